@@ -1,0 +1,39 @@
+// What a running handler needs from outside the VM.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "agent/vm/value.h"
+#include "base/result.h"
+#include "wire/intrinsics.h"
+#include "wire/plan.h"
+
+namespace boardtap::agent {
+
+// The same for every handler of a run.
+class Environment {
+ public:
+  virtual ~Environment() = default;
+  virtual void print(std::string_view text) = 0;
+  virtual void warn(std::string_view message, wire::Place place) = 0;
+  // exit(): the handler goes on to its end, and the run stops after it.
+  virtual void request_exit() = 0;
+  // The value of an intrinsic whose purity is Startup.
+  virtual int64_t startup(wire::Intrinsic which) = 0;
+  // The kernel symbol at a run-time address, which the host is asked for.
+  virtual Result<std::string> symbol_name(uint64_t address) = 0;
+};
+
+// One hit of a probe.
+class Event {
+ public:
+  virtual ~Event() = default;
+  // The value of an intrinsic whose purity is Context.
+  virtual Value context(wire::Intrinsic which) = 0;
+  // What the kernel half of a split handler saw. Returns false, with `error` set, if it failed.
+  virtual bool captured(uint32_t slot, int64_t key, Value& value, HandlerError& error) = 0;
+};
+
+}  // namespace boardtap::agent

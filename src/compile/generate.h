@@ -1,0 +1,38 @@
+// From IR to a plan: places each handler and runs the back ends.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compile/ir.h"
+#include "wire/facts.h"
+#include "wire/plan.h"
+
+namespace boardtap::compile {
+
+enum class Engine : uint8_t { Agent, Kernel, Split };
+
+struct Placement {
+  Engine engine = Engine::Agent;
+  std::string reason;                  // Why a kernel probe's handler is split.
+  wire::Place place = wire::kNoPlace;  // Where in the script that reason stands.
+};
+
+struct Target {
+  wire::Facts facts;
+  // On 32-bit ARM a return probe's registers hold no stack pointer. They lie this far below it.
+  uint32_t return_frame_size = 0;
+  std::optional<Engine> engine;  // Forces one placement on every kernel probe.
+};
+
+struct Generated {
+  wire::Plan plan;
+  std::vector<Placement> placements;  // One for each of the plan's handlers.
+};
+
+// Throws PlacedFailure for a handler that cannot run on this board.
+Generated generate(ir::Program program, const Target& target);
+
+}  // namespace boardtap::compile

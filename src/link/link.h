@@ -1,0 +1,42 @@
+// A way to reach a board: a shell on it, turned into a running agent.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace boardtap::link {
+
+// Shows one line of progress to the user.
+using Progress = std::function<void(const std::string&)>;
+
+// The agent's standard streams. Destroying it closes them and ends whatever carried them.
+// Ctrl-C at the terminal does not reach the carrier, so a run can end in order.
+class Link {
+ public:
+  virtual ~Link() = default;
+  virtual int from_agent() const = 0;
+  virtual int to_agent() const = 0;
+  // After the stream ended early: what the carrier said on standard error, and how it ended.
+  virtual std::string last_words() = 0;
+
+  // An emulated board supplies its kernel's files. Others have none.
+  virtual std::optional<std::filesystem::path> kernel_config() { return std::nullopt; }
+  // Without `fetch`, only a vmlinux that is already on this machine.
+  virtual std::optional<std::filesystem::path> vmlinux(bool /*fetch*/) { return std::nullopt; }
+};
+
+struct Options {
+  std::filesystem::path agents;  // Holds agent-armv5, agent-armv7, agent-arm64 and agent-host.
+  std::filesystem::path boards;  // The recipes of the emulated boards.
+  Progress progress;             // What the user must wait for.
+  Progress detail;               // For -v.
+};
+
+// Reaches `target` as -t spells it, uploads the right agent unless the board has it, and starts it.
+// The first byte from from_agent() is the agent's. Throws Failure.
+std::unique_ptr<Link> connect(const std::string& target, const Options& options);
+
+}  // namespace boardtap::link

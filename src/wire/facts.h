@@ -1,0 +1,39 @@
+// What the agent finds out about its board: all that the compiler may know of it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+
+namespace boardtap::wire {
+
+// The kernel's architecture. Other stands for every CPU that boardtap has no probes for.
+enum class Cpu : uint8_t { Other, Arm, Arm64 };
+
+// Each is found by trying it.
+struct Features {
+  bool kprobe_events = false;  // tracefs takes kprobe definitions.
+  bool bpf = false;            // A kprobe program loads, and can write to a perf buffer.
+  bool bounded_loops = false;
+  bool map_values = false;    // A program can address an array's value with no lookup.
+  bool read_helpers = false;  // probe_read_kernel, probe_read_user and their _str forms.
+  static auto fields(auto& s) {
+    return std::tie(s.kprobe_events, s.bpf, s.bounded_loops, s.map_values, s.read_helpers);
+  }
+};
+
+struct Facts {
+  Cpu cpu = Cpu::Other;
+  std::string machine;   // uname -m
+  std::string release;   // uname -r
+  std::string build_id;  // Lower-case hexadecimal. Empty if the kernel shows none.
+  uint32_t cpus = 1;     // The highest possible CPU number, plus one.
+  uint64_t memory = 0;   // Bytes.
+  uint32_t uid = 0;
+  Features features;  // All false on Cpu::Other, and for a user who is not root.
+  static auto fields(auto& s) {
+    return std::tie(s.cpu, s.machine, s.release, s.build_id, s.cpus, s.memory, s.uid, s.features);
+  }
+};
+
+}  // namespace boardtap::wire

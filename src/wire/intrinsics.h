@@ -1,0 +1,73 @@
+// The operations that the library is built on. Only library files can call them.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace boardtap::wire {
+
+enum class Purity : uint8_t {
+  Pure,     // Depends on its arguments alone, and cannot fail.
+  Startup,  // Fixed for the run, and known to the agent.
+  Site,     // Fixed for the probe site.
+  Context,  // Fixed for one hit of a probe.
+  Probe,   // Reads registers or memory. It has an IR operation of its own and never reaches the VM.
+  State,   // Reads state of the VM or the host, or can fail. A call whose value is unused can go.
+  Effect,  // Changes something.
+};
+
+// X(enumerator, name in the library, result and parameters as l(ong), s(tring) or v(oid), purity)
+#define BOARDTAP_INTRINSICS(X)                      \
+  X(Exit, "__exit", "v", Effect)                    \
+  X(Error, "__error", "vs", Effect)                 \
+  X(Warn, "__warn", "vs", Effect)                   \
+  X(Target, "__target", "l", Startup)               \
+  X(AgentPid, "__agent_pid", "l", Startup)          \
+  X(BootTime, "__boot_time", "l", Startup)          \
+  X(ProbePoint, "__probe_point", "s", Site)         \
+  X(ProbeName, "__probe_name", "s", Site)           \
+  X(ProbeFunction, "__probe_function", "s", Site)   \
+  X(AtEntry, "__at_entry", "l", Site)               \
+  X(AtReturn, "__at_return", "l", Site)             \
+  X(Pid, "__pid", "l", Context)                     \
+  X(Tid, "__tid", "l", Context)                     \
+  X(Uid, "__uid", "l", Context)                     \
+  X(Gid, "__gid", "l", Context)                     \
+  X(Cpu, "__cpu", "l", Context)                     \
+  X(Execname, "__execname", "s", Context)           \
+  X(Now, "__now", "l", Context)                     \
+  X(Register, "__register", "ll", Probe)            \
+  X(CurrentTask, "__current_task", "l", Probe)      \
+  X(KernelNumber, "__kernel_number", "llll", Probe) \
+  X(UserNumber, "__user_number", "llll", Probe)     \
+  X(KernelString, "__kernel_string", "sll", Probe)  \
+  X(UserString, "__user_string", "sll", Probe)      \
+  X(SymbolName, "__symbol_name", "sl", State)       \
+  X(Strlen, "__strlen", "ls", Pure)
+
+// Now is CLOCK_MONOTONIC in nanoseconds, and BootTime + Now is the time of day.
+// The Number reads take an address, then literals for the size in bytes and whether it is signed.
+// The String reads take an address and the most characters to read.
+
+enum class Intrinsic : uint8_t {
+#define BOARDTAP_ENUMERATOR(id, name, signature, purity) id,
+  BOARDTAP_INTRINSICS(BOARDTAP_ENUMERATOR)
+#undef BOARDTAP_ENUMERATOR
+};
+
+struct IntrinsicInfo {
+  Intrinsic id;
+  std::string_view name;
+  std::string_view signature;
+  Purity purity;
+};
+
+inline constexpr IntrinsicInfo kIntrinsics[] = {
+#define BOARDTAP_ROW(id, name, signature, purity) {Intrinsic::id, name, signature, Purity::purity},
+    BOARDTAP_INTRINSICS(BOARDTAP_ROW)
+#undef BOARDTAP_ROW
+};
+
+constexpr const IntrinsicInfo& info(Intrinsic id) { return kIntrinsics[static_cast<uint8_t>(id)]; }
+
+}  // namespace boardtap::wire

@@ -1,0 +1,25 @@
+// The limits of a run, which -D sets under SystemTap's names.
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+
+namespace boardtap::wire {
+
+struct Limits {
+  uint32_t actions = 1000;                 // MAXACTION
+  uint32_t interruptible_actions = 10000;  // MAXACTION_INTERRUPTIBLE: begin, end and error.
+  uint32_t nesting = 10;                   // MAXNESTING
+  uint32_t string_size = 512;              // MAXSTRINGLEN, counting the closing NUL.
+  uint32_t map_entries = 2048;             // MAXMAPENTRIES
+  uint32_t errors = 0;                     // MAXERRORS: handler errors that a run survives.
+  uint32_t active_returns = 0;             // KRETACTIVE. 0 lets the agent choose.
+  uint32_t buffer_size = 0;                // Bytes of records per CPU. 0 lets the agent choose.
+  bool suppress_handler_errors = false;
+  static auto fields(auto& s) {
+    return std::tie(s.actions, s.interruptible_actions, s.nesting, s.string_size, s.map_entries,
+                    s.errors, s.active_returns, s.buffer_size, s.suppress_handler_errors);
+  }
+};
+
+}  // namespace boardtap::wire
