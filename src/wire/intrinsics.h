@@ -43,11 +43,29 @@ enum class Purity : uint8_t {
   X(KernelString, "__kernel_string", "sll", Probe)  \
   X(UserString, "__user_string", "sll", Probe)      \
   X(SymbolName, "__symbol_name", "sl", State)       \
-  X(Strlen, "__strlen", "ls", Pure)
+  X(Strlen, "__strlen", "ls", Pure)                 \
+  X(Substr, "__substr", "ssll", Pure)               \
+  X(Strpos, "__strpos", "lss", Pure)                \
+  X(CharAt, "__char_at", "lsl", Pure)               \
+  X(Strtol, "__strtol", "lsl", Pure)                \
+  X(Replace, "__replace", "ssss", Pure)             \
+  X(Escape, "__escape", "ssll", Pure)               \
+  X(ErrnoName, "__errno_name", "sl", Pure)          \
+  X(Tokenize, "__tokenize", "sss", Effect)          \
+  X(Matched, "__matched", "sl", State)              \
+  X(MatchGroups, "__match_groups", "l", State)      \
+  X(Random, "__random", "ll", Effect)
 
 // Now is CLOCK_MONOTONIC in nanoseconds, and BootTime + Now is the time of day.
 // The Number reads take an address, then literals for the size in bytes and whether it is signed.
 // The String reads take an address and the most characters to read.
+// Substr takes a string, a start and a length. Strpos gives -1 for no match, and CharAt gives 0
+// outside the string. Escape takes a string, the longest result (0 for the limit) and whether to
+// quote it. ErrnoName gives "" for a number that has no name. Random(n) is in [0, n), or 0.
+//
+// Tokenize remembers the rest of its string, and Matched and MatchGroups read what the latest `=~`
+// found. Both memories are shared by a handler and the functions it calls, and are emptied before
+// each run of a handler. So a Match must stay, in order, even where its own value is unused.
 
 enum class Intrinsic : uint8_t {
 #define BOARDTAP_ENUMERATOR(id, name, signature, purity) id,

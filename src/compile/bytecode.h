@@ -1,0 +1,20 @@
+// The back end that turns IR into the bytecode of the agent's VM.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compile/ir.h"
+#include "wire/bytecode.h"
+
+namespace boardtap::compile {
+
+// Generates the given handlers, which need not be the program's own, and the functions that they
+// call. handlers[i] becomes function number i. Formats keep their numbers and are all included,
+// since the VM also prints for the kernel.
+//
+// Throws PlacedFailure for an operation that only the kernel can run, or a bad regular expression.
+wire::Bytecode generate_bytecode(const ir::Program& program,
+                                 const std::vector<const ir::Function*>& handlers);
+
+}  // namespace boardtap::compile

@@ -1,0 +1,42 @@
+// printf formats, parsed into pieces: the host checks arguments by them and the VM prints by them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "wire/globals.h"
+
+namespace boardtap::wire {
+
+// The largest width or precision. A format may not ask for more, and a `*` argument is cut to it.
+inline constexpr int32_t kMaxFieldWidth = 8192;
+
+struct FormatPiece {
+  enum class Kind : uint8_t { Text, Signed, Unsigned, Octal, Hex, UpperHex, String, Char, Binary };
+  static constexpr int32_t kAbsent = -1;
+  static constexpr int32_t kFromArgument = -2;  // `*`
+
+  Kind kind = Kind::Text;
+  std::string text;  // Kind::Text, with %% already made %.
+  int32_t width = kAbsent;
+  int32_t precision = kAbsent;
+  bool left = false;       // -
+  bool plus = false;       // +
+  bool space = false;      // ' '
+  bool zero = false;       // 0
+  bool alternate = false;  // #. %p is %#x.
+};
+
+struct Format {
+  std::vector<FormatPiece> pieces;
+  std::vector<Type> arguments;  // Long or String for each, those of `*` included.
+};
+
+// On failure, `*error_offset` becomes the position in `text` of the faulty conversion's `%`.
+Result<Format> parse_format(std::string_view text, size_t* error_offset = nullptr);
+
+}  // namespace boardtap::wire
