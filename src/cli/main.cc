@@ -1,0 +1,76 @@
+// The boardtap command: picks a subcommand, and shows the failure that ends it.
+#include <fmt/core.h>
+
+#include <exception>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/failure.h"
+#include "cli/parser.h"
+#include "cli/run.h"
+#include "cli/version.h"
+
+namespace boardtap::cli {
+namespace {
+
+struct Subcommand {
+  std::string_view name;
+  std::string_view summary;
+  // Declares its options, parses them and does the work. Returns the exit status, or throws.
+  int (*main)(Parser& parser);
+};
+
+constexpr Subcommand kSubcommands[] = {
+    {"run", "Run a SystemTap script on a board", run_main},
+};
+
+void show_help(std::FILE* stream) {
+  fmt::print(stream,
+             "Trace ARM Linux boards from this machine, with nothing installed on them.\n\n"
+             "Usage: boardtap SUBCOMMAND [OPTIONS]\n\nSubcommands:\n");
+  for (const Subcommand& subcommand : kSubcommands) {
+    fmt::print(stream, "  {:8}{}\n", subcommand.name, subcommand.summary);
+  }
+  fmt::print(stream, "\n'boardtap SUBCOMMAND --help' lists a subcommand's options.\n");
+}
+
+int dispatch(const std::vector<std::string>& words) {
+  if (words.empty()) {
+    show_help(stderr);
+    return 1;
+  }
+  const std::string& name = words.front();
+  if (name == "-h" || name == "--help" || name == "help") {
+    show_help(stdout);
+    return 0;
+  }
+  if (name == "-V" || name == "--version") {
+    fmt::print("{}\n", version());
+    return 0;
+  }
+  for (const Subcommand& subcommand : kSubcommands) {
+    if (subcommand.name != name) continue;
+    Parser parser(name, std::string(subcommand.summary), {words.begin() + 1, words.end()});
+    return subcommand.main(parser);
+  }
+  throw Failure(fmt::format("unknown subcommand '{}'", name),
+                {"a script is run with 'boardtap run'; 'boardtap --help' lists the rest"});
+}
+
+}  // namespace
+}  // namespace boardtap::cli
+
+int main(int argc, char** argv) {
+  try {
+    return boardtap::cli::dispatch({argv + 1, argv + argc});
+  } catch (const boardtap::cli::Answered&) {
+    return 0;
+  } catch (const boardtap::Failure& failure) {
+    fmt::print(stderr, "error: {}\n", failure.what());
+    for (const std::string& note : failure.notes()) fmt::print(stderr, "note: {}\n", note);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "error: {}\n", error.what());
+  }
+  return 1;
+}

@@ -1,0 +1,22 @@
+#include "session/resources.h"
+
+#include "base/failure.h"
+
+namespace boardtap::session {
+
+namespace fs = std::filesystem;
+
+Resources find_resources() {
+  const fs::path build = fs::read_symlink("/proc/self/exe").parent_path();
+  // A build tree holds the agents, and lies somewhere below the sources or has links to them.
+  for (fs::path root = build; root != root.root_path(); root = root.parent_path()) {
+    std::error_code unreadable;
+    if (fs::is_directory(root / "boards", unreadable) && fs::exists(root / "library", unreadable)) {
+      return {root / "library", root / "boards", build / "agents"};
+    }
+  }
+  throw Failure("cannot find boardtap's library/ and boards/ in or above " + build.string(),
+                {"run boardtap where it was built, or through a symbolic link to it"});
+}
+
+}  // namespace boardtap::session
