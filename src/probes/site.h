@@ -1,0 +1,31 @@
+// One place or moment at which a handler runs.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "symbols/kernel.h"
+#include "symbols/scope.h"
+#include "wire/plan.h"
+
+namespace boardtap::probes {
+
+struct Site {
+  // None for `never`, whose handler is checked but not run. `name`, for pn(), is left to the
+  // caller. `point` lacks the source position for a site under a wildcard: see full_point().
+  std::optional<wire::Site> wire;
+  std::string symbol;  // Of a kernel site, with any suffix that the compiler gave it.
+
+  bool in_kernel() const { return wire && wire::in_kernel(wire->trigger); }
+  bool is_return() const { return wire && wire->trigger == wire::Trigger::KernelReturn; }
+};
+
+// The variables of the site's function. Fetches the vmlinux if it must. Throws symbols::Unreadable,
+// with the reason NotDefined for a site that is not in a C function.
+symbols::Scope scope_of(const Site& site, symbols::Kernel& kernel);
+
+// pp() with the function's file and line, if DWARF is at hand. That takes milliseconds a site,
+// so ask only for a listing or for a handler that calls pp().
+std::string full_point(const Site& site, symbols::Kernel& kernel);
+
+}  // namespace boardtap::probes

@@ -1,0 +1,101 @@
+// All that the host knows of one kernel's symbols and types, found no sooner than it is needed.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "symbols/address.h"
+#include "symbols/scope.h"
+#include "symbols/symbol_table.h"
+#include "symbols/type.h"
+#include "symbols/unreadable.h"
+#include "symbols/value.h"
+#include "wire/facts.h"
+
+namespace boardtap::symbols {
+
+// Any callback may be empty.
+struct KernelSources {
+  std::optional<wire::Facts> board;  // None when compiling with no board.
+  wire::Cpu cpu = wire::Cpu::Other;  // -a, if given.
+  std::string vmlinux;               // -r: a vmlinux, a build tree or a release name.
+  std::string sysroot;               // --sysroot
+  // Where a board's kallsyms is kept between runs. Empty for nowhere. See default_symbol_cache().
+  std::string cache_directory;
+
+  // The path of an emulated board's vmlinux. Without `fetch`, only one that is already here.
+  std::function<std::optional<std::string>(bool fetch)> board_vmlinux;
+  // The whole of a file on the board, or none if it cannot be read. kallsyms runs to 10 MB.
+  std::function<std::optional<std::string>(const std::string& path)> read_board_file;
+  std::function<void(const std::string& message)> warn;
+};
+
+// Under $XDG_CACHE_HOME or ~/.cache. Empty if the user has neither.
+std::string default_symbol_cache();
+
+struct KernelIdentity {
+  wire::Cpu cpu = wire::Cpu::Other;
+  std::string release;   // Empty if unknown.
+  std::string build_id;  // Likewise.
+};
+
+// Everything throws Failure for a vmlinux or kallsyms that is unusable, naming the cause.
+class Kernel {
+ public:
+  // Opens and checks the vmlinux that -r names. Calls no callback but `warn`, unless the board
+  // shows no build id to check it by.
+  explicit Kernel(KernelSources sources);
+  ~Kernel();
+
+  // The board's. With no board, that of the vmlinux, or only the CPU of -a.
+  const KernelIdentity& identity() const;
+
+  // Whether there is anywhere to take symbols from: a vmlinux or a board.
+  bool has_symbols();
+  // From the vmlinux if one is at hand, else from the board's kallsyms.
+  const SymbolTable& symbols();
+
+  struct Located {
+    std::string name;
+    uint64_t offset = 0;  // Into the symbol.
+    uint64_t size = 0;
+  };
+  // For symname(). None outside every symbol of the kernel's image.
+  std::optional<Located> locate(TextOffset address);
+
+  // For compile::Target. It needs symbols(), so ask only for a script with a return probe.
+  uint32_t return_frame_size();
+
+  // Why kprobes cannot take the function at `entry`, as words to follow its name. None if they can.
+  std::optional<std::string> why_unprobeable(TextOffset entry);
+
+  // Whether DWARF can be had without fetching anything.
+  bool debug_info_at_hand();
+  // Whether DWARF has a function `name` that the compiler inlined. False if it is not at hand.
+  bool is_inline_function(std::string_view name);
+
+  // The rest fetch the vmlinux if they must, and throw Unreadable.
+
+  // Of the function whose symbol `symbol` is at `entry`. NotDefined for one written in assembler.
+  Scope scope(TextOffset entry, std::string_view symbol);
+  // For @cast: "struct file", "file" or "loff_t", and a `module` of "", "kernel" or
+  // "kernel<linux/fs.h>". A definition that `near` can see is preferred.
+  Type type(std::string_view name, std::string_view module = "", const Scope* near = nullptr);
+  // For @var("name") and @var("name@file"). In a function probe, try Scope::variable first
+  // for a name with no file.
+  Value global(std::string_view name);
+
+  // CONFIG_HZ, from the kernel's configuration if that is to be found. Never throws.
+  std::optional<uint32_t> ticks_per_second();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace boardtap::symbols
