@@ -1,0 +1,50 @@
+#include "lang/probe_point.h"
+
+#include <fmt/core.h>
+
+#include "lang/utf8.h"
+
+namespace boardtap::lang {
+
+std::string to_string(const ProbePoint& point) {
+  std::string text;
+  for (const Component& component : point.components) {
+    if (!text.empty()) text += '.';
+    text += component.name;
+    if (component.number() != nullptr) text += fmt::format("({})", *component.number());
+    if (component.text() != nullptr) text += "(" + string_literal(*component.text()) + ")";
+  }
+  return text;
+}
+
+std::string shape_of(const ProbePoint& point) {
+  std::string shape;
+  for (const Component& component : point.components) {
+    if (!shape.empty()) shape += '.';
+    shape += component.name;
+    if (component.number() != nullptr) shape += "(number)";
+    if (component.text() != nullptr) shape += "(string)";
+  }
+  return shape;
+}
+
+std::string string_literal(std::string_view text) {
+  std::string literal = "\"";
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    const std::string_view bytes = text.substr(0, character.size);
+    if (bytes == "\"" || bytes == "\\") {
+      literal += {'\\', bytes[0]};
+    } else if (bytes == "\n" || bytes == "\t") {
+      literal += bytes == "\n" ? "\\n" : "\\t";
+    } else if (is_control(character)) {
+      for (const unsigned char byte : bytes) literal += fmt::format("\\{:03o}", byte);
+    } else {
+      literal += bytes;
+    }
+    text.remove_prefix(character.size);
+  }
+  return literal + '"';
+}
+
+}  // namespace boardtap::lang
