@@ -1,0 +1,65 @@
+// The compiler's entry points: from a script and what is known of a board to a plan.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "compile/generate.h"
+#include "compile/places.h"
+#include "lang/diagnostic.h"
+#include "lang/source.h"
+#include "symbols/kernel.h"
+#include "wire/facts.h"
+#include "wire/plan.h"
+
+namespace boardtap::compile {
+
+// What the command line says.
+struct Request {
+  lang::Source script;  // From lang::read_script(), or named "<input>" for -e.
+  std::vector<std::string> arguments;
+  std::vector<lang::Source> library;                         // From read_libraries().
+  std::vector<std::string> defines;                          // -D: "NAME" or "NAME=VALUE"
+  std::vector<std::pair<std::string, std::string>> globals;  // -G
+  bool suppress_handler_errors = false;
+  std::optional<Engine> engine;
+};
+
+struct Board {
+  wire::Facts facts;  // With no board at hand, `cpu`, `machine` and `release` are enough for -p2.
+  // The value of an option such as "CONFIG_SMP", or "". Called only if a conditional asks.
+  std::function<std::string(const std::string&)> kernel_config;
+};
+
+struct Compiled {
+  wire::Plan plan;
+  std::vector<Placement> placements;  // One for each of the plan's handlers.
+  Places places;                      // places.diagnostic(place, message).render("error")
+};
+
+// The -I directories, then boardtap's own library.
+std::vector<lang::Source> read_libraries(const std::vector<std::string>& included,
+                                         const std::string& shipped);
+
+// All of these throw lang::ScriptError for a fault with a place in the script, and otherwise
+// Failure. They add to `warnings` as they go, so those are worth showing even after an error.
+
+Compiled compile(const Request& request, const Board& board, symbols::Kernel& kernel,
+                 lang::Warnings& warnings);
+
+// -p1. It calls `board` only if a conditional asks about it.
+std::string print_parsed(const Request& request, const std::function<Board()>& board);
+
+// -p2. It resolves every $variable, so it fails wherever compile() would before placement.
+std::string print_analyzed(const Request& request, const Board& board, symbols::Kernel& kernel,
+                           lang::Warnings& warnings);
+
+// -l, and -L with `variables`: sorted lines for the probe points that `request.script.text` names.
+// Throws if there are none.
+std::string list(const Request& request, bool variables, const Board& board,
+                 symbols::Kernel& kernel, lang::Warnings& warnings);
+
+}  // namespace boardtap::compile
