@@ -82,4 +82,13 @@ bool any_of(const Node& node, const Test& test) {
                                    [&](const Node& arg) { return any_of(arg, test); });
 }
 
+// A label above all that a tree uses.
+inline uint32_t unused_label(const Node& body) {
+  uint32_t label = 0;
+  for_each(body, [&](const Node& node) {
+    if (node.op == Op::Block) label = std::max(label, node.index + 1);
+  });
+  return label;
+}
+
 }  // namespace boardtap::compile::ir

@@ -1,13 +1,126 @@
-// The part of a plan that goes into the kernel: probes, BPF programs and maps.
+// The part of a plan that goes into the kernel: BPF programs, their maps and the globals in them.
 #pragma once
 
+#include <cstdint>
 #include <tuple>
+#include <vector>
 
 namespace boardtap::wire {
 
+struct BpfInstruction {
+  uint8_t code = 0;
+  uint8_t dst = 0;
+  uint8_t src = 0;
+  int16_t offset = 0;
+  int32_t imm = 0;
+  static auto fields(auto& s) { return std::tie(s.code, s.dst, s.src, s.offset, s.imm); }
+};
+
+// A 64-bit load whose value only the agent knows.
+struct Relocation {
+  enum class Kind : uint8_t {
+    Map,            // Map number `which`.
+    MapValue,       // The value of one-element array number `which`.
+    KernelAddress,  // The address of _stext is added.
+    Startup,        // The value of Intrinsic `which`.
+  };
+  uint32_t at = 0;
+  Kind kind = Kind::Map;
+  uint32_t which = 0;
+  static auto fields(auto& s) { return std::tie(s.at, s.kind, s.which); }
+};
+
+struct BpfProgram {
+  uint32_t handler = 0;
+  std::vector<BpfInstruction> code;
+  std::vector<Relocation> relocations;
+  static auto fields(auto& s) { return std::tie(s.handler, s.code, s.relocations); }
+};
+
+struct BpfMap {
+  enum class Kind : uint8_t { Array, PerCpuArray, Hash, PerfBuffers };
+  Kind kind = Kind::Array;
+  uint32_t key_size = 4;
+  uint32_t value_size = 8;
+  uint32_t entries = 1;
+  static auto fields(auto& s) { return std::tie(s.kind, s.key_size, s.value_size, s.entries); }
+};
+
+// Every plan with programs starts with these maps. Those of arrays follow.
+enum FixedMap : uint32_t {
+  kControlMap,  // Written by the agent: the gate, then start-up scalars, then zeros.
+  kStopMap,     // Set by a handler that ends the run.
+  kScratchMap,  // Per CPU: Counters, then the record being built, then strings.
+  kDeltaMap,    // Per CPU and bank: the cells of scalar accumulators.
+  kRecordMap,
+  kFixedMaps,
+};
+
+// The first byte of the control map: closed, or one more than the bank that handlers add to.
+// It is a single byte so that a handler never sees half of a change.
+inline constexpr uint8_t kGateClosed = 0;
+
+struct Counters {
+  uint64_t runs;
+  uint64_t dropped;     // Records that the buffer had no room for.
+  uint64_t oversized;   // Records that outgrew the space to build them in.
+  uint64_t suppressed;  // Errors under --suppress-handler-errors.
+  uint64_t idle;        // Changes to thread-keyed arrays by thread 0, which every idle CPU is.
+};
+
+// How a global is shared between handlers in the kernel and the VM, without a lock.
+enum class Sharing : uint8_t {
+  None,     // Only the VM has it.
+  Startup,  // The kernel reads a copy made after the begin probes.
+  Thread,   // Keyed by the current thread. The kernel has it between the begin and end probes.
+  // Accumulators. Each CPU has cells of its own, which the agent folds into the VM's copy.
+  Sum,
+  Stat,
+  Latest,  // Only ever assigned to: the newest value wins.
+};
+
+constexpr bool accumulates(Sharing sharing) { return sharing >= Sharing::Sum; }
+
+// Offsets in a cell, which holds a scalar or one entry of an array.
+inline constexpr uint32_t kCellCreated = 0;  // When, so that the VM gets entries in their order.
+inline constexpr uint32_t kCellValue = 8;    // Startup, Thread and Sum
+inline constexpr uint32_t kCellWritten = 8;  // Latest: when. 0 for a scalar that was not.
+inline constexpr uint32_t kCellLatest = 16;
+inline constexpr uint32_t kCellCount = 8;  // Stat
+inline constexpr uint32_t kCellSum = 16;
+inline constexpr uint32_t kCellMin = 24;
+inline constexpr uint32_t kCellMax = 32;
+inline constexpr uint32_t kCellBuckets = 40;
+
+// In the hash map of an accumulator, the CPU's number comes before the script's keys.
+inline constexpr uint32_t kCpuKeySize = 8;
+
+struct SharedGlobal {
+  uint32_t global = 0;
+  Sharing sharing = Sharing::None;
+  std::vector<uint32_t> key_sizes;  // Strings are padded with zeros.
+  uint32_t cell_size = 0;
+  uint32_t offset = 0;   // Of a scalar's cell, in the control or the delta map.
+  uint32_t map = 0;      // Of an array. An accumulator has one for each bank, starting here.
+  uint32_t handler = 0;  // One that changes it, and where: an error in folding points there.
+  uint32_t place = 0;
+  static auto fields(auto& s) {
+    return std::tie(s.global, s.sharing, s.key_sizes, s.cell_size, s.offset, s.map, s.handler,
+                    s.place);
+  }
+};
+
 struct KernelPlan {
-  bool empty() const { return true; }
-  static auto fields(auto& /*s*/) { return std::tie(); }
+  std::vector<BpfProgram> programs;
+  std::vector<BpfMap> maps;
+  std::vector<SharedGlobal> globals;
+  uint32_t banks = 1;  // 2 where timers fold one bank while handlers add to the other.
+  bool sends_records = false;
+
+  bool empty() const { return programs.empty(); }
+  static auto fields(auto& s) {
+    return std::tie(s.programs, s.maps, s.globals, s.banks, s.sends_records);
+  }
 };
 
 }  // namespace boardtap::wire

@@ -30,9 +30,10 @@ struct Site {
   uint64_t jitter_ns = 0;   // Timer: each period is longer or shorter by up to this much.
   int64_t text_offset = 0;  // Kernel sites: the distance from _stext, which KASLR does not change.
   uint32_t active_returns = 0;  // KernelReturn: .maxactive(N). 0 leaves it to the limits.
+  bool optional = false;        // A wildcard found it, so the run goes on if the kernel refuses it.
   static auto fields(auto& s) {
     return std::tie(s.trigger, s.point, s.name, s.function, s.sequence, s.period_ns, s.jitter_ns,
-                    s.text_offset, s.active_returns);
+                    s.text_offset, s.active_returns, s.optional);
   }
 };
 

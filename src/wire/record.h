@@ -1,0 +1,50 @@
+// The record that one hit of a probe sends to the agent: a header, then items aligned to 8 bytes.
+#pragma once
+
+#include <cstdint>
+
+namespace boardtap::wire {
+
+struct RecordHeader {
+  uint64_t time;  // CLOCK_MONOTONIC
+  uint32_t handler;
+  uint16_t size;  // With this header.
+  uint8_t gate;   // As the handler found it.
+  uint8_t keep;   // A split handler has work for the VM.
+};
+
+enum class ItemKind : uint8_t {
+  // From a handler that ran in the kernel. The values before an action are its arguments.
+  Argument,
+  Print,  // `id` is the format.
+  Warn,   // `id` is the place.
+  Error,  // `id` is the place.
+  Exit,
+  Fault,  // A Fault that ended the handler.
+  // From the kernel half of a split handler.
+  Captured,      // `id` is the slot.
+  CaptureFault,  // A Fault in place of that value.
+  Context,       // `id` is the intrinsic.
+};
+
+inline constexpr uint8_t kItemIsText = 0x80;  // Added to the kind. The text ends at a NUL.
+
+struct ItemHeader {
+  uint8_t kind;
+  uint8_t round;  // Of the loop that a captured value was read in.
+  uint16_t size;  // Of what follows, before it is aligned.
+  uint32_t id;
+};
+
+// The most rounds of a loop that the kernel half of a split handler can capture.
+inline constexpr uint32_t kMaxCapturedRounds = 256;
+
+enum class FaultKind : uint32_t { KernelRead, UserRead, Division, ArrayFull };
+
+struct Fault {
+  uint64_t detail;  // The address, or the global.
+  uint32_t place;
+  FaultKind kind;
+};
+
+}  // namespace boardtap::wire
