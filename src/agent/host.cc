@@ -1,0 +1,186 @@
+#include "agent/host.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <algorithm>
+
+#include "agent/facts.h"
+#include "agent/kernel/probes.h"
+#include "agent/signals.h"
+#include "base/clock.h"
+
+namespace boardtap::agent {
+namespace {
+
+// Every write to the link makes events of its own, which a script may be tracing.
+constexpr int64_t kBatchTime = 50 * kMillisecond;
+constexpr size_t kMaxBacklog = 2 * wire::kChunkSize;
+constexpr size_t kMaxCachedSymbols = 32768;
+
+void poll_until(std::vector<pollfd>& watched, int64_t until) {
+  // The caller looks again, so a long wait can be cut to what any time_t holds.
+  const int64_t left = std::clamp<int64_t>(until - monotonic_ns(), 0, 3600 * kSecond);
+  timespec timeout{};
+  timeout.tv_sec = static_cast<time_t>(left / kSecond);
+  timeout.tv_nsec = static_cast<long>(left % kSecond);
+  ::ppoll(watched.data(), watched.size(), &timeout, nullptr);
+}
+
+bool can_probe(const wire::Facts& facts) { return facts.uid == 0 && facts.cpu != wire::Cpu::Other; }
+
+}  // namespace
+
+Host::Host(int input, int output, Workspace& workspace)
+    : channel_(input, output, wire::kMaxToAgent), workspace_(workspace), facts_(gather_facts()) {}
+
+std::optional<wire::Start> Host::wait_for_start() {
+  while (!start_ && !stop_requested_ && !gone()) wait(kNever);
+  return std::exchange(start_, std::nullopt);
+}
+
+const wire::Facts& Host::facts(bool with_features) {
+  if (with_features && can_probe(facts_) && !std::exchange(tried_features_, true)) {
+    facts_.features = try_features();
+  }
+  return facts_;
+}
+
+bool Host::gone() const {
+  return channel_.input_ended() || channel_.output_failed() || fault_ || signals::fatal() != 0;
+}
+
+void Host::print(wire::Stream stream, std::string_view bytes) {
+  while (!bytes.empty() && !gone()) {
+    auto* output = batch_.empty() ? nullptr : std::get_if<wire::Output>(&batch_.back());
+    if (output == nullptr || output->stream != stream) {
+      output = std::get_if<wire::Output>(&batch_.emplace_back(wire::Output{stream}));
+    }
+    const std::string_view part = bytes.substr(0, wire::kChunkSize - batch_size_);
+    output->bytes += part;
+    bytes.remove_prefix(part.size());
+    added_to_batch(part.size());
+  }
+}
+
+void Host::post(wire::Notice notice) {
+  if (gone()) return;
+  for (std::string* text : {&notice.message, &notice.advice, &notice.point}) {
+    if (text->size() > wire::kChunkSize) text->replace(wire::kChunkSize, std::string::npos, "...");
+  }
+  const size_t size = sizeof notice + notice.message.size() + notice.advice.size();
+  batch_.emplace_back(std::move(notice));
+  added_to_batch(size);
+}
+
+void Host::send(const wire::ToHost& message) {
+  batch_.push_back(message);
+  flush();
+}
+
+void Host::added_to_batch(size_t size) {
+  batch_size_ += size;
+  if (batch_size_ >= wire::kChunkSize) flush();
+  while (channel_.backlog() > kMaxBacklog && !gone()) wait(kNever);
+}
+
+void Host::flush() {
+  for (const wire::ToHost& message : batch_) channel_.send(wire::encode_message(message));
+  channel_.write_some();
+  batch_.clear();
+  batch_size_ = 0;
+  next_flush_ = monotonic_ns() + kBatchTime;
+}
+
+Result<std::string> Host::symbol_name(uint64_t address) {
+  auto known = symbols_.find(address);
+  if (known == symbols_.end()) {
+    if (!text_address_) {
+      const auto text = can_probe(facts_) ? kernel_text_address() : Result<uint64_t>(0);
+      text_address_ = text ? *text : 0;
+    }
+    symbol_.reset();
+    send(wire::AskSymbol{address, *text_address_});
+    while (!symbol_ && !gone()) wait(kNever);
+    if (!symbol_) return Error{"the host did not name the symbol"};
+    if (symbols_.size() == kMaxCachedSymbols) symbols_.clear();
+    known = symbols_.emplace(address, std::move(*symbol_)).first;
+  }
+  if (!known->second.found) return Error{known->second.text};
+  return known->second.text;
+}
+
+void Host::wait(int64_t until, std::span<const int> others) {
+  if (!batch_.empty()) until = std::min(until, next_flush_);
+  const auto [input, output] = channel_.watched();
+  std::vector<pollfd> watched = {input, output, {signals::descriptor(), POLLIN, 0}};
+  for (const int other : others) watched.push_back({other, POLLIN, 0});
+  poll_until(watched, gone() ? 0 : until);
+
+  if (watched[2].revents != 0) signals::drain();
+  if (!batch_.empty() && monotonic_ns() >= next_flush_) flush();
+  if (watched[0].revents != 0 || watched[1].revents != 0) {
+    channel_.transfer();
+    receive_all();
+  }
+  send_file();
+}
+
+void Host::finish(wire::Outcome outcome) {
+  if (const int number = signals::fatal(); number != 0) {
+    send(wire::Notice{wire::Severity::Error,
+                      "the agent was ended by signal " + std::to_string(number) + " on the board"});
+  }
+  send(wire::Done{outcome});
+  while (channel_.backlog() > 0 && !gone()) wait(kNever);
+}
+
+void Host::receive_all() {
+  while (!fault_) {
+    auto payload = channel_.receive();
+    if (!payload) {
+      fault_ = payload.error();
+      return;
+    }
+    const std::optional<std::string>& bytes = *payload;
+    if (!bytes) return;
+    if (auto message = wire::decode_to_agent(*bytes)) {
+      std::visit([this](auto& chosen) { this->on(chosen); }, *message);
+    } else {
+      fault_ = message.error();
+    }
+  }
+}
+
+void Host::on(const wire::AskFacts& question) { send(facts(question.features)); }
+
+void Host::on(const wire::AskFile& question) {
+  file_.reset(::open(question.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!file_) send(wire::Refusal{system_error("cannot open " + question.path).message});
+}
+
+// Sends as much as the link has room for. Room for more will wake wait().
+void Host::send_file() {
+  while (file_ && channel_.backlog() < wire::kChunkSize && !gone()) {
+    auto bytes = read_all(file_.get(), wire::kChunkSize);
+    const bool last = !bytes || bytes->size() < wire::kChunkSize;
+    if (last) file_.reset();
+    if (bytes) {
+      send(wire::FileChunk{std::move(*bytes), last});
+    } else {
+      send(wire::Refusal{bytes.error().message});
+    }
+  }
+}
+
+void Host::on(const wire::PushChunk& chunk) {
+  if (push_failed_) return;  // The host sent this before it heard.
+  if (const Status stored = workspace_.store(chunk); !stored) {
+    push_failed_ = true;
+    send(wire::Refusal{stored.error().message});
+  } else if (chunk.last) {
+    send(wire::Stored{});
+  }
+}
+
+}  // namespace boardtap::agent

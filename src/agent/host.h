@@ -1,0 +1,76 @@
+// The host, as the agent sees it: somewhere to send output, and a source of requests.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/workspace.h"
+#include "base/file.h"
+#include "base/result.h"
+#include "wire/channel.h"
+#include "wire/messages.h"
+
+namespace boardtap::agent {
+
+class Host {
+ public:
+  Host(int input, int output, Workspace& workspace);
+
+  // Answers questions until the host starts a run. None if it leaves or stops first.
+  std::optional<wire::Start> wait_for_start();
+  const wire::Facts& facts(bool with_features);
+
+  // These keep their order. The first two are batched, and wait while the link is behind.
+  void print(wire::Stream stream, std::string_view bytes);
+  void post(wire::Notice notice);
+  void send(const wire::ToHost& message);
+
+  Result<std::string> symbol_name(uint64_t address);
+
+  // Serves the link once. It waits at most until the time `until`, a signal, or one of `others`
+  // is readable, and may return sooner.
+  void wait(int64_t until, std::span<const int> others = {});
+  // Sends Done and waits until it has left.
+  void finish(wire::Outcome outcome);
+
+  bool stop_requested() const { return stop_requested_; }
+  // The link has ended, or a signal has told the agent to.
+  bool gone() const;
+  // What was wrong with the host's bytes, if anything.
+  const std::optional<Error>& fault() const { return fault_; }
+
+ private:
+  void flush();
+  void added_to_batch(size_t size);
+  void receive_all();
+  void send_file();
+  void on(const wire::AskFacts& question);
+  void on(const wire::AskFile& question);
+  void on(const wire::PushChunk& chunk);
+  void on(wire::Start& start) { start_ = std::move(start); }
+  void on(const wire::Stop& /*stop*/) { stop_requested_ = true; }
+  void on(wire::Symbol& answer) { symbol_ = std::move(answer); }
+
+  wire::Channel channel_;
+  Workspace& workspace_;
+  wire::Facts facts_;
+  bool tried_features_ = false;
+  std::vector<wire::ToHost> batch_;
+  size_t batch_size_ = 0;
+  int64_t next_flush_ = 0;
+  Fd file_;  // The one that the host asked for, until all of it is sent.
+  bool push_failed_ = false;
+  std::optional<wire::Start> start_;
+  std::optional<wire::Symbol> symbol_;
+  std::map<uint64_t, wire::Symbol> symbols_;
+  std::optional<uint64_t> text_address_;
+  bool stop_requested_ = false;
+  std::optional<Error> fault_;
+};
+
+}  // namespace boardtap::agent

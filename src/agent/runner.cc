@@ -1,0 +1,243 @@
+#include "agent/runner.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <memory>
+#include <vector>
+
+#include "agent/command.h"
+#include "agent/kernel/probes.h"
+#include "agent/own_event.h"
+#include "agent/timers.h"
+#include "agent/vm/vm.h"
+#include "base/clock.h"
+
+namespace boardtap::agent {
+namespace {
+
+using wire::Severity;
+using wire::Trigger;
+
+// The longest that timer handlers may keep the agent from its link.
+constexpr int64_t kTickSlice = 50 * kMillisecond;
+// The longest that ticks which were due before the stop may put it off.
+constexpr int64_t kLastTickSlice = kSecond;
+constexpr int64_t kProgressPeriod = 100 * kMillisecond;
+constexpr uint64_t kLongestDuration = INT64_MAX / 2;
+
+std::string counted(uint64_t count, const std::string& noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+Status check_exists(uint32_t pid) {
+  if (pid <= INT32_MAX && (::kill(static_cast<pid_t>(pid), 0) == 0 || errno == EPERM)) return ok();
+  return Error{"there is no process " + std::to_string(pid) + " on the board",
+               "-x takes the pid of a process that is running on the target"};
+}
+
+class Runner final : public Run {
+ public:
+  Runner(const wire::Plan& plan, const wire::RunOptions& options, Host& host)
+      : plan_(plan), options_(options), host_(host) {}
+
+  wire::Outcome run() {
+    const Status prepared = prepare();
+    if (host_.stop_requested()) return wire::Outcome::Cancelled;
+    if (!check(prepared) || host_.gone()) return wire::Outcome::Failed;
+
+    run_all(Trigger::Begin);
+    if (!stopping() && (!kernel_ || check(kernel_->start()))) {
+      loop();
+      if (kernel_) check(kernel_->stop());
+    }
+    exiting_ = true;
+    end_command();
+    run_all(Trigger::End);
+    if (aborted_) run_all(Trigger::Error);
+    sum_up();
+    return failed_ || host_.gone() ? wire::Outcome::Failed : wire::Outcome::Succeeded;
+  }
+
+  void print(std::string_view text) override { host_.print(wire::Stream::Script, text); }
+  void warn(std::string_view message, wire::Place place) override {
+    host_.post({Severity::Warning, std::string(message), "", place});
+  }
+  void request_exit() override { exiting_ = true; }
+  int64_t startup(wire::Intrinsic which) override {
+    if (which == wire::Intrinsic::Target) return command_ ? int64_t{command_->pid()} : options_.pid;
+    if (which == wire::Intrinsic::AgentPid) return ::getpid();
+    return which == wire::Intrinsic::BootTime ? boot_time_ : 0;
+  }
+  Result<std::string> symbol_name(uint64_t address) override { return host_.symbol_name(address); }
+
+  void handler_failed(const wire::Handler& handler, const HandlerError& error) override {
+    ++errors_;
+    if (plan_.limits.suppress_handler_errors) return;
+    host_.post({Severity::Error, error.message, error.advice, error.place, handler.site.point});
+    failed_ = true;
+    if (errors_ > plan_.limits.errors) aborted_ = true;
+  }
+  bool stopping() const override { return exiting_ || aborted_ || host_.gone(); }
+  void lost(const std::string& message, const std::string& advice) override {
+    host_.post({Severity::Error, message, advice});
+    failed_ = true;
+  }
+  void detail(const std::string& message) override { host_.post({Severity::Detail, message}); }
+  bool progress(uint32_t done, uint32_t total) override {
+    if (const int64_t now = monotonic_ns(); now >= next_progress_) {
+      next_progress_ = now + kProgressPeriod;
+      host_.send(wire::Progress{done, total});
+      host_.wait(now);
+    }
+    return !host_.stop_requested() && !host_.gone();
+  }
+
+ private:
+  // A failure of the run itself, which no limit on errors excuses.
+  template <class T>
+  bool check(const Result<T>& result) {
+    if (result) return true;
+    lost(result.error().message, result.error().advice);
+    aborted_ = true;
+    return false;
+  }
+
+  template <class T, class Member>
+  static Status keep(Result<T> result, Member& member) {
+    if (!result) return result.error();
+    member = std::move(*result);
+    return ok();
+  }
+
+  Status prepare() {
+    if (options_.pid != 0) BOARDTAP_TRY(check_exists(options_.pid));
+    if (options_.command) {
+      const auto sink = [this](wire::Stream stream, std::string_view bytes) {
+        host_.print(stream, bytes);
+      };
+      BOARDTAP_TRY(keep(Command::hold(*options_.command, sink), command_));
+    }
+    BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
+    if (plan_.kernel.empty()) return ok();
+    return keep(KernelProbes::attach(plan_, host_.facts(true), *vm_, *this), kernel_);
+  }
+
+  void run_handler(const wire::Handler& handler, int64_t now) {
+    OwnEvent event(now);
+    if (const auto error = vm_->run(handler, event)) handler_failed(handler, *error);
+  }
+
+  void run_all(Trigger trigger) {
+    std::vector<std::pair<int64_t, size_t>> order;
+    for (size_t i = 0; i < plan_.handlers.size(); ++i) {
+      const wire::Site& site = plan_.handlers[i].site;
+      if (site.trigger == trigger) order.emplace_back(site.sequence, i);
+    }
+    std::ranges::sort(order);
+    for (const auto& [sequence, index] : order) {
+      if (host_.gone() || (trigger == Trigger::Begin && stopping())) return;
+      if (trigger == Trigger::End && aborted_) return;
+      run_handler(plan_.handlers[index], monotonic_ns());
+    }
+  }
+
+  void loop() {
+    const int64_t start = monotonic_ns();
+    const auto duration = static_cast<int64_t>(std::min(options_.duration_ns, kLongestDuration));
+    const int64_t deadline = duration == 0 ? kNever : start + duration;
+    timers_ = Timers(plan_.handlers, start, static_cast<uint64_t>(boot_time_ + start));
+    host_.send(wire::Live{});
+    if (command_) command_->release();
+
+    while (!stopping()) {
+      const int64_t now = monotonic_ns();
+      if (now >= deadline || host_.stop_requested() || (command_ && command_->ended())) {
+        // Each tick up to and including the last moment runs, so -T 3 sees three of timer.s(1).
+        const int64_t last = std::min(now, deadline);
+        run_ticks(last, kLastTickSlice);
+        if (!stopping()) timers_.skip_all(last);
+        return;
+      }
+      wait(std::min(timers_.next_due(), deadline));
+      if (kernel_ && !check(kernel_->deliver())) return;
+      if (command_) command_->carry_output();
+      run_ticks(std::min(monotonic_ns(), deadline), kTickSlice);
+    }
+  }
+
+  void wait(int64_t until) {
+    std::vector<int> descriptors;
+    if (kernel_) {
+      descriptors = kernel_->descriptors();
+      until = std::min(until, monotonic_ns() + KernelProbes::kDeliveryMs * kMillisecond);
+    }
+    if (command_) {
+      for (const int descriptor : command_->descriptors()) descriptors.push_back(descriptor);
+    }
+    host_.wait(until, descriptors);
+  }
+
+  // Runs the ticks that were due by `last`, for as long as `slice` allows.
+  void run_ticks(int64_t last, int64_t slice) {
+    if (stopping() || timers_.next_due() > last) return;
+    const Result<int64_t> caught_up = kernel_ ? kernel_->catch_up() : Result<int64_t>(0);
+    if (!check(caught_up)) return;
+    timers_.skip_hopeless(last);
+    int64_t now = monotonic_ns();
+    for (const int64_t limit = now + slice; now < limit && !stopping(); now = monotonic_ns()) {
+      const wire::Handler* handler = timers_.take(last);
+      if (handler == nullptr) return;
+      run_handler(*handler, kernel_ ? *caught_up : now);
+    }
+  }
+
+  void end_command() {
+    if (!command_) return;
+    command_->end();
+    if (const auto error = command_->failure_to_start()) {
+      check(Status(*error));
+    } else if (const std::string failure = command_->failure(); !failure.empty()) {
+      warn("the -c command " + failure, wire::kNoPlace);
+      failed_ = true;
+    }
+  }
+
+  void sum_up() {
+    for (const Timers::Timer& timer : timers_.all()) {
+      if (timer.skipped == 0) continue;
+      host_.post({Severity::Warning,
+                  "skipped " + counted(timer.skipped, "tick") + " of " + timer.handler->site.point,
+                  "the agent could not keep up: use a longer period"});
+    }
+    if (plan_.limits.suppress_handler_errors && errors_ > 0) {
+      warn("suppressed " + counted(errors_, "handler error"), wire::kNoPlace);
+    } else if (errors_ > 1) {
+      warn(counted(errors_, "handler error") + " in all", wire::kNoPlace);
+    }
+  }
+
+  const wire::Plan& plan_;
+  const wire::RunOptions& options_;
+  Host& host_;
+  const int64_t boot_time_ = clock_ns(CLOCK_REALTIME) - monotonic_ns();
+  std::unique_ptr<Command> command_;
+  std::unique_ptr<Vm> vm_;
+  Timers timers_;
+  int64_t next_progress_ = 0;
+  uint64_t errors_ = 0;
+  bool exiting_ = false;
+  bool aborted_ = false;  // The error probes run in place of the end probes.
+  bool failed_ = false;
+  std::unique_ptr<KernelProbes> kernel_;  // Last, so that it goes before all that it uses.
+};
+
+}  // namespace
+
+wire::Outcome run_plan(const wire::Plan& plan, const wire::RunOptions& options, Host& host) {
+  return Runner(plan, options, host).run();
+}
+
+}  // namespace boardtap::agent
