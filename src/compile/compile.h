@@ -32,6 +32,9 @@ struct Board {
   wire::Facts facts;  // With no board at hand, `cpu`, `machine` and `release` are enough for -p2.
   // The value of an option such as "CONFIG_SMP", or "". Called only if a conditional asks.
   std::function<std::string(const std::string&)> kernel_config;
+  // If set, it replaces facts.features. compile() calls it once, and only for a script that names a
+  // kernel probe point. It throws if the board cannot take kernel probes.
+  std::function<wire::Features()> kernel_features;
 };
 
 struct Compiled {
