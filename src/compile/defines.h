@@ -1,0 +1,22 @@
+// Reads the -D options, which set the limits of a run under SystemTap's names.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lang/diagnostic.h"
+#include "wire/facts.h"
+#include "wire/limits.h"
+
+namespace boardtap::compile {
+
+struct Defines {
+  wire::Limits limits;
+  bool sets_nesting = false;  // Otherwise the script's own calls decide that limit.
+};
+
+// Each is "NAME=VALUE", or "NAME" for a value of 1. Throws Failure.
+Defines read_defines(const std::vector<std::string>& defines, wire::Cpu cpu,
+                     lang::Warnings& warnings);
+
+}  // namespace boardtap::compile

@@ -1,0 +1,77 @@
+#include "compile/lower.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "compile/ir_build.h"
+#include "compile/lower/code.h"
+#include "compile/lower/entry.h"
+#include "compile/lower/unit.h"
+
+namespace boardtap::compile {
+namespace {
+
+using lowering::Code;
+using lowering::EntryArrays;
+using lowering::EntryValues;
+using lowering::Unit;
+
+// What a recursive script gets beyond the depth of its other calls, as in SystemTap.
+constexpr uint32_t kRecursionLevels = 10;
+
+bool asks_for_point(const ir::Function& function) {
+  return ir::any_of(function.body, [](const ir::Node& node) {
+    return ir::is_intrinsic(node, wire::Intrinsic::ProbePoint);
+  });
+}
+
+// Adds the site's handler, after the one that serves its @entry. Gives the depth of their calls.
+uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site& site,
+                    wire::Site described, EntryArrays& arrays) {
+  std::optional<EntryValues> entry;
+  if (site.is_return()) entry.emplace(unit, site, handler.location);
+  Code code(unit, handler.name, handler.location, &site, entry ? &*entry : nullptr);
+  ir::Node body = code.handler_body(handler.body);
+
+  std::vector<ir::Handler>& handlers = unit.program().handlers;
+  const size_t first = handlers.size();
+  if (entry && entry->size() > 0) {
+    EntryValues::Linked linked = entry->link(std::move(body), arrays, static_cast<int64_t>(first));
+    handlers.push_back(std::move(linked.entry));
+    body = std::move(linked.return_body);
+  }
+  handlers.push_back(
+      {std::move(described), code.finish(std::move(body)), unit.places().add(handler.location)});
+
+  for (ir::Handler& added : std::span(handlers).subspan(first)) {
+    added.site.name = handler.name;
+    if (asks_for_point(added.code) ||
+        std::ranges::any_of(unit.program().functions, asks_for_point)) {
+      added.site.point = probes::full_point(site, unit.kernel());
+    }
+  }
+  return std::max(code.call_depth(), entry ? entry->call_depth() : 0);
+}
+
+}  // namespace
+
+ir::Program lower(const lang::Program& script, const SiteLookup& sites, symbols::Kernel& kernel,
+                  const Defines& defines, Places& places) {
+  Unit unit(script, kernel, defines.limits, places);
+  uint32_t depth = 1;
+  for (const lang::Handler& handler : script.handlers) {
+    EntryArrays arrays(unit);
+    for (const lang::SiteId id : handler.sites) {
+      const probes::Site& site = sites(id);
+      if (site.wire) depth = std::max(depth, lower_site(unit, handler, site, *site.wire, arrays));
+    }
+  }
+  ir::Program& program = unit.program();
+  if (!defines.sets_nesting) {
+    program.limits.nesting = depth + (unit.is_recursive() ? kRecursionLevels : 0);
+  }
+  return std::move(program);
+}
+
+}  // namespace boardtap::compile

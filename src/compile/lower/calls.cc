@@ -1,0 +1,158 @@
+// Lowers calls. The library's functions, and those that use $variables, are expanded in place.
+#include <fmt/core.h>
+
+#include "compile/ir_build.h"
+#include "compile/lower/code.h"
+#include "compile/lower/nodes.h"
+#include "compile/lower/syntax.h"
+
+namespace boardtap::compile::lowering {
+
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using lang::Expr;
+using lang::ExprKind;
+using lang::Stmt;
+using lang::StmtKind;
+using wire::Intrinsic;
+
+namespace {
+
+// Whether the function only hands its parameters to an intrinsic, each once and in order, so that
+// the arguments can take their places.
+bool only_forwards(const lang::Function& function) {
+  const Stmt& code = unwrapped(function.body.code);
+  const bool is_one_expression =
+      (code.kind == StmtKind::Return || code.kind == StmtKind::Expression) && !code.exprs.empty();
+  if (!is_one_expression || code.exprs[0].kind != ExprKind::Intrinsic) return false;
+  uint32_t next = 0;
+  for (const Expr& arg : code.exprs[0].args) {
+    if (arg.kind == ExprKind::Number || arg.kind == ExprKind::String) continue;
+    if (arg.kind != ExprKind::Local || arg.index != next++) return false;
+  }
+  return next == function.parameters;
+}
+
+}  // namespace
+
+Typed Code::call(const Expr& expr) {
+  const lang::Function& function = unit_.script().functions[expr.index];
+  bool is_active = false;
+  for (const Frame* frame = frame_; frame != nullptr; frame = frame->caller) {
+    is_active = is_active || frame->function == &function;
+  }
+  if (unit_.needs_site(expr.index) && is_active) {
+    fail(expr.location,
+         fmt::format("{}() is recursive, so it cannot use $variables or @entry", function.name),
+         {"read them in the probe, and pass them as arguments"});
+  }
+  if (unit_.needs_site(expr.index) || (is_shipped(function.location) && !is_active)) {
+    return expanded_call(expr);
+  }
+  Nodes args = values(expr.args);
+  const Unit::Callee& callee = unit_.callee(expr.index);
+  call_depth_ = std::max(call_depth_, callee.finished ? callee.depth : 0);
+  return {node_with(Op::Call, function.result, callee.index, std::move(args)), callee.result};
+}
+
+Typed Code::expanded_call(const Expr& expr) {
+  const lang::Function& function = unit_.script().functions[expr.index];
+  Frame frame{.function = &function};
+  if (is_shipped(function.location)) frame.blame = blamed(expr.location);
+
+  Nodes setup;
+  bind_arguments(expr, frame, setup);
+  // The call may be in a loop, so its locals have to be cleared.
+  for (const lang::Local& local : std::span(function.body.locals).subspan(function.parameters)) {
+    frame.variables.push_back({saved(ir::zero(local.type), setup)});
+  }
+  const Entered entered(*this, frame);
+  Typed body = frame_body();
+  return {after(std::move(setup), std::move(body.node)), body.pointer};
+}
+
+void Code::bind_arguments(const Expr& call, Frame& frame, Nodes& setup) {
+  Nodes args;
+  for (const Expr& arg : call.args) {
+    Typed argument = typed(arg);
+    args.push_back(std::move(argument.node));
+    frame.variables.push_back({.inferred = {argument.pointer}});
+  }
+  if (!only_forwards(*frame.function)) make_repeatable(args, setup);
+  for (uint32_t index = 0; index < args.size(); ++index) {
+    const bool is_written = writes_local(frame.function->body.code, index);
+    frame.variables[index].read =
+        is_written ? saved(std::move(args[index]), setup) : std::move(args[index]);
+  }
+}
+
+// The body of the current frame's function, as a node whose value is the result.
+Typed Code::frame_body() {
+  const lang::Function& function = *frame_->function;
+  const Stmt& code = unwrapped(function.body.code);
+  if (code.kind == StmtKind::Return && !code.exprs.empty() && function.result != Type::Void) {
+    Typed result = typed(code.exprs[0]);
+    return {after({step(code)}, std::move(result.node)), result.pointer};
+  }
+
+  Nodes steps;
+  Node result = ir::nothing();
+  if (function.result != Type::Void) {
+    result = saved(ir::zero(function.result), steps);
+    frame_->result = result.index;
+  }
+  frame_->return_label = add_label();
+  steps.push_back(leavable(frame_->return_label, statement(code)));
+  const Inferred& inferred = frame_->inferred_result;
+  return {after(std::move(steps), std::move(result)),
+          inferred.is_mixed ? std::nullopt : inferred.pointer};
+}
+
+Typed Code::intrinsic(const Expr& expr) {
+  const auto id = static_cast<Intrinsic>(expr.index);
+  Nodes args = values(expr.args);
+  switch (id) {
+    case Intrinsic::Register:
+      return {ir::indexed(Op::Register, Type::Long, static_cast<uint32_t>(literal(args[0], expr)))};
+    case Intrinsic::CurrentTask:
+      return {ir::make(Op::CurrentTask, Type::Long), PointerType::task()};
+    case Intrinsic::KernelNumber:
+    case Intrinsic::UserNumber: {
+      Node read = ir::make(Op::ReadNumber, Type::Long, std::move(args[0]));
+      read.number = literal(args[1], expr);
+      read.is_signed = literal(args[2], expr) != 0;
+      read.user = id == Intrinsic::UserNumber;
+      return {std::move(read)};
+    }
+    case Intrinsic::KernelString:
+    case Intrinsic::UserString: {
+      Node read = node_with(Op::ReadString, Type::String, 0, std::move(args));
+      read.user = id == Intrinsic::UserString;
+      return {std::move(read)};
+    }
+    case Intrinsic::AtEntry:
+    case Intrinsic::AtReturn: {
+      // Knowing these now shows that @entry(int_arg(1)) cannot fail, which makes it cheaper.
+      if (site_ == nullptr) break;
+      const auto asked =
+          id == Intrinsic::AtEntry ? wire::Trigger::KernelEntry : wire::Trigger::KernelReturn;
+      return {ir::number(site_->wire && site_->wire->trigger == asked ? 1 : 0)};
+    }
+    default:
+      break;
+  }
+  Node node = ir::intrinsic(id);
+  node.args = std::move(args);
+  return {std::move(node)};
+}
+
+int64_t Code::literal(const Node& node, const Expr& call) const {
+  if (node.op != Op::Number) {
+    fail(call.location, fmt::format("{}() needs a constant here",
+                                    wire::info(static_cast<Intrinsic>(call.index)).name));
+  }
+  return node.number;
+}
+
+}  // namespace boardtap::compile::lowering

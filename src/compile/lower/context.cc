@@ -1,0 +1,279 @@
+// Lowers $variables, @cast, @var and their kin into reads of registers and memory.
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+#include "arch/cpu.h"
+#include "compile/ir_build.h"
+#include "compile/lower/code.h"
+#include "compile/lower/entry.h"
+#include "compile/lower/nodes.h"
+#include "compile/lower/syntax.h"
+
+namespace boardtap::compile::lowering {
+
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using lang::Expr;
+using lang::ExprKind;
+using symbols::Expression;
+using symbols::Unreadable;
+using symbols::Value;
+using Reason = Unreadable::Reason;
+
+namespace {
+
+bool is_local(const Expr& expr) { return expr.kind == ExprKind::Local; }
+
+Op op_of(Expression::Op op) {
+  switch (op) {
+    case Expression::Op::Add:
+      return Op::Add;
+    case Expression::Op::Multiply:
+      return Op::Multiply;
+    case Expression::Op::And:
+      return Op::BitAnd;
+    case Expression::Op::Or:
+      return Op::BitOr;
+    case Expression::Op::ShiftLeft:
+      return Op::ShiftLeft;
+    case Expression::Op::ShiftRight:
+      return Op::ShiftRight;
+    case Expression::Op::ShiftRightUnsigned:
+      return Op::ShiftRightUnsigned;
+    default:
+      throw std::logic_error("not an operation of two operands");
+  }
+}
+
+}  // namespace
+
+// A whole chain, such as $file->f_path->dentry.
+Typed Code::context(const Expr& expr) {
+  try {
+    if (is_read_at_entry(expr)) return at_entry(expr, expr.location);
+    Nodes setup;
+    const Value found = access(expr, setup);
+    Typed result{after(std::move(setup), recipe(found.number(), expr.location))};
+    const symbols::Type::Kind kind = found.type().kind();
+    if (kind == symbols::Type::Kind::Pointer || kind == symbols::Type::Kind::Array) {
+      result.pointer = PointerType(found.type());
+    }
+    return result;
+  } catch (const Unreadable& cause) {
+    throw Unresolved(blamed(expr.location), cause);
+  }
+}
+
+bool Code::is_read_at_entry(const Expr& chain) {
+  if (entry_ == nullptr) return false;
+  const Expr& root = chain_root(chain);
+  if (root.kind == ExprKind::Context) return root.text != "$return";
+  return root.kind == ExprKind::Var && names_parameter(root);
+}
+
+Value Code::access(const Expr& expr, Nodes& setup) {
+  const Unit::Level level(unit_, blamed(expr.location));
+  try {
+    switch (expr.kind) {
+      case ExprKind::Context:
+      case ExprKind::Var:
+        return named_variable(expr);
+      case ExprKind::Cast: {
+        const symbols::Type type =
+            unit_.kernel().type(expr.text, expr.module, scope_ ? &*scope_ : nullptr);
+        return Value::cast(type, operand(value(expr.args[0]), setup));
+      }
+      case ExprKind::Member:
+        return access(expr.args[0], setup).member(expr.text);
+      case ExprKind::Element: {
+        const Value array = access(expr.args[0], setup);
+        return array.element(operand(value(expr.args[1]), setup));
+      }
+      case ExprKind::AddressOf:
+        return access(expr.args[0], setup).address();
+      default:
+        return followed(expr, setup);
+    }
+  } catch (const Unreadable& cause) {
+    throw Unresolved(blamed(expr.location), cause);
+  }
+}
+
+Value Code::named_variable(const Expr& expr) {
+  if (expr.kind == ExprKind::Var) {
+    if (!expr.module.empty() && expr.module != "kernel") {
+      fail(expr.location, "@var can read only the kernel's own variables, not a module's");
+    }
+    const bool is_in_function = site_ != nullptr && site_->in_kernel();
+    if (!is_in_function || expr.text.find('@') != std::string::npos) {
+      return unit_.kernel().global(expr.text);
+    }
+    try {
+      return scope(expr).variable(expr.text);
+    } catch (const Unreadable& cause) {
+      if (cause.reason() != Reason::NotDefined) throw;
+      return unit_.kernel().global(expr.text);
+    }
+  }
+  if (expr.text != "$return") return scope(expr).variable(expr.text.substr(1));
+  if (site_ != nullptr && !site_->is_return()) {
+    throw Unreadable(Reason::NotDefined, "'$return' has a value only when a function returns",
+                     {"use it in a .return probe, outside @entry()"});
+  }
+  return scope(expr).return_value();
+}
+
+// A number of the script's that -> or [] is applied to.
+Value Code::followed(const Expr& expr, Nodes& setup) {
+  Typed number = typed(expr);
+  if (is_local(expr)) {
+    Inferred& inferred = frame_->variables[expr.index].inferred;
+    inferred.followed = expr.location;
+    infer(inferred, inferred.pointer);
+  }
+  const std::string spelling = is_local(expr) ? expr.text : "this value";
+  if (!number.pointer) {
+    throw Unreadable(Reason::NotDefined,
+                     fmt::format("{} is not known to be a pointer to any one type",
+                                 is_local(expr) ? lang::in_quotes(spelling) : spelling),
+                     {"say what it points to, as in @cast(VALUE, \"task_struct\")->pid"});
+  }
+  return Value::computed(number.pointer->get(unit_.kernel()),
+                         operand(std::move(number.node), setup), spelling);
+}
+
+// A recipe may use an operand many times, so each is held in a local, whose number it goes by.
+Expression Code::operand(Node node, Nodes& setup) {
+  if (node.op == Op::Number) return Expression::constant(node.number);
+  return Expression::operand(saved(std::move(node), setup).index);
+}
+
+const symbols::Scope& Code::scope(const Expr& user) {
+  if (site_ == nullptr) {
+    fail(user.location, "a function that a recursive one calls cannot use $variables",
+         {"read them in the probe, and pass them as arguments"});
+  }
+  if (!scope_) scope_ = probes::scope_of(*site_, unit_.kernel());
+  return *scope_;
+}
+
+bool Code::names_parameter(const Expr& var) {
+  try {
+    return scope(var).has_parameter(var.text);
+  } catch (const Unreadable& cause) {
+    if (cause.reason() != Reason::NotDefined) throw;
+    return false;
+  }
+}
+
+Node Code::recipe(const Expression& expression, const lang::Location& location) {
+  Node node{.type = Type::Long};
+  for (const Expression& arg : expression.args) node.args.push_back(recipe(arg, location));
+  switch (expression.op) {
+    case Expression::Op::Constant:
+      return ir::number(expression.number);
+    case Expression::Op::Operand:
+      return ir::local(static_cast<uint32_t>(expression.number), Type::Long);
+    case Expression::Op::Register:
+      node.op = Op::Register;
+      node.index = static_cast<uint32_t>(expression.number);
+      break;
+    case Expression::Op::TextAddress:
+      node.op = Op::KernelAddress;
+      node.number = expression.number;
+      break;
+    case Expression::Op::Read:
+      node.op = Op::ReadNumber;
+      node.number = expression.number;
+      node.is_signed = expression.is_signed;
+      break;
+    default:
+      node.op = op_of(expression.op);
+  }
+  return placed(std::move(node), location);
+}
+
+Typed Code::at_entry(const Expr& expr, const lang::Location& use) {
+  if (entry_ == nullptr) {
+    const Unreadable cause(Reason::NotDefined,
+                           "@entry() can be used only in a .return probe, and not inside another");
+    throw Unresolved(blamed(use), cause);
+  }
+  if (contains(expr, is_local)) {
+    fail(use, "this is read at the function's entry, where the handler's variables have no value",
+         {"save the pointer with @entry($NAME), and follow that"});
+  }
+  return entry_->use(expr, frame_->blame, unit_.places().add(blamed(use)), *this);
+}
+
+// Tries the expression, and takes back what it asked to have saved at the function's entry.
+std::optional<Reason> Code::why_unresolved(const Expr& expr) {
+  const size_t saved_before = entry_ == nullptr ? 0 : entry_->size();
+  std::optional<Reason> reason;
+  try {
+    typed(expr);
+  } catch (const Unresolved& error) {
+    // With no vmlinux nobody can tell, and only the library knows a right way to do without.
+    if (error.reason() == Reason::NoDebugInfo && !is_shipped(expr.location.written())) throw;
+    reason = error.reason();
+  }
+  if (entry_ != nullptr) entry_->truncate(saved_before);
+  return reason;
+}
+
+// A probe sits on a function's first instruction, where no local has a value yet. So $$vars is
+// $$parms, and $$locals is empty.
+Node Code::context_text(const Expr& expr) {
+  const bool wants_parameters = expr.text == "$$parms" || expr.text == "$$vars";
+  if (expr.number != 0 ||
+      (!wants_parameters && expr.text != "$$return" && expr.text != "$$locals")) {
+    fail(expr.location, "boardtap cannot print this",
+         {"it has $$parms, $$vars, $$locals and $$return, with no $ after them"});
+  }
+  std::vector<symbols::Variable> shown;
+  try {
+    const symbols::Scope& function = scope(expr);
+    if (wants_parameters) shown = function.parameters();
+    if (expr.text == "$$return" && !site_->is_return()) {
+      throw Unreadable(Reason::NotDefined, "'$$return' has a value only in a .return probe");
+    }
+    if (const auto result = function.result(); result && expr.text == "$$return") {
+      shown.push_back(*result);
+    }
+  } catch (const Unreadable& cause) {
+    throw Unresolved(blamed(expr.location), cause);
+  }
+
+  std::string format;
+  Nodes args;
+  for (const symbols::Variable& variable : shown) {
+    const Expr read{.kind = ExprKind::Context,
+                    .type = Type::Long,
+                    .text = "$" + variable.name,
+                    .location = expr.location};
+    if (!format.empty()) format += ' ';
+    for (const char c : variable.name) format.append(c == '%' ? 2 : 1, c);
+    const bool is_readable = !why_unresolved(read);
+    format += is_readable ? "=%#x" : "=?";
+    if (is_readable) args.push_back(value(read));
+  }
+  return node_with(Op::Format, Type::String, unit_.format(format), std::move(args));
+}
+
+Node Code::register_value(const Expr& expr) {
+  if (expr.text != "@kregister") {
+    fail(expr.location, "boardtap cannot read a process's registers",
+         {"@kregister() reads those of the probed kernel function"});
+  }
+  const arch::Architecture* cpu = arch::architecture(unit_.kernel().identity().cpu);
+  if (cpu == nullptr) fail(expr.location, "@kregister() needs an ARM board");
+  if (expr.number < 0 || expr.number > cpu->last_register) {
+    fail(expr.location, fmt::format("{} has no register {}", cpu->name, expr.number),
+         {fmt::format("its registers are numbered from 0 to {}", cpu->last_register)});
+  }
+  return ir::indexed(Op::Register, Type::Long, static_cast<uint32_t>(expr.number));
+}
+
+}  // namespace boardtap::compile::lowering

@@ -1,0 +1,182 @@
+#include "compile/lower/entry.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <stdexcept>
+
+#include "compile/ir_build.h"
+#include "compile/lower/nodes.h"
+#include "compile/lower/syntax.h"
+
+namespace boardtap::compile::lowering {
+namespace {
+
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using lang::Operator;
+
+constexpr uint32_t kMinCapacity = 4096;
+constexpr int kMaxFallibleValues = 63;
+
+probes::Site entry_of(probes::Site site) {
+  if (site.wire) {
+    site.wire->trigger = wire::Trigger::KernelEntry;
+    site.wire->active_returns = 0;
+  }
+  return site;
+}
+
+bool can_fail(const Node& node) {
+  switch (node.op) {
+    case Op::Divide:
+    case Op::Modulo:
+      return node.args[1].op != Op::Number || node.args[1].number == 0;
+    case Op::Intrinsic: {
+      const wire::Purity purity = wire::info(ir::intrinsic_of(node)).purity;
+      return purity == wire::Purity::State || purity == wire::Purity::Effect;
+    }
+    case Op::Call:
+    case Op::Store:
+    case Op::Increase:
+    case Op::Sample:
+    case Op::Extract:
+    case Op::Bucket:
+    case Op::PrintHistogram:
+    case Op::FormatHistogram:
+    case Op::ReadNumber:
+    case Op::ReadString:
+      return true;
+    default:
+      return false;
+  }
+}
+
+// An access to the entry of the current call. The thread and the frame tell calls apart, so that a
+// missed return cannot shift the others. Placement looks for the thread's id as the first key.
+struct Slot {
+  uint32_t array;
+  int64_t site_number;
+  wire::Place place;
+
+  template <class... Nodes>
+  Node operator()(Op op, Type type, Nodes... rest) const {
+    Node node =
+        ir::indexed(op, type, array, ir::intrinsic(wire::Intrinsic::Tid),
+                    ir::make(Op::Frame, Type::Long), ir::number(site_number), std::move(rest)...);
+    node.place = place;
+    return node;
+  }
+};
+
+}  // namespace
+
+uint32_t EntryArrays::array(Type type, uint32_t ordinal) {
+  std::vector<wire::Global>& globals = unit_.program().globals;
+  const auto [entry, is_new] = arrays_.emplace(std::pair(type, ordinal), globals.size());
+  if (is_new) {
+    globals.push_back({.name = fmt::format("@entry{}", entry->second),
+                       .type = type,
+                       .keys = {Type::Long, Type::Long, Type::Long},
+                       .capacity = std::max(kMinCapacity, unit_.program().limits.map_entries)});
+  }
+  return entry->second;
+}
+
+EntryValues::EntryValues(Unit& unit, const probes::Site& return_site, const lang::Location& owner)
+    : unit_(unit),
+      site_(entry_of(return_site)),
+      place_(unit.places().add(owner)),
+      code_(unit, "@entry", owner, &site_) {}
+
+Typed EntryValues::use(const lang::Expr& expr, const std::optional<lang::Location>& blame,
+                       wire::Place place, Code& user) {
+  const Saved& saved = find_or_add(expr, blame, place, user);
+  std::vector<Node> check;
+  if (saved.bit != 0) {
+    if (mask_ == ir::kNone) mask_ = user.add_local(Type::Long);
+    Node error =
+        ir::intrinsic(wire::Intrinsic::Error,
+                      unit_.string("this value could not be read at the function's entry"));
+    error.place = place;
+    check.push_back(
+        ir::when(combine(Operator::BitAnd, ir::local(mask_, Type::Long), ir::number(saved.bit)),
+                 ir::nothing(), std::move(error)));
+  }
+  return {after(std::move(check), ir::local(saved.local, saved.at_entry.node.type)),
+          saved.at_entry.pointer};
+}
+
+const EntryValues::Saved& EntryValues::find_or_add(const lang::Expr& expr,
+                                                   const std::optional<lang::Location>& blame,
+                                                   wire::Place place, Code& user) {
+  for (const Saved& saved : values_) {
+    if (same_expression(saved.expr, expr)) return saved;
+  }
+  Saved saved{expr, code_.lone_expression(expr, blame)};
+  saved.local = user.add_local(saved.at_entry.node.type);
+  if (ir::any_of(saved.at_entry.node, can_fail)) {
+    const int used = std::popcount(static_cast<uint64_t>(used_bits()));
+    if (used == kMaxFallibleValues) {
+      throw lang::ScriptError(unit_.places().diagnostic(
+          place, fmt::format("a probe can read at most {} values at entry", kMaxFallibleValues)));
+    }
+    saved.bit = int64_t{1} << used;
+  }
+  return values_.emplace_back(std::move(saved));
+}
+
+int64_t EntryValues::used_bits() const {
+  int64_t bits = 0;
+  for (const Saved& saved : values_) bits |= saved.bit;
+  return bits;
+}
+
+void EntryValues::truncate(size_t size) {
+  values_.erase(values_.begin() + static_cast<ptrdiff_t>(size), values_.end());
+}
+
+EntryValues::Linked EntryValues::link(Node body, EntryArrays& arrays, int64_t site_number) {
+  std::vector<Node> evaluations;
+  std::vector<Node> stores;
+  std::vector<Node> takings;
+  std::optional<Slot> witness;  // If it has no entry, this call began before the probes were set.
+  std::map<Type, uint32_t> ordinals;
+  const auto carry = [&](const Node& from, uint32_t to) {
+    const Slot slot{arrays.array(from.type, ordinals[from.type]++), site_number, place_};
+    // The witness is stored last, so that it never vouches for a value that did not fit.
+    stores.insert(stores.begin(), slot(Op::Store, Type::Void, from));
+    takings.push_back(ir::set_local(to, slot(Op::Load, from.type)));
+    takings.push_back(slot(Op::Delete, Type::Void));
+    if (!witness) witness = slot;
+  };
+
+  Node mask;
+  if (used_bits() != 0) {
+    mask = ir::local(code_.add_local(Type::Long), Type::Long);
+    carry(mask, mask_);
+  }
+  for (Saved& saved : values_) {
+    const Type type = saved.at_entry.node.type;
+    const Node held = ir::local(code_.add_local(type), type);
+    Node evaluation = ir::set_local(held.index, std::move(saved.at_entry.node));
+    if (saved.bit != 0) {
+      Node mark = ir::set_local(mask.index, combine(Operator::BitOr, mask, ir::number(saved.bit)));
+      evaluation =
+          ir::indexed(Op::Try, Type::Void, ir::kNone,
+                      ir::statements(std::move(evaluation), std::move(mark)), ir::nothing());
+    }
+    evaluations.push_back(std::move(evaluation));
+    carry(held, saved.local);
+  }
+  if (!witness || !site_.wire) throw std::logic_error("nothing to save at entry");
+
+  evaluations.push_back(in_order(std::move(stores)));
+  takings.push_back(std::move(body));
+  return {{*site_.wire, code_.finish(in_order(std::move(evaluations))), place_},
+          ir::when((*witness)(Op::Has, Type::Long), in_order(std::move(takings)))};
+}
+
+}  // namespace boardtap::compile::lowering

@@ -1,0 +1,238 @@
+// Lowers operators, reads of variables and the print family.
+#include <stdexcept>
+
+#include "compile/ir_build.h"
+#include "compile/lower/code.h"
+#include "compile/lower/nodes.h"
+#include "compile/lower/syntax.h"
+
+namespace boardtap::compile::lowering {
+
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using lang::Expr;
+using lang::ExprKind;
+using lang::Operator;
+
+namespace {
+
+// 0 or 1: whether `node` is true, or with `negated` whether it is false.
+Node truth_of(Node node, bool negated = false) {
+  if (const auto truth = known_truth(node)) {
+    return after_condition(std::move(node), ir::number(*truth != negated ? 1 : 0));
+  }
+  const bool is_boolean = (node.op >= Op::Equal && node.op <= Op::GreaterEqual) ||
+                          node.op == Op::Match || node.op == Op::Has;
+  if (is_boolean && !negated) return node;
+  return combine(negated ? Operator::Equal : Operator::NotEqual, std::move(node), ir::number(0));
+}
+
+}  // namespace
+
+Typed Code::typed(const Expr& expr) {
+  const Unit::Level level(unit_, blamed(expr.location));
+  Typed result;
+  switch (expr.kind) {
+    case ExprKind::Local: {
+      const Variable& variable = frame_->variables[expr.index];
+      result.node = variable.read;
+      if (!variable.inferred.is_mixed) result.pointer = variable.inferred.pointer;
+      break;
+    }
+    case ExprKind::Conditional:
+      result = conditional(expr);
+      break;
+    case ExprKind::Assign:
+    case ExprKind::Prefix:
+    case ExprKind::Postfix:
+    case ExprKind::Sample:
+      result = assignment(expr, true);
+      break;
+    case ExprKind::Call:
+      result = call(expr);
+      break;
+    case ExprKind::Intrinsic:
+      result = intrinsic(expr);
+      break;
+    case ExprKind::Context:
+    case ExprKind::Var:
+    case ExprKind::Cast:
+    case ExprKind::Member:
+    case ExprKind::Element:
+    case ExprKind::AddressOf:
+      result = context(expr);
+      break;
+    case ExprKind::Entry:
+      result = at_entry(expr.args[0], expr.location);
+      break;
+    case ExprKind::ChooseDefined:
+      result = typed(expr.args[why_unresolved(expr.args[0]) ? 1 : 0]);
+      break;
+    default:
+      result.node = operation(expr);
+  }
+  result.node = placed(std::move(result.node), expr.location);
+  return result;
+}
+
+// An expression whose value is unused.
+Node Code::effect(const Expr& expr) {
+  switch (expr.kind) {
+    case ExprKind::Any:
+      return ir::nothing();
+    case ExprKind::Assign:
+    case ExprKind::Prefix:
+    case ExprKind::Postfix:
+    case ExprKind::Sample:
+      return assignment(expr, false).node;
+    case ExprKind::Conditional: {
+      Node condition = value(expr.args[0]);
+      if (const auto truth = known_truth(condition)) {
+        return after_condition(std::move(condition), effect(expr.args[*truth ? 1 : 2]));
+      }
+      Node then = effect(expr.args[1]);
+      return ir::when(std::move(condition), std::move(then), effect(expr.args[2]));
+    }
+    default: {
+      Node node = value(expr);
+      return node.type == Type::Void ? node : ir::statements(std::move(node));
+    }
+  }
+}
+
+Code::Nodes Code::values(std::span<const Expr> exprs) {
+  Nodes nodes;
+  for (const Expr& expr : exprs) nodes.push_back(value(expr));
+  return nodes;
+}
+
+// The expressions that never have a C type.
+Node Code::operation(const Expr& expr) {
+  const bool prints = expr.type == Type::Void;
+  switch (expr.kind) {
+    case ExprKind::Number:
+      return ir::number(expr.number);
+    case ExprKind::String:
+      return unit_.string(expr.text);
+    case ExprKind::Any:
+      return ir::make(Op::Any, Type::Void);
+    case ExprKind::Global:
+      return load(expr, keys(expr));
+    case ExprKind::Unary:
+      return unary(expr);
+    case ExprKind::Binary: {
+      if (expr.op == Operator::And || expr.op == Operator::Or) return logical(expr);
+      Node left = value(expr.args[0]);
+      return combine(expr.op, std::move(left), value(expr.args[1]));
+    }
+    case ExprKind::Match: {
+      Node match = node_with(Op::Match, Type::Long, unit_.pattern(expr.text), values(expr.args));
+      return truth_of(placed(std::move(match), expr.location), expr.op == Operator::Not);
+    }
+    case ExprKind::In:
+      return on_global(Op::Has, Type::Long, expr.args[0], keys(expr.args[0]));
+    case ExprKind::Print:
+      return node_with(prints ? Op::Print : Op::Format, expr.type, unit_.format(expr.text),
+                       values(expr.args));
+    case ExprKind::PrintHistogram:
+      return on_histogram(prints ? Op::PrintHistogram : Op::FormatHistogram, expr.type,
+                          expr.args[0], keys(expr.args[0].args[0]));
+    case ExprKind::Extract: {
+      Node node = node_with(Op::Extract, Type::Long, expr.args[0].index, keys(expr.args[0]));
+      node.number = expr.index;
+      return node;
+    }
+    case ExprKind::Bucket: {
+      Nodes args = keys(expr.args[0].args[0]);
+      args.push_back(value(expr.args[1]));
+      return on_histogram(Op::Bucket, Type::Long, expr.args[0], std::move(args));
+    }
+    case ExprKind::Defined: {
+      const auto reason = why_unresolved(expr.args[0]);
+      return ir::number(!reason || *reason == Unresolved::Reason::NotANumber ? 1 : 0);
+    }
+    case ExprKind::Dereference: {
+      Node node = ir::make(Op::ReadNumber, Type::Long, value(expr.args[0]));
+      node.number = expr.number;
+      node.user = expr.text == "@uderef";
+      return node;
+    }
+    case ExprKind::Register:
+      return register_value(expr);
+    case ExprKind::ContextText:
+      return context_text(expr);
+    case ExprKind::Pretty:
+      fail(expr.location, "boardtap cannot print a whole value with a $ suffix",
+           {"print the members that you need, one by one"});
+    default:
+      throw std::logic_error("an expression with no value reached the lowering");
+  }
+}
+
+Node Code::unary(const Expr& expr) {
+  Node operand = value(expr.args[0]);
+  switch (expr.op) {
+    case Operator::Negate:
+      return combine(Operator::Subtract, ir::number(0), std::move(operand));
+    case Operator::Complement:
+      return combine(Operator::BitXor, std::move(operand), ir::number(-1));
+    case Operator::Not:
+      return truth_of(std::move(operand), true);
+    default:
+      return operand;
+  }
+}
+
+Node Code::logical(const Expr& expr) {
+  // A true side settles ||, and a false one &&.
+  const bool settling = expr.op == Operator::Or;
+  const Node settled = ir::number(settling ? 1 : 0);
+  Node left = value(expr.args[0]);
+  if (const auto truth = known_truth(left)) {
+    return after_condition(std::move(left),
+                           *truth == settling ? settled : truth_of(value(expr.args[1])));
+  }
+  Node right = truth_of(value(expr.args[1]));
+  const bool always_settled = known_truth(right) == settling;
+  Node choice = settling ? ir::make(Op::If, Type::Long, std::move(left), settled, std::move(right))
+                         : ir::make(Op::If, Type::Long, std::move(left), std::move(right), settled);
+  return always_settled ? after_condition(std::move(choice), settled) : choice;
+}
+
+Typed Code::conditional(const Expr& expr) {
+  Node condition = value(expr.args[0]);
+  if (const auto truth = known_truth(condition)) {
+    Typed taken = typed(expr.args[*truth ? 1 : 2]);
+    return {after_condition(std::move(condition), std::move(taken.node)), taken.pointer};
+  }
+  Typed then = typed(expr.args[1]);
+  Typed otherwise = typed(expr.args[2]);
+  Inferred inferred;
+  infer(inferred, then.pointer);
+  infer(inferred, otherwise.pointer);
+  return {ir::make(Op::If, expr.type, std::move(condition), std::move(then.node),
+                   std::move(otherwise.node)),
+          inferred.is_mixed ? std::nullopt : inferred.pointer};
+}
+
+// A whole array stands for a wildcard in every key.
+Code::Nodes Code::keys(const Expr& global) {
+  Nodes nodes = values(global.args);
+  if (global.kind == ExprKind::Global) {
+    nodes.resize(unit_.program().globals[global.index].keys.size(), ir::make(Op::Any, Type::Void));
+  }
+  return nodes;
+}
+
+Node Code::on_global(Op op, Type type, const Expr& global, Nodes args) {
+  return placed(node_with(op, type, global.index, std::move(args)), global.location);
+}
+
+Node Code::on_histogram(Op op, Type type, const Expr& histogram, Nodes args) {
+  Node node = on_global(op, type, histogram.args[0], std::move(args));
+  node.number = histogram.index;
+  return node;
+}
+
+}  // namespace boardtap::compile::lowering

@@ -1,0 +1,164 @@
+#include "compile/lower/nodes.h"
+
+#include <stdexcept>
+#include <utility>
+
+#include "compile/ir_build.h"
+
+namespace boardtap::compile::lowering {
+namespace {
+
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using lang::Operator;
+
+void append(std::vector<Node>& statements, Node node) {
+  if (node.op != Op::Sequence || node.type != Type::Void) {
+    statements.push_back(std::move(node));
+    return;
+  }
+  for (Node& part : node.args) statements.push_back(std::move(part));
+}
+
+std::vector<Node> flattened(std::vector<Node> statements) {
+  std::vector<Node> flat;
+  for (Node& statement : statements) append(flat, std::move(statement));
+  return flat;
+}
+
+void drop_final_leaves(Node& node, uint32_t label) {
+  if (node.op == Op::Leave && node.index == label) {
+    node = ir::nothing();
+  } else if (node.op == Op::If || node.op == Op::Try) {
+    drop_final_leaves(node.args[node.args.size() - 2], label);
+    drop_final_leaves(node.args.back(), label);
+  } else if ((node.op == Op::Sequence || node.op == Op::Block) && !node.args.empty()) {
+    drop_final_leaves(node.args.back(), label);
+  }
+}
+
+Op op_of(Operator op) {
+  switch (op) {
+    case Operator::Add:
+      return Op::Add;
+    case Operator::Subtract:
+      return Op::Subtract;
+    case Operator::Multiply:
+      return Op::Multiply;
+    case Operator::Divide:
+      return Op::Divide;
+    case Operator::Modulo:
+      return Op::Modulo;
+    case Operator::BitAnd:
+      return Op::BitAnd;
+    case Operator::BitOr:
+      return Op::BitOr;
+    case Operator::BitXor:
+      return Op::BitXor;
+    case Operator::ShiftLeft:
+      return Op::ShiftLeft;
+    case Operator::ShiftRight:
+      return Op::ShiftRight;
+    case Operator::ShiftRightUnsigned:
+      return Op::ShiftRightUnsigned;
+    case Operator::Equal:
+      return Op::Equal;
+    case Operator::NotEqual:
+      return Op::NotEqual;
+    case Operator::Less:
+      return Op::Less;
+    case Operator::LessEqual:
+      return Op::LessEqual;
+    case Operator::Greater:
+      return Op::Greater;
+    case Operator::GreaterEqual:
+      return Op::GreaterEqual;
+    case Operator::Concat:
+      return Op::Concat;
+    default:
+      throw std::logic_error("not an operator of two operands");
+  }
+}
+
+std::optional<int64_t> folded(Op op, int64_t a, int64_t b) {
+  switch (op) {
+    case Op::Add:
+      return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+    case Op::Subtract:
+      return static_cast<int64_t>(static_cast<uint64_t>(a) - static_cast<uint64_t>(b));
+    case Op::BitAnd:
+      return a & b;
+    case Op::BitOr:
+      return a | b;
+    case Op::Equal:
+      return a == b;
+    case Op::NotEqual:
+      return a != b;
+    case Op::Less:
+      return a < b;
+    case Op::LessEqual:
+      return a <= b;
+    case Op::Greater:
+      return a > b;
+    case Op::GreaterEqual:
+      return a >= b;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Node node_with(Op op, Type type, uint32_t index, std::vector<Node> args) {
+  return {.op = op, .type = type, .args = std::move(args), .index = index};
+}
+
+Node after(std::vector<Node> setup, Node last) {
+  setup = flattened(std::move(setup));
+  if (setup.empty()) return last;
+  const Type type = last.type;
+  append(setup, std::move(last));
+  return node_with(Op::Sequence, type, 0, std::move(setup));
+}
+
+Node in_order(std::vector<Node> statements) {
+  return node_with(Op::Sequence, Type::Void, 0, flattened(std::move(statements)));
+}
+
+Node leavable(uint32_t label, Node body) {
+  drop_final_leaves(body, label);
+  const bool is_left = ir::any_of(
+      body, [&](const Node& node) { return node.op == Op::Leave && node.index == label; });
+  return is_left ? ir::block(label, std::move(body)) : body;
+}
+
+Node combine(Operator op, Node a, Node b) {
+  const Op operation = op_of(op);
+  if (a.op == Op::Number && b.op == Op::Number) {
+    if (const auto result = folded(operation, a.number, b.number)) return ir::number(*result);
+  }
+  const Type type = operation == Op::Concat ? Type::String : Type::Long;
+  return ir::make(operation, type, std::move(a), std::move(b));
+}
+
+std::optional<bool> known_truth(const Node& condition) {
+  if (condition.op == Op::Number) return condition.number != 0;
+  if (condition.op == Op::Sequence) return known_truth(condition.args.back());
+  return std::nullopt;
+}
+
+Node after_condition(Node condition, Node last) {
+  std::vector<Node> effects;
+  if (condition.op != Op::Number) effects.push_back(std::move(condition));
+  return after(std::move(effects), std::move(last));
+}
+
+bool is_fixed(const Node& node) {
+  if (node.op == Op::Number || node.op == Op::String) return true;
+  return node.op == Op::Intrinsic &&
+         wire::info(ir::intrinsic_of(node)).purity == wire::Purity::Context &&
+         !ir::is_intrinsic(node, wire::Intrinsic::Now);
+}
+
+}  // namespace boardtap::compile::lowering

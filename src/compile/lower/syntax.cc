@@ -1,0 +1,49 @@
+#include "compile/lower/syntax.h"
+
+namespace boardtap::compile::lowering {
+
+using lang::Expr;
+using lang::ExprKind;
+using lang::Stmt;
+using lang::StmtKind;
+
+bool is_shipped(const lang::Location& location) {
+  return location.source != nullptr && location.source->origin == lang::Origin::Shipped;
+}
+
+const Stmt& unwrapped(const Stmt& stmt) {
+  return stmt.kind == StmtKind::Block && stmt.body.size() == 1 ? unwrapped(stmt.body[0]) : stmt;
+}
+
+bool writes_local(const Stmt& stmt, uint32_t local) {
+  const auto is_it = [&](const Expr& expr) {
+    return expr.kind == ExprKind::Local && expr.index == local;
+  };
+  const auto assigns_it = [&](const Expr& expr) {
+    const bool assigns = expr.kind == ExprKind::Assign || expr.kind == ExprKind::Prefix ||
+                         expr.kind == ExprKind::Postfix;
+    return assigns && is_it(expr.args[0]);
+  };
+  const bool sets_operands =
+      stmt.kind == StmtKind::Foreach || stmt.kind == StmtKind::Delete || stmt.kind == StmtKind::Try;
+  const auto in_operand = [&](const Expr& expr) {
+    return (sets_operands && is_it(expr)) || contains(expr, assigns_it);
+  };
+  return std::ranges::any_of(stmt.exprs, in_operand) ||
+         std::ranges::any_of(stmt.body,
+                             [&](const Stmt& part) { return writes_local(part, local); });
+}
+
+bool same_expression(const Expr& a, const Expr& b) {
+  return a.kind == b.kind && a.op == b.op && a.index == b.index && a.number == b.number &&
+         a.text == b.text && a.module == b.module &&
+         std::ranges::equal(a.args, b.args, same_expression);
+}
+
+const Expr& chain_root(const Expr& expr) {
+  const bool is_step = expr.kind == ExprKind::Member || expr.kind == ExprKind::Element ||
+                       expr.kind == ExprKind::AddressOf;
+  return is_step ? chain_root(expr.args[0]) : expr;
+}
+
+}  // namespace boardtap::compile::lowering
