@@ -1,0 +1,45 @@
+// Every built-in probe point, and the sites found for them so far.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lang/probe_point.h"
+#include "probes/site.h"
+#include "symbols/kernel.h"
+
+namespace boardtap::probes {
+
+// Either callback may be empty.
+struct CatalogOptions {
+  // CONFIG_HZ, asked only for timer.jiffies. If it gives none, Kernel::ticks_per_second() is tried.
+  std::function<std::optional<uint32_t>()> ticks_per_second;
+  // Told once of each point that will miss some calls.
+  std::function<void(const lang::Location&, const std::string& message)> warn;
+};
+
+class Catalog : public lang::PointResolver {
+ public:
+  // A script with no kernel probes asks nothing of `kernel`, so one with no sources will do.
+  explicit Catalog(symbols::Kernel& kernel, CatalogOptions options = {});
+
+  lang::Resolution resolve(const lang::ProbePoint& point) override;
+  std::vector<std::string> shapes() const override;
+
+  // The reference is good for as long as the catalog.
+  const Site& site(lang::SiteId id) const { return sites_.at(id); }
+  symbols::Kernel& kernel() const { return kernel_; }
+
+ private:
+  symbols::Kernel& kernel_;
+  CatalogOptions options_;
+  std::deque<Site> sites_;
+  std::map<std::string, lang::Resolution> resolved_;
+};
+
+}  // namespace boardtap::probes
