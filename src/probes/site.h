@@ -15,6 +15,7 @@ struct Site {
   // caller. `point` lacks the source position for a site under a wildcard: see full_point().
   std::optional<wire::Site> wire;
   std::string symbol;  // Of a kernel site, with any suffix that the compiler gave it.
+  std::string suffix;  // What follows kernel.function("...") in its point.
 
   bool in_kernel() const { return wire && wire::in_kernel(wire->trigger); }
   bool is_return() const { return wire && wire->trigger == wire::Trigger::KernelReturn; }

@@ -90,7 +90,7 @@ class Kernel {
   // for a name with no file.
   Value global(std::string_view name);
 
-  // CONFIG_HZ, from the kernel's configuration if that is to be found. Never throws.
+  // CONFIG_HZ, from the kernel's configuration if that is to be found.
   std::optional<uint32_t> ticks_per_second();
 
  private:

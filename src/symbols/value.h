@@ -23,6 +23,7 @@ struct Piece {
   Kind kind = Kind::Missing;
   Expression expression;
   uint64_t size = kWhole;
+  const char* obstacle = nullptr;  // Why Memory must not be read, as words to follow its name.
 };
 
 // Where an object's bytes are, from the lowest up.
@@ -54,6 +55,7 @@ class Value {
   Value pointee() const;
   Value part(Type type, uint64_t bit_offset, uint32_t bit_size, std::string spelling) const;
   Expression memory_address() const;
+  Value element_in_memory(Expression index, uint64_t stride, std::string spelling) const;
   Expression bits(uint64_t first, uint32_t count, bool is_signed) const;
 
   Type type_;

@@ -1,0 +1,56 @@
+#include "probes/catalog.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "probes/family.h"
+
+namespace boardtap::probes {
+namespace {
+
+const std::vector<Family>& families() {
+  static const std::vector<Family> table{lifetime_family(), timer_family(),
+                                         kernel_function_family()};
+  return table;
+}
+
+Match match(const lang::ProbePoint& point, const Context& context) {
+  const std::string shape = lang::shape_of(point);
+  for (const Family& family : families()) {
+    if (std::ranges::find(family.shapes, shape) != family.shapes.end()) {
+      return family.match(point, context);
+    }
+  }
+  return explain_unsupported(point);
+}
+
+}  // namespace
+
+Catalog::Catalog(symbols::Kernel& kernel, CatalogOptions options)
+    : kernel_(kernel), options_(std::move(options)) {}
+
+lang::Resolution Catalog::resolve(const lang::ProbePoint& point) {
+  const std::string text = lang::to_string(point);
+  if (const auto known = resolved_.find(text); known != resolved_.end()) return known->second;
+
+  Match found = match(point, {kernel_, options_});
+  lang::Resolution resolution{.message = std::move(found.message), .notes = std::move(found.notes)};
+  for (Site& each : found.sites) {
+    resolution.sites.push_back(static_cast<lang::SiteId>(sites_.size()));
+    sites_.push_back(std::move(each));
+  }
+  for (const std::string& warning : found.warnings) {
+    if (options_.warn) options_.warn(point.location, warning);
+  }
+  return resolved_[text] = std::move(resolution);
+}
+
+std::vector<std::string> Catalog::shapes() const {
+  std::vector<std::string> all;
+  for (const Family& family : families()) {
+    all.insert(all.end(), family.shapes.begin(), family.shapes.end());
+  }
+  return all;
+}
+
+}  // namespace boardtap::probes

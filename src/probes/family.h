@@ -1,0 +1,44 @@
+// What a family of probe points gives the catalog. Each family is one file and one row of its
+// table.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lang/probe_point.h"
+#include "probes/catalog.h"
+#include "probes/site.h"
+#include "symbols/kernel.h"
+
+namespace boardtap::probes {
+
+struct Match {
+  std::vector<Site> sites;
+  std::string message;  // Why there are none.
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+};
+
+inline Match no_match(std::string message, std::vector<std::string> notes = {}) {
+  return {.message = std::move(message), .notes = std::move(notes)};
+}
+
+struct Context {
+  symbols::Kernel& kernel;
+  const CatalogOptions& options;
+};
+
+struct Family {
+  std::vector<std::string> shapes;  // As lang::shape_of() writes them.
+  // Called only for a point of one of those shapes.
+  Match (*match)(const lang::ProbePoint& point, const Context& context);
+};
+
+Family lifetime_family();
+Family timer_family();
+Family kernel_function_family();
+
+// For a point of no family: why, if SystemTap has it. Otherwise a Match with no message.
+Match explain_unsupported(const lang::ProbePoint& point);
+
+}  // namespace boardtap::probes

@@ -1,0 +1,94 @@
+// timer.UNIT(N) and timer.UNIT(N).randomize(M).
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "probes/family.h"
+
+namespace boardtap::probes {
+namespace {
+
+constexpr int64_t kSecond = 1'000'000'000;
+constexpr int64_t kShortestPeriod = 100'000;  // As in SystemTap.
+// Ten years: any longer is a mistake, and sums of times cannot overflow.
+constexpr int64_t kLongestPeriod = kSecond * 3600 * 24 * 3650;
+constexpr int64_t kMostJiffies = 1'000'000;
+
+struct Unit {
+  std::string_view name;
+  int64_t nanoseconds;
+};
+
+constexpr std::array kUnits{
+    Unit{"s", kSecond}, Unit{"sec", kSecond}, Unit{"ms", 1'000'000}, Unit{"msec", 1'000'000},
+    Unit{"us", 1'000},  Unit{"usec", 1'000},  Unit{"ns", 1},         Unit{"nsec", 1},
+};
+
+Match timer(const lang::ProbePoint& point, int64_t period, int64_t jitter) {
+  const wire::Site site{.trigger = wire::Trigger::Timer,
+                        .point = lang::to_string(point),
+                        .period_ns = static_cast<uint64_t>(period),
+                        .jitter_ns = static_cast<uint64_t>(jitter)};
+  return {.sites = {Site{site}}};
+}
+
+Match out_of_range(const lang::Component& unit, int64_t least, int64_t most) {
+  return no_match(fmt::format("timer.{}({}) is out of range", unit.name, *unit.number()),
+                  {fmt::format("timer.{} takes {} to {}", unit.name, least, most)});
+}
+
+Match periodic(const lang::ProbePoint& point, int64_t tick, int64_t most) {
+  const lang::Component& unit = point.components[1];
+  const int64_t count = *unit.number();
+  const int64_t least = (kShortestPeriod + tick - 1) / tick;
+  if (count < least || count > most) return out_of_range(unit, least, most);
+
+  const int64_t spread = point.components.size() > 2 ? *point.components[2].number() : 0;
+  if (spread < 0 || spread >= count) {
+    return no_match(fmt::format("randomize({}) is out of range", spread),
+                    {fmt::format("it must be less than the interval: 0 to {}", count - 1)});
+  }
+  return timer(point, count * tick, spread * tick);
+}
+
+Match in_jiffies(const lang::ProbePoint& point, const Context& context) {
+  const auto& ask = context.options.ticks_per_second;
+  std::optional<uint32_t> hz = ask ? ask() : std::nullopt;
+  if (!hz) hz = context.kernel.ticks_per_second();
+  if (!hz || *hz == 0 || *hz > kSecond) {
+    return no_match(
+        "timer.jiffies needs the kernel's CONFIG_HZ, and its configuration is not at hand",
+        {"give the kernel's build tree with -r, or use timer.ms"});
+  }
+  return periodic(point, kSecond / *hz, kMostJiffies);
+}
+
+Match match(const lang::ProbePoint& point, const Context& context) {
+  const lang::Component& unit = point.components[1];
+  if (unit.name == "jiffies") return in_jiffies(point, context);
+  if (unit.name == "hz") {
+    const int64_t most = kSecond / kShortestPeriod;
+    if (*unit.number() < 1 || *unit.number() > most) return out_of_range(unit, 1, most);
+    return timer(point, (kSecond + *unit.number() - 1) / *unit.number(), 0);
+  }
+  const int64_t tick = std::ranges::find(kUnits, unit.name, &Unit::name)->nanoseconds;
+  return periodic(point, tick, kLongestPeriod / tick);
+}
+
+}  // namespace
+
+Family timer_family() {
+  Family family{{"timer.hz(number)"}, match};
+  const auto add = [&](std::string_view unit) {
+    family.shapes.push_back(fmt::format("timer.{}(number)", unit));
+    family.shapes.push_back(fmt::format("timer.{}(number).randomize(number)", unit));
+  };
+  for (const Unit& unit : kUnits) add(unit.name);
+  add("jiffies");
+  return family;
+}
+
+}  // namespace boardtap::probes

@@ -1,0 +1,64 @@
+// SystemTap's probe points that boardtap does not have.
+#include <fmt/core.h>
+
+#include <array>
+#include <string_view>
+
+#include "probes/family.h"
+
+namespace boardtap::probes {
+namespace {
+
+struct Missing {
+  std::string_view start;  // Of the point's shape.
+  std::string_view what;
+  std::string_view advice;
+};
+
+constexpr std::string_view kUseFunction = R"(kernel.function("NAME") probes a function's entry)";
+
+constexpr std::array kMissing{
+    Missing{"kernel.trace", "kernel.trace probes are"},
+    Missing{"kernel.statement", "kernel.statement probes are", kUseFunction},
+    Missing{"kernel.mark", "kernel.mark probes are"},
+    Missing{"kernel.data", "hardware breakpoint probes are"},
+    Missing{"kernel.function(number)", "a function given by its address is", kUseFunction},
+    Missing{"kernel.function(string).inline", "probes on inlined code are"},
+    Missing{"kernel.function(string).label", ".label is"},
+    Missing{"kernel.function(string).callee", ".callee is"},
+    Missing{"kernel.function(string).callees", ".callees is"},
+    Missing{"kernel.function(string).exported", ".exported is"},
+    Missing{"module", "probes in modules are"},
+    Missing{"kprobe", "kprobe.* probes are",
+            R"(kernel.function("NAME") also works with no vmlinux)"},
+    Missing{"process", "probes in user programs are"},
+    Missing{"timer.profile", "timer.profile is"},
+    Missing{"timer.hz(number).randomize", "randomizing timer.hz is", "use timer.us or timer.ms"},
+    Missing{"perf", "perf probes are"},
+    Missing{"procfs", "procfs probes are"},
+    Missing{"input", "input probes are"},
+    Missing{"netfilter", "netfilter probes are"},
+    Missing{"java", "Java probes are"},
+    Missing{"python2", "Python probes are"},
+    Missing{"python3", "Python probes are"},
+};
+
+bool starts_with_components(std::string_view shape, std::string_view start) {
+  return shape.starts_with(start) &&
+         (shape.size() == start.size() || shape[start.size()] == '.' || shape[start.size()] == '(');
+}
+
+}  // namespace
+
+Match explain_unsupported(const lang::ProbePoint& point) {
+  const std::string shape = lang::shape_of(point);
+  for (const Missing& missing : kMissing) {
+    if (!starts_with_components(shape, missing.start)) continue;
+    Match match = no_match(fmt::format("{} not supported", missing.what));
+    if (!missing.advice.empty()) match.notes.emplace_back(missing.advice);
+    return match;
+  }
+  return {};
+}
+
+}  // namespace boardtap::probes

@@ -1,0 +1,264 @@
+#include "symbols/debug_info.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/failure.h"
+#include "symbols/name_search.h"
+#include "symbols/unreadable.h"
+
+namespace boardtap::symbols {
+namespace {
+
+// A landing pad and ftrace's NOPs, which DWARF may leave out of a function.
+constexpr uint64_t kLongestPreamble = 12;
+
+// With split DWARF, the vmlinux holds only a skeleton of each unit.
+Dwarf_Die full_unit(Dwarf_Die unit) {
+  uint8_t type = 0;
+  Dwarf_Die split{};
+  dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
+  return type == DW_UT_skeleton && split.addr != nullptr ? split : unit;
+}
+
+bool is_assembler(Dwarf_Die unit) { return dwarf_srclang(&unit) == DW_LANG_Mips_Assembler; }
+
+bool is_public_header(std::string_view path) {
+  return path.starts_with("include/") || path.find("/include/") != std::string_view::npos;
+}
+
+std::string normal_path(std::string_view path) {
+  return std::filesystem::path(path).lexically_normal().string();
+}
+
+bool remove_directory(std::string& path, const std::string& directory) {
+  if (directory.empty()) return false;
+  const std::string prefix = directory.ends_with('/') ? directory : directory + '/';
+  if (!path.starts_with(prefix)) return false;
+  path.erase(0, prefix.size());
+  return true;
+}
+
+std::string build_directory(Dwarf_Die unit) {
+  Dwarf_Attribute attribute;
+  const char* path = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_comp_dir, &attribute));
+  return path != nullptr ? path : "";
+}
+
+// libdw puts the build directory in front of some relative paths and not of others.
+std::string without_build_directory(std::string_view path, Dwarf_Die unit) {
+  std::string result(path);
+  const std::string directory = build_directory(unit);
+  while (remove_directory(result, directory)) {
+  }
+  return normal_path(result);
+}
+
+}  // namespace
+
+bool defines_type(Dwarf_Die die, int tag) {
+  const int own = tag_of(die);
+  const bool is_type = own == DW_TAG_structure_type || own == DW_TAG_union_type ||
+                       own == DW_TAG_enumeration_type || own == DW_TAG_typedef ||
+                       own == DW_TAG_base_type;
+  return is_type && (tag == 0 || tag == own) && !is_declaration(die);
+}
+
+bool path_ends_with(std::string_view path, std::string_view ending) {
+  return path.ends_with(ending) &&
+         (path.size() == ending.size() || path[path.size() - ending.size() - 1] == '/');
+}
+
+DebugInfo::DebugInfo(const Vmlinux& file)
+    : file_(file), dwarf_(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr), dwarf_end) {
+  if (!dwarf_) {
+    throw Failure(fmt::format("cannot read the DWARF in {}: {}", file.path(), dwarf_errmsg(-1)),
+                  {"if its debug sections are compressed, 'objcopy --decompress-debug-sections' "
+                   "unpacks them; otherwise copy or download it again"});
+  }
+}
+
+Dwarf_Die DebugInfo::entry(const void* address) const {
+  Dwarf_Die die;
+  if (dwarf_die_addr_die(dwarf_.get(), const_cast<void*>(address), &die) == nullptr) {
+    throw Failure(fmt::format("the DWARF in {} is damaged", file_.path()),
+                  {"copy or download it again"});
+  }
+  return die;
+}
+
+Type DebugInfo::type_of(Dwarf_Die die) const {
+  const std::optional<Dwarf_Die> type = referred_to(die, DW_AT_type);
+  return {*this, type ? type->addr : nullptr};
+}
+
+std::span<const Dwarf_Die> DebugInfo::units() const {
+  if (!units_) {
+    units_.emplace();
+    Dwarf_Die unit;
+    for (Dwarf_CU* at = nullptr;
+         dwarf_get_units(dwarf_.get(), at, &at, nullptr, nullptr, &unit, nullptr) == 0;) {
+      if (unit.addr != nullptr) units_->push_back(full_unit(unit));
+    }
+  }
+  return *units_;
+}
+
+void DebugInfo::add_code(Dwarf_Die die, std::vector<Code>& code) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
+    if (start < end) code.push_back({start & ~uint64_t{1}, end, die});
+  }
+}
+
+std::optional<Dwarf_Die> DebugInfo::unit_at(LinkAddress address) const {
+  Dwarf_Die unit;
+  if (dwarf_addrdie(dwarf_.get(), address.value, &unit) != nullptr) return full_unit(unit);
+
+  // Clang writes no .debug_aranges.
+  if (!unit_code_) {
+    unit_code_.emplace();
+    for (const Dwarf_Die& each : units()) add_code(each, *unit_code_);
+    std::ranges::sort(*unit_code_, {}, &Code::start);
+  }
+  const auto next = std::ranges::upper_bound(*unit_code_, address.value, {}, &Code::start);
+  if (next == unit_code_->begin() || std::prev(next)->end <= address.value) return std::nullopt;
+  return std::prev(next)->die;
+}
+
+const std::vector<DebugInfo::Code>& DebugInfo::functions_of(Dwarf_Die unit) const {
+  const auto [found, is_new] = functions_.try_emplace(unit.addr);
+  if (is_new && !is_assembler(unit)) {
+    for (Dwarf_Die& die : Children(unit)) {
+      if (dwarf_tag(&die) == DW_TAG_subprogram) add_code(die, found->second);
+    }
+  }
+  return found->second;
+}
+
+uint64_t DebugInfo::function_size(LinkAddress entry) const {
+  uint64_t size = 0;
+  for (const Symbol& symbol : file_.symbols().at(file_.offset_of(entry))) {
+    size = std::max(size, symbol.size);
+  }
+  return size;
+}
+
+std::optional<Dwarf_Die> DebugInfo::function_at(LinkAddress entry, std::string_view name) const {
+  const uint64_t slack =
+      std::min(kLongestPreamble, std::max<uint64_t>(function_size(entry), 1) - 1);
+  const std::optional<Dwarf_Die> unit = unit_at({entry.value + slack});
+  if (!unit) return std::nullopt;
+  std::optional<Dwarf_Die> found;
+  for (const Code& code : functions_of(*unit)) {
+    if (code.start - entry.value > slack) continue;
+    if (!found || name_of(code.die) == name) found = code.die;
+  }
+  return found;
+}
+
+LinkAddress DebugInfo::described_entry(Dwarf_Die function, LinkAddress entry) const {
+  std::vector<Code> ranges;
+  add_code(function, ranges);
+  for (const Code& code : ranges) {
+    if (code.start - entry.value <= kLongestPreamble) return {code.start};
+  }
+  return entry;
+}
+
+// What comes before init/main.c in the paths of a kernel that was built outside its source tree.
+const std::string& DebugInfo::source_root() const {
+  if (source_root_) return *source_root_;
+  constexpr std::string_view kMain = "init/main.c";
+  std::string root;
+  const Symbol* start = file_.symbols().find("start_kernel");
+  const auto unit =
+      start != nullptr
+          ? unit_at(LinkAddress{file_.address_of(start->offset).value + kLongestPreamble})
+          : std::nullopt;
+  if (unit) {
+    const std::string path = without_build_directory(name_of(*unit), *unit);
+    if (path_ends_with(path, kMain)) root = path.substr(0, path.size() - kMain.size());
+  }
+  return source_root_.emplace(root);
+}
+
+std::string DebugInfo::relative_path(std::string_view path, Dwarf_Die unit) const {
+  std::string result = without_build_directory(path, unit);
+  remove_directory(result, source_root());
+  return result;
+}
+
+std::string DebugInfo::file_of(Dwarf_Die die) const {
+  // dwarf_decl_file() takes file 0 for "none", though DWARF 5 gives it a meaning.
+  Dwarf_Attribute attribute;
+  Dwarf_Word index = 0;
+  Dwarf_Die unit;
+  Dwarf_Files* files = nullptr;
+  if (dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &index) != 0 ||
+      dwarf_cu_die(attribute.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ==
+          nullptr ||
+      dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
+    return "";
+  }
+  const char* path = dwarf_filesrc(files, index, nullptr, nullptr);
+  return path != nullptr ? relative_path(path, unit) : "";
+}
+
+std::string DebugInfo::file_of_unit(Dwarf_Die unit) const {
+  return relative_path(name_of(unit), unit);
+}
+
+std::string DebugInfo::source_of(Dwarf_Die die) const {
+  const std::string path = file_of(die);
+  const std::optional<uint64_t> line = number_of(die, DW_AT_decl_line);
+  return !path.empty() && line ? fmt::format("{}:{}", path, *line) : path;
+}
+
+std::optional<Dwarf_Die> DebugInfo::find(std::string_view name,
+                                         const std::function<bool(Dwarf_Die)>& wanted) const {
+  return search_by_name(file_, units(), name, wanted, [](Dwarf_Die) { return true; });
+}
+
+// A type in a public header ends the search. Drivers often give different types one name.
+std::vector<Dwarf_Die> DebugInfo::distinct_definitions(int tag, std::string_view name) const {
+  std::vector<Dwarf_Die> found;
+  const auto is_new = [&](Dwarf_Die die) {
+    return defines_type(die, tag) && std::ranges::none_of(found, [&](Dwarf_Die known) {
+             return number_of(known, DW_AT_decl_line) == number_of(die, DW_AT_decl_line) &&
+                    number_of(known, DW_AT_byte_size) == number_of(die, DW_AT_byte_size);
+           });
+  };
+  const auto is_public = [&](Dwarf_Die die) {
+    found.push_back(die);
+    return tag_of(die) == DW_TAG_base_type || is_public_header(file_of(die));
+  };
+  if (const auto die = search_by_name(file_, units(), name, is_new, is_public)) return {*die};
+  return found;
+}
+
+std::optional<Dwarf_Die> DebugInfo::find_type(int tag, std::string_view name,
+                                              std::string_view header) const {
+  const auto [cached, is_new] = definitions_.try_emplace({tag, std::string(name)});
+  if (is_new) cached->second = distinct_definitions(tag, name);
+  const std::vector<Dwarf_Die>& found = cached->second;
+  if (found.empty()) return std::nullopt;
+  if (found.size() == 1) return found[0];
+
+  std::string places;
+  for (const Dwarf_Die& die : found) {
+    if (!header.empty() && path_ends_with(file_of(die), header)) return die;
+    places += (places.empty() ? "" : ", ") + source_of(die);
+  }
+  throw Unreadable(Unreadable::Reason::NotDefined,
+                   fmt::format("the kernel has {} different types called '{}'", found.size(), name),
+                   {"they are defined at " + places,
+                    fmt::format(R"(choose one with @cast(pointer, "{}", "kernel<{}>"))", name,
+                                file_of(found[0]))});
+}
+
+}  // namespace boardtap::symbols

@@ -1,0 +1,82 @@
+// A vmlinux's DWARF, read one unit at a time as questions come.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "symbols/address.h"
+#include "symbols/die.h"
+#include "symbols/type.h"
+#include "symbols/vmlinux.h"
+
+namespace boardtap::symbols {
+
+class DebugInfo {
+ public:
+  // Throws Failure if the DWARF cannot be opened. `file` must outlive it.
+  explicit DebugInfo(const Vmlinux& file);
+
+  const Vmlinux& file() const { return file_; }
+  const arch::Architecture& cpu() const { return file_.cpu(); }
+
+  Dwarf_Die entry(const void* address) const;  // From Dwarf_Die::addr.
+  Type type_of(Dwarf_Die die) const;           // By its DW_AT_type.
+  std::span<const Dwarf_Die> units() const;
+
+  // The C function whose code starts at `entry`. Of several, the one called `name`.
+  std::optional<Dwarf_Die> function_at(LinkAddress entry, std::string_view name) const;
+  // Where DWARF starts that code. On arm64 that can be after ftrace's two NOPs.
+  LinkAddress described_entry(Dwarf_Die function, LinkAddress entry) const;
+
+  // From the top of the kernel's source tree. Empty if unknown.
+  std::string file_of(Dwarf_Die die) const;
+  std::string file_of_unit(Dwarf_Die unit) const;
+  // "fs/read_write.c:450"
+  std::string source_of(Dwarf_Die die) const;
+
+  // The first top-level entry, in any unit, that is called `name` and is `wanted`.
+  std::optional<Dwarf_Die> find(std::string_view name,
+                                const std::function<bool(Dwarf_Die)>& wanted) const;
+  // The definition of a type. `tag` is 0 for any kind. Of private types that share the name, the
+  // one in `header` is taken. Throws Unreadable if that leaves a choice.
+  std::optional<Dwarf_Die> find_type(int tag, std::string_view name,
+                                     std::string_view header = "") const;
+
+ private:
+  struct Code {
+    uint64_t start = 0;
+    uint64_t end = 0;
+    Dwarf_Die die;
+  };
+
+  static void add_code(Dwarf_Die die, std::vector<Code>& code);
+  std::optional<Dwarf_Die> unit_at(LinkAddress address) const;
+  const std::vector<Code>& functions_of(Dwarf_Die unit) const;
+  uint64_t function_size(LinkAddress entry) const;
+  std::string relative_path(std::string_view path, Dwarf_Die unit) const;
+  const std::string& source_root() const;
+  std::vector<Dwarf_Die> distinct_definitions(int tag, std::string_view name) const;
+
+  const Vmlinux& file_;
+  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_;
+  mutable std::optional<std::vector<Dwarf_Die>> units_;
+  mutable std::optional<std::vector<Code>> unit_code_;
+  mutable std::map<const void*, std::vector<Code>> functions_;
+  mutable std::map<std::pair<int, std::string>, std::vector<Dwarf_Die>> definitions_;
+  mutable std::optional<std::string> source_root_;
+};
+
+// Whether `die` defines a type with `tag`, or with 0, any type that has a name.
+bool defines_type(Dwarf_Die die, int tag);
+
+// Whether `path` is `ending`, or ends with it after a slash.
+bool path_ends_with(std::string_view path, std::string_view ending);
+
+}  // namespace boardtap::symbols

@@ -1,0 +1,105 @@
+#include "symbols/globals.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/near_names.h"
+#include "symbols/location.h"
+#include "symbols/unreadable.h"
+
+namespace boardtap::symbols {
+namespace {
+
+using Reason = Unreadable::Reason;
+
+bool is_variable(Dwarf_Die die) { return tag_of(die) == DW_TAG_variable; }
+
+const Symbol* global_symbol(const DebugInfo& info, std::string_view name) {
+  const Symbol* symbol = info.file().symbols().find(name);
+  return symbol != nullptr && symbol->is_global ? symbol : nullptr;
+}
+
+std::optional<Value> in_unit(const DebugInfo& info, Dwarf_Die unit, std::string_view name,
+                             const std::string& spelling) {
+  std::optional<Dwarf_Die> found;
+  for (const Dwarf_Die& die : Children(unit)) {
+    if (is_variable(die) && name_of(die) == name && (!found || is_declaration(*found))) found = die;
+  }
+  if (!found) return std::nullopt;
+
+  // The symbol comes first: this unit's own definition may be a weak one that lost.
+  const Symbol* symbol = has_flag(*found, DW_AT_external) ? global_symbol(info, name) : nullptr;
+  const Place place = symbol != nullptr ? image_place(info.file(), symbol->offset)
+                                        : static_place(info, *found).value_or(Place{});
+  return Value(info.type_of(*found), place, spelling);
+}
+
+std::optional<Value> anywhere(const DebugInfo& info, std::string_view name, bool external,
+                              const std::string& spelling) {
+  const std::optional<Dwarf_Die> die = info.find(name, [&](Dwarf_Die candidate) {
+    return is_variable(candidate) && has_flag(candidate, DW_AT_external) == external &&
+           (external || has_own(candidate, DW_AT_location) || is_declaration(candidate));
+  });
+  return die ? in_unit(info, unit_of(*die), name, spelling) : std::nullopt;
+}
+
+// Of several, the one with the shortest path.
+Dwarf_Die unit_named(const DebugInfo& info, std::string_view file) {
+  std::optional<Dwarf_Die> best;
+  for (const Dwarf_Die& unit : info.units()) {
+    if (!path_ends_with(name_of(unit), file)) continue;
+    if (!best || name_of(unit).size() < name_of(*best).size()) best = unit;
+  }
+  if (!best) {
+    throw Unreadable(Reason::NotDefined,
+                     fmt::format("no source file '{}' was compiled into the vmlinux", file));
+  }
+  return *best;
+}
+
+Unreadable no_such_global(const DebugInfo& info, std::string_view name, const std::string& where) {
+  NearNames near(name);
+  for (const Symbol& symbol : info.file().symbols().all()) {
+    if (symbol.kind == Symbol::Kind::Data && !symbol.name.starts_with("__k")) {
+      near.consider(symbol.name);
+    }
+  }
+  return {Reason::NotDefined, fmt::format("no global variable '{}' in {}", name, where),
+          did_you_mean(near.best())};
+}
+
+}  // namespace
+
+std::optional<Value> global_seen_from(const DebugInfo& info, Dwarf_Die unit, std::string_view name,
+                                      const std::string& spelling) {
+  if (auto value = in_unit(info, unit, name, spelling)) return value;
+  // A compiler describes only the declarations that a unit uses.
+  const Symbol* symbol = global_symbol(info, name);
+  if (symbol == nullptr || symbol->kind == Symbol::Kind::Function) return std::nullopt;
+  return anywhere(info, name, true, spelling);
+}
+
+Value find_global(const DebugInfo& info, std::string_view wanted) {
+  const std::string spelling = fmt::format("@var(\"{}\")", wanted);
+  const std::string_view name = wanted.substr(0, wanted.find('@'));
+  if (name.size() < wanted.size()) {
+    const Dwarf_Die unit = unit_named(info, wanted.substr(name.size() + 1));
+    if (auto value = global_seen_from(info, unit, name, spelling)) return *value;
+    throw no_such_global(info, name, info.file_of_unit(unit));
+  }
+
+  const bool external = global_symbol(info, name) != nullptr;
+  const auto count = std::ranges::count(info.file().symbols().all(), name, &Symbol::name);
+  if (!external && count > 1) {
+    throw Unreadable(Reason::NotDefined,
+                     fmt::format("{} files have a static '{}' of their own", count, name),
+                     {fmt::format("say which: @var(\"{}@FILE.c\")", name)});
+  }
+  if (auto value = count > 0 ? anywhere(info, name, external, spelling) : std::nullopt) {
+    return *value;
+  }
+  throw no_such_global(info, name, "the kernel");
+}
+
+}  // namespace boardtap::symbols

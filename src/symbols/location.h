@@ -1,0 +1,24 @@
+// Turns DWARF's location descriptions into places.
+#pragma once
+
+#include <optional>
+
+#include "symbols/address.h"
+#include "symbols/debug_info.h"
+#include "symbols/die.h"
+#include "symbols/value.h"
+
+namespace boardtap::symbols {
+
+// Where `parameter` of `function` is when `entry`, its first instruction, is about to run.
+// None if DWARF does not say, or names a place that is filled only by the prologue.
+std::optional<Place> place_at_entry(const DebugInfo& info, Dwarf_Die function, Dwarf_Die parameter,
+                                    LinkAddress entry);
+
+// Of a variable with static storage, or a constant. None for any other.
+std::optional<Place> static_place(const DebugInfo& info, Dwarf_Die variable);
+
+// The memory at `address` in the kernel's image.
+Place image_place(const Vmlinux& file, TextOffset address);
+
+}  // namespace boardtap::symbols

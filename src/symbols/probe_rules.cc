@@ -1,0 +1,86 @@
+#include "symbols/probe_rules.h"
+
+#include <algorithm>
+#include <set>
+
+namespace boardtap::symbols {
+namespace {
+
+constexpr std::string_view kBlacklistPrefix = "_kbl_addr_";
+
+}  // namespace
+
+ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file) : symbols_(symbols) {
+  if (const Symbol* end = symbols.find("_etext")) text_end_ = end->offset;
+  add_range("_sinittext", "_einittext", "is __init code, which the kernel frees after booting");
+  add_range("__kprobes_text_start", "__kprobes_text_end", "is code that kprobes themselves run");
+  add_range("__entry_text_start", "__entry_text_end", "is exception entry code");
+  add_range("__exception_text_start", "__exception_text_end", "is exception entry code");
+  add_range("__irqentry_text_start", "__irqentry_text_end", "is interrupt entry code");
+  add_range("__noinstr_text_start", "__noinstr_text_end", "is marked noinstr");
+  add_range("__idmap_text_start", "__idmap_text_end", "runs with the MMU off");
+  add_range("__hyp_text_start", "__hyp_text_end", "is hypervisor code");
+  add_range("__hyp_idmap_text_start", "__hyp_idmap_text_end", "is hypervisor code");
+
+  if (file == nullptr) {
+    add_blacklist_by_name();
+    return;
+  }
+  blacklist_ = file->code_table("__start_kprobe_blacklist", "__stop_kprobe_blacklist");
+  // The kernel has this check unless it was built with CONFIG_KPROBE_EVENTS_ON_NOTRACE.
+  if (symbols.find("__within_notrace_func") != nullptr) {
+    ftrace_calls_ = file->code_table("__start_mcount_loc", "__stop_mcount_loc");
+  }
+}
+
+void ProbeRules::add_range(std::string_view start, std::string_view end, std::string_view reason) {
+  const Symbol* first = symbols_.find(start);
+  const Symbol* last = symbols_.find(end);
+  if (first != nullptr && last != nullptr) ranges_.push_back({first->offset, last->offset, reason});
+}
+
+// NOKPROBE_SYMBOL(f) makes a variable _kbl_addr_f, which kallsyms has if it has data at all.
+void ProbeRules::add_blacklist_by_name() {
+  std::set<std::string_view> names;
+  for (const Symbol& symbol : symbols_.all()) {
+    if (symbol.name.starts_with(kBlacklistPrefix)) {
+      names.insert(symbol.name.substr(kBlacklistPrefix.size()));
+    }
+  }
+  for (const Symbol& symbol : symbols_.all()) {
+    if (names.contains(symbol.name)) blacklist_.push_back(symbol.offset);
+  }
+}
+
+bool ProbeRules::calls_ftrace(const Symbol& function) const {
+  const auto call = std::ranges::lower_bound(ftrace_calls_, function.offset);
+  return call != ftrace_calls_.end() &&
+         static_cast<uint64_t>(call->bytes) - function.offset.bytes < function.size;
+}
+
+bool ProbeRules::is_notrace(TextOffset entry) const {
+  const Symbol* function = symbols_.containing(entry);
+  if (ftrace_calls_.empty() || (function != nullptr && calls_ftrace(*function))) return false;
+  if (function == nullptr) return true;
+  // The kernel judges a clone that has no such call by its original.
+  const std::string_view name = SymbolName(function->name).function;
+  const Symbol* original = name != function->name ? symbols_.find(name) : nullptr;
+  return original == nullptr || !calls_ftrace(*original);
+}
+
+std::optional<std::string> ProbeRules::why_unprobeable(TextOffset entry) const {
+  for (const Range& range : ranges_) {
+    if (range.start <= entry && entry < range.end) return std::string(range.reason);
+  }
+  if (entry.bytes < 0 || entry >= text_end_) {
+    return "is boot or __exit code, outside the kernel's resident text";
+  }
+  if (std::ranges::binary_search(blacklist_, entry)) return "is on the kernel's kprobe blacklist";
+  if (is_notrace(entry)) {
+    return "is notrace or written in assembler, and this kernel lacks "
+           "CONFIG_KPROBE_EVENTS_ON_NOTRACE";
+  }
+  return std::nullopt;
+}
+
+}  // namespace boardtap::symbols

@@ -1,0 +1,41 @@
+// The parts of a kernel that kprobes cannot take.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "symbols/address.h"
+#include "symbols/symbol_table.h"
+#include "symbols/vmlinux.h"
+
+namespace boardtap::symbols {
+
+class ProbeRules {
+ public:
+  // `file` is where `symbols` came from, or null for kallsyms, from which less can be told.
+  ProbeRules(const SymbolTable& symbols, const Vmlinux* file);
+
+  std::optional<std::string> why_unprobeable(TextOffset entry) const;
+
+ private:
+  struct Range {
+    TextOffset start;
+    TextOffset end;
+    std::string_view reason;
+  };
+
+  void add_range(std::string_view start, std::string_view end, std::string_view reason);
+  void add_blacklist_by_name();
+  bool calls_ftrace(const Symbol& function) const;
+  bool is_notrace(TextOffset entry) const;
+
+  const SymbolTable& symbols_;
+  TextOffset text_end_{INT64_MAX};
+  std::vector<Range> ranges_;
+  std::vector<TextOffset> blacklist_;     // In order.
+  std::vector<TextOffset> ftrace_calls_;  // In order. Empty unless the kernel insists on one.
+};
+
+}  // namespace boardtap::symbols

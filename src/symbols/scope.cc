@@ -1,0 +1,257 @@
+#include "symbols/scope.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "arch/calling_convention.h"
+#include "symbols/debug_info.h"
+#include "symbols/die.h"
+#include "symbols/globals.h"
+#include "symbols/location.h"
+#include "symbols/symbol_table.h"
+#include "symbols/unreadable.h"
+
+namespace boardtap::symbols {
+namespace {
+
+using Kind = Type::Kind;
+using Reason = Unreadable::Reason;
+
+constexpr uint64_t kMostFloatsInRegisters = 4;
+
+// The size of the one float type that all of `type` is made of, or 0.
+uint64_t float_size(const Type& type, int depth = 0) {
+  if (type.kind() == Kind::Float) return type.size().value_or(0);
+  if (depth > 8) return 0;
+  if (type.kind() == Kind::Array) return float_size(type.target(), depth + 1);
+  if (type.kind() != Kind::Record) return 0;
+  uint64_t common = 0;
+  for (const Member& member : type.members()) {
+    const uint64_t size = float_size(member.type, depth + 1);
+    if (size == 0 || (common != 0 && size != common)) return 0;
+    common = size;
+  }
+  return common;
+}
+
+arch::Shape shape_of(const Type& type) {
+  arch::Shape shape{.size = type.size().value_or(0),
+                    .alignment = type.alignment(),
+                    .is_composite = type.kind() == Kind::Record};
+  const uint64_t each = shape.size != 0 ? float_size(type) : 0;
+  if (each != 0 && shape.size / each <= kMostFloatsInRegisters) {
+    shape.floats = static_cast<uint32_t>(shape.size / each);
+  }
+  return shape;
+}
+
+Place place_of(const arch::Passing& passing, const arch::Architecture& cpu) {
+  Place place;
+  for (const arch::Slot& slot : passing.slots) {
+    if (slot.kind == arch::Slot::Kind::Register) {
+      place.push_back({Piece::Kind::Computed,
+                       Expression::register_word(static_cast<uint32_t>(slot.position)), slot.size});
+    } else {
+      place.push_back(
+          {Piece::Kind::Memory,
+           Expression::binary(Expression::Op::Add, Expression::register_word(cpu.stack_pointer),
+                              static_cast<int64_t>(slot.position)),
+           slot.size});
+    }
+  }
+  if (!passing.by_reference) return place;
+  const Piece& pointer = place.at(0);
+  return {{Piece::Kind::Memory, pointer.kind == Piece::Kind::Memory
+                                    ? Expression::read(pointer.expression, cpu.word_size, false)
+                                    : pointer.expression}};
+}
+
+std::optional<Dwarf_Die> child_named(Dwarf_Die parent, int tag, std::string_view name) {
+  for (const Dwarf_Die& child : Children(parent)) {
+    if (tag_of(child) == tag && name_of(child) == name) return child;
+  }
+  return std::nullopt;
+}
+
+bool is_known(const Place& place) {
+  return std::ranges::any_of(place, [](const Piece& p) { return p.kind != Piece::Kind::Missing; });
+}
+
+// Whether any code under `die` is an inlined call of `function`.
+bool inlines(Dwarf_Die die, Dwarf_Die function, int depth) {
+  for (const Dwarf_Die& child : Children(die)) {
+    const int tag = tag_of(child);
+    if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block) continue;
+    // GCC splits a function and may inline the tail again, as if called from its own first line.
+    if (tag == DW_TAG_inlined_subroutine && origin_of(child).addr == function.addr &&
+        (number_of(child, DW_AT_call_line) != number_of(function, DW_AT_decl_line) ||
+         number_of(child, DW_AT_call_column) != number_of(function, DW_AT_decl_column))) {
+      return true;
+    }
+    if (depth < kDeepestDwarf && inlines(child, function, depth + 1)) return true;
+  }
+  return false;
+}
+
+std::string readable_note(const std::vector<Variable>& parameters) {
+  std::string names;
+  for (const Variable& parameter : parameters) {
+    if (parameter.located) names += (names.empty() ? "$" : ", $") + parameter.name;
+  }
+  if (!names.empty()) return "here you can read " + names;
+  return parameters.empty() ? "it has no parameters" : "none of its parameters can be read";
+}
+
+}  // namespace
+
+struct Scope::Parameter {
+  std::string_view name;
+  Type type;
+  Place place;
+};
+
+Scope::Scope(const DebugInfo& info, const void* die, LinkAddress entry, std::string symbol)
+    : info_(&info), die_(die), entry_(entry), symbol_(std::move(symbol)) {}
+
+std::string Scope::source() const { return info_->source_of(info_->entry(die_)); }
+
+std::string Scope::file() const { return info_->file_of(info_->entry(die_)); }
+
+std::string Scope::title() const {
+  const std::string position = source();
+  return position.empty() ? symbol_ : fmt::format("{} ({})", symbol_, position);
+}
+
+// GCC renames a function whose interface it changes. Clang does not, and only lately says so.
+bool Scope::follows_convention() const {
+  const Dwarf_Die function = info_->entry(die_);
+  if (SymbolName(symbol_).is_clone || info_->file().has_old_abi() ||
+      number_of(function, DW_AT_calling_convention) == uint64_t{DW_CC_nocall}) {
+    return false;
+  }
+  if (has_flag(function, DW_AT_external)) return true;
+  Dwarf_Die unit = unit_of(function);
+  Dwarf_Attribute attribute;
+  const char* producer = dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute));
+  return producer == nullptr || std::string_view(producer).find("clang") == std::string_view::npos;
+}
+
+std::optional<Place> Scope::described_place(std::string_view name) const {
+  const Dwarf_Die function = info_->entry(die_);
+  const std::optional<Dwarf_Die> parameter = child_named(function, DW_TAG_formal_parameter, name);
+  return parameter ? place_at_entry(*info_, function, *parameter, entry_) : std::nullopt;
+}
+
+std::vector<Scope::Parameter> Scope::locate_parameters() const {
+  // A compiled copy may list its parameters in another order, or only some of them.
+  const Dwarf_Die function = origin_of(info_->entry(die_));
+  std::vector<Parameter> parameters;
+  std::vector<arch::Shape> shapes;
+  for (const Dwarf_Die& child : Children(function)) {
+    if (tag_of(child) != DW_TAG_formal_parameter) continue;
+    parameters.push_back({name_of(child), info_->type_of(child)});
+    shapes.push_back(shape_of(parameters.back().type));
+  }
+
+  const bool conventional = follows_convention();
+  const std::vector<arch::Passing> passings =
+      arch::pass_arguments(info_->cpu(), shape_of(info_->type_of(function)), shapes);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    parameters[i].place = conventional ? place_of(passings[i], info_->cpu())
+                                       : described_place(parameters[i].name).value_or(Place{});
+  }
+  std::erase_if(parameters, [](const Parameter& parameter) { return parameter.name.empty(); });
+  return parameters;
+}
+
+std::vector<Variable> Scope::parameters() const {
+  std::vector<Variable> variables;
+  for (const Parameter& parameter : locate_parameters()) {
+    variables.push_back({std::string(parameter.name), parameter.type, is_known(parameter.place)});
+  }
+  return variables;
+}
+
+bool Scope::has_parameter(std::string_view name) const {
+  return child_named(origin_of(info_->entry(die_)), DW_TAG_formal_parameter, name).has_value();
+}
+
+Value Scope::variable(std::string_view name) const {
+  const std::string spelling = fmt::format("${}", name);
+  for (const Parameter& parameter : locate_parameters()) {
+    if (parameter.name != name) continue;
+    if (is_known(parameter.place)) return {parameter.type, parameter.place, spelling};
+    throw Unreadable(Reason::OptimisedOut,
+                     fmt::format("'{}' is optimised out of {}", spelling, title()),
+                     {readable_note(parameters())});
+  }
+
+  const Dwarf_Die function = info_->entry(die_);
+  if (const auto local = child_named(origin_of(function), DW_TAG_variable, name);
+      local && !is_declaration(*local)) {
+    const Dwarf_Die compiled = child_named(function, DW_TAG_variable, name).value_or(*local);
+    for (const Dwarf_Die& die : {compiled, *local}) {
+      const std::optional<Place> place = static_place(*info_, die);
+      if (place && place->size() == 1 &&
+          place->front().expression.op == Expression::Op::TextAddress &&
+          place->front().kind == Piece::Kind::Memory) {
+        return {info_->type_of(die), *place, spelling};
+      }
+    }
+    throw Unreadable(Reason::OptimisedOut,
+                     fmt::format("'{}' is a local variable of {}, and has no value at its entry "
+                                 "or its return",
+                                 spelling, title()),
+                     {readable_note(parameters())});
+  }
+
+  if (auto value = global_seen_from(*info_, unit_of(origin_of(function)), name, spelling)) {
+    return *value;
+  }
+  throw Unreadable(Reason::NotDefined, fmt::format("no variable '{}' in {}", spelling, title()),
+                   {readable_note(parameters())});
+}
+
+std::optional<Variable> Scope::result() const {
+  const Dwarf_Die function = info_->entry(die_);
+  const Type type = info_->type_of(function);
+  if (type.kind() == Kind::Void) return std::nullopt;
+  const bool may_be_dropped =
+      SymbolName(symbol_).may_drop_result ||
+      number_of(function, DW_AT_calling_convention) == uint64_t{DW_CC_nocall};
+  const bool in_registers = !arch::pass_result(info_->cpu(), shape_of(type)).slots.empty();
+  return Variable{"return", type, in_registers && !may_be_dropped};
+}
+
+Value Scope::return_value() const {
+  const std::optional<Variable> variable = result();
+  if (!variable) {
+    throw Unreadable(Reason::NotDefined, fmt::format("no '$return' in {}, which is void", title()));
+  }
+  const arch::Passing passing = arch::pass_result(info_->cpu(), shape_of(variable->type));
+  if (variable->located) return {variable->type, place_of(passing, info_->cpu()), "$return"};
+  throw Unreadable(
+      Reason::OptimisedOut, fmt::format("'$return' cannot be read in {}", title()),
+      {passing.slots.empty()
+           ? fmt::format("a {} is not returned in general registers", variable->type.name())
+           : "the compiler changed this function's interface, and may have dropped "
+             "its result"});
+}
+
+std::vector<std::string> Scope::inlined_into() const {
+  const Dwarf_Die compiled = info_->entry(die_);
+  const Dwarf_Die function = origin_of(compiled);
+  std::vector<std::string> callers;
+  if (function.addr == compiled.addr) return callers;
+  for (const Dwarf_Die& caller : Children(unit_of(compiled))) {
+    if (tag_of(caller) != DW_TAG_subprogram || !inlines(caller, function, 0)) continue;
+    const std::string name(name_of(caller));
+    if (std::ranges::find(callers, name) == callers.end()) callers.push_back(name);
+  }
+  std::ranges::sort(callers);
+  return callers;
+}
+
+}  // namespace boardtap::symbols

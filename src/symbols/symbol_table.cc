@@ -1,0 +1,76 @@
+#include "symbols/symbol_table.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace boardtap::symbols {
+namespace {
+
+// How many labels inside one function are stepped over to find the function.
+constexpr int kMostLabels = 64;
+
+auto rank(const Symbol& symbol) {
+  return std::tuple(symbol.kind, symbol.is_weak, symbol.name.find_first_not_of('_'),
+                    !symbol.is_global, symbol.name);
+}
+
+}  // namespace
+
+SymbolName::SymbolName(std::string_view symbol) : function(symbol.substr(0, symbol.find('.'))) {
+  for (std::string_view rest = symbol.substr(function.size()); !rest.empty();) {
+    rest.remove_prefix(1);
+    const std::string_view suffix = rest.substr(0, rest.find('.'));
+    rest.remove_prefix(suffix.size());
+    // Link-time optimisation numbers static functions to keep their names apart.
+    if (suffix.find_first_not_of("0123456789") == std::string_view::npos || suffix == "llvm" ||
+        suffix == "lto_priv" || suffix == "__uniq" || suffix == "localalias" || suffix == "cfi") {
+      continue;
+    }
+    const bool is_whole = suffix == "isra" || suffix == "constprop" || suffix == "specialized" ||
+                          suffix == "argprom" || suffix == "argelim" || suffix == "clone";
+    (is_whole ? is_clone : is_fragment) = true;
+    may_drop_result |= suffix != "constprop";
+  }
+}
+
+SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::shared_ptr<const std::string> names)
+    : symbols_(std::move(symbols)), names_(std::move(names)) {
+  std::ranges::stable_sort(symbols_, {}, &Symbol::offset);
+}
+
+std::span<const Symbol> SymbolTable::at(TextOffset offset) const {
+  const auto range = std::ranges::equal_range(symbols_, offset, {}, &Symbol::offset);
+  return {range.begin(), range.end()};
+}
+
+const Symbol* SymbolTable::find(std::string_view name) const {
+  const Symbol* found = nullptr;
+  for (const Symbol& symbol : symbols_) {
+    if (symbol.name != name) continue;
+    if (symbol.is_global) return &symbol;
+    if (found == nullptr) found = &symbol;
+  }
+  return found;
+}
+
+const Symbol* SymbolTable::containing(TextOffset offset) const {
+  auto next = std::ranges::upper_bound(symbols_, offset, {}, &Symbol::offset);
+  for (int step = 0; step < kMostLabels && next != symbols_.begin(); ++step) {
+    const std::span<const Symbol> aliases = at(std::prev(next)->offset);
+    const uint64_t distance = static_cast<uint64_t>(offset.bytes) - aliases[0].offset.bytes;
+    const Symbol* best = nullptr;
+    for (const Symbol& alias : aliases) {
+      if (distance < alias.size && (best == nullptr || is_better_name(alias, *best))) best = &alias;
+    }
+    if (best != nullptr) return best;
+    next -= static_cast<ptrdiff_t>(aliases.size());
+  }
+  return nullptr;
+}
+
+bool is_better_name(const Symbol& a, const Symbol& b) { return rank(a) < rank(b); }
+
+bool is_marker(std::string_view name) { return name.starts_with('$') || name.starts_with(".L"); }
+
+}  // namespace boardtap::symbols

@@ -1,0 +1,274 @@
+#include "symbols/vmlinux.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <gelf.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/failure.h"
+#include "symbols/image_kind.h"
+
+namespace boardtap::symbols {
+namespace {
+
+constexpr size_t kSignatureBytes = 1024;
+constexpr size_t kLongestBanner = 512;
+constexpr std::string_view kBannerStart = "Linux version ";
+
+Failure truncated(const std::string& path, uint64_t size) {
+  return Failure(fmt::format("{} is truncated: it ends after {} bytes", path, size),
+                 {"copy or download it again"});
+}
+
+Failure damaged(const std::string& path) {
+  return Failure(fmt::format("{} is damaged: its ELF headers cannot be read", path),
+                 {"copy or download it again"});
+}
+
+std::string_view contents(Elf_Scn* section) {
+  const Elf_Data* data = elf_rawdata(section, nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  return {static_cast<const char*>(data->d_buf), data->d_size};
+}
+
+std::string_view string_at(std::string_view strings, uint64_t offset) {
+  if (offset >= strings.size()) return {};
+  strings.remove_prefix(offset);
+  return strings.substr(0, strings.find('\0'));
+}
+
+// libelf shows a file that has lost its section headers as one with no sections.
+template <class Header>
+bool holds_section_headers(std::string_view start, uint64_t file_size) {
+  Header header;
+  if (start.size() < sizeof header) return false;
+  std::memcpy(&header, start.data(), sizeof header);
+  return header.e_shoff <= file_size &&
+         uint64_t{header.e_shnum} * header.e_shentsize <= file_size - header.e_shoff;
+}
+
+}  // namespace
+
+Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
+  file_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!file_ || fstat(file_.get(), &status) != 0) {
+    throw Failure(system_error("cannot open " + path_));
+  }
+  if (!S_ISREG(status.st_mode)) throw Failure(fmt::format("{} is not a regular file", path_));
+  const auto file_size = static_cast<uint64_t>(status.st_size);
+  check_header(value_or_throw(read_all(file_.get(), kSignatureBytes)), file_size);
+  read_sections(file_size);
+}
+
+void Vmlinux::check_header(std::string_view start, uint64_t file_size) {
+  if (!start.starts_with(ELFMAG)) refuse_image(path_, start);
+  if (start.size() < EI_NIDENT) throw truncated(path_, file_size);
+  if (start[EI_DATA] == ELFDATA2MSB) {
+    throw Failure(fmt::format("{} is big-endian", path_),
+                  {"boardtap probes little-endian arm and arm64 kernels"});
+  }
+  const bool is_64_bit = start[EI_CLASS] == ELFCLASS64;
+  if (!(is_64_bit ? holds_section_headers<Elf64_Ehdr>(start, file_size)
+                  : holds_section_headers<Elf32_Ehdr>(start, file_size))) {
+    throw truncated(path_, file_size);
+  }
+
+  elf_version(EV_CURRENT);
+  elf_.reset(elf_begin(file_.get(), ELF_C_READ_MMAP, nullptr));
+  GElf_Ehdr header;
+  if (gelf_getehdr(elf(), &header) == nullptr) throw damaged(path_);
+  cpu_ = arch::architecture_of_elf(header.e_machine);
+  if (cpu_ == nullptr || is_64_bit != (cpu_->word_size == 8)) {
+    const char* machine = dwelf_elf_e_machine_string(header.e_machine);
+    throw Failure(fmt::format("{} is built for {}, not for arm or arm64", path_,
+                              machine != nullptr ? machine : "an unknown CPU"),
+                  {"give -r the vmlinux of the board's kernel, not this machine's"});
+  }
+  if (header.e_type != ET_EXEC && header.e_type != ET_DYN) {
+    throw Failure(
+        fmt::format("{} is a module, an object file or a core dump, not a vmlinux", path_),
+        {kWhereVmlinuxIs});
+  }
+  has_old_abi_ = cpu_->cpu == wire::Cpu::Arm && EF_ARM_EABI_VERSION(header.e_flags) == 0;
+}
+
+void Vmlinux::read_sections(uint64_t file_size) {
+  size_t names_index = 0;
+  if (elf_getshdrstrndx(elf(), &names_index) != 0) throw damaged(path_);
+  const std::string_view names = contents(elf_getscn(elf(), names_index));
+  sections_.emplace_back();
+  for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf(), handle)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(handle, &header) == nullptr) throw damaged(path_);
+    if (header.sh_type != SHT_NOBITS &&
+        (header.sh_offset > file_size || header.sh_size > file_size - header.sh_offset)) {
+      throw truncated(path_, file_size);
+    }
+    sections_.push_back({string_at(names, header.sh_name), handle, header.sh_type, header.sh_flags,
+                         header.sh_addr, header.sh_link});
+  }
+  if (!section(".piggydata").empty()) {
+    throw Failure(fmt::format("{} is the decompressor of a zImage, not the kernel", path_),
+                  {kWhereVmlinuxIs});
+  }
+}
+
+const Vmlinux::Section* Vmlinux::section_of_type(uint32_t type) const {
+  const auto found = std::ranges::find(sections_, type, &Section::type);
+  return found == sections_.end() ? nullptr : &*found;
+}
+
+std::string_view Vmlinux::section(std::string_view name) const {
+  const auto found = std::ranges::find(sections_, name, &Section::name);
+  if (found == sections_.end()) return {};
+  // Unlike the raw data, this is what libdw has decompressed.
+  const Elf_Data* data = elf_getdata(found->handle, nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  return {static_cast<const char*>(data->d_buf), data->d_size};
+}
+
+std::string_view Vmlinux::bytes_at(LinkAddress address) const {
+  for (const Section& candidate : sections_) {
+    if ((candidate.flags & SHF_ALLOC) == 0 || address.value < candidate.address) continue;
+    const std::string_view bytes = contents(candidate.handle);
+    const uint64_t offset = address.value - candidate.address;
+    if (offset < bytes.size()) return bytes.substr(offset);
+  }
+  return {};
+}
+
+std::string Vmlinux::build_id() const {
+  const void* bytes = nullptr;
+  const ssize_t size = dwelf_elf_gnu_build_id(elf(), &bytes);
+  std::string text;
+  for (ssize_t i = 0; i < size; ++i) {
+    text += fmt::format("{:02x}", static_cast<const uint8_t*>(bytes)[i]);
+  }
+  return text;
+}
+
+std::string Vmlinux::banner() const {
+  std::string_view bytes;
+  if (!has_symbols()) {
+    bytes = section(".rodata");
+    bytes.remove_prefix(std::min(bytes.size(), bytes.find(kBannerStart)));
+  } else if (const Symbol* symbol = symbols().find("linux_banner")) {
+    bytes = bytes_at(address_of(symbol->offset));
+  }
+  if (!bytes.starts_with(kBannerStart)) return "";
+  bytes = bytes.substr(0, kLongestBanner);
+  return {bytes.begin(), std::ranges::find_if(bytes, [](char c) { return c < ' ' || c > '~'; })};
+}
+
+std::string Vmlinux::release() const {
+  std::string text = banner();
+  text.erase(0, kBannerStart.size());
+  return text.substr(0, text.find(' '));
+}
+
+bool Vmlinux::has_debug_info() const {
+  return has_symbols() && std::ranges::any_of(sections_, [](const Section& candidate) {
+           return candidate.type != SHT_NOBITS &&
+                  (candidate.name == ".debug_info" || candidate.name == ".zdebug_info");
+         });
+}
+
+bool Vmlinux::has_symbols() const { return section_of_type(SHT_SYMTAB) != nullptr; }
+
+const SymbolTable& Vmlinux::symbols() const {
+  if (!symbols_) read_symbols();
+  return *symbols_;  // NOLINT(bugprone-unchecked-optional-access)
+}
+
+void Vmlinux::read_symbols() const {
+  const Section* table = section_of_type(SHT_SYMTAB);
+  if (table == nullptr || table->link >= sections_.size()) throw damaged(path_);
+  const std::string_view names = contents(sections_[table->link].handle);
+  Elf_Data* data = elf_getdata(table->handle, nullptr);
+
+  std::vector<Symbol> symbols;
+  std::optional<uint64_t> text_start;
+  GElf_Sym entry;
+  for (int i = 0; gelf_getsym(data, i, &entry) != nullptr; ++i) {
+    const std::string_view name = string_at(names, entry.st_name);
+    if (entry.st_shndx >= sections_.size() || name.empty() || is_marker(name)) continue;
+    const uint64_t flags = sections_[entry.st_shndx].flags;
+    if ((flags & SHF_ALLOC) == 0) continue;
+
+    Symbol symbol{.name = name, .size = entry.st_size, .kind = Symbol::Kind::Data};
+    symbol.is_global = GELF_ST_BIND(entry.st_info) != STB_LOCAL;
+    symbol.is_weak = GELF_ST_BIND(entry.st_info) == STB_WEAK;
+    if (GELF_ST_TYPE(entry.st_info) == STT_FUNC) {
+      symbol.kind = Symbol::Kind::Function;
+      entry.st_value &= ~uint64_t{1};
+    } else if (GELF_ST_TYPE(entry.st_info) == STT_NOTYPE && (flags & SHF_EXECINSTR) != 0) {
+      symbol.kind = Symbol::Kind::Label;
+    }
+    symbol.offset = {static_cast<int64_t>(entry.st_value)};
+    if (name == "_stext") text_start = entry.st_value;
+    symbols.push_back(symbol);
+  }
+  if (!text_start) {
+    throw Failure(fmt::format("{} is not a Linux kernel: it has no symbol _stext", path_),
+                  {kWhereVmlinuxIs});
+  }
+  text_start_ = {*text_start};
+  for (Symbol& symbol : symbols) {
+    symbol.offset = {static_cast<int64_t>(symbol.offset.bytes - *text_start)};
+  }
+  symbols_.emplace(std::move(symbols));
+}
+
+TextOffset Vmlinux::offset_of(LinkAddress address) const {
+  symbols();
+  return {static_cast<int64_t>(address.value - text_start_.value)};
+}
+
+LinkAddress Vmlinux::address_of(TextOffset offset) const {
+  symbols();
+  return {text_start_.value + offset.bytes};
+}
+
+std::vector<TextOffset> Vmlinux::code_table(std::string_view start, std::string_view stop) const {
+  const Symbol* first = symbols().find(start);
+  const Symbol* last = symbols().find(stop);
+  if (first == nullptr || last == nullptr || last->offset < first->offset) return {};
+  const LinkAddress table = address_of(first->offset);
+  const std::string_view bytes =
+      bytes_at(table).substr(0, address_of(last->offset).value - table.value);
+
+  std::vector<uint64_t> words(bytes.size() / cpu_->word_size);
+  for (size_t i = 0; i < words.size(); ++i) {
+    std::memcpy(&words[i], &bytes[i * cpu_->word_size], cpu_->word_size);
+  }
+  relocate(table, words);
+
+  std::vector<TextOffset> offsets;
+  for (const uint64_t word : words) {
+    if (word != 0) offsets.push_back(offset_of({word & ~uint64_t{1}}));
+  }
+  std::ranges::sort(offsets);
+  return offsets;
+}
+
+// A relocatable arm64 kernel is linked with zeros in place of its pointers.
+void Vmlinux::relocate(LinkAddress table, std::vector<uint64_t>& words) const {
+  if (cpu_->cpu != wire::Cpu::Arm64) return;
+  const std::string_view relocations = section(".rela.dyn");
+  for (size_t i = 0; i < relocations.size() / sizeof(Elf64_Rela); ++i) {
+    Elf64_Rela relocation;
+    std::memcpy(&relocation, &relocations[i * sizeof relocation], sizeof relocation);
+    const uint64_t index = (relocation.r_offset - table.value) / sizeof(uint64_t);
+    if (index < words.size() && ELF64_R_TYPE(relocation.r_info) == R_AARCH64_RELATIVE) {
+      words[index] = relocation.r_addend;
+    }
+  }
+}
+
+}  // namespace boardtap::symbols
