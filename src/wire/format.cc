@@ -106,7 +106,8 @@ Result<FormatPiece> take_conversion(std::string_view& rest) {
     return Error{"the conversion " + quoted + " is too wide",
                  "a width or precision is at most " + std::to_string(kMaxFieldWidth)};
   }
-  if (kind == Kind::Binary && !(is_binary_size(piece.width) && is_binary_size(piece.precision))) {
+  if (kind == Kind::Binary &&
+      (!is_binary_size(piece.width) || piece.precision != FormatPiece::kAbsent)) {
     return Error{"the conversion " + quoted + " has no such size", "write %1b, %2b, %4b or %8b"};
   }
   piece.kind = *kind;

@@ -19,6 +19,7 @@ enum class Purity : uint8_t {
 // X(enumerator, name in the library, result and parameters as l(ong), s(tring) or v(oid), purity)
 #define BOARDTAP_INTRINSICS(X)                      \
   X(Exit, "__exit", "v", Effect)                    \
+  X(Abort, "__abort", "v", Effect)                  \
   X(Error, "__error", "vs", Effect)                 \
   X(Warn, "__warn", "vs", Effect)                   \
   X(Target, "__target", "l", Startup)               \
@@ -56,6 +57,7 @@ enum class Purity : uint8_t {
   X(MatchGroups, "__match_groups", "l", State)      \
   X(Random, "__random", "ll", Effect)
 
+// Abort is an Exit that also ends the handler at once, which is no error and cannot be caught.
 // Now is CLOCK_MONOTONIC in nanoseconds, and BootTime + Now is the time of day.
 // The Number reads take an address, then literals for the size in bytes and whether it is signed.
 // The String reads take an address and the most characters to read.

@@ -1,0 +1,21 @@
+// The language's arithmetic, which wraps around where C++'s is undefined.
+#pragma once
+
+#include <cstdint>
+
+namespace boardtap::agent {
+
+constexpr uint64_t bits(int64_t number) { return static_cast<uint64_t>(number); }
+constexpr uint64_t magnitude(int64_t number) {
+  return number < 0 ? 0 - bits(number) : bits(number);
+}
+
+constexpr int64_t add(int64_t a, int64_t b) { return static_cast<int64_t>(bits(a) + bits(b)); }
+constexpr int64_t subtract(int64_t a, int64_t b) { return static_cast<int64_t>(bits(a) - bits(b)); }
+constexpr int64_t multiply(int64_t a, int64_t b) { return static_cast<int64_t>(bits(a) * bits(b)); }
+
+// `b` is not 0.
+constexpr int64_t divide(int64_t a, int64_t b) { return b == -1 ? subtract(0, a) : a / b; }
+constexpr int64_t modulo(int64_t a, int64_t b) { return b == -1 ? 0 : a % b; }
+
+}  // namespace boardtap::agent

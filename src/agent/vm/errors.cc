@@ -1,0 +1,51 @@
+#include "agent/vm/errors.h"
+
+#include <string>
+
+#include "agent/vm/vm.h"
+
+// Scripts see a message through `catch`, so each starts with the words that SystemTap uses.
+
+namespace boardtap::agent {
+
+HandlerError division_by_zero(wire::Place place) { return {"division by 0", "", place}; }
+
+HandlerError array_full(const wire::Global& global, wire::Place place) {
+  return {"Array overflow: '" + global.name + "' is full at " + std::to_string(global.capacity) +
+              " entries",
+          "declare it larger with 'global " + global.name +
+              "[N]', or set the size of arrays that declare none with -D MAXMAPENTRIES=N",
+          place};
+}
+
+HandlerError too_many_actions(uint32_t limit, bool interruptible) {
+  return {"MAXACTION exceeded: the handler ran more than " + std::to_string(limit) + " statements",
+          interruptible ? "raise the limit with -D MAXACTION_INTERRUPTIBLE=N"
+                        : "raise the limit with -D MAXACTION=N"};
+}
+
+HandlerError too_deep(uint32_t limit) {
+  return {"MAXNESTING exceeded: calls are nested more than " + std::to_string(limit) + " deep",
+          "raise the limit with -D MAXNESTING=N"};
+}
+
+HandlerError out_of_stack() {
+  return {"the nested calls have too many variables between them", "recurse less deeply"};
+}
+
+HandlerError empty_statistic(const wire::Global& global) {
+  return {"empty aggregate", "test @count first: only it and @sum can be taken of '" + global.name +
+                                 "' where it has no samples"};
+}
+
+HandlerError variance_overflow(const wire::Global& global) {
+  return {"the variance of '" + global.name + "' does not fit in 64 bits",
+          "divide the samples by a constant"};
+}
+
+HandlerError no_such_bucket(int64_t bucket, uint64_t buckets) {
+  return {"histogram index out of range: " + std::to_string(bucket),
+          "this histogram has buckets 0 to " + std::to_string(buckets - 1)};
+}
+
+}  // namespace boardtap::agent

@@ -1,0 +1,155 @@
+#include "agent/vm/intrinsics.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <string_view>
+
+#include "agent/vm/arithmetic.h"
+#include "agent/vm/errno_names.h"
+#include "agent/vm/text.h"
+
+namespace boardtap::agent {
+namespace {
+
+using wire::Intrinsic;
+using Call = IntrinsicCall;
+
+int64_t number(const Call& call, size_t index) { return call.arguments[index].number; }
+const std::string& text(const Call& call, size_t index) { return call.arguments[index].text; }
+
+void abort_run(Call& call) {
+  call.hit.environment.request_exit();
+  call.ends_handler = true;
+}
+
+void symbol_name(Call& call) {
+  const Result<std::string> name = call.hit.environment.symbol_name(bits(number(call, 0)));
+  if (name) {
+    call.result.text = *name;
+  } else {
+    call.error = {name.error().message, name.error().advice};
+  }
+}
+
+void substring(Call& call) {
+  const std::string& whole = text(call, 0);
+  const uint64_t start = bits(number(call, 1));
+  if (start >= whole.size() || number(call, 2) <= 0) return;
+  const uint64_t length = std::min<uint64_t>(bits(number(call, 2)), whole.size());
+  call.result.text = whole.substr(static_cast<size_t>(start), static_cast<size_t>(length));
+}
+
+void position_of(Call& call) {
+  const size_t position = text(call, 0).find(text(call, 1));
+  call.result.number = position == std::string::npos ? -1 : static_cast<int64_t>(position);
+}
+
+void character_at(Call& call) {
+  const uint64_t position = bits(number(call, 1));
+  if (position >= text(call, 0).size()) return;
+  call.result.number = static_cast<unsigned char>(text(call, 0)[static_cast<size_t>(position)]);
+}
+
+void replace(Call& call) {
+  call.result.text =
+      replace_all(text(call, 0), text(call, 1), text(call, 2), call.hit.longest_string);
+}
+
+void escape_text(Call& call) {
+  const uint64_t asked = bits(number(call, 1));
+  size_t longest = call.hit.longest_string;
+  if (asked != 0 && asked < longest) longest = static_cast<size_t>(asked);
+  call.result.text = escape(text(call, 0), longest, number(call, 2) != 0);
+}
+
+void tokenize(Call& call) {
+  if (!text(call, 0).empty()) call.hit.untokenized = text(call, 0);
+  call.result.text = take_token(call.hit.untokenized, text(call, 1));
+}
+
+const wire::Pattern* latest_match(Call& call) {
+  if (call.hit.matched_pattern == nullptr) {
+    call.error = {"there is no match to read: the latest =~ failed, or the handler has run none",
+                  "call matched() and ngroups() only where =~ was true"};
+  }
+  return call.hit.matched_pattern;
+}
+
+void matched(Call& call) {
+  const wire::Pattern* pattern = latest_match(call);
+  if (pattern == nullptr) return;
+  const int64_t group = number(call, 0);
+  if (bits(group) < pattern->group_count()) {
+    call.result.text = pattern->group(call.hit.matched_subject, static_cast<size_t>(group));
+  } else {
+    call.error = {"the regular expression has no group " + std::to_string(group),
+                  "its groups are 0 to " + std::to_string(pattern->group_count() - 1)};
+  }
+}
+
+void match_groups(Call& call) {
+  const wire::Pattern* pattern = latest_match(call);
+  if (pattern != nullptr) call.result.number = static_cast<int64_t>(pattern->group_count());
+}
+
+// Knuth's 64-bit linear congruential generator, of which only the high bits are good.
+void random_below(Call& call) {
+  uint64_t& state = call.hit.random_state;
+  state = state * 6364136223846793005U + 1442695040888963407U;
+  if (number(call, 0) > 0) call.result.number = static_cast<int64_t>(state >> 24) % number(call, 0);
+}
+
+struct Row {
+  Intrinsic id;
+  IntrinsicFunction function;
+};
+
+constexpr Row kRows[] = {
+    {Intrinsic::Exit, [](Call& call) { call.hit.environment.request_exit(); }},
+    {Intrinsic::Abort, abort_run},
+    {Intrinsic::Error, [](Call& call) { call.error = HandlerError{text(call, 0)}; }},
+    {Intrinsic::Warn, [](Call& call) { call.hit.environment.warn(text(call, 0), call.place); }},
+    {Intrinsic::ProbePoint, [](Call& call) { call.result.text = call.hit.site.point; }},
+    {Intrinsic::ProbeName, [](Call& call) { call.result.text = call.hit.site.name; }},
+    {Intrinsic::ProbeFunction, [](Call& call) { call.result.text = call.hit.site.function; }},
+    {Intrinsic::AtEntry,
+     [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::KernelEntry; }},
+    {Intrinsic::AtReturn,
+     [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::KernelReturn; }},
+    {Intrinsic::SymbolName, symbol_name},
+    {Intrinsic::Strlen, [](Call& call) { call.result.number = std::ssize(text(call, 0)); }},
+    {Intrinsic::Substr, substring},
+    {Intrinsic::Strpos, position_of},
+    {Intrinsic::CharAt, character_at},
+    {Intrinsic::Strtol,
+     [](Call& call) { call.result.number = leading_number(text(call, 0), number(call, 1)); }},
+    {Intrinsic::Replace, replace},
+    {Intrinsic::Escape, escape_text},
+    {Intrinsic::ErrnoName,
+     [](Call& call) { call.result.text = errno_name(magnitude(number(call, 0))); }},
+    {Intrinsic::Tokenize, tokenize},
+    {Intrinsic::Matched, matched},
+    {Intrinsic::MatchGroups, match_groups},
+    {Intrinsic::Random, random_below},
+};
+
+void from_startup(Call& call) { call.result.number = call.hit.environment.startup(call.id); }
+void from_event(Call& call) { call.result = call.hit.event.context(call.id); }
+
+constexpr auto kById = [] {
+  std::array<IntrinsicFunction, std::size(wire::kIntrinsics)> functions{};
+  for (const wire::IntrinsicInfo& info : wire::kIntrinsics) {
+    IntrinsicFunction& function = functions[static_cast<size_t>(info.id)];
+    if (info.purity == wire::Purity::Startup) function = from_startup;
+    if (info.purity == wire::Purity::Context) function = from_event;
+  }
+  for (const Row& row : kRows) functions[static_cast<size_t>(row.id)] = row.function;
+  return functions;
+}();
+
+}  // namespace
+
+IntrinsicFunction implementation_of(Intrinsic id) { return kById[static_cast<size_t>(id)]; }
+
+}  // namespace boardtap::agent

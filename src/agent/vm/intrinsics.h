@@ -1,0 +1,44 @@
+// How the VM carries out each intrinsic.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "agent/vm/environment.h"
+#include "agent/vm/value.h"
+#include "wire/intrinsics.h"
+#include "wire/pattern.h"
+#include "wire/plan.h"
+
+namespace boardtap::agent {
+
+// What intrinsics can see, and what they remember, during one run of a handler.
+struct Hit {
+  Environment& environment;
+  Event& event;
+  const wire::Site& site;
+  size_t longest_string;
+  uint64_t& random_state;
+  std::string untokenized;
+  const wire::Pattern* matched_pattern = nullptr;  // Null unless the latest `=~` matched.
+  std::string matched_subject;
+};
+
+struct IntrinsicCall {
+  Hit& hit;
+  wire::Intrinsic id;
+  const Value* arguments;
+  wire::Place place;
+  Value result;
+  std::optional<HandlerError> error;
+  bool ends_handler = false;
+};
+
+using IntrinsicFunction = void (*)(IntrinsicCall&);
+
+// Null for an intrinsic that only the kernel can run.
+IntrinsicFunction implementation_of(wire::Intrinsic id);
+
+}  // namespace boardtap::agent

@@ -1,0 +1,396 @@
+#include "compile/bytecode.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "compile/ir_build.h"
+#include "compile/placed_failure.h"
+#include "wire/pattern.h"
+
+namespace boardtap::compile {
+namespace {
+
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using wire::Opcode;
+
+static_assert(static_cast<int>(ir::Extractor::Variance) ==
+              static_cast<int>(wire::Extractor::Variance));
+static_assert(static_cast<int>(ir::Walk::Order::Value) ==
+              static_cast<int>(wire::Walk::Order::Value));
+static_assert(ir::kNone == wire::kNoRegister);
+
+// What the functions of one Bytecode share. Each thing is numbered when it is first used.
+class Pools {
+ public:
+  Pools(const ir::Program& program, std::vector<const ir::Function*> handlers)
+      : program_(program), functions_(std::move(handlers)) {
+    bytecode_.formats = program.formats;
+  }
+
+  uint32_t function(uint32_t index) {
+    const auto [found, added] = function_numbers_.try_emplace(index, functions_.size());
+    if (added) functions_.push_back(&program_.functions.at(index));
+    return found->second;
+  }
+
+  uint32_t string(const std::string& text) {
+    const auto [found, added] = string_numbers_.try_emplace(text, bytecode_.strings.size());
+    if (added) bytecode_.strings.push_back(text);
+    return found->second;
+  }
+
+  uint32_t pattern(const Node& match) {
+    const std::string& text = program_.patterns.at(match.index);
+    const auto [found, added] = pattern_numbers_.try_emplace(text, bytecode_.patterns.size());
+    if (!added) return found->second;
+    if (const auto compiled = wire::Pattern::compile(text); !compiled) {
+      throw PlacedFailure(match.place, compiled.error().message, {compiled.error().advice});
+    }
+    bytecode_.patterns.push_back(text);
+    return found->second;
+  }
+
+  // Null when every function that has a number has its code.
+  const ir::Function* next_function() const {
+    const size_t done = bytecode_.functions.size();
+    return done < functions_.size() ? functions_[done] : nullptr;
+  }
+  void add(wire::Function function) { bytecode_.functions.push_back(std::move(function)); }
+  wire::Bytecode finish() { return std::move(bytecode_); }
+
+ private:
+  const ir::Program& program_;
+  std::vector<const ir::Function*> functions_;
+  std::map<uint32_t, uint32_t> function_numbers_;
+  std::map<std::string, uint32_t> string_numbers_;
+  std::map<std::string, uint32_t> pattern_numbers_;
+  wire::Bytecode bytecode_;
+};
+
+// The instruction for an operation on two values. `>` and `>=` swap the operands of theirs.
+std::optional<Opcode> binary_opcode(const Node& node) {
+  const bool text = !node.args.empty() && node.args[0].type == Type::String;
+  switch (node.op) {
+    case Op::Add:
+      return Opcode::Add;
+    case Op::Subtract:
+      return Opcode::Subtract;
+    case Op::Multiply:
+      return Opcode::Multiply;
+    case Op::Divide:
+      return Opcode::Divide;
+    case Op::Modulo:
+      return Opcode::Modulo;
+    case Op::BitAnd:
+      return Opcode::BitAnd;
+    case Op::BitOr:
+      return Opcode::BitOr;
+    case Op::BitXor:
+      return Opcode::BitXor;
+    case Op::ShiftLeft:
+      return Opcode::ShiftLeft;
+    case Op::ShiftRight:
+      return Opcode::ShiftRight;
+    case Op::ShiftRightUnsigned:
+      return Opcode::ShiftRightUnsigned;
+    case Op::Equal:
+      return text ? Opcode::TextEqual : Opcode::Equal;
+    case Op::NotEqual:
+      return text ? Opcode::TextNotEqual : Opcode::NotEqual;
+    case Op::Less:
+    case Op::Greater:
+      return text ? Opcode::TextLess : Opcode::Less;
+    case Op::LessEqual:
+    case Op::GreaterEqual:
+      return text ? Opcode::TextLessEqual : Opcode::LessEqual;
+    case Op::Concat:
+      return Opcode::Concat;
+    default:
+      return std::nullopt;
+  }
+}
+
+// The instruction for an operation whose arguments go into a row of registers.
+std::optional<Opcode> row_opcode(const Node& node) {
+  switch (node.op) {
+    case Op::Match:
+      return Opcode::Match;
+    case Op::Call:
+      return Opcode::Call;
+    case Op::Intrinsic:
+      if (wire::info(ir::intrinsic_of(node)).purity == wire::Purity::Probe) return std::nullopt;
+      return Opcode::Intrinsic;
+    case Op::Print:
+      return Opcode::Print;
+    case Op::Format:
+      return Opcode::Format;
+    case Op::Load:
+      return Opcode::Load;
+    case Op::Store:
+      return Opcode::Store;
+    case Op::Increase:
+      return Opcode::Increase;
+    case Op::Sample:
+      return Opcode::Sample;
+    case Op::Has:
+      return Opcode::Has;
+    case Op::Delete:
+      return Opcode::Delete;
+    case Op::Extract:
+      return Opcode::Extract;
+    case Op::Bucket:
+      return Opcode::Bucket;
+    case Op::PrintHistogram:
+      return Opcode::PrintHistogram;
+    case Op::FormatHistogram:
+      return Opcode::FormatHistogram;
+    case Op::Captured:
+      return Opcode::Captured;
+    default:
+      return std::nullopt;
+  }
+}
+
+wire::KeySet given_keys(const Node& node, size_t keys) {
+  if (keys > wire::kMaxKeys) {
+    throw PlacedFailure(node.place,
+                        "an array has at most " + std::to_string(wire::kMaxKeys) + " keys");
+  }
+  wire::KeySet given = 0;
+  for (size_t i = 0; i < keys; ++i) {
+    if (node.args[i].op != Op::Any) given |= wire::KeySet{1} << i;
+  }
+  return given;
+}
+
+bool sets_a_local(const Node& tree) {
+  return ir::any_of(tree, [](const Node& node) {
+    return node.op == Op::SetLocal || node.op == Op::Foreach || node.op == Op::Try;
+  });
+}
+
+// Locals are the first registers. The rest are temporaries, which are handed out as a stack.
+class FunctionWriter {
+ public:
+  FunctionWriter(const ir::Program& program, Pools& pools, const ir::Function& source)
+      : program_(program), pools_(pools), source_(source) {}
+
+  wire::Function write() {
+    out_.parameters = source_.parameters;
+    reserve(source_.locals.size());
+    unused_ = reserve(1);
+    const uint32_t result = reserve(1);
+    emit(source_.body, result);
+    add({.op = Opcode::Return, .b = result});
+    if (out_.registers > wire::kMaxRegisters) {
+      throw PlacedFailure(source_.body.place, "'" + source_.name + "' has too many variables",
+                          {"divide it into smaller functions"});
+    }
+    return std::move(out_);
+  }
+
+ private:
+  uint32_t reserve(size_t count) {
+    const uint32_t first = next_register_;
+    next_register_ += static_cast<uint32_t>(count);
+    out_.registers = std::max(out_.registers, next_register_);
+    return first;
+  }
+
+  uint32_t here() const { return static_cast<uint32_t>(out_.code.size()); }
+
+  uint32_t add(const wire::Instruction& instruction) {
+    out_.code.push_back(instruction);
+    return here() - 1;
+  }
+
+  void land(uint32_t jump) { out_.code[jump].c = here(); }
+
+  // Only the last instruction on each path writes `result`, so it can be a local that `node` reads.
+  void emit(const Node& node, uint32_t result) {
+    const uint32_t first_free = next_register_;
+    emit_operation(node, node.type == Type::Void ? unused_ : result);
+    next_register_ = first_free;
+  }
+
+  void emit_statement(const Node& node) { emit(node, unused_); }
+
+  void emit_operation(const Node& node, uint32_t result) {
+    switch (node.op) {
+      case Op::Number: {
+        const auto bits = static_cast<uint64_t>(node.number);
+        add({Opcode::Number, result, static_cast<uint32_t>(bits),
+             static_cast<uint32_t>(bits >> 32)});
+        return;
+      }
+      case Op::String:
+        add({.op = Opcode::String, .a = result, .c = pools_.string(node.text)});
+        return;
+      case Op::Local:
+        add({node.type == Type::String ? Opcode::CopyString : Opcode::CopyNumber, result,
+             node.index});
+        return;
+      case Op::SetLocal:
+        return emit(node.args[0], node.index);
+      case Op::Sequence:
+        for (const Node& arg : node.args) emit(arg, &arg == &node.args.back() ? result : unused_);
+        return;
+      case Op::If:
+        return emit_if(node, result);
+      case Op::Block:
+        return emit_block(node);
+      case Op::Leave:
+        return emit_leave(node);
+      case Op::Loop: {
+        const uint32_t top = here();
+        emit_statement(node.args[0]);
+        add({.op = Opcode::Jump, .c = top, .place = node.place});
+        return;
+      }
+      case Op::Foreach:
+        return emit_foreach(node);
+      case Op::Try:
+        return emit_try(node);
+      case Op::Step:
+        add({.op = Opcode::Step, .place = node.place});
+        return;
+      case Op::Any:
+        return;
+      default:
+        break;
+    }
+    if (const auto opcode = binary_opcode(node)) return emit_binary(node, *opcode, result);
+    if (const auto opcode = row_opcode(node)) return emit_row_operation(node, *opcode, result);
+    throw PlacedFailure(node.place, "registers and memory can be read only in a kernel probe",
+                        {"read the value there, and keep it in a global"});
+  }
+
+  uint32_t into_temporary(const Node& node) {
+    const uint32_t temporary = reserve(1);
+    emit(node, temporary);
+    return temporary;
+  }
+
+  uint32_t into_register(const Node& node) {
+    return node.op == Op::Local ? node.index : into_temporary(node);
+  }
+
+  uint32_t into_row(const std::vector<Node>& nodes) {
+    const uint32_t first = reserve(nodes.size());
+    for (uint32_t i = 0; i < nodes.size(); ++i) emit(nodes[i], first + i);
+    return first;
+  }
+
+  void emit_binary(const Node& node, Opcode opcode, uint32_t result) {
+    const Node& first = node.args[0];
+    const bool in_place = first.op == Op::Local && !sets_a_local(node.args[1]);
+    uint32_t left = in_place ? first.index : into_temporary(first);
+    uint32_t right = into_register(node.args[1]);
+    if (node.op == Op::Greater || node.op == Op::GreaterEqual) std::swap(left, right);
+    add({.op = opcode, .a = result, .b = left, .c = right, .place = node.place});
+  }
+
+  void emit_row_operation(const Node& node, Opcode opcode, uint32_t result) {
+    wire::Instruction instruction{
+        opcode,    result, into_row(node.args), node.index, static_cast<uint32_t>(node.number),
+        node.place};
+    if (node.op == Op::Call) instruction.c = pools_.function(node.index);
+    if (node.op == Op::Match) instruction.c = pools_.pattern(node);
+    if (node.op == Op::Has || node.op == Op::Delete) {
+      instruction.d = given_keys(node, node.args.size());
+    }
+    add(instruction);
+  }
+
+  void emit_if(const Node& node, uint32_t result) {
+    const uint32_t first_free = next_register_;
+    const uint32_t to_else = add({.op = Opcode::JumpIfZero, .b = into_register(node.args[0])});
+    next_register_ = first_free;
+    emit(node.args[1], result);
+    const Node& otherwise = node.args[2];
+    if (otherwise.op == Op::Sequence && otherwise.args.empty()) return land(to_else);
+    const uint32_t to_end = add({.op = Opcode::Jump});
+    land(to_else);
+    emit(otherwise, result);
+    land(to_end);
+  }
+
+  void emit_block(const Node& node) {
+    blocks_.push_back({node.index});
+    emit_statement(node.args[0]);
+    for (const uint32_t jump : blocks_.back().leaves) land(jump);
+    blocks_.pop_back();
+  }
+
+  void emit_leave(const Node& node) {
+    const auto block = std::find_if(blocks_.rbegin(), blocks_.rend(), [&](const OpenBlock& open) {
+      return open.label == node.index;
+    });
+    if (block == blocks_.rend()) throw std::logic_error("a Leave is outside its Block");
+    block->leaves.push_back(add({.op = Opcode::Jump}));
+  }
+
+  void emit_try(const Node& node) {
+    const uint32_t begin = here();
+    emit_statement(node.args[0]);
+    const uint32_t to_end = add({.op = Opcode::Jump});
+    out_.catches.push_back({begin, to_end, here(), node.index});
+    emit_statement(node.args[1]);
+    land(to_end);
+  }
+
+  void emit_foreach(const Node& node) {
+    const ir::Walk& walk = program_.walks.at(node.index);
+    const auto keys = static_cast<uint32_t>(node.args.size() - 2);
+    const auto number = static_cast<uint32_t>(out_.walks.size());
+    out_.walks.push_back({.global = walk.global,
+                          .given = given_keys(node, keys),
+                          .limited = node.args[keys].op != Op::Any,
+                          .key_registers = walk.key_locals,
+                          .value_register = walk.value_local,
+                          .order = static_cast<wire::Walk::Order>(walk.order),
+                          .sort_key = walk.sort_key,
+                          .extractor = static_cast<wire::Extractor>(walk.extractor),
+                          .descending = walk.descending});
+
+    const uint32_t first = reserve(keys + 1);
+    for (uint32_t i = 0; i <= keys; ++i) emit(node.args[i], first + i);
+    add({.op = Opcode::StartWalk, .b = first, .c = number});
+    const uint32_t top = add({.op = Opcode::NextEntry, .c = number});
+    emit_statement(node.args.back());
+    add({.op = Opcode::Jump, .c = top, .place = node.place});
+    out_.code[top].d = here();
+  }
+
+  struct OpenBlock {
+    uint32_t label;
+    std::vector<uint32_t> leaves;  // The jumps to its end.
+  };
+
+  const ir::Program& program_;
+  Pools& pools_;
+  const ir::Function& source_;
+  wire::Function out_;
+  uint32_t next_register_ = 0;
+  uint32_t unused_ = 0;  // The register for values that nothing reads.
+  std::vector<OpenBlock> blocks_;
+};
+
+}  // namespace
+
+wire::Bytecode generate_bytecode(const ir::Program& program,
+                                 const std::vector<const ir::Function*>& handlers) {
+  Pools pools(program, handlers);
+  while (const ir::Function* function = pools.next_function()) {
+    pools.add(FunctionWriter(program, pools, *function).write());
+  }
+  return pools.finish();
+}
+
+}  // namespace boardtap::compile
