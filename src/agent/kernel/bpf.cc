@@ -1,0 +1,200 @@
+#include "agent/kernel/bpf.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+namespace boardtap::agent {
+namespace {
+
+constexpr size_t kLogSize = size_t{4} << 20;
+constexpr int kLogLines = 4;
+constexpr int kLoadTries = 5;
+
+// The kernel refuses an attribute that has anything in a field it does not use.
+bpf_attr blank() {
+  bpf_attr attr;
+  std::memset(&attr, 0, sizeof attr);
+  return attr;
+}
+
+long bpf(bpf_cmd command, bpf_attr& attr) {
+  return ::syscall(SYS_bpf, command, &attr, sizeof attr);
+}
+
+uint64_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+bpf_map_type type_of(wire::BpfMap::Kind kind) {
+  switch (kind) {
+    case wire::BpfMap::Kind::Array:
+      return BPF_MAP_TYPE_ARRAY;
+    case wire::BpfMap::Kind::PerCpuArray:
+      return BPF_MAP_TYPE_PERCPU_ARRAY;
+    case wire::BpfMap::Kind::Hash:
+      return BPF_MAP_TYPE_HASH;
+    case wire::BpfMap::Kind::PerfBuffers:
+      return BPF_MAP_TYPE_PERF_EVENT_ARRAY;
+  }
+  return BPF_MAP_TYPE_UNSPEC;
+}
+
+// Before Linux 5.0, a kprobe program must state the kernel's version.
+uint32_t kernel_version() {
+  utsname names{};
+  ::uname(&names);
+  uint32_t version = 0;
+  char* at = names.release;
+  for (int part = 0; part < 3; part++) {
+    version = version << 8 | static_cast<uint32_t>(std::min(std::strtoul(at, &at, 10), 255UL));
+    if (*at == '.') at++;
+  }
+  return version;
+}
+
+std::string last_lines(const std::string& log) {
+  size_t start = log.size();
+  for (int line = 0; line <= kLogLines && start != 0 && start != std::string::npos; line++) {
+    start = log.rfind('\n', start - 1);
+  }
+  return log.substr(start == std::string::npos ? 0 : start);
+}
+
+}  // namespace
+
+Result<Map> Map::create(const wire::BpfMap& shape, uint32_t cpus) {
+  bpf_attr attr = blank();
+  attr.map_type = type_of(shape.kind);
+  attr.key_size = shape.key_size;
+  attr.value_size = shape.value_size;
+  attr.max_entries = shape.entries;
+  Map map;
+  map.fd_.reset(static_cast<int>(bpf(BPF_MAP_CREATE, attr)));
+  if (!map.fd_) {
+    Error error = system_error("cannot make a BPF map");
+    error.advice = "make arrays smaller with -DMAXMAPENTRIES, or keys with -DMAXSTRINGLEN";
+    return error;
+  }
+  const bool per_cpu = shape.kind == wire::BpfMap::Kind::PerCpuArray;
+  map.key_size_ = shape.key_size;
+  map.value_size_ = per_cpu ? ((shape.value_size + 7) & ~7U) * cpus : shape.value_size;
+  return map;
+}
+
+long Map::call(bpf_cmd command, const void* key, const void* value) const {
+  bpf_attr attr = blank();
+  attr.map_fd = static_cast<uint32_t>(fd());
+  attr.key = address_of(key);
+  attr.value = address_of(value);
+  return bpf(command, attr);
+}
+
+Result<std::string> Map::get(uint32_t index) const {
+  std::string value(value_size_, '\0');
+  if (key_size_ != sizeof index || call(BPF_MAP_LOOKUP_ELEM, &index, value.data()) != 0) {
+    return system_error("cannot read a BPF map");
+  }
+  return value;
+}
+
+Status Map::set(uint32_t index, const std::string& value) const {
+  return set(std::string(reinterpret_cast<const char*>(&index), sizeof index), value);
+}
+
+Status Map::set(const std::string& key, const std::string& value) const {
+  if (key.size() != key_size_ || value.size() != value_size_) {
+    return Error{"the plan does not match its own maps"};
+  }
+  if (call(BPF_MAP_UPDATE_ELEM, key.data(), value.data()) != 0) {
+    return system_error("cannot write a BPF map");
+  }
+  return ok();
+}
+
+Status Map::take_all(const std::function<void(std::string, std::string)>& take) const {
+  // Asking for the first key each time would search the emptied buckets again and again.
+  std::string key(key_size_, '\0');
+  std::string next(key_size_, '\0');
+  bool more = call(BPF_MAP_GET_NEXT_KEY, nullptr, next.data()) == 0;
+  if (!more && errno != ENOENT) return system_error("cannot list a BPF map");
+  while (more) {
+    key = next;
+    more = call(BPF_MAP_GET_NEXT_KEY, key.data(), next.data()) == 0;
+    if (!more && errno != ENOENT) return system_error("cannot list a BPF map");
+    std::string value(value_size_, '\0');
+    if (call(BPF_MAP_LOOKUP_ELEM, key.data(), value.data()) != 0 ||
+        call(BPF_MAP_DELETE_ELEM, key.data(), nullptr) != 0) {
+      return system_error("cannot take an entry from a BPF map");
+    }
+    take(key, std::move(value));
+  }
+  return ok();
+}
+
+Result<Fd> load_program(std::span<const bpf_insn> code, bool explain) {
+  bpf_attr attr = blank();
+  attr.prog_type = BPF_PROG_TYPE_KPROBE;
+  attr.insns = address_of(code.data());
+  attr.insn_cnt = static_cast<uint32_t>(code.size());
+  attr.license = address_of("GPL");  // The helpers that read memory require it.
+  attr.kern_version = kernel_version();
+  for (int tries = 0; tries < kLoadTries; tries++) {
+    Fd program(static_cast<int>(bpf(BPF_PROG_LOAD, attr)));
+    if (program) return program;
+    if (errno != EAGAIN) break;  // A signal interrupted the verifier.
+  }
+  Error error = system_error("the kernel refused the BPF program");
+  if (!explain) return error;
+
+  std::string log(kLogSize, '\0');
+  attr.log_buf = address_of(log.data());
+  attr.log_size = kLogSize;
+  attr.log_level = 1;
+  const Fd again(static_cast<int>(bpf(BPF_PROG_LOAD, attr)));
+  log.resize(std::strlen(log.c_str()));
+  error.advice = "a simpler handler may pass. The verifier's last words:" + last_lines(log);
+  return error;
+}
+
+bool is_jit_compiled(const Fd& program) {
+  bpf_prog_info info;
+  std::memset(&info, 0, sizeof info);
+  bpf_attr attr = blank();
+  attr.info.bpf_fd = static_cast<uint32_t>(program.get());
+  attr.info.info_len = sizeof info;
+  attr.info.info = address_of(&info);
+  return bpf(BPF_OBJ_GET_INFO_BY_FD, attr) == 0 && info.jited_prog_len > 0;
+}
+
+JitOn::JitOn() : switch_(::open("/proc/sys/net/core/bpf_jit_enable", O_RDWR | O_CLOEXEC)) {
+  if (!switch_) return;
+  // Another run must neither take our setting for the board's own, nor undo it under us.
+  ::flock(switch_.get(), LOCK_EX);
+  char setting = 0;
+  was_off_ = ::pread(switch_.get(), &setting, 1, 0) == 1 && setting == '0' &&
+             ::pwrite(switch_.get(), "1", 1, 0) == 1;
+}
+
+JitOn::~JitOn() {
+  if (was_off_) was_off_ = ::pwrite(switch_.get(), "0", 1, 0) != 1;
+}
+
+void lift_resource_limits() {
+  const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
+  ::setrlimit(RLIMIT_MEMLOCK, &unlimited);
+  constexpr rlim_t kDescriptors = 1 << 18;
+  rlimit files{kDescriptors, kDescriptors};
+  if (::setrlimit(RLIMIT_NOFILE, &files) != 0 && ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+}  // namespace boardtap::agent

@@ -1,0 +1,61 @@
+// The bpf() system call: maps and programs.
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+
+#include "base/file.h"
+#include "base/result.h"
+#include "wire/kernel_plan.h"
+
+namespace boardtap::agent {
+
+class Map {
+ public:
+  static Result<Map> create(const wire::BpfMap& shape, uint32_t cpus);
+
+  int fd() const { return fd_.get(); }
+  uint32_t key_size() const { return key_size_; }
+
+  // The value of a per-CPU map is that of every CPU, one after another.
+  uint32_t value_size() const { return value_size_; }
+  Result<std::string> get(uint32_t index) const;
+  Status set(uint32_t index, const std::string& value) const;
+  Status set(const std::string& key, const std::string& value) const;
+
+  // Empties a hash map that no program is changing.
+  Status take_all(const std::function<void(std::string key, std::string value)>& take) const;
+
+ private:
+  long call(bpf_cmd command, const void* key, const void* value) const;
+
+  Fd fd_;
+  uint32_t key_size_ = 0;
+  uint32_t value_size_ = 0;
+};
+
+// With `explain`, a refusal carries the end of the verifier's log.
+Result<Fd> load_program(std::span<const bpf_insn> code, bool explain);
+bool is_jit_compiled(const Fd& program);
+
+// Turns the JIT on for as long as it lives. The switch matters only while programs load.
+class JitOn {
+ public:
+  JitOn();
+  JitOn(const JitOn&) = delete;
+  JitOn& operator=(const JitOn&) = delete;
+  ~JitOn();
+
+ private:
+  Fd switch_;
+  bool was_off_ = false;
+};
+
+// Lifts the limits on locked memory, which older kernels charge maps to, and on descriptors.
+void lift_resource_limits();
+
+}  // namespace boardtap::agent

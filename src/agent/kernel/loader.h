@@ -1,0 +1,15 @@
+// Fills in what a plan's programs leave to the agent, and loads them.
+#pragma once
+
+#include <vector>
+
+#include "agent/kernel/bpf.h"
+#include "agent/kernel/probes.h"
+#include "wire/plan.h"
+
+namespace boardtap::agent {
+
+Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<Map>& maps,
+                                      Run& run);
+
+}  // namespace boardtap::agent

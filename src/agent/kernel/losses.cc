@@ -1,0 +1,101 @@
+#include "agent/kernel/losses.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "wire/record.h"
+
+namespace boardtap::agent {
+namespace {
+
+std::string hits(uint64_t count) { return std::to_string(count) + (count == 1 ? " hit" : " hits"); }
+
+}  // namespace
+
+Result<wire::Counters> Losses::counters() const {
+  const Result<std::string> scratch = maps_[wire::kScratchMap].get(0);
+  BOARDTAP_TRY(scratch);
+  const size_t stride = plan_.kernel.maps[wire::kScratchMap].value_size;
+  wire::Counters total{};
+  for (size_t at = 0; at + stride <= scratch->size(); at += stride) {
+    wire::Counters cpu;
+    std::memcpy(&cpu, scratch->data() + at, sizeof cpu);
+    total.runs += cpu.runs;
+    total.dropped += cpu.dropped;
+    total.oversized += cpu.oversized;
+    total.suppressed += cpu.suppressed;
+    total.idle += cpu.idle;
+  }
+  return total;
+}
+
+// The kernel skips a program, uncounted, while another is running on its CPU. That shows as more
+// hits than runs. Probes fire while the two are read, so runs are read first here and last in
+// report(): the difference can then be too small, but never too large.
+Status Losses::start() {
+  const auto before = counters();
+  BOARDTAP_TRY(before);
+  runs_before_ = before->runs;
+  auto tally = kprobes_.tally();
+  BOARDTAP_TRY(tally);
+  before_ = std::move(*tally);
+  return ok();
+}
+
+Status Losses::report(size_t buffer_size, uint64_t overlong_loops) const {
+  const auto tally = kprobes_.tally();
+  BOARDTAP_TRY(tally);
+  const auto total = counters();
+  BOARDTAP_TRY(total);
+  report_misses(*tally, total->runs - runs_before_);
+
+  if (total->dropped > 0) {
+    run_.lost("lost " + hits(total->dropped) + ": they came faster than the agent could take them",
+              "each CPU's buffer has " + std::to_string(buffer_size >> 10) +
+                  " KB; raise it with -s MB, or filter or count in the handler instead");
+  }
+  if (total->oversized > 0) {
+    run_.lost("lost " + hits(total->oversized) + " that had more than 16 KB to send",
+              "print or read less in one handler, or lower -DMAXSTRINGLEN");
+  }
+  if (overlong_loops > 0) {
+    run_.lost(
+        "cut short " + hits(overlong_loops) + " that read memory in too long a loop",
+        "a loop can read in its first " + std::to_string(wire::kMaxCapturedRounds) + " rounds");
+  }
+  if (total->idle > 0) {
+    run_.warn("idle CPUs changed an array keyed by tid() in " + hits(total->idle) +
+                  ". They are all thread 0, so add cpu() to the key",
+              wire::kNoPlace);
+  }
+  const wire::Handler& any = plan_.handlers[plan_.kernel.programs.front().handler];
+  for (uint64_t i = 0; i < total->suppressed; i++) run_.handler_failed(any, {});
+  return ok();
+}
+
+void Losses::report_misses(const Kprobes::Tally& tally, uint64_t runs) const {
+  const uint64_t due = tally.runs - before_.runs;
+  if (due > runs) {
+    run_.warn("the kernel skipped at least " + hits(due - runs) +
+                  " that interrupted other BPF work on their CPU",
+              wire::kNoPlace);
+  }
+  uint64_t missed = 0;
+  uint64_t most = 0;
+  const wire::Site* worst = nullptr;
+  for (size_t i = 0; i < tally.missed.size(); i++) {
+    const uint64_t here = tally.missed[i] - before_.missed[i];
+    missed += here;
+    if (here > most) worst = &kprobes_.site(i);
+    most = std::max(most, here);
+  }
+  if (worst == nullptr) return;
+  const bool returns = worst->trigger == wire::Trigger::KernelReturn;
+  run_.warn("the kernel missed " + hits(missed) + ", " + std::to_string(most) + " of them on " +
+                worst->point + ": they came from inside another probe" +
+                (returns ? ", or more calls were in progress than -DKRETACTIVE allows" : ""),
+            wire::kNoPlace);
+}
+
+}  // namespace boardtap::agent

@@ -1,0 +1,35 @@
+// Counts what the kernel's side of a run did not deliver, and tells the user.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "agent/kernel/bpf.h"
+#include "agent/kernel/kprobes.h"
+#include "agent/kernel/probes.h"
+#include "wire/plan.h"
+
+namespace boardtap::agent {
+
+class Losses {
+ public:
+  Losses(const wire::Plan& plan, const std::vector<Map>& maps, const Kprobes& kprobes, Run& run)
+      : plan_(plan), maps_(maps), kprobes_(kprobes), run_(run) {}
+
+  Status start();
+  Status report(size_t buffer_size, uint64_t overlong_loops) const;
+
+ private:
+  Result<wire::Counters> counters() const;
+  void report_misses(const Kprobes::Tally& tally, uint64_t runs) const;
+
+  const wire::Plan& plan_;
+  const std::vector<Map>& maps_;
+  const Kprobes& kprobes_;
+  Run& run_;
+  uint64_t runs_before_ = 0;
+  Kprobes::Tally before_;
+};
+
+}  // namespace boardtap::agent

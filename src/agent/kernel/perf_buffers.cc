@@ -1,0 +1,96 @@
+#include "agent/kernel/perf_buffers.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <string>
+
+namespace boardtap::agent {
+namespace {
+
+// A raw sample is the header, a 32-bit length and the program's bytes.
+constexpr size_t kSampleStart = sizeof(perf_event_header) + sizeof(uint32_t);
+
+// The kernel's positions are a word wide, whatever the size of their fields.
+using Position = volatile unsigned long;
+
+}  // namespace
+
+Fd open_perf_event(perf_event_attr attr, uint32_t cpu) {
+  attr.size = sizeof attr;
+  return Fd(
+      static_cast<int>(::syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
+}
+
+PerfBuffers::~PerfBuffers() {
+  for (const Ring& ring : rings_) ::munmap(ring.page, page_size_ + size_);
+}
+
+Status PerfBuffers::open(const Map& map, uint32_t cpus, size_t bytes) {
+  page_size_ = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  size_ = std::bit_ceil(std::max(bytes, page_size_));
+  perf_event_attr attr{};
+  attr.type = PERF_TYPE_SOFTWARE;
+  attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+  attr.sample_type = PERF_SAMPLE_RAW;
+  attr.sample_period = 1;
+  attr.watermark = 1;
+  attr.wakeup_watermark = static_cast<uint32_t>(size_ / 8);
+  for (uint32_t cpu = 0; cpu < cpus; cpu++) {
+    Fd event = open_perf_event(attr, cpu);
+    if (!event && errno == ENODEV) continue;
+    if (!event) return system_error("cannot open a buffer for records");
+    void* memory =
+        ::mmap(nullptr, page_size_ + size_, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
+    if (memory == MAP_FAILED) {
+      Error error = system_error("cannot make a buffer for records");
+      error.advice = "ask for a smaller one with -s";
+      return error;
+    }
+    const int fd = event.get();
+    rings_.push_back({std::move(event), cpu, static_cast<perf_event_mmap_page*>(memory)});
+    BOARDTAP_TRY(map.set(cpu, std::string(reinterpret_cast<const char*>(&fd), sizeof fd)));
+  }
+  return ok();
+}
+
+std::vector<int> PerfBuffers::descriptors() const {
+  std::vector<int> fds;
+  fds.reserve(rings_.size());
+  for (const Ring& ring : rings_) fds.push_back(ring.event.get());
+  return fds;
+}
+
+void PerfBuffers::drain(const std::function<void(uint32_t, std::string_view)>& take) {
+  std::string joined;
+  for (const Ring& ring : rings_) {
+    const char* data = reinterpret_cast<const char*>(ring.page) + page_size_;
+    const unsigned long head = *reinterpret_cast<Position*>(&ring.page->data_head);
+    std::atomic_thread_fence(std::memory_order_acquire);
+    auto tail = static_cast<unsigned long>(ring.page->data_tail);
+    while (tail != head) {
+      const size_t at = tail & (size_ - 1);
+      perf_event_header header;
+      std::memcpy(&header, data + at, sizeof header);
+      if (header.size < sizeof header || header.size > head - tail) break;
+      std::string_view sample(data + at, std::min<size_t>(header.size, size_ - at));
+      if (sample.size() < header.size) {
+        sample = joined.assign(sample).append(data, header.size - sample.size());
+      }
+      if (header.type == PERF_RECORD_SAMPLE && sample.size() > kSampleStart) {
+        take(ring.cpu, sample.substr(kSampleStart));
+      }
+      tail += header.size;
+    }
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    ring.page->data_tail = head;
+  }
+}
+
+}  // namespace boardtap::agent

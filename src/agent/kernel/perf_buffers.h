@@ -1,0 +1,47 @@
+// The per-CPU rings through which BPF programs send records.
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "agent/kernel/bpf.h"
+#include "base/file.h"
+#include "base/result.h"
+
+namespace boardtap::agent {
+
+// For every process on one CPU.
+Fd open_perf_event(perf_event_attr attr, uint32_t cpu);
+
+class PerfBuffers {
+ public:
+  PerfBuffers() = default;
+  PerfBuffers(const PerfBuffers&) = delete;
+  PerfBuffers& operator=(const PerfBuffers&) = delete;
+  ~PerfBuffers();
+
+  // Gives each CPU that is online a ring of at least `bytes`, and enters it in `map`.
+  Status open(const Map& map, uint32_t cpus, size_t bytes);
+
+  size_t size() const { return size_; }
+  std::vector<int> descriptors() const;
+  void drain(const std::function<void(uint32_t cpu, std::string_view record)>& take);
+
+ private:
+  struct Ring {
+    Fd event;
+    uint32_t cpu = 0;
+    perf_event_mmap_page* page = nullptr;
+  };
+
+  std::vector<Ring> rings_;
+  size_t page_size_ = 0;
+  size_t size_ = 0;
+};
+
+}  // namespace boardtap::agent

@@ -1,0 +1,229 @@
+#include "agent/kernel/probes.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <bit>
+#include <ctime>
+#include <optional>
+
+#include "agent/kernel/bpf.h"
+#include "agent/kernel/grace.h"
+#include "agent/kernel/kprobes.h"
+#include "agent/kernel/loader.h"
+#include "agent/kernel/losses.h"
+#include "agent/kernel/perf_buffers.h"
+#include "agent/kernel/record_queue.h"
+#include "agent/kernel/replay.h"
+#include "agent/kernel/shared_globals.h"
+
+namespace boardtap::agent {
+namespace {
+
+// A return probe needs a slot for every thread that is inside its function.
+constexpr uint32_t kMostActiveReturns = 4096;  // The kernel's limit.
+constexpr uint32_t kLeastActiveReturns = 128;
+constexpr uint32_t kActiveReturnsInAll = 65536;
+
+constexpr uint64_t kLeastBuffer = 64 << 10;
+constexpr uint64_t kMostBuffer = 4 << 20;
+constexpr uint64_t kBufferShareOfMemory = 32;
+
+// The agent must keep up with the programs whose events it reads.
+constexpr int kNiceness = -15;
+
+uint64_t monotonic_ns() {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(now.tv_nsec);
+}
+
+bool is_valid(const wire::Plan& plan) {
+  const auto& programs = plan.kernel.programs;
+  return SharedGlobals::fits(plan) &&
+         plan.kernel.maps[wire::kScratchMap].value_size >= sizeof(wire::Counters) &&
+         std::all_of(programs.begin(), programs.end(), [&](const wire::BpfProgram& program) {
+           return program.handler < plan.handlers.size();
+         });
+}
+
+class Attached final : public KernelProbes {
+ public:
+  Attached(const wire::Plan& plan, const wire::Facts& facts, Vm& vm, Run& run, Tracefs tracefs)
+      : plan_(plan),
+        facts_(facts),
+        run_(run),
+        kprobes_(std::move(tracefs)),
+        queue_(facts.cpus),
+        replay_(plan, vm, run),
+        globals_(plan, maps_, vm, run),
+        losses_(plan, maps_, kprobes_, run) {}
+
+  Status set_up() {
+    for (const wire::BpfMap& shape : plan_.kernel.maps) {
+      Result<Map> map = Map::create(shape, facts_.cpus);
+      BOARDTAP_TRY(map);
+      maps_.push_back(std::move(*map));
+    }
+    if (plan_.kernel.sends_records) {
+      BOARDTAP_TRY(buffers_.open(maps_[wire::kRecordMap], facts_.cpus, buffer_size()));
+    }
+    const auto programs = load_programs(plan_, maps_, run_);
+    BOARDTAP_TRY(programs);
+    return attach_all(*programs);
+  }
+
+  Status start() override {
+    control_.assign(maps_[wire::kControlMap].value_size(), '\0');
+    BOARDTAP_TRY(globals_.upload(control_));
+    BOARDTAP_TRY(losses_.start());
+    if (plan_.kernel.sends_records) ::setpriority(PRIO_PROCESS, 0, kNiceness);
+    return set_gate(1);
+  }
+
+  std::vector<int> descriptors() const override { return buffers_.descriptors(); }
+
+  Status deliver() override {
+    timers_ran_last_ = false;
+    const uint64_t now = monotonic_ns();
+    BOARDTAP_TRY(drain());
+    if (queue_.empty()) return ok();
+    BOARDTAP_TRY(settle());
+    BOARDTAP_TRY(release([&](const wire::RecordHeader& record) { return record.time <= now; }));
+    return check_stop_map();
+  }
+
+  Result<int64_t> catch_up() override {
+    const uint8_t before = gate_;
+    const uint64_t now = monotonic_ns();
+    // With one bank no timer reads an accumulator, so there is nothing to swap.
+    if (plan_.kernel.banks == 2) BOARDTAP_TRY(set_gate(before == 1 ? 2 : 1));
+    BOARDTAP_TRY(settle());
+    BOARDTAP_TRY(release([&](const wire::RecordHeader& record) { return record.gate == before; }));
+    if (plan_.kernel.banks == 2) BOARDTAP_TRY(globals_.fold(before - 1U));
+    timers_ran_last_ = !run_.stopping();
+    return static_cast<int64_t>(std::max(now, delivered_until_));
+  }
+
+  Status stop() override {
+    if (gate_ == wire::kGateClosed) return ok();
+    // What the handlers have added since a timer's tick came after its exit().
+    const bool stopped_by_timer = timers_ran_last_ && run_.stopping();
+    const uint32_t bank = gate_ - 1U;
+    BOARDTAP_TRY(set_gate(wire::kGateClosed));
+    BOARDTAP_TRY(settle());
+    BOARDTAP_TRY(release([](const wire::RecordHeader&) { return true; }));
+    if (!stopped_by_timer) BOARDTAP_TRY(globals_.fold(bank));
+    BOARDTAP_TRY(globals_.fetch_thread_arrays());
+    return losses_.report(buffers_.size(), replay_.overlong_loops());
+  }
+
+ private:
+  size_t buffer_size() const {
+    if (plan_.limits.buffer_size != 0) return plan_.limits.buffer_size;
+    const uint64_t share = facts_.memory / kBufferShareOfMemory / facts_.cpus;
+    return static_cast<size_t>(std::bit_floor(std::clamp(share, kLeastBuffer, kMostBuffer)));
+  }
+
+  uint32_t default_active_returns() const {
+    if (plan_.limits.active_returns != 0) return plan_.limits.active_returns;
+    const auto returns = std::count_if(
+        plan_.handlers.begin(), plan_.handlers.end(),
+        [](const wire::Handler& h) { return h.site.trigger == wire::Trigger::KernelReturn; });
+    return std::clamp(kActiveReturnsInAll / std::max(static_cast<uint32_t>(returns), 1U),
+                      kLeastActiveReturns, kMostActiveReturns);
+  }
+
+  Status attach_all(const std::vector<Fd>& programs) {
+    const uint32_t usual = default_active_returns();
+    const auto total = static_cast<uint32_t>(programs.size());
+    std::vector<const wire::Site*> refused;
+    for (uint32_t i = 0; i < total; i++) {
+      if (!run_.progress(i, total)) return Error{"stopped while attaching probes"};
+      const wire::Site& site = plan_.handlers[plan_.kernel.programs[i].handler].site;
+      const uint32_t slots = site.active_returns != 0 ? site.active_returns : usual;
+      const Result<bool> attached =
+          kprobes_.attach(site, std::min(slots, kMostActiveReturns), programs[i]);
+      BOARDTAP_TRY(attached);
+      if (!*attached) refused.push_back(&site);
+    }
+    if (refused.empty()) return ok();
+    const std::string message = "the kernel will not probe " + std::to_string(refused.size()) +
+                                " of " + std::to_string(total) + " sites, such as " +
+                                refused.front()->point;
+    if (refused.size() == total) return Error{message, "try a function that calls it"};
+    run_.warn(message, wire::kNoPlace);
+    return ok();
+  }
+
+  Status set_gate(uint8_t gate) {
+    gate_ = gate;
+    control_[0] = static_cast<char>(gate);
+    return maps_[wire::kControlMap].set(0, control_);
+  }
+
+  Status drain() {
+    bool whole = true;
+    buffers_.drain([&](uint32_t cpu, std::string_view bytes) { whole &= queue_.add(cpu, bytes); });
+    return whole ? ok() : Error{"a record from the kernel is malformed"};
+  }
+
+  // Afterwards the queue has the record of every handler that had started before.
+  Status settle() {
+    wait_out_handlers(facts_.cpus);
+    return drain();
+  }
+
+  Status release(const std::function<bool(const wire::RecordHeader&)>& due) {
+    Status status = ok();
+    queue_.release(due, [&](const Record& record) {
+      if (!status || run_.stopping()) return;
+      delivered_until_ = std::max(delivered_until_, record.header.time);
+      status = replay_.deliver(record);
+    });
+    return status;
+  }
+
+  // A handler that ends the run says so in its record too, but a full buffer may have dropped it.
+  Status check_stop_map() {
+    if (run_.stopping()) return ok();
+    const Result<std::string> flag = maps_[wire::kStopMap].get(0);
+    BOARDTAP_TRY(flag);
+    if (flag->front() == 0) return ok();
+    BOARDTAP_TRY(settle());
+    BOARDTAP_TRY(release([](const wire::RecordHeader&) { return true; }));
+    if (!run_.stopping()) run_.request_exit();
+    return ok();
+  }
+
+  const wire::Plan& plan_;
+  const wire::Facts facts_;
+  Run& run_;
+  std::vector<Map> maps_;
+  PerfBuffers buffers_;
+  Kprobes kprobes_;
+  RecordQueue queue_;
+  Replay replay_;
+  SharedGlobals globals_;
+  Losses losses_;
+  std::string control_;
+  uint8_t gate_ = wire::kGateClosed;
+  uint64_t delivered_until_ = 0;
+  bool timers_ran_last_ = false;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<KernelProbes>> KernelProbes::attach(const wire::Plan& plan,
+                                                           const wire::Facts& facts, Vm& vm,
+                                                           Run& run) {
+  if (!is_valid(plan)) return Error{"the kernel's part of the plan is malformed"};
+  lift_resource_limits();
+  Result<Tracefs> tracefs = Tracefs::open();
+  BOARDTAP_TRY(tracefs);
+  auto attached = std::make_unique<Attached>(plan, facts, vm, run, std::move(*tracefs));
+  BOARDTAP_TRY(attached->set_up());
+  return std::unique_ptr<KernelProbes>(std::move(attached));
+}
+
+}  // namespace boardtap::agent

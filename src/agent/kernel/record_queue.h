@@ -1,0 +1,37 @@
+// Holds the records of every CPU until they can be released in time order.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "wire/record.h"
+
+namespace boardtap::agent {
+
+struct Record {
+  wire::RecordHeader header{};
+  uint32_t cpu = 0;
+  std::string_view items;
+};
+
+class RecordQueue {
+ public:
+  explicit RecordQueue(uint32_t cpus) : lanes_(cpus) {}
+
+  // A CPU's records come in order, and may be followed by padding. False if it is malformed.
+  bool add(uint32_t cpu, std::string_view bytes);
+  bool empty() const;
+
+  // Delivers, oldest first, each CPU's records up to the first that is not due.
+  void release(const std::function<bool(const wire::RecordHeader&)>& due,
+               const std::function<void(const Record&)>& deliver);
+
+ private:
+  std::vector<std::string> lanes_;
+};
+
+}  // namespace boardtap::agent

@@ -1,0 +1,135 @@
+#include "agent/kernel/replay.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <string>
+
+namespace boardtap::agent {
+namespace {
+
+using wire::FaultKind;
+using wire::ItemKind;
+
+template <class T>
+T decode(std::string_view data) {
+  T value{};
+  std::memcpy(&value, data.data(), std::min(sizeof value, data.size()));
+  return value;
+}
+
+std::string hexadecimal(uint64_t value) {
+  char digits[16];
+  return "0x" + std::string(digits, std::to_chars(digits, digits + sizeof digits, value, 16).ptr);
+}
+
+}  // namespace
+
+Status Replay::deliver(const Record& record) {
+  if (record.header.handler >= plan_.handlers.size() || !parse(record.items)) {
+    return Error{"a record from the kernel is malformed"};
+  }
+  record_ = &record;
+  const wire::Handler& handler = plan_.handlers[record.header.handler];
+  if (handler.function == wire::kNoFunction) return act(handler);
+  if (const auto error = vm_.run(handler, *this)) run_.handler_failed(handler, *error);
+  return ok();
+}
+
+bool Replay::parse(std::string_view bytes) {
+  items_.clear();
+  next_item_ = 0;
+  while (!bytes.empty()) {
+    const auto header = decode<wire::ItemHeader>(bytes);
+    const size_t size = sizeof header + ((header.size + 7U) & ~7U);
+    if (size > bytes.size()) return false;
+    items_.push_back({static_cast<ItemKind>(header.kind & ~wire::kItemIsText),
+                      (header.kind & wire::kItemIsText) != 0, header.round, header.id,
+                      bytes.substr(sizeof header, header.size)});
+    bytes.remove_prefix(size);
+  }
+  return true;
+}
+
+Value Replay::value_of(const Item& item) {
+  if (!item.is_text) return {decode<int64_t>(item.data)};
+  return {0, std::string(item.data.substr(0, item.data.find('\0')))};
+}
+
+HandlerError Replay::error_of(const Item& item) const {
+  const auto fault = decode<wire::Fault>(item.data);
+  if (fault.kind == FaultKind::Division) return division_by_zero(fault.place);
+  if (fault.kind == FaultKind::ArrayFull && fault.detail < plan_.globals.size()) {
+    return array_full(plan_.globals[static_cast<size_t>(fault.detail)], fault.place);
+  }
+  if (fault.kind == FaultKind::UserRead) {
+    return {"cannot read user memory at " + hexadecimal(fault.detail),
+            "the address is wrong, or its page is not in memory yet; try and catch let a script "
+            "go on",
+            fault.place};
+  }
+  return {"cannot read kernel memory at " + hexadecimal(fault.detail),
+          "test the pointer first, or use try and catch; a process's memory needs the user_* "
+          "functions",
+          fault.place};
+}
+
+Status Replay::act(const wire::Handler& handler) {
+  arguments_.clear();
+  for (const Item& item : items_) {
+    switch (item.kind) {
+      case ItemKind::Argument:
+        arguments_.push_back(value_of(item));
+        break;
+      case ItemKind::Print:
+        BOARDTAP_TRY(vm_.print(item.id, arguments_));
+        arguments_.clear();
+        break;
+      case ItemKind::Warn:
+        run_.warn(value_of(item).text, item.id);
+        break;
+      case ItemKind::Exit:
+        run_.request_exit();
+        break;
+      case ItemKind::Error:
+        run_.handler_failed(handler, {value_of(item).text, "", item.id});
+        break;
+      case ItemKind::Fault:
+        run_.handler_failed(handler, error_of(item));
+        break;
+      default:
+        return Error{"a record from the kernel holds an unknown item"};
+    }
+  }
+  return ok();
+}
+
+Value Replay::context(wire::Intrinsic which) {
+  if (which == wire::Intrinsic::Now) return {static_cast<int64_t>(record_->header.time)};
+  if (which == wire::Intrinsic::Cpu) return {record_->cpu};
+  const auto found = std::find_if(items_.rbegin(), items_.rend(), [&](const Item& item) {
+    return item.kind == ItemKind::Context && item.id == static_cast<uint32_t>(which);
+  });
+  return found != items_.rend() ? value_of(*found) : Value{};
+}
+
+bool Replay::captured(uint32_t slot, int64_t key, Value& value, HandlerError& error) {
+  for (size_t tried = 0; tried < items_.size(); tried++) {
+    const Item& item = items_[next_item_];
+    if (++next_item_ == items_.size()) next_item_ = 0;
+    if (item.kind == ItemKind::Context || item.id != slot || item.round != key) continue;
+    if (item.kind == ItemKind::Captured) {
+      value = value_of(item);
+      return true;
+    }
+    error = error_of(item);
+    return false;
+  }
+  overlong_loops_++;
+  error = {
+      "a loop can read memory in at most " + std::to_string(wire::kMaxCapturedRounds) + " rounds",
+      "end the loop sooner"};
+  return false;
+}
+
+}  // namespace boardtap::agent

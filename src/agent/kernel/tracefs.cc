@@ -1,0 +1,62 @@
+#include "agent/kernel/tracefs.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace boardtap::agent {
+namespace {
+
+constexpr size_t kMaxFileSize = size_t{16} << 20;
+
+struct Home {
+  const char* type;
+  const char* mount_point;
+  const char* root;
+};
+
+constexpr Home kHomes[] = {
+    {"tracefs", "/sys/kernel/tracing", "/sys/kernel/tracing"},
+    {"debugfs", "/sys/kernel/debug", "/sys/kernel/debug/tracing/."},
+};
+
+Fd open_root(const Home& home) {
+  Fd root(::open(home.root, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (root && ::faccessat(root.get(), "events", F_OK, 0) != 0) root.reset();
+  return root;
+}
+
+}  // namespace
+
+Result<Tracefs> Tracefs::open() {
+  Tracefs tracefs;
+  for (const Home& home : kHomes) {
+    tracefs.root_ = open_root(home);
+    if (!tracefs.root_ && ::mount(home.type, home.mount_point, home.type, 0, nullptr) == 0) {
+      // The descriptor keeps working, and the board's mounts are as they were however we end.
+      tracefs.root_ = open_root(home);
+      ::umount2(home.mount_point, MNT_DETACH);
+    }
+    if (tracefs.root_) return tracefs;
+  }
+  return Error{"the board's kernel has no tracefs",
+               "build it with CONFIG_FTRACE and CONFIG_KPROBE_EVENTS"};
+}
+
+bool Tracefs::has(const char* name) const { return ::faccessat(root_.get(), name, W_OK, 0) == 0; }
+
+Result<std::string> Tracefs::read(const std::string& name) const {
+  const Fd file(::openat(root_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return system_error("cannot open " + name + " in tracefs");
+  return read_all(file.get(), kMaxFileSize);
+}
+
+Status Tracefs::append(const char* name, const std::string& line) const {
+  const Fd file(::openat(root_.get(), name, O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (!file) return system_error(std::string("cannot open ") + name + " in tracefs");
+  return write_all(file.get(), line + "\n");
+}
+
+}  // namespace boardtap::agent

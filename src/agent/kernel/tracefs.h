@@ -1,0 +1,24 @@
+// The kernel's tracing file system, whether or not the board has it mounted.
+#pragma once
+
+#include <string>
+
+#include "base/file.h"
+#include "base/result.h"
+
+namespace boardtap::agent {
+
+class Tracefs {
+ public:
+  static Result<Tracefs> open();
+
+  bool has(const char* name) const;
+  Result<std::string> read(const std::string& name) const;
+  // Never truncates: that would remove every other tracer's probes. Leaves errno set on failure.
+  Status append(const char* name, const std::string& line) const;
+
+ private:
+  Fd root_;
+};
+
+}  // namespace boardtap::agent

@@ -1,0 +1,166 @@
+#include "compile/bpf/arithmetic.h"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+namespace boardtap::compile::bpf {
+namespace {
+
+constexpr uint64_t kMaxShortDivisor = 0xffff;
+
+// Writes a divisor as a product of 16-bit numbers, such as 10^9 = 64000 * 15625.
+std::optional<std::vector<int32_t>> short_factors(uint64_t divisor) {
+  std::vector<int32_t> factors;
+  while (divisor > 1) {
+    uint64_t factor = std::min(divisor, kMaxShortDivisor);
+    while (divisor % factor != 0) factor--;
+    if (factor == 1) return std::nullopt;
+    factors.push_back(static_cast<int32_t>(factor));
+    divisor /= factor;
+  }
+  return factors;
+}
+
+// Long division in digits that keep each partial dividend within 32 bits.
+void divide_by_short(Assembler& code, int32_t divisor) {
+  constexpr Reg kQuotient = R1;
+  constexpr Reg kRest = R2;
+  code.move(kRest, R0);
+  code.alu(BPF_RSH, kRest, 32);
+  code.move(kQuotient, kRest);
+  code.alu32(BPF_DIV, kQuotient, divisor);
+  for (const int shift : {16, 0}) {
+    code.alu32(BPF_MOD, kRest, divisor);
+    code.alu32(BPF_LSH, kRest, 16);
+    code.alu32(BPF_MOV, R3, R0);
+    shift != 0 ? code.alu32(BPF_RSH, R3, shift) : code.alu32(BPF_AND, R3, 0xffff);
+    code.alu32(BPF_OR, kRest, R3);
+    code.move(R3, kRest);
+    code.alu32(BPF_DIV, R3, divisor);
+    code.alu(BPF_LSH, kQuotient, 16);
+    code.alu(BPF_OR, kQuotient, R3);
+  }
+  code.move(R0, kQuotient);
+}
+
+// One bit of the quotient a round, with no branch for the verifier to explore. R1 <= 2^63.
+void divide_by_bits(Assembler& code, bool may_loop) {
+  constexpr Reg kRest = R2;
+  constexpr Reg kRounds = R4;
+  code.constant(kRest, 0);
+  code.constant(kRounds, 64);
+  const Label again = code.label();
+  code.bind(again);
+  for (int round = 0; round < (may_loop ? 1 : 64); round++) {
+    code.move(R3, R0);
+    code.alu(BPF_RSH, R3, 63);
+    code.alu(BPF_LSH, kRest, 1);
+    code.alu(BPF_OR, kRest, R3);
+    code.alu(BPF_SUB, kRest, R1);
+    code.move(R3, kRest);
+    code.alu(BPF_ARSH, R3, 63);  // -1 if the divisor did not go into the rest.
+    code.alu(BPF_LSH, R0, 1);
+    code.alu(BPF_ADD, R0, 1);
+    code.alu(BPF_ADD, R0, R3);
+    code.alu(BPF_AND, R3, R1);
+    code.alu(BPF_ADD, kRest, R3);
+  }
+  if (!may_loop) return;
+  code.alu(BPF_SUB, kRounds, 1);
+  code.jump_if(BPF_JNE, kRounds, 0, again);
+}
+
+// R0 /= R1, leaving R5 alone.
+void divide_unsigned(Assembler& code, const wire::Facts& facts, std::optional<uint64_t> divisor) {
+  if (divisor && std::has_single_bit(*divisor)) {
+    if (*divisor > 1) code.alu(BPF_RSH, R0, std::countr_zero(*divisor));
+    return;
+  }
+  if (facts.cpu == wire::Cpu::Arm64) return code.alu(BPF_DIV, R0, R1);
+
+  const Label wide = code.label();
+  const Label done = code.label();
+  code.move(R2, R0);
+  code.alu(BPF_OR, R2, R1);
+  code.alu(BPF_RSH, R2, 32);
+  code.jump_if(BPF_JNE, R2, 0, wide);
+  code.alu32(BPF_DIV, R0, R1);
+  code.jump(done);
+  code.bind(wide);
+  if (const auto factors = divisor ? short_factors(*divisor) : std::nullopt) {
+    for (const int32_t factor : *factors) divide_by_short(code, factor);
+  } else {
+    divide_by_bits(code, facts.features.bounded_loops);
+  }
+  code.bind(done);
+}
+
+// Sets `sign` to -1 or 0.
+void take_sign(Assembler& code, Reg sign, Reg of) {
+  code.move(sign, of);
+  code.alu(BPF_ARSH, sign, 63);
+}
+
+void negate_if(Assembler& code, Reg value, Reg sign) {
+  code.alu(BPF_XOR, value, sign);
+  code.alu(BPF_SUB, value, sign);
+}
+
+void find_log_bucket(Assembler& code) {
+  take_sign(code, R5, R0);
+  negate_if(code, R0, R5);
+  code.constant(R1, 0);
+  for (int shift = 32; shift > 0; shift /= 2) {
+    const Label narrow = code.label();
+    code.move(R2, R0);
+    code.alu(BPF_RSH, R2, shift);
+    code.jump_if(BPF_JEQ, R2, 0, narrow);
+    code.move(R0, R2);
+    code.alu(BPF_ADD, R1, shift);
+    code.bind(narrow);
+  }
+  code.alu(BPF_ADD, R0, R1);
+  negate_if(code, R0, R5);
+  code.alu(BPF_ADD, R0, static_cast<int32_t>(wire::kLogZeroBucket));
+}
+
+}  // namespace
+
+void divide(Assembler& code, const wire::Facts& facts, std::optional<int64_t> divisor) {
+  take_sign(code, R5, R0);
+  negate_if(code, R0, R5);
+  if (!divisor || *divisor < 0) {
+    take_sign(code, R2, R1);
+    negate_if(code, R1, R2);
+    code.alu(BPF_XOR, R5, R2);
+  }
+  std::optional<uint64_t> magnitude = divisor;
+  if (divisor && *divisor < 0) magnitude = 0 - *magnitude;
+  divide_unsigned(code, facts, magnitude);
+  negate_if(code, R0, R5);
+}
+
+void find_bucket(Assembler& code, const wire::Facts& facts, const wire::Histogram& histogram) {
+  if (!histogram.linear) return find_log_bucket(code);
+  const auto above = static_cast<int32_t>(bucket_count(histogram) - 1);
+  const Label not_below = code.label();
+  const Label beyond = code.label();
+  const Label done = code.label();
+  code.constant(R1, histogram.low);
+  code.jump_if(BPF_JSGE, R0, R1, not_below);
+  code.constant(R0, 0);
+  code.jump(done);
+  code.bind(not_below);
+  code.alu(BPF_SUB, R0, R1);
+  code.constant(R1, histogram.step);
+  divide_unsigned(code, facts, histogram.step);
+  code.jump_if(BPF_JGE, R0, above, beyond);
+  code.alu(BPF_ADD, R0, 1);
+  code.jump(done);
+  code.bind(beyond);
+  code.constant(R0, above);
+  code.bind(done);
+}
+
+}  // namespace boardtap::compile::bpf

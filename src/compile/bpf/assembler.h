@@ -1,0 +1,72 @@
+// Builds a BPF program from instructions and labels.
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "wire/kernel_plan.h"
+
+namespace boardtap::compile::bpf {
+
+enum Reg : uint8_t { R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, R10 };
+
+struct Address {
+  Reg base = R10;
+  int32_t offset = 0;
+  Address operator+(int64_t bytes) const { return {base, static_cast<int32_t>(offset + bytes)}; }
+};
+
+struct Label {
+  uint32_t id = 0;
+};
+
+constexpr bool fits_immediate(int64_t value) { return value >= INT32_MIN && value <= INT32_MAX; }
+
+class Assembler {
+ public:
+  // `op` is BPF_ADD, BPF_MOV and so on. The 64-bit forms sign-extend an immediate.
+  void alu(int op, Reg dst, Reg src) { emit(BPF_ALU64 | op | BPF_X, dst, src, 0, 0); }
+  void alu(int op, Reg dst, int32_t imm) { emit(BPF_ALU64 | op | BPF_K, dst, R0, 0, imm); }
+  void alu32(int op, Reg dst, Reg src) { emit(BPF_ALU | op | BPF_X, dst, src, 0, 0); }
+  void alu32(int op, Reg dst, int32_t imm) { emit(BPF_ALU | op | BPF_K, dst, R0, 0, imm); }
+  void move(Reg dst, Reg src) { alu(BPF_MOV, dst, src); }
+  void constant(Reg dst, int64_t value);
+  void relocated(Reg dst, wire::Relocation::Kind kind, uint32_t which, int64_t addend = 0);
+  void pointer(Reg dst, Address to);
+
+  // `size` is 1, 2, 4 or 8 bytes. A load zero-extends.
+  void load(Reg dst, Address from, uint32_t size = 8);
+  void store(Address to, Reg src, uint32_t size = 8);
+  void store(Address to, int32_t imm, uint32_t size = 8);
+
+  void call(bpf_func_id helper) { emit(BPF_JMP | BPF_CALL, R0, R0, 0, helper); }
+  void exit() { emit(BPF_JMP | BPF_EXIT, R0, R0, 0, 0); }
+
+  Label label();
+  void bind(Label label);
+  void jump(Label to);
+  void jump_if(int op, Reg a, Reg b, Label to);
+  void jump_if(int op, Reg a, int32_t imm, Label to);
+
+  // Drops unreachable code, which the verifier rejects. Empty if a jump is too long for BPF.
+  std::optional<wire::BpfProgram> finish() const;
+
+ private:
+  struct Entry {
+    wire::BpfInstruction instruction;
+    std::optional<Label> target;
+    std::optional<wire::Relocation> relocation;
+  };
+
+  void emit(int code, Reg dst, Reg src, int32_t offset, int32_t imm);
+  void wide(Reg dst, int64_t value);
+  std::vector<bool> reachable() const;
+
+  std::vector<Entry> entries_;
+  std::vector<size_t> labels_;
+};
+
+}  // namespace boardtap::compile::bpf

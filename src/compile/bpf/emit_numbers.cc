@@ -1,0 +1,298 @@
+// Numbers: arithmetic, conditions, the probe's context and reads of memory.
+#include <stdexcept>
+
+#include "compile/bpf/arithmetic.h"
+#include "compile/bpf/emitter.h"
+#include "compile/ir_build.h"
+
+namespace boardtap::compile::bpf {
+namespace {
+
+using ir::Op;
+using ir::Type;
+using wire::Intrinsic;
+
+constexpr uint32_t kArmStackPointer = 13;
+constexpr uint32_t kArm64StackPointer = 31;
+
+std::optional<int> alu_code(Op op) {
+  switch (op) {
+    case Op::Add:
+      return BPF_ADD;
+    case Op::Subtract:
+      return BPF_SUB;
+    case Op::Multiply:
+      return BPF_MUL;
+    case Op::BitAnd:
+      return BPF_AND;
+    case Op::BitOr:
+      return BPF_OR;
+    case Op::BitXor:
+      return BPF_XOR;
+    case Op::ShiftLeft:
+      return BPF_LSH;
+    case Op::ShiftRight:
+      return BPF_ARSH;
+    case Op::ShiftRightUnsigned:
+      return BPF_RSH;
+    default:
+      return std::nullopt;
+  }
+}
+
+// The jump that is taken when a comparison comes out as `when`.
+std::optional<int> jump_code(Op op, bool when) {
+  switch (op) {
+    case Op::Equal:
+      return when ? BPF_JEQ : BPF_JNE;
+    case Op::NotEqual:
+      return when ? BPF_JNE : BPF_JEQ;
+    case Op::Less:
+      return when ? BPF_JSLT : BPF_JSGE;
+    case Op::LessEqual:
+      return when ? BPF_JSLE : BPF_JSGT;
+    case Op::Greater:
+      return when ? BPF_JSGT : BPF_JSLE;
+    case Op::GreaterEqual:
+      return when ? BPF_JSGE : BPF_JSLT;
+    default:
+      return std::nullopt;
+  }
+}
+
+bool is_immediate(const ir::Node& node) {
+  return node.op == Op::Number && fits_immediate(node.number);
+}
+
+}  // namespace
+
+bool Emitter::is_simple(const Node& node) const {
+  if (node.op == Op::Intrinsic) {
+    return wire::info(ir::intrinsic_of(node)).purity == wire::Purity::Startup;
+  }
+  return node.op == Op::Number || node.op == Op::Local || node.op == Op::Register ||
+         node.op == Op::KernelAddress;
+}
+
+// Touches no other register.
+void Emitter::simple(const Node& node, Reg into) {
+  const uint32_t word = target_.facts.cpu == wire::Cpu::Arm ? 4 : 8;
+  switch (node.op) {
+    case Op::Number:
+      return code_.constant(into, node.number);
+    case Op::Local:
+      return code_.load(into, locals_[node.index].at);
+    case Op::Register:
+      return code_.load(into, {kContext, static_cast<int32_t>(node.index * word)}, word);
+    case Op::KernelAddress:
+      return code_.relocated(into, wire::Relocation::Kind::KernelAddress, 0, node.number);
+    default:
+      return code_.relocated(into, wire::Relocation::Kind::Startup, node.index);
+  }
+}
+
+void Emitter::number(const Node& node) {
+  if (is_simple(node)) return simple(node, R0);
+  const Temporaries temporaries(frame_);
+  if (alu_code(node.op)) return arithmetic(node);
+  if (node.op == Op::If || jump_code(node.op, true)) {
+    const Label otherwise = code_.label();
+    const Label done = code_.label();
+    const bool choice = node.op == Op::If;
+    branch(choice ? node.args[0] : node, false, otherwise);
+    choice ? number(node.args[1]) : code_.constant(R0, 1);
+    code_.jump(done);
+    code_.bind(otherwise);
+    choice ? number(node.args[2]) : code_.constant(R0, 0);
+    return code_.bind(done);
+  }
+  switch (node.op) {
+    case Op::Sequence:
+      for (size_t i = 0; i + 1 < node.args.size(); i++) statement(node.args[i]);
+      return number(node.args.back());
+    case Op::Divide:
+    case Op::Modulo:
+      return division(node);
+    case Op::Load:
+    case Op::Has:
+      return load_number(node);
+    case Op::Frame:
+      return frame_address();
+    case Op::CurrentTask:
+      code_.call(BPF_FUNC_get_current_task);
+      // The helper may sign-extend a 32-bit pointer.
+      if (target_.facts.cpu == wire::Cpu::Arm) code_.alu32(BPF_MOV, R0, R0);
+      return;
+    case Op::ReadNumber:
+      return read_number(node);
+    case Op::Capture:
+      return code_.load(R0, capture(node).buffer.at);
+    case Op::Intrinsic:
+      if (ir::is_intrinsic(node, Intrinsic::Strlen)) return string_length(node.args[0]);
+      return context(ir::intrinsic_of(node));
+    default:
+      throw std::logic_error("placement left a number that BPF cannot compute");
+  }
+}
+
+// Leaves them in R0 and R1.
+void Emitter::operands(const Node& left, const Node& right) {
+  if (is_simple(right)) {
+    number(left);
+    return simple(right, R1);
+  }
+  const Temporaries temporaries(frame_);
+  const Address first = save(left).buffer.at;
+  number(right);
+  code_.move(R1, R0);
+  code_.load(R0, first);
+}
+
+void Emitter::arithmetic(const Node& node) {
+  const int op = alu_code(node.op).value();
+  const bool shift = op == BPF_LSH || op == BPF_RSH || op == BPF_ARSH;
+  const Node& right = node.args[1];
+  if (is_immediate(right)) {
+    number(node.args[0]);
+    const auto amount = static_cast<int32_t>(shift ? right.number & 63 : right.number);
+    // Older 32-bit JITs get a shift by the constant 0 wrong.
+    if (!shift || amount != 0) code_.alu(op, R0, amount);
+    return;
+  }
+  operands(node.args[0], right);
+  if (shift) code_.alu(BPF_AND, R1, 63);
+  code_.alu(op, R0, R1);
+}
+
+void Emitter::division(const Node& node) {
+  operands(node.args[0], node.args[1]);
+  std::optional<int64_t> divisor;
+  if (node.args[1].op == Op::Number && node.args[1].number != 0) {
+    divisor = node.args[1].number;
+  } else {
+    const Label nonzero = code_.label();
+    code_.jump_if(BPF_JNE, R1, 0, nonzero);
+    fault(wire::FaultKind::Division, node.place);
+    code_.bind(nonzero);
+  }
+  if (node.op == Op::Divide) return divide(code_, target_.facts, divisor);
+
+  const Address a = frame_.word();
+  const Address b = frame_.word();
+  code_.store(a, R0);
+  code_.store(b, R1);
+  divide(code_, target_.facts, divisor);
+  code_.load(R1, b);
+  code_.alu(BPF_MUL, R1, R0);
+  code_.load(R0, a);
+  code_.alu(BPF_SUB, R0, R1);
+}
+
+// Jumps if the node's truth is `when`, and otherwise goes on.
+void Emitter::branch(const Node& node, bool when, Label to) {
+  const Temporaries temporaries(frame_);
+  if (node.op == Op::Number) {
+    if ((node.number != 0) == when) code_.jump(to);
+    return;
+  }
+  if (node.op == Op::If) {
+    const Label otherwise = code_.label();
+    const Label done = code_.label();
+    branch(node.args[0], false, otherwise);
+    branch(node.args[1], when, to);
+    code_.jump(done);
+    code_.bind(otherwise);
+    branch(node.args[2], when, to);
+    return code_.bind(done);
+  }
+  const std::optional<int> jump = jump_code(node.op, when);
+  if (!jump) {
+    number(node);
+    return code_.jump_if(when ? BPF_JNE : BPF_JEQ, R0, 0, to);
+  }
+  const Node& left = node.args[0];
+  const Node& right = node.args[1];
+  if (left.type == Type::String) return branch_on_strings(node, *jump == BPF_JEQ, to);
+  if (!is_immediate(right)) {
+    operands(left, right);
+    return code_.jump_if(*jump, R0, R1, to);
+  }
+  if (right.number == 0 && (*jump == BPF_JEQ || *jump == BPF_JNE)) {
+    return branch(left, *jump == BPF_JNE, to);
+  }
+  number(left);
+  code_.jump_if(*jump, R0, static_cast<int32_t>(right.number), to);
+}
+
+void Emitter::context(Intrinsic which) {
+  switch (which) {
+    case Intrinsic::Pid:
+    case Intrinsic::Tid:
+      code_.call(BPF_FUNC_get_current_pid_tgid);
+      break;
+    case Intrinsic::Uid:
+    case Intrinsic::Gid:
+      code_.call(BPF_FUNC_get_current_uid_gid);
+      break;
+    case Intrinsic::Cpu:
+      code_.call(BPF_FUNC_get_smp_processor_id);
+      break;
+    case Intrinsic::Now:
+      return now();
+    default:
+      throw std::logic_error("placement left an intrinsic that BPF does not have");
+  }
+  const bool upper_half = which == Intrinsic::Pid || which == Intrinsic::Gid;
+  upper_half ? code_.alu(BPF_RSH, R0, 32) : code_.alu32(BPF_MOV, R0, R0);
+}
+
+// A hit has one time, taken when it is first needed, so that its record sorts by what it printed.
+void Emitter::now() {
+  const Address time = kRecord + offsetof(wire::RecordHeader, time);
+  const Label known = code_.label();
+  code_.load(R0, time);
+  code_.jump_if(BPF_JNE, R0, 0, known);
+  code_.call(BPF_FUNC_ktime_get_ns);
+  code_.store(time, R0);
+  code_.bind(known);
+}
+
+void Emitter::frame_address() {
+  const bool arm = target_.facts.cpu == wire::Cpu::Arm;
+  if (arm && program_.handlers[handler_.index].site.trigger == wire::Trigger::KernelReturn) {
+    code_.alu32(BPF_MOV, R0, kContext);
+    return code_.alu(BPF_ADD, R0, static_cast<int32_t>(target_.return_frame_size));
+  }
+  simple(ir::indexed(Op::Register, Type::Long, arm ? kArmStackPointer : kArm64StackPointer), R0);
+}
+
+// The older helpers take either kind of address, which on ARM never overlap.
+bpf_func_id Emitter::read_helper(bool user, bool text) const {
+  if (!target_.facts.features.read_helpers) {
+    return text ? BPF_FUNC_probe_read_str : BPF_FUNC_probe_read;
+  }
+  if (user) return text ? BPF_FUNC_probe_read_user_str : BPF_FUNC_probe_read_user;
+  return text ? BPF_FUNC_probe_read_kernel_str : BPF_FUNC_probe_read_kernel;
+}
+
+void Emitter::read_number(const Node& node) {
+  const auto size = static_cast<uint32_t>(node.number);
+  const Address address = save(node.args[0]).buffer.at;
+  const Address value = frame_.word();
+  code_.move(R3, R0);
+  code_.pointer(R1, value);
+  code_.constant(R2, size);
+  code_.call(read_helper(node.user, false));
+  const Label read = code_.label();
+  code_.jump_if(BPF_JEQ, R0, 0, read);
+  code_.load(R0, address);
+  fault(node.user ? wire::FaultKind::UserRead : wire::FaultKind::KernelRead, node.place);
+  code_.bind(read);
+  code_.load(R0, value, size);
+  if (!node.is_signed || size == 8) return;
+  const auto unused_bits = static_cast<int32_t>(64 - 8 * size);
+  code_.alu(BPF_LSH, R0, unused_bits);
+  code_.alu(BPF_ARSH, R0, unused_bits);
+}
+
+}  // namespace boardtap::compile::bpf

@@ -1,0 +1,206 @@
+// Strings. Each ends at a NUL. One that is short, or asked to be `padded`, has only zeros after it.
+#include <algorithm>
+#include <stdexcept>
+
+#include "compile/bpf/emitter.h"
+#include "compile/ir_build.h"
+
+namespace boardtap::compile::bpf {
+namespace {
+
+using ir::Op;
+
+bool is_short(const Buffer& buffer) { return buffer.capacity <= kShortString; }
+
+// Four bytes of a string and its padding, as a little-endian word.
+int32_t word_of(const std::string& text, size_t at) {
+  uint32_t word = 0;
+  for (size_t i = 0; i < 4 && at + i < text.size(); i++) {
+    word |= uint32_t{static_cast<uint8_t>(text[at + i])} << (8 * i);
+  }
+  return static_cast<int32_t>(word);
+}
+
+}  // namespace
+
+// Makes the buffer empty from `from`, a multiple of 8.
+void Emitter::clear(Buffer buffer, bool padded, uint32_t from) {
+  const uint32_t end = padded || is_short(buffer) ? buffer.capacity : 1;
+  for (uint32_t at = from; at < end; at += 8) code_.store(buffer.at + at, 0);
+}
+
+void Emitter::copy_words(Address to, Address from, uint32_t bytes) {
+  for (uint32_t at = 0; at < bytes; at += 8) {
+    code_.load(R1, from + at);
+    code_.store(to + at, R1);
+  }
+}
+
+// Leaves the size of the copy, with its NUL, in R0.
+void Emitter::copy_to_nul(Address to, uint32_t capacity, Address from) {
+  code_.pointer(R3, from);
+  code_.pointer(R1, to);
+  code_.constant(R2, capacity);
+  code_.call(read_helper(false, true));
+}
+
+void Emitter::copy_string(Buffer to, Buffer from, bool padded) {
+  if (is_short(from) && from.capacity <= to.capacity) {
+    copy_words(to.at, from.at, from.capacity);
+    return clear(to, padded, align8(from.capacity));
+  }
+  if (padded || is_short(to)) clear(to, true);
+  copy_to_nul(to.at, std::min(to.capacity, from.capacity), from.at);
+}
+
+Buffer Emitter::string_temporary(const Node& node, bool padded) {
+  const Buffer buffer = frame_.buffer(capacities_.of(node));
+  string(node, buffer, padded);
+  return buffer;
+}
+
+void Emitter::string(const Node& node, Buffer into, bool padded) {
+  const Temporaries temporaries(frame_);
+  switch (node.op) {
+    case Op::String:
+      return literal(node, into, padded);
+    case Op::Local:
+      return copy_string(into, locals_[node.index], padded);
+    case Op::Sequence:
+      for (size_t i = 0; i + 1 < node.args.size(); i++) statement(node.args[i]);
+      return string(node.args.back(), into, padded);
+    case Op::If: {
+      const Label otherwise = code_.label();
+      const Label done = code_.label();
+      branch(node.args[0], false, otherwise);
+      string(node.args[1], into, padded);
+      code_.jump(done);
+      code_.bind(otherwise);
+      string(node.args[2], into, padded);
+      return code_.bind(done);
+    }
+    case Op::Concat:
+      return concatenate(node, into, padded);
+    case Op::Load:
+      return load_string(node, into, padded);
+    case Op::ReadString:
+      return read_string(node, into, padded);
+    case Op::Capture:
+      return copy_string(into, capture(node).buffer, padded);
+    default:
+      if (!ir::is_intrinsic(node, wire::Intrinsic::Execname)) {
+        throw std::logic_error("placement left a string that BPF cannot compute");
+      }
+      // Some kernels do not pad the name.
+      clear(into, padded);
+      code_.pointer(R1, into.at);
+      code_.constant(R2, std::min(into.capacity, capacities_.of(node)));
+      code_.call(BPF_FUNC_get_current_comm);
+  }
+}
+
+void Emitter::literal(const Node& node, Buffer into, bool padded) {
+  const std::string text = node.text.substr(0, into.capacity - 1);
+  const uint32_t size = align8(static_cast<uint32_t>(text.size()) + 1);
+  for (uint32_t at = 0; at < size; at += 4) code_.store(into.at + at, word_of(text, at), 4);
+  clear(into, padded, size);
+}
+
+void Emitter::read_string(const Node& node, Buffer into, bool padded) {
+  const auto most = static_cast<int32_t>(std::min(into.capacity, capacities_.of(node)) - 1);
+  const Address address = save(node.args[0]).buffer.at;
+  // In scratch memory the verifier does not follow the length, and so keeps fewer states.
+  const Address length = frame_.bytes(8);
+  const Label not_negative = code_.label();
+  number(node.args[1]);
+  code_.jump_if(BPF_JSGE, R0, 0, not_negative);
+  code_.constant(R0, 0);
+  code_.bind(not_negative);
+  code_.store(length, R0);
+  const auto load_length = [&] {
+    const Label within = code_.label();
+    code_.load(R2, length);
+    code_.jump_if(BPF_JLE, R2, most, within);
+    code_.constant(R2, most);
+    code_.bind(within);
+  };
+  const auto read = [&](bool text) {
+    code_.pointer(R1, into.at);
+    code_.load(R3, address);
+    code_.call(read_helper(node.user, text));
+  };
+
+  const Label done = code_.label();
+  if (padded || is_short(into)) clear(into, true);
+  load_length();
+  code_.alu(BPF_ADD, R2, 1);
+  read(true);
+  code_.jump_if(BPF_JSGT, R0, 0, done);
+
+  // That also looked at the byte after the last one wanted, which may be on a missing page.
+  load_length();
+  code_.pointer(R1, into.at);
+  code_.alu(BPF_ADD, R1, R2);
+  code_.store({R1}, 0, 1);
+  code_.jump_if(BPF_JEQ, R2, 0, done);
+  read(false);
+  code_.jump_if(BPF_JEQ, R0, 0, done);
+  code_.load(R0, address);
+  fault(node.user ? wire::FaultKind::UserRead : wire::FaultKind::KernelRead, node.place);
+  code_.bind(done);
+}
+
+void Emitter::concatenate(const Node& node, Buffer into, bool padded) {
+  const Buffer left = string_temporary(node.args[0]);
+  const Buffer right = string_temporary(node.args[1]);
+  // The verifier wants room for the longest of each.
+  const Buffer joined = frame_.buffer(left.capacity + right.capacity);
+  const Label within = code_.label();
+  copy_to_nul(joined.at, left.capacity, left.at);
+  code_.alu(BPF_SUB, R0, 1);
+  code_.jump_if(BPF_JLT, R0, static_cast<int32_t>(left.capacity), within);
+  code_.constant(R0, 0);
+  code_.bind(within);
+  code_.pointer(R1, joined.at);
+  code_.alu(BPF_ADD, R1, R0);
+  copy_to_nul({R1}, right.capacity, right.at);
+  if (padded || is_short(into)) clear(into, true);
+  copy_to_nul(into.at, std::min(into.capacity, capacities_.of(node)), joined.at);
+}
+
+void Emitter::branch_on_strings(const Node& node, bool when_equal, Label to) {
+  const Label other = code_.label();
+  const Label differ = when_equal ? other : to;
+  const bool left_literal = node.args[0].op == Op::String;
+  if (left_literal || node.args[1].op == Op::String) {
+    const std::string& text = node.args[left_literal ? 0 : 1].text;
+    const Buffer value = string_temporary(node.args[left_literal ? 1 : 0]);
+    const size_t size = text.size() + 1;
+    if (size > value.capacity) code_.jump(differ);
+    for (size_t at = 0; at < size && size <= value.capacity; at += 4) {
+      code_.load(R0, value.at + static_cast<int64_t>(at), 4);
+      if (size - at < 4) code_.alu32(BPF_AND, R0, (1 << (8 * (size - at))) - 1);
+      code_.alu32(BPF_XOR, R0, word_of(text, at));
+      code_.jump_if(BPF_JNE, R0, 0, differ);
+    }
+  } else {
+    const Buffer left = string_temporary(node.args[0], true);
+    const Buffer right = string_temporary(node.args[1], true);
+    // The shorter buffer holds a NUL, so strings that agree that far are equal.
+    for (uint32_t at = 0; at < std::min(left.capacity, right.capacity); at += 8) {
+      code_.load(R0, left.at + at);
+      code_.load(R1, right.at + at);
+      code_.jump_if(BPF_JNE, R0, R1, differ);
+    }
+  }
+  if (when_equal) code_.jump(to);
+  code_.bind(other);
+}
+
+void Emitter::string_length(const Node& node) {
+  const Buffer text = string_temporary(node);
+  copy_to_nul(frame_.bytes(text.capacity), text.capacity, text.at);
+  code_.alu(BPF_SUB, R0, 1);
+}
+
+}  // namespace boardtap::compile::bpf

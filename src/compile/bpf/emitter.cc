@@ -1,0 +1,233 @@
+#include "compile/bpf/emitter.h"
+
+#include <stdexcept>
+
+#include "compile/effects.h"
+#include "compile/ir_build.h"
+#include "compile/placed_failure.h"
+
+namespace boardtap::compile::bpf {
+
+using ir::Op;
+using ir::Type;
+using wire::Intrinsic;
+using wire::ItemKind;
+
+Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layout& layout,
+                 const Target& target)
+    : handler_(handler),
+      program_(program),
+      layout_(layout),
+      target_(target),
+      capacities_(handler.code, program.limits.string_size),
+      record_space_(record_space()),
+      frame_(kRecord.offset + sizeof(wire::RecordHeader) + record_space_),
+      catchers_{code_.label()},
+      finished_(code_.label()),
+      oversized_(code_.label()) {}
+
+wire::BpfProgram Emitter::run() {
+  const Label out = code_.label();
+  begin(out);
+  start_record();
+  allocate_locals();
+  statement(handler_.code.body);
+
+  code_.bind(finished_);
+  if (sends_records()) send_record();
+  code_.bind(out);
+  // Any other result would have the kernel write a sample of its own.
+  code_.constant(R0, 0);
+  code_.exit();
+
+  code_.bind(catchers_.front());
+  report_failure(nullptr);
+  code_.bind(oversized_);
+  count(offsetof(wire::Counters, oversized));
+  code_.jump(out);
+
+  const wire::Place place = program_.handlers[handler_.index].place;
+  if (scratch_size() > kMaxScratchSize) {
+    throw PlacedFailure(place, "the strings of this handler need more than a probe's 32 KB",
+                        {"use fewer at once, or shorter ones with -DMAXSTRINGLEN"});
+  }
+  std::optional<wire::BpfProgram> program = code_.finish();
+  if (!program) {
+    throw PlacedFailure(place, "this handler is too long for a BPF program",
+                        {"divide it among several probes on the same point"});
+  }
+  program->handler = handler_.index;
+  return std::move(*program);
+}
+
+void Emitter::begin(Label out) {
+  code_.move(kContext, R1);
+  find_value(wire::kScratchMap);
+  code_.move(kScratch, R0);
+  count(offsetof(wire::Counters, runs));
+  find_value(wire::kControlMap);
+  code_.load(kGate, {R0}, 1);
+  code_.jump_if(BPF_JEQ, kGate, wire::kGateClosed, out);
+  if (!layout_.stoppable) return;
+  find_value(wire::kStopMap);
+  code_.load(R0, {R0}, 1);
+  code_.jump_if(BPF_JNE, R0, 0, out);
+}
+
+void Emitter::allocate_locals() {
+  std::vector<bool> used(handler_.code.locals.size());
+  ir::for_each(handler_.code.body, [&](const Node& node) {
+    if (node.op == Op::Local || node.op == Op::SetLocal) used[node.index] = true;
+  });
+  locals_.resize(used.size());
+  // The last one counts the rounds of a loop, and the verifier follows it only on the stack.
+  for (auto local = static_cast<uint32_t>(used.size()); local-- > 0;) {
+    if (!used[local]) continue;
+    if (handler_.code.locals[local] == Type::String) {
+      locals_[local] = frame_.buffer(capacities_.of_local(local));
+      clear(locals_[local], false);
+    } else {
+      locals_[local].at = frame_.word();
+      code_.store(locals_[local].at, 0);
+    }
+  }
+}
+
+// Leaves R0 pointing at the value. The delta map has one for each bank, and the others only one.
+void Emitter::find_value(wire::FixedMap map) {
+  const bool plain_array = map == wire::kControlMap || map == wire::kStopMap;
+  if (plain_array && target_.facts.features.map_values) {
+    return code_.relocated(R0, wire::Relocation::Kind::MapValue, map);
+  }
+  if (map == wire::kDeltaMap && layout_.plan.banks > 1) {
+    code_.pointer(R1, {kGate, -1});
+    code_.store(Frame::kArrayKey, R1, 4);
+  } else {
+    code_.store(Frame::kArrayKey, 0, 4);
+  }
+  code_.relocated(R1, wire::Relocation::Kind::Map, map);
+  code_.pointer(R2, Frame::kArrayKey);
+  code_.call(BPF_FUNC_map_lookup_elem);
+  const Label found = code_.label();
+  code_.jump_if(BPF_JNE, R0, 0, found);
+  code_.constant(R0, 0);
+  code_.exit();
+  code_.bind(found);
+}
+
+void Emitter::count(size_t counter) {
+  const Address at{kScratch, static_cast<int32_t>(counter)};
+  code_.load(R0, at);
+  code_.alu(BPF_ADD, R0, 1);
+  code_.store(at, R0);
+}
+
+void Emitter::request_stop() {
+  find_value(wire::kStopMap);
+  code_.store({R0}, 1, 1);
+}
+
+void Emitter::fault(wire::FaultKind kind, wire::Place place) {
+  code_.store(kFault + offsetof(wire::Fault, detail), R0);
+  code_.store(kFault + offsetof(wire::Fault, place), static_cast<int32_t>(place), 4);
+  code_.store(kFault + offsetof(wire::Fault, kind), static_cast<int32_t>(kind), 4);
+  code_.jump(catchers_.back());
+}
+
+Emitter::Saved Emitter::save(const Node& node) {
+  if (node.type == Type::String) return {string_temporary(node), true};
+  const Address at = frame_.word();
+  number(node);
+  code_.store(at, R0);
+  return {{at, 8}};
+}
+
+void Emitter::statement(const Node& node) {
+  const Temporaries temporaries(frame_);
+  switch (node.op) {
+    case Op::Sequence:
+      for (const Node& arg : node.args) statement(arg);
+      return;
+    case Op::If: {
+      const Label otherwise = code_.label();
+      const Label done = code_.label();
+      branch(node.args[0], false, otherwise);
+      statement(node.args[1]);
+      code_.jump(done);
+      code_.bind(otherwise);
+      statement(node.args[2]);
+      return code_.bind(done);
+    }
+    case Op::Block: {
+      const Label end = blocks_[node.index] = code_.label();
+      statement(node.args[0]);
+      return code_.bind(end);
+    }
+    case Op::Leave:
+      return code_.jump(blocks_.at(node.index));
+    case Op::Loop: {
+      const Label again = code_.label();
+      code_.bind(again);
+      statement(node.args[0]);
+      return code_.jump(again);
+    }
+    case Op::Try:
+      return try_catch(node);
+    case Op::SetLocal:
+      return set_local(node);
+    case Op::Print:
+      return print(node);
+    case Op::Keep:
+      return code_.store(kRecord + offsetof(wire::RecordHeader, keep), 1, 1);
+    case Op::Capture:
+      capture(node);
+      return;
+    default:
+      if (writes_global(node)) return write_global(node);
+      if (node.type == Type::Void) return act(node);
+      save(node);
+  }
+}
+
+void Emitter::set_local(const Node& node) {
+  const Node& value = node.args[0];
+  const Buffer local = locals_[node.index];
+  if (value.type != Type::String) {
+    number(value);
+    return code_.store(local.at, R0);
+  }
+  if (value.op == Op::String || value.op == Op::Intrinsic) return string(value, local);
+  // The old value must survive a read that fails half-way, and may be part of the new one.
+  copy_string(local, string_temporary(value));
+}
+
+void Emitter::try_catch(const Node& node) {
+  const Label handler = code_.label();
+  const Label done = code_.label();
+  catchers_.push_back(handler);
+  statement(node.args[0]);
+  catchers_.pop_back();
+  code_.jump(done);
+  code_.bind(handler);
+  statement(node.args[1]);
+  code_.bind(done);
+}
+
+void Emitter::act(const Node& node) {
+  if (ir::is_intrinsic(node, Intrinsic::Exit)) {
+    request_stop();
+    append(ItemKind::Exit, 0, nullptr);
+  } else if (ir::is_intrinsic(node, Intrinsic::Warn)) {
+    const Saved message = save(node.args[0]);
+    append(ItemKind::Warn, node.place, &message);
+  } else if (!ir::is_intrinsic(node, Intrinsic::Error)) {
+    throw std::logic_error("placement left an operation that BPF cannot do");
+  } else if (catchers_.size() == 1) {
+    report_failure(&node);
+  } else {
+    if (!is_removable(node.args[0])) statement(node.args[0]);
+    code_.jump(catchers_.back());
+  }
+}
+
+}  // namespace boardtap::compile::bpf

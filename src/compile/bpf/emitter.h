@@ -1,0 +1,125 @@
+// Turns one handler into one BPF program. Each emit_*.cc holds one kind of operation.
+//
+// A number is computed into R0, and R1 holds the other operand: with R6, these are the registers
+// that the 32-bit JIT keeps in real ones. Anything may overwrite R0 to R5.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "compile/bpf/assembler.h"
+#include "compile/bpf/capacity.h"
+#include "compile/bpf/frame.h"
+#include "compile/bpf/generate.h"
+#include "compile/bpf/layout.h"
+#include "wire/record.h"
+
+namespace boardtap::compile::bpf {
+
+class Emitter {
+ public:
+  Emitter(const Handler& handler, const ir::Program& program, const Layout& layout,
+          const Target& target);
+
+  wire::BpfProgram run();
+  uint32_t scratch_size() const { return frame_.scratch_size(); }
+  bool sends_records() const { return record_space_ > 0; }
+
+ private:
+  using Node = ir::Node;
+
+  // A value that has been computed and put aside.
+  struct Saved {
+    Buffer buffer;
+    bool is_text = false;
+  };
+
+  // The scratch value starts with the counters, then these.
+  static constexpr Address kFault{kScratch, sizeof(wire::Counters)};
+  static constexpr Address kRecord{kScratch, kFault.offset + sizeof(wire::Fault)};
+
+  // emitter.cc: the program's frame, and statements
+  void begin(Label out);
+  void allocate_locals();
+  void statement(const Node& node);
+  void set_local(const Node& node);
+  void try_catch(const Node& node);
+  void act(const Node& node);
+  void count(size_t counter);
+  void find_value(wire::FixedMap map);
+  void request_stop();
+  // The detail of the fault is in R0.
+  void fault(wire::FaultKind kind, wire::Place place);
+  Saved save(const Node& node);
+
+  // emit_numbers.cc
+  void number(const Node& node);
+  bool is_simple(const Node& node) const;
+  void simple(const Node& node, Reg into);
+  void operands(const Node& left, const Node& right);
+  void arithmetic(const Node& node);
+  void division(const Node& node);
+  void branch(const Node& node, bool when, Label to);
+  void context(wire::Intrinsic which);
+  void now();
+  void frame_address();
+  void read_number(const Node& node);
+  bpf_func_id read_helper(bool user, bool text) const;
+
+  // emit_strings.cc
+  void string(const Node& node, Buffer into, bool padded = false);
+  Buffer string_temporary(const Node& node, bool padded = false);
+  void literal(const Node& node, Buffer into, bool padded);
+  void clear(Buffer buffer, bool padded, uint32_t from = 0);
+  void copy_words(Address to, Address from, uint32_t bytes);
+  void copy_string(Buffer to, Buffer from, bool padded = false);
+  void copy_to_nul(Address to, uint32_t capacity, Address from);
+  void read_string(const Node& node, Buffer into, bool padded);
+  void concatenate(const Node& node, Buffer into, bool padded);
+  void branch_on_strings(const Node& node, bool when_equal, Label to);
+  void string_length(const Node& node);
+
+  // emit_globals.cc
+  Address make_key(const Node& node, const wire::SharedGlobal& shared);
+  void map_call(bpf_func_id helper, const wire::SharedGlobal& shared, Address key);
+  void find_cell(const Node& node, Label missing);
+  void claim_cell(const Node& node, const wire::SharedGlobal& shared, Address key);
+  void load_number(const Node& node);
+  void load_string(const Node& node, Buffer into, bool padded);
+  void write_global(const Node& node);
+  void replace_entry(const Node& node, const wire::SharedGlobal& shared, Address key);
+  void array_full(const Node& node);
+  void sample(Address value, const wire::Global& global);
+  void note_idle_thread(const Node& node, const wire::SharedGlobal& shared, Address key);
+
+  // emit_record.cc
+  uint32_t record_space() const;
+  void start_record();
+  void open_item(wire::ItemKind kind, uint32_t id, uint32_t most, bool is_text = false);
+  void close_item(const Node* round);
+  void append(wire::ItemKind kind, uint32_t id, const Saved* value, const Node* round = nullptr);
+  void append_fault(wire::ItemKind kind, uint32_t id, const Node* round = nullptr);
+  void print(const Node& node);
+  Saved capture(const Node& node);
+  void report_failure(const Node* error);
+  void send_record();
+
+  const Handler& handler_;
+  const ir::Program& program_;
+  const Layout& layout_;
+  const Target& target_;
+  const Capacities capacities_;
+  const uint32_t record_space_;  // For items. 0 if the handler never sends a record.
+  Assembler code_;
+  Frame frame_;
+  std::vector<Buffer> locals_;
+  std::map<uint32_t, Label> blocks_;
+  std::vector<Label> catchers_;  // Where a failure goes. The first is outside every try.
+  Label finished_;               // Sends the record, if there is one.
+  Label oversized_;
+};
+
+}  // namespace boardtap::compile::bpf

@@ -1,0 +1,70 @@
+// The memory of one BPF program: its 512 bytes of stack, and its CPU's scratch value.
+#pragma once
+
+#include <cstdint>
+
+#include "compile/bpf/assembler.h"
+
+namespace boardtap::compile::bpf {
+
+// These registers survive calls.
+inline constexpr Reg kScratch = R6;
+inline constexpr Reg kContext = R7;
+inline constexpr Reg kCell = R8;
+inline constexpr Reg kGate = R9;
+
+// A string of at most this many bytes is always padded with zeros, and is copied without a helper.
+inline constexpr uint32_t kShortString = 64;
+
+struct Buffer {
+  Address at;
+  uint32_t capacity = 1;  // With the closing NUL. The space is this, rounded up to 8.
+};
+
+class Frame {
+ public:
+  explicit Frame(uint32_t reserved_scratch) : used_{8, reserved_scratch}, peak_(reserved_scratch) {}
+
+  static constexpr Address kArrayKey{R10, -8};
+
+  Address word() {
+    if (used_.stack == kStackSize) return bytes(8);
+    used_.stack += 8;
+    return {R10, -static_cast<int32_t>(used_.stack)};
+  }
+
+  Address bytes(uint32_t size) {
+    const Address at{kScratch, static_cast<int32_t>(used_.scratch)};
+    used_.scratch += (size + 7) & ~7U;
+    if (used_.scratch > peak_) peak_ = used_.scratch;
+    return at;
+  }
+
+  Buffer buffer(uint32_t capacity) { return {bytes(capacity), capacity}; }
+  uint32_t scratch_size() const { return peak_; }
+
+ private:
+  friend class Temporaries;
+  static constexpr uint32_t kStackSize = 512;
+  struct Used {
+    uint32_t stack;
+    uint32_t scratch;
+  };
+  Used used_;
+  uint32_t peak_;
+};
+
+// Frees what is taken from a frame during its lifetime.
+class Temporaries {
+ public:
+  explicit Temporaries(Frame& frame) : frame_(frame), before_(frame.used_) {}
+  Temporaries(const Temporaries&) = delete;
+  Temporaries& operator=(const Temporaries&) = delete;
+  ~Temporaries() { frame_.used_ = before_; }
+
+ private:
+  Frame& frame_;
+  Frame::Used before_;
+};
+
+}  // namespace boardtap::compile::bpf

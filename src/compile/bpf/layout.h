@@ -1,0 +1,42 @@
+// Lays the shared globals out in BPF maps.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "compile/ir.h"
+#include "compile/sharing.h"
+#include "wire/facts.h"
+#include "wire/kernel_plan.h"
+
+namespace boardtap::compile::bpf {
+
+struct Handler;
+
+// A per-CPU value holds at most 32 KB, which is also the reach of an instruction's offset.
+inline constexpr uint32_t kMaxScratchSize = 32760;
+inline constexpr uint32_t kMaxValueSize = 16000;
+inline constexpr uint32_t kMaxCellSize = 16000;
+
+uint32_t cell_size(const wire::Global& global, wire::Sharing sharing, const wire::Limits& limits);
+
+// An upper bound on the kernel memory of an array, or the size of a scalar's cell.
+uint64_t most_bytes(const wire::Global& global, wire::Sharing sharing, const wire::Limits& limits,
+                    uint32_t cpus);
+
+struct Layout {
+  wire::KernelPlan plan;
+  std::map<uint32_t, size_t> shared;  // From a global to its entry in plan.globals.
+  std::set<uint32_t> walked;          // Arrays whose order a foreach could show.
+  uint32_t zeros = 0;                 // Where the control map has a cell's worth of zeros.
+  bool stoppable = false;             // Some handler can set the stop map.
+
+  const wire::SharedGlobal& of(uint32_t global) const { return plan.globals[shared.at(global)]; }
+};
+
+Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
+               const std::vector<Share>& shares, const wire::Facts& facts);
+
+}  // namespace boardtap::compile::bpf

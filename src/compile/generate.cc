@@ -1,0 +1,129 @@
+#include "compile/generate.h"
+
+#include <utility>
+
+#include "compile/bpf/generate.h"
+#include "compile/bytecode.h"
+#include "compile/effects.h"
+#include "compile/inline_calls.h"
+#include "compile/ir_build.h"
+#include "compile/placed_failure.h"
+#include "compile/placement.h"
+#include "compile/simplify.h"
+
+namespace boardtap::compile {
+namespace {
+
+using ir::Node;
+
+// Marks the functions that read the probe's context, themselves or through a call.
+std::vector<bool> probe_readers(const ir::Program& program) {
+  std::vector<bool> readers(program.functions.size());
+  std::vector<std::vector<uint32_t>> callers(readers.size());
+  std::vector<uint32_t> found;
+  for (uint32_t i = 0; i < readers.size(); i++) {
+    ir::for_each(program.functions[i].body, [&](const Node& node) {
+      if (node.op == ir::Op::Call) callers[node.index].push_back(i);
+      if (reads_probe(node)) found.push_back(i);
+    });
+  }
+  while (!found.empty()) {
+    const uint32_t function = found.back();
+    found.pop_back();
+    if (readers[function]) continue;
+    readers[function] = true;
+    found.insert(found.end(), callers[function].begin(), callers[function].end());
+  }
+  return readers;
+}
+
+// The VM runs the calls that are left, and it has no probe to read.
+void check_reads(const ir::Handler& handler, const ir::Program& program,
+                 const std::vector<bool>& readers) {
+  const bool probe = wire::in_kernel(handler.site.trigger);
+  ir::for_each(handler.code.body, [&](const Node& node) {
+    const wire::Place place = node.place != wire::kNoPlace ? node.place : handler.place;
+    const bool call = node.op == ir::Op::Call && readers[node.index];
+    if (!probe && (call || reads_probe(node))) {
+      throw PlacedFailure(
+          place, "registers and memory cannot be read in probe " + handler.site.point,
+          {"read the value in a kernel probe, and keep it in a global for this one"});
+    }
+    if (call) {
+      throw PlacedFailure(
+          place,
+          "'" + program.functions[node.index].name +
+              "' reads registers or memory, and is recursive or too large to run at the probe",
+          {"write it as a loop, or read the values first and pass them in"});
+    }
+  });
+}
+
+void prepare(ir::Program& program) {
+  const std::vector<bool> readers = probe_readers(program);
+  const std::vector<bool> all(readers.size(), true);
+  for (ir::Handler& handler : program.handlers) {
+    const bool probe = wire::in_kernel(handler.site.trigger);
+    const bool reads = ir::any_of(handler.code.body, [&](const Node& node) {
+      return reads_probe(node) || (node.op == ir::Op::Call && readers[node.index]);
+    });
+    if (!probe && !reads) continue;
+    inline_calls(handler.code, program, probe ? all : readers);
+    simplify(handler.code, handler.site, program);
+    check_reads(handler, program, readers);
+  }
+}
+
+// The kernel counts no actions, and with them gone more of a handler folds away.
+ir::Function for_kernel(ir::Function code, const wire::Site& site, const ir::Program& program) {
+  ir::for_each(code.body, [](Node& node) {
+    if (node.op == ir::Op::Step) node = ir::nothing();
+  });
+  simplify(code, site, program);
+  return code;
+}
+
+std::set<wire::Intrinsic> context_used(const ir::Function& code, const ir::Program& program) {
+  std::set<wire::Intrinsic> used;
+  for_each_reachable(code.body, program, [&](const Node& node) {
+    if (node.op != ir::Op::Intrinsic) return;
+    const wire::IntrinsicInfo& info = wire::info(ir::intrinsic_of(node));
+    if (info.purity == wire::Purity::Context) used.insert(info.id);
+  });
+  return used;
+}
+
+}  // namespace
+
+Generated generate(ir::Program program, const Target& target) {
+  prepare(program);
+  Placed placed = place(program, target);
+
+  wire::Plan plan{.limits = program.limits, .globals = program.globals};
+  std::vector<const ir::Function*> vm_code;
+  std::vector<bpf::Handler> kernel_code;
+  for (uint32_t i = 0; i < program.handlers.size(); i++) {
+    const ir::Handler& handler = program.handlers[i];
+    const Engine engine = placed.placements[i].engine;
+    plan.handlers.push_back({handler.site});
+    if (engine == Engine::Kernel) {
+      kernel_code.push_back({i, for_kernel(handler.code, handler.site, program)});
+      continue;
+    }
+    plan.handlers.back().function = static_cast<uint32_t>(vm_code.size());
+    if (auto& halves = placed.halves[i]) {
+      simplify(halves->vm, handler.site, program);
+      vm_code.push_back(&halves->vm);
+      kernel_code.push_back({i, for_kernel(std::move(halves->kernel), handler.site, program), true,
+                             context_used(halves->vm, program)});
+    } else {
+      vm_code.push_back(&handler.code);
+    }
+  }
+  plan.bytecode = generate_bytecode(program, vm_code);
+  if (!kernel_code.empty())
+    plan.kernel = bpf::generate(kernel_code, program, placed.shares, target);
+  return {std::move(plan), std::move(placed.placements)};
+}
+
+}  // namespace boardtap::compile
