@@ -1,0 +1,159 @@
+# shellcheck shell=bash
+# What the recipes share. A recipe defines make_board and calls run_recipe. boardtap runs it as
+#
+#   NAME.sh make OUT            to fill the empty folder OUT with the board's image
+#   NAME.sh vmlinux OUT IMAGE   to put the vmlinux of the image IMAGE in OUT
+#
+# and shows each line of its standard output as progress. An image holds:
+#
+#   kernel, initrd, config   what is booted, and the kernel's configuration
+#   kernel-id                a file name that stands for this exact kernel
+#   emulator                 the QEMU command, a word a line, less CPUs, console and network
+#   key, known_hosts         what ssh needs to log in, and to know that it is this board
+#
+# Nothing here needs root or runs a program built for the board.
+set -euo pipefail
+umask 022
+export LC_ALL=C
+
+common=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+readonly kernel_is_gone=66 # The status that tells boardtap to make the image again.
+
+need() {
+  command -v "$1" >/dev/null && return
+  echo "$1 is not installed: install Debian's package $2" >&2
+  exit 1
+}
+
+# Unpacks Debian's packages, and all that they depend on, into a folder.
+extract() {
+  local architectures=$1 folder=$2
+  shift 2
+  need mmdebstrap mmdebstrap
+  # This variant runs no maintainer script, so it needs no emulator.
+  mmdebstrap --mode=chrootless --variant=extract --skip=check/qemu \
+    --architectures="$architectures" --aptopt='Acquire::Retries "3"' \
+    "$@" bookworm "$folder" >&2 </dev/null
+}
+
+# Makes apt-get and apt-cache see what the default mirror has for an architecture.
+use_mirror() {
+  # shellcheck disable=SC2016 # mmdebstrap's shell expands these.
+  extract "$1" "$work/apt" --skip=cleanup --extract-hook='cp "$MMDEBSTRAP_APT_CONFIG" "$1/apt.conf"'
+  export APT_CONFIG=$work/apt/apt.conf
+}
+
+# usage: make_root ARCHITECTURES [PACKAGE...]
+make_root() {
+  local architectures=$1
+  shift
+  need cpio cpio
+  need ssh-keygen openssh-client
+  echo "fetching BusyBox, Dropbear and the C and C++ libraries"
+  extract "$architectures" "$root" --include="busybox dropbear-bin libstdc++6 $*"
+  rm -rf "${root:?}"/{etc/*,var,usr/share,usr/lib/*/gconv}
+  mkdir -p "$root"/{dev,proc,sys,run,tmp,sbin,root,home/guest,var/tmp,etc/dropbear}
+  install -m 755 "$common/init" "$root/init"
+  printf '%s\n' root:x:0:0::/root:/bin/sh guest:x:1000:1000::/home/guest:/bin/sh >"$root/etc/passwd"
+  printf '%s\n' root:x:0: guest:x:1000: >"$root/etc/group"
+  basename "$0" .sh >"$root/etc/hostname"
+  make_keys
+}
+
+make_keys() {
+  ssh-keygen -q -t ed25519 -N '' -C boardtap -f "$work/key"
+  mv "$work/key" "$out/key"
+  install -D "$work/key.pub" "$root/root/.ssh/authorized_keys"
+  install -D "$work/key.pub" "$root/home/guest/.ssh/authorized_keys"
+
+  ssh-keygen -q -t ed25519 -N '' -C '' -f "$work/host"
+  echo "board $(cat "$work/host.pub")" >"$out/known_hosts"
+  # Dropbear's file is the key's type and its 64 bytes, each after its length. In OpenSSH's
+  # file, which has no field of varying size before them, those bytes start at 161.
+  grep -v '^-----' "$work/host" | base64 -d >"$work/host.raw"
+  {
+    printf '\0\0\0\013ssh-ed25519\0\0\0\100'
+    dd if="$work/host.raw" bs=1 skip=161 count=64 status=none
+  } >"$root/etc/dropbear/dropbear_ed25519_host_key"
+}
+
+# Copies a module after those it depends on, and has init load it. One that is built in has no file.
+add_module() {
+  local file dependency
+  file=$(cd "$work/kernel" && find lib/modules -name "${1//[-_]/[-_]}.ko")
+  [[ -n $file && ! -e $root/$file ]] || return 0
+  for dependency in $(grep -azm1 '^depends=' "$work/kernel/$file" | cut -zd= -f2 | tr ',\0' '  '); do
+    add_module "$dependency"
+  done
+  install -D -m 644 "$work/kernel/$file" "$root/$file"
+  echo "/$file" >>"$root/etc/modules"
+}
+
+# usage: add_debian_kernel ARCHITECTURE METAPACKAGE [MODULE...]
+add_debian_kernel() {
+  local architecture=$1 metapackage=$2 package version module
+  shift 2
+  use_mirror "$architecture"
+  read -r package version < <(apt-cache show --no-all-versions "$metapackage" |
+    sed -n 's/^Depends: \([^ ]*\) (= \([^)]*\)).*/\1 \2/p')
+  echo "fetching $package $version"
+  # Not through mmdebstrap, which would add the tools that build an initramfs.
+  (cd "$work" && apt-get download "$package=$version" >&2)
+  unset APT_CONFIG
+  dpkg-deb --extract "$work/$package"_*.deb "$work/kernel"
+  cp "$work"/kernel/boot/vmlinuz-* "$out/kernel"
+  cp "$work"/kernel/boot/config-* "$out/config"
+  echo "${package}_${version}_$architecture" >"$out/kernel-id"
+  for module; do add_module "$module"; done
+}
+
+# Not compressed: unpacking costs an emulated CPU seconds.
+pack_root() {
+  (cd "$root" && find . | cpio --quiet --create --format=newc --owner=0:0) >"$out/initrd"
+}
+
+set_emulator() {
+  printf '%s\n' "$@" -kernel kernel -initrd initrd -append 'console=ttyAMA0 quiet panic=-1' \
+    -device virtio-net-device,netdev=net >"$out/emulator"
+}
+
+# Turns apt's status lines into a line of progress for each fifth of a download.
+show_download() {
+  local kind percent shown=0
+  while IFS=: read -r kind _ percent _; do
+    percent=${percent%.*}
+    if [[ $kind == dlstatus ]] && ((percent >= shown + 20)); then
+      shown=$((percent / 20 * 20))
+      echo "fetched $shown%"
+    fi
+  done
+}
+
+# A recipe that builds its own kernel replaces this.
+fetch_vmlinux() {
+  local package version architecture size
+  IFS=_ read -r package version architecture <"$1/kernel-id"
+  use_mirror "$architecture"
+  size=$(apt-cache show "$package-dbg=$version" | sed -n 's/^Size: //p') || true
+  [[ -n $size ]] || exit "$kernel_is_gone"
+  echo "fetching $package-dbg ($((${size%%$'\n'*} / 1000000)) MB, once) for its vmlinux"
+  cd "$work"
+  apt-get download -o APT::Status-Fd=3 "$package-dbg=$version" 3>&1 >&2 | show_download
+  echo "unpacking vmlinux"
+  # tar stops at the file, long before the end of the package, which dpkg-deb takes for a failure.
+  tar --extract --to-stdout --occurrence "./usr/lib/debug/boot/vmlinux-${package#linux-image-}" \
+    < <(dpkg-deb --fsys-tarfile "$package"-dbg_*.deb 2>/dev/null) >"$out/vmlinux"
+}
+
+run_recipe() {
+  out=$(realpath "$2")
+  work=$out/work
+  root=$work/root
+  mkdir "$work"
+  trap 'rm -rf "$work"' EXIT
+  case $1 in
+    make) make_board ;;
+    vmlinux) fetch_vmlinux "$3" ;;
+    *) exit 2 ;;
+  esac
+}
