@@ -1,12 +1,16 @@
 cmake_minimum_required(VERSION 3.25)
 project(boardtap VERSION 0.1.0 LANGUAGES CXX)
 
+include(cmake/settings.cmake)
 include(cmake/layers.cmake)
+include(cmake/agents.cmake)
 
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(md REQUIRED IMPORTED_TARGET libmd)
 
 # A layer sees the headers of the layers it names here, and no others.
 add_layer(base)
@@ -17,16 +21,32 @@ add_layer(arch USES wire LIBRARIES fmt::fmt)
 add_layer(symbols USES arch LIBRARIES PkgConfig::elfutils)
 add_layer(probes USES symbols lang)
 add_layer(compile USES probes)
-add_layer(link USES wire LIBRARIES fmt::fmt)
-add_layer(session USES link compile)
+add_layer(link USES wire LIBRARIES fmt::fmt PkgConfig::md)
+add_layer(session USES link compile LIBRARIES ZLIB::ZLIB)
 add_layer(cli USES session LIBRARIES CLI11::CLI11)
+embed_text(link deploy.sh)
+# CLI11 takes long to optimise, and runs once.
+set_source_files_properties(src/cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.cc)
-  add_executable(boardtap src/cli/main.cc)
-  target_link_libraries(boardtap PRIVATE cli)
+add_executable(boardtap src/cli/main.cc)
+target_link_libraries(boardtap PRIVATE cli)
+# boardtap looks for these beside itself.
+foreach(folder boards library)
+  file(CREATE_LINK ${BOARDTAP_ROOT}/${folder} ${CMAKE_BINARY_DIR}/${folder} SYMBOLIC)
+endforeach()
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/agent/main.cc)
+add_agent(armv5 arm-linux-gnueabi-g++)
+add_agent(armv7 arm-linux-gnueabihf-g++)
+add_agent(arm64 aarch64-linux-gnu-g++)
+add_agent(host ${CMAKE_CXX_COMPILER})
+# The agents' own commands are not in compile_commands.json. This puts main.cc there, for lint.
+add_executable(agent_main EXCLUDE_FROM_ALL src/agent/main.cc)
+target_link_libraries(agent_main PRIVATE agent)
 endif()
 
-include(CTest)
-if(BUILD_TESTING)
+find_package(GTest QUIET)
+if(GTest_FOUND)
+  enable_testing()
   add_subdirectory(tests)
 endif()

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/failure.h"
+#include "cli/board.h"
 #include "cli/parser.h"
 #include "cli/run.h"
 #include "cli/version.h"
@@ -23,6 +24,7 @@ struct Subcommand {
 
 constexpr Subcommand kSubcommands[] = {
     {"run", "Run a SystemTap script on a board", run_main},
+    {"board", "Start, stop, list or log in to the emulated boards", board_main},
 };
 
 void show_help(std::FILE* stream) {

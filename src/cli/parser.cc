@@ -97,6 +97,17 @@ void Parser::option(const std::string& names, const std::string& value,
   state_->app.add_option(names, store, help)->type_name(value)->take_all();
 }
 
+void Parser::literal_after(size_t operands) {
+  std::vector<std::string>& words = state_->words;
+  for (auto word = words.begin(); word != words.end() && *word != "--"; ++word) {
+    if (operands == 0) {
+      words.insert(word, "--");
+      return;
+    }
+    if (!looks_like_option(*word)) --operands;
+  }
+}
+
 std::vector<std::string> Parser::parse() {
   CLI::App& app = state_->app;
   try {

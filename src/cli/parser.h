@@ -30,6 +30,9 @@ class Parser {
   void option(const std::string& names, const std::string& value, std::vector<std::string>& each,
               const std::string& help);
 
+  // Every word after this many operands is an operand too. For a subcommand with only flags.
+  void literal_after(size_t operands);
+
   // Sets the options' variables, and returns the words that are not options. Throws Failure.
   std::vector<std::string> parse();
 

@@ -33,6 +33,8 @@ struct Options {
   std::filesystem::path boards;  // The recipes of the emulated boards.
   Progress progress;             // What the user must wait for.
   Progress detail;               // For -v.
+  // Asked while waiting. When it says yes, the wait ends with a Failure.
+  std::function<bool()> interrupted;
 };
 
 // Reaches `target` as -t spells it, uploads the right agent unless the board has it, and starts it.

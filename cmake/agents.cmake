@@ -1,0 +1,43 @@
+# add_agent(), which builds agents/agent-NAME with another compiler.
+#
+# These are plain commands and not a nested build, so one ninja schedules everything, and a cross
+# compiler need be installed only if its agent is asked for.
+
+function(add_agent name compiler)
+  set(flags -std=gnu++20 -Os -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-pie
+            -fno-asynchronous-unwind-tables -ffunction-sections -fdata-sections
+            -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64 ${BOARDTAP_WARNINGS})
+  set(sources)
+  foreach(layer base wire agent)
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src
+         ${BOARDTAP_ROOT}/src/${layer}/*.cc)
+    list(APPEND sources ${found})
+    list(APPEND flags -I${CMAKE_BINARY_DIR}/layers/${layer})
+  endforeach()
+
+  set(objects)
+  foreach(source ${sources})
+    set(object agent-objects/${name}/${source}.o)
+    get_filename_component(folder ${CMAKE_BINARY_DIR}/${object} DIRECTORY)
+    file(MAKE_DIRECTORY ${folder})
+    add_custom_command(
+      OUTPUT ${object}
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} ${flags} -MD -MF ${object}.d
+              -c ${BOARDTAP_ROOT}/src/${source} -o ${object}
+      DEPENDS ${BOARDTAP_ROOT}/src/${source}
+      DEPFILE ${object}.d
+      COMMENT "Building ${source} for agent-${name}"
+      VERBATIM)
+    list(APPEND objects ${object})
+  endforeach()
+
+  file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/agents)
+  add_custom_command(
+    OUTPUT agents/agent-${name}
+    COMMAND ${compiler} -static -no-pie -s -Wl,--gc-sections ${objects} -latomic
+            -o agents/agent-${name}
+    DEPENDS ${objects}
+    COMMENT "Linking agent-${name}"
+    VERBATIM)
+  add_custom_target(agent-${name} ALL DEPENDS agents/agent-${name})
+endfunction()

@@ -1,0 +1,74 @@
+#include "cli/board.h"
+
+#include <fmt/format.h>
+
+#include <string>
+#include <vector>
+
+#include "link/emulated/boards.h"
+#include "link/text.h"
+#include "session/resources.h"
+
+namespace boardtap::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+void say(const std::string& line) { fmt::print(stderr, "{}\n", line); }
+
+// One word is a command line for the board's shell. Several are a command and its arguments.
+std::string shell_command(Words words) {
+  if (words.size() == 1) return words.front();
+  for (std::string& word : words) word = link::shell_word(word);
+  return fmt::format("{}", fmt::join(words, " "));
+}
+
+void list(const std::string& board, const link::Options& options) {
+  for (const link::BoardState& state : link::list_boards(board, options)) {
+    if (state.running_as.empty()) {
+      fmt::print("{:8}{}\n", state.name, state.made ? "stopped" : "not made yet");
+    } else {
+      fmt::print("{:8}running as {}, ssh at 127.0.0.1:{}\n", state.name, state.running_as,
+                 state.port);
+    }
+  }
+}
+
+}  // namespace
+
+int board_main(Parser& parser) {
+  parser.usage(
+      {"start NAME[,cpus=N][,icount]", "stop NAME", "shell NAME [COMMAND...]", "list [NAME]"});
+  parser.footer(
+      "A board that is left running serves every command with the target qemu:NAME.\n"
+      "BOARDTAP_STATE=FOLDER gives a separate set of running boards.");
+  parser.literal_after(2);
+  const Words words = parser.parse();
+  if (words.empty()) parser.refuse("say what to do: start, stop, shell or list");
+  const std::string& verb = words[0];
+  if (verb != "start" && verb != "stop" && verb != "shell" && verb != "list") {
+    parser.refuse(fmt::format("'{}' is not start, stop, shell or list", link::escaped(verb)));
+  }
+  if (words.size() < 2 && verb != "list") {
+    parser.refuse("name a board; 'boardtap board list' shows them");
+  }
+  if (words.size() > 2 && verb != "shell") {
+    parser.refuse(fmt::format("unexpected '{}' after the board", link::escaped(words[2])));
+  }
+
+  const std::string board = words.size() > 1 ? words[1] : "";
+  const link::Options options{.boards = session::find_resources().boards, .progress = say};
+  if (verb == "shell") {
+    return link::run_board_shell(board, shell_command({words.begin() + 2, words.end()}), options);
+  }
+  if (verb == "start") {
+    say(board + (link::start_board(board, options) ? ": running" : ": running already"));
+  } else if (verb == "stop") {
+    say(board + (link::stop_board(board, options) ? ": stopped" : ": not running"));
+  } else {
+    list(board, options);
+  }
+  return 0;
+}
+
+}  // namespace boardtap::cli

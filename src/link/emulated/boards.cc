@@ -1,0 +1,155 @@
+#include "link/emulated/boards.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/failure.h"
+#include "link/emulated/emulator.h"
+#include "link/emulated/image.h"
+#include "link/text.h"
+#include "link/wait.h"
+
+// A board that is left running has a folder, which holds
+//   alive     locked for as long as its emulator lives, so that a stale process id is never used
+//   state     its options, port and process id, a line each, written when it is ready
+//   console   what it has printed
+// and copies of the small files of its image, which may be removed or made again meanwhile.
+namespace boardtap::link {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+struct Running {
+  BoardSpec spec;
+  int port = 0;
+  pid_t pid = 0;
+};
+
+fs::path state_folder(const std::string& name) {
+  const char* chosen = std::getenv("BOARDTAP_STATE");
+  if (chosen != nullptr && *chosen != '\0') return fs::absolute(chosen) / name;
+  return user_folder("XDG_STATE_HOME", ".local/state") / name;
+}
+
+// Keeps others from starting or stopping the board.
+Fd lock_board(const std::string& name, const Options& options) {
+  const fs::path folder = state_folder(name);
+  create_directories(folder.parent_path());
+  return lock_file(folder.string() + ".lock", name + ": waiting for it to start or stop", options);
+}
+
+std::optional<Running> find_running(const std::string& name, const Options& options) {
+  const fs::path folder = state_folder(name);
+  const auto state = read_file(folder / "state", 4096);
+  if (!state || !is_locked(folder / "alive")) return std::nullopt;
+  std::vector<std::string> lines = split(*state, '\n');
+  lines.resize(3);
+  const std::optional<int> port = positive_number(lines[1], 65535);
+  const std::optional<int> pid = positive_number(lines[2], INT_MAX);
+  if (!port || !pid) return std::nullopt;
+  return Running{parse_board_spec(lines[0], options), *port, *pid};
+}
+
+// Only what we put there, since the user chooses where the folder is.
+void clear_state(const fs::path& folder) {
+  std::error_code ignored;
+  for (const char* file :
+       {"state", "alive", "console", "key", "known_hosts", "config", "kernel-id"}) {
+    remove(folder / file, ignored);
+  }
+  remove(folder, ignored);
+}
+
+void leave_running(const BoardSpec& spec, const Options& options) {
+  const fs::path image = make_image(spec.name, options);
+  const fs::path folder = state_folder(spec.name);
+  clear_state(folder);
+  create_directories(folder);
+  for (const char* file : {"key", "known_hosts", "config", "kernel-id"}) {
+    copy_file(image / file, folder / file);
+  }
+  const Fd alive = lock_file(folder / "alive", "", options);
+  const Emulator emulator = boot(spec, image, Log(folder / "console"),
+                                 {.bond = Bond::Detached, .inherited = alive.get()}, options);
+  const std::string state =
+      fmt::format("{}\n{}\n{}\n", spec.text(), emulator.port, emulator.process->pid());
+  value_or_throw(write_all(Log(folder / "state").fd(), state));
+  emulator.process->release();
+}
+
+}  // namespace
+
+bool start_board(const std::string& board, const Options& options) {
+  const BoardSpec spec = parse_board_spec(board, options);
+  const Fd lock = lock_board(spec.name, options);
+  const std::optional<Running> running = find_running(spec.name, options);
+  if (running && !spec.accepts(running->spec)) {
+    throw Failure(fmt::format("{} is running already, as {}", spec.name, running->spec.text()),
+                  {fmt::format("stop it first, with 'boardtap board stop {}'", spec.name)});
+  }
+  if (!running) leave_running(spec, options);
+  return !running;
+}
+
+bool stop_board(const std::string& board, const Options& options) {
+  const std::string name = parse_board_spec(board, options).name;
+  const Fd lock = lock_board(name, options);
+  const std::optional<Running> running = find_running(name, options);
+  const fs::path folder = state_folder(name);
+  if (running) {
+    // It has no disk, so there is nothing to shut down in order.
+    if (::kill(running->pid, SIGKILL) != 0) throw Failure(system_error("cannot stop " + name));
+    for (const Deadline deadline(30s); is_locked(folder / "alive"); pause_briefly(options)) {
+      if (deadline.passed()) throw Failure(fmt::format("process {} will not end", running->pid));
+    }
+  }
+  clear_state(folder);
+  return running.has_value();
+}
+
+std::vector<BoardState> list_boards(const std::string& board, const Options& options) {
+  std::vector<BoardState> states;
+  for (const std::string& name :
+       board.empty() ? board_names(options) : std::vector{parse_board_spec(board, options).name}) {
+    BoardState state{.name = name, .made = exists(image_folder(name, options))};
+    if (const std::optional<Running> running = find_running(name, options)) {
+      state.running_as = running->spec.text();
+      state.port = running->port;
+    }
+    states.push_back(state);
+  }
+  return states;
+}
+
+BoardInUse use_board(const std::string& board, const Options& options) {
+  const BoardSpec spec = parse_board_spec(board, options);
+  lock_board(spec.name, options);  // Waits for one that is being started.
+  if (const std::optional<Running> running = find_running(spec.name, options)) {
+    const fs::path folder = state_folder(spec.name);
+    if (spec.accepts(running->spec)) return {spec.name, folder, board_login(folder, running->port)};
+    tell(options.progress, fmt::format("{}: the one left running is {}, so this takes another",
+                                       spec.name, running->spec.text()));
+  }
+  const fs::path image = make_image(spec.name, options);
+  Emulator emulator = boot(spec, image, Log(), {}, options);
+  return {spec.name, image, board_login(image, emulator.port), std::move(emulator.process)};
+}
+
+int run_board_shell(const std::string& board, const std::string& command, const Options& options) {
+  const BoardInUse used = use_board(board, options);
+  Command ssh = ssh_command(used.login, command);
+  ssh.bond = Bond::Foreground;
+  ssh.input = STDIN_FILENO;
+  ssh.output = STDOUT_FILENO;
+  ssh.errors = STDERR_FILENO;
+  Process shell(ssh);
+  while (!shell.ended()) pause_briefly(options);
+  return shell.status();
+}
+
+}  // namespace boardtap::link

@@ -1,0 +1,45 @@
+// The emulated boards as the user handles them: left running, or booted for one command.
+// Each `board` is NAME[,cpus=N][,icount]. All of this throws Failure.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "link/link.h"
+#include "link/process.h"
+#include "link/ssh.h"
+
+namespace boardtap::link {
+
+// Each returns false if the board was that way already.
+bool start_board(const std::string& board, const Options& options);
+bool stop_board(const std::string& board, const Options& options);
+
+struct BoardState {
+  std::string name;
+  bool made = false;
+  std::string running_as;  // With its options. Empty if it is not running.
+  int port = 0;
+};
+
+// All of them if `board` is empty.
+std::vector<BoardState> list_boards(const std::string& board, const Options& options);
+
+// A board that takes logins for as long as this lives.
+struct BoardInUse {
+  std::string name;
+  std::filesystem::path files;  // Holds its image's config and kernel-id.
+  SshLogin login;
+  std::unique_ptr<Process> emulator;  // Null for a board that was left running.
+};
+
+BoardInUse use_board(const std::string& board, const Options& options);
+
+// Runs a shell command, or a login shell if that is empty, on our own standard streams.
+// Returns its status.
+int run_board_shell(const std::string& board, const std::string& command, const Options& options);
+
+}  // namespace boardtap::link

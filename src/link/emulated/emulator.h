@@ -1,0 +1,42 @@
+// Booting an emulated board under QEMU.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "link/link.h"
+#include "link/process.h"
+#include "link/ssh.h"
+
+namespace boardtap::link {
+
+// NAME[,cpus=N][,icount]
+struct BoardSpec {
+  std::string name;
+  int cpus = 2;
+  bool icount = false;
+  bool plain = true;  // No option was given.
+
+  // Spells out the options.
+  std::string text() const;
+  // Whether a board that was started as `running` will do. A plain name takes it as it is.
+  bool accepts(const BoardSpec& running) const { return plain || text() == running.text(); }
+};
+
+// Throws Failure for an unknown board or option.
+BoardSpec parse_board_spec(const std::string& text, const Options& options);
+
+struct Emulator {
+  std::unique_ptr<Process> process;
+  int port = 0;  // On 127.0.0.1. It leads to the board's ssh server.
+};
+
+// Returns when the board takes logins. Of `how`, the bond and the inherited descriptor are used.
+Emulator boot(const BoardSpec& spec, const std::filesystem::path& image, const Log& console,
+              Command how, const Options& options);
+
+// `keys` holds an image's key and known_hosts.
+SshLogin board_login(const std::filesystem::path& keys, int port);
+
+}  // namespace boardtap::link

@@ -1,0 +1,38 @@
+// The target "qemu:BOARD": ssh to an emulated board, which also supplies its kernel's files.
+#include "link/deploy.h"
+#include "link/emulated/boards.h"
+#include "link/emulated/image.h"
+#include "link/ways.h"
+
+namespace boardtap::link {
+namespace {
+
+class QemuLink : public Link {
+ public:
+  QemuLink(const std::string& board, std::chrono::seconds patience, const Options& options)
+      : options_(options),
+        board_(use_board(board, options)),
+        ssh_(start_agent_by_ssh(board_.login, "qemu:" + board, patience, options)) {}
+
+  int from_agent() const override { return ssh_->from_agent(); }
+  int to_agent() const override { return ssh_->to_agent(); }
+  std::string last_words() override { return ssh_->last_words(); }
+
+  std::optional<std::filesystem::path> kernel_config() override { return board_.files / "config"; }
+  std::optional<std::filesystem::path> vmlinux(bool fetch) override {
+    return find_vmlinux(board_.name, board_.files, fetch, options_);
+  }
+
+ private:
+  Options options_;
+  BoardInUse board_;
+  std::unique_ptr<Link> ssh_;
+};
+
+}  // namespace
+
+std::unique_ptr<Link> connect_qemu(const std::string& board, const Options& options) {
+  return std::make_unique<QemuLink>(board, connect_timeout(std::chrono::minutes(2)), options);
+}
+
+}  // namespace boardtap::link

@@ -1,0 +1,64 @@
+#include "link/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace boardtap::link {
+
+std::string shell_word(std::string_view text) {
+  std::string word = "'";
+  for (const char c : text) {
+    if (c == '\'') {
+      word += "'\\''";
+    } else {
+      word += c;
+    }
+  }
+  return word + "'";
+}
+
+std::string escaped(std::string_view text) {
+  std::string shown;
+  for (const char c : text) {
+    if (c >= ' ' && c <= '~') {
+      shown += c;
+    } else {
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+    }
+  }
+  return shown;
+}
+
+std::vector<std::string> last_lines(std::string_view text, size_t count) {
+  constexpr size_t kLongestLine = 300;
+  std::vector<std::string> lines = split(text, '\n');
+  for (std::string& line : lines) line.erase(line.find_last_not_of(" \t\r") + 1);
+  std::erase(lines, "");
+  lines.erase(lines.begin(), lines.end() - static_cast<ptrdiff_t>(std::min(count, lines.size())));
+  for (std::string& line : lines) {
+    line = escaped(line.substr(0, kLongestLine)) + (line.size() > kLongestLine ? "..." : "");
+  }
+  return lines;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  while (true) {
+    const size_t end = text.find(separator);
+    parts.emplace_back(text.substr(0, end));
+    if (end == std::string_view::npos) return parts;
+    text.remove_prefix(end + 1);
+  }
+}
+
+std::optional<int> positive_number(std::string_view text, int highest) {
+  int number = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, number);
+  if (parsed.ec != std::errc() || parsed.ptr != end || number < 1 || number > highest) return {};
+  return number;
+}
+
+}  // namespace boardtap::link

@@ -1,0 +1,46 @@
+#include "link/wait.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
+
+#include <cerrno>
+
+#include "base/failure.h"
+
+namespace boardtap::link {
+
+void tell(const Progress& progress, const std::string& line) {
+  if (progress) progress(line);
+}
+
+bool await(int fd, short events, const Options& options) {
+  constexpr int kMomentMs = 50;
+  pollfd watched{fd, events, 0};
+  const bool came = ::poll(&watched, 1, kMomentMs) > 0;
+  if (options.interrupted && options.interrupted()) throw Failure("interrupted");
+  return came;
+}
+
+void pause_briefly(const Options& options) { await(-1, 0, options); }
+
+Fd lock_file(const std::filesystem::path& path, const std::string& waiting,
+             const Options& options) {
+  // Most holders are gone by then, and are not worth a message.
+  constexpr int kQuietTries = 20;
+  Fd file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!file) throw Failure(system_error("cannot open " + path.string()));
+  for (int tries = 0; ::flock(file.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
+    if (errno != EWOULDBLOCK) throw Failure(system_error("cannot lock " + path.string()));
+    if (tries == kQuietTries) tell(options.progress, waiting);
+    pause_briefly(options);
+  }
+  return file;
+}
+
+bool is_locked(const std::filesystem::path& path) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file && ::flock(file.get(), LOCK_SH | LOCK_NB) != 0;
+}
+
+}  // namespace boardtap::link
