@@ -1,15 +1,19 @@
-find_package(GTest REQUIRED)
+# The target "tests" builds all that ctest runs.
+add_custom_target(tests)
+
+function(add_test_program name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
+  target_compile_definitions(${name} PRIVATE BOARDTAP_ROOT="${BOARDTAP_ROOT}")
+  target_compile_options(${name} PRIVATE -O0)
+  add_dependencies(tests ${name})
+endfunction()
 
 # Each folder of tests/unit is one program, named for the layer that it tests.
-add_custom_target(unit_tests)
 foreach(layer base wire agent lang arch symbols probes compile link session cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${layer}/*.cc)
   if(sources)
-    add_executable(${layer}_test EXCLUDE_FROM_ALL ${sources})
+    add_test_program(${layer}_test ${sources})
     target_link_libraries(${layer}_test PRIVATE ${layer} GTest::gmock_main)
-    target_compile_definitions(${layer}_test PRIVATE BOARDTAP_ROOT="${BOARDTAP_ROOT}")
-    target_compile_options(${layer}_test PRIVATE -O0)
-    add_dependencies(unit_tests ${layer}_test)
     add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   endif()
 endforeach()
@@ -17,3 +21,83 @@ if(TARGET compile_test)
   # The back ends are checked by running what they emit.
   target_link_libraries(compile_test PRIVATE agent)
 endif()
+
+# A fuzz target is NAME_fuzz under libFuzzer. Otherwise NAME_replay runs it on its seeds.
+function(add_fuzz_target name)
+  if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}.cc)
+    return()
+  endif()
+  if(BOARDTAP_FUZZ)
+    add_executable(${name}_fuzz EXCLUDE_FROM_ALL fuzz/${name}.cc)
+    target_compile_definitions(${name}_fuzz PRIVATE BOARDTAP_ROOT="${BOARDTAP_ROOT}")
+    target_link_libraries(${name}_fuzz PRIVATE ${ARGN} -fsanitize=fuzzer)
+  else()
+    add_test_program(${name}_replay fuzz/${name}.cc fuzz/replay.cc)
+    target_link_libraries(${name}_replay PRIVATE ${ARGN})
+    add_test(NAME ${name}_seeds
+             COMMAND ${name}_replay ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds/${name})
+  endif()
+endfunction()
+add_fuzz_target(front_end compile)
+add_fuzz_target(protocol agent)
+
+# tests/programs/NAME.c or .cc becomes programs/BOARD/NAME, for the tests to trace.
+function(add_programs board triplet)
+  file(GLOB sources CONFIGURE_DEPENDS programs/*.c programs/*.cc)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/programs/${board})
+  set(programs)
+  foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    set(compiler ${triplet}gcc)
+    if(source MATCHES "\\.cc$")
+      set(compiler ${triplet}g++)
+    endif()
+    add_custom_command(OUTPUT programs/${board}/${name}
+                       COMMAND ${compiler} -O2 -g -pthread ${source} -o programs/${board}/${name}
+                       DEPENDS ${source} VERBATIM)
+    list(APPEND programs programs/${board}/${name})
+  endforeach()
+  add_custom_target(programs-${board} DEPENDS ${programs})
+  add_dependencies(support programs-${board})
+endfunction()
+
+# The rest run the real command.
+file(GLOB sources CONFIGURE_DEPENDS support/*.cc)
+add_library(support STATIC EXCLUDE_FROM_ALL ${sources})
+target_compile_options(support PRIVATE -O0)
+target_include_directories(support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(support PUBLIC link GTest::gmock_main)
+set_source_files_properties(support/paths.cc PROPERTIES COMPILE_DEFINITIONS
+                            "SOURCE_FOLDER=\"${BOARDTAP_ROOT}\";BUILD_FOLDER=\"${CMAKE_BINARY_DIR}\"")
+add_programs(local "")
+add_programs(armv7 arm-linux-gnueabihf-)
+add_programs(arm64 aarch64-linux-gnu-)
+
+foreach(kind command board)
+  file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cc)
+  add_test_program(${kind}_test ${sources})
+  target_link_libraries(${kind}_test PRIVATE support)
+  add_dependencies(${kind}_test boardtap)
+endforeach()
+if(TARGET agent-host)
+add_dependencies(command_test agent-host)
+add_dependencies(board_test agent-armv5 agent-armv7 agent-arm64)
+endif()
+add_test(NAME command COMMAND command_test --gtest_brief=1)
+
+# Each board is booted once, apart from any that the user has left running. A test belongs to the
+# board that its name ends with, and to armv7 if that is none.
+set(boards armv7 arm64)
+set(filter_armv7 -*/*arm64)
+set(filter_arm64 */*arm64)
+foreach(board ${boards})
+  add_test(NAME ${board}_start COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/fresh-board
+                                       $<TARGET_FILE:boardtap> ${board})
+  add_test(NAME ${board} COMMAND board_test --gtest_brief=1 --gtest_filter=${filter_${board}})
+  add_test(NAME ${board}_stop COMMAND boardtap board stop ${board})
+  set_tests_properties(${board}_start PROPERTIES FIXTURES_SETUP boards)
+  set_tests_properties(${board} PROPERTIES FIXTURES_REQUIRED boards)
+  set_tests_properties(${board}_stop PROPERTIES FIXTURES_CLEANUP boards)
+  set_tests_properties(${board}_start ${board} ${board}_stop PROPERTIES TIMEOUT 2400
+                       ENVIRONMENT BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running)
+endforeach()

@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# The Debian packages that ./dev needs, by what they are for.
+
+packages_for() {
+  case $1 in
+    host)
+      echo g++ cmake ninja-build ccache pkgconf
+      echo libcli11-dev libdw-dev libelf-dev libfmt-dev libmd-dev zlib1g-dev
+      ;;
+    armv7) echo g++-arm-linux-gnueabihf ;;
+    other_agents)
+      echo g++-arm-linux-gnueabi
+      # On arm64 this compiler is g++ itself.
+      [[ $(dpkg --print-architecture) == arm64 ]] || echo g++-aarch64-linux-gnu
+      ;;
+    boards) echo qemu-system-arm mmdebstrap gpg cpio openssh-client ;;
+    test) echo libgtest-dev libgmock-dev busybox ;;
+    lint) echo clang-format clang-tidy shellcheck jq ;;
+    fuzz) echo clang libclang-rt-dev libgtest-dev libgmock-dev ;;
+  esac
+}
+
+# usage: install_packages PURPOSE...
+install_packages() {
+  local purpose package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "error: ./dev needs Debian 12; scripts/packages.sh lists the packages that it uses" >&2
+    exit 1
+  fi
+  for purpose; do
+    for package in $(packages_for "$purpose"); do
+      [[ $(dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null) == *'ok installed'* ]] ||
+        missing+=("$package")
+    done
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "error: packages are missing, and there is no sudo. As root, run" >&2
+      echo "  apt-get update && apt-get install --no-install-recommends ${missing[*]}" >&2
+      exit 1
+    fi
+    as_root=(sudo)
+  fi
+  step "Installing${as_root[*]:+, through sudo}: ${missing[*]}"
+  # One broken source of someone else's packages should not stop the install.
+  "${as_root[@]}" apt-get -qq update || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300 \
+    install --yes --no-install-recommends "${missing[@]}"
+}

@@ -1,0 +1,87 @@
+#include "support/script_case.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <ostream>
+
+#include "base/failure.h"
+#include "link/text.h"
+#include "support/board.h"
+
+namespace boardtap::test {
+namespace {
+
+std::string case_file(const std::string& name, const std::string& extension) {
+  return source_path("tests/scripts/" + name + extension);
+}
+
+std::string directive(const std::string& name, const std::string& key) {
+  const std::string prefix = "# " + key + ": ";
+  for (const std::string& line : link::split(file_text(case_file(name, ".stp")), '\n')) {
+    if (!line.starts_with('#')) break;
+    if (line.starts_with(prefix)) return line.substr(prefix.size());
+  }
+  return "";
+}
+
+Words words_of(const std::string& text) {
+  Words words = link::split(text, ' ');
+  std::erase(words, "");
+  return words;
+}
+
+Words boards_of(const std::string& name) {
+  Words known = all_boards();
+  known.emplace_back("local");
+  Words named = words_of(directive(name, "boards"));
+  for (const std::string& board : named) {
+    if (std::ranges::count(known, board) == 0) throw Failure(name + ".stp names an unknown board");
+  }
+  if (!named.empty()) return named;
+  return name.starts_with("lang-") ? known : all_boards();
+}
+
+}  // namespace
+
+std::string ScriptCase::test_name() const {
+  std::string text = name + "_" + board;
+  std::ranges::replace(text, '-', '_');
+  return text;
+}
+
+void ScriptCase::check() const {
+  Words arguments = {"run", "-t", board == "local" ? board : "qemu:" + board,
+                     case_file(name, ".stp")};
+  for (const std::string& word : words_of(directive(name, "options"))) arguments.push_back(word);
+  const std::string command = directive(name, "command");
+  if (!command.empty()) arguments.insert(arguments.end(), {"-c", command});
+  if (command.starts_with("./")) {
+    arguments.insert(arguments.end(), {"--push", program(board, words_of(command)[0].substr(2))});
+  }
+  const Outcome outcome = run_boardtap(arguments, {.folder = source_path("tests/scripts")});
+  EXPECT_EQ(outcome.out, file_text(case_file(name, ".expected"))) << outcome.err;
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
+std::ostream& operator<<(std::ostream& stream, const ScriptCase& script) {
+  return stream << script.name << ".stp on " << script.board;
+}
+
+std::vector<ScriptCase> script_cases(const std::vector<std::string>& boards) {
+  Words names;
+  std::error_code none_yet;
+  for (const auto& file :
+       std::filesystem::directory_iterator(source_path("tests/scripts"), none_yet)) {
+    if (file.path().extension() == ".stp") names.push_back(file.path().stem());
+  }
+  std::ranges::sort(names);
+  std::vector<ScriptCase> cases;
+  for (const std::string& name : names) {
+    for (const std::string& board : boards_of(name)) {
+      if (std::ranges::count(boards, board) != 0) cases.push_back({name, board});
+    }
+  }
+  return cases;
+}
+
+}  // namespace boardtap::test

@@ -1,0 +1,27 @@
+// The cases in tests/scripts: NAME.stp must print exactly NAME.expected and exit with status 0.
+// Comment lines at the top of a script say how it is run:
+//
+//   # command: ./workload reads 3    for -c; a ./NAME is pushed from tests/programs
+//   # options: -D MAXACTION=50       more words for `boardtap run`, split at spaces
+//   # boards: armv7 local            where; else all boards, and also local if NAME is lang-*
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+namespace boardtap::test {
+
+struct ScriptCase {
+  std::string name;
+  std::string board;  // Or "local".
+
+  std::string test_name() const;
+  void check() const;
+};
+
+std::ostream& operator<<(std::ostream& stream, const ScriptCase& script);
+
+std::vector<ScriptCase> script_cases(const std::vector<std::string>& boards);
+
+}  // namespace boardtap::test
