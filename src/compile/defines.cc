@@ -33,6 +33,8 @@ constexpr Setting kSettings[] = {
     {"KRETACTIVE", &Limits::active_returns, 1, 4096},  // The most that kprobe_events takes.
 };
 
+constexpr std::string_view kElision = "HIST_ELISION";  // The one that may be negative.
+
 // These tune SystemTap's kernel module.
 constexpr std::string_view kIgnored[] = {
     "INTERRUPTIBLE",
@@ -52,31 +54,30 @@ constexpr std::string_view kIgnored[] = {
     "STP_OVERLOAD_THRESHOLD",
     "STP_PROCFS_BUFSIZE",
     "TRYLOCKDELAY",
-    "HIST_ELISION",
 };
 
 constexpr uint32_t kStringSizeOn32Bits = 256;
 constexpr uint64_t kInterruptibleFactor = 10;
 
-uint32_t number_for(const Setting& setting, const std::string& text) {
+int64_t number_for(std::string_view name, const std::string& text, int64_t least, int64_t most) {
   char* end = nullptr;
   const long long number = std::strtoll(text.c_str(), &end, 0);
-  if (text.empty() || *end != '\0' || number < setting.least || number > setting.most) {
-    throw Failure(fmt::format("-D {} needs a number from {} to {}, not {}", setting.name,
-                              setting.least, setting.most, lang::in_quotes(text)));
+  if (text.empty() || *end != '\0' || number < least || number > most) {
+    throw Failure(fmt::format("-D {} needs a number from {} to {}, not {}", name, least, most,
+                              lang::in_quotes(text)));
   }
-  return static_cast<uint32_t>(number);
+  return number;
 }
 
 [[noreturn]] void refuse_name(const std::string& name) {
-  std::vector<std::string_view> names;
+  std::vector<std::string_view> names = {kElision};
   std::string all;
   for (const Setting& setting : kSettings) {
     names.push_back(setting.name);
-    all += fmt::format("{}{}", all.empty() ? "" : ", ", setting.name);
+    all += fmt::format("{}, ", setting.name);
   }
   std::vector<std::string> notes = did_you_mean(near_names(name, names));
-  notes.push_back("-D sets " + all + "; to set a script's global, use -G");
+  notes.push_back(fmt::format("-D sets {}and {}; to set a script's global, use -G", all, kElision));
   throw Failure("-D does not know " + lang::in_quotes(name), std::move(notes));
 }
 
@@ -94,7 +95,11 @@ Defines read_defines(const std::vector<std::string>& defines, wire::Cpu cpu,
     const std::string value = equals == std::string::npos ? "1" : define.substr(equals + 1);
     if (const auto* setting = std::ranges::find(kSettings, name, &Setting::name);
         setting != std::end(kSettings)) {
-      limits.*setting->limit = number_for(*setting, value);
+      limits.*setting->limit =
+          static_cast<uint32_t>(number_for(name, value, setting->least, setting->most));
+    } else if (name == kElision) {
+      limits.histogram_elision =
+          static_cast<int32_t>(number_for(name, value, INT32_MIN, INT32_MAX));
     } else if (std::ranges::find(kIgnored, name) != std::end(kIgnored)) {
       warnings.emplace_back(lang::Location(), fmt::format("-D {} has no effect in boardtap", name));
     } else {
