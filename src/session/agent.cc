@@ -1,0 +1,202 @@
+#include "session/agent.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "lang/diagnostic.h"
+#include "session/interrupt.h"
+
+namespace boardtap::session {
+namespace {
+
+constexpr int64_t kPatience = 120 * kSecond;  // For any sign of an answer.
+constexpr size_t kMaxFileSize = size_t{256} << 20;
+// An agent that waits for an answer says little else.
+constexpr size_t kMaxQueued = 16384;
+constexpr uint32_t kMaxCpus = 8192;
+constexpr size_t kMaxName = 256;
+
+bool is_answer(const wire::ToHost& message) {
+  return std::holds_alternative<wire::Facts>(message) ||
+         std::holds_alternative<wire::FileChunk>(message) ||
+         std::holds_alternative<wire::Stored>(message) ||
+         std::holds_alternative<wire::Refusal>(message);
+}
+
+// The release and the build id go into the names of files on this machine.
+bool make_safe(wire::Facts& facts) {
+  facts.machine = lang::printable(facts.machine.substr(0, kMaxName));
+  facts.release = lang::printable(facts.release.substr(0, kMaxName));
+  std::ranges::replace(facts.release, '/', '_');
+  return facts.cpu <= wire::Cpu::Arm64 && facts.cpus >= 1 && facts.cpus <= kMaxCpus &&
+         facts.build_id.size() <= kMaxName &&
+         facts.build_id.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+}  // namespace
+
+Agent::Agent(link::Link& link, std::string target)
+    : link_(link),
+      target_(std::move(target)),
+      channel_(link.from_agent(), link.to_agent(), wire::kMaxToHost) {}
+
+wire::Facts Agent::facts(bool features) {
+  send(wire::AskFacts{features});
+  wire::ToHost answer = wait_for_answer();
+  auto* facts = std::get_if<wire::Facts>(&answer);
+  if (facts == nullptr) fail_out_of_turn();
+  if (!make_safe(*facts)) throw LinkFailure("the agent on " + target_ + " sent impossible facts");
+  return std::move(*facts);
+}
+
+std::optional<std::string> Agent::read_file(const std::string& path) {
+  send(wire::AskFile{path});
+  std::string bytes;
+  while (true) {
+    const wire::ToHost answer = wait_for_answer();
+    if (std::holds_alternative<wire::Refusal>(answer)) return std::nullopt;
+    const auto* chunk = std::get_if<wire::FileChunk>(&answer);
+    if (chunk == nullptr) fail_out_of_turn();
+    bytes += chunk->bytes;
+    if (chunk->last) return bytes;
+    if (bytes.size() > kMaxFileSize) {
+      throw LinkFailure(fmt::format("{} on {} is over {} MB", path, target_, kMaxFileSize >> 20));
+    }
+  }
+}
+
+void Agent::push(const std::string& path) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (!file || ::fstat(file.get(), &status) != 0)
+    throw Failure(system_error("cannot push " + path));
+
+  wire::PushChunk chunk{std::filesystem::path(path).filename(), status.st_mode & ACCESSPERMS};
+  std::optional<wire::ToHost> answer;
+  while (!chunk.last && !answer) {
+    auto bytes = read_all(file.get(), wire::kChunkSize);
+    if (!bytes) throw Failure(system_error("cannot push " + path));
+    chunk.bytes = std::move(*bytes);
+    chunk.last = chunk.bytes.size() < wire::kChunkSize;
+    send(chunk);
+    const int64_t deadline = monotonic_ns() + kPatience;
+    while (channel_.backlog() > 0) exchange(deadline);
+    if (channel_.output_failed()) break;
+    heed_interrupts();
+    answer = take_answer();
+  }
+  if (!answer) answer = wait_for_answer();
+  if (const auto* refusal = std::get_if<wire::Refusal>(&*answer)) {
+    throw Failure(fmt::format("cannot push {} to {}: {}", path, target_, refusal->message));
+  }
+  if (!chunk.last || !std::holds_alternative<wire::Stored>(*answer)) fail_out_of_turn();
+}
+
+void Agent::start(const wire::Plan& plan, const wire::RunOptions& options) {
+  heed_interrupts();
+  const std::string payload = wire::encode_message(wire::Start{plan, options});
+  if (payload.size() > wire::kMaxToAgent) {
+    throw Failure(fmt::format("the compiled script is over {} MB", wire::kMaxToAgent >> 20),
+                  {"name fewer probe points"});
+  }
+  channel_.send(payload);
+  started_ = true;
+}
+
+wire::ToHost Agent::next() {
+  while (inbox_.empty()) exchange(kNever);
+  wire::ToHost message = std::move(inbox_.front());
+  inbox_.pop_front();
+  return message;
+}
+
+void Agent::stop() {
+  if (!std::exchange(stopped_, true)) send(wire::Stop{});
+}
+
+void Agent::heed_interrupts() {
+  const int count = interrupts();
+  if (count > (started_ ? 1 : 0)) throw Interrupted{};
+  if (count > 0) stop();
+}
+
+void Agent::send(const wire::ToAgent& message) {
+  channel_.send(wire::encode_message(message));
+  channel_.write_some();
+}
+
+void Agent::exchange(int64_t deadline) {
+  // A failure waits its turn behind the messages that came before it.
+  if (fault_) {
+    throw LinkFailure(fmt::format("cannot talk to the agent on {}: {}", target_, fault_->message),
+                      Failure(*fault_).notes());
+  }
+  if (channel_.input_ended()) fail_ended();
+  if (inbox_.size() > kMaxQueued) fail_out_of_turn();
+  const int64_t left = deadline - monotonic_ns();
+  if (left <= 0) {
+    throw LinkFailure(
+        fmt::format("the agent on {} has not answered for {} s", target_, kPatience / kSecond));
+  }
+
+  const auto [input, output] = channel_.watched();
+  pollfd watched[] = {input, output, {interrupt_descriptor(), POLLIN, 0}};
+  ::poll(watched, 3, deadline == kNever ? -1 : static_cast<int>(left / kMillisecond) + 1);
+  heed_interrupts();
+  channel_.transfer();
+  receive_all();
+}
+
+void Agent::receive_all() {
+  while (!fault_) {
+    const auto payload = channel_.receive();
+    if (!payload) {
+      fault_ = payload.error();
+      return;
+    }
+    const std::optional<std::string>& bytes = *payload;
+    if (!bytes) return;
+    if (auto message = wire::decode_to_host(*bytes)) {
+      inbox_.push_back(std::move(*message));
+    } else {
+      fault_ = message.error();
+    }
+  }
+}
+
+std::optional<wire::ToHost> Agent::take_answer() {
+  const auto found = std::ranges::find_if(inbox_, is_answer);
+  if (found == inbox_.end()) return std::nullopt;
+  wire::ToHost answer = std::move(*found);
+  inbox_.erase(found);
+  return answer;
+}
+
+wire::ToHost Agent::wait_for_answer() {
+  for (const int64_t deadline = monotonic_ns() + kPatience;; exchange(deadline)) {
+    if (auto answer = take_answer()) return std::move(*answer);
+  }
+}
+
+void Agent::fail_ended() {
+  std::vector<std::string> notes;
+  for (const wire::ToHost& message : inbox_) {
+    if (const auto* notice = std::get_if<wire::Notice>(&message)) notes.push_back(notice->message);
+  }
+  if (std::string words = link_.last_words(); !words.empty()) notes.push_back(std::move(words));
+  throw LinkFailure("lost the link to " + target_, notes);
+}
+
+void Agent::fail_out_of_turn() const {
+  throw LinkFailure("the agent on " + target_ + " sent a message out of turn");
+}
+
+}  // namespace boardtap::session

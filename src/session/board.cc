@@ -1,0 +1,198 @@
+#include "session/board.h"
+
+#include <fmt/core.h>
+#include <sys/utsname.h>
+
+#include <filesystem>
+#include <utility>
+
+#include "arch/cpu.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "session/interrupt.h"
+#include "session/resources.h"
+
+namespace boardtap::session {
+namespace {
+
+constexpr const char* kNameABoard =
+    "name an ARM board with -t, such as -t root@board or -t qemu:armv7";
+
+std::string this_machine() {
+  utsname name{};
+  ::uname(&name);
+  return name.machine;
+}
+
+wire::Cpu cpu_named(const std::string& name) {
+  const arch::Architecture* architecture = arch::architecture_named(name);
+  return architecture != nullptr ? architecture->cpu : wire::Cpu::Other;
+}
+
+}  // namespace
+
+void check_can_probe(const wire::Facts& facts, const std::string& target) {
+  if (facts.cpu == wire::Cpu::Other) {
+    throw Failure(fmt::format("kernel probes need an ARM board, and the target '{}' is {}", target,
+                              facts.machine),
+                  {kNameABoard});
+  }
+  if (facts.uid != 0) {
+    throw Failure(fmt::format("kernel probes need root, and the login on {} is not root (uid {})",
+                              target, facts.uid),
+                  {"log in as root, or pass through sudo: -t 'exec:ssh user@board sudo -n sh'"});
+  }
+  if (!facts.features.kprobe_events) {
+    throw Failure(
+        fmt::format("the kernel on {} does not offer kprobes", target),
+        {"it needs CONFIG_KPROBES and CONFIG_KPROBE_EVENTS, and must not be locked down"});
+  }
+  if (!facts.features.bpf) {
+    throw Failure(fmt::format("the kernel on {} cannot run BPF programs at kprobes", target),
+                  {"it needs CONFIG_BPF_SYSCALL, CONFIG_PERF_EVENTS and CONFIG_BPF_EVENTS"});
+  }
+}
+
+Board::Board(BoardOptions options, bool must_connect, Console& console)
+    : options_(std::move(options)), target_(options_.target.value_or("local")), console_(console) {
+  const std::string& architecture = options_.architecture;
+  const bool arm = cpu_named(architecture) != wire::Cpu::Other;
+  if (!architecture.empty() && !arm && architecture != this_machine()) {
+    throw Failure(fmt::format("unknown architecture '{}'", architecture),
+                  {"-a takes arm or arm64"});
+  }
+  std::error_code missing;
+  if (!options_.sysroot.empty() && !std::filesystem::is_directory(options_.sysroot, missing)) {
+    throw Failure(fmt::format("--sysroot '{}' is not a directory", options_.sysroot));
+  }
+  absent_ = !must_connect && !options_.target && (arm || !options_.kernel.empty());
+  if (!absent_ && options_.kernel.find('/') != std::string::npos) {
+    const symbols::Kernel trial(sources_on_host());  // A wrong file need not wait for a boot.
+  }
+}
+
+Agent& Board::agent() {
+  if (!agent_) connect();
+  return *agent_;
+}
+
+void Board::connect() {
+  const int64_t start = monotonic_ns();
+  const Resources resources = find_resources();
+  link::Options options;
+  options.agents = resources.agents;
+  options.boards = resources.boards;
+  options.progress = [this](const std::string& line) { console_.say(line); };
+  options.detail = [this](const std::string& line) { console_.detail(line); };
+  options.interrupted = [] { return interrupts() > 0; };
+  link_ = link::connect(target_, options);
+  agent_ = std::make_unique<Agent>(*link_, target_);
+  facts_ = agent_->facts(false);
+  console_.stage(
+      fmt::format("connected to {} ({}, Linux {})", target_, facts_.machine, facts_.release),
+      start);
+  check_architecture();
+}
+
+void Board::check_architecture() const {
+  const std::string& asked = options_.architecture;
+  if (asked.empty() || asked == facts_.machine) return;
+  if (facts_.cpu != wire::Cpu::Other && facts_.cpu == cpu_named(asked)) return;
+  throw Failure(fmt::format("-a {} contradicts the target '{}', whose kernel is {}", asked, target_,
+                            facts_.machine),
+                {options_.target ? "leave -a out: the board says what it is" : kNameABoard});
+}
+
+symbols::KernelSources Board::sources_on_host() const {
+  symbols::KernelSources sources;
+  sources.cpu = cpu_named(options_.architecture);
+  sources.vmlinux = options_.kernel;
+  sources.sysroot = options_.sysroot;
+  return sources;
+}
+
+symbols::Kernel& Board::kernel() {
+  if (kernel_) return *kernel_;
+  symbols::KernelSources sources = sources_on_host();
+  sources.warn = [this](const std::string& message) { console_.warning({{}, message}); };
+  if (!absent_) {
+    agent();
+    sources.board = facts_;
+    sources.cache_directory = symbols::default_symbol_cache();
+    sources.board_vmlinux = [this](bool fetch) -> std::optional<std::string> {
+      return link_->vmlinux(fetch);
+    };
+    sources.read_board_file = [this](const std::string& path) { return agent_->read_file(path); };
+  }
+  kernel_ = std::make_unique<symbols::Kernel>(std::move(sources));
+  return *kernel_;
+}
+
+compile::Board Board::for_compiler() {
+  const symbols::KernelIdentity& identity = kernel().identity();
+  compile::Board board;
+  board.kernel_config = [this](const std::string& option) { return config_value(option); };
+  if (absent_) {
+    const arch::Architecture* architecture = arch::architecture(identity.cpu);
+    board.facts.cpu = identity.cpu;
+    board.facts.machine = architecture != nullptr ? architecture->name : this_machine();
+    board.facts.release = identity.release;
+    board.facts.build_id = identity.build_id;
+    return board;
+  }
+  board.facts = facts_;
+  board.kernel_features = [this] {
+    facts_ = agent_->facts(true);
+    check_can_probe(facts_, target_);
+    return facts_.features;
+  };
+  return board;
+}
+
+std::optional<std::string> Board::read_config() {
+  if (!options_.kernel.empty()) {
+    if (auto text = read_config_near(options_.kernel, options_.sysroot)) return text;
+  }
+  if (absent_) return std::nullopt;
+  if (const auto path = link_->kernel_config()) {
+    if (auto text = read_file(*path, SIZE_MAX)) return std::move(*text);
+  }
+  if (const auto packed = agent_->read_file("/proc/config.gz")) {
+    if (auto text = gunzip_config(*packed)) return text;
+  }
+  if (auto text = agent_->read_file("/boot/config-" + facts_.release)) return text;
+  return read_config_near(facts_.release, options_.sysroot);
+}
+
+std::string Board::config_value(const std::string& option) {
+  if (config_) return config_->value(option);
+  const std::optional<std::string> text = read_config();
+  if (!text) {
+    throw Failure(
+        fmt::format("cannot tell the value of {}: the kernel's configuration is not at hand",
+                    option),
+        {"give -r a build tree with its .config, or build the kernel with CONFIG_IKCONFIG_PROC"});
+  }
+  return config_.emplace(*text).value(option);
+}
+
+wire::Symbol Board::name_symbol(const wire::AskSymbol& question) {
+  // A script may hold a 32-bit address with its sign extended.
+  const uint64_t address =
+      facts_.cpu == wire::Cpu::Arm ? question.address & UINT32_MAX : question.address;
+  const std::string unnamed = fmt::format("{:#x}", address);
+  if (facts_.cpu == wire::Cpu::Other) return {true, unnamed};
+  if (question.text_address == 0) {
+    return {false, "cannot name a kernel address: that needs root and /proc/kallsyms"};
+  }
+  try {
+    const auto located = kernel().locate({static_cast<int64_t>(address - question.text_address)});
+    return {true, located ? located->name : unnamed};
+  } catch (const LinkFailure&) {
+    throw;
+  } catch (const Failure& failure) {
+    return {false, failure.what()};
+  }
+}
+
+}  // namespace boardtap::session

@@ -1,0 +1,59 @@
+// The board of one command: its link, its agent, and what is known of its kernel.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "compile/compile.h"
+#include "link/link.h"
+#include "session/agent.h"
+#include "session/console.h"
+#include "session/kernel_config.h"
+#include "symbols/kernel.h"
+#include "wire/facts.h"
+
+namespace boardtap::session {
+
+struct BoardOptions {
+  std::optional<std::string> target;  // -t
+  std::string architecture;           // -a
+  std::string kernel;                 // -r
+  std::string sysroot;                // --sysroot
+};
+
+// Throws Failure if a login and a kernel with these facts cannot run kernel probes.
+void check_can_probe(const wire::Facts& facts, const std::string& target);
+
+// It connects no sooner than it must, since a board may have to boot.
+class Board {
+ public:
+  // Checks what it can without connecting. Unless `must_connect`, -a or -r with no target
+  // describes a board that is not at hand.
+  Board(BoardOptions options, bool must_connect, Console& console);
+
+  Agent& agent();
+  symbols::Kernel& kernel();
+  compile::Board for_compiler();
+  wire::Symbol name_symbol(const wire::AskSymbol& question);
+
+ private:
+  void connect();
+  void check_architecture() const;
+  symbols::KernelSources sources_on_host() const;
+  std::optional<std::string> read_config();
+  std::string config_value(const std::string& option);
+
+  BoardOptions options_;
+  std::string target_;
+  bool absent_;
+  Console& console_;
+  std::unique_ptr<link::Link> link_;
+  std::unique_ptr<Agent> agent_;
+  wire::Facts facts_;
+  std::unique_ptr<symbols::Kernel> kernel_;
+  std::optional<KernelConfig> config_;
+};
+
+}  // namespace boardtap::session

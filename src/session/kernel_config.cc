@@ -1,0 +1,81 @@
+#include "session/kernel_config.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <vector>
+
+#include "base/file.h"
+
+namespace boardtap::session {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxConfigSize = 4 << 20;  // A distribution's is 300 KB.
+
+std::vector<fs::path> config_candidates(const std::string& kernel, const std::string& sysroot) {
+  std::error_code missing;
+  const fs::path path = kernel;
+  if (fs::is_directory(path, missing)) return {path / ".config"};
+  if (fs::exists(path, missing)) {
+    constexpr std::string_view kVersioned = "vmlinux-";
+    const std::string name = path.filename();
+    if (!name.starts_with(kVersioned)) return {path.parent_path() / ".config"};
+    const std::string config = "config-" + name.substr(kVersioned.size());
+    return {path.parent_path() / config, sysroot + "/boot/" + config};
+  }
+  return {sysroot + "/lib/modules/" + kernel + "/build/.config",
+          sysroot + "/boot/config-" + kernel};
+}
+
+}  // namespace
+
+KernelConfig::KernelConfig(std::string_view text) {
+  while (!text.empty()) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    const size_t equals = line.find('=');
+    if (!line.starts_with("CONFIG_") || equals == std::string_view::npos) continue;
+    std::string_view value = line.substr(equals + 1);
+    if (value.size() >= 2 && value.front() == '"' && value.back() == '"') {
+      value = value.substr(1, value.size() - 2);
+    }
+    values_[std::string(line.substr(0, equals))] = value;
+  }
+}
+
+std::string KernelConfig::value(const std::string& option) const {
+  const auto found = values_.find(option);
+  return found == values_.end() ? "" : found->second;
+}
+
+std::optional<std::string> read_config_near(const std::string& kernel, const std::string& sysroot) {
+  for (const fs::path& candidate : config_candidates(kernel, sysroot)) {
+    if (auto text = read_file(candidate, kMaxConfigSize)) return std::move(*text);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> gunzip_config(std::string_view bytes) {
+  constexpr int kGzipWindow = MAX_WBITS + 16;
+  z_stream stream{};
+  if (bytes.size() > kMaxConfigSize || inflateInit2(&stream, kGzipWindow) != Z_OK) {
+    return std::nullopt;
+  }
+  std::string text(kMaxConfigSize, '\0');
+  stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
+  stream.avail_in = static_cast<uInt>(bytes.size());
+  stream.next_out = reinterpret_cast<Bytef*>(text.data());
+  stream.avail_out = static_cast<uInt>(text.size());
+  const bool whole = inflate(&stream, Z_FINISH) == Z_STREAM_END;
+  text.resize(stream.total_out);
+  inflateEnd(&stream);
+  if (!whole) return std::nullopt;
+  return text;
+}
+
+}  // namespace boardtap::session

@@ -1,0 +1,178 @@
+#include "session/session.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "base/clock.h"
+#include "compile/defines.h"
+#include "session/interrupt.h"
+#include "session/resources.h"
+#include "session/sink.h"
+#include "session/stream.h"
+#include "wire/command_line.h"
+
+namespace boardtap::session {
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_pushed(const std::vector<std::string>& paths) {
+  std::set<fs::path> names;
+  for (const std::string& path : paths) {
+    const std::string what = fmt::format("cannot push '{}'", path);
+    if (::access(path.c_str(), R_OK) != 0) throw Failure(system_error(what));
+    if (!fs::is_regular_file(path)) throw Failure(what + ": it is not a regular file");
+    if (!names.insert(fs::path(path).filename()).second) {
+      throw Failure(what + ": another pushed file has the same name",
+                    {"pushed files all go into one directory"});
+    }
+  }
+}
+
+void check_defines(const compile::Request& request) {
+  lang::Warnings repeated_later;
+  compile::read_defines(request.defines, wire::Cpu::Other, repeated_later);
+}
+
+// Finds the syntax errors that come before the first conditional on the board.
+void check_syntax(const compile::Request& request) {
+  struct NeedsBoard {};
+  try {
+    compile::print_parsed(request, []() -> compile::Board { throw NeedsBoard{}; });
+  } catch (const NeedsBoard&) {
+    return;
+  }
+}
+
+std::string describe(const compile::Placement& placement, const compile::Places& places) {
+  if (placement.engine == compile::Engine::Agent) return "agent";
+  if (placement.engine == compile::Engine::Kernel) return "kernel, wholly as BPF";
+  const std::string position = places.position(placement.place);
+  return "split: " + placement.reason + (position.empty() ? "" : " (" + position + ")");
+}
+
+class Session {
+ public:
+  explicit Session(Options options) : options_(std::move(options)), console_(options_.verbosity) {}
+
+  int execute() {
+    try {
+      return pursue_goal();
+    } catch (const Interrupted&) {
+      if (started_) console_.error(Failure("gave up waiting for the run to end", {kAfterGivingUp}));
+      return kInterruptedStatus;
+    } catch (const Failure& failure) {
+      // A link reports an interrupted wait as a failure.
+      if (!started_ && interrupts() > 0) return kInterruptedStatus;
+      show_warnings();
+      console_.error(failure);
+      return 1;
+    }
+  }
+
+ private:
+  static constexpr const char* kAfterGivingUp =
+      "output may be missing; the agent removes its probes when it sees the link close";
+
+  bool listing() const {
+    return options_.goal == Goal::List || options_.goal == Goal::ListVariables;
+  }
+
+  int pursue_goal() {
+    compile::Request& request = options_.request;
+    request.library = compile::read_libraries(options_.included, find_resources().library);
+    check_defines(request);
+    if (options_.goal == Goal::Run) check_run();
+    if (!listing() && options_.goal != Goal::Parse) check_syntax(request);
+    catch_interrupts();
+
+    const bool must_connect = options_.goal == Goal::Compile || options_.goal == Goal::Run;
+    Board board(options_.board, must_connect, console_);
+    if (options_.goal == Goal::Parse) {
+      return print(compile::print_parsed(request, [&] { return board.for_compiler(); }));
+    }
+    const compile::Board facts = board.for_compiler();
+    if (options_.goal == Goal::Analyze) {
+      return print(compile::print_analyzed(request, facts, board.kernel(), warnings_));
+    }
+    if (listing()) {
+      const bool variables = options_.goal == Goal::ListVariables;
+      return print(compile::list(request, variables, facts, board.kernel(), warnings_));
+    }
+
+    const int64_t start = monotonic_ns();
+    compile::Compiled compiled = compile::compile(request, facts, board.kernel(), warnings_);
+    compiled.plan.limits.buffer_size = options_.buffer_size;
+    show_warnings();
+    console_.stage("compiled", start);
+    if (options_.explain || console_.verbose()) explain(compiled);
+    if (interrupts() > 0) throw Interrupted{};
+    if (console_.failed()) return 1;
+    return options_.goal == Goal::Run ? run(board, compiled) : 0;
+  }
+
+  void check_run() {
+    check_pushed(options_.pushed);
+    if (options_.run.command) value_or_throw(wire::parse_command_line(*options_.run.command));
+    if (!options_.output) return;
+    const std::string path = choose_output_file(*options_.output);
+    std::error_code missing;
+    if (fs::equivalent(path, options_.request.script.name, missing)) {
+      throw Failure(fmt::format("-o would overwrite the script '{}'", path));
+    }
+    options_.output = path;
+  }
+
+  int run(Board& board, const compile::Compiled& compiled) {
+    for (const std::string& path : options_.pushed) {
+      const int64_t start = monotonic_ns();
+      board.agent().push(path);
+      console_.stage("pushed " + path, start);
+    }
+    std::optional<Sink> file;
+    if (options_.output) file = Sink::create(*options_.output);
+    board.agent().start(compiled.plan, options_.run);
+    started_ = true;
+    return stream_run(board, compiled.places, file ? &*file : nullptr, console_);
+  }
+
+  void explain(const compile::Compiled& compiled) {
+    for (size_t i = 0; i < compiled.placements.size(); ++i) {
+      console_.say(fmt::format("{}: {}", compiled.plan.handlers[i].site.point,
+                               describe(compiled.placements[i], compiled.places)));
+    }
+  }
+
+  int print(const std::string& text) {
+    show_warnings();
+    Sink output(STDOUT_FILENO, "standard output");
+    const int error = output.write(text, [] { throw Interrupted{}; });
+    if (error == EPIPE) return kClosedOutputStatus;
+    if (error != 0)
+      throw Failure(fmt::format("cannot write {}: {}", output.name(), std::strerror(error)));
+    return console_.failed() ? 1 : 0;
+  }
+
+  void show_warnings() {
+    for (lang::Diagnostic& warning : std::exchange(warnings_, {})) {
+      console_.warning(std::move(warning));
+    }
+  }
+
+  Options options_;
+  Console console_;
+  lang::Warnings warnings_;
+  bool started_ = false;
+};
+
+}  // namespace
+
+int execute(Options options) { return Session(std::move(options)).execute(); }
+
+}  // namespace boardtap::session

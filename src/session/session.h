@@ -1,0 +1,35 @@
+// Takes one script from its text to the end of its run.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compile/compile.h"
+#include "session/board.h"
+#include "session/console.h"
+#include "wire/messages.h"
+
+namespace boardtap::session {
+
+// How far to go.
+enum class Goal : uint8_t { List, ListVariables, Parse, Analyze, Compile, Run };
+
+struct Options {
+  Goal goal = Goal::Run;
+  compile::Request request;  // Without its library.
+  std::vector<std::string> included;
+  BoardOptions board;
+  wire::RunOptions run;
+  std::vector<std::string> pushed;
+  std::optional<std::string> output;
+  uint32_t buffer_size = 0;
+  bool explain = false;
+  Verbosity verbosity;
+};
+
+// Reports every failure itself, and returns the exit status.
+int execute(Options options);
+
+}  // namespace boardtap::session

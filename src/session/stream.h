@@ -1,0 +1,18 @@
+// Follows a running script to its end, passing on its output and its messages.
+#pragma once
+
+#include "compile/places.h"
+#include "session/board.h"
+#include "session/console.h"
+#include "session/sink.h"
+
+namespace boardtap::session {
+
+// What a shell shows for a program that SIGPIPE ended.
+inline constexpr int kClosedOutputStatus = 141;
+
+// Call it after Agent::start(). `file` takes the script's output, unless it is null.
+// Returns the exit status.
+int stream_run(Board& board, const compile::Places& places, Sink* file, Console& console);
+
+}  // namespace boardtap::session

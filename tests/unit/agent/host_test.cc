@@ -1,0 +1,94 @@
+#include "agent/host.h"
+
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+
+namespace boardtap::agent {
+namespace {
+
+using testing::ElementsAre;
+
+// The test plays the host. What it says waits in the socket until the agent's side reads it.
+class HostTest : public testing::Test {
+ protected:
+  static std::array<Fd, 2> connect() {
+    int ends[2] = {-1, -1};
+    ::socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    return {Fd(ends[0]), Fd(ends[1])};
+  }
+
+  void say(const wire::ToAgent& message) {
+    channel_.send(wire::encode_message(message));
+    channel_.write_some();
+  }
+
+  std::vector<wire::ToHost> heard() {
+    channel_.transfer();
+    std::vector<wire::ToHost> messages;
+    for (auto payload = channel_.receive(); payload && *payload; payload = channel_.receive()) {
+      messages.push_back(*wire::decode_to_host(payload->value_or("")));
+    }
+    return messages;
+  }
+
+  std::array<Fd, 2> ends_ = connect();
+  wire::Channel channel_{ends_[0].get(), ends_[0].get(), wire::kMaxToHost};
+  Workspace workspace_{testing::TempDir()};
+  Host host_{ends_[1].get(), ends_[1].get(), workspace_};
+};
+
+TEST_F(HostTest, OutputIsJoinedAndStaysInOrderWithWarnings) {
+  host_.print(wire::Stream::Script, "a");
+  host_.print(wire::Stream::Script, "b");
+  host_.post({wire::Severity::Warning, "w"});
+  host_.print(wire::Stream::Script, "c");
+  host_.print(wire::Stream::CommandOutput, "d");
+  EXPECT_TRUE(heard().empty());
+  host_.wait(0);
+  std::vector<std::string> texts;
+  for (const wire::ToHost& message : heard()) {
+    const auto* output = std::get_if<wire::Output>(&message);
+    texts.push_back(output != nullptr ? output->bytes : std::get<wire::Notice>(message).message);
+  }
+  EXPECT_THAT(texts, ElementsAre("ab", "w", "c", "d"));
+}
+
+TEST_F(HostTest, AnswersWhileItWaitsForASymbolAndAsksOnlyOnce) {
+  say(wire::Stop{});
+  say(wire::AskFile{"/dev/null"});
+  say(wire::Symbol{true, "vfs_read"});
+  EXPECT_EQ(*host_.symbol_name(16), "vfs_read");
+  EXPECT_EQ(*host_.symbol_name(16), "vfs_read");
+  EXPECT_TRUE(host_.stop_requested());
+  const std::vector<wire::ToHost> messages = heard();
+  ASSERT_EQ(messages.size(), 2);
+  EXPECT_EQ(std::get<wire::AskSymbol>(messages[0]).address, 16);
+  EXPECT_TRUE(std::get<wire::FileChunk>(messages[1]).last);
+}
+
+TEST_F(HostTest, RefusesAFileThatIsNotThere) {
+  say(wire::AskFile{"/no/such/file"});
+  host_.wait(kNever);
+  EXPECT_EQ(std::get<wire::Refusal>(heard().at(0)).message,
+            "cannot open /no/such/file: No such file or directory");
+}
+
+TEST_F(HostTest, TheEndOfInputEndsEveryWait) {
+  ::shutdown(ends_[0].get(), SHUT_WR);
+  host_.print(wire::Stream::Script, std::string(8 << 20, 'x'));
+  EXPECT_TRUE(host_.gone());
+  EXPECT_FALSE(host_.symbol_name(1));
+  EXPECT_FALSE(host_.wait_for_start());
+}
+
+TEST_F(HostTest, AMalformedMessageIsAFault) {
+  channel_.send("\x7f");
+  channel_.write_some();
+  EXPECT_FALSE(host_.wait_for_start());
+  EXPECT_EQ(host_.fault().value_or(Error{}).message, "a message is malformed");
+}
+
+}  // namespace
+}  // namespace boardtap::agent
