@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "probes/coverage.h"
 #include "probes/family.h"
 #include "probes/missing_function.h"
 
@@ -15,12 +16,8 @@ namespace {
 using symbols::Kernel;
 using symbols::Symbol;
 using symbols::SymbolName;
-using symbols::Unreadable;
-
-using Functions = std::vector<const Symbol*>;
 
 constexpr int64_t kMostActiveReturns = 4096;  // The kernel's KRETPROBE_MAXACTIVE_MAX.
-constexpr size_t kMostCallersNamed = 3;
 
 struct Pattern {
   explicit Pattern(const std::string& text) : name(text.substr(0, text.find('@'))) {
@@ -63,25 +60,13 @@ Functions functions_named(const std::string& pattern, const symbols::SymbolTable
   return found;
 }
 
-// None for a function that DWARF does not describe.
-std::optional<symbols::Scope> scope_if_any(const Symbol& function, Kernel& kernel) {
-  try {
-    return kernel.scope(function.offset, function.name);
-  } catch (const Unreadable& failure) {
-    if (failure.reason() != Unreadable::Reason::NoDebugInfo) return std::nullopt;
-    throw Failure(
-        "finding a function by its source file needs a vmlinux with debug information: "
-        "give it with -r",
-        failure.notes());
-  }
-}
-
 bool is_in_file(const Symbol& function, const Pattern& pattern, Kernel& kernel) {
   const std::optional<symbols::Scope> scope = scope_if_any(function, kernel);
   if (!scope) return false;
   const std::string file = scope->file();
-  if (!matches(pattern.file, file) && !matches("*/" + pattern.file, file)) return false;
-  return pattern.line.empty() || scope->source().ends_with(pattern.line);
+  const bool is_absolute_form = pattern.file.starts_with('/') && pattern.file.ends_with("/" + file);
+  return (matches(pattern.file, file) || matches("*/" + pattern.file, file) || is_absolute_form) &&
+         (pattern.line.empty() || scope->source().ends_with(pattern.line));
 }
 
 Match not_in_file(const Functions& named, const Pattern& pattern, Kernel& kernel) {
@@ -96,38 +81,6 @@ Match not_in_file(const Functions& named, const Pattern& pattern, Kernel& kernel
     match.notes.push_back(fmt::format("there is one at {}", scope->source()));
   }
   return match;
-}
-
-std::string list_some(const std::vector<std::string>& names) {
-  std::string text;
-  for (size_t i = 0; i < std::min(names.size(), kMostCallersNamed); ++i) {
-    text += (i == 0 ? "" : ", ") + names[i];
-  }
-  if (names.size() <= kMostCallersNamed) return text;
-  return fmt::format("{} and {} more", text, names.size() - kMostCallersNamed);
-}
-
-std::optional<std::string> inlining_warning(const Functions& functions, const std::string& name,
-                                            Kernel& kernel) {
-  if (!kernel.debug_info_at_hand()) {
-    // GCC splits a function so that its callers can inline the head.
-    const bool is_split = std::ranges::any_of(kernel.symbols().all(), [&](const Symbol& symbol) {
-      return symbol.name.starts_with(name) && symbol.name.substr(name.size()).starts_with(".part.");
-    });
-    if (!is_split) return std::nullopt;
-    return fmt::format("{} is partly inlined into some callers: their calls are not seen", name);
-  }
-  std::vector<std::string> callers;
-  for (const Symbol* function : functions) {
-    const std::optional<symbols::Scope> scope = scope_if_any(*function, kernel);
-    if (!scope) continue;
-    for (std::string& caller : scope->inlined_into()) {
-      if (std::ranges::find(callers, caller) == callers.end()) callers.push_back(std::move(caller));
-    }
-  }
-  if (callers.empty()) return std::nullopt;
-  return fmt::format("{} is also inlined into {}: those calls are not seen", name,
-                     list_some(callers));
 }
 
 // Removes the functions that kprobes cannot take, and says why of one of them.
@@ -210,12 +163,10 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   if (is_wild) return result;
 
   if (refusal) result.warnings.push_back("one copy of " + *refusal);
+  if (auto warning = shared_code_warning(functions, kernel)) result.warnings.push_back(*warning);
   // .call asks for the calls that are not inlined.
-  if (point.components.back().name != "call") {
-    if (auto warning = inlining_warning(functions, pattern.name, kernel)) {
-      result.warnings.push_back(std::move(*warning));
-    }
-  }
+  if (point.components.back().name == "call") return result;
+  if (auto warning = inlining_warning(functions, kernel)) result.warnings.push_back(*warning);
   return result;
 }
 

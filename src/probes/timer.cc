@@ -12,7 +12,7 @@ namespace boardtap::probes {
 namespace {
 
 constexpr int64_t kSecond = 1'000'000'000;
-constexpr int64_t kShortestPeriod = 100'000;  // As in SystemTap.
+constexpr int64_t kShortestPeriod = 100'000;  // The agent's loop could not keep up with less.
 // Ten years: any longer is a mistake, and sums of times cannot overflow.
 constexpr int64_t kLongestPeriod = kSecond * 3600 * 24 * 3650;
 constexpr int64_t kMostJiffies = 1'000'000;

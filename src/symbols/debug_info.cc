@@ -25,8 +25,12 @@ Dwarf_Die full_unit(Dwarf_Die unit) {
 
 bool is_assembler(Dwarf_Die unit) { return dwarf_srclang(&unit) == DW_LANG_Mips_Assembler; }
 
-bool is_public_header(std::string_view path) {
-  return path.starts_with("include/") || path.find("/include/") != std::string_view::npos;
+bool is_core_header(std::string_view path) {
+  const std::string_view directory = path.substr(0, path.rfind('/'));
+  return path.ends_with(".h") &&
+         (path.starts_with("include/") || path.find("/include/") != std::string_view::npos ||
+          path.starts_with("kernel/") || directory == "mm" || directory == "fs" ||
+          directory == "block");
 }
 
 std::string normal_path(std::string_view path) {
@@ -158,7 +162,14 @@ std::optional<Dwarf_Die> DebugInfo::function_at(LinkAddress entry, std::string_v
     if (code.start - entry.value > slack) continue;
     if (!found || name_of(code.die) == name) found = code.die;
   }
-  return found;
+  if (found || is_assembler(*unit)) return found;
+
+  // GCC gives no address to a function whose body it has replaced with that of an identical one.
+  for (const Dwarf_Die& die : Children(*unit)) {
+    if (tag_of(die) == DW_TAG_subprogram && !is_declaration(die) && name_of(die) == name)
+      return die;
+  }
+  return std::nullopt;
 }
 
 LinkAddress DebugInfo::described_entry(Dwarf_Die function, LinkAddress entry) const {
@@ -224,7 +235,7 @@ std::optional<Dwarf_Die> DebugInfo::find(std::string_view name,
   return search_by_name(file_, units(), name, wanted, [](Dwarf_Die) { return true; });
 }
 
-// A type in a public header ends the search. Drivers often give different types one name.
+// A type in a public or core header ends the search. Drivers often give different types one name.
 std::vector<Dwarf_Die> DebugInfo::distinct_definitions(int tag, std::string_view name) const {
   std::vector<Dwarf_Die> found;
   const auto is_new = [&](Dwarf_Die die) {
@@ -233,11 +244,11 @@ std::vector<Dwarf_Die> DebugInfo::distinct_definitions(int tag, std::string_view
                     number_of(known, DW_AT_byte_size) == number_of(die, DW_AT_byte_size);
            });
   };
-  const auto is_public = [&](Dwarf_Die die) {
+  const auto is_core = [&](Dwarf_Die die) {
     found.push_back(die);
-    return tag_of(die) == DW_TAG_base_type || is_public_header(file_of(die));
+    return tag_of(die) == DW_TAG_base_type || is_core_header(file_of(die));
   };
-  if (const auto die = search_by_name(file_, units(), name, is_new, is_public)) return {*die};
+  if (const auto die = search_by_name(file_, units(), name, is_new, is_core)) return {*die};
   return found;
 }
 

@@ -171,6 +171,9 @@ struct Kernel::State {
                             : "kernel symbols need a board (-t) or a vmlinux (-r)",
                     {kWhereVmlinuxIs});
     }
+    if (identity.cpu == wire::Cpu::Other) {
+      throw Failure("kernel symbols need an arm or arm64 board", {"name one with -t"});
+    }
     if (auto cached = load_cached_symbols(sources.cache_directory, identity.build_id)) {
       return std::move(*cached);
     }
@@ -261,7 +264,7 @@ Scope Kernel::scope(TextOffset entry, std::string_view symbol) {
   if (!die) {
     throw Unreadable(Reason::NotDefined,
                      fmt::format("{} has no variables: the vmlinux does not describe it", function),
-                     {"it may be written in assembler, or merged with an identical function"});
+                     {"it may be written in assembler, or compiled without debug information"});
   }
   return {info, die->addr, address, std::string(symbol)};
 }

@@ -4,6 +4,7 @@
 #include "symbols/name_search.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <string>
 #include <vector>
@@ -13,6 +14,8 @@ namespace {
 
 // The abbreviation code and the few attributes that compilers put before the name.
 constexpr size_t kMostBytesBeforeName = 16;
+// With more candidates than this, a table is quicker than comparing a block with each.
+constexpr size_t kMostComparedAtOnce = 16;
 
 uint32_t load_word(const char* bytes) {
   uint32_t word = 0;
@@ -32,7 +35,7 @@ class NameBytes {
     if (whole.size() == 4) add(load_word(whole.data()));
     if (whole.size() < 4) {
       short_name_ = whole;
-      filter_[load_word((whole + "..").data()) & 0xffff] = 1;
+      add_start(load_word((whole + "..").data()));
     }
     std::ranges::sort(words_);
   }
@@ -41,22 +44,56 @@ class NameBytes {
 
   // The first place in `bytes`, from `start` on, where the name may be.
   size_t find(std::string_view bytes, size_t start) const {
-    for (size_t at = start; at + 4 <= bytes.size(); ++at) {
-      const uint32_t word = load_word(&bytes[at]);
-      if (filter_[word & 0xffff] == 0) continue;
-      if (std::ranges::binary_search(words_, word)) return at;
-      if (!short_name_.empty() && bytes.substr(at).starts_with(short_name_)) return at;
+    for (size_t at = start; at + 4 <= bytes.size();) {
+      at = skip_blocks(bytes, at);
+      for (const size_t end = std::min(at + sizeof(Block), bytes.size() - 3); at < end; ++at) {
+        const uint32_t word = load_word(&bytes[at]);
+        if (filter_[word & 0xffff] == 0) continue;
+        if (std::ranges::binary_search(words_, word)) return at;
+        if (!short_name_.empty() && bytes.substr(at).starts_with(short_name_)) return at;
+      }
     }
     return std::string_view::npos;
   }
 
  private:
+  using Block = uint8_t __attribute__((vector_size(16)));
+  struct Start {
+    Block first;  // One byte, in every lane.
+    Block second;
+  };
+
+  // Passes over whole blocks in which no candidate's first two bytes start.
+  size_t skip_blocks(std::string_view bytes, size_t at) const {
+    if (starts_.size() > kMostComparedAtOnce) return at;
+    for (; at + sizeof(Block) < bytes.size(); at += sizeof(Block)) {
+      Block first;
+      Block second;
+      std::memcpy(&first, &bytes[at], sizeof first);
+      std::memcpy(&second, &bytes[at + 1], sizeof second);
+      Block hits{};
+      for (const Start& wanted : starts_)
+        hits |= (first == wanted.first) & (second == wanted.second);
+      std::array<uint64_t, 2> halves{};
+      std::memcpy(halves.data(), &hits, sizeof hits);
+      if ((halves[0] | halves[1]) != 0) break;
+    }
+    return at;
+  }
+
+  void add_start(uint32_t word) {
+    filter_[word & 0xffff] = 1;
+    starts_.push_back(
+        {Block{} + static_cast<uint8_t>(word), Block{} + static_cast<uint8_t>(word >> 8)});
+  }
+
   void add(uint32_t word) {
     words_.push_back(word);
-    filter_[word & 0xffff] = 1;
+    add_start(word);
   }
 
   std::vector<uint32_t> words_;
+  std::vector<Start> starts_;
   std::string short_name_;  // With its NUL, if that makes less than four bytes.
   std::vector<uint8_t> filter_ = std::vector<uint8_t>(1 << 16);  // By the first two bytes.
 };

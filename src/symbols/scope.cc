@@ -20,11 +20,12 @@ using Kind = Type::Kind;
 using Reason = Unreadable::Reason;
 
 constexpr uint64_t kMostFloatsInRegisters = 4;
+constexpr int kDeepestFloatStruct = 4;
 
 // The size of the one float type that all of `type` is made of, or 0.
 uint64_t float_size(const Type& type, int depth = 0) {
   if (type.kind() == Kind::Float) return type.size().value_or(0);
-  if (depth > 8) return 0;
+  if (depth > kDeepestFloatStruct || !type.size()) return 0;
   if (type.kind() == Kind::Array) return float_size(type.target(), depth + 1);
   if (type.kind() != Kind::Record) return 0;
   uint64_t common = 0;
@@ -155,12 +156,24 @@ std::vector<Scope::Parameter> Scope::locate_parameters() const {
     shapes.push_back(shape_of(parameters.back().type));
   }
 
-  const bool conventional = follows_convention();
-  const std::vector<arch::Passing> passings =
-      arch::pass_arguments(info_->cpu(), shape_of(info_->type_of(function)), shapes);
+  const arch::Architecture& cpu = info_->cpu();
+  const Type result = info_->type_of(function);
+  const std::vector<arch::Passing> usual = arch::pass_arguments(cpu, shape_of(result), shapes);
+  // DWARF does not say whether a struct is packed, which can move it and what follows.
+  for (arch::Shape& shape : shapes) {
+    if (shape.is_composite) shape.alignment = 1;
+  }
+  const std::vector<arch::Passing> if_packed = arch::pass_arguments(cpu, shape_of(result), shapes);
+
+  bool conventional = follows_convention() && (result.kind() == Kind::Void || result.size());
   for (size_t i = 0; i < parameters.size(); ++i) {
-    parameters[i].place = conventional ? place_of(passings[i], info_->cpu())
-                                       : described_place(parameters[i].name).value_or(Place{});
+    Parameter& parameter = parameters[i];
+    conventional = conventional && parameter.type.size();
+    if (conventional) parameter.place = place_of(usual[i], cpu);
+    // For a struct passed by reference, GCC's DWARF names a register that is only loaded later.
+    if ((!conventional || usual[i] != if_packed[i]) && !usual[i].by_reference) {
+      parameter.place = described_place(parameter.name).value_or(parameter.place);
+    }
   }
   std::erase_if(parameters, [](const Parameter& parameter) { return parameter.name.empty(); });
   return parameters;

@@ -1,0 +1,22 @@
+// Tells when a probe on a named function sees fewer calls, or more, than its name suggests.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "symbols/kernel.h"
+
+namespace boardtap::probes {
+
+using Functions = std::vector<const symbols::Symbol*>;
+
+// `copies` are the symbols of one function name. There is at least one.
+std::optional<std::string> inlining_warning(const Functions& copies, symbols::Kernel& kernel);
+std::optional<std::string> shared_code_warning(const Functions& copies, symbols::Kernel& kernel);
+
+// None for a function that DWARF does not describe. Throws Failure if there is no DWARF.
+std::optional<symbols::Scope> scope_if_any(const symbols::Symbol& function,
+                                           symbols::Kernel& kernel);
+
+}  // namespace boardtap::probes
