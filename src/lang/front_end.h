@@ -17,8 +17,9 @@ namespace boardtap::lang {
 
 struct Options {
   std::vector<std::string> arguments;  // $1, @1 and argv
-  std::string arch;                    // "arm", "arm64" or "x86_64"
-  std::string kernel_release;          // "6.1.0-18-armmp"
+  // These are called only if a conditional asks, so that -p1 may need no board.
+  std::function<std::string()> arch;            // "arm", "arm64" or "x86_64"
+  std::function<std::string()> kernel_release;  // "6.1.0-18-armmp"
   // The value of an option such as "CONFIG_SMP", or "" if it is not set. It is called only if a
   // conditional asks, and may throw Failure. Without it, asking is an error.
   std::function<std::string(const std::string&)> kernel_config;
