@@ -1,0 +1,164 @@
+#include "compile/compile.h"
+
+#include <algorithm>
+#include <charconv>
+#include <iterator>
+
+#include "arch/cpu.h"
+#include "compile/defines.h"
+#include "compile/listing.h"
+#include "compile/lower.h"
+#include "compile/placed_failure.h"
+#include "lang/front_end.h"
+#include "probes/catalog.h"
+
+namespace boardtap::compile {
+namespace {
+
+// Asks for the board's features before the first kernel point is looked up, so that a user who is
+// not root hears of that, and not of the kernel symbols that it hides.
+class FeatureCheck : public lang::PointResolver {
+ public:
+  FeatureCheck(probes::Catalog& catalog, const Board& board) : catalog_(catalog), board_(board) {}
+
+  lang::Resolution resolve(const lang::ProbePoint& point) override {
+    if (point.components.front().name == "kernel" && board_.facts.cpu != wire::Cpu::Other) {
+      features();
+    }
+    return catalog_.resolve(point);
+  }
+  std::vector<std::string> shapes() const override { return catalog_.shapes(); }
+
+  const wire::Features& features() {
+    if (!features_) {
+      features_ = board_.kernel_features ? board_.kernel_features() : board_.facts.features;
+    }
+    return *features_;
+  }
+
+ private:
+  probes::Catalog& catalog_;
+  const Board& board_;
+  std::optional<wire::Features> features_;
+};
+
+std::string arch_name(const wire::Facts& facts) {
+  const arch::Architecture* cpu = arch::architecture(facts.cpu);
+  return cpu != nullptr ? std::string(cpu->name) : facts.machine;
+}
+
+lang::Options options_for(const Request& request, const std::function<const Board&()>& board,
+                          const wire::Limits& limits) {
+  return {.arguments = request.arguments,
+          .arch = [board] { return arch_name(board().facts); },
+          .kernel_release = [board] { return board().facts.release; },
+          .kernel_config =
+              [board](const std::string& option) {
+                if (!board().kernel_config) throw Failure("the kernel's configuration is unknown");
+                return board().kernel_config(option);
+              },
+          .library = request.library,
+          .globals = request.globals,
+          .map_entries = limits.map_entries};
+}
+
+lang::Options options_for(const Request& request, const Board& board, const wire::Limits& limits) {
+  return options_for(
+      request, [&board]() -> const Board& { return board; }, limits);
+}
+
+probes::CatalogOptions catalog_options(const Board& board, lang::Warnings& warnings) {
+  const auto ticks_per_second = [&board]() -> std::optional<uint32_t> {
+    try {
+      const std::string text = board.kernel_config ? board.kernel_config("CONFIG_HZ") : "";
+      uint32_t rate = 0;
+      std::from_chars(text.data(), text.data() + text.size(), rate);
+      return rate > 0 ? std::optional(rate) : std::nullopt;
+    } catch (const Failure&) {
+      return std::nullopt;  // The catalog has other places to look.
+    }
+  };
+  const auto warn = [&warnings](const lang::Location& location, const std::string& message) {
+    warnings.emplace_back(location, message);
+  };
+  return {ticks_per_second, warn};
+}
+
+SiteLookup sites_of(const probes::Catalog& catalog) {
+  return [&catalog](lang::SiteId id) -> const probes::Site& { return catalog.site(id); };
+}
+
+Target target_for(const ir::Program& program, const Request& request, const Board& board,
+                  FeatureCheck& check, symbols::Kernel& kernel) {
+  Target target{.facts = board.facts, .engine = request.engine};
+  const auto has = [&](wire::Trigger trigger) {
+    return std::ranges::any_of(
+        program.handlers, [&](const auto& handler) { return handler.site.trigger == trigger; });
+  };
+  const bool has_returns = has(wire::Trigger::KernelReturn);
+  if (has_returns || has(wire::Trigger::KernelEntry)) target.facts.features = check.features();
+  if (has_returns) target.return_frame_size = kernel.return_frame_size();
+  return target;
+}
+
+}  // namespace
+
+std::vector<lang::Source> read_libraries(const std::vector<std::string>& included,
+                                         const std::string& shipped) {
+  std::vector<lang::Source> all;
+  const auto add = [&](const std::string& directory, lang::Origin origin) {
+    std::ranges::move(lang::read_library(directory, origin), std::back_inserter(all));
+  };
+  for (const std::string& directory : included) add(directory, lang::Origin::Included);
+  add(shipped, lang::Origin::Shipped);
+  return all;
+}
+
+Compiled compile(const Request& request, const Board& board, symbols::Kernel& kernel,
+                 lang::Warnings& warnings) {
+  Defines defines = read_defines(request.defines, board.facts.cpu, warnings);
+  defines.limits.suppress_handler_errors = request.suppress_handler_errors;
+  probes::Catalog catalog(kernel, catalog_options(board, warnings));
+  FeatureCheck check(catalog, board);
+
+  const lang::Program script =
+      lang::analyze(request.script, options_for(request, board, defines.limits), check, warnings);
+  Places places(script.sources);
+  ir::Program program = lower(script, sites_of(catalog), kernel, defines, places);
+  const Target target = target_for(program, request, board, check, kernel);
+  try {
+    Generated generated = generate(std::move(program), target);
+    return {std::move(generated.plan), std::move(generated.placements), std::move(places)};
+  } catch (const PlacedFailure& failure) {
+    throw lang::ScriptError(places.diagnostic(failure.place(), failure.what(), failure.notes()));
+  }
+}
+
+std::string print_parsed(const Request& request, const std::function<Board()>& board) {
+  std::optional<Board> reached;
+  const auto once = [&]() -> const Board& { return reached ? *reached : reached.emplace(board()); };
+  return lang::print_parsed(request.script, options_for(request, once, wire::Limits()));
+}
+
+std::string print_analyzed(const Request& request, const Board& board, symbols::Kernel& kernel,
+                           lang::Warnings& warnings) {
+  const Defines defines = read_defines(request.defines, board.facts.cpu, warnings);
+  probes::Catalog catalog(kernel, catalog_options(board, warnings));
+  const lang::Program script =
+      lang::analyze(request.script, options_for(request, board, defines.limits), catalog, warnings);
+  Places places(script.sources);
+  lower(script, sites_of(catalog), kernel, defines, places);
+  return lang::print_program(script);
+}
+
+std::string list(const Request& request, bool variables, const Board& board,
+                 symbols::Kernel& kernel, lang::Warnings& warnings) {
+  probes::Catalog catalog(kernel, catalog_options(board, warnings));
+  const std::vector<lang::ListedPoint> points =
+      lang::list_points(request.script.text, options_for(request, board, wire::Limits()), catalog);
+  if (points.empty())
+    throw Failure("no probe point matches " + lang::in_quotes(request.script.text));
+  return format_listing(points, variables, sites_of(catalog), kernel, warnings);
+}
+
+}  // namespace boardtap::compile
