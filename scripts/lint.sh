@@ -6,6 +6,7 @@ lint() {
   ((${#files[@]} > 0)) || mapfile -t files < <(find dev .ci boards scripts src tests -type f | sort)
   for file in "${files[@]}"; do
     case $file in
+      tests/programs/*.cc) cxx+=("$file") ;;
       *.cc) cxx+=("$file") units+=("$file") ;;
       *.h) cxx+=("$file") ;;
       *.sh) shell+=("$file") ;;

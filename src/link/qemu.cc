@@ -12,7 +12,7 @@ class QemuLink : public Link {
   QemuLink(const std::string& board, std::chrono::seconds patience, const Options& options)
       : options_(options),
         board_(use_board(board, options)),
-        ssh_(start_agent_by_ssh(board_.login, "qemu:" + board, patience, options)) {}
+        ssh_(start_agent_by_ssh(board_.login(), "qemu:" + board, patience, options)) {}
 
   int from_agent() const override { return ssh_->from_agent(); }
   int to_agent() const override { return ssh_->to_agent(); }

@@ -126,23 +126,35 @@ std::vector<BoardState> list_boards(const std::string& board, const Options& opt
   return states;
 }
 
+SshLogin BoardInUse::login() const {
+  // The files have relative names because ssh would split or expand some paths.
+  return {.destination = "root@127.0.0.1",
+          .flags = {"-Fnone", "-p", std::to_string(port), "-ikey", "-oIdentitiesOnly=yes",
+                    "-oIdentityAgent=none", "-oUserKnownHostsFile=known_hosts",
+                    "-oGlobalKnownHostsFile=none", "-oHostKeyAlias=board", "-oBatchMode=yes",
+                    "-oStrictHostKeyChecking=yes", "-oLogLevel=error",
+                    // An emulator on a busy machine can be slow without being dead.
+                    "-oServerAliveCountMax=24"},
+          .folder = files};
+}
+
 BoardInUse use_board(const std::string& board, const Options& options) {
   const BoardSpec spec = parse_board_spec(board, options);
   lock_board(spec.name, options);  // Waits for one that is being started.
   if (const std::optional<Running> running = find_running(spec.name, options)) {
     const fs::path folder = state_folder(spec.name);
-    if (spec.accepts(running->spec)) return {spec.name, folder, board_login(folder, running->port)};
+    if (spec.accepts(running->spec)) return {spec.name, folder, running->port};
     tell(options.progress, fmt::format("{}: the one left running is {}, so this takes another",
                                        spec.name, running->spec.text()));
   }
   const fs::path image = make_image(spec.name, options);
   Emulator emulator = boot(spec, image, Log(), {}, options);
-  return {spec.name, image, board_login(image, emulator.port), std::move(emulator.process)};
+  return {spec.name, image, emulator.port, std::move(emulator.process)};
 }
 
 int run_board_shell(const std::string& board, const std::string& command, const Options& options) {
   const BoardInUse used = use_board(board, options);
-  Command ssh = ssh_command(used.login, command);
+  Command ssh = ssh_command(used.login(), command);
   ssh.bond = Bond::Foreground;
   ssh.input = STDIN_FILENO;
   ssh.output = STDOUT_FILENO;

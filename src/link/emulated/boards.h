@@ -31,9 +31,11 @@ std::vector<BoardState> list_boards(const std::string& board, const Options& opt
 // A board that takes logins for as long as this lives.
 struct BoardInUse {
   std::string name;
-  std::filesystem::path files;  // Holds its image's config and kernel-id.
-  SshLogin login;
+  std::filesystem::path files;        // Holds its image's config, kernel-id, key and known_hosts.
+  int port = 0;                       // Of its ssh server, on 127.0.0.1.
   std::unique_ptr<Process> emulator;  // Null for a board that was left running.
+
+  SshLogin login() const;
 };
 
 BoardInUse use_board(const std::string& board, const Options& options);

@@ -108,16 +108,4 @@ Emulator boot(const BoardSpec& spec, const std::filesystem::path& image, const L
   throw Failure(fmt::format("the board {} did not boot", spec.name), notes);
 }
 
-SshLogin board_login(const std::filesystem::path& keys, int port) {
-  // The files have relative names because ssh would split or expand some paths.
-  return {.destination = "root@127.0.0.1",
-          .flags = {"-Fnone", "-p", std::to_string(port), "-ikey", "-oIdentitiesOnly=yes",
-                    "-oIdentityAgent=none", "-oUserKnownHostsFile=known_hosts",
-                    "-oGlobalKnownHostsFile=none", "-oHostKeyAlias=board", "-oBatchMode=yes",
-                    "-oStrictHostKeyChecking=yes", "-oLogLevel=error",
-                    // An emulator on a busy machine can be slow without being dead.
-                    "-oServerAliveCountMax=24"},
-          .folder = keys};
-}
-
 }  // namespace boardtap::link

@@ -7,7 +7,6 @@
 
 #include "link/link.h"
 #include "link/process.h"
-#include "link/ssh.h"
 
 namespace boardtap::link {
 
@@ -35,8 +34,5 @@ struct Emulator {
 // Returns when the board takes logins. Of `how`, the bond and the inherited descriptor are used.
 Emulator boot(const BoardSpec& spec, const std::filesystem::path& image, const Log& console,
               Command how, const Options& options);
-
-// `keys` holds an image's key and known_hosts.
-SshLogin board_login(const std::filesystem::path& keys, int port);
 
 }  // namespace boardtap::link

@@ -1,0 +1,100 @@
+// The emulated boards themselves, and `boardtap board`.
+#include <poll.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "base/file.h"
+#include "link/text.h"
+#include "link/wait.h"
+#include "support/board.h"
+
+namespace boardtap::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+Outcome run_runtime(const std::string& board, const std::string& built_for) {
+  return on_board(board, "f=$(mktemp); cat >$f; chmod +x $f; $f; rm $f",
+                  {.input = file_text(program(built_for, "runtime"))});
+}
+
+class Emulated : public BoardTest {};
+ON_EACH_BOARD(Emulated);
+
+TEST_P(Emulated, RunsDynamicallyLinkedPrograms) {
+  EXPECT_THAT(run_runtime(board(), board()), Prints(board() == "arm64" ? "8\n" : "4\n"));
+  EXPECT_THAT(run_runtime(board(), "armv7"), Prints("4\n"));
+}
+
+TEST_P(Emulated, ShellPassesOnStreamsAndStatus) {
+  const Outcome outcome = on_board(board(), "nproc; cat >&2; exit 7", {.input = "in\n"});
+  EXPECT_EQ(outcome.out, "2\n");
+  EXPECT_THAT(outcome.err, testing::EndsWith("in\n"));
+  EXPECT_EQ(outcome.status, 7);
+}
+
+TEST_P(Emulated, ShellKeepsSeveralWordsApart) {
+  EXPECT_THAT(run_boardtap({"board", "shell", board(), "printf", "[%s]", "a b", "$HOME'", "--help"}),
+              Prints("[a b][$HOME'][--help]"));
+}
+
+// These boot boards of their own.
+class OwnBoard : public testing::Test {
+ protected:
+  ~OwnBoard() override { board({"stop", "arm64"}); }
+
+  Outcome board(Words words) const {
+    words.insert(words.begin(), "board");
+    return run_boardtap(words, apart_);
+  }
+
+  Scratch state_;
+  Setting apart_{.environment = {"BOARDTAP_STATE=" + state_.path()}};
+};
+
+TEST_F(OwnBoard, RunsFromStartToStopWithItsKernelAtARandomAddress) {
+  ASSERT_THAT(board({"start", "arm64,cpus=3"}), Prints(""));
+  EXPECT_THAT(board({"list", "arm64"}), Prints(HasSubstr("running as arm64,cpus=3")));
+  EXPECT_THAT(board({"start", "arm64"}).err, HasSubstr("running already"));
+  EXPECT_THAT(board({"start", "arm64,cpus=1"}), FailsWith("running already, as arm64,cpus=3"));
+  EXPECT_THAT(board({"shell", "arm64", "nproc"}), Prints("3\n"));
+
+  const std::string where = "grep -m1 -w _stext /proc/kallsyms";
+  const Outcome here = board({"shell", "arm64", where});
+  EXPECT_THAT(here, Prints(ContainsRegex("^ffff[0-9a-f]{12} T _stext")));
+  EXPECT_THAT(on_board("arm64", where), Prints(Not(here.out)));
+
+  EXPECT_THAT(board({"stop", "arm64"}), Prints(""));
+  EXPECT_THAT(board({"list", "arm64"}), Prints("arm64   stopped\n"));
+}
+
+TEST_F(OwnBoard, WithIcountHasOneCpuAndRunsScripts) {
+  EXPECT_THAT(run_script("qemu:arm64,icount", "probe begin {}", {"-c", "nproc"}, apart_),
+              Prints("1\n"));
+}
+
+bool is_alive(const std::string& pid) {
+  const auto stat = read_file("/proc/" + pid + "/stat", 4096);
+  return stat && stat->find(") Z ") == std::string::npos;
+}
+
+TEST_F(OwnBoard, BootedForACommandGoesWhenThatIsKilled) {
+  Job job(boardtap_words({"board", "shell", "arm64,cpus=1", "echo up; sleep 600"}), apart_);
+  job.wait_for_out("up");
+  const std::string pid = std::to_string(job.pid());
+  Words children = link::split(file_text("/proc/" + pid + "/task/" + pid + "/children"), ' ');
+  std::erase(children, "");
+  ASSERT_EQ(children.size(), 2);  // The emulator and ssh.
+  ::kill(job.pid(), SIGKILL);
+  const link::Deadline deadline(std::chrono::minutes(1));
+  for (const std::string& child : children) {
+    while (is_alive(child) && !deadline.passed()) ::poll(nullptr, 0, 20);
+    EXPECT_FALSE(is_alive(child));
+  }
+}
+
+}  // namespace
+}  // namespace boardtap::test
