@@ -1,5 +1,7 @@
 // The boardtap command: picks a subcommand, and shows the failure that ends it.
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <exception>
 #include <string>
@@ -8,9 +10,11 @@
 
 #include "base/failure.h"
 #include "cli/board.h"
+#include "cli/list.h"
 #include "cli/parser.h"
 #include "cli/run.h"
 #include "cli/version.h"
+#include "session/console.h"
 
 namespace boardtap::cli {
 namespace {
@@ -24,6 +28,7 @@ struct Subcommand {
 
 constexpr Subcommand kSubcommands[] = {
     {"run", "Run a SystemTap script on a board", run_main},
+    {"list", "List probe points and their variables", list_main},
     {"board", "Start, stop, list or log in to the emulated boards", board_main},
 };
 
@@ -35,6 +40,13 @@ void show_help(std::FILE* stream) {
     fmt::print(stream, "  {:8}{}\n", subcommand.name, subcommand.summary);
   }
   fmt::print(stream, "\n'boardtap SUBCOMMAND --help' lists a subcommand's options.\n");
+}
+
+// A closed standard stream's number would go to the next file opened, which might be the link.
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
 }
 
 int dispatch(const std::vector<std::string>& words) {
@@ -64,15 +76,15 @@ int dispatch(const std::vector<std::string>& words) {
 }  // namespace boardtap::cli
 
 int main(int argc, char** argv) {
+  boardtap::cli::fill_closed_streams();
   try {
     return boardtap::cli::dispatch({argv + 1, argv + argc});
   } catch (const boardtap::cli::Answered&) {
     return 0;
   } catch (const boardtap::Failure& failure) {
-    fmt::print(stderr, "error: {}\n", failure.what());
-    for (const std::string& note : failure.notes()) fmt::print(stderr, "note: {}\n", note);
+    boardtap::session::Console().error(failure);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "error: {}\n", error.what());
+    boardtap::session::Console().error(boardtap::Failure(error.what()));
   }
   return 1;
 }

@@ -118,6 +118,9 @@ std::vector<std::string> Parser::parse() {
   } catch (const CLI::CallForVersion&) {
     std::puts(version());
     throw Answered{};
+  } catch (const CLI::ArgumentMismatch&) {
+    // An option takes whatever word follows it, so only the last can lack its value.
+    refuse("option " + state_->words.back() + " needs a value");
   } catch (const CLI::ParseError& error) {
     refuse(error.what());
   }

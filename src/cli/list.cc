@@ -1,0 +1,30 @@
+#include "cli/list.h"
+
+#include <utility>
+
+#include "cli/script_options.h"
+
+namespace boardtap::cli {
+
+int list_main(Parser& parser) {
+  parser.usage({"[OPTIONS] [-l | -L] PROBE_POINT [ARGUMENT...]"});
+  parser.footer("Example:\n  boardtap list -t root@board -L 'kernel.function(\"vfs_*\")'");
+  bool names = false;
+  bool variables = false;
+  parser.flag("-l", names, "List the matching probe points (the default)");
+  parser.flag("-L", variables, "List their variables too");
+  ScriptOptions common(parser);
+  common.declare();
+
+  const std::vector<std::string> operands = parser.parse();
+  if (operands.empty())
+    parser.refuse("no probe point to list, such as 'kernel.function(\"vfs_*\")'");
+  if (names && variables) parser.refuse("-l and -L cannot be used together");
+  session::Options options = common.read();
+  options.goal = variables ? session::Goal::ListVariables : session::Goal::List;
+  options.request.script = inline_source(operands.front());
+  options.request.arguments.assign(operands.begin() + 1, operands.end());
+  return session::execute(std::move(options));
+}
+
+}  // namespace boardtap::cli

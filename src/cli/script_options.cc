@@ -1,0 +1,47 @@
+#include "cli/script_options.h"
+
+#include <cstdlib>
+
+namespace boardtap::cli {
+
+void ScriptOptions::declare() {
+  parser_.group("The board");
+  parser_.option("-t,--target", "TARGET", target_,
+                 "[user@]host, ssh://user@host:port, qemu:NAME,\n"
+                 "exec:COMMAND or local. Default: $BOARDTAP_TARGET,\nelse local");
+  parser_.option("--remote", "TARGET", remote_, "The same as -t");
+  parser_.option("-r", "KERNEL", kernel_, "The board's vmlinux, kernel build tree or release");
+  parser_.option("--sysroot", "DIR", sysroot_, "A copy of the board's files, with their symbols");
+  parser_.option("-a", "ARCH", architecture_, "arm or arm64, when no board is at hand");
+  parser_.group("Library and messages");
+  parser_.option("-I", "DIR", included_, "Also take library files from DIR");
+  parser_.count("-v,--verbose", verbosity_.level, "Show each stage and its time");
+  parser_.flag("-w", verbosity_.hide_warnings, "Hide warnings");
+  parser_.flag("-W", verbosity_.warnings_fatal, "Treat warnings as errors");
+}
+
+std::optional<std::string> ScriptOptions::target() const {
+  if (target_ && remote_) parser_.refuse("-t and --remote both name the board: give one");
+  if (remote_ == "direct://" || remote_ == "direct:") return "local";  // SystemTap's name for it.
+  if (const auto& given = target_ ? target_ : remote_) {
+    if (given->empty()) parser_.refuse("the target is empty");
+    return given;
+  }
+  const char* variable = std::getenv("BOARDTAP_TARGET");
+  if (variable == nullptr || *variable == '\0') return std::nullopt;
+  return variable;
+}
+
+session::Options ScriptOptions::read() const {
+  if (verbosity_.hide_warnings && verbosity_.warnings_fatal) {
+    parser_.refuse("-w and -W cannot be used together");
+  }
+  session::Options options;
+  options.board = {target(), architecture_.value_or(""), kernel_.value_or(""),
+                   sysroot_.value_or("")};
+  options.included = included_;
+  options.verbosity = verbosity_;
+  return options;
+}
+
+}  // namespace boardtap::cli

@@ -1,0 +1,37 @@
+// The options of every subcommand that reads a script or a probe point for a board.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/parser.h"
+#include "session/session.h"
+
+namespace boardtap::cli {
+
+class ScriptOptions {
+ public:
+  explicit ScriptOptions(Parser& parser) : parser_(parser) {}
+
+  void declare();
+  // After parsing. Throws Failure.
+  session::Options read() const;
+
+ private:
+  std::optional<std::string> target() const;
+
+  Parser& parser_;
+  std::optional<std::string> target_;
+  std::optional<std::string> remote_;
+  std::optional<std::string> architecture_;
+  std::optional<std::string> kernel_;
+  std::optional<std::string> sysroot_;
+  std::vector<std::string> included_;
+  session::Verbosity verbosity_;
+};
+
+// A script or a probe point that was given on the command line.
+inline lang::Source inline_source(const std::string& text) { return {"<input>", text}; }
+
+}  // namespace boardtap::cli

@@ -1,0 +1,103 @@
+#include "session/agent.h"
+
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+
+#include "base/file.h"
+#include "session/board.h"
+
+namespace boardtap::session {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+// A link on which an agent has said `bytes`, and will say no more.
+class RecordedLink : public link::Link {
+ public:
+  explicit RecordedLink(const std::string& bytes) {
+    int ends[2] = {-1, -1};
+    ::socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    near_.reset(ends[0]);
+    far_.reset(ends[1]);
+    value_or_throw(write_all(far_.get(), bytes));
+    ::shutdown(far_.get(), SHUT_WR);
+  }
+  int from_agent() const override { return near_.get(); }
+  int to_agent() const override { return near_.get(); }
+  std::string last_words() override { return "Connection reset"; }
+
+ private:
+  Fd near_;
+  Fd far_;
+};
+
+std::string said(const std::vector<wire::ToHost>& messages) {
+  std::string bytes = wire::greeting();
+  for (const wire::ToHost& message : messages) bytes += wire::frame(wire::encode_message(message));
+  return bytes;
+}
+
+std::string failure_of_facts(const std::string& bytes) {
+  RecordedLink link(bytes);
+  try {
+    Agent(link, "board").facts(false);
+  } catch (const LinkFailure& failure) {
+    return failure.what() + testing::PrintToString(failure.notes());
+  }
+  return "";
+}
+
+TEST(Agent, MessagesThatCrossAQuestionKeepTheirOrder) {
+  RecordedLink link(said({wire::Output{wire::Stream::Script, "x"}, wire::FileChunk{"a", false},
+                          wire::Live{}, wire::FileChunk{"b", true}, wire::Refusal{"no"}}));
+  Agent agent(link, "board");
+  EXPECT_EQ(agent.read_file("/one"), "ab");
+  EXPECT_EQ(agent.read_file("/two"), std::nullopt);
+  EXPECT_EQ(std::get<wire::Output>(agent.next()).bytes, "x");
+  EXPECT_TRUE(std::holds_alternative<wire::Live>(agent.next()));
+}
+
+TEST(Agent, OutputBeforeADamagedFrameIsDelivered) {
+  RecordedLink link(said({wire::Output{wire::Stream::Script, "x"}}) + "some noise on the line");
+  Agent agent(link, "board");
+  EXPECT_EQ(std::get<wire::Output>(agent.next()).bytes, "x");
+  EXPECT_THAT([&] { agent.next(); }, ThrowsMessage<LinkFailure>(HasSubstr("damaged")));
+}
+
+TEST(Agent, FailuresNameTheirCause) {
+  EXPECT_EQ(failure_of_facts(said({})), "lost the link to board{ \"Connection reset\" }");
+  EXPECT_THAT(failure_of_facts(wire::greeting(999)), HasSubstr("protocol version 999"));
+  EXPECT_THAT(failure_of_facts(said({wire::Stored{}})), HasSubstr("out of turn"));
+}
+
+TEST(Agent, FactsAreNotTrusted) {
+  EXPECT_THAT(failure_of_facts(said({wire::Facts{wire::Cpu{9}}})), HasSubstr("impossible"));
+  EXPECT_THAT(failure_of_facts(said({wire::Facts{.build_id = "../x"}})), HasSubstr("impossible"));
+  EXPECT_THAT(failure_of_facts(said({wire::Facts{.cpus = 0}})), HasSubstr("impossible"));
+  RecordedLink link(said({wire::Facts{.release = "../6.1\033[2J"}}));
+  EXPECT_EQ(Agent(link, "board").facts(false).release.find_first_of("/\033"), std::string::npos);
+}
+
+TEST(Agent, AFullDiskOnTheBoardFailsAPush) {
+  RecordedLink link(said({wire::Refusal{"No space left on device"}}));
+  EXPECT_THAT([&] { Agent(link, "board").push("/proc/self/exe"); },
+              ThrowsMessage<Failure>(HasSubstr("to board: No space left on device")));
+}
+
+TEST(Board, EachThingThatKernelProbesLackIsNamed) {
+  wire::Facts facts{.machine = "riscv64", .uid = 1000};
+  const auto check = [&] { check_can_probe(facts, "board"); };
+  EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("is riscv64")));
+  facts.cpu = wire::Cpu::Arm;
+  EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("not root")));
+  facts.uid = 0;
+  EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("does not offer kprobes")));
+  facts.features.kprobe_events = true;
+  EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("cannot run BPF")));
+  facts.features.bpf = true;
+  EXPECT_NO_THROW(check());
+}
+
+}  // namespace
+}  // namespace boardtap::session
