@@ -35,7 +35,6 @@ foreach(folder boards library)
   file(CREATE_LINK ${BOARDTAP_ROOT}/${folder} ${CMAKE_BINARY_DIR}/${folder} SYMBOLIC)
 endforeach()
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/agent/main.cc)
 add_agent(armv5 arm-linux-gnueabi-g++)
 add_agent(armv7 arm-linux-gnueabihf-g++)
 add_agent(arm64 aarch64-linux-gnu-g++)
@@ -43,10 +42,10 @@ add_agent(host ${CMAKE_CXX_COMPILER})
 # The agents' own commands are not in compile_commands.json. This puts main.cc there, for lint.
 add_executable(agent_main EXCLUDE_FROM_ALL src/agent/main.cc)
 target_link_libraries(agent_main PRIVATE agent)
-endif()
 
+# The demo does not install GoogleTest, and Debian packages GoogleMock apart from it.
 find_package(GTest QUIET)
-if(GTest_FOUND)
+if(TARGET GTest::gmock_main)
   enable_testing()
   add_subdirectory(tests)
 endif()

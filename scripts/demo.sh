@@ -24,7 +24,7 @@ demo() {
   show build/boardtap board shell armv7 uname -srm
 
   step "A probe in the board's kernel"
-  show build/boardtap run -t qemu:armv7 \
+  show build/boardtap run -t qemu:armv7 --explain \
     -e 'probe vfs.read { printf("read performed\n"); exit() }' -c 'grep -q Linux /proc/version'
 
   step "A histogram of the sizes of reads, each second, while the size grows"

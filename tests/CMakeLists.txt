@@ -17,10 +17,8 @@ foreach(layer base wire agent lang arch symbols probes compile link session cli)
     add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   endif()
 endforeach()
-if(TARGET compile_test)
-  # The back ends are checked by running what they emit.
-  target_link_libraries(compile_test PRIVATE agent)
-endif()
+# The back ends are checked by running what they emit.
+target_link_libraries(compile_test PRIVATE agent)
 
 # A fuzz target is NAME_fuzz under libFuzzer. Otherwise NAME_replay runs it on its seeds.
 function(add_fuzz_target name)
@@ -39,7 +37,7 @@ function(add_fuzz_target name)
   endif()
 endfunction()
 add_fuzz_target(front_end compile)
-add_fuzz_target(protocol agent)
+add_fuzz_target(protocol wire)
 
 # tests/programs/NAME.c or .cc becomes programs/BOARD/NAME, for the tests to trace.
 function(add_programs board triplet)
@@ -79,10 +77,8 @@ foreach(kind command board)
   target_link_libraries(${kind}_test PRIVATE support)
   add_dependencies(${kind}_test boardtap)
 endforeach()
-if(TARGET agent-host)
 add_dependencies(command_test agent-host)
 add_dependencies(board_test agent-armv5 agent-armv7 agent-arm64)
-endif()
 add_test(NAME command COMMAND command_test --gtest_brief=1)
 
 # Each board is booted once, apart from any that the user has left running. A test belongs to the

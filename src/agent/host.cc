@@ -15,6 +15,7 @@ namespace {
 
 // Every write to the link makes events of its own, which a script may be tracing.
 constexpr int64_t kBatchTime = 50 * kMillisecond;
+constexpr int64_t kLongestQuiet = 20 * kSecond;
 constexpr size_t kMaxBacklog = 2 * wire::kChunkSize;
 constexpr size_t kMaxCachedSymbols = 32768;
 
@@ -124,6 +125,11 @@ void Host::wait(int64_t until, std::span<const int> others) {
     receive_all();
   }
   send_file();
+}
+
+int64_t Host::test_link(int64_t now) {
+  if (now >= next_flush_ + kLongestQuiet) send(wire::Output{});
+  return next_flush_ + kLongestQuiet;
 }
 
 void Host::finish(wire::Outcome outcome) {

@@ -35,6 +35,9 @@ class Host {
   // Serves the link once. It waits at most until the time `until`, a signal, or one of `others`
   // is readable, and may return sooner.
   void wait(int64_t until, std::span<const int> others = {});
+  // Writes to a link that has long been quiet, since only then does TCP notice a lost peer.
+  // Returns when it should next be called.
+  int64_t test_link(int64_t now);
   // Sends Done and waits until it has left.
   void finish(wire::Outcome outcome);
 

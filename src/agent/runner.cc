@@ -169,6 +169,7 @@ class Runner final : public Run {
   }
 
   void wait(int64_t until) {
+    until = std::min(until, host_.test_link(monotonic_ns()));
     std::vector<int> descriptors;
     if (kernel_) {
       descriptors = kernel_->descriptors();

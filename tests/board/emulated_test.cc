@@ -37,8 +37,9 @@ TEST_P(Emulated, ShellPassesOnStreamsAndStatus) {
 }
 
 TEST_P(Emulated, ShellKeepsSeveralWordsApart) {
-  EXPECT_THAT(run_boardtap({"board", "shell", board(), "printf", "[%s]", "a b", "$HOME'", "--help"}),
-              Prints("[a b][$HOME'][--help]"));
+  EXPECT_THAT(
+      run_boardtap({"board", "shell", board(), "printf", "[%s]", "a b", "$HOME'", "--help"}),
+      Prints("[a b][$HOME'][--help]"));
 }
 
 // These boot boards of their own.

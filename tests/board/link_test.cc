@@ -119,9 +119,9 @@ TEST_P(Links, FoldersThatOthersControlArePassedOver) {
 }
 
 TEST_P(Links, ABoardWithNoPlaceIsRefused) {
-  const std::string refusal = agents_.refusal(fresh(
-      "for place in /tmp /var/tmp /dev/shm /run /root /dev; do "
-      "mount -o remount,bind,ro $place; done"));
+  const std::string refusal =
+      agents_.refusal(fresh("for place in /tmp /var/tmp /dev/shm /run /root /dev; do "
+                            "mount -o remount,bind,ro $place; done"));
   EXPECT_THAT(refusal, AllOf(HasSubstr("has no place to run the agent from"),
                              HasSubstr("/dev cannot be written"), HasSubstr("mount a tmpfs")));
 }

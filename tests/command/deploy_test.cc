@@ -92,7 +92,8 @@ TEST_P(OddBoard, GetsTheAgentForItsCpu) {
 }
 
 TEST_P(OddBoard, IsRefusedByTheNameOfItsCpu) {
-  for (const std::string kind : {"Linux mips", "Linux armv7b", "Linux aarch64_be", "Darwin arm64"}) {
+  for (const std::string kind :
+       {"Linux mips", "Linux armv7b", "Linux aarch64_be", "Darwin arm64"}) {
     board_.write_script("bin/uname", "echo " + kind);
     EXPECT_THAT(agents_.refusal(target()), AllOf(HasSubstr("no agent"), HasSubstr(kind)));
   }
@@ -107,7 +108,8 @@ TEST_P(OddBoard, NeedsFewPrograms) {
   };
   // The stand-in needs a head, and this one cannot do what an upload needs.
   board_.write_script("bin/head", R"([ "$2" = 256 ] && exec dd bs=1 count=256)");
-  for (const char* tool : {"dash", "uname", "id", "ls", "mkdir", "chmod", "mv", "rm", "cat", "dd"}) {
+  for (const char* tool :
+       {"dash", "uname", "id", "ls", "mkdir", "chmod", "mv", "rm", "cat", "dd"}) {
     install(tool);
   }
   EXPECT_THAT(agents_.refusal(target(only)), HasSubstr("has no sha256sum or md5sum command"));

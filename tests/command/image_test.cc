@@ -20,9 +20,10 @@ using testing::ThrowsMessage;
 class Images : public testing::Test {
  protected:
   void recipe(const std::string& make, const std::string& vmlinux = "") const {
-    home_.write("boards/toy.sh", "cd \"$2\"; echo \"$1\" >>../../../calls\n"
-                                 "case $1 in make) echo k1 >kernel-id; " +
-                                     make + ";; vmlinux) " + vmlinux + ";; esac");
+    home_.write("boards/toy.sh",
+                "cd \"$2\"; echo \"$1\" >>../../../calls\n"
+                "case $1 in make) echo k1 >kernel-id; " +
+                    make + ";; vmlinux) " + vmlinux + ";; esac");
   }
   std::string calls() const { return file_text(home_.path() + "/calls"); }
   fs::path make() const { return link::make_image("toy", options_); }
@@ -100,8 +101,8 @@ TEST_F(BoardCommand, NamesAMissingTool) {
 }
 
 TEST_F(BoardCommand, ListsAndStopsBoardsThatAreNotRunning) {
-  EXPECT_THAT(run_boardtap({"board", "list"}),
-              Prints(AllOf(HasSubstr("arm64   not made yet\n"), HasSubstr("armv7   not made yet\n"))));
+  EXPECT_THAT(run_boardtap({"board", "list"}), Prints(AllOf(HasSubstr("arm64   not made yet\n"),
+                                                            HasSubstr("armv7   not made yet\n"))));
   EXPECT_THAT(run_boardtap({"board", "stop", "armv7"}), Prints(""));
 }
 

@@ -62,6 +62,7 @@ Job::Job(const Words& words, const Setting& setting)
 Job::~Job() = default;
 
 int Job::pid() const { return state_->process->pid(); }
+std::string Job::out() const { return state_->text("out"); }
 void Job::wait_for_out(const std::string& text) { state_->wait_for("out", text); }
 void Job::wait_for_err(const std::string& text) { state_->wait_for("err", text); }
 

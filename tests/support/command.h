@@ -35,6 +35,7 @@ class Job {
   ~Job();
 
   int pid() const;
+  std::string out() const;  // So far.
   // Each throws if the program ends without having printed `text` there.
   void wait_for_out(const std::string& text);
   void wait_for_err(const std::string& text);

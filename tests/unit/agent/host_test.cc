@@ -75,6 +75,15 @@ TEST_F(HostTest, RefusesAFileThatIsNotThere) {
             "cannot open /no/such/file: No such file or directory");
 }
 
+TEST_F(HostTest, OnlyAQuietLinkIsTested) {
+  host_.send(wire::Live{});
+  const int64_t due = host_.test_link(0);
+  host_.test_link(due - 1);
+  EXPECT_EQ(heard().size(), 1);
+  host_.test_link(due);
+  EXPECT_EQ(std::get<wire::Output>(heard().at(0)).bytes, "");
+}
+
 TEST_F(HostTest, TheEndOfInputEndsEveryWait) {
   ::shutdown(ends_[0].get(), SHUT_WR);
   host_.print(wire::Stream::Script, std::string(8 << 20, 'x'));
