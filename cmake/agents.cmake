@@ -39,5 +39,6 @@ function(add_agent name compiler)
     DEPENDS ${objects}
     COMMENT "Linking agent-${name}"
     VERBATIM)
-  add_custom_target(agent-${name} ALL DEPENDS agents/agent-${name})
+  # CMake would take a relative path that ends in the target's name for the target itself.
+  add_custom_target(agent-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/agent-${name})
 endfunction()

@@ -88,10 +88,12 @@ void Agent::push(const std::string& path) {
     chunk.last = chunk.bytes.size() < wire::kChunkSize;
     send(chunk);
     const int64_t deadline = monotonic_ns() + kPatience;
-    while (channel_.backlog() > 0) exchange(deadline);
+    while (channel_.backlog() > 0 && !answer) {
+      exchange(deadline);
+      answer = take_answer();
+    }
     if (channel_.output_failed()) break;
     heed_interrupts();
-    answer = take_answer();
   }
   if (!answer) answer = wait_for_answer();
   if (const auto* refusal = std::get_if<wire::Refusal>(&*answer)) {
