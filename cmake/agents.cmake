@@ -4,9 +4,10 @@
 # compiler need be installed only if its agent is asked for.
 
 function(add_agent name compiler)
+  # The agent reads memory that it shares with the kernel, which ignores C's aliasing rules.
   set(flags -std=gnu++20 -Os -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-pie
             -fno-asynchronous-unwind-tables -ffunction-sections -fdata-sections
-            -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64 ${BOARDTAP_WARNINGS})
+            -fno-strict-aliasing -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64 ${BOARDTAP_WARNINGS})
   set(sources)
   foreach(layer base wire agent)
     file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src
