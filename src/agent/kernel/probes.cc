@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <ctime>
-#include <optional>
 
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
@@ -16,6 +14,7 @@
 #include "agent/kernel/record_queue.h"
 #include "agent/kernel/replay.h"
 #include "agent/kernel/shared_globals.h"
+#include "base/clock.h"
 
 namespace boardtap::agent {
 namespace {
@@ -32,16 +31,14 @@ constexpr uint64_t kBufferShareOfMemory = 32;
 // The agent must keep up with the programs whose events it reads.
 constexpr int kNiceness = -15;
 
-uint64_t monotonic_ns() {
-  timespec now{};
-  ::clock_gettime(CLOCK_MONOTONIC, &now);
-  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(now.tv_nsec);
-}
+bool is_timer(const wire::Handler& handler) { return handler.site.trigger == wire::Trigger::Timer; }
 
 bool is_valid(const wire::Plan& plan) {
   const auto& programs = plan.kernel.programs;
   return SharedGlobals::fits(plan) &&
          plan.kernel.maps[wire::kScratchMap].value_size >= sizeof(wire::Counters) &&
+         (plan.kernel.banks == 2 ||
+          std::none_of(plan.handlers.begin(), plan.handlers.end(), is_timer)) &&
          std::all_of(programs.begin(), programs.end(), [&](const wire::BpfProgram& program) {
            return program.handler < plan.handlers.size();
          });
@@ -85,7 +82,7 @@ class Attached final : public KernelProbes {
 
   Status deliver() override {
     timers_ran_last_ = false;
-    const uint64_t now = monotonic_ns();
+    const auto now = static_cast<uint64_t>(monotonic_ns());
     BOARDTAP_TRY(drain());
     if (queue_.empty()) return ok();
     BOARDTAP_TRY(settle());
@@ -95,12 +92,11 @@ class Attached final : public KernelProbes {
 
   Result<int64_t> catch_up() override {
     const uint8_t before = gate_;
-    const uint64_t now = monotonic_ns();
-    // With one bank no timer reads an accumulator, so there is nothing to swap.
-    if (plan_.kernel.banks == 2) BOARDTAP_TRY(set_gate(before == 1 ? 2 : 1));
+    const auto now = static_cast<uint64_t>(monotonic_ns());
+    BOARDTAP_TRY(set_gate(before == 1 ? 2 : 1));
     BOARDTAP_TRY(settle());
     BOARDTAP_TRY(release([&](const wire::RecordHeader& record) { return record.gate == before; }));
-    if (plan_.kernel.banks == 2) BOARDTAP_TRY(globals_.fold(before - 1U));
+    BOARDTAP_TRY(globals_.fold(before - 1U));
     timers_ran_last_ = !run_.stopping();
     return static_cast<int64_t>(std::max(now, delivered_until_));
   }

@@ -1,0 +1,182 @@
+// Handlers in the kernel and split ones give exact results, or say what they lost.
+#include <sstream>
+
+#include "support/board.h"
+
+namespace boardtap::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+Words with(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+long number_in(const std::string& text, const std::string& before) {
+  const size_t at = text.find(before);
+  return at == std::string::npos ? -1 : std::stol(text.substr(at + before.size()));
+}
+
+class Placed : public BoardTest {
+ protected:
+  // `body` runs for each write that the command makes. Its size is in `size`.
+  static std::string on_write(const std::string& body) {
+    return "probe kernel.function(\"vfs_write\") { if (pid() != target()) next; "
+           "size = ulong_arg(3); " +
+           body + " }\n";
+  }
+  static Words writes(int threads, int each, const Words& more = {}) {
+    return with(command("events", "writes " + std::to_string(threads) + " " + std::to_string(each)),
+                with({"-w"}, more));
+  }
+  const Words in_kernel{"--engine", "kernel"};
+};
+ON_EACH_BOARD(Placed);
+
+TEST_P(Placed, ProgramsAreJitCompiledAndTheSwitchIsPutBack) {
+  const std::string setting = "cat /proc/sys/net/core/bpf_jit_enable";
+  const std::string before = shell(setting).out;
+  const Outcome outcome =
+      run("global n, h; " + on_write("n += 1000000000 / size; h <<< size; println(size)") +
+              "probe end { println(n, \" \", @count(h)) }",
+          writes(1, 2, with(in_kernel, {"-v"})));
+  EXPECT_THAT(outcome, Prints("1\n2\n1500000000 2\n"));
+  EXPECT_THAT(outcome.err, HasSubstr("loaded 1 BPF programs, 1 JIT-compiled"));
+  EXPECT_EQ(shell(setting).out, before);
+}
+
+TEST_P(Placed, NoUpdateIsLostOnTwoCpus) {
+  EXPECT_THAT(run("global n, by, sizes; " + on_write("n++; by[execname()] += 2; sizes <<< size") +
+                      R"(probe end { println(n, " ", by["events"], " ", @sum(sizes)) })",
+                  writes(4, 20000, in_kernel)),
+              Prints("80000 160000 800040000\n"));
+}
+
+TEST_P(Placed, ATimerThatClearsLosesNothing) {
+  EXPECT_THAT(run("global window, total; " + on_write("window[tid()] <<< 1") + R"(
+      function collect() { foreach (t in window) total += @count(window[t]); delete window }
+      probe timer.ms(10) { collect() }
+      probe end { collect(); println(total) })",
+                  writes(4, 20000, in_kernel)),
+              Prints("80000\n"));
+}
+
+TEST_P(Placed, SplitHandlersAreAtomicAndInTimeOrder) {
+  EXPECT_THAT(run("global n, last, backwards; " + on_write(R"(
+      n = n + 1; now = gettimeofday_ns(); if (now < last) backwards++; last = now)") +
+                      "probe end { println(n, \" \", backwards) }",
+                  writes(4, 5000)),
+              Prints("20000 0\n"));
+}
+
+TEST_P(Placed, ATimerSeesExactlyWhatWasPrintedBeforeIt) {
+  const Outcome outcome =
+      run("global n; " + on_write("n++; print(\".\")") + "probe timer.ms(20), end { println(n) }",
+          writes(2, 10000, in_kernel));
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  std::istringstream lines(outcome.out);
+  size_t dots = 0;
+  for (std::string line; std::getline(lines, line);) {
+    const size_t count_at = line.find_first_not_of('.');
+    dots += count_at;
+    ASSERT_EQ(line.substr(count_at), std::to_string(dots));
+  }
+  EXPECT_EQ(dots, 20000);
+}
+
+TEST_P(Placed, NothingShowsAfterExit) {
+  EXPECT_THAT(
+      run(on_write("if (size > 500) { println(\"once\"); exit() }"), writes(4, 100000, in_kernel)),
+      Prints("once\n"));
+  EXPECT_THAT(run("global n, all; " + on_write("all++") + on_write("if (++n == 1000) exit()") +
+                      "probe end { println(n, \" \", all >= n && all <= n + 1) }",
+                  writes(2, 3000)),
+              Prints("1000 1\n"));
+  EXPECT_THAT(run("global n, seen; " + on_write("n++") +
+                      "probe timer.ms(30) { if (n > 0) { seen = n; exit() } }"
+                      "probe end { println(n - seen) }",
+                  writes(2, 10000000, in_kernel)),
+              Prints("0\n"));
+}
+
+TEST_P(Placed, DeliveredPlusLostIsMade) {
+  // The loop makes the agent far slower than the events.
+  const Outcome outcome =
+      run("global n; " + on_write("if (++n < 100) for (i = 0; i < 20000; i++) {}") +
+              "probe end { println(\"delivered \", n) }",
+          writes(4, 50000, {"-s", "1", "-DMAXACTION=10000000"}));
+  EXPECT_THAT(outcome, FailsWith("raise it with -s"));
+  EXPECT_EQ(number_in(outcome.out, "delivered ") + number_in(outcome.err, "lost "), 200000);
+}
+
+TEST_P(Placed, ReturnProbesKeepUpWithBlockedThreads) {
+  const Outcome outcome = run(R"(global n
+      probe kernel.function("vfs_read").return {
+        if (pid() == target() && tid() != pid() && @entry(ulong_arg(3)) == 1) n += returnval()
+      }
+      probe end { println(n) })",
+                              with(command("events", "blocked 300"), in_kernel));
+  EXPECT_THAT(outcome, Prints("300\n"));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("missed")));
+}
+
+TEST_P(Placed, MissedReturnsAreReported) {
+  const Outcome outcome = run(R"(global n
+      probe kernel.function("pipe_read").return.maxactive(10) { if (pid() == target()) n++ }
+      probe end { println("seen ", n) })",
+                              command("events", "blocked 40"));
+  EXPECT_LE(number_in(outcome.out, "seen "), 10) << outcome;
+  EXPECT_GE(number_in(outcome.err, "the kernel missed "), 30) << outcome;
+  EXPECT_THAT(outcome.err, HasSubstr("KRETACTIVE"));
+}
+
+TEST_P(Placed, AFailedReadIsAnErrorOnlyWhereItIsReached) {
+  for (const char* engine : {"kernel", "split"}) {
+    const Outcome outcome =
+        run(on_write("println(size)\nif (size == 2) println(kernel_long(8))\nprintln(\"on\")"),
+            writes(1, 5, {"--engine", engine}));
+    EXPECT_EQ(outcome.out, "1\non\n2\n");
+    EXPECT_THAT(outcome, AllOf(FailsWith("cannot read kernel memory at 0x8"), FailsWith(":2:")));
+  }
+  EXPECT_THAT(run(on_write(R"(if (execname() =~ "^no") println(kernel_long(8)) else print("."))"),
+                  writes(1, 3)),
+              Prints("..."));
+}
+
+TEST_P(Placed, AFullArrayIsAnError) {
+  for (const int each : {5, 50}) {
+    EXPECT_THAT(run("global a[4]; " + on_write("a[size]++"), writes(1, each, in_kernel)),
+                FailsWith("'a'"));
+  }
+}
+
+TEST_P(Placed, AnAddressSavedAtEntryCanBeReadBySplitReturnHandler) {
+  EXPECT_THAT(run(R"(probe kernel.function("vfs_write").return {
+        if (pid() == target()) print(sprintf("<%s>", user_string_n(@entry(ulong_arg(2)), returnval())))
+      })",
+                  writes(1, 3)),
+              Prints("<!><!F><!Fk>"));
+}
+
+TEST_P(Placed, ALoopTooLongToCaptureIsNeverSilent) {
+  EXPECT_THAT(run(on_write("try { for (k = 0; k < 300; k++) n += user_uint8(ulong_arg(2) + k) } "
+                           "catch {} println(n)"),
+                  writes(1, 1, {"-DMAXACTION=10000"})),
+              FailsWith("first 256 rounds"));
+}
+
+TEST_P(Placed, WhatAKilledAgentLeftIsSweptUp) {
+  const std::string events = " /sys/kernel/tracing/kprobe_events";
+  ASSERT_THAT(shell("echo 'p:boardtap/bt4000000_0 vfs_write' >>" + events +
+                    "; echo 'p:another/tracer vfs_write' >>" + events),
+              Prints(""));
+  EXPECT_THAT(run(on_write("println(size)"), writes(1, 1)), Prints("1\n"));
+  EXPECT_THAT(shell("cat" + events + "; echo '-:another/tracer' >>" + events),
+              Prints(AllOf(HasSubstr("another/tracer"), Not(HasSubstr("bt4000000")))));
+}
+
+}  // namespace
+}  // namespace boardtap::test
