@@ -15,6 +15,11 @@
 namespace boardtap::compile {
 namespace {
 
+bool needs_kernel(const lang::ProbePoint& point) {
+  const std::string& first = point.components.front().name;
+  return first == "kernel" || first == "module" || first == "kprobe";
+}
+
 // Asks for the board's features before the first kernel point is looked up, so that a user who is
 // not root hears of that, and not of the kernel symbols that it hides.
 class FeatureCheck : public lang::PointResolver {
@@ -22,7 +27,7 @@ class FeatureCheck : public lang::PointResolver {
   FeatureCheck(probes::Catalog& catalog, const Board& board) : catalog_(catalog), board_(board) {}
 
   lang::Resolution resolve(const lang::ProbePoint& point) override {
-    if (point.components.front().name == "kernel" && board_.facts.cpu != wire::Cpu::Other) {
+    if (needs_kernel(point) && board_.facts.cpu != wire::Cpu::Other) {
       features();
     }
     return catalog_.resolve(point);
@@ -96,7 +101,9 @@ Target target_for(const ir::Program& program, const Request& request, const Boar
         program.handlers, [&](const auto& handler) { return handler.site.trigger == trigger; });
   };
   const bool has_returns = has(wire::Trigger::KernelReturn);
-  if (has_returns || has(wire::Trigger::KernelEntry)) target.facts.features = check.features();
+  const bool has_probes = std::ranges::any_of(
+      program.handlers, [](const auto& handler) { return wire::in_kernel(handler.site.trigger); });
+  if (has_probes) target.facts.features = check.features();
   if (has_returns) target.return_frame_size = kernel.return_frame_size();
   return target;
 }

@@ -31,6 +31,7 @@ constexpr Setting kSettings[] = {
     {"MAXMAPENTRIES", &Limits::map_entries, 1, 10'000'000},
     {"MAXERRORS", &Limits::errors, 0, INT32_MAX},
     {"KRETACTIVE", &Limits::active_returns, 1, 4096},  // The most that kprobe_events takes.
+    {"TRACE_SELF", &Limits::trace_self, 0, 1},
 };
 
 constexpr std::string_view kElision = "HIST_ELISION";  // The one that may be negative.

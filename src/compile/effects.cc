@@ -15,6 +15,8 @@ bool reads_probe(const Node& node) {
     case Op::Frame:
     case Op::CurrentTask:
     case Op::KernelAddress:
+    case Op::Field:
+    case Op::FieldText:
     case Op::ReadNumber:
     case Op::ReadString:
       return true;

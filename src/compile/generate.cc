@@ -7,6 +7,7 @@
 #include "compile/effects.h"
 #include "compile/inline_calls.h"
 #include "compile/ir_build.h"
+#include "compile/own_hits.h"
 #include "compile/placed_failure.h"
 #include "compile/placement.h"
 #include "compile/simplify.h"
@@ -97,6 +98,7 @@ std::set<wire::Intrinsic> context_used(const ir::Function& code, const ir::Progr
 
 Generated generate(ir::Program program, const Target& target) {
   prepare(program);
+  leave_out_own_hits(program);
   Placed placed = place(program, target);
 
   wire::Plan plan{.limits = program.limits, .globals = program.globals};

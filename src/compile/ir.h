@@ -72,10 +72,12 @@ enum class Op : uint8_t {
   FormatHistogram,  // (KEYS) -> string
 
   // These read the probe's context, so only the kernel can run them.
-  Register,       // Word `index` of struct pt_regs, zero-extended
+  Register,       // Word `index` of struct pt_regs, or a Tracepoint's argument, zero-extended
   Frame,          // The stack pointer at the function's entry, at its entry and its return alike
   CurrentTask,    // The address of the running task_struct
-  KernelAddress,  // The run-time address of _stext + `number`
+  KernelAddress,  // The run-time address of anchor `text` (as in wire::Site) + `number`
+  Field,          // `number` bytes at offset `index` of an Event's record, extended by `is_signed`
+  FieldText,      // A char[`number`] there. If `number` is 0, the string that a __data_loc finds.
   ReadNumber,     // (address) -> `number` bytes, extended as `is_signed` says. Fails on a fault.
   ReadString,     // (address, most characters) -> string. Fails on a fault.
 
@@ -96,7 +98,7 @@ struct Node {
   uint32_t index = 0;
   int64_t number = 0;
   std::string text;
-  bool is_signed = false;  // ReadNumber
+  bool is_signed = false;  // ReadNumber and Field
   bool user = false;       // ReadNumber and ReadString: the address is in the current process.
   wire::Place place = wire::kNoPlace;
 };

@@ -22,6 +22,7 @@ constexpr uint64_t kMemoryDivisor = 16;
 struct Uses {
   std::set<Op> by_probes;
   uint64_t thread_keys = ~uint64_t{0};  // The positions at which every kernel probe has tid().
+  std::set<const ir::Handler*> probes;
   bool timer_reads = false;
   bool timer_writes = false;
 };
@@ -48,6 +49,7 @@ std::vector<Uses> find_uses(const ir::Program& program) {
       Uses& use = uses[*global];
       if (wire::in_kernel(handler.site.trigger)) {
         use.by_probes.insert(node.op);
+        use.probes.insert(&handler);
         use.thread_keys &= thread_keys(node, program.globals[*global]);
       } else if (handler.site.trigger == wire::Trigger::Timer) {
         (writes_global(node) ? use.timer_writes : use.timer_reads) = true;
@@ -68,6 +70,18 @@ bool only(const std::set<Op>& used, const std::set<Op>& allowed) {
   return std::includes(allowed.begin(), allowed.end(), used.begin(), used.end());
 }
 
+// The kernel keeps all other programs from nesting. An interrupt has the id of the thread that it
+// interrupts, but a system call's entry and exit never run in one.
+bool may_interrupt_each_other(const std::set<const ir::Handler*>& probes) {
+  const auto is_raw = [](const ir::Handler* h) {
+    return h->site.trigger == wire::Trigger::Tracepoint;
+  };
+  const auto is_call = [&](const ir::Handler* h) {
+    return is_raw(h) && h->site.event.starts_with("raw_syscalls/");
+  };
+  return std::ranges::any_of(probes, is_raw) && !std::ranges::all_of(probes, is_call);
+}
+
 Share choose(const wire::Global& global, const Uses& use) {
   if (use.by_probes.empty()) return {};
   const bool written = !only(use.by_probes, {Op::Load, Op::Has, Op::Foreach, Op::Extract,
@@ -83,6 +97,9 @@ Share choose(const wire::Global& global, const Uses& use) {
   if (use.thread_keys != 0 && global.type != wire::Type::Stat &&
       only(use.by_probes, {Op::Load, Op::Has, Op::Store, Op::Increase, Op::Delete})) {
     if (use.timer_reads || use.timer_writes) return {Sharing::None, "a timer uses as well"};
+    if (may_interrupt_each_other(use.probes)) {
+      return {Sharing::None, "a tracepoint in an interrupt could change at any moment"};
+    }
     return {Sharing::Thread};
   }
   return {Sharing::None, "handlers on several CPUs could change and use at once"};

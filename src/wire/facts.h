@@ -15,10 +15,12 @@ struct Features {
   bool kprobe_events = false;  // tracefs takes kprobe definitions.
   bool bpf = false;            // A kprobe program loads, and can write to a perf buffer.
   bool bounded_loops = false;
-  bool map_values = false;    // A program can address an array's value with no lookup.
-  bool read_helpers = false;  // probe_read_kernel, probe_read_user and their _str forms.
+  bool map_values = false;       // A program can address an array's value with no lookup.
+  bool read_helpers = false;     // probe_read_kernel, probe_read_user and their _str forms.
+  bool raw_tracepoints = false;  // A program can have a tracepoint's own arguments.
   static auto fields(auto& s) {
-    return std::tie(s.kprobe_events, s.bpf, s.bounded_loops, s.map_values, s.read_helpers);
+    return std::tie(s.kprobe_events, s.bpf, s.bounded_loops, s.map_values, s.read_helpers,
+                    s.raw_tracepoints);
   }
 };
 

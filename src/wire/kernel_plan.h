@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -16,13 +17,17 @@ struct BpfInstruction {
   static auto fields(auto& s) { return std::tie(s.code, s.dst, s.src, s.offset, s.imm); }
 };
 
+inline constexpr uint32_t kOwnProcesses = 4;
+inline constexpr uint32_t kMaxLanes = 4;  // A task, a soft and a hard interrupt, and a kprobe.
+
 // A 64-bit load whose value only the agent knows.
 struct Relocation {
   enum class Kind : uint8_t {
     Map,            // Map number `which`.
     MapValue,       // The value of one-element array number `which`.
-    KernelAddress,  // The address of _stext is added.
+    KernelAddress,  // The address of KernelPlan::anchors[which] is added.
     Startup,        // The value of Intrinsic `which`.
+    OwnProcess,     // The id of process `which` of the kOwnProcesses that carry the output.
   };
   uint32_t at = 0;
   Kind kind = Kind::Map;
@@ -50,8 +55,8 @@ struct BpfMap {
 enum FixedMap : uint32_t {
   kControlMap,  // Written by the agent: the gate, then start-up scalars, then zeros.
   kStopMap,     // Set by a handler that ends the run.
-  kScratchMap,  // Per CPU: Counters, then the record being built, then strings.
-  kDeltaMap,    // Per CPU and bank: the cells of scalar accumulators.
+  kScratchMap,  // Per CPU and lane: Counters, then the record being built, then strings.
+  kDeltaMap,    // Per CPU, bank and lane: the cells of scalar accumulators.
   kRecordMap,
   kFixedMaps,
 };
@@ -61,11 +66,14 @@ enum FixedMap : uint32_t {
 inline constexpr uint8_t kGateClosed = 0;
 
 struct Counters {
-  uint64_t runs;
+  uint64_t runs;        // Of programs on kprobes.
   uint64_t dropped;     // Records that the buffer had no room for.
   uint64_t oversized;   // Records that outgrew the space to build them in.
   uint64_t suppressed;  // Errors under --suppress-handler-errors.
   uint64_t idle;        // Changes to thread-keyed arrays by thread 0, which every idle CPU is.
+  uint64_t own;         // Hits left out for Site::skips_own.
+  uint64_t too_deep;    // Hits that found every lane taken.
+  uint64_t depth;       // In lane 0: how many handlers are running on this CPU.
 };
 
 // How a global is shared between handlers in the kernel and the VM, without a lock.
@@ -92,7 +100,8 @@ inline constexpr uint32_t kCellMin = 24;
 inline constexpr uint32_t kCellMax = 32;
 inline constexpr uint32_t kCellBuckets = 40;
 
-// In the hash map of an accumulator, the CPU's number comes before the script's keys.
+// In the hash map of an accumulator, the CPU's and the lane's numbers come before the script's
+// keys.
 inline constexpr uint32_t kCpuKeySize = 8;
 
 struct SharedGlobal {
@@ -115,11 +124,15 @@ struct KernelPlan {
   std::vector<BpfMap> maps;
   std::vector<SharedGlobal> globals;
   uint32_t banks = 1;  // 2 where timers fold one bank while handlers add to the other.
+  // Programs on raw tracepoints can interrupt others. Each depth of nesting is then a lane, with
+  // its own scratch value and accumulators.
+  uint32_t lanes = 1;
   bool sends_records = false;
+  std::vector<std::string> anchors;  // Kernel symbols, written as Site::anchor is.
 
   bool empty() const { return programs.empty(); }
   static auto fields(auto& s) {
-    return std::tie(s.programs, s.maps, s.globals, s.banks, s.sends_records);
+    return std::tie(s.programs, s.maps, s.globals, s.banks, s.lanes, s.sends_records, s.anchors);
   }
 };
 

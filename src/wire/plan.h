@@ -13,9 +13,20 @@
 
 namespace boardtap::wire {
 
-enum class Trigger : uint8_t { Begin, End, Error, Timer, KernelEntry, KernelReturn };
+enum class Trigger : uint8_t {
+  Begin,
+  End,
+  Error,
+  Timer,
+  KernelEntry,  // A kprobe, on any instruction.
+  KernelReturn,
+  Tracepoint,  // With the tracepoint's own arguments.
+  Event,       // A tracepoint, with the fields that it records.
+  Profile,     // On every CPU once a period, with the registers that it interrupted.
+};
 
-constexpr bool in_kernel(Trigger trigger) {
+constexpr bool in_kernel(Trigger trigger) { return trigger >= Trigger::KernelEntry; }
+constexpr bool is_kprobe(Trigger trigger) {
   return trigger == Trigger::KernelEntry || trigger == Trigger::KernelReturn;
 }
 
@@ -26,14 +37,19 @@ struct Site {
   std::string name;         // pn(): the probe point as the script names it.
   std::string function;     // ppfunc()
   int64_t sequence = 0;     // Begin, End and Error run in rising order of this, then script order.
-  uint64_t period_ns = 0;   // Timer
+  uint64_t period_ns = 0;   // Timer and Profile
   uint64_t jitter_ns = 0;   // Timer: each period is longer or shorter by up to this much.
-  int64_t text_offset = 0;  // Kernel sites: the distance from _stext, which KASLR does not change.
+  int64_t text_offset = 0;  // Kprobes: the distance from the anchor, which KASLR does not change.
   uint32_t active_returns = 0;  // KernelReturn: .maxactive(N). 0 leaves it to the limits.
   bool optional = false;        // A wildcard found it, so the run goes on if the kernel refuses it.
+  bool skips_own = false;       // Hits in the agent and the processes of its link are left out.
+  std::string anchor;           // "MODULE:SYMBOL" or "SYMBOL", as in kallsyms. Empty for _stext.
+  // "sched/sched_switch": the tracepoint of a Tracepoint or an Event. With a kprobe, one that must
+  // be on for the probed code to run.
+  std::string event;
   static auto fields(auto& s) {
     return std::tie(s.trigger, s.point, s.name, s.function, s.sequence, s.period_ns, s.jitter_ns,
-                    s.text_offset, s.active_returns, s.optional);
+                    s.text_offset, s.active_returns, s.optional, s.skips_own, s.anchor, s.event);
   }
 };
 

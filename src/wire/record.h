@@ -10,7 +10,7 @@ struct RecordHeader {
   uint32_t handler;
   uint16_t size;  // With this header.
   uint8_t gate;   // As the handler found it.
-  uint8_t keep;   // A split handler has work for the VM.
+  uint8_t lane;   // Until the record is sent: whether a split handler has work for the VM.
 };
 
 enum class ItemKind : uint8_t {

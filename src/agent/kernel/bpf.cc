@@ -138,9 +138,9 @@ Status Map::take_all(const std::function<void(std::string, std::string)>& take) 
   return ok();
 }
 
-Result<Fd> load_program(std::span<const bpf_insn> code, bool explain) {
+Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain) {
   bpf_attr attr = blank();
-  attr.prog_type = BPF_PROG_TYPE_KPROBE;
+  attr.prog_type = type;
   attr.insns = address_of(code.data());
   attr.insn_cnt = static_cast<uint32_t>(code.size());
   attr.license = address_of("GPL");  // The helpers that read memory require it.
@@ -161,6 +161,13 @@ Result<Fd> load_program(std::span<const bpf_insn> code, bool explain) {
   log.resize(std::strlen(log.c_str()));
   error.advice = "a simpler handler may pass. The verifier's last words:" + last_lines(log);
   return error;
+}
+
+Fd open_raw_tracepoint(const std::string& name, const Fd& program) {
+  bpf_attr attr = blank();
+  attr.raw_tracepoint.name = address_of(name.c_str());
+  attr.raw_tracepoint.prog_fd = static_cast<uint32_t>(program.get());
+  return Fd(static_cast<int>(bpf(BPF_RAW_TRACEPOINT_OPEN, attr)));
 }
 
 bool is_jit_compiled(const Fd& program) {

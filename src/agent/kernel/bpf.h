@@ -39,7 +39,8 @@ class Map {
 };
 
 // With `explain`, a refusal carries the end of the verifier's log.
-Result<Fd> load_program(std::span<const bpf_insn> code, bool explain);
+Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain);
+Fd open_raw_tracepoint(const std::string& name, const Fd& program);
 bool is_jit_compiled(const Fd& program);
 
 // Turns the JIT on for as long as it lives. The switch matters only while programs load.

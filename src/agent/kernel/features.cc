@@ -1,7 +1,4 @@
 // Finds what the kernel can do by trying it. Vendors backport, so versions say little.
-#include <fcntl.h>
-
-#include <cstdlib>
 #include <initializer_list>
 #include <vector>
 
@@ -13,11 +10,36 @@ namespace boardtap::agent {
 namespace {
 
 // Loads the instructions, followed by `return 0`.
-bool loads(std::initializer_list<bpf_insn> start) {
+bool loads(std::initializer_list<bpf_insn> start, bpf_prog_type type = BPF_PROG_TYPE_KPROBE) {
   std::vector<bpf_insn> code(start);
   code.push_back({BPF_ALU64 | BPF_MOV, 0, 0, 0, 0});
   code.push_back({BPF_JMP | BPF_EXIT, 0, 0, 0, 0});
-  return static_cast<bool>(load_program(code, false));
+  return static_cast<bool>(load_program(type, code, false));
+}
+
+// What every program may use: a "less than" jump, a map's value as a key, and reading a string.
+bool has_basics(const Map& array) {
+  const bpf_insn map{BPF_LD | BPF_DW, 1, BPF_PSEUDO_MAP_FD, 0, array.fd()};
+  const bpf_insn look_up{BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_map_lookup_elem};
+  const bpf_insn stack{BPF_ALU64 | BPF_MOV | BPF_X, 6, 10, 0, 0};
+  const bpf_insn top_word{BPF_ALU64, 6, 0, 0, -8};  // BPF_ADD is 0.
+  return loads({stack,
+                top_word,
+                {BPF_ST | BPF_MEM | BPF_DW, 10, 0, -8, 0},
+                map,
+                {},
+                {BPF_ALU64 | BPF_MOV | BPF_X, 2, 6, 0, 0},
+                look_up,
+                {BPF_JMP | BPF_JEQ, 0, 0, 4, 0},
+                {BPF_ALU64 | BPF_MOV | BPF_X, 2, 0, 0, 0},
+                map,
+                {},
+                look_up,
+                {BPF_ALU64 | BPF_MOV | BPF_X, 1, 6, 0, 0},
+                {BPF_ALU64 | BPF_MOV, 2, 0, 0, 8},
+                {BPF_ALU64 | BPF_MOV, 3, 0, 0, 0},
+                {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_probe_read_str},
+                {BPF_JMP | BPF_JSLT, 0, 0, 0, 0}});
 }
 
 bool has_map_values(const Map& array) {
@@ -46,27 +68,16 @@ wire::Features try_features() {
   const Result<Tracefs> tracefs = Tracefs::open();
   features.kprobe_events = tracefs && tracefs->has("kprobe_events");
   const Result<Map> array = Map::create({}, 1);
-  features.bpf = array && loads({}) && Map::create({wire::BpfMap::Kind::PerfBuffers, 4, 4, 1}, 1);
+  features.bpf = array && Map::create({wire::BpfMap::Kind::PerfBuffers, 4, 4, 1}, 1);
+  if (!features.bpf) return features;
+  // Where the newer helpers are, the older may not be.
+  features.read_helpers = has_read_helpers();
+  features.bpf = has_basics(*array) || features.read_helpers;
   if (!features.bpf) return features;
   features.map_values = has_map_values(*array);
   features.bounded_loops = has_bounded_loops();
-  features.read_helpers = has_read_helpers();
+  features.raw_tracepoints = loads({}, BPF_PROG_TYPE_RAW_TRACEPOINT);
   return features;
-}
-
-Result<uint64_t> kernel_text_address() {
-  // Reading all of kallsyms takes seconds on a slow board, and _stext is among its first lines.
-  for (const size_t limit : {size_t{4096}, size_t{64} << 20}) {
-    const Result<std::string> symbols = read_file("/proc/kallsyms", limit);
-    if (!symbols) return symbols.error();
-    const size_t name = symbols->find(" _stext\n");
-    if (name == std::string::npos) continue;
-    const size_t line = symbols->rfind('\n', name) + 1;
-    const uint64_t address = std::strtoull(symbols->c_str() + line, nullptr, 16);
-    if (address != 0) return address;
-    return Error{"the kernel hides its addresses", "on the board: sysctl kernel.kptr_restrict=1"};
-  }
-  return Error{"/proc/kallsyms has no _stext"};
 }
 
 }  // namespace boardtap::agent

@@ -1,28 +1,27 @@
 #include "agent/kernel/loader.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <iterator>
-#include <optional>
 #include <string>
+
+#include "agent/kernel/own_processes.h"
+#include "agent/kernel/symbols.h"
 
 namespace boardtap::agent {
 namespace {
 
 using Kind = wire::Relocation::Kind;
 
-constexpr ino_t kFirstPidNamespace = 0xeffffffc;
-
-// Probes see the process ids of the whole board, which a container's do not match.
-bool in_container() {
-  struct stat space {};
-  return ::stat("/proc/self/ns/pid", &space) == 0 && space.st_ino != kFirstPidNamespace;
+bpf_prog_type program_type(wire::Trigger trigger) {
+  if (trigger == wire::Trigger::Tracepoint) return BPF_PROG_TYPE_RAW_TRACEPOINT;
+  if (trigger == wire::Trigger::Event) return BPF_PROG_TYPE_TRACEPOINT;
+  return trigger == wire::Trigger::Profile ? BPF_PROG_TYPE_PERF_EVENT : BPF_PROG_TYPE_KPROBE;
 }
 
 class Linker {
  public:
-  Linker(const std::vector<Map>& maps, Run& run) : maps_(maps), run_(run) {}
+  Linker(const std::vector<Map>& maps, std::vector<uint64_t> anchors, Run& run)
+      : maps_(maps), anchors_(std::move(anchors)), own_(own_processes(run)), run_(run) {}
 
   Result<std::vector<bpf_insn>> link(const wire::BpfProgram& program) {
     std::vector<bpf_insn> code;
@@ -52,9 +51,10 @@ class Linker {
 
   Result<uint64_t> value_of(const wire::Relocation& relocation) {
     if (relocation.kind == Kind::KernelAddress) {
-      if (!text_) text_ = kernel_text_address();
-      return *text_;
+      if (relocation.which >= anchors_.size()) return malformed();
+      return anchors_[relocation.which];
     }
+    if (relocation.kind == Kind::OwnProcess) return own_[relocation.which % own_.size()];
     if (relocation.kind == Kind::Startup) {
       if (relocation.which >= std::size(wire::kIntrinsics)) return malformed();
       return static_cast<uint64_t>(run_.startup(static_cast<wire::Intrinsic>(relocation.which)));
@@ -64,29 +64,31 @@ class Linker {
   }
 
   const std::vector<Map>& maps_;
+  const std::vector<uint64_t> anchors_;
+  const OwnProcesses own_;
   Run& run_;
-  std::optional<Result<uint64_t>> text_;
 };
 
 }  // namespace
 
 Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<Map>& maps,
                                       Run& run) {
-  if (run.startup(wire::Intrinsic::Target) != 0 && in_container()) {
-    return Error{"the shell on the board is in a container, so target() would not match pid()",
-                 "reach the board outside the container, or start it with --pid=host"};
+  BOARDTAP_TRY(check_process_ids(run));
+  std::vector<uint64_t> anchors;
+  for (const std::string& anchor : plan.kernel.anchors) {
+    const Result<uint64_t> address = anchor_address(anchor);
+    BOARDTAP_TRY(address);
+    anchors.push_back(*address);
   }
-  Linker linker(maps, run);
+  Linker linker(maps, std::move(anchors), run);
   std::vector<Fd> programs;
   const JitOn jit;
   for (const wire::BpfProgram& program : plan.kernel.programs) {
     const auto code = linker.link(program);
     BOARDTAP_TRY(code);
-    Result<Fd> loaded = load_program(*code, true);
-    if (!loaded) {
-      return Error{plan.handlers[program.handler].site.point + ": " + loaded.error().message,
-                   loaded.error().advice};
-    }
+    const wire::Site& site = plan.handlers[program.handler].site;
+    Result<Fd> loaded = load_program(program_type(site.trigger), *code, true);
+    if (!loaded) return Error{site.point + ": " + loaded.error().message, loaded.error().advice};
     programs.push_back(std::move(*loaded));
   }
   const auto compiled = std::count_if(programs.begin(), programs.end(), is_jit_compiled);

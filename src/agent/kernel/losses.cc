@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 
+#include "agent/kernel/own_processes.h"
 #include "wire/record.h"
 
 namespace boardtap::agent {
@@ -14,18 +15,24 @@ std::string hits(uint64_t count) { return std::to_string(count) + (count == 1 ? 
 }  // namespace
 
 Result<wire::Counters> Losses::counters() const {
-  const Result<std::string> scratch = maps_[wire::kScratchMap].get(0);
-  BOARDTAP_TRY(scratch);
+  std::string scratch;
+  for (uint32_t lane = 0; lane < plan_.kernel.lanes; lane++) {
+    const Result<std::string> values = maps_[wire::kScratchMap].get(lane);
+    BOARDTAP_TRY(values);
+    scratch += *values;
+  }
   const size_t stride = plan_.kernel.maps[wire::kScratchMap].value_size;
   wire::Counters total{};
-  for (size_t at = 0; at + stride <= scratch->size(); at += stride) {
+  for (size_t at = 0; at + stride <= scratch.size(); at += stride) {
     wire::Counters cpu;
-    std::memcpy(&cpu, scratch->data() + at, sizeof cpu);
+    std::memcpy(&cpu, scratch.data() + at, sizeof cpu);
     total.runs += cpu.runs;
     total.dropped += cpu.dropped;
     total.oversized += cpu.oversized;
     total.suppressed += cpu.suppressed;
     total.idle += cpu.idle;
+    total.own += cpu.own;
+    total.too_deep += cpu.too_deep;
   }
   return total;
 }
@@ -37,14 +44,14 @@ Status Losses::start() {
   const auto before = counters();
   BOARDTAP_TRY(before);
   runs_before_ = before->runs;
-  auto tally = kprobes_.tally();
+  auto tally = attachments_.tally();
   BOARDTAP_TRY(tally);
   before_ = std::move(*tally);
   return ok();
 }
 
 Status Losses::report(size_t buffer_size, uint64_t overlong_loops) const {
-  const auto tally = kprobes_.tally();
+  const auto tally = attachments_.tally();
   BOARDTAP_TRY(tally);
   const auto total = counters();
   BOARDTAP_TRY(total);
@@ -59,6 +66,12 @@ Status Losses::report(size_t buffer_size, uint64_t overlong_loops) const {
     run_.lost("lost " + hits(total->oversized) + " that had more than 16 KB to send",
               "print or read less in one handler, or lower -DMAXSTRINGLEN");
   }
+  if (total->too_deep > 0) {
+    run_.lost("lost " + hits(total->too_deep) +
+                  " that came while four handlers were running on their CPU",
+              "probe fewer tracepoints at once");
+  }
+  report_own_hits(run_, total->own);
   if (overlong_loops > 0) {
     run_.lost(
         "cut short " + hits(overlong_loops) + " that read memory in too long a loop",
@@ -74,7 +87,7 @@ Status Losses::report(size_t buffer_size, uint64_t overlong_loops) const {
   return ok();
 }
 
-void Losses::report_misses(const Kprobes::Tally& tally, uint64_t runs) const {
+void Losses::report_misses(const Attachments::Tally& tally, uint64_t runs) const {
   const uint64_t due = tally.runs - before_.runs;
   if (due > runs) {
     run_.warn("the kernel skipped at least " + hits(due - runs) +
@@ -87,7 +100,7 @@ void Losses::report_misses(const Kprobes::Tally& tally, uint64_t runs) const {
   for (size_t i = 0; i < tally.missed.size(); i++) {
     const uint64_t here = tally.missed[i] - before_.missed[i];
     missed += here;
-    if (here > most) worst = &kprobes_.site(i);
+    if (here > most) worst = &attachments_.site(i);
     most = std::max(most, here);
   }
   if (worst == nullptr) return;

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "agent/kernel/attachments.h"
 #include "agent/kernel/bpf.h"
-#include "agent/kernel/kprobes.h"
 #include "agent/kernel/probes.h"
 #include "wire/plan.h"
 
@@ -14,22 +14,23 @@ namespace boardtap::agent {
 
 class Losses {
  public:
-  Losses(const wire::Plan& plan, const std::vector<Map>& maps, const Kprobes& kprobes, Run& run)
-      : plan_(plan), maps_(maps), kprobes_(kprobes), run_(run) {}
+  Losses(const wire::Plan& plan, const std::vector<Map>& maps, const Attachments& attachments,
+         Run& run)
+      : plan_(plan), maps_(maps), attachments_(attachments), run_(run) {}
 
   Status start();
   Status report(size_t buffer_size, uint64_t overlong_loops) const;
 
  private:
   Result<wire::Counters> counters() const;
-  void report_misses(const Kprobes::Tally& tally, uint64_t runs) const;
+  void report_misses(const Attachments::Tally& tally, uint64_t runs) const;
 
   const wire::Plan& plan_;
   const std::vector<Map>& maps_;
-  const Kprobes& kprobes_;
+  const Attachments& attachments_;
   Run& run_;
   uint64_t runs_before_ = 0;
-  Kprobes::Tally before_;
+  Attachments::Tally before_;
 };
 
 }  // namespace boardtap::agent

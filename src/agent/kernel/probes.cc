@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "agent/kernel/attachments.h"
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
-#include "agent/kernel/kprobes.h"
 #include "agent/kernel/loader.h"
 #include "agent/kernel/losses.h"
 #include "agent/kernel/perf_buffers.h"
@@ -18,11 +18,6 @@
 
 namespace boardtap::agent {
 namespace {
-
-// A return probe needs a slot for every thread that is inside its function.
-constexpr uint32_t kMostActiveReturns = 4096;  // The kernel's limit.
-constexpr uint32_t kLeastActiveReturns = 128;
-constexpr uint32_t kActiveReturnsInAll = 65536;
 
 constexpr uint64_t kLeastBuffer = 64 << 10;
 constexpr uint64_t kMostBuffer = 4 << 20;
@@ -50,11 +45,11 @@ class Attached final : public KernelProbes {
       : plan_(plan),
         facts_(facts),
         run_(run),
-        kprobes_(std::move(tracefs)),
-        queue_(facts.cpus),
+        attachments_(std::move(tracefs), plan, facts.cpus),
+        queue_(facts.cpus, plan.kernel.lanes),
         replay_(plan, vm, run),
         globals_(plan, maps_, vm, run),
-        losses_(plan, maps_, kprobes_, run) {}
+        losses_(plan, maps_, attachments_, run) {}
 
   Status set_up() {
     for (const wire::BpfMap& shape : plan_.kernel.maps) {
@@ -121,25 +116,13 @@ class Attached final : public KernelProbes {
     return static_cast<size_t>(std::bit_floor(std::clamp(share, kLeastBuffer, kMostBuffer)));
   }
 
-  uint32_t default_active_returns() const {
-    if (plan_.limits.active_returns != 0) return plan_.limits.active_returns;
-    const auto returns = std::count_if(
-        plan_.handlers.begin(), plan_.handlers.end(),
-        [](const wire::Handler& h) { return h.site.trigger == wire::Trigger::KernelReturn; });
-    return std::clamp(kActiveReturnsInAll / std::max(static_cast<uint32_t>(returns), 1U),
-                      kLeastActiveReturns, kMostActiveReturns);
-  }
-
   Status attach_all(const std::vector<Fd>& programs) {
-    const uint32_t usual = default_active_returns();
     const auto total = static_cast<uint32_t>(programs.size());
     std::vector<const wire::Site*> refused;
     for (uint32_t i = 0; i < total; i++) {
       if (!run_.progress(i, total)) return Error{"stopped while attaching probes"};
       const wire::Site& site = plan_.handlers[plan_.kernel.programs[i].handler].site;
-      const uint32_t slots = site.active_returns != 0 ? site.active_returns : usual;
-      const Result<bool> attached =
-          kprobes_.attach(site, std::min(slots, kMostActiveReturns), programs[i]);
+      const Result<bool> attached = attachments_.attach(site, programs[i]);
       BOARDTAP_TRY(attached);
       if (!*attached) refused.push_back(&site);
     }
@@ -197,7 +180,7 @@ class Attached final : public KernelProbes {
   Run& run_;
   std::vector<Map> maps_;
   PerfBuffers buffers_;
-  Kprobes kprobes_;
+  Attachments attachments_;
   RecordQueue queue_;
   Replay replay_;
   SharedGlobals globals_;

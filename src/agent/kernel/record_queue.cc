@@ -16,10 +16,12 @@ wire::RecordHeader header_of(std::string_view bytes) {
 }  // namespace
 
 bool RecordQueue::add(uint32_t cpu, std::string_view bytes) {
-  if (cpu >= lanes_.size() || bytes.size() < sizeof(wire::RecordHeader)) return false;
-  const size_t size = header_of(bytes).size;
-  if (size < sizeof(wire::RecordHeader) || size > bytes.size()) return false;
-  lanes_[cpu].append(bytes.substr(0, size));
+  if (bytes.size() < sizeof(wire::RecordHeader)) return false;
+  const wire::RecordHeader header = header_of(bytes);
+  const size_t lane = size_t{cpu} * per_cpu_ + header.lane;
+  if (header.lane >= per_cpu_ || lane >= lanes_.size()) return false;
+  if (header.size < sizeof header || header.size > bytes.size()) return false;
+  lanes_[lane].append(bytes.substr(0, header.size));
   return true;
 }
 
@@ -33,19 +35,21 @@ void RecordQueue::release(const std::function<bool(const wire::RecordHeader&)>& 
   std::vector<std::string_view> waiting(lanes_.begin(), lanes_.end());
   while (true) {
     std::optional<Record> oldest;
-    for (uint32_t cpu = 0; cpu < waiting.size(); cpu++) {
-      if (waiting[cpu].empty()) continue;
-      const wire::RecordHeader header = header_of(waiting[cpu]);
+    for (uint32_t lane = 0; lane < waiting.size(); lane++) {
+      if (waiting[lane].empty()) continue;
+      const wire::RecordHeader header = header_of(waiting[lane]);
       if (due(header) && (!oldest || header.time < oldest->header.time)) {
-        oldest = {header, cpu, waiting[cpu].substr(sizeof header, header.size - sizeof header)};
+        oldest = {header, lane / per_cpu_,
+                  waiting[lane].substr(sizeof header, header.size - sizeof header)};
       }
     }
     if (!oldest) break;
-    waiting[oldest->cpu].remove_prefix(oldest->header.size);
+    waiting[size_t{oldest->cpu} * per_cpu_ + oldest->header.lane].remove_prefix(
+        oldest->header.size);
     deliver(*oldest);
   }
-  for (size_t cpu = 0; cpu < lanes_.size(); cpu++) {
-    lanes_[cpu].erase(0, lanes_[cpu].size() - waiting[cpu].size());
+  for (size_t lane = 0; lane < lanes_.size(); lane++) {
+    lanes_[lane].erase(0, lanes_[lane].size() - waiting[lane].size());
   }
 }
 

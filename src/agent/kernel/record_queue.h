@@ -20,17 +20,18 @@ struct Record {
 
 class RecordQueue {
  public:
-  explicit RecordQueue(uint32_t cpus) : lanes_(cpus) {}
+  RecordQueue(uint32_t cpus, uint32_t lanes) : per_cpu_(lanes), lanes_(size_t{cpus} * lanes) {}
 
-  // A CPU's records come in order, and may be followed by padding. False if it is malformed.
+  // A lane's records come in order, and may be followed by padding. False if it is malformed.
   bool add(uint32_t cpu, std::string_view bytes);
   bool empty() const;
 
-  // Delivers, oldest first, each CPU's records up to the first that is not due.
+  // Delivers, oldest first, each lane's records up to the first that is not due.
   void release(const std::function<bool(const wire::RecordHeader&)>& due,
                const std::function<void(const Record&)>& deliver);
 
  private:
+  uint32_t per_cpu_;
   std::vector<std::string> lanes_;
 };
 

@@ -58,6 +58,7 @@ bool fits_map(const SharedGlobal& shared, const wire::KernelPlan& kernel) {
 bool SharedGlobals::fits(const wire::Plan& plan) {
   const wire::KernelPlan& kernel = plan.kernel;
   if (kernel.maps.size() < wire::kFixedMaps || kernel.banks < 1 || kernel.banks > 2) return false;
+  if (kernel.lanes < 1 || kernel.lanes > wire::kMaxLanes) return false;
   return std::all_of(kernel.globals.begin(), kernel.globals.end(), [&](const SharedGlobal& shared) {
     const uint32_t least = shared.sharing == Sharing::Stat     ? wire::kCellBuckets
                            : shared.sharing == Sharing::Latest ? wire::kCellLatest + 8
@@ -110,9 +111,14 @@ Result<std::vector<SharedGlobals::Entry>> SharedGlobals::take_entries(const Shar
 Status SharedGlobals::fold(uint32_t bank) const {
   const Map& deltas = maps_[wire::kDeltaMap];
   const size_t stride = plan_.kernel.maps[wire::kDeltaMap].value_size;
-  const Result<std::string> scalars = deltas.get(bank);
-  BOARDTAP_TRY(scalars);
-  BOARDTAP_TRY(deltas.set(bank, std::string(scalars->size(), '\0')));
+  std::string scalars;
+  for (uint32_t lane = 0; lane < plan_.kernel.lanes; lane++) {
+    const uint32_t index = bank * plan_.kernel.lanes + lane;
+    const Result<std::string> values = deltas.get(index);
+    BOARDTAP_TRY(values);
+    BOARDTAP_TRY(deltas.set(index, std::string(values->size(), '\0')));
+    scalars += *values;
+  }
   for (const SharedGlobal& shared : plan_.kernel.globals) {
     if (!accumulates(shared.sharing)) continue;
     if (!shared.key_sizes.empty()) {
@@ -122,8 +128,8 @@ Status SharedGlobals::fold(uint32_t bank) const {
       continue;
     }
     std::vector<Entry> cells;
-    for (size_t cpu = 0; cpu + stride <= scalars->size(); cpu += stride) {
-      std::string cell = scalars->substr(cpu + shared.offset, shared.cell_size);
+    for (size_t cpu = 0; cpu + stride <= scalars.size(); cpu += stride) {
+      std::string cell = scalars.substr(cpu + shared.offset, shared.cell_size);
       // The sum, the count or the time of writing: 0 means that there is nothing to add.
       if (number_at(cell, wire::kCellValue) != 0) cells.push_back({{}, std::move(cell)});
     }

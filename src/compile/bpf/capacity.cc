@@ -38,6 +38,8 @@ uint32_t Capacities::of(const Node& string) const {
     case Op::Sequence:
     case Op::Capture:
       return of(string.args.back());
+    case Op::FieldText:
+      return string.number == 0 ? string_size_ : limited(string.number + 1);
     case Op::ReadString: {
       const Node& length = string.args[1];
       if (length.op != Op::Number || length.number >= string_size_) return string_size_;

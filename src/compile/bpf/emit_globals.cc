@@ -17,6 +17,10 @@ Address Emitter::make_key(const Node& node, const SharedGlobal& shared) {
   if (accumulates(shared.sharing)) {
     context(wire::Intrinsic::Cpu);
     code_.store(part, R0);
+    if (layout_.plan.lanes > 1) {
+      code_.load(R0, Frame::kLane);
+      code_.store(part + 4, R0, 4);
+    }
     part = part + wire::kCpuKeySize;
   }
   for (size_t i = 0; i < shared.key_sizes.size(); i++) {
@@ -150,6 +154,7 @@ void Emitter::note_idle_thread(const Node& node, const SharedGlobal& shared, Add
 
 void Emitter::write_global(const Node& node) {
   const SharedGlobal& shared = layout_.of(node.index);
+  if (accumulates(shared.sharing)) leave_if_own();
   const Address key = make_key(node, shared);
   if (node.op == Op::Delete) return map_call(BPF_FUNC_map_delete_elem, shared, key);
   if (shared.sharing == Sharing::Thread) {

@@ -76,7 +76,9 @@ bool Emitter::is_simple(const Node& node) const {
 
 // Touches no other register.
 void Emitter::simple(const Node& node, Reg into) {
-  const uint32_t word = target_.facts.cpu == wire::Cpu::Arm ? 4 : 8;
+  const bool narrow =
+      target_.facts.cpu == wire::Cpu::Arm && site().trigger != wire::Trigger::Tracepoint;
+  const uint32_t word = narrow ? 4 : 8;
   switch (node.op) {
     case Op::Number:
       return code_.constant(into, node.number);
@@ -85,7 +87,8 @@ void Emitter::simple(const Node& node, Reg into) {
     case Op::Register:
       return code_.load(into, {kContext, static_cast<int32_t>(node.index * word)}, word);
     case Op::KernelAddress:
-      return code_.relocated(into, wire::Relocation::Kind::KernelAddress, 0, node.number);
+      return code_.relocated(into, wire::Relocation::Kind::KernelAddress, layout_.anchor(node.text),
+                             node.number);
     default:
       return code_.relocated(into, wire::Relocation::Kind::Startup, node.index);
   }
@@ -125,6 +128,8 @@ void Emitter::number(const Node& node) {
       return;
     case Op::ReadNumber:
       return read_number(node);
+    case Op::Field:
+      return field(node);
     case Op::Capture:
       return code_.load(R0, capture(node).buffer.at);
     case Op::Intrinsic:
@@ -259,7 +264,7 @@ void Emitter::now() {
 
 void Emitter::frame_address() {
   const bool arm = target_.facts.cpu == wire::Cpu::Arm;
-  if (arm && program_.handlers[handler_.index].site.trigger == wire::Trigger::KernelReturn) {
+  if (arm && site().trigger == wire::Trigger::KernelReturn) {
     code_.alu32(BPF_MOV, R0, kContext);
     return code_.alu(BPF_ADD, R0, static_cast<int32_t>(target_.return_frame_size));
   }
@@ -289,8 +294,28 @@ void Emitter::read_number(const Node& node) {
   fault(node.user ? wire::FaultKind::UserRead : wire::FaultKind::KernelRead, node.place);
   code_.bind(read);
   code_.load(R0, value, size);
-  if (!node.is_signed || size == 8) return;
-  const auto unused_bits = static_cast<int32_t>(64 - 8 * size);
+  extend(node);
+}
+
+void Emitter::field(const Node& node) {
+  const auto size = static_cast<uint32_t>(node.number);
+  Address at{kContext, static_cast<int32_t>(node.index)};
+  // The verifier allows only aligned loads from a record.
+  if (node.index % size != 0) {
+    code_.pointer(R3, at);
+    at = frame_.word();
+    code_.pointer(R1, at);
+    code_.constant(R2, size);
+    code_.call(read_helper(false, false));
+  }
+  code_.load(R0, at, size);
+  extend(node);
+}
+
+// Gives the `number` bytes in R0 their sign.
+void Emitter::extend(const Node& node) {
+  if (!node.is_signed || node.number == 8) return;
+  const auto unused_bits = static_cast<int32_t>(64 - 8 * node.number);
   code_.alu(BPF_LSH, R0, unused_bits);
   code_.alu(BPF_ARSH, R0, unused_bits);
 }

@@ -59,7 +59,7 @@ void Emitter::start_record() {
     return ir::is_intrinsic(node, Intrinsic::Now) || node.op == Op::Store;
   });
   if (timed || sends_records()) code_.store(kRecord + offsetof(RecordHeader, time), 0);
-  // This also clears `gate` and `keep`.
+  // This also clears `gate` and `lane`.
   if (sends_records()) code_.store(kRecord + offsetof(RecordHeader, size), kHeaderSize, 4);
 }
 
@@ -140,6 +140,7 @@ void Emitter::report_failure(const Node* error) {
   std::optional<Saved> message;
   if (error != nullptr) message = save(error->args[0]);
   if (program_.limits.suppress_handler_errors) {
+    leave_if_own();
     count(offsetof(wire::Counters, suppressed));
   } else {
     if (program_.limits.errors == 0) request_stop();
@@ -152,12 +153,13 @@ void Emitter::send_record() {
   const Address size = kRecord + offsetof(RecordHeader, size);
   const Label done = code_.label();
   if (handler_.split) {
-    code_.load(R0, kRecord + offsetof(RecordHeader, keep), 1);
+    code_.load(R0, kRecord + offsetof(RecordHeader, lane), 1);
     code_.jump_if(BPF_JEQ, R0, 0, done);
   } else {
     code_.load(R0, size, 2);
     code_.jump_if(BPF_JEQ, R0, kHeaderSize, done);
   }
+  leave_if_own();
   for (const Intrinsic which : handler_.context) {
     if (comes_with_record(which)) continue;
     const Temporaries temporaries(frame_);
@@ -167,6 +169,12 @@ void Emitter::send_record() {
   now();
   code_.store(kRecord + offsetof(RecordHeader, handler), static_cast<int32_t>(handler_.index), 4);
   code_.store(kRecord + offsetof(RecordHeader, gate), kGate, 1);
+  if (layout_.plan.lanes > 1) {
+    code_.load(R0, Frame::kLane);
+    code_.store(kRecord + offsetof(RecordHeader, lane), R0, 1);
+  } else if (handler_.split) {
+    code_.store(kRecord + offsetof(RecordHeader, lane), 0, 1);
+  }
 
   code_.load(R5, size, 2);
   code_.jump_if(BPF_JGT, R5, static_cast<int32_t>(kHeaderSize + record_space_), oversized_);

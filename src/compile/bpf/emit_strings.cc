@@ -85,6 +85,8 @@ void Emitter::string(const Node& node, Buffer into, bool padded) {
       return load_string(node, into, padded);
     case Op::ReadString:
       return read_string(node, into, padded);
+    case Op::FieldText:
+      return field_text(node, into, padded);
     case Op::Capture:
       return copy_string(into, capture(node).buffer, padded);
     default:
@@ -148,6 +150,17 @@ void Emitter::read_string(const Node& node, Buffer into, bool padded) {
   code_.load(R0, address);
   fault(node.user ? wire::FaultKind::UserRead : wire::FaultKind::KernelRead, node.place);
   code_.bind(done);
+}
+
+void Emitter::field_text(const Node& node, Buffer into, bool padded) {
+  Address text{kContext, static_cast<int32_t>(node.index)};
+  if (padded || is_short(into)) clear(into, true);
+  if (node.number == 0) {
+    code_.load(R0, text, 2);  // The low half of a __data_loc is the offset.
+    code_.alu(BPF_ADD, R0, kContext);
+    text = {R0};
+  }
+  copy_to_nul(into.at, std::min(into.capacity, capacities_.of(node)), text);
 }
 
 void Emitter::concatenate(const Node& node, Buffer into, bool padded) {

@@ -24,27 +24,29 @@ Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layou
       frame_(kRecord.offset + sizeof(wire::RecordHeader) + record_space_),
       catchers_{code_.label()},
       finished_(code_.label()),
-      oversized_(code_.label()) {}
+      oversized_(code_.label()),
+      own_(code_.label()),
+      out_(code_.label()) {}
 
 wire::BpfProgram Emitter::run() {
-  const Label out = code_.label();
-  begin(out);
+  begin();
   start_record();
   allocate_locals();
   statement(handler_.code.body);
 
   code_.bind(finished_);
   if (sends_records()) send_record();
-  code_.bind(out);
-  // Any other result would have the kernel write a sample of its own.
-  code_.constant(R0, 0);
-  code_.exit();
+  code_.bind(out_);
+  end();
 
   code_.bind(catchers_.front());
   report_failure(nullptr);
   code_.bind(oversized_);
   count(offsetof(wire::Counters, oversized));
-  code_.jump(out);
+  code_.jump(out_);
+  code_.bind(own_);
+  count(offsetof(wire::Counters, own));
+  code_.jump(out_);
 
   const wire::Place place = program_.handlers[handler_.index].place;
   if (scratch_size() > kMaxScratchSize) {
@@ -60,18 +62,62 @@ wire::BpfProgram Emitter::run() {
   return std::move(*program);
 }
 
-void Emitter::begin(Label out) {
+void Emitter::begin() {
   code_.move(kContext, R1);
   find_value(wire::kScratchMap);
   code_.move(kScratch, R0);
-  count(offsetof(wire::Counters, runs));
+  if (wire::is_kprobe(site().trigger)) count(offsetof(wire::Counters, runs));
+  if (layout_.plan.lanes > 1) take_lane();
   find_value(wire::kControlMap);
   code_.load(kGate, {R0}, 1);
-  code_.jump_if(BPF_JEQ, kGate, wire::kGateClosed, out);
+  code_.jump_if(BPF_JEQ, kGate, wire::kGateClosed, out_);
   if (!layout_.stoppable) return;
   find_value(wire::kStopMap);
   code_.load(R0, {R0}, 1);
-  code_.jump_if(BPF_JNE, R0, 0, out);
+  code_.jump_if(BPF_JNE, R0, 0, out_);
+}
+
+// A handler that interrupts this one puts the depth back before this goes on, so it needs no lock.
+void Emitter::take_lane() {
+  const Address depth{kScratch, offsetof(wire::Counters, depth)};
+  const Label free = code_.label();
+  const Label taken = code_.label();
+  code_.load(R0, depth, 4);
+  code_.jump_if(BPF_JLT, R0, static_cast<int32_t>(layout_.plan.lanes), free);
+  count(offsetof(wire::Counters, too_deep));
+  code_.constant(R0, 0);
+  code_.exit();
+  code_.bind(free);
+  code_.pointer(R1, {R0, 1});
+  code_.store(depth, R1, 4);
+  code_.store(Frame::kLane, R0);
+  code_.store(Frame::kFirstScratch, kScratch);
+  code_.jump_if(BPF_JEQ, R0, 0, taken);
+  code_.store(Frame::kArrayKey, R0, 4);
+  look_up(wire::kScratchMap);
+  code_.move(kScratch, R0);
+  code_.bind(taken);
+}
+
+void Emitter::end() {
+  if (layout_.plan.lanes > 1) {
+    code_.load(R0, Frame::kFirstScratch);
+    code_.load(R1, Frame::kLane);
+    code_.store({R0, offsetof(wire::Counters, depth)}, R1, 4);
+  }
+  // Any other result would have the kernel write a sample of its own.
+  code_.constant(R0, 0);
+  code_.exit();
+}
+
+// This comes before each thing that would show, so a hit that the handler filters out is spared it.
+void Emitter::leave_if_own() {
+  if (!site().skips_own) return;
+  context(Intrinsic::Pid);
+  for (uint32_t i = 0; i < wire::kOwnProcesses; i++) {
+    code_.relocated(R1, wire::Relocation::Kind::OwnProcess, i);
+    code_.jump_if(BPF_JEQ, R0, R1, own_);
+  }
 }
 
 void Emitter::allocate_locals() {
@@ -93,18 +139,29 @@ void Emitter::allocate_locals() {
   }
 }
 
-// Leaves R0 pointing at the value. The delta map has one for each bank, and the others only one.
+// Leaves R0 pointing at the delta map's value for this bank and lane, or at another's first.
 void Emitter::find_value(wire::FixedMap map) {
   const bool plain_array = map == wire::kControlMap || map == wire::kStopMap;
   if (plain_array && target_.facts.features.map_values) {
     return code_.relocated(R0, wire::Relocation::Kind::MapValue, map);
   }
-  if (map == wire::kDeltaMap && layout_.plan.banks > 1) {
+  const uint32_t lanes = layout_.plan.lanes;
+  if (map == wire::kDeltaMap && layout_.plan.banks * lanes > 1) {
     code_.pointer(R1, {kGate, -1});
+    if (lanes > 1) {
+      code_.alu(BPF_MUL, R1, static_cast<int32_t>(lanes));
+      code_.load(R0, Frame::kLane);
+      code_.alu(BPF_ADD, R1, R0);
+    }
     code_.store(Frame::kArrayKey, R1, 4);
   } else {
     code_.store(Frame::kArrayKey, 0, 4);
   }
+  look_up(map);
+}
+
+// By the key in Frame::kArrayKey.
+void Emitter::look_up(wire::FixedMap map) {
   code_.relocated(R1, wire::Relocation::Kind::Map, map);
   code_.pointer(R2, Frame::kArrayKey);
   code_.call(BPF_FUNC_map_lookup_elem);
@@ -123,6 +180,7 @@ void Emitter::count(size_t counter) {
 }
 
 void Emitter::request_stop() {
+  leave_if_own();
   find_value(wire::kStopMap);
   code_.store({R0}, 1, 1);
 }
@@ -178,7 +236,7 @@ void Emitter::statement(const Node& node) {
     case Op::Print:
       return print(node);
     case Op::Keep:
-      return code_.store(kRecord + offsetof(wire::RecordHeader, keep), 1, 1);
+      return code_.store(kRecord + offsetof(wire::RecordHeader, lane), 1, 1);
     case Op::Capture:
       capture(node);
       return;

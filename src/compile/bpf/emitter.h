@@ -31,6 +31,8 @@ class Emitter {
  private:
   using Node = ir::Node;
 
+  const wire::Site& site() const { return program_.handlers[handler_.index].site; }
+
   // A value that has been computed and put aside.
   struct Saved {
     Buffer buffer;
@@ -42,7 +44,10 @@ class Emitter {
   static constexpr Address kRecord{kScratch, kFault.offset + sizeof(wire::Fault)};
 
   // emitter.cc: the program's frame, and statements
-  void begin(Label out);
+  void begin();
+  void take_lane();
+  void end();
+  void leave_if_own();
   void allocate_locals();
   void statement(const Node& node);
   void set_local(const Node& node);
@@ -50,6 +55,7 @@ class Emitter {
   void act(const Node& node);
   void count(size_t counter);
   void find_value(wire::FixedMap map);
+  void look_up(wire::FixedMap map);
   void request_stop();
   // The detail of the fault is in R0.
   void fault(wire::FaultKind kind, wire::Place place);
@@ -67,6 +73,8 @@ class Emitter {
   void now();
   void frame_address();
   void read_number(const Node& node);
+  void field(const Node& node);
+  void extend(const Node& node);
   bpf_func_id read_helper(bool user, bool text) const;
 
   // emit_strings.cc
@@ -78,6 +86,7 @@ class Emitter {
   void copy_string(Buffer to, Buffer from, bool padded = false);
   void copy_to_nul(Address to, uint32_t capacity, Address from);
   void read_string(const Node& node, Buffer into, bool padded);
+  void field_text(const Node& node, Buffer into, bool padded);
   void concatenate(const Node& node, Buffer into, bool padded);
   void branch_on_strings(const Node& node, bool when_equal, Label to);
   void string_length(const Node& node);
@@ -120,6 +129,8 @@ class Emitter {
   std::vector<Label> catchers_;  // Where a failure goes. The first is outside every try.
   Label finished_;               // Sends the record, if there is one.
   Label oversized_;
+  Label own_;
+  Label out_;
 };
 
 }  // namespace boardtap::compile::bpf

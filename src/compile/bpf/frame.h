@@ -23,9 +23,13 @@ struct Buffer {
 
 class Frame {
  public:
-  explicit Frame(uint32_t reserved_scratch) : used_{8, reserved_scratch}, peak_(reserved_scratch) {}
+  explicit Frame(uint32_t reserved_scratch)
+      : used_{24, reserved_scratch}, peak_(reserved_scratch) {}
 
   static constexpr Address kArrayKey{R10, -8};
+  // Only where there are several lanes.
+  static constexpr Address kLane{R10, -16};
+  static constexpr Address kFirstScratch{R10, -24};
 
   Address word() {
     if (used_.stack == kStackSize) return bytes(8);

@@ -60,7 +60,9 @@ void assign_maps(Layout& layout, const ir::Program& program, uint32_t cpus) {
     }
     const uint32_t key_size = std::accumulate(shared.key_sizes.begin(), shared.key_sizes.end(),
                                               per_cpu ? wire::kCpuKeySize : 0);
-    const uint32_t entries = program.globals[shared.global].capacity * (per_cpu ? cpus : 1);
+    // Few keys are ever reached from more than one lane, so twice the room does for all of them.
+    const uint32_t copies = per_cpu ? cpus * std::min(plan.lanes, 2U) : 1;
+    const uint32_t entries = program.globals[shared.global].capacity * copies;
     shared.map = static_cast<uint32_t>(plan.maps.size());
     plan.maps.insert(plan.maps.end(), per_cpu ? plan.banks : 1,
                      {BpfMap::Kind::Hash, key_size, shared.cell_size, entries});
@@ -69,8 +71,9 @@ void assign_maps(Layout& layout, const ir::Program& program, uint32_t cpus) {
   layout.zeros = control_size;
   plan.maps[wire::kControlMap] = {BpfMap::Kind::Array, 4, control_size + largest_cell, 1};
   plan.maps[wire::kStopMap] = {BpfMap::Kind::Array, 4, 8, 1};
-  plan.maps[wire::kScratchMap] = {BpfMap::Kind::PerCpuArray, 4, sizeof(wire::Counters), 1};
-  plan.maps[wire::kDeltaMap] = {BpfMap::Kind::PerCpuArray, 4, std::max(delta_size, 8U), plan.banks};
+  plan.maps[wire::kScratchMap] = {BpfMap::Kind::PerCpuArray, 4, sizeof(wire::Counters), plan.lanes};
+  plan.maps[wire::kDeltaMap] = {BpfMap::Kind::PerCpuArray, 4, std::max(delta_size, 8U),
+                                plan.banks * plan.lanes};
   plan.maps[wire::kRecordMap] = {BpfMap::Kind::PerfBuffers, 4, 4, cpus};
 }
 
@@ -100,12 +103,20 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   for (const ir::Handler& handler : program.handlers) {
     if (handler.site.trigger == wire::Trigger::Timer) layout.plan.banks = 2;
   }
+  for (const Handler& handler : handlers) {
+    const wire::Trigger trigger = program.handlers[handler.index].site.trigger;
+    if (trigger == wire::Trigger::Tracepoint) layout.plan.lanes = wire::kMaxLanes;
+  }
   for (const ir::Walk& walk : program.walks) layout.walked.insert(walk.global);
   for (const Handler& handler : handlers) {
     const Capacities capacities(handler.code, program.limits.string_size);
     ir::for_each(handler.code.body, [&](const ir::Node& node) {
       if (const auto global = global_of(node, program)) {
         note_use(layout, node, handler, capacities, program, shares[*global].sharing);
+      }
+      if (node.op == ir::Op::KernelAddress &&
+          layout.anchor(node.text) == layout.plan.anchors.size()) {
+        layout.plan.anchors.push_back(node.text);
       }
       layout.stoppable |=
           !handler.split && (may_fail(node) || ir::is_intrinsic(node, wire::Intrinsic::Exit));

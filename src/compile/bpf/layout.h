@@ -1,6 +1,7 @@
 // Lays the shared globals out in BPF maps.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <set>
@@ -34,6 +35,9 @@ struct Layout {
   bool stoppable = false;             // Some handler can set the stop map.
 
   const wire::SharedGlobal& of(uint32_t global) const { return plan.globals[shared.at(global)]; }
+  uint32_t anchor(const std::string& name) const {
+    return static_cast<uint32_t>(std::ranges::find(plan.anchors, name) - plan.anchors.begin());
+  }
 };
 
 Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,

@@ -1,0 +1,100 @@
+#include "agent/kernel/attachments.h"
+
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "agent/kernel/bpf.h"
+#include "agent/kernel/perf_buffers.h"
+
+namespace boardtap::agent {
+namespace {
+
+using wire::Trigger;
+
+Error cannot_attach(const wire::Site& site) {
+  return system_error("cannot attach a handler to " + site.point);
+}
+
+bool set_program(const Fd& event, const Fd& program) {
+  return event && ::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program.get()) == 0;
+}
+
+}  // namespace
+
+Result<bool> Attachments::attach(const wire::Site& site, const Fd& program) {
+  if (wire::is_kprobe(site.trigger)) return attach_kprobe(site, program);
+  Status status = ok();
+  if (site.trigger == Trigger::Profile) {
+    status = attach_profile(site, program);
+  } else if (site.trigger == Trigger::Event) {
+    status = open_event(site.event, site, &program);
+  } else if (Fd link = open_raw_tracepoint(site.event.substr(site.event.find('/') + 1), program)) {
+    links_.push_back(std::move(link));
+  } else {
+    status = cannot_attach(site);
+  }
+  if (!status && !site.optional) return status.error();
+  return static_cast<bool>(status);
+}
+
+Result<bool> Attachments::attach_kprobe(const wire::Site& site, const Fd& program) {
+  const std::tuple key{site.anchor, site.text_offset, site.trigger};
+  if (!kprobe_at_.contains(key)) {
+    const Result<size_t> defined = kprobes_.define(site, active_returns(plan_, site));
+    if (!defined && site.optional && errno != ENOMEM) return false;
+    BOARDTAP_TRY(defined);
+    kprobe_at_[key] = *defined;
+    programs_.push_back(0);
+  }
+  const size_t kprobe = kprobe_at_[key];
+  BOARDTAP_TRY(open_event(kprobes_.name(kprobe), site, &program));
+  programs_[kprobe]++;
+  if (!site.event.empty()) BOARDTAP_TRY(open_event(site.event, site, nullptr));
+  return true;
+}
+
+// A program belongs to the event itself, so it runs on every CPU, and enabled or not.
+Status Attachments::open_event(const std::string& event, const wire::Site& site,
+                               const Fd* program) {
+  const Result<std::string> id = tracefs_.read("events/" + event + "/id");
+  BOARDTAP_TRY(id);
+  perf_event_attr attr{};
+  attr.type = PERF_TYPE_TRACEPOINT;
+  attr.config = std::strtoull(id->c_str(), nullptr, 10);
+  attr.sample_period = 1;
+  attr.disabled = 1;
+  Fd link = open_perf_event(attr, 0);
+  if (!link || (program != nullptr && !set_program(link, *program))) return cannot_attach(site);
+  links_.push_back(std::move(link));
+  return ok();
+}
+
+Status Attachments::attach_profile(const wire::Site& site, const Fd& program) {
+  perf_event_attr attr{};
+  attr.type = PERF_TYPE_SOFTWARE;
+  attr.config = PERF_COUNT_SW_CPU_CLOCK;
+  attr.sample_period = site.period_ns;
+  for (uint32_t cpu = 0; cpu < cpus_; cpu++) {
+    Fd link = open_perf_event(attr, cpu);
+    if (!link && errno == ENODEV) continue;
+    if (!set_program(link, program)) return cannot_attach(site);
+    links_.push_back(std::move(link));
+  }
+  return ok();
+}
+
+Result<Attachments::Tally> Attachments::tally() const {
+  const auto counts = kprobes_.counts();
+  BOARDTAP_TRY(counts);
+  Tally tally;
+  for (size_t i = 0; i < counts->size(); i++) {
+    tally.runs += (*counts)[i].hits * programs_[i];
+    tally.missed.push_back((*counts)[i].missed);
+  }
+  return tally;
+}
+
+}  // namespace boardtap::agent

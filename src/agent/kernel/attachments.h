@@ -1,0 +1,48 @@
+// Attaches BPF programs to their sites, and detaches them when it goes.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "agent/kernel/kprobe_events.h"
+#include "agent/kernel/tracefs.h"
+#include "base/file.h"
+#include "base/result.h"
+#include "wire/plan.h"
+
+namespace boardtap::agent {
+
+class Attachments {
+ public:
+  Attachments(Tracefs tracefs, const wire::Plan& plan, uint32_t cpus)
+      : tracefs_(std::move(tracefs)), plan_(plan), cpus_(cpus), kprobes_(tracefs_) {}
+
+  // Programs on one site run in the order that they were attached.
+  // Gives false for an optional site that the kernel will not probe.
+  Result<bool> attach(const wire::Site& site, const Fd& program);
+
+  struct Tally {
+    uint64_t runs = 0;             // Hits of kprobes, counted once for every program on the site.
+    std::vector<uint64_t> missed;  // For each kprobe: hits that the kernel could not handle.
+  };
+  Result<Tally> tally() const;
+  const wire::Site& site(size_t kprobe) const { return kprobes_.site(kprobe); }
+
+ private:
+  Result<bool> attach_kprobe(const wire::Site& site, const Fd& program);
+  Status attach_profile(const wire::Site& site, const Fd& program);
+  Status open_event(const std::string& event, const wire::Site& site, const Fd* program);
+
+  const Tracefs tracefs_;
+  const wire::Plan& plan_;
+  const uint32_t cpus_;
+  KprobeEvents kprobes_;
+  std::map<std::tuple<std::string, int64_t, wire::Trigger>, size_t> kprobe_at_;
+  std::vector<uint32_t> programs_;  // How many each kprobe has.
+  std::vector<Fd> links_;           // After the kprobes, so that these go first.
+};
+
+}  // namespace boardtap::agent

@@ -1,0 +1,110 @@
+#include "agent/kernel/kprobe_events.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <string_view>
+
+#include "agent/kernel/lines.h"
+
+namespace boardtap::agent {
+namespace {
+
+// An event is boardtap/btPID_N. kprobe_profile shows the name without the group.
+constexpr std::string_view kGroup = "boardtap/";
+constexpr std::string_view kStem = "bt";
+
+constexpr uint32_t kMostActiveReturns = 4096;  // The kernel's limit.
+constexpr uint32_t kLeastActiveReturns = 128;
+constexpr uint32_t kActiveReturnsInAll = 65536;
+
+Error refusal(const wire::Site& site) {
+  const int reason = errno;
+  Error error = system_error("the kernel will not probe " + site.point);
+  if (reason == EINVAL) {
+    error.advice =
+        "it refuses its own probing code, and functions built without ftrace; "
+        "try a caller, or add ? to make the probe point optional";
+  }
+  errno = reason;
+  return error;
+}
+
+}  // namespace
+
+KprobeEvents::KprobeEvents(const Tracefs& tracefs)
+    : tracefs_(tracefs), prefix_(std::string(kStem) + std::to_string(::getpid()) + "_") {
+  sweep();
+}
+
+KprobeEvents::~KprobeEvents() {
+  // If this fails, the next run sweeps it up.
+  for (size_t i = 0; i < size(); i++) (void)tracefs_.append("kprobe_events", "-:" + name(i));
+}
+
+std::string KprobeEvents::name(size_t event) const {
+  return std::string(kGroup) + prefix_ + std::to_string(event);
+}
+
+void KprobeEvents::sweep() const {
+  const Result<std::string> definitions = tracefs_.read("kprobe_events");
+  if (!definitions) return;
+  const std::string marker = ":" + std::string(kGroup) + std::string(kStem);
+  for_each_line(*definitions, [&](const std::string& line) {
+    const size_t at = line.find(marker);
+    if (at == std::string::npos) return;
+    const auto owner = static_cast<pid_t>(std::strtol(&line[at + marker.size()], nullptr, 10));
+    if (owner <= 0 || (owner != ::getpid() && ::kill(owner, 0) == 0)) return;
+    (void)tracefs_.append("kprobe_events", "-" + line.substr(at, line.find(' ', at) - at));
+  });
+}
+
+// Naming the site from _stext makes KASLR the kernel's business, and tells apart static functions
+// of one name.
+Result<size_t> KprobeEvents::define(const wire::Site& site, uint32_t active_returns,
+                                    const std::string& fetch_arguments) {
+  const bool returns = site.trigger == wire::Trigger::KernelReturn;
+  const std::string kind = returns ? "r" + std::to_string(active_returns) : "p";
+  const std::string where =
+      (site.anchor.empty() ? "_stext" : site.anchor) + "+" + std::to_string(site.text_offset);
+  if (!tracefs_.append("kprobe_events",
+                       kind + ":" + name(size()) + " " + where + " " + fetch_arguments)) {
+    return refusal(site);
+  }
+  sites_.push_back(&site);
+  return size() - 1;
+}
+
+Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
+  std::vector<Count> counts(size());
+  if (counts.empty()) return counts;
+  const Result<std::string> profile = tracefs_.read("kprobe_profile");
+  if (!profile) return profile.error();
+  for_each_line(*profile, [&](const std::string& line) {
+    const size_t at = line.find(" " + prefix_);
+    if (at == std::string::npos) return;
+    char* rest = nullptr;
+    const size_t event = std::strtoul(&line[at + 1 + prefix_.size()], &rest, 10);
+    if (event >= counts.size()) return;
+    counts[event].hits = std::strtoull(rest, &rest, 10);
+    counts[event].missed = std::strtoull(rest, nullptr, 10);
+  });
+  return counts;
+}
+
+uint32_t active_returns(const wire::Plan& plan, const wire::Site& site) {
+  if (site.trigger != wire::Trigger::KernelReturn) return 0;
+  const uint32_t asked =
+      site.active_returns != 0 ? site.active_returns : plan.limits.active_returns;
+  if (asked != 0) return std::min(asked, kMostActiveReturns);
+  const auto returns = std::count_if(
+      plan.handlers.begin(), plan.handlers.end(),
+      [](const wire::Handler& h) { return h.site.trigger == wire::Trigger::KernelReturn; });
+  return std::clamp(kActiveReturnsInAll / std::max(static_cast<uint32_t>(returns), 1U),
+                    kLeastActiveReturns, kMostActiveReturns);
+}
+
+}  // namespace boardtap::agent

@@ -1,0 +1,52 @@
+// Kprobes defined through tracefs, which alone can give a return probe more than a few slots.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/kernel/tracefs.h"
+#include "base/result.h"
+#include "wire/plan.h"
+
+namespace boardtap::agent {
+
+class KprobeEvents {
+ public:
+  // First removes the definitions that killed agents left behind. `tracefs` must outlive it.
+  explicit KprobeEvents(const Tracefs& tracefs);
+  KprobeEvents(const KprobeEvents&) = delete;
+  KprobeEvents& operator=(const KprobeEvents&) = delete;
+  // Removes every definition. None may be in use by then.
+  ~KprobeEvents();
+
+  // Gives the new event's number, counting from 0. On failure, errno is the kernel's reason.
+  // `site` must outlive this. `fetch_arguments` are in the syntax of kprobe_events.
+  Result<size_t> define(const wire::Site& site, uint32_t active_returns,
+                        const std::string& fetch_arguments = "");
+
+  size_t size() const { return sites_.size(); }
+  const wire::Site& site(size_t event) const { return *sites_[event]; }
+  // "boardtap/btPID_N", its folder under events/.
+  std::string name(size_t event) const;
+
+  struct Count {
+    uint64_t hits = 0;
+    uint64_t missed = 0;  // Hits that the kernel could not handle.
+  };
+  // One for each event.
+  Result<std::vector<Count>> counts() const;
+
+ private:
+  void sweep() const;
+
+  const Tracefs& tracefs_;
+  std::string prefix_;
+  std::vector<const wire::Site*> sites_;
+};
+
+// How many calls may be in progress at once under a return probe.
+uint32_t active_returns(const wire::Plan& plan, const wire::Site& site);
+
+}  // namespace boardtap::agent

@@ -1,0 +1,23 @@
+// The processes that carry a run's output. Tracing them would make output without end.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "agent/kernel/probes.h"
+#include "wire/kernel_plan.h"
+
+namespace boardtap::agent {
+
+using OwnProcesses = std::array<uint32_t, wire::kOwnProcesses>;
+
+// The agent and its nearest ancestors, less init and the target. Spare places repeat the agent.
+OwnProcesses own_processes(Run& run);
+
+// Tells the user, unless `hits` is 0.
+void report_own_hits(Run& run, uint64_t hits);
+
+// Probes see the process ids of the whole board, which a container's do not match.
+Status check_process_ids(Run& run);
+
+}  // namespace boardtap::agent

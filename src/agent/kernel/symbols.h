@@ -1,0 +1,14 @@
+// Run-time addresses of the kernel's symbols.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/result.h"
+
+namespace boardtap::agent {
+
+// `anchor` is as in wire::Site.
+Result<uint64_t> anchor_address(const std::string& anchor);
+
+}  // namespace boardtap::agent
