@@ -94,12 +94,9 @@ std::set<wire::Intrinsic> context_used(const ir::Function& code, const ir::Progr
   return used;
 }
 
-}  // namespace
-
-Generated generate(ir::Program program, const Target& target) {
-  prepare(program);
-  leave_out_own_hits(program);
-  Placed placed = place(program, target);
+Generated with_bpf(const ir::Program& program, const Target& target,
+                   const std::set<uint32_t>& too_large) {
+  Placed placed = place(program, target, too_large);
 
   wire::Plan plan{.limits = program.limits, .globals = program.globals};
   std::vector<const ir::Function*> vm_code;
@@ -126,6 +123,22 @@ Generated generate(ir::Program program, const Target& target) {
   if (!kernel_code.empty())
     plan.kernel = bpf::generate(kernel_code, program, placed.shares, target);
   return {std::move(plan), std::move(placed.placements)};
+}
+
+}  // namespace
+
+Generated generate(ir::Program program, const Target& target) {
+  prepare(program);
+  leave_out_own_hits(program);
+  // Only emitting a handler shows whether it fits. Its kernel half alone still may.
+  std::set<uint32_t> too_large;
+  while (true) {
+    try {
+      return with_bpf(program, target, too_large);
+    } catch (const bpf::TooLarge& failure) {
+      too_large.insert(failure.handlers.begin(), failure.handlers.end());
+    }
+  }
 }
 
 }  // namespace boardtap::compile

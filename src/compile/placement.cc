@@ -55,7 +55,8 @@ class Placer {
     }
   }
 
-  Placed run() {
+  Placed run(const std::set<uint32_t>& too_large) {
+    for (const uint32_t handler : too_large) send_to_vm(handler, "it is too large for BPF");
     do {
       changed_ = false;
       for (size_t i = 0; i < summaries_.size(); i++) {
@@ -161,8 +162,9 @@ class Placer {
 
 }  // namespace
 
-Placed place(const ir::Program& program, const Target& target) {
-  return Placer(program, target).run();
+Placed place(const ir::Program& program, const Target& target,
+             const std::set<uint32_t>& too_large) {
+  return Placer(program, target).run(too_large);
 }
 
 }  // namespace boardtap::compile

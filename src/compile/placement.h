@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "compile/generate.h"
@@ -18,6 +19,6 @@ struct Placed {
 };
 
 // The handlers of kernel probes must have been inlined and simplified.
-Placed place(const ir::Program& program, const Target& target);
+Placed place(const ir::Program& program, const Target& target, const std::set<uint32_t>& too_large);
 
 }  // namespace boardtap::compile

@@ -54,7 +54,8 @@ wire::BpfProgram Emitter::run() {
                         {"use fewer at once, or shorter ones with -DMAXSTRINGLEN"});
   }
   std::optional<wire::BpfProgram> program = code_.finish();
-  if (!program) {
+  // Kernels lifted this limit just before they allowed loops.
+  if (!program || (!target_.facts.features.bounded_loops && program->code.size() > BPF_MAXINSNS)) {
     throw PlacedFailure(place, "this handler is too long for a BPF program",
                         {"divide it among several probes on the same point"});
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <set>
 #include <vector>
 
@@ -20,7 +21,12 @@ struct Handler {
   std::set<wire::Intrinsic> context;  // and the VM half asks for these.
 };
 
-// Throws PlacedFailure for a handler that is too large for BPF.
+// Whole handlers that do not fit in a BPF program.
+struct TooLarge : std::exception {
+  std::vector<uint32_t> handlers;
+};
+
+// Throws TooLarge, or PlacedFailure for a kernel half that does not fit.
 wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Program& program,
                           const std::vector<Share>& shares, const Target& target);
 
