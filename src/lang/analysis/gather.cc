@@ -1,0 +1,242 @@
+#include "lang/analysis/gather.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "lang/analysis/build.h"
+#include "lang/analysis/names.h"
+#include "lang/analysis/used.h"
+#include "lang/analysis/uses.h"
+#include "lang/analysis/walk.h"
+#include "lang/diagnostic.h"
+#include "wire/intrinsics.h"
+
+namespace boardtap::lang {
+namespace {
+
+// A probe's code is copied for each of its routes, and this bounds the copies. A long text counts
+// as several parts.
+constexpr size_t kMaxParts = 2'000'000;
+constexpr size_t kBytesOfPart = 128;
+
+// One piece of a handler. The probe's own statements are at level 0, and its alias's at 1.
+struct Piece {
+  const Stmt* code;
+  const syntax::File* file;
+  size_t level;
+};
+
+std::vector<Piece> prologues_of(const Route& route) {
+  std::vector<Piece> pieces;
+  for (size_t level = route.aliases.size(); level > 0; --level) {
+    const Declared<syntax::Alias>& alias = route.aliases[level - 1];
+    pieces.push_back({&alias.item->prologue, alias.file, level});
+  }
+  return pieces;
+}
+
+std::vector<Piece> pieces_of(const Route& route, const Stmt& body, const syntax::File& file) {
+  std::vector<Piece> pieces = prologues_of(route);
+  pieces.push_back({&body, &file, 0});
+  size_t level = 0;
+  for (const Declared<syntax::Alias>& alias : route.aliases) {
+    pieces.push_back({&alias.item->epilogue, alias.file, ++level});
+  }
+  return pieces;
+}
+
+// The lowest level that writes each name.
+std::map<std::string, size_t> written_names(const std::vector<Piece>& pieces) {
+  std::map<std::string, size_t> levels;
+  for (const Piece& piece : pieces) {
+    each_use(*piece.code, [&](const Expr& variable, Access access) {
+      if (access == Access::Read) return;
+      size_t& level = levels.emplace(variable.text, piece.level).first->second;
+      level = std::min(level, piece.level);
+    });
+  }
+  return levels;
+}
+
+Global global_of(const syntax::Global& declared) {
+  wire::Global description{.name = declared.name,
+                           .type = Type::Void,
+                           .capacity = declared.capacity.value_or(0),
+                           .wraps = declared.wraps};
+  if (declared.initial.kind == ExprKind::Number) {
+    description.type = Type::Long;
+    description.initial_number = declared.initial.number;
+  } else if (declared.initial.kind == ExprKind::String) {
+    description.type = Type::String;
+    description.initial_text = declared.initial.text;
+  }
+  return {std::move(description), declared.location};
+}
+
+Stmt no_overload_left(const syntax::Function& last) {
+  const Expr message = build::string(
+      fmt::format("'next' in {}() has no overload left to run", last.name), last.location);
+  return build::evaluate({.kind = ExprKind::Intrinsic,
+                          .index = static_cast<uint32_t>(wire::Intrinsic::Error),
+                          .text = std::string(wire::info(wire::Intrinsic::Error).name),
+                          .args = {message},
+                          .location = last.location});
+}
+
+class Gatherer {
+ public:
+  explicit Gatherer(const Declarations& declarations) : used_(declarations) {}
+
+  Program script(PointExpander& expander) {
+    for (size_t next = 0; next < used_.files().size(); ++next) {
+      const syntax::File& file = *used_.files()[next];
+      for (const syntax::Probe& probe : file.probes) {
+        for (const Route& route : expander.expand(probe, file)) {
+          add_handler(route, pieces_of(route, probe.body, file));
+        }
+      }
+      add_functions();
+    }
+    return finish();
+  }
+
+  Program prologues(const std::vector<Route>& routes) {
+    for (const Route& route : routes) add_handler(route, prologues_of(route));
+    add_functions();
+    return finish();
+  }
+
+ private:
+  Program finish() {
+    for (const syntax::Global* global : used_.globals()) {
+      program_.globals.push_back(global_of(*global));
+    }
+    return std::move(program_);
+  }
+
+  void add_handler(const Route& route, const std::vector<Piece>& pieces) {
+    const Location& location = route.points[0].item->point.location;
+    Handler handler{
+        route.name, route.point, route.sites, {.code = {.location = location}}, location};
+    std::vector<Stmt>& code = handler.body.code.body;
+    NameResolver names(used_, handler.body.locals, false);
+    for (const Declared<syntax::Point>& point : route.points) {
+      const Expr& condition = point.item->condition;
+      if (condition.is_any()) continue;
+      code.push_back(build::choose(names.resolve_condition(condition, *point.file), {},
+                                   {.kind = StmtKind::Next, .location = condition.location}));
+    }
+
+    std::optional<std::map<std::string, size_t>> written;
+    for (const Piece& piece : pieces) {
+      used_.add_file(*piece.file);
+      if (piece.code->is_empty()) continue;
+      code.push_back(names.resolve(*piece.code, *piece.file, [&](const std::string& name) {
+        if (!written) written = written_names(pieces);
+        const auto found = written->find(name);
+        return found != written->end() && found->second < std::max<size_t>(piece.level, 1);
+      }));
+    }
+    count_parts(handler);
+    program_.handlers.push_back(std::move(handler));
+  }
+
+  void count_parts(const Handler& handler) {
+    each_stmt(handler.body.code, [&](const Stmt&) { ++parts_; });
+    each_expr(handler.body.code, [&](const Expr& expr) {
+      parts_ += 1 + (expr.text.size() + expr.module.size()) / kBytesOfPart;
+    });
+    if (parts_ <= kMaxParts) return;
+    throw ScriptError(handler.location,
+                      fmt::format("the script's handlers come to over {} operations", kMaxParts),
+                      {"a handler is copied for each of its probe points; move its code into a "
+                       "function"});
+  }
+
+  void add_functions() {
+    while (program_.functions.size() < used_.functions().size()) {
+      // A copy, since resolving the body adds to the list.
+      const Overloads overloads = used_.functions()[program_.functions.size()];
+      program_.functions.push_back(function_of(overloads));
+    }
+  }
+
+  Function function_of(const Overloads& overloads) {
+    const syntax::Function& first = *overloads[0].item;
+    Function function{.name = first.name,
+                      .parameters = static_cast<uint32_t>(first.parameters.size()),
+                      .result = result_of(overloads),
+                      .location = first.location};
+    NameResolver names(used_, function.body.locals, true);
+    std::vector<Expr> arguments;
+    for (const syntax::Parameter& each : first.parameters) {
+      arguments.push_back(names.add_parameter(each));
+    }
+    if (!uses_next(first)) {
+      function.body.code = names.resolve(first.body, *overloads[0].file);
+      return function;
+    }
+
+    Stmt& code = function.body.code;
+    code.location = first.location;
+    for (const Declared<syntax::Function>& definition : overloads) {
+      code.body.push_back(overload(definition, arguments, function.body.locals));
+    }
+    if (uses_next(*overloads.back().item)) {
+      code.body.push_back(no_overload_left(*overloads.back().item));
+    }
+    return function;
+  }
+
+  // Each definition has its own locals, and its own copies of the arguments.
+  Stmt overload(const Declared<syntax::Function>& definition, const std::vector<Expr>& arguments,
+                std::vector<Local>& locals) {
+    const syntax::Function& source = *definition.item;
+    NameResolver names(used_, locals, true);
+    Stmt code{.location = source.location};
+    for (size_t index = 0; index < arguments.size(); ++index) {
+      Expr argument = arguments[index];
+      argument.location = source.parameters[index].location;
+      code.body.push_back(
+          build::assign(names.add_parameter(source.parameters[index]), std::move(argument)));
+    }
+    code.body.push_back(names.resolve(source.body, *definition.file));
+    code.body.push_back({.kind = StmtKind::Return, .location = source.location});
+    return {.kind = StmtKind::Overload,
+            .body = build::list(std::move(code)),
+            .location = source.location};
+  }
+
+  static Type result_of(const Overloads& overloads) {
+    const syntax::Function* typed = nullptr;
+    for (const Declared<syntax::Function>& each : overloads) {
+      if (!each.item->result) continue;
+      if (typed == nullptr) typed = each.item;
+      if (each.item->result == typed->result) continue;
+      throw ScriptError(typed->location,
+                        "the overloads of " + in_quotes(typed->name) + " return different types",
+                        {note_at(each.item->location, "this is the other one")});
+    }
+    return typed == nullptr ? Type::Void : typed->result.value_or(Type::Void);
+  }
+
+  Used used_;
+  Program program_;
+  size_t parts_ = 0;
+};
+
+}  // namespace
+
+Program gather_script(const Declarations& declarations, PointExpander& expander) {
+  return Gatherer(declarations).script(expander);
+}
+
+Program gather_prologues(const Declarations& declarations, const std::vector<Route>& routes) {
+  return Gatherer(declarations).prologues(routes);
+}
+
+}  // namespace boardtap::lang

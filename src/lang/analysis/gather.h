@@ -1,0 +1,20 @@
+// Builds a program, not yet typed, from the script's probes and all that they lead to.
+//
+// Until later passes fill them in, a type that is not declared is Void, the capacity of a global
+// with no declared size is 0, and a Histogram still has its bounds as arguments.
+#pragma once
+
+#include <vector>
+
+#include "lang/analysis/declarations.h"
+#include "lang/analysis/points.h"
+#include "lang/program.h"
+
+namespace boardtap::lang {
+
+Program gather_script(const Declarations& declarations, PointExpander& expander);
+
+// With one handler for each route, which holds only the prologues of its aliases.
+Program gather_prologues(const Declarations& declarations, const std::vector<Route>& routes);
+
+}  // namespace boardtap::lang

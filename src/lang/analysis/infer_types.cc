@@ -1,0 +1,324 @@
+// Infers types in one walk, which unites the slots of whatever must have the same type.
+#include <fmt/core.h>
+
+#include <optional>
+#include <utility>
+
+#include "lang/analysis/build.h"
+#include "lang/analysis/global_kinds.h"
+#include "lang/analysis/passes.h"
+#include "lang/analysis/printing.h"
+#include "lang/analysis/type_slots.h"
+#include "lang/analysis/walk.h"
+#include "wire/format.h"
+#include "wire/intrinsics.h"
+
+namespace boardtap::lang {
+namespace {
+
+Type type_of_letter(char letter) {
+  if (letter == 'v') return Type::Void;
+  return letter == 's' ? Type::String : Type::Long;
+}
+
+Type operand_type(Operator op) { return op == Operator::Concat ? Type::String : Type::Long; }
+
+bool returns_value(const Function& function) {
+  bool found = function.result != Type::Void;
+  each_stmt(function.body.code, [&](const Stmt& stmt) {
+    found = found || (stmt.kind == StmtKind::Return && !stmt.exprs.empty());
+  });
+  return found;
+}
+
+class Inference {
+ public:
+  explicit Inference(Program& program) : program_(program) {}
+
+  void run() {
+    for (Global& global : program_.globals) {
+      Variable& added = globals_.emplace_back();
+      added.value = declare(global.description.type, global.location);
+      for (Type& key : global.description.keys) added.keys.push_back(declare(key, global.location));
+    }
+    for (Function& function : program_.functions) {
+      Frame& frame = functions_.emplace_back(frame_of(function.body));
+      if (returns_value(function)) frame.result = declare(function.result, function.location);
+    }
+    // The library goes first, so that a conflict shows in the user's code.
+    for (const bool in_library : {true, false}) {
+      for (size_t index = 0; index < functions_.size(); ++index) {
+        Function& function = program_.functions[index];
+        if (function.location.in_library() == in_library) walk(function.body, functions_[index]);
+      }
+      for (Handler& handler : program_.handlers) {
+        if (handler.location.in_library() == in_library) walk(handler.body, frame_of(handler.body));
+      }
+    }
+    finish();
+  }
+
+ private:
+  struct Variable {
+    Slot value = 0;
+    std::vector<Slot> keys;
+  };
+  struct Frame {
+    std::vector<Slot> locals;
+    std::optional<Slot> result;
+  };
+
+  Slot declare(Type& type, const Location& location) {
+    return bind(type, slots_.add(type, location));
+  }
+
+  Slot bind(Type& type, Slot slot) {
+    bound_.emplace_back(&type, slot);
+    return slot;
+  }
+
+  Frame frame_of(Body& body) {
+    Frame frame;
+    for (Local& local : body.locals) frame.locals.push_back(declare(local.type, local.location));
+    return frame;
+  }
+
+  void walk(Body& body, const Frame& frame) {
+    frame_ = &frame;
+    each_stmt(body.code, [&](Stmt& stmt) { statement(stmt); });
+    frame_ = nullptr;
+  }
+
+  // What nothing settles is only ever 0 or "", and which of them shows only if it is printed.
+  void finish() {
+    for (const auto& [printed, slot] : printed_) {
+      if (slots_.type(slot) != Type::Void) continue;
+      const bool has_name = printed->kind == ExprKind::Local || printed->kind == ExprKind::Global;
+      throw ScriptError(printed->location,
+                        fmt::format("cannot tell whether {} is a number or a string",
+                                    has_name ? in_quotes(printed->text) : "this"),
+                        {"nothing gives it a value"});
+    }
+    for (const auto& [type, slot] : bound_) {
+      *type = slots_.type(slot) == Type::Void ? Type::Long : slots_.type(slot);
+    }
+    each_body(program_, [](Body& body) {
+      each_expr(body.code, [](Expr& expr) {
+        if (expr.kind == ExprKind::Print && awaits_types(expr)) complete_format(expr);
+      });
+    });
+    for (Function& function : program_.functions) fill_returns(function);
+  }
+
+  static void fill_returns(Function& function) {
+    if (function.result == Type::Void) return;
+    each_stmt(function.body.code, [&](Stmt& stmt) {
+      if (stmt.kind != StmtKind::Return || !stmt.exprs.empty()) return;
+      stmt.exprs.push_back(function.result == Type::Long ? build::number(0, stmt.location)
+                                                         : build::string("", stmt.location));
+    });
+  }
+
+  void statement(Stmt& stmt) {
+    std::vector<Expr>& exprs = stmt.exprs;
+    switch (stmt.kind) {
+      case StmtKind::Expression:
+      case StmtKind::Delete:
+        return discard(exprs[0]);
+      case StmtKind::If:
+        return require(exprs[0], Type::Long);
+      case StmtKind::Loop:
+        discard(exprs[0]);
+        require(exprs[1], Type::Long);
+        return discard(exprs[2]);
+      case StmtKind::Foreach:
+        return foreach_statement(stmt);
+      case StmtKind::Return:
+        if (!exprs.empty() && frame_->result) unite(exprs[0], *frame_->result);
+        return;
+      case StmtKind::Try:
+        return require(exprs[0], Type::String);
+      default:
+        return;
+    }
+  }
+
+  void foreach_statement(Stmt& stmt) {
+    Expr& array = stmt.exprs[0];
+    discard(array);
+    require(stmt.exprs[1], Type::Long);
+    if (array.kind == ExprKind::Histogram) {
+      require(stmt.exprs[2], Type::Long);
+      return require(stmt.exprs[3], Type::Long);
+    }
+    const Variable& global = globals_[array.index];
+    unite(stmt.exprs[2], global.value);
+    for (size_t key = 0; key < global.keys.size(); ++key) {
+      unite(stmt.exprs[3 + key], global.keys[key]);
+    }
+  }
+
+  void require(Expr& expr, Type type) {
+    if (!expr.is_any()) slots_.require(expr, value(expr), type);
+  }
+
+  void unite(Expr& expr, Slot wanted) {
+    if (!expr.is_any()) slots_.unite(expr, value(expr), wanted);
+  }
+
+  void discard(Expr& expr) {
+    if (expr.kind != ExprKind::Conditional) {
+      infer(expr);
+      return;
+    }
+    require(expr.args[0], Type::Long);
+    discard(expr.args[1]);
+    discard(expr.args[2]);
+  }
+
+  Slot value(Expr& expr) {
+    if (const std::optional<Slot> slot = infer(expr)) return *slot;
+    if (expr.kind != ExprKind::Call) {
+      const bool prints = expr.kind == ExprKind::Print || expr.kind == ExprKind::PrintHistogram;
+      std::vector<std::string> notes;
+      if (prints) notes.emplace_back("sprint(), sprintf() and their kin give the text as a string");
+      throw ScriptError(expr.location, "this gives no value", std::move(notes));
+    }
+    throw ScriptError(expr.location, in_quotes(expr.text) + " returns no value",
+                      {note_at(program_.functions[expr.index].location, "it is defined here")});
+  }
+
+  // Nothing for an expression that has no value.
+  std::optional<Slot> infer(Expr& expr) {
+    const std::optional<Slot> slot = slot_of(expr);
+    if (slot) bind(expr.type, *slot);
+    return slot;
+  }
+
+  std::optional<Slot> slot_of(Expr& expr) {
+    std::vector<Expr>& args = expr.args;
+    switch (expr.kind) {
+      case ExprKind::Any:
+        return std::nullopt;
+      case ExprKind::Local:
+        return frame_->locals[expr.index];
+      case ExprKind::Global:
+        for (size_t key = 0; key < args.size(); ++key) {
+          unite(args[key], globals_[expr.index].keys[key]);
+        }
+        return globals_[expr.index].value;
+      case ExprKind::String:
+      case ExprKind::ContextText:
+      case ExprKind::Pretty:
+        return operation(expr, Type::Long, Type::String);
+      case ExprKind::Binary:
+        if (expr.op < Operator::Equal || expr.op > Operator::GreaterEqual) {
+          return operation(expr, operand_type(expr.op), operand_type(expr.op));
+        }
+        alike(args[0], args[1]);
+        return known(expr, Type::Long);
+      case ExprKind::Assign:
+        if (expr.op == Operator::None) return alike(args[0], args[1]);
+        return operation(expr, operand_type(expr.op), operand_type(expr.op));
+      case ExprKind::Conditional:
+        require(args[0], Type::Long);
+        return alike(args[1], args[2]);
+      case ExprKind::ChooseDefined:
+        return alike(args[0], args[1]);
+      case ExprKind::Entry:
+        return value(args[0]);
+      case ExprKind::Match:
+        return operation(expr, Type::String, Type::Long);
+      case ExprKind::In:
+      case ExprKind::Defined:
+      case ExprKind::Sample:
+      case ExprKind::Extract:
+      case ExprKind::Bucket:
+        return on_first(expr, Type::Long);
+      case ExprKind::Histogram:
+        return on_first(expr, Type::Void);
+      case ExprKind::PrintHistogram:
+        return on_first(expr, expr.type);
+      case ExprKind::Call:
+        return call(expr);
+      case ExprKind::Intrinsic:
+        return intrinsic(expr);
+      case ExprKind::Print:
+        return print(expr);
+      default:
+        return operation(expr, Type::Long, Type::Long);
+    }
+  }
+
+  std::optional<Slot> known(const Expr& expr, Type type) {
+    if (type == Type::Void) return std::nullopt;
+    return slots_.add(type, expr.location);
+  }
+
+  std::optional<Slot> operation(Expr& expr, Type operands, Type result) {
+    for (Expr& arg : expr.args) require(arg, operands);
+    return known(expr, result);
+  }
+
+  // The first operand may be anything, and the others are numbers.
+  std::optional<Slot> on_first(Expr& expr, Type result) {
+    infer(expr.args[0]);
+    for (Expr& arg : std::span(expr.args).subspan(1)) require(arg, Type::Long);
+    return known(expr, result);
+  }
+
+  Slot alike(Expr& first, Expr& second) {
+    const Slot slot = value(first);
+    unite(second, slot);
+    return slot;
+  }
+
+  std::optional<Slot> call(Expr& expr) {
+    const Frame& callee = functions_[expr.index];
+    for (size_t index = 0; index < expr.args.size(); ++index) {
+      unite(expr.args[index], callee.locals[index]);
+    }
+    return callee.result;
+  }
+
+  std::optional<Slot> intrinsic(Expr& expr) {
+    const std::string_view letters = wire::info(static_cast<wire::Intrinsic>(expr.index)).signature;
+    for (size_t index = 0; index < expr.args.size(); ++index) {
+      require(expr.args[index], type_of_letter(letters[index + 1]));
+    }
+    return known(expr, type_of_letter(letters[0]));
+  }
+
+  std::optional<Slot> print(Expr& expr) {
+    if (awaits_types(expr)) {
+      for (Expr& arg : expr.args) {
+        const Slot slot = value(arg);
+        printed_.emplace_back(&arg, slot);
+      }
+    } else {
+      const wire::Format format = value_or_throw(wire::parse_format(expr.text));
+      for (size_t index = 0; index < expr.args.size(); ++index) {
+        require(expr.args[index], format.arguments[index]);
+      }
+    }
+    return known(expr, expr.type);
+  }
+
+  Program& program_;
+  TypeSlots slots_;
+  std::vector<Variable> globals_;
+  std::vector<Frame> functions_;
+  const Frame* frame_ = nullptr;
+  std::vector<std::pair<Type*, Slot>> bound_;  // Where each type goes once it is known.
+  std::vector<std::pair<const Expr*, Slot>> printed_;
+};
+
+}  // namespace
+
+Program infer_types(Program program) {
+  settle_global_kinds(program);
+  Inference(program).run();
+  return program;
+}
+
+}  // namespace boardtap::lang

@@ -1,0 +1,289 @@
+#include "lang/analysis/names.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/near_names.h"
+#include "lang/analysis/build.h"
+#include "lang/analysis/printing.h"
+#include "lang/analysis/uses.h"
+#include "lang/analysis/walk.h"
+#include "lang/diagnostic.h"
+#include "wire/intrinsics.h"
+
+namespace boardtap::lang {
+namespace {
+
+bool is_kernel_memory(const Expr& expr) {
+  switch (expr.kind) {
+    case ExprKind::Context:
+    case ExprKind::Var:
+    case ExprKind::Cast:
+    case ExprKind::Member:
+    case ExprKind::Element:
+    case ExprKind::Dereference:
+    case ExprKind::Register:
+      return true;
+    default:
+      return false;
+  }
+}
+
+void check_in_condition(const Expr& expr) {
+  switch (expr.kind) {
+    case ExprKind::Number:
+    case ExprKind::String:
+    case ExprKind::Any:
+    case ExprKind::Global:
+    case ExprKind::Unary:
+    case ExprKind::Binary:
+    case ExprKind::Conditional:
+    case ExprKind::Match:
+    case ExprKind::In:
+    case ExprKind::Extract:
+      return;
+    default:
+      throw ScriptError(
+          expr.location,
+          expr.kind == ExprKind::Local
+              ? in_quotes(expr.text) + " is not a global, so a probe's condition cannot read it"
+              : "a probe's condition can only read globals, and may change nothing",
+          {"for any other test, start the handler with: if (!(CONDITION)) next"});
+  }
+}
+
+}  // namespace
+
+Expr NameResolver::add_parameter(const syntax::Parameter& parameter) {
+  Expr local = add_local(parameter.name, parameter.location, parameter.type.value_or(Type::Void));
+  if (!parameters_.emplace(parameter.name, local.index).second) {
+    throw ScriptError(parameter.location, "two parameters are named " + in_quotes(parameter.name));
+  }
+  return local;
+}
+
+Stmt NameResolver::resolve(Stmt code, const syntax::File& file, WriteTest is_written) {
+  file_ = &file;
+  is_written_ = std::move(is_written);
+  statement(code);
+  return code;
+}
+
+Expr NameResolver::resolve_condition(Expr condition, const syntax::File& file) {
+  file_ = &file;
+  value(condition);
+  each_part(condition, check_in_condition);
+  return condition;
+}
+
+void NameResolver::statement(Stmt& stmt) {
+  switch (stmt.kind) {
+    case StmtKind::Loop:
+      values(stmt.exprs);
+      return loop_body(stmt.body[0]);
+    case StmtKind::Foreach:
+      return foreach_statement(stmt);
+    case StmtKind::Break:
+    case StmtKind::Continue:
+      if (loops_ > 0) return;
+      throw ScriptError(stmt.location,
+                        fmt::format("'{}' is not inside a loop",
+                                    stmt.kind == StmtKind::Break ? "break" : "continue"));
+    case StmtKind::Return:
+      if (in_function_) return values(stmt.exprs);
+      throw ScriptError(stmt.location, "'return' is not inside a function",
+                        {"'next' leaves a probe's handler"});
+    case StmtKind::Delete:
+      target(stmt.exprs[0]);
+      return;
+    case StmtKind::Try:
+      statement(stmt.body[0]);
+      if (!stmt.exprs[0].is_any()) target(stmt.exprs[0]);
+      return statement(stmt.body[1]);
+    default:
+      values(stmt.exprs);
+      for (Stmt& part : stmt.body) statement(part);
+  }
+}
+
+void NameResolver::loop_body(Stmt& body) {
+  ++loops_;
+  statement(body);
+  --loops_;
+}
+
+void NameResolver::foreach_statement(Stmt& stmt) {
+  if (stmt.foreach_array().kind == ExprKind::Histogram) {
+    histogram(stmt.exprs[0]);
+  } else {
+    global(stmt.exprs[0], "array");
+  }
+  value(stmt.exprs[1]);
+
+  // A loop sets only locals, so a global is copied from one in each round.
+  Stmt round{.location = stmt.location};
+  for (Expr& set : std::span(stmt.exprs).subspan(2)) {
+    if (set.is_any()) continue;
+    target(set);
+    if (set.kind == ExprKind::Local) continue;
+    Expr local = add_local(set.text, set.location);
+    round.body.push_back(build::assign(std::exchange(set, local), local));
+  }
+  loop_body(stmt.body[0]);
+  if (round.body.empty()) return;
+  round.body.push_back(std::move(stmt.body[0]));
+  stmt.body[0] = std::move(round);
+}
+
+void NameResolver::value(Expr& expr) {
+  if (is_assignment(expr)) {
+    if (expr.kind == ExprKind::Sample) {
+      global(expr.args[0], "statistic");
+    } else {
+      target(expr.args[0]);
+    }
+    if (expr.args.size() > 1) value(expr.args[1]);
+    return;
+  }
+  switch (expr.kind) {
+    case ExprKind::Name:
+      return read(expr);
+    case ExprKind::Call:
+      return call(expr);
+    case ExprKind::In:
+      return global(expr.args[0], "array");
+    case ExprKind::Extract:
+      return global(expr.args[0], "statistic");
+    case ExprKind::Bucket:
+      histogram(expr.args[0]);
+      return value(expr.args[1]);
+    case ExprKind::Histogram:
+      throw ScriptError(expr.location, "a histogram is not a value",
+                        {"print it by itself, as in print(@hist_log(s)), take a bucket with [], "
+                         "or walk it with foreach"});
+    case ExprKind::ProbeWrite:
+      return probe_write(expr);
+    case ExprKind::Entry:
+      return entry(expr);
+    default:
+      values(expr.args);
+  }
+}
+
+void NameResolver::values(std::vector<Expr>& exprs) {
+  for (Expr& expr : exprs) value(expr);
+}
+
+void NameResolver::call(Expr& expr) {
+  if (std::ranges::find(kPrintFamily, expr.text) != kPrintFamily.end()) {
+    reduce_print(expr);
+    if (expr.kind == ExprKind::PrintHistogram) return histogram(expr.args[0]);
+  } else if (!intrinsic(expr)) {
+    expr.index = used_.function(expr, *file_);
+  }
+  values(expr.args);
+}
+
+bool NameResolver::intrinsic(Expr& expr) {
+  if (expr.location.source == nullptr || expr.location.source->origin != Origin::Shipped) {
+    return false;
+  }
+  const auto* found = std::ranges::find(wire::kIntrinsics, expr.text, &wire::IntrinsicInfo::name);
+  if (found == std::end(wire::kIntrinsics)) return false;
+  if (expr.args.size() != found->signature.size() - 1) {
+    throw ScriptError(expr.location, fmt::format("{} takes {} arguments", in_quotes(expr.text),
+                                                 found->signature.size() - 1));
+  }
+  expr.kind = ExprKind::Intrinsic;
+  expr.index = static_cast<uint32_t>(found->id);
+  return true;
+}
+
+void NameResolver::probe_write(Expr& expr) {
+  if (!is_written_) {
+    throw ScriptError(expr.location, "@probewrite can be used only in a probe or an alias");
+  }
+  const Expr& asked = expr.args[0];
+  const bool is_written = asked.kind == ExprKind::Name && is_written_(asked.text);
+  expr = build::number(is_written ? 1 : 0, expr.location);
+}
+
+void NameResolver::entry(Expr& expr) {
+  value(expr.args[0]);
+  each_part(expr.args[0], [](const Expr& part) {
+    if (part.kind != ExprKind::Local) return;
+    throw ScriptError(part.location,
+                      fmt::format("@entry() cannot use the local {}", in_quotes(part.text)),
+                      {"it runs at the function's entry, before the handler has set anything"});
+  });
+}
+
+// Brackets after a local that is already known follow the pointer in it.
+void NameResolver::read(Expr& expr) {
+  const bool is_local = parameters_.contains(expr.text) || named_.contains(expr.text);
+  if (!is_local || expr.args.size() != 1 || expr.args[0].is_any()) return variable(expr);
+  Expr pointer{.kind = ExprKind::Name, .text = expr.text, .location = expr.location};
+  expr.args.insert(expr.args.begin(), std::move(pointer));
+  expr.kind = ExprKind::Element;
+  expr.text.clear();
+  values(expr.args);
+}
+
+void NameResolver::target(Expr& expr) {
+  if (expr.kind == ExprKind::Name) return variable(expr);
+  if (!is_kernel_memory(expr)) throw ScriptError(expr.location, "only a variable can be changed");
+  throw ScriptError(
+      expr.location,
+      "changing the probed code's data needs guru mode, which boardtap does not have",
+      {"boardtap only reads; copy the value into a variable of the script, and change that"});
+}
+
+void NameResolver::variable(Expr& expr) {
+  if (!expr.args.empty()) return global(expr, "array");
+  if (find_global(expr)) return;
+  const auto parameter = parameters_.find(expr.text);
+  if (parameter == parameters_.end() && !named_.contains(expr.text)) {
+    named_[expr.text] = add_local(expr.text, expr.location).index;
+  }
+  expr.kind = ExprKind::Local;
+  expr.index = parameter == parameters_.end() ? named_[expr.text] : parameter->second;
+}
+
+void NameResolver::histogram(Expr& expr) { global(expr.args[0], "statistic"); }
+
+void NameResolver::global(Expr& expr, const char* what) {
+  if (expr.kind != ExprKind::Name) {
+    throw ScriptError(expr.location, fmt::format("expected the name of a global {}", what));
+  }
+  if (find_global(expr)) return values(expr.args);
+  std::vector<std::string> notes =
+      did_you_mean(near_names(expr.text, used_.declarations().global_names()));
+  notes.push_back(
+      parameters_.contains(expr.text)
+          ? "here the name is a parameter's, and a parameter is a number or a string"
+          : fmt::format("every {} must be declared outside probes and functions, as in {}", what,
+                        in_quotes("global " + expr.text)));
+  throw ScriptError(expr.location, fmt::format("no global {} {}", what, in_quotes(expr.text)),
+                    std::move(notes));
+}
+
+bool NameResolver::find_global(Expr& expr) {
+  if (parameters_.contains(expr.text)) return false;
+  const std::optional<uint32_t> index = used_.global(expr.text, *file_, in_function_);
+  if (!index) return false;
+  expr.kind = ExprKind::Global;
+  expr.index = *index;
+  return true;
+}
+
+Expr NameResolver::add_local(const std::string& name, const Location& location, Type type) {
+  locals_.push_back({name, type, location});
+  return {.kind = ExprKind::Local,
+          .index = static_cast<uint32_t>(locals_.size() - 1),
+          .text = name,
+          .location = location};
+}
+
+}  // namespace boardtap::lang
