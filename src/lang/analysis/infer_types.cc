@@ -167,6 +167,13 @@ class Inference {
   }
 
   void discard(Expr& expr) {
+    // The right side of `a && print(b)` has no value, and as a statement needs none.
+    if (expr.kind == ExprKind::Binary && (expr.op == Operator::And || expr.op == Operator::Or) &&
+        expr.args[1].kind == ExprKind::Print && expr.args[1].type == Type::Void) {
+      const ptrdiff_t idle_arm = std::exchange(expr.op, Operator::None) == Operator::And ? 2 : 1;
+      expr.kind = ExprKind::Conditional;
+      expr.args.insert(expr.args.begin() + idle_arm, build::number(0, expr.location));
+    }
     if (expr.kind != ExprKind::Conditional) {
       infer(expr);
       return;

@@ -16,18 +16,11 @@
 namespace boardtap::lang {
 namespace {
 
-bool is_kernel_memory(const Expr& expr) {
-  switch (expr.kind) {
-    case ExprKind::Context:
-    case ExprKind::Var:
-    case ExprKind::Cast:
-    case ExprKind::Member:
-    case ExprKind::Element:
-    case ExprKind::Dereference:
-    case ExprKind::Register:
-      return true;
-    default:
-      return false;
+void refuse_wildcards(const Expr& variable) {
+  for (const Expr& key : variable.args) {
+    if (!key.is_any()) continue;
+    throw ScriptError(key.location.source == nullptr ? variable.location : key.location,
+                      "a * can stand for a key only with 'in', 'foreach' and 'delete'");
   }
 }
 
@@ -58,9 +51,7 @@ void check_in_condition(const Expr& expr) {
 
 Expr NameResolver::add_parameter(const syntax::Parameter& parameter) {
   Expr local = add_local(parameter.name, parameter.location, parameter.type.value_or(Type::Void));
-  if (!parameters_.emplace(parameter.name, local.index).second) {
-    throw ScriptError(parameter.location, "two parameters are named " + in_quotes(parameter.name));
-  }
+  parameters_[parameter.name] = local.index;
   return local;
 }
 
@@ -80,27 +71,13 @@ Expr NameResolver::resolve_condition(Expr condition, const syntax::File& file) {
 
 void NameResolver::statement(Stmt& stmt) {
   switch (stmt.kind) {
-    case StmtKind::Loop:
-      values(stmt.exprs);
-      return loop_body(stmt.body[0]);
     case StmtKind::Foreach:
       return foreach_statement(stmt);
-    case StmtKind::Break:
-    case StmtKind::Continue:
-      if (loops_ > 0) return;
-      throw ScriptError(stmt.location,
-                        fmt::format("'{}' is not inside a loop",
-                                    stmt.kind == StmtKind::Break ? "break" : "continue"));
-    case StmtKind::Return:
-      if (in_function_) return values(stmt.exprs);
-      throw ScriptError(stmt.location, "'return' is not inside a function",
-                        {"'next' leaves a probe's handler"});
     case StmtKind::Delete:
-      target(stmt.exprs[0]);
-      return;
+      return variable(stmt.exprs[0]);
     case StmtKind::Try:
       statement(stmt.body[0]);
-      if (!stmt.exprs[0].is_any()) target(stmt.exprs[0]);
+      if (!stmt.exprs[0].is_any()) one_variable(stmt.exprs[0]);
       return statement(stmt.body[1]);
     default:
       values(stmt.exprs);
@@ -108,15 +85,9 @@ void NameResolver::statement(Stmt& stmt) {
   }
 }
 
-void NameResolver::loop_body(Stmt& body) {
-  ++loops_;
-  statement(body);
-  --loops_;
-}
-
 void NameResolver::foreach_statement(Stmt& stmt) {
   if (stmt.foreach_array().kind == ExprKind::Histogram) {
-    histogram(stmt.exprs[0]);
+    statistic(stmt.exprs[0].args[0]);
   } else {
     global(stmt.exprs[0], "array");
   }
@@ -126,12 +97,12 @@ void NameResolver::foreach_statement(Stmt& stmt) {
   Stmt round{.location = stmt.location};
   for (Expr& set : std::span(stmt.exprs).subspan(2)) {
     if (set.is_any()) continue;
-    target(set);
+    one_variable(set);
     if (set.kind == ExprKind::Local) continue;
     Expr local = add_local(set.text, set.location);
     round.body.push_back(build::assign(std::exchange(set, local), local));
   }
-  loop_body(stmt.body[0]);
+  statement(stmt.body[0]);
   if (round.body.empty()) return;
   round.body.push_back(std::move(stmt.body[0]));
   stmt.body[0] = std::move(round);
@@ -140,9 +111,9 @@ void NameResolver::foreach_statement(Stmt& stmt) {
 void NameResolver::value(Expr& expr) {
   if (is_assignment(expr)) {
     if (expr.kind == ExprKind::Sample) {
-      global(expr.args[0], "statistic");
+      statistic(expr.args[0]);
     } else {
-      target(expr.args[0]);
+      one_variable(expr.args[0]);
     }
     if (expr.args.size() > 1) value(expr.args[1]);
     return;
@@ -155,14 +126,17 @@ void NameResolver::value(Expr& expr) {
     case ExprKind::In:
       return global(expr.args[0], "array");
     case ExprKind::Extract:
-      return global(expr.args[0], "statistic");
+      return statistic(expr.args[0]);
     case ExprKind::Bucket:
-      histogram(expr.args[0]);
+      statistic(expr.args[0].args[0]);
       return value(expr.args[1]);
     case ExprKind::Histogram:
       throw ScriptError(expr.location, "a histogram is not a value",
                         {"print it by itself, as in print(@hist_log(s)), take a bucket with [], "
                          "or walk it with foreach"});
+    case ExprKind::Defined:
+    case ExprKind::ChooseDefined:
+      return defined(expr);
     case ExprKind::ProbeWrite:
       return probe_write(expr);
     case ExprKind::Entry:
@@ -179,7 +153,7 @@ void NameResolver::values(std::vector<Expr>& exprs) {
 void NameResolver::call(Expr& expr) {
   if (std::ranges::find(kPrintFamily, expr.text) != kPrintFamily.end()) {
     reduce_print(expr);
-    if (expr.kind == ExprKind::PrintHistogram) return histogram(expr.args[0]);
+    if (expr.kind == ExprKind::PrintHistogram) return statistic(expr.args[0].args[0]);
   } else if (!intrinsic(expr)) {
     expr.index = used_.function(expr, *file_);
   }
@@ -210,6 +184,15 @@ void NameResolver::probe_write(Expr& expr) {
   expr = build::number(is_written ? 1 : 0, expr.location);
 }
 
+// These ask about the probed code. To SystemTap, a variable of the script is never defined.
+void NameResolver::defined(Expr& expr) {
+  if (expr.args[0].kind != ExprKind::Name || !expr.args[0].args.empty()) return values(expr.args);
+  Expr result =
+      expr.kind == ExprKind::Defined ? build::number(0, expr.location) : std::move(expr.args[1]);
+  expr = std::move(result);
+  value(expr);
+}
+
 void NameResolver::entry(Expr& expr) {
   value(expr.args[0]);
   each_part(expr.args[0], [](const Expr& part) {
@@ -223,7 +206,7 @@ void NameResolver::entry(Expr& expr) {
 // Brackets after a local that is already known follow the pointer in it.
 void NameResolver::read(Expr& expr) {
   const bool is_local = parameters_.contains(expr.text) || named_.contains(expr.text);
-  if (!is_local || expr.args.size() != 1 || expr.args[0].is_any()) return variable(expr);
+  if (!is_local || expr.args.size() != 1 || expr.args[0].is_any()) return one_variable(expr);
   Expr pointer{.kind = ExprKind::Name, .text = expr.text, .location = expr.location};
   expr.args.insert(expr.args.begin(), std::move(pointer));
   expr.kind = ExprKind::Element;
@@ -231,13 +214,9 @@ void NameResolver::read(Expr& expr) {
   values(expr.args);
 }
 
-void NameResolver::target(Expr& expr) {
-  if (expr.kind == ExprKind::Name) return variable(expr);
-  if (!is_kernel_memory(expr)) throw ScriptError(expr.location, "only a variable can be changed");
-  throw ScriptError(
-      expr.location,
-      "changing the probed code's data needs guru mode, which boardtap does not have",
-      {"boardtap only reads; copy the value into a variable of the script, and change that"});
+void NameResolver::one_variable(Expr& expr) {
+  refuse_wildcards(expr);
+  variable(expr);
 }
 
 void NameResolver::variable(Expr& expr) {
@@ -251,12 +230,12 @@ void NameResolver::variable(Expr& expr) {
   expr.index = parameter == parameters_.end() ? named_[expr.text] : parameter->second;
 }
 
-void NameResolver::histogram(Expr& expr) { global(expr.args[0], "statistic"); }
+void NameResolver::statistic(Expr& expr) {
+  refuse_wildcards(expr);
+  global(expr, "statistic");
+}
 
 void NameResolver::global(Expr& expr, const char* what) {
-  if (expr.kind != ExprKind::Name) {
-    throw ScriptError(expr.location, fmt::format("expected the name of a global {}", what));
-  }
   if (find_global(expr)) return values(expr.args);
   std::vector<std::string> notes =
       did_you_mean(near_names(expr.text, used_.declarations().global_names()));

@@ -30,18 +30,18 @@ class NameResolver {
 
  private:
   void statement(Stmt& stmt);
-  void loop_body(Stmt& body);
   void foreach_statement(Stmt& stmt);
   void value(Expr& expr);
   void values(std::vector<Expr>& exprs);
   void call(Expr& expr);
   bool intrinsic(Expr& expr);
   void probe_write(Expr& expr);
+  void defined(Expr& expr);
   void entry(Expr& expr);
   void read(Expr& expr);
-  void target(Expr& expr);
+  void one_variable(Expr& expr);
   void variable(Expr& expr);
-  void histogram(Expr& expr);
+  void statistic(Expr& expr);
   void global(Expr& expr, const char* what);
   bool find_global(Expr& expr);
   Expr add_local(const std::string& name, const Location& location, Type type = Type::Void);
@@ -53,7 +53,6 @@ class NameResolver {
   std::map<std::string, uint32_t> named_;
   const syntax::File* file_ = nullptr;
   WriteTest is_written_;
-  uint32_t loops_ = 0;
 };
 
 }  // namespace boardtap::lang
