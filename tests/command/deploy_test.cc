@@ -118,7 +118,7 @@ TEST_P(OddBoard, NeedsFewPrograms) {
 }
 
 TEST_P(OddBoard, ThatDiesDuringTheUploadIsReported) {
-  board_.write_script("bin/find", "echo out of power >&2; kill -KILL 0");
+  board_.write_script("bin/head", "kill -KILL 0");
   EXPECT_THAT(agents_.refusal(target()), AllOf(HasSubstr("lost the link"), HasSubstr("signal 9")));
 }
 
