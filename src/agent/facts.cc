@@ -60,7 +60,7 @@ std::string build_id_in_notes(std::string_view notes) {
     const uint64_t name_size = padded(header.n_namesz);
     if (name_size + header.n_descsz > notes.size()) break;
     if (header.n_type == NT_GNU_BUILD_ID &&
-        notes.substr(0, header.n_namesz) == std::string_view("GNU", 4)) {
+        notes.substr(0, header.n_namesz) == std::string_view("GNU\0", 4)) {
       return hexadecimal(notes.substr(name_size, header.n_descsz));
     }
     notes.remove_prefix(std::min<uint64_t>(name_size + padded(header.n_descsz), notes.size()));

@@ -33,7 +33,7 @@ class RunCommand {
  public:
   explicit RunCommand(Parser& parser) : parser_(parser), common_(parser) {}
 
-  int main() {
+  int execute() {
     declare();
     std::vector<std::string> operands = parser_.parse();
     if (guru_) {
@@ -166,6 +166,6 @@ class RunCommand {
 
 }  // namespace
 
-int run_main(Parser& parser) { return RunCommand(parser).main(); }
+int run_main(Parser& parser) { return RunCommand(parser).execute(); }
 
 }  // namespace boardtap::cli
