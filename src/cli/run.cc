@@ -16,7 +16,7 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-constexpr uint32_t kMaxBufferMegabytes = 1024;
+constexpr uint32_t kMaxBuffer = 1 << 30;
 constexpr double kMaxSeconds = 1e9;
 
 template <class Number>
@@ -46,7 +46,7 @@ class RunCommand {
     options.run = run_options();
     options.pushed = pushed_;
     if (output_ != "-") options.output = output_;
-    if (buffer_) options.buffer_size = whole_number("-s", *buffer_, kMaxBufferMegabytes) << 20;
+    if (buffer_) options.buffer_size = buffer_size(*buffer_);
     options.explain = explain_;
     options.request = request(std::move(operands));
     return session::execute(std::move(options));
@@ -74,7 +74,7 @@ class RunCommand {
     parser_.option("--push", "FILE", pushed_, "Copy FILE to the directory where -c runs");
     parser_.option("-T", "SECONDS", seconds_, "End after this long");
     parser_.option("-o", "FILE", output_, "Write the script's output to FILE");
-    parser_.option("-s", "MB", buffer_, "The size of each CPU's event buffer");
+    parser_.option("-s", "MB", buffer_, "The size of each CPU's event buffer; 64K is in KB");
     parser_.flag("--explain", explain_, "Show where each handler runs, and why");
     parser_.option("--engine", "ENGINE", engine_, "Force the placement: kernel or split");
     parser_.group("Without running");
@@ -87,6 +87,17 @@ class RunCommand {
   uint32_t whole_number(const char* option, const std::string& text, uint32_t most) const {
     if (const auto number = number_in<uint32_t>(text, 1, most)) return *number;
     parser_.refuse(fmt::format("{} takes a number from 1 to {}, not '{}'", option, most, text));
+  }
+
+  uint32_t buffer_size(const std::string& text) const {
+    const bool kilobytes = text.ends_with('K') || text.ends_with('k');
+    const int shift = kilobytes ? 10 : 20;
+    const std::string digits = text.substr(0, text.size() - (kilobytes ? 1 : 0));
+    if (const auto count = number_in<uint32_t>(digits, 1, kMaxBuffer >> shift))
+      return *count << shift;
+    parser_.refuse(fmt::format(
+        "-s takes a number of megabytes from 1 to {}, or of kilobytes as in 64K, not '{}'",
+        kMaxBuffer >> 20, text));
   }
 
   session::Goal goal() const {

@@ -1,6 +1,11 @@
 #include "cli/script_options.h"
 
+#include <fmt/core.h>
+
 #include <cstdlib>
+#include <map>
+
+#include "link/text.h"
 
 namespace boardtap::cli {
 
@@ -13,6 +18,9 @@ void ScriptOptions::declare() {
   parser_.option("-r", "KERNEL", kernel_, "The board's vmlinux, kernel build tree or release");
   parser_.option("--sysroot", "DIR", sysroot_, "A copy of the board's files, with their symbols");
   parser_.option("-a", "ARCH", architecture_, "arm or arm64, when no board is at hand");
+  parser_.option("--without", "FEATURE,...", without_,
+                 "Compile as for a kernel that lacks these: bpf,\n"
+                 "bounded-loops, map-values, raw-tracepoints,\nread-helpers");
   parser_.group("Library and messages");
   parser_.option("-I", "DIR", included_, "Also take library files from DIR");
   parser_.count("-v,--verbose", verbosity_.level, "Show each stage and its time");
@@ -32,13 +40,32 @@ std::optional<std::string> ScriptOptions::target() const {
   return variable;
 }
 
+std::vector<bool wire::Features::*> ScriptOptions::features_left_out() const {
+  const std::map<std::string, bool wire::Features::*> known = {
+      {"bounded-loops", &wire::Features::bounded_loops},
+      {"bpf", &wire::Features::bpf},
+      {"map-values", &wire::Features::map_values},
+      {"raw-tracepoints", &wire::Features::raw_tracepoints},
+      {"read-helpers", &wire::Features::read_helpers}};
+  std::vector<bool wire::Features::*> features;
+  for (const std::string& list : without_) {
+    for (const std::string& name : link::split(list, ',')) {
+      const auto found = known.find(name);
+      if (found == known.end())
+        parser_.refuse(fmt::format("--without knows no feature '{}'", name));
+      features.push_back(found->second);
+    }
+  }
+  return features;
+}
+
 session::Options ScriptOptions::read() const {
   if (verbosity_.hide_warnings && verbosity_.warnings_fatal) {
     parser_.refuse("-w and -W cannot be used together");
   }
   session::Options options;
   options.board = {target(), architecture_.value_or(""), kernel_.value_or(""),
-                   sysroot_.value_or("")};
+                   sysroot_.value_or(""), features_left_out()};
   options.included = included_;
   options.verbosity = verbosity_;
   return options;

@@ -20,6 +20,7 @@ class ScriptOptions {
 
  private:
   std::optional<std::string> target() const;
+  std::vector<bool wire::Features::*> features_left_out() const;
 
   Parser& parser_;
   std::optional<std::string> target_;
@@ -28,6 +29,7 @@ class ScriptOptions {
   std::optional<std::string> kernel_;
   std::optional<std::string> sysroot_;
   std::vector<std::string> included_;
+  std::vector<std::string> without_;
   session::Verbosity verbosity_;
 };
 

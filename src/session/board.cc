@@ -143,6 +143,7 @@ compile::Board Board::for_compiler() {
   board.facts = facts_;
   board.kernel_features = [this] {
     facts_ = agent_->facts(true);
+    for (const auto feature : options_.without) facts_.features.*feature = false;
     check_can_probe(facts_, target_);
     return facts_.features;
   };

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "compile/compile.h"
 #include "link/link.h"
@@ -21,6 +22,7 @@ struct BoardOptions {
   std::string architecture;           // -a
   std::string kernel;                 // -r
   std::string sysroot;                // --sysroot
+  std::vector<bool wire::Features::*> without;
 };
 
 // Throws Failure if a login and a kernel with these facts cannot run kernel probes.

@@ -43,6 +43,16 @@ TEST_P(Options, ExplainShowsThePlacementThatEngineForces) {
   EXPECT_THAT(split.err, HasSubstr(": split: "));
 }
 
+TEST_P(Options, WithoutTakesFeaturesFromTheKernel) {
+  const std::string loop = R"(probe kernel.function("vfs_read") {
+      if (pid() != target()) next
+      for (i = 0; i < pid() % 5 + 5; i++) n++
+      print(n - pid() % 5); exit() })";
+  const Words more = {"--explain", "-s64K", "-c", "grep -q x /proc/version",
+                      "--without=map-values"};
+  EXPECT_THAT(run(loop, more), Prints("5"));
+}
+
 TEST_P(Options, TheArchitectureMustBeTheBoards) {
   EXPECT_THAT(run(kNothing, {"-a", architecture()}), Prints(""));
   EXPECT_THAT(run(kNothing, {"-a", wide() ? "arm" : "arm64"}), FailsWith("contradicts the target"));

@@ -59,6 +59,8 @@ TEST(Options, MistakesAreNamedBeforeConnecting) {
       {{"-x", "1", "-c", "true"}, "-c and -x"},
       {{"-p9"}, "-p takes a number from 1 to 5"},
       {{"-s", "4096"}, "-s takes a number"},
+      {{"-s", "0K"}, "-s takes a number"},
+      {{"--without", "bpf,steam"}, "no feature 'steam'"},
       {{"-w", "-W"}, "-w and -W"},
       {{"-G", "n"}, "-G takes NAME=VALUE"},
       {{"-DMAXACTION=many"}, "MAXACTION"},
