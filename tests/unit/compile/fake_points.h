@@ -1,0 +1,15 @@
+// Lowers a script for 32-bit ARM with no kernel at hand.
+#pragma once
+
+#include <string>
+
+#include "compile/ir.h"
+#include "compile/places.h"
+
+namespace boardtap::compile {
+
+// kernel.function stands for two sites, whatever its name, and kernel.trace("SYSTEM/NAME") for one.
+// There are also begin, end, never and timer.
+ir::Program lower_text(const std::string& text, Places& places);
+
+}  // namespace boardtap::compile
