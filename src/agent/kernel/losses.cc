@@ -71,7 +71,7 @@ Status Losses::report(size_t buffer_size, uint64_t overlong_loops) const {
                   " that came while four handlers were running on their CPU",
               "probe fewer tracepoints at once");
   }
-  report_own_hits(run_, total->own);
+  report_own_hits(run_, plan_, total->own);
   if (overlong_loops > 0) {
     run_.lost(
         "cut short " + hits(overlong_loops) + " that read memory in too long a loop",

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 
@@ -26,6 +27,13 @@ uint32_t parent_of(uint32_t pid) {
   return static_cast<uint32_t>(std::strtoul(stat->c_str() + name_end + 4, nullptr, 10));
 }
 
+// System calls and file operations never run in an interrupt.
+bool is_always_a_call(const wire::Site& site) {
+  return site.function.starts_with("vfs_") || site.function.starts_with("sys_") ||
+         site.function.find("_sys_") != std::string::npos ||
+         site.event.find("syscalls/") != std::string::npos;
+}
+
 }  // namespace
 
 OwnProcesses own_processes(Run& run) {
@@ -42,11 +50,15 @@ OwnProcesses own_processes(Run& run) {
   return own;
 }
 
-void report_own_hits(Run& run, uint64_t hits) {
+void report_own_hits(Run& run, const wire::Plan& plan, uint64_t hits) {
   if (hits == 0) return;
-  run.warn("left out " + std::to_string(hits) + (hits == 1 ? " hit" : " hits") +
-               " in the processes that carry boardtap's output; -DTRACE_SELF keeps them",
-           wire::kNoPlace);
+  const std::string message =
+      "left out " + std::to_string(hits) + (hits == 1 ? " hit" : " hits") +
+      " in the processes that carry boardtap's output; -DTRACE_SELF keeps them";
+  const bool doubtful = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
+    return handler.site.skips_own && !is_always_a_call(handler.site);
+  });
+  doubtful ? run.warn(message, wire::kNoPlace) : run.detail(message);
 }
 
 Status check_process_ids(Run& run) {

@@ -14,8 +14,8 @@ using OwnProcesses = std::array<uint32_t, wire::kOwnProcesses>;
 // The agent and its nearest ancestors, less init and the target. Spare places repeat the agent.
 OwnProcesses own_processes(Run& run);
 
-// Tells the user, unless `hits` is 0.
-void report_own_hits(Run& run, uint64_t hits);
+// Warns if any of them may have been an interrupt. Otherwise only -v shows the count.
+void report_own_hits(Run& run, const wire::Plan& plan, uint64_t hits);
 
 // Probes see the process ids of the whole board, which a container's do not match.
 Status check_process_ids(Run& run);
