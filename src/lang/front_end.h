@@ -31,7 +31,7 @@ struct Options {
 // Reads a script, or standard input for "-". Throws Failure.
 Source read_script(const std::string& path);
 
-// Reads every .stp and .stpm file under `directory`, in order of path. Throws Failure.
+// Reads every .stp and .stpm file under `directory`, the most specific first. Throws Failure.
 std::vector<Source> read_library(const std::string& directory, Origin origin);
 
 // -p1: the script after preprocessing, as text that parses to the same thing.

@@ -4,6 +4,7 @@
 
 #include "lang/parser/grammar.h"
 #include "lang/parser/lexer.h"
+#include "lang/parser/library_folders.h"
 #include "lang/parser/print_file.h"
 
 namespace boardtap::lang {
@@ -29,6 +30,7 @@ std::vector<syntax::File> parse_library(const Source& script, parser::Environmen
     // -I may name the directory that the script itself is in.
     const bool is_script = source.origin == Origin::Included && source.text == script.text;
     if (is_script || parser::is_macro_file(source)) continue;
+    if (!parser::is_for_board(source, environment.options())) continue;
     try {
       files.push_back(parser::file(environment.sources().add(source), environment));
     } catch (const ScriptError& fault) {

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <system_error>
 
 #include "base/file.h"
 #include "base/near_names.h"
 #include "lang/front_end.h"
+#include "lang/parser/library_folders.h"
 #include "lang/parser/limits.h"
 
 namespace boardtap::lang {
@@ -73,8 +75,11 @@ std::vector<Source> read_library(const std::string& directory, Origin origin) {
   std::vector<Source> sources;
   sources.reserve(paths.size());
   for (const std::string& path : paths) {
-    sources.push_back({path, value_or_throw(read_file(path, kReadLimit)), origin});
+    const fs::path subfolder = fs::path(path).lexically_relative(directory).parent_path();
+    sources.push_back(
+        {path, value_or_throw(read_file(path, kReadLimit)), origin, subfolder.string()});
   }
+  std::ranges::stable_sort(sources, std::greater(), parser::specificity);
   return sources;
 }
 

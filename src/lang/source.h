@@ -18,6 +18,7 @@ struct Source {
   std::string name;  // As messages show it: a path, or "<input>" for -e.
   std::string text;
   Origin origin = Origin::Script;
+  std::string subfolder;  // Of a library file, within its directory: "", or such as "6.1/arm".
 };
 
 struct Expansion;

@@ -10,6 +10,12 @@
 namespace boardtap::lang::parser {
 namespace {
 
+bool starts_fraction(const Token& token) {
+  if (!token.is(".") || !token.glued) return false;
+  const char next = token.location.source->text[token.location.offset + 1];
+  return next >= '0' && next <= '9';
+}
+
 template <class Parent, class Child>
 void deepen(Parent& parent, const Child& child) {
   if (child.depth >= kMaxTreeDepth) {
@@ -67,7 +73,7 @@ int64_t Cursor::signed_number() {
   if (current_.kind != TokenKind::Number) unexpected(current_, "a number");
   const Token digits = take();
   const int64_t value = number_value(digits);
-  if (at(".") && current_.glued) {
+  if (starts_fraction(current_)) {
     throw ScriptError(span(digits.location, current_.location), "numbers cannot have a fraction",
                       {"every number is a 64-bit integer: use a smaller unit"});
   }

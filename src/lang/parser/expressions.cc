@@ -25,6 +25,10 @@ bool is_probed_data(const Expr& expr) {
 
 void check_assignable(const Expr& expr, const Token& sign) {
   if (expr.kind == ExprKind::Name) return;
+  if (expr.kind == ExprKind::Context && expr.text == "$value") {
+    throw ScriptError(expr.location, "'$value' cannot be changed",
+                      {"boardtap has neither procfs probes nor guru mode: print the text instead"});
+  }
   if (is_probed_data(expr)) {
     throw ScriptError(expr.location, "changing the probed code's data needs guru mode",
                       {"boardtap has no guru mode and only reads: copy the value to a variable of "
@@ -190,7 +194,7 @@ class ExpressionParser {
 
   Expr postfix() {
     Expr expr = primary();
-    while (expr.kind != ExprKind::Pretty && suffix(expr)) finish(expr);
+    while (suffix(expr)) finish(expr);
     if (at_step()) {
       check_assignable(expr, cursor_.peek());
       wrap(expr, ExprKind::Postfix, binary_operator(cursor_.take().text.substr(1)));

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "lang/parser/lexer.h"
+#include "lang/parser/library_folders.h"
 #include "lang/parser/preprocessor.h"
 
 namespace boardtap::lang::parser {
@@ -53,6 +54,7 @@ std::vector<std::string> Environment::library_macro_names() const {
 
 void Environment::read(File& file) {
   file.started = true;
+  if (!is_for_board(*file.source, options_)) return;
   try {
     Preprocessor preprocessor(sources_.add(*file.source), *this);
     const Token token = preprocessor.next();

@@ -47,6 +47,7 @@ class PointParser {
     const Location opener = cursor_.take().location;
     Choices choices = list();
     cursor_.close("}", opener);
+    for (const Choice& choice : choices) charge(choice.bytes, opener);
     return choices;
   }
 

@@ -27,6 +27,10 @@ std::string count_of_arguments(size_t count) {
   return fmt::format("{} argument{}", count, count == 1 ? "" : "s");
 }
 
+[[noreturn]] void refuse_unclosed(const Location& opener) {
+  throw ScriptError(opener, "this '%(' is never closed", {"end it with '%)'"});
+}
+
 void check_depth(const Token& call) {
   size_t depth = 0;
   bool recursive = false;
@@ -51,9 +55,6 @@ Preprocessor::Preprocessor(const Source& source, Environment& environment)
 }
 
 Token Preprocessor::next() {
-  const auto in_condition = [](const Conditional& conditional) {
-    return conditional.part == Conditional::Part::Condition;
-  };
   while (true) {
     const Token token = raw();
     check(token);
@@ -61,13 +62,12 @@ Token Preprocessor::next() {
     if (token.kind == TokenKind::Symbol && follow_conditional(token)) continue;
     if (token.kind == TokenKind::End && !open_.empty()) {
       const Conditional& last = open_.back();
-      if (!in_condition(last)) skip_branch(last.opener);
+      if (last.part != Conditional::Part::Condition) refuse_unclosed(last.opener);
       throw ScriptError(last.opener, "this '%(' has no '%?'",
                         {kConditionalForm, "for a remainder, put a space between '%' and '('"});
     }
-    const auto unfinished = std::find_if(open_.rbegin(), open_.rend(), in_condition);
-    if (unfinished == open_.rend()) return token;
-    unfinished->condition.push_back(token);
+    if (conditions_.empty()) return token;
+    conditions_.back().push_back(token);
   }
 }
 
@@ -103,6 +103,7 @@ bool Preprocessor::follow_conditional(const Token& token) {
                         {"join their conditions with && and ||"});
     }
     open_.push_back({token.location});
+    conditions_.emplace_back();
     return true;
   }
   if (!token.is("%?") && !token.is("%:") && !token.is("%)")) return false;
@@ -114,9 +115,11 @@ bool Preprocessor::follow_conditional(const Token& token) {
   Token mark = token;
   if (conditional.part == Part::Condition) {
     if (!token.is("%?")) unexpected(token, "'%?'", {kConditionalForm});
-    conditional.condition.push_back(token);
+    std::vector<Token> condition = std::move(conditions_.back());
+    conditions_.pop_back();
+    condition.push_back(token);
     conditional.part = Part::Then;
-    if (evaluate_condition(conditional.condition, environment_.options())) return true;
+    if (evaluate_condition(condition, environment_.options())) return true;
     mark = skip_branch(conditional.opener);
     conditional.part = Part::Else;
     if (mark.is("%:")) return true;
@@ -133,9 +136,7 @@ Token Preprocessor::skip_branch(const Location& opener, std::vector<Token>* kept
   size_t depth = 0;
   while (true) {
     const Token token = raw();
-    if (token.kind == TokenKind::End) {
-      throw ScriptError(opener, "this '%(' is never closed", {"end it with '%)'"});
-    }
+    if (token.kind == TokenKind::End) refuse_unclosed(opener);
     if (depth == 0 && (token.is("%:") || token.is("%)"))) return token;
     if (token.is("%(")) ++depth;
     if (token.is("%)")) --depth;
@@ -260,6 +261,10 @@ void Preprocessor::refuse_unknown(const Token& call) const {
   for (const std::string_view name : kOperators) near.consider(name);
   for (const auto& [name, macro] : macros_) near.consider("@" + std::string(name));
   for (const std::string& name : environment_.library_macro_names()) {
+    if (name == call.text) {
+      throw ScriptError(call.location, "macro " + in_quotes(name) + " is not available",
+                        {"a .stpm file defines it, but only for another board, or has an error"});
+    }
     if (!name.starts_with("@__")) near.consider(name);
   }
   std::vector<std::string> notes = did_you_mean(near.best());

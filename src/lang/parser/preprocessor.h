@@ -25,7 +25,6 @@ class Preprocessor {
     enum class Part : uint8_t { Condition, Then, Else };
     Location opener;
     Part part = Part::Condition;
-    std::vector<Token> condition;
   };
   using Arguments = std::vector<std::vector<Token>>;
 
@@ -45,6 +44,7 @@ class Preprocessor {
   Macros macros_;
   std::vector<Token> pending_;  // What macros have expanded to, last token first.
   std::vector<Conditional> open_;
+  std::vector<std::vector<Token>> conditions_;  // Of those that have not reached their %?.
   size_t expanded_bytes_ = 0;
 };
 
