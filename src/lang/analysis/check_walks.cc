@@ -11,6 +11,9 @@
 namespace boardtap::lang {
 namespace {
 
+// Each array that is walked takes one search of the call graph, and this bounds their product.
+constexpr size_t kMaxWork = 20'000'000;
+
 bool changes_global(const Expr& variable, Access access) {
   return variable.kind == ExprKind::Global && access != Access::Read;
 }
@@ -54,8 +57,17 @@ class WalkChecker {
         if (changes_global(variable, access)) writers[variable.index].push_back(index);
       });
     }
+    size_t graph_size = 0;
+    for (const std::vector<uint32_t>& each : callers) graph_size += 1 + each.size();
+    size_t work = 0;
     for (const auto& [global, loops] : loops_) {
       if (!writers.contains(global)) continue;
+      work += graph_size;
+      if (work > kMaxWork) {
+        throw ScriptError(
+            loops[0].array->location,
+            "the script has too many arrays and functions to check its foreach loops");
+      }
       const std::vector<bool> changes = reachable(callers, writers[global]);
       for (const Loop& loop : loops) {
         for (size_t call = loop.first_call; call < loop.end_call; ++call) {

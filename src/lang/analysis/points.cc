@@ -12,7 +12,7 @@ namespace boardtap::lang {
 namespace {
 
 constexpr size_t kMaxAliasDepth = 64;
-// Work is counted in characters handled. This allows some 100,000 points.
+// Work is counted in characters handled. This allows some 40,000 points.
 constexpr size_t kMaxWork = 100'000'000;
 constexpr size_t kWorkOfPoint = 1000;
 
