@@ -93,11 +93,11 @@ class Inference {
   void finish() {
     for (const auto& [printed, slot] : printed_) {
       if (slots_.type(slot) != Type::Void) continue;
-      const bool has_name = printed->kind == ExprKind::Local || printed->kind == ExprKind::Global;
-      throw ScriptError(printed->location,
-                        fmt::format("cannot tell whether {} is a number or a string",
-                                    has_name ? in_quotes(printed->text) : "this"),
-                        {"nothing gives it a value"});
+      throw ScriptError(
+          printed->location,
+          fmt::format("cannot tell whether {} is a number or a string", subject(*printed)),
+          {printed->kind == ExprKind::Call ? "the function returns nothing of either type"
+                                           : "nothing gives it a value"});
     }
     for (const auto& [type, slot] : bound_) {
       *type = slots_.type(slot) == Type::Void ? Type::Long : slots_.type(slot);
@@ -185,14 +185,18 @@ class Inference {
 
   Slot value(Expr& expr) {
     if (const std::optional<Slot> slot = infer(expr)) return *slot;
-    if (expr.kind != ExprKind::Call) {
-      const bool prints = expr.kind == ExprKind::Print || expr.kind == ExprKind::PrintHistogram;
-      std::vector<std::string> notes;
-      if (prints) notes.emplace_back("sprint(), sprintf() and their kin give the text as a string");
-      throw ScriptError(expr.location, "this gives no value", std::move(notes));
+    if (expr.kind == ExprKind::Call) {
+      // A function with no `return` gives 0 or "", whichever its callers need.
+      Function& callee = program_.functions[expr.index];
+      const Slot result = declare(callee.result, callee.location);
+      functions_[expr.index].result = result;
+      return bind(expr.type, result);
     }
-    throw ScriptError(expr.location, in_quotes(expr.text) + " returns no value",
-                      {note_at(program_.functions[expr.index].location, "it is defined here")});
+    std::vector<std::string> notes;
+    if (expr.kind == ExprKind::Print || expr.kind == ExprKind::PrintHistogram) {
+      notes.emplace_back("sprint(), sprintf() and their kin give the text as a string");
+    }
+    throw ScriptError(expr.location, "this gives no value", std::move(notes));
   }
 
   // Nothing for an expression that has no value.

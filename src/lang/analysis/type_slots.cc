@@ -12,6 +12,8 @@ namespace {
 
 const char* noun(Type type) { return type == Type::String ? "a string" : "a number"; }
 
+}  // namespace
+
 std::string subject(const Expr& expr) {
   switch (expr.kind) {
     case ExprKind::Local:
@@ -25,8 +27,6 @@ std::string subject(const Expr& expr) {
       return "this";
   }
 }
-
-}  // namespace
 
 Slot TypeSlots::add(Type type, const Location& reason) {
   sets_.push_back({static_cast<Slot>(sets_.size()), type, reason});

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "lang/tree.h"
 
 namespace boardtap::lang {
+
+// How a message about a type names the expression.
+std::string subject(const Expr& expr);
 
 using Slot = uint32_t;
 

@@ -219,6 +219,7 @@ TEST(Analyze, InfersTypes) {
            R"(return "";)"},
           {R"(probe end { print(@choose_defined($$parms, ""), @entry($x)) })", R"("%s%d")"},
           {"probe end { $x || print(1) }", "$x ? 0 : printf"},
+          {"probe end { $x && exit() }", "exit:long()"},
       });
   expect_all(
       &Outcome::error,
@@ -233,7 +234,8 @@ TEST(Analyze, InfersTypes) {
           {"global s probe end { s <<< 1; print(s) }", "but here as a statistic"},
           {"global s probe end { s[1] <<< 1; foreach (v = k in s) print(v) }", "as a plain value"},
           {"global a probe end { a[1] = 1; foreach (k in a @sum-) print(k) }", "as a statistic"},
-          {"probe end { print(exit()) }", "'exit' returns no value"},
+          {"probe end { print(exit()) }", "the function returns nothing"},
+          {"probe end { print(1 + print(2)) }", "this gives no value"},
           {"probe end { print(x) }", "cannot tell whether 'x' is a number or a string"},
           {"function f:long() { next } function f:string() {} probe end { f() }",
            "different types"},
