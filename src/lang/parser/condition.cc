@@ -17,6 +17,8 @@ namespace {
 constexpr std::string_view kFacts[] = {"arch",    "guru_mode",           "kernel_v",   "kernel_vr",
                                        "runtime", "systemtap_privilege", "systemtap_v"};
 constexpr const char* kLanguageVersion = "4.8";
+// With only -a there is no kernel and nothing runs, and our own library must not stop -p2.
+constexpr const char* kAssumedRelease = "6.1.0";
 
 struct Operand {
   Token token;
@@ -143,6 +145,8 @@ class Evaluator {
     const auto& ask = token.is("arch") ? options_.arch : options_.kernel_release;
     if (!ask) refuse_unknown(token);
     const std::string value = ask();
+    const bool shipped = token.location.source->origin == Origin::Shipped;
+    if (value.empty() && shipped && !token.is("arch")) return kAssumedRelease;
     if (value.empty()) refuse_unknown(token);
     return token.is("kernel_v") ? value.substr(0, value.find('-')) : value;
   }

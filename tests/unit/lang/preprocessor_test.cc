@@ -134,6 +134,17 @@ TEST(Preprocessor, AsksTheBoardOnlyWhatItMust) {
   EXPECT_THROW(reprinted("probe a { @bits }", options), Failure);
 }
 
+TEST(Preprocessor, NeedsAKernelReleaseOnlyForTheUsersConditions) {
+  const std::string test = R"(%( kernel_v >= "4.10" %? global recent %))";
+  const Options options{.kernel_release = [] { return ""; },
+                        .library = {{"l.stp", test, Origin::Shipped}}};
+  Sources sources;
+  Warnings warnings;
+  const Parsed parsed = parse({"t.stp", "probe a {}"}, options, sources, warnings);
+  EXPECT_EQ(parsed.library.at(0).globals.size(), 1);
+  EXPECT_THAT(reprinted(test, options), HasSubstr("'kernel_v' is not known"));
+}
+
 TEST(Preprocessor, SharesOnlyTheMacrosOfMacroFiles) {
   Options options = armv7();
   options.library = {
