@@ -3,11 +3,13 @@
 #
 #   NAME.sh make OUT            to fill the empty folder OUT with the board's image
 #   NAME.sh vmlinux OUT IMAGE   to put the vmlinux of the image IMAGE in OUT
+#   NAME.sh modules OUT IMAGE   to put its modules' debug files there
 #
 # and shows each line of its standard output as progress. An image holds:
 #
 #   kernel, initrd, config   what is booted, and the kernel's configuration
 #   kernel-id                a file name that stands for this exact kernel
+#   modules                  the paths of the modules that it loads, if there are any
 #   emulator                 the QEMU command, a word a line, less CPUs, console and network
 #   key, known_hosts         what ssh needs to log in, and to know that it is this board
 #
@@ -86,7 +88,7 @@ add_module() {
     add_module "$dependency"
   done
   install -D -m 644 "$work/kernel/$file" "$root/$file"
-  echo "/$file" >>"$root/etc/modules"
+  echo "/$file" | tee -a "$out/modules" >>"$root/etc/modules"
 }
 
 # usage: add_debian_kernel ARCHITECTURE METAPACKAGE [MODULE...]
@@ -129,20 +131,37 @@ show_download() {
   done
 }
 
-# A recipe that builds its own kernel replaces this.
-fetch_vmlinux() {
-  local package version architecture size
+# usage: fetch_debug_files IMAGE WHAT FILE...    Puts files of /usr/lib/debug in the working folder.
+fetch_debug_files() {
+  local package version architecture size what=$2
   IFS=_ read -r package version architecture <"$1/kernel-id"
+  shift 2
   use_mirror "$architecture"
   size=$(apt-cache show "$package-dbg=$version" | sed -n 's/^Size: //p') || true
   [[ -n $size ]] || exit "$kernel_is_gone"
-  echo "fetching $package-dbg ($((${size%%$'\n'*} / 1000000)) MB, once) for its vmlinux"
+  echo "fetching $package-dbg ($((${size%%$'\n'*} / 1000000)) MB, once) for its $what"
   cd "$work"
   apt-get download -o APT::Status-Fd=3 "$package-dbg=$version" 3>&1 >&2 | show_download
-  echo "unpacking vmlinux"
-  # tar stops at the file, long before the end of the package, which dpkg-deb takes for a failure.
-  tar --extract --to-stdout --occurrence "./usr/lib/debug/boot/vmlinux-${package#linux-image-}" \
-    < <(dpkg-deb --fsys-tarfile "$package"-dbg_*.deb 2>/dev/null) >"$out/vmlinux"
+  echo "unpacking $what"
+  # tar stops at the last file, before the end of the package, which dpkg-deb takes for a failure.
+  tar --extract --no-same-owner --occurrence --strip-components=4 "${@/#/./usr/lib/debug}" \
+    < <(dpkg-deb --fsys-tarfile "$package"-dbg_*.deb 2>/dev/null)
+}
+
+# A recipe that builds its own kernel replaces this.
+fetch_vmlinux() {
+  local package
+  IFS=_ read -r package _ <"$1/kernel-id"
+  fetch_debug_files "$1" vmlinux "/boot/vmlinux-${package#linux-image-}"
+  mv boot/vmlinux-* "$out/vmlinux"
+}
+
+# Apart from the vmlinux, which comes first in the package: reaching these takes a minute more.
+fetch_modules() {
+  local files
+  mapfile -t files <"$1/modules"
+  fetch_debug_files "$1" modules "${files[@]}"
+  find lib -name '*.ko' -exec mv -t "$out" {} +
 }
 
 run_recipe() {
@@ -154,6 +173,7 @@ run_recipe() {
   case $1 in
     make) make_board ;;
     vmlinux) fetch_vmlinux "$3" ;;
+    modules) fetch_modules "$3" ;;
     *) exit 2 ;;
   esac
 }

@@ -26,6 +26,8 @@ class Link {
   virtual std::optional<std::filesystem::path> kernel_config() { return std::nullopt; }
   // Without `fetch`, only a vmlinux that is already on this machine.
   virtual std::optional<std::filesystem::path> vmlinux(bool /*fetch*/) { return std::nullopt; }
+  // Likewise, a folder with the debug files of the modules that it loads.
+  virtual std::optional<std::filesystem::path> modules(bool /*fetch*/) { return std::nullopt; }
 };
 
 struct Options {

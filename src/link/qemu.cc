@@ -22,6 +22,9 @@ class QemuLink : public Link {
   std::optional<std::filesystem::path> vmlinux(bool fetch) override {
     return find_vmlinux(board_.name, board_.files, fetch, options_);
   }
+  std::optional<std::filesystem::path> modules(bool fetch) override {
+    return find_modules(board_.name, board_.files, fetch, options_);
+  }
 
  private:
   Options options_;

@@ -59,7 +59,7 @@ std::optional<Running> find_running(const std::string& name, const Options& opti
 void clear_state(const fs::path& folder) {
   std::error_code ignored;
   for (const char* file :
-       {"state", "alive", "console", "key", "known_hosts", "config", "kernel-id"}) {
+       {"state", "alive", "console", "key", "known_hosts", "config", "kernel-id", "modules"}) {
     remove(folder / file, ignored);
   }
   remove(folder, ignored);
@@ -73,6 +73,7 @@ void leave_running(const BoardSpec& spec, const Options& options) {
   for (const char* file : {"key", "known_hosts", "config", "kernel-id"}) {
     copy_file(image / file, folder / file);
   }
+  if (exists(image / "modules")) copy_file(image / "modules", folder / "modules");
   const Fd alive = lock_file(folder / "alive", "", options);
   const Emulator emulator = boot(spec, image, Log(folder / "console"),
                                  {.bond = Bond::Detached, .inherited = alive.get()}, options);

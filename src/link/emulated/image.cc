@@ -112,6 +112,15 @@ Failure outdated(const std::string& board, const std::string& id, const Options&
                    board)});
 }
 
+void fetch_into(const fs::path& folder, const std::string& board, const std::string& what,
+                const fs::path& image, const Options& options) {
+  const Outcome outcome = run_recipe(board, what, folder, image, options);
+  if (outcome.status == kKernelIsGone) throw outdated(board, kernel_id(image), options);
+  if (outcome.status != 0) {
+    throw Failure(fmt::format("cannot fetch the {} of {}", what, board), outcome.complaints);
+  }
+}
+
 }  // namespace
 
 fs::path user_folder(const char* variable, const char* fallback) {
@@ -154,11 +163,19 @@ std::optional<fs::path> find_vmlinux(const std::string& board, const fs::path& i
   if (!fetch) return std::nullopt;
   std::error_code unless_empty;
   remove(folder, unless_empty);  // The user may have deleted the file alone.
-  const Outcome outcome = run_recipe(board, "vmlinux", folder, image, options);
-  if (outcome.status == kKernelIsGone) throw outdated(board, id, options);
-  if (outcome.status != 0)
-    throw Failure("cannot fetch the vmlinux of " + board, outcome.complaints);
+  fetch_into(folder, board, "vmlinux", image, options);
   return folder / "vmlinux";
+}
+
+std::optional<fs::path> find_modules(const std::string& board, const fs::path& image, bool fetch,
+                                     const Options& options) {
+  const std::string id = kernel_id(image);
+  if (id.empty()) return std::nullopt;
+  fs::path folder = cache() / "modules" / id;
+  if (exists(folder)) return folder;
+  if (!fetch || !exists(image / "modules")) return std::nullopt;
+  fetch_into(folder, board, "modules", image, options);
+  return folder;
 }
 
 }  // namespace boardtap::link

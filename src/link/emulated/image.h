@@ -26,4 +26,9 @@ std::optional<std::filesystem::path> find_vmlinux(const std::string& board,
                                                   const std::filesystem::path& image, bool fetch,
                                                   const Options& options);
 
+// A folder with the debug files of the modules that `image` loads.
+std::optional<std::filesystem::path> find_modules(const std::string& board,
+                                                  const std::filesystem::path& image, bool fetch,
+                                                  const Options& options);
+
 }  // namespace boardtap::link
