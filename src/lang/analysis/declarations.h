@@ -1,7 +1,7 @@
 // Finds what the script and the library declare, by name and as each file sees it.
 #pragma once
 
-#include <cstddef>
+#include <compare>
 #include <map>
 #include <string>
 #include <string_view>
@@ -16,7 +16,10 @@ template <class T>
 struct Declared {
   const T* item = nullptr;
   const syntax::File* file = nullptr;
-  auto operator<=>(const Declared&) const = default;
+  bool operator==(const Declared&) const = default;
+  auto operator<=>(const Declared& other) const {
+    return std::compare_three_way()(item, other.item);
+  }
 };
 
 struct AliasName {

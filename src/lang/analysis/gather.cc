@@ -92,8 +92,10 @@ class Gatherer {
   explicit Gatherer(const Declarations& declarations) : used_(declarations) {}
 
   Program script(PointExpander& expander) {
-    for (size_t next = 0; next < used_.files().size(); ++next) {
-      const syntax::File& file = *used_.files()[next];
+    // The list grows as the probes use more files.
+    size_t next = 0;
+    while (next < used_.files().size()) {
+      const syntax::File& file = *used_.files()[next++];
       for (const syntax::Probe& probe : file.probes) {
         for (const Route& route : expander.expand(probe, file)) {
           add_handler(route, pieces_of(route, probe.body, file));
