@@ -100,6 +100,15 @@ class Splitter {
     return global ? shares_[*global].sharing : Sharing::None;
   }
 
+  std::optional<std::string> obstacle(const Node& node) const {
+    // With no loop, one long division takes a fifth of what such a kernel allows a program.
+    const bool divides = node.op == Op::Divide || node.op == Op::Modulo;
+    if (divides && !features_.bounded_loops && node.args[1].op != Op::Number) {
+      return "it comes from a division, and this kernel's BPF has no loops";
+    }
+    return kernel_obstacle(node, program_, shares_);
+  }
+
   // Only the kernel has the answer, so it must be captured.
   bool is_source(const Node& node) const {
     return reads_probe(node) || sharing_of(node) == Sharing::Thread;
@@ -113,7 +122,7 @@ class Splitter {
   bool is_closed(const Node& tree) const {
     return tree.type != Type::Void && !ir::any_of(tree, [&](const Node& node) {
              return has_effect(node) || (node.op == Op::Local && flow_.locals[node.index]) ||
-                    kernel_obstacle(node, program_, shares_);
+                    obstacle(node);
            });
   }
 
@@ -197,7 +206,7 @@ class Splitter {
     }
 
     if (!why) {
-      if (auto obstacle = kernel_obstacle(node, program_, shares_)) why = unknown(*obstacle);
+      if (auto reason = obstacle(node)) why = unknown(*reason);
     }
     const bool acts = has_effect(node) && node.op != Op::SetLocal && node.op != Op::Match;
     Node vm = with_args(node, std::move(vm_args));

@@ -103,13 +103,12 @@ TEST_P(Placed, NothingShowsAfterExit) {
 }
 
 TEST_P(Placed, DeliveredPlusLostIsMade) {
-  // The loop makes the agent far slower than the events.
-  const Outcome outcome =
-      run("global n; " + on_write("if (++n < 100) for (i = 0; i < 20000; i++) {}") +
-              "probe end { println(\"delivered \", n) }",
-          writes(4, 50000, {"-s", "1", "-DMAXACTION=10000000"}));
-  EXPECT_THAT(outcome, FailsWith("raise it with -s"));
-  EXPECT_EQ(number_in(outcome.out, "delivered ") + number_in(outcome.err, "lost "), 200000);
+  for (const char* engine : {"kernel", "split"}) {
+    const Outcome outcome =
+        run(on_write("print(\".\")"), writes(4, 5000, {"-s", "4K", "--engine", engine}));
+    EXPECT_THAT(outcome, FailsWith("raise it with -s"));
+    EXPECT_EQ(outcome.out.size() + number_in(outcome.err, "lost "), 20000);
+  }
 }
 
 TEST_P(Placed, ReturnProbesKeepUpWithBlockedThreads) {
@@ -162,10 +161,11 @@ TEST_P(Placed, AnAddressSavedAtEntryCanBeReadBySplitReturnHandler) {
 }
 
 TEST_P(Placed, ALoopTooLongToCaptureIsNeverSilent) {
-  EXPECT_THAT(run(on_write("try { for (k = 0; k < 300; k++) n += user_uint8(ulong_arg(2) + k) } "
-                           "catch {} println(n)"),
-                  writes(1, 1, {"-DMAXACTION=10000"})),
-              FailsWith("first 256 rounds"));
+  EXPECT_THAT(
+      run(on_write("try { for (k = 0; k < 300; k++) n += user_uint8_error(ulong_arg(2) + k) } "
+                   "catch {} println(n)"),
+          writes(1, 1, {"-DMAXACTION=10000"})),
+      FailsWith("first 256 rounds"));
 }
 
 TEST_P(Placed, WhatAKilledAgentLeftIsSweptUp) {

@@ -39,6 +39,12 @@ TEST_P(RandomHandlers, PrintTheSameInTheKernel) {
   }
 }
 
+TEST_P(RandomHandlers, PrintTheSameOnAnOlderKernel) {
+  for (uint32_t seed = 0; seed < seeds() / 2 && !HasFailure(); seed++) {
+    compare(1000 + seed, false, {"--without", "bounded-loops,map-values,read-helpers"});
+  }
+}
+
 TEST_P(RandomHandlers, PrintTheSameWhenSplit) {
   for (uint32_t seed = 0; seed < seeds() && !HasFailure(); seed++) {
     compare(seed, seed % 4 != 3, {"--engine", "split"});

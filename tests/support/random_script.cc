@@ -11,7 +11,8 @@ constexpr int kHandlers = 6;
 
 constexpr const char* kCommon = R"(
 global edge, word, base = 1000003, title = "title"
-global total, totals, spread, spreads, latest, latest_text, latests, mine, my_text, shared
+global total = 0, latest = 0, latest_text = ""
+global totals, spread, spreads, latests, mine, my_text, shared = 0
 function choose(x, y) { if (x & 1) return y; z = x + y; return z ^ 5 }
 function label(x, y) { if (x < 0) return y; return "plain" }
 function depth(n) { return n <= 0 ? 0 : 1 + depth(n - 1) }
@@ -37,8 +38,8 @@ probe end {
 )";
 
 constexpr const char* kReadsOnBoard = R"(
-function peek(k) { return user_uint8(ulong_arg(2) + k) }
-function peek_short(k) { return user_int16(ulong_arg(2) + k) }
+function peek(k) { return user_uint8_error(ulong_arg(2) + k) }
+function peek_short(k) { return user_int16_error(ulong_arg(2) + k) }
 function text(k, n) { return user_string_n(ulong_arg(2) + k, n) }
 )";
 

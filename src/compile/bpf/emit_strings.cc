@@ -137,7 +137,7 @@ void Emitter::read_string(const Node& node, Buffer into, bool padded) {
   load_length();
   code_.alu(BPF_ADD, R2, 1);
   read(true);
-  code_.jump_if(BPF_JSGT, R0, 0, done);
+  code_.jump_if(BPF_JSGE, R0, 0, done);  // For an empty string in a process, some kernels give 0.
 
   // That also looked at the byte after the last one wanted, which may be on a missing page.
   load_length();
