@@ -39,7 +39,7 @@ TEST(Order, SequenceNumbersThenScriptOrder) {
 
 TEST(Order, ExitFinishesItsHandlerAndThenOnlyEndProbesRun) {
   EXPECT_THAT(run("probe begin { exit(); print(1) } probe begin { print(2) } "
-                  "probe timer.ns(1) { print(3) } probe end { exit() }" +
+                  "probe timer.us(100) { print(3) } probe end { exit() }" +
                   kLast),
               Prints("1end"));
 }
@@ -56,11 +56,12 @@ TEST(Timers, EveryTickUpToTheDeadlineRunsInOrder) {
 }
 
 TEST(Timers, AnImpossibleRateIsReportedAndStarvesNothing) {
-  const std::string busy = "global n probe timer.ns(1) { n++ } probe end { print(n > 0) }";
+  const std::string busy = "global n probe timer.us(100) { for (i = 0; i < 200000; i++) n++ } probe end { print(n > 0) }";
+  const std::string no_limit = "-DMAXACTION=1000000";
   for (const Outcome& outcome :
-       {run(busy, {"-T", "0.1"}), run(busy + " probe timer.ms(100) { exit() }")}) {
+       {run(busy, {no_limit, "-T", "0.2"}), run(busy + " probe timer.ms(500) { exit() }", {no_limit})}) {
     EXPECT_THAT(outcome, Prints("1"));
-    EXPECT_THAT(outcome.err, HasSubstr("ticks of timer.ns(1)"));
+    EXPECT_THAT(outcome.err, HasSubstr("ticks of timer.us(100)"));
   }
 }
 
