@@ -22,9 +22,6 @@ target_link_libraries(compile_test PRIVATE agent)
 
 # A fuzz target is NAME_fuzz under libFuzzer. Otherwise NAME_replay runs it on its seeds.
 function(add_fuzz_target name)
-  if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/${name}.cc)
-    return()
-  endif()
   if(BOARDTAP_FUZZ)
     add_executable(${name}_fuzz EXCLUDE_FROM_ALL fuzz/${name}.cc)
     target_compile_definitions(${name}_fuzz PRIVATE BOARDTAP_ROOT="${BOARDTAP_ROOT}")

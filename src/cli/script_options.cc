@@ -63,6 +63,10 @@ session::Options ScriptOptions::read() const {
   if (verbosity_.hide_warnings && verbosity_.warnings_fatal) {
     parser_.refuse("-w and -W cannot be used together");
   }
+  // As a shell variable that is not set gives.
+  if (kernel_ == "") parser_.refuse("-r is empty");
+  if (sysroot_ == "") parser_.refuse("--sysroot is empty");
+  if (architecture_ == "") parser_.refuse("-a is empty");
   session::Options options;
   options.board = {target(), architecture_.value_or(""), kernel_.value_or(""),
                    sysroot_.value_or(""), features_left_out()};

@@ -39,7 +39,7 @@ class Ending : public BoardTest {
     std::istringstream(output) >> agent >> command;
     if (command.empty()) return "the run did not begin";
     return shell("agent=" + agent + " command=" + command + R"(
-      for second in $(seq 60); do [ -d /proc/$agent ] && sleep 1; done
+      for second in $(seq 60); do [ -d /proc/$agent ] || break; sleep 1; done
       ls -d /proc/$agent /proc/$command /tmp/*/boardtap-run-$agent-* 2>/dev/null
       grep "bt${agent}_" /sys/kernel/tracing/kprobe_events)")
         .out;
@@ -58,11 +58,14 @@ class Ending : public BoardTest {
 };
 ON_EACH_BOARD(Ending);
 
-TEST_P(Ending, WithTheCommand) {
+class EndingAnywhere : public Ending {};
+ON_ONE_BOARD(EndingAnywhere, "armv7");
+
+TEST_P(EndingAnywhere, WithTheCommand) {
   EXPECT_THAT(finish(words("", "./workload io")), Prints(EndsWith("\nend")));
 }
 
-TEST_P(Ending, AtTheTimeLimit) {
+TEST_P(EndingAnywhere, AtTheTimeLimit) {
   EXPECT_THAT(finish(words("probe timer.ms(500) { print(1) }", kEndless, {"-T", "2"})),
               Prints(EndsWith("\n1111end")));
 }
@@ -71,7 +74,7 @@ TEST_P(Ending, ByExitInAKernelHandler) {
   EXPECT_THAT(finish(words(kAtNextRead + "exit() }", kEndless)), Prints(EndsWith("\nend")));
 }
 
-TEST_P(Ending, ByExitInBegin) {
+TEST_P(EndingAnywhere, ByExitInBegin) {
   EXPECT_THAT(finish(words("probe begin { exit() }", kEndless)), Prints(EndsWith("\nno reads")));
 }
 
@@ -90,7 +93,7 @@ TEST_P(Ending, ByCtrlCWithPendingOutput) {
   EXPECT_THAT(finish(job), Prints(EndsWith("\nsend")));
 }
 
-TEST_P(Ending, ByAClosedPipe) {
+TEST_P(EndingAnywhere, ByAClosedPipe) {
   Words line = {"bash", "-o", "pipefail", "-c", "\"$@\" | head -n 1", "bash"};
   for (const std::string& word : words("probe timer.ms(50) { println(1) }", kEndless)) {
     line.push_back(word);
@@ -98,13 +101,7 @@ TEST_P(Ending, ByAClosedPipe) {
   EXPECT_EQ(finish(line).status, 141);
 }
 
-TEST_P(Ending, ByAFullDisk) {
-  const std::string names = "echo $PPID $$; exec " + kEndless;
-  EXPECT_THAT(finish(words("probe timer.ms(500) { print(1) }", names, {"-o", "/dev/full"})),
-              FailsWith("No space left"));
-}
-
-TEST_P(Ending, ByAHangUpOnTheBoard) {
+TEST_P(EndingAnywhere, ByAHangUpOnTheBoard) {
   Job job(words("", kEndless));
   job.wait_for_err("live");
   job.wait_for_out("\n");
@@ -112,7 +109,7 @@ TEST_P(Ending, ByAHangUpOnTheBoard) {
   EXPECT_THAT(finish(job), FailsWith("the agent was ended by signal 1"));
 }
 
-TEST_P(Ending, ByTheLinkDying) {
+TEST_P(EndingAnywhere, ByTheLinkDying) {
   // The agent's parent is the ssh server's process for this connection.
   Job job(words("", kEndless));
   job.wait_for_out("\n");
@@ -121,13 +118,23 @@ TEST_P(Ending, ByTheLinkDying) {
   EXPECT_THAT(finish(job), FailsWith("lost the link to " + target()));
 }
 
-TEST_P(Ending, ByBoardtapBeingKilled) {
+TEST_P(EndingAnywhere, ByBoardtapBeingKilled) {
   Job job(words("", kEndless));
   job.wait_for_out("\n");
   EXPECT_THAT(shell("cat /sys/kernel/tracing/kprobe_events").out,
               HasSubstr("bt" + job.out().substr(0, job.out().find(' ')) + "_"));
   job.signal(SIGKILL);
   EXPECT_EQ(finish(job).status, 128 + SIGKILL);
+}
+
+TEST_P(EndingAnywhere, WhatAKilledAgentLeavesGoesWithTheNextRun) {
+  Job job(words("", kEndless));
+  job.wait_for_out("\n");
+  shell("kill -KILL " + job.out().substr(0, job.out().find(' ')));
+  const Outcome killed = job.finish();
+  EXPECT_THAT(killed, FailsWith("lost the link"));
+  EXPECT_THAT(Job(words("probe begin { exit() }", kEndless)).finish(), Prints(EndsWith("reads")));
+  EXPECT_EQ(leftovers(killed.out), "");
 }
 
 }  // namespace

@@ -52,23 +52,34 @@ class Links : public BoardTest {
 };
 ON_EACH_BOARD(Links);
 
+class LinksAnywhere : public Links {};
+ON_ONE_BOARD(LinksAnywhere, "arm64");
+
+class LinksTo32Bits : public Links {};
+ON_ONE_BOARD(LinksTo32Bits, "armv7");
+
 TEST_P(Links, SshReachesDropbear) {
   EXPECT_THAT(run_script(url("root"), kScript, {}, ssh_with_key("key")), Prints("42\n"));
 }
 
-TEST_P(Links, ARefusedLoginIsNamed) {
+TEST_P(LinksAnywhere, ARefusedLoginIsNamed) {
   EXPECT_THAT(run_script(url("root"), kScript, {}, ssh_with_key("no-such-key")),
               FailsWith("the login was refused"));
 }
 
-TEST_P(Links, ALoginThatIsNotRootIsNamed) {
+TEST_P(LinksAnywhere, ALoginThatIsNotRootRunsAllButKernelProbes) {
+  EXPECT_THAT(run_script(url("guest"), "probe timer.ms(1) { print(uid()); exit() }", {},
+                         ssh_with_key("key")),
+              Prints("1000"));
   EXPECT_THAT(run_script(url("guest"), "probe vfs.read { exit() }", {}, ssh_with_key("key")),
-              FailsWith("not root"));
+              FailsWith("is not root (uid 1000)"));
 }
 
-TEST_P(Links, ExecReachesBusyBox) { EXPECT_THAT(run_script(fresh(), kScript), Prints("42\n")); }
+TEST_P(LinksAnywhere, ExecReachesBusyBox) {
+  EXPECT_THAT(run_script(fresh(), kScript), Prints("42\n"));
+}
 
-TEST_P(Links, TheArmv5AgentRuns) {
+TEST_P(LinksTo32Bits, TheArmv5AgentRuns) {
   const std::string armv6 = "{ echo 'uname() { echo Linux armv6l; }'; cat; } | sh; exit";
   const Outcome outcome = run_script(fresh(armv6), kScript, {"-v"});
   EXPECT_THAT(outcome, Prints("42\n"));
@@ -86,7 +97,7 @@ TEST_P(Links, TheAgentIsReusedUnlessItIsDamaged) {
   EXPECT_THAT(shell("rm " + first.path), Prints(""));
 }
 
-TEST_P(Links, ManyFirstRunsAtOnceAllWork) {
+TEST_P(LinksAnywhere, ManyFirstRunsAtOnceAllWork) {
   // More than Dropbear lets log in at a time, and each finds no agent on the board.
   ASSERT_THAT(shell("rm -f /tmp/boardtap-1000/boardtap-*"), Prints(""));
   std::vector<std::unique_ptr<Job>> jobs(7);
@@ -97,7 +108,7 @@ TEST_P(Links, ManyFirstRunsAtOnceAllWork) {
   for (auto& job : jobs) EXPECT_THAT(job->finish(), Prints("42\n"));
 }
 
-TEST_P(Links, PlacesThatWillNotDoArePassedOver) {
+TEST_P(LinksAnywhere, PlacesThatWillNotDoArePassedOver) {
   const StandIns::Visit visit = agents_.visit(fresh(R"(
       mount -o remount,ro /tmp
       mount -o remount,noexec /var/tmp
@@ -108,7 +119,7 @@ TEST_P(Links, PlacesThatWillNotDoArePassedOver) {
                                   HasSubstr("/dev/shm has no room")));
 }
 
-TEST_P(Links, FoldersThatOthersControlArePassedOver) {
+TEST_P(LinksAnywhere, FoldersThatOthersControlArePassedOver) {
   const StandIns::Visit visit = agents_.visit(fresh(R"(
       mkdir -m 700 /tmp/boardtap-0; chown guest /tmp/boardtap-0
       mkdir -m 700 /var/tmp/other; ln -s other /var/tmp/boardtap-0
@@ -118,7 +129,7 @@ TEST_P(Links, FoldersThatOthersControlArePassedOver) {
   EXPECT_THAT(visit.detail, HasSubstr("/run can be changed by other users"));
 }
 
-TEST_P(Links, ABoardWithNoPlaceIsRefused) {
+TEST_P(LinksAnywhere, ABoardWithNoPlaceIsRefused) {
   const std::string refusal =
       agents_.refusal(fresh("for place in /tmp /var/tmp /dev/shm /run /root /dev; do "
                             "mount -o remount,bind,ro $place; done"));

@@ -33,24 +33,25 @@ class Options : public BoardTest {
 };
 ON_EACH_BOARD(Options);
 
-TEST_P(Options, ExplainShowsThePlacementThatEngineForces) {
-  const Outcome usual = run(kFirstRead, {"--explain", "-s1", "-c", "grep -q x /proc/version"});
+class OptionsAnywhere : public Options {};
+ON_ONE_BOARD(OptionsAnywhere, "arm64");
+
+TEST_P(OptionsAnywhere, WithoutTakesAFeatureFromTheKernel) {
+  const std::string loop =
+      "global n probe vfs.read { for (i = 0; i < bytes_to_read; i++) n <<< 1 }";
+  EXPECT_THAT(run(loop, {"-p4", "--engine=kernel"}), Prints(""));
+  EXPECT_THAT(run(loop, {"-p4", "--engine=kernel", "--without=map-values,bounded-loops"}),
+              FailsWith("loop"));
+}
+
+TEST_P(OptionsAnywhere, ExplainShowsThePlacementThatEngineForces) {
+  const Outcome usual = run(kFirstRead, {"--explain", "-s64K", "-c", "grep -q x /proc/version"});
   EXPECT_THAT(usual, Prints("read"));
   EXPECT_THAT(usual.err, AllOf(HasSubstr("vfs_read"), HasSubstr(": kernel, wholly as BPF")));
   const Outcome split =
       run(kFirstRead, {"--explain", "--engine", "split", "-c", "grep -q x /proc/version"});
   EXPECT_THAT(split, Prints("read"));
   EXPECT_THAT(split.err, HasSubstr(": split: "));
-}
-
-TEST_P(Options, WithoutTakesFeaturesFromTheKernel) {
-  const std::string loop = R"(probe kernel.function("vfs_read") {
-      if (pid() != target()) next
-      for (i = 0; i < pid() % 5 + 5; i++) n++
-      print(n - pid() % 5); exit() })";
-  const Words more = {"--explain", "-s64K", "-c", "grep -q x /proc/version",
-                      "--without=map-values"};
-  EXPECT_THAT(run(loop, more), Prints("5"));
 }
 
 TEST_P(Options, TheArchitectureMustBeTheBoards) {
@@ -65,16 +66,9 @@ TEST_P(Options, ConditionalsSeeTheBoard) {
               Prints("1"));
 }
 
-TEST_P(Options, A32BitPersonalityHidesNothing) {
+TEST_P(OptionsAnywhere, A32BitPersonalityHidesNothing) {
   const std::string login = "exec:'" + build_path("boardtap") + "' board shell " + board();
   EXPECT_THAT(run_script(login + " linux32 sh", kNothing, {"-a", architecture()}), Prints(""));
-}
-
-TEST_P(Options, ALoginThatIsNotRootRunsAllButKernelProbes) {
-  const std::string guest =
-      "exec:'" + build_path("boardtap") + "' board shell " + board() + " su guest";
-  EXPECT_THAT(run_script(guest, "probe timer.ms(1) { print(uid()); exit() }"), Prints("1000"));
-  EXPECT_THAT(run_script(guest, kFirstRead), FailsWith("is not root (uid 1000)"));
 }
 
 TEST_P(Options, AnotherKernelsVmlinuxIsRefused) {
@@ -85,7 +79,7 @@ TEST_P(Options, AnotherKernelsVmlinuxIsRefused) {
       AllOf(FailsWith("is not the kernel that the board is running"), FailsWith("build id")));
 }
 
-TEST_P(Options, AZImageIsNoVmlinux) {
+TEST_P(OptionsAnywhere, AZImageIsNoVmlinux) {
   const Scratch scratch;
   std::string image(4096, '\0');
   image.replace(0x24, 4, "\x18\x28\x6f\x01");
@@ -107,7 +101,7 @@ TEST_P(Options, ABuildTreeOrASysrootStandsInForTheBoard) {
   EXPECT_THAT(run_boardtap({"run", "-r", "9.9.9", "--sysroot", tree.path(), "-L", point}), listed);
 }
 
-TEST_P(Options, ListAsksTheBoard) {
+TEST_P(OptionsAnywhere, ListAsksTheBoard) {
   EXPECT_THAT(run_boardtap({"list", "-t", target(), R"(kernel.function("vfs_rea?"))"}),
               Prints(StartsWith("kernel.function(\"vfs_read")));
 }
@@ -118,11 +112,11 @@ TEST_P(Options, TheHostNamesAddressesDuringARun) {
               Prints("vfs_read 0x10\n"));
 }
 
-TEST_P(Options, AProcessOnTheBoardCanBeTheTarget) {
+TEST_P(OptionsAnywhere, AProcessOnTheBoardCanBeTheTarget) {
   EXPECT_THAT(run("probe oneshot { print(target()) }", {"-x", "1"}), Prints("1"));
 }
 
-TEST_P(Options, PushedFilesArriveWhole) {
+TEST_P(OptionsAnywhere, PushedFilesArriveWhole) {
   const std::string file = build_path("agents/agent-arm64");
   const std::string sum = Job({"sha256sum"}, {.input = file_text(file)}).finish().out;
   EXPECT_THAT(run("probe end {}", {"-w", "--push", file, "-c", "sha256sum <agent-arm64"}),

@@ -56,10 +56,12 @@ TEST(Timers, EveryTickUpToTheDeadlineRunsInOrder) {
 }
 
 TEST(Timers, AnImpossibleRateIsReportedAndStarvesNothing) {
-  const std::string busy = "global n probe timer.us(100) { for (i = 0; i < 200000; i++) n++ } probe end { print(n > 0) }";
+  const std::string busy =
+      "global n probe timer.us(100) { for (i = 0; i < 200000; i++) n++ } probe end { print(n > 0) "
+      "}";
   const std::string no_limit = "-DMAXACTION=1000000";
-  for (const Outcome& outcome :
-       {run(busy, {no_limit, "-T", "0.2"}), run(busy + " probe timer.ms(500) { exit() }", {no_limit})}) {
+  for (const Outcome& outcome : {run(busy, {no_limit, "-T", "0.2"}),
+                                 run(busy + " probe timer.ms(500) { exit() }", {no_limit})}) {
     EXPECT_THAT(outcome, Prints("1"));
     EXPECT_THAT(outcome.err, HasSubstr("ticks of timer.us(100)"));
   }

@@ -67,6 +67,7 @@ TEST(Options, MistakesAreNamedBeforeConnecting) {
       {{"--engine", "steam"}, "kernel or split"},
       {{"--remote", "board"}, "-t and --remote"},
       {{"-a", "vax"}, "unknown architecture 'vax'"},
+      {{"-r", ""}, "-r is empty"},
       {{"-r", file}, file},
       {{"--sysroot", file}, "is not a directory"},
       {{"-I", "/no/such/folder"}, "/no/such/folder"},

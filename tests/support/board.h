@@ -45,3 +45,8 @@ class BoardTest : public testing::TestWithParam<std::string> {
 #define ON_EACH_BOARD(Suite)                                                           \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(::boardtap::test::all_boards()), \
                            [](const auto& each) { return each.param; })
+
+// For tests that any board would answer alike. The boards run side by side, so share these out.
+#define ON_ONE_BOARD(Suite, name)                          \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(name), \
+                           [](const auto& each) { return each.param; })
