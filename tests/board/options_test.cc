@@ -37,11 +37,10 @@ class OptionsAnywhere : public Options {};
 ON_ONE_BOARD(OptionsAnywhere, "arm64");
 
 TEST_P(OptionsAnywhere, WithoutTakesAFeatureFromTheKernel) {
-  const std::string loop =
-      "global n probe vfs.read { for (i = 0; i < bytes_to_read; i++) n <<< 1 }";
-  EXPECT_THAT(run(loop, {"-p4", "--engine=kernel"}), Prints(""));
-  EXPECT_THAT(run(loop, {"-p4", "--engine=kernel", "--without=map-values,bounded-loops"}),
-              FailsWith("loop"));
+  const std::string walk = "probe vfs.read { for (p = file; p; p = kernel_pointer(p)) print(p) }";
+  EXPECT_THAT(run(walk, {"-p4"}), Prints(""));
+  EXPECT_THAT(run(walk, {"-p4", "--without=map-values,bounded-loops"}),
+              FailsWith("this kernel's BPF has none"));
 }
 
 TEST_P(OptionsAnywhere, ExplainShowsThePlacementThatEngineForces) {
