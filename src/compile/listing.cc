@@ -25,6 +25,7 @@ class VariableLister {
       if (const auto result = scope.result(); result && site.is_return()) {
         variables.insert(variables.begin(), *result);
       }
+      for (const symbols::Variable& local : scope.locals()) variables.push_back(local);
       Words words;
       for (const symbols::Variable& variable : variables) {
         if (!variable.located) continue;

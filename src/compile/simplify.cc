@@ -155,7 +155,7 @@ class Simplifier {
       case Intrinsic::ProbeFunction:
         return replace(node, text(site_.function));
       case Intrinsic::AtEntry:
-        return replace(node, ir::number(site_.trigger == wire::Trigger::KernelEntry));
+        return replace(node, ir::number(site_.is_entry()));
       case Intrinsic::AtReturn:
         return replace(node, ir::number(site_.trigger == wire::Trigger::KernelReturn));
       default:

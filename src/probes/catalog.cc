@@ -10,7 +10,7 @@ namespace {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> table{lifetime_family(), timer_family(),
-                                         kernel_function_family()};
+                                         kernel_function_family(), kernel_statement_family()};
   return table;
 }
 

@@ -6,6 +6,9 @@
 #include <set>
 #include <string_view>
 
+#include "probes/spot_sites.h"
+#include "symbols/source_search.h"
+
 namespace boardtap::probes {
 namespace {
 
@@ -44,21 +47,24 @@ bool is_split(std::string_view name, Kernel& kernel) {
 
 }  // namespace
 
-std::optional<std::string> inlining_warning(const Functions& copies, Kernel& kernel) {
+std::optional<std::string> inlining_warning(const Functions& copies,
+                                            const symbols::SourcePattern& pattern, Kernel& kernel) {
   const std::string_view name = SymbolName(copies[0]->name).function;
   if (!kernel.debug_info_at_hand()) {
     if (!is_split(name, kernel)) return std::nullopt;
     return fmt::format("{} is partly inlined into some callers: their calls are not seen", name);
   }
+  // Finding every copy of a header's function would take seconds.
+  const std::optional<symbols::Scope> scope = scope_if_any(*copies[0], kernel);
+  if (const std::string source = scope ? scope->source() : "";
+      source.find(".h:") != std::string::npos) {
+    return fmt::format("{} is defined at {}, and calls that were inlined are not seen", name,
+                       source);
+  }
   std::set<std::string> callers;
-  for (const Symbol* copy : copies) {
-    const std::optional<symbols::Scope> scope = scope_if_any(*copy, kernel);
-    if (!scope) continue;
-    if (const std::string file = scope->file(); file.ends_with(".h")) {
-      return fmt::format("{} is defined in {}, and calls that were inlined are not seen", name,
-                         file);
-    }
-    for (const std::string& caller : scope->inlined_into()) callers.insert(caller);
+  for (const symbols::Spot& spot :
+       symbols::SourceSearch(kernel.debug_info(pattern.name), pattern).inlined_calls()) {
+    callers.insert(host_of(spot, kernel));
   }
   if (callers.empty()) return std::nullopt;
   return fmt::format("{} is also inlined into {}: those calls are not seen", name,
@@ -84,12 +90,8 @@ std::optional<std::string> shared_code_warning(const Functions& copies, Kernel& 
 std::optional<symbols::Scope> scope_if_any(const Symbol& function, Kernel& kernel) {
   try {
     return kernel.scope(function.offset, function.name);
-  } catch (const Unreadable& failure) {
-    if (failure.reason() != Unreadable::Reason::NoDebugInfo) return std::nullopt;
-    throw Failure(
-        "finding a function by its source file needs a vmlinux with debug information: give it "
-        "with -r",
-        failure.notes());
+  } catch (const Unreadable&) {
+    return std::nullopt;
   }
 }
 

@@ -6,16 +6,20 @@
 #include <vector>
 
 #include "symbols/kernel.h"
+#include "symbols/source_pattern.h"
 
 namespace boardtap::probes {
 
 using Functions = std::vector<const symbols::Symbol*>;
 
 // `copies` are the symbols of one function name. There is at least one.
-std::optional<std::string> inlining_warning(const Functions& copies, symbols::Kernel& kernel);
+// For a probe that has no sites on inlined calls.
+std::optional<std::string> inlining_warning(const Functions& copies,
+                                            const symbols::SourcePattern& pattern,
+                                            symbols::Kernel& kernel);
 std::optional<std::string> shared_code_warning(const Functions& copies, symbols::Kernel& kernel);
 
-// None for a function that DWARF does not describe. Throws Failure if there is no DWARF.
+// None for a function that DWARF does not describe.
 std::optional<symbols::Scope> scope_if_any(const symbols::Symbol& function,
                                            symbols::Kernel& kernel);
 

@@ -2,6 +2,7 @@
 // table.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,10 @@ struct Match {
   std::string message;  // Why there are none.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
+
+  void warn(const std::optional<std::string>& warning) {
+    if (warning) warnings.push_back(*warning);
+  }
 };
 
 inline Match no_match(std::string message, std::vector<std::string> notes = {}) {
@@ -37,6 +42,7 @@ struct Family {
 Family lifetime_family();
 Family timer_family();
 Family kernel_function_family();
+Family kernel_statement_family();
 
 // For a point of no family: why, if SystemTap has it. Otherwise a Match with no message.
 Match explain_unsupported(const lang::ProbePoint& point);

@@ -8,10 +8,13 @@
 
 #include "arch/system_calls.h"
 #include "base/near_names.h"
+#include "probes/coverage.h"
+#include "symbols/debug_info.h"
 
 namespace boardtap::probes {
 namespace {
 
+using symbols::has_wildcard;
 using symbols::Symbol;
 using symbols::SymbolName;
 using symbols::SymbolTable;
@@ -69,10 +72,45 @@ Match explain_pattern(const std::string& pattern, symbols::Kernel& kernel) {
   return match;
 }
 
+std::optional<Dwarf_Die> find_inline(const std::string& name, symbols::Kernel& kernel) {
+  if (!kernel.debug_info_at_hand()) return std::nullopt;
+  return kernel.debug_info(name).find(name, [](Dwarf_Die die) {
+    return symbols::tag_of(die) == DW_TAG_subprogram && symbols::has_own(die, DW_AT_inline);
+  });
+}
+
+// Where some function called `name` is defined.
+std::optional<std::string> source_of(const std::string& name, symbols::Kernel& kernel) {
+  if (const Symbol* symbol = kernel.symbols().find(name)) {
+    const std::optional<symbols::Scope> scope = scope_if_any(*symbol, kernel);
+    return scope ? std::optional(scope->source()) : std::nullopt;
+  }
+  const std::optional<Dwarf_Die> inlined = find_inline(name, kernel);
+  return inlined ? std::optional(kernel.debug_info(name).source_of(*inlined)) : std::nullopt;
+}
+
 }  // namespace
 
-bool has_wildcard(const std::string& name) {
-  return name.find_first_of("*?[") != std::string::npos;
+Match explain_no_kernel() {
+  return no_match("kernel probes need an arm or arm64 board",
+                  {"name one with -t, such as -t root@board or -t qemu:armv7",
+                   "to check or list probes with no board, give its vmlinux with -r"});
+}
+
+Match explain_missing_source(const symbols::SourcePattern& pattern, symbols::Kernel& kernel) {
+  const std::string& name = pattern.name;
+  const std::string where = pattern.place.empty() ? "the vmlinux" : pattern.place;
+  if (has_wildcard(name)) {
+    return no_match(fmt::format("no kernel function matches '{}' in {}", name, where),
+                    {"a file that is built into a module, or not at all, is not in the vmlinux"});
+  }
+  const std::optional<std::string> source = source_of(name, kernel);
+  if (!source && kernel.symbols().find(name) == nullptr) {
+    return explain_missing_function(name, kernel);
+  }
+  return no_match(fmt::format("no kernel function '{}' has code in {}", name, where),
+                  {source ? "its code is that of the function at " + *source
+                          : "the vmlinux has no C source for it"});
 }
 
 Match explain_missing_function(const std::string& name, symbols::Kernel& kernel) {
@@ -95,16 +133,18 @@ Match explain_missing_function(const std::string& name, symbols::Kernel& kernel)
     has_fragment |= parts.function == name;
     if (!parts.is_fragment) near.consider(parts.function);
   }
-  if (has_fragment || kernel.is_inline_function(name)) {
+  if (has_fragment || find_inline(name, kernel)) {
     return no_match(
-        fmt::format("{} is inlined wherever it is called, so it has no entry to probe", name),
-        {"probe a function that calls it, or one that it calls"});
+        fmt::format("{} is inlined wherever it is called, so it has no entry or return", name),
+        {fmt::format(R"(kernel.function("{}").inline probes the copies that the compiler kept)",
+                     name)});
   }
   Match match = no_match(fmt::format("no kernel function '{}'", name), did_you_mean(near.best()));
-  if (match.notes.empty()) {
-    match.notes.emplace_back(kernel.debug_info_at_hand()
-                                 ? "it may be a macro, or in a module"
-                                 : "it may be inlined, a macro, or in a module");
+  if (match.notes.empty() || !kernel.debug_info_at_hand()) {
+    match.notes.emplace_back(
+        kernel.debug_info_at_hand()
+            ? "it may be a macro, or in a module"
+            : "it may be a macro, in a module, or inlined, which .inline finds with a vmlinux");
   }
   return match;
 }

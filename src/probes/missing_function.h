@@ -1,16 +1,21 @@
-// Says why a name is not that of a kernel function, and what to write instead.
+// Says why a probe point names no kernel code, and what to write instead.
 #pragma once
 
 #include <string>
 
 #include "probes/family.h"
 #include "symbols/kernel.h"
+#include "symbols/source_pattern.h"
 
 namespace boardtap::probes {
 
-// `name` may be a pattern.
+// There is neither a board nor a vmlinux.
+Match explain_no_kernel();
+
+// No function's symbol matches `name`, which may have wildcards.
 Match explain_missing_function(const std::string& name, symbols::Kernel& kernel);
 
-bool has_wildcard(const std::string& name);
+// No function has both the pattern's name and its place in the source.
+Match explain_missing_source(const symbols::SourcePattern& pattern, symbols::Kernel& kernel);
 
 }  // namespace boardtap::probes

@@ -15,12 +15,13 @@ symbols::Scope scope_of(const Site& site, symbols::Kernel& kernel) {
         fmt::format("probe {} has no $variables", site.wire ? site.wire->point : "never"),
         {"only probes on kernel functions have them"});
   }
+  if (site.spot) return {kernel.debug_info(site.wire->point), *site.spot};
   return kernel.scope({site.wire->text_offset}, site.symbol);
 }
 
 std::string full_point(const Site& site, symbols::Kernel& kernel) {
   if (!site.wire) return "never";
-  if (!site.in_kernel() || !kernel.debug_info_at_hand()) return site.wire->point;
+  if (!site.in_kernel() || site.spot || !kernel.debug_info_at_hand()) return site.wire->point;
   std::string source;
   try {
     source = scope_of(site, kernel).source();

@@ -16,6 +16,7 @@ struct Site {
   std::optional<wire::Site> wire;
   std::string symbol;  // Of a kernel site, with any suffix that the compiler gave it.
   std::string suffix;  // What follows kernel.function("...") in its point.
+  std::optional<symbols::Spot> spot;  // Of a statement or an inlined call.
 
   bool in_kernel() const { return wire && wire::in_kernel(wire->trigger); }
   bool is_return() const { return wire && wire->trigger == wire::Trigger::KernelReturn; }

@@ -16,15 +16,17 @@ struct Missing {
 };
 
 constexpr std::string_view kUseFunction = R"(kernel.function("NAME") probes a function's entry)";
+constexpr std::string_view kUseLine = R"(kernel.statement("NAME@FILE:LINE") probes a line)";
 
 constexpr std::array kMissing{
     Missing{"kernel.trace", "kernel.trace probes are"},
-    Missing{"kernel.statement", "kernel.statement probes are", kUseFunction},
+    Missing{"kernel.statement(number)", "a statement given by its address is", kUseLine},
     Missing{"kernel.mark", "kernel.mark probes are"},
     Missing{"kernel.data", "hardware breakpoint probes are"},
     Missing{"kernel.function(number)", "a function given by its address is", kUseFunction},
-    Missing{"kernel.function(string).inline", "probes on inlined code are"},
-    Missing{"kernel.function(string).label", ".label is"},
+    Missing{"kernel.function(string).inline.return", ".return on inlined code is",
+            "such code has no one point of return: probe a line with kernel.statement"},
+    Missing{"kernel.function(string).label", ".label is", kUseLine},
     Missing{"kernel.function(string).callee", ".callee is"},
     Missing{"kernel.function(string).callees", ".callees is"},
     Missing{"kernel.function(string).exported", ".exported is"},

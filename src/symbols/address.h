@@ -18,4 +18,21 @@ struct LinkAddress {
   auto operator<=>(const LinkAddress&) const = default;
 };
 
+// Link addresses from `start` up to `end`.
+struct AddressRange {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  bool holds(uint64_t address) const { return start <= address && address < end; }
+};
+
+// A link address, and which of the statements that begin there is about to run. Those before the
+// last have no instruction of their own, but can change what a variable is said to be.
+struct Moment {
+  static constexpr uint32_t kLastView = UINT32_MAX;
+
+  uint64_t address = 0;
+  uint32_t view = 0;
+  auto operator<=>(const Moment&) const = default;
+};
+
 }  // namespace boardtap::symbols

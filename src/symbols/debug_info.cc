@@ -111,12 +111,7 @@ std::span<const Dwarf_Die> DebugInfo::units() const {
 }
 
 void DebugInfo::add_code(Dwarf_Die die, std::vector<Code>& code) {
-  Dwarf_Addr base = 0;
-  Dwarf_Addr start = 0;
-  Dwarf_Addr end = 0;
-  for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
-    if (start < end) code.push_back({start & ~uint64_t{1}, end, die});
-  }
+  for (const AddressRange& range : ranges_of(die)) code.push_back({range.start, range.end, die});
 }
 
 std::optional<Dwarf_Die> DebugInfo::unit_at(LinkAddress address) const {
@@ -144,18 +139,22 @@ const std::vector<DebugInfo::Code>& DebugInfo::functions_of(Dwarf_Die unit) cons
   return found->second;
 }
 
-uint64_t DebugInfo::function_size(LinkAddress entry) const {
-  uint64_t size = 0;
+// How far into a function DWARF may start it.
+uint64_t DebugInfo::slack_at(LinkAddress entry) const {
+  uint64_t size = 1;
   for (const Symbol& symbol : file_.symbols().at(file_.offset_of(entry))) {
     size = std::max(size, symbol.size);
   }
-  return size;
+  return std::min(kLongestPreamble, size - 1);
+}
+
+std::optional<Dwarf_Die> DebugInfo::unit_of_function(LinkAddress entry) const {
+  return unit_at({entry.value + slack_at(entry)});
 }
 
 std::optional<Dwarf_Die> DebugInfo::function_at(LinkAddress entry, std::string_view name) const {
-  const uint64_t slack =
-      std::min(kLongestPreamble, std::max<uint64_t>(function_size(entry), 1) - 1);
-  const std::optional<Dwarf_Die> unit = unit_at({entry.value + slack});
+  const uint64_t slack = slack_at(entry);
+  const std::optional<Dwarf_Die> unit = unit_of_function(entry);
   if (!unit) return std::nullopt;
   std::optional<Dwarf_Die> found;
   for (const Code& code : functions_of(*unit)) {
@@ -204,7 +203,18 @@ std::string DebugInfo::relative_path(std::string_view path, Dwarf_Die unit) cons
   return result;
 }
 
-std::string DebugInfo::file_of(Dwarf_Die die) const {
+std::string_view DebugInfo::source_path(const char* path, Dwarf_Die unit) const {
+  if (path == nullptr) return "";
+  const auto [known, is_new] = paths_.try_emplace(path);
+  if (is_new) known->second = relative_path(path, unit);
+  return known->second;
+}
+
+const LineTable& DebugInfo::lines_of(Dwarf_Die unit) const {
+  return lines_.try_emplace(unit.addr, *this, unit).first->second;
+}
+
+std::string_view DebugInfo::file_of(Dwarf_Die die) const {
   // dwarf_decl_file() takes file 0 for "none", though DWARF 5 gives it a meaning.
   Dwarf_Attribute attribute;
   Dwarf_Word index = 0;
@@ -216,8 +226,7 @@ std::string DebugInfo::file_of(Dwarf_Die die) const {
       dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
     return "";
   }
-  const char* path = dwarf_filesrc(files, index, nullptr, nullptr);
-  return path != nullptr ? relative_path(path, unit) : "";
+  return source_path(dwarf_filesrc(files, index, nullptr, nullptr), unit);
 }
 
 std::string DebugInfo::file_of_unit(Dwarf_Die unit) const {
@@ -225,7 +234,7 @@ std::string DebugInfo::file_of_unit(Dwarf_Die unit) const {
 }
 
 std::string DebugInfo::source_of(Dwarf_Die die) const {
-  const std::string path = file_of(die);
+  const std::string path(file_of(die));
   const std::optional<uint64_t> line = number_of(die, DW_AT_decl_line);
   return !path.empty() && line ? fmt::format("{}:{}", path, *line) : path;
 }

@@ -8,11 +8,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "symbols/address.h"
 #include "symbols/die.h"
+#include "symbols/line_table.h"
 #include "symbols/type.h"
 #include "symbols/vmlinux.h"
 
@@ -30,16 +32,21 @@ class DebugInfo {
   Type type_of(Dwarf_Die die) const;           // By its DW_AT_type.
   std::span<const Dwarf_Die> units() const;
 
+  std::optional<Dwarf_Die> unit_of_function(LinkAddress entry) const;
   // The C function whose code starts at `entry`. Of several, the one called `name`.
   std::optional<Dwarf_Die> function_at(LinkAddress entry, std::string_view name) const;
   // Where DWARF starts that code. On arm64 that can be after ftrace's two NOPs.
   LinkAddress described_entry(Dwarf_Die function, LinkAddress entry) const;
 
   // From the top of the kernel's source tree. Empty if unknown.
-  std::string file_of(Dwarf_Die die) const;
+  std::string_view file_of(Dwarf_Die die) const;
+  std::string_view source_path(const char* path, Dwarf_Die unit) const;  // `path` is libdw's.
   std::string file_of_unit(Dwarf_Die unit) const;
   // "fs/read_write.c:450"
   std::string source_of(Dwarf_Die die) const;
+
+  const LineTable& lines_of(Dwarf_Die unit) const;
+  Dwarf_CFI* call_frames() const { return dwarf_getcfi(dwarf_.get()); }  // Null if there are none.
 
   // The first top-level entry, in any unit, that is called `name` and is `wanted`.
   std::optional<Dwarf_Die> find(std::string_view name,
@@ -59,7 +66,7 @@ class DebugInfo {
   static void add_code(Dwarf_Die die, std::vector<Code>& code);
   std::optional<Dwarf_Die> unit_at(LinkAddress address) const;
   const std::vector<Code>& functions_of(Dwarf_Die unit) const;
-  uint64_t function_size(LinkAddress entry) const;
+  uint64_t slack_at(LinkAddress entry) const;
   std::string relative_path(std::string_view path, Dwarf_Die unit) const;
   const std::string& source_root() const;
   std::vector<Dwarf_Die> distinct_definitions(int tag, std::string_view name) const;
@@ -71,6 +78,8 @@ class DebugInfo {
   mutable std::map<const void*, std::vector<Code>> functions_;
   mutable std::map<std::pair<int, std::string>, std::vector<Dwarf_Die>> definitions_;
   mutable std::optional<std::string> source_root_;
+  mutable std::unordered_map<const char*, std::string> paths_;
+  mutable std::map<const void*, LineTable> lines_;
 };
 
 // Whether `die` defines a type with `tag`, or with 0, any type that has a name.

@@ -29,6 +29,21 @@ bool has_flag(Dwarf_Die die, unsigned attribute) {
   return dwarf_formflag(dwarf_attr_integrate(&die, attribute, &value), &flag) == 0 && flag;
 }
 
+uint32_t line_of(Dwarf_Die die) {
+  return static_cast<uint32_t>(number_of(die, DW_AT_decl_line).value_or(0));
+}
+
+std::vector<AddressRange> ranges_of(Dwarf_Die die) {
+  std::vector<AddressRange> ranges;
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
+    if (start < end) ranges.push_back({start & ~uint64_t{1}, end & ~uint64_t{1}});
+  }
+  return ranges;
+}
+
 Dwarf_Die origin_of(Dwarf_Die die) {
   for (int depth = 0; depth < kDeepestDwarf; ++depth) {
     const std::optional<Dwarf_Die> origin = referred_to(die, DW_AT_abstract_origin);

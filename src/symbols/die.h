@@ -7,6 +7,9 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
+
+#include "symbols/address.h"
 
 namespace boardtap::symbols {
 
@@ -20,10 +23,13 @@ std::string_view name_of(Dwarf_Die die);
 std::optional<uint64_t> number_of(Dwarf_Die die, unsigned attribute);
 std::optional<Dwarf_Die> referred_to(Dwarf_Die die, unsigned attribute);
 bool has_flag(Dwarf_Die die, unsigned attribute);
+uint32_t line_of(Dwarf_Die die);  // Where it is declared, or 0.
 
 // These look at the entry alone.
 inline bool has_own(Dwarf_Die die, unsigned attribute) { return dwarf_hasattr(&die, attribute); }
 inline bool is_declaration(Dwarf_Die die) { return has_own(die, DW_AT_declaration); }
+// Of its code. A function's first range starts at its entry.
+std::vector<AddressRange> ranges_of(Dwarf_Die die);
 
 // The entry that describes the source of a compiled copy. For any other, the entry itself.
 Dwarf_Die origin_of(Dwarf_Die die);

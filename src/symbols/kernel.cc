@@ -15,7 +15,6 @@
 #include "symbols/globals.h"
 #include "symbols/image_kind.h"
 #include "symbols/kallsyms.h"
-#include "symbols/probe_rules.h"
 #include "symbols/type_lookup.h"
 #include "symbols/vmlinux.h"
 
@@ -38,6 +37,11 @@ std::string plain(std::string text) {
 std::string describe(const std::string& release, const std::string& build_id) {
   return fmt::format("{}, {}", release.empty() ? "an unknown release" : plain(release),
                      build_id.empty() ? "with no build id" : "build id " + plain(build_id));
+}
+
+// A banner is read only as far as its first byte that is not printable ASCII.
+bool begins_with_line(const std::string& text, const std::string& line) {
+  return text.starts_with(line) && (text[line.size()] < ' ' || text[line.size()] > '~');
 }
 
 std::optional<uint32_t> config_hz(const std::string& config) {
@@ -89,7 +93,7 @@ struct Kernel::State {
       const std::string banner = file.banner();
       const std::optional<std::string> version = read_board_file("/proc/version");
       same = banner.empty() ||
-             (version ? version->starts_with(banner) : file.release() == identity.release);
+             (version ? begins_with_line(*version, banner) : file.release() == identity.release);
       if (same && sources.warn) {
         sources.warn(fmt::format("{} has no build id, so {} may not be the running kernel{}",
                                  build_id.empty() ? "the vmlinux" : "the board's kernel",
@@ -235,12 +239,12 @@ uint32_t Kernel::return_frame_size() {
   return is_older ? kOlderReturnFrame : kReturnFrame;
 }
 
-std::optional<std::string> Kernel::why_unprobeable(TextOffset entry) {
+const ProbeRules& Kernel::probe_rules() {
   if (!state_->rules) {
     const SymbolTable& table = symbols();
     state_->rules.emplace(table, state_->kallsyms ? nullptr : state_->vmlinux.get());
   }
-  return state_->rules->why_unprobeable(entry);
+  return *state_->rules;
 }
 
 bool Kernel::debug_info_at_hand() {
@@ -248,11 +252,8 @@ bool Kernel::debug_info_at_hand() {
   return file != nullptr && file->has_debug_info();
 }
 
-bool Kernel::is_inline_function(std::string_view name) {
-  const auto is_inline = [](Dwarf_Die die) {
-    return tag_of(die) == DW_TAG_subprogram && has_own(die, DW_AT_inline);
-  };
-  return debug_info_at_hand() && state_->need_debug_info("").find(name, is_inline).has_value();
+const DebugInfo& Kernel::debug_info(const std::string& purpose) {
+  return state_->need_debug_info(purpose);
 }
 
 Scope Kernel::scope(TextOffset entry, std::string_view symbol) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "symbols/address.h"
+#include "symbols/probe_rules.h"
 #include "symbols/scope.h"
 #include "symbols/symbol_table.h"
 #include "symbols/type.h"
@@ -71,16 +72,15 @@ class Kernel {
   // For compile::Target. It needs symbols(), so ask only for a script with a return probe.
   uint32_t return_frame_size();
 
-  // Why kprobes cannot take the function at `entry`, as words to follow its name. None if they can.
-  std::optional<std::string> why_unprobeable(TextOffset entry);
+  const ProbeRules& probe_rules();
 
   // Whether DWARF can be had without fetching anything.
   bool debug_info_at_hand();
-  // Whether DWARF has a function `name` that the compiler inlined. False if it is not at hand.
-  bool is_inline_function(std::string_view name);
 
   // The rest fetch the vmlinux if they must, and throw Unreadable.
 
+  // `purpose` says what needs it, in an error.
+  const DebugInfo& debug_info(const std::string& purpose);
   // Of the function whose symbol `symbol` is at `entry`. NotDefined for one written in assembler.
   Scope scope(TextOffset entry, std::string_view symbol);
   // For @cast: "struct file", "file" or "loff_t", and a `module` of "", "kernel" or

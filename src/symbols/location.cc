@@ -1,47 +1,65 @@
 #include "symbols/location.h"
 
-#include <cstring>
-#include <span>
-#include <utility>
-#include <vector>
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <string_view>
+
+#include "symbols/description.h"
 
 namespace boardtap::symbols {
 namespace {
 
-using Op = Expression::Op;
-using Operations = std::span<Dwarf_Op>;
+// GCC's companion to a location list: for each entry, the views at which it starts and ends.
+class Views {
+ public:
+  Views(const DebugInfo& info, Dwarf_Die variable) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word offset = 0;
+    Dwarf_Half version = 0;
+    uint8_t unit_type = 0;
+    if (dwarf_formudata(dwarf_attr(&variable, DW_AT_GNU_locviews, &attribute), &offset) != 0 ||
+        dwarf_cu_info(variable.cu, &version, &unit_type, nullptr, nullptr, nullptr, nullptr,
+                      nullptr) != 0 ||
+        unit_type == DW_UT_split_compile) {
+      return;
+    }
+    bytes_ = info.file().section(version >= 5 ? ".debug_loclists" : ".debug_loc");
+    bytes_.remove_prefix(std::min<uint64_t>(offset, bytes_.size()));
+  }
 
-constexpr size_t kLongestDescription = 64;
+  // Always 0 if there are none, which leaves only the addresses to compare.
+  uint32_t next() {
+    uint32_t view = 0;
+    for (int shift = 0; shift < 32 && !bytes_.empty(); shift += 7) {
+      const auto byte = static_cast<uint8_t>(bytes_.front());
+      bytes_.remove_prefix(1);
+      view |= (byte & 0x7fU) << shift;
+      if (byte < 0x80) break;
+    }
+    return view;
+  }
 
-std::optional<Operations> only_location(Dwarf_Attribute* attribute) {
-  Dwarf_Op* operations = nullptr;
-  size_t count = 0;
-  if (dwarf_getlocation(attribute, &operations, &count) != 0) return std::nullopt;
-  return Operations(operations, count);
-}
+ private:
+  std::string_view bytes_;
+};
 
-// A list can describe several states at one address, the earlier ones with empty ranges.
-// The first is the state on arrival.
-std::optional<Operations> listed_location(Dwarf_Attribute* attribute, LinkAddress pc) {
+template <class Test>
+std::optional<Description> listed_description(const DebugInfo& info, Dwarf_Die variable,
+                                              Dwarf_Attribute* list, const Test& covers) {
+  Views views(info, variable);
   Dwarf_Addr base = 0;
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
   Dwarf_Op* operations = nullptr;
   size_t count = 0;
   for (ptrdiff_t at = 0;
-       (at = dwarf_getlocations(attribute, at, &base, &start, &end, &operations, &count)) > 0;) {
-    if (start == pc.value || (start < pc.value && pc.value < end)) {
-      return Operations(operations, count);
-    }
+       (at = dwarf_getlocations(list, at, &base, &start, &end, &operations, &count)) > 0;) {
+    const Moment from{start, views.next()};
+    const Moment until{end, views.next()};
+    if (covers(from, until)) return Description(operations, count);
   }
   return std::nullopt;
-}
-
-std::optional<Piece> constant_piece(const Dwarf_Block& block) {
-  int64_t value = 0;
-  if (block.length > sizeof value) return std::nullopt;
-  std::memcpy(&value, block.data, block.length);
-  return Piece{Piece::Kind::Computed, Expression::constant(value)};
 }
 
 std::optional<Place> constant_place(Dwarf_Die die) {
@@ -57,171 +75,48 @@ std::optional<Place> constant_place(Dwarf_Die die) {
   return piece ? std::optional(Place{*piece}) : std::nullopt;
 }
 
-std::optional<Op> binary_operation(uint8_t atom) {
-  switch (atom) {
-    case DW_OP_plus:
-      return Op::Add;
-    case DW_OP_mul:
-      return Op::Multiply;
-    case DW_OP_and:
-      return Op::And;
-    case DW_OP_or:
-      return Op::Or;
-    case DW_OP_shl:
-      return Op::ShiftLeft;
-    default:
-      return std::nullopt;
-  }
+std::optional<Dwarf_Op> frame_base_of(Dwarf_Die function) {
+  Dwarf_Attribute attribute;
+  const auto base = only_description(dwarf_attr(&function, DW_AT_frame_base, &attribute));
+  return base && base->size() == 1 ? std::optional(base->front()) : std::nullopt;
 }
 
-// Runs a description on expressions instead of numbers. It gives up on whatever it is not sure of.
-class Interpreter {
- public:
-  struct Frame {
-    bool has_registers = false;      // Those that carry arguments.
-    bool has_stack_pointer = false;  // False if the description means the one after the prologue.
-    bool base_is_entry_sp = false;   // What DW_OP_fbreg counts from.
-  };
-
-  Interpreter(const DebugInfo& info, Dwarf_Attribute* attribute, Frame frame)
-      : info_(info), attribute_(attribute), frame_(frame) {}
-
-  std::optional<Place> place(Operations operations) {
-    if (operations.size() > kLongestDescription) return std::nullopt;
-    Place pieces;
-    size_t start = 0;
-    for (size_t i = 0; i < operations.size(); ++i) {
-      if (operations[i].atom == DW_OP_bit_piece) return std::nullopt;
-      if (operations[i].atom != DW_OP_piece) continue;
-      pieces.push_back(piece(operations.subspan(start, i - start)).value_or(Piece{}));
-      pieces.back().size = static_cast<uint32_t>(operations[i].number);
-      start = i + 1;
-    }
-    if (!pieces.empty()) return pieces;
-    const std::optional<Piece> whole = piece(operations);
-    return whole ? std::optional(Place{*whole}) : std::nullopt;
+// The stack pointer at the function's entry, by the registers at `address`.
+std::optional<Expression> canonical_frame_address(const DebugInfo& info, uint64_t address) {
+  Dwarf_Frame* found = nullptr;
+  if (dwarf_cfi_addrframe(info.call_frames(), address, &found) != 0) return std::nullopt;
+  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> frame(found, std::free);
+  Dwarf_Op* rule = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_cfa(frame.get(), &rule, &count) != 0 || count != 1 || rule->atom != DW_OP_bregx ||
+      rule->number > info.cpu().last_register) {
+    return std::nullopt;
   }
+  return Expression::binary(Expression::Op::Add,
+                            Expression::register_word(static_cast<uint32_t>(rule->number)),
+                            static_cast<int64_t>(rule->number2));
+}
 
- private:
-  std::optional<Piece> piece(Operations operations) {
-    if (operations.empty()) return std::nullopt;
-    Dwarf_Op& last = operations.back();
-    if (last.atom >= DW_OP_reg0 && last.atom <= DW_OP_reg31) {
-      stack_.clear();
-      if (!push_argument(last.atom - DW_OP_reg0)) return std::nullopt;
-      return Piece{Piece::Kind::Computed, pop(), info_.cpu().word_size};
-    }
-    if (Dwarf_Block block; last.atom == DW_OP_implicit_value) {
-      if (dwarf_getlocation_implicit_value(attribute_, &last, &block) != 0) return std::nullopt;
-      return constant_piece(block);
-    }
-
-    const bool is_value = last.atom == DW_OP_stack_value;
-    stack_.clear();
-    for (Dwarf_Op& operation : operations.first(operations.size() - (is_value ? 1 : 0))) {
-      if (!run(operation)) return std::nullopt;
-    }
-    if (stack_.empty()) return std::nullopt;
-    if (is_value) return Piece{Piece::Kind::Computed, pop(), info_.cpu().word_size};
-    if (stack_.back().op == Op::TextAddress) return image_place(info_.file(), {pop().number})[0];
-    return Piece{Piece::Kind::Memory, pop()};
+std::optional<Expression> frame_base_at(const DebugInfo& info, Dwarf_Die function, uint64_t address,
+                                        bool is_entry) {
+  const std::optional<Dwarf_Op> base = frame_base_of(function);
+  if (!base) return std::nullopt;
+  if (base->atom == DW_OP_call_frame_cfa) {
+    return is_entry ? Expression::register_word(info.cpu().stack_pointer)
+                    : canonical_frame_address(info, address);
   }
+  // Clang names a register, which the prologue sets.
+  const auto number = static_cast<uint32_t>(base->atom - DW_OP_reg0);
+  if (is_entry || number > info.cpu().last_register) return std::nullopt;
+  return Expression::register_word(number);
+}
 
-  bool run(Dwarf_Op& operation) {
-    const uint8_t atom = operation.atom;
-    const auto operand = static_cast<int64_t>(operation.number);
-    if (atom >= DW_OP_lit0 && atom <= DW_OP_lit31) {
-      return push(Expression::constant(atom - DW_OP_lit0));
-    }
-    if (atom >= DW_OP_const1u && atom <= DW_OP_consts) return push(Expression::constant(operand));
-    if (atom == DW_OP_breg0 + info_.cpu().stack_pointer) {
-      return frame_.has_stack_pointer && push_stack_slot(operand);
-    }
-    if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31) {
-      return push_argument(atom - DW_OP_breg0) && add(operand);
-    }
-    switch (atom) {
-      case DW_OP_addr:
-        return push_address(operation.number);
-      case DW_OP_addrx:
-      case DW_OP_GNU_addr_index:
-        return push_indexed_address(operation);
-      case DW_OP_fbreg:
-        return frame_.base_is_entry_sp && push_stack_slot(operand);
-      case DW_OP_entry_value:
-      case DW_OP_GNU_entry_value:
-        return push_entry_value(operation);
-      case DW_OP_plus_uconst:
-        return add(operand);
-      case DW_OP_deref:
-        return !stack_.empty() && push(Expression::read(pop(), info_.cpu().word_size, false));
-      default:
-        return combine(binary_operation(atom));
-    }
-  }
-
-  bool push(Expression value) {
-    stack_.push_back(std::move(value));
-    return true;
-  }
-
-  Expression pop() {
-    Expression top = std::move(stack_.back());
-    stack_.pop_back();
-    return top;
-  }
-
-  bool add(int64_t amount) {
-    return !stack_.empty() && push(Expression::binary(Op::Add, pop(), amount));
-  }
-
-  bool combine(std::optional<Op> op) {
-    if (!op || stack_.size() < 2) return false;
-    Expression right = pop();
-    return push(Expression::binary(*op, pop(), std::move(right)));
-  }
-
-  bool push_argument(uint32_t number) {
-    return frame_.has_registers && number < info_.cpu().argument_registers &&
-           push(Expression::register_word(number));
-  }
-
-  // Below the stack pointer at entry, nothing has been stored yet.
-  bool push_stack_slot(int64_t offset) {
-    return offset >= 0 && push(Expression::register_word(info_.cpu().stack_pointer)) && add(offset);
-  }
-
-  bool push_address(uint64_t address) {
-    // The linker leaves 0 for what it has discarded.
-    return address != 0 && push(Expression::text_address(info_.file().offset_of({address})));
-  }
-
-  bool push_indexed_address(Dwarf_Op& operation) {
-    Dwarf_Attribute value;
-    Dwarf_Addr address = 0;
-    return dwarf_getlocation_attr(attribute_, &operation, &value) == 0 &&
-           dwarf_formaddr(&value, &address) == 0 && push_address(address);
-  }
-
-  bool push_entry_value(Dwarf_Op& operation) {
-    Dwarf_Attribute inner;
-    if (dwarf_getlocation_attr(attribute_, &operation, &inner) != 0) return false;
-    const std::optional<Operations> operations = only_location(&inner);
-    return operations && operations->size() == 1 && operations->front().atom >= DW_OP_reg0 &&
-           push_argument(operations->front().atom - DW_OP_reg0);
-  }
-
-  const DebugInfo& info_;
-  Dwarf_Attribute* attribute_;
-  Frame frame_;
-  std::vector<Expression> stack_;
-};
-
-// On both CPUs the canonical frame address is the stack pointer at entry.
-bool frame_base_is_entry_sp(Dwarf_Die function) {
-  Dwarf_Attribute attribute;
-  const auto base = only_location(dwarf_attr(&function, DW_AT_frame_base, &attribute));
-  return base && base->size() == 1 && base->front().atom == DW_OP_call_frame_cfa;
+// A lone description may mean the registers as the prologue leaves them.
+Frame entry_frame(const DebugInfo& info, Dwarf_Die function, bool is_listed) {
+  return {.registers = info.cpu().argument_registers,
+          .has_stack_pointer = is_listed,
+          .is_entry = true,
+          .base = frame_base_at(info, function, 0, true)};
 }
 
 bool is_between(const SymbolTable& symbols, TextOffset address, std::string_view start,
@@ -239,22 +134,53 @@ std::optional<Place> place_at_entry(const DebugInfo& info, Dwarf_Die function, D
   if (dwarf_attr(&parameter, DW_AT_location, &attribute) == nullptr) {
     return constant_place(parameter);
   }
-  std::optional<Operations> operations = only_location(&attribute);
-  const bool is_list = !operations;
-  if (is_list) operations = listed_location(&attribute, info.described_entry(function, entry));
-  if (!operations) return std::nullopt;
-  const Interpreter::Frame frame{.has_registers = true,
-                                 .has_stack_pointer = is_list,
-                                 .base_is_entry_sp = frame_base_is_entry_sp(function)};
-  return Interpreter(info, &attribute, frame).place(*operations);
+  if (const std::optional<Description> only = only_description(&attribute)) {
+    return interpret(info, &attribute, *only, entry_frame(info, function, false));
+  }
+  // Of the states that a list describes at one address, the first is the state on arrival.
+  const Moment arrival{info.described_entry(function, entry).value};
+  const auto listed = listed_description(info, parameter, &attribute, [&](Moment from, Moment end) {
+    return from == arrival || (from < arrival && arrival < end);
+  });
+  if (!listed) return std::nullopt;
+  return interpret(info, &attribute, *listed, entry_frame(info, function, true));
+}
+
+std::optional<Place> place_at(const DebugInfo& info, Dwarf_Die function, Dwarf_Die variable,
+                              Moment moment) {
+  Dwarf_Attribute attribute;
+  if (dwarf_attr(&variable, DW_AT_location, &attribute) == nullptr) return constant_place(variable);
+  std::optional<Description> description = only_description(&attribute);
+  const bool is_listed = !description;
+  if (is_listed) {
+    description = listed_description(info, variable, &attribute, [&](Moment from, Moment until) {
+      return from <= moment && moment < until;
+    });
+  }
+  if (!description) return std::nullopt;
+
+  const std::vector<AddressRange> code = ranges_of(function);
+  if (!code.empty() && code[0].start == moment.address) {
+    return interpret(info, &attribute, *description, entry_frame(info, function, is_listed));
+  }
+  Frame frame{.registers = info.cpu().last_register + 1, .has_stack_pointer = true};
+  if (std::ranges::count(*description, DW_OP_fbreg, &Dwarf_Op::atom) > 0) {
+    frame.base = frame_base_at(info, function, moment.address, false);
+  }
+  return interpret(info, &attribute, *description, frame);
+}
+
+bool has_location_list(Dwarf_Die variable) {
+  Dwarf_Attribute attribute;
+  return dwarf_attr(&variable, DW_AT_location, &attribute) != nullptr &&
+         !only_description(&attribute);
 }
 
 std::optional<Place> static_place(const DebugInfo& info, Dwarf_Die variable) {
   Dwarf_Attribute attribute;
   if (dwarf_attr(&variable, DW_AT_location, &attribute) == nullptr) return constant_place(variable);
-  const std::optional<Operations> operations = only_location(&attribute);
-  if (!operations) return std::nullopt;
-  return Interpreter(info, &attribute, {}).place(*operations);
+  const std::optional<Description> description = only_description(&attribute);
+  return description ? interpret(info, &attribute, *description, {}) : std::nullopt;
 }
 
 Place image_place(const Vmlinux& file, TextOffset address) {

@@ -15,6 +15,12 @@ namespace boardtap::symbols {
 std::optional<Place> place_at_entry(const DebugInfo& info, Dwarf_Die function, Dwarf_Die parameter,
                                     LinkAddress entry);
 
+// Where `variable` is at a moment within the compiled `function`. None if it has no value then.
+std::optional<Place> place_at(const DebugInfo& info, Dwarf_Die function, Dwarf_Die variable,
+                              Moment moment);
+// Whether DWARF follows it from place to place, rather than give one for all of its scope.
+bool has_location_list(Dwarf_Die variable);
+
 // Of a variable with static storage, or a constant. None for any other.
 std::optional<Place> static_place(const DebugInfo& info, Dwarf_Die variable);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "symbols/vmlinux.h"
+
 namespace boardtap::symbols {
 namespace {
 
@@ -27,6 +29,8 @@ ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file) : symbol
     return;
   }
   blacklist_ = file->code_table("__start_kprobe_blacklist", "__stop_kprobe_blacklist");
+  // arm64 refuses these itself. 32-bit ARM runs a copy, whose fault finds no fixup and is fatal.
+  may_fault_ = file->arm_table("__ex_table");
   // The kernel has this check unless it was built with CONFIG_KPROBE_EVENTS_ON_NOTRACE.
   if (symbols.find("__within_notrace_func") != nullptr) {
     ftrace_calls_ = file->code_table("__start_mcount_loc", "__stop_mcount_loc");
@@ -68,14 +72,21 @@ bool ProbeRules::is_notrace(TextOffset entry) const {
   return original == nullptr || !calls_ftrace(*original);
 }
 
-std::optional<std::string> ProbeRules::why_unprobeable(TextOffset entry) const {
+bool ProbeRules::is_discarded(TextOffset address) const {
+  return address.bytes < 0 || address >= text_end_;
+}
+
+std::optional<std::string> ProbeRules::why_unprobeable(TextOffset address) const {
   for (const Range& range : ranges_) {
-    if (range.start <= entry && entry < range.end) return std::string(range.reason);
+    if (range.start <= address && address < range.end) return std::string(range.reason);
   }
-  if (entry.bytes < 0 || entry >= text_end_) {
-    return "is boot or __exit code, outside the kernel's resident text";
-  }
+  if (is_discarded(address)) return "is boot or __exit code, outside the kernel's resident text";
+  const Symbol* function = symbols_.containing(address);
+  const TextOffset entry = function != nullptr ? function->offset : address;
   if (std::ranges::binary_search(blacklist_, entry)) return "is on the kernel's kprobe blacklist";
+  if (std::ranges::binary_search(may_fault_, address)) {
+    return "has an instruction there that is allowed to fault";
+  }
   if (is_notrace(entry)) {
     return "is notrace or written in assembler, and this kernel lacks "
            "CONFIG_KPROBE_EVENTS_ON_NOTRACE";

@@ -8,16 +8,20 @@
 
 #include "symbols/address.h"
 #include "symbols/symbol_table.h"
-#include "symbols/vmlinux.h"
 
 namespace boardtap::symbols {
+
+class Vmlinux;
 
 class ProbeRules {
  public:
   // `file` is where `symbols` came from, or null for kallsyms, from which less can be told.
   ProbeRules(const SymbolTable& symbols, const Vmlinux* file);
 
-  std::optional<std::string> why_unprobeable(TextOffset entry) const;
+  // As words to follow the name of the function that holds `address`.
+  std::optional<std::string> why_unprobeable(TextOffset address) const;
+  // Whether the code at `address` is gone once the kernel has booted.
+  bool is_discarded(TextOffset address) const;
 
  private:
   struct Range {
@@ -35,6 +39,7 @@ class ProbeRules {
   TextOffset text_end_{INT64_MAX};
   std::vector<Range> ranges_;
   std::vector<TextOffset> blacklist_;     // In order.
+  std::vector<TextOffset> may_fault_;     // In order.
   std::vector<TextOffset> ftrace_calls_;  // In order. Empty unless the kernel insists on one.
 };
 

@@ -9,6 +9,7 @@
 #include "symbols/debug_info.h"
 #include "symbols/die.h"
 #include "symbols/globals.h"
+#include "symbols/locals.h"
 #include "symbols/location.h"
 #include "symbols/symbol_table.h"
 #include "symbols/unreadable.h"
@@ -80,49 +81,33 @@ bool is_known(const Place& place) {
   return std::ranges::any_of(place, [](const Piece& p) { return p.kind != Piece::Kind::Missing; });
 }
 
-// Whether any code under `die` is an inlined call of `function`.
-bool inlines(Dwarf_Die die, Dwarf_Die function, int depth) {
-  for (const Dwarf_Die& child : Children(die)) {
-    const int tag = tag_of(child);
-    if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block) continue;
-    // GCC splits a function and may inline the tail again, as if called from its own first line.
-    if (tag == DW_TAG_inlined_subroutine && origin_of(child).addr == function.addr &&
-        (number_of(child, DW_AT_call_line) != number_of(function, DW_AT_decl_line) ||
-         number_of(child, DW_AT_call_column) != number_of(function, DW_AT_decl_column))) {
-      return true;
-    }
-    if (depth < kDeepestDwarf && inlines(child, function, depth + 1)) return true;
-  }
-  return false;
-}
-
-std::string readable_note(const std::vector<Variable>& parameters) {
+std::string readable_note(const std::vector<PlacedVariable>& variables) {
   std::string names;
-  for (const Variable& parameter : parameters) {
-    if (parameter.located) names += (names.empty() ? "$" : ", $") + parameter.name;
+  for (const PlacedVariable& variable : variables) {
+    if (is_known(variable.place))
+      names += fmt::format("{}${}", names.empty() ? "" : ", ", variable.name);
   }
-  if (!names.empty()) return "here you can read " + names;
-  return parameters.empty() ? "it has no parameters" : "none of its parameters can be read";
+  return names.empty() ? "it has no variable that can be read here" : "here you can read " + names;
 }
 
 }  // namespace
 
-struct Scope::Parameter {
-  std::string_view name;
-  Type type;
-  Place place;
-};
-
 Scope::Scope(const DebugInfo& info, const void* die, LinkAddress entry, std::string symbol)
     : info_(&info), die_(die), entry_(entry), symbol_(std::move(symbol)) {}
 
-std::string Scope::source() const { return info_->source_of(info_->entry(die_)); }
+Scope::Scope(const DebugInfo& info, const Spot& spot)
+    : info_(&info), die_(spot.copy), symbol_(spot.name), spot_(spot) {}
 
-std::string Scope::file() const { return info_->file_of(info_->entry(die_)); }
+std::string Scope::source() const {
+  if (spot_) return fmt::format("{}:{}", spot_->definition.file, spot_->line);
+  return info_->source_of(info_->entry(die_));
+}
 
 std::string Scope::title() const {
   const std::string position = source();
-  return position.empty() ? symbol_ : fmt::format("{} ({})", symbol_, position);
+  std::string text = position.empty() ? symbol_ : fmt::format("{} ({})", symbol_, position);
+  if (!spot_ || spot_->copy == spot_->compiled) return text;
+  return fmt::format("{}, inlined into {}", text, name_of(info_->entry(spot_->compiled)));
 }
 
 // GCC renames a function whose interface it changes. Clang does not, and only lately says so.
@@ -145,14 +130,14 @@ std::optional<Place> Scope::described_place(std::string_view name) const {
   return parameter ? place_at_entry(*info_, function, *parameter, entry_) : std::nullopt;
 }
 
-std::vector<Scope::Parameter> Scope::locate_parameters() const {
+std::vector<PlacedVariable> Scope::locate_parameters() const {
   // A compiled copy may list its parameters in another order, or only some of them.
   const Dwarf_Die function = origin_of(info_->entry(die_));
-  std::vector<Parameter> parameters;
+  std::vector<PlacedVariable> parameters;
   std::vector<arch::Shape> shapes;
   for (const Dwarf_Die& child : Children(function)) {
     if (tag_of(child) != DW_TAG_formal_parameter) continue;
-    parameters.push_back({name_of(child), info_->type_of(child)});
+    parameters.push_back({name_of(child), info_->type_of(child), {}, true});
     shapes.push_back(shape_of(parameters.back().type));
   }
 
@@ -167,7 +152,7 @@ std::vector<Scope::Parameter> Scope::locate_parameters() const {
 
   bool conventional = follows_convention() && (result.kind() == Kind::Void || result.size());
   for (size_t i = 0; i < parameters.size(); ++i) {
-    Parameter& parameter = parameters[i];
+    PlacedVariable& parameter = parameters[i];
     conventional = conventional && parameter.type.size();
     if (conventional) parameter.place = place_of(usual[i], cpu);
     // For a struct passed by reference, GCC's DWARF names a register that is only loaded later.
@@ -175,17 +160,31 @@ std::vector<Scope::Parameter> Scope::locate_parameters() const {
       parameter.place = described_place(parameter.name).value_or(parameter.place);
     }
   }
-  std::erase_if(parameters, [](const Parameter& parameter) { return parameter.name.empty(); });
+  std::erase_if(parameters, [](const PlacedVariable& each) { return each.name.empty(); });
   return parameters;
 }
 
-std::vector<Variable> Scope::parameters() const {
-  std::vector<Variable> variables;
-  for (const Parameter& parameter : locate_parameters()) {
-    variables.push_back({std::string(parameter.name), parameter.type, is_known(parameter.place)});
+std::vector<PlacedVariable> Scope::locate() const {
+  if (spot_) return variables_at(*info_, *spot_);
+  std::vector<PlacedVariable> variables = locate_parameters();
+  for (PlacedVariable& local : locals_at_entry(*info_, info_->entry(die_))) {
+    variables.push_back(std::move(local));
   }
   return variables;
 }
+
+std::vector<Variable> Scope::listed(bool parameters) const {
+  std::vector<Variable> variables;
+  for (const PlacedVariable& each : locate()) {
+    if (each.is_parameter != parameters) continue;
+    variables.push_back({std::string(each.name), each.type, is_known(each.place)});
+  }
+  return variables;
+}
+
+std::vector<Variable> Scope::parameters() const { return listed(true); }
+
+std::vector<Variable> Scope::locals() const { return listed(false); }
 
 bool Scope::has_parameter(std::string_view name) const {
   return child_named(origin_of(info_->entry(die_)), DW_TAG_formal_parameter, name).has_value();
@@ -193,38 +192,27 @@ bool Scope::has_parameter(std::string_view name) const {
 
 Value Scope::variable(std::string_view name) const {
   const std::string spelling = fmt::format("${}", name);
-  for (const Parameter& parameter : locate_parameters()) {
-    if (parameter.name != name) continue;
-    if (is_known(parameter.place)) return {parameter.type, parameter.place, spelling};
-    throw Unreadable(Reason::OptimisedOut,
-                     fmt::format("'{}' is optimised out of {}", spelling, title()),
-                     {readable_note(parameters())});
+  const std::vector<PlacedVariable> variables = locate();
+  const auto found = std::ranges::find(variables, name, &PlacedVariable::name);
+  if (found == variables.end()) {
+    const Dwarf_Die unit = unit_of(origin_of(info_->entry(die_)));
+    if (auto value = global_seen_from(*info_, unit, name, spelling)) return *value;
+    throw Unreadable(Reason::NotDefined, fmt::format("no variable '{}' in {}", spelling, title()),
+                     {readable_note(variables)});
   }
+  if (is_known(found->place)) return {found->type, found->place, spelling};
 
-  const Dwarf_Die function = info_->entry(die_);
-  if (const auto local = child_named(origin_of(function), DW_TAG_variable, name);
-      local && !is_declaration(*local)) {
-    const Dwarf_Die compiled = child_named(function, DW_TAG_variable, name).value_or(*local);
-    for (const Dwarf_Die& die : {compiled, *local}) {
-      const std::optional<Place> place = static_place(*info_, die);
-      if (place && place->size() == 1 &&
-          place->front().expression.op == Expression::Op::TextAddress &&
-          place->front().kind == Piece::Kind::Memory) {
-        return {info_->type_of(die), *place, spelling};
-      }
-    }
-    throw Unreadable(Reason::OptimisedOut,
-                     fmt::format("'{}' is a local variable of {}, and has no value at its entry "
-                                 "or its return",
-                                 spelling, title()),
-                     {readable_note(parameters())});
+  if (!spot_ && !found->is_parameter) {
+    throw Unreadable(
+        Reason::OptimisedOut,
+        fmt::format("'{}' is a local variable of {}, and has no value at its entry or its return",
+                    spelling, title()),
+        {readable_note(variables), "kernel.statement(\"NAME@FILE:LINE\") can read locals"});
   }
-
-  if (auto value = global_seen_from(*info_, unit_of(origin_of(function)), name, spelling)) {
-    return *value;
-  }
-  throw Unreadable(Reason::NotDefined, fmt::format("no variable '{}' in {}", spelling, title()),
-                   {readable_note(parameters())});
+  std::vector<std::string> notes{readable_note(variables)};
+  if (spot_) notes.push_back(fmt::format("@defined({}) tells the sites that have it", spelling));
+  throw Unreadable(Reason::OptimisedOut,
+                   fmt::format("'{}' is optimised out of {}", spelling, title()), notes);
 }
 
 std::optional<Variable> Scope::result() const {
@@ -251,20 +239,6 @@ Value Scope::return_value() const {
            ? fmt::format("a {} is not returned in general registers", variable->type.name())
            : "the compiler changed this function's interface, and may have dropped "
              "its result"});
-}
-
-std::vector<std::string> Scope::inlined_into() const {
-  const Dwarf_Die compiled = info_->entry(die_);
-  const Dwarf_Die function = origin_of(compiled);
-  std::vector<std::string> callers;
-  if (function.addr == compiled.addr) return callers;
-  for (const Dwarf_Die& caller : Children(unit_of(compiled))) {
-    if (tag_of(caller) != DW_TAG_subprogram || !inlines(caller, function, 0)) continue;
-    const std::string name(name_of(caller));
-    if (std::ranges::find(callers, name) == callers.end()) callers.push_back(name);
-  }
-  std::ranges::sort(callers);
-  return callers;
 }
 
 }  // namespace boardtap::symbols

@@ -1,5 +1,4 @@
-// The variables of one kernel function, as a probe on its first instruction or its return sees
-// them.
+// The variables that a probe sees: at a function's entry or return, or at a spot within it.
 #pragma once
 
 #include <optional>
@@ -8,10 +7,13 @@
 #include <vector>
 
 #include "symbols/address.h"
+#include "symbols/spot.h"
 #include "symbols/type.h"
 #include "symbols/value.h"
 
 namespace boardtap::symbols {
+
+struct PlacedVariable;
 
 struct Variable {
   std::string name;  // Without the $.
@@ -24,32 +26,29 @@ class Scope {
  public:
   // `die` is the function's DWARF entry. `symbol` is its name in the symbol table, suffix and all.
   Scope(const DebugInfo& info, const void* die, LinkAddress entry, std::string symbol);
+  Scope(const DebugInfo& info, const Spot& spot);
 
   // "fs/read_write.c:450". Empty if DWARF does not say.
   std::string source() const;
-  std::string file() const;
 
   std::vector<Variable> parameters() const;  // In the order of the source.
+  std::vector<Variable> locals() const;      // From the innermost block outwards.
   bool has_parameter(std::string_view name) const;
-  // A parameter, whose recipe holds only at the function's entry, or else a global that the
-  // function can see, whose recipe holds anywhere. Throws Unreadable.
+  // A parameter or a local, whose recipe holds only at the entry or the spot, or else a global that
+  // the function can see, whose recipe holds anywhere. Throws Unreadable.
   Value variable(std::string_view name) const;
 
   std::optional<Variable> result() const;  // Named "return". None for a void function.
   // The recipe holds only at the function's return. Throws Unreadable.
   Value return_value() const;
 
-  // The functions of its own unit that have it inlined, whose calls a probe on it cannot see.
-  std::vector<std::string> inlined_into() const;
-
-  // Where DWARF says that a parameter is at the entry, whatever the calling convention says.
-  std::optional<Place> described_place(std::string_view name) const;
-
  private:
   friend class Kernel;
-  struct Parameter;
 
-  std::vector<Parameter> locate_parameters() const;
+  std::vector<PlacedVariable> locate() const;
+  std::vector<PlacedVariable> locate_parameters() const;
+  std::vector<Variable> listed(bool parameters) const;
+  std::optional<Place> described_place(std::string_view name) const;
   bool follows_convention() const;
   std::string title() const;
 
@@ -57,6 +56,7 @@ class Scope {
   const void* die_;
   LinkAddress entry_;
   std::string symbol_;
+  std::optional<Spot> spot_;
 };
 
 }  // namespace boardtap::symbols

@@ -40,8 +40,8 @@ SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::shared_ptr<const std:
 }
 
 std::span<const Symbol> SymbolTable::at(TextOffset offset) const {
-  const auto range = std::ranges::equal_range(symbols_, offset, {}, &Symbol::offset);
-  return {range.begin(), range.end()};
+  return {std::ranges::lower_bound(symbols_, offset, {}, &Symbol::offset),
+          std::ranges::upper_bound(symbols_, offset, {}, &Symbol::offset)};
 }
 
 const Symbol* SymbolTable::find(std::string_view name) const {

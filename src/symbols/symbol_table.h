@@ -26,6 +26,7 @@ struct Symbol {
   Kind kind = Kind::Function;
   bool is_global = false;
   bool is_weak = false;
+  bool is_thumb = false;  // Only a vmlinux tells.
 };
 
 // What a compiler made of a function, as the suffixes of its symbol tell.

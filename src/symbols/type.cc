@@ -112,17 +112,13 @@ struct TypeEntry {
 
   static void add_members(const Type& record, uint64_t start, int depth, int& budget,
                           std::vector<Member>& members) {
-    const std::optional<Dwarf_Die> body = defined(record);
-    if (!body || depth > kDeepestDwarf) return;
-    for (const Dwarf_Die& die : Children(*body)) {
-      if (--budget < 0) return;
-      if (tag_of(die) != DW_TAG_member) continue;
-      Member member{name_of(die), record.info_->type_of(die)};
-      member.bit_size = static_cast<uint32_t>(number_of(die, DW_AT_bit_size).value_or(0));
-      member.bit_offset = start + bit_offset_of(die, member.type, member.bit_size);
+    if (depth > kDeepestDwarf || budget < 0) return;
+    for (Member& member : record.own_members()) {
+      --budget;
+      member.bit_offset += start;
       if (!member.name.empty()) {
         members.push_back(member);
-      } else if (member.type.kind() == Kind::Record) {
+      } else {
         add_members(member.type, member.bit_offset, depth + 1, budget, members);
       }
     }
@@ -215,6 +211,13 @@ bool Type::is_signed() const {
   return encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
 }
 
+bool Type::is_character() const {
+  const std::optional<Dwarf_Die> die = TypeEntry::peeled(*this);
+  if (!die || pointers_ > 0 || tag_of(*die) != DW_TAG_base_type) return false;
+  const uint64_t encoding = number_of(*die, DW_AT_encoding).value_or(0);
+  return encoding == DW_ATE_signed_char || encoding == DW_ATE_unsigned_char;
+}
+
 std::string Type::name() const {
   int budget = kDeepestDwarf;
   return TypeEntry::spell(*this, false, budget);
@@ -276,13 +279,26 @@ std::optional<uint64_t> Type::length() const {
   return dimensions_of(*die).at(indexed_);
 }
 
-std::vector<Member> Type::members() const {
-  if (!TypeEntry::defined(*this)) {
+std::vector<Member> Type::own_members() const {
+  const std::optional<Dwarf_Die> body = TypeEntry::defined(*this);
+  if (!body) {
     throw Unreadable(Unreadable::Reason::NotDefined,
                      fmt::format("{} is declared, but the vmlinux has no definition of it", name()),
                      {"it may be defined only in a module, or the kernel may be built with "
                       "CONFIG_DEBUG_INFO_REDUCED"});
   }
+  std::vector<Member> members;
+  for (const Dwarf_Die& die : Children(*body)) {
+    if (tag_of(die) != DW_TAG_member) continue;
+    Member member{name_of(die), info_->type_of(die)};
+    member.bit_size = static_cast<uint32_t>(number_of(die, DW_AT_bit_size).value_or(0));
+    member.bit_offset = bit_offset_of(die, member.type, member.bit_size);
+    if (!member.name.empty() || member.type.kind() == Kind::Record) members.push_back(member);
+  }
+  return members;
+}
+
+std::vector<Member> Type::members() const {
   std::vector<Member> members;
   int budget = kMostEntriesVisited;
   TypeEntry::add_members(*this, 0, 0, budget, members);

@@ -23,6 +23,7 @@ class Type {
 
   Kind kind() const;  // Enums and _Bool are Integer. Structs and unions are Record.
   bool is_signed() const;
+  bool is_character() const;  // A char of any sign, under any typedef.
   // As SystemTap spells it: "struct file*", "char const*", "size_t".
   std::string name() const;
   // Whether both are one C type, though perhaps under other typedefs or from different units.
@@ -36,6 +37,7 @@ class Type {
   std::optional<uint64_t> length() const;  // Of an Array, if it has a bound.
   // Of a Record, with those of its anonymous members. Throws Unreadable if it has no body anywhere.
   std::vector<Member> members() const;
+  std::vector<Member> own_members() const;  // An anonymous one has an empty name.
 
   const DebugInfo& debug_info() const { return *info_; }
 

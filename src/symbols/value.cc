@@ -125,9 +125,12 @@ Value Value::member(std::string_view name) const {
   const std::vector<Member> members = record.members();
   const auto found = std::ranges::find(members, name, &Member::name);
   if (found == members.end()) throw no_such_member(record, name, members);
-  return (is_pointer ? pointee() : *this)
-      .part(found->type, found->bit_offset, found->bit_size,
-            fmt::format("{}->{}", spelling_, name));
+  return (is_pointer ? pointee() : *this).member(*found);
+}
+
+Value Value::member(const Member& member) const {
+  return part(member.type, member.bit_offset, member.bit_size,
+              fmt::format("{}->{}", spelling_, member.name));
 }
 
 Value Value::element(Expression index) const {

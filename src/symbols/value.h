@@ -47,12 +47,13 @@ class Value {
   Value member(std::string_view name) const;  // ->name, of a record or through a pointer to one
   Value element(Expression index) const;      // [index], of an array or through a pointer
   Value address() const;                      // &
+  Value pointee() const;                      // Of a pointer.
+  Value member(const Member& member) const;   // Of a record: one that its type lists.
 
   // Extended to 64 bits as its type says. A pointer is unsigned, and an array is its address.
   Expression number() const;
 
  private:
-  Value pointee() const;
   Value part(Type type, uint64_t bit_offset, uint32_t bit_size, std::string spelling) const;
   Expression memory_address() const;
   Value element_in_memory(Expression index, uint64_t stride, std::string spelling) const;

@@ -206,6 +206,7 @@ void Vmlinux::read_symbols() const {
     symbol.is_weak = GELF_ST_BIND(entry.st_info) == STB_WEAK;
     if (GELF_ST_TYPE(entry.st_info) == STT_FUNC) {
       symbol.kind = Symbol::Kind::Function;
+      symbol.is_thumb = (entry.st_value & 1) != 0;
       entry.st_value &= ~uint64_t{1};
     } else if (GELF_ST_TYPE(entry.st_info) == STT_NOTYPE && (flags & SHF_EXECINSTR) != 0) {
       symbol.kind = Symbol::Kind::Label;
@@ -255,6 +256,11 @@ std::vector<TextOffset> Vmlinux::code_table(std::string_view start, std::string_
   }
   std::ranges::sort(offsets);
   return offsets;
+}
+
+std::vector<TextOffset> Vmlinux::arm_table(const std::string& section) const {
+  if (cpu_->cpu != wire::Cpu::Arm) return {};
+  return code_table("__start_" + section, "__stop_" + section);
 }
 
 // A relocatable arm64 kernel is linked with zeros in place of its pointers.

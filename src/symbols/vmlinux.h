@@ -45,6 +45,8 @@ class Vmlinux {
   std::string_view bytes_at(LinkAddress address) const;
   // The code addresses in the table between two symbols, in order of address.
   std::vector<TextOffset> code_table(std::string_view start, std::string_view stop) const;
+  // The same for a section such as __ex_table, which holds whole addresses only on 32-bit ARM.
+  std::vector<TextOffset> arm_table(const std::string& section) const;
 
  private:
   struct Section {

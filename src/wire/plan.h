@@ -47,9 +47,13 @@ struct Site {
   // "sched/sched_switch": the tracepoint of a Tracepoint or an Event. With a kprobe, one that must
   // be on for the probed code to run.
   std::string event;
+  bool is_inside = false;  // KernelEntry: on a statement, where the calling convention has lapsed.
+
+  bool is_entry() const { return trigger == Trigger::KernelEntry && !is_inside; }
   static auto fields(auto& s) {
     return std::tie(s.trigger, s.point, s.name, s.function, s.sequence, s.period_ns, s.jitter_ns,
-                    s.text_offset, s.active_returns, s.optional, s.skips_own, s.anchor, s.event);
+                    s.text_offset, s.active_returns, s.optional, s.skips_own, s.anchor, s.event,
+                    s.is_inside);
   }
 };
 

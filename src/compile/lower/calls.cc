@@ -135,9 +135,9 @@ Typed Code::intrinsic(const Expr& expr) {
     case Intrinsic::AtReturn: {
       // Knowing these now shows that @entry(int_arg(1)) cannot fail, which makes it cheaper.
       if (site_ == nullptr) break;
-      const auto asked =
-          id == Intrinsic::AtEntry ? wire::Trigger::KernelEntry : wire::Trigger::KernelReturn;
-      return {ir::number(site_->wire && site_->wire->trigger == asked ? 1 : 0)};
+      const bool holds =
+          id == Intrinsic::AtEntry ? site_->wire && site_->wire->is_entry() : site_->is_return();
+      return {ir::number(holds ? 1 : 0)};
     }
     default:
       break;

@@ -141,8 +141,13 @@ class Code {
   ir::Node recipe(const symbols::Expression& expression, const lang::Location& location);
   Typed at_entry(const lang::Expr& expr, const lang::Location& use);
   std::optional<Unresolved::Reason> why_unresolved(const lang::Expr& expr);
-  ir::Node context_text(const lang::Expr& expr);
   ir::Node register_value(const lang::Expr& expr);
+
+  // context_text.cc
+  ir::Node context_text(const lang::Expr& expr);
+  std::vector<symbols::Variable> variables_named_by(const lang::Expr& expr);
+  ir::Node pretty(const lang::Expr& expr);
+  ir::Node quoted_string(ir::Node address, uint64_t length, const lang::Location& location);
 
   Unit& unit_;
   lang::Location owner_;

@@ -223,45 +223,6 @@ std::optional<Reason> Code::why_unresolved(const Expr& expr) {
   return reason;
 }
 
-// A probe sits on a function's first instruction, where no local has a value yet. So $$vars is
-// $$parms, and $$locals is empty.
-Node Code::context_text(const Expr& expr) {
-  const bool wants_parameters = expr.text == "$$parms" || expr.text == "$$vars";
-  if (expr.number != 0 ||
-      (!wants_parameters && expr.text != "$$return" && expr.text != "$$locals")) {
-    fail(expr.location, "boardtap cannot print this",
-         {"it has $$parms, $$vars, $$locals and $$return, with no $ after them"});
-  }
-  std::vector<symbols::Variable> shown;
-  try {
-    const symbols::Scope& function = scope(expr);
-    if (wants_parameters) shown = function.parameters();
-    if (expr.text == "$$return" && !site_->is_return()) {
-      throw Unreadable(Reason::NotDefined, "'$$return' has a value only in a .return probe");
-    }
-    if (const auto result = function.result(); result && expr.text == "$$return") {
-      shown.push_back(*result);
-    }
-  } catch (const Unreadable& cause) {
-    throw Unresolved(blamed(expr.location), cause);
-  }
-
-  std::string format;
-  Nodes args;
-  for (const symbols::Variable& variable : shown) {
-    const Expr read{.kind = ExprKind::Context,
-                    .type = Type::Long,
-                    .text = "$" + variable.name,
-                    .location = expr.location};
-    if (!format.empty()) format += ' ';
-    for (const char c : variable.name) format.append(c == '%' ? 2 : 1, c);
-    const bool is_readable = !why_unresolved(read);
-    format += is_readable ? "=%#x" : "=?";
-    if (is_readable) args.push_back(value(read));
-  }
-  return node_with(Op::Format, Type::String, unit_.format(format), std::move(args));
-}
-
 Node Code::register_value(const Expr& expr) {
   if (expr.text != "@kregister") {
     fail(expr.location, "boardtap cannot read a process's registers",

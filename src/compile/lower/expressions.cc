@@ -163,8 +163,7 @@ Node Code::operation(const Expr& expr) {
     case ExprKind::ContextText:
       return context_text(expr);
     case ExprKind::Pretty:
-      fail(expr.location, "boardtap cannot print a whole value with a $ suffix",
-           {"print the members that you need, one by one"});
+      return pretty(expr);
     default:
       throw std::logic_error("an expression with no value reached the lowering");
   }

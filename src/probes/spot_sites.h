@@ -1,0 +1,29 @@
+// Makes sites of the statements and inlined calls that a probe point has found.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "probes/site.h"
+#include "symbols/kernel.h"
+#include "symbols/spot.h"
+
+namespace boardtap::probes {
+
+struct SpotSites {
+  std::vector<Site> sites;
+  std::optional<std::string> refusal;      // Why some spot has no site.
+  std::optional<std::string> omissions;    // A warning of those among them that can still run.
+  std::optional<std::string> conditional;  // A warning of the sites that may miss some hits.
+};
+
+// Each is called kernel.KIND("NAME@FILE:LINE")SUFFIX.
+SpotSites sites_at(const std::vector<symbols::Spot>& spots, std::string_view kind,
+                   const std::string& suffix, symbols::Kernel& kernel);
+
+// The symbol whose code holds a spot.
+std::string host_of(const symbols::Spot& spot, symbols::Kernel& kernel);
+
+}  // namespace boardtap::probes

@@ -1,0 +1,123 @@
+#include "symbols/source_search.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "symbols/name_search.h"
+
+namespace boardtap::symbols {
+namespace {
+
+bool defines_function(Dwarf_Die die, bool only_inlined) {
+  return tag_of(die) == DW_TAG_subprogram &&
+         (only_inlined ? has_own(die, DW_AT_inline) : !is_declaration(die));
+}
+
+}  // namespace
+
+SourceSearch::SourceSearch(const DebugInfo& info, const SourcePattern& pattern)
+    : info_(info), pattern_(pattern), filter_(info.file(), pattern.file) {}
+
+bool SourceSearch::admits(Dwarf_Die unit) {
+  const auto [known, is_new] = admitted_.try_emplace(unit.addr);
+  if (is_new) known->second = filter_.admits(unit);
+  return known->second;
+}
+
+bool SourceSearch::is_in_place(Dwarf_Die function, Dwarf_Die unit) const {
+  if (pattern_.file.empty()) return true;
+  const Definition definition = definition_of(info_, function);
+  if (!pattern_.matches_file(definition.file)) return false;
+  return pattern_.lines.empty() ||
+         pattern_.matches_lines({definition.line, info_.lines_of(unit).last_line(definition)},
+                                definition.line);
+}
+
+bool SourceSearch::is_in_place(const Symbol& function) {
+  const LinkAddress entry = info_.file().address_of(function.offset);
+  const std::optional<Dwarf_Die> unit = info_.unit_of_function(entry);
+  if (!unit || !admits(*unit)) return false;
+  const std::optional<Dwarf_Die> die = info_.function_at(entry, SymbolName(function.name).function);
+  return die && is_in_place(*die, *unit);
+}
+
+// A global function of a .c file can be inlined only there, which spares a search of the rest.
+std::optional<Dwarf_Die> SourceSearch::unit_of_global() const {
+  const Symbol* symbol = info_.file().symbols().find(pattern_.name);
+  if (symbol == nullptr || !symbol->is_global || !pattern_.file.empty()) return std::nullopt;
+  const auto function = info_.function_at(info_.file().address_of(symbol->offset), pattern_.name);
+  if (!function || !info_.file_of(*function).ends_with(".c")) return std::nullopt;
+  return unit_of(*function);
+}
+
+// Those that define a function with a name that matches.
+std::vector<Dwarf_Die> SourceSearch::units(bool only_inlined) {
+  if (const std::optional<Dwarf_Die> unit = unit_of_global()) return {*unit};
+  std::vector<Dwarf_Die> admitted;
+  for (const Dwarf_Die& unit : info_.units()) {
+    if (admits(unit)) admitted.push_back(unit);
+  }
+  const auto is_wanted = [&](Dwarf_Die die) { return defines_function(die, only_inlined); };
+  std::vector<Dwarf_Die> found;
+  if (!has_wildcard(pattern_.name)) {
+    search_by_name(info_.file(), admitted, pattern_.name, is_wanted, [&](Dwarf_Die die) {
+      if (found.empty() || found.back().cu != die.cu) found.push_back(unit_of(die));
+      return false;
+    });
+    return found;
+  }
+  for (const Dwarf_Die& unit : admitted) {
+    for (const Dwarf_Die& die : Children(unit)) {
+      if (!is_wanted(die) || !pattern_.matches_name(name_of(die))) continue;
+      found.push_back(unit);
+      break;
+    }
+  }
+  return found;
+}
+
+std::vector<Spot> SourceSearch::find(Finder finder, bool only_inlined) {
+  std::optional<std::vector<TextOffset>> patched;
+  std::vector<Spot> spots;
+  for (const Dwarf_Die& unit : units(only_inlined)) {
+    std::unordered_map<const void*, bool> verdicts;
+    const auto is_wanted = [&](const Copy& copy) {
+      if (only_inlined && !copy.is_inlined()) return false;
+      const auto [verdict, is_new] = verdicts.try_emplace(copy.origin.addr);
+      if (is_new) {
+        verdict->second =
+            pattern_.matches_name(name_of(copy.origin)) && is_in_place(copy.origin, unit);
+      }
+      return verdict->second;
+    };
+
+    for (const Dwarf_Die& function : Children(unit)) {
+      if (!defines_function(function, false)) continue;
+      const std::vector<Copy> copies = copies_in(info_, function);
+      std::set<Definition> definitions;
+      for (const Copy& copy : copies) {
+        if (is_wanted(copy)) definitions.insert(definition_of(info_, copy.origin));
+      }
+      if (definitions.empty()) continue;
+      if (!patched) patched = info_.file().arm_table("__jump_table");
+      const FunctionBody body(info_, copies, *patched);
+      for (const Definition& definition : definitions) {
+        for (Spot& spot : (body.*finder)(definition)) {
+          if (only_inlined && spot.copy == spot.compiled) continue;
+          if (pattern_.matches_name(spot.name)) spots.push_back(std::move(spot));
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(spots, {}, &Spot::moment);
+  return spots;
+}
+
+std::vector<Spot> SourceSearch::inlined_calls() { return find(&FunctionBody::calls, true); }
+
+std::vector<Spot> SourceSearch::calls() { return find(&FunctionBody::calls, false); }
+
+std::vector<Spot> SourceSearch::statements() { return find(&FunctionBody::statements, false); }
+
+}  // namespace boardtap::symbols
