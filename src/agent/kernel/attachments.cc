@@ -5,14 +5,18 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <optional>
 
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/perf_buffers.h"
+#include "agent/kernel/switch_on.h"
 
 namespace boardtap::agent {
 namespace {
 
 using wire::Trigger;
+
+constexpr uint32_t kFewLinks = 16;
 
 Error cannot_attach(const wire::Site& site) {
   return system_error("cannot attach a handler to " + site.point);
@@ -84,6 +88,17 @@ Status Attachments::attach_profile(const wire::Site& site, const Fd& program) {
     links_.push_back(std::move(link));
   }
   return ok();
+}
+
+void Attachments::detach(Run& run) {
+  const auto total = static_cast<uint32_t>(links_.size());
+  std::optional<SwitchOn> hurry;
+  if (total > kFewLinks) hurry.emplace(kHurrySwitch);
+  for (uint32_t done = 0; done < total; done++) {
+    run.progress(done, total);
+    links_[done].reset();
+  }
+  kprobes_.remove_all();
 }
 
 Result<Attachments::Tally> Attachments::tally() const {

@@ -1,13 +1,15 @@
-// Attaches BPF programs to their sites, and detaches them when it goes.
+// Attaches BPF programs to their sites.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "agent/kernel/kprobe_events.h"
+#include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 #include "base/file.h"
 #include "base/result.h"
@@ -23,6 +25,9 @@ class Attachments {
   // Programs on one site run in the order that they were attached.
   // Gives false for an optional site that the kernel will not probe.
   Result<bool> attach(const wire::Site& site, const Fd& program);
+
+  // Removes every probe, which takes a while if there are many.
+  void detach(Run& run);
 
   struct Tally {
     uint64_t runs = 0;             // Hits of kprobes, counted once for every program on the site.

@@ -1,7 +1,5 @@
 #include "agent/kernel/bpf.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -178,19 +176,6 @@ bool is_jit_compiled(const Fd& program) {
   attr.info.info_len = sizeof info;
   attr.info.info = address_of(&info);
   return bpf(BPF_OBJ_GET_INFO_BY_FD, attr) == 0 && info.jited_prog_len > 0;
-}
-
-JitOn::JitOn() : switch_(::open("/proc/sys/net/core/bpf_jit_enable", O_RDWR | O_CLOEXEC)) {
-  if (!switch_) return;
-  // Another run must neither take our setting for the board's own, nor undo it under us.
-  ::flock(switch_.get(), LOCK_EX);
-  char setting = 0;
-  was_off_ = ::pread(switch_.get(), &setting, 1, 0) == 1 && setting == '0' &&
-             ::pwrite(switch_.get(), "1", 1, 0) == 1;
-}
-
-JitOn::~JitOn() {
-  if (was_off_) was_off_ = ::pwrite(switch_.get(), "0", 1, 0) != 1;
 }
 
 void lift_resource_limits() {

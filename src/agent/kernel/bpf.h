@@ -43,19 +43,6 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
 Fd open_raw_tracepoint(const std::string& name, const Fd& program);
 bool is_jit_compiled(const Fd& program);
 
-// Turns the JIT on for as long as it lives. The switch matters only while programs load.
-class JitOn {
- public:
-  JitOn();
-  JitOn(const JitOn&) = delete;
-  JitOn& operator=(const JitOn&) = delete;
-  ~JitOn();
-
- private:
-  Fd switch_;
-  bool was_off_ = false;
-};
-
 // Lifts the limits on locked memory, which older kernels charge maps to, and on descriptors.
 void lift_resource_limits();
 

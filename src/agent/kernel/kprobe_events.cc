@@ -40,9 +40,10 @@ KprobeEvents::KprobeEvents(const Tracefs& tracefs)
   sweep();
 }
 
-KprobeEvents::~KprobeEvents() {
+void KprobeEvents::remove_all() {
   // If this fails, the next run sweeps it up.
   for (size_t i = 0; i < size(); i++) (void)tracefs_.append("kprobe_events", "-:" + name(i));
+  sites_.clear();
 }
 
 std::string KprobeEvents::name(size_t event) const {

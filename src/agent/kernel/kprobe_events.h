@@ -18,8 +18,10 @@ class KprobeEvents {
   explicit KprobeEvents(const Tracefs& tracefs);
   KprobeEvents(const KprobeEvents&) = delete;
   KprobeEvents& operator=(const KprobeEvents&) = delete;
-  // Removes every definition. None may be in use by then.
-  ~KprobeEvents();
+  ~KprobeEvents() { remove_all(); }
+
+  // None may be in use.
+  void remove_all();
 
   // Gives the new event's number, counting from 0. On failure, errno is the kernel's reason.
   // `site` must outlive this. `fetch_arguments` are in the syntax of kprobe_events.

@@ -2,15 +2,22 @@
 
 #include <algorithm>
 #include <iterator>
+#include <optional>
 #include <string>
 
 #include "agent/kernel/own_processes.h"
+#include "agent/kernel/switch_on.h"
 #include "agent/kernel/symbols.h"
 
 namespace boardtap::agent {
 namespace {
 
 using Kind = wire::Relocation::Kind;
+
+// Where the JIT is off, it stays off for more programs than this. On 32-bit ARM each takes a page
+// of the 14 MB that modules share, and freeing each flushes the TLB over most of the kernel's
+// addresses.
+constexpr size_t kMostForJit = 32;
 
 bpf_prog_type program_type(wire::Trigger trigger) {
   if (trigger == wire::Trigger::Tracepoint) return BPF_PROG_TYPE_RAW_TRACEPOINT;
@@ -82,7 +89,9 @@ Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<
   }
   Linker linker(maps, std::move(anchors), run);
   std::vector<Fd> programs;
-  const JitOn jit;
+  // The switch matters only while programs load.
+  std::optional<SwitchOn> jit;
+  if (plan.kernel.programs.size() <= kMostForJit) jit.emplace("/proc/sys/net/core/bpf_jit_enable");
   for (const wire::BpfProgram& program : plan.kernel.programs) {
     const auto code = linker.link(program);
     BOARDTAP_TRY(code);

@@ -51,6 +51,10 @@ class Attached final : public KernelProbes {
         globals_(plan, maps_, vm, run),
         losses_(plan, maps_, attachments_, run) {}
 
+  Attached(const Attached&) = delete;
+  Attached& operator=(const Attached&) = delete;
+  ~Attached() override { attachments_.detach(run_); }
+
   Status set_up() {
     for (const wire::BpfMap& shape : plan_.kernel.maps) {
       Result<Map> map = Map::create(shape, facts_.cpus);

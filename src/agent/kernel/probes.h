@@ -31,7 +31,7 @@ class Run : public Environment {
   virtual void lost(const std::string& message, const std::string& advice) = 0;
   // For -v.
   virtual void detail(const std::string& message) = 0;
-  // Attaching is slow under a wildcard. Returns false if the user wants to stop.
+  // Attaching and removing are slow under a wildcard. Returns false if the user wants to stop.
   virtual bool progress(uint32_t done, uint32_t total) = 0;
 };
 
