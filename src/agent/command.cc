@@ -108,7 +108,9 @@ void Command::release() {
 
 // Takes what is in the pipe now and no more, so that a flood cannot hold the agent here.
 void Command::carry(Fd& pipe, wire::Stream stream) {
-  if (!pipe) return;
+  // A read that finds nothing would still be an event, which a script may be counting.
+  pollfd ready{pipe.get(), POLLIN, 0};
+  if (!pipe || ::poll(&ready, 1, 0) == 0) return;
   int waiting = 0;
   ::ioctl(pipe.get(), FIONREAD, &waiting);
   char block[16384];

@@ -115,6 +115,13 @@ TEST_P(OptionsAnywhere, AProcessOnTheBoardCanBeTheTarget) {
   EXPECT_THAT(run("probe oneshot { print(target()) }", {"-x", "1"}), Prints("1"));
 }
 
+TEST_P(OptionsAnywhere, TheAgentDoesNotReadFromASilentCommand) {
+  const std::string count = R"(global n
+      probe vfs.read { if (pid() == stp_pid() && bytes_to_read == 16384) n <<< 1 }
+      probe end { print(@count(n) <= 2) })";  // The end of each of its two streams.
+  EXPECT_THAT(run(count, {"-c", "sleep 0.5"}), Prints("1"));
+}
+
 TEST_P(OptionsAnywhere, PushedFilesArriveWhole) {
   const std::string file = build_path("agents/agent-arm64");
   const std::string sum = Job({"sha256sum"}, {.input = file_text(file)}).finish().out;
