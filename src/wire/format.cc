@@ -10,7 +10,7 @@ namespace {
 using Kind = FormatPiece::Kind;
 
 constexpr const char* kConversions =
-    "the conversions are %d %i %u %o %x %X %p %c %s and %b; write %% for a percent sign";
+    "the conversions are %d %i %u %o %x %X %p %c %s %b %m and %M; write %% for a percent sign";
 
 bool take(std::string_view& rest, char wanted) {
   if (!rest.starts_with(wanted)) return false;
@@ -66,6 +66,10 @@ std::optional<Kind> kind_of(char letter) {
       return Kind::Char;
     case 'b':
       return Kind::Binary;
+    case 'm':
+      return Kind::Memory;
+    case 'M':
+      return Kind::HexMemory;
     default:
       return std::nullopt;
   }
@@ -95,11 +99,6 @@ Result<FormatPiece> take_conversion(std::string_view& rest) {
   const bool printable = letter > ' ' && letter <= '~';
   const size_t length = start.size() - rest.size() - (printable ? 0 : 1);
   const std::string quoted = "'" + std::string(start.substr(0, length)) + "'";
-  if (letter == 'm' || letter == 'M') {
-    return Error{"the conversion " + quoted + " reads memory, which a format cannot do here",
-                 "read it with kernel_string_n(), user_string_n(), kernel_char() or user_char(), "
-                 "and print that"};
-  }
   const std::optional<Kind> kind = kind_of(letter);
   if (!kind) return Error{"unknown conversion " + quoted + " in the format", kConversions};
   if (piece.width > kMaxFieldWidth || piece.precision > kMaxFieldWidth) {
@@ -111,6 +110,11 @@ Result<FormatPiece> take_conversion(std::string_view& rest) {
     return Error{"the conversion " + quoted + " has no such size", "write %1b, %2b, %4b or %8b"};
   }
   piece.kind = *kind;
+  if (piece.reads_memory() && piece.precision > kMaxMemoryShown) {
+    return Error{"the conversion " + quoted + " reads too much",
+                 "it can show at most " + std::to_string(kMaxMemoryShown) + " bytes"};
+  }
+  piece.text = start.substr(0, length);
   if (letter == 'p') piece.alternate = true;
   return piece;
 }

@@ -44,6 +44,8 @@ enum class Purity : uint8_t {
   X(KernelString, "__kernel_string", "sll", Probe)  \
   X(UserString, "__user_string", "sll", Probe)      \
   X(SymbolName, "__symbol_name", "sl", State)       \
+  X(TickRate, "__tick_rate", "l", State)            \
+  X(PageSize, "__page_size", "l", State)            \
   X(Strlen, "__strlen", "ls", Pure)                 \
   X(Substr, "__substr", "ssll", Pure)               \
   X(Strpos, "__strpos", "lss", Pure)                \

@@ -4,16 +4,19 @@
 
 #include "agent/vm/vm.h"
 
-// Scripts see a message through `catch`, so each starts with the words that SystemTap uses.
+// Scripts see a message through `catch`, so those they can catch have the words that SystemTap
+// uses.
 
 namespace boardtap::agent {
 
 HandlerError division_by_zero(wire::Place place) { return {"division by 0", "", place}; }
 
 HandlerError array_full(const wire::Global& global, wire::Place place) {
-  return {"Array overflow: '" + global.name + "' is full at " + std::to_string(global.capacity) +
-              " entries",
-          "declare it larger with 'global " + global.name +
+  const std::string size = std::to_string(global.capacity);
+  const bool is_default = global.capacity == wire::Limits().map_entries;
+  return {"Array overflow, check " + (is_default ? "MAXMAPENTRIES" : "size limit (" + size + ")"),
+          "'" + global.name + "' is full at " + size + " entries: declare it larger with 'global " +
+              global.name +
               "[N]', or set the size of arrays that declare none with -D MAXMAPENTRIES=N",
           place};
 }
@@ -25,8 +28,8 @@ HandlerError too_many_actions(uint32_t limit, bool interruptible) {
 }
 
 HandlerError too_deep(uint32_t limit) {
-  return {"MAXNESTING exceeded: calls are nested more than " + std::to_string(limit) + " deep",
-          "raise the limit with -D MAXNESTING=N"};
+  return {"MAXNESTING exceeded", "calls are nested more than " + std::to_string(limit) +
+                                     " deep: raise the limit with -D MAXNESTING=N"};
 }
 
 HandlerError out_of_stack() {
@@ -44,8 +47,9 @@ HandlerError variance_overflow(const wire::Global& global) {
 }
 
 HandlerError no_such_bucket(int64_t bucket, uint64_t buckets) {
-  return {"histogram index out of range: " + std::to_string(bucket),
-          "this histogram has buckets 0 to " + std::to_string(buckets - 1)};
+  return {"histogram index out of range", "this histogram has buckets 0 to " +
+                                              std::to_string(buckets - 1) + ", not " +
+                                              std::to_string(bucket)};
 }
 
 }  // namespace boardtap::agent

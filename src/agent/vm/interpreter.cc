@@ -27,11 +27,6 @@ constexpr size_t kMaxStack = 1 << 21;
 constexpr int64_t kLapsPerAction = 16;
 constexpr int64_t kSpareLaps = 4096;
 
-bool is_interruptible(wire::Trigger trigger) {
-  return trigger == wire::Trigger::Begin || trigger == wire::Trigger::End ||
-         trigger == wire::Trigger::Error;
-}
-
 // `b` is not 0 for Divide and Modulo.
 int64_t calculate(Opcode op, int64_t a, int64_t b) {
   switch (op) {

@@ -1,5 +1,8 @@
 #include "agent/vm/intrinsics.h"
 
+#include <time.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <iterator>
@@ -8,6 +11,7 @@
 #include "agent/vm/arithmetic.h"
 #include "agent/vm/errno_names.h"
 #include "agent/vm/text.h"
+#include "base/clock.h"
 
 namespace boardtap::agent {
 namespace {
@@ -30,6 +34,23 @@ void symbol_name(Call& call) {
   } else {
     call.error = {name.error().message, name.error().advice};
   }
+}
+
+// The coarse clocks advance once a tick.
+void tick_rate(Call& call) {
+  timespec tick{};
+  if (clock_getres(CLOCK_MONOTONIC_COARSE, &tick) != 0 || tick.tv_nsec <= 0) {
+    call.error = HandlerError{"the kernel does not tell the length of its tick"};
+    return;
+  }
+  call.result.number = (kSecond + tick.tv_nsec / 2) / tick.tv_nsec;
+}
+
+// Other handlers are run in the order of their times, so their clock must stand still.
+void now(Call& call) {
+  call.result.number = is_interruptible(call.hit.site.trigger)
+                           ? monotonic_ns()
+                           : call.hit.event.context(Intrinsic::Now).number;
 }
 
 void substring(Call& call) {
@@ -116,7 +137,10 @@ constexpr Row kRows[] = {
     {Intrinsic::AtEntry, [](Call& call) { call.result.number = call.hit.site.is_entry(); }},
     {Intrinsic::AtReturn,
      [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::KernelReturn; }},
+    {Intrinsic::Now, now},
     {Intrinsic::SymbolName, symbol_name},
+    {Intrinsic::TickRate, tick_rate},
+    {Intrinsic::PageSize, [](Call& call) { call.result.number = sysconf(_SC_PAGESIZE); }},
     {Intrinsic::Strlen, [](Call& call) { call.result.number = std::ssize(text(call, 0)); }},
     {Intrinsic::Substr, substring},
     {Intrinsic::Strpos, position_of},

@@ -14,6 +14,12 @@
 
 namespace boardtap::agent {
 
+// Whether the handler runs before or after all events, with none waiting for it.
+inline bool is_interruptible(wire::Trigger trigger) {
+  return trigger == wire::Trigger::Begin || trigger == wire::Trigger::End ||
+         trigger == wire::Trigger::Error;
+}
+
 // What intrinsics can see, and what they remember, during one run of a handler.
 struct Hit {
   Environment& environment;

@@ -83,6 +83,17 @@ void add_binary(std::string& out, size_t size, int64_t number) {
   for (size_t i = 0; i < size; ++i) out += static_cast<char>(bits(number) >> 8 * i);
 }
 
+void add_memory(std::string& out, Kind kind, size_t size, int64_t number) {
+  for (size_t i = 0; i < std::min(size, sizeof number); ++i) {
+    const auto byte = static_cast<uint8_t>(bits(number) >> 8 * i);
+    if (kind == Kind::Memory) {
+      out += static_cast<char>(byte);
+    } else {
+      add_number(out, {.kind = Kind::Hex}, {.precision = 2}, byte);
+    }
+  }
+}
+
 void add_conversion(std::string& out, const FormatPiece& piece, const Value*& arguments) {
   const Layout layout = take_layout(piece, arguments);
   const Value& value = *arguments++;
@@ -94,6 +105,8 @@ void add_conversion(std::string& out, const FormatPiece& piece, const Value*& ar
     add_padded(out, piece.alternate ? printable(character) : std::string(1, character), layout);
   } else if (piece.kind == Kind::Binary) {
     add_binary(out, layout.width, value.number);
+  } else if (piece.reads_memory()) {
+    add_memory(out, piece.kind, layout.precision.value_or(1), value.number);
   } else {
     add_number(out, piece, layout, value.number);
   }

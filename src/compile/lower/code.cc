@@ -1,5 +1,7 @@
 #include "compile/lower/code.h"
 
+#include <fmt/core.h>
+
 #include "compile/ir_build.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
@@ -8,6 +10,25 @@ namespace boardtap::compile::lowering {
 
 using ir::Node;
 using ir::Op;
+
+namespace {
+
+// The VM cannot read memory, but the first page is known never to be mapped.
+void fail_if_null(Node& read) {
+  constexpr uint64_t kFirstPage = 4096;
+  if (read.op != Op::ReadNumber && read.op != Op::ReadString) return;
+  const Node& address = read.args[0];
+  if (address.op != Op::Number || static_cast<uint64_t>(address.number) >= kFirstPage) return;
+  Node error =
+      ir::intrinsic(wire::Intrinsic::Error,
+                    ir::string(fmt::format("cannot read {} memory at {:#x}",
+                                           read.user ? "user" : "kernel", address.number)));
+  error.place = read.place;
+  read.args.push_back(std::move(error));
+  read = after(std::move(read.args), ir::zero(read.type));
+}
+
+}  // namespace
 
 Code::Code(Unit& unit, std::string name, const lang::Location& owner, const probes::Site* site,
            EntryValues* entry)
@@ -41,6 +62,7 @@ Typed Code::lone_expression(const lang::Expr& expr, const std::optional<lang::Lo
 uint32_t Code::add_local(ir::Type type) { return ir::add_local(function_, type); }
 
 ir::Function Code::finish(Node body) {
+  if (site_ == nullptr || !site_->in_kernel()) ir::for_each(body, fail_if_null);
   function_.body = std::move(body);
   return std::move(function_);
 }

@@ -121,6 +121,10 @@ class Code {
   ir::Node store(const lang::Expr& variable, Nodes keys_and_value);
   void infer(Inferred& inferred, const std::optional<PointerType>& pointer);
 
+  // printing.cc
+  class Printer;
+  ir::Node print(const lang::Expr& expr);
+
   // calls.cc
   Typed call(const lang::Expr& expr);
   Typed expanded_call(const lang::Expr& expr);

@@ -1,4 +1,4 @@
-// Lowers operators, reads of variables and the print family.
+// Lowers operators and reads of variables.
 #include <stdexcept>
 
 #include "compile/ir_build.h"
@@ -133,8 +133,7 @@ Node Code::operation(const Expr& expr) {
     case ExprKind::In:
       return on_global(Op::Has, Type::Long, expr.args[0], keys(expr.args[0]));
     case ExprKind::Print:
-      return node_with(prints ? Op::Print : Op::Format, expr.type, unit_.format(expr.text),
-                       values(expr.args));
+      return print(expr);
     case ExprKind::PrintHistogram:
       return on_histogram(prints ? Op::PrintHistogram : Op::FormatHistogram, expr.type,
                           expr.args[0], keys(expr.args[0].args[0]));

@@ -258,7 +258,7 @@ TEST_F(BytecodeTest, IndexesTheBucketsOfASecondHistogram) {
   };
   EXPECT_EQ(run(sample(1, -100), sample(1, 3), sample(1, 3), sample(1, 4), bucket(0), bucket(1),
                 bucket(3), bucket(4), bucket(5)),
-            "1 0 2 1 histogram index out of range: 5");
+            "1 0 2 1 histogram index out of range");
 }
 
 TEST_F(BytecodeTest, RemembersOnlyTheLatestMatch) {

@@ -50,6 +50,8 @@ TEST(Pattern, AcceptsLargeRealExpressions) {
 TEST(Pattern, RefusesWhatWouldExhaustLibc) {
   EXPECT_THAT(refusal("((a{255}){255}){255}"), HasSubstr("too large"));
   EXPECT_THAT(refusal("a" + repeat("+", 40)), HasSubstr("too large"));
+  EXPECT_THAT(refusal(repeat("\\b", 30)), HasSubstr("too large"));
+  EXPECT_THAT(refusal("(^|$){60}"), HasSubstr("too large"));
   EXPECT_THAT(refusal("a{99999999999999}"), HasSubstr("too large"));
   EXPECT_THAT(refusal(repeat("(", 100000)), HasSubstr("too large"));
 }
