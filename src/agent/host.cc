@@ -7,8 +7,10 @@
 
 #include "agent/facts.h"
 #include "agent/kernel/probes.h"
+#include "agent/kernel/tracefs.h"
 #include "agent/signals.h"
 #include "base/clock.h"
+#include "wire/board_files.h"
 
 namespace boardtap::agent {
 namespace {
@@ -161,7 +163,13 @@ void Host::receive_all() {
 void Host::on(const wire::AskFacts& question) { send(facts(question.features)); }
 
 void Host::on(const wire::AskFile& question) {
-  file_.reset(::open(question.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!question.path.starts_with(wire::kInTracefs)) {
+    file_.reset(::open(question.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  } else if (const Result<Tracefs> tracefs = can_probe(facts_) ? Tracefs::open() : Error{}) {
+    file_ = tracefs->open_to_read(question.path.substr(wire::kInTracefs.size()));
+  } else {
+    file_.reset();
+  }
   if (!file_) send(wire::Refusal{system_error("cannot open " + question.path).message});
 }
 

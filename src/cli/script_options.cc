@@ -20,7 +20,7 @@ void ScriptOptions::declare() {
   parser_.option("-a", "ARCH", architecture_, "arm or arm64, when no board is at hand");
   parser_.option("--without", "FEATURE,...", without_,
                  "Compile as for a kernel that lacks these: bpf,\n"
-                 "bounded-loops, map-values, raw-tracepoints,\nread-helpers");
+                 "bounded-loops, map-values, raw-tracepoints,\nread-helpers, btf, debug-files");
   parser_.group("Library and messages");
   parser_.option("-I", "DIR", included_, "Also take library files from DIR");
   parser_.count("-v,--verbose", verbosity_.level, "Show each stage and its time");
@@ -40,23 +40,26 @@ std::optional<std::string> ScriptOptions::target() const {
   return variable;
 }
 
-std::vector<bool wire::Features::*> ScriptOptions::features_left_out() const {
+void ScriptOptions::leave_out_features(session::BoardOptions& board) const {
   const std::map<std::string, bool wire::Features::*> known = {
       {"bounded-loops", &wire::Features::bounded_loops},
       {"bpf", &wire::Features::bpf},
       {"map-values", &wire::Features::map_values},
       {"raw-tracepoints", &wire::Features::raw_tracepoints},
       {"read-helpers", &wire::Features::read_helpers}};
-  std::vector<bool wire::Features::*> features;
   for (const std::string& list : without_) {
     for (const std::string& name : link::split(list, ',')) {
-      const auto found = known.find(name);
-      if (found == known.end())
+      if (const auto found = known.find(name); found != known.end()) {
+        board.without.push_back(found->second);
+      } else if (name == "btf") {
+        board.without_btf = true;
+      } else if (name == "debug-files") {
+        board.without_debug_files = true;
+      } else {
         parser_.refuse(fmt::format("--without knows no feature '{}'", name));
-      features.push_back(found->second);
+      }
     }
   }
-  return features;
 }
 
 session::Options ScriptOptions::read() const {
@@ -69,7 +72,8 @@ session::Options ScriptOptions::read() const {
   if (architecture_ == "") parser_.refuse("-a is empty");
   session::Options options;
   options.board = {target(), architecture_.value_or(""), kernel_.value_or(""),
-                   sysroot_.value_or(""), features_left_out()};
+                   sysroot_.value_or("")};
+  leave_out_features(options.board);
   options.included = included_;
   options.verbosity = verbosity_;
   return options;

@@ -20,7 +20,7 @@ class ScriptOptions {
 
  private:
   std::optional<std::string> target() const;
-  std::vector<bool wire::Features::*> features_left_out() const;
+  void leave_out_features(session::BoardOptions& board) const;
 
   Parser& parser_;
   std::optional<std::string> target_;

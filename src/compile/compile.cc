@@ -17,7 +17,8 @@ namespace {
 
 bool needs_kernel(const lang::ProbePoint& point) {
   const std::string& first = point.components.front().name;
-  return first == "kernel" || first == "module" || first == "kprobe";
+  return first == "kernel" || first == "module" || first == "kprobe" ||
+         (first == "timer" && point.components.size() > 1 && point.components[1].name == "profile");
 }
 
 // Asks for the board's features before the first kernel point is looked up, so that a user who is
@@ -72,7 +73,14 @@ lang::Options options_for(const Request& request, const Board& board, const wire
       request, [&board]() -> const Board& { return board; }, limits);
 }
 
-probes::CatalogOptions catalog_options(const Board& board, lang::Warnings& warnings) {
+bool uses_raw_tracepoints(const wire::Features& features, const Request& request) {
+  const Engine engine = request.engine.value_or(Engine::Kernel);
+  return features.bpf && features.raw_tracepoints &&
+         (engine == Engine::Kernel || engine == Engine::Split);
+}
+
+probes::CatalogOptions catalog_options(const Request& request, const Board& board,
+                                       lang::Warnings& warnings) {
   const auto ticks_per_second = [&board]() -> std::optional<uint32_t> {
     try {
       const std::string text = board.kernel_config ? board.kernel_config("CONFIG_HZ") : "";
@@ -86,7 +94,10 @@ probes::CatalogOptions catalog_options(const Board& board, lang::Warnings& warni
   const auto warn = [&warnings](const lang::Location& location, const std::string& message) {
     warnings.emplace_back(location, message);
   };
-  return {ticks_per_second, warn};
+  const auto raw_tracepoints = [&request, &board] {
+    return !board.kernel_features || uses_raw_tracepoints(board.kernel_features(), request);
+  };
+  return {ticks_per_second, warn, raw_tracepoints};
 }
 
 SiteLookup sites_of(const probes::Catalog& catalog) {
@@ -125,8 +136,11 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
                  lang::Warnings& warnings) {
   Defines defines = read_defines(request.defines, board.facts.cpu, warnings);
   defines.limits.suppress_handler_errors = request.suppress_handler_errors;
-  probes::Catalog catalog(kernel, catalog_options(board, warnings));
-  FeatureCheck check(catalog, board);
+  std::optional<FeatureCheck> checking;
+  probes::CatalogOptions options = catalog_options(request, board, warnings);
+  options.raw_tracepoints = [&] { return uses_raw_tracepoints(checking->features(), request); };
+  probes::Catalog catalog(kernel, std::move(options));
+  FeatureCheck& check = checking.emplace(catalog, board);
 
   const lang::Program script =
       lang::analyze(request.script, options_for(request, board, defines.limits), check, warnings);
@@ -150,7 +164,7 @@ std::string print_parsed(const Request& request, const std::function<Board()>& b
 std::string print_analyzed(const Request& request, const Board& board, symbols::Kernel& kernel,
                            lang::Warnings& warnings) {
   const Defines defines = read_defines(request.defines, board.facts.cpu, warnings);
-  probes::Catalog catalog(kernel, catalog_options(board, warnings));
+  probes::Catalog catalog(kernel, catalog_options(request, board, warnings));
   const lang::Program script =
       lang::analyze(request.script, options_for(request, board, defines.limits), catalog, warnings);
   Places places(script.sources);
@@ -160,7 +174,7 @@ std::string print_analyzed(const Request& request, const Board& board, symbols::
 
 std::string list(const Request& request, bool variables, const Board& board,
                  symbols::Kernel& kernel, lang::Warnings& warnings) {
-  probes::Catalog catalog(kernel, catalog_options(board, warnings));
+  probes::Catalog catalog(kernel, catalog_options(request, board, warnings));
   const std::vector<lang::ListedPoint> points =
       lang::list_points(request.script.text, options_for(request, board, wire::Limits()), catalog);
   if (points.empty())

@@ -6,6 +6,8 @@
 #include <optional>
 #include <set>
 
+#include "probes/tracepoint.h"
+
 namespace boardtap::compile {
 namespace {
 
@@ -18,8 +20,9 @@ class VariableLister {
 
   // Such as "$count:size_t".
   Words of_site(const probes::Site& site) {
-    if (!site.in_kernel() || lacks_debug_info_) return {};
+    if (!site.in_kernel()) return {};
     try {
+      if (site.tracepoint) return of_tracepoint(*site.tracepoint);
       const symbols::Scope scope = probes::scope_of(site, kernel_);
       std::vector<symbols::Variable> variables = scope.parameters();
       if (const auto result = scope.result(); result && site.is_return()) {
@@ -55,9 +58,21 @@ class VariableLister {
   }
 
  private:
+  static Words of_tracepoint(probes::Tracepoint& tracepoint) {
+    Words words;
+    for (const symbols::Variable& argument : tracepoint.variables().arguments) {
+      words.push_back(fmt::format("${}:{}", argument.name, argument.type.name()));
+    }
+    for (const symbols::EventField& field : tracepoint.variables().fields) {
+      words.push_back(fmt::format("${}:{}", field.name, field.type));
+    }
+    return words;
+  }
+
   void explain(const symbols::Unreadable& why) {
+    if (lacks_debug_info_) return;
     lacks_debug_info_ = true;
-    warnings_.emplace_back(lang::Location(), fmt::format("no $variables are shown: {}", why.what()),
+    warnings_.emplace_back(lang::Location(), fmt::format("$variables are left out: {}", why.what()),
                            why.notes());
   }
 

@@ -4,9 +4,11 @@
 #include <optional>
 #include <utility>
 
+#include "compile/anchors.h"
 #include "compile/ir_build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/entry.h"
+#include "compile/lower/tracepoint.h"
 #include "compile/lower/unit.h"
 
 namespace boardtap::compile {
@@ -43,6 +45,8 @@ uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site
   }
   handlers.push_back(
       {std::move(described), code.finish(std::move(body)), unit.places().add(handler.location)});
+  if (site.tracepoint)
+    lowering::finish_tracepoint(handlers.back(), *site.tracepoint, unit.places());
 
   for (ir::Handler& added : std::span(handlers).subspan(first)) {
     added.site.name = handler.name;
@@ -68,6 +72,7 @@ ir::Program lower(const lang::Program& script, const SiteLookup& sites, symbols:
     }
   }
   ir::Program& program = unit.program();
+  anchor_modules(program, kernel);
   if (!defines.sets_nesting) {
     program.limits.nesting = depth + (unit.is_recursive() ? kRecursionLevels : 0);
   }

@@ -156,6 +156,8 @@ class Simplifier {
         return replace(node, text(site_.function));
       case Intrinsic::AtEntry:
         return replace(node, ir::number(site_.is_entry()));
+      case Intrinsic::AtProfile:
+        return replace(node, ir::number(site_.trigger == wire::Trigger::Profile));
       case Intrinsic::AtReturn:
         return replace(node, ir::number(site_.trigger == wire::Trigger::KernelReturn));
       default:

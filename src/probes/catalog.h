@@ -15,12 +15,14 @@
 
 namespace boardtap::probes {
 
-// Either callback may be empty.
+// Any callback may be empty.
 struct CatalogOptions {
   // CONFIG_HZ, asked only for timer.jiffies. If it gives none, Kernel::ticks_per_second() is tried.
   std::function<std::optional<uint32_t>()> ticks_per_second;
   // Told once of each point that will miss some calls.
   std::function<void(const lang::Location&, const std::string& message)> warn;
+  // Whether handlers can be given a tracepoint's arguments with no kprobe.
+  std::function<bool()> raw_tracepoints;
 };
 
 class Catalog : public lang::PointResolver {

@@ -43,6 +43,10 @@ Family lifetime_family();
 Family timer_family();
 Family kernel_function_family();
 Family kernel_statement_family();
+Family module_family();
+Family kprobe_family();
+Family tracepoint_family();
+Family profile_family();
 
 // For a point of no family: why, if SystemTap has it. Otherwise a Match with no message.
 Match explain_unsupported(const lang::ProbePoint& point);

@@ -9,19 +9,22 @@ namespace boardtap::probes {
 using symbols::Unreadable;
 
 symbols::Scope scope_of(const Site& site, symbols::Kernel& kernel) {
-  if (!site.wire || !site.in_kernel()) {
+  if (!site.wire || (site.symbol.empty() && !site.spot)) {
     throw Unreadable(
         Unreadable::Reason::NotDefined,
         fmt::format("probe {} has no $variables", site.wire ? site.wire->point : "never"),
-        {"only probes on kernel functions have them"});
+        {"kernel.function, kernel.statement, kernel.trace and module probes have them"});
   }
-  if (site.spot) return {kernel.debug_info(site.wire->point), *site.spot};
-  return kernel.scope({site.wire->text_offset}, site.symbol);
+  symbols::Kernel& image = kernel.image_at({site.wire->text_offset});
+  if (site.spot) return {image.debug_info(site.wire->point), *site.spot};
+  return image.scope({site.wire->text_offset}, site.symbol);
 }
 
 std::string full_point(const Site& site, symbols::Kernel& kernel) {
   if (!site.wire) return "never";
-  if (!site.in_kernel() || site.spot || !kernel.debug_info_at_hand()) return site.wire->point;
+  if (site.symbol.empty() || !kernel.image_at({site.wire->text_offset}).debug_info_at_hand()) {
+    return site.wire->point;
+  }
   std::string source;
   try {
     source = scope_of(site, kernel).source();
@@ -29,7 +32,8 @@ std::string full_point(const Site& site, symbols::Kernel& kernel) {
     return site.wire->point;  // It is written in assembler.
   }
   if (source.empty()) return site.wire->point;
-  return fmt::format("kernel.function({}){}",
+  return fmt::format("{}.function({}){}",
+                     site.wire->point.substr(0, site.wire->point.find(".function(")),
                      lang::string_literal(site.wire->function + "@" + source), site.suffix);
 }
 

@@ -1,6 +1,7 @@
 // One place or moment at which a handler runs.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,13 +11,16 @@
 
 namespace boardtap::probes {
 
+class Tracepoint;
+
 struct Site {
   // None for `never`, whose handler is checked but not run. `name`, for pn(), is left to the
   // caller. `point` lacks the source position for a site under a wildcard: see full_point().
   std::optional<wire::Site> wire;
-  std::string symbol;  // Of a kernel site, with any suffix that the compiler gave it.
+  std::string symbol;  // Of a function with variables, with any suffix that the compiler gave it.
   std::string suffix;  // What follows kernel.function("...") in its point.
   std::optional<symbols::Spot> spot;  // Of a statement or an inlined call.
+  std::shared_ptr<Tracepoint> tracepoint;
 
   bool in_kernel() const { return wire && wire::in_kernel(wire->trigger); }
   bool is_return() const { return wire && wire->trigger == wire::Trigger::KernelReturn; }

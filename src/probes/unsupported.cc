@@ -19,7 +19,6 @@ constexpr std::string_view kUseFunction = R"(kernel.function("NAME") probes a fu
 constexpr std::string_view kUseLine = R"(kernel.statement("NAME@FILE:LINE") probes a line)";
 
 constexpr std::array kMissing{
-    Missing{"kernel.trace", "kernel.trace probes are"},
     Missing{"kernel.statement(number)", "a statement given by its address is", kUseLine},
     Missing{"kernel.mark", "kernel.mark probes are"},
     Missing{"kernel.data", "hardware breakpoint probes are"},
@@ -30,11 +29,8 @@ constexpr std::array kMissing{
     Missing{"kernel.function(string).callee", ".callee is"},
     Missing{"kernel.function(string).callees", ".callees is"},
     Missing{"kernel.function(string).exported", ".exported is"},
-    Missing{"module", "probes in modules are"},
-    Missing{"kprobe", "kprobe.* probes are",
-            R"(kernel.function("NAME") also works with no vmlinux)"},
+    Missing{"kprobe.statement", "a probe on a bare address is"},
     Missing{"process", "probes in user programs are"},
-    Missing{"timer.profile", "timer.profile is"},
     Missing{"timer.hz(number).randomize", "randomizing timer.hz is", "use timer.us or timer.ms"},
     Missing{"perf", "perf probes are"},
     Missing{"procfs", "procfs probes are"},
@@ -53,7 +49,8 @@ bool starts_with_components(std::string_view shape, std::string_view start) {
 }  // namespace
 
 Match explain_unsupported(const lang::ProbePoint& point) {
-  const std::string shape = lang::shape_of(point);
+  std::string shape = lang::shape_of(point);
+  if (shape.starts_with("module(string).")) shape.replace(0, shape.find('.'), "kernel");
   for (const Missing& missing : kMissing) {
     if (!starts_with_components(shape, missing.start)) continue;
     Match match = no_match(fmt::format("{} not supported", missing.what));

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "session/interrupt.h"
 #include "session/resources.h"
+#include "symbols/modules.h"
 
 namespace boardtap::session {
 namespace {
@@ -108,6 +109,8 @@ symbols::KernelSources Board::sources_on_host() const {
   sources.cpu = cpu_named(options_.architecture);
   sources.vmlinux = options_.kernel;
   sources.sysroot = options_.sysroot;
+  sources.uses_files = !options_.without_debug_files;
+  sources.uses_btf = !options_.without_btf;
   return sources;
 }
 
@@ -121,6 +124,9 @@ symbols::Kernel& Board::kernel() {
     sources.cache_directory = symbols::default_symbol_cache();
     sources.board_vmlinux = [this](bool fetch) -> std::optional<std::string> {
       return link_->vmlinux(fetch);
+    };
+    sources.board_modules = [this](bool fetch) -> std::optional<std::string> {
+      return link_->modules(fetch);
     };
     sources.read_board_file = [this](const std::string& path) { return agent_->read_file(path); };
   }
@@ -187,7 +193,10 @@ wire::Symbol Board::name_symbol(const wire::AskSymbol& question) {
     return {false, "cannot name a kernel address: that needs root and /proc/kallsyms"};
   }
   try {
-    const auto located = kernel().locate({static_cast<int64_t>(address - question.text_address)});
+    auto located = kernel().locate({static_cast<int64_t>(address - question.text_address)});
+    if (const auto offset = located ? std::nullopt : kernel().modules().offset_of(address)) {
+      located = kernel().image_at(*offset).locate(*offset);
+    }
     return {true, located ? located->name : unnamed};
   } catch (const LinkFailure&) {
     throw;

@@ -23,6 +23,8 @@ struct BoardOptions {
   std::string kernel;                 // -r
   std::string sysroot;                // --sysroot
   std::vector<bool wire::Features::*> without;
+  bool without_debug_files = false;
+  bool without_btf = false;
 };
 
 // Throws Failure if a login and a kernel with these facts cannot run kernel probes.

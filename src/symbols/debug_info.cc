@@ -75,8 +75,10 @@ bool path_ends_with(std::string_view path, std::string_view ending) {
          (path.size() == ending.size() || path[path.size() - ending.size() - 1] == '/');
 }
 
-DebugInfo::DebugInfo(const Vmlinux& file)
-    : file_(file), dwarf_(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr), dwarf_end) {
+DebugInfo::DebugInfo(const Vmlinux& file, std::function<const DebugInfo*()> base)
+    : file_(file),
+      base_(std::move(base)),
+      dwarf_(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr), dwarf_end) {
   if (!dwarf_) {
     throw Failure(fmt::format("cannot read the DWARF in {}: {}", file.path(), dwarf_errmsg(-1)),
                   {"if its debug sections are compressed, 'objcopy --decompress-debug-sections' "
@@ -87,6 +89,7 @@ DebugInfo::DebugInfo(const Vmlinux& file)
 Dwarf_Die DebugInfo::entry(const void* address) const {
   Dwarf_Die die;
   if (dwarf_die_addr_die(dwarf_.get(), const_cast<void*>(address), &die) == nullptr) {
+    if (const DebugInfo* kernel = base()) return kernel->entry(address);
     throw Failure(fmt::format("the DWARF in {} is damaged", file_.path()),
                   {"copy or download it again"});
   }
@@ -266,7 +269,7 @@ std::optional<Dwarf_Die> DebugInfo::find_type(int tag, std::string_view name,
   const auto [cached, is_new] = definitions_.try_emplace({tag, std::string(name)});
   if (is_new) cached->second = distinct_definitions(tag, name);
   const std::vector<Dwarf_Die>& found = cached->second;
-  if (found.empty()) return std::nullopt;
+  if (found.empty()) return base() != nullptr ? base()->find_type(tag, name, header) : std::nullopt;
   if (found.size() == 1) return found[0];
 
   std::string places;

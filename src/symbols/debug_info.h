@@ -23,8 +23,10 @@ namespace boardtap::symbols {
 class DebugInfo {
  public:
   // Throws Failure if the DWARF cannot be opened. `file` must outlive it.
-  explicit DebugInfo(const Vmlinux& file);
+  // For a module, `base` gives the kernel's, or null.
+  explicit DebugInfo(const Vmlinux& file, std::function<const DebugInfo*()> base = {});
 
+  const DebugInfo* base() const { return base_ ? base_() : nullptr; }
   const Vmlinux& file() const { return file_; }
   const arch::Architecture& cpu() const { return file_.cpu(); }
 
@@ -72,6 +74,7 @@ class DebugInfo {
   std::vector<Dwarf_Die> distinct_definitions(int tag, std::string_view name) const;
 
   const Vmlinux& file_;
+  std::function<const DebugInfo*()> base_;
   std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_;
   mutable std::optional<std::vector<Dwarf_Die>> units_;
   mutable std::optional<std::vector<Code>> unit_code_;

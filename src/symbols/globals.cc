@@ -30,6 +30,13 @@ std::optional<Value> in_unit(const DebugInfo& info, Dwarf_Die unit, std::string_
 
   // The symbol comes first: this unit's own definition may be a weak one that lost.
   const Symbol* symbol = has_flag(*found, DW_AT_external) ? global_symbol(info, name) : nullptr;
+  if (symbol == nullptr && is_declaration(*found) && has_flag(*found, DW_AT_external)) {
+    const DebugInfo* kernel = info.base();
+    symbol = kernel != nullptr ? global_symbol(*kernel, name) : nullptr;
+    if (symbol != nullptr) {
+      return Value(info.type_of(*found), image_place(kernel->file(), symbol->offset), spelling);
+    }
+  }
   const Place place = symbol != nullptr ? image_place(info.file(), symbol->offset)
                                         : static_place(info, *found).value_or(Place{});
   return Value(info.type_of(*found), place, spelling);

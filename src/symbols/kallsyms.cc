@@ -73,14 +73,6 @@ void set_sizes(std::vector<Symbol>& symbols) {
   }
 }
 
-std::optional<std::string> cache_path(const std::string& directory, const std::string& build_id) {
-  if (directory.empty() || build_id.empty() || build_id.size() > kLongestBuildId ||
-      build_id.find_first_not_of("0123456789abcdef") != std::string::npos) {
-    return std::nullopt;
-  }
-  return directory + "/" + build_id;
-}
-
 char type_letter(const Symbol& symbol) {
   if (symbol.kind == Symbol::Kind::Data) return symbol.is_global ? 'D' : 'd';
   if (symbol.is_weak) return symbol.is_global ? 'W' : 'w';
@@ -117,6 +109,14 @@ SymbolTable parse_kallsyms(std::string text) {
   return SymbolTable(std::move(symbols), std::move(names));
 }
 
+std::optional<std::string> cache_path(const std::string& directory, const std::string& build_id) {
+  if (directory.empty() || build_id.empty() || build_id.size() > kLongestBuildId ||
+      build_id.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    return std::nullopt;
+  }
+  return directory + "/" + build_id;
+}
+
 std::optional<SymbolTable> load_cached_symbols(const std::string& directory,
                                                const std::string& build_id) {
   const auto path = cache_path(directory, build_id);
@@ -139,14 +139,16 @@ void cache_symbols(const std::string& directory, const std::string& build_id,
     fmt::format_to(std::back_inserter(text), "{:x} {} {}\n", kCachedTextStart + symbol.offset.bytes,
                    type_letter(symbol), symbol.name);
   }
-  text += kCacheEnd;
+  write_cache_file(*path, text.append(kCacheEnd));
+}
 
+void write_cache_file(const std::string& path, std::string_view bytes) {
   std::error_code ignored;
-  std::filesystem::create_directories(directory, ignored);
-  std::string draft = *path + ".XXXXXX";
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+  std::string draft = path + ".XXXXXX";
   const Fd file(mkostemp(draft.data(), O_CLOEXEC));
   if (!file) return;
-  if (!write_all(file.get(), text) || std::rename(draft.c_str(), path->c_str()) != 0) {
+  if (!write_all(file.get(), bytes) || std::rename(draft.c_str(), path.c_str()) != 0) {
     unlink(draft.c_str());
   }
 }

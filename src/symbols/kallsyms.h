@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "symbols/symbol_table.h"
 
@@ -18,5 +19,9 @@ std::optional<SymbolTable> load_cached_symbols(const std::string& directory,
                                                const std::string& build_id);
 void cache_symbols(const std::string& directory, const std::string& build_id,
                    const SymbolTable& table);
+
+// Where the symbols are kept, if anywhere. Other files of that kernel add an ending to it.
+std::optional<std::string> cache_path(const std::string& directory, const std::string& build_id);
+void write_cache_file(const std::string& path, std::string_view bytes);
 
 }  // namespace boardtap::symbols

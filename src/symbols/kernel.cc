@@ -10,11 +10,13 @@
 
 #include "arch/cpu.h"
 #include "base/file.h"
+#include "symbols/board_types.h"
 #include "symbols/debug_info.h"
 #include "symbols/find_vmlinux.h"
 #include "symbols/globals.h"
 #include "symbols/image_kind.h"
 #include "symbols/kallsyms.h"
+#include "symbols/modules.h"
 #include "symbols/type_lookup.h"
 #include "symbols/vmlinux.h"
 
@@ -64,6 +66,21 @@ struct Kernel::State {
   std::unique_ptr<DebugInfo> debug_info;
   std::optional<SymbolTable> kallsyms;
   std::optional<ProbeRules> rules;
+  bool tried_btf = false;
+  std::unique_ptr<Vmlinux> btf_image;
+  std::unique_ptr<DebugInfo> btf;
+  std::optional<Modules> modules;
+
+  std::unique_ptr<DebugInfo> describe_file(const Vmlinux& file) const {
+    if (sources.module == nullptr) return std::make_unique<DebugInfo>(file);
+    return std::make_unique<DebugInfo>(file, [module = sources.module]() -> const DebugInfo* {
+      try {
+        return &module->base().types("");
+      } catch (const Unreadable&) {
+        return nullptr;
+      }
+    });
+  }
 
   std::optional<std::string> read_board_file(const std::string& path) const {
     return sources.read_board_file ? sources.read_board_file(path) : std::nullopt;
@@ -134,7 +151,10 @@ struct Kernel::State {
   }
 
   const Vmlinux* vmlinux_at_hand() {
-    if (vmlinux || searched || !sources.board) return vmlinux.get();
+    if (sources.module != nullptr && !std::exchange(searched, true)) {
+      vmlinux = sources.module->open_file(false);
+    }
+    if (vmlinux || searched || !sources.board || !sources.uses_files) return vmlinux.get();
     searched = true;
     if (const auto path = sources.board_vmlinux ? sources.board_vmlinux(false) : std::nullopt) {
       adopt(*path);
@@ -149,10 +169,21 @@ struct Kernel::State {
     return vmlinux.get();
   }
 
+  void fetch() {
+    if (sources.module != nullptr) {
+      if (sources.board_modules) vmlinux = sources.module->open_file(true);
+    } else if (const auto path =
+                   sources.board_vmlinux ? sources.board_vmlinux(true) : std::nullopt) {
+      adopt(*path);
+    }
+  }
+
   const DebugInfo& need_debug_info(const std::string& what) {
     if (debug_info) return *debug_info;
-    if (vmlinux_at_hand() == nullptr && sources.board_vmlinux && !std::exchange(fetched, true)) {
-      if (const auto path = sources.board_vmlinux(true)) adopt(*path);
+    if (vmlinux_at_hand() == nullptr && sources.uses_files && !std::exchange(fetched, true))
+      fetch();
+    if (sources.module != nullptr && (!vmlinux || !vmlinux->has_debug_info())) {
+      throw sources.module->no_debug_info(what);
     }
     if (!vmlinux) {
       throw Unreadable(Reason::NoDebugInfo, what + " needs the kernel's vmlinux: give it with -r",
@@ -165,11 +196,12 @@ struct Kernel::State {
                                    what, vmlinux->path()),
                        {kWhereVmlinuxIs});
     }
-    debug_info = std::make_unique<DebugInfo>(*vmlinux);
+    debug_info = describe_file(*vmlinux);
     return *debug_info;
   }
 
   SymbolTable read_kallsyms() const {
+    if (sources.module != nullptr) return sources.module->read_kallsyms();
     if (!sources.board) {
       throw Failure(vmlinux ? vmlinux->path() + " is stripped: it has no symbols"
                             : "kernel symbols need a board (-t) or a vmlinux (-r)",
@@ -213,8 +245,28 @@ Kernel::~Kernel() = default;
 
 const KernelIdentity& Kernel::identity() const { return state_->identity; }
 
+bool Kernel::has_board() const { return state_->sources.board.has_value(); }
+
+std::optional<std::string> Kernel::read_board_file(const std::string& path) const {
+  return state_->read_board_file(path);
+}
+
+std::string Kernel::given_vmlinux() const {
+  return state_->sources.vmlinux.empty() ? "" : state_->vmlinux->path();
+}
+
+Modules& Kernel::modules() {
+  return state_->modules ? *state_->modules : state_->modules.emplace(*this, state_->sources);
+}
+
+Kernel& Kernel::image_at(TextOffset address) {
+  Module* module = modules().at(address);
+  return module != nullptr ? module->kernel() : *this;
+}
+
 bool Kernel::has_symbols() {
-  return state_->vmlinux || (state_->sources.board && state_->identity.cpu != wire::Cpu::Other);
+  return state_->vmlinux || state_->sources.module != nullptr ||
+         (state_->sources.board && state_->identity.cpu != wire::Cpu::Other);
 }
 
 const SymbolTable& Kernel::symbols() {
@@ -256,12 +308,31 @@ const DebugInfo& Kernel::debug_info(const std::string& purpose) {
   return state_->need_debug_info(purpose);
 }
 
+const DebugInfo& Kernel::types(const std::string& purpose) {
+  if (state_->btf) return *state_->btf;
+  try {
+    return state_->need_debug_info(purpose);
+  } catch (const Unreadable&) {
+    if (std::exchange(state_->tried_btf, true)) throw;
+    state_->btf_image = image_of_board_types(*this, state_->sources);
+    if (!state_->btf_image) throw;
+  }
+  state_->btf = state_->describe_file(*state_->btf_image);
+  return *state_->btf;
+}
+
 Scope Kernel::scope(TextOffset entry, std::string_view symbol) {
   const std::string_view function = SymbolName(symbol).function;
-  const DebugInfo& info =
-      state_->need_debug_info(fmt::format("reading the variables of {}", function));
+  const DebugInfo& info = types(fmt::format("reading the variables of {}", function));
   const LinkAddress address = info.file().address_of(entry);
   const std::optional<Dwarf_Die> die = info.function_at(address, function);
+  if (state_->btf && (!die || function != symbol)) {
+    throw Unreadable(Reason::OptimisedOut,
+                     fmt::format("the board's BTF does not say where {} has its arguments", symbol),
+                     {"it cannot for a function that the compiler cloned, for one of several with "
+                      "the same name, or for one in assembler",
+                      "debug information can: give the kernel's build tree or vmlinux with -r"});
+  }
   if (!die) {
     throw Unreadable(Reason::NotDefined,
                      fmt::format("{} has no variables: the vmlinux does not describe it", function),
@@ -271,9 +342,10 @@ Scope Kernel::scope(TextOffset entry, std::string_view symbol) {
 }
 
 Type Kernel::type(std::string_view name, std::string_view module, const Scope* near) {
-  const DebugInfo& info = state_->need_debug_info(fmt::format("the type '{}'", name));
+  if (const std::optional<Type> found = modules().type(name, module, near)) return *found;
+  const DebugInfo& info = types(fmt::format("the type '{}'", name));
   std::optional<Dwarf_Die> unit;
-  if (near != nullptr) unit = unit_of(origin_of(info.entry(near->die_)));
+  if (near != nullptr && near->info_ == &info) unit = unit_of(origin_of(info.entry(near->die_)));
   return look_up_type(info, name, module, unit);
 }
 

@@ -20,6 +20,9 @@
 
 namespace boardtap::symbols {
 
+class Module;
+class Modules;
+
 // Any callback may be empty.
 struct KernelSources {
   std::optional<wire::Facts> board;  // None when compiling with no board.
@@ -31,9 +34,15 @@ struct KernelSources {
 
   // The path of an emulated board's vmlinux. Without `fetch`, only one that is already here.
   std::function<std::optional<std::string>(bool fetch)> board_vmlinux;
+  // Likewise, a folder with its modules.
+  std::function<std::optional<std::string>(bool fetch)> board_modules;
   // The whole of a file on the board, or none if it cannot be read. kallsyms runs to 10 MB.
   std::function<std::optional<std::string>(const std::string& path)> read_board_file;
   std::function<void(const std::string& message)> warn;
+
+  bool uses_files = true;  // A vmlinux that -r does not name, and modules found by their names.
+  bool uses_btf = true;
+  Module* module = nullptr;  // Set if the Kernel stands for that module alone.
 };
 
 // Under $XDG_CACHE_HOME or ~/.cache. Empty if the user has neither.
@@ -55,6 +64,13 @@ class Kernel {
 
   // The board's. With no board, that of the vmlinux, or only the CPU of -a.
   const KernelIdentity& identity() const;
+
+  bool has_board() const;
+  std::optional<std::string> read_board_file(const std::string& path) const;
+  std::string given_vmlinux() const;  // The file that -r led to, or empty.
+
+  Modules& modules();
+  Kernel& image_at(TextOffset address);  // That of the module that holds it, or this.
 
   // Whether there is anywhere to take symbols from: a vmlinux or a board.
   bool has_symbols();
@@ -81,10 +97,13 @@ class Kernel {
 
   // `purpose` says what needs it, in an error.
   const DebugInfo& debug_info(const std::string& purpose);
+  // The same, or failing that, the types and prototypes of the board's BTF.
+  const DebugInfo& types(const std::string& purpose);
   // Of the function whose symbol `symbol` is at `entry`. NotDefined for one written in assembler.
   Scope scope(TextOffset entry, std::string_view symbol);
-  // For @cast: "struct file", "file" or "loff_t", and a `module` of "", "kernel" or
-  // "kernel<linux/fs.h>". A definition that `near` can see is preferred.
+  // For @cast: "struct file", "file" or "loff_t", and a `module` of "", "kernel",
+  // "kernel<linux/fs.h>" or "ext4:kernel".
+  // A definition that `near` can see is preferred.
   Type type(std::string_view name, std::string_view module = "", const Scope* near = nullptr);
   // For @var("name") and @var("name@file"). In a function probe, try Scope::variable first
   // for a name with no file.

@@ -75,17 +75,6 @@ std::optional<Dwarf_Die> find_in_unit(Dwarf_Die unit, int tag, std::string_view 
 // `module` lists places to look, with colons between: "kernel<linux/fs.h>:ext4".
 // Returns the first header that it names.
 std::string_view header_of(std::string_view module) {
-  bool has_kernel = module.empty();
-  for (std::string_view rest = module; !rest.empty();) {
-    const std::string_view place = rest.substr(0, rest.find(':'));
-    has_kernel |= place == "kernel" || place.starts_with("kernel<");
-    rest.remove_prefix(std::min(rest.size(), place.size() + 1));
-  }
-  if (!has_kernel) {
-    throw Unreadable(Reason::NotDefined,
-                     fmt::format("@cast to a type of \"{}\" is not supported", module),
-                     {R"(types come from the vmlinux: write "kernel", or leave the argument out)"});
-  }
   const size_t open = module.find('<');
   if (open == std::string_view::npos) return {};
   return module.substr(open + 1, module.find('>', open) - open - 1);

@@ -54,8 +54,9 @@ bool holds_section_headers(std::string_view start, uint64_t file_size) {
 
 }  // namespace
 
-Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
-  file_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin)
+    : path_(std::move(path)), file_(std::move(file)), origin_(origin) {
+  if (!file_) file_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
   if (!file_ || fstat(file_.get(), &status) != 0) {
     throw Failure(system_error("cannot open " + path_));
@@ -212,7 +213,7 @@ void Vmlinux::read_symbols() const {
       symbol.kind = Symbol::Kind::Label;
     }
     symbol.offset = {static_cast<int64_t>(entry.st_value)};
-    if (name == "_stext") text_start = entry.st_value;
+    if (name == "_stext") text_start = entry.st_value - origin_.bytes;
     symbols.push_back(symbol);
   }
   if (!text_start) {
@@ -236,20 +237,23 @@ LinkAddress Vmlinux::address_of(TextOffset offset) const {
   return {text_start_.value + offset.bytes};
 }
 
+std::vector<uint64_t> Vmlinux::words_at(LinkAddress address, size_t count) const {
+  const std::string_view bytes = bytes_at(address);
+  std::vector<uint64_t> words(std::min<size_t>(count, bytes.size() / cpu_->word_size));
+  for (size_t i = 0; i < words.size(); ++i) {
+    std::memcpy(&words[i], &bytes[i * cpu_->word_size], cpu_->word_size);
+  }
+  relocate(address, words);
+  return words;
+}
+
 std::vector<TextOffset> Vmlinux::code_table(std::string_view start, std::string_view stop) const {
   const Symbol* first = symbols().find(start);
   const Symbol* last = symbols().find(stop);
   if (first == nullptr || last == nullptr || last->offset < first->offset) return {};
   const LinkAddress table = address_of(first->offset);
-  const std::string_view bytes =
-      bytes_at(table).substr(0, address_of(last->offset).value - table.value);
-
-  std::vector<uint64_t> words(bytes.size() / cpu_->word_size);
-  for (size_t i = 0; i < words.size(); ++i) {
-    std::memcpy(&words[i], &bytes[i * cpu_->word_size], cpu_->word_size);
-  }
-  relocate(table, words);
-
+  const std::vector<uint64_t> words =
+      words_at(table, (address_of(last->offset).value - table.value) / cpu_->word_size);
   std::vector<TextOffset> offsets;
   for (const uint64_t word : words) {
     if (word != 0) offsets.push_back(offset_of({word & ~uint64_t{1}}));

@@ -21,7 +21,8 @@ class Vmlinux {
  public:
   // Maps the file. Throws Failure, saying what it is instead, unless it is an ARM kernel's ELF
   // file.
-  explicit Vmlinux(std::string path);
+  // With `file`, `path` only names it. _stext is at the offset `origin`.
+  explicit Vmlinux(std::string path, Fd file = {}, TextOffset origin = {});
 
   const std::string& path() const { return path_; }
   const arch::Architecture& cpu() const { return *cpu_; }
@@ -43,6 +44,8 @@ class Vmlinux {
   std::string_view section(std::string_view name) const;  // Empty if there is none.
   // From `address` to the end of its section. Empty if the file does not hold it.
   std::string_view bytes_at(LinkAddress address) const;
+  // Up to `count` words from there, relocated.
+  std::vector<uint64_t> words_at(LinkAddress address, size_t count) const;
   // The code addresses in the table between two symbols, in order of address.
   std::vector<TextOffset> code_table(std::string_view start, std::string_view stop) const;
   // The same for a section such as __ex_table, which holds whole addresses only on 32-bit ARM.
@@ -66,6 +69,7 @@ class Vmlinux {
 
   std::string path_;
   Fd file_;
+  TextOffset origin_;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
   const arch::Architecture* cpu_ = nullptr;
   bool has_old_abi_ = false;

@@ -30,6 +30,7 @@ enum class Purity : uint8_t {
   X(ProbeFunction, "__probe_function", "s", Site)   \
   X(AtEntry, "__at_entry", "l", Site)               \
   X(AtReturn, "__at_return", "l", Site)             \
+  X(AtProfile, "__at_profile", "l", Site)           \
   X(Pid, "__pid", "l", Context)                     \
   X(Tid, "__tid", "l", Context)                     \
   X(Uid, "__uid", "l", Context)                     \

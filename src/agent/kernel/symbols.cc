@@ -20,11 +20,26 @@ std::string line_end(const std::string& anchor) {
   return " " + anchor.substr(colon + 1) + "\t[" + anchor.substr(0, colon) + "]\n";
 }
 
+Result<uint64_t> unless_hidden(const char* digits) {
+  const uint64_t address = std::strtoull(digits, nullptr, 16);
+  if (address != 0) return address;
+  return Error{"the kernel hides its addresses", "on the board: sysctl kernel.kptr_restrict=1"};
+}
+
+Result<uint64_t> section_address(const std::string& module, const std::string& section) {
+  const auto text = read_file("/sys/module/" + module + "/sections/" + section, kPiece);
+  BOARDTAP_TRY(text);
+  return unless_hidden(text->c_str());
+}
+
 }  // namespace
 
 // All of kallsyms takes seconds on a slow board and megabytes of memory, so this reads only as far
 // as it must, a piece at a time. _stext is among the first lines.
 Result<uint64_t> anchor_address(const std::string& anchor) {
+  if (const size_t slash = anchor.find('/'); slash != std::string::npos) {
+    return section_address(anchor.substr(0, slash), anchor.substr(slash + 1));
+  }
   const Fd file(::open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
   if (!file) return system_error("cannot open /proc/kallsyms");
   const std::string wanted = line_end(anchor);
@@ -40,10 +55,7 @@ Result<uint64_t> anchor_address(const std::string& anchor) {
     lines.erase(0, lines.rfind('\n') + 1).append(*piece);
     found = lines.find(wanted);
   }
-  const uint64_t address =
-      std::strtoull(lines.c_str() + (lines.rfind('\n', found) + 1), nullptr, 16);
-  if (address != 0) return address;
-  return Error{"the kernel hides its addresses", "on the board: sysctl kernel.kptr_restrict=1"};
+  return unless_hidden(lines.c_str() + (lines.rfind('\n', found) + 1));
 }
 
 Result<uint64_t> kernel_text_address() { return anchor_address(""); }

@@ -47,8 +47,12 @@ Result<Tracefs> Tracefs::open() {
 
 bool Tracefs::has(const char* name) const { return ::faccessat(root_.get(), name, W_OK, 0) == 0; }
 
+Fd Tracefs::open_to_read(const std::string& name) const {
+  return Fd(::openat(root_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
+}
+
 Result<std::string> Tracefs::read(const std::string& name) const {
-  const Fd file(::openat(root_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
+  const Fd file = open_to_read(name);
   if (!file) return system_error("cannot open " + name + " in tracefs");
   return read_all(file.get(), kMaxFileSize);
 }

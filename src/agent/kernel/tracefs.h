@@ -13,6 +13,7 @@ class Tracefs {
   static Result<Tracefs> open();
 
   bool has(const char* name) const;
+  Fd open_to_read(const std::string& name) const;
   Result<std::string> read(const std::string& name) const;
   // Never truncates: that would remove every other tracer's probes. Leaves errno set on failure.
   Status append(const char* name, const std::string& line) const;

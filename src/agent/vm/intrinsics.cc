@@ -137,6 +137,8 @@ constexpr Row kRows[] = {
     {Intrinsic::AtEntry, [](Call& call) { call.result.number = call.hit.site.is_entry(); }},
     {Intrinsic::AtReturn,
      [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::KernelReturn; }},
+    {Intrinsic::AtProfile,
+     [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::Profile; }},
     {Intrinsic::Now, now},
     {Intrinsic::SymbolName, symbol_name},
     {Intrinsic::TickRate, tick_rate},

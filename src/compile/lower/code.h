@@ -138,6 +138,8 @@ class Code {
   bool is_read_at_entry(const lang::Expr& chain);
   symbols::Value access(const lang::Expr& expr, Nodes& setup);
   symbols::Value named_variable(const lang::Expr& expr);
+  symbols::Value global_variable(const lang::Expr& var);
+  std::string type_places(const lang::Expr& cast);
   symbols::Value followed(const lang::Expr& expr, Nodes& setup);
   symbols::Expression operand(ir::Node node, Nodes& setup);
   const symbols::Scope& scope(const lang::Expr& user);
@@ -152,6 +154,12 @@ class Code {
   std::vector<symbols::Variable> variables_named_by(const lang::Expr& expr);
   ir::Node pretty(const lang::Expr& expr);
   ir::Node quoted_string(ir::Node address, uint64_t length, const lang::Location& location);
+
+  // tracepoint.cc
+  bool is_recorded(const lang::Expr& chain);
+  ir::Node recorded_number(const lang::Expr& chain);
+  // For a Pretty or a ContextText. None unless it is one that only a tracepoint has.
+  std::optional<ir::Node> recorded_text(const lang::Expr& expr);
 
   Unit& unit_;
   lang::Location owner_;

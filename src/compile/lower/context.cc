@@ -9,6 +9,8 @@
 #include "compile/lower/entry.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
+#include "probes/tracepoint.h"
+#include "symbols/modules.h"
 
 namespace boardtap::compile::lowering {
 
@@ -53,6 +55,7 @@ Op op_of(Expression::Op op) {
 Typed Code::context(const Expr& expr) {
   try {
     if (is_read_at_entry(expr)) return at_entry(expr, expr.location);
+    if (is_recorded(expr)) return {recorded_number(expr)};
     Nodes setup;
     const Value found = access(expr, setup);
     Typed result{after(std::move(setup), recipe(found.number(), expr.location))};
@@ -70,7 +73,7 @@ bool Code::is_read_at_entry(const Expr& chain) {
   if (entry_ == nullptr) return false;
   const Expr& root = chain_root(chain);
   if (root.kind == ExprKind::Context) return root.text != "$return";
-  return root.kind == ExprKind::Var && names_parameter(root);
+  return root.kind == ExprKind::Var && root.module.empty() && names_parameter(root);
 }
 
 Value Code::access(const Expr& expr, Nodes& setup) {
@@ -82,7 +85,7 @@ Value Code::access(const Expr& expr, Nodes& setup) {
         return named_variable(expr);
       case ExprKind::Cast: {
         const symbols::Type type =
-            unit_.kernel().type(expr.text, expr.module, scope_ ? &*scope_ : nullptr);
+            unit_.kernel().type(expr.text, type_places(expr), scope_ ? &*scope_ : nullptr);
         return Value::cast(type, operand(value(expr.args[0]), setup));
       }
       case ExprKind::Member:
@@ -101,22 +104,38 @@ Value Code::access(const Expr& expr, Nodes& setup) {
   }
 }
 
-Value Code::named_variable(const Expr& expr) {
-  if (expr.kind == ExprKind::Var) {
-    if (!expr.module.empty() && expr.module != "kernel") {
-      fail(expr.location, "@var can read only the kernel's own variables, not a module's");
-    }
-    const bool is_in_function = site_ != nullptr && site_->in_kernel();
-    if (!is_in_function || expr.text.find('@') != std::string::npos) {
-      return unit_.kernel().global(expr.text);
-    }
+// In a module's probe, the user's @cast looks there first.
+std::string Code::type_places(const Expr& cast) {
+  if (!cast.module.empty() || site_ == nullptr || !site_->wire ||
+      is_shipped(cast.location.written())) {
+    return cast.module;
+  }
+  const symbols::Module* module = unit_.kernel().modules().at({site_->wire->text_offset});
+  return module != nullptr ? module->name() + ":kernel" : "";
+}
+
+Value Code::global_variable(const Expr& var) {
+  symbols::Kernel& kernel = unit_.kernel();
+  if (var.module == "kernel") return kernel.global(var.text);
+  if (!var.module.empty()) return kernel.modules().get(var.module).kernel().global(var.text);
+  if (site_ == nullptr || !site_->wire || !site_->in_kernel()) return kernel.global(var.text);
+
+  symbols::Kernel& image = kernel.image_at({site_->wire->text_offset});
+  for (const bool in_scope : {true, false}) {
     try {
-      return scope(expr).variable(expr.text);
+      if (in_scope && var.text.find('@') == std::string::npos) return scope(var).variable(var.text);
+      if (!in_scope && &image != &kernel) return image.global(var.text);
     } catch (const Unreadable& cause) {
       if (cause.reason() != Reason::NotDefined) throw;
-      return unit_.kernel().global(expr.text);
     }
   }
+  return kernel.global(var.text);
+}
+
+Value Code::named_variable(const Expr& expr) {
+  if (expr.kind == ExprKind::Var) return global_variable(expr);
+  if (site_ != nullptr && site_->tracepoint)
+    return site_->tracepoint->argument(expr.text.substr(1));
   if (expr.text != "$return") return scope(expr).variable(expr.text.substr(1));
   if (site_ != nullptr && !site_->is_return()) {
     throw Unreadable(Reason::NotDefined, "'$return' has a value only when a function returns",
@@ -228,6 +247,7 @@ Node Code::register_value(const Expr& expr) {
     fail(expr.location, "boardtap cannot read a process's registers",
          {"@kregister() reads those of the probed kernel function"});
   }
+  if (site_ != nullptr && site_->tracepoint) fail(expr.location, "a tracepoint has no registers");
   const arch::Architecture* cpu = arch::architecture(unit_.kernel().identity().cpu);
   if (cpu == nullptr) fail(expr.location, "@kregister() needs an ARM board");
   if (expr.number < 0 || expr.number > cpu->last_register) {

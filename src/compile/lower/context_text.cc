@@ -4,6 +4,7 @@
 #include "compile/ir_build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
+#include "probes/tracepoint.h"
 #include "symbols/pretty.h"
 
 namespace boardtap::compile::lowering {
@@ -45,6 +46,7 @@ Node Code::quoted_string(Node address, uint64_t length, const lang::Location& lo
 }
 
 Node Code::pretty(const Expr& expr) {
+  if (std::optional<Node> text = recorded_text(expr)) return std::move(*text);
   if (is_read_at_entry(expr.args[0])) return at_entry(expr, expr.location).node;
   Nodes setup;
   Value shown = access(expr.args[0], setup);
@@ -77,6 +79,7 @@ Node Code::pretty(const Expr& expr) {
 }
 
 std::vector<symbols::Variable> Code::variables_named_by(const Expr& expr) {
+  if (site_ != nullptr && site_->tracepoint) return site_->tracepoint->variables().arguments;
   try {
     const symbols::Scope& function = scope(expr);
     if (expr.text == "$$locals") return function.locals();
@@ -98,6 +101,7 @@ std::vector<symbols::Variable> Code::variables_named_by(const Expr& expr) {
 }
 
 Node Code::context_text(const Expr& expr) {
+  if (std::optional<Node> text = recorded_text(expr)) return std::move(*text);
   if (expr.text != "$$parms" && expr.text != "$$vars" && expr.text != "$$locals" &&
       expr.text != "$$return") {
     fail(expr.location, fmt::format("there is no '{}' here", expr.text),

@@ -1,0 +1,12 @@
+// Settles where a tracepoint's handler runs, once it is known what the handler reads.
+#pragma once
+
+#include "compile/ir.h"
+#include "compile/places.h"
+#include "probes/tracepoint.h"
+
+namespace boardtap::compile::lowering {
+
+void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Places& places);
+
+}  // namespace boardtap::compile::lowering

@@ -1,0 +1,50 @@
+// The variables of one tracepoint: its own arguments, or with no types, the fields that it records.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "symbols/kernel.h"
+#include "symbols/trace_events.h"
+#include "wire/plan.h"
+
+namespace boardtap::probes {
+
+// It looks for types only when it is asked about variables. Names have no $.
+class Tracepoint {
+ public:
+  // With `raw`, the kernel can hand its arguments to a handler.
+  Tracepoint(symbols::TraceEvent event, symbols::Kernel& kernel, bool raw);
+
+  const symbols::TraceEvent& event() const { return event_; }
+  wire::Site plain_site() const;  // For a handler that reads no variable.
+
+  struct Variables {
+    wire::Site site;  // Where they can be read.
+    // If set, `site` is also hit for other tracepoints. For this one, register 0 has this address.
+    std::optional<symbols::TextOffset> selector;
+    std::optional<symbols::Scope> scope;
+    std::vector<symbols::Variable> arguments;
+    std::vector<symbols::EventField> fields;  // Only if there is no `scope`.
+    std::string why_fields;
+  };
+  bool has_looked() const { return variables_.has_value(); }
+  const Variables& variables();
+
+  // Both throw symbols::Unreadable.
+  symbols::Value argument(std::string_view name);
+  const symbols::EventField& field(std::string_view name);
+
+ private:
+  void find_arguments(Variables& found) const;
+  symbols::Unreadable no_such(std::string_view name);
+
+  symbols::TraceEvent event_;
+  symbols::Kernel& kernel_;
+  bool raw_;
+  std::optional<Variables> variables_;
+};
+
+}  // namespace boardtap::probes
