@@ -40,7 +40,7 @@ void for_each_reachable(const ir::Node& tree, const ir::Program& program, const 
       seen[node.index] = true;
       pending.push_back(&program.functions[node.index].body);
     }
-    for (auto arg = node.args.rbegin(); arg != node.args.rend(); ++arg) pending.push_back(&*arg);
+    for (size_t i = node.args.size(); i-- > 0;) pending.push_back(&node.args[i]);
   }
 }
 

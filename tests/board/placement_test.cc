@@ -160,6 +160,13 @@ TEST_P(Placed, AnAddressSavedAtEntryCanBeReadBySplitReturnHandler) {
               Prints("<!><!F><!Fk>"));
 }
 
+TEST_P(Placed, TheVerifierTakesALoopWhoseStepVaries) {
+  EXPECT_THAT(run(on_write("for (k = 0; k < 40; n++) k += user_uint8_error(ulong_arg(2) + k) & 1 "
+                           "? 1 : 8; println(n, \" \", k)"),
+                  writes(1, 1)),
+              Prints("6 41\n"));
+}
+
 TEST_P(Placed, ALoopTooLongToCaptureIsNeverSilent) {
   EXPECT_THAT(
       run(on_write("try { for (k = 0; k < 300; k++) n += user_uint8_error(ulong_arg(2) + k) } "

@@ -148,6 +148,10 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
     if (program) return program;
     if (errno != EAGAIN) break;  // A signal interrupted the verifier.
   }
+  if (errno == E2BIG) {
+    return Error{"the handler has too many paths for the kernel to check",
+                 "try --engine split, or divide it among several probes on the same point"};
+  }
   Error error = system_error("the kernel refused the BPF program");
   if (!explain) return error;
 

@@ -123,18 +123,21 @@ void Emitter::leave_if_own() {
 
 void Emitter::allocate_locals() {
   std::vector<bool> used(handler_.code.locals.size());
+  bool loops = false;
   ir::for_each(handler_.code.body, [&](const Node& node) {
+    loops |= node.op == Op::Loop;
     if (node.op == Op::Local || node.op == Op::SetLocal) used[node.index] = true;
   });
   locals_.resize(used.size());
-  // The last one counts the rounds of a loop, and the verifier follows it only on the stack.
+  // The verifier follows values only on the stack. It must follow the last local, which counts the
+  // rounds of a loop. Following the others would have it try every path through all the rounds.
   for (auto local = static_cast<uint32_t>(used.size()); local-- > 0;) {
     if (!used[local]) continue;
     if (handler_.code.locals[local] == Type::String) {
       locals_[local] = frame_.buffer(capacities_.of_local(local));
       clear(locals_[local], false);
     } else {
-      locals_[local].at = frame_.word();
+      locals_[local].at = loops && local + 1 < used.size() ? frame_.bytes(8) : frame_.word();
       code_.store(locals_[local].at, 0);
     }
   }
