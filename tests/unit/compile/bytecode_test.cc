@@ -224,7 +224,7 @@ TEST_F(BytecodeTest, ReadingDoesNotAddAnEntryAndAFullArrayFails) {
                   show(indexed(Op::Has, Type::Long, kArray, any())), store(1, 0), store(2, 0),
                   indexed(Op::Increase, Type::Void, kArray, number(3), number(4)),
                   show(indexed(Op::Load, Type::Long, kArray, number(3))), store(4, 0)),
-              StartsWith("0 0 4 Array overflow: 'array'"));
+              StartsWith("0 0 4 Array overflow, check size limit (3)"));
 }
 
 TEST_F(BytecodeTest, AForeachSkipsWhatItsBodyDeletes) {
