@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "agent/capture/probes.h"
 #include "agent/command.h"
 #include "agent/kernel/probes.h"
 #include "agent/own_event.h"
@@ -121,8 +122,9 @@ class Runner final : public Run {
       BOARDTAP_TRY(keep(Command::hold(*options_.command, sink), command_));
     }
     BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
-    if (plan_.kernel.empty()) return ok();
-    return keep(KernelProbes::attach(plan_, host_.facts(true), *vm_, *this), kernel_);
+    if (plan_.kernel.empty() && plan_.capture.empty()) return ok();
+    const auto attach = plan_.capture.empty() ? KernelProbes::attach : capture::attach;
+    return keep(attach(plan_, host_.facts(true), *vm_, *this), kernel_);
   }
 
   void run_handler(const wire::Handler& handler, int64_t now) {

@@ -49,6 +49,10 @@ class RunCommand {
     if (buffer_) options.buffer_size = buffer_size(*buffer_);
     options.explain = explain_;
     options.request = request(std::move(operands));
+    // Probe points, too, must be resolved as for a kernel with no BPF.
+    if (options.request.engine == compile::Engine::Capture) {
+      options.board.without.push_back(&wire::Features::bpf);
+    }
     return session::execute(std::move(options));
   }
 
@@ -76,7 +80,7 @@ class RunCommand {
     parser_.option("-o", "FILE", output_, "Write the script's output to FILE");
     parser_.option("-s", "MB", buffer_, "The size of each CPU's event buffer; 64K is in KB");
     parser_.flag("--explain", explain_, "Show where each handler runs, and why");
-    parser_.option("--engine", "ENGINE", engine_, "Force the placement: kernel or split");
+    parser_.option("--engine", "ENGINE", engine_, "Force the placement: kernel, split or capture");
     parser_.group("Without running");
     parser_.option("-p", "PASS", pass_, "Stop after 1 parsing, 2 analysis or 4 compiling");
     parser_.option("-l", "PROBE_POINT", list_, "List the matching probe points");
@@ -128,7 +132,8 @@ class RunCommand {
     if (!engine_) return std::nullopt;
     if (engine_ == "kernel") return compile::Engine::Kernel;
     if (engine_ == "split") return compile::Engine::Split;
-    parser_.refuse(fmt::format("--engine takes kernel or split, not '{}'", *engine_));
+    if (engine_ == "capture") return compile::Engine::Capture;
+    parser_.refuse(fmt::format("--engine takes kernel, split or capture, not '{}'", *engine_));
   }
 
   compile::Request request(std::vector<std::string> operands) const {

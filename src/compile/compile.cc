@@ -115,7 +115,12 @@ Target target_for(const ir::Program& program, const Request& request, const Boar
   const bool has_probes = std::ranges::any_of(
       program.handlers, [](const auto& handler) { return wire::in_kernel(handler.site.trigger); });
   if (has_probes) target.facts.features = check.features();
-  if (has_returns) target.return_frame_size = kernel.return_frame_size();
+  if (!has_returns) return target;
+  target.return_frame_size = kernel.return_frame_size();
+  for (const char* name : {"kretprobe_trampoline", "__kretprobe_trampoline"}) {
+    if (const auto* found = kernel.symbols().find(name))
+      target.return_trampoline = found->offset.bytes;
+  }
   return target;
 }
 

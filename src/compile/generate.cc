@@ -1,9 +1,11 @@
 #include "compile/generate.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "compile/bpf/generate.h"
 #include "compile/bytecode.h"
+#include "compile/capture/generate.h"
 #include "compile/effects.h"
 #include "compile/inline_calls.h"
 #include "compile/ir_build.h"
@@ -94,6 +96,20 @@ std::set<wire::Intrinsic> context_used(const ir::Function& code, const ir::Progr
   return used;
 }
 
+bool needs_capture(const ir::Program& program, const Target& target) {
+  const auto probe = std::ranges::find_if(
+      program.handlers, [](const auto& handler) { return wire::in_kernel(handler.site.trigger); });
+  if (probe == program.handlers.end()) return false;
+  if (target.engine == Engine::Capture) return true;
+  // With no board at hand, no feature is known.
+  const bool lacks_bpf = target.facts.features.kprobe_events && !target.facts.features.bpf;
+  if (target.engine && lacks_bpf) {
+    throw PlacedFailure(probe->place, "this --engine needs BPF, and the board's kernel has none",
+                        {"leave out --engine, and ftrace captures what the handler reads"});
+  }
+  return lacks_bpf;
+}
+
 Generated with_bpf(const ir::Program& program, const Target& target,
                    const std::set<uint32_t>& too_large) {
   Placed placed = place(program, target, too_large);
@@ -130,6 +146,7 @@ Generated with_bpf(const ir::Program& program, const Target& target,
 Generated generate(ir::Program program, const Target& target) {
   prepare(program);
   leave_out_own_hits(program);
+  if (needs_capture(program, target)) return capture::generate(std::move(program), target);
   // Only emitting a handler shows whether it fits. Its kernel half alone still may.
   std::set<uint32_t> too_large;
   while (true) {

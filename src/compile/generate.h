@@ -12,11 +12,11 @@
 
 namespace boardtap::compile {
 
-enum class Engine : uint8_t { Agent, Kernel, Split };
+enum class Engine : uint8_t { Agent, Kernel, Split, Capture };
 
 struct Placement {
   Engine engine = Engine::Agent;
-  std::string reason;                  // Why a kernel probe's handler is split.
+  std::string reason;                  // Why a kernel probe's handler is not wholly BPF.
   wire::Place place = wire::kNoPlace;  // Where in the script that reason stands.
 };
 
@@ -24,7 +24,8 @@ struct Target {
   wire::Facts facts;
   // On 32-bit ARM a return probe's registers hold no stack pointer. They lie this far below it.
   uint32_t return_frame_size = 0;
-  std::optional<Engine> engine;  // Forces one placement on every kernel probe.
+  std::optional<Engine> engine;   // Forces one placement on every kernel probe.
+  int64_t return_trampoline = 0;  // As in wire::CapturePlan.
 };
 
 struct Generated {

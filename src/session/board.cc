@@ -48,10 +48,6 @@ void check_can_probe(const wire::Facts& facts, const std::string& target) {
         fmt::format("the kernel on {} does not offer kprobes", target),
         {"it needs CONFIG_KPROBES and CONFIG_KPROBE_EVENTS, and must not be locked down"});
   }
-  if (!facts.features.bpf) {
-    throw Failure(fmt::format("the kernel on {} cannot run BPF programs at kprobes", target),
-                  {"it needs CONFIG_BPF_SYSCALL, CONFIG_PERF_EVENTS and CONFIG_BPF_EVENTS"});
-  }
 }
 
 Board::Board(BoardOptions options, bool must_connect, Console& console)
@@ -150,6 +146,7 @@ compile::Board Board::for_compiler() {
   board.kernel_features = [this] {
     facts_ = agent_->facts(true);
     for (const auto feature : options_.without) facts_.features.*feature = false;
+    if (!facts_.features.bpf) facts_.features = {.kprobe_events = facts_.features.kprobe_events};
     check_can_probe(facts_, target_);
     return facts_.features;
   };

@@ -53,6 +53,7 @@ void check_syntax(const compile::Request& request) {
 std::string describe(const compile::Placement& placement, const compile::Places& places) {
   if (placement.engine == compile::Engine::Agent) return "agent";
   if (placement.engine == compile::Engine::Kernel) return "kernel, wholly as BPF";
+  if (placement.engine == compile::Engine::Capture) return "capture: " + placement.reason;
   const std::string position = places.position(placement.place);
   return "split: " + placement.reason + (position.empty() ? "" : " (" + position + ")");
 }

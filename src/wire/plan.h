@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "wire/bytecode.h"
+#include "wire/capture_plan.h"
 #include "wire/globals.h"
 #include "wire/kernel_plan.h"
 #include "wire/limits.h"
@@ -75,8 +77,11 @@ struct Plan {
   std::vector<Handler> handlers;  // In script order.
   Bytecode bytecode;
   KernelPlan kernel;
+  CapturePlan capture;  // A plan has this or `kernel`.
+  // From _stext: a Thumb-2 kernel's t16_emulate_push, if the host could not see that it is sound.
+  std::optional<int64_t> unchecked_push;
   static auto fields(auto& s) {
-    return std::tie(s.limits, s.globals, s.handlers, s.bytecode, s.kernel);
+    return std::tie(s.limits, s.globals, s.handlers, s.bytecode, s.kernel, s.capture, s.unchecked_push);
   }
 };
 

@@ -64,7 +64,7 @@ TEST(Options, MistakesAreNamedBeforeConnecting) {
       {{"-w", "-W"}, "-w and -W"},
       {{"-G", "n"}, "-G takes NAME=VALUE"},
       {{"-DMAXACTION=many"}, "MAXACTION"},
-      {{"--engine", "steam"}, "kernel or split"},
+      {{"--engine", "steam"}, "kernel, split or capture"},
       {{"--remote", "board"}, "-t and --remote"},
       {{"-a", "vax"}, "unknown architecture 'vax'"},
       {{"-r", ""}, "-r is empty"},

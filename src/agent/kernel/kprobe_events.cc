@@ -16,6 +16,7 @@ namespace {
 // An event is boardtap/btPID_N. kprobe_profile shows the name without the group.
 constexpr std::string_view kGroup = "boardtap/";
 constexpr std::string_view kStem = "bt";
+constexpr std::string_view kInstanceStem = "boardtap-";
 
 constexpr uint32_t kMostActiveReturns = 4096;  // The kernel's limit.
 constexpr uint32_t kLeastActiveReturns = 128;
@@ -31,6 +32,12 @@ Error refusal(const wire::Site& site) {
   }
   errno = reason;
   return error;
+}
+
+// `name` starts with the pid of the agent that made something.
+bool is_orphan(const char* name) {
+  const auto owner = static_cast<pid_t>(std::strtol(name, nullptr, 10));
+  return owner > 0 && (owner == ::getpid() || ::kill(owner, 0) != 0);
 }
 
 }  // namespace
@@ -51,14 +58,17 @@ std::string KprobeEvents::name(size_t event) const {
 }
 
 void KprobeEvents::sweep() const {
+  for (const std::string& name : tracefs_.list("instances")) {
+    if (name.starts_with(kInstanceStem) && is_orphan(&name[kInstanceStem.size()])) {
+      tracefs_.remove_folder("instances/" + name);
+    }
+  }
   const Result<std::string> definitions = tracefs_.read("kprobe_events");
   if (!definitions) return;
   const std::string marker = ":" + std::string(kGroup) + std::string(kStem);
   for_each_line(*definitions, [&](const std::string& line) {
     const size_t at = line.find(marker);
-    if (at == std::string::npos) return;
-    const auto owner = static_cast<pid_t>(std::strtol(&line[at + marker.size()], nullptr, 10));
-    if (owner <= 0 || (owner != ::getpid() && ::kill(owner, 0) == 0)) return;
+    if (at == std::string::npos || !is_orphan(&line[at + marker.size()])) return;
     (void)tracefs_.append("kprobe_events", "-" + line.substr(at, line.find(' ', at) - at));
   });
 }
@@ -106,6 +116,34 @@ uint32_t active_returns(const wire::Plan& plan, const wire::Site& site) {
       [](const wire::Handler& h) { return h.site.trigger == wire::Trigger::KernelReturn; });
   return std::clamp(kActiveReturnsInAll / std::max(static_cast<uint32_t>(returns), 1U),
                     kLeastActiveReturns, kMostActiveReturns);
+}
+
+std::string instance_folder(const std::string& purpose) {
+  return "instances/" + std::string(kInstanceStem) + std::to_string(::getpid()) + "-" + purpose;
+}
+
+std::string hits(uint64_t count) { return std::to_string(count) + (count == 1 ? " hit" : " hits"); }
+
+void report_misses(Run& run, const std::vector<Missed>& missed) {
+  uint64_t total = 0;
+  for (const Missed& here : missed) total += here.hits;
+  if (total == 0) return;
+  const Missed& worst = *std::ranges::max_element(missed, {}, &Missed::hits);
+  const bool returns = worst.site->trigger == wire::Trigger::KernelReturn;
+  run.warn("the kernel missed " + hits(total) + ", " + std::to_string(worst.hits) + " of them on " +
+               worst.site->point + ": they came from inside another probe" +
+               (returns ? ", or more calls were in progress than -DKRETACTIVE allows" : ""),
+           wire::kNoPlace);
+}
+
+Status report_refusals(Run& run, const std::vector<const wire::Site*>& refused, size_t total) {
+  if (refused.empty()) return ok();
+  const std::string message = "the kernel will not probe " + std::to_string(refused.size()) +
+                              " of " + std::to_string(total) + " sites, such as " +
+                              refused.front()->point;
+  if (refused.size() == total) return Error{message, "try a function that calls it"};
+  run.warn(message, wire::kNoPlace);
+  return ok();
 }
 
 }  // namespace boardtap::agent

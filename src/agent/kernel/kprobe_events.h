@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 #include "base/result.h"
 #include "wire/plan.h"
@@ -14,7 +15,7 @@ namespace boardtap::agent {
 
 class KprobeEvents {
  public:
-  // First removes the definitions that killed agents left behind. `tracefs` must outlive it.
+  // First removes the definitions and instances that killed agents left. `tracefs` must outlive it.
   explicit KprobeEvents(const Tracefs& tracefs);
   KprobeEvents(const KprobeEvents&) = delete;
   KprobeEvents& operator=(const KprobeEvents&) = delete;
@@ -50,5 +51,21 @@ class KprobeEvents {
 
 // How many calls may be in progress at once under a return probe.
 uint32_t active_returns(const wire::Plan& plan, const wire::Site& site);
+
+// Where in tracefs this agent may keep an ftrace instance, which is swept up if it is killed.
+std::string instance_folder(const std::string& purpose);
+
+// "1 hit", "2 hits"
+std::string hits(uint64_t count);
+
+struct Missed {
+  const wire::Site* site = nullptr;
+  uint64_t hits = 0;
+};
+// Warns of the hits that kprobes missed, if there were any.
+void report_misses(Run& run, const std::vector<Missed>& missed);
+
+// Warns of the optional sites that the kernel refused. Fails if it refused all `total`.
+Status report_refusals(Run& run, const std::vector<const wire::Site*>& refused, size_t total);
 
 }  // namespace boardtap::agent

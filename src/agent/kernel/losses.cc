@@ -8,11 +8,6 @@
 #include "wire/record.h"
 
 namespace boardtap::agent {
-namespace {
-
-std::string hits(uint64_t count) { return std::to_string(count) + (count == 1 ? " hit" : " hits"); }
-
-}  // namespace
 
 Result<wire::Counters> Losses::counters() const {
   std::string scratch;
@@ -94,21 +89,11 @@ void Losses::report_misses(const Attachments::Tally& tally, uint64_t runs) const
                   " that interrupted other BPF work on their CPU",
               wire::kNoPlace);
   }
-  uint64_t missed = 0;
-  uint64_t most = 0;
-  const wire::Site* worst = nullptr;
+  std::vector<Missed> missed;
   for (size_t i = 0; i < tally.missed.size(); i++) {
-    const uint64_t here = tally.missed[i] - before_.missed[i];
-    missed += here;
-    if (here > most) worst = &attachments_.site(i);
-    most = std::max(most, here);
+    missed.push_back({&attachments_.site(i), tally.missed[i] - before_.missed[i]});
   }
-  if (worst == nullptr) return;
-  const bool returns = worst->trigger == wire::Trigger::KernelReturn;
-  run_.warn("the kernel missed " + hits(missed) + ", " + std::to_string(most) + " of them on " +
-                worst->point + ": they came from inside another probe" +
-                (returns ? ", or more calls were in progress than -DKRETACTIVE allows" : ""),
-            wire::kNoPlace);
+  agent::report_misses(run_, missed);
 }
 
 }  // namespace boardtap::agent

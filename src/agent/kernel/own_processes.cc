@@ -14,11 +14,6 @@ namespace {
 
 constexpr ino_t kFirstPidNamespace = 0xeffffffc;
 
-bool in_container() {
-  struct stat space {};
-  return ::stat("/proc/self/ns/pid", &space) == 0 && space.st_ino != kFirstPidNamespace;
-}
-
 uint32_t parent_of(uint32_t pid) {
   const Result<std::string> stat = read_file("/proc/" + std::to_string(pid) + "/stat", 256);
   // The line goes "PID (NAME) STATE PARENT", and the name can hold anything.
@@ -35,6 +30,11 @@ bool is_always_a_call(const wire::Site& site) {
 }
 
 }  // namespace
+
+bool in_container() {
+  struct stat space {};
+  return ::stat("/proc/self/ns/pid", &space) == 0 && space.st_ino != kFirstPidNamespace;
+}
 
 OwnProcesses own_processes(Run& run) {
   OwnProcesses own;

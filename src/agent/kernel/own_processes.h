@@ -18,6 +18,7 @@ OwnProcesses own_processes(Run& run);
 void report_own_hits(Run& run, const wire::Plan& plan, uint64_t hits);
 
 // Probes see the process ids of the whole board, which a container's do not match.
+bool in_container();
 Status check_process_ids(Run& run);
 
 }  // namespace boardtap::agent

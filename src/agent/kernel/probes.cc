@@ -130,13 +130,7 @@ class Attached final : public KernelProbes {
       BOARDTAP_TRY(attached);
       if (!*attached) refused.push_back(&site);
     }
-    if (refused.empty()) return ok();
-    const std::string message = "the kernel will not probe " + std::to_string(refused.size()) +
-                                " of " + std::to_string(total) + " sites, such as " +
-                                refused.front()->point;
-    if (refused.size() == total) return Error{message, "try a function that calls it"};
-    run_.warn(message, wire::kNoPlace);
-    return ok();
+    return report_refusals(run_, refused, total);
   }
 
   Status set_gate(uint8_t gate) {

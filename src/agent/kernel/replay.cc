@@ -1,9 +1,10 @@
 #include "agent/kernel/replay.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <string>
+
+#include "agent/kernel/read_fault.h"
 
 namespace boardtap::agent {
 namespace {
@@ -16,11 +17,6 @@ T decode(std::string_view data) {
   T value{};
   std::memcpy(&value, data.data(), std::min(sizeof value, data.size()));
   return value;
-}
-
-std::string hexadecimal(uint64_t value) {
-  char digits[16];
-  return "0x" + std::string(digits, std::to_chars(digits, digits + sizeof digits, value, 16).ptr);
 }
 
 }  // namespace
@@ -62,16 +58,7 @@ HandlerError Replay::error_of(const Item& item) const {
   if (fault.kind == FaultKind::ArrayFull && fault.detail < plan_.globals.size()) {
     return array_full(plan_.globals[static_cast<size_t>(fault.detail)], fault.place);
   }
-  if (fault.kind == FaultKind::UserRead) {
-    return {"cannot read user memory at " + hexadecimal(fault.detail),
-            "the address is wrong, or its page is not in memory yet; try and catch let a script "
-            "go on",
-            fault.place};
-  }
-  return {"cannot read kernel memory at " + hexadecimal(fault.detail),
-          "test the pointer first, or use try and catch; a process's memory needs the user_* "
-          "functions",
-          fault.place};
+  return read_fault(fault.kind == FaultKind::UserRead, fault.detail, fault.place);
 }
 
 Status Replay::act(const wire::Handler& handler) {

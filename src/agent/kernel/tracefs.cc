@@ -1,7 +1,9 @@
 #include "agent/kernel/tracefs.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -61,6 +63,28 @@ Status Tracefs::append(const char* name, const std::string& line) const {
   const Fd file(::openat(root_.get(), name, O_WRONLY | O_APPEND | O_CLOEXEC));
   if (!file) return system_error(std::string("cannot open ") + name + " in tracefs");
   return write_all(file.get(), line + "\n");
+}
+
+Fd Tracefs::open_stream(const std::string& name) const {
+  return Fd(::openat(root_.get(), name.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+}
+
+std::vector<std::string> Tracefs::list(const char* folder) const {
+  std::vector<std::string> names;
+  DIR* listing = ::fdopendir(::openat(root_.get(), folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (listing == nullptr) return names;
+  while (const dirent* entry = ::readdir(listing)) names.emplace_back(entry->d_name);
+  ::closedir(listing);
+  return names;
+}
+
+Status Tracefs::make_folder(const std::string& name) const {
+  if (::mkdirat(root_.get(), name.c_str(), 0700) == 0) return ok();
+  return system_error("cannot make " + name + " in tracefs");
+}
+
+void Tracefs::remove_folder(const std::string& name) const {
+  ::unlinkat(root_.get(), name.c_str(), AT_REMOVEDIR);
 }
 
 }  // namespace boardtap::agent

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/file.h"
 #include "base/result.h"
@@ -17,6 +18,12 @@ class Tracefs {
   Result<std::string> read(const std::string& name) const;
   // Never truncates: that would remove every other tracer's probes. Leaves errno set on failure.
   Status append(const char* name, const std::string& line) const;
+  // For reads that do not wait. Leaves errno set on failure.
+  Fd open_stream(const std::string& name) const;
+
+  std::vector<std::string> list(const char* folder) const;
+  Status make_folder(const std::string& name) const;
+  void remove_folder(const std::string& name) const;
 
  private:
   Fd root_;

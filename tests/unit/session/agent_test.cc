@@ -94,8 +94,6 @@ TEST(Board, EachThingThatKernelProbesLackIsNamed) {
   facts.uid = 0;
   EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("does not offer kprobes")));
   facts.features.kprobe_events = true;
-  EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("cannot run BPF")));
-  facts.features.bpf = true;
   EXPECT_NO_THROW(check());
 }
 

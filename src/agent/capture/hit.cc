@@ -1,0 +1,172 @@
+#include "agent/capture/hit.h"
+
+#include <algorithm>
+
+#include "agent/kernel/read_fault.h"
+
+namespace boardtap::agent::capture {
+namespace {
+
+using wire::Fetch;
+using SlotKind = wire::CaptureSlot::Kind;
+
+constexpr uint64_t kSmallestPage = 4096;
+
+}  // namespace
+
+uint64_t Hit::unsigned_at(uint32_t at, uint32_t size) const {
+  return number_at(record_.bytes, layout_.start + at, size);
+}
+
+uint64_t Hit::as_address(uint64_t number) const {
+  return layout_.word_size == 4 ? number & UINT32_MAX : number;
+}
+
+uint64_t Hit::frame_word(uint32_t which) const {
+  return unsigned_at(layout_.frame_at + which * layout_.word_size, layout_.word_size);
+}
+
+Value Hit::context(wire::Intrinsic which) {
+  switch (which) {
+    case wire::Intrinsic::Pid:
+      return {setting_.pid};
+    case wire::Intrinsic::Tid:
+      return {record_.thread()};
+    case wire::Intrinsic::Cpu:
+      return {setting_.cpu};
+    case wire::Intrinsic::Now:
+      return {static_cast<int64_t>(record_.time)};
+    case wire::Intrinsic::Execname: {
+      if (!layout_.has_name) return {0, std::string(setting_.name)};
+      const Location name(record_.bytes, layout_.start + layout_.name_at);
+      return {0, std::string(text_at(record_.bytes, name.offset, name.size))};
+    }
+    default:
+      return {};
+  }
+}
+
+// The kernel copies upwards, so the last byte is written only by a read that succeeds.
+std::optional<int64_t> Hit::read_twice(uint32_t at, uint32_t size, bool is_signed) const {
+  for (const uint64_t mark : {kFirstMark, kSecondMark}) {
+    if (unsigned_at(at + size - 1, 1) != (mark & 0xff)) {
+      return number_at(record_.bytes, layout_.start + at, size, is_signed);
+    }
+    at += size;
+  }
+  return std::nullopt;
+}
+
+std::optional<int64_t> Hit::number(uint32_t fetch) const {
+  const Fetch& what = probe_.fetches[fetch];
+  const Layout::Place& place = layout_.places[fetch];
+  switch (what.kind) {
+    case Fetch::Kind::Register:
+      return unsigned_at(place.at, layout_.word_size);
+    case Fetch::Kind::Address:
+      return as_address(place.address);
+    case Fetch::Kind::Field:
+      return number_at(record_.bytes, static_cast<size_t>(what.offset), what.size, what.is_signed);
+    default:
+      return read_twice(place.at, what.size, what.is_signed);
+  }
+}
+
+Value Hit::plain_value(uint32_t fetch) const {
+  const Fetch& what = probe_.fetches[fetch];
+  if (what.kind != Fetch::Kind::FieldText) return {number(fetch).value_or(0)};
+  const auto offset = static_cast<size_t>(what.offset);
+  if (what.size != 0) return {0, std::string(text_at(record_.bytes, offset, what.size))};
+  const Location text(record_.bytes, offset);
+  return {0, std::string(text_at(record_.bytes, text.offset, text.size))};
+}
+
+// The kernel takes an empty string of a process for a fault, and gives a string whose pointer it
+// could not follow the place of the next.
+Hit::Outcome Hit::read_string(const Layout::Place& place, std::string& text) const {
+  const std::optional<int64_t> first = read_twice(place.at, 1, false);
+  if (!first) return Outcome::Failed;
+  if (*first == 0) return Outcome::Read;
+  const Location string(record_.bytes, layout_.start + place.text_at);
+  const Location next(record_.bytes, layout_.start + place.text_at + 4);
+  const Location slack(record_.bytes, layout_.start + layout_.slack_at);
+  if (string.size == 0 || next.offset != string.offset + string.size || slack.size == 0) {
+    return Outcome::Failed;
+  }
+  text = text_at(record_.bytes, string.offset, string.size);
+  return Outcome::Read;
+}
+
+Hit::Outcome Hit::read_bytes(const Layout::Place& place, uint64_t address, size_t most,
+                             std::string& text) const {
+  const auto chunk = [&](uint32_t i) {
+    return i < place.chunks ? unsigned_at(place.at + i * kChunkSize, kChunkSize) : kChunkMark;
+  };
+  for (uint32_t i = 0; text.size() < most; i++, address += kChunkSize) {
+    if (i + 1 >= place.chunks) return Outcome::CutShort;
+    const uint64_t bytes = chunk(i);
+    const bool spans_pages = address % kSmallestPage > kSmallestPage - kChunkSize;
+    const bool is_whole = bytes != kChunkMark && (!spans_pages || chunk(i + 1) != kChunkMark);
+    for (uint32_t shift = 0; shift < 64 && text.size() < most; shift += 8) {
+      const auto byte = static_cast<char>(bytes >> shift);
+      if (!is_whole && byte == static_cast<char>(kChunkMark >> shift)) return Outcome::Failed;
+      if (byte == '\0') return Outcome::Read;
+      text += byte;
+    }
+  }
+  return Outcome::Read;
+}
+
+Hit::Outcome Hit::read(uint32_t fetch, uint64_t address, Value& value) const {
+  const Fetch& what = probe_.fetches[fetch];
+  const Layout::Place& place = layout_.places[fetch];
+  if (what.kind == Fetch::Kind::String) return read_string(place, value.text);
+  if (what.kind == Fetch::Kind::Bytes) {
+    const auto most = static_cast<size_t>(std::clamp<int64_t>(length_, 0, what.size));
+    return read_bytes(place, address, most, value.text);
+  }
+  const std::optional<int64_t> found = number(fetch);
+  value.number = found.value_or(0);
+  return found ? Outcome::Read : Outcome::Failed;
+}
+
+bool Hit::captured(uint32_t slot, int64_t key, Value& value, HandlerError& error) {
+  if (slot >= probe_.slots.size()) {
+    error.message = "the plan has no such captured value";
+    return false;
+  }
+  const wire::CaptureSlot& wanted = probe_.slots[slot];
+  switch (wanted.kind) {
+    case SlotKind::Value:
+      value = plain_value(wanted.fetches.front());
+      return true;
+    case SlotKind::Length:
+      length_ = key;
+      return true;
+    case SlotKind::Frame:
+      value.number = static_cast<int64_t>(setting_.frame);
+      return true;
+    default:
+      break;
+  }
+
+  const uint64_t address = as_address(key);
+  Outcome outcome = Outcome::Failed;
+  for (const uint32_t fetch : wanted.fetches) {
+    const Fetch& what = probe_.fetches[fetch];
+    const std::optional<int64_t> base = number(what.base);
+    if (!base || as_address(static_cast<uint64_t>(*base) + what.offset) != address) continue;
+    value = {};
+    outcome = read(fetch, address, value);
+    if (outcome == Outcome::Read) return true;
+  }
+  if (outcome == Outcome::CutShort) {
+    error = {"only " + std::to_string(value.text.size()) + " bytes of this string were captured",
+             "without BPF, the strings of one probe that have a length share about 800 bytes"};
+  } else {
+    error = read_fault(wanted.kind == SlotKind::UserRead, address);
+  }
+  return false;
+}
+
+}  // namespace boardtap::agent::capture

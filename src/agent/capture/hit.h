@@ -1,0 +1,57 @@
+// One record of a probe, as the VM reads it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "agent/capture/layout.h"
+#include "agent/capture/page.h"
+#include "agent/vm/environment.h"
+#include "wire/capture_plan.h"
+
+namespace boardtap::agent::capture {
+
+class Hit final : public Event {
+ public:
+  // What the record itself may not hold.
+  struct Setting {
+    uint32_t cpu = 0;
+    uint32_t pid = 0;
+    std::string_view name;
+    uint64_t frame = 0;
+  };
+
+  Hit(const wire::CaptureProbe& probe, const Layout& layout, const Record& record)
+      : probe_(probe), layout_(layout), record_(record) {}
+
+  Setting& setting() { return setting_; }
+  // If not, there is no telling which of its reads failed.
+  bool is_sealed() const { return layout_.seal == 0 || unsigned_at(0, 4) == layout_.seal; }
+  // One of those at Layout::frame_at.
+  uint64_t frame_word(uint32_t which) const;
+
+  Value context(wire::Intrinsic which) override;
+  bool captured(uint32_t slot, int64_t key, Value& value, HandlerError& error) override;
+
+ private:
+  enum class Outcome : uint8_t { Read, Failed, CutShort };
+
+  uint64_t unsigned_at(uint32_t at, uint32_t size) const;
+  uint64_t as_address(uint64_t number) const;
+  std::optional<int64_t> read_twice(uint32_t at, uint32_t size, bool is_signed) const;
+  std::optional<int64_t> number(uint32_t fetch) const;
+  Value plain_value(uint32_t fetch) const;
+  Outcome read(uint32_t fetch, uint64_t address, Value& value) const;
+  Outcome read_string(const Layout::Place& place, std::string& text) const;
+  Outcome read_bytes(const Layout::Place& place, uint64_t address, size_t most,
+                     std::string& text) const;
+
+  const wire::CaptureProbe& probe_;
+  const Layout& layout_;
+  const Record& record_;
+  Setting setting_;
+  int64_t length_ = 0;
+};
+
+}  // namespace boardtap::agent::capture

@@ -1,0 +1,118 @@
+#include "agent/capture/instance.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "agent/kernel/kprobe_events.h"
+#include "agent/kernel/lines.h"
+
+namespace boardtap::agent::capture {
+
+std::optional<int> Stream::descriptor() const {
+  return is_absent_ ? std::nullopt : std::optional(file_.get());
+}
+
+Status Stream::advance() {
+  has_front_ = at_gap_ = false;
+  while (true) {
+    if (const std::optional<Record> record = page_.next()) {
+      front_ = *record;
+      has_front_ = true;
+      return ok();
+    }
+    if (page_.is_malformed()) return Error{"a page of records from the kernel is malformed"};
+    const ssize_t size = ::read(file_.get(), bytes_.data(), bytes_.size());
+    is_absent_ = size < 0 && errno == ENODEV;
+    if (size < 0 && errno == EINTR) continue;
+    if (size < 0 && errno != EAGAIN && !is_absent_) return system_error("cannot read the trace");
+    if (size <= 0) return ok();
+    page_ = Page(format_, {bytes_.data(), static_cast<size_t>(size)});
+    at_gap_ |= page_.follows_gap();
+  }
+}
+
+Instance::Instance(const Tracefs& tracefs, const std::string& purpose)
+    : tracefs_(tracefs), folder_(instance_folder(purpose)) {}
+
+Instance::~Instance() {
+  streams_.clear();
+  // If this fails, the next run sweeps it up.
+  if (exists_) tracefs_.remove_folder(folder_);
+}
+
+Status Instance::create(uint32_t cpus, uint64_t buffer_size) {
+  BOARDTAP_TRY(tracefs_.make_folder(folder_));
+  exists_ = true;
+  BOARDTAP_TRY(record(false));
+  BOARDTAP_TRY(set("trace_clock", "mono"));
+  // Only a buffer that overwrites marks the page before which it lost records.
+  BOARDTAP_TRY(set("trace_options", "overwrite"));
+  // These come from the top-level buffer, and would add work to every hit.
+  for (const char* option : {"norecord-cmd", "nostacktrace", "nouserstacktrace"}) {
+    (void)set("trace_options", option);
+  }
+  wakes_when_filling_ = static_cast<bool>(set("buffer_percent", "10"));
+  const std::string kilobytes = std::to_string((buffer_size + 1023) >> 10);
+  if (!set("buffer_size_kb", kilobytes)) {
+    return Error{"the board has no memory for a buffer of " + kilobytes + " KB for each CPU",
+                 "ask for less with -s"};
+  }
+
+  const Result<std::string> header = tracefs_.read("events/header_page");
+  BOARDTAP_TRY(header);
+  const Result<PageFormat> format = PageFormat::parse(*header);
+  BOARDTAP_TRY(format);
+  page_format_ = *format;
+  for (uint32_t cpu = 0; cpu < cpus; cpu++) {
+    Fd file =
+        tracefs_.open_stream(folder_ + "/per_cpu/cpu" + std::to_string(cpu) + "/trace_pipe_raw");
+    if (!file && errno == ENOENT) continue;
+    if (!file) return system_error("cannot open the trace of CPU " + std::to_string(cpu));
+    streams_.emplace_back(std::move(file), page_format_, cpu);
+  }
+  return ok();
+}
+
+Status Instance::set(const std::string& file, const std::string& value) const {
+  if (tracefs_.append((folder_ + "/" + file).c_str(), value)) return ok();
+  return system_error("cannot set " + file + " in tracefs");
+}
+
+Status Instance::set_event(const std::string& event, const char* file,
+                           const std::string& value) const {
+  return set("events/" + event + "/" + file, value);
+}
+
+Result<EventFormat> Instance::format(const std::string& event) const {
+  const Result<std::string> text = tracefs_.read("events/" + event + "/format");
+  BOARDTAP_TRY(text);
+  return EventFormat::parse(*text);
+}
+
+std::vector<int> Instance::descriptors() const {
+  std::vector<int> all;
+  for (const Stream& stream : streams_) {
+    const std::optional<int> descriptor = stream.descriptor();
+    if (descriptor && wakes_when_filling_) all.push_back(*descriptor);
+  }
+  return all;
+}
+
+Result<uint64_t> Instance::overruns() const {
+  uint64_t total = 0;
+  for (const Stream& stream : streams_) {
+    const Result<std::string> stats =
+        tracefs_.read(folder_ + "/per_cpu/cpu" + std::to_string(stream.cpu()) + "/stats");
+    BOARDTAP_TRY(stats);
+    for_each_line(*stats, [&](const std::string& line) {
+      if (line.starts_with("overrun:") || line.starts_with("commit overrun:")) {
+        total += std::strtoull(&line[line.find(':') + 1], nullptr, 10);
+      }
+    });
+  }
+  return total;
+}
+
+}  // namespace boardtap::agent::capture

@@ -1,0 +1,244 @@
+#include "agent/capture/layout.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "agent/kernel/read_fault.h"
+
+namespace boardtap::agent::capture {
+namespace {
+
+using wire::Fetch;
+using wire::HitFilter;
+using Kind = Fetch::Kind;
+
+// The kernel takes a line of 4,094 bytes, which also names the event and its site.
+constexpr size_t kLongestArguments = 3800;
+constexpr uint32_t kFirstSeal = 0x7e5ea100;
+constexpr size_t kMostViews = 2;
+// No process can own this address, so the kernel gives up without even a page fault.
+constexpr std::string_view kFailingFetch = "+u0(\\-8)";
+
+std::string type_name(uint32_t size, bool is_signed) {
+  return (is_signed ? ":s" : ":u") + std::to_string(size * 8);
+}
+
+std::string register_name(int64_t number, uint32_t word_size) {
+  if (word_size == 8)
+    return number == 31 ? "%sp" : number == 32 ? "%pc" : "%x" + std::to_string(number);
+  constexpr const char* kNamed[] = {"%fp", "%ip", "%sp", "%lr", "%pc", "%cpsr"};
+  return number >= 11 && number <= 16 ? kNamed[number - 11] : "%r" + std::to_string(number);
+}
+
+class Builder {
+ public:
+  Builder(const wire::CaptureProbe& probe, const LayoutOptions& options)
+      : probe_(probe), fetches_(probe.fetches), options_(options), word_size_(options.word_size) {
+    layout_.word_size = word_size_;
+    layout_.places.resize(fetches_.size());
+    for (size_t i = 0; i < options.addresses.size(); i++) {
+      layout_.places[i].address = options.addresses[i];
+    }
+  }
+
+  // What needs marks comes first, and what can be cut short last.
+  Result<Layout> build() && {
+    if (std::ranges::any_of(fetches_, &Fetch::reads_memory)) {
+      layout_.seal = kFirstSeal + options_.serial;
+      add(std::string(kFailingFetch), 4, layout_.seal);
+    }
+    add_strings();
+    each(Kind::Number,
+         [&](const Fetch& fetch, Layout::Place& place) { add_twice(fetch, fetch.size, place); });
+    each(Kind::String,
+         [&](const Fetch& fetch, Layout::Place& place) { add_twice(fetch, 1, place); });
+    std::string marks = layout_.mark_arguments;
+    add_registers();
+    const bool has_chunks = add_chunks();
+    if (!has_chunks) layout_.mark_arguments = std::move(marks);
+    if (!fits_) {
+      return Error{"more values are read there than a kprobe event can hold", "read fewer"};
+    }
+    return std::move(layout_);
+  }
+
+ private:
+  template <class Visit>
+  void each(Kind kind, const Visit& visit) {
+    for (size_t i = 0; i < fetches_.size(); i++) {
+      if (fetches_[i].kind == kind) visit(fetches_[i], layout_.places[i]);
+    }
+  }
+
+  std::string constant(uint64_t value) const {
+    return "\\" + hexadecimal(word_size_ == 4 ? value & UINT32_MAX : value);
+  }
+
+  std::string spelled(const Fetch& read, int64_t further = 0) const {
+    const Fetch& base = fetches_[read.base];
+    const int64_t offset = read.offset + further;
+    std::string text = offset < 0 ? "-" : "+";
+    text += (read.user ? "u" : "") + std::to_string(std::abs(offset)) + "(";
+    if (base.kind == Kind::Register) return text + register_name(base.offset, word_size_) + ")";
+    if (base.kind == Kind::Address) return text + constant(layout_.places[read.base].address) + ")";
+    return text + spelled(base) + ")";
+  }
+
+  void add_mark(uint32_t size, uint64_t mark) {
+    layout_.mark_arguments += constant(mark) + type_name(size, false) + " ";
+    fits_ &= ++marks_ <= wire::kMostFetchArguments;
+  }
+
+  // Gives its offset. `argument` has a type unless the bytes are to be unsigned.
+  uint32_t add(std::string argument, uint32_t size, uint64_t mark = 0) {
+    if (argument.find(':') == std::string::npos) argument += type_name(size, false);
+    layout_.arguments += argument + " ";
+    count_++;
+    fits_ &= layout_.arguments.size() <= kLongestArguments;
+    if (size > word_size_ && mark > UINT32_MAX) {
+      add_mark(word_size_, mark);
+      add_mark(word_size_, mark);
+    } else {
+      add_mark(size, mark);
+    }
+    size_ += size;
+    return size_ - size;
+  }
+
+  void add_strings() {
+    bool any = false;
+    each(Kind::String, [&](const Fetch& fetch, Layout::Place& place) {
+      place.text_at = add(spelled(fetch) + ":string", 4);
+      any = true;
+    });
+    layout_.has_name = options_.with_name;
+    if (layout_.has_name) layout_.name_at = add("$comm:string", 4);
+    if (!any) return;
+    for (uint32_t i = 0; i < count_; i++) {
+      layout_.length_arguments += std::string(kFailingFetch) + ":u32 ";
+    }
+    layout_.length_arguments += std::string(kFailingFetch) + ":u16";
+    layout_.slack_at = add("\\\"" + std::string(kSlack) + "\":string", 4, UINT32_MAX);
+    layout_.length_argument = count_;
+  }
+
+  void add_twice(const Fetch& fetch, uint32_t size, Layout::Place& place) {
+    const std::string argument = spelled(fetch) + type_name(size, fetch.is_signed || size == 8);
+    place.at = add(argument, size, kFirstMark);
+    place.argument = count_;
+    add(argument, size, kSecondMark);
+  }
+
+  void add_registers() {
+    each(Kind::Register, [&](const Fetch& fetch, Layout::Place& place) {
+      place.at =
+          add(register_name(fetch.offset, word_size_) + type_name(word_size_, word_size_ == 8),
+              word_size_);
+      place.argument = count_;
+    });
+    add_views(probe_.filter);
+    if (!options_.with_frame) return;
+    layout_.frame_at = add("%sp", word_size_);
+    if (word_size_ == 8) return;
+    for (const int number : {14, 4, 5, 6, 7, 8, 9, 10, 11}) add(register_name(number, 4), 4);
+  }
+
+  void add_views(const HitFilter& filter) {
+    for (const HitFilter& part : filter.parts) add_views(part);
+    if (filter.kind != HitFilter::Kind::Value || layout_.views.size() == kMostViews) return;
+    const Fetch& fetch = fetches_[filter.fetch];
+    const bool is_as_fetched = filter.size == word_size_ && filter.is_signed == (word_size_ == 8);
+    const bool has_view = std::ranges::any_of(layout_.views, [&](const Layout::View& view) {
+      return view.fetch == filter.fetch && view.size == filter.size &&
+             view.is_signed == filter.is_signed;
+    });
+    if (fetch.kind != Kind::Register || is_as_fetched || has_view) return;
+    add(register_name(fetch.offset, word_size_) + type_name(filter.size, filter.is_signed),
+        filter.size);
+    layout_.views.push_back({filter.fetch, filter.size, filter.is_signed, count_});
+  }
+
+  // One beyond the last byte shows whether a chunk that spans two pages was read whole.
+  static uint32_t chunks_wanted(const Fetch& fetch) {
+    return (fetch.size + kChunkSize - 1) / kChunkSize + 1;
+  }
+
+  // Shares out the room that is left, a chunk at a time.
+  bool add_chunks() {
+    size_t marks = marks_;
+    size_t length = layout_.arguments.size();
+    for (bool grew = true; grew;) {
+      grew = false;
+      each(Kind::Bytes, [&](const Fetch& fetch, Layout::Place& place) {
+        const size_t more =
+            spelled(fetch, int64_t{place.chunks} * kChunkSize).size() + sizeof ":u64";
+        if (place.chunks == chunks_wanted(fetch) || marks >= wire::kMostFetchArguments ||
+            length + more > kLongestArguments) {
+          return;
+        }
+        place.chunks++;
+        marks++;
+        length += more;
+        grew = true;
+      });
+    }
+    each(Kind::Bytes, [&](const Fetch& fetch, Layout::Place& place) {
+      place.at = size_;
+      for (int64_t i = 0; i < place.chunks; i++) {
+        add(spelled(fetch, i * kChunkSize), kChunkSize, kChunkMark);
+      }
+    });
+    return std::ranges::count(fetches_, Kind::Bytes, &Fetch::kind) > 0;
+  }
+
+  const wire::CaptureProbe& probe_;
+  const std::vector<Fetch>& fetches_;
+  const LayoutOptions& options_;
+  const uint32_t word_size_;
+  Layout layout_;
+  uint32_t size_ = 0;
+  uint32_t count_ = 0;
+  uint32_t marks_ = 0;
+  bool fits_ = true;
+};
+
+bool is_number_size(uint32_t size) { return size <= 8 && std::has_single_bit(size); }
+
+bool is_valid(const HitFilter& filter, size_t fetches) {
+  const bool is_value = filter.kind == HitFilter::Kind::Value;
+  if ((is_value || filter.kind == HitFilter::Kind::Faults) && filter.fetch >= fetches) return false;
+  return filter.relation <= HitFilter::Relation::LessEqual &&
+         (!is_value || is_number_size(filter.size)) &&
+         std::ranges::all_of(filter.parts,
+                             [&](const auto& part) { return is_valid(part, fetches); });
+}
+
+}  // namespace
+
+Result<Layout> lay_out(const wire::CaptureProbe& probe, const LayoutOptions& options) {
+  return Builder(probe, options).build();
+}
+
+bool is_valid(const wire::CaptureProbe& probe) {
+  const std::vector<Fetch>& fetches = probe.fetches;
+  for (size_t i = 0; i < fetches.size(); i++) {
+    const Fetch& fetch = fetches[i];
+    if (fetch.kind > Kind::Bytes) return false;
+    if (fetch.kind == Kind::Number && !is_number_size(fetch.size)) return false;
+    if (!fetch.reads_memory()) continue;
+    if (fetch.base >= i || fetch.offset != static_cast<int32_t>(fetch.offset)) return false;
+    const Kind base = fetches[fetch.base].kind;
+    if (base != Kind::Register && base != Kind::Address && base != Kind::Number) return false;
+  }
+  const auto is_whole = [&](const wire::CaptureSlot& slot) {
+    const bool is_value = slot.kind == wire::CaptureSlot::Kind::Value;
+    return (!is_value || slot.fetches.size() == 1) &&
+           std::ranges::all_of(slot.fetches, [&](uint32_t fetch) {
+             return fetch < fetches.size() && fetches[fetch].reads_memory() != is_value;
+           });
+  };
+  return !probe.handlers.empty() && std::ranges::all_of(probe.slots, is_whole) &&
+         is_valid(probe.filter, fetches.size());
+}
+
+}  // namespace boardtap::agent::capture

@@ -1,0 +1,79 @@
+// Spells a probe's fetches as the arguments of kprobe events, and says where each lands.
+//
+// A fetch that fails leaves its bytes as they were. The kernel builds every filtered event of a CPU
+// in one scratch page, so a companion event, which runs just before and is never recorded, first
+// fills those bytes with marks. Memory is read twice, over two different marks: no value can be
+// taken for a failure, and no failure for a value.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "wire/capture_plan.h"
+
+namespace boardtap::agent::capture {
+
+inline constexpr uint64_t kFirstMark = 0xa5a5a5a5a5a5a5a5;
+inline constexpr uint64_t kSecondMark = 0x5a5a5a5a5a5a5a5a;
+// Under each 8 bytes of a Bytes fetch, which are read once. A 32-bit kernel's constants are no
+// wider.
+inline constexpr uint64_t kChunkMark = 0xf9c1fbc0;
+inline constexpr uint32_t kChunkSize = 8;
+// The last string of a record that has any. One that grows while it is fetched eats into this.
+inline constexpr std::string_view kSlack = "........";
+
+struct Layout {
+  struct Place {
+    uint32_t at = 0;  // From the first argument. Of a String: the two reads of its first byte.
+    uint32_t argument = 0;  // Which one is there, counting from 1.
+    uint32_t text_at = 0;   // String: its __data_loc, which another follows.
+    uint32_t chunks = 0;    // Bytes
+    uint64_t address = 0;   // Address: its value.
+  };
+  // A register once more, as the type that a filter compares.
+  struct View {
+    uint32_t fetch;
+    uint32_t size;
+    bool is_signed;
+    uint32_t argument;
+  };
+
+  uint32_t word_size = 0;
+  uint32_t start = 0;  // Where the first argument is in a record. Only the kernel can say.
+  std::vector<Place> places;
+  std::vector<View> views;
+  // The first argument always fails, so it shows this if the marks were there. 0 if none are
+  // needed.
+  uint32_t seal = 0;
+  bool has_name = false;
+  uint32_t name_at = 0;
+  uint32_t slack_at = 0;  // 0 if there are no strings.
+  // The stack pointer, and on 32-bit ARM the link register and the eight that calls preserve.
+  uint32_t frame_at = 0;
+
+  std::string arguments;
+  std::string mark_arguments;
+  // Of an event that runs just after, whose last argument is left showing where the slack went.
+  std::string length_arguments;
+  uint32_t length_argument = 0;
+};
+
+struct LayoutOptions {
+  uint32_t word_size = 0;
+  uint32_t serial = 0;  // Differs between probes.
+  bool with_name = false;
+  bool with_frame = false;
+  // For each Address fetch, by its number: its value.
+  std::vector<uint64_t> addresses;
+};
+
+// `probe` must be valid. For a tracepoint, only the addresses of the result mean anything.
+Result<Layout> lay_out(const wire::CaptureProbe& probe, const LayoutOptions& options);
+
+// Whether every number in `probe` that names a fetch names one that fits.
+bool is_valid(const wire::CaptureProbe& probe);
+
+}  // namespace boardtap::agent::capture

@@ -1,0 +1,302 @@
+#include "agent/capture/probes.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "agent/capture/calls.h"
+#include "agent/capture/hit.h"
+#include "agent/capture/recorder.h"
+#include "agent/capture/threads.h"
+#include "agent/kernel/bpf.h"
+#include "agent/kernel/grace.h"
+#include "base/clock.h"
+
+namespace boardtap::agent::capture {
+namespace {
+
+using wire::Trigger;
+
+constexpr uint64_t kLeastBuffer = 64 << 10;
+constexpr uint64_t kMostBuffer = 8 << 20;
+// Every hit is a record here, where BPF would have counted most of them in place.
+constexpr uint64_t kBufferShareOfMemory = 12;
+constexpr int kNiceness = -15;
+
+bool is_valid(const wire::Plan& plan) {
+  const auto is_probe = [&](uint32_t handler) {
+    if (handler >= plan.handlers.size()) return false;
+    const Trigger trigger = plan.handlers[handler].site.trigger;
+    return wire::is_kprobe(trigger) || trigger == Trigger::Event;
+  };
+  return std::ranges::all_of(plan.capture.probes, [&](const wire::CaptureProbe& probe) {
+    return capture::is_valid(probe) && std::ranges::all_of(probe.handlers, is_probe);
+  });
+}
+
+// A 32-bit return probe has no stack pointer, but a call leaves r4 to r11 as it found them.
+uint64_t sign_of_call(const Hit& hit, const Layout& layout) {
+  if (layout.word_size == 8) return hit.frame_word(0);
+  uint64_t sign = 0;
+  for (uint32_t word = 2; word < 10; word++) sign = (sign ^ hit.frame_word(word)) * 0x100000001b3;
+  return sign;
+}
+
+class Captured final : public KernelProbes {
+ public:
+  Captured(const wire::Plan& plan, const wire::Facts& facts, Vm& vm, Run& run, Tracefs tracefs)
+      : plan_(plan),
+        facts_(facts),
+        vm_(vm),
+        run_(run),
+        tracefs_(std::move(tracefs)),
+        recorder_(tracefs_, plan, facts_, run),
+        threads_(tracefs_) {}
+
+  Status set_up() {
+    BOARDTAP_TRY(check_process_ids(run_));
+    BOARDTAP_TRY(recorder_.attach(buffer_size()));
+    const auto& probes = recorder_.probes();
+    const bool with_names = std::ranges::any_of(probes, needs_table_name);
+    if (!with_names && std::ranges::none_of(probes, [](const Probe& probe) {
+          return probe.plan->needs_pid || probe.site->skips_own;
+        })) {
+      return ok();
+    }
+    if (!in_container()) {
+      has_threads_ = true;
+      return threads_.start(facts_.cpus, with_names);
+    }
+    if (!with_names && std::ranges::none_of(plan_.capture.probes, &wire::CaptureProbe::needs_pid)) {
+      return ok();
+    }
+    return Error{"the shell on the board is in a container, whose /proc cannot tell pid()",
+                 "reach the board outside the container, or start it with --pid=host"};
+  }
+
+  Status start() override {
+    auto misses = recorder_.misses();
+    BOARDTAP_TRY(misses);
+    misses_before_ = std::move(*misses);
+    ::setpriority(PRIO_PROCESS, 0, kNiceness);
+    is_started_ = true;
+    return recorder_.instance().record(true);
+  }
+
+  std::vector<int> descriptors() const override { return descriptors_; }
+
+  Status deliver() override {
+    const auto now = static_cast<uint64_t>(monotonic_ns());
+    BOARDTAP_TRY(refill());
+    descriptors_ = recorder_.instance().descriptors();
+    for (const int descriptor : threads_.instance().descriptors())
+      descriptors_.push_back(descriptor);
+    return oldest(threads_.instance()) != nullptr || oldest(recorder_.instance()) != nullptr
+               ? release(now)
+               : ok();
+  }
+
+  Result<int64_t> catch_up() override {
+    const int64_t now = monotonic_ns();
+    BOARDTAP_TRY(release(now));
+    return now;
+  }
+
+  Status stop() override {
+    if (!std::exchange(is_started_, false)) return ok();
+    BOARDTAP_TRY(recorder_.instance().record(false));
+    const auto misses = recorder_.misses();
+    BOARDTAP_TRY(misses);
+    if (has_threads_) BOARDTAP_TRY(threads_.instance().record(false));
+    if (!run_.stopping()) BOARDTAP_TRY(release(UINT64_MAX));
+    std::vector<Missed> missed;
+    for (size_t i = 0; i < misses->size(); i++) {
+      missed.push_back({recorder_.probes()[i].site, (*misses)[i] - misses_before_[i]});
+    }
+    report_misses(run_, missed);
+    report_own_hits(run_, plan_, own_hits_);
+    return report_losses();
+  }
+
+ private:
+  static bool needs_table_name(const Probe& probe) {
+    return probe.plan->needs_name && !probe.layout.has_name;
+  }
+
+  uint64_t buffer_size() const {
+    if (plan_.limits.buffer_size != 0) return plan_.limits.buffer_size;
+    return std::clamp(facts_.memory / kBufferShareOfMemory / facts_.cpus, kLeastBuffer,
+                      kMostBuffer);
+  }
+
+  Status advance(Stream& stream, bool holds_hits) {
+    BOARDTAP_TRY(stream.advance());
+    if (!stream.at_gap()) return ok();
+    (holds_hits ? met_gap_ : lost_threads_) = true;
+    if (holds_hits) calls_.forget();
+    return ok();
+  }
+
+  Status refill() {
+    for (Instance* instance : {&threads_.instance(), &recorder_.instance()}) {
+      for (Stream& stream : instance->streams()) {
+        if (stream.front() == nullptr)
+          BOARDTAP_TRY(advance(stream, instance != &threads_.instance()));
+      }
+    }
+    return ok();
+  }
+
+  static Stream* oldest(Instance& instance) {
+    Stream* found = nullptr;
+    for (Stream& stream : instance.streams()) {
+      const Record* record = stream.front();
+      if (record != nullptr && (found == nullptr || record->time < found->front()->time)) {
+        found = &stream;
+      }
+    }
+    return found;
+  }
+
+  // Runs the handlers of every hit up to `until`, which is in the past.
+  Status release(uint64_t until) {
+    wait_out_handlers(facts_.cpus);
+    BOARDTAP_TRY(refill());
+    while (!run_.stopping()) {
+      Stream* change = oldest(threads_.instance());
+      Stream* hit = oldest(recorder_.instance());
+      const bool is_hit =
+          hit != nullptr && (change == nullptr || hit->front()->time < change->front()->time);
+      Stream* next = is_hit ? hit : change;
+      if (next == nullptr || next->front()->time > until) break;
+      if (is_hit) {
+        if (next->at_gap()) calls_.forget();
+        handle(*next->front(), next->cpu());
+      } else {
+        threads_.apply(*next->front());
+      }
+      if (!run_.stopping()) BOARDTAP_TRY(advance(*next, is_hit));
+    }
+    return ok();
+  }
+
+  void handle(const Record& record, uint32_t cpu) {
+    const Source* source = recorder_.source(record.event());
+    if (source == nullptr) return;
+    const Probe& probe = *source->probe;
+    Hit hit(*probe.plan, probe.layout, record);
+    hit.setting().cpu = cpu;
+    const Threads::Thread* thread = has_threads_ ? threads_.find(record.thread(), cpu) : nullptr;
+    if (thread != nullptr) {
+      hit.setting().pid = thread->pid;
+      hit.setting().name = thread->name;
+      if (probe.is_target_only && thread->pid != target_) return;
+      if (probe.site->skips_own && std::ranges::count(recorder_.own(), thread->pid) > 0) {
+        own_hits_++;
+        return;
+      }
+    }
+    if (source->is_overlong) {
+      overlong_++;
+      return;
+    }
+    if (probe.pairs_calls) pair_call(probe, hit, record.thread());
+    if (thread == nullptr && (probe.plan->needs_pid || needs_table_name(probe))) {
+      strangers_++;
+    } else if (!hit.is_sealed()) {
+      unsealed_++;
+    } else {
+      run_handlers(probe, hit);
+    }
+  }
+
+  void pair_call(const Probe& probe, Hit& hit, uint32_t tid) {
+    const Calls::Caller caller{probe.function, tid, tid == 0 ? hit.setting().cpu : 0};
+    const uint64_t sign = sign_of_call(hit, probe.layout);
+    if (probe.site->trigger == Trigger::KernelReturn) {
+      hit.setting().frame = calls_.leave(caller, sign);
+      if (hit.setting().frame == 0 && met_gap_) unpaired_++;
+      return;
+    }
+    hit.setting().frame = hit.frame_word(0);
+    // Bit 0 marks Thumb code.
+    if (probe.trampoline == 0 || (hit.frame_word(1) | 1) == (probe.trampoline | 1)) {
+      calls_.enter(caller, hit.setting().frame, sign);
+    }
+  }
+
+  void run_handlers(const Probe& probe, Hit& hit) {
+    for (const uint32_t number : probe.plan->handlers) {
+      const wire::Handler& handler = plan_.handlers[number];
+      if (run_.stopping()) return;
+      if (const auto error = vm_.run(handler, hit)) run_.handler_failed(handler, *error);
+    }
+  }
+
+  Status report_losses() {
+    const Result<uint64_t> overruns = recorder_.instance().overruns();
+    BOARDTAP_TRY(overruns);
+    // What was overwritten after exit() is no loss.
+    if (*overruns > 0 && (met_gap_ || !run_.stopping())) {
+      run_.lost(
+          "lost " + hits(*overruns + unpaired_) +
+              ": they came faster than the agent could take them",
+          "each CPU's buffer has " + std::to_string(buffer_size() >> 10) +
+              " KB; raise it with -s MB, or start the handler with a test that leaves hits out");
+    }
+    if (overlong_ > 0) {
+      run_.lost("lost " + hits(overlong_) + " whose strings came to about a page or more",
+                "ftrace copies a string up to its NUL: give it a length, as in user_string_n()");
+    }
+    if (unsealed_ > 0) {
+      run_.lost(
+          "lost " + hits(unsealed_) + " in which a failed read could not be told from a value",
+          "that happens when a hit interrupts another tracer's filtered event");
+    }
+    if (lost_threads_) {
+      run_.lost("threads came and went faster than the agent could follow",
+                "pid() and execname() may have been out of date; tid() needs no following");
+    }
+    if (strangers_ > 0) {
+      run_.lost("lost " + hits(strangers_) + " in threads whose process is not known",
+                "tid() is known for every hit");
+    }
+    return ok();
+  }
+
+  const wire::Plan& plan_;
+  const wire::Facts facts_;
+  Vm& vm_;
+  Run& run_;
+  const int64_t target_ = run_.startup(wire::Intrinsic::Target);
+  const Tracefs tracefs_;
+  Recorder recorder_;
+  Threads threads_;
+  Calls calls_;
+  std::vector<int> descriptors_;
+  std::vector<uint64_t> misses_before_;
+  bool has_threads_ = false;
+  bool is_started_ = false;
+  bool met_gap_ = false;
+  bool lost_threads_ = false;
+  uint64_t own_hits_ = 0;
+  uint64_t overlong_ = 0;
+  uint64_t unsealed_ = 0;
+  uint64_t unpaired_ = 0;
+  uint64_t strangers_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<KernelProbes>> attach(const wire::Plan& plan, const wire::Facts& facts,
+                                             Vm& vm, Run& run) {
+  if (!is_valid(plan)) return Error{"the kernel's part of the plan is malformed"};
+  lift_resource_limits();
+  Result<Tracefs> tracefs = Tracefs::open();
+  BOARDTAP_TRY(tracefs);
+  auto captured = std::make_unique<Captured>(plan, facts, vm, run, std::move(*tracefs));
+  BOARDTAP_TRY(captured->set_up());
+  return std::unique_ptr<KernelProbes>(std::move(captured));
+}
+
+}  // namespace boardtap::agent::capture

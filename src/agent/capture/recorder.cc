@@ -1,0 +1,263 @@
+#include "agent/capture/recorder.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+#include <string_view>
+
+#include "agent/capture/filter_text.h"
+#include "agent/capture/threads.h"
+#include "agent/kernel/perf_buffers.h"
+#include "agent/kernel/symbols.h"
+
+namespace boardtap::agent::capture {
+namespace {
+
+using wire::Fetch;
+using wire::Trigger;
+
+constexpr int64_t kArmLinkRegister = 14;
+
+bool reads_link_register(const wire::CaptureProbe& probe) {
+  return std::ranges::any_of(probe.fetches, [](const Fetch& fetch) {
+    return fetch.kind == Fetch::Kind::Register && fetch.offset == kArmLinkRegister;
+  });
+}
+
+// set_event_pid changes its mind in the middle of a context switch, which these are no part of.
+bool is_system_call_work(const wire::Site& site) {
+  if (!site.event.empty()) {
+    return site.event.starts_with("syscalls/") || site.event.starts_with("raw_syscalls/");
+  }
+  return site.function.starts_with("vfs_") || site.function.find("sys_") != std::string::npos;
+}
+
+}  // namespace
+
+Recorder::Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::Facts& facts,
+                   Run& run)
+    : tracefs_(tracefs),
+      plan_(plan),
+      facts_(facts),
+      run_(run),
+      own_(own_processes(run)),
+      kprobes_(tracefs),
+      instance_(tracefs, "hits") {}
+
+Status Recorder::attach(uint64_t buffer_size) {
+  // It lists the kinds of fetch argument that this kernel has.
+  if (Result<std::string> manual = tracefs_.read("README")) manual_ = std::move(*manual);
+  std::map<std::pair<std::string, int64_t>, uint32_t> functions;
+  probes_.reserve(plan_.capture.probes.size());
+  for (const wire::CaptureProbe& planned : plan_.capture.probes) {
+    const wire::Site& site = plan_.handlers[planned.handlers.front()].site;
+    Probe& probe = probes_.emplace_back(Probe{&planned, &site});
+    probe.function =
+        functions.emplace(std::pair(site.anchor, site.text_offset), functions.size()).first->second;
+    BOARDTAP_TRY(prepare(probe));
+  }
+  BOARDTAP_TRY(instance_.create(facts_.cpus, buffer_size));
+  BOARDTAP_TRY(follow_target());
+  BOARDTAP_TRY(attach_all());
+  return keep_tracepoints_on();
+}
+
+Result<uint64_t> Recorder::anchor(const std::string& name) {
+  if (!anchors_.contains(name)) {
+    const Result<uint64_t> address = anchor_address(name);
+    BOARDTAP_TRY(address);
+    anchors_[name] = *address;
+  }
+  return anchors_[name];
+}
+
+Status Recorder::prepare(Probe& probe) {
+  const wire::CaptureProbe& planned = *probe.plan;
+  probe.is_target_only = is_target_only(planned.filter);
+  probe.pairs_calls = std::ranges::count(planned.slots, wire::CaptureSlot::Kind::Frame,
+                                         &wire::CaptureSlot::kind) > 0;
+  const bool is_kprobe = wire::is_kprobe(probe.site->trigger);
+  LayoutOptions options{
+      .word_size = facts_.cpu == wire::Cpu::Arm ? 4U : 8U,
+      .serial = static_cast<uint32_t>(probes_.size()),
+      .with_name = planned.needs_name && is_kprobe && manual_.find("$comm") != std::string::npos,
+      .with_frame = probe.pairs_calls};
+  for (const Fetch& fetch : planned.fetches) {
+    const Result<uint64_t> base = fetch.anchor ? anchor(*fetch.anchor) : Result<uint64_t>(0);
+    BOARDTAP_TRY(base);
+    options.addresses.push_back(*base + fetch.offset);
+  }
+  Result<Layout> layout = lay_out(planned, options);
+  if (!layout)
+    return Error{probe.site->point + ": " + layout.error().message, layout.error().advice};
+  probe.layout = std::move(*layout);
+
+  if (probe.layout.seal != 0 && !is_kprobe) {
+    return Error{"without BPF, a handler of " + probe.site->point + " cannot read memory",
+                 "with a vmlinux, a tracepoint is probed in a way that can"};
+  }
+  if (probe.layout.seal != 0 && manual_.find("imm-string") == std::string::npos) {
+    return Error{"the handler of " + probe.site->point +
+                     " reads memory, and this kernel's ftrace cannot show when that fails",
+                 "it needs BPF, or the constants in fetch arguments that came with Linux 5.4"};
+  }
+  if (probe.pairs_calls && options.word_size == 4 && probe.site->trigger == Trigger::KernelEntry &&
+      plan_.capture.return_trampoline != 0 && !reads_link_register(planned)) {
+    // Where the kernel hides its addresses, the preserved registers alone tell calls apart.
+    const Result<uint64_t> text = anchor("");
+    if (text) probe.trampoline = *text + plan_.capture.return_trampoline;
+  }
+  return ok();
+}
+
+// At one address, the kprobe that was defined last runs first. A return probe takes the link
+// register, so it comes before the entries that want to see that and after those that do not.
+Status Recorder::attach_all() {
+  const auto turn = [](const Probe& probe) {
+    return probe.trampoline != 0 ? 0 : probe.site->trigger == Trigger::KernelReturn ? 1 : 2;
+  };
+  const auto total = static_cast<uint32_t>(probes_.size());
+  uint32_t done = 0;
+  std::vector<const wire::Site*> refused;
+  for (const int now : {0, 1, 2}) {
+    for (Probe& probe : probes_) {
+      if (turn(probe) != now) continue;
+      if (!run_.progress(done++, total)) return Error{"stopped while attaching probes"};
+      const Status attached =
+          wire::is_kprobe(probe.site->trigger) ? attach_kprobe(probe) : attach_tracepoint(probe);
+      if (attached) continue;
+      const bool is_optional = std::ranges::all_of(probe.plan->handlers, [&](uint32_t handler) {
+        return plan_.handlers[handler].site.optional;
+      });
+      if (!is_optional || errno == ENOMEM) return attached.error();
+      refused.push_back(probe.site);
+    }
+  }
+  return report_refusals(run_, refused, total);
+}
+
+Status Recorder::attach_kprobe(Probe& probe) {
+  enum Role { kMarks, kHit, kLength };
+  Layout& layout = probe.layout;
+  std::vector<Role> roles{kHit};
+  if (layout.seal != 0) roles.insert(roles.begin(), kMarks);
+  if (layout.slack_at != 0) roles.push_back(kLength);
+  // Return probes run in the order of their definition.
+  if (probe.site->trigger == Trigger::KernelEntry) std::ranges::reverse(roles);
+
+  const std::string* arguments[] = {&layout.mark_arguments, &layout.arguments,
+                                    &layout.length_arguments};
+  std::string events[3];
+  for (const Role role : roles) {
+    const Result<size_t> defined =
+        kprobes_.define(*probe.site, active_returns(plan_, *probe.site), *arguments[role]);
+    BOARDTAP_TRY(defined);
+    events[role] = kprobes_.name(*defined);
+    if (role == kHit) probe_of_kprobe_[*defined] = &probe - probes_.data();
+  }
+
+  const Result<EventFormat> format = instance_.format(events[kHit]);
+  BOARDTAP_TRY(format);
+  if (const Result<Field> first = format->field("arg1")) layout.start = first->offset;
+  sources_[format->id] = {&probe};
+  BOARDTAP_TRY(set_filter(events[kHit], filter_text({*probe.plan, own_, &*format, &layout}),
+                          layout.seal != 0));
+  if (layout.seal != 0) BOARDTAP_TRY(instance_.set_event(events[kMarks], "filter", kNoHit));
+  if (layout.slack_at != 0) {
+    const Result<EventFormat> notice = instance_.format(events[kLength]);
+    BOARDTAP_TRY(notice);
+    sources_[notice->id] = {&probe, true};
+    const std::string threads = filter_text({*probe.plan, own_});
+    const size_t furthest = instance_.page_format().longest_record() - kSlack.size() - 1;
+    const std::string overlong =
+        "arg" + std::to_string(layout.length_argument) + " > " + std::to_string(furthest);
+    if (threads.empty() ||
+        !instance_.set_event(events[kLength], "filter", threads + " && " + overlong)) {
+      BOARDTAP_TRY(instance_.set_event(events[kLength], "filter", overlong));
+    }
+  }
+  // A call that the length's return probe sees must be one that the others see too.
+  for (const std::string& event : events) {
+    if (!event.empty()) BOARDTAP_TRY(instance_.enable(event));
+  }
+  return ok();
+}
+
+Status Recorder::attach_tracepoint(Probe& probe) {
+  const std::string& event = probe.site->event;
+  const Result<EventFormat> format = instance_.format(event);
+  BOARDTAP_TRY(format);
+  sources_[format->id] = {&probe};
+  // An interrupt can come while a filtered tracepoint has the page that the marks need.
+  if (std::ranges::none_of(probes_, [](const Probe& other) { return other.layout.seal != 0; })) {
+    BOARDTAP_TRY(
+        set_filter(event, filter_text({*probe.plan, own_, &*format, &probe.layout}), false));
+  }
+  return instance_.enable(event);
+}
+
+// The VM tests everything again, so a filter that the kernel refuses only costs time.
+Status Recorder::set_filter(const std::string& event, const std::string& text, bool needs_one) {
+  if (!text.empty()) {
+    const bool taken = static_cast<bool>(instance_.set_event(event, "filter", text));
+    run_.detail((taken ? "filtering " + event + " by " : "the kernel refused the filter ") + text);
+    if (taken) return ok();
+  }
+  return needs_one ? instance_.set_event(event, "filter", kEveryHit) : ok();
+}
+
+// A disabled perf event keeps a tracepoint running and records nothing. So, on a kernel with no
+// perf, does a trigger with no turns left.
+Status Recorder::keep_tracepoints_on() {
+  std::set<std::string> events;
+  for (const wire::Handler& handler : plan_.handlers) {
+    const wire::Site& site = handler.site;
+    if (!wire::is_kprobe(site.trigger) || site.event.empty() || !events.insert(site.event).second) {
+      continue;
+    }
+    const Result<EventFormat> format = instance_.format(site.event);
+    BOARDTAP_TRY(format);
+    perf_event_attr attr{.type = PERF_TYPE_TRACEPOINT, .config = format->id, .disabled = 1};
+    tracepoints_.push_back(open_perf_event(attr, 0));
+    if (!tracepoints_.back()) BOARDTAP_TRY(instance_.set_event(site.event, "trigger", "traceon:0"));
+  }
+  return ok();
+}
+
+// Has the kernel drop the hits of all but the target, its threads and its children.
+Status Recorder::follow_target() {
+  const int64_t target = run_.startup(wire::Intrinsic::Target);
+  const bool is_enough = std::ranges::all_of(probes_, [](const Probe& probe) {
+    return probe.is_target_only && is_system_call_work(*probe.site);
+  });
+  if (target == 0 || !is_enough || !instance_.set("trace_options", "event-fork")) return ok();
+  // A thread that is not yet listed can start another.
+  std::set<uint32_t> listed;
+  for (size_t before = SIZE_MAX; before != listed.size();) {
+    before = listed.size();
+    std::string more;
+    for (const uint32_t tid : ids_in_proc(std::to_string(target) + "/task")) {
+      if (listed.insert(tid).second) more += std::to_string(tid) + " ";
+    }
+    if (!more.empty()) BOARDTAP_TRY(instance_.set("set_event_pid", more));
+  }
+  run_.detail("recording only the target's hits");
+  return ok();
+}
+
+const Source* Recorder::source(uint32_t event) const {
+  const auto found = sources_.find(event);
+  return found != sources_.end() ? &found->second : nullptr;
+}
+
+Result<std::vector<uint64_t>> Recorder::misses() const {
+  const auto counts = kprobes_.counts();
+  BOARDTAP_TRY(counts);
+  std::vector<uint64_t> missed(probes_.size());
+  for (const auto& [kprobe, probe] : probe_of_kprobe_) missed[probe] = (*counts)[kprobe].missed;
+  return missed;
+}
+
+}  // namespace boardtap::agent::capture

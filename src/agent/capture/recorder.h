@@ -1,0 +1,75 @@
+// Has ftrace record a plan's probes: defines their events, sets their filters and turns them on.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/capture/instance.h"
+#include "agent/capture/layout.h"
+#include "agent/kernel/kprobe_events.h"
+#include "agent/kernel/own_processes.h"
+#include "agent/kernel/probes.h"
+
+namespace boardtap::agent::capture {
+
+struct Probe {
+  const wire::CaptureProbe* plan = nullptr;
+  const wire::Site* site = nullptr;
+  Layout layout;
+  bool is_target_only = false;
+  bool pairs_calls = false;
+  uint32_t function = 0;  // The same for the entry and the return of one function.
+  // At an entry that runs after the return probe: the link register if that took the call.
+  uint64_t trampoline = 0;
+};
+
+// What a record of one event stands for.
+struct Source {
+  const Probe* probe = nullptr;
+  bool is_overlong = false;  // A hit whose own record was too long for the kernel to keep.
+};
+
+class Recorder {
+ public:
+  Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::Facts& facts, Run& run);
+
+  // Nothing is recorded until instance().record(true).
+  Status attach(uint64_t buffer_size);
+
+  Instance& instance() { return instance_; }
+  const std::vector<Probe>& probes() const { return probes_; }
+  const OwnProcesses& own() const { return own_; }
+  // Null for an event that is not ours.
+  const Source* source(uint32_t event) const;
+  // For each probe, the hits that the kernel could not handle.
+  Result<std::vector<uint64_t>> misses() const;
+
+ private:
+  Status prepare(Probe& probe);
+  Result<uint64_t> anchor(const std::string& name);
+  // These leave errno as the kernel's reason for refusing a site.
+  Status attach_kprobe(Probe& probe);
+  Status attach_tracepoint(Probe& probe);
+  Status attach_all();
+  Status set_filter(const std::string& event, const std::string& text, bool needs_one);
+  Status keep_tracepoints_on();
+  Status follow_target();
+
+  const Tracefs& tracefs_;
+  const wire::Plan& plan_;
+  const wire::Facts& facts_;
+  Run& run_;
+  const OwnProcesses own_;
+  std::string manual_;
+  std::map<std::string, uint64_t> anchors_;
+  std::vector<Probe> probes_;
+  std::map<uint32_t, Source> sources_;
+  std::map<size_t, size_t> probe_of_kprobe_;
+  std::vector<Fd> tracepoints_;
+  KprobeEvents kprobes_;
+  Instance instance_;  // After the kprobes, which cannot be removed while it uses them.
+};
+
+}  // namespace boardtap::agent::capture

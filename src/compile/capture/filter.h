@@ -1,0 +1,14 @@
+// Works out which hits a handler would do nothing for, so that the kernel can drop them.
+#pragma once
+
+#include "compile/capture/survey.h"
+#include "compile/ir.h"
+#include "wire/capture_plan.h"
+
+namespace boardtap::compile::capture {
+
+wire::HitFilter filter_of(const ir::Node& body, const Survey& survey);
+
+wire::HitFilter either(wire::HitFilter a, wire::HitFilter b);
+
+}  // namespace boardtap::compile::capture

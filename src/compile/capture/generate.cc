@@ -1,0 +1,159 @@
+#include "compile/capture/generate.h"
+
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "compile/bytecode.h"
+#include "compile/capture/fetches.h"
+#include "compile/capture/filter.h"
+#include "compile/capture/survey.h"
+#include "compile/effects.h"
+#include "compile/ir_build.h"
+
+namespace boardtap::compile::capture {
+namespace {
+
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using wire::Intrinsic;
+using wire::Trigger;
+using SlotKind = wire::CaptureSlot::Kind;
+
+constexpr uint32_t kLongestName = 15;
+
+// Gathers the handlers of one site into one probe.
+class ProbeBuilder {
+ public:
+  ProbeBuilder(uint32_t word_size, const ir::Program& program)
+      : program_(program), fetches_(word_size, program.limits.string_size) {
+    probe_.filter.kind = wire::HitFilter::Kind::Any;
+  }
+
+  // Leaves `handler` as the VM is to run it.
+  void add(uint32_t number, ir::Handler& handler) {
+    ir::for_each(handler.code.body, [&](Node& node) {
+      if (reads_probe(node) && node.place == wire::kNoPlace) node.place = handler.place;
+    });
+    note_context(handler);
+    const Survey found = survey(handler.code, program_, fetches_);
+    probe_.handlers.push_back(number);
+    // The kernel would compare all of a name that the script sees only the start of.
+    probe_.filter = program_.limits.string_size > kLongestName
+                        ? either(std::move(probe_.filter), filter_of(handler.code.body, found))
+                        : wire::HitFilter();
+    rewrite(handler.code.body, handler.code, found);
+  }
+
+  wire::CaptureProbe finish() && {
+    probe_.fetches = fetches_.all();
+    return std::move(probe_);
+  }
+
+ private:
+  void note_context(const ir::Handler& handler) {
+    for_each_reachable(handler.code.body, program_, [&](const Node& node) {
+      const wire::Place place = node.place != wire::kNoPlace ? node.place : handler.place;
+      probe_.needs_pid |= ir::is_intrinsic(node, Intrinsic::Pid);
+      probe_.needs_name |= ir::is_intrinsic(node, Intrinsic::Execname);
+      if (ir::is_intrinsic(node, Intrinsic::Uid) || ir::is_intrinsic(node, Intrinsic::Gid)) {
+        refuse(place, "uid() and gid() have no value in a kernel probe",
+               {"ftrace does not record them, and they may have changed by the time that the "
+                "agent could look"});
+      }
+      if (node.op == Op::CurrentTask) {
+        refuse(place, "the current task's task_struct cannot be reached",
+               {"pid(), tid() and execname() work, and so does a task that is the probe's "
+                "argument"});
+      }
+    });
+  }
+
+  Node captured(const Node& source, wire::CaptureSlot slot, Node key) {
+    probe_.slots.push_back(std::move(slot));
+    Node node = ir::indexed(Op::Captured, source.type,
+                            static_cast<uint32_t>(probe_.slots.size() - 1), std::move(key));
+    node.place = source.place;
+    return node;
+  }
+
+  // In place, since the survey knows nodes by their addresses.
+  void rewrite(Node& node, ir::Function& code, const Survey& found) {
+    for (Node& arg : node.args) rewrite(arg, code, found);
+    if (!reads_probe(node)) return;
+    if (node.op == Op::Frame) {
+      node = captured(node, {SlotKind::Frame}, ir::number(0));
+    } else if (node.args.empty()) {
+      node = captured(node, {SlotKind::Value, {fetches_.of_value(node)}}, ir::number(0));
+    } else {
+      node = read(node, code, found);
+    }
+  }
+
+  // The VM still works out the address, which tells the agent which fetch is meant.
+  Node read(Node& node, ir::Function& code, const Survey& found) {
+    wire::CaptureSlot slot{node.user ? SlotKind::UserRead : SlotKind::KernelRead};
+    if (const auto fetches = found.reads.find(&node); fetches != found.reads.end()) {
+      slot.fetches.assign(fetches->second.begin(), fetches->second.end());
+    }
+    if (node.op == Op::ReadNumber) return captured(node, std::move(slot), std::move(node.args[0]));
+
+    const uint32_t address = ir::add_local(code, Type::Long);
+    Node length = captured(node, {SlotKind::Length}, std::move(node.args[1]));
+    return ir::make(Op::Sequence, Type::String, ir::set_local(address, std::move(node.args[0])),
+                    std::move(length),
+                    captured(node, std::move(slot), ir::local(address, Type::Long)));
+  }
+
+  const ir::Program& program_;
+  Fetches fetches_;
+  wire::CaptureProbe probe_;
+};
+
+void check_trigger(const ir::Handler& handler) {
+  if (handler.site.trigger == Trigger::Profile) {
+    refuse(handler.place, handler.site.point + " cannot be probed",
+           {"timer.ms() runs in the agent, and works everywhere"});
+  }
+  if (handler.site.trigger == Trigger::Tracepoint) {
+    refuse(handler.place, "the arguments of " + handler.site.point + " cannot be reached", {});
+  }
+}
+
+// A kprobe is one site, whichever tracepoint it stands for.
+auto site_key(const wire::Site& site) {
+  return std::tuple(site.trigger, site.anchor, site.text_offset,
+                    wire::is_kprobe(site.trigger) ? "" : site.event);
+}
+
+}  // namespace
+
+Generated generate(ir::Program program, const Target& target) {
+  const uint32_t word_size = target.facts.cpu == wire::Cpu::Arm ? 4 : 8;
+  const char* reason = target.engine ? "--engine says so" : "the kernel has no BPF";
+  Generated generated{{.limits = program.limits, .globals = program.globals}};
+  std::vector<ProbeBuilder> probes;
+  std::map<decltype(site_key({})), size_t> probe_at;
+  std::vector<const ir::Function*> code;
+  for (uint32_t i = 0; i < program.handlers.size(); i++) {
+    ir::Handler& handler = program.handlers[i];
+    generated.plan.handlers.push_back({handler.site, i});
+    generated.placements.emplace_back();
+    code.push_back(&handler.code);
+    if (!wire::in_kernel(handler.site.trigger)) continue;
+
+    check_trigger(handler);
+    generated.placements.back() = {Engine::Capture, reason};
+    const auto [at, is_new] = probe_at.emplace(site_key(handler.site), probes.size());
+    if (is_new) probes.emplace_back(word_size, program);
+    probes[at->second].add(i, handler);
+  }
+  generated.plan.bytecode = generate_bytecode(program, code);
+  for (ProbeBuilder& probe : probes)
+    generated.plan.capture.probes.push_back(std::move(probe).finish());
+  generated.plan.capture.return_trampoline = target.return_trampoline;
+  return generated;
+}
+
+}  // namespace boardtap::compile::capture
