@@ -16,6 +16,7 @@ packages_for() {
       ;;
     boards) echo qemu-system-arm mmdebstrap gpg cpio openssh-client ;;
     test) echo libgtest-dev libgmock-dev busybox xz-utils zstd ;;
+    vendor_kernel) echo make flex bison bc xz-utils ;;
     lint) echo clang-format clang-tidy shellcheck jq ;;
     fuzz) echo clang libclang-rt-dev libgtest-dev libgmock-dev ;;
   esac

@@ -80,9 +80,10 @@ add_test(NAME command COMMAND command_test --gtest_brief=1)
 
 # Each board is booted once, apart from any that the user has left running. A test belongs to the
 # board that its name ends with, and to armv7 if that is none.
-set(boards armv7 arm64)
-set(filter_armv7 -*/*arm64)
+set(boards armv7 arm64 vendor)
+set(filter_armv7 -*/*arm64:*/*vendor)
 set(filter_arm64 */*arm64)
+set(filter_vendor */*vendor)
 foreach(board ${boards})
   add_test(NAME ${board}_start COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/fresh-board
                                        $<TARGET_FILE:boardtap> ${board})

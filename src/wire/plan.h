@@ -81,7 +81,8 @@ struct Plan {
   // From _stext: a Thumb-2 kernel's t16_emulate_push, if the host could not see that it is sound.
   std::optional<int64_t> unchecked_push;
   static auto fields(auto& s) {
-    return std::tie(s.limits, s.globals, s.handlers, s.bytecode, s.kernel, s.capture, s.unchecked_push);
+    return std::tie(s.limits, s.globals, s.handlers, s.bytecode, s.kernel, s.capture,
+                    s.unchecked_push);
   }
 };
 

@@ -17,7 +17,7 @@ std::string source_path(const std::string& relative) { return SOURCE_FOLDER "/" 
 std::string build_path(const std::string& relative) { return BUILD_FOLDER "/" + relative; }
 
 std::string program(const std::string& board, const std::string& name) {
-  return build_path("tests/programs/" + board + "/" + name);
+  return build_path("tests/programs/" + (board == "vendor" ? "armv7" : board) + "/" + name);
 }
 
 std::string file_text(const std::string& path) { return value_or_throw(read_file(path, SIZE_MAX)); }

@@ -49,17 +49,18 @@ std::string ScriptCase::test_name() const {
   return text;
 }
 
-void ScriptCase::check() const {
+void ScriptCase::check(const Words& more_options) const {
   Words arguments = {"run", "-t", board == "local" ? board : "qemu:" + board,
                      case_file(name, ".stp")};
   for (const std::string& word : words_of(directive(name, "options"))) arguments.push_back(word);
+  arguments.insert(arguments.end(), more_options.begin(), more_options.end());
   const std::string command = directive(name, "command");
   if (!command.empty()) arguments.insert(arguments.end(), {"-c", command});
   if (command.starts_with("./")) {
     arguments.insert(arguments.end(), {"--push", program(board, words_of(command)[0].substr(2))});
   }
   const Outcome outcome = run_boardtap(arguments, {.folder = source_path("tests/scripts")});
-  EXPECT_EQ(outcome.out, file_text(case_file(name, ".expected"))) << outcome.err;
+  EXPECT_EQ(outcome.out, file_text(case_file(name, ".expected"))) << *this << outcome.err;
   EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 

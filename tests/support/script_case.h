@@ -17,7 +17,7 @@ struct ScriptCase {
   std::string board;  // Or "local".
 
   std::string test_name() const;
-  void check() const;
+  void check(const std::vector<std::string>& more_options = {}) const;
 };
 
 std::ostream& operator<<(std::ostream& stream, const ScriptCase& script);
