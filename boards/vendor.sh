@@ -45,7 +45,7 @@ add_built_kernel() {
     [[ -d $kernels/$id ]] || build_kernel "$version" "$kernels/$id"
   ) 9>"$kernels/$id.lock"
   unset APT_CONFIG
-  ln "$kernels/$id"/{kernel,config,vmlinux} "$out"
+  ln "$kernels/$id"/{kernel,config} "$out"
   echo "$id" >"$out/kernel-id"
 }
 
@@ -59,6 +59,6 @@ make_board() {
   set_emulator qemu-system-arm -machine virt,highmem=off -cpu cortex-a15 -m 64
 }
 
-fetch_vmlinux() { ln "$1/vmlinux" "$out"; }
+fetch_vmlinux() { ln "$out/../../kernels/$(cat "$1/kernel-id")/vmlinux" "$out" || exit "$kernel_is_gone"; }
 
 run_recipe "$@"

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "agent/capture/probes.h"
+#include "agent/capture/push_check.h"
 #include "agent/command.h"
 #include "agent/kernel/probes.h"
 #include "agent/own_event.h"
@@ -123,6 +124,9 @@ class Runner final : public Run {
     }
     BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
     if (plan_.kernel.empty() && plan_.capture.empty()) return ok();
+    if (plan_.unchecked_push) {
+      BOARDTAP_TRY(capture::check_push_emulation(*plan_.unchecked_push, host_.facts(true).cpus));
+    }
     const auto attach = plan_.capture.empty() ? KernelProbes::attach : capture::attach;
     return keep(attach(plan_, host_.facts(true), *vm_, *this), kernel_);
   }

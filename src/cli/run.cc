@@ -49,10 +49,6 @@ class RunCommand {
     if (buffer_) options.buffer_size = buffer_size(*buffer_);
     options.explain = explain_;
     options.request = request(std::move(operands));
-    // Probe points, too, must be resolved as for a kernel with no BPF.
-    if (options.request.engine == compile::Engine::Capture) {
-      options.board.without.push_back(&wire::Features::bpf);
-    }
     return session::execute(std::move(options));
   }
 

@@ -11,6 +11,7 @@
 #include "compile/placed_failure.h"
 #include "lang/front_end.h"
 #include "probes/catalog.h"
+#include "symbols/probe_rules.h"
 
 namespace boardtap::compile {
 namespace {
@@ -124,6 +125,17 @@ Target target_for(const ir::Program& program, const Request& request, const Boar
   return target;
 }
 
+std::optional<int64_t> unchecked_push(const wire::Plan& plan, symbols::Kernel& kernel) {
+  bool has_kprobes = false;
+  bool in_modules = false;
+  for (const wire::Handler& handler : plan.handlers) {
+    has_kprobes |= wire::is_kprobe(handler.site.trigger);
+    in_modules |= handler.site.anchor.find(':') != std::string::npos;
+  }
+  const auto offset = has_kprobes ? kernel.probe_rules().unchecked_push(in_modules) : std::nullopt;
+  return offset ? std::optional(offset->bytes) : std::nullopt;
+}
+
 }  // namespace
 
 std::vector<lang::Source> read_libraries(const std::vector<std::string>& included,
@@ -154,6 +166,7 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
   const Target target = target_for(program, request, board, check, kernel);
   try {
     Generated generated = generate(std::move(program), target);
+    generated.plan.unchecked_push = unchecked_push(generated.plan, kernel);
     return {std::move(generated.plan), std::move(generated.placements), std::move(places)};
   } catch (const PlacedFailure& failure) {
     throw lang::ScriptError(places.diagnostic(failure.place(), failure.what(), failure.notes()));

@@ -146,7 +146,6 @@ compile::Board Board::for_compiler() {
   board.kernel_features = [this] {
     facts_ = agent_->facts(true);
     for (const auto feature : options_.without) facts_.features.*feature = false;
-    if (!facts_.features.bpf) facts_.features = {.kprobe_events = facts_.features.kprobe_events};
     check_can_probe(facts_, target_);
     return facts_.features;
   };

@@ -4,15 +4,18 @@
 #include <set>
 
 #include "symbols/vmlinux.h"
+#include "wire/thumb_push.h"
 
 namespace boardtap::symbols {
 namespace {
 
 constexpr std::string_view kBlacklistPrefix = "_kbl_addr_";
+constexpr std::string_view kPushEmulation = "t16_emulate_push";
 
 }  // namespace
 
-ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file) : symbols_(symbols) {
+ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file)
+    : symbols_(symbols), file_(file) {
   if (const Symbol* end = symbols.find("_etext")) text_end_ = end->offset;
   add_range("_sinittext", "_einittext", "is __init code, which the kernel frees after booting");
   add_range("__kprobes_text_start", "__kprobes_text_end", "is code that kprobes themselves run");
@@ -28,6 +31,8 @@ ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file) : symbol
     add_blacklist_by_name();
     return;
   }
+  faulty_push_ = is_faulty(kPushEmulation);
+  faulty_pop_ = is_faulty("t16_emulate_pop_nopc") || is_faulty("t16_emulate_pop_pc");
   blacklist_ = file->code_table("__start_kprobe_blacklist", "__stop_kprobe_blacklist");
   // arm64 refuses these itself. 32-bit ARM runs a copy, whose fault finds no fixup and is fatal.
   may_fault_ = file->arm_table("__ex_table");
@@ -72,6 +77,31 @@ bool ProbeRules::is_notrace(TextOffset entry) const {
   return original == nullptr || !calls_ftrace(*original);
 }
 
+// Only a Thumb-2 kernel has these functions. A file of debug information alone has no code to
+// judge.
+bool ProbeRules::is_faulty(std::string_view emulation) const {
+  const Symbol* function = symbols_.find(emulation);
+  if (function == nullptr) return false;
+  const std::string_view code = file_->bytes_at(file_->address_of(function->offset));
+  return !code.empty() && !wire::is_sound_emulation(code);
+}
+
+bool ProbeRules::would_panic(TextOffset address) const {
+  if (!faulty_push_ && !faulty_pop_) return false;
+  const uint16_t instruction = wire::halfword_at(file_->bytes_at(file_->address_of(address)), 0);
+  return (faulty_push_ && wire::is_short_push(instruction)) ||
+         (faulty_pop_ && wire::is_short_pop(instruction));
+}
+
+std::optional<TextOffset> ProbeRules::unchecked_push(bool probes_modules) const {
+  const Symbol* function = symbols_.find(kPushEmulation);
+  if (function == nullptr) return std::nullopt;
+  const bool has_code =
+      file_ != nullptr && !file_->bytes_at(file_->address_of(function->offset)).empty();
+  if (has_code && !(probes_modules && faulty_push_)) return std::nullopt;
+  return function->offset;
+}
+
 bool ProbeRules::is_discarded(TextOffset address) const {
   return address.bytes < 0 || address >= text_end_;
 }
@@ -86,6 +116,10 @@ std::optional<std::string> ProbeRules::why_unprobeable(TextOffset address) const
   if (std::ranges::binary_search(blacklist_, entry)) return "is on the kernel's kprobe blacklist";
   if (std::ranges::binary_search(may_fault_, address)) {
     return "has an instruction there that is allowed to fault";
+  }
+  if (would_panic(address)) {
+    return "has a 16-bit push or pop there, on which a kprobe panics this Thumb-2 kernel unless it "
+           "is built with CFLAGS_actions-thumb.o=-ffixed-r7";
   }
   if (is_notrace(entry)) {
     return "is notrace or written in assembler, and this kernel lacks "

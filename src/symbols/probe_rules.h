@@ -22,6 +22,8 @@ class ProbeRules {
   std::optional<std::string> why_unprobeable(TextOffset address) const;
   // Whether the code at `address` is gone once the kernel has booted.
   bool is_discarded(TextOffset address) const;
+  // For wire::Plan::unchecked_push. why_unprobeable() cannot see into modules, or with no vmlinux.
+  std::optional<TextOffset> unchecked_push(bool probes_modules) const;
 
  private:
   struct Range {
@@ -32,10 +34,15 @@ class ProbeRules {
 
   void add_range(std::string_view start, std::string_view end, std::string_view reason);
   void add_blacklist_by_name();
+  bool is_faulty(std::string_view emulation) const;
+  bool would_panic(TextOffset address) const;
   bool calls_ftrace(const Symbol& function) const;
   bool is_notrace(TextOffset entry) const;
 
   const SymbolTable& symbols_;
+  const Vmlinux* file_;
+  bool faulty_push_ = false;  // See wire/thumb_push.h.
+  bool faulty_pop_ = false;
   TextOffset text_end_{INT64_MAX};
   std::vector<Range> ranges_;
   std::vector<TextOffset> blacklist_;     // In order.

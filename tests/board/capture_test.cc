@@ -38,7 +38,8 @@ class CapturedOnVendor : public Captured {};
 ON_ONE_BOARD(CapturedOnVendor, "vendor");
 
 TEST_P(Captured, RunsTheScriptCases) {
-  for (const char* name : {"kernel-variables", "kernel-return", "kernel-entry-recursion"}) {
+  for (const char* name :
+       {"kernel-variables", "kernel-return", "kernel-tracepoints", "kernel-entry-recursion"}) {
     ScriptCase{name, board()}.check(engine());
   }
 }
@@ -61,13 +62,13 @@ TEST_P(Captured, AFailedReadIsNeverAValueNorAValueAFailure) {
 
 TEST_P(Captured, AStringWithALengthNeedsNoNul) {
   EXPECT_THAT(run(on_write(R"(s = user_string_n(buf, size); println(strlen(s), substr(s, 0, 6)))"),
-                  command("buffers", "strings")),
+                  command("buffers", "strings"), {"-DMAXSTRINGLEN=512"}),
               Prints("0\n5short\n10xxxxxx\n300xxxxxx\n511xxxxxx\n"));
 }
 
 TEST_P(Captured, AStringTooLongForFtraceIsCounted) {
-  const Outcome outcome = run(on_write(R"(printf("<%s>", user_string(buf, "fault")))"),
-                              command("buffers", "strings"));
+  const Outcome outcome =
+      run(on_write(R"(printf("<%s>", user_string(buf, "fault")))"), command("buffers", "strings"));
   // The last three run to the end of memory, which is over a page away for two of them.
   EXPECT_EQ(outcome.out, "<><short><fault>");
   EXPECT_THAT(outcome, FailsWith("lost 2 hits whose strings"));
@@ -94,12 +95,13 @@ TEST_P(Captured, FiltersLeaveOutOnlyWhatTheHandlerWould) {
 }
 
 TEST_P(CapturedOnVendor, HandlersRunInScriptOrderAndHitsInTimeOrder) {
-  EXPECT_THAT(run("global n, last, wrong; " + on_write("if (n++ % 2) wrong++") + on_write(R"(
+  EXPECT_THAT(
+      run("global n, last, wrong; " + on_write("if (n++ % 2) wrong++") + on_write(R"(
       now = gettimeofday_ns(); if (now < last || n++ % 2 == 0) wrong++; last = now)") +
-                      R"(probe timer.ms(10) { if (gettimeofday_ns() < last) wrong++; last = gettimeofday_ns() }
+              R"(probe timer.ms(10) { if (gettimeofday_ns() < last) wrong++; last = gettimeofday_ns() }
       probe end { println(n, " ", wrong) })",
-                  command("events", "writes 4 3000")),
-              Prints("24000 0\n"));
+          command("events", "writes 4 3000")),
+      Prints("24000 0\n"));
 }
 
 TEST_P(Captured, DeliveredPlusLostIsMade) {
@@ -137,15 +139,16 @@ TEST_P(CapturedOnVendor, WhatNeedsBpfIsRefused) {
 
 TEST_P(CapturedOnVendor, LeavesOtherTracersAloneAndSweepsUpAfterAKilledAgent) {
   const std::string enter = "cd /sys/kernel/debug/tracing; ";
-  const std::string state = enter + "ls instances; cat kprobe_events set_event trace_clock tracing_on";
+  const std::string state =
+      enter + "ls instances; cat kprobe_events set_event trace_clock tracing_on";
   ASSERT_THAT(shell(enter + "mkdir instances/another; echo 'p:another/tracer vfs_write' "
                             ">>kprobe_events; echo 1 >events/another/enable"),
               Prints(""));
   const std::string before = shell(state).out;
 
-  Job killed(boardtap_words({"run", "-t", target(), "-e",
-                             on_write("println(user_string(buf))") +
-                                 "probe begin { println(stp_pid(), \" is up\") }"}));
+  Job killed(boardtap_words(
+      {"run", "-t", target(), "-e",
+       on_write("println(user_string(buf))") + "probe begin { println(stp_pid(), \" is up\") }"}));
   killed.wait_for_out("is up");
   shell("kill -9 " + std::to_string(std::stol(killed.out())));
   killed.finish();

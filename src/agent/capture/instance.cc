@@ -36,10 +36,10 @@ Status Stream::advance() {
 Instance::Instance(const Tracefs& tracefs, const std::string& purpose)
     : tracefs_(tracefs), folder_(instance_folder(purpose)) {}
 
-Instance::~Instance() {
+void Instance::remove() {
   streams_.clear();
   // If this fails, the next run sweeps it up.
-  if (exists_) tracefs_.remove_folder(folder_);
+  if (std::exchange(exists_, false)) tracefs_.remove_folder(folder_);
 }
 
 Status Instance::create(uint32_t cpus, uint64_t buffer_size) {

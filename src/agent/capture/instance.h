@@ -48,11 +48,12 @@ class Instance {
   Instance(const Tracefs& tracefs, const std::string& purpose);
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
-  // Removes it, which turns its events off.
-  ~Instance();
+  ~Instance() { remove(); }
 
   // Makes it, with recording off and `buffer_size` bytes for each CPU.
   Status create(uint32_t cpus, uint64_t buffer_size);
+  // Turns its events off, too.
+  void remove();
 
   Status set(const std::string& file, const std::string& value) const;
   Status record(bool on) const { return set("tracing_on", on ? "1" : "0"); }

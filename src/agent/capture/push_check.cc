@@ -65,9 +65,9 @@ Status check_push_emulation(int64_t emulation, uint32_t cpus) {
       "module's; or build it with CFLAGS_actions-thumb.o=-ffixed-r7";
   const Result<std::string> code = read_code(*tracefs, emulation, cpus);
   if (!code) {
-    return Error{"cannot tell whether a kprobe would panic this Thumb-2 kernel: " +
-                     code.error().message,
-                 kAdvice};
+    return Error{
+        "cannot tell whether a kprobe would panic this Thumb-2 kernel: " + code.error().message,
+        kAdvice};
   }
   if (wire::is_sound_emulation(*code)) return ok();
   return Error{"a kprobe on a 16-bit push instruction would panic this Thumb-2 kernel", kAdvice};

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <optional>
 #include <set>
 #include <string_view>
 
 #include "agent/capture/filter_text.h"
 #include "agent/capture/threads.h"
 #include "agent/kernel/perf_buffers.h"
+#include "agent/kernel/switch_on.h"
 #include "agent/kernel/symbols.h"
 
 namespace boardtap::agent::capture {
@@ -19,6 +21,7 @@ using wire::Fetch;
 using wire::Trigger;
 
 constexpr int64_t kArmLinkRegister = 14;
+constexpr size_t kFewKprobes = 16;
 
 bool reads_link_register(const wire::CaptureProbe& probe) {
   return std::ranges::any_of(probe.fetches, [](const Fetch& fetch) {
@@ -45,6 +48,15 @@ Recorder::Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::F
       own_(own_processes(run)),
       kprobes_(tracefs),
       instance_(tracefs, "hits") {}
+
+Recorder::~Recorder() {
+  std::optional<SwitchOn> hurry;
+  if (kprobes_.size() > kFewKprobes) hurry.emplace(kHurrySwitch);
+  tracepoints_.clear();
+  // Kprobes cannot be removed while it uses them.
+  instance_.remove();
+  kprobes_.remove_all();
+}
 
 Status Recorder::attach(uint64_t buffer_size) {
   // It lists the kinds of fetch argument that this kernel has.

@@ -38,6 +38,9 @@ class Recorder {
   // Nothing is recorded until instance().record(true).
   Status attach(uint64_t buffer_size);
 
+  // Removes every probe, which takes a while if there are many.
+  ~Recorder();
+
   Instance& instance() { return instance_; }
   const std::vector<Probe>& probes() const { return probes_; }
   const OwnProcesses& own() const { return own_; }
@@ -69,7 +72,7 @@ class Recorder {
   std::map<size_t, size_t> probe_of_kprobe_;
   std::vector<Fd> tracepoints_;
   KprobeEvents kprobes_;
-  Instance instance_;  // After the kprobes, which cannot be removed while it uses them.
+  Instance instance_;
 };
 
 }  // namespace boardtap::agent::capture

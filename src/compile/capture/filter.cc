@@ -19,7 +19,6 @@ using Relation = HitFilter::Relation;
 using Source = Term::Source;
 
 constexpr size_t kLargestFilter = 24;
-constexpr int kDeepestCondition = 10;
 
 HitFilter always() { return {Kind::All}; }
 HitFilter never() { return {Kind::Any}; }
@@ -105,11 +104,8 @@ class Filterer {
         return acts(node.args[0], std::move(after));
       case Op::Leave:
         return at_labels_.at(node.index);
-      case Op::If: {
-        HitFilter then = acts(node.args[1], after);
-        HitFilter otherwise = acts(node.args[2], std::move(after));
-        return acts(node.args[0], branch(node.args[0], std::move(then), std::move(otherwise), 0));
-      }
+      case Op::If:
+        return branch(node.args[0], acts(node.args[1], after), acts(node.args[2], after));
       case Op::ReadNumber:
         after = either(faults(node), std::move(after));
         break;
@@ -144,26 +140,29 @@ class Filterer {
     return {.kind = Kind::Faults, .fetch = *found->second.begin()};
   }
 
-  HitFilter branch(const Node& test, HitFilter then, HitFilter otherwise, int depth) const {
-    if (then == otherwise) return then;
-    if (then != never()) then = both(may_be(test, true, depth), std::move(then));
-    if (otherwise != never()) otherwise = both(may_be(test, false, depth), std::move(otherwise));
-    return either(std::move(then), std::move(otherwise));
+  // As acts(), for a condition and the two ways on from it.
+  HitFilter branch(const Node& test, const HitFilter& then, const HitFilter& otherwise) {
+    if (test.op == Op::Number) return test.number != 0 ? then : otherwise;
+    if (test.op == Op::If) {
+      return branch(test.args[0], branch(test.args[1], then, otherwise),
+                    branch(test.args[2], then, otherwise));
+    }
+    if (test.op == Op::Sequence) {
+      HitFilter after = branch(test.args.back(), then, otherwise);
+      for (size_t i = test.args.size() - 1; i-- > 0;) after = acts(test.args[i], std::move(after));
+      return after;
+    }
+    const bool is_equal = test.op == Op::Equal;
+    if ((is_equal || test.op == Op::NotEqual) && test.args[1].op == Op::Number &&
+        test.args[1].number == 0) {
+      return branch(test.args[0], is_equal ? otherwise : then, is_equal ? then : otherwise);
+    }
+    if (then == otherwise) return acts(test, then);
+    return acts(test, either(both(may_be(test, true), then), both(may_be(test, false), otherwise)));
   }
 
-  // When a condition may come out as `truth`.
-  HitFilter may_be(const Node& test, bool truth, int depth) const {
-    if (depth++ > kDeepestCondition) return always();
-    if (test.op == Op::Number) return (test.number != 0) == truth ? always() : never();
-    if (test.op == Op::Sequence) return may_be(test.args.back(), truth, depth);
-    if (test.op == Op::If) {
-      return branch(test.args[0], may_be(test.args[1], truth, depth),
-                    may_be(test.args[2], truth, depth), depth);
-    }
-    const bool is_equality = test.op == Op::Equal || test.op == Op::NotEqual;
-    if (is_equality && test.args[1].op == Op::Number && test.args[1].number == 0) {
-      return may_be(test.args[0], truth == (test.op == Op::NotEqual), depth);
-    }
+  // When a value or a comparison may come out as `truth`.
+  HitFilter may_be(const Node& test, bool truth) const {
     if (const Term* term = term_of(test)) {
       return compared(*term, truth ? Relation::NotEqual : Relation::Equal, 0);
     }
