@@ -22,7 +22,7 @@ TEST(RunTimeErrors, PointAtTheOperation) {
 
 TEST(RunTimeErrors, InTheLibraryPointAtTheCall) {
   const Outcome outcome =
-      run("function f(s) {\n  return stringat(s, 9)\n} probe begin { f(\"\") }");
+      run("function f(s) {\n  return stringat(s, 9)\n} probe oneshot { println(f(\"\")) }");
   EXPECT_THAT(outcome, FailsWith("<input>:2:10"));
   EXPECT_THAT(outcome.err, Not(HasSubstr(".stp")));
 }
@@ -71,7 +71,7 @@ TEST(Refusals, NameTheCause) {
       {"println(@entry(pid()))", "only in a .return probe"},
       {"println($return)", "only when a function returns"},
       {"p = pid(); println(p->next)", "'p' is not known to be a pointer"},
-      {"println($x$)", "$ suffix"},
+      {"println($x$)", "has no $variables"},
       {"println(@uregister(0))", "a process's registers"},
       {"println(kernel_int(pid()))", "<input>:1:23"},
       {"println(__pid())", "__pid"},
@@ -94,7 +94,7 @@ TEST(Passes, ParsingNeedsNoBoardUnlessAConditionalAsks) {
 
 TEST(Passes, AnalysisShowsTypesAndRunsNothing) {
   EXPECT_THAT(run(R"(global a probe begin { a["k"] = 1; error("ran") })", {"-p2"}),
-              Prints(HasSubstr("a:long")));
+              Prints(HasSubstr("a[2048]:long [string]")));
 }
 
 TEST(Listing, ShowsAliasesSortedWithTheirVariables) {
