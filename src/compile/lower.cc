@@ -30,7 +30,7 @@ bool asks_for_point(const ir::Function& function) {
 
 // Adds the site's handler, after the one that serves its @entry. Gives the depth of their calls.
 uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site& site,
-                    wire::Site described, EntryArrays& arrays) {
+                    const wire::Site& described, EntryArrays& arrays) {
   std::optional<EntryValues> entry;
   if (site.is_return()) entry.emplace(unit, site, handler.location);
   Code code(unit, handler.name, handler.location, &site, entry ? &*entry : nullptr);
@@ -44,7 +44,7 @@ uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site
     body = std::move(linked.return_body);
   }
   handlers.push_back(
-      {std::move(described), code.finish(std::move(body)), unit.places().add(handler.location)});
+      {described, code.finish(std::move(body)), unit.places().add(handler.location)});
   if (site.tracepoint)
     lowering::finish_tracepoint(handlers.back(), *site.tracepoint, unit.places());
 
@@ -53,6 +53,13 @@ uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site
     if (asks_for_point(added.code) ||
         std::ranges::any_of(unit.program().functions, asks_for_point)) {
       added.site.point = probes::full_point(site, unit.kernel());
+    }
+  }
+  if (site.tracepoint && site.tracepoint->has_looked()) {
+    probes::Site copy = site;
+    for (const auto& inlined : site.tracepoint->variables().copies) {
+      copy.tracepoint = inlined;
+      lower_site(unit, handler, copy, described, arrays);
     }
   }
   return std::max(code.call_depth(), entry ? entry->call_depth() : 0);

@@ -30,8 +30,10 @@ Match match_in(symbols::Module& module, const lang::ProbePoint& point, const Con
       result.message.starts_with(kMissing)) {
     result.message.replace(0, kMissing.size(), "no function");
     std::erase_if(result.notes, [](const auto& note) { return note.ends_with("in a module"); });
+    result.message += " in the module " + module.name();
+  } else if (result.sites.empty()) {
+    result.message.insert(0, "in the module " + module.name() + ", ");
   }
-  if (result.sites.empty()) result.message += " in the module " + module.name();
   return result;
 }
 

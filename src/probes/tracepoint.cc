@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "lang/probe_point.h"
+#include "probes/spot_sites.h"
+#include "symbols/source_search.h"
 
 namespace boardtap::probes {
 namespace {
@@ -23,6 +25,11 @@ symbols::Place raw_argument(uint32_t index, const symbols::Type& type) {
           {Piece::Kind::Computed, symbols::extract_bits(word, 32, 32, false), 4}};
 }
 
+Unreadable needs_probe(std::string_view function, const std::string& why) {
+  return {Reason::OptimisedOut,
+          fmt::format("its arguments need a probe in {}, which {}", function, why)};
+}
+
 }  // namespace
 
 Tracepoint::Tracepoint(symbols::TraceEvent event, symbols::Kernel& kernel, bool raw)
@@ -35,41 +42,76 @@ wire::Site Tracepoint::plain_site() const {
           .event = event_.system + "/" + event_.name};
 }
 
-void Tracepoint::find_arguments(Variables& found) const {
-  kernel_.types("reading its arguments");
-  const auto carrier = symbols::tracepoint_carrier(kernel_, event_.name);
-  if (!carrier) throw Unreadable(Reason::NoDebugInfo, "nothing describes its arguments");
-  const symbols::Symbol& function = *carrier->function;
-  symbols::Kernel& image = kernel_.image_at(function.offset);
-  const symbols::Scope scope = image.scope(function.offset, function.name);
-  if (!raw_) {
-    if (const auto why = image.probe_rules().why_unprobeable(function.offset)) {
-      throw Unreadable(
-          Reason::OptimisedOut,
-          fmt::format("its arguments need a probe on {}, which {}", function.name, *why));
-    }
-    found.site.trigger = wire::Trigger::KernelEntry;
-    found.site.text_offset = function.offset.bytes;
-    found.selector = carrier->event;
-  }
-  found.scope = scope;
-  found.arguments = scope.parameters();
+Tracepoint::Variables Tracepoint::seen_in(const symbols::Scope& scope,
+                                          symbols::TextOffset probe) const {
+  Variables found{.site = plain_site(), .scope = scope, .arguments = scope.parameters()};
   if (!found.arguments.empty()) found.arguments.erase(found.arguments.begin());
+  if (!raw_) {
+    found.site.trigger = wire::Trigger::KernelEntry;
+    found.site.text_offset = probe.bytes;
+  }
+  return found;
+}
+
+// GCC inlines __traceiter_NAME into the callers that share its file.
+std::vector<std::shared_ptr<Tracepoint>> Tracepoint::inlined_copies(
+    const symbols::Symbol& function) const {
+  symbols::Kernel& image = kernel_.image_at(function.offset);
+  const symbols::DebugInfo& info =
+      image.debug_info("finding all its sites with no raw tracepoints");
+  const symbols::SourcePattern pattern{std::string(function.name)};
+  std::vector<std::shared_ptr<Tracepoint>> copies;
+  for (const symbols::Spot& spot : symbols::SourceSearch(info, pattern).inlined_calls()) {
+    for (const symbols::TextOffset probe : spot.probes) {
+      if (image.probe_rules().is_discarded(probe)) continue;
+      std::optional<std::string> why = image.probe_rules().why_unprobeable(probe);
+      if (spot.is_conditional) why = "has a conditional instruction there";
+      if (why) throw needs_probe(host_of(spot, image), *why);
+      auto copy = std::make_shared<Tracepoint>(event_, kernel_, raw_);
+      copy->variables_.emplace(seen_in({info, spot}, probe)).is_copy = true;
+      copies.push_back(std::move(copy));
+    }
+  }
+  return copies;
+}
+
+Tracepoint::Variables Tracepoint::carried_by(const symbols::TracepointCarrier& carrier) const {
+  const symbols::Symbol& function = *carrier.function;
+  symbols::Kernel& image = kernel_.image_at(function.offset);
+  Variables found = seen_in(image.scope(function.offset, function.name), function.offset);
+  if (raw_) return found;
+  if (const auto why = image.probe_rules().why_unprobeable(function.offset)) {
+    throw needs_probe(function.name, *why);
+  }
+  found.selector = carrier.event;
+  if (!carrier.event) found.copies = inlined_copies(function);
+  return found;
+}
+
+Tracepoint::Variables Tracepoint::find_arguments() const {
+  kernel_.types("reading its arguments");
+  std::optional<Unreadable> first_failure;
+  for (const auto& carrier : symbols::tracepoint_carriers(kernel_, event_.name)) {
+    try {
+      return carried_by(carrier);
+    } catch (const Unreadable& failure) {
+      if (!first_failure) first_failure = failure;
+    }
+  }
+  throw first_failure.value_or(Unreadable(Reason::NoDebugInfo, "nothing describes its arguments"));
 }
 
 const Tracepoint::Variables& Tracepoint::variables() {
   if (variables_) return *variables_;
-  Variables found{plain_site()};
   try {
-    find_arguments(found);
+    return variables_.emplace(find_arguments());
   } catch (const Unreadable& cause) {
     auto fields = symbols::recorded_fields(kernel_, event_);
     if (!fields) throw;
+    Variables found{.site = plain_site(), .fields = std::move(*fields), .why_fields = cause.what()};
     found.site.trigger = wire::Trigger::Event;
-    found.fields = std::move(*fields);
-    found.why_fields = cause.what();
+    return variables_.emplace(std::move(found));
   }
-  return variables_.emplace(std::move(found));
 }
 
 symbols::Value Tracepoint::argument(std::string_view name) {

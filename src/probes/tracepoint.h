@@ -1,6 +1,7 @@
 // The variables of one tracepoint: its own arguments, or with no types, the fields that it records.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,6 +30,9 @@ class Tracepoint {
     std::vector<symbols::Variable> arguments;
     std::vector<symbols::EventField> fields;  // Only if there is no `scope`.
     std::string why_fields;
+    // `site` misses the hits where the compiler inlined its function. Each of these has some.
+    std::vector<std::shared_ptr<Tracepoint>> copies;
+    bool is_copy = false;
   };
   bool has_looked() const { return variables_.has_value(); }
   const Variables& variables();
@@ -38,7 +42,10 @@ class Tracepoint {
   const symbols::EventField& field(std::string_view name);
 
  private:
-  void find_arguments(Variables& found) const;
+  Variables find_arguments() const;
+  Variables carried_by(const symbols::TracepointCarrier& carrier) const;
+  Variables seen_in(const symbols::Scope& scope, symbols::TextOffset probe) const;
+  std::vector<std::shared_ptr<Tracepoint>> inlined_copies(const symbols::Symbol& function) const;
   symbols::Unreadable no_such(std::string_view name);
 
   symbols::TraceEvent event_;

@@ -277,6 +277,12 @@ std::optional<Dwarf_Die> DebugInfo::find_type(int tag, std::string_view name,
     if (!header.empty() && path_ends_with(file_of(die), header)) return die;
     places += (places.empty() ? "" : ", ") + source_of(die);
   }
+  if (file_of(found[0]).empty()) {
+    throw Unreadable(
+        Unreadable::Reason::NotDefined,
+        fmt::format("{} has {} different types called '{}'", file_.path(), found.size(), name),
+        {"it does not say where each is from: give the kernel's vmlinux with -r"});
+  }
   throw Unreadable(Unreadable::Reason::NotDefined,
                    fmt::format("the kernel has {} different types called '{}'", found.size(), name),
                    {"they are defined at " + places,

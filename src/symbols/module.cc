@@ -154,6 +154,10 @@ Unreadable Module::no_debug_info(const std::string& purpose) const {
 // The kernel takes a probe's place as a symbol and an offset, and finds only one symbol of a name.
 Anchored Module::probe_anchor(TextOffset code) {
   const std::span<const Symbol> all = kernel_->symbols().all();
+  if (loaded_ && static_cast<uint64_t>(code.bytes - origin_.bytes) >= loaded_->size) {
+    throw Failure(fmt::format("a probe lies in a section of {} that the board did not load", name_),
+                  {"leave out the module's __exit functions"});
+  }
   for (auto at = std::ranges::upper_bound(all, code, {}, &Symbol::offset); at != all.begin();) {
     const Symbol& symbol = *--at;
     if (symbol.kind == Symbol::Kind::Function &&

@@ -110,11 +110,14 @@ Module* Modules::at(TextOffset offset) const {
 }
 
 std::optional<TextOffset> Modules::offset_of(uint64_t address) {
-  for (const auto& [name, where] : loaded()) {
-    if (where.address == 0 || address - where.address >= where.size) continue;
-    return TextOffset{get(name).origin().bytes + static_cast<int64_t>(address - where.address)};
+  // Since Linux 6.4 the size counts data that lies elsewhere, so ranges can overlap.
+  const auto distance = [&](const auto& entry) { return address - entry.second.address; };
+  const auto nearest = std::ranges::min_element(loaded(), {}, distance);
+  if (nearest == loaded().end() || nearest->second.address == 0 ||
+      distance(*nearest) >= nearest->second.size) {
+    return std::nullopt;
   }
-  return std::nullopt;
+  return TextOffset{get(nearest->first).origin().bytes + static_cast<int64_t>(distance(*nearest))};
 }
 
 Module* Modules::defining(std::string_view function) {

@@ -124,16 +124,18 @@ std::optional<std::vector<EventField>> recorded_fields(Kernel& kernel, const Tra
   return text ? std::optional(parse_event_format(*text)) : std::nullopt;
 }
 
-std::optional<TracepointCarrier> tracepoint_carrier(Kernel& kernel, std::string_view name) {
-  // Since Linux 5.10.
-  const std::string iterator = fmt::format("__traceiter_{}", name);
-  const Symbol* own = kernel.symbols().find(iterator);
-  if (own != nullptr) return TracepointCarrier{own};
-  if (const auto shared = class_carrier(kernel, name)) return shared;
-  if (Module* module = kernel.modules().defining(iterator)) {
-    own = module->kernel().symbols().find(iterator);
+std::vector<TracepointCarrier> tracepoint_carriers(Kernel& kernel, std::string_view name) {
+  std::vector<TracepointCarrier> carriers;
+  const std::string iterator = fmt::format("__traceiter_{}", name);  // Since Linux 5.10.
+  const auto add_from = [&](Kernel& image) {
+    if (const Symbol* own = image.symbols().find(iterator)) carriers.push_back({own});
+    if (const auto shared = class_carrier(image, name)) carriers.push_back(*shared);
+  };
+  add_from(kernel);
+  if (Module* module = carriers.empty() ? kernel.modules().defining(iterator) : nullptr) {
+    add_from(module->kernel());
   }
-  return own != nullptr ? std::optional(TracepointCarrier{own}) : std::nullopt;
+  return carriers;
 }
 
 }  // namespace boardtap::symbols

@@ -30,6 +30,7 @@ struct TracepointCarrier {
   // That pointer is then this address for this one.
   std::optional<TextOffset> event;
 };
-std::optional<TracepointCarrier> tracepoint_carrier(Kernel& kernel, std::string_view name);
+// The best comes first.
+std::vector<TracepointCarrier> tracepoint_carriers(Kernel& kernel, std::string_view name);
 
 }  // namespace boardtap::symbols

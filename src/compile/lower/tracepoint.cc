@@ -136,7 +136,10 @@ void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Pla
   const auto reads_variable = [](const Node& node) {
     return node.op == Op::Register || node.op == Op::Field || node.op == Op::FieldText;
   };
-  if (!tracepoint.has_looked() || !ir::any_of(body, reads_variable)) return;
+  if (!tracepoint.has_looked()) return;
+  const probes::Tracepoint::Variables& variables = tracepoint.variables();
+  // A copy can have a constant for an argument, and so can differ with nothing left to read.
+  if (!variables.is_copy && variables.copies.empty() && !ir::any_of(body, reads_variable)) return;
 
   read_texts(body);
   ir::for_each(body, [&](const Node& node) {
@@ -146,7 +149,6 @@ void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Pla
         {fmt::format("read it with kernel_string(${})", node.text)}));
   });
 
-  const probes::Tracepoint::Variables& variables = tracepoint.variables();
   handler.site.trigger = variables.site.trigger;
   handler.site.text_offset = variables.site.text_offset;
   handler.site.is_inside = variables.site.trigger == wire::Trigger::KernelEntry;
