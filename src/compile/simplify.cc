@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compile/effects.h"
+#include "compile/fold.h"
 #include "compile/ir_build.h"
 
 namespace boardtap::compile {
@@ -20,72 +21,7 @@ using wire::Intrinsic;
 
 constexpr int kMaxRounds = 12;
 
-template <class T>
-std::optional<int64_t> compare(Op op, const T& a, const T& b) {
-  switch (op) {
-    case Op::Equal:
-      return a == b;
-    case Op::NotEqual:
-      return a != b;
-    case Op::Less:
-      return a < b;
-    case Op::LessEqual:
-      return a <= b;
-    case Op::Greater:
-      return a > b;
-    case Op::GreaterEqual:
-      return a >= b;
-    default:
-      return std::nullopt;
-  }
-}
-
-std::optional<int64_t> calculate(Op op, int64_t a, int64_t b) {
-  const auto ua = static_cast<uint64_t>(a);
-  const auto ub = static_cast<uint64_t>(b);
-  switch (op) {
-    case Op::Add:
-      return ua + ub;
-    case Op::Subtract:
-      return ua - ub;
-    case Op::Multiply:
-      return ua * ub;
-    case Op::Divide:
-      return b > 0 ? std::optional(a / b) : std::nullopt;
-    case Op::Modulo:
-      return b > 0 ? std::optional(a % b) : std::nullopt;
-    case Op::BitAnd:
-      return a & b;
-    case Op::BitOr:
-      return a | b;
-    case Op::BitXor:
-      return a ^ b;
-    case Op::ShiftLeft:
-      return ua << (ub & 63);
-    case Op::ShiftRight:
-      return a >> (ub & 63);
-    case Op::ShiftRightUnsigned:
-      return ua >> (ub & 63);
-    default:
-      return compare(op, a, b);
-  }
-}
-
 bool is_empty(const Node& node) { return node.op == Op::Sequence && node.args.empty(); }
-
-// Removes jumps to the end of a block from the very end of that block.
-bool drop_final_leaves(Node& node, uint32_t label) {
-  if (node.op == Op::Leave && node.index == label) {
-    node = ir::nothing();
-    return true;
-  }
-  if (node.op == Op::Sequence && !node.args.empty()) {
-    return drop_final_leaves(node.args.back(), label);
-  }
-  if (node.op != Op::If) return false;
-  const bool in_then = drop_final_leaves(node.args[1], label);
-  return drop_final_leaves(node.args[2], label) || in_then;
-}
 
 // One round over a handler.
 class Simplifier {
@@ -182,7 +118,7 @@ class Simplifier {
     if (a.op == Op::Number && b.op == Op::Number) value = calculate(node.op, a.number, b.number);
     if (a.op == Op::String && b.op == Op::String) {
       if (node.op == Op::Concat) return replace(node, text(a.text + b.text));
-      value = compare(node.op, a.text, b.text);
+      value = calculate(node.op, a.text, b.text);
     }
     if (value) replace(node, ir::number(*value));
   }

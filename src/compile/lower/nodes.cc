@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "compile/fold.h"
 #include "compile/ir_build.h"
 
 namespace boardtap::compile::lowering {
@@ -25,17 +26,6 @@ std::vector<Node> flattened(std::vector<Node> statements) {
   std::vector<Node> flat;
   for (Node& statement : statements) append(flat, std::move(statement));
   return flat;
-}
-
-void drop_final_leaves(Node& node, uint32_t label) {
-  if (node.op == Op::Leave && node.index == label) {
-    node = ir::nothing();
-  } else if (node.op == Op::If || node.op == Op::Try) {
-    drop_final_leaves(node.args[node.args.size() - 2], label);
-    drop_final_leaves(node.args.back(), label);
-  } else if ((node.op == Op::Sequence || node.op == Op::Block) && !node.args.empty()) {
-    drop_final_leaves(node.args.back(), label);
-  }
 }
 
 Op op_of(Operator op) {
@@ -81,33 +71,6 @@ Op op_of(Operator op) {
   }
 }
 
-std::optional<int64_t> folded(Op op, int64_t a, int64_t b) {
-  switch (op) {
-    case Op::Add:
-      return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
-    case Op::Subtract:
-      return static_cast<int64_t>(static_cast<uint64_t>(a) - static_cast<uint64_t>(b));
-    case Op::BitAnd:
-      return a & b;
-    case Op::BitOr:
-      return a | b;
-    case Op::Equal:
-      return a == b;
-    case Op::NotEqual:
-      return a != b;
-    case Op::Less:
-      return a < b;
-    case Op::LessEqual:
-      return a <= b;
-    case Op::Greater:
-      return a > b;
-    case Op::GreaterEqual:
-      return a >= b;
-    default:
-      return std::nullopt;
-  }
-}
-
 }  // namespace
 
 Node node_with(Op op, Type type, uint32_t index, std::vector<Node> args) {
@@ -136,7 +99,7 @@ Node leavable(uint32_t label, Node body) {
 Node combine(Operator op, Node a, Node b) {
   const Op operation = op_of(op);
   if (a.op == Op::Number && b.op == Op::Number) {
-    if (const auto result = folded(operation, a.number, b.number)) return ir::number(*result);
+    if (const auto result = calculate(operation, a.number, b.number)) return ir::number(*result);
   }
   const Type type = operation == Op::Concat ? Type::String : Type::Long;
   return ir::make(operation, type, std::move(a), std::move(b));
