@@ -38,15 +38,16 @@ class CapturedOnVendor : public Captured {};
 ON_ONE_BOARD(CapturedOnVendor, "vendor");
 
 TEST_P(Captured, RunsTheScriptCases) {
-  for (const char* name :
-       {"kernel-variables", "kernel-return", "kernel-tracepoints", "kernel-entry-recursion"}) {
+  for (const char* name : {"kernel-variables", "kernel-return", "kernel-tracepoints"}) {
     ScriptCase{name, board()}.check(engine());
   }
 }
 
 TEST_P(CapturedOnVendor, RunsMoreScriptCases) {
-  for (const char* name : {"kernel-exact-count", "kernel-report-and-clear", "kernel-vfs-read",
-                           "kernel-memory", "kernel-defined", "kernel-wide-arguments"}) {
+  for (const char* name :
+       {"kernel-exact-count", "kernel-report-and-clear", "kernel-vfs-read", "kernel-memory",
+        "kernel-defined", "kernel-wide-arguments", "kernel-entry-recursion", "kernel-kprobe",
+        "kernel-syscall", "kernel-trace-fields", "kernel-trace-names"}) {
     ScriptCase{name, board()}.check();
   }
 }
@@ -115,7 +116,7 @@ TEST_P(Captured, DeliveredPlusLostIsMade) {
 }
 
 // With one slot only the outermost call of each recursion returns through the probe.
-TEST_P(Captured, AMissedReturnDoesNotShiftTheOthers) {
+TEST_P(CapturedOnVendor, AMissedReturnDoesNotShiftTheOthers) {
   const Outcome outcome = run(R"(probe kernel.function("__ep_eventpoll_poll").return.maxactive(1) {
         if (pid() == target()) print(@entry($depth))
       })",
