@@ -1,6 +1,7 @@
 // The shapes of IR that later passes rely on. tests/scripts checks what the IR means.
 #include "compile/lower.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "compile/ir_build.h"
@@ -135,7 +136,7 @@ TEST_F(Lowering, CallsThatMultiplyAreRefused) {
   std::string script = "function f0() { return @defined($x) + pid() }\n";
   for (int i = 1; i < 40; ++i) {
     const std::string inner = "f" + std::to_string(i - 1) + "()";
-    script += "function f" + std::to_string(i) + "() { return " + inner + " + " + inner + " }\n";
+    script += fmt::format("function f{0}() {{ return {1} + {1} }}\n", i, inner);
   }
   EXPECT_THAT(refusal(script + "probe begin { println(f39()) }"), HasSubstr("operations"));
 }
