@@ -189,8 +189,9 @@ class Interpreter {
 
   // The innermost place that is known.
   wire::Place place() const {
-    for (auto frame = frames_.rbegin(); frame != frames_.rend(); ++frame) {
-      const wire::Place found = frame->function->code[frame->current].place;
+    for (size_t depth = frames_.size(); depth > 0; --depth) {
+      const Frame& frame = frames_[depth - 1];
+      const wire::Place found = frame.function->code[frame.current].place;
       if (found != wire::kNoPlace) return found;
     }
     return wire::kNoPlace;

@@ -72,7 +72,7 @@ const PackedKey& Table::pack(const Value* keys) {
   packed_.clear();
   for (size_t i = 0; i < global_.keys.size(); ++i) {
     if (global_.keys[i] == Type::String) {
-      packed_.append(keys[i].text.c_str()).push_back('\0');
+      packed_.append(keys[i].text, 0, keys[i].text.find('\0')).push_back('\0');
     } else {
       packed_.append(reinterpret_cast<const char*>(&keys[i].number), sizeof keys[i].number);
     }

@@ -49,7 +49,7 @@ class FunctionChecker {
 
   bool accepts_function() const {
     const auto accepts_all = [this](const auto& parts) {
-      return std::ranges::all_of(parts, [this](const auto& part) { return accepts(part); });
+      return std::ranges::all_of(parts, [this](const auto& part) { return this->accepts(part); });
     };
     return function_.registers <= wire::kMaxRegisters &&
            function_.parameters <= function_.registers && !function_.code.empty() &&
