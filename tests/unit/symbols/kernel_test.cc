@@ -39,7 +39,9 @@ wire::Facts board(const std::string& build_id) {
 KernelSources running(const std::string& kallsyms, const std::string& cache = "") {
   return {.board = board("abcd"),
           .cache_directory = cache,
-          .read_board_file = [=](const std::string&) { return kallsyms; }};
+          .read_board_file = [=](const std::string& path) {
+            return path == "/proc/kallsyms" ? std::optional(kallsyms) : std::nullopt;
+          }};
 }
 
 TEST(Vmlinux, NamesWhatWasGivenInstead) {
