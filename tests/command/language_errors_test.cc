@@ -71,6 +71,7 @@ TEST(Refusals, NameTheCause) {
       {"println(@entry(pid()))", "only in a .return probe"},
       {"println($return)", "only when a function returns"},
       {"p = pid(); println(p->next)", "'p' is not known to be a pointer"},
+      {"println($x.member)", "reached with '->'"},
       {"println($x$)", "has no $variables"},
       {"println(@uregister(0))", "a process's registers"},
       {"println(kernel_int(pid()))", "<input>:1:23"},

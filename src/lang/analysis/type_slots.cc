@@ -54,6 +54,11 @@ void TypeSlots::unite(const Expr& expr, Slot found, Slot wanted) {
               ? "sprint(NUMBER) makes a string of a number"
               : "strtol(STRING, 10) reads a number from a string, and '.' joins two");
     }
+    if (want.type == Type::String &&
+        (expr.kind == ExprKind::Context || expr.kind == ExprKind::Member)) {
+      notes.emplace_back("kernel_string() or user_string() reads the text at an address");
+      notes.emplace_back("'.' joins strings: every member is reached with '->'");
+    }
     throw ScriptError(
         expr.location,
         fmt::format("expected {}, but {} is {}", noun(want.type), subject(expr), noun(have.type)),
