@@ -49,8 +49,9 @@ Status Instance::create(uint32_t cpus, uint64_t buffer_size) {
   BOARDTAP_TRY(set("trace_clock", "mono"));
   // Only a buffer that overwrites marks the page before which it lost records.
   BOARDTAP_TRY(set("trace_options", "overwrite"));
-  // These come from the top-level buffer, and would add work to every hit.
-  for (const char* option : {"norecord-cmd", "nostacktrace", "nouserstacktrace"}) {
+  // These come from the top-level buffer, and would add a record to every hit. record-cmd stays,
+  // since turning it off does so for every other tracer too.
+  for (const char* option : {"nostacktrace", "nouserstacktrace"}) {
     (void)set("trace_options", option);
   }
   wakes_when_filling_ = static_cast<bool>(set("buffer_percent", "10"));
