@@ -151,6 +151,7 @@ std::vector<lang::Source> read_libraries(const std::vector<std::string>& include
 
 Compiled compile(const Request& request, const Board& board, symbols::Kernel& kernel,
                  lang::Warnings& warnings) {
+  const lang::Warnings earlier = warnings;
   Defines defines = read_defines(request.defines, board.facts.cpu, warnings);
   defines.limits.suppress_handler_errors = request.suppress_handler_errors;
   std::optional<FeatureCheck> checking;
@@ -163,6 +164,10 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
       lang::analyze(request.script, options_for(request, board, defines.limits), check, warnings);
   Places places(script.sources);
   ir::Program program = lower(script, sites_of(catalog), kernel, defines, places);
+  if (catalog.is_outdated()) {
+    warnings = earlier;
+    return compile(request, board, kernel, warnings);
+  }
   const Target target = target_for(program, request, board, check, kernel);
   try {
     Generated generated = generate(std::move(program), target);
@@ -197,7 +202,8 @@ std::string list(const Request& request, bool variables, const Board& board,
       lang::list_points(request.script.text, options_for(request, board, wire::Limits()), catalog);
   if (points.empty())
     throw Failure("no probe point matches " + lang::in_quotes(request.script.text));
-  return format_listing(points, variables, sites_of(catalog), kernel, warnings);
+  std::string text = format_listing(points, variables, sites_of(catalog), kernel, warnings);
+  return catalog.is_outdated() ? list(request, variables, board, kernel, warnings) : text;
 }
 
 }  // namespace boardtap::compile

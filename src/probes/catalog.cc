@@ -35,6 +35,8 @@ lang::Resolution Catalog::resolve(const lang::ProbePoint& point) {
   if (const auto known = resolved_.find(text); known != resolved_.end()) return known->second;
 
   Match found = match(point, {kernel_, options_});
+  // A module can lack DWARF though the vmlinux is at hand, and trying again would not help that.
+  lacks_inlined_ |= found.lacks_inlined && !kernel_.debug_info_at_hand();
   lang::Resolution resolution{.message = std::move(found.message), .notes = std::move(found.notes)};
   for (Site& each : found.sites) {
     resolution.sites.push_back(static_cast<lang::SiteId>(sites_.size()));

@@ -36,12 +36,15 @@ class Catalog : public lang::PointResolver {
   // The reference is good for as long as the catalog.
   const Site& site(lang::SiteId id) const { return sites_.at(id); }
   symbols::Kernel& kernel() const { return kernel_; }
+  // Whether a vmlinux was fetched after some point had done without, and may add sites to it.
+  bool is_outdated() const { return lacks_inlined_ && kernel_.debug_info_at_hand(); }
 
  private:
   symbols::Kernel& kernel_;
   CatalogOptions options_;
   std::deque<Site> sites_;
   std::map<std::string, lang::Resolution> resolved_;
+  bool lacks_inlined_ = false;
 };
 
 }  // namespace boardtap::probes

@@ -18,6 +18,7 @@ struct Match {
   std::string message;  // Why there are none.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
+  bool lacks_inlined = false;  // With DWARF at hand it might have more sites.
 
   void warn(const std::optional<std::string>& warning) {
     if (warning) warnings.push_back(*warning);

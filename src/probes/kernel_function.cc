@@ -130,7 +130,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
                     {why});
   }
 
-  Match result;
+  Match result{.lacks_inlined = variant.empty() && !search};
   std::ranges::stable_sort(functions, {}, &Symbol::name);
   for (const Symbol* function : functions) {
     Site site = site_for(*function, point, is_wild);
@@ -149,7 +149,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   if (functions.empty()) return result;
   result.warn(shared_code_warning(functions, kernel));
   // .call asks for the calls that are not inlined.
-  if (variant == "return" || (variant.empty() && !search)) {
+  if (variant == "return" || result.lacks_inlined) {
     result.warn(inlining_warning(functions, pattern, kernel));
   }
   return result;

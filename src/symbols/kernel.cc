@@ -136,6 +136,7 @@ struct Kernel::State {
       identity = {file->cpu().cpu, file->release(), file->build_id()};
     }
     vmlinux = std::move(file);
+    rules.reset();
   }
 
   // Takes the first that fits, or throws what was wrong with the last.
@@ -293,8 +294,9 @@ uint32_t Kernel::return_frame_size() {
 
 const ProbeRules& Kernel::probe_rules() {
   if (!state_->rules) {
-    const SymbolTable& table = symbols();
-    state_->rules.emplace(table, state_->kallsyms ? nullptr : state_->vmlinux.get());
+    const Vmlinux* file = state_->vmlinux_at_hand();
+    if (file != nullptr && !file->has_symbols()) file = nullptr;
+    state_->rules.emplace(file != nullptr ? file->symbols() : symbols(), file);
   }
   return *state_->rules;
 }

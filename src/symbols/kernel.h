@@ -88,6 +88,7 @@ class Kernel {
   // For compile::Target. It needs symbols(), so ask only for a script with a return probe.
   uint32_t return_frame_size();
 
+  // Good until a vmlinux is fetched, which tells more.
   const ProbeRules& probe_rules();
 
   // Whether DWARF can be had without fetching anything.

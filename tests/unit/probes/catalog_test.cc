@@ -250,6 +250,19 @@ TEST(WithNoVmlinux, FunctionsAreFoundByName) {
   EXPECT_THAT(Resolver({}).refusal(function("f")), HasSubstr("need an arm or arm64 board"));
 }
 
+TEST(WithAVmlinuxFetchedLate, PointsAreOutdatedAndRulesAreNot) {
+  Resolver board(
+      {.board = wire::Facts{.cpu = wire::Cpu::Arm,
+                            .build_id = symbols::Vmlinux(vmlinux(kArm)).build_id()},
+       .board_vmlinux =
+           [](bool fetch) { return fetch ? std::optional(vmlinux(kArm)) : std::nullopt; },
+       .read_board_file = [](auto&) { return "1000 T _stext\n1010 T both\n9000 T _etext\n"; }});
+  EXPECT_EQ(board.sites(function("both")).size(), 1);
+  EXPECT_FALSE(board.catalog.is_outdated());
+  EXPECT_THAT(board.refusal(statement(at("conditions", "faults"))), HasSubstr("allowed to fault"));
+  EXPECT_TRUE(board.catalog.is_outdated());
+}
+
 TEST(Timers, HaveTheirPeriodsChecked) {
   write("hz/vmlinux", contents(vmlinux(kArm)));
   write("hz/.config", "\nCONFIG_HZ=250\n");
