@@ -9,13 +9,13 @@ namespace boardtap::symbols {
 // The distance from _stext, which KASLR does not change.
 struct TextOffset {
   int64_t bytes = 0;
-  auto operator<=>(const TextOffset&) const = default;
+  auto operator<=>(const TextOffset&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // An address as the vmlinux file gives it.
 struct LinkAddress {
   uint64_t value = 0;
-  auto operator<=>(const LinkAddress&) const = default;
+  auto operator<=>(const LinkAddress&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Link addresses from `start` up to `end`.
@@ -32,7 +32,7 @@ struct Moment {
 
   uint64_t address = 0;
   uint32_t view = 0;
-  auto operator<=>(const Moment&) const = default;
+  auto operator<=>(const Moment&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 }  // namespace boardtap::symbols

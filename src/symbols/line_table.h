@@ -19,7 +19,7 @@ class DebugInfo;
 struct Definition {
   std::string_view file;
   uint32_t line = 0;
-  auto operator<=>(const Definition&) const = default;
+  auto operator<=>(const Definition&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 Definition definition_of(const DebugInfo& info, Dwarf_Die function);
