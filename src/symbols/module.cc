@@ -123,7 +123,7 @@ std::unique_ptr<Vmlinux> Module::open_file(bool fetch) {
       });
   for (const ImageParts::Section& section : parts.sections) {
     if (section.address == 0) continue;
-    const TextOffset start{origin_.bytes + static_cast<int64_t>(section.address - kImageStart)};
+    const int64_t start = origin_.bytes + static_cast<int64_t>(section.address - kImageStart);
     sections_[start] = {.name = section.name, .size = section.size};
   }
   return make_image(debug->path(), *arch::architecture(base().identity().cpu), parts, origin_);
@@ -158,7 +158,8 @@ Anchored Module::probe_anchor(TextOffset code) {
     throw Failure(fmt::format("a probe lies in a section of {} that the board did not load", name_),
                   {"leave out the module's __exit functions"});
   }
-  for (auto at = std::ranges::upper_bound(all, code, {}, &Symbol::offset); at != all.begin();) {
+  const auto offset_of = [](const Symbol& symbol) { return symbol.offset.bytes; };
+  for (auto at = std::ranges::upper_bound(all, code.bytes, {}, offset_of); at != all.begin();) {
     const Symbol& symbol = *--at;
     if (symbol.kind == Symbol::Kind::Function &&
         std::ranges::count(all, symbol.name, &Symbol::name) == 1) {
@@ -172,12 +173,12 @@ Anchored Module::probe_anchor(TextOffset code) {
 // Variables are in kallsyms only with CONFIG_KALLSYMS_ALL, but sysfs shows every section.
 Anchored Module::address_anchor(TextOffset address) const {
   const auto distance = [&](const auto& entry) {
-    const int64_t past = address.bytes - entry.first.bytes;
+    const int64_t past = address.bytes - entry.first;
     return past < 0 ? -past : std::max<int64_t>(0, past + 1 - entry.second.size);
   };
   const auto nearest = std::ranges::min_element(sections_, {}, distance);
   if (nearest == sections_.end()) throw no_debug_info("an address");
-  return {name_ + "/" + nearest->second.name, address.bytes - nearest->first.bytes};
+  return {name_ + "/" + nearest->second.name, address.bytes - nearest->first};
 }
 
 }  // namespace boardtap::symbols

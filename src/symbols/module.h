@@ -59,7 +59,7 @@ class Module {
   std::optional<Loaded> loaded_;
   std::string given_;
   std::unique_ptr<Kernel> kernel_;
-  std::map<TextOffset, ImageParts::Section> sections_;  // Without their bytes.
+  std::map<int64_t, ImageParts::Section> sections_;  // By text offset, without their bytes.
   std::vector<std::string> rejections_;
 };
 

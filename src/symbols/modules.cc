@@ -89,9 +89,18 @@ Module& Modules::get(const std::string& text) {
   const std::optional<std::string> of_file = module_name_of(text);
   std::string name = of_file.value_or(text);
   std::ranges::replace(name, '-', '_');
-  if (!is_plain_name(name) || base_.identity().cpu == wire::Cpu::Other) {
+  if (text.starts_with('<')) {
+    throw Unreadable(Unreadable::Reason::NotDefined, "a program's header is not compiled for @cast",
+                     {R"(for the kernel's own type, write "kernel<HEADER>" or leave it out)"});
+  }
+  if (!is_plain_name(name)) {
     throw Unreadable(Unreadable::Reason::NotDefined,
-                     "a module needs an ARM kernel, and a name or the path of a .ko file");
+                     "this is neither a module's name nor the path of a .ko file",
+                     {"the types and variables of programs cannot be read"});
+  }
+  if (base_.identity().cpu == wire::Cpu::Other) {
+    throw Unreadable(Unreadable::Reason::NoDebugInfo,
+                     "a module needs an ARM board (-t) or its vmlinux (-r)");
   }
   for (const auto& module : opened_) {
     if (module->name() == name) return *module;

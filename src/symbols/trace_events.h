@@ -14,7 +14,7 @@ namespace boardtap::symbols {
 struct TraceEvent {
   std::string system;
   std::string name;
-  auto operator<=>(const TraceEvent&) const = default;
+  auto operator<=>(const TraceEvent&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // In order. They come from the board, or with no board from the vmlinux. Throws Failure.

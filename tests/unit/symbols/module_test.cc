@@ -115,6 +115,7 @@ TEST(Module, IsFoundByItsPathOrInABuildTree) {
   EXPECT_THAT(alone.modules().names(), ElementsAre("my_widget"));
   EXPECT_EQ(alone.type("widget", "my_widget").size(), 16U);
   EXPECT_THAT(failure_of([&] { alone.type("widget"); }), HasSubstr("no type 'widget'"));
+  EXPECT_THAT(failure_of([&] { alone.type("file", "<linux/fs.h>"); }), HasSubstr("kernel<HEADER>"));
 }
 
 TEST(Module, AnchorsAreSectionsAndNamesThatAreUnique) {
