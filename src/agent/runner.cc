@@ -76,6 +76,7 @@ class Runner final : public Run {
   Result<std::string> symbol_name(uint64_t address) override { return host_.symbol_name(address); }
 
   void handler_failed(const wire::Handler& handler, const HandlerError& error) override {
+    if (aborted_ && wire::in_kernel(handler.site.trigger)) return;  // It came after the end.
     ++errors_;
     if (plan_.limits.suppress_handler_errors) return;
     host_.post({Severity::Error, error.message, error.advice, error.place, handler.site.point});

@@ -25,15 +25,17 @@ struct Summary {
   bool exits = false;
   bool prints = false;
   std::set<uint32_t> written;
-  std::set<uint32_t> used;
+  std::set<uint32_t> used;  // Other than by delete.
 };
 
 Summary summarize(const ir::Handler& handler, const ir::Program& program) {
   Summary summary;
   for_each_reachable(handler.code.body, program, [&](const Node& node) {
-    summary.exits |= ir::is_intrinsic(node, Intrinsic::Exit);
+    summary.exits |=
+        ir::is_intrinsic(node, Intrinsic::Exit) || ir::is_intrinsic(node, Intrinsic::Abort);
     summary.prints |= node.op == Op::Print || ir::is_intrinsic(node, Intrinsic::Warn);
-    if (const auto global = global_of(node, program)) summary.used.insert(*global);
+    const auto global = global_of(node, program);
+    if (global && node.op != Op::Delete) summary.used.insert(*global);
     if (writes_global(node)) summary.written.insert(node.index);
   });
   return summary;
@@ -57,6 +59,7 @@ class Placer {
 
   Placed run(const std::set<uint32_t>& too_large) {
     for (const uint32_t handler : too_large) send_to_vm(handler, "it is too large for BPF");
+    check_errors();
     do {
       changed_ = false;
       for (size_t i = 0; i < summaries_.size(); i++) {
@@ -109,6 +112,24 @@ class Placer {
     });
     if (actions > program_.limits.actions) send_to_vm(handler, "it may run out of actions");
     if (nodes > kMaxKernelNodes) send_to_vm(handler, "it is too long");
+  }
+
+  // The agent learns of some errors late: those of split handlers, and that an accumulator is full.
+  // By then the kernel has gone on changing its globals.
+  void check_errors() {
+    for (size_t i = 0; i < summaries_.size(); i++) {
+      if (program_.handlers[i].site.trigger != Trigger::Error) continue;
+      for (const uint32_t global : summaries_[i].used) {
+        if (sharing(global) == Sharing::None || sharing(global) == Sharing::Startup) continue;
+        withdraw(global, "an error probe must see as it was at the error");
+      }
+    }
+    const bool survives = program_.limits.errors > 0 || program_.limits.suppress_handler_errors;
+    if (!survives || target_.engine == Engine::Kernel) return;
+    for (uint32_t global = 0; global < program_.globals.size(); global++) {
+      if (!accumulates(sharing(global)) || program_.globals[global].keys.empty()) continue;
+      withdraw(global, "may fill up in a run that goes on after errors");
+    }
   }
 
   // Nothing that happens after exit() may show. Records can be cut off at that moment, but what

@@ -7,6 +7,7 @@
 #include "compile/bpf/layout.h"
 #include "compile/effects.h"
 #include "compile/ir_build.h"
+#include "wire/interrupts.h"
 
 namespace boardtap::compile {
 namespace {
@@ -70,16 +71,16 @@ bool only(const std::set<Op>& used, const std::set<Op>& allowed) {
   return std::includes(allowed.begin(), allowed.end(), used.begin(), used.end());
 }
 
-// The kernel keeps all other programs from nesting. An interrupt has the id of the thread that it
-// interrupts, but a system call's entry and exit never run in one.
+// An interrupt has the id of the thread that it lands on. Only a raw tracepoint's program can be
+// interrupted by another, or interrupt one.
 bool may_interrupt_each_other(const std::set<const ir::Handler*>& probes) {
-  const auto is_raw = [](const ir::Handler* h) {
-    return h->site.trigger == wire::Trigger::Tracepoint;
-  };
-  const auto is_call = [&](const ir::Handler* h) {
-    return is_raw(h) && h->site.event.starts_with("raw_syscalls/");
-  };
-  return std::ranges::any_of(probes, is_raw) && !std::ranges::all_of(probes, is_call);
+  bool raw = false;
+  bool interrupts = false;
+  for (const ir::Handler* probe : probes) {
+    raw |= probe->site.trigger == wire::Trigger::Tracepoint;
+    interrupts |= !wire::never_in_interrupt(probe->site);
+  }
+  return raw && interrupts;
 }
 
 Share choose(const wire::Global& global, const Uses& use) {
@@ -98,7 +99,7 @@ Share choose(const wire::Global& global, const Uses& use) {
       only(use.by_probes, {Op::Load, Op::Has, Op::Store, Op::Increase, Op::Delete})) {
     if (use.timer_reads || use.timer_writes) return {Sharing::None, "a timer uses as well"};
     if (may_interrupt_each_other(use.probes)) {
-      return {Sharing::None, "a tracepoint in an interrupt could change at any moment"};
+      return {Sharing::None, "a probe in an interrupt could change at any moment"};
     }
     return {Sharing::Thread};
   }

@@ -228,7 +228,8 @@ class Splitter {
             source.place, "this read cannot be made at the probe",
             std::vector<std::string>{
                 "the kernel cannot work out where or how much to read, because " + *operands,
-                "read the value first, and keep that instead of its address"});
+                "read the value first, and keep that instead of its address; or in a return probe, "
+                "take the address with @entry()"});
       }
       return !operands;
     }
@@ -333,20 +334,23 @@ class Splitter {
 
   Cut cut_loop(const Node& node) {
     const Flow before = flow_;
-    const char* why = in_loop_ ? "it changes in a loop inside another loop"
-                      : features_.bounded_loops
-                          ? "it changes in a loop"
-                          : "it changes in a loop, and this kernel's BPF has none";
+    const char* why =
+        !features_.bounded_loops ? "it changes in a loop, and this kernel's BPF has none"
+        : in_loop_ ? "it changes in an inner loop whose rounds only the agent can count"
+                   : "it changes in a loop";
     Cut once = cut_once(node, node.args[0], unknown(why));
     const bool enough = flow_.failure.has_value() == before.failure.has_value() &&
                         flow_.withdrawn.size() == before.withdrawn.size();
-    if (enough || in_loop_ || !features_.bounded_loops) {
-      // Even a loop that does nothing can run out of actions.
-      return {ir::statements(keep(), std::move(once.kernel)),
-              ir::make(Op::Loop, Type::Void, std::move(once.vm))};
+    if (!enough && features_.bounded_loops) {
+      Flow unfollowed = std::exchange(flow_, before);
+      Cut followed = follow_loop(node);
+      // Nested loops share one count of rounds, on which the two halves must agree.
+      if (!in_loop_ || !guessing()) return followed;
+      flow_ = std::move(unfollowed);
     }
-    flow_ = before;
-    return follow_loop(node);
+    // Even a loop that does nothing can run out of actions.
+    return {ir::statements(keep(), std::move(once.kernel)),
+            ir::make(Op::Loop, Type::Void, std::move(once.vm))};
   }
 
   // A loop that the kernel runs too, such as a walk over a list. Captures carry the round.
@@ -357,7 +361,7 @@ class Splitter {
              std::count_if(flow_.scopes.begin(), flow_.scopes.end(),
                            [](const Scope& scope) { return scope.guessing != nullptr; });
     };
-    in_loop_ = true;
+    const bool nested = std::exchange(in_loop_, true);
     Cut body;
     for (ptrdiff_t assumed = -1; assumed != doubts();) {
       assumed = doubts();
@@ -365,12 +369,12 @@ class Splitter {
       body = cut(node.args[0]);
       merge(flow_.locals, at_top);
     }
-    in_loop_ = false;
+    in_loop_ = nested;
 
     const Node round = ir::local(round_, Type::Long);
     const auto counted = [&](Node check, Node repeated) {
       const Node next = ir::set_local(round_, ir::binary(Op::Add, round, ir::number(1)));
-      return ir::statements(ir::set_local(round_, ir::number(-1)),
+      return ir::statements(nested ? ir::nothing() : ir::set_local(round_, ir::number(-1)),
                             ir::make(Op::Loop, Type::Void,
                                      ir::statements(next, std::move(check), std::move(repeated))));
     };

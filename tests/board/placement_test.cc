@@ -147,9 +147,19 @@ TEST_P(Placed, AFailedReadIsAnErrorOnlyWhereItIsReached) {
 
 TEST_P(Placed, AFullArrayIsAnError) {
   for (const int each : {5, 50}) {
-    EXPECT_THAT(run("global a[4]; " + on_write("a[size]++"), writes(1, each, in_kernel)),
-                FailsWith("'a'"));
+    const Outcome outcome =
+        run("global a[4]; " + on_write("a[size]++"), writes(1, each, in_kernel));
+    EXPECT_THAT(outcome, FailsWith("'a'"));
+    EXPECT_EQ(outcome.err.find("error:"), outcome.err.rfind("error:")) << outcome;
   }
+}
+
+TEST_P(Placed, EachHitOnAFullArrayIsCounted) {
+  const Outcome outcome = run(
+      "global a[4], n; " + on_write("a[size % 6]++; n++") + "probe end { println(n); delete a }",
+      with(command("events", "writes 1 60"), {"--suppress-handler-errors"}));
+  EXPECT_THAT(outcome, Prints(testing::StartsWith("40\n")));
+  EXPECT_THAT(outcome.err, HasSubstr("suppressed 20 handler errors"));
 }
 
 TEST_P(Placed, AnAddressSavedAtEntryCanBeReadBySplitReturnHandler) {
@@ -165,6 +175,23 @@ TEST_P(Placed, TheVerifierTakesALoopWhoseStepVaries) {
                            "? 1 : 8; println(n, \" \", k)"),
                   writes(1, 1)),
               Prints("6 41\n"));
+}
+
+TEST_P(Placed, NestedLoopsReadMemory) {
+  EXPECT_THAT(run(on_write(R"(for (i = 0; i < 3; i++) {
+        for (j = 0; j <= i; j++) printf("%02x", user_uint8(ulong_arg(2) + i * 4 + j))
+        printf("|%02x\n", user_uint8(ulong_arg(2) + i))
+      })"),
+                  writes(1, 1)),
+              Prints("21|21\nb5da|46\n6b90b5|6b\n"));
+}
+
+TEST_P(Placed, ATimerSeesNoEventFromItsFuture) {
+  EXPECT_THAT(run("global last, early = 0; " + on_write("last = gettimeofday_ns()") +
+                      "probe timer.ms(5) { early += gettimeofday_ns() < last }"
+                      "probe end { println(early) }",
+                  writes(2, 10000, in_kernel)),
+              Prints("0\n"));
 }
 
 TEST_P(Placed, ALoopTooLongToCaptureIsNeverSilent) {

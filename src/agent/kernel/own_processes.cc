@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/file.h"
+#include "wire/interrupts.h"
 
 namespace boardtap::agent {
 namespace {
@@ -20,13 +21,6 @@ uint32_t parent_of(uint32_t pid) {
   const size_t name_end = stat ? stat->rfind(')') : std::string::npos;
   if (name_end == std::string::npos || name_end + 4 >= stat->size()) return 0;
   return static_cast<uint32_t>(std::strtoul(stat->c_str() + name_end + 4, nullptr, 10));
-}
-
-// System calls and file operations never run in an interrupt.
-bool is_always_a_call(const wire::Site& site) {
-  return site.function.starts_with("vfs_") || site.function.starts_with("sys_") ||
-         site.function.find("_sys_") != std::string::npos ||
-         site.event.find("syscalls/") != std::string::npos;
 }
 
 }  // namespace
@@ -56,7 +50,7 @@ void report_own_hits(Run& run, const wire::Plan& plan, uint64_t hits) {
       "left out " + std::to_string(hits) + (hits == 1 ? " hit" : " hits") +
       " in the processes that carry boardtap's output; -DTRACE_SELF keeps them";
   const bool doubtful = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
-    return handler.site.skips_own && !is_always_a_call(handler.site);
+    return handler.site.skips_own && !wire::never_in_interrupt(handler.site);
   });
   doubtful ? run.warn(message, wire::kNoPlace) : run.detail(message);
 }

@@ -91,13 +91,15 @@ class Attached final : public KernelProbes {
 
   Result<int64_t> catch_up() override {
     const uint8_t before = gate_;
-    const auto now = static_cast<uint64_t>(monotonic_ns());
     BOARDTAP_TRY(set_gate(before == 1 ? 2 : 1));
-    BOARDTAP_TRY(settle());
+    wait_out_handlers(facts_.cpus);
+    const auto settled = static_cast<uint64_t>(monotonic_ns());
+    BOARDTAP_TRY(drain());
     BOARDTAP_TRY(release([&](const wire::RecordHeader& record) { return record.gate == before; }));
     BOARDTAP_TRY(globals_.fold(before - 1U));
     timers_ran_last_ = !run_.stopping();
-    return static_cast<int64_t>(std::max(now, delivered_until_));
+    // After every hit that the timers will see, and before every one that they will not.
+    return static_cast<int64_t>(std::max(queue_.oldest(settled), delivered_until_));
   }
 
   Status stop() override {

@@ -30,23 +30,29 @@ bool RecordQueue::empty() const {
                      [](const std::string& lane) { return lane.empty(); });
 }
 
+uint64_t RecordQueue::oldest(uint64_t limit) const {
+  for (const std::string& lane : lanes_) {
+    if (!lane.empty()) limit = std::min(limit, header_of(lane).time);
+  }
+  return limit;
+}
+
 void RecordQueue::release(const std::function<bool(const wire::RecordHeader&)>& due,
                           const std::function<void(const Record&)>& deliver) {
   std::vector<std::string_view> waiting(lanes_.begin(), lanes_.end());
   while (true) {
-    std::optional<Record> oldest;
+    std::optional<Record> next;
     for (uint32_t lane = 0; lane < waiting.size(); lane++) {
       if (waiting[lane].empty()) continue;
       const wire::RecordHeader header = header_of(waiting[lane]);
-      if (due(header) && (!oldest || header.time < oldest->header.time)) {
-        oldest = {header, lane / per_cpu_,
-                  waiting[lane].substr(sizeof header, header.size - sizeof header)};
+      if (due(header) && (!next || header.time < next->header.time)) {
+        next = {header, lane / per_cpu_,
+                waiting[lane].substr(sizeof header, header.size - sizeof header)};
       }
     }
-    if (!oldest) break;
-    waiting[size_t{oldest->cpu} * per_cpu_ + oldest->header.lane].remove_prefix(
-        oldest->header.size);
-    deliver(*oldest);
+    if (!next) break;
+    waiting[size_t{next->cpu} * per_cpu_ + next->header.lane].remove_prefix(next->header.size);
+    deliver(*next);
   }
   for (size_t lane = 0; lane < lanes_.size(); lane++) {
     lanes_[lane].erase(0, lanes_[lane].size() - waiting[lane].size());

@@ -25,6 +25,8 @@ class RecordQueue {
   // A lane's records come in order, and may be followed by padding. False if it is malformed.
   bool add(uint32_t cpu, std::string_view bytes);
   bool empty() const;
+  // The time of the oldest record, or `limit` if that is earlier.
+  uint64_t oldest(uint64_t limit) const;
 
   // Delivers, oldest first, each lane's records up to the first that is not due.
   void release(const std::function<bool(const wire::RecordHeader&)>& due,

@@ -158,9 +158,13 @@ void SharedGlobals::apply(const SharedGlobal& shared, std::vector<Entry> entries
   in_order_of(wire::kCellCreated);
   for (const Entry& entry : entries) {
     if (apply(shared, entry)) continue;
-    run_.handler_failed(plan_.handlers[shared.handler],
-                        array_full(plan_.globals[shared.global], shared.place));
-    if (run_.stopping()) return;
+    const HandlerError full = array_full(plan_.globals[shared.global], shared.place);
+    if (plan_.limits.errors > 0 || plan_.limits.suppress_handler_errors) {
+      // An entry stands for any number of hits, whose handlers have already gone on.
+      return run_.lost(full.message + ", and hits were lost uncounted",
+                       "leave out --engine kernel, and each is counted");
+    }
+    return run_.handler_failed(plan_.handlers[shared.handler], full);
   }
   if (shared.sharing != Sharing::Latest) return;
   // Now that the entries stand in the order of their making, the newest value of each must win.

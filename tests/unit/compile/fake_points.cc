@@ -17,6 +17,7 @@ class FakePoints : public lang::PointResolver {
     if (first == "never") return {{add({})}};
     if (first == "begin") return {{add({wire::Site{.trigger = Trigger::Begin}})}};
     if (first == "end") return {{add({wire::Site{.trigger = Trigger::End}})}};
+    if (first == "error") return {{add({wire::Site{.trigger = Trigger::Error}})}};
     if (first == "timer") return {{add({wire::Site{.trigger = Trigger::Timer}})}};
     if (last.name == "trace") {
       return {{add({wire::Site{.trigger = Trigger::Tracepoint, .event = *last.text()}})}};

@@ -9,7 +9,7 @@
 namespace boardtap::compile {
 
 // kernel.function stands for two sites, whatever its name, and kernel.trace("SYSTEM/NAME") for one.
-// There are also begin, end, never and timer.
+// There are also begin, end, error, never and timer.
 ir::Program lower_text(const std::string& text, Places& places);
 
 }  // namespace boardtap::compile

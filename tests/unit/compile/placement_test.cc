@@ -39,6 +39,8 @@ TEST(Placement, TheKernelRunsWhatNeedsNoLock) {
            "probe hit { try { println(kernel_long(8)) } catch { exit() } }",
            "function f(x) { return x + 1 } probe hit { println(f(f(pid()))) }",
            R"(global t; probe kernel.trace("raw_syscalls/sys_enter") { println(t[tid()]++) })",
+           "global t; probe hit { println(t[tid()]++) } probe timer { exit() } probe end { delete "
+           "t }",
        }) {
     EXPECT_EQ(placed(script), "kernel") << script;
   }
@@ -54,6 +56,8 @@ TEST(Placement, TheRestIsSplitWithAReason) {
       {R"(probe hit { if (execname() =~ "a+") println(1) })", "regular expression"},
       {"probe hit { for (i = 0; i < pid(); i++) print(i) }", "loops"},
       {"function f(n) { return n ? f(n - 1) : 0 } probe hit { println(f(pid())) }", "inlined"},
+      {"global n; probe hit { n++ } probe error { println(n) }", "as it was at the error"},
+      {"global n; probe hit { n++ } probe hit { abort() }", "exactly at exit()"},
       {"global n; probe hit { n++; if (pid() == 1) exit() }", "exactly at exit()"},
   };
   for (const auto& [script, reason] : cases) EXPECT_THAT(placed(script), HasSubstr(reason));
@@ -65,6 +69,9 @@ TEST(Placement, AReadThatTheProbeCannotMakeIsRefused) {
   const std::string walk =
       "probe hit { for (p = ulong_arg(1); p; p = kernel_pointer(p)) print(p) }";
   EXPECT_EQ(placed(walk), "it loops");
+  EXPECT_THAT(placed("global n; probe hit { for (i = 0; i < 2; i++) for (j = 0; j < n; j++) "
+                     "n += kernel_int(ulong_arg(1) + i + j) }"),
+              HasSubstr("only the agent can count"));
   wire::Features old = kEveryFeature;
   old.bounded_loops = false;
   EXPECT_THAT(placed(walk, old), HasSubstr("this kernel's BPF has none"));
