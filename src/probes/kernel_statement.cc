@@ -79,6 +79,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   Match result{.sites = std::move(found.sites)};
   result.warn(found.omissions);
   result.warn(found.conditional);
+  result.warn(found.repeats);
   return result;
 }
 

@@ -34,6 +34,7 @@ SpotSites sites_at(const std::vector<Spot>& spots, std::string_view kind, const 
   SpotSites result;
   std::vector<std::string> omitted;
   std::vector<const Spot*> conditional;
+  std::vector<const Spot*> repeating;
   for (const Spot& spot : spots) {
     if (const std::optional<std::string> why = why_unprobeable(spot, kernel)) {
       const std::string reason = fmt::format("{}, which {}", describe(spot, kernel), *why);
@@ -42,6 +43,7 @@ SpotSites sites_at(const std::vector<Spot>& spots, std::string_view kind, const 
       continue;
     }
     if (spot.is_conditional) conditional.push_back(&spot);
+    if (spot.may_repeat) repeating.push_back(&spot);
     const std::string place = fmt::format("{}@{}:{}", spot.name, spot.definition.file, spot.line);
     for (const TextOffset address : spot.probes) {
       const wire::Site wire{
@@ -64,6 +66,12 @@ SpotSites sites_at(const std::vector<Spot>& spots, std::string_view kind, const 
         "{} of {} places, such as {}, begin with a conditional instruction: a probe there is hit "
         "only when the condition holds",
         conditional.size(), spots.size(), describe(*conditional[0], kernel));
+  }
+  if (!repeating.empty()) {
+    result.repeats = fmt::format(
+        "{} of {} places, such as {}, may also be reached from their own line: the line may count "
+        "twice or more each time that it runs",
+        repeating.size(), spots.size(), describe(*repeating[0], kernel));
   }
   return result;
 }

@@ -17,6 +17,7 @@ struct SpotSites {
   std::optional<std::string> refusal;      // Why some spot has no site.
   std::optional<std::string> omissions;    // A warning of those among them that can still run.
   std::optional<std::string> conditional;  // A warning of the sites that may miss some hits.
+  std::optional<std::string> repeats;      // A warning of those that may count a line twice.
 };
 
 // Each is called kernel.KIND("NAME@FILE:LINE")SUFFIX.

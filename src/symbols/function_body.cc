@@ -4,6 +4,7 @@
 #include "symbols/function_body.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <unordered_set>
 
@@ -68,6 +69,8 @@ struct FunctionBody::Statement {
   bool repeats_entry = false;    // It is a duplicate of some entry, which DWARF does not list.
   std::vector<size_t> next;      // The statements of the same function that can follow it.
   std::set<const Copy*> owners;  // The copies from whose entries it is reached.
+
+  bool is_entry() const { return begins != nullptr || repeats_entry; }
 };
 
 FunctionBody::FunctionBody(const DebugInfo& info, std::span<const Copy> copies,
@@ -152,7 +155,7 @@ void FunctionBody::link(Statements& statements, size_t copies) const {
       if (!reached.owners.insert(entry.begins).second) continue;
       for (const size_t index : reached.next) {
         Statement& next = statements[index];
-        if (next.begins == nullptr && !next.repeats_entry) pending.push_back(&next);
+        if (!next.is_entry()) pending.push_back(&next);
       }
     }
   }
@@ -214,19 +217,41 @@ std::vector<Spot> FunctionBody::statements(const Definition& definition) const {
 
   std::vector<bool> from_same(statements.size());
   std::vector<bool> from_other(statements.size());
+  std::vector<size_t> ways_in(statements.size());
   for (const Statement& statement : statements) {
     for (const size_t next : statement.next) {
       const bool is_same = statements[next].row->line == statement.row->line;
       (is_same ? from_same : from_other)[next] = true;
+      ++ways_in[next];
     }
   }
+  // Where paths join, the marks may be meant for only one of them, but a probe sees them all.
+  std::vector<bool> rejoined(statements.size());
+  for (const Statement& statement : statements) {
+    for (const size_t join : statement.next) {
+      if (ways_in[join] < 2) continue;
+      const uint64_t address = statements[join].row->moment.address;
+      for (size_t i = join; i < statements.size(); ++i) {
+        const Statement& met = statements[i];
+        if (met.row->moment.address != address || met.is_entry()) break;
+        if (met.row->line == statement.row->line) rejoined[i] = true;
+      }
+    }
+  }
+  std::map<uint32_t, size_t> marks;
+  for (const Statement& statement : statements) ++marks[statement.row->line];
+
   std::vector<Spot> spots;
   for (size_t i = 0; i < statements.size(); ++i) {
     const Statement& statement = statements[i];
     const bool enters = statement.begins != nullptr
                             ? statement.begins->is_call
                             : statement.repeats_entry || from_other[i] || !from_same[i];
-    if (enters) spots.push_back(spot(statement, copies, statement.row->line));
+    if (!enters) continue;
+    spots.push_back(spot(statement, copies, statement.row->line));
+    // A static key or a jump table leads here, perhaps from another statement of the line.
+    const bool has_unseen_way = ways_in[i] == 0 && !statement.is_entry();
+    spots.back().may_repeat = rejoined[i] || (has_unseen_way && marks[statement.row->line] > 1);
   }
   return spots;
 }

@@ -111,6 +111,57 @@ std::optional<Expression> frame_base_at(const DebugInfo& info, Dwarf_Die functio
   return Expression::register_word(number);
 }
 
+// Such a function may push argument registers next to the arguments on the stack.
+bool may_push_arguments(const DebugInfo& info, Dwarf_Die function) {
+  for (const Dwarf_Die& child : Children(origin_of(function))) {
+    if (tag_of(child) == DW_TAG_unspecified_parameters) return true;
+    if (tag_of(child) != DW_TAG_formal_parameter) continue;
+    const Type type = info.type_of(child);
+    if (type.kind() == Type::Kind::Record && type.size() > info.cpu().word_size) return true;
+  }
+  return false;
+}
+
+bool is_parameter_of(Dwarf_Die function, Dwarf_Die variable) {
+  for (const Dwarf_Die& child : Children(function)) {
+    if (child.addr == variable.addr) return tag_of(child) == DW_TAG_formal_parameter;
+  }
+  return false;
+}
+
+// In a 32-bit ARM function with no frame pointer, GCC's location lists put what the code reaches
+// through the stack pointer too low, but an argument where the caller left it. This is what to add
+// to the frame base for one of their descriptions, if that is certain.
+std::optional<int64_t> frame_error(const DebugInfo& info, Dwarf_Die function, Dwarf_Die variable,
+                                   Description description, const Expression& base,
+                                   uint64_t address) {
+  constexpr int64_t kErrorOfGcc12 = 8;
+  const Expression& anchor = base.op == Expression::Op::Add ? base.args[0] : base;
+  if (info.cpu().cpu != wire::Cpu::Arm ||
+      anchor != Expression::register_word(info.cpu().stack_pointer)) {
+    return 0;
+  }
+  Dwarf_Die unit = unit_of(function);
+  Dwarf_Attribute attribute;
+  const char* text = dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute));
+  const std::string_view producer = text != nullptr ? text : "";
+  if (!producer.starts_with("GNU C")) return 0;
+  if (may_push_arguments(info, function)) return std::nullopt;
+  const Symbol* symbol = info.file().symbols().containing(info.file().offset_of({address}));
+  if (symbol != nullptr && symbol->is_thumb) return 0;
+
+  bool has_below = false;
+  bool has_above = false;
+  for (const Dwarf_Op& operation : description) {
+    if (operation.atom != DW_OP_fbreg) continue;
+    (static_cast<int64_t>(operation.number) < 0 ? has_below : has_above) = true;
+  }
+  if (!has_below && is_parameter_of(function, variable)) return 0;
+  // As in "GNU C11 12.2.0 -marm".
+  const bool is_gcc_12 = producer.substr(producer.find(' ', 4) + 1).starts_with("12.");
+  return is_gcc_12 && !has_above ? std::optional(kErrorOfGcc12) : std::nullopt;
+}
+
 // A lone description may mean the registers as the prologue leaves them.
 Frame entry_frame(const DebugInfo& info, Dwarf_Die function, bool is_listed) {
   return {.registers = info.cpu().argument_registers,
@@ -166,6 +217,12 @@ std::optional<Place> place_at(const DebugInfo& info, Dwarf_Die function, Dwarf_D
   Frame frame{.registers = info.cpu().last_register + 1, .has_stack_pointer = true};
   if (std::ranges::count(*description, DW_OP_fbreg, &Dwarf_Op::atom) > 0) {
     frame.base = frame_base_at(info, function, moment.address, false);
+  }
+  if (frame.base && is_listed) {
+    const std::optional<int64_t> error =
+        frame_error(info, function, variable, *description, *frame.base, moment.address);
+    frame.base = error ? std::optional(Expression::binary(Expression::Op::Add, *frame.base, *error))
+                       : std::nullopt;
   }
   return interpret(info, &attribute, *description, frame);
 }

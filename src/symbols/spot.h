@@ -23,6 +23,7 @@ struct Spot {
 
   std::vector<TextOffset> probes;  // One of them is hit each time.
   bool is_conditional = false;     // Instead, only when its instruction's condition holds.
+  bool may_repeat = false;         // It may also be hit when its line has just been counted.
 };
 
 }  // namespace boardtap::symbols

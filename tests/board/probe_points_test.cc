@@ -96,6 +96,15 @@ TEST_P(ProbePoints, StatementsRunInOrderAndSeeLocals) {
               Prints("0x123456789 0 read 1\n"));
 }
 
+TEST_P(ProbePoints, AnInlinedCallsArgumentOnTheStackIsRead) {
+  EXPECT_THAT(run(R"(
+      probe kernel.function("ksys_pread64") {
+        if (pid() == target() && $count == 77) printf("%#x\n", $pos)
+      })",
+                  workload("io")),
+              Prints("0x123456789\n"));
+}
+
 TEST_P(ProbePoints, AStructOnTheStackIsRead) {
   EXPECT_THAT(run(R"(
       probe kernel.statement("new_sync_read@fs/read_write.c+11") {

@@ -236,6 +236,33 @@ TEST(ConditionalInstructions, AreProbedSoThatNoHitIsLost) {
   EXPECT_THAT(arm.refusal(statement(at("conditions", "faults"))), HasSubstr("allowed to fault"));
 }
 
+TEST(ConditionalInstructions, KeepTheirVariablesWhenTheComparisonIsProbed) {
+  Resolver arm({.vmlinux = vmlinux(kArm)});
+  const Parts point = statement(at("compared", "moved_back"));
+  EXPECT_EQ(Resolver::wire(arm.sites(point).at(0)).text_offset,
+            arm.kernel.symbols().find("compared")->offset.bytes);
+  EXPECT_THAT(arm.values(point, "later"), ElementsAre("1001"));
+}
+
+TEST_P(Points, AgreeOnWhereTheStackIs) {
+  const Site site = sites(statement(at("points_at_stack", "pointed"))).at(0);
+  const symbols::Scope seen = scope_of(site, kernel);
+  Machine machine(kernel);
+  EXPECT_EQ(machine(seen.variable("pointer")), machine(seen.variable("slots").address()));
+}
+
+TEST_P(Points, WarnOfALineThatMayCountTwice) {
+  for (const char* mark : {"straight", "loop", "round", "macro"}) {
+    EXPECT_THAT(sites(statement(at("*", mark))), testing::Not(IsEmpty())) << mark;
+    EXPECT_THAT(warnings, testing::Not(testing::Contains(HasSubstr("count twice")))) << mark;
+  }
+  for (const char* mark : {"shared", "keyed"}) {
+    warnings.clear();
+    EXPECT_EQ(sites(statement(at("*", mark))).size(), 2) << mark;
+    EXPECT_THAT(warnings, testing::Contains(HasSubstr("count twice"))) << mark;
+  }
+}
+
 TEST(WithNoVmlinux, FunctionsAreFoundByName) {
   Resolver board({.board = wire::Facts{wire::Cpu::Arm64}, .read_board_file = [](auto&) {
                     return "1000 T _stext\n1010 T vfs_read\n1020 t vfs_read.part.0\n"

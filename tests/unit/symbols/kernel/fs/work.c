@@ -76,4 +76,47 @@ KEPT void conditions(void) {
   asm volatile("moveq r0, #1" ::: "r0"); // @predicated
   asm volatile("1: ldr r0, [r0]\n.pushsection __ex_table, \"a\"\n.long 1b, 0\n.popsection" ::: "r0"); // @faults
 }
+
+KEPT void compared(int given) {
+  asm volatile("cmp r0, #0" ::: "cc");
+  int later = given + 1;
+  asm volatile("beq 1f\nnop\n1:"); // @moved_back
+  sink(later);
+}
 #endif
+
+// The branches are written out, so that the ways into each statement are certain.
+#ifdef __aarch64__
+#define IF_EQUAL "b.eq "
+#else
+#define IF_EQUAL "beq "
+#endif
+#define CODE(text) asm volatile(text)
+#define MAY_JUMP(label) asm goto(IF_EQUAL "%l0" :::: label)
+
+KEPT void joins(void) {
+  MAY_JUMP(shared);
+  CODE("nop"); CODE("nop"); shared: CODE("nop"); // @shared
+  CODE("nop"); CODE("nop"); // @straight
+}
+
+KEPT void keyed(void) {
+  asm goto("nop" :::: on); if (0) { on: sink(1); } // @keyed
+  sink(0);
+}
+
+KEPT void rounds(int count) {
+  for (int i = 0; i < count; i++) { // @loop
+    sink(i); // @round
+  }
+}
+
+// Only a location list tells where `pointer` points.
+KEPT void points_at_stack(void) {
+  int slots[8];
+  int *pointer = 0;
+  sink((long)slots);
+  pointer = slots;
+  sink(0); // @pointed
+  sink(0);
+}
