@@ -131,7 +131,27 @@ TEST_P(CapturedOnVendor, TheAgentsOwnOutputIsNotTraced) {
               Prints("events\nevents\n"));
 }
 
+TEST_P(CapturedOnVendor, SamplesAreOfWhatTheyInterruptedAndInOrderWithHitsAndTicks) {
+  ScriptCase{"kernel-profile", board()}.check();
+  const std::string script = R"(global last, late, wrong, cpus, samples, switches
+      function in_order() { now = ktime_get_ns(); if (now < last) late++; last = now }
+      probe timer.profile.freq.hz(199) {
+        in_order()
+        cpus[cpu()]++
+        if (tid() == 0 && execname() != sprintf("swapper/%d", cpu())) wrong++
+        if (pid() != target() || execname() != "dd") next
+        if (tid() != pid()) wrong++
+        samples++
+      }
+      probe kernel.trace("sched_switch") { in_order(); switches++ }
+      probe timer.ms(20) { in_order(); if (samples > 20 && switches && cpus[0] && cpus[1]) exit() }
+      probe end { println(late, " ", wrong) })";
+  EXPECT_THAT(run(script, {"-c", "dd if=/dev/zero of=/dev/null bs=1"}), Prints("0 0\n"));
+}
+
 TEST_P(CapturedOnVendor, WhatNeedsBpfIsRefused) {
+  EXPECT_THAT(run("probe timer.profile { println(kernel_int(addr())) }", {}),
+              FailsWith("timer.profile cannot read memory without BPF"));
   EXPECT_THAT(run(on_write("\nfor (p = buf; p; p = user_long(p)) println(p)"), {}),
               AllOf(FailsWith("cannot be made without BPF"), FailsWith(":2:"),
                     FailsWith("CONFIG_BPF_SYSCALL")));

@@ -7,6 +7,7 @@
 #include "agent/capture/calls.h"
 #include "agent/capture/hit.h"
 #include "agent/capture/recorder.h"
+#include "agent/capture/sampler.h"
 #include "agent/capture/threads.h"
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
@@ -21,13 +22,15 @@ constexpr uint64_t kLeastBuffer = 64 << 10;
 constexpr uint64_t kMostBuffer = 8 << 20;
 // Every hit is a record here, where BPF would have counted most of them in place.
 constexpr uint64_t kBufferShareOfMemory = 12;
+// About a second of samples at the highest rate.
+constexpr uint64_t kSampleBuffer = 512 << 10;
 constexpr int kNiceness = -15;
 
 bool is_valid(const wire::Plan& plan) {
   const auto is_probe = [&](uint32_t handler) {
     if (handler >= plan.handlers.size()) return false;
     const Trigger trigger = plan.handlers[handler].site.trigger;
-    return wire::is_kprobe(trigger) || trigger == Trigger::Event;
+    return wire::is_kprobe(trigger) || trigger == Trigger::Event || trigger == Trigger::Profile;
   };
   return std::ranges::all_of(plan.capture.probes, [&](const wire::CaptureProbe& probe) {
     return capture::is_valid(probe) && std::ranges::all_of(probe.handlers, is_probe);
@@ -55,11 +58,19 @@ class Captured final : public KernelProbes {
 
   Status set_up() {
     BOARDTAP_TRY(check_process_ids(run_));
-    BOARDTAP_TRY(recorder_.attach(buffer_size()));
+    const bool only_samples = std::ranges::all_of(plan_.capture.probes, [&](const auto& probe) {
+      return plan_.handlers[probe.handlers.front()].site.trigger == Trigger::Profile;
+    });
+    BOARDTAP_TRY(recorder_.attach(only_samples ? kLeastBuffer : buffer_size()));
     const auto& probes = recorder_.probes();
+    for (const Probe& probe : probes) {
+      if (!is_sampled(probe)) continue;
+      const uint64_t chosen = plan_.limits.buffer_size;
+      BOARDTAP_TRY(sampler_.attach(probe, facts_.cpus, chosen != 0 ? chosen : kSampleBuffer));
+    }
     const bool with_names = std::ranges::any_of(probes, needs_table_name);
     if (!with_names && std::ranges::none_of(probes, [](const Probe& probe) {
-          return probe.plan->needs_pid || probe.site->skips_own;
+          return !is_sampled(probe) && (probe.plan->needs_pid || probe.site->skips_own);
         })) {
       return ok();
     }
@@ -80,7 +91,8 @@ class Captured final : public KernelProbes {
     misses_before_ = std::move(*misses);
     ::setpriority(PRIO_PROCESS, 0, kNiceness);
     is_started_ = true;
-    return recorder_.instance().record(true);
+    BOARDTAP_TRY(recorder_.instance().record(true));
+    return sampler_.record(true);
   }
 
   std::vector<int> descriptors() const override { return descriptors_; }
@@ -91,7 +103,10 @@ class Captured final : public KernelProbes {
     descriptors_ = recorder_.instance().descriptors();
     for (const int descriptor : threads_.instance().descriptors())
       descriptors_.push_back(descriptor);
-    return oldest(threads_.instance()) != nullptr || oldest(recorder_.instance()) != nullptr
+    for (const SampleStream& stream : sampler_.streams())
+      descriptors_.push_back(stream.descriptor());
+    return oldest(threads_.instance()) != nullptr || oldest(recorder_.instance()) != nullptr ||
+                   sampler_.oldest() != nullptr
                ? release(now)
                : ok();
   }
@@ -104,6 +119,7 @@ class Captured final : public KernelProbes {
 
   Status stop() override {
     if (!std::exchange(is_started_, false)) return ok();
+    BOARDTAP_TRY(sampler_.record(false));
     BOARDTAP_TRY(recorder_.instance().record(false));
     const auto misses = recorder_.misses();
     BOARDTAP_TRY(misses);
@@ -119,6 +135,8 @@ class Captured final : public KernelProbes {
   }
 
  private:
+  static bool is_sampled(const Probe& probe) { return probe.site->trigger == Trigger::Profile; }
+
   static bool needs_table_name(const Probe& probe) {
     return probe.plan->needs_name && !probe.layout.has_name;
   }
@@ -144,7 +162,7 @@ class Captured final : public KernelProbes {
           BOARDTAP_TRY(advance(stream, instance != &threads_.instance()));
       }
     }
-    return ok();
+    return sampler_.refill();
   }
 
   static Stream* oldest(Instance& instance) {
@@ -168,6 +186,13 @@ class Captured final : public KernelProbes {
       const bool is_hit =
           hit != nullptr && (change == nullptr || hit->front()->time < change->front()->time);
       Stream* next = is_hit ? hit : change;
+      SampleStream* sampled = sampler_.oldest();
+      if (sampled != nullptr && (next == nullptr || sampled->front()->time < next->front()->time)) {
+        if (sampled->front()->time > until) break;
+        handle(*sampled->front());
+        if (!run_.stopping()) BOARDTAP_TRY(sampled->advance());
+        continue;
+      }
       if (next == nullptr || next->front()->time > until) break;
       if (is_hit) {
         if (next->at_gap()) calls_.forget();
@@ -210,6 +235,19 @@ class Captured final : public KernelProbes {
     }
   }
 
+  void handle(Sample& sample) {
+    if (sample.probe->plan->needs_name && sample.tid != Sample::kGone) {
+      const Threads::Thread* thread = threads_.find(sample.tid, sample.cpu);
+      if (thread == nullptr) {
+        strangers_++;
+        return;
+      }
+      sample.name = thread->name;
+    }
+    run_handlers(*sample.probe, sample);
+    if (sample.gave_gone_thread) gone_++;
+  }
+
   void pair_call(const Probe& probe, Hit& hit, uint32_t tid) {
     const Calls::Caller caller{probe.function, tid, tid == 0 ? hit.setting().cpu : 0};
     const uint64_t sign = sign_of_call(hit, probe.layout);
@@ -225,7 +263,7 @@ class Captured final : public KernelProbes {
     }
   }
 
-  void run_handlers(const Probe& probe, Hit& hit) {
+  void run_handlers(const Probe& probe, Event& hit) {
     for (const uint32_t number : probe.plan->handlers) {
       const wire::Handler& handler = plan_.handlers[number];
       if (run_.stopping()) return;
@@ -261,7 +299,13 @@ class Captured final : public KernelProbes {
       run_.lost("lost " + hits(strangers_) + " in threads whose process is not known",
                 "tid() is known for every hit");
     }
-    return ok();
+    if (gone_ > 0) {
+      run_.warn("in " + hits(gone_) +
+                    " of timer.profile, the thread was ending and had no id: "
+                    "pid() and tid() gave -1, and execname() nothing",
+                wire::kNoPlace);
+    }
+    return sampler_.report_losses(run_);
   }
 
   const wire::Plan& plan_;
@@ -271,6 +315,7 @@ class Captured final : public KernelProbes {
   const int64_t target_ = run_.startup(wire::Intrinsic::Target);
   const Tracefs tracefs_;
   Recorder recorder_;
+  Sampler sampler_;
   Threads threads_;
   Calls calls_;
   std::vector<int> descriptors_;
@@ -284,6 +329,7 @@ class Captured final : public KernelProbes {
   uint64_t unsealed_ = 0;
   uint64_t unpaired_ = 0;
   uint64_t strangers_ = 0;
+  uint64_t gone_ = 0;
 };
 
 }  // namespace

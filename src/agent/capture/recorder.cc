@@ -137,6 +137,7 @@ Status Recorder::attach_all() {
     for (Probe& probe : probes_) {
       if (turn(probe) != now) continue;
       if (!run_.progress(done++, total)) return Error{"stopped while attaching probes"};
+      if (probe.site->trigger == Trigger::Profile) continue;  // That is the Sampler's.
       const Status attached =
           wire::is_kprobe(probe.site->trigger) ? attach_kprobe(probe) : attach_tracepoint(probe);
       if (attached) continue;

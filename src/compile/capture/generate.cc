@@ -113,8 +113,13 @@ class ProbeBuilder {
 
 void check_trigger(const ir::Handler& handler) {
   if (handler.site.trigger == Trigger::Profile) {
-    refuse(handler.place, handler.site.point + " cannot be probed",
-           {"timer.ms() runs in the agent, and works everywhere"});
+    ir::for_each(handler.code.body, [&](const Node& node) {
+      if (node.op != Op::ReadNumber && node.op != Op::ReadString) return;
+      refuse(node.place != wire::kNoPlace ? node.place : handler.place,
+             "a handler of " + handler.site.point + " cannot read memory",
+             {"a sample has only pid(), tid(), execname(), cpu(), addr(), user_mode() and the "
+              "time; read the value in another probe, and keep it in a global for this one"});
+    });
   }
   if (handler.site.trigger == Trigger::Tracepoint) {
     refuse(handler.place, "the arguments of " + handler.site.point + " cannot be reached", {});
@@ -123,7 +128,7 @@ void check_trigger(const ir::Handler& handler) {
 
 // A kprobe is one site, whichever tracepoint it stands for.
 auto site_key(const wire::Site& site) {
-  return std::tuple(site.trigger, site.anchor, site.text_offset,
+  return std::tuple(site.trigger, site.anchor, site.text_offset, site.period_ns,
                     wire::is_kprobe(site.trigger) ? "" : site.event);
 }
 
