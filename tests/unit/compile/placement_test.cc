@@ -39,8 +39,7 @@ TEST(Placement, TheKernelRunsWhatNeedsNoLock) {
            "probe hit { try { println(kernel_long(8)) } catch { exit() } }",
            "function f(x) { return x + 1 } probe hit { println(f(f(pid()))) }",
            R"(global t; probe kernel.trace("raw_syscalls/sys_enter") { println(t[tid()]++) })",
-           "global t; probe hit { println(t[tid()]++) } probe timer { exit() } probe end { delete "
-           "t }",
+           "global t; probe hit { print(t[tid()]++) } probe timer {exit()} probe end {delete t}",
        }) {
     EXPECT_EQ(placed(script), "kernel") << script;
   }
