@@ -45,6 +45,14 @@ add_agent(host ${CMAKE_CXX_COMPILER})
 add_executable(agent_main EXCLUDE_FROM_ALL src/agent/main.cc)
 target_link_libraries(agent_main PRIVATE agent)
 
+# bench/NAME.cc becomes the program bench_NAME, which may use any layer.
+file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cc)
+foreach(source ${benchmarks})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(bench_${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(bench_${name} PRIVATE cli)
+endforeach()
+
 # The demo does not install GoogleTest, and Debian packages GoogleMock apart from it.
 find_package(GTest QUIET)
 if(TARGET GTest::gmock_main)

@@ -3,7 +3,7 @@
 
 lint() {
   local files=("$@") file cxx=() units=() shell=() status=0
-  ((${#files[@]} > 0)) || mapfile -t files < <(find dev .ci boards scripts src tests -type f | sort)
+  ((${#files[@]} > 0)) || mapfile -t files < <(find dev .ci bench boards scripts src tests -type f | sort)
   for file in "${files[@]}"; do
     case $file in
       tests/programs/*.cc) cxx+=("$file") ;;

@@ -18,6 +18,7 @@ packages_for() {
     test) echo libgtest-dev libgmock-dev busybox xz-utils zstd ;;
     vendor_kernel) echo make flex bison bc xz-utils ;;
     lint) echo clang-format clang-tidy shellcheck jq ;;
+    bench) echo time ;;
     fuzz) echo clang libclang-rt-dev libgtest-dev libgmock-dev ;;
   esac
 }

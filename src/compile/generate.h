@@ -18,6 +18,7 @@ struct Placement {
   Engine engine = Engine::Agent;
   std::string reason;                  // Why a kernel probe's handler is not wholly BPF.
   wire::Place place = wire::kNoPlace;  // Where in the script that reason stands.
+  wire::Place probe = wire::kNoPlace;  // Where its probe point does.
 };
 
 struct Target {

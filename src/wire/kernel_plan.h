@@ -61,21 +61,6 @@ enum FixedMap : uint32_t {
   kFixedMaps,
 };
 
-// The first byte of the control map: closed, or one more than the bank that handlers add to.
-// It is a single byte so that a handler never sees half of a change.
-inline constexpr uint8_t kGateClosed = 0;
-
-struct Counters {
-  uint64_t runs;        // Of programs on kprobes.
-  uint64_t dropped;     // Records that the buffer had no room for.
-  uint64_t oversized;   // Records that outgrew the space to build them in.
-  uint64_t suppressed;  // Errors under --suppress-handler-errors.
-  uint64_t idle;        // Changes to thread-keyed arrays by thread 0, which every idle CPU is.
-  uint64_t own;         // Hits left out for Site::skips_own.
-  uint64_t too_deep;    // Hits that found every lane taken.
-  uint64_t depth;       // In lane 0: how many handlers are running on this CPU.
-};
-
 // How a global is shared between handlers in the kernel and the VM, without a lock.
 enum class Sharing : uint8_t {
   None,     // Only the VM has it.
@@ -88,21 +73,6 @@ enum class Sharing : uint8_t {
 };
 
 constexpr bool accumulates(Sharing sharing) { return sharing >= Sharing::Sum; }
-
-// Offsets in a cell, which holds a scalar or one entry of an array.
-inline constexpr uint32_t kCellCreated = 0;  // When, so that the VM gets entries in their order.
-inline constexpr uint32_t kCellValue = 8;    // Startup, Thread and Sum
-inline constexpr uint32_t kCellWritten = 8;  // Latest: when. 0 for a scalar that was not.
-inline constexpr uint32_t kCellLatest = 16;
-inline constexpr uint32_t kCellCount = 8;  // Stat
-inline constexpr uint32_t kCellSum = 16;
-inline constexpr uint32_t kCellMin = 24;
-inline constexpr uint32_t kCellMax = 32;
-inline constexpr uint32_t kCellBuckets = 40;
-
-// In the hash map of an accumulator, the CPU's and the lane's numbers come before the script's
-// keys.
-inline constexpr uint32_t kCpuKeySize = 8;
 
 struct SharedGlobal {
   uint32_t global = 0;
@@ -127,12 +97,15 @@ struct KernelPlan {
   // Programs on raw tracepoints can interrupt others. Each depth of nesting is then a lane, with
   // its own scratch value and accumulators.
   uint32_t lanes = 1;
+  uint32_t delta_map = kDeltaMap;  // Or kScratchMap, which spares handlers a lookup.
   bool sends_records = false;
+  bool streams = false;              // It sends more than the record of an error that ends the run.
   std::vector<std::string> anchors;  // Kernel symbols, written as Site::anchor is.
 
   bool empty() const { return programs.empty(); }
   static auto fields(auto& s) {
-    return std::tie(s.programs, s.maps, s.globals, s.banks, s.lanes, s.sends_records, s.anchors);
+    return std::tie(s.programs, s.maps, s.globals, s.banks, s.lanes, s.delta_map, s.sends_records,
+                    s.streams, s.anchors);
   }
 };
 

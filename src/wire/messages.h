@@ -104,11 +104,12 @@ struct Notice {
   }
 };
 
-// How many probes are attached so far.
+// How many probes are attached so far, or removed.
 struct Progress {
   uint32_t done = 0;
   uint32_t total = 0;
-  static auto fields(auto& s) { return std::tie(s.done, s.total); }
+  bool removing = false;
+  static auto fields(auto& s) { return std::tie(s.done, s.total, s.removing); }
 };
 
 // The begin probes have run, and every other probe is on.

@@ -33,6 +33,7 @@ class Run : public Environment {
   virtual void detail(const std::string& message) = 0;
   // Attaching and removing are slow under a wildcard. Returns false if the user wants to stop.
   virtual bool progress(uint32_t done, uint32_t total) = 0;
+  virtual void removal_progress(uint32_t /*done*/, uint32_t /*total*/) {}
 };
 
 class KernelProbes {

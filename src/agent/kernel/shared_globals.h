@@ -8,6 +8,7 @@
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/probes.h"
 #include "agent/vm/vm.h"
+#include "wire/cells.h"
 #include "wire/plan.h"
 
 namespace boardtap::agent {

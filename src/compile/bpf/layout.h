@@ -9,6 +9,7 @@
 
 #include "compile/ir.h"
 #include "compile/sharing.h"
+#include "wire/cells.h"
 #include "wire/facts.h"
 #include "wire/kernel_plan.h"
 

@@ -1,0 +1,38 @@
+// What BPF programs and the agent both read in the values of maps.
+#pragma once
+
+#include <cstdint>
+
+namespace boardtap::wire {
+
+// The first byte of the control map: closed, or one more than the bank that handlers add to.
+// It is a single byte so that a handler never sees half of a change.
+inline constexpr uint8_t kGateClosed = 0;
+
+struct Counters {
+  uint64_t runs;        // Of programs on kprobes.
+  uint64_t dropped;     // Records that the buffer had no room for.
+  uint64_t oversized;   // Records that outgrew the space to build them in.
+  uint64_t suppressed;  // Errors under --suppress-handler-errors.
+  uint64_t idle;        // Changes to thread-keyed arrays by thread 0, which every idle CPU is.
+  uint64_t own;         // Hits left out for Site::skips_own.
+  uint64_t too_deep;    // Hits that found every lane taken.
+  uint64_t depth;       // In lane 0: how many handlers are running on this CPU.
+};
+
+// Offsets in a cell, which holds a scalar or one entry of an array.
+inline constexpr uint32_t kCellCreated = 0;  // When, so that the VM gets entries in their order.
+inline constexpr uint32_t kCellValue = 8;    // Startup, Thread and Sum
+inline constexpr uint32_t kCellWritten = 8;  // Latest: when. 0 for a scalar that was not.
+inline constexpr uint32_t kCellLatest = 16;
+inline constexpr uint32_t kCellCount = 8;  // Stat
+inline constexpr uint32_t kCellSum = 16;
+inline constexpr uint32_t kCellMin = 24;
+inline constexpr uint32_t kCellMax = 32;
+inline constexpr uint32_t kCellBuckets = 40;
+
+// In the hash map of an accumulator, the CPU's and the lane's numbers come before the script's
+// keys.
+inline constexpr uint32_t kCpuKeySize = 8;
+
+}  // namespace boardtap::wire
