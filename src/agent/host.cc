@@ -95,19 +95,19 @@ void Host::flush() {
   next_flush_ = monotonic_ns() + kBatchTime;
 }
 
-Result<std::string> Host::symbol_name(uint64_t address) {
-  auto known = symbols_.find(address);
+Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic) {
+  auto known = symbols_.find({address, topic});
   if (known == symbols_.end()) {
     if (!text_address_) {
       const auto text = can_probe(facts_) ? kernel_text_address() : Result<uint64_t>(0);
       text_address_ = text ? *text : 0;
     }
     symbol_.reset();
-    send(wire::AskSymbol{address, *text_address_});
+    send(wire::AskSymbol{address, *text_address_, topic});
     while (!symbol_ && !gone()) wait(kNever);
     if (!symbol_) return Error{"the host did not name the symbol"};
     if (symbols_.size() == kMaxCachedSymbols) symbols_.clear();
-    known = symbols_.emplace(address, std::move(*symbol_)).first;
+    known = symbols_.emplace(std::pair(address, topic), std::move(*symbol_)).first;
   }
   if (!known->second.found) return Error{known->second.text};
   return known->second.text;

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "agent/workspace.h"
@@ -30,7 +31,7 @@ class Host {
   void post(wire::Notice notice);
   void send(const wire::ToHost& message);
 
-  Result<std::string> symbol_name(uint64_t address);
+  Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic);
 
   // Serves the link once. It waits at most until the time `until`, a signal, or one of `others`
   // is readable, and may return sooner.
@@ -70,7 +71,7 @@ class Host {
   bool push_failed_ = false;
   std::optional<wire::Start> start_;
   std::optional<wire::Symbol> symbol_;
-  std::map<uint64_t, wire::Symbol> symbols_;
+  std::map<std::pair<uint64_t, wire::SymbolTopic>, wire::Symbol> symbols_;
   std::optional<uint64_t> text_address_;
   bool stop_requested_ = false;
   std::optional<Error> fault_;

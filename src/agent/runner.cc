@@ -73,7 +73,9 @@ class Runner final : public Run {
     if (which == wire::Intrinsic::AgentPid) return ::getpid();
     return which == wire::Intrinsic::BootTime ? boot_time_ : 0;
   }
-  Result<std::string> symbol_name(uint64_t address) override { return host_.symbol_name(address); }
+  Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic) override {
+    return host_.symbol(address, topic);
+  }
 
   void handler_failed(const wire::Handler& handler, const HandlerError& error) override {
     if (aborted_ && wire::in_kernel(handler.site.trigger)) return;  // It came after the end.

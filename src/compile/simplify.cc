@@ -92,6 +92,8 @@ class Simplifier {
         return replace(node, text(site_.function));
       case Intrinsic::AtEntry:
         return replace(node, ir::number(site_.is_entry()));
+      case Intrinsic::InKernel:
+        return replace(node, ir::number(wire::in_kernel(site_.trigger)));
       case Intrinsic::AtProfile:
         return replace(node, ir::number(site_.trigger == wire::Trigger::Profile));
       case Intrinsic::AtReturn:

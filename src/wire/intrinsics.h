@@ -11,9 +11,10 @@ enum class Purity : uint8_t {
   Startup,  // Fixed for the run, and known to the agent.
   Site,     // Fixed for the probe site.
   Context,  // Fixed for one hit of a probe.
-  Probe,   // Reads registers or memory. It has an IR operation of its own and never reaches the VM.
-  State,   // Reads state of the VM or the host, or can fail. A call whose value is unused can go.
-  Effect,  // Changes something.
+  Probe,    // Reads registers or memory. It has an IR operation of its own.
+  Lowered,  // The compiler answers it, so it is in no IR.
+  State,    // Reads state of the VM or the host, or can fail. A call whose value is unused can go.
+  Effect,   // Changes something.
 };
 
 // X(enumerator, name in the library, result and parameters as l(ong), s(tring) or v(oid), purity)
@@ -31,6 +32,7 @@ enum class Purity : uint8_t {
   X(AtEntry, "__at_entry", "l", Site)               \
   X(AtReturn, "__at_return", "l", Site)             \
   X(AtProfile, "__at_profile", "l", Site)           \
+  X(InKernel, "__in_kernel", "l", Site)             \
   X(Pid, "__pid", "l", Context)                     \
   X(Tid, "__tid", "l", Context)                     \
   X(Uid, "__uid", "l", Context)                     \
@@ -44,7 +46,17 @@ enum class Purity : uint8_t {
   X(UserNumber, "__user_number", "llll", Probe)     \
   X(KernelString, "__kernel_string", "sll", Probe)  \
   X(UserString, "__user_string", "sll", Probe)      \
-  X(SymbolName, "__symbol_name", "sl", State)       \
+  X(Refuse, "__refuse", "vss", Lowered)             \
+  X(LongestString, "__longest", "l", Lowered)       \
+  X(ZoneOffset, "__zone_offset", "l", Lowered)      \
+  X(ZoneName, "__zone_name", "s", Lowered)          \
+  X(Anchor, "__anchor", "ls", State)                \
+  X(Symbol, "__symbol", "sll", State)               \
+  X(Stack, "__stack", "s", Context)                 \
+  X(StackFrame, "__stack_frame", "ll", State)       \
+  X(ProcessName, "__process_name", "sl", State)     \
+  X(System, "__system", "vs", Effect)               \
+  X(SwitchFile, "__switch_file", "v", Effect)       \
   X(TickRate, "__tick_rate", "l", State)            \
   X(PageSize, "__page_size", "l", State)            \
   X(Strlen, "__strlen", "ls", Pure)                 \
@@ -67,6 +79,11 @@ enum class Purity : uint8_t {
 // Substr takes a string, a start and a length. Strpos gives -1 for no match, and CharAt gives 0
 // outside the string. Escape takes a string, the longest result (0 for the limit) and whether to
 // quote it. ErrnoName gives "" for a number that has no name. Random(n) is in [0, n), or 0.
+//
+// The VM makes kernel reads only for handlers that have no probe to read at: begin, end and timers.
+// Refuse is a compile error, with a message and a note. Anchor takes a name as in Site::anchor.
+// Symbol takes an address and a SymbolTopic. Stack is the bytes of a wire::StackCopy, and is only
+// for StackFrame(n): the address in frame n, 0 where frames are missing, and -1 after the last.
 //
 // Tokenize remembers the rest of its string, and Matched and MatchGroups read what the latest `=~`
 // found. Both memories are shared by a handler and the functions it calls, and are emptied before

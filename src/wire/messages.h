@@ -13,6 +13,7 @@
 #include "base/result.h"
 #include "wire/facts.h"
 #include "wire/plan.h"
+#include "wire/symbol_topic.h"
 
 namespace boardtap::wire {
 
@@ -83,7 +84,8 @@ struct Refusal {
   static auto fields(auto& s) { return std::tie(s.message); }
 };
 
-enum class Stream : uint8_t { Script, CommandOutput, CommandErrors };
+// NextFile has no bytes: the script's output goes on in a new file.
+enum class Stream : uint8_t { Script, CommandOutput, CommandErrors, NextFile };
 
 struct Output {
   Stream stream = Stream::Script;
@@ -120,7 +122,8 @@ struct Live {
 struct AskSymbol {
   uint64_t address = 0;       // At run time.
   uint64_t text_address = 0;  // Of _stext at run time, or 0 if the agent cannot tell.
-  static auto fields(auto& s) { return std::tie(s.address, s.text_address); }
+  SymbolTopic topic = SymbolTopic::Name;
+  static auto fields(auto& s) { return std::tie(s.address, s.text_address, s.topic); }
 };
 
 enum class Outcome : uint8_t {

@@ -50,12 +50,14 @@ struct Site {
   // be on for the probed code to run.
   std::string event;
   bool is_inside = false;  // KernelEntry: on a statement, where the calling convention has lapsed.
+  // A Tracepoint that takes a backtrace on 32-bit ARM: how far above its arguments the frame ends.
+  uint32_t frame_end = 0;
 
   bool is_entry() const { return trigger == Trigger::KernelEntry && !is_inside; }
   static auto fields(auto& s) {
     return std::tie(s.trigger, s.point, s.name, s.function, s.sequence, s.period_ns, s.jitter_ns,
                     s.text_offset, s.active_returns, s.optional, s.skips_own, s.anchor, s.event,
-                    s.is_inside);
+                    s.is_inside, s.frame_end);
   }
 };
 

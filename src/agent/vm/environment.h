@@ -9,6 +9,7 @@
 #include "base/result.h"
 #include "wire/intrinsics.h"
 #include "wire/plan.h"
+#include "wire/symbol_topic.h"
 
 namespace boardtap::agent {
 
@@ -22,8 +23,12 @@ class Environment {
   virtual void request_exit() = 0;
   // The value of an intrinsic whose purity is Startup.
   virtual int64_t startup(wire::Intrinsic which) = 0;
-  // The kernel symbol at a run-time address, which the host is asked for.
-  virtual Result<std::string> symbol_name(uint64_t address) = 0;
+  // What the host says of a run-time address in the kernel.
+  virtual Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic) = 0;
+  // Carries out an intrinsic that reads or changes the board.
+  virtual Result<Value> serve(wire::Intrinsic /*which*/, const Value* /*arguments*/) {
+    return Error{"there is no board here"};
+  }
 };
 
 // One hit of a probe.

@@ -27,12 +27,22 @@ void abort_run(Call& call) {
   call.ends_handler = true;
 }
 
-void symbol_name(Call& call) {
-  const Result<std::string> name = call.hit.environment.symbol_name(bits(number(call, 0)));
+void symbol(Call& call) {
+  const Result<std::string> name = call.hit.environment.symbol(
+      bits(number(call, 0)), static_cast<wire::SymbolTopic>(number(call, 1)));
   if (name) {
     call.result.text = *name;
   } else {
     call.error = {name.error().message, name.error().advice};
+  }
+}
+
+void from_board(Call& call) {
+  Result<Value> value = call.hit.environment.serve(call.id, call.arguments);
+  if (value) {
+    call.result = std::move(*value);
+  } else {
+    call.error = {value.error().message, value.error().advice};
   }
 }
 
@@ -139,8 +149,17 @@ constexpr Row kRows[] = {
      [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::KernelReturn; }},
     {Intrinsic::AtProfile,
      [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::Profile; }},
+    {Intrinsic::InKernel,
+     [](Call& call) { call.result.number = wire::in_kernel(call.hit.site.trigger); }},
     {Intrinsic::Now, now},
-    {Intrinsic::SymbolName, symbol_name},
+    {Intrinsic::CurrentTask, from_board},
+    {Intrinsic::KernelNumber, from_board},
+    {Intrinsic::KernelString, from_board},
+    {Intrinsic::Anchor, from_board},
+    {Intrinsic::ProcessName, from_board},
+    {Intrinsic::System, from_board},
+    {Intrinsic::SwitchFile, from_board},
+    {Intrinsic::Symbol, symbol},
     {Intrinsic::TickRate, tick_rate},
     {Intrinsic::PageSize, [](Call& call) { call.result.number = sysconf(_SC_PAGESIZE); }},
     {Intrinsic::Strlen, [](Call& call) { call.result.number = std::ssize(text(call, 0)); }},

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "agent/vm/environment.h"
 #include "agent/vm/value.h"
@@ -30,6 +31,7 @@ struct Hit {
   std::string untokenized;
   const wire::Pattern* matched_pattern = nullptr;  // Null unless the latest `=~` matched.
   std::string matched_subject;
+  std::vector<uint64_t> frames;  // Empty until the stack is unwound.
 };
 
 struct IntrinsicCall {

@@ -59,8 +59,8 @@ TEST_F(HostTest, AnswersWhileItWaitsForASymbolAndAsksOnlyOnce) {
   say(wire::Stop{});
   say(wire::AskFile{"/dev/null"});
   say(wire::Symbol{true, "vfs_read"});
-  EXPECT_EQ(*host_.symbol_name(16), "vfs_read");
-  EXPECT_EQ(*host_.symbol_name(16), "vfs_read");
+  EXPECT_EQ(*host_.symbol(16, wire::SymbolTopic::Name), "vfs_read");
+  EXPECT_EQ(*host_.symbol(16, wire::SymbolTopic::Name), "vfs_read");
   EXPECT_TRUE(host_.stop_requested());
   const std::vector<wire::ToHost> messages = heard();
   ASSERT_EQ(messages.size(), 2);
@@ -88,7 +88,7 @@ TEST_F(HostTest, TheEndOfInputEndsEveryWait) {
   ::shutdown(ends_[0].get(), SHUT_WR);
   host_.print(wire::Stream::Script, std::string(8 << 20, 'x'));
   EXPECT_TRUE(host_.gone());
-  EXPECT_FALSE(host_.symbol_name(1));
+  EXPECT_FALSE(host_.symbol(1, wire::SymbolTopic::Name));
   EXPECT_FALSE(host_.wait_for_start());
 }
 

@@ -276,7 +276,7 @@ TEST_F(BytecodeTest, AsksTheSiteTheEventAndTheEnvironment) {
   site_ = {.trigger = wire::Trigger::KernelReturn, .function = "sys_open"};
   EXPECT_EQ(run(show(intrinsic(Intrinsic::ProbeFunction)), show(intrinsic(Intrinsic::AtReturn)),
                 show(intrinsic(Intrinsic::Pid)), show(intrinsic(Intrinsic::Target)),
-                show(intrinsic(Intrinsic::SymbolName, number(1))),
+                show(intrinsic(Intrinsic::Symbol, number(1), number(0))),
                 show(indexed(Op::Captured, Type::Long, 0, number(4))),
                 at(3, intrinsic(Intrinsic::Warn, string("hot; "))),
                 at(9, indexed(Op::Captured, Type::Long, 1, number(4)))),

@@ -14,7 +14,7 @@ struct FakeEnvironment : Environment {
   }
   void request_exit() override { exit_requested = true; }
   int64_t startup(wire::Intrinsic /*which*/) override { return 77; }
-  Result<std::string> symbol_name(uint64_t address) override {
+  Result<std::string> symbol(uint64_t address, wire::SymbolTopic /*topic*/) override {
     if (address == 0) return Error{"the host has gone"};
     return std::string("vfs_read");
   }
