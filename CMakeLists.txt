@@ -24,7 +24,8 @@ add_layer(symbols USES arch LIBRARIES PkgConfig::elfutils PkgConfig::bpf PkgConf
 add_layer(probes USES symbols lang)
 add_layer(compile USES probes)
 add_layer(link USES wire LIBRARIES fmt::fmt PkgConfig::md)
-add_layer(session USES link compile LIBRARIES ZLIB::ZLIB)
+add_layer(recording USES wire LIBRARIES fmt::fmt ZLIB::ZLIB PkgConfig::zstd)
+add_layer(session USES link compile recording LIBRARIES ZLIB::ZLIB)
 add_layer(cli USES session LIBRARIES CLI11::CLI11)
 embed_text(link deploy.sh)
 # CLI11 takes long to optimise, and runs once.

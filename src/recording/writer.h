@@ -1,0 +1,49 @@
+// Writes a recording. Each call appends whole chunks at once, so a kill loses nothing it was given.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "recording/contents.h"
+
+namespace boardtap::recording {
+
+// Every call throws Failure if the file cannot be written. What came before stays readable.
+class Writer {
+ public:
+  // `file` is empty and open for writing. `name` is for messages.
+  Writer(Fd file, std::string name, const Description& description);
+  ~Writer();
+
+  void write(const State& state);
+  void write(const std::vector<KernelSymbol>& symbols);
+  // Each of these two in time order, over all calls.
+  void write(const std::vector<Thread>& changes);
+  void write(const std::vector<Text>& output);
+
+  struct Added {
+    uint64_t events = 0;
+    std::vector<Loss> losses;  // The one given, placed in time, and any of the clock's.
+  };
+  // Takes up to 512 KB of ftrace pages, each cut off after its last entry, as
+  // PageBuilder::trimmed() gives them. `lost` events were lost just before them.
+  Added write_pages(Buffer buffer, uint32_t cpu, std::string_view pages, uint64_t lost = 0,
+                    Cause cause = Cause::SmallBuffer);
+  // A loss that no page marks.
+  void write_loss(Buffer buffer, const Loss& loss);
+
+  // Also waits for the disk. Until then, a thread flushes the file twice a second.
+  void finish(const Ending& ending);
+
+  uint64_t size() const;
+
+ private:
+  struct Output;
+  std::unique_ptr<Output> output_;
+};
+
+}  // namespace boardtap::recording
