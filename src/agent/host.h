@@ -32,6 +32,8 @@ class Host {
   void send(const wire::ToHost& message);
 
   Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic);
+  // The answer to AskInput, once it has come.
+  std::optional<std::string> take_input() { return std::exchange(input_, std::nullopt); }
 
   // Serves the link once. It waits at most until the time `until`, a signal, or one of `others`
   // is readable, and may return sooner.
@@ -58,6 +60,7 @@ class Host {
   void on(const wire::PushChunk& chunk);
   void on(wire::Start& start) { start_ = std::move(start); }
   void on(const wire::Stop& /*stop*/) { stop_requested_ = true; }
+  void on(wire::Input& input) { input_ = std::move(input.bytes); }
   void on(wire::Symbol& answer) { symbol_ = std::move(answer); }
 
   wire::Channel channel_;
@@ -71,6 +74,7 @@ class Host {
   bool push_failed_ = false;
   std::optional<wire::Start> start_;
   std::optional<wire::Symbol> symbol_;
+  std::optional<std::string> input_;
   std::map<std::pair<uint64_t, wire::SymbolTopic>, wire::Symbol> symbols_;
   std::optional<uint64_t> text_address_;
   bool stop_requested_ = false;

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -23,6 +24,7 @@ constexpr size_t kMaxFileSize = size_t{256} << 20;
 constexpr size_t kMaxQueued = 16384;
 constexpr uint32_t kMaxCpus = 8192;
 constexpr size_t kMaxName = 256;
+constexpr size_t kInputSize = 1024;
 
 bool is_answer(const wire::ToHost& message) {
   return std::holds_alternative<wire::Facts>(message) ||
@@ -39,6 +41,13 @@ bool make_safe(wire::Facts& facts) {
   return facts.cpu <= wire::Cpu::Arm64 && facts.cpus >= 1 && facts.cpus <= kMaxCpus &&
          facts.build_id.size() <= kMaxName &&
          facts.build_id.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+// Input that cannot be read has ended.
+wire::Input read_input() {
+  std::string bytes(kInputSize, '\0');
+  bytes.resize(std::max<ssize_t>(::read(STDIN_FILENO, bytes.data(), bytes.size()), 0));
+  return {bytes};
 }
 
 }  // namespace
@@ -150,9 +159,14 @@ void Agent::exchange(int64_t deadline) {
   }
 
   const auto [input, output] = channel_.watched();
-  pollfd watched[] = {input, output, {interrupt_descriptor(), POLLIN, 0}};
-  ::poll(watched, 3, deadline == kNever ? -1 : static_cast<int>(left / kMillisecond) + 1);
+  const pollfd typed = {wants_input_ ? STDIN_FILENO : -1, POLLIN, 0};
+  pollfd watched[] = {input, output, {interrupt_descriptor(), POLLIN, 0}, typed};
+  ::poll(watched, 4, deadline == kNever ? -1 : static_cast<int>(left / kMillisecond) + 1);
   heed_interrupts();
+  if (watched[3].revents != 0) {
+    wants_input_ = false;
+    send(read_input());
+  }
   channel_.transfer();
   receive_all();
 }

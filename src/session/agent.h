@@ -36,6 +36,8 @@ class Agent {
   // The run's next message. The last is Done.
   wire::ToHost next();
   void answer(const wire::Symbol& symbol) { send(symbol); }
+  // Answers AskInput, once this process's standard input has something.
+  void forward_input() { wants_input_ = true; }
   void stop();
   // For a caller that waits on something else, and has seen a signal.
   void heed_interrupts();
@@ -57,6 +59,7 @@ class Agent {
   std::deque<wire::ToHost> inbox_;
   std::optional<Error> fault_;
   bool started_ = false;
+  bool wants_input_ = false;
   bool stopped_ = false;
 };
 

@@ -57,6 +57,8 @@ enum class Purity : uint8_t {
   X(ProcessName, "__process_name", "sl", State)     \
   X(System, "__system", "vs", Effect)               \
   X(SwitchFile, "__switch_file", "v", Effect)       \
+  X(FileText, "__file_text", "s", State)            \
+  X(SetFileText, "__set_file_text", "vsl", Effect)  \
   X(TickRate, "__tick_rate", "l", State)            \
   X(PageSize, "__page_size", "l", State)            \
   X(Strlen, "__strlen", "ls", Pure)                 \
@@ -84,6 +86,7 @@ enum class Purity : uint8_t {
 // Refuse is a compile error, with a message and a note. Anchor takes a name as in Site::anchor.
 // Symbol takes an address and a SymbolTopic. Stack is the bytes of a wire::StackCopy, and is only
 // for StackFrame(n): the address in frame n, 0 where frames are missing, and -1 after the last.
+// FileText is a procfs probe's $value. SetFileText replaces it, or with 1 adds to it.
 //
 // Tokenize remembers the rest of its string, and Matched and MatchGroups read what the latest `=~`
 // found. Both memories are shared by a handler and the functions it calls, and are emptied before

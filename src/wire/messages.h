@@ -67,7 +67,13 @@ struct Symbol {
   static auto fields(auto& s) { return std::tie(s.found, s.text); }
 };
 
-using ToAgent = std::variant<AskFacts, AskFile, PushChunk, Start, Stop, Symbol>;
+// The answer to AskInput: more of the user's standard input, or nothing at its end.
+struct Input {
+  std::string bytes;
+  static auto fields(auto& s) { return std::tie(s.bytes); }
+};
+
+using ToAgent = std::variant<AskFacts, AskFile, PushChunk, Start, Stop, Symbol, Input>;
 
 struct FileChunk {
   std::string bytes;
@@ -93,7 +99,7 @@ struct Output {
   static auto fields(auto& s) { return std::tie(s.stream, s.bytes); }
 };
 
-enum class Severity : uint8_t { Detail, Warning, Error };
+enum class Severity : uint8_t { Detail, Warning, Error, Note };
 
 struct Notice {
   Severity severity = Severity::Error;
@@ -126,6 +132,11 @@ struct AskSymbol {
   static auto fields(auto& s) { return std::tie(s.address, s.text_address, s.topic); }
 };
 
+// Its answer may never come, so it does not count as the open question.
+struct AskInput {
+  static auto fields(auto& /*s*/) { return std::tie(); }
+};
+
 enum class Outcome : uint8_t {
   Failed,
   Succeeded,
@@ -139,7 +150,7 @@ struct Done {
 };
 
 using ToHost = std::variant<Facts, FileChunk, Stored, Refusal, Output, Notice, Progress, Live,
-                            AskSymbol, Done>;
+                            AskSymbol, Done, AskInput>;
 
 std::string encode_message(const ToAgent& message);
 std::string encode_message(const ToHost& message);

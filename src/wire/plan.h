@@ -32,6 +32,15 @@ constexpr bool is_kprobe(Trigger trigger) {
   return trigger == Trigger::KernelEntry || trigger == Trigger::KernelReturn;
 }
 
+// A named pipe that stands for a procfs file.
+struct ServedFile {
+  std::string name;  // In the run's directory.
+  bool is_written = false;
+  uint32_t mode = 0;
+  uint32_t max_size = 0;  // Of what is read from it. 0 for the longest string.
+  static auto fields(auto& s) { return std::tie(s.name, s.is_written, s.mode, s.max_size); }
+};
+
 // Where and when a handler runs.
 struct Site {
   Trigger trigger = Trigger::Begin;
@@ -52,12 +61,13 @@ struct Site {
   bool is_inside = false;  // KernelEntry: on a statement, where the calling convention has lapsed.
   // A Tracepoint that takes a backtrace on 32-bit ARM: how far above its arguments the frame ends.
   uint32_t frame_end = 0;
+  std::optional<ServedFile> file;  // A Timer with a file has no period: it runs when that is used.
 
   bool is_entry() const { return trigger == Trigger::KernelEntry && !is_inside; }
   static auto fields(auto& s) {
     return std::tie(s.trigger, s.point, s.name, s.function, s.sequence, s.period_ns, s.jitter_ns,
                     s.text_offset, s.active_returns, s.optional, s.skips_own, s.anchor, s.event,
-                    s.is_inside, s.frame_end);
+                    s.is_inside, s.frame_end, s.file);
   }
 };
 

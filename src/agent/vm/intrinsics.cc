@@ -159,6 +159,8 @@ constexpr Row kRows[] = {
     {Intrinsic::ProcessName, from_board},
     {Intrinsic::System, from_board},
     {Intrinsic::SwitchFile, from_board},
+    {Intrinsic::FileText, from_board},
+    {Intrinsic::SetFileText, from_board},
     {Intrinsic::Symbol, symbol},
     {Intrinsic::TickRate, tick_rate},
     {Intrinsic::PageSize, [](Call& call) { call.result.number = sysconf(_SC_PAGESIZE); }},
