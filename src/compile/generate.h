@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,8 @@ struct Target {
   uint32_t return_frame_size = 0;
   std::optional<Engine> engine;   // Forces one placement on every kernel probe.
   int64_t return_trampoline = 0;  // As in wire::CapturePlan.
+  // The code, as it is running, of the function at an offset from _stext. Empty if unknown.
+  std::function<std::string(int64_t)> function_code;
 };
 
 struct Generated {
