@@ -53,6 +53,8 @@ bool Host::gone() const {
   return channel_.input_ended() || channel_.output_failed() || fault_ || signals::fatal() != 0;
 }
 
+bool Host::is_behind() const { return channel_.backlog() > kMaxBacklog && !gone(); }
+
 void Host::print(wire::Stream stream, std::string_view bytes) {
   while (!bytes.empty() && !gone()) {
     auto* output = batch_.empty() ? nullptr : std::get_if<wire::Output>(&batch_.back());
@@ -84,7 +86,7 @@ void Host::send(const wire::ToHost& message) {
 void Host::added_to_batch(size_t size) {
   batch_size_ += size;
   if (batch_size_ >= wire::kChunkSize) flush();
-  while (channel_.backlog() > kMaxBacklog && !gone()) wait(kNever);
+  while (is_behind()) wait(kNever);
 }
 
 void Host::flush() {

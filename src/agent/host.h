@@ -44,6 +44,8 @@ class Host {
   // Sends Done and waits until it has left.
   void finish(wire::Outcome outcome);
 
+  // Whether so much is unsent that a recording should stay in the kernel's buffers for now.
+  bool is_behind() const;
   bool stop_requested() const { return stop_requested_; }
   // The link has ended, or a signal has told the agent to.
   bool gone() const;

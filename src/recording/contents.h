@@ -182,9 +182,8 @@ std::string_view keyword(Cause cause);
 struct Text {
   uint64_t time = 0;
   uint32_t cpu = 0;
-  uint32_t tid = 0;
   std::string text;
-  static auto fields(auto& s) { return std::tie(s.time, s.cpu, s.tid, s.text); }
+  static auto fields(auto& s) { return std::tie(s.time, s.cpu, s.text); }
 };
 
 using Item = std::variant<Event, Loss, Text, Thread>;

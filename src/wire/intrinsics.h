@@ -59,6 +59,7 @@ enum class Purity : uint8_t {
   X(SwitchFile, "__switch_file", "v", Effect)       \
   X(FileText, "__file_text", "s", State)            \
   X(SetFileText, "__set_file_text", "vsl", Effect)  \
+  X(SaveRecording, "__save_recording", "v", Effect) \
   X(TickRate, "__tick_rate", "l", State)            \
   X(PageSize, "__page_size", "l", State)            \
   X(Strlen, "__strlen", "ls", Pure)                 \

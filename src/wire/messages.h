@@ -45,7 +45,8 @@ struct RunOptions {
   std::optional<std::string> command;  // -c
   uint32_t pid = 0;                    // -x, or 0.
   uint64_t duration_ns = 0;            // -T, or 0.
-  static auto fields(auto& s) { return std::tie(s.command, s.pid, s.duration_ns); }
+  std::string recording;               // An encoded RecordingPlan, or nothing.
+  static auto fields(auto& s) { return std::tie(s.command, s.pid, s.duration_ns, s.recording); }
 };
 
 // Begins the one run of this agent, which ends with Done.
@@ -137,6 +138,13 @@ struct AskInput {
   static auto fields(auto& /*s*/) { return std::tie(); }
 };
 
+// An encoded RecordingPart. It is compressed, unless `size` is that of `bytes`.
+struct Recorded {
+  uint32_t size = 0;
+  std::string bytes;
+  static auto fields(auto& s) { return std::tie(s.size, s.bytes); }
+};
+
 enum class Outcome : uint8_t {
   Failed,
   Succeeded,
@@ -150,7 +158,7 @@ struct Done {
 };
 
 using ToHost = std::variant<Facts, FileChunk, Stored, Refusal, Output, Notice, Progress, Live,
-                            AskSymbol, Done, AskInput>;
+                            AskSymbol, Done, AskInput, Recorded>;
 
 std::string encode_message(const ToAgent& message);
 std::string encode_message(const ToHost& message);

@@ -23,13 +23,20 @@ Status Stream::advance() {
       return ok();
     }
     if (page_.is_malformed()) return Error{"a page of records from the kernel is malformed"};
-    const ssize_t size = ::read(file_.get(), bytes_.data(), bytes_.size());
-    is_absent_ = size < 0 && errno == ENODEV;
-    if (size < 0 && errno == EINTR) continue;
-    if (size < 0 && errno != EAGAIN && !is_absent_) return system_error("cannot read the trace");
-    if (size <= 0) return ok();
-    page_ = Page(format_, {bytes_.data(), static_cast<size_t>(size)});
+    const Result<bool> found = read_page(bytes_.data());
+    BOARDTAP_TRY(found);
+    if (!*found) return ok();
+    page_ = Page(format_, {bytes_.data(), bytes_.size()});
     at_gap_ |= page_.follows_gap();
+  }
+}
+
+Result<bool> Stream::read_page(char* page) {
+  while (true) {
+    const ssize_t size = ::read(file_.get(), page, format_.size());
+    is_absent_ = size < 0 && errno == ENODEV;
+    if (size >= 0 || errno == EAGAIN || is_absent_) return size > 0;
+    if (errno != EINTR) return system_error("cannot read the trace");
   }
 }
 
@@ -42,11 +49,13 @@ void Instance::remove() {
   if (std::exchange(exists_, false)) tracefs_.remove_folder(folder_);
 }
 
-Status Instance::create(uint32_t cpus, uint64_t buffer_size) {
-  BOARDTAP_TRY(tracefs_.make_folder(folder_));
-  exists_ = true;
+Status Instance::create(uint32_t cpus, uint64_t buffer_size, const std::string& clock) {
+  if (folder_ != ".") {
+    BOARDTAP_TRY(tracefs_.make_folder(folder_));
+    exists_ = true;
+  }
   BOARDTAP_TRY(record(false));
-  BOARDTAP_TRY(set("trace_clock", "mono"));
+  BOARDTAP_TRY(set("trace_clock", clock));
   // Only a buffer that overwrites marks the page before which it lost records.
   BOARDTAP_TRY(set("trace_options", "overwrite"));
   // These come from the top-level buffer, and would add a record to every hit. record-cmd stays,
@@ -104,16 +113,26 @@ std::vector<int> Instance::descriptors() const {
 Result<uint64_t> Instance::overruns() const {
   uint64_t total = 0;
   for (const Stream& stream : streams_) {
-    const Result<std::string> stats =
-        tracefs_.read(folder_ + "/per_cpu/cpu" + std::to_string(stream.cpu()) + "/stats");
-    BOARDTAP_TRY(stats);
-    for_each_line(*stats, [&](const std::string& line) {
-      if (line.starts_with("overrun:") || line.starts_with("commit overrun:")) {
-        total += std::strtoull(&line[line.find(':') + 1], nullptr, 10);
-      }
-    });
+    for (const char* name : {"overrun", "commit overrun"}) {
+      const Result<uint64_t> count = statistic(stream.cpu(), name);
+      BOARDTAP_TRY(count);
+      total += *count;
+    }
   }
   return total;
+}
+
+Result<uint64_t> Instance::statistic(uint32_t cpu, const std::string& name) const {
+  const Result<std::string> stats =
+      tracefs_.read(folder_ + "/per_cpu/cpu" + std::to_string(cpu) + "/stats");
+  BOARDTAP_TRY(stats);
+  uint64_t value = 0;
+  for_each_line(*stats, [&](std::string line) {
+    if (!line.starts_with(name + ":")) return;
+    std::erase(line, '.');  // So a time is in microseconds.
+    value = std::strtoull(&line[name.size() + 1], nullptr, 10);
+  });
+  return value;
 }
 
 }  // namespace boardtap::agent::capture

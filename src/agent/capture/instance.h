@@ -29,6 +29,9 @@ class Stream {
   bool at_gap() const { return at_gap_; }
   // Drops front(), if there is one, and looks for the next.
   Status advance();
+  // In place of records: reads the next page into `page`, which has room for one. False if there is
+  // none now.
+  Result<bool> read_page(char* page);
 
  private:
   Fd file_;
@@ -46,15 +49,18 @@ class Instance {
  public:
   // `tracefs` must outlive it.
   Instance(const Tracefs& tracefs, const std::string& purpose);
+  // The top-level buffer, which every tracer shares. Whoever uses it must put its settings back.
+  explicit Instance(const Tracefs& tracefs) : tracefs_(tracefs), folder_(".") {}
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
   ~Instance() { remove(); }
 
   // Makes it, with recording off and `buffer_size` bytes for each CPU.
-  Status create(uint32_t cpus, uint64_t buffer_size);
+  Status create(uint32_t cpus, uint64_t buffer_size, const std::string& clock = "mono");
   // Turns its events off, too.
   void remove();
 
+  const std::string& folder() const { return folder_; }
   Status set(const std::string& file, const std::string& value) const;
   Status record(bool on) const { return set("tracing_on", on ? "1" : "0"); }
   // An event is named as in "sched/sched_switch".
@@ -68,6 +74,8 @@ class Instance {
   std::vector<int> descriptors() const;
   // How many records the buffers had no room for.
   Result<uint64_t> overruns() const;
+  // A line of a CPU's stats, such as "overrun".
+  Result<uint64_t> statistic(uint32_t cpu, const std::string& name) const;
 
  private:
   const Tracefs& tracefs_;

@@ -7,12 +7,11 @@
 
 #include "agent/capture/event_format.h"
 #include "base/result.h"
+#include "wire/trace_page.h"
 
 namespace boardtap::agent::capture {
 
 struct PageFormat {
-  Field timestamp;
-  Field commit;
   Field data;
 
   // From events/header_page.
@@ -31,22 +30,12 @@ struct Record {
   uint32_t thread() const { return static_cast<uint32_t>(number_at(bytes, 4, 4)); }
 };
 
-class Page {
+class Page : public wire::TracePage {
  public:
   Page() = default;
-  Page(const PageFormat& format, std::string_view bytes);
+  Page(const PageFormat& format, std::string_view bytes) : TracePage(bytes, format.data.offset) {}
 
-  // Whether records before this page were overwritten.
-  bool follows_gap() const { return follows_gap_; }
-  // Whether next() has met a length that runs off the page.
-  bool is_malformed() const { return is_malformed_; }
   std::optional<Record> next();
-
- private:
-  std::string_view rest_;
-  uint64_t time_ = 0;
-  bool follows_gap_ = false;
-  bool is_malformed_ = false;
 };
 
 }  // namespace boardtap::agent::capture

@@ -62,6 +62,7 @@ HandlerError Replay::error_of(const Item& item) const {
 }
 
 Status Replay::act(const wire::Handler& handler) {
+  run_.enter(*this);
   arguments_.clear();
   for (const Item& item : items_) {
     switch (item.kind) {

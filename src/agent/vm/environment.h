@@ -13,14 +13,20 @@
 
 namespace boardtap::agent {
 
+class Event;
+
 // The same for every handler of a run.
 class Environment {
  public:
   virtual ~Environment() = default;
+  // What is printed from here on belongs to this hit, which lasts as long as its handler.
+  virtual void enter(Event& /*hit*/) {}
   virtual void print(std::string_view text) = 0;
   virtual void warn(std::string_view message, wire::Place place) = 0;
   // exit(): the handler goes on to its end, and the run stops after it.
   virtual void request_exit() = 0;
+  // Has a flight recorder send what it holds.
+  virtual void save_recording() {}
   // The value of an intrinsic whose purity is Startup.
   virtual int64_t startup(wire::Intrinsic which) = 0;
   // What the host says of a run-time address in the kernel.

@@ -159,6 +159,7 @@ constexpr Row kRows[] = {
     {Intrinsic::ProcessName, from_board},
     {Intrinsic::System, from_board},
     {Intrinsic::SwitchFile, from_board},
+    {Intrinsic::SaveRecording, [](Call& call) { call.hit.environment.save_recording(); }},
     {Intrinsic::FileText, from_board},
     {Intrinsic::SetFileText, from_board},
     {Intrinsic::Symbol, symbol},

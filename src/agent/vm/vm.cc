@@ -37,6 +37,7 @@ class Machine final : public Vm {
 
   std::optional<HandlerError> run(const wire::Handler& handler, Event& event) override {
     if (handler.function >= loaded_.plan.bytecode.functions.size()) return std::nullopt;
+    loaded_.environment.enter(event);
     return interpret(loaded_, handler, event);
   }
 
