@@ -5,7 +5,7 @@ source "$(dirname "$0")/common/recipe.sh"
 
 make_board() {
   make_root arm64,armhf libstdc++6:armhf
-  add_debian_kernel arm64 linux-image-arm64 virtio_mmio virtio_net
+  add_debian_kernel arm64 linux-image-arm64 virtio_mmio virtio_net loop
   pack_root
   # This machine puts a fresh KASLR seed in the device tree at each boot.
   set_emulator qemu-system-aarch64 -machine virt -cpu cortex-a53 -m 1024
