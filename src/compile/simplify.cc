@@ -92,6 +92,8 @@ class Simplifier {
         return replace(node, text(site_.function));
       case Intrinsic::AtEntry:
         return replace(node, ir::number(site_.is_entry()));
+      case Intrinsic::AtCall:  // Where it holds, lowering has said so.
+        return replace(node, ir::number(0));
       case Intrinsic::InKernel:
         return replace(node, ir::number(wire::in_kernel(site_.trigger)));
       case Intrinsic::AtProfile:

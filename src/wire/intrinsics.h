@@ -18,61 +18,65 @@ enum class Purity : uint8_t {
 };
 
 // X(enumerator, name in the library, result and parameters as l(ong), s(tring) or v(oid), purity)
-#define BOARDTAP_INTRINSICS(X)                      \
-  X(Exit, "__exit", "v", Effect)                    \
-  X(Abort, "__abort", "v", Effect)                  \
-  X(Error, "__error", "vs", Effect)                 \
-  X(Warn, "__warn", "vs", Effect)                   \
-  X(Target, "__target", "l", Startup)               \
-  X(AgentPid, "__agent_pid", "l", Startup)          \
-  X(BootTime, "__boot_time", "l", Startup)          \
-  X(ProbePoint, "__probe_point", "s", Site)         \
-  X(ProbeName, "__probe_name", "s", Site)           \
-  X(ProbeFunction, "__probe_function", "s", Site)   \
-  X(AtEntry, "__at_entry", "l", Site)               \
-  X(AtReturn, "__at_return", "l", Site)             \
-  X(AtProfile, "__at_profile", "l", Site)           \
-  X(InKernel, "__in_kernel", "l", Site)             \
-  X(Pid, "__pid", "l", Context)                     \
-  X(Tid, "__tid", "l", Context)                     \
-  X(Uid, "__uid", "l", Context)                     \
-  X(Gid, "__gid", "l", Context)                     \
-  X(Cpu, "__cpu", "l", Context)                     \
-  X(Execname, "__execname", "s", Context)           \
-  X(Now, "__now", "l", Context)                     \
-  X(Register, "__register", "ll", Probe)            \
-  X(CurrentTask, "__current_task", "l", Probe)      \
-  X(KernelNumber, "__kernel_number", "llll", Probe) \
-  X(UserNumber, "__user_number", "llll", Probe)     \
-  X(KernelString, "__kernel_string", "sll", Probe)  \
-  X(UserString, "__user_string", "sll", Probe)      \
-  X(Refuse, "__refuse", "vss", Lowered)             \
-  X(LongestString, "__longest", "l", Lowered)       \
-  X(ZoneOffset, "__zone_offset", "l", Lowered)      \
-  X(ZoneName, "__zone_name", "s", Lowered)          \
-  X(Anchor, "__anchor", "ls", State)                \
-  X(Symbol, "__symbol", "sll", State)               \
-  X(Stack, "__stack", "s", Context)                 \
-  X(StackFrame, "__stack_frame", "ll", State)       \
-  X(ProcessName, "__process_name", "sl", State)     \
-  X(System, "__system", "vs", Effect)               \
-  X(SwitchFile, "__switch_file", "v", Effect)       \
-  X(FileText, "__file_text", "s", State)            \
-  X(SetFileText, "__set_file_text", "vsl", Effect)  \
-  X(SaveRecording, "__save_recording", "v", Effect) \
-  X(TickRate, "__tick_rate", "l", State)            \
-  X(PageSize, "__page_size", "l", State)            \
-  X(Strlen, "__strlen", "ls", Pure)                 \
-  X(Substr, "__substr", "ssll", Pure)               \
-  X(Strpos, "__strpos", "lss", Pure)                \
-  X(CharAt, "__char_at", "lsl", Pure)               \
-  X(Strtol, "__strtol", "lsl", Pure)                \
-  X(Replace, "__replace", "ssss", Pure)             \
-  X(Escape, "__escape", "ssll", Pure)               \
-  X(ErrnoName, "__errno_name", "sl", Pure)          \
-  X(Tokenize, "__tokenize", "sss", Effect)          \
-  X(Matched, "__matched", "sl", State)              \
-  X(MatchGroups, "__match_groups", "l", State)      \
+#define BOARDTAP_INTRINSICS(X)                        \
+  X(Exit, "__exit", "v", Effect)                      \
+  X(Abort, "__abort", "v", Effect)                    \
+  X(Error, "__error", "vs", Effect)                   \
+  X(Warn, "__warn", "vs", Effect)                     \
+  X(Target, "__target", "l", Startup)                 \
+  X(AgentPid, "__agent_pid", "l", Startup)            \
+  X(BootTime, "__boot_time", "l", Startup)            \
+  X(ProbePoint, "__probe_point", "s", Site)           \
+  X(ProbeName, "__probe_name", "s", Site)             \
+  X(ProbeFunction, "__probe_function", "s", Site)     \
+  X(AtEntry, "__at_entry", "l", Site)                 \
+  X(AtReturn, "__at_return", "l", Site)               \
+  X(AtProfile, "__at_profile", "l", Site)             \
+  X(InKernel, "__in_kernel", "l", Site)               \
+  X(AtCall, "__at_call", "l", Site)                   \
+  X(Pid, "__pid", "l", Context)                       \
+  X(Tid, "__tid", "l", Context)                       \
+  X(Uid, "__uid", "l", Context)                       \
+  X(Gid, "__gid", "l", Context)                       \
+  X(Cpu, "__cpu", "l", Context)                       \
+  X(Execname, "__execname", "s", Context)             \
+  X(Now, "__now", "l", Context)                       \
+  X(Register, "__register", "ll", Probe)              \
+  X(CurrentTask, "__current_task", "l", Probe)        \
+  X(KernelNumber, "__kernel_number", "llll", Probe)   \
+  X(UserNumber, "__user_number", "llll", Probe)       \
+  X(KernelString, "__kernel_string", "sll", Probe)    \
+  X(UserString, "__user_string", "sll", Probe)        \
+  X(Refuse, "__refuse", "vss", Lowered)               \
+  X(LongestString, "__longest", "l", Lowered)         \
+  X(ZoneOffset, "__zone_offset", "l", Lowered)        \
+  X(ZoneName, "__zone_name", "s", Lowered)            \
+  X(Anchor, "__anchor", "ls", State)                  \
+  X(Symbol, "__symbol", "sll", State)                 \
+  X(Stack, "__stack", "s", Context)                   \
+  X(StackFrame, "__stack_frame", "ll", State)         \
+  X(ProcessName, "__process_name", "sl", State)       \
+  X(System, "__system", "vs", Effect)                 \
+  X(SwitchFile, "__switch_file", "v", Effect)         \
+  X(FileText, "__file_text", "s", State)              \
+  X(SetFileText, "__set_file_text", "vsl", Effect)    \
+  X(SaveRecording, "__save_recording", "v", Effect)   \
+  X(TickRate, "__tick_rate", "l", State)              \
+  X(PageSize, "__page_size", "l", State)              \
+  X(Strlen, "__strlen", "ls", Pure)                   \
+  X(Substr, "__substr", "ssll", Pure)                 \
+  X(Strpos, "__strpos", "lss", Pure)                  \
+  X(CharAt, "__char_at", "lsl", Pure)                 \
+  X(Strtol, "__strtol", "lsl", Pure)                  \
+  X(Replace, "__replace", "ssss", Pure)               \
+  X(Escape, "__escape", "ssll", Pure)                 \
+  X(ErrnoName, "__errno_name", "sl", Pure)            \
+  X(CallName, "__call_name", "sl", Pure)              \
+  X(CallNumber, "__call_number", "ls", Pure)          \
+  X(CallText, "__call_text", "slllllllllsssss", Pure) \
+  X(Tokenize, "__tokenize", "sss", Effect)            \
+  X(Matched, "__matched", "sl", State)                \
+  X(MatchGroups, "__match_groups", "l", State)        \
   X(Random, "__random", "ll", Effect)
 
 // Abort is an Exit that also ends the handler at once, which is no error and cannot be caught.
@@ -88,6 +92,9 @@ enum class Purity : uint8_t {
 // Symbol takes an address and a SymbolTopic. Stack is the bytes of a wire::StackCopy, and is only
 // for StackFrame(n): the address in frame n, 0 where frames are missing, and -1 after the last.
 // FileText is a procfs probe's $value. SetFileText replaces it, or with 1 adds to it.
+//
+// AtCall is 1 in a probe of system calls. CallName takes a key of Plan::calls, and CallNumber gives
+// one, or -1. CallText takes a key, an argument's number or -1 for all, and a wire::CallValues.
 //
 // Tokenize remembers the rest of its string, and Matched and MatchGroups read what the latest `=~`
 // found. Both memories are shared by a handler and the functions it calls, and are emptied before

@@ -12,6 +12,7 @@
 #include "wire/globals.h"
 #include "wire/kernel_plan.h"
 #include "wire/limits.h"
+#include "wire/system_calls.h"
 
 namespace boardtap::wire {
 
@@ -92,9 +93,10 @@ struct Plan {
   CapturePlan capture;  // A plan has this or `kernel`.
   // From _stext: a Thumb-2 kernel's t16_emulate_push, if the host could not see that it is sound.
   std::optional<int64_t> unchecked_push;
+  CallTable calls;  // Empty unless a handler names or shows a system call.
   static auto fields(auto& s) {
     return std::tie(s.limits, s.globals, s.handlers, s.bytecode, s.kernel, s.capture,
-                    s.unchecked_push);
+                    s.unchecked_push, s.calls);
   }
 };
 

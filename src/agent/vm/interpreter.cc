@@ -86,7 +86,8 @@ class Interpreter {
   Interpreter(LoadedPlan& loaded, const wire::Site& site, Event& event)
       : loaded_(loaded),
         limits_(loaded.plan.limits),
-        hit_{loaded.environment, event, site, limits_.string_size - 1, loaded.random_state},
+        hit_{loaded.environment, event, site, limits_.string_size - 1, loaded.random_state,
+             loaded.plan.calls},
         action_limit_(is_interruptible(site.trigger) ? limits_.interruptible_actions
                                                      : limits_.actions),
         actions_left_(action_limit_),

@@ -10,6 +10,7 @@
 
 #include "agent/vm/arithmetic.h"
 #include "agent/vm/errno_names.h"
+#include "agent/vm/system_calls.h"
 #include "agent/vm/text.h"
 #include "base/clock.h"
 
@@ -175,6 +176,10 @@ constexpr Row kRows[] = {
     {Intrinsic::Escape, escape_text},
     {Intrinsic::ErrnoName,
      [](Call& call) { call.result.text = errno_name(magnitude(number(call, 0))); }},
+    {Intrinsic::AtCall, [](Call& call) { call.result.number = 0; }},
+    {Intrinsic::CallName, call_name},
+    {Intrinsic::CallNumber, call_number},
+    {Intrinsic::CallText, call_text},
     {Intrinsic::Tokenize, tokenize},
     {Intrinsic::Matched, matched},
     {Intrinsic::MatchGroups, match_groups},

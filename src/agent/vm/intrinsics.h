@@ -28,6 +28,7 @@ struct Hit {
   const wire::Site& site;
   size_t longest_string;
   uint64_t& random_state;
+  const wire::CallTable& calls;
   std::string untokenized;
   const wire::Pattern* matched_pattern = nullptr;  // Null unless the latest `=~` matched.
   std::string matched_subject;

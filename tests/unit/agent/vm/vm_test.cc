@@ -101,7 +101,7 @@ TEST_F(VmTest, RefusesInstructionsThatReachOutside) {
 TEST_F(VmTest, KnowsEveryIntrinsicThatIsNotTheKernels) {
   for (const wire::IntrinsicInfo& info : wire::kIntrinsics) {
     set_code({{.op = Opcode::Intrinsic, .c = static_cast<uint32_t>(info.id)}});
-    plan_.bytecode.functions[0].registers = 9;
+    plan_.bytecode.functions[0].registers = 16;
     const bool known = static_cast<bool>(Vm::create(plan_, environment_));
     EXPECT_EQ(known, info.purity != wire::Purity::Probe) << info.name;
   }
