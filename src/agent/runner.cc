@@ -13,6 +13,7 @@
 #include "agent/command.h"
 #include "agent/kernel/probes.h"
 #include "agent/own_event.h"
+#include "agent/services.h"
 #include "agent/timers.h"
 #include "agent/vm/vm.h"
 #include "base/clock.h"
@@ -59,6 +60,7 @@ class Runner final : public Run {
     end_command();
     run_all(Trigger::End);
     if (aborted_) run_all(Trigger::Error);
+    services_.finish();
     sum_up();
     return failed_ || host_.gone() ? wire::Outcome::Failed : wire::Outcome::Succeeded;
   }
@@ -76,9 +78,15 @@ class Runner final : public Run {
   Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic) override {
     return host_.symbol(address, topic);
   }
+  Result<Value> serve(wire::Intrinsic which, const Value* arguments) override {
+    Result<Value> value = services_.serve(which, arguments);
+    if (services_.failed() && !aborted_) check(value);
+    return value;
+  }
 
   void handler_failed(const wire::Handler& handler, const HandlerError& error) override {
     if (aborted_ && wire::in_kernel(handler.site.trigger)) return;  // It came after the end.
+    if (services_.failed()) return;                                 // The user has been told.
     ++errors_;
     if (plan_.limits.suppress_handler_errors) return;
     host_.post({Severity::Error, error.message, error.advice, error.place, handler.site.point});
@@ -179,6 +187,7 @@ class Runner final : public Run {
 
   void wait(int64_t until) {
     until = std::min(until, host_.test_link(monotonic_ns()));
+    services_.carry_on();
     std::vector<int> descriptors;
     if (kernel_) {
       descriptors = kernel_->descriptors();
@@ -187,6 +196,7 @@ class Runner final : public Run {
     if (command_) {
       for (const int descriptor : command_->descriptors()) descriptors.push_back(descriptor);
     }
+    services_.add_descriptors(descriptors);
     host_.wait(until, descriptors);
   }
 
@@ -234,6 +244,7 @@ class Runner final : public Run {
   Host& host_;
   const int64_t boot_time_ = clock_ns(CLOCK_REALTIME) - monotonic_ns();
   std::unique_ptr<Command> command_;
+  Services services_{host_, *this, plan_.limits.string_size - 1};
   std::unique_ptr<Vm> vm_;
   Timers timers_;
   int64_t next_progress_ = 0;

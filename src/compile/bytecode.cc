@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "compile/agent_reads.h"
 #include "compile/ir_build.h"
 #include "compile/placed_failure.h"
 #include "wire/pattern.h"
@@ -124,7 +125,6 @@ std::optional<Opcode> row_opcode(const Node& node) {
     case Op::Call:
       return Opcode::Call;
     case Op::Intrinsic:
-      if (wire::info(ir::intrinsic_of(node)).purity == wire::Purity::Probe) return std::nullopt;
       return Opcode::Intrinsic;
     case Op::Print:
       return Opcode::Print;
@@ -267,6 +267,7 @@ class FunctionWriter {
     }
     if (const auto opcode = binary_opcode(node)) return emit_binary(node, *opcode, result);
     if (const auto opcode = row_opcode(node)) return emit_row_operation(node, *opcode, result);
+    if (agent_can_read(node)) return emit_operation(read_by_agent(node), result);
     throw PlacedFailure(node.place, "registers and memory can be read only in a kernel probe",
                         {"read the value there, and keep it in a global"});
   }

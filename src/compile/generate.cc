@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compile/agent_reads.h"
 #include "compile/bpf/generate.h"
 #include "compile/bytecode.h"
 #include "compile/capture/generate.h"
@@ -19,15 +20,20 @@ namespace {
 
 using ir::Node;
 
-// Marks the functions that read the probe's context, themselves or through a call.
-std::vector<bool> probe_readers(const ir::Program& program) {
+using Test = bool (*)(const Node&);
+
+// The agent itself can read the kernel's memory, but has no registers or process to read.
+bool needs_probe(const Node& node) { return reads_probe(node) && !agent_can_read(node); }
+
+// Marks the functions that make such a read, themselves or through a call.
+std::vector<bool> probe_readers(const ir::Program& program, Test is_read) {
   std::vector<bool> readers(program.functions.size());
   std::vector<std::vector<uint32_t>> callers(readers.size());
   std::vector<uint32_t> found;
   for (uint32_t i = 0; i < readers.size(); i++) {
     ir::for_each(program.functions[i].body, [&](const Node& node) {
       if (node.op == ir::Op::Call) callers[node.index].push_back(i);
-      if (reads_probe(node)) found.push_back(i);
+      if (is_read(node)) found.push_back(i);
     });
   }
   while (!found.empty()) {
@@ -42,14 +48,16 @@ std::vector<bool> probe_readers(const ir::Program& program) {
 
 // The VM runs the calls that are left, and it has no probe to read.
 void check_reads(const ir::Handler& handler, const ir::Program& program,
-                 const std::vector<bool>& readers) {
+                 const std::vector<bool>& readers, Test is_read) {
   const bool probe = wire::in_kernel(handler.site.trigger);
   ir::for_each(handler.code.body, [&](const Node& node) {
     const wire::Place place = node.place != wire::kNoPlace ? node.place : handler.place;
     const bool call = node.op == ir::Op::Call && readers[node.index];
-    if (!probe && (call || reads_probe(node))) {
+    if (!probe && (call || is_read(node))) {
+      const char* what = is_read == needs_probe ? "a process's memory" : "memory";
       throw PlacedFailure(
-          place, "registers and memory cannot be read in probe " + handler.site.point,
+          place,
+          "registers and " + std::string(what) + " cannot be read in probe " + handler.site.point,
           {"read the value in a kernel probe, and keep it in a global for this one"});
     }
     if (call) {
@@ -62,18 +70,21 @@ void check_reads(const ir::Handler& handler, const ir::Program& program,
   });
 }
 
-void prepare(ir::Program& program) {
-  const std::vector<bool> readers = probe_readers(program);
-  const std::vector<bool> all(readers.size(), true);
+void prepare(ir::Program& program, const Target& target) {
+  const Test is_beyond_agent = target.facts.cpu == wire::Cpu::Other ? reads_probe : needs_probe;
+  const std::vector<bool> kernel_readers = probe_readers(program, reads_probe);
+  const std::vector<bool> agent_readers = probe_readers(program, is_beyond_agent);
+  const std::vector<bool> all(kernel_readers.size(), true);
   for (ir::Handler& handler : program.handlers) {
     const bool probe = wire::in_kernel(handler.site.trigger);
+    const std::vector<bool>& readers = probe ? kernel_readers : agent_readers;
     const bool reads = ir::any_of(handler.code.body, [&](const Node& node) {
-      return reads_probe(node) || (node.op == ir::Op::Call && readers[node.index]);
+      return is_beyond_agent(node) || (node.op == ir::Op::Call && readers[node.index]);
     });
     if (!probe && !reads) continue;
     inline_calls(handler.code, program, probe ? all : readers);
     simplify(handler.code, handler.site, program);
-    check_reads(handler, program, readers);
+    check_reads(handler, program, readers, is_beyond_agent);
   }
 }
 
@@ -92,6 +103,7 @@ std::set<wire::Intrinsic> context_used(const ir::Function& code, const ir::Progr
     if (node.op != ir::Op::Intrinsic) return;
     const wire::IntrinsicInfo& info = wire::info(ir::intrinsic_of(node));
     if (info.purity == wire::Purity::Context) used.insert(info.id);
+    if (info.id == wire::Intrinsic::StackFrame) used.insert(wire::Intrinsic::Stack);
   });
   return used;
 }
@@ -144,7 +156,7 @@ Generated with_bpf(const ir::Program& program, const Target& target,
 }  // namespace
 
 Generated generate(ir::Program program, const Target& target) {
-  prepare(program);
+  prepare(program, target);
   leave_out_own_hits(program);
   if (needs_capture(program, target)) return capture::generate(std::move(program), target);
   // Only emitting a handler shows whether it fits. Its kernel half alone still may.

@@ -6,6 +6,7 @@
 
 #include "compile/anchors.h"
 #include "compile/ir_build.h"
+#include "compile/lower/backtrace.h"
 #include "compile/lower/code.h"
 #include "compile/lower/entry.h"
 #include "compile/lower/tracepoint.h"
@@ -45,10 +46,14 @@ uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site
   }
   handlers.push_back(
       {described, code.finish(std::move(body)), unit.places().add(handler.location)});
-  if (site.tracepoint)
-    lowering::finish_tracepoint(handlers.back(), *site.tracepoint, unit.places());
-
   for (ir::Handler& added : std::span(handlers).subspan(first)) {
+    const bool unwinds = lowering::needs_call_frames(added, unit);
+    if (site.tracepoint) {
+      lowering::finish_tracepoint(added, *site.tracepoint, unit.places(), unwinds);
+      if (unwinds) {
+        lowering::find_tracepoint_frame(added, site.tracepoint->variables().arguments.size(), unit);
+      }
+    }
     added.site.name = handler.name;
     if (asks_for_point(added.code) ||
         std::ranges::any_of(unit.program().functions, asks_for_point)) {

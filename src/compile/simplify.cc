@@ -94,8 +94,6 @@ class Simplifier {
         return replace(node, ir::number(site_.is_entry()));
       case Intrinsic::AtCall:  // Where it holds, lowering has said so.
         return replace(node, ir::number(0));
-      case Intrinsic::InKernel:
-        return replace(node, ir::number(wire::in_kernel(site_.trigger)));
       case Intrinsic::AtProfile:
         return replace(node, ir::number(site_.trigger == wire::Trigger::Profile));
       case Intrinsic::AtReturn:

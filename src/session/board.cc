@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "session/interrupt.h"
 #include "session/resources.h"
-#include "symbols/modules.h"
+#include "symbols/addresses.h"
 
 namespace boardtap::session {
 namespace {
@@ -183,17 +183,15 @@ wire::Symbol Board::name_symbol(const wire::AskSymbol& question) {
   // A script may hold a 32-bit address with its sign extended.
   const uint64_t address =
       facts_.cpu == wire::Cpu::Arm ? question.address & UINT32_MAX : question.address;
-  const std::string unnamed = fmt::format("{:#x}", address);
-  if (facts_.cpu == wire::Cpu::Other) return {true, unnamed};
+  if (facts_.cpu == wire::Cpu::Other) {
+    return {true, question.topic == wire::SymbolTopic::Module ? "" : fmt::format("{:#x}", address)};
+  }
   if (question.text_address == 0) {
     return {false, "cannot name a kernel address: that needs root and /proc/kallsyms"};
   }
   try {
-    auto located = kernel().locate({static_cast<int64_t>(address - question.text_address)});
-    if (const auto offset = located ? std::nullopt : kernel().modules().offset_of(address)) {
-      located = kernel().image_at(*offset).locate(*offset);
-    }
-    return {true, located ? located->name : unnamed};
+    return {true,
+            symbols::describe_address(kernel(), address, question.text_address, question.topic)};
   } catch (const LinkFailure&) {
     throw;
   } catch (const Failure& failure) {

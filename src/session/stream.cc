@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <variant>
 
 #include "base/clock.h"
@@ -39,7 +40,22 @@ class Follower {
     return stream == wire::Stream::CommandOutput ? output_ : errors_;
   }
 
+  // After FILE come FILE.1, FILE.2 and so on. A device or a pipe stays as it is.
+  void next_file() {
+    if (file_ == nullptr) return;
+    if (files_ == 0) first_file_ = file_->name();
+    std::error_code unreadable;
+    if (!std::filesystem::is_regular_file(file_->name(), unreadable) && !unreadable) return;
+    try {
+      *file_ = Sink::create(fmt::format("{}.{}", first_file_, ++files_));
+    } catch (const Failure& failure) {
+      console_.error(failure);
+      agent_.stop();
+    }
+  }
+
   void on(const wire::Output& output) {
+    if (output.stream == wire::Stream::NextFile) return next_file();
     Sink& sink = sink_for(output.stream);
     const int error = sink.write(output.bytes, [this] { agent_.heed_interrupts(); });
     if (error == 0) return;
@@ -86,6 +102,8 @@ class Follower {
   Agent& agent_;
   const compile::Places& places_;
   Sink* file_;
+  std::string first_file_;
+  uint64_t files_ = 0;  // After the first.
   Console& console_;
   Sink output_{STDOUT_FILENO, "standard output"};
   Sink errors_{STDERR_FILENO, "standard error"};

@@ -90,8 +90,10 @@ struct CaptureProbe {
   HitFilter filter;
   bool needs_pid = false;
   bool needs_name = false;
+  bool needs_stack = false;
   static auto fields(auto& s) {
-    return std::tie(s.handlers, s.fetches, s.slots, s.filter, s.needs_pid, s.needs_name);
+    return std::tie(s.handlers, s.fetches, s.slots, s.filter, s.needs_pid, s.needs_name,
+                    s.needs_stack);
   }
 };
 

@@ -32,7 +32,7 @@ enum class Purity : uint8_t {
   X(AtEntry, "__at_entry", "l", Site)                 \
   X(AtReturn, "__at_return", "l", Site)               \
   X(AtProfile, "__at_profile", "l", Site)             \
-  X(InKernel, "__in_kernel", "l", Site)               \
+  X(InKernel, "__in_kernel", "l", Lowered)            \
   X(AtCall, "__at_call", "l", Site)                   \
   X(Pid, "__pid", "l", Context)                       \
   X(Tid, "__tid", "l", Context)                       \

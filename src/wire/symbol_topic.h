@@ -12,7 +12,7 @@ enum class SymbolTopic : uint8_t {
   Module,  // "kernel"
   Line,    // "fs/read_write.c:450"
   // Likewise for a return address, which belongs to the call before it.
-  CallPlace,
+  CallOffset,
   CallLine,
   Frame,  // An encoded FrameRule.
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/kernel/read_fault.h"
+#include "wire/stack.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -41,9 +42,22 @@ Value Hit::context(wire::Intrinsic which) {
       const Location name(record_.bytes, layout_.start + layout_.name_at);
       return {0, std::string(text_at(record_.bytes, name.offset, name.size))};
     }
+    case wire::Intrinsic::Stack:
+      return {0, stack()};
     default:
       return {};
   }
+}
+
+std::string Hit::stack() const {
+  const auto word = [&](uint32_t which) {
+    return as_address(unsigned_at(layout_.stack_at + which * 8, 8));
+  };
+  const wire::StackCopy start{word(0), word(1), word(2), word(3), word(4), layout_.word_size};
+  const size_t at = layout_.start + layout_.stack_at + offsetof(wire::StackCopy, word_size);
+  const std::string_view bytes =
+      record_.bytes.substr(std::min(at, record_.bytes.size()), kStackSize);
+  return std::string(reinterpret_cast<const char*>(&start), sizeof start).append(bytes);
 }
 
 // The kernel copies upwards, so the last byte is written only by a read that succeeds.

@@ -41,6 +41,7 @@ class Hit final : public Event {
   uint64_t as_address(uint64_t number) const;
   std::optional<int64_t> read_twice(uint32_t at, uint32_t size, bool is_signed) const;
   std::optional<int64_t> number(uint32_t fetch) const;
+  std::string stack() const;
   Value plain_value(uint32_t fetch) const;
   Outcome read(uint32_t fetch, uint64_t address, Value& value) const;
   Outcome read_string(const Layout::Place& place, std::string& text) const;

@@ -16,6 +16,7 @@ using Kind = Fetch::Kind;
 constexpr size_t kLongestArguments = 3800;
 constexpr uint32_t kFirstSeal = 0x7e5ea100;
 constexpr size_t kMostViews = 2;
+constexpr size_t kStackArguments = 9;
 // No process can own this address, so the kernel gives up without even a page fault.
 constexpr std::string_view kFailingFetch = "+u0(\\-8)";
 
@@ -56,6 +57,7 @@ class Builder {
     add_registers();
     const bool has_chunks = add_chunks();
     if (!has_chunks) layout_.mark_arguments = std::move(marks);
+    if (probe_.needs_stack) add_stack();
     if (!fits_) {
       return Error{"more values are read there than a kprobe event can hold", "read fewer"};
     }
@@ -143,6 +145,21 @@ class Builder {
     for (const int number : {14, 4, 5, 6, 7, 8, 9, 10, 11}) add(register_name(number, 4), 4);
   }
 
+  // It comes last, and needs no marks: the stack in use can always be read.
+  void add_stack() {
+    constexpr uint32_t kArraySize = 64 * 8;
+    constexpr int kRegisters[][2] = {{15, 32}, {13, 31}, {14, 30}, {11, 29}, {7, 7}};
+    layout_.stack_at = size_;
+    for (const auto& numbers : kRegisters) {
+      layout_.arguments += register_name(numbers[word_size_ / 8], word_size_) + ":u64 ";
+      count_++;
+    }
+    for (uint32_t at = 0; at < kStackSize; at += kArraySize, count_++) {
+      layout_.arguments += "+" + std::to_string(at) + "(%sp):u64[64] ";
+    }
+    fits_ &= count_ <= wire::kMostFetchArguments;
+  }
+
   void add_views(const HitFilter& filter) {
     for (const HitFilter& part : filter.parts) add_views(part);
     if (filter.kind != HitFilter::Kind::Value || layout_.views.size() == kMostViews) return;
@@ -165,6 +182,8 @@ class Builder {
 
   // Shares out the room that is left, a chunk at a time.
   bool add_chunks() {
+    const size_t most_marks =
+        wire::kMostFetchArguments - (probe_.needs_stack ? kStackArguments : 0);
     size_t marks = marks_;
     size_t length = layout_.arguments.size();
     for (bool grew = true; grew;) {
@@ -172,7 +191,7 @@ class Builder {
       each(Kind::Bytes, [&](const Fetch& fetch, Layout::Place& place) {
         const size_t more =
             spelled(fetch, int64_t{place.chunks} * kChunkSize).size() + sizeof ":u64";
-        if (place.chunks == chunks_wanted(fetch) || marks >= wire::kMostFetchArguments ||
+        if (place.chunks == chunks_wanted(fetch) || marks >= most_marks ||
             length + more > kLongestArguments) {
           return;
         }

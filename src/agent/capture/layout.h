@@ -22,6 +22,7 @@ inline constexpr uint64_t kSecondMark = 0x5a5a5a5a5a5a5a5a;
 // wider.
 inline constexpr uint64_t kChunkMark = 0xf9c1fbc0;
 inline constexpr uint32_t kChunkSize = 8;
+inline constexpr uint32_t kStackSize = 2048;
 // The last string of a record that has any. One that grows while it is fetched eats into this.
 inline constexpr std::string_view kSlack = "........";
 
@@ -53,6 +54,8 @@ struct Layout {
   uint32_t slack_at = 0;  // 0 if there are no strings.
   // The stack pointer, and on 32-bit ARM the link register and the eight that calls preserve.
   uint32_t frame_at = 0;
+  // The registers of a wire::StackCopy, in 8 bytes each, and then kStackSize bytes of the stack.
+  uint32_t stack_at = 0;
 
   std::string arguments;
   std::string mark_arguments;

@@ -98,7 +98,8 @@ Value Replay::context(wire::Intrinsic which) {
   const auto found = std::find_if(items_.rbegin(), items_.rend(), [&](const Item& item) {
     return item.kind == ItemKind::Context && item.id == static_cast<uint32_t>(which);
   });
-  return found != items_.rend() ? value_of(*found) : Value{};
+  if (found == items_.rend()) return {};
+  return which == wire::Intrinsic::Stack ? Value{0, std::string(found->data)} : value_of(*found);
 }
 
 bool Replay::captured(uint32_t slot, int64_t key, Value& value, HandlerError& error) {

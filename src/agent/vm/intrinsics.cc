@@ -12,6 +12,7 @@
 #include "agent/vm/errno_names.h"
 #include "agent/vm/system_calls.h"
 #include "agent/vm/text.h"
+#include "agent/vm/unwind.h"
 #include "base/clock.h"
 
 namespace boardtap::agent {
@@ -45,6 +46,21 @@ void from_board(Call& call) {
   } else {
     call.error = {value.error().message, value.error().advice};
   }
+}
+
+void stack_frame(Call& call) {
+  Hit& hit = call.hit;
+  if (hit.frames.empty()) {
+    auto frames = unwind(hit.event.context(Intrinsic::Stack).text, hit.site, hit.environment);
+    if (!frames) {
+      call.error = {frames.error().message, frames.error().advice};
+      return;
+    }
+    hit.frames = std::move(*frames);
+  }
+  const uint64_t depth = bits(number(call, 0));
+  call.result.number =
+      depth < hit.frames.size() ? static_cast<int64_t>(hit.frames[static_cast<size_t>(depth)]) : -1;
 }
 
 // The coarse clocks advance once a tick.
@@ -150,8 +166,6 @@ constexpr Row kRows[] = {
      [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::KernelReturn; }},
     {Intrinsic::AtProfile,
      [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::Profile; }},
-    {Intrinsic::InKernel,
-     [](Call& call) { call.result.number = wire::in_kernel(call.hit.site.trigger); }},
     {Intrinsic::Now, now},
     {Intrinsic::CurrentTask, from_board},
     {Intrinsic::KernelNumber, from_board},
@@ -164,6 +178,7 @@ constexpr Row kRows[] = {
     {Intrinsic::FileText, from_board},
     {Intrinsic::SetFileText, from_board},
     {Intrinsic::Symbol, symbol},
+    {Intrinsic::StackFrame, stack_frame},
     {Intrinsic::TickRate, tick_rate},
     {Intrinsic::PageSize, [](Call& call) { call.result.number = sysconf(_SC_PAGESIZE); }},
     {Intrinsic::Strlen, [](Call& call) { call.result.number = std::ssize(text(call, 0)); }},

@@ -47,7 +47,9 @@ uint32_t Emitter::record_space() const {
         ir::any_of(handler_.code.body, [](const Node& n) { return n.op == Op::Keep; });
     if (!keeps && total == 0) return 0;
     total += kItemSize;
-    for (const Intrinsic which : handler_.context) total += item(ir::intrinsic(which));
+    for (const Intrinsic which : handler_.context) {
+      total += which == Intrinsic::Stack ? kItemSize + stack_size() : item(ir::intrinsic(which));
+    }
   } else if (ir::any_of(handler_.code.body, may_fail)) {
     total += kItemSize + kFaultSize;
   }
@@ -161,7 +163,8 @@ void Emitter::send_record() {
   }
   leave_if_own();
   for (const Intrinsic which : handler_.context) {
-    if (comes_with_record(which)) continue;
+    if (which == Intrinsic::Stack) append_stack();
+    if (which == Intrinsic::Stack || comes_with_record(which)) continue;
     const Temporaries temporaries(frame_);
     const Saved value = save(ir::intrinsic(which));
     append(ItemKind::Context, static_cast<uint32_t>(which), &value);

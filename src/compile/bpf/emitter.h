@@ -116,6 +116,10 @@ class Emitter {
   void report_failure(const Node* error);
   void send_record();
 
+  // emit_stack.cc
+  uint32_t stack_size() const;
+  void append_stack();
+
   const Handler& handler_;
   const ir::Program& program_;
   const Layout& layout_;

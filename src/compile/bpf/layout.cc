@@ -110,6 +110,11 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   for (const ir::Walk& walk : program.walks) layout.walked.insert(walk.global);
   for (const Handler& handler : handlers) {
     const Capacities capacities(handler.code, program.limits.string_size);
+    // A backtrace in a tracepoint starts at an address in the kernel's text.
+    if (program.handlers[handler.index].site.frame_end != 0 &&
+        layout.anchor("") == layout.plan.anchors.size()) {
+      layout.plan.anchors.emplace_back();
+    }
     ir::for_each(handler.code.body, [&](const ir::Node& node) {
       if (const auto global = global_of(node, program)) {
         note_use(layout, node, handler, capacities, program, shares[*global].sharing);

@@ -57,6 +57,16 @@ class ProbeBuilder {
       const wire::Place place = node.place != wire::kNoPlace ? node.place : handler.place;
       probe_.needs_pid |= ir::is_intrinsic(node, Intrinsic::Pid);
       probe_.needs_name |= ir::is_intrinsic(node, Intrinsic::Execname);
+      if (ir::is_intrinsic(node, Intrinsic::StackFrame)) {
+        // A return probe on 32-bit ARM has no stack pointer.
+        const bool is_blind =
+            handler.site.trigger == Trigger::KernelReturn && fetches_.word_bits() == 32;
+        if (is_blind || !wire::is_kprobe(handler.site.trigger)) {
+          refuse(place, "a backtrace cannot be taken in " + handler.site.point,
+                 {"a probe on a function's entry or on a line can take one"});
+        }
+        probe_.needs_stack = true;
+      }
       if (ir::is_intrinsic(node, Intrinsic::Uid) || ir::is_intrinsic(node, Intrinsic::Gid)) {
         refuse(place, "uid() and gid() have no value in a kernel probe",
                {"ftrace does not record them, and they may have changed by the time that the "

@@ -1,6 +1,8 @@
 // Lowers calls. The library's functions, and those that use $variables, are expanded in place.
 #include <fmt/core.h>
 
+#include <ctime>
+
 #include "compile/ir_build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
@@ -32,6 +34,14 @@ bool only_forwards(const lang::Function& function) {
     if (arg.kind != ExprKind::Local || arg.index != next++) return false;
   }
   return next == function.parameters;
+}
+
+// Boards seldom have a time zone, so it is the workstation's.
+tm local_time() {
+  const time_t now = std::time(nullptr);
+  tm local{.tm_zone = "UTC"};
+  ::localtime_r(&now, &local);
+  return local;
 }
 
 }  // namespace
@@ -139,6 +149,16 @@ Typed Code::intrinsic(const Expr& expr) {
           id == Intrinsic::AtEntry ? site_->wire && site_->wire->is_entry() : site_->is_return();
       return {ir::number(holds ? 1 : 0)};
     }
+    case Intrinsic::InKernel:
+      return {ir::number(site_ != nullptr && site_->wire && site_->in_kernel() ? 1 : 0)};
+    case Intrinsic::Refuse:
+      fail(expr.location, args[0].text, {args[1].text});
+    case Intrinsic::LongestString:
+      return {ir::number(unit_.program().limits.string_size - 1)};
+    case Intrinsic::ZoneOffset:
+      return {ir::number(-local_time().tm_gmtoff)};
+    case Intrinsic::ZoneName:
+      return {unit_.string(local_time().tm_zone)};
     default:
       break;
   }

@@ -131,15 +131,17 @@ std::optional<Node> Code::recorded_text(const Expr& expr) {
   return node_with(Op::Format, Type::String, unit_.format(format), std::move(args));
 }
 
-void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Places& places) {
+void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Places& places,
+                       bool needs_stack) {
   Node& body = handler.code.body;
   const auto reads_variable = [](const Node& node) {
     return node.op == Op::Register || node.op == Op::Field || node.op == Op::FieldText;
   };
-  if (!tracepoint.has_looked()) return;
+  if (!tracepoint.has_looked() && !needs_stack) return;
   const probes::Tracepoint::Variables& variables = tracepoint.variables();
   // A copy can have a constant for an argument, and so can differ with nothing left to read.
-  if (!variables.is_copy && variables.copies.empty() && !ir::any_of(body, reads_variable)) return;
+  const bool has_copies = variables.is_copy || !variables.copies.empty();
+  if (!has_copies && !needs_stack && !ir::any_of(body, reads_variable)) return;
 
   read_texts(body);
   ir::for_each(body, [&](const Node& node) {

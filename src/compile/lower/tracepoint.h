@@ -7,6 +7,7 @@
 
 namespace boardtap::compile::lowering {
 
-void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Places& places);
+void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Places& places,
+                       bool needs_stack);
 
 }  // namespace boardtap::compile::lowering

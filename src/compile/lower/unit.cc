@@ -24,7 +24,9 @@ std::vector<bool> find_site_users(const std::vector<lang::Function>& functions) 
     const bool uses_site = contains(functions[index].body.code, [&](const lang::Expr& expr) {
       if (expr.kind == ExprKind::Call) callers[expr.index].push_back(index);
       return expr.kind == ExprKind::Context || expr.kind == ExprKind::ContextText ||
-             expr.kind == ExprKind::Entry;
+             expr.kind == ExprKind::Entry ||
+             (expr.kind == ExprKind::Intrinsic &&
+              expr.index == static_cast<uint32_t>(wire::Intrinsic::InKernel));
     });
     if (uses_site) pending.push_back(index);
   }

@@ -35,6 +35,12 @@ syntax::File arguments_file(const std::vector<std::string>& arguments, Sources& 
       {.name = "argv",
        .capacity = static_cast<uint32_t>(std::max(kLeastCapacity, arguments.size())),
        .location = argv});
+  for (size_t position = 1; position <= kLeastCapacity; ++position) {
+    const std::string text = position <= arguments.size() ? arguments[position - 1] : "";
+    file.globals.push_back({.name = "argv_" + std::to_string(position),
+                            .initial = build::string(text, argv),
+                            .location = argv});
+  }
   const ProbePoint first{{{"begin", std::numeric_limits<int64_t>::min()}}, argv};
   file.probes.push_back({{{.point = first}}, std::move(body)});
   return file;

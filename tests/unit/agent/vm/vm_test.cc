@@ -103,7 +103,9 @@ TEST_F(VmTest, KnowsEveryIntrinsicThatIsNotTheKernels) {
     set_code({{.op = Opcode::Intrinsic, .c = static_cast<uint32_t>(info.id)}});
     plan_.bytecode.functions[0].registers = 16;
     const bool known = static_cast<bool>(Vm::create(plan_, environment_));
-    EXPECT_EQ(known, info.purity != wire::Purity::Probe) << info.name;
+    using enum wire::Intrinsic;
+    const bool needs_probe = info.id == Register || info.id == UserNumber || info.id == UserString;
+    EXPECT_EQ(known, !needs_probe && info.purity != wire::Purity::Lowered) << info.name;
   }
 }
 

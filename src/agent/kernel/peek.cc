@@ -1,0 +1,99 @@
+#include "agent/kernel/peek.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "agent/kernel/read_fault.h"
+
+namespace boardtap::agent {
+namespace {
+
+// It divides every page size, so an aligned piece is on one page.
+constexpr uint32_t kPiece = 256;
+constexpr uint32_t kTaskSize = 8;
+
+Error fault_at(uint64_t address) {
+  HandlerError fault = read_fault(false, address);
+  return {std::move(fault.message), std::move(fault.advice)};
+}
+
+}  // namespace
+
+Result<Peek> Peek::create() {
+  const Error unable{
+      "this kernel lets only a kernel probe read its memory",
+      "begin, end and timer probes need BPF and Linux 5.10 for that; read the value in a kernel "
+      "probe, and keep it in a global"};
+  Result<Map> map = Map::create({.value_size = kTaskSize + kPiece}, 1);
+  if (!map) return unable;
+  // Its arguments are the address and the size.
+  const bpf_insn code[] = {
+      {BPF_ALU64 | BPF_MOV | BPF_X, 6, 1, 0, 0},
+      {BPF_LD | BPF_DW | BPF_IMM, 7, BPF_PSEUDO_MAP_VALUE, 0, map->fd()},
+      {},
+      {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_get_current_task},
+      {BPF_STX | BPF_MEM | BPF_DW, 7, 0, 0, 0},
+      {BPF_LDX | BPF_MEM | BPF_DW, 3, 6, 0, 0},
+      {BPF_LDX | BPF_MEM | BPF_DW, 2, 6, 8, 0},
+      {BPF_JMP | BPF_JGT | BPF_K, 2, 0, 3, kPiece},
+      {BPF_ALU64 | BPF_MOV | BPF_X, 1, 7, 0, 0},
+      {BPF_ALU64 | BPF_ADD | BPF_K, 1, 0, 0, kTaskSize},
+      {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_probe_read_kernel},
+      {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
+  };
+  Result<Fd> program = load_program(BPF_PROG_TYPE_RAW_TRACEPOINT, code, false);
+  if (!program) return unable;
+  Peek peek;
+  peek.map_ = std::move(*map);
+  peek.program_ = std::move(*program);
+  // Whether the read fails or not, a program that runs leaves the task.
+  (void)peek.read(0, 0);
+  const Result<std::string> task = peek.map_.get(0);
+  if (task) std::memcpy(&peek.own_task_, task->data(), kTaskSize);
+  if (peek.own_task_ == 0) return unable;
+  return peek;
+}
+
+Result<std::string> Peek::read(uint64_t address, uint32_t size) const {
+  const uint64_t arguments[] = {address, size};
+  bpf_attr attr;
+  std::memset(&attr, 0, sizeof attr);
+  attr.test.prog_fd = static_cast<uint32_t>(program_.get());
+  attr.test.ctx_in = reinterpret_cast<uintptr_t>(arguments);
+  attr.test.ctx_size_in = sizeof arguments;
+  if (::syscall(SYS_bpf, BPF_PROG_TEST_RUN, &attr, sizeof attr) != 0 || attr.test.retval != 0) {
+    return fault_at(address);
+  }
+  return map_.get(0);
+}
+
+Result<int64_t> Peek::number(uint64_t address, uint32_t size, bool is_signed) const {
+  size = std::clamp(size, 1U, 8U);
+  const Result<std::string> bytes = read(address, size);
+  BOARDTAP_TRY(bytes);
+  uint64_t value = 0;
+  std::memcpy(&value, bytes->data() + kTaskSize, size);
+  const uint32_t unused = is_signed ? 64 - 8 * size : 0;
+  return static_cast<int64_t>(value << unused) >> unused;
+}
+
+Result<std::string> Peek::string(uint64_t address, size_t most) const {
+  std::string text;
+  while (text.size() < most) {
+    const uint64_t at = address + text.size();
+    const auto size =
+        static_cast<uint32_t>(std::min<uint64_t>(kPiece - at % kPiece, most - text.size()));
+    const Result<std::string> bytes = read(at, size);
+    if (!bytes) return fault_at(address);
+    const size_t length = ::strnlen(bytes->data() + kTaskSize, size);
+    text.append(*bytes, kTaskSize, length);
+    if (length < size) break;
+  }
+  return text;
+}
+
+}  // namespace boardtap::agent

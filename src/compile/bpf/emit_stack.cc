@@ -1,0 +1,97 @@
+// The copy of the kernel's stack that a backtrace is made from, as wire/stack.h describes it.
+#include <cstddef>
+
+#include "compile/bpf/emitter.h"
+#include "compile/ir_build.h"
+#include "wire/stack.h"
+
+namespace boardtap::compile::bpf {
+namespace {
+
+using ir::Op;
+using ir::Type;
+using wire::StackCopy;
+using wire::Trigger;
+
+constexpr int32_t kCopiedBytes = 4096;
+constexpr int32_t kWalkedBytes = 127 * 8;
+constexpr int32_t kArmStackSize = wire::kStackWords * 4;
+constexpr Address kCopy{kCell, sizeof(wire::ItemHeader)};
+constexpr Address kBytes{kCell, kCopy.offset + sizeof(StackCopy)};
+
+ir::Node register_word(uint32_t index) { return ir::indexed(Op::Register, Type::Long, index); }
+
+}  // namespace
+
+uint32_t Emitter::stack_size() const {
+  return sizeof(StackCopy) + (target_.facts.cpu == wire::Cpu::Arm ? kCopiedBytes : kWalkedBytes);
+}
+
+// 32-bit ARM's own unwinder goes wrong at a function's entry and in a tracepoint, so there the
+// agent gets the bytes.
+void Emitter::append_stack() {
+  const Temporaries temporaries(frame_);
+  const bool arm = target_.facts.cpu == wire::Cpu::Arm;
+  const Trigger trigger = site().trigger;
+  const bool has_registers = trigger != Trigger::Tracepoint && trigger != Trigger::Event;
+  open_item(wire::ItemKind::Context, static_cast<uint32_t>(wire::Intrinsic::Stack), stack_size());
+  const auto put = [&](size_t field, const Node& value) {
+    number(value);
+    code_.store(kCopy + static_cast<int64_t>(field), R0);
+  };
+  const auto put_register = [&](size_t field, uint32_t index) {
+    put(field, has_registers ? register_word(index) : ir::number(0));
+  };
+  put_register(offsetof(StackCopy, pc), arm ? 15 : 32);
+  put_register(offsetof(StackCopy, lr), arm ? 14 : 30);
+  put_register(offsetof(StackCopy, fp), arm ? 11 : 29);
+  put_register(offsetof(StackCopy, thumb_fp), 7);
+  code_.store(kCopy + offsetof(StackCopy, word_size), arm ? 4 : 8, 4);
+  code_.store(kCopy + offsetof(StackCopy, is_walked), arm ? 0 : 1, 4);
+
+  const Label taken = code_.label();
+  const Address sp = kCopy + offsetof(StackCopy, sp);
+  if (!arm) {
+    code_.store(sp, 0);
+    code_.move(R1, kContext);
+    code_.pointer(R2, kBytes);
+    code_.constant(R3, kWalkedBytes);
+    code_.constant(R4, 0);
+    code_.call(BPF_FUNC_get_stack);
+    code_.jump_if(BPF_JLE, R0, kWalkedBytes, taken);
+  } else {
+    if (has_registers) {
+      put(offsetof(StackCopy, sp), ir::make(Op::Frame, Type::Long));
+    } else {
+      put(offsetof(StackCopy, pc),
+          {.op = Op::KernelAddress, .type = Type::Long, .number = site().text_offset});
+      code_.alu32(BPF_MOV, R0, kContext);
+      code_.store(sp, R0);
+    }
+    const Address size = frame_.word();
+    const Label fits = code_.label();
+    code_.load(R3, sp);
+    code_.move(R0, R3);
+    code_.alu(BPF_AND, R0, kArmStackSize - 1);
+    code_.constant(R2, kArmStackSize);
+    code_.alu(BPF_SUB, R2, R0);
+    code_.jump_if(BPF_JLE, R2, kCopiedBytes, fits);
+    code_.constant(R2, kCopiedBytes);
+    code_.bind(fits);
+    code_.store(size, R2);
+    code_.pointer(R1, kBytes);
+    code_.call(read_helper(false, false));
+    code_.move(R1, R0);
+    code_.load(R0, size);
+    code_.jump_if(BPF_JEQ, R1, 0, taken);
+  }
+  code_.constant(R0, 0);
+  code_.bind(taken);
+  code_.alu(BPF_ADD, R0, sizeof(StackCopy));
+  code_.store({kCell, offsetof(wire::ItemHeader, size)}, R0, 2);
+  code_.alu(BPF_ADD, R0, kCopy.offset + 7);
+  code_.alu(BPF_AND, R0, 0xfff8);
+  close_item(nullptr);
+}
+
+}  // namespace boardtap::compile::bpf

@@ -1,0 +1,42 @@
+#include "compile/lower/backtrace.h"
+
+#include <optional>
+
+#include "compile/effects.h"
+#include "compile/ir_build.h"
+#include "symbols/addresses.h"
+
+namespace boardtap::compile::lowering {
+
+bool needs_call_frames(const ir::Handler& handler, Unit& unit) {
+  if (!wire::in_kernel(handler.site.trigger) || unit.kernel().identity().cpu != wire::Cpu::Arm) {
+    return false;
+  }
+  std::optional<wire::Place> place;
+  for_each_reachable(handler.code.body, unit.program(), [&](const ir::Node& node) {
+    if (!place && ir::is_intrinsic(node, wire::Intrinsic::StackFrame)) place = node.place;
+  });
+  if (!place) return false;
+  try {
+    unit.kernel().debug_info("a backtrace on 32-bit ARM");
+  } catch (const symbols::Unreadable& cause) {
+    throw lang::ScriptError(unit.places().diagnostic(*place, cause.what(), cause.notes()));
+  }
+  return true;
+}
+
+void find_tracepoint_frame(ir::Handler& handler, size_t arguments, Unit& unit) {
+  if (wire::is_kprobe(handler.site.trigger)) return;
+  const auto frame = handler.site.trigger == wire::Trigger::Tracepoint
+                         ? symbols::find_arguments_frame(unit.kernel(), arguments)
+                         : std::nullopt;
+  if (!frame) {
+    throw lang::ScriptError(unit.places().diagnostic(
+        handler.place, "this kernel gives no way to take a backtrace at " + handler.site.point,
+        {"take it in a kernel.function probe on the code that has the tracepoint"}));
+  }
+  handler.site.text_offset = frame->code.bytes;
+  handler.site.frame_end = frame->end;
+}
+
+}  // namespace boardtap::compile::lowering

@@ -1,0 +1,205 @@
+#include "symbols/addresses.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "symbols/debug_info.h"
+#include "symbols/modules.h"
+#include "wire/codec.h"
+#include "wire/stack.h"
+
+namespace boardtap::symbols {
+namespace {
+
+using wire::FrameRule;
+using wire::SymbolTopic;
+using Role = FrameRule::Role;
+
+// 32-bit ARM's registers, as DWARF numbers them.
+constexpr int kThumbFp = 7;
+constexpr int kFp = 11;
+constexpr int kSp = 13;
+constexpr int kLr = 14;
+
+// How the names of functions begin.
+constexpr std::string_view kOutermost[] = {"ret_fast_syscall",
+                                           "__ret_fast_syscall",
+                                           "__sys_trace_return",
+                                           "ret_from_",
+                                           "ret_to_user",
+                                           "slow_work_pending",
+                                           "__irq_usr",
+                                           "__dabt_usr",
+                                           "__pabt_usr",
+                                           "__und_usr",
+                                           "el0t_",
+                                           "el0_sync",
+                                           "el0_irq",
+                                           "start_kernel",
+                                           "secondary_start_kernel",
+                                           "__primary_switched",
+                                           "__secondary_switched"};
+constexpr std::string_view kTracing[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_",
+                                         "perf_trace_"};
+constexpr std::string_view kHiding[] = {"__kretprobe_trampoline", "kretprobe_trampoline",
+                                        "return_to_handler"};
+
+bool is_among(std::string_view name, std::span<const std::string_view> beginnings) {
+  return std::ranges::any_of(beginnings, [&](auto start) { return name.starts_with(start); });
+}
+
+struct Found {
+  Kernel* image;
+  std::string module;
+  TextOffset offset;
+  Kernel::Located symbol;
+};
+
+std::optional<Found> find(Kernel& kernel, uint64_t address, uint64_t text_address) {
+  const TextOffset own{static_cast<int64_t>(address - text_address)};
+  if (auto symbol = kernel.locate(own)) return Found{&kernel, "kernel", own, std::move(*symbol)};
+  const std::optional<TextOffset> offset = kernel.modules().offset_of(address);
+  Module* module = offset ? kernel.modules().at(*offset) : nullptr;
+  if (module == nullptr) return std::nullopt;
+  return Found{&module->kernel(), module->name(), *offset,
+               module->kernel().locate(*offset).value_or(Kernel::Located{})};
+}
+
+// A call can be the last instruction of its function. Only assembler "returns" to a symbol's start.
+std::optional<Found> find_call(Kernel& kernel, uint64_t return_address, uint64_t text_address) {
+  std::optional<Found> found = find(kernel, return_address, text_address);
+  if (found &&
+      (is_among(found->symbol.name, kOutermost) || is_among(found->symbol.name, kHiding))) {
+    return found;
+  }
+  found = find(kernel, return_address - 1, text_address);
+  if (found) found->symbol.offset++;
+  return found;
+}
+
+const DebugInfo* debug_info_of(Kernel& image) {
+  try {
+    return &image.debug_info("");
+  } catch (const Unreadable&) {
+    return nullptr;
+  }
+}
+
+std::optional<std::string> line_at(const Found& found) {
+  const DebugInfo* info = debug_info_of(*found.image);
+  if (info == nullptr) return std::nullopt;
+  const Symbol* function = found.image->symbols().containing(found.offset);
+  if (function == nullptr) return std::nullopt;
+  std::optional<Dwarf_Die> unit = info->unit_of_function(info->file().address_of(function->offset));
+  Dwarf_Line* line =
+      unit ? dwarf_getsrc_die(&*unit, info->file().address_of(found.offset).value) : nullptr;
+  int number = 0;
+  const char* path = line != nullptr ? dwarf_linesrc(line, nullptr, nullptr) : nullptr;
+  if (path == nullptr || dwarf_lineno(line, &number) != 0) return std::nullopt;
+  return fmt::format("{}:{}", info->source_path(path, *unit), number);
+}
+
+// False for a rule that is more than "unchanged" or "saved at an offset".
+bool read_saved(Dwarf_Frame* frame, int number, std::optional<int32_t>& offset) {
+  Dwarf_Op space[3];
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_register(frame, number, space, &ops, &count) != 0) return false;
+  if (count == 0) return true;
+  if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst) {
+    return false;
+  }
+  offset = static_cast<int32_t>(ops[1].number);
+  return true;
+}
+
+void add_call_frame(const DebugInfo& info, TextOffset offset, FrameRule& rule) {
+  Dwarf_Frame* frame = nullptr;
+  if (info.call_frames() == nullptr ||
+      dwarf_cfi_addrframe(info.call_frames(), info.file().address_of(offset).value, &frame) != 0) {
+    return;
+  }
+  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owned(frame, std::free);
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_cfa(frame, &ops, &count) != 0 || count != 1 || ops[0].atom != DW_OP_bregx ||
+      !read_saved(frame, kLr, rule.lr) || !read_saved(frame, kFp, rule.fp) ||
+      !read_saved(frame, kThumbFp, rule.thumb_fp)) {
+    return;
+  }
+  if (ops[0].number == kSp) rule.base = FrameRule::Base::Sp;
+  if (ops[0].number == kFp) rule.base = FrameRule::Base::Fp;
+  if (ops[0].number == kThumbFp) rule.base = FrameRule::Base::ThumbFp;
+  rule.end = static_cast<int32_t>(ops[0].number2);
+}
+
+FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
+  const bool is_call = address % 2 != 0;
+  const std::optional<Found> found =
+      is_call ? find_call(kernel, address + 1, text_address) : find(kernel, address, text_address);
+  if (!found || is_among(found->symbol.name, kHiding)) return {};
+  const Symbol* symbol = found->image->symbols().containing(found->offset);
+  if (symbol != nullptr && symbol->kind == Symbol::Kind::Data) return {};
+
+  FrameRule rule{Role::Ordinary, static_cast<uint32_t>(found->symbol.offset - (is_call ? 1 : 0))};
+  if (is_among(found->symbol.name, kOutermost)) rule.role = Role::Outermost;
+  if (is_among(found->symbol.name, kTracing)) rule.role = Role::Tracing;
+  if (kernel.identity().cpu != wire::Cpu::Arm) return rule;
+  if (const DebugInfo* info = debug_info_of(*found->image))
+    add_call_frame(*info, found->offset, rule);
+  return rule;
+}
+
+}  // namespace
+
+std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,
+                             SymbolTopic topic) {
+  if (topic == SymbolTopic::Frame) return wire::encode(frame_rule(kernel, address, text_address));
+  const bool is_call = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine;
+  const std::optional<Found> found = (is_call ? find_call : find)(kernel, address, text_address);
+  if (topic == SymbolTopic::Module) return found ? found->module : "";
+
+  std::string unnamed = fmt::format("{:#x}", address);
+  if (!found) return unnamed;
+  if (topic == SymbolTopic::Line || topic == SymbolTopic::CallLine) {
+    return line_at(*found).value_or(unnamed);
+  }
+  const Kernel::Located& symbol = found->symbol;
+  if (topic == SymbolTopic::Name) return symbol.name.empty() ? unnamed : symbol.name;
+  if (symbol.name.empty()) return fmt::format("{} [{}]", unnamed, found->module);
+  return fmt::format("{}+{:#x}/{:#x} [{}]", symbol.name, symbol.offset, symbol.size, found->module);
+}
+
+std::optional<ArgumentsFrame> find_arguments_frame(Kernel& kernel, size_t arguments) {
+  const DebugInfo* info = debug_info_of(kernel);
+  const Symbol* symbol = kernel.symbols().find(fmt::format("bpf_trace_run{}", arguments));
+  if (info == nullptr || symbol == nullptr) return std::nullopt;
+  const auto function = info->function_at(info->file().address_of(symbol->offset), symbol->name);
+  if (!function) return std::nullopt;
+
+  ArgumentsFrame found;
+  for (Dwarf_Die child : Children(*function)) {
+    Dwarf_Attribute location;
+    Dwarf_Op* ops = nullptr;
+    size_t count = 0;
+    if (name_of(child) == "args" && dwarf_attr(&child, DW_AT_location, &location) != nullptr &&
+        dwarf_getlocation(&location, &ops, &count) == 0 && count == 1 &&
+        ops[0].atom == DW_OP_fbreg && static_cast<int64_t>(ops[0].number) < 0) {
+      found.end = static_cast<uint32_t>(-ops[0].number);
+    }
+  }
+  for (uint64_t at = 0; at < symbol->size && found.end != 0; at += 2) {
+    found.code = {symbol->offset.bytes + static_cast<int64_t>(at)};
+    FrameRule rule;
+    add_call_frame(*info, found.code, rule);
+    if (rule.lr) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace boardtap::symbols
