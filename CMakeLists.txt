@@ -28,6 +28,8 @@ add_layer(recording USES wire LIBRARIES fmt::fmt ZLIB::ZLIB PkgConfig::zstd)
 add_layer(session USES link compile recording LIBRARIES ZLIB::ZLIB)
 add_layer(cli USES session LIBRARIES CLI11::CLI11)
 embed_text(link deploy.sh)
+embed_text(arch system_calls.txt)
+embed_text(arch named_constants.txt)
 # CLI11 takes long to optimise, and runs once.
 set_source_files_properties(src/cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -39,6 +39,10 @@ struct SystemCall {
 // All that a kernel for `cpu` may serve, by rising key. None for Cpu::Other.
 const std::vector<SystemCall>& system_calls(wire::Cpu cpu);
 
+// Null if there is none.
+const SystemCall* find_system_call(wire::Cpu cpu, int64_t key);
+
+wire::CallDescription describe(const SystemCall& call);
 wire::CallTable call_table(wire::Cpu cpu);
 
 }  // namespace boardtap::arch

@@ -10,6 +10,8 @@ using Kind = CallArgument::Kind;
 
 constexpr uint32_t kCreates = 020000100;  // O_TMPFILE's own bit, and O_CREAT.
 constexpr size_t kShownBytes = 32;
+// A choice with no name, such as a descriptor, is shown in decimal if it is smaller than this.
+constexpr uint32_t kSmall = 1 << 20;
 
 bool is_one_of(Kind kind, std::string_view letters) {
   return letters.find(static_cast<char>(kind)) != std::string_view::npos;
@@ -36,7 +38,7 @@ std::string named(const std::vector<NamedConstant>& constants, uint32_t value) {
     taken |= constant.mask;
     left &= ~constant.mask;
   }
-  if (text.empty() && (value == 0 || (is_choice && static_cast<int32_t>(value) <= 0xffff))) {
+  if (text.empty() && (value == 0 || (is_choice && value + kSmall < 2 * kSmall))) {
     return std::to_string(static_cast<int32_t>(value));
   }
   return left == 0 ? text : text + (text.empty() ? "" : "|") + hex(left);
