@@ -20,6 +20,7 @@ std::string_view system_call_name(Abi abi, int64_t number);
 struct CallParameter {
   std::vector<std::string_view> names;  // For scripts. The first is for every other use.
   wire::CallArgument argument;
+  bool is_unsigned = false;  // Though its values have names.
 };
 
 // One call of one ABI.

@@ -44,6 +44,20 @@ struct Resolution {
   // suggests near shapes and aliases.
   std::string message;
   std::vector<std::string> notes;
+  bool is_shared = false;  // The sites must go through PointResolver::share().
+};
+
+// A variable that a built-in point gives its handler.
+struct Binding {
+  std::string name;     // "fd", or "$fd"
+  std::string code;     // An expression, as the shipped library would write it.
+  bool yields = false;  // To a global of its name, or a local that the handler sets.
+};
+
+// Many sites as one, so that one handler serves them all.
+struct SharedSite {
+  SiteId site = 0;
+  std::vector<Binding> bindings;
 };
 
 class PointResolver {
@@ -56,6 +70,13 @@ class PointResolver {
 
   // Every built-in point, as shape_of() writes it. Wildcards in names are matched against these.
   virtual std::vector<std::string> shapes() const = 0;
+
+  // Joins the sites that agree on the variables `names`, or on all if that is null.
+  virtual std::vector<SharedSite> share(const std::vector<SiteId>& /*sites*/,
+                                        const std::vector<std::string>* /*names*/,
+                                        const Location& /*point*/) {
+    return {};
+  }
 };
 
 }  // namespace boardtap::lang

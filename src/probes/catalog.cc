@@ -56,4 +56,10 @@ std::vector<std::string> Catalog::shapes() const {
   return all;
 }
 
+std::vector<lang::SharedSite> Catalog::share(const std::vector<lang::SiteId>& /*sites*/,
+                                             const std::vector<std::string>* /*names*/,
+                                             const lang::Location& /*point*/) {
+  return {};
+}
+
 }  // namespace boardtap::probes

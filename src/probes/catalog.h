@@ -23,6 +23,8 @@ struct CatalogOptions {
   std::function<void(const lang::Location&, const std::string& message)> warn;
   // Whether handlers can be given a tracepoint's arguments with no kprobe.
   std::function<bool()> raw_tracepoints;
+  // Those that the run will use.
+  std::function<wire::Features()> features;
 };
 
 class Catalog : public lang::PointResolver {
@@ -32,6 +34,9 @@ class Catalog : public lang::PointResolver {
 
   lang::Resolution resolve(const lang::ProbePoint& point) override;
   std::vector<std::string> shapes() const override;
+  std::vector<lang::SharedSite> share(const std::vector<lang::SiteId>& sites,
+                                      const std::vector<std::string>* names,
+                                      const lang::Location& point) override;
 
   // The reference is good for as long as the catalog.
   const Site& site(lang::SiteId id) const { return sites_.at(id); }

@@ -48,6 +48,7 @@ Family module_family();
 Family kprobe_family();
 Family tracepoint_family();
 Family profile_family();
+Family system_call_family();
 
 // For a point of no family: why, if SystemTap has it. Otherwise a Match with no message.
 Match explain_unsupported(const lang::ProbePoint& point);

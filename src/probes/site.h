@@ -12,6 +12,7 @@
 namespace boardtap::probes {
 
 class Tracepoint;
+struct CallSet;
 
 struct Site {
   // None for `never`, whose handler is checked but not run. `name`, for pn(), is left to the
@@ -21,6 +22,8 @@ struct Site {
   std::string suffix;  // What follows kernel.function("...") in its point.
   std::optional<symbols::Spot> spot;  // Of a statement or an inlined call.
   std::shared_ptr<Tracepoint> tracepoint;
+  // Of a probe on system calls. Its trigger then says only whether it is their entry or return.
+  std::shared_ptr<const CallSet> calls;
 
   bool in_kernel() const { return wire && wire::in_kernel(wire->trigger); }
   bool is_return() const { return wire && wire->trigger == wire::Trigger::KernelReturn; }
