@@ -25,6 +25,7 @@ class Writer {
   void write(const std::vector<Thread>& changes);
   void write(const std::vector<Text>& output);
 
+  static constexpr uint64_t kUncounted = UINT64_MAX;  // For `lost`.
   struct Added {
     uint64_t events = 0;
     std::vector<Loss> losses;  // The one given, placed in time, and any of the clock's.

@@ -1,0 +1,87 @@
+#include "recording/chunk.h"
+
+#include <zlib.h>
+#include <zstd.h>
+
+#include "wire/trace_page.h"
+
+namespace boardtap::recording {
+namespace {
+
+using wire::word_in;
+
+constexpr int kZstdLevel = 1;
+constexpr size_t kHeaderChecksumAt = kChunkHeaderSize - 4;
+
+template <class... Word>
+void append(std::string& bytes, Word... words) {
+  (bytes.append(reinterpret_cast<const char*>(&words), sizeof words), ...);
+}
+
+}  // namespace
+
+uint32_t checksum(std::string_view bytes) {
+  return static_cast<uint32_t>(
+      ::crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+std::string ChunkHeader::encode() const {
+  std::string bytes(kChunkMark);
+  append(bytes, version, packing, kind, recording, stream, position, stored_size, size, checksum);
+  append(bytes, recording::checksum(bytes));
+  return bytes;
+}
+
+std::optional<ChunkHeader> ChunkHeader::decode(std::string_view bytes) {
+  if (bytes.size() < kChunkHeaderSize || !bytes.starts_with(kChunkMark) ||
+      word_in<uint32_t>(bytes, kHeaderChecksumAt) !=
+          recording::checksum(bytes.substr(0, kHeaderChecksumAt))) {
+    return std::nullopt;
+  }
+  const ChunkHeader header{word_in<uint8_t>(bytes, 4),
+                           static_cast<Packing>(word_in<uint8_t>(bytes, 5)),
+                           static_cast<Kind>(word_in<uint16_t>(bytes, 6)),
+                           word_in<uint32_t>(bytes, 8),
+                           word_in<uint32_t>(bytes, 12),
+                           word_in<uint64_t>(bytes, 16),
+                           word_in<uint32_t>(bytes, 24),
+                           word_in<uint32_t>(bytes, 28),
+                           word_in<uint32_t>(bytes, 32)};
+  if (header.size > kLargestPayload || header.stored_size > kLargestPayload) return std::nullopt;
+  return header;
+}
+
+struct Packer::Contexts {
+  std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> packing{ZSTD_createCCtx(), ZSTD_freeCCtx};
+  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> unpacking{ZSTD_createDCtx(), ZSTD_freeDCtx};
+};
+
+Packer::Packer() : contexts_(std::make_unique<Contexts>()) {}
+Packer::~Packer() = default;
+
+std::string Packer::pack(ChunkHeader header, std::string_view payload) {
+  std::string packed(payload.size(), '\0');
+  const size_t size = ZSTD_compressCCtx(contexts_->packing.get(), packed.data(), packed.size(),
+                                        payload.data(), payload.size(), kZstdLevel);
+  // It fails if the payload would grow.
+  header.packing = ZSTD_isError(size) != 0 ? Packing::None : Packing::Zstd;
+  const std::string_view stored =
+      header.packing == Packing::Zstd ? std::string_view(packed).substr(0, size) : payload;
+  header.stored_size = static_cast<uint32_t>(stored.size());
+  header.size = static_cast<uint32_t>(payload.size());
+  header.checksum = checksum(stored);
+  return header.encode().append(stored);
+}
+
+bool Packer::unpack(const ChunkHeader& header, std::string_view stored, std::string& payload) {
+  if (header.packing == Packing::None) {
+    payload = stored;
+    return header.size == stored.size();
+  }
+  if (header.packing != Packing::Zstd) return false;
+  payload.resize(header.size);
+  return ZSTD_decompressDCtx(contexts_->unpacking.get(), payload.data(), payload.size(),
+                             stored.data(), stored.size()) == payload.size();
+}
+
+}  // namespace boardtap::recording

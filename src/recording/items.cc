@@ -1,0 +1,200 @@
+// Merges a recording's streams by time, holding one chunk of each.
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "recording/page_records.h"
+#include "recording/reader.h"
+#include "recording/survey.h"
+
+namespace boardtap::recording {
+namespace {
+
+class Cursor {
+ public:
+  Cursor(const Survey& survey, Survey::StreamName name, Survey::Span span)
+      : survey_(survey), name_(std::move(name)), span_(span) {}
+  virtual ~Cursor() = default;
+
+  // Moves to the next item. False at the end.
+  virtual bool advance() = 0;
+  const Item& item() const { return item_; }
+  // It never falls.
+  uint64_t time() const { return time_; }
+  bool precedes(const Cursor& other) const {
+    return time_ != other.time_ ? time_ < other.time_ : name_ < other.name_;
+  }
+
+ protected:
+  std::optional<Chunk> take_chunk() { return survey_.take(name_, span_); }
+
+  const Survey& survey_;
+  Survey::StreamName name_;
+  Survey::Span span_;
+  Item item_;
+  uint64_t time_ = 0;
+};
+
+// A stream whose chunks are lists of things that each have a time.
+template <class Entry>
+class ListCursor final : public Cursor {
+ public:
+  using Cursor::Cursor;
+
+  bool advance() override {
+    while (next_ == entries_.size()) {
+      const std::optional<Chunk> chunk = take_chunk();
+      if (!chunk) return false;
+      auto loaded = survey_.load<std::vector<Entry>>(*chunk);
+      if (!loaded) {
+        item_ = Loss{time_, time_, 0, 0, Cause::Damage};
+        return true;
+      }
+      entries_ = std::move(*loaded);
+      next_ = 0;
+    }
+    Entry& entry = entries_[next_++];
+    if constexpr (std::is_same_v<Entry, Text>) {
+      entry.cpu = std::min(entry.cpu, survey_.description->cpus - 1);
+    }
+    entry.time = time_ = std::max(time_, entry.time);
+    item_ = std::move(entry);
+    return true;
+  }
+
+ private:
+  std::vector<Entry> entries_;
+  size_t next_ = 0;
+};
+
+class PageCursor final : public Cursor {
+ public:
+  using Cursor::Cursor;
+
+  bool advance() override {
+    while (true) {
+      if (!losses_.empty()) return give_loss();
+      if (std::exchange(holds_record_, false) || records_.next(record_)) {
+        if (records_.time() >= time_) {
+          time_ = records_.time();
+          is_behind_ = false;
+        } else if (!std::exchange(is_behind_, true)) {
+          losses_.push_back({records_.time(), time_, 0, 0, Cause::ClockBackwards});
+          holds_record_ = true;
+          continue;
+        }
+        ++position_;
+        item_ = Event{time_, cpu_of(name_.second), wire::word_in<uint16_t>(record_, 0),
+                      wire::word_in<uint32_t>(record_, 4), record_};
+        return true;
+      }
+      if (records_.is_malformed()) {
+        records_ = {};
+        losses_.push_back({time_, time_, 0, 0, Cause::Damage});
+      } else if (!load_chunk()) {
+        return false;
+      }
+    }
+  }
+
+ private:
+  bool give_loss() {
+    Loss loss = losses_.front();
+    losses_.pop_front();
+    loss.cpu = cpu_of(name_.second);
+    loss.to = time_ = std::max(time_, loss.to);
+    loss.from = std::min(loss.from, loss.to);
+    position_ += loss.count;
+    item_ = loss;
+    return true;
+  }
+
+  bool load_chunk() {
+    const std::optional<Chunk> chunk = take_chunk();
+    if (!chunk) return false;
+    records_ = {};
+    std::optional<PagesPayload> payload = survey_.load<PagesPayload>(*chunk);
+    if (!payload) {
+      losses_.push_back({time_, time_, 0, 0, Cause::Damage});
+      return true;
+    }
+    pages_ = std::move(payload->pages);
+    records_ = PageRecords(pages_, survey_.description->word_size);
+    holds_record_ = records_.next(record_);
+    if (chunk->header.position > position_) {
+      const uint64_t resumes = payload->loss ? payload->loss->from : records_.time();
+      losses_.push_back({std::max(time_, survey_.description->start), resumes, 0,
+                         chunk->header.position - position_, Cause::Damage});
+    }
+    if (payload->loss) losses_.push_back(*payload->loss);
+    return true;
+  }
+
+  std::string pages_;
+  PageRecords records_;
+  std::string_view record_;
+  bool holds_record_ = false;  // It has been read, and waits behind `losses_`.
+  bool is_behind_ = false;     // The clock has gone back, and not yet caught up.
+  std::deque<Loss> losses_;
+  uint64_t position_ = 0;
+};
+
+std::unique_ptr<Cursor> make_cursor(const Survey& survey, const Survey::StreamName& name,
+                                    Survey::Span span) {
+  if (name.first == Kind::Threads) return std::make_unique<ListCursor<Thread>>(survey, name, span);
+  if (name.first == Kind::Text) return std::make_unique<ListCursor<Text>>(survey, name, span);
+  if (name.first != Kind::Pages || cpu_of(name.second) >= survey.description->cpus) return nullptr;
+  return std::make_unique<PageCursor>(survey, name, span);
+}
+
+}  // namespace
+
+struct Items::Merge {
+  // Puts the top of the heap in its place.
+  void sink_top() {
+    for (size_t at = 0, child = 1; child < heap.size(); at = child, child = 2 * at + 1) {
+      if (child + 1 < heap.size() && heap[child + 1]->precedes(*heap[child])) child++;
+      if (!heap[child]->precedes(*heap[at])) return;
+      heap[at].swap(heap[child]);
+    }
+  }
+
+  std::vector<std::unique_ptr<Cursor>> heap;  // The earliest is first.
+  bool has_given_top = false;
+  std::unordered_map<uint32_t, Thread> threads;
+};
+
+Items::Items(const Survey& survey) : merge_(std::make_unique<Merge>()) {
+  if (!survey.description) return;
+  for (const Thread& thread : survey.state.threads) merge_->threads[thread.tid] = thread;
+  for (const auto& [name, span] : survey.streams) {
+    std::unique_ptr<Cursor> cursor = make_cursor(survey, name, span);
+    if (cursor && cursor->advance()) merge_->heap.push_back(std::move(cursor));
+  }
+  std::ranges::sort(merge_->heap, [](const auto& a, const auto& b) { return a->precedes(*b); });
+}
+
+Items::Items(Items&&) noexcept = default;
+Items::~Items() = default;
+
+const Item* Items::next() {
+  auto& heap = merge_->heap;
+  if (std::exchange(merge_->has_given_top, true) && !heap.empty()) {
+    if (!heap.front()->advance()) {
+      heap.front().swap(heap.back());
+      heap.pop_back();
+    }
+    merge_->sink_top();
+  }
+  if (heap.empty()) return nullptr;
+  const Item& item = heap.front()->item();
+  if (const auto* thread = std::get_if<Thread>(&item)) merge_->threads[thread->tid] = *thread;
+  return &item;
+}
+
+const Thread* Items::thread(uint32_t tid) const {
+  const auto found = merge_->threads.find(tid);
+  return found != merge_->threads.end() ? &found->second : nullptr;
+}
+
+}  // namespace boardtap::recording

@@ -1,0 +1,74 @@
+// One walk over a recording's file: what is sound, where each stream is, and all but the streams.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/file.h"
+#include "recording/chunk.h"
+#include "recording/reader.h"
+#include "wire/codec.h"
+
+namespace boardtap::recording {
+
+struct Chunk {
+  ChunkHeader header;
+  uint64_t offset = 0;
+  uint64_t end() const { return offset + kChunkHeaderSize + header.stored_size; }
+};
+
+struct Survey {
+  // Throws as Reader's constructor does.
+  explicit Survey(std::string file_path);
+
+  using StreamName = std::pair<Kind, uint32_t>;
+  // What is left of a stream: the offsets of its next chunk or one before it, and of its last.
+  struct Span {
+    uint64_t next = 0;
+    uint64_t last = 0;
+  };
+  // The stream's next sound chunk, if it has one.
+  std::optional<Chunk> take(const StreamName& name, Span& span) const;
+
+  // None if it is not what its kind should hold.
+  template <class Payload>
+  std::optional<Payload> load(const Chunk& chunk) const {
+    if (!read_stored(chunk) || !packer_.unpack(chunk.header, stored_, payload_)) return {};
+    Result<Payload> payload = wire::decode<Payload>(payload_);
+    if (!payload) return {};
+    return std::move(*payload);
+  }
+
+  std::string path;
+  uint64_t size = 0;
+  std::optional<Description> description;
+  State state;
+  std::optional<Ending> ending;
+  std::map<StreamName, Span> streams;
+  std::vector<Damage> damage;
+  uint64_t readable_end = 0;  // Of the last sound chunk.
+  uint64_t unknown_chunks = 0;
+
+ private:
+  void walk(uint64_t offset);
+  // False if it is unsound after all.
+  bool note(const Chunk& chunk);
+  void note_damage(uint64_t from, uint64_t to);
+  std::optional<Chunk> chunk_at(uint64_t offset) const;
+  std::optional<Chunk> search(uint64_t offset) const;
+  bool read_stored(const Chunk& chunk) const;
+  // Fewer bytes at the end of the file, and none where the disk cannot be read.
+  void read(uint64_t offset, size_t count, std::string& bytes) const;
+
+  Fd file_;
+  std::optional<uint32_t> recording_;
+  mutable Packer packer_;
+  mutable std::string stored_;
+  mutable std::string payload_;
+};
+
+}  // namespace boardtap::recording

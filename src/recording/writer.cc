@@ -1,0 +1,216 @@
+#include "recording/writer.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "base/failure.h"
+#include "recording/chunk.h"
+#include "recording/page_records.h"
+#include "wire/codec.h"
+
+namespace boardtap::recording {
+namespace {
+
+constexpr size_t kEntriesInChunk = 2048;
+constexpr std::chrono::milliseconds kFlushPeriod{500};
+
+// Takes what has been written to the disk. A slow disk holds up this thread, and not the link.
+class Flusher {
+ public:
+  explicit Flusher(int file)
+      : file_(file), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+  void mark_written() { is_dirty_ = true; }
+  void flush() {
+    // A pipe or a device has nothing to flush.
+    if (::fdatasync(file_) != 0 && errno != EINVAL && errno != EROFS) error_ = errno;
+  }
+  int error() const { return error_; }
+
+ private:
+  void run(const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any never;
+    while (!never.wait_for(lock, stop, kFlushPeriod, [&] { return stop.stop_requested(); })) {
+      if (is_dirty_.exchange(false)) flush();
+    }
+  }
+
+  int file_;
+  std::atomic<bool> is_dirty_ = false;
+  std::atomic<int> error_ = 0;
+  std::jthread thread_;
+};
+
+struct Progress {
+  uint64_t position = 0;
+  uint64_t time = 0;  // The latest so far.
+  bool is_behind = false;
+};
+
+}  // namespace
+
+struct Writer::Output {
+  Output(Fd to, std::string its_name, const Description& described)
+      : file(std::move(to)),
+        name(std::move(its_name)),
+        description(wire::encode(described)),
+        word_size(described.word_size),
+        start(described.start) {}
+
+  [[noreturn]] void fail() const {
+    const std::string message = system_error(fmt::format("cannot write '{}'", name)).message;
+    if (size <= kFileHeaderSize) throw Failure(message);
+    throw Failure(message, {fmt::format("its first {} bytes can be read", size)});
+  }
+
+  void check_flushes() const {
+    errno = flusher.error();
+    if (errno != 0) fail();
+  }
+
+  void put(std::string_view bytes) {
+    check_flushes();
+    if (!write_all(file.get(), bytes)) fail();
+    size += bytes.size();
+    flusher.mark_written();
+  }
+
+  void put(Kind kind, const std::string& payload, uint32_t stream = 0, uint64_t position = 0) {
+    if (payload.size() > kLargestPayload) {
+      throw Failure(fmt::format("cannot write '{}': a part of it is over {} MB", name,
+                                kLargestPayload >> 20));
+    }
+    put(packer.pack({.kind = kind, .recording = recording, .stream = stream, .position = position},
+                    payload));
+  }
+
+  // Each chunk holds `wrap` of some of the entries, so that damage costs only those.
+  template <class Entry, class Wrap = std::identity>
+  void put_list(Kind kind, const std::vector<Entry>& entries, const Wrap& wrap = {}) {
+    for (size_t at = 0; at < entries.size(); at += kEntriesInChunk) {
+      const Entry* first = &entries[at];
+      const size_t count = std::min(kEntriesInChunk, entries.size() - at);
+      put(kind, wire::encode(wrap(std::vector<Entry>(first, first + count))));
+    }
+  }
+
+  // No event can be read without the description, so it is there before the state, after it, and
+  // at the end.
+  void put_streamed() {
+    if (!std::exchange(has_streams, true)) put(Kind::Description, description);
+  }
+
+  void put_pages(uint32_t stream, const PagesPayload& payload, uint64_t events) {
+    put_streamed();
+    uint64_t& position = streams[stream].position;
+    put(Kind::Pages, wire::encode(payload), stream, position);
+    position += events + (payload.loss ? payload.loss->count : 0);
+  }
+
+  Fd file;
+  std::string name;
+  std::string description;
+  uint32_t word_size;
+  uint64_t start;
+  uint32_t recording = std::random_device()();
+  uint64_t size = 0;
+  bool has_streams = false;
+  std::map<uint32_t, Progress> streams;
+  Packer packer;
+  Flusher flusher{file.get()};
+};
+
+Writer::Writer(Fd file, std::string name, const Description& description)
+    : output_(std::make_unique<Output>(std::move(file), std::move(name), description)) {
+  std::string start(kFileMark);
+  start.append(reinterpret_cast<const char*>(&kVersion), sizeof kVersion);
+  output_->put(start);
+  output_->put(Kind::Description, output_->description);
+}
+
+Writer::~Writer() = default;
+
+void Writer::write(const State& state) {
+  const auto put = [&]<class Entry>(std::vector<Entry> State::*list) {
+    output_->put_list(Kind::State, state.*list, [&](std::vector<Entry> some) {
+      State part{state.time};
+      part.*list = std::move(some);
+      return part;
+    });
+  };
+  put(&State::threads);
+  put(&State::processes);
+  put(&State::mappings);
+  put(&State::files);
+  put(&State::interrupts);
+  put(&State::interfaces);
+  put(&State::modules);
+}
+
+void Writer::write(const std::vector<KernelSymbol>& symbols) {
+  output_->put_list(Kind::Symbols, symbols);
+}
+
+void Writer::write(const std::vector<Thread>& changes) {
+  output_->put_streamed();
+  output_->put_list(Kind::Threads, changes);
+}
+
+void Writer::write(const std::vector<Text>& output) {
+  output_->put_streamed();
+  output_->put_list(Kind::Text, output);
+}
+
+Writer::Added Writer::write_pages(Buffer buffer, uint32_t cpu, std::string_view pages,
+                                  uint64_t lost, Cause cause) {
+  const uint32_t stream = stream_of(buffer, cpu);
+  Progress& progress = output_->streams[stream];
+  const uint64_t before = std::max(progress.time, output_->start);
+  uint64_t first = before;
+  Added added;
+  PageRecords records(pages, output_->word_size);
+  for (std::string_view record; records.next(record);) {
+    const uint64_t time = records.time();
+    if (added.events++ == 0) first = std::max(first, time);
+    const bool was_behind = std::exchange(progress.is_behind, time < progress.time);
+    // A reader sees this in the pages, so it is not stored.
+    if (progress.is_behind && !was_behind) {
+      added.losses.push_back({time, progress.time, cpu, 0, Cause::ClockBackwards});
+    }
+    progress.time = std::max(progress.time, time);
+  }
+  PagesPayload payload{.pages = std::string(pages)};
+  if (lost != 0) {
+    payload.loss = Loss{before, first, cpu, lost == kUncounted ? 0 : lost, cause};
+    added.losses.insert(added.losses.begin(), *payload.loss);
+  }
+  output_->put_pages(stream, payload, added.events);
+  return added;
+}
+
+void Writer::write_loss(Buffer buffer, const Loss& loss) {
+  output_->put_pages(stream_of(buffer, loss.cpu), {loss}, 0);
+}
+
+void Writer::finish(const Ending& ending) {
+  output_->put(Kind::Description, output_->description);
+  output_->put(Kind::Ending, wire::encode(ending));
+  output_->flusher.flush();
+  output_->check_flushes();
+}
+
+uint64_t Writer::size() const { return output_->size; }
+
+}  // namespace boardtap::recording
