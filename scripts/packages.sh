@@ -5,7 +5,7 @@ packages_for() {
   case $1 in
     host)
       echo g++ cmake ninja-build ccache pkgconf
-      echo libbpf-dev libzstd-dev
+      echo libbpf-dev libzstd-dev libtraceevent-dev libprotozero-dev
       echo libcli11-dev libdw-dev libelf-dev libfmt-dev libmd-dev zlib1g-dev
       ;;
     armv7) echo g++-arm-linux-gnueabihf ;;
@@ -15,10 +15,10 @@ packages_for() {
       [[ $(dpkg --print-architecture) == arm64 ]] || echo g++-aarch64-linux-gnu
       ;;
     boards) echo qemu-system-arm mmdebstrap gpg cpio openssh-client ;;
-    test) echo libgtest-dev libgmock-dev busybox xz-utils zstd ;;
+    test) echo libgtest-dev libgmock-dev busybox xz-utils zstd babeltrace2 trace-cmd protobuf-compiler jq ;;
     vendor_kernel) echo make flex bison bc xz-utils ;;
     lint) echo clang-format clang-tidy shellcheck jq ;;
-    bench) echo time ;;
+    bench) echo time trace-cmd ;;
     fuzz) echo clang libclang-rt-dev libgtest-dev libgmock-dev ;;
   esac
 }

@@ -1,0 +1,11 @@
+// boardtap report and boardtap export
+#pragma once
+
+#include "cli/parser.h"
+
+namespace boardtap::cli {
+
+int report_main(Parser& parser);
+int export_main(Parser& parser);
+
+}  // namespace boardtap::cli

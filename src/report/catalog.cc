@@ -1,0 +1,28 @@
+#include "report/catalog.h"
+
+namespace boardtap::report {
+namespace {
+
+constexpr Summary kSummaries[] = {
+    {"info", "The board, the times, and the count of each event", write_info},
+    {"state", "Threads, mappings, open files and more, as the recording began", write_state},
+    {"cpu", "CPU time for each process", write_cpu_time},
+    {"wakeups", "How long woken threads waited for a CPU", write_wakeups},
+    {"interrupts", "Counts and times of interrupt handlers", write_interrupts},
+    {"syscalls", "Counts, errors and times of system calls", write_system_calls},
+};
+
+constexpr ExportFormat kFormats[] = {
+    {"ctf", "A folder like LTTng's, for Trace Compass and babeltrace2", ".ctf", is_ctf_entry,
+     write_ctf},
+    {"perfetto", "For the Perfetto UI and its trace processor", ".pftrace", nullptr,
+     write_perfetto},
+    {"trace-dat", "For KernelShark and trace-cmd", ".dat", nullptr, write_trace_dat},
+};
+
+}  // namespace
+
+std::span<const Summary> summaries() { return kSummaries; }
+std::span<const ExportFormat> export_formats() { return kFormats; }
+
+}  // namespace boardtap::report

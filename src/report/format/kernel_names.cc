@@ -1,0 +1,97 @@
+#include "report/format/kernel_names.h"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "report/text.h"
+
+namespace boardtap::report {
+namespace {
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+uint64_t take_address(std::string_view& line) {
+  if (line.starts_with("0x")) line.remove_prefix(2);
+  uint64_t address = 0;
+  const char* end = std::from_chars(line.data(), line.data() + line.size(), address, 16).ptr;
+  line.remove_prefix(static_cast<size_t>(end - line.data()));
+  return address;
+}
+
+}  // namespace
+
+std::string unescape(std::string_view text) {
+  std::string out;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const size_t known = text[at] == '\\' && at + 1 < text.size()
+                             ? std::string_view("nt\"\\").find(text[at + 1])
+                             : std::string_view::npos;
+    out += known == std::string_view::npos ? text[at] : "\n\t\"\\"[known];
+    if (known != std::string_view::npos) ++at;
+  }
+  return out;
+}
+
+KernelNames::KernelNames(std::function<std::vector<Symbol>()> read_symbols,
+                         std::string_view printk_formats)
+    : read_symbols_(std::move(read_symbols)) {
+  constexpr std::string_view kBetween = " : \"";
+  while (!printk_formats.empty()) {
+    std::string_view line = take_line(printk_formats);
+    const uint64_t address = take_address(line);
+    if (!line.starts_with(kBetween)) continue;
+    line.remove_prefix(kBetween.size());
+    if (line.ends_with('"')) strings_[address] = unescape(line.substr(0, line.size() - 1));
+  }
+}
+
+const std::vector<KernelNames::Symbol>& KernelNames::symbols() const {
+  if (read_symbols_) symbols_ = std::exchange(read_symbols_, nullptr)();
+  return symbols_;
+}
+
+const KernelNames::Symbol* KernelNames::symbol_at(uint64_t address) const {
+  const std::vector<Symbol>& all = symbols();
+  auto found = std::partition_point(all.begin(), all.end(),
+                                    [&](const Symbol& each) { return each.address <= address; });
+  if (found == all.begin()) return nullptr;
+  --found;
+  const bool is_inside = address - found->address < std::max<uint64_t>(found->size, 1);
+  // Of several names for one address the kernel prints the first.
+  const uint64_t start = found->address;
+  found = std::partition_point(all.begin(), found,
+                               [&](const Symbol& each) { return each.address < start; });
+  return is_inside ? &*found : nullptr;
+}
+
+std::optional<std::string_view> KernelNames::string_at(uint64_t address) const {
+  const auto found = strings_.find(address);
+  if (found == strings_.end()) return std::nullopt;
+  return found->second;
+}
+
+void KernelNames::append_function(std::string& out, uint64_t address, bool with_offset) const {
+  const Symbol* symbol = symbol_at(address);
+  if (symbol == nullptr) return append_address(out, address);
+  out += symbol->name;
+  if (with_offset) append_address(out += '+', address - symbol->address);
+}
+
+void KernelNames::append_string(std::string& out, uint64_t address) const {
+  const std::optional<std::string_view> text = string_at(address);
+  if (!text) return append_address(out, address);
+  out += *text;
+}
+
+void KernelNames::append_field(std::string& out, const Field& field,
+                               std::string_view record) const {
+  if (!field.is_array()) return append_string(out, static_cast<uint64_t>(field.number(record)));
+  out += field.text(record);
+}
+
+}  // namespace boardtap::report

@@ -1,0 +1,158 @@
+// What a recording says of itself and of its board: the summaries "info" and "state".
+#include <algorithm>
+#include <ctime>
+
+#include "base/clock.h"
+#include "report/summary/table.h"
+
+namespace boardtap::report {
+namespace {
+
+Cell date_of(const recording::Description& about) {
+  const auto moment =
+      static_cast<time_t>((about.start + static_cast<uint64_t>(about.realtime_offset)) / kSecond);
+  tm parts{};
+  char text[64];
+  if (::gmtime_r(&moment, &parts) == nullptr) return {};
+  return Cell::words({text, std::strftime(text, sizeof text, "%FT%TZ", &parts)});
+}
+
+std::string joined(const std::vector<std::string>& words) {
+  std::string text;
+  for (const std::string& word : words) text += (text.empty() ? "" : " ") + word;
+  return text;
+}
+
+template <class Item, class Cells>
+void write_list(Table table, const std::vector<Item>& items, const Style& style, Output& out,
+                Cells cells) {
+  for (const Item& item : items) {
+    if (std::vector<Cell> row = cells(item); !row.empty()) table.add(std::move(row));
+  }
+  table.write(style, out);
+}
+
+}  // namespace
+
+void write_info(const Source& source, const Style& style, Output& out) {
+  std::vector<uint64_t> counts(source.trace.types().size());
+  uint64_t total = 0;
+  uint64_t lost = 0;
+  uint64_t first = 0;
+  uint64_t last = 0;
+  for (Walk walk(source.trace); walk.next();) {
+    if (!source.gaps.follow(walk)) continue;
+    if (const Event* event = walk.event()) {
+      ++counts[event->type->index];
+      if (total++ == 0) first = event->time;
+      last = event->time;
+    } else {
+      lost += walk.loss()->count;
+    }
+  }
+
+  const recording::Description& about = source.trace.description();
+  const bool is_whole = source.trace.reader().problems().empty();
+  Table head("info", "Recording",
+             {{"command", "Command"},
+              {"writer", "Written by"},
+              {"hostname", "Board"},
+              {"machine", "Machine"},
+              {"release", "Kernel"},
+              {"cpus", "CPUs"},
+              {"clock", "Clock"},
+              {"date", "Date"},
+              {"start", "Start"},
+              {"first", "First event"},
+              {"last", "Last event"},
+              {"events", "Events"},
+              {"lost", "Lost"},
+              {"whole", "Whole"}});
+  head.add({Cell::words(about.command_line), Cell::words(about.writer), Cell::words(about.hostname),
+            Cell::words(about.machine), Cell::words(about.release), Cell::count(about.cpus),
+            Cell::words(about.clock), date_of(about), Cell::time(about.start),
+            total != 0 ? Cell::time(first) : Cell{}, total != 0 ? Cell::time(last) : Cell{},
+            Cell::count(total), Cell::count(lost),
+            is_whole ? Cell{"yes", "true"} : Cell{"no", "false"}});
+  head.write_sideways(style, out);
+
+  std::vector<const EventType*> types;
+  for (const EventType& type : source.trace.types()) {
+    if (counts[type.index] != 0 || type.system != "boardtap") types.push_back(&type);
+  }
+  std::stable_sort(types.begin(), types.end(), [&](const EventType* a, const EventType* b) {
+    return counts[a->index] > counts[b->index];
+  });
+  write_list(Table("count", "Events", {{"count", "COUNT"}, {"event", "EVENT"}}), types, style, out,
+             [&](const EventType* type) {
+               return std::vector{Cell::count(counts[type->index]), Cell::words(type->full_name)};
+             });
+}
+
+void write_state(const Source& source, const Style& style, Output& out) {
+  using Row = std::vector<Cell>;
+  const recording::State& state = source.trace.reader().state();
+  const Walk start(source.trace);
+  const auto has = [&](uint32_t tid) { return source.selection.has_thread(start, tid); };
+
+  write_list(Table("thread", "Threads",
+                   {{"pid", "PID"},
+                    {"tid", "TID"},
+                    {"parent", "PARENT"},
+                    {"state", "STATE"},
+                    {"cpu", "CPU"},
+                    {"comm", "NAME"}}),
+             state.threads, style, out, [&](const Thread& each) {
+               if (!has(each.tid)) return Row{};
+               return Row{Cell::count(each.pid),      Cell::count(each.tid),
+                          Cell::count(each.parent),   Cell::words({&each.state, 1}),
+                          Cell::count(each.last_cpu), Cell::words(each.name)};
+             });
+  write_list(Table("process", "Processes",
+                   {{"pid", "PID"}, {"program", "PROGRAM"}, {"arguments", "ARGUMENTS"}}),
+             state.processes, style, out, [&](const recording::Process& each) {
+               if (!has(each.pid)) return Row{};
+               return Row{Cell::count(each.pid), Cell::words(each.program),
+                          Cell::words(joined(each.arguments))};
+             });
+  write_list(Table("mapping", "Mappings",
+                   {{"pid", "PID"},
+                    {"start", "START"},
+                    {"end", "END"},
+                    {"offset", "OFFSET"},
+                    {"permissions", "MODE"},
+                    {"path", "PATH"}}),
+             state.mappings, style, out, [&](const recording::Mapping& each) {
+               if (!has(each.pid)) return Row{};
+               return Row{Cell::count(each.pid),         Cell::address(each.start),
+                          Cell::address(each.end),       Cell::address(each.offset),
+                          Cell::words(each.permissions), Cell::words(each.path)};
+             });
+  write_list(Table("file", "Open files",
+                   {{"pid", "PID"}, {"fd", "FD"}, {"flags", "FLAGS"}, {"path", "PATH"}}),
+             state.files, style, out, [&](const recording::OpenFile& each) {
+               if (!has(each.pid)) return Row{};
+               return Row{Cell::count(each.pid), Cell::count(each.descriptor),
+                          Cell::address(each.flags), Cell::words(each.path)};
+             });
+  if (!source.selection.has_every_thread()) return;
+  write_list(
+      Table("irq", "Interrupt lines", {{"number", "NUMBER"}, {"chip", "CHIP"}, {"name", "NAME"}}),
+      state.interrupts, style, out, [](const recording::Interrupt& each) {
+        return Row{Cell::count(each.number), Cell::words(each.chip), Cell::words(each.action)};
+      });
+  write_list(
+      Table("interface", "Network interfaces",
+            {{"name", "NAME"}, {"hardware_address", "HARDWARE"}, {"addresses", "ADDRESSES"}}),
+      state.interfaces, style, out, [](const recording::Interface& each) {
+        return Row{Cell::words(each.name), Cell::words(each.hardware_address),
+                   Cell::words(joined(each.addresses))};
+      });
+  write_list(
+      Table("module", "Modules", {{"name", "NAME"}, {"address", "ADDRESS"}, {"size", "SIZE"}}),
+      state.modules, style, out, [](const recording::Module& each) {
+        return Row{Cell::words(each.name), Cell::address(each.address), Cell::count(each.size)};
+      });
+}
+
+}  // namespace boardtap::report

@@ -1,0 +1,54 @@
+// Appends numbers and untrusted text to output. These run several times for every event.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace boardtap::report {
+
+template <class Number>
+void append_number(std::string& out, Number value, int base = 10) {
+  char digits[24];
+  const char* end = std::to_chars(digits, digits + sizeof digits, value, base).ptr;
+  out.append(digits, static_cast<size_t>(end - digits));
+}
+
+inline void append_integer(std::string& out, int64_t value, bool is_signed) {
+  if (is_signed) return append_number(out, value);
+  append_number(out, static_cast<uint64_t>(value));
+}
+
+// With "0x".
+inline void append_address(std::string& out, uint64_t address) {
+  append_number(out.append("0x"), address, 16);
+}
+
+// Fills on the left of what was appended since `start`, until that is `width` bytes.
+inline void align_right(std::string& out, size_t start, size_t width, char fill = ' ') {
+  if (out.size() - start < width) out.insert(start, width - (out.size() - start), fill);
+}
+
+inline void append_hex_byte(std::string& out, char byte) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  out += kDigits[static_cast<unsigned char>(byte) >> 4];
+  out += kDigits[byte & 15];
+}
+
+// Nanoseconds as "12.000345678".
+void append_seconds(std::string& out, uint64_t time);
+std::string seconds(uint64_t time);
+
+// In what was appended since `start`, writes as \n, \t or \xNN each byte that a terminal would act
+// on or that is not UTF-8.
+void make_printable(std::string& out, size_t start);
+std::string printable(std::string_view text);
+
+// Writes as \xNN each NUL and each byte that is not UTF-8, for formats that allow neither.
+void append_utf8(std::string& out, std::string_view text);
+
+// In quotes, and safe to show on a terminal. A byte that is not UTF-8 becomes the text \xNN.
+void append_json(std::string& out, std::string_view text);
+
+}  // namespace boardtap::report
