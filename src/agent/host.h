@@ -25,6 +25,7 @@ class Host {
   // Answers questions until the host starts a run. None if it leaves or stops first.
   std::optional<wire::Start> wait_for_start();
   const wire::Facts& facts(bool with_features);
+  Workspace& workspace() { return workspace_; }
 
   // These keep their order. The first two are batched, and wait while the link is behind.
   void print(wire::Stream stream, std::string_view bytes);
@@ -33,6 +34,7 @@ class Host {
 
   Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic);
   // The answer to AskInput, once it has come.
+  bool has_input() const { return input_.has_value(); }
   std::optional<std::string> take_input() { return std::exchange(input_, std::nullopt); }
 
   // Serves the link once. It waits at most until the time `until`, a signal, or one of `others`

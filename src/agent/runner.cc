@@ -13,6 +13,7 @@
 #include "agent/command.h"
 #include "agent/kernel/probes.h"
 #include "agent/own_event.h"
+#include "agent/served_files.h"
 #include "agent/services.h"
 #include "agent/timers.h"
 #include "agent/vm/vm.h"
@@ -79,6 +80,9 @@ class Runner final : public Run {
     return host_.symbol(address, topic);
   }
   Result<Value> serve(wire::Intrinsic which, const Value* arguments) override {
+    if (which == wire::Intrinsic::FileText || which == wire::Intrinsic::SetFileText) {
+      return files_.access(which, arguments);
+    }
     Result<Value> value = services_.serve(which, arguments);
     if (services_.failed() && !aborted_) check(value);
     return value;
@@ -134,6 +138,7 @@ class Runner final : public Run {
       BOARDTAP_TRY(keep(Command::hold(*options_.command, sink), command_));
     }
     BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
+    BOARDTAP_TRY(files_.create());
     if (plan_.kernel.empty() && plan_.capture.empty()) return ok();
     if (plan_.unchecked_push) {
       BOARDTAP_TRY(capture::check_push_emulation(*plan_.unchecked_push, host_.facts(true).cpus));
@@ -175,6 +180,7 @@ class Runner final : public Run {
         // Each tick up to and including the last moment runs, so -T 3 sees three of timer.s(1).
         const int64_t last = std::min(now, deadline);
         run_ticks(last, kLastTickSlice);
+        serve_files();
         if (!stopping()) timers_.skip_all(last);
         return;
       }
@@ -182,6 +188,7 @@ class Runner final : public Run {
       if (kernel_ && !check(kernel_->deliver())) return;
       if (command_) command_->carry_output();
       run_ticks(std::min(monotonic_ns(), deadline), kTickSlice);
+      serve_files();
     }
   }
 
@@ -197,6 +204,7 @@ class Runner final : public Run {
       for (const int descriptor : command_->descriptors()) descriptors.push_back(descriptor);
     }
     services_.add_descriptors(descriptors);
+    until = std::min(until, files_.watch(descriptors));
     host_.wait(until, descriptors);
   }
 
@@ -212,6 +220,15 @@ class Runner final : public Run {
       if (handler == nullptr) return;
       run_handler(*handler, kernel_ ? *caught_up : now);
     }
+  }
+
+  void serve_files() {
+    if (stopping() || !files_.gather()) return;
+    const Result<int64_t> now = kernel_ ? kernel_->catch_up() : Result<int64_t>(monotonic_ns());
+    if (!check(now)) return;
+    check(files_.serve([&](const wire::Handler& handler) {
+      if (!stopping()) run_handler(handler, *now);
+    }));
   }
 
   void end_command() {
@@ -245,6 +262,7 @@ class Runner final : public Run {
   const int64_t boot_time_ = clock_ns(CLOCK_REALTIME) - monotonic_ns();
   std::unique_ptr<Command> command_;
   Services services_{host_, *this, plan_.limits.string_size - 1};
+  ServedFiles files_{plan_, host_};
   std::unique_ptr<Vm> vm_;
   Timers timers_;
   int64_t next_progress_ = 0;

@@ -11,7 +11,7 @@ namespace {
 const std::vector<Family>& families() {
   static const std::vector<Family> table{
       lifetime_family(), timer_family(),  kernel_function_family(), kernel_statement_family(),
-      module_family(),   kprobe_family(), tracepoint_family(),      profile_family()};
+      module_family(),   kprobe_family(), tracepoint_family(),      profile_family(), procfs_family()};
   return table;
 }
 

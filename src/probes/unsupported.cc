@@ -33,8 +33,6 @@ constexpr std::array kMissing{
     Missing{"process", "probes in user programs are"},
     Missing{"timer.hz(number).randomize", "randomizing timer.hz is", "use timer.us or timer.ms"},
     Missing{"perf", "perf probes are"},
-    Missing{"procfs", "procfs probes are"},
-    Missing{"input", "input probes are"},
     Missing{"netfilter", "netfilter probes are"},
     Missing{"java", "Java probes are"},
     Missing{"python2", "Python probes are"},

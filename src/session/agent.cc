@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "lang/diagnostic.h"
 #include "session/interrupt.h"
+#include "wire/served_files.h"
 
 namespace boardtap::session {
 namespace {
@@ -120,6 +121,14 @@ void Agent::start(const wire::Plan& plan, const wire::RunOptions& options) {
   }
   channel_.send(payload);
   started_ = true;
+  reads_input_ = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
+    return handler.site.file && wire::is_input(handler.site.file->name);
+  });
+}
+
+void Agent::forward_input() {
+  if (!reads_input_) fail_out_of_turn();
+  wants_input_ = true;
 }
 
 wire::ToHost Agent::next() {

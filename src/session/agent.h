@@ -37,7 +37,7 @@ class Agent {
   wire::ToHost next();
   void answer(const wire::Symbol& symbol) { send(symbol); }
   // Answers AskInput, once this process's standard input has something.
-  void forward_input() { wants_input_ = true; }
+  void forward_input();
   void stop();
   // For a caller that waits on something else, and has seen a signal.
   void heed_interrupts();
@@ -59,6 +59,7 @@ class Agent {
   std::deque<wire::ToHost> inbox_;
   std::optional<Error> fault_;
   bool started_ = false;
+  bool reads_input_ = false;  // The plan has an input probe.
   bool wants_input_ = false;
   bool stopped_ = false;
 };

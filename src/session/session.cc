@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "compile/defines.h"
 #include "session/interrupt.h"
+#include "session/keyboard.h"
 #include "session/resources.h"
 #include "session/sink.h"
 #include "session/stream.h"
@@ -138,6 +139,7 @@ class Session {
     }
     std::optional<Sink> file;
     if (options_.output) file = Sink::create(*options_.output);
+    const Keyboard keyboard(compiled.plan);
     board.agent().start(compiled.plan, options_.run);
     started_ = true;
     return stream_run(board, compiled.places, file ? &*file : nullptr, console_);

@@ -73,6 +73,7 @@ class Follower {
       console_.detail(notice.message);
       return;
     }
+    if (notice.severity == wire::Severity::Note) return console_.say(notice.message);
     std::vector<std::string> notes;
     if (!notice.point.empty()) notes.push_back("in probe " + notice.point);
     if (!notice.advice.empty()) notes.push_back(notice.advice);
@@ -96,6 +97,7 @@ class Follower {
   }
 
   void on(const wire::AskSymbol& question) { agent_.answer(board_.name_symbol(question)); }
+  void on(const wire::AskInput& /*question*/) { agent_.forward_input(); }
   void on(const auto& /*answer*/) { agent_.fail_out_of_turn(); }
 
   Board& board_;

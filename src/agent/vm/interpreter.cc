@@ -80,6 +80,9 @@ struct Frame {
   uint32_t next = 0;
 };
 
+// A file's handler is like an end probe in that it reports on whole arrays.
+bool may_run_long(const wire::Site& site) { return is_interruptible(site.trigger) || site.file; }
+
 // One run of a handler. Calls nest on `frames_`, not on the C++ stack.
 class Interpreter {
  public:
@@ -88,7 +91,7 @@ class Interpreter {
         limits_(loaded.plan.limits),
         hit_{loaded.environment, event, site, limits_.string_size - 1, loaded.random_state,
              loaded.plan.calls},
-        action_limit_(is_interruptible(site.trigger) ? limits_.interruptible_actions
+        action_limit_(may_run_long(site) ? limits_.interruptible_actions
                                                      : limits_.actions),
         actions_left_(action_limit_),
         laps_left_(actions_left_ * kLapsPerAction + kSpareLaps) {}
@@ -205,7 +208,7 @@ class Interpreter {
 
   void spend(int64_t& budget) {
     if (--budget >= 0) return;
-    fail(too_many_actions(action_limit_, is_interruptible(hit_.site.trigger)));
+    fail(too_many_actions(action_limit_, may_run_long(hit_.site)));
     frames_.clear();  // No `try` may catch this, or a loop around one would never end.
   }
 

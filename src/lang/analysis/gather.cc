@@ -126,6 +126,7 @@ class Gatherer {
         route.name, route.point, route.sites, {.code = {.location = location}}, location};
     std::vector<Stmt>& code = handler.body.code.body;
     NameResolver names(used_, handler.body.locals, false);
+    if (route.point.components[0].name == "procfs") names.serve_file();
     for (const Declared<syntax::Point>& point : route.points) {
       const Expr& condition = point.item->condition;
       if (condition.is_any()) continue;

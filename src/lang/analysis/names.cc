@@ -109,6 +109,7 @@ void NameResolver::foreach_statement(Stmt& stmt) {
 }
 
 void NameResolver::value(Expr& expr) {
+  if (file_text(expr)) return values(expr.args);
   if (is_assignment(expr)) {
     if (expr.kind == ExprKind::Sample) {
       statistic(expr.args[0]);
@@ -172,6 +173,28 @@ bool NameResolver::intrinsic(Expr& expr) {
   }
   expr.kind = ExprKind::Intrinsic;
   expr.index = static_cast<uint32_t>(found->id);
+  return true;
+}
+
+// Turns a read of $value, or an assignment to it, into an intrinsic.
+bool NameResolver::file_text(Expr& expr) {
+  const bool is_set = expr.kind == ExprKind::Assign;
+  const Expr& variable = is_set ? expr.args[0] : expr;
+  if (variable.kind != ExprKind::Context || variable.text != "$value") return false;
+  if (!has_file_ && !is_set) return false;
+  if (!has_file_) {
+    throw ScriptError(variable.location, "'$value' can be changed only in a procfs probe's handler",
+                      {"boardtap has no guru mode, and only reads the probed code's data"});
+  }
+  const wire::Intrinsic id = is_set ? wire::Intrinsic::SetFileText : wire::Intrinsic::FileText;
+  if (is_set) {
+    expr.args.erase(expr.args.begin());
+    expr.args.push_back(build::number(expr.op == Operator::Concat ? 1 : 0, expr.location));
+  }
+  expr.kind = ExprKind::Intrinsic;
+  expr.op = Operator::None;
+  expr.index = static_cast<uint32_t>(id);
+  expr.text = "$value";
   return true;
 }
 

@@ -24,6 +24,9 @@ class NameResolver {
   // A local that hides any global of its name.
   Expr add_parameter(const syntax::Parameter& parameter);
 
+  // Makes $value the text of a procfs file.
+  void serve_file() { has_file_ = true; }
+
   // The pieces of code that one resolver is given share their locals.
   Stmt resolve(Stmt code, const syntax::File& file, WriteTest is_written = {});
   Expr resolve_condition(Expr condition, const syntax::File& file);
@@ -35,6 +38,7 @@ class NameResolver {
   void values(std::vector<Expr>& exprs);
   void call(Expr& expr);
   bool intrinsic(Expr& expr);
+  bool file_text(Expr& expr);
   void probe_write(Expr& expr);
   void defined(Expr& expr);
   void entry(Expr& expr);
@@ -49,6 +53,7 @@ class NameResolver {
   Used& used_;
   std::vector<Local>& locals_;
   bool in_function_;
+  bool has_file_ = false;
   std::map<std::string, uint32_t> parameters_;
   std::map<std::string, uint32_t> named_;
   const syntax::File* file_ = nullptr;

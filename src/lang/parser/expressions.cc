@@ -25,10 +25,9 @@ bool is_probed_data(const Expr& expr) {
 
 void check_assignable(const Expr& expr, const Token& sign) {
   if (expr.kind == ExprKind::Name) return;
-  if (expr.kind == ExprKind::Context && expr.text == "$value") {
-    throw ScriptError(expr.location, "'$value' cannot be changed",
-                      {"boardtap has neither procfs probes nor guru mode: print the text instead"});
-  }
+  // Whether this is a procfs probe's is known only once aliases are expanded.
+  const bool is_file_text = expr.kind == ExprKind::Context && expr.text == "$value";
+  if (is_file_text && (sign.is("=") || sign.is(".="))) return;
   if (is_probed_data(expr)) {
     throw ScriptError(expr.location, "changing the probed code's data needs guru mode",
                       {"boardtap has no guru mode and only reads: copy the value to a variable of "

@@ -275,7 +275,7 @@ TEST(Grammar, RefusesGuruMode) {
       {"probe a { @const(\"HZ\") }", "@const is not supported"},
       {"probe a { $count = 0 }", "needs guru mode"},
       {"probe a { p->n++ }", "needs guru mode"},
-      {"probe a { $value .= s }", "neither procfs probes nor guru mode"},
+      {"probe a { $value += 1 }", "needs guru mode"},
   });
 }
 

@@ -1,0 +1,61 @@
+// procfs("NAME").read and .write, which the agent serves as named pipes.
+#include <fmt/core.h>
+
+#include "probes/family.h"
+#include "wire/served_files.h"
+
+namespace boardtap::probes {
+namespace {
+
+constexpr int64_t kLargestFile = 1 << 20;  // What a pipe can hold without privilege.
+constexpr size_t kLongestName = 200;
+constexpr uint32_t kAllReadAndWrite = 0666;
+constexpr uint32_t kOwnerReadsAndWrites = 0600;
+
+bool is_plain_name(const std::string& name) {
+  return !name.empty() && name.size() <= kLongestName && name[0] != '.' &&
+         name.find('/') == std::string::npos;
+}
+
+Match match(const lang::ProbePoint& point, const Context& /*context*/) {
+  const std::string* name = point.components[0].text();
+  wire::ServedFile file{.name = name != nullptr ? *name : "command", .mode = kOwnerReadsAndWrites};
+  if (!is_plain_name(file.name)) {
+    return no_match(fmt::format("{} cannot name a procfs file", lang::string_literal(file.name)),
+                    {"give a short name with no '/' in it and no '.' at its start"});
+  }
+  for (const lang::Component& component : point.components) {
+    if (component.name == "write") file.is_written = true;
+    if (component.name == "umask") {
+      file.mode |= kAllReadAndWrite & ~static_cast<uint32_t>(*component.number());
+    }
+    if (component.name != "maxsize") continue;
+    if (*component.number() < 1 || *component.number() > kLargestFile) {
+      return no_match(fmt::format("maxsize({}) is out of range", *component.number()),
+                      {fmt::format("it takes 1 to {} bytes", kLargestFile)});
+    }
+    file.max_size = static_cast<uint32_t>(*component.number());
+  }
+  if (wire::is_input(file.name) && !file.is_written) {
+    return no_match(fmt::format("the name {} is kept for input probes", file.name));
+  }
+  wire::Site site{.trigger = wire::Trigger::Timer, .point = lang::to_string(point)};
+  site.file = std::move(file);
+  return {.sites = {Site{site}}};
+}
+
+}  // namespace
+
+Family procfs_family() {
+  Family family{{}, match};
+  for (const char* start : {"procfs", "procfs(string)"}) {
+    for (const char* mask : {"", ".umask(number)"}) {
+      for (const char* end : {".read", ".read.maxsize(number)", ".write"}) {
+        family.shapes.push_back(fmt::format("{}{}{}", start, mask, end));
+      }
+    }
+  }
+  return family;
+}
+
+}  // namespace boardtap::probes

@@ -1,0 +1,28 @@
+#include "session/keyboard.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "wire/served_files.h"
+
+namespace boardtap::session {
+
+Keyboard::Keyboard(const wire::Plan& plan) {
+  const bool reads_keys = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
+    return handler.site.file && handler.site.file->name == wire::kInputBytes;
+  });
+  termios settings{};
+  if (!reads_keys || ::tcgetattr(STDIN_FILENO, &settings) != 0) return;
+  before_ = settings;
+  settings.c_lflag &= ~static_cast<tcflag_t>(ICANON | ECHO);
+  settings.c_cc[VMIN] = 1;
+  settings.c_cc[VTIME] = 0;
+  ::tcsetattr(STDIN_FILENO, TCSANOW, &settings);
+}
+
+Keyboard::~Keyboard() {
+  if (before_) ::tcsetattr(STDIN_FILENO, TCSANOW, &*before_);
+}
+
+}  // namespace boardtap::session
