@@ -19,7 +19,6 @@ packages_for() {
     vendor_kernel) echo make flex bison bc xz-utils ;;
     lint) echo clang-format clang-tidy shellcheck jq ;;
     bench) echo time trace-cmd ;;
-    bench) echo time ;;
     examples) echo systemtap-doc ;;
     fuzz) echo clang libclang-rt-dev libgtest-dev libgmock-dev ;;
   esac
