@@ -98,7 +98,8 @@ std::vector<CallParameter> parameters_of(const Words& words, bool is_32_bit, boo
     if (is_pair && kind == Kind::Wide) word += word % 2;  // The EABI starts a pair at r0, r2 or r4.
     parameters.push_back(
         {split(first_part(text), '|'),
-         {is_pair ? Kind::Wide : kind, word, set.empty() ? uint8_t{0} : set_number(set)}});
+         {is_pair ? Kind::Wide : kind, word, set.empty() ? uint8_t{0} : set_number(set)},
+         letter == "u"});
     word += is_pair ? 2 : 1;
   }
   return parameters;

@@ -5,7 +5,9 @@
 #include <iterator>
 
 #include "arch/cpu.h"
+#include "arch/system_call_table.h"
 #include "compile/defines.h"
+#include "compile/ir_build.h"
 #include "compile/listing.h"
 #include "compile/lower.h"
 #include "compile/placed_failure.h"
@@ -18,7 +20,8 @@ namespace {
 
 bool needs_kernel(const lang::ProbePoint& point) {
   const std::string& first = point.components.front().name;
-  return first == "kernel" || first == "module" || first == "kprobe" ||
+  return first == "kernel" || first == "module" || first == "kprobe" || first == "syscall" ||
+         first == "nd_syscall" || first == "syscall_any" ||
          (first == "timer" && point.components.size() > 1 && point.components[1].name == "profile");
 }
 
@@ -35,6 +38,11 @@ class FeatureCheck : public lang::PointResolver {
     return catalog_.resolve(point);
   }
   std::vector<std::string> shapes() const override { return catalog_.shapes(); }
+  std::vector<lang::SharedSite> share(const std::vector<lang::SiteId>& sites,
+                                      const std::vector<std::string>* names,
+                                      const lang::Location& point) override {
+    return catalog_.share(sites, names, point);
+  }
 
   const wire::Features& features() {
     if (!features_) {
@@ -80,6 +88,15 @@ bool uses_raw_tracepoints(const wire::Features& features, const Request& request
          (engine == Engine::Kernel || engine == Engine::Split);
 }
 
+wire::Features used_features(wire::Features features, const Request& request) {
+  // With no board at hand, no feature is known.
+  if (!features.kprobe_events && !features.bpf) {
+    features.bpf = features.bounded_loops = features.raw_tracepoints = true;
+  }
+  if (request.engine == Engine::Capture || !features.bpf) return {.kprobe_events = true};
+  return features;
+}
+
 probes::CatalogOptions catalog_options(const Request& request, const Board& board,
                                        lang::Warnings& warnings) {
   const auto ticks_per_second = [&board]() -> std::optional<uint32_t> {
@@ -98,7 +115,11 @@ probes::CatalogOptions catalog_options(const Request& request, const Board& boar
   const auto raw_tracepoints = [&request, &board] {
     return !board.kernel_features || uses_raw_tracepoints(board.kernel_features(), request);
   };
-  return {ticks_per_second, warn, raw_tracepoints};
+  const auto features = [&request, &board] {
+    return used_features(board.kernel_features ? board.kernel_features() : board.facts.features,
+                         request);
+  };
+  return {ticks_per_second, warn, raw_tracepoints, features};
 }
 
 SiteLookup sites_of(const probes::Catalog& catalog) {
@@ -136,6 +157,25 @@ std::optional<int64_t> unchecked_push(const wire::Plan& plan, symbols::Kernel& k
   return offset ? std::optional(offset->bytes) : std::nullopt;
 }
 
+// As much of the table as the program's code uses.
+wire::CallTable calls_for(const ir::Program& program, wire::Cpu cpu) {
+  const auto uses = [&](wire::Intrinsic id) {
+    const auto in = [&](const ir::Function& code) {
+      return ir::any_of(code.body,
+                        [&](const ir::Node& node) { return ir::is_intrinsic(node, id); });
+    };
+    return std::ranges::any_of(program.functions, in) ||
+           std::ranges::any_of(program.handlers, in, &ir::Handler::code);
+  };
+  if (uses(wire::Intrinsic::CallText)) return arch::call_table(cpu);
+  wire::CallTable table;
+  if (!uses(wire::Intrinsic::CallName) && !uses(wire::Intrinsic::CallNumber)) return table;
+  for (const arch::SystemCall& call : arch::system_calls(cpu)) {
+    table.calls.push_back({call.key, std::string(call.script_name)});
+  }
+  return table;
+}
+
 }  // namespace
 
 std::vector<lang::Source> read_libraries(const std::vector<std::string>& included,
@@ -157,6 +197,7 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
   std::optional<FeatureCheck> checking;
   probes::CatalogOptions options = catalog_options(request, board, warnings);
   options.raw_tracepoints = [&] { return uses_raw_tracepoints(checking->features(), request); };
+  options.features = [&] { return used_features(checking->features(), request); };
   probes::Catalog catalog(kernel, std::move(options));
   FeatureCheck& check = checking.emplace(catalog, board);
 
@@ -169,8 +210,10 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
     return compile(request, board, kernel, warnings);
   }
   const Target target = target_for(program, request, board, check, kernel);
+  wire::CallTable calls = calls_for(program, board.facts.cpu);
   try {
     Generated generated = generate(std::move(program), target);
+    generated.plan.calls = std::move(calls);
     generated.plan.unchecked_push = unchecked_push(generated.plan, kernel);
     return {std::move(generated.plan), std::move(generated.placements), std::move(places)};
   } catch (const PlacedFailure& failure) {

@@ -9,6 +9,7 @@
 #include "compile/lower/backtrace.h"
 #include "compile/lower/code.h"
 #include "compile/lower/entry.h"
+#include "compile/lower/system_call.h"
 #include "compile/lower/tracepoint.h"
 #include "compile/lower/unit.h"
 
@@ -31,11 +32,14 @@ bool asks_for_point(const ir::Function& function) {
 
 // Adds the site's handler, after the one that serves its @entry. Gives the depth of their calls.
 uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site& site,
-                    const wire::Site& described, EntryArrays& arrays) {
+                    const wire::Site& described, EntryArrays& arrays,
+                    std::vector<lowering::CallHandler>& calls) {
   std::optional<EntryValues> entry;
   if (site.is_return()) entry.emplace(unit, site, handler.location);
   Code code(unit, handler.name, handler.location, &site, entry ? &*entry : nullptr);
   ir::Node body = code.handler_body(handler.body);
+  const uint32_t key =
+      entry && site.calls ? lowering::save_call_key(*entry, code, handler.location) : ir::kNone;
 
   std::vector<ir::Handler>& handlers = unit.program().handlers;
   const size_t first = handlers.size();
@@ -54,6 +58,10 @@ uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site
         lowering::find_tracepoint_frame(added, site.tracepoint->variables().arguments.size(), unit);
       }
     }
+    if (site.calls) {
+      calls.push_back({static_cast<size_t>(&added - handlers.data()), site.calls.get(),
+                       &added == &handlers.back() ? key : ir::kNone, unwinds});
+    }
     added.site.name = handler.name;
     if (asks_for_point(added.code) ||
         std::ranges::any_of(unit.program().functions, asks_for_point)) {
@@ -64,7 +72,7 @@ uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site
     probes::Site copy = site;
     for (const auto& inlined : site.tracepoint->variables().copies) {
       copy.tracepoint = inlined;
-      lower_site(unit, handler, copy, described, arrays);
+      lower_site(unit, handler, copy, described, arrays, calls);
     }
   }
   return std::max(code.call_depth(), entry ? entry->call_depth() : 0);
@@ -76,13 +84,16 @@ ir::Program lower(const lang::Program& script, const SiteLookup& sites, symbols:
                   const Defines& defines, Places& places) {
   Unit unit(script, kernel, defines.limits, places);
   uint32_t depth = 1;
+  std::vector<lowering::CallHandler> calls;
   for (const lang::Handler& handler : script.handlers) {
     EntryArrays arrays(unit);
     for (const lang::SiteId id : handler.sites) {
       const probes::Site& site = sites(id);
-      if (site.wire) depth = std::max(depth, lower_site(unit, handler, site, *site.wire, arrays));
+      if (site.wire)
+        depth = std::max(depth, lower_site(unit, handler, site, *site.wire, arrays, calls));
     }
   }
+  lowering::finish_system_calls(unit, calls);
   ir::Program& program = unit.program();
   anchor_modules(program, kernel);
   if (!defines.sets_nesting) {

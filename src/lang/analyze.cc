@@ -53,6 +53,13 @@ void merge(ListedPoint& listed, const ListedPoint& other) {
   });
 }
 
+Binder binder_for(const Declarations& declarations, PointResolver& resolver, const Options& options,
+                  Sources& sources) {
+  return {declarations, resolver, [&options, &sources](const std::string& code) {
+            return parse_shipped_expression(code, options, sources);
+          }};
+}
+
 }  // namespace
 
 Program analyze(Source script, const Options& options, PointResolver& resolver,
@@ -64,7 +71,8 @@ Program analyze(Source script, const Options& options, PointResolver& resolver,
   PointExpander expander(declarations, resolver, false);
   Warner warner(warnings);
 
-  Program program = gather_script(declarations, expander);
+  Program program =
+      gather_script(declarations, expander, binder_for(declarations, resolver, options, *sources));
   program.sources = sources;
   require_handlers(program, parsed.script);
   check_assignments(program, options, warner);
@@ -82,17 +90,20 @@ std::vector<ListedPoint> list_points(const std::string& points, const Options& o
   Parsed parsed = parse_points(points, options, sources);
   parsed.library.push_back(arguments_file(options.arguments, sources));
   const Declarations declarations(parsed);
-  const std::vector<Route> routes =
-      PointExpander(declarations, resolver, true).expand(parsed.script.probes.at(0), parsed.script);
+  const std::vector<BoundRoute> routes =
+      binder_for(declarations, resolver, options, sources)
+          .for_listing(PointExpander(declarations, resolver, true)
+                           .expand(parsed.script.probes.at(0), parsed.script));
   const Program program = infer_types(gather_prologues(declarations, routes));
 
   std::vector<ListedPoint> listed;
   std::map<std::string, size_t> aliases;
   for (size_t index = 0; index < routes.size(); ++index) {
-    const Route& route = routes[index];
-    ListedPoint point{route.aliases.empty() ? "" : route.name, route.sites,
+    const Route& route = routes[index].route;
+    const bool is_plain = route.aliases.empty() && !route.is_shared;
+    ListedPoint point{is_plain ? "" : route.name, route.sites,
                       assigned_locals(program.handlers[index].body)};
-    if (route.aliases.empty() || aliases.emplace(route.name, listed.size()).second) {
+    if (is_plain || aliases.emplace(route.name, listed.size()).second) {
       listed.push_back(std::move(point));
     } else {
       merge(listed[aliases[route.name]], point);

@@ -60,6 +60,13 @@ Parsed parse_points(const std::string& points, const Options& options, Sources& 
   return {std::move(script), parse_library(source, environment, unused)};
 }
 
+Expr parse_shipped_expression(const std::string& code, const Options& options, Sources& sources) {
+  Warnings unused;
+  parser::Environment environment(options, sources, unused);
+  parser::Cursor cursor(sources.add(Source{"<built in>", code, Origin::Shipped}), environment);
+  return parser::expression(cursor);
+}
+
 std::string print_parsed(Source script, const Options& options) {
   Sources sources;
   Warnings unused;

@@ -22,4 +22,6 @@ Parsed parse(Source script, const Options& options, Sources& sources, Warnings& 
 // As parse(), of a script that is `probe POINTS {}`, but with locations in `points` alone.
 Parsed parse_points(const std::string& points, const Options& options, Sources& sources);
 
+Expr parse_shipped_expression(const std::string& code, const Options& options, Sources& sources);
+
 }  // namespace boardtap::lang

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "probes/call_set.h"
 #include "probes/family.h"
 
 namespace boardtap::probes {
@@ -10,8 +11,9 @@ namespace {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> table{
-      lifetime_family(), timer_family(),  kernel_function_family(), kernel_statement_family(),
-      module_family(),   kprobe_family(), tracepoint_family(),      profile_family(), procfs_family()};
+      lifetime_family(),    timer_family(),  kernel_function_family(), kernel_statement_family(),
+      module_family(),      kprobe_family(), tracepoint_family(),      profile_family(),
+      system_call_family(), procfs_family()};
   return table;
 }
 
@@ -40,6 +42,7 @@ lang::Resolution Catalog::resolve(const lang::ProbePoint& point) {
   lang::Resolution resolution{.message = std::move(found.message), .notes = std::move(found.notes)};
   for (Site& each : found.sites) {
     resolution.sites.push_back(static_cast<lang::SiteId>(sites_.size()));
+    resolution.is_shared = each.calls != nullptr;
     sites_.push_back(std::move(each));
   }
   for (const std::string& warning : found.warnings) {
@@ -56,10 +59,24 @@ std::vector<std::string> Catalog::shapes() const {
   return all;
 }
 
-std::vector<lang::SharedSite> Catalog::share(const std::vector<lang::SiteId>& /*sites*/,
-                                             const std::vector<std::string>* /*names*/,
-                                             const lang::Location& /*point*/) {
-  return {};
+std::vector<lang::SharedSite> Catalog::share(const std::vector<lang::SiteId>& sites,
+                                             const std::vector<std::string>* names,
+                                             const lang::Location& point) {
+  const wire::Cpu cpu = kernel_.identity().cpu;
+  std::vector<const Site*> parts;
+  parts.reserve(sites.size());
+  for (const lang::SiteId id : sites) parts.push_back(&site(id));
+  std::vector<lang::SharedSite> shared;
+  for (CallSet& set : joined_calls(parts, cpu)) {
+    const std::string rare = why_rarely_hit(set, cpu);
+    if (!rare.empty() && names != nullptr && options_.warn) options_.warn(point, rare);
+    if (names != nullptr && options_.features) set.features = options_.features();
+    for (CallGroup& group : group_calls(set, names, cpu)) {
+      shared.push_back({static_cast<lang::SiteId>(sites_.size()), std::move(group.bindings)});
+      sites_.push_back(site_for(std::move(group.set)));
+    }
+  }
+  return shared;
 }
 
 }  // namespace boardtap::probes

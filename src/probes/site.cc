@@ -9,6 +9,11 @@ namespace boardtap::probes {
 using symbols::Unreadable;
 
 symbols::Scope scope_of(const Site& site, symbols::Kernel& kernel) {
+  if (site.wire && site.calls) {
+    throw Unreadable(Unreadable::Reason::NotDefined,
+                     fmt::format("probe {} has no such $variable", site.wire->point),
+                     {"-L lists a system call's variables; $NAME is an argument as a number"});
+  }
   if (!site.wire || (site.symbol.empty() && !site.spot)) {
     throw Unreadable(
         Unreadable::Reason::NotDefined,

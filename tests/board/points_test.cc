@@ -44,7 +44,7 @@ TEST_P(PointErrors, NameTheCause) {
       {R"(probe kprobe.function("vfs_reed") { exit() })", "did you mean 'vfs_read'"},
       {R"(probe kprobe.function("vfs_read") { println($count) })", "has no $variables"},
       {R"(probe module("absent").function("*") { exit() })", "'absent' is not loaded"},
-      {"probe syscall.* { exit() }", "would miss most system calls"},
+      {"probe syscall.newfstatat { exit() }", "32-bit ARM has no system call 'newfstatat'"},
       {"probe timer.profile.freq.hz(0) { exit() }", "takes 1 to 10000"}};
   for (const auto& [script, error] : cases) EXPECT_THAT(run(script, no_types), FailsWith(error));
 }

@@ -98,6 +98,15 @@ Term Fetches::term(uint32_t fetch) const {
 uint32_t Fetches::add(const Fetch& fetch, wire::Place place) {
   const auto found = std::ranges::find(fetches_, fetch);
   if (found != fetches_.end()) return static_cast<uint32_t>(found - fetches_.begin());
+  // The handler says how many of the bytes it wants, so the longer fetch serves both.
+  for (Fetch& other : fetches_) {
+    Fetch as_long = fetch;
+    as_long.size = other.size;
+    if (fetch.kind != Kind::Bytes || as_long != other) continue;
+    arguments_ += std::max(arguments(fetch), arguments(other)) - arguments(other);
+    other.size = std::max(other.size, fetch.size);
+    return static_cast<uint32_t>(&other - fetches_.data());
+  }
   arguments_ += arguments(fetch);
   if (arguments_ + kAgentArguments > wire::kMostFetchArguments) {
     refuse(place, "so many values cannot be read at one probe point",

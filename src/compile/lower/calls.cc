@@ -149,6 +149,9 @@ Typed Code::intrinsic(const Expr& expr) {
           id == Intrinsic::AtEntry ? site_->wire && site_->wire->is_entry() : site_->is_return();
       return {ir::number(holds ? 1 : 0)};
     }
+    case Intrinsic::AtCall:
+      if (site_ == nullptr) break;
+      return {ir::number(site_->calls ? 1 : 0)};
     case Intrinsic::InKernel:
       return {ir::number(site_ != nullptr && site_->wire && site_->in_kernel() ? 1 : 0)};
     case Intrinsic::Refuse:

@@ -91,14 +91,15 @@ class Gatherer {
  public:
   explicit Gatherer(const Declarations& declarations) : used_(declarations) {}
 
-  Program script(PointExpander& expander) {
+  Program script(PointExpander& expander, const Binder& binder) {
     // The list grows as the probes use more files.
     size_t next = 0;
     while (next < used_.files().size()) {
       const syntax::File& file = *used_.files()[next++];
       for (const syntax::Probe& probe : file.probes) {
-        for (const Route& route : expander.expand(probe, file)) {
-          add_handler(route, pieces_of(route, probe.body, file));
+        for (const BoundRoute& bound :
+             binder.for_probe(expander.expand(probe, file), probe, file)) {
+          add_handler(bound, pieces_of(bound.route, probe.body, file));
         }
       }
       add_functions();
@@ -106,8 +107,8 @@ class Gatherer {
     return finish();
   }
 
-  Program prologues(const std::vector<Route>& routes) {
-    for (const Route& route : routes) add_handler(route, prologues_of(route));
+  Program prologues(const std::vector<BoundRoute>& routes) {
+    for (const BoundRoute& bound : routes) add_handler(bound, prologues_of(bound.route));
     add_functions();
     return finish();
   }
@@ -120,7 +121,8 @@ class Gatherer {
     return std::move(program_);
   }
 
-  void add_handler(const Route& route, const std::vector<Piece>& pieces) {
+  void add_handler(const BoundRoute& bound, const std::vector<Piece>& pieces) {
+    const auto& [route, bindings] = bound;
     const Location& location = route.points[0].item->point.location;
     Handler handler{
         route.name, route.point, route.sites, {.code = {.location = location}}, location};
@@ -134,15 +136,20 @@ class Gatherer {
                                    {.kind = StmtKind::Next, .location = condition.location}));
     }
 
+    for (const Stmt& assignment : bindings.prelude) {
+      code.push_back(names.resolve(assignment, *route.points[0].file));
+    }
+
     std::optional<std::map<std::string, size_t>> written;
     for (const Piece& piece : pieces) {
       used_.add_file(*piece.file);
       if (piece.code->is_empty()) continue;
-      code.push_back(names.resolve(*piece.code, *piece.file, [&](const std::string& name) {
-        if (!written) written = written_names(pieces);
-        const auto found = written->find(name);
-        return found != written->end() && found->second < std::max<size_t>(piece.level, 1);
-      }));
+      code.push_back(
+          names.resolve(bindings.applied(*piece.code), *piece.file, [&](const std::string& name) {
+            if (!written) written = written_names(pieces);
+            const auto found = written->find(name);
+            return found != written->end() && found->second < std::max<size_t>(piece.level, 1);
+          }));
     }
     count_parts(handler);
     program_.handlers.push_back(std::move(handler));
@@ -234,11 +241,12 @@ class Gatherer {
 
 }  // namespace
 
-Program gather_script(const Declarations& declarations, PointExpander& expander) {
-  return Gatherer(declarations).script(expander);
+Program gather_script(const Declarations& declarations, PointExpander& expander,
+                      const Binder& binder) {
+  return Gatherer(declarations).script(expander, binder);
 }
 
-Program gather_prologues(const Declarations& declarations, const std::vector<Route>& routes) {
+Program gather_prologues(const Declarations& declarations, const std::vector<BoundRoute>& routes) {
   return Gatherer(declarations).prologues(routes);
 }
 

@@ -6,15 +6,17 @@
 
 #include <vector>
 
+#include "lang/analysis/bindings.h"
 #include "lang/analysis/declarations.h"
 #include "lang/analysis/points.h"
 #include "lang/program.h"
 
 namespace boardtap::lang {
 
-Program gather_script(const Declarations& declarations, PointExpander& expander);
+Program gather_script(const Declarations& declarations, PointExpander& expander,
+                      const Binder& binder);
 
 // With one handler for each route, which holds only the prologues of its aliases.
-Program gather_prologues(const Declarations& declarations, const std::vector<Route>& routes);
+Program gather_prologues(const Declarations& declarations, const std::vector<BoundRoute>& routes);
 
 }  // namespace boardtap::lang

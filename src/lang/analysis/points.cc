@@ -24,14 +24,6 @@ bool has_wildcard(const ProbePoint& point) {
   });
 }
 
-// Whether `pattern` is one such as syscall.*, and `alias` one of the few calls that boardtap has.
-bool is_shipped_system_call(const ProbePoint& pattern, const ProbePoint& alias) {
-  const auto& components = pattern.components;
-  return components.size() > 1 && components[0].name == "syscall" &&
-         components[1].name.find('*') != std::string::npos && alias.location.source != nullptr &&
-         alias.location.source->origin == Origin::Shipped;
-}
-
 ProbePoint joined(ProbePoint point, std::span<const Component> suffix) {
   point.components.insert(point.components.end(), suffix.begin(), suffix.end());
   return point;
@@ -129,11 +121,6 @@ void PointExpander::follow_wildcard(const ProbePoint& point, bool is_optional) {
     for (const auto& [name, alias] : declarations_.aliases()) {
       if (!matches(pattern, alias.shape) || arguments_of(*alias.name) != arguments) continue;
       if (!suffix.empty() && longer.contains(name)) continue;
-      if (!is_listing_ && is_shipped_system_call(prefix, *alias.name)) {
-        throw ScriptError(blamed(), "a wildcard here would miss most system calls",
-                          {"the library has only those that -l 'syscall.*' lists",
-                           R"(kernel.trace("raw_syscalls:sys_enter") sees every call)"});
-      }
       note_prefixes(*alias.name);
       follow_alias(alias, suffix, is_optional || is_listing_ || !suffix.empty());
     }
@@ -172,6 +159,7 @@ void PointExpander::resolve(const ProbePoint& point) {
   spend(kWorkOfPoint + route_.name.size() + resolution.sites.size());
   if (!resolution.sites.empty()) {
     found_.push_back(route_);
+    found_.back().is_shared = resolution.is_shared;
     found_.back().sites = std::move(resolution.sites);
   } else if (!resolution.message.empty()) {
     refusal_ = std::move(resolution);

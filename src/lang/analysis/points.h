@@ -18,6 +18,7 @@ struct Route {
   std::string name;  // The probe's point, with its wildcards filled in.
   ProbePoint point;
   std::vector<SiteId> sites;
+  bool is_shared = false;  // As in Resolution.
   // Both start from the probe. Each alias stands between two of the points.
   std::vector<Declared<syntax::Point>> points;
   std::vector<Declared<syntax::Alias>> aliases;

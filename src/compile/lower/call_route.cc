@@ -1,0 +1,127 @@
+#include "compile/lower/call_route.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/failure.h"
+#include "compile/ir_build.h"
+#include "symbols/probe_rules.h"
+#include "symbols/trace_events.h"
+
+namespace boardtap::compile::lowering {
+namespace {
+
+using ir::Node;
+using ir::Op;
+using ir::Type;
+
+constexpr const char* kEvents[] = {"sys_enter", "sys_exit"};
+constexpr const char* kFunctions[] = {"syscall_trace_enter", "syscall_trace_exit"};
+
+// Offsets in struct pt_regs.
+constexpr uint32_t kArmNumber = 7 * 4;
+constexpr uint32_t kArmFirstArgument = 17 * 4;
+constexpr uint32_t kArm64State = 33 * 8;
+constexpr uint32_t kArm64FirstArgument = 34 * 8;
+constexpr uint32_t kArm64Number = 35 * 8;
+constexpr int64_t kMode32 = 0x10;
+
+Node argument(uint32_t index) { return ir::indexed(Op::Register, Type::Long, index); }
+
+Node as_int(Node word) {
+  return ir::binary(Op::ShiftRight, ir::binary(Op::ShiftLeft, std::move(word), ir::number(32)),
+                    ir::number(32));
+}
+
+int64_t function_offset(symbols::Kernel& kernel, const char* name, bool has_bpf) {
+  const symbols::Symbol* function = kernel.symbols().find(name);
+  const auto why = function != nullptr ? kernel.probe_rules().why_unprobeable(function->offset)
+                                       : std::optional<std::string>("this kernel lacks");
+  if (!why) return function->offset.bytes;
+  throw Failure(fmt::format("this handler needs a probe in {}, which {}", name, *why),
+                {has_bpf ? "with raw tracepoints, only a backtrace needs that"
+                         : "without BPF, that is how memory is read at a system call"});
+}
+
+}  // namespace
+
+CallRoute::CallRoute(symbols::Kernel& kernel, const wire::Features& features, CallNeeds needs)
+    : word_size_(kernel.identity().cpu == wire::Cpu::Arm ? 4 : 8),
+      has_bpf_(features.bpf),
+      kind_(features.bpf && features.raw_tracepoints && !needs.stack ? Kind::Raw : Kind::Kprobe) {
+  if (kind_ == Kind::Raw) return;
+  // On arm64, the fields do not say whose numbers a program uses.
+  if (!has_bpf_ && word_size_ == 4 && !needs.memory && !needs.stack) {
+    const auto entry = symbols::recorded_fields(kernel, {"raw_syscalls", kEvents[0]});
+    const auto exit = symbols::recorded_fields(kernel, {"raw_syscalls", kEvents[1]});
+    if (entry && exit) {
+      kind_ = Kind::Fields;
+      fields_ = {*entry, *exit};
+      return;
+    }
+  }
+  for (const int end : {0, 1}) functions_[end] = function_offset(kernel, kFunctions[end], has_bpf_);
+}
+
+void CallRoute::place(wire::Site& site, bool is_return) const {
+  const size_t end = is_return ? 1 : 0;
+  site.event = fmt::format("raw_syscalls/{}", kEvents[end]);
+  site.trigger = kind_ == Kind::Raw      ? wire::Trigger::Tracepoint
+                 : kind_ == Kind::Fields ? wire::Trigger::Event
+                                         : wire::Trigger::KernelEntry;
+  site.text_offset = functions_[end];
+}
+
+Node CallRoute::number(bool is_return) const {
+  if (kind_ == Kind::Fields) return field(is_return, "id");
+  if (kind_ == Kind::Raw && !is_return) return word_size_ == 4 ? as_int(argument(1)) : argument(1);
+  return saved(word_size_ == 4 ? kArmNumber : kArm64Number, 4, true);
+}
+
+Node CallRoute::word(uint32_t which, bool is_return) const {
+  if (kind_ == Kind::Fields) return field(false, "args", which);
+  if (which > 0 || !is_return) return saved(which * word_size_, word_size_);
+  return saved(word_size_ == 4 ? kArmFirstArgument : kArm64FirstArgument, word_size_);
+}
+
+Node CallRoute::result() const {
+  return kind_ == Kind::Raw      ? argument(1)
+         : kind_ == Kind::Fields ? field(true, "ret")
+                                 : saved(0, word_size_);
+}
+
+Node CallRoute::is_32_bit() const {
+  return ir::binary(Op::BitAnd, saved(kArm64State, 8), ir::number(kMode32));
+}
+
+// ftrace reads before it filters, and loses a hit whose string has no NUL within a page.
+void CallRoute::bound(Node& read, uint32_t string_size) const {
+  Node& length = read.args[1];
+  if (has_bpf_ || length.op != Op::Number) return;
+  length.number = std::min<int64_t>(length.number, string_size - 1);
+}
+
+// Both the tracepoints and the functions take the program's registers first.
+Node CallRoute::saved(uint32_t offset, uint32_t size, bool is_signed) const {
+  Node read =
+      ir::make(Op::ReadNumber, Type::Long, ir::binary(Op::Add, argument(0), ir::number(offset)));
+  read.number = size;
+  read.is_signed = is_signed;
+  return read;
+}
+
+Node CallRoute::field(bool is_return, std::string_view name, uint32_t element) const {
+  const auto& fields = fields_[is_return ? 1 : 0];
+  const auto found = std::ranges::find(fields, name, &symbols::EventField::name);
+  if (found == fields.end() || found->size < (element + 1) * word_size_) {
+    throw Failure(fmt::format("this kernel's raw_syscalls events have no field '{}'", name));
+  }
+  return {.op = Op::Field,
+          .type = Type::Long,
+          .index = found->offset + element * word_size_,
+          .number = word_size_,
+          .is_signed = name != "args"};
+}
+
+}  // namespace boardtap::compile::lowering

@@ -1,0 +1,320 @@
+#include "compile/lower/system_call.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <span>
+
+#include "compile/inline_calls.h"
+#include "compile/ir_build.h"
+#include "compile/lower/call_route.h"
+#include "compile/simplify.h"
+
+namespace boardtap::compile::lowering {
+namespace {
+
+using arch::SystemCall;
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using wire::Intrinsic;
+
+// A test of more runs than this is not worth making twice, and a lookup is shorter.
+constexpr size_t kFewRuns = 17;
+
+// A function of a key: from each of these keys on, it has that value.
+using Runs = std::vector<std::pair<int64_t, int64_t>>;
+
+Runs runs_of(const std::map<int64_t, int64_t>& values, int64_t elsewhere) {
+  Runs runs{{std::numeric_limits<int64_t>::min(), elsewhere}};
+  const auto from = [&](int64_t key, int64_t value) {
+    if (runs.back().first == key) runs.pop_back();
+    if (runs.back().second != value) runs.emplace_back(key, value);
+  };
+  for (const auto& [key, value] : values) {
+    from(key, value);
+    from(key + 1, elsewhere);
+  }
+  return runs;
+}
+
+Node choice(Node test, Node then, Node otherwise) {
+  return ir::make(Op::If, Type::Long, std::move(test), std::move(then), std::move(otherwise));
+}
+
+Node search(std::span<const Runs::value_type> runs, const Node& key) {
+  if (runs.size() == 1) return ir::number(runs[0].second);
+  if (runs.size() == 3 && runs[0].second == runs[2].second && runs[1].first + 1 == runs[2].first) {
+    return choice(ir::binary(Op::Equal, key, ir::number(runs[1].first)), ir::number(runs[1].second),
+                  ir::number(runs[0].second));
+  }
+  // An odd half ends as it starts, which lets a single key be one comparison.
+  const size_t half = runs.size() / 2 | (runs.size() > 3 ? 1 : 0);
+  return choice(ir::binary(Op::Less, key, ir::number(runs[half].first)),
+                search(runs.first(half), key), search(runs.subspan(half), key));
+}
+
+Node is_among(const std::map<int64_t, int64_t>& members, bool elsewhere, const Node& key) {
+  const Runs runs = runs_of(members, elsewhere ? 1 : 0);
+  // In this form, ftrace can filter by it.
+  if (elsewhere || members.size() > kFewRuns / 2) return search(runs, key);
+  Node test = ir::number(0);
+  for (const auto& member : members) {
+    Node is_it = ir::binary(Op::Equal, key, ir::number(member.first));
+    test = test.op == Op::Number ? std::move(is_it)
+                                 : choice(std::move(is_it), ir::number(1), std::move(test));
+  }
+  return test;
+}
+
+Node concatenated(Node a, Node b) {
+  return ir::make(Op::Concat, Type::String, std::move(a), std::move(b));
+}
+
+Node key_register() { return ir::indexed(Op::Register, Type::Long, probes::kCallKey); }
+
+bool has_register(const Node& body, uint32_t index) {
+  return ir::any_of(
+      body, [&](const Node& node) { return node.op == Op::Register && node.index == index; });
+}
+
+class Finisher {
+ public:
+  Finisher(Unit& unit, const CallHandler& call)
+      : unit_(unit),
+        program_(unit.program()),
+        index_(call.handler),
+        set_(*call.set),
+        cpu_(unit.kernel().identity().cpu),
+        is_return_(call.key != ir::kNone),
+        key_(is_return_ ? ir::local(call.key, Type::Long) : key_register()) {}
+
+  // Leaves of the handler what its calls can reach, so that it shows what it needs of the kernel.
+  void specialize() {
+    ir::Function code = std::move(handler().code);
+    inline_calls(code, program_, std::vector<bool>(program_.functions.size(), true));
+    ir::for_each(code.body, [&](Node& node) { fill_in_site(node); });
+    ir::Function trial = code;
+    simplify(trial, handler().site, program_);
+    fill_in_call(code.body, code,
+                 has_register(trial.body, probes::kCallReads) ? own_reads() : ir::number(0));
+    simplify(code, handler().site, program_);
+    handler().code = std::move(code);
+  }
+
+  bool reads_memory() {
+    return ir::any_of(handler().code.body, [&](const Node& node) {
+      return node.op == Op::ReadNumber || node.op == Op::ReadString ||
+             (is_return_ && node.op == Op::Register && node.index != 0);
+    });
+  }
+
+  void attach(const CallRoute& route) {
+    ir::Function& code = handler().code;
+    const Node number = ir::local(ir::add_local(code, Type::Long), Type::Long);
+    if (!is_return_) key_ = ir::local(ir::add_local(code, Type::Long), Type::Long);
+    read_through(code.body, route);
+    code.body = is_return_ ? guarded_return(std::move(code.body), route, number)
+                           : guarded_entry(std::move(code.body), route, number);
+    route.place(handler().site, is_return_);
+  }
+
+ private:
+  ir::Handler& handler() { return program_.handlers[index_]; }
+
+  Node call_named(const std::string& before, const std::string& after) {
+    Node name = ir::intrinsic(Intrinsic::CallName, key_register());
+    return concatenated(concatenated(unit_.string(before), std::move(name)), unit_.string(after));
+  }
+
+  void fill_in_site(Node& node) {
+    if (node.op == Op::Frame) node = ir::number(0);  // A thread is in one call at a time.
+    if (node.op != Op::Intrinsic) return;
+    const wire::Site& site = handler().site;
+    const bool is_many = site.function.empty();
+    const bool is_named = set_.family != "syscall_any";
+    const bool has_own_name = site.name.starts_with(set_.family + ".");
+    const auto point = [&] {
+      return is_many ? call_named(set_.family + ".", set_.is_return ? ".return" : "")
+                     : unit_.string(site.point);
+    };
+    switch (ir::intrinsic_of(node)) {
+      case Intrinsic::AtCall:
+        node = ir::number(1);
+        return;
+      case Intrinsic::ProbeFunction:
+        if (is_many) node = call_named("sys_", "");
+        return;
+      case Intrinsic::ProbeName:
+        if (has_own_name) node = point();
+        return;
+      case Intrinsic::ProbePoint:
+        if (is_named) node = point();
+        return;
+      default:
+        return;
+    }
+  }
+
+  Node own_reads() {
+    std::map<int64_t, int64_t> values;
+    for (const SystemCall* call : set_.calls)
+      values[call->key] = probes::reads_of(*call, is_return_);
+    const int64_t first = values.empty() ? 0 : values.begin()->second;
+    if (!set_.with_unknown &&
+        std::ranges::all_of(values, [&](const auto& each) { return each.second == first; })) {
+      return ir::number(first);
+    }
+    const Runs runs = runs_of(values, 0);
+    if (runs.size() <= kFewRuns) return search(runs, key_);
+
+    std::erase_if(values, [](const auto& each) { return each.second == 0; });
+    const auto table = static_cast<uint32_t>(program_.globals.size());
+    program_.globals.push_back({.name = fmt::format("@calls{}", table),
+                                .type = Type::Long,
+                                .keys = {Type::Long},
+                                .capacity = static_cast<uint32_t>(values.size())});
+    ir::Handler filling{{.sequence = std::numeric_limits<int64_t>::min()}, {}, handler().place};
+    filling.site.point = filling.site.name = "begin";
+    for (const auto& [key, value] : values) {
+      filling.code.body.args.push_back(
+          ir::indexed(Op::Store, Type::Void, table, ir::number(key), ir::number(value)));
+    }
+    program_.handlers.push_back(std::move(filling));
+    return ir::indexed(Op::Load, Type::Long, table, key_);
+  }
+
+  void fill_in_call(Node& node, ir::Function& code, const Node& reads) const {
+    for (Node& arg : node.args) fill_in_call(arg, code, reads);
+    if (node.op != Op::Register) return;
+    if (node.index == probes::kCallKey) {
+      node = key_;
+    } else if (node.index == probes::kCallReads) {
+      node = reads;
+    } else if (node.index == 0 && is_return_) {
+      node = as_result(std::move(node), code);
+    }
+  }
+
+  void read_through(Node& node, const CallRoute& route) {
+    for (Node& arg : node.args) read_through(arg, route);
+    if (node.op == Op::ReadString) route.bound(node, program_.limits.string_size);
+    if (node.op != Op::Register) return;
+    if (node.index == probes::kCallKey) {
+      node = key_;
+    } else if (node.index == 0 && is_return_) {
+      node = route.result();
+    } else if (node.index < wire::kCallWords || node.index == probes::kFirstArgument) {
+      node = route.word(node.index % probes::kFirstArgument, is_return_);
+    } else {
+      throw lang::ScriptError(unit_.places().diagnostic(
+          node.place != wire::kNoPlace ? node.place : handler().place,
+          "a probe of system calls has no registers but the call's arguments and result",
+          {"int_arg() and its family read those"}));
+    }
+  }
+
+  // Only the last 4095 values of 32 bits are errors. Other large ones are addresses and sizes.
+  Node as_result(Node read, ir::Function& code) const {
+    const Node word = ir::local(ir::add_local(code, Type::Long), Type::Long);
+    const Node low = ir::binary(Op::BitAnd, word, ir::number(UINT32_MAX));
+    Node narrow = choice(ir::binary(Op::Greater, low, ir::number(0xfffff000)),
+                         ir::binary(Op::Subtract, low, ir::number(int64_t{1} << 32)), low);
+    if (cpu_ == wire::Cpu::Arm64) {
+      narrow = choice(ir::binary(Op::GreaterEqual, key_, ir::number(wire::kCompatCall)),
+                      std::move(narrow), word);
+    }
+    return ir::make(Op::Sequence, Type::Long, ir::set_local(word.index, std::move(read)),
+                    std::move(narrow));
+  }
+
+  // Whether the number may be that of one of the calls, in some ABI. None if that is a long test.
+  std::optional<Node> first_test(const Node& number) const {
+    std::map<int64_t, int64_t> numbers;
+    for (const SystemCall* call : set_.calls) numbers[call->key % wire::kCompatCall] = 1;
+    if (set_.with_unknown || runs_of(numbers, 0).size() > kFewRuns) return std::nullopt;
+    return is_among(numbers, false, number);
+  }
+
+  Node guarded_entry(Node body, const CallRoute& route, const Node& number) const {
+    std::map<int64_t, int64_t> members;
+    if (set_.with_unknown) {
+      for (const SystemCall& call : arch::system_calls(cpu_)) members[call.key] = 0;
+    }
+    for (const SystemCall* call : set_.calls) members[call->key] = 1;
+    body = ir::when(is_among(members, set_.with_unknown, key_), std::move(body));
+    if (cpu_ == wire::Cpu::Arm) {
+      return ir::statements(ir::set_local(key_.index, route.number(false)), std::move(body));
+    }
+    Node in_range = ir::binary(
+        Op::Equal, ir::binary(Op::BitAnd, number, ir::number(-wire::kCompatCall)), ir::number(0));
+    Node key = choice(route.is_32_bit(), ir::binary(Op::Add, number, ir::number(wire::kCompatCall)),
+                      number);
+    body = ir::statements(
+        ir::set_local(key_.index, choice(std::move(in_range), std::move(key), ir::number(-1))),
+        std::move(body));
+    if (auto test = first_test(number)) body = ir::when(std::move(*test), std::move(body));
+    return ir::statements(ir::set_local(number.index, route.number(false)), std::move(body));
+  }
+
+  // The body acts only if the entry was seen. This spares other calls the lookup.
+  Node guarded_return(Node body, const CallRoute& route, const Node& number) const {
+    auto test = first_test(number);
+    if (!test || std::ranges::any_of(set_.calls, &SystemCall::replaces_registers)) return body;
+    return ir::statements(ir::set_local(number.index, route.number(true)),
+                          ir::when(std::move(*test), std::move(body)));
+  }
+
+  Unit& unit_;
+  ir::Program& program_;
+  size_t index_;
+  const probes::CallSet& set_;
+  wire::Cpu cpu_;
+  bool is_return_;
+  Node key_;
+};
+
+}  // namespace
+
+uint32_t save_call_key(EntryValues& entry, Code& code, const lang::Location& point) {
+  const lang::Expr key{.kind = lang::ExprKind::Intrinsic,
+                       .type = Type::Long,
+                       .index = static_cast<uint32_t>(Intrinsic::Register),
+                       .args = {{.kind = lang::ExprKind::Number,
+                                 .type = Type::Long,
+                                 .number = probes::kCallKey,
+                                 .location = point}},
+                       .location = point};
+  uint32_t local = ir::kNone;
+  const Node saved = entry.use(key, point, wire::kNoPlace, code).node;
+  ir::for_each(saved, [&](const Node& node) {
+    if (node.op == Op::Local) local = node.index;
+  });
+  return local;
+}
+
+// All take one route, since the order between two would not be the script's.
+void finish_system_calls(Unit& unit, const std::vector<CallHandler>& handlers) {
+  if (handlers.empty()) return;
+  std::vector<Finisher> finishers;
+  CallNeeds needs;
+  for (const CallHandler& handler : handlers) {
+    Finisher& finisher = finishers.emplace_back(unit, handler);
+    finisher.specialize();
+    needs.memory |= finisher.reads_memory();
+    needs.stack |= handler.unwinds;
+  }
+  try {
+    const CallRoute route(unit.kernel(), handlers[0].set->features, needs);
+    for (Finisher& finisher : finishers) finisher.attach(route);
+  } catch (const lang::ScriptError&) {
+    throw;
+  } catch (const Failure& failure) {
+    const wire::Place place = unit.program().handlers[handlers[0].handler].place;
+    throw lang::ScriptError(unit.places().diagnostic(place, failure.what(), failure.notes()));
+  }
+}
+
+}  // namespace boardtap::compile::lowering
