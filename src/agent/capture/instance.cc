@@ -49,7 +49,12 @@ void Instance::remove() {
   if (std::exchange(exists_, false)) tracefs_.remove_folder(folder_);
 }
 
-Status Instance::create(uint32_t cpus, uint64_t buffer_size, const std::string& clock) {
+Status Instance::create(uint32_t cpus, uint64_t buffer_size) {
+  BOARDTAP_TRY(make(buffer_size, "mono"));
+  return open(cpus);
+}
+
+Status Instance::make(uint64_t buffer_size, const std::string& clock) {
   if (folder_ != ".") {
     BOARDTAP_TRY(tracefs_.make_folder(folder_));
     exists_ = true;
@@ -69,7 +74,10 @@ Status Instance::create(uint32_t cpus, uint64_t buffer_size, const std::string& 
     return Error{"the board has no memory for a buffer of " + kilobytes + " KB for each CPU",
                  "ask for less with -s"};
   }
+  return ok();
+}
 
+Status Instance::open(uint32_t cpus) {
   const Result<std::string> header = tracefs_.read("events/header_page");
   BOARDTAP_TRY(header);
   const Result<PageFormat> format = PageFormat::parse(*header);

@@ -56,7 +56,10 @@ class Instance {
   ~Instance() { remove(); }
 
   // Makes it, with recording off and `buffer_size` bytes for each CPU.
-  Status create(uint32_t cpus, uint64_t buffer_size, const std::string& clock = "mono");
+  Status create(uint32_t cpus, uint64_t buffer_size);
+  // The two halves of create(). A tracer can be chosen only before the second.
+  Status make(uint64_t buffer_size, const std::string& clock);
+  Status open(uint32_t cpus);
   // Turns its events off, too.
   void remove();
 

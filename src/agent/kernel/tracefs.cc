@@ -60,7 +60,15 @@ Result<std::string> Tracefs::read(const std::string& name) const {
 }
 
 Status Tracefs::append(const char* name, const std::string& line) const {
-  const Fd file(::openat(root_.get(), name, O_WRONLY | O_APPEND | O_CLOEXEC));
+  return write(name, O_APPEND, line);
+}
+
+Status Tracefs::replace(const char* name, const std::string& line) const {
+  return write(name, O_TRUNC, line);
+}
+
+Status Tracefs::write(const char* name, int flags, const std::string& line) const {
+  const Fd file(::openat(root_.get(), name, O_WRONLY | O_CLOEXEC | flags));
   if (!file) return system_error(std::string("cannot open ") + name + " in tracefs");
   return write_all(file.get(), line + "\n");
 }

@@ -18,6 +18,8 @@ class Tracefs {
   Result<std::string> read(const std::string& name) const;
   // Never truncates: that would remove every other tracer's probes. Leaves errno set on failure.
   Status append(const char* name, const std::string& line) const;
+  // For a setting or a list that is ours alone. Leaves errno set on failure.
+  Status replace(const char* name, const std::string& line) const;
   // For reads that do not wait. Leaves errno set on failure.
   Fd open_stream(const std::string& name) const;
 
@@ -26,6 +28,8 @@ class Tracefs {
   void remove_folder(const std::string& name) const;
 
  private:
+  Status write(const char* name, int flags, const std::string& line) const;
+
   Fd root_;
 };
 

@@ -1,0 +1,120 @@
+#include "agent/record/board_files.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstring>
+
+#include "agent/capture/threads.h"
+#include "agent/kernel/lines.h"
+#include "base/clock.h"
+
+namespace boardtap::agent::record {
+namespace {
+
+constexpr size_t kBatchSize = 64 << 10;
+constexpr size_t kLongestArguments = 4096;
+constexpr size_t kFileInfoHead = 64;  // The flags are on the second line.
+constexpr size_t kElfHead = 5;        // The last byte is the class.
+constexpr size_t kMostAddresses = 256;
+
+}  // namespace
+
+std::string link_target(const std::string& path) {
+  char target[PATH_MAX];
+  const ssize_t size = ::readlink(path.c_str(), target, sizeof target);
+  return {target, size > 0 ? static_cast<size_t>(size) : 0};
+}
+
+void BoardFiles::add(const std::string& name, std::string bytes) {
+  batch_size_ += name.size() + bytes.size();
+  batch_.push_back({name, std::move(bytes)});
+  if (batch_size_ >= kBatchSize) flush();
+}
+
+void BoardFiles::copy(const std::string& path, size_t limit) {
+  copy(path, Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC)), limit);
+}
+
+void BoardFiles::copy(const std::string& name, const Fd& file, size_t limit) {
+  while (file && limit > 0 && !host_.stop_requested() && !host_.gone()) {
+    const size_t wanted = std::min(limit, kBatchSize);
+    Result<std::string> piece = read_all(file.get(), wanted);
+    if (!piece) return;
+    limit = piece->size() < wanted ? 0 : limit - wanted;
+    add(name, std::move(*piece));
+  }
+}
+
+void BoardFiles::flush() {
+  host_.send(wire::pack(std::exchange(batch_, {})));
+  batch_size_ = 0;
+  host_.wait(0);
+  while (host_.is_behind()) host_.wait(kNever);
+}
+
+void BoardFiles::add_processes() {
+  for (const uint32_t pid : capture::ids_in_proc("")) {
+    const std::string id = std::to_string(pid);
+    const std::string folder = "/proc/" + id;
+    for (const uint32_t tid : capture::ids_in_proc(id + "/task")) {
+      copy(folder + "/task/" + std::to_string(tid) + "/stat");
+    }
+    const std::string program = folder + "/exe";
+    std::string path = link_target(program);
+    if (path.empty()) continue;  // It is the kernel's, or has ended.
+    add(program, std::move(path));
+    if (Result<std::string> head = read_file(program, kElfHead)) {
+      add(folder + wire::kProgramHead, std::move(*head));
+    }
+    copy(folder + "/cmdline", kLongestArguments);
+    copy(folder + "/maps");
+    for (const uint32_t descriptor : capture::ids_in_proc(id + "/fd")) {
+      const std::string link = folder + "/fd/" + std::to_string(descriptor);
+      add(link, link_target(link));
+      copy(folder + "/fdinfo/" + std::to_string(descriptor), kFileInfoHead);
+    }
+  }
+}
+
+void BoardFiles::add_system() {
+  for (const char* path : {"/proc/sys/kernel/hostname", "/proc/interrupts", "/proc/modules",
+                           "/proc/net/dev", "/proc/net/if_inet6"}) {
+    copy(path);
+  }
+  const Result<std::string> devices = read_file("/proc/net/dev", kBatchSize);
+  for_each_line(devices ? *devices : "", [&](const std::string& line) {
+    const size_t start = line.find_first_not_of(' ');
+    const size_t end = line.find(':');
+    if (end == std::string::npos) return;
+    copy("/sys/class/net/" + line.substr(start, end - start) + "/address");
+  });
+  add_addresses();
+}
+
+// No file lists IPv4 addresses. Any socket can ask for them, even one that leads nowhere.
+void BoardFiles::add_addresses() {
+  int ends[2];
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
+  const Fd asker(ends[0]);
+  ::close(ends[1]);
+  ifreq entries[kMostAddresses] = {};
+  ifconf list{.ifc_len = sizeof entries, .ifc_ifcu = {.ifcu_req = entries}};
+  if (::ioctl(asker.get(), SIOCGIFCONF, &list) != 0) return;
+  for (size_t i = 0; i < static_cast<size_t>(list.ifc_len) / sizeof(ifreq); i++) {
+    std::string line = entries[i].ifr_name;
+    // The address follows the port.
+    for (size_t at = 2; at < 6; at++) {
+      line += at == 2 ? ' ' : '.';
+      line += std::to_string(static_cast<uint32_t>(entries[i].ifr_addr.sa_data[at] & 0xff));
+    }
+    add(wire::kAddressList, line + "\n");
+  }
+}
+
+}  // namespace boardtap::agent::record

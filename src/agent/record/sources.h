@@ -1,0 +1,27 @@
+// Sets up ftrace's buffers to record what a plan asks for.
+#pragma once
+
+#include <cstdint>
+
+#include "agent/capture/instance.h"
+#include "agent/kernel/probes.h"
+#include "agent/record/board_files.h"
+#include "wire/recording.h"
+
+namespace boardtap::agent::record {
+
+// Each instance has been made, is not recording, and has no stream open yet.
+struct Sources {
+  const Tracefs& tracefs;
+  const wire::RecordingPlan& plan;
+  Run& run;
+
+  // Tracepoints and the function tracer.
+  Status set_up_own(const capture::Instance& own) const;
+  // Markers and the function-graph tracer.
+  Status set_up_top_level(const capture::Instance& top, const capture::Instance& own) const;
+  // The files that it takes to decode them all.
+  Status describe(BoardFiles& files) const;
+};
+
+}  // namespace boardtap::agent::record

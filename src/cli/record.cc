@@ -1,0 +1,187 @@
+#include "cli/record.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "base/file.h"
+#include "cli/run_options.h"
+#include "cli/script_options.h"
+#include "cli/version.h"
+#include "lang/front_end.h"
+#include "link/text.h"
+#include "session/record_options.h"
+
+namespace boardtap::cli {
+namespace {
+
+using Text = std::optional<std::string>;
+
+constexpr uint32_t kDeepestGraph = 1000;
+constexpr size_t kLongestCommandLine = 1 << 20;
+constexpr std::string_view kNameCharacters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+
+std::string command_line() {
+  const Result<std::string> words = read_file("/proc/self/cmdline", kLongestCommandLine);
+  std::string line = "boardtap";
+  if (!words) return line;
+  for (size_t end = words->find('\0'); end != std::string::npos && end + 1 < words->size();) {
+    const size_t start = end + 1;
+    end = words->find('\0', start);
+    const std::string word = words->substr(start, end - start);
+    const bool is_plain = !word.empty() && word.find_first_not_of(std::string(kNameCharacters) +
+                                                                  "-./:,@=") == std::string::npos;
+    line += " " + (is_plain ? word : link::shell_word(word));
+  }
+  return line;
+}
+
+// To ftrace, other words with a colon are commands, and a number is a place in a list.
+bool is_function_pattern(std::string pattern, bool may_name_module) {
+  constexpr std::string_view kModule = ":mod:";
+  if (const size_t at = pattern.find(kModule); may_name_module && at != std::string::npos) {
+    pattern.erase(at, kModule.size());
+  }
+  return !pattern.empty() && (pattern.front() < '0' || pattern.front() > '9') &&
+         pattern.find_first_not_of(std::string(kNameCharacters) + "*?.[]-") == std::string::npos;
+}
+
+class RecordCommand {
+ public:
+  explicit RecordCommand(Parser& parser) : parser_(parser), common_(parser), run_(parser) {}
+
+  int execute() {
+    declare();
+    std::vector<std::string> operands = parser_.parse();
+    session::Options options = common_.read();
+    run_.read(options);
+    auto recording = std::make_shared<session::RecordOptions>();
+    recording->plan = plan(options);
+    recording->has_script = script_ || script_file_;
+    if (script_ && script_file_) parser_.refuse("give only one of -E and --script");
+    if (script_) options.request.script = inline_source(*script_);
+    if (script_file_) options.request.script = lang::read_script(*script_file_);
+    if (!recording->has_script && !operands.empty()) {
+      parser_.refuse(fmt::format("'{}' is not an option: events go in -e, a command in -c and the "
+                                 "file in -o",
+                                 operands.front()));
+    }
+    options.request.arguments = std::move(operands);
+    recording->events = events(recording->plan, recording->has_script);
+    recording->lists_events = list_;
+    if (output_ == "" || output_ == "-") parser_.refuse("-o takes the name of a file");
+    recording->path = output_.value_or("trace.btr");
+    recording->may_overwrite = force_;
+    recording->writer = version();
+    recording->command_line = command_line();
+    options.recording = std::move(recording);
+    return session::execute(std::move(options));
+  }
+
+ private:
+  void declare() {
+    parser_.usage({"[OPTIONS] [-o FILE]", "[OPTIONS] --script FILE [ARGUMENT...]"});
+    parser_.footer(
+        "A recording ends at Ctrl-C, -T, the end of the -c command or a script's exit().\n"
+        "The presets are " +
+        session::preset_names() +
+        ".\nWith nothing to record named, it takes the first two.\n\n"
+        "Examples:\n"
+        "  boardtap record -t root@board -e 'sched:*,irq:*' -T 10 -o stall.btr\n"
+        "  boardtap record -t root@board -e syscalls -F --push ./app -c ./app\n"
+        "  boardtap record -t root@board -e 'irq_handler_entry if irq == 27' --flight");
+    parser_.group("What to record");
+    parser_.option("-e,--events", "EVENTS", events_,
+                   "Presets and SYSTEM:EVENT names, with wildcards\nand commas, then perhaps 'if FILTER'");
+    parser_.option("-f,--filter", "FILTER", filter_, "A filter for every event, as in 'id == 3'");
+    parser_.option("--function", "PATTERNS", functions_, "Each call of these kernel functions");
+    parser_.option("--graph", "PATTERNS", graphs_, "These functions and all that they call, timed");
+    parser_.option("--depth", "N", depth_, "How many levels of calls --graph follows");
+    parser_.flag("--markers", markers_, "What programs write to trace_marker");
+    parser_.flag("-F,--follow", follow_, "Only the -c command and its children; -x implies it");
+    parser_.flag("--list", list_, "List the board's events, or those of -e");
+    parser_.group("The recording");
+    parser_.option("-o", "FILE", output_, "Where it goes. Default: trace.btr");
+    parser_.flag("--force", force_, "Overwrite that file");
+    parser_.flag("--flight", flight_, "Keep the latest events on the board until the end");
+    parser_.option("--clock", "CLOCK", clock_, "mono, the default, or global");
+    run_.declare_for_run();
+    parser_.group("A script");
+    parser_.option("--script", "FILE", script_file_, "Run it, and record what it prints");
+    parser_.option("-E", "SCRIPT", script_, "The same, for a script that is given here");
+    run_.declare_for_script();
+    common_.declare();
+  }
+
+  std::vector<std::string> patterns(const std::string& option,
+                                    const std::vector<std::string>& lists) const {
+    std::vector<std::string> all;
+    for (const std::string& list : lists) {
+      const std::vector<std::string> some = link::split(list, ',');
+      const auto is_sound = [&](const std::string& pattern) {
+        return is_function_pattern(pattern, option == "--function");
+      };
+      if (some.empty() || !std::ranges::all_of(some, is_sound)) {
+        parser_.refuse(fmt::format("{} takes names of functions, with wildcards and commas, not '{}'",
+                                   option, list));
+      }
+      all.insert(all.end(), some.begin(), some.end());
+    }
+    return all;
+  }
+
+  wire::RecordingPlan plan(const session::Options& options) const {
+    wire::RecordingPlan plan{.functions = patterns("--function", functions_),
+                             .graphs = patterns("--graph", graphs_),
+                             .markers = markers_,
+                             .flight = flight_,
+                             .target_only = follow_ || options.run.pid != 0,
+                             .clock = clock_.value_or("mono"),
+                             .buffer_size = options.buffer_size};
+    if (depth_ && graphs_.empty()) parser_.refuse("--depth needs --graph");
+    if (depth_) plan.graph_depth = run_.whole_number("--depth", *depth_, kDeepestGraph);
+    if (follow_ && !options.run.command && options.run.pid == 0) parser_.refuse("-F needs -c or -x");
+    if (plan.clock != "mono" && plan.clock != "global") {
+      parser_.refuse(fmt::format("--clock takes mono or global, not '{}'", plan.clock));
+    }
+    return plan;
+  }
+
+  std::vector<session::EventWish> events(const wire::RecordingPlan& plan, bool has_script) const {
+    if (filter_ && filter_->find_first_not_of(" \t\n") == std::string::npos) {
+      parser_.refuse("-f is empty");
+    }
+    if (filter_ && events_.empty()) parser_.refuse("-f needs the events that it filters, in -e");
+    const bool names_nothing =
+        events_.empty() && plan.functions.empty() && !plan.needs_top_level() && !has_script;
+    if (names_nothing && !list_) return {{"scheduling"}, {"interrupts"}};
+    return session::parse_event_lists(events_, filter_.value_or(""));
+  }
+
+  Parser& parser_;
+  ScriptOptions common_;
+  RunOptions run_;
+  std::vector<std::string> events_;
+  std::vector<std::string> functions_;
+  std::vector<std::string> graphs_;
+  Text filter_;
+  Text depth_;
+  Text output_;
+  Text clock_;
+  Text script_;
+  Text script_file_;
+  bool markers_ = false;
+  bool follow_ = false;
+  bool list_ = false;
+  bool force_ = false;
+  bool flight_ = false;
+};
+
+}  // namespace
+
+int record_main(Parser& parser) { return RecordCommand(parser).execute(); }
+
+}  // namespace boardtap::cli

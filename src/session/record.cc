@@ -1,0 +1,246 @@
+#include "session/record.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "wire/board_files.h"
+#include "wire/codec.h"
+
+namespace boardtap::session {
+namespace {
+
+using recording::Cause;
+
+constexpr size_t kLargestBoardFiles = size_t{512} << 20;
+constexpr int64_t kStatusPeriod = 200 * kMillisecond;
+constexpr int64_t kLogPeriod = 10 * kSecond;  // Where there is no terminal.
+
+std::string available_events(Board& board) {
+  const wire::Facts facts = board.agent().facts(false);
+  check_is_root_on_arm(facts, board.target(), "recordings");
+  const auto list = board.agent().read_file(std::string(wire::kInTracefs) + "available_events");
+  if (list) return *list;
+  throw Failure(fmt::format("the kernel on {} has no tracefs", board.target()),
+                {"it needs CONFIG_FTRACE and CONFIG_EVENT_TRACING, and must not be locked down"});
+}
+
+std::string counted(uint64_t count, const char* noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < 1 << 20) return fmt::format("{} KB", (bytes + 1023) >> 10);
+  return fmt::format("{:.1f} MB", static_cast<double>(bytes) / (1 << 20));
+}
+
+std::string time_text(uint64_t time) {
+  return fmt::format("{}.{:06}", time / kSecond, time % kSecond / 1000);
+}
+
+}  // namespace
+
+std::string list_events(const RecordOptions& options, Board& board) {
+  const std::vector<EventWish> all{{"*"}};
+  std::string lines;
+  for (wire::ChosenEvent& event :
+       choose_events(options.events.empty() ? all : options.events, available_events(board))) {
+    std::ranges::replace(event.name, '/', ':');
+    lines += lang::printable(event.name) + "\n";
+  }
+  return lines;
+}
+
+Recording::Recording(const RecordOptions& options, Console& console)
+    : options_(options), console_(console), file_(options.path, options.may_overwrite) {}
+
+std::string Recording::plan(Board& board) {
+  wire::RecordingPlan plan = options_.plan;
+  plan.events = choose_events(options_.events, available_events(board));
+  agent_ = &board.agent();
+  facts_ = agent_->facts(false);
+  console_.detail(fmt::format("recording {}", counted(plan.events.size(), "tracepoint")));
+  return wire::encode(plan);
+}
+
+void Recording::take(const wire::Recorded& message) {
+  Result<wire::RecordingPart> part = wire::unpack(message);
+  if (!part) throw LinkFailure("the agent sent a malformed part of the recording");
+  const bool is_opening = std::holds_alternative<std::vector<wire::BoardFile>>(*part) ||
+                          std::holds_alternative<wire::RecordingBegan>(*part);
+  if (is_opening == began_.has_value()) agent_->fail_out_of_turn();
+  if (is_broken_) return;
+  if (std::holds_alternative<wire::RecordedPages>(*part)) link_bytes_ += message.bytes.size();
+  try {
+    std::visit([this](auto& chosen) { this->on(chosen); }, *part);
+  } catch (const LinkFailure&) {
+    throw;
+  } catch (const Failure& failure) {
+    is_broken_ = true;
+    console_.error(failure);
+    agent_->stop();
+    return;
+  }
+  if (writer_) show_counts();
+}
+
+void Recording::on(std::vector<wire::BoardFile>& files) {
+  for (const wire::BoardFile& file : files) {
+    files_size_ += file.name.size() + file.bytes.size();
+    if (files_size_ > kLargestBoardFiles) agent_->fail_out_of_turn();
+    files_[file.name] += file.bytes;
+  }
+}
+
+void Recording::on(const wire::RecordingBegan& began) {
+  if (began.word_size != 4 && began.word_size != 8) agent_->fail_out_of_turn();
+  began_ = began;
+  recording::Description description{
+      .writer = options_.writer,
+      .command_line = options_.command_line,
+      .machine = facts_.machine,
+      .release = facts_.release,
+      .build_id = facts_.build_id,
+      .cpus = facts_.cpus,
+      .word_size = began.word_size,
+      .page_size = began.page_size,
+      .clock = options_.plan.clock,
+      .realtime_offset = static_cast<int64_t>(static_cast<uint64_t>(began.to_realtime) -
+                                              static_cast<uint64_t>(began.to_page_clock)),
+      .start = on_page_clock(began.time),
+      .is_flight = options_.plan.flight};
+  const BoardFiles files = std::exchange(files_, {});
+  describe_from(files, description);
+  const recording::State state = state_from(files, on_page_clock(began.state_time));
+  threads_.emplace(state, began.word_size == 4 || began.sees_compat ? began.word_size : 0);
+  const std::vector<recording::KernelSymbol> symbols = symbols_from(files);
+  if (symbols.empty() && files.contains("/proc/kallsyms")) {
+    console_.warning({{},
+                      "the board hides the addresses of its kernel, so functions will have no names",
+                      {"show them to root with 'sysctl kernel.kptr_restrict=1'"}});
+  }
+
+  writer_.emplace(file_.take(), file_.path(), description);
+  writer_->write(state);
+  writer_->write(symbols);
+  host_start_ = monotonic_ns();
+  if (::isatty(STDERR_FILENO) == 0) next_status_ = host_start_ + kLogPeriod;
+}
+
+void Recording::announce() {
+  if (!writer_ || is_broken_) return;
+  console_.say(fmt::format(options_.plan.flight
+                               ? "recording in the board's memory; Ctrl-C saves it to {}"
+                               : "recording to {}; Ctrl-C ends it",
+                           file_.path()));
+}
+
+void Recording::on(const wire::RecordedPages& pages) {
+  if (pages.cpu >= facts_.cpus) agent_->fail_out_of_turn();
+  const auto buffer = pages.is_top_level ? recording::Buffer::TopLevel : recording::Buffer::Own;
+  Cause cause = pages.link_was_behind ? Cause::SlowLink : Cause::SmallBuffer;
+  if (options_.plan.flight) cause = Cause::Overwritten;
+  if (!pages.follows_gap && pages.lost != 0) {
+    const recording::Loss loss{on_page_clock(began_->time), end_, pages.cpu, pages.lost, cause};
+    writer_->write_loss(buffer, loss);
+    return count(loss);
+  }
+  const bool is_uncounted = pages.follows_gap && pages.lost == 0;
+  const recording::Writer::Added added =
+      writer_->write_pages(buffer, pages.cpu, pages.pages,
+                           is_uncounted ? recording::Writer::kUncounted : pages.lost, cause);
+  events_ += added.events;
+  page_bytes_ += pages.pages.size();
+  for (const recording::Loss& loss : added.losses) count(loss);
+}
+
+void Recording::on(const std::vector<wire::ThreadChange>& changes) {
+  std::vector<recording::Thread> threads;
+  for (const wire::ThreadChange& change : changes) {
+    auto thread = threads_->apply(change, on_page_clock(change.time));
+    if (thread) threads.push_back(std::move(*thread));
+  }
+  writer_->write(threads);
+}
+
+void Recording::on(std::vector<wire::ScriptText>& output) {
+  std::vector<recording::Text> texts;
+  texts.reserve(output.size());
+  for (wire::ScriptText& text : output) {
+    texts.push_back({on_page_clock(text.time), text.cpu, std::move(text.text)});
+  }
+  writer_->write(texts);
+}
+
+uint64_t Recording::on_page_clock(int64_t time) const {
+  return static_cast<uint64_t>(time) + static_cast<uint64_t>(began_->to_page_clock);
+}
+
+void Recording::count(const recording::Loss& loss) {
+  Lost& lost = lost_[{loss.cause, loss.cpu}];
+  lost.events += loss.count;
+  lost.gaps++;
+  lost.from = std::min(lost.from, loss.from);
+  lost.to = std::max(lost.to, loss.to);
+  if (loss.cause != Cause::Overwritten) events_lost_ += loss.count;
+}
+
+std::string Recording::counts() const {
+  return fmt::format("{}, {}, {} lost", counted(events_, "event"), size_text(writer_->size()),
+                     events_lost_);
+}
+
+void Recording::show_counts() {
+  const int64_t now = monotonic_ns();
+  if (now < next_status_) return;
+  const std::string line = fmt::format("{} s: {}", (now - host_start_) / kSecond, counts());
+  if (::isatty(STDERR_FILENO) != 0) {
+    console_.status("boardtap: " + line);
+    next_status_ = now + kStatusPeriod;
+  } else {
+    console_.say(line);
+    next_status_ = now + kLogPeriod;
+  }
+}
+
+void Recording::finish(const std::string& failure) {
+  console_.status("");
+  if (!writer_ || std::exchange(is_broken_, true)) return;
+  try {
+    const bool is_whole = failure.empty() && is_complete_;
+    writer_->finish({end_, failure.empty() && !is_whole ? "the agent failed" : failure});
+  } catch (const Failure& cause) {
+    return console_.error(cause);
+  }
+  sum_up();
+}
+
+void Recording::sum_up() {
+  for (const auto& [where, lost] : lost_) {
+    const auto [cause, cpu] = where;
+    const std::string span = fmt::format("from {} to {} s", time_text(lost.from), time_text(lost.to));
+    const std::string advice(recording::remedy(cause));
+    if (cause == Cause::Overwritten) {
+      console_.say(fmt::format("CPU {} overwrote {} {}; {}", cpu, counted(lost.events, "older event"),
+                               span, advice));
+    } else if (cause == Cause::ClockBackwards) {
+      console_.warning({{},
+                        fmt::format("on CPU {} {} {}, {}", cpu, recording::explain(cause),
+                                    counted(lost.gaps, "time"), span),
+                        {advice}});
+    } else {
+      console_.warning(
+          {{},
+           fmt::format("CPU {} lost {} in {} {}: {}", cpu, counted(lost.events, "event"),
+                       counted(lost.gaps, "gap"), span, recording::explain(cause)),
+           {advice}});
+    }
+  }
+  console_.detail(fmt::format("{} of pages took {} on the link", size_text(page_bytes_),
+                              size_text(link_bytes_)));
+  console_.say(fmt::format("wrote {}: {}", file_.path(), counts()));
+}
+
+}  // namespace boardtap::session

@@ -1,0 +1,75 @@
+// The host's side of `boardtap record`: writes what the agent sends, and keeps the user informed.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "recording/writer.h"
+#include "session/board.h"
+#include "session/console.h"
+#include "session/record_file.h"
+#include "session/record_options.h"
+#include "session/record_state.h"
+
+namespace boardtap::session {
+
+// For --list: a line for each event that `options` names, or for all. Throws Failure.
+std::string list_events(const RecordOptions& options, Board& board);
+
+class Recording {
+ public:
+  // Claims the file. Throws Failure.
+  Recording(const RecordOptions& options, Console& console);
+
+  // For wire::RunOptions. Throws Failure if the board cannot record what was asked.
+  std::string plan(Board& board);
+  // If the file cannot be written it says so, stops the run and drops all that follows.
+  void take(const wire::Recorded& message);
+  // Ends the file and sums it up. `failure` says why the run was cut short, if it was.
+  void finish(const std::string& failure);
+
+ private:
+  struct Lost {
+    uint64_t events = 0;
+    uint64_t gaps = 0;
+    uint64_t from = UINT64_MAX;
+    uint64_t to = 0;
+  };
+
+  void on(std::vector<wire::BoardFile>& files);
+  void on(const wire::RecordingBegan& began);
+  void on(const wire::RecordedPages& pages);
+  void on(const std::vector<wire::ThreadChange>& changes);
+  void on(std::vector<wire::ScriptText>& output);
+  void on(const wire::RecordingEnded& ended) { end_ = on_page_clock(ended.time); }
+  void count(const recording::Loss& loss);
+  void show_counts();
+  void sum_up();
+  uint64_t on_page_clock(int64_t time) const;
+
+  const RecordOptions& options_;
+  Console& console_;
+  RecordFile file_;
+  Agent* agent_ = nullptr;
+  wire::Facts facts_;
+  BoardFiles files_;
+  size_t files_size_ = 0;
+  std::optional<wire::RecordingBegan> began_;
+  std::optional<recording::Writer> writer_;
+  std::optional<ThreadTable> threads_;
+  bool is_broken_ = false;
+  uint64_t end_ = 0;
+  uint64_t events_ = 0;
+  uint64_t events_lost_ = 0;
+  uint64_t page_bytes_ = 0;
+  uint64_t link_bytes_ = 0;
+  std::map<std::pair<recording::Cause, uint32_t>, Lost> lost_;  // By cause and CPU.
+  int64_t host_start_ = 0;
+  int64_t next_status_ = 0;
+};
+
+}  // namespace boardtap::session

@@ -1,0 +1,23 @@
+// What the command line says of a recording.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "session/record_events.h"
+#include "wire/recording.h"
+
+namespace boardtap::session {
+
+struct RecordOptions {
+  std::vector<EventWish> events;
+  wire::RecordingPlan plan;  // Without its events.
+  bool has_script = false;
+  bool lists_events = false;  // In place of recording them.
+  std::string path;
+  bool may_overwrite = false;
+  std::string writer;
+  std::string command_line;
+};
+
+}  // namespace boardtap::session
