@@ -116,6 +116,7 @@ Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic) {
 }
 
 void Host::wait(int64_t until, std::span<const int> others) {
+  has_stalled_ |= is_behind();
   if (!batch_.empty()) until = std::min(until, next_flush_);
   const auto [input, output] = channel_.watched();
   std::vector<pollfd> watched = {input, output, {signals::descriptor(), POLLIN, 0}};

@@ -48,6 +48,8 @@ class Host {
 
   // Whether so much is unsent that a recording should stay in the kernel's buffers for now.
   bool is_behind() const;
+  // Whether it has waited in that state since the last call.
+  bool take_stall() { return std::exchange(has_stalled_, false); }
   bool stop_requested() const { return stop_requested_; }
   // The link has ended, or a signal has told the agent to.
   bool gone() const;
@@ -75,6 +77,7 @@ class Host {
   size_t batch_size_ = 0;
   int64_t next_flush_ = 0;
   Fd file_;  // The one that the host asked for, until all of it is sent.
+  bool has_stalled_ = false;
   bool push_failed_ = false;
   std::optional<wire::Start> start_;
   std::optional<wire::Symbol> symbol_;

@@ -13,6 +13,7 @@
 #include "agent/command.h"
 #include "agent/kernel/probes.h"
 #include "agent/own_event.h"
+#include "agent/record/recorder.h"
 #include "agent/served_files.h"
 #include "agent/services.h"
 #include "agent/timers.h"
@@ -55,6 +56,7 @@ class Runner final : public Run {
     run_all(Trigger::Begin);
     if (!stopping() && (!kernel_ || check(kernel_->start()))) {
       loop();
+      if (recorder_) check(recorder_->freeze());
       if (kernel_) check(kernel_->stop());
     }
     exiting_ = true;
@@ -62,11 +64,19 @@ class Runner final : public Run {
     run_all(Trigger::End);
     if (aborted_) run_all(Trigger::Error);
     services_.finish();
+    if (recorder_) check(recorder_->finish());
     sum_up();
     return failed_ || host_.gone() ? wire::Outcome::Failed : wire::Outcome::Succeeded;
   }
 
-  void print(std::string_view text) override { host_.print(wire::Stream::Script, text); }
+  void enter(Event& hit) override { hit_ = &hit; }
+  void print(std::string_view text) override {
+    if (recorder_) recorder_->note(text, *hit_);
+    host_.print(wire::Stream::Script, text);
+  }
+  void save_recording() override {
+    if (recorder_) recorder_->save();
+  }
   void warn(std::string_view message, wire::Place place) override {
     host_.post({Severity::Warning, std::string(message), "", place});
   }
@@ -139,6 +149,13 @@ class Runner final : public Run {
     }
     BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
     BOARDTAP_TRY(files_.create());
+    if (options_.recording.empty()) return attach_probes();
+    BOARDTAP_TRY(keep(record::Recorder::create(options_.recording, host_, *this), recorder_));
+    BOARDTAP_TRY(attach_probes());
+    return recorder_->start();
+  }
+
+  Status attach_probes() {
     if (plan_.kernel.empty() && plan_.capture.empty()) return ok();
     if (plan_.unchecked_push) {
       BOARDTAP_TRY(capture::check_push_emulation(*plan_.unchecked_push, host_.facts(true).cpus));
@@ -186,6 +203,7 @@ class Runner final : public Run {
       }
       wait(std::min(timers_.next_due(), deadline));
       if (kernel_ && !check(kernel_->deliver())) return;
+      if (recorder_ && !stopping() && !check(recorder_->deliver())) return;
       if (command_) command_->carry_output();
       run_ticks(std::min(monotonic_ns(), deadline), kTickSlice);
       serve_files();
@@ -205,6 +223,7 @@ class Runner final : public Run {
     }
     services_.add_descriptors(descriptors);
     until = std::min(until, files_.watch(descriptors));
+    if (recorder_) until = std::min(until, recorder_->watch(descriptors));
     host_.wait(until, descriptors);
   }
 
@@ -264,6 +283,8 @@ class Runner final : public Run {
   Services services_{host_, *this, plan_.limits.string_size - 1};
   ServedFiles files_{plan_, host_};
   std::unique_ptr<Vm> vm_;
+  std::unique_ptr<record::Recorder> recorder_;
+  Event* hit_ = nullptr;  // The one whose handler is running.
   Timers timers_;
   int64_t next_progress_ = 0;
   uint64_t errors_ = 0;

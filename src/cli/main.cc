@@ -12,6 +12,7 @@
 #include "cli/board.h"
 #include "cli/list.h"
 #include "cli/parser.h"
+#include "cli/record.h"
 #include "cli/report.h"
 #include "cli/run.h"
 #include "cli/version.h"
@@ -30,6 +31,7 @@ struct Subcommand {
 constexpr Subcommand kSubcommands[] = {
     {"run", "Run a SystemTap script on a board", run_main},
     {"list", "List probe points and their variables", list_main},
+    {"record", "Record what the whole system does, to a file", record_main},
     {"report", "Print the events of a recording, or summaries of them", report_main},
     {"export", "Convert a recording for Trace Compass, Perfetto or KernelShark", export_main},
     {"board", "Start, stop, list or log in to the emulated boards", board_main},

@@ -65,9 +65,10 @@ class RecordCommand {
     if (script_) options.request.script = inline_source(*script_);
     if (script_file_) options.request.script = lang::read_script(*script_file_);
     if (!recording->has_script && !operands.empty()) {
-      parser_.refuse(fmt::format("'{}' is not an option: events go in -e, a command in -c and the "
-                                 "file in -o",
-                                 operands.front()));
+      parser_.refuse(
+          fmt::format("'{}' is not an option: events go in -e, a command in -c and the "
+                      "file in -o",
+                      operands.front()));
     }
     options.request.arguments = std::move(operands);
     recording->events = events(recording->plan, recording->has_script);
@@ -94,8 +95,9 @@ class RecordCommand {
         "  boardtap record -t root@board -e syscalls -F --push ./app -c ./app\n"
         "  boardtap record -t root@board -e 'irq_handler_entry if irq == 27' --flight");
     parser_.group("What to record");
-    parser_.option("-e,--events", "EVENTS", events_,
-                   "Presets and SYSTEM:EVENT names, with wildcards\nand commas, then perhaps 'if FILTER'");
+    parser_.option(
+        "-e,--events", "EVENTS", events_,
+        "Presets and SYSTEM:EVENT names, with wildcards\nand commas, then perhaps 'if FILTER'");
     parser_.option("-f,--filter", "FILTER", filter_, "A filter for every event, as in 'id == 3'");
     parser_.option("--function", "PATTERNS", functions_, "Each call of these kernel functions");
     parser_.option("--graph", "PATTERNS", graphs_, "These functions and all that they call, timed");
@@ -124,9 +126,9 @@ class RecordCommand {
       const auto is_sound = [&](const std::string& pattern) {
         return is_function_pattern(pattern, option == "--function");
       };
-      if (some.empty() || !std::ranges::all_of(some, is_sound)) {
-        parser_.refuse(fmt::format("{} takes names of functions, with wildcards and commas, not '{}'",
-                                   option, list));
+      if (!std::ranges::all_of(some, is_sound)) {
+        parser_.refuse(fmt::format(
+            "{} takes names of functions, with wildcards and commas, not '{}'", option, list));
       }
       all.insert(all.end(), some.begin(), some.end());
     }
@@ -143,7 +145,8 @@ class RecordCommand {
                              .buffer_size = options.buffer_size};
     if (depth_ && graphs_.empty()) parser_.refuse("--depth needs --graph");
     if (depth_) plan.graph_depth = run_.whole_number("--depth", *depth_, kDeepestGraph);
-    if (follow_ && !options.run.command && options.run.pid == 0) parser_.refuse("-F needs -c or -x");
+    if (follow_ && !options.run.command && options.run.pid == 0)
+      parser_.refuse("-F needs -c or -x");
     if (plan.clock != "mono" && plan.clock != "global") {
       parser_.refuse(fmt::format("--clock takes mono or global, not '{}'", plan.clock));
     }

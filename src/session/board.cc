@@ -32,17 +32,21 @@ wire::Cpu cpu_named(const std::string& name) {
 
 }  // namespace
 
-void check_can_probe(const wire::Facts& facts, const std::string& target) {
+void check_is_root_on_arm(const wire::Facts& facts, const std::string& target, const char* what) {
   if (facts.cpu == wire::Cpu::Other) {
-    throw Failure(fmt::format("kernel probes need an ARM board, and the target '{}' is {}", target,
-                              facts.machine),
-                  {kNameABoard});
+    throw Failure(
+        fmt::format("{} need an ARM board, and the target '{}' is {}", what, target, facts.machine),
+        {kNameABoard});
   }
   if (facts.uid != 0) {
-    throw Failure(fmt::format("kernel probes need root, and the login on {} is not root (uid {})",
+    throw Failure(fmt::format("{} need root, and the login on {} is not root (uid {})", what,
                               target, facts.uid),
                   {"log in as root, or pass through sudo: -t 'exec:ssh user@board sudo -n sh'"});
   }
+}
+
+void check_can_probe(const wire::Facts& facts, const std::string& target) {
+  check_is_root_on_arm(facts, target, "kernel probes");
   if (!facts.features.kprobe_events) {
     throw Failure(
         fmt::format("the kernel on {} does not offer kprobes", target),

@@ -27,6 +27,8 @@ struct BoardOptions {
   bool without_btf = false;
 };
 
+// Throws Failure unless they are those of root on an ARM board. `what` is a plural that needs it.
+void check_is_root_on_arm(const wire::Facts& facts, const std::string& target, const char* what);
 // Throws Failure if a login and a kernel with these facts cannot run kernel probes.
 void check_can_probe(const wire::Facts& facts, const std::string& target);
 
@@ -37,6 +39,7 @@ class Board {
   // describes a board that is not at hand.
   Board(BoardOptions options, bool must_connect, Console& console);
 
+  const std::string& target() const { return target_; }
   Agent& agent();
   symbols::Kernel& kernel();
   compile::Board for_compiler();

@@ -117,9 +117,10 @@ void Recording::on(const wire::RecordingBegan& began) {
   threads_.emplace(state, began.word_size == 4 || began.sees_compat ? began.word_size : 0);
   const std::vector<recording::KernelSymbol> symbols = symbols_from(files);
   if (symbols.empty() && files.contains("/proc/kallsyms")) {
-    console_.warning({{},
-                      "the board hides the addresses of its kernel, so functions will have no names",
-                      {"show them to root with 'sysctl kernel.kptr_restrict=1'"}});
+    console_.warning(
+        {{},
+         "the board hides the addresses of its kernel, so functions will have no names",
+         {"show them to root with 'sysctl kernel.kptr_restrict=1'"}});
   }
 
   writer_.emplace(file_.take(), file_.path(), description);
@@ -131,10 +132,9 @@ void Recording::on(const wire::RecordingBegan& began) {
 
 void Recording::announce() {
   if (!writer_ || is_broken_) return;
-  console_.say(fmt::format(options_.plan.flight
-                               ? "recording in the board's memory; Ctrl-C saves it to {}"
-                               : "recording to {}; Ctrl-C ends it",
-                           file_.path()));
+  console_.say(options_.plan.flight
+                   ? "recording in the board's memory; Ctrl-C saves it to " + file_.path()
+                   : "recording to " + file_.path() + "; Ctrl-C ends it");
 }
 
 void Recording::on(const wire::RecordedPages& pages) {
@@ -209,8 +209,7 @@ void Recording::finish(const std::string& failure) {
   console_.status("");
   if (!writer_ || std::exchange(is_broken_, true)) return;
   try {
-    const bool is_whole = failure.empty() && is_complete_;
-    writer_->finish({end_, failure.empty() && !is_whole ? "the agent failed" : failure});
+    writer_->finish({end_, failure.empty() && end_ == 0 ? "the run failed on the board" : failure});
   } catch (const Failure& cause) {
     return console_.error(cause);
   }
@@ -220,11 +219,12 @@ void Recording::finish(const std::string& failure) {
 void Recording::sum_up() {
   for (const auto& [where, lost] : lost_) {
     const auto [cause, cpu] = where;
-    const std::string span = fmt::format("from {} to {} s", time_text(lost.from), time_text(lost.to));
+    const std::string span =
+        fmt::format("from {} to {} s", time_text(lost.from), time_text(lost.to));
     const std::string advice(recording::remedy(cause));
     if (cause == Cause::Overwritten) {
-      console_.say(fmt::format("CPU {} overwrote {} {}; {}", cpu, counted(lost.events, "older event"),
-                               span, advice));
+      console_.say(fmt::format("CPU {} overwrote {} {}; {}", cpu,
+                               counted(lost.events, "older event"), span, advice));
     } else if (cause == Cause::ClockBackwards) {
       console_.warning({{},
                         fmt::format("on CPU {} {} {}, {}", cpu, recording::explain(cause),

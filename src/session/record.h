@@ -29,6 +29,8 @@ class Recording {
   std::string plan(Board& board);
   // If the file cannot be written it says so, stops the run and drops all that follows.
   void take(const wire::Recorded& message);
+  // Tells the user that it has begun.
+  void announce();
   // Ends the file and sums it up. `failure` says why the run was cut short, if it was.
   void finish(const std::string& failure);
 
@@ -47,6 +49,7 @@ class Recording {
   void on(std::vector<wire::ScriptText>& output);
   void on(const wire::RecordingEnded& ended) { end_ = on_page_clock(ended.time); }
   void count(const recording::Loss& loss);
+  std::string counts() const;
   void show_counts();
   void sum_up();
   uint64_t on_page_clock(int64_t time) const;

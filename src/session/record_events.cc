@@ -130,9 +130,7 @@ std::vector<EventWish> parse_event_lists(const std::vector<std::string>& lists,
       if (own.empty()) throw Failure(fmt::format("-e '{}' has no filter after 'if'", list));
       condition = filter.empty() ? own : joined(own, "&&", filter);
     }
-    std::vector<std::string> names = link::split(list.substr(0, keyword), ',');
-    if (names.empty()) names.emplace_back();
-    for (std::string name : names) {
+    for (std::string name : link::split(list.substr(0, keyword), ',')) {
       name = trimmed(name);
       if (name.empty() || name.find_first_of(" \t\n") != std::string::npos) {
         throw Failure(fmt::format("-e takes events with commas between them, not '{}'", list),

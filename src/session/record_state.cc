@@ -163,7 +163,8 @@ void add_interfaces(const BoardFiles& files, State& state) {
     std::string_view line = unindented(take(table, '\n'));
     if (line.find(':') == std::string_view::npos) continue;
     const std::string name(take(line, ':'));
-    state.interfaces.push_back({name, first_line(file(files, "/sys/class/net/" + name + "/address"))});
+    state.interfaces.push_back(
+        {name, first_line(file(files, "/sys/class/net/" + name + "/address"))});
   }
   const auto add = [&](std::string_view name, std::string address) {
     const auto found = std::ranges::find(state.interfaces, name, &recording::Interface::name);
@@ -227,7 +228,8 @@ std::vector<recording::KernelSymbol> symbols_from(const BoardFiles& files) {
     take(module, '[');
     // A name that starts with '$' only marks a change between code and data.
     if (address == 0 || name.empty() || name.front() == '$' || type == "a" || type == "A") continue;
-    symbols.push_back({address, 0, type.front(), std::string(name), std::string(take(module, ']'))});
+    symbols.push_back(
+        {address, 0, type.front(), std::string(name), std::string(take(module, ']'))});
   }
   std::ranges::stable_sort(symbols, {}, &recording::KernelSymbol::address);
   for (auto symbol = symbols.begin(); symbol != symbols.end(); ++symbol) {

@@ -13,6 +13,7 @@
 #include "compile/defines.h"
 #include "session/interrupt.h"
 #include "session/keyboard.h"
+#include "session/record.h"
 #include "session/resources.h"
 #include "session/sink.h"
 #include "session/stream.h"
@@ -68,12 +69,15 @@ class Session {
       return pursue_goal();
     } catch (const Interrupted&) {
       if (started_) console_.error(Failure("gave up waiting for the run to end", {kAfterGivingUp}));
+      if (recording_)
+        recording_->finish("boardtap was interrupted again before the last events came");
       return kInterruptedStatus;
     } catch (const Failure& failure) {
       // A link reports an interrupted wait as a failure.
       if (!started_ && interrupts() > 0) return kInterruptedStatus;
       show_warnings();
       console_.error(failure);
+      if (recording_) recording_->finish(failure.what());
       return 1;
     }
   }
@@ -86,7 +90,19 @@ class Session {
     return options_.goal == Goal::List || options_.goal == Goal::ListVariables;
   }
 
+  int record_with_no_script() {
+    check_run();
+    catch_interrupts();
+    Board board(options_.board, true, console_);
+    if (options_.recording->lists_events) return print(list_events(*options_.recording, board));
+    return run(board, {});
+  }
+
   int pursue_goal() {
+    const RecordOptions* record = options_.recording.get();
+    if (record != nullptr && (record->lists_events || !record->has_script)) {
+      return record_with_no_script();
+    }
     compile::Request& request = options_.request;
     request.library = compile::read_libraries(options_.included, find_resources().library);
     check_defines(request);
@@ -122,6 +138,9 @@ class Session {
   void check_run() {
     check_pushed(options_.pushed);
     if (options_.run.command) value_or_throw(wire::parse_command_line(*options_.run.command));
+    if (options_.recording && !options_.recording->lists_events) {
+      recording_.emplace(*options_.recording, console_);
+    }
     if (!options_.output) return;
     const std::string path = choose_output_file(*options_.output);
     std::error_code missing;
@@ -132,6 +151,7 @@ class Session {
   }
 
   int run(Board& board, const compile::Compiled& compiled) {
+    if (recording_) options_.run.recording = recording_->plan(board);
     for (const std::string& path : options_.pushed) {
       const int64_t start = monotonic_ns();
       board.agent().push(path);
@@ -142,7 +162,8 @@ class Session {
     const Keyboard keyboard(compiled.plan);
     board.agent().start(compiled.plan, options_.run);
     started_ = true;
-    return stream_run(board, compiled.places, file ? &*file : nullptr, console_);
+    return stream_run(board, compiled.places, file ? &*file : nullptr,
+                      recording_ ? &*recording_ : nullptr, console_);
   }
 
   void explain(const compile::Compiled& compiled) {
@@ -171,6 +192,7 @@ class Session {
   Options options_;
   Console console_;
   lang::Warnings warnings_;
+  std::optional<Recording> recording_;
   bool started_ = false;
 };
 

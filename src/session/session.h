@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@
 #include "wire/messages.h"
 
 namespace boardtap::session {
+
+struct RecordOptions;
 
 // How far to go.
 enum class Goal : uint8_t { List, ListVariables, Parse, Analyze, Compile, Run };
@@ -27,6 +30,7 @@ struct Options {
   uint32_t buffer_size = 0;
   bool explain = false;
   Verbosity verbosity;
+  std::shared_ptr<const RecordOptions> recording;  // For `record`, which may have no script.
 };
 
 // Reports every failure itself, and returns the exit status.

@@ -10,14 +10,21 @@
 
 #include "base/clock.h"
 #include "session/interrupt.h"
+#include "session/record.h"
 
 namespace boardtap::session {
 namespace {
 
 class Follower {
  public:
-  Follower(Board& board, const compile::Places& places, Sink* file, Console& console)
-      : board_(board), agent_(board.agent()), places_(places), file_(file), console_(console) {}
+  Follower(Board& board, const compile::Places& places, Sink* file, Recording* recording,
+           Console& console)
+      : board_(board),
+        agent_(board.agent()),
+        places_(places),
+        file_(file),
+        recording_(recording),
+        console_(console) {}
 
   int follow() {
     while (true) {
@@ -29,6 +36,7 @@ class Follower {
 
  private:
   int finish(wire::Outcome outcome) {
+    if (recording_ != nullptr) recording_->finish("");
     console_.stage("ran and cleaned up", start_);
     if (outcome == wire::Outcome::Cancelled) return kInterruptedStatus;
     if (outcome != wire::Outcome::Succeeded || console_.failed()) return 1;
@@ -94,6 +102,12 @@ class Follower {
   void on(const wire::Live& /*live*/) {
     console_.status("");
     console_.stage("live", start_);
+    if (recording_ != nullptr) recording_->announce();
+  }
+
+  void on(const wire::Recorded& part) {
+    if (recording_ == nullptr) agent_.fail_out_of_turn();
+    recording_->take(part);
   }
 
   void on(const wire::AskSymbol& question) { agent_.answer(board_.name_symbol(question)); }
@@ -104,6 +118,7 @@ class Follower {
   Agent& agent_;
   const compile::Places& places_;
   Sink* file_;
+  Recording* recording_;
   std::string first_file_;
   uint64_t files_ = 0;  // After the first.
   Console& console_;
@@ -115,8 +130,9 @@ class Follower {
 
 }  // namespace
 
-int stream_run(Board& board, const compile::Places& places, Sink* file, Console& console) {
-  return Follower(board, places, file, console).follow();
+int stream_run(Board& board, const compile::Places& places, Sink* file, Recording* recording,
+               Console& console) {
+  return Follower(board, places, file, recording, console).follow();
 }
 
 }  // namespace boardtap::session

@@ -8,11 +8,14 @@
 
 namespace boardtap::session {
 
+class Recording;
+
 // What a shell shows for a program that SIGPIPE ended.
 inline constexpr int kClosedOutputStatus = 141;
 
 // Call it after Agent::start(). `file` takes the script's output, unless it is null.
-// Returns the exit status.
-int stream_run(Board& board, const compile::Places& places, Sink* file, Console& console);
+// `recording` is null unless the run makes one. Returns the exit status.
+int stream_run(Board& board, const compile::Places& places, Sink* file, Recording* recording,
+               Console& console);
 
 }  // namespace boardtap::session

@@ -97,7 +97,7 @@ struct ScriptText {
   static auto fields(auto& s) { return std::tie(s.time, s.cpu, s.text); }
 };
 
-// Follows the last page.
+// Follows the last page, and comes before the losses that no page told of.
 struct RecordingEnded {
   int64_t time = 0;
   static auto fields(auto& s) { return std::tie(s.time); }

@@ -74,7 +74,9 @@ void BoardFiles::add_processes() {
     }
     copy(folder + "/cmdline", kLongestArguments);
     copy(folder + "/maps");
-    for (const uint32_t descriptor : capture::ids_in_proc(id + "/fd")) {
+    std::vector<uint32_t> descriptors = capture::ids_in_proc(id + "/fd");
+    descriptors.push_back(0);  // It is no id.
+    for (const uint32_t descriptor : descriptors) {
       const std::string link = folder + "/fd/" + std::to_string(descriptor);
       add(link, link_target(link));
       copy(folder + "/fdinfo/" + std::to_string(descriptor), kFileInfoHead);

@@ -10,7 +10,8 @@ constexpr size_t kBatchSize = 128 << 10;
 }  // namespace
 
 wire::RecordedPages Lane::blank() const {
-  return {.is_top_level = is_top_level_, .cpu = stream_->cpu(), .link_was_behind = link_was_behind_};
+  return {
+      .is_top_level = is_top_level_, .cpu = stream_->cpu(), .link_was_behind = link_was_behind_};
 }
 
 Result<wire::RecordedPages> Lane::take(uint64_t until, bool& has_more) {

@@ -195,6 +195,7 @@ class Session final : public Recorder {
                               format.data.offset - wire::kPageLengthAt, format.size(),
                               threads_.sees_compat()});
     next_period_ = now + kPeriod;
+    host_.take_stall();  // One before the first event has lost none.
     return record(true);
   }
 
@@ -224,17 +225,18 @@ class Session final : public Recorder {
   // One batch from each lane, so that a slow link starves no CPU.
   Status send_round(uint64_t until) {
     has_more_ = false;
+    if (host_.take_stall()) std::ranges::for_each(lanes_, &Lane::blame_link);
     for (Lane& lane : lanes_) {
       Result<wire::RecordedPages> batch = lane.take(until, has_more_);
       BOARDTAP_TRY(batch);
       sent_ += batch->pages.size();
       if (!batch->pages.empty()) send(std::move(*batch));
     }
-    if (host_.is_behind()) std::ranges::for_each(lanes_, &Lane::blame_link);
     return ok();
   }
 
   Status send_ending() {
+    send(wire::RecordingEnded{end_});
     for (const Lane& lane : lanes_) {
       Result<wire::RecordedPages> rest = lane.take_unmarked_loss();
       BOARDTAP_TRY(rest);
@@ -245,7 +247,6 @@ class Session final : public Recorder {
                     " changes to threads, so some events will have no name or an old one",
                 wire::kNoPlace);
     }
-    send(wire::RecordingEnded{end_});
     return ok();
   }
 
@@ -283,7 +284,6 @@ class Session final : public Recorder {
 
 Result<std::unique_ptr<Recorder>> Recorder::create(const std::string& encoded_plan, Host& host,
                                                    Run& run) {
-  // As in every other use of tracefs, a workstation's own kernel is out of reach.
   if (host.facts(false).cpu == wire::Cpu::Other) return Error{"this is not an ARM board"};
   Result<wire::RecordingPlan> plan = wire::decode<wire::RecordingPlan>(encoded_plan);
   BOARDTAP_TRY(plan);

@@ -21,8 +21,7 @@ Error bad_filter(const Tracefs& tracefs, const Instance& own, const wire::Chosen
   Error error{"the kernel refuses the filter '" + event.filter + "' for " + shown(event.name),
               "its fields are"};
   constexpr std::string_view kLabel = "parse_error";
-  const Result<std::string> text =
-      tracefs.read(own.folder() + "/events/" + event.name + "/filter");
+  const Result<std::string> text = tracefs.read(own.folder() + "/events/" + event.name + "/filter");
   if (const size_t at = text ? text->rfind(kLabel) : std::string::npos; at != std::string::npos) {
     const size_t start = at + kLabel.size();
     error.message += text->substr(start, text->find('\n', at) - start);

@@ -15,9 +15,9 @@ constexpr size_t kTraceSample = 64 << 10;
 
 // What a recording may change, in the order that it is put back.
 constexpr const char* kSettings[] = {
-    "trace_clock",          "buffer_size_kb",        "buffer_percent",   "tracing_cpumask",
-    "max_graph_depth",      "tracing_thresh",        "options/markers",  "options/overwrite",
-    "options/stacktrace",   "options/userstacktrace", "options/function-fork", "tracing_on"};
+    "trace_clock",        "buffer_size_kb",         "buffer_percent",        "tracing_cpumask",
+    "max_graph_depth",    "tracing_thresh",         "options/markers",       "options/overwrite",
+    "options/stacktrace", "options/userstacktrace", "options/function-fork", "tracing_on"};
 
 // Each of these, if set, would keep calls out of a graph.
 constexpr const char* kFunctionLists[] = {"set_graph_function", "set_graph_notrace",
@@ -56,11 +56,13 @@ Status check_no_trace(const Tracefs& tracefs, Run& run) {
   const Result<std::string> trace = read_all(tracefs.open_to_read("trace").get(), kTraceSample);
   bool has_markers = false;
   bool has_events = false;
-  for_each_line(trace ? trace->substr(0, trace->rfind('\n') + 1) : "", [&](const std::string& line) {
-    // A record's line has its CPU in brackets. Others are comments, or go on from the line before.
-    if (line.starts_with('#') || line.find(" [") == std::string::npos) return;
-    (line.find("tracing_mark_write") != std::string::npos ? has_markers : has_events) = true;
-  });
+  for_each_line(
+      trace ? trace->substr(0, trace->rfind('\n') + 1) : "", [&](const std::string& line) {
+        // A record's line has its CPU in brackets. Others are comments, or go on from the line
+        // before.
+        if (line.starts_with('#') || line.find(" [") == std::string::npos) return;
+        (line.find("tracing_mark_write") != std::string::npos ? has_markers : has_events) = true;
+      });
   if (has_events) {
     return busy("it holds an earlier trace", "empty it with 'echo > trace' in the board's tracefs");
   }
@@ -83,7 +85,8 @@ Result<Fd> claim_top_level(const Tracefs& tracefs, bool for_graph, Run& run,
                 "stop it with 'echo nop > current_tracer' in the board's tracefs");
   }
   if (const std::string event = setting(tracefs, "set_event"); !event.empty()) {
-    return busy("it is recording " + event, "stop it with 'echo > set_event' in the board's tracefs");
+    return busy("it is recording " + event,
+                "stop it with 'echo > set_event' in the board's tracefs");
   }
   if (setting(tracefs, "buffer_size_kb") == "X") {
     return busy("its CPUs have buffers of different sizes", "give them one size");
