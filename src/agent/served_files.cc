@@ -35,8 +35,8 @@ Status ServedFiles::create() {
     }
   }
   for (const File& file : files_) {
-    host_.post({wire::Severity::Note,
-                (file.spec->is_written ? "write to " : "read from ") + file.path + " on the board"});
+    host_.post({wire::Severity::Note, (file.spec->is_written ? "write to " : "read from ") +
+                                          file.path + " on the board"});
   }
   if (has_input) host_.send(wire::AskInput{});
   return ok();

@@ -10,10 +10,14 @@ namespace boardtap::compile {
 namespace {
 
 // These happen to a process. They are not its doing, and mostly concern another.
-constexpr std::string_view kIncidentalEvents[] = {"ipi/", "irq/", "power/", "sched/", "timer/"};
+constexpr std::string_view kIncidentalEvents[] = {"block/", "ipi/",   "irq/",
+                                                  "power/", "sched/", "timer/"};
+constexpr std::string_view kIncidentalFunctions[] = {"bio_endio", "finish_task_switch",
+                                                     "sched_tick", "scheduler_tick"};
 
 bool is_incidental(const wire::Site& site) {
   return site.trigger == wire::Trigger::Profile ||
+         std::ranges::count(kIncidentalFunctions, site.function) > 0 ||
          std::ranges::any_of(kIncidentalEvents, [&](std::string_view system) {
            return site.event.starts_with(system);
          });

@@ -125,7 +125,8 @@ static void storage(void) {
 
 static int bound(int family, int type, const char* address, int port, struct sockaddr_in6* name) {
   *name = (struct sockaddr_in6){.sin6_family = family, .sin6_port = htons(port)};
-  void* place = family == AF_INET ? (void*)&((struct sockaddr_in*)name)->sin_addr : &name->sin6_addr;
+  void* place =
+      family == AF_INET ? (void*)&((struct sockaddr_in*)name)->sin_addr : &name->sin6_addr;
   inet_pton(family, address, place);
   const int end = MUST(socket(family, type, 0));
   MUST(bind(end, (struct sockaddr*)name, sizeof *name));
@@ -173,7 +174,8 @@ static void network(void) {
 
   struct ifreq mtu = {.ifr_name = "lo", .ifr_mtu = 9000};
   MUST(ioctl(pair[0], SIOCSIFMTU, &mtu));
-  struct ifreq mac = {.ifr_name = "lo", .ifr_hwaddr = {ARPHRD_LOOPBACK, "\x02\x11\x22\x33\x44\xf5"}};
+  struct ifreq mac = {.ifr_name = "lo",
+                      .ifr_hwaddr = {ARPHRD_LOOPBACK, "\x02\x11\x22\x33\x44\xf5"}};
   MUST(ioctl(pair[0], SIOCSIFHWADDR, &mac));
   set_flags(pair[0], IFF_UP);
   converse(AF_INET, "127.0.0.1", "127.0.0.2");

@@ -91,8 +91,7 @@ class Interpreter {
         limits_(loaded.plan.limits),
         hit_{loaded.environment, event, site, limits_.string_size - 1, loaded.random_state,
              loaded.plan.calls},
-        action_limit_(may_run_long(site) ? limits_.interruptible_actions
-                                                     : limits_.actions),
+        action_limit_(may_run_long(site) ? limits_.interruptible_actions : limits_.actions),
         actions_left_(action_limit_),
         laps_left_(actions_left_ * kLapsPerAction + kSpareLaps) {}
 
