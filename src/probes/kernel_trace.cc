@@ -30,7 +30,7 @@ Match explain_missing(const std::string& text, const std::vector<TraceEvent>& ev
       name.starts_with("sys_exit_")) {
     match.notes.emplace_back(
         "the kernel makes those events out of raw_syscalls:sys_enter and raw_syscalls:sys_exit: "
-        "probe these");
+        "probe these, or syscall.NAME");
     return match;
   }
   NearNames near(name);
