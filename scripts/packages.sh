@@ -17,7 +17,7 @@ packages_for() {
     boards) echo qemu-system-arm mmdebstrap gpg cpio openssh-client ;;
     test) echo libgtest-dev libgmock-dev busybox xz-utils zstd babeltrace2 trace-cmd protobuf-compiler jq ;;
     vendor_kernel) echo make flex bison bc xz-utils ;;
-    lint) echo clang-format clang-tidy shellcheck jq ;;
+    lint) echo clang-format clang-tidy libclang-dev llvm-dev shellcheck jq ;;
     bench) echo time trace-cmd ;;
     examples) echo systemtap-doc ;;
     fuzz) echo clang libclang-rt-dev libgtest-dev libgmock-dev ;;
