@@ -38,7 +38,7 @@ set_source_files_properties(src/cli/parser.cc PROPERTIES COMPILE_OPTIONS -O0)
 add_executable(boardtap src/cli/main.cc)
 target_link_libraries(boardtap PRIVATE cli)
 # boardtap looks for these beside itself.
-foreach(folder boards library)
+foreach(folder boards examples library)
   file(CREATE_LINK ${BOARDTAP_ROOT}/${folder} ${CMAKE_BINARY_DIR}/${folder} SYMBOLIC)
 endforeach()
 

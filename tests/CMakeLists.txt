@@ -20,6 +20,8 @@ endforeach()
 # The back ends are checked by running what they emit.
 target_link_libraries(compile_test PRIVATE agent)
 
+add_test(NAME reference COMMAND ${BOARDTAP_ROOT}/scripts/library-reference.sh --check)
+
 # A fuzz target is NAME_fuzz under libFuzzer. Otherwise NAME_replay runs it on its seeds.
 function(add_fuzz_target name)
   if(BOARDTAP_FUZZ)

@@ -15,6 +15,7 @@
 #include "cli/record.h"
 #include "cli/report.h"
 #include "cli/run.h"
+#include "cli/tools.h"
 #include "cli/version.h"
 #include "session/console.h"
 
@@ -30,6 +31,7 @@ struct Subcommand {
 
 constexpr Subcommand kSubcommands[] = {
     {"run", "Run a SystemTap script on a board", run_main},
+    {"tools", "List the ready tools, which run takes by name", tools_main},
     {"list", "List probe points and their variables", list_main},
     {"record", "Record what the whole system does, to a file", record_main},
     {"report", "Print the events of a recording, or summaries of them", report_main},

@@ -4,6 +4,7 @@
 
 #include "cli/run_options.h"
 #include "cli/script_options.h"
+#include "cli/tools.h"
 #include "lang/front_end.h"
 
 namespace boardtap::cli {
@@ -33,7 +34,7 @@ class RunCommand {
 
  private:
   void declare() {
-    parser_.usage({"[OPTIONS] FILE [ARGUMENT...]", "[OPTIONS] - [ARGUMENT...]",
+    parser_.usage({"[OPTIONS] FILE|TOOL [ARGUMENT...]", "[OPTIONS] - [ARGUMENT...]",
                    "[OPTIONS] -e SCRIPT [ARGUMENT...]"});
     parser_.footer(
         "A run ends at exit(), Ctrl-C, -T or the end of the -c command.\n"
@@ -71,7 +72,7 @@ class RunCommand {
     } else if (operands.empty()) {
       parser_.refuse("no script: name a file, or give -e SCRIPT, or - for standard input");
     } else {
-      request.script = lang::read_script(operands.front());
+      request.script = read_script_or_tool(operands.front());
       operands.erase(operands.begin());
     }
     request.arguments = std::move(operands);

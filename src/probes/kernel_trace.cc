@@ -1,4 +1,5 @@
-// kernel.trace("NAME") and kernel.trace("SYSTEM:NAME").
+// kernel.trace("NAME") and kernel.trace("SYSTEM:NAME"). kernel.event has the same points, whose
+// variables are always the recorded fields.
 #include <fmt/core.h>
 #include <fnmatch.h>
 
@@ -62,7 +63,8 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   for (const TraceEvent& event : events) {
     if (!fits(system, event.system) || !fits(name, event.name)) continue;
     Site& site = result.sites.emplace_back();
-    site.tracepoint = std::make_shared<Tracepoint>(event, context.kernel, raw);
+    site.tracepoint = std::make_shared<Tracepoint>(event, context.kernel, raw,
+                                                   point.components[1].name == "event");
     site.wire.emplace(site.tracepoint->plain_site()).optional = symbols::has_wildcard(text);
   }
   return result.sites.empty() ? explain_missing(text, events) : result;
@@ -70,6 +72,6 @@ Match match(const lang::ProbePoint& point, const Context& context) {
 
 }  // namespace
 
-Family tracepoint_family() { return {{"kernel.trace(string)"}, match}; }
+Family tracepoint_family() { return {{"kernel.trace(string)", "kernel.event(string)"}, match}; }
 
 }  // namespace boardtap::probes

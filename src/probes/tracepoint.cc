@@ -32,12 +32,12 @@ Unreadable needs_probe(std::string_view function, const std::string& why) {
 
 }  // namespace
 
-Tracepoint::Tracepoint(symbols::TraceEvent event, symbols::Kernel& kernel, bool raw)
-    : event_(std::move(event)), kernel_(kernel), raw_(raw) {}
+Tracepoint::Tracepoint(symbols::TraceEvent event, symbols::Kernel& kernel, bool raw, bool as_event)
+    : event_(std::move(event)), kernel_(kernel), raw_(raw), as_event_(as_event) {}
 
 wire::Site Tracepoint::plain_site() const {
   return {.trigger = raw_ ? wire::Trigger::Tracepoint : wire::Trigger::Event,
-          .point = fmt::format("kernel.trace({})",
+          .point = fmt::format("kernel.{}({})", as_event_ ? "event" : "trace",
                                lang::string_literal(event_.system + ":" + event_.name)),
           .event = event_.system + "/" + event_.name};
 }
@@ -89,6 +89,7 @@ Tracepoint::Variables Tracepoint::carried_by(const symbols::TracepointCarrier& c
 }
 
 Tracepoint::Variables Tracepoint::find_arguments() const {
+  if (as_event_) throw Unreadable(Reason::NoDebugInfo, "kernel.event asks for them");
   kernel_.types("reading its arguments");
   std::optional<Unreadable> first_failure;
   for (const auto& carrier : symbols::tracepoint_carriers(kernel_, event_.name)) {

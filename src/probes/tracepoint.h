@@ -16,8 +16,8 @@ namespace boardtap::probes {
 // It looks for types only when it is asked about variables. Names have no $.
 class Tracepoint {
  public:
-  // With `raw`, the kernel can hand its arguments to a handler.
-  Tracepoint(symbols::TraceEvent event, symbols::Kernel& kernel, bool raw);
+  // With `raw`, the kernel can hand its arguments to a handler. `as_event` asks for the fields.
+  Tracepoint(symbols::TraceEvent event, symbols::Kernel& kernel, bool raw, bool as_event = false);
 
   const symbols::TraceEvent& event() const { return event_; }
   wire::Site plain_site() const;  // For a handler that reads no variable.
@@ -51,6 +51,7 @@ class Tracepoint {
   symbols::TraceEvent event_;
   symbols::Kernel& kernel_;
   bool raw_;
+  bool as_event_;
   std::optional<Variables> variables_;
 };
 

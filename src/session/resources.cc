@@ -12,7 +12,7 @@ Resources find_resources() {
   for (fs::path root = build; root != root.root_path(); root = root.parent_path()) {
     std::error_code unreadable;
     if (fs::is_directory(root / "boards", unreadable) && fs::exists(root / "library", unreadable)) {
-      return {root / "library", root / "boards", build / "agents"};
+      return {root / "library", root / "boards", build / "agents", root / "examples"};
     }
   }
   throw Failure("cannot find boardtap's library/ and boards/ in or above " + build.string(),

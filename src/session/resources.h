@@ -9,6 +9,7 @@ struct Resources {
   std::filesystem::path library;
   std::filesystem::path boards;
   std::filesystem::path agents;
+  std::filesystem::path tools;
 };
 
 // Looks from the place of the running executable. Throws Failure.

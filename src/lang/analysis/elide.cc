@@ -29,6 +29,7 @@ bool has_direct_effect(const Stmt& stmt, bool errors_count) {
       const auto id = static_cast<wire::Intrinsic>(expr.index);
       found = found || (wire::info(id).purity == wire::Purity::Effect &&
                         (errors_count || id != wire::Intrinsic::Error));
+      found = found || (id == wire::Intrinsic::Refuse && errors_count);
     }
     const bool is_print = expr.kind == ExprKind::Print || expr.kind == ExprKind::PrintHistogram;
     found = found || expr.kind == ExprKind::Match || (is_print && expr.type == Type::Void);
