@@ -378,7 +378,12 @@ class Splitter {
                             ir::make(Op::Loop, Type::Void,
                                      ir::statements(next, std::move(check), std::move(repeated))));
     };
-    Node bound = ir::when(ir::binary(Op::GreaterEqual, round, ir::number(wire::kMaxCapturedRounds)),
+    // The kernel's verifier goes through every round, so a lower bound loads much sooner.
+    const bool is_alone =
+        !nested && !ir::any_of(body.kernel, [](const Node& part) { return part.op == Op::Loop; });
+    int64_t most = wire::kMaxCapturedRounds;
+    if (is_alone && node.number != 0) most = std::min(most, node.number);
+    Node bound = ir::when(ir::binary(Op::GreaterEqual, round, ir::number(most)),
                           ir::statements(keep(), give_up()));
     return {counted(std::move(bound), std::move(body.kernel)),
             counted(ir::nothing(), std::move(body.vm))};

@@ -89,6 +89,7 @@ Node Code::loop(const Stmt& stmt) {
   each.push_back(round(stmt, done));
   each.push_back(effect(stmt.exprs[2]));
   Node repeated = placed(ir::make(Op::Loop, Type::Void, in_order(std::move(each))), stmt.location);
+  repeated.number = most_rounds(stmt);
   return after(std::move(setup), ir::block(done, std::move(repeated)));
 }
 

@@ -34,6 +34,32 @@ bool writes_local(const Stmt& stmt, uint32_t local) {
                              [&](const Stmt& part) { return writes_local(part, local); });
 }
 
+int64_t most_rounds(const lang::Stmt& loop) {
+  using lang::ExprKind;
+  using lang::Operator;
+  const lang::Expr& start = loop.exprs[0];
+  const lang::Expr& step = loop.exprs[2];
+  if (start.kind != ExprKind::Assign || start.op != Operator::None) return 0;
+  const lang::Expr& counter = start.args[0];
+  const auto sets_counter = [&](const lang::Expr& expr) {
+    return (expr.kind == ExprKind::Assign || expr.kind == ExprKind::Prefix ||
+            expr.kind == ExprKind::Postfix) &&
+           same_expression(expr.args[0], counter);
+  };
+  const lang::Expr* test = &loop.exprs[1];
+  while (test->kind == ExprKind::Binary && test->op == Operator::And) test = test->args.data();
+  if (counter.kind != ExprKind::Local || start.args[1].kind != ExprKind::Number ||
+      test->kind != ExprKind::Binary || test->op != Operator::Less ||
+      !same_expression(test->args[0], counter) || test->args[1].kind != ExprKind::Number ||
+      step.kind == ExprKind::Assign || step.op != Operator::Add || !sets_counter(step) ||
+      contains(loop.exprs[1], sets_counter) || writes_local(loop.body[0], counter.index)) {
+    return 0;
+  }
+  const int64_t from = start.args[1].number;
+  const int64_t to = test->args[1].number;
+  return from >= 0 && to >= from && to < INT32_MAX ? to - from + 1 : 0;
+}
+
 bool same_expression(const Expr& a, const Expr& b) {
   return a.kind == b.kind && a.op == b.op && a.index == b.index && a.number == b.number &&
          a.text == b.text && a.module == b.module &&
