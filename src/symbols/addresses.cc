@@ -82,7 +82,9 @@ std::optional<Found> find_call(Kernel& kernel, uint64_t return_address, uint64_t
   return found;
 }
 
-const DebugInfo* debug_info_of(Kernel& image) {
+// A run does not wait for a module's file to be fetched.
+const DebugInfo* debug_info_of(Kernel& image, bool is_module) {
+  if (is_module && !image.debug_info_at_hand()) return nullptr;
   try {
     return &image.debug_info("");
   } catch (const Unreadable&) {
@@ -90,8 +92,8 @@ const DebugInfo* debug_info_of(Kernel& image) {
   }
 }
 
-std::optional<std::string> line_at(const Found& found) {
-  const DebugInfo* info = debug_info_of(*found.image);
+std::optional<std::string> line_at(Kernel& kernel, const Found& found) {
+  const DebugInfo* info = debug_info_of(*found.image, found.image != &kernel);
   if (info == nullptr) return std::nullopt;
   const Symbol* function = found.image->symbols().containing(found.offset);
   if (function == nullptr) return std::nullopt;
@@ -150,7 +152,7 @@ FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
   if (is_among(found->symbol.name, kOutermost)) rule.role = Role::Outermost;
   if (is_among(found->symbol.name, kTracing)) rule.role = Role::Tracing;
   if (kernel.identity().cpu != wire::Cpu::Arm) return rule;
-  if (const DebugInfo* info = debug_info_of(*found->image))
+  if (const DebugInfo* info = debug_info_of(*found->image, found->image != &kernel))
     add_call_frame(*info, found->offset, rule);
   return rule;
 }
@@ -167,7 +169,7 @@ std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_add
   std::string unnamed = fmt::format("{:#x}", address);
   if (!found) return unnamed;
   if (topic == SymbolTopic::Line || topic == SymbolTopic::CallLine) {
-    return line_at(*found).value_or(unnamed);
+    return line_at(kernel, *found).value_or(unnamed);
   }
   const Kernel::Located& symbol = found->symbol;
   if (topic == SymbolTopic::Name) return symbol.name.empty() ? unnamed : symbol.name;
@@ -176,7 +178,7 @@ std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_add
 }
 
 std::optional<ArgumentsFrame> find_arguments_frame(Kernel& kernel, size_t arguments) {
-  const DebugInfo* info = debug_info_of(kernel);
+  const DebugInfo* info = debug_info_of(kernel, false);
   const Symbol* symbol = kernel.symbols().find(fmt::format("bpf_trace_run{}", arguments));
   if (info == nullptr || symbol == nullptr) return std::nullopt;
   const auto function = info->function_at(info->file().address_of(symbol->offset), symbol->name);

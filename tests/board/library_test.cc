@@ -58,8 +58,9 @@ TEST_P(Backtraces, StartAtReturnsAndTracepointsOrAreRefused) {
     EXPECT_THAT(outcome, FailsWith("a backtrace cannot be taken"));
     return;
   }
-  EXPECT_THAT(outcome, Prints(MatchesRegex("return vfs_read ksys_read" + to_program() +
-                                           "event do_exit do_group_exit [a-z0-9_]+" + to_program())));
+  EXPECT_THAT(outcome,
+              Prints(MatchesRegex("return vfs_read ksys_read" + to_program() +
+                                  "event do_exit do_group_exit [a-z0-9_]+" + to_program())));
 }
 
 class Tools : public BoardTest {
@@ -100,7 +101,8 @@ TEST_P(ToolsOn32Bits, SyscountCountsEveryThread) {
 
 TEST_P(ToolsOn64Bits, SlowcallsShowsOnlySlowOnes) {
   EXPECT_THAT(tool({"slowcalls", "400"}, script("/bin/sleep 0.01; /bin/sleep 0.5")),
-              Prints(AllOf(ContainsRegex(" sleep +([5-9][0-9]{2}|[0-9]{4})\\.[0-9]+  [a-z_]*nanosleep = 0\n"),
+              Prints(AllOf(ContainsRegex(
+                               " sleep +([5-9][0-9]{2}|[0-9]{4})\\.[0-9]+  [a-z_]*nanosleep = 0\n"),
                            Not(ContainsRegex("nanosleep.*nanosleep")))));
 }
 
@@ -111,18 +113,21 @@ TEST_P(ToolsWithNoBpf, RunqlatFindsAStarvedThread) {
 
 // Each of ten pings over the loopback device raises NET_RX.
 TEST_P(ToolsOn64Bits, IrqtimeCountsInterrupts) {
-  EXPECT_THAT(tool({"irqtime"}, script("ping -q -c 10 -i 0.01 127.0.0.1 >/dev/null")),
-              Prints(AllOf(ContainsRegex("soft +[1-9][0-9]+ +[1-9][0-9]* +[0-9]+  NET_RX\n"),
-                           ContainsRegex("[0-9] +[1-9][0-9]* +[1-9][0-9]* +[0-9]+  arch_timer\n"))));
+  EXPECT_THAT(
+      tool({"irqtime"}, script("ping -q -c 10 -i 0.01 127.0.0.1 >/dev/null")),
+      Prints(AllOf(ContainsRegex("soft +[1-9][0-9]+ +[1-9][0-9]* +[0-9]+  NET_RX\n"),
+                   ContainsRegex("[0-9] +[1-9][0-9]* +[1-9][0-9]* +[0-9]+  arch_timer\n"))));
 }
 
 TEST_P(ToolsOn64Bits, BiolatencyCountsRequests) {
-  ASSERT_THAT(shell("truncate -s 1M /tmp/tools.disk && losetup /dev/loop5 /tmp/tools.disk"), Prints(""));
+  ASSERT_THAT(shell("truncate -s 1M /tmp/tools.disk && losetup /dev/loop5 /tmp/tools.disk"),
+              Prints(""));
   const Outcome outcome =
       tool({"biolatency"}, script("dd if=/dev/zero of=/dev/loop5 bs=4096 count=7 oflag=direct; "
                                   "dd if=/dev/loop5 of=/dev/null bs=4096 count=3 iflag=direct"));
   EXPECT_THAT(shell("losetup -d /dev/loop5 && rm /tmp/tools.disk"), Prints(""));
-  EXPECT_THAT(outcome, Prints(AllOf(HasSubstr("device 7:5, 7 writes"), HasSubstr("device 7:5, 3 reads"))));
+  EXPECT_THAT(outcome,
+              Prints(AllOf(HasSubstr("device 7:5, 7 writes"), HasSubstr("device 7:5, 3 reads"))));
 }
 
 TEST_P(ToolsOn64Bits, FilewritesAddsUpEachKindOfWrite) {
