@@ -8,8 +8,11 @@ run_example() {
   local file=$examples_folder/$1 seconds=1 arguments=()
   # Long enough for a script that reports every five seconds to do so.
   ! grep -Eq 'timer\.(s|sec)\((5|%)|timer\.ms\(5000|interval=5' "$file" || seconds=6
-  # With no rule to say which connections to watch, this one prints its usage and fails.
-  [[ $1 != network/tcp_trace.stp ]] || arguments=('127.0.0.*:*-127.0.0.*:*')
+  # With no argument, these only print their usage.
+  case $1 in
+    network/tcp_trace.stp) arguments=('127.0.0.*:*-127.0.0.*:*') ;;
+    general/eventcount.stp) arguments=(syscall_any) ;;
+  esac
   timeout 300 build/boardtap run -t "qemu:$board" --push "build/tests/programs/$board/activity" \
     -c "./activity mixed $seconds" "$file" "${arguments[@]}" </dev/null >"$2.out" 2>"$2.err"
 }

@@ -147,6 +147,7 @@ static void converse(int family, const char* near, const char* far) {
   MUST(read(server, buffer, 500));
   recv(server, buffer, 7, MSG_DONTWAIT);
   MUST(connect(client, &nobody, sizeof nobody));
+  close(server);
 
   const int sender = bound(family, SOCK_DGRAM, near, 4003, &name);
   const int receiver = bound(family, SOCK_DGRAM, far, 4004, &name);
