@@ -15,6 +15,7 @@
 #include "cli/record.h"
 #include "cli/report.h"
 #include "cli/run.h"
+#include "cli/syscalls.h"
 #include "cli/tools.h"
 #include "cli/version.h"
 #include "session/console.h"
@@ -33,6 +34,7 @@ constexpr Subcommand kSubcommands[] = {
     {"run", "Run a SystemTap script on a board", run_main},
     {"tools", "List the ready tools, which run takes by name", tools_main},
     {"list", "List probe points and their variables", list_main},
+    {"syscalls", "Show the system calls of a program, or of the whole board", syscalls_main},
     {"record", "Record what the whole system does, to a file", record_main},
     {"report", "Print the events of a recording, or summaries of them", report_main},
     {"export", "Convert a recording for Trace Compass, Perfetto or KernelShark", export_main},
@@ -44,7 +46,7 @@ void show_help(std::FILE* stream) {
              "Trace ARM Linux boards from this machine, with nothing installed on them.\n\n"
              "Usage: boardtap SUBCOMMAND [OPTIONS]\n\nSubcommands:\n");
   for (const Subcommand& subcommand : kSubcommands) {
-    fmt::print(stream, "  {:8}{}\n", subcommand.name, subcommand.summary);
+    fmt::print(stream, "  {:10}{}\n", subcommand.name, subcommand.summary);
   }
   fmt::print(stream, "\n'boardtap SUBCOMMAND --help' lists a subcommand's options.\n");
 }

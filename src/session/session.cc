@@ -163,7 +163,7 @@ class Session {
     board.agent().start(compiled.plan, options_.run);
     started_ = true;
     return stream_run(board, compiled.places, file ? &*file : nullptr,
-                      recording_ ? &*recording_ : nullptr, console_);
+                      recording_ ? &*recording_ : nullptr, options_.reader.get(), console_);
   }
 
   void explain(const compile::Compiled& compiled) {

@@ -15,6 +15,7 @@
 namespace boardtap::session {
 
 struct RecordOptions;
+struct ScriptReader;
 
 // How far to go.
 enum class Goal : uint8_t { List, ListVariables, Parse, Analyze, Compile, Run };
@@ -31,6 +32,7 @@ struct Options {
   bool explain = false;
   Verbosity verbosity;
   std::shared_ptr<const RecordOptions> recording;  // For `record`, which may have no script.
+  std::shared_ptr<const ScriptReader> reader;      // For `syscalls`.
 };
 
 // Reports every failure itself, and returns the exit status.

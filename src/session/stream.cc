@@ -6,11 +6,13 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 #include <variant>
 
 #include "base/clock.h"
 #include "session/interrupt.h"
 #include "session/record.h"
+#include "session/script_reader.h"
 
 namespace boardtap::session {
 namespace {
@@ -18,12 +20,13 @@ namespace {
 class Follower {
  public:
   Follower(Board& board, const compile::Places& places, Sink* file, Recording* recording,
-           Console& console)
+           const ScriptReader* reader, Console& console)
       : board_(board),
         agent_(board.agent()),
         places_(places),
         file_(file),
         recording_(recording),
+        reader_(reader),
         console_(console) {}
 
   int follow() {
@@ -34,8 +37,14 @@ class Follower {
     }
   }
 
+  void finish_reading() {
+    const ScriptReader* reader = std::exchange(reader_, nullptr);
+    if (reader != nullptr && is_live_) write(wire::Stream::Script, reader->finish());
+  }
+
  private:
   int finish(wire::Outcome outcome) {
+    finish_reading();
     if (recording_ != nullptr) recording_->finish("");
     console_.stage("ran and cleaned up", start_);
     if (outcome == wire::Outcome::Cancelled) return kInterruptedStatus;
@@ -45,7 +54,8 @@ class Follower {
 
   Sink& sink_for(wire::Stream stream) {
     if (stream == wire::Stream::Script) return file_ != nullptr ? *file_ : output_;
-    return stream == wire::Stream::CommandOutput ? output_ : errors_;
+    const bool is_taken = reader_ != nullptr && reader_->needs_whole_output && file_ == nullptr;
+    return stream == wire::Stream::CommandOutput && !is_taken ? output_ : errors_;
   }
 
   // After FILE come FILE.1, FILE.2 and so on. A device or a pipe stays as it is.
@@ -64,8 +74,16 @@ class Follower {
 
   void on(const wire::Output& output) {
     if (output.stream == wire::Stream::NextFile) return next_file();
-    Sink& sink = sink_for(output.stream);
-    const int error = sink.write(output.bytes, [this] { agent_.heed_interrupts(); });
+    if (reader_ == nullptr || output.stream != wire::Stream::Script) {
+      return write(output.stream, output.bytes);
+    }
+    write(output.stream, reader_->read(output.bytes));
+    if (reader_->has_ended()) agent_.stop();
+  }
+
+  void write(wire::Stream stream, std::string_view bytes) {
+    Sink& sink = sink_for(stream);
+    const int error = sink.write(bytes, [this] { agent_.heed_interrupts(); });
     if (error == 0) return;
     agent_.stop();
     if (error == EPIPE) {
@@ -101,6 +119,7 @@ class Follower {
 
   void on(const wire::Live& /*live*/) {
     console_.status("");
+    is_live_ = true;
     console_.stage("live", start_);
     if (recording_ != nullptr) recording_->announce();
   }
@@ -119,20 +138,29 @@ class Follower {
   const compile::Places& places_;
   Sink* file_;
   Recording* recording_;
+  const ScriptReader* reader_;
   std::string first_file_;
   uint64_t files_ = 0;  // After the first.
   Console& console_;
   Sink output_{STDOUT_FILENO, "standard output"};
   Sink errors_{STDERR_FILENO, "standard error"};
   const int64_t start_ = monotonic_ns();
+  bool is_live_ = false;
   bool output_closed_ = false;
 };
 
 }  // namespace
 
 int stream_run(Board& board, const compile::Places& places, Sink* file, Recording* recording,
-               Console& console) {
-  return Follower(board, places, file, recording, console).follow();
+               const ScriptReader* reader, Console& console) {
+  Follower follower(board, places, file, recording, reader, console);
+  if (reader != nullptr) reader->start(board.for_compiler().facts);
+  try {
+    return follower.follow();
+  } catch (const Failure&) {
+    follower.finish_reading();
+    throw;
+  }
 }
 
 }  // namespace boardtap::session

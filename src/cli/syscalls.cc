@@ -1,0 +1,77 @@
+#include "cli/syscalls.h"
+
+#include <fmt/core.h>
+
+#include <memory>
+#include <utility>
+
+#include "cli/run_options.h"
+#include "cli/script_options.h"
+#include "report/live/call_follower.h"
+#include "report/live/call_selection.h"
+#include "session/script_reader.h"
+
+namespace boardtap::cli {
+namespace {
+
+std::shared_ptr<session::ScriptReader> reader_for(const report::CallFollower::Options& options) {
+  const auto follower = std::make_shared<std::optional<report::CallFollower>>();
+  return std::make_shared<session::ScriptReader>(session::ScriptReader{
+      .start = [=](const wire::Facts& facts) { follower->emplace(facts.cpu, options); },
+      .read = [=](std::string_view bytes) { return follower->value().read(bytes); },
+      .has_ended = [=] { return follower->value().has_ended(); },
+      .finish = [=] { return follower->value().finish(); },
+      .needs_whole_output = options.json});
+}
+
+}  // namespace
+
+int syscalls_main(Parser& parser) {
+  ScriptOptions common(parser);
+  RunOptions run(parser);
+  report::CallFollower::Options shown;
+  std::vector<std::string> selection;
+  std::optional<std::string> pid;
+  std::optional<std::string> output;
+  parser.usage({"[OPTIONS] -c COMMAND", "[OPTIONS] -p PID", "[OPTIONS]"});
+  parser.footer(
+      "With neither -c nor -p, it traces the whole board. Threads and children are followed.\n\n"
+      "Examples:\n"
+      "  boardtap syscalls -t root@board -c 'ls /'\n"
+      "  boardtap syscalls -t root@board -p 412 -e %file,%network -T 10 --summary");
+  parser.group("The calls");
+  parser.option("-p", "PID", pid, "Trace a running process, until it ends");
+  parser.option("-e", "CALL,...", selection,
+                "Only these: names, wildcards, %file, %memory,\n%network, %process, %signal. "
+                "!CALL leaves one out");
+  parser.flag("--summary", shown.summary, "Show only counts, errors and times, at the end");
+  parser.flag("--json", shown.json, "Write a JSON object on each line");
+  parser.option("-o", "FILE", output, "Write the calls to FILE");
+  run.declare_for_run();
+  common.declare();
+  if (const std::vector<std::string> operands = parser.parse(); !operands.empty()) {
+    parser.refuse(
+        fmt::format("unexpected '{}': a command to trace goes after -c, in quotes", operands[0]));
+  }
+
+  session::Options options = common.read();
+  run.read(options);
+  if (pid) {
+    if (options.run.command || options.run.pid != 0)
+      parser.refuse("give only one of -c, -p and -x");
+    options.run.pid = run.whole_number("-p", *pid, INT32_MAX);
+  }
+  if (output != "-") options.output = output;
+  if (!selection.empty()) shown.calls = report::select_calls(selection);
+  shown.process = options.run.pid;
+  const report::CallScript script{.calls = shown.calls,
+                                  .follows_target = options.run.command || options.run.pid != 0,
+                                  .reads_arguments = !shown.summary,
+                                  .ticks = !shown.summary && !shown.json};
+  options.request.script = {"<syscalls>", script.text(), lang::Origin::Shipped};
+  options.request.defines = {"MAXSTRINGLEN=1024", "MAXACTION=10000"};
+  options.reader = reader_for(shown);
+  return session::execute(std::move(options));
+}
+
+}  // namespace boardtap::cli

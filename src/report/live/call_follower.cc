@@ -1,0 +1,123 @@
+#include "report/live/call_follower.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "arch/system_call_table.h"
+
+namespace boardtap::report {
+namespace {
+
+// A call that has taken this long is shown before it ends.
+constexpr uint64_t kPatience = 200'000'000;
+
+}  // namespace
+
+std::string CallFollower::read(std::string_view bytes) {
+  unread_ += bytes;
+  std::string_view rest = unread_;
+  while (std::optional<CallRecord> record = take_call_record(rest)) {
+    switch (record->kind) {
+      case CallRecord::Kind::Entry:
+        enter(std::move(*record));
+        break;
+      case CallRecord::Kind::Return:
+        leave(*record);
+        break;
+      case CallRecord::Kind::Exec:
+        note_exec(*record);
+        break;
+      case CallRecord::Kind::Exit:
+        // The thread that calls exec takes the first one's id, once that has ended.
+        process_ended_ |= record->tid == options_.process;
+        threads_.erase(record->tid);
+        show_pending(record->tid);
+        break;
+      case CallRecord::Kind::Tick:
+        announce(record->time);
+        break;
+    }
+  }
+  unread_.erase(0, unread_.size() - rest.size());
+  return std::exchange(out_, {});
+}
+
+std::string CallFollower::finish() {
+  while (!pending_.empty()) show_pending(pending_.begin()->first);
+  return std::exchange(out_, {}) + (options_.summary ? lines_.summary() : "");
+}
+
+void CallFollower::enter(CallRecord record) {
+  const int64_t tid = record.tid;
+  if (!start_) start_ = record.time;
+  if (options_.process != 0) threads_.insert(tid);
+  show_pending(tid);  // Its return was lost.
+  const arch::SystemCall* call = arch::find_system_call(cpu_, record.key);
+  pending_[tid] = {std::move(record)};
+  if (call != nullptr && call->never_returns) show_pending(tid);
+}
+
+void CallFollower::leave(const CallRecord& record) {
+  const auto entry = pending_.find(record.tid);
+  if (entry == pending_.end() || entry->second.record.key != record.key) {
+    show_pending(record.tid);
+    return show({record, true});
+  }
+  SeenCall call = std::move(pending_.extract(entry).mapped());
+  call.has_returned = true;
+  call.duration = record.time - std::min(call.record.time, record.time);
+  call.record.result = record.result;
+  // What was not in memory at the entry has been brought in by the call itself.
+  for (size_t slot = 0; slot < record.slots.size(); slot++) {
+    std::string& seen = call.record.slots[slot];
+    const bool is_bytes = slot >= wire::kData;
+    if (seen.empty() || (is_bytes && seen.size() < record.slots[slot].size())) {
+      seen = record.slots[slot];
+    }
+  }
+  show(call);
+}
+
+void CallFollower::note_exec(const CallRecord& record) {
+  const int64_t old_tid = record.pid;
+  if (options_.process != 0) {
+    threads_.erase(old_tid);
+    threads_.insert(record.tid);
+  }
+  const auto entry = pending_.find(old_tid);
+  if (entry == pending_.end()) return;
+  CallRecord& call = entry->second.record;
+  const std::string name = lines_.name_of(call.key);
+  if (name == "execve" && call.slots[0].empty()) call.slots[0] = record.slots[0];
+  // Its return will be under another id, which knows of no entry.
+  if (old_tid != record.tid && name.starts_with("execve")) {
+    leave({.time = record.time, .tid = old_tid, .key = call.key});
+  }
+}
+
+void CallFollower::announce(uint64_t now) {
+  for (auto& [tid, call] : pending_) {
+    if (call.was_announced || call.record.time + kPatience > now) continue;
+    show(call);
+    call.was_announced = true;
+  }
+}
+
+void CallFollower::show_pending(int64_t tid) {
+  const auto entry = pending_.extract(tid);
+  if (entry && !entry.mapped().was_announced) show(entry.mapped());
+}
+
+void CallFollower::show(const SeenCall& call) {
+  // A script's name for a call can stand for newer ones too.
+  const auto& wanted = options_.calls;
+  if (!wanted.empty() && !std::ranges::binary_search(wanted, lines_.name_of(call.record.key)))
+    return;
+  if (options_.summary) {
+    lines_.count(call);
+  } else {
+    out_ += lines_.line(call, start_.value_or(call.record.time));
+  }
+}
+
+}  // namespace boardtap::report

@@ -1,0 +1,52 @@
+// Writes system calls as lines of text or of JSON, or as a summary.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "report/live/call_records.h"
+#include "wire/facts.h"
+
+namespace boardtap::report {
+
+// A call, with all that was seen at both its ends.
+struct SeenCall {
+  CallRecord record;  // Its time is the entry's.
+  bool has_returned = false;
+  std::optional<uint64_t> duration;  // None unless both ends were seen.
+  bool was_announced = false;        // As unfinished.
+};
+
+class CallLines {
+ public:
+  CallLines(wire::Cpu cpu, bool json);
+
+  // The kernel's name for it.
+  std::string name_of(int64_t key) const;
+  // `start` is the moment that times in text count from.
+  std::string line(const SeenCall& call, uint64_t start) const;
+
+  void count(const SeenCall& call);
+  std::string summary() const;
+
+ private:
+  struct Tally {
+    uint64_t calls = 0;
+    uint64_t errors = 0;
+    uint64_t timed = 0;
+    uint64_t total = 0;
+    uint64_t longest = 0;
+  };
+
+  wire::CallDescription described(int64_t key) const;
+  std::string json_line(const SeenCall& call) const;
+
+  wire::Cpu cpu_;
+  bool json_;
+  wire::CallTable table_;
+  std::map<std::string, Tally> tallies_;
+};
+
+}  // namespace boardtap::report
