@@ -42,7 +42,8 @@ class Syscalls : public BoardTest {
     EXPECT_THAT(outcome.out, Not(HasSubstr("dropbear")));
   }
 };
-ON_EACH_BOARD(Syscalls);
+INSTANTIATE_TEST_SUITE_P(, Syscalls, testing::Values("armv7", "arm64", "vendor"),
+                         [](const auto& each) { return each.param; });
 
 TEST_P(Syscalls, AreDecodedInOrder) { expect_hard_calls(board()); }
 
@@ -110,8 +111,7 @@ std::map<std::string, Words> calls_by_program(const std::string& trace) {
 }
 
 class Strace : public Syscalls {};
-INSTANTIATE_TEST_SUITE_P(, Strace, testing::Values("armv7", "arm64"),
-                         [](const auto& each) { return each.param; });
+ON_EACH_BOARD(Strace);
 
 TEST_P(Strace, AgreesInCallsOrderPathsAndResults) {
   const Outcome made =
@@ -148,7 +148,9 @@ TEST_P(Strace, AgreesInCallsOrderPathsAndResults) {
   auto found = calls_by_program(ours.out);
   for (const char* name : {"\"./workload\"", "\"./ls\"", "\"./tar\"", "\"./sqlite3\""}) {
     EXPECT_GT(expected[name].size(), 50U) << name << theirs.err;
-    EXPECT_EQ(found[name], expected[name]) << name;
+    const auto [our, their] = std::ranges::mismatch(found[name], expected[name]);
+    EXPECT_EQ(our == found[name].end() ? "" : *our, their == expected[name].end() ? "" : *their)
+        << name << ", call " << our - found[name].begin();
   }
 }
 
