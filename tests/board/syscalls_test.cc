@@ -90,7 +90,7 @@ std::map<std::string, Words> calls_by_program(const std::string& trace) {
   static const std::regex path(R"re("(/[^"]*|[a-z.]+)"(?!\.))re");
   // Their results are addresses or process ids.
   static const std::regex varies("brk|mmap2?|mremap|set_tid_address|getp?pid|gettid");
-  static const std::regex has_data("p?read(64)?|p?write(64)?|getrandom|execve|uname|connect");
+  static const std::regex has_data("p?read(64)?|p?write(64)?|getrandom|execve|uname");
   std::map<std::string, Words> programs;
   std::map<std::string, std::string> program_of;
   for (const std::string& line : link::split(trace, '\n')) {
@@ -104,7 +104,10 @@ std::map<std::string, Words> calls_by_program(const std::string& trace) {
          each != end && !std::regex_match(name, has_data); ++each) {
       shown += " " + each->str();
     }
-    if (!std::regex_match(name, varies)) shown += " = " + parts.str(4) + parts.str(5);
+    if (!std::regex_match(name, varies)) {
+      shown +=
+          " = " + std::to_string(std::strtoll(parts.str(4).c_str(), nullptr, 0)) + parts.str(5);
+    }
     programs[program_of[parts[1]]].push_back(shown);
   }
   return programs;
