@@ -36,6 +36,7 @@ function(add_fuzz_target name)
   endif()
 endfunction()
 add_fuzz_target(front_end compile)
+add_fuzz_target(event_format report)
 add_fuzz_target(protocol wire)
 
 # tests/programs/NAME.c or .cc becomes programs/BOARD/NAME, for the tests to trace.
@@ -63,7 +64,7 @@ file(GLOB sources CONFIGURE_DEPENDS support/*.cc)
 add_library(support STATIC EXCLUDE_FROM_ALL ${sources})
 target_compile_options(support PRIVATE -O0)
 target_include_directories(support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(support PUBLIC link GTest::gmock_main)
+target_link_libraries(support PUBLIC link recording GTest::gmock_main)
 set_source_files_properties(support/paths.cc PROPERTIES COMPILE_DEFINITIONS
                             "SOURCE_FOLDER=\"${BOARDTAP_ROOT}\";BUILD_FOLDER=\"${CMAKE_BINARY_DIR}\"")
 add_programs(local "")

@@ -200,6 +200,7 @@ class Events {
     };
     for (const arch::CallParameter& parameter : call.known->parameters) {
       std::string name(parameter.names.front());
+      if (name.ends_with("_uaddr")) name.erase(name.rfind('_'));  // SystemTap's mark of a pointer.
       if (event.type->field(name) != nullptr || name == "args") name += '_';
       const Kind kind = parameter.argument.kind;
       auto value = static_cast<uint64_t>(read(parameter.argument.word));

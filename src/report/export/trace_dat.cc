@@ -74,12 +74,33 @@ std::string page_header(const recording::Description& about) {
       about.word_size, data, page_size(about) - data);
 }
 
+// A 64-bit libtraceevent prints a 32-bit board's -9 as 4294967287 under %ld, and as -9 under %d.
+std::string with_longs_as_ints(std::string format) {
+  constexpr std::string_view kPrint = "\nprint fmt: \"";
+  size_t at = format.find(kPrint);
+  if (at == std::string::npos) return format;
+  for (at += kPrint.size(); at < format.size() && format[at] != '"'; ++at) {
+    if (format[at] == '\\') {
+      ++at;
+    } else if (format[at] == '%') {
+      at = std::min(format.find_first_not_of("-+ #.*0123456789", at + 1), format.size());
+      const std::string letters = format.substr(at, 2);
+      if (letters == "ld" || letters == "li" || letters == "zd") format.erase(at, 1);
+    }
+  }
+  return format;
+}
+
 void append_formats(std::string& out, const Trace& trace) {
   std::map<std::string, std::vector<const EventType*>> systems;
   for (const EventType& type : trace.types()) systems[printable(type.system)].push_back(&type);
   const auto append_system = [&](const std::vector<const EventType*>& types) {
     append_binary(out, static_cast<uint32_t>(types.size()));
-    for (const EventType* type : types) append_sized<uint64_t>(out, trace.format_text(*type));
+    for (const EventType* type : types) {
+      const std::string& text = trace.format_text(*type);
+      append_sized<uint64_t>(out,
+                             trace.description().word_size == 4 ? with_longs_as_ints(text) : text);
+    }
   };
   append_system(systems["ftrace"]);
   systems.erase("ftrace");
