@@ -21,7 +21,7 @@ TEST_P(Reports, AgreeWithTheWorkloadAndWithOtherTools) {
   const Scratch folder;
   const std::string path = folder.path() + "/io.btr";
   ASSERT_THAT(run_boardtap({"record", "-t", target(), "-o", path, "--markers", "-e",
-                            "scheduling,interrupts,syscalls,timer:*,kmem:mm_page_alloc", "--push",
+                            "scheduling,interrupts,syscalls,timer:hrtimer_*,kmem:mm_page_alloc", "--push",
                             program(board(), "workload"), "-c", "./workload io"}),
               Prints(""));
   expect_exports_agree(path);

@@ -217,6 +217,7 @@ TEST_P(Report, PrintsFormatsAsTheKernelWould) {
       {R"("%s %lld", REC->n < 0 ? "negative" : "positive", (long long)REC->n)", "negative -5"},
       {R"-("%d %d %d", 20 - REC->n - 1, REC->n * (2 + 1), REC->n & (1 | 4))-", "24 -15 1"},
       {R"("%s", REC->n == -5 ? "a" : REC->n == 2 ? "b" : "c")", "a"},
+      {R"-("%d", (unsigned long)REC->l >= (unsigned long)-4095)-", "1"},
       {R"("%d %d %c", REC->n / 0, REC->n / 2, REC->n ? 'W' : 'R')", "0 -2 W"},
       {R"-("%s %s", __print_flags(REC->n & 15, "|", { 1, "A" }, { 2, "B" }), )-"
        R"-(__print_symbolic(REC->n, { -5, "EIO" }))-",

@@ -95,7 +95,7 @@ bool EventType::compile(const std::string& print, const std::vector<Term>& argum
       return false;
     }
   }
-  return !pieces_.empty() && terms.empty();
+  return terms.empty();
 }
 
 const Field* EventType::field(std::string_view wanted, Field::Kind kind) const {

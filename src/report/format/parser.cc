@@ -17,6 +17,7 @@ extern "C" {
 
 #include "base/failure.h"
 #include "base/file.h"
+#include "report/format/field.h"
 #include "wire/codec.h"
 
 namespace boardtap::report {
@@ -30,8 +31,15 @@ constexpr int kMostDeaths = 16;
 
 bool is_word_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_'; }
 
-// The library regroups "a * (b + c)" as if it had no parentheses, and reads 'x' as a name. This
-// puts a cast before each group, and turns characters into numbers.
+// Whether `text` ends with something like "(unsigned long)".
+bool ends_with_cast(std::string_view text) {
+  const size_t open = text.rfind('(');
+  return text.ends_with(')') && open != std::string_view::npos &&
+         integer_named(text.substr(open + 1, text.size() - open - 2), 8);
+}
+
+// The library regroups "a * (b + c)" as if it had no parentheses, reads 'x' as a name, and
+// "(long)-1" as a subtraction. This rewrites each into a form that it keeps.
 std::string protect(std::string_view print) {
   std::string out;
   char before = ',';
@@ -44,6 +52,10 @@ std::string protect(std::string_view print) {
     } else if (c == '\'' && at + 2 < print.size() && print[at + 2] == '\'') {
       out += std::to_string(static_cast<unsigned char>(print[at + 1]));
       at += 2;
+    } else if (c == '-' && ends_with_cast(out)) {
+      const size_t start = at;
+      while (at + 1 < print.size() && is_word_character(print[at + 1])) ++at;
+      out.append("(").append(print.substr(start, at + 1 - start)).append(")");
     } else if (print.substr(at).starts_with("(REC)->")) {
       out += "REC";
       at += 4;
