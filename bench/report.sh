@@ -10,7 +10,7 @@ if [[ -z $recording ]]; then
   build agent-armv7
   recording=$work/board.btr
   "$boardtap" record -t qemu:armv7 -e scheduling,interrupts,syscalls -o "$recording" \
-    -c 'sh -c "find /sys/devices -name uevent | xargs cat | sort | cksum"' >&2
+    -c 'sh -c "find /sys/devices -name uevent | xargs cat | sort | wc -l"' >&2
 fi
 
 # usage: measure LINES_PATTERN COMMAND...    Sets `cpu` (seconds) and `kilobytes` (peak RSS).

@@ -11,7 +11,8 @@ using testing::Contains;
 using testing::IsSupersetOf;
 
 class Reports : public BoardTest {};
-ON_EACH_BOARD(Reports);
+INSTANTIATE_TEST_SUITE_P(, Reports, testing::Values("armv7", "arm64", "vendor"),
+                         [](const auto& each) { return each.param; });
 
 testing::Matcher<const Row&> Has(const Row& values) {
   return IsSupersetOf(std::vector<Row::value_type>(values.begin(), values.end()));
@@ -21,8 +22,8 @@ TEST_P(Reports, AgreeWithTheWorkloadAndWithOtherTools) {
   const Scratch folder;
   const std::string path = folder.path() + "/io.btr";
   ASSERT_THAT(run_boardtap({"record", "-t", target(), "-o", path, "--markers", "-e",
-                            "scheduling,interrupts,syscalls,timer:hrtimer_*,kmem:mm_page_alloc", "--push",
-                            program(board(), "workload"), "-c", "./workload io"}),
+                            "scheduling,interrupts,syscalls,timer:hrtimer_*,kmem:mm_page_alloc",
+                            "--push", program(board(), "workload"), "-c", "./workload io"}),
               Prints(""));
   expect_exports_agree(path);
 

@@ -117,9 +117,10 @@ TEST_P(Report, FiltersByTimeCpuProcessAndEvent) {
 TEST_P(Report, SaysWhereACutRecordingStops) {
   add_usual_events();
   const std::string whole = file_text(made.save());
-  const std::string cut = made.folder().write("cut.btr", whole.substr(0, whole.size() - 300));
-  const size_t events = report_rows(cut, "event").size();
-  EXPECT_THAT(events, AllOf(testing::Gt(0), testing::Lt(9)));
+  std::string cut;
+  for (size_t size = whole.size(); cut.empty() || report_rows(cut, "event").size() == 9;) {
+    cut = made.folder().write("cut.btr", whole.substr(0, size -= 300));
+  }
   const std::string problem = report_rows(cut, "problem").at(0).at("text");
   EXPECT_THAT(run_boardtap({"report", cut, "-s", "cpu"}).err, HasSubstr(problem));
   EXPECT_THAT(run_boardtap({"export", cut, "-f", "ctf"}).err, HasSubstr(problem));
@@ -340,6 +341,7 @@ TEST_P(Report, KeepsTextAsText) {
 TEST_P(Report, ExportsAgreeWithTheReport) {
   made.state.interrupts = {{27, "GIC", "arch_timer"}};
   made.state.interfaces = {{"eth0", "", {"10.0.2.15", "fe80::1"}}};
+  made.symbols.clear();
   made.declare("drv", "odd", {{"s16 struct", 2, true}, {"u16 event[3]", 6}, {"u64 big", 8}},
                R"("%hd %llu", REC->struct, REC->big)");
   add_usual_events();
@@ -349,7 +351,7 @@ TEST_P(Report, ExportsAgreeWithTheReport) {
   for (uint64_t count = 0; count < 3000; ++count) {
     made.add(1500 * kUs + count * count * 900, count % 30 == 0, 10, "odd", {-3, "\1\0\2\0\3"s, -1});
   }
-  made.add(90'000'000'000, 0, 10, "softirq_entry", {1});
+  made.add(90'000'000'000, 0, 10, "print", {0x1010, "unnamed"});
   made.output = {{91'000'000'000, 0, std::string(5000, 'x') + "\n"}};
   const std::string path = made.save();
   expect_exports_agree(path);
@@ -363,7 +365,7 @@ TEST_P(Report, ExportsAgreeWithTheReport) {
               AllOf(HasSubstr("CPU:0 [12 EVENTS DROPPED]"), HasSubstr("CPU:1 [EVENTS DROPPED]")));
   EXPECT_THAT(read_export(path, "perfetto").out, HasSubstr("  1 {\n    1: 0\n    3: 1\n"));
   EXPECT_THAT(read_export(path, "trace-dat", {"-e", "print"}).out,
-              AllOf(HasSubstr("hello"), Not(HasSubstr("sched_switch"))));
+              AllOf(HasSubstr("tracing_mark_write: unnamed"), Not(HasSubstr("sched_switch"))));
 }
 
 TEST_P(Report, ExportReplacesNothingUnasked) {

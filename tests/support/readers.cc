@@ -190,6 +190,15 @@ void compare_dat(const Row& ours, Row& theirs) {
   const std::string& text = ours.at("text");
   // trace-cmd prints these in a way of its own, or makes up the address of a page.
   if (ours.at("event").starts_with("func") || text.find("page=?") != std::string::npos) return;
+  if (theirs["text"].find("[FAILED TO PARSE]") != std::string::npos) {
+    // Both then list the fields, and trace-cmd gives some in hexadecimal.
+    const std::vector<Token> listed =
+        tokens_of(theirs["text"].substr(theirs["text"].find(']') + 1));
+    for (size_t at = 0; at + 1 < listed.size(); at += 2) {
+      EXPECT_EQ(canonical(listed[at + 1].text), canonical(ours.at("fields." + listed[at].text)));
+    }
+    return;
+  }
   // It passes on control characters, and bytes that are not UTF-8.
   if (link::escaped(theirs["text"]) != theirs["text"] || text.find('\n') != std::string::npos)
     return;

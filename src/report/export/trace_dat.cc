@@ -111,8 +111,12 @@ void append_formats(std::string& out, const Trace& trace) {
   }
 }
 
-std::string kallsyms(const Trace& trace) {
+// `marker` is where markers were written from. Viewers know one by that function's name.
+std::string kallsyms(const Trace& trace, uint64_t marker) {
   std::string text;
+  if (marker != 0 && trace.kernel().symbol_at(marker) == nullptr) {
+    text = fmt::format("{:x} t tracing_mark_write\n", marker);
+  }
   for (const recording::KernelSymbol& symbol : trace.kernel().symbols()) {
     if (symbol.name.empty()) continue;
     const char type = std::isalpha(static_cast<unsigned char>(symbol.type)) ? symbol.type : 't';
@@ -137,11 +141,17 @@ void write_trace_dat(const Source& source, Destination& destination) {
   std::map<uint32_t, std::string> names;
   for (const Thread& thread : source.trace.reader().state().threads)
     names[thread.tid] = thread.name;
+  const EventType* print = source.trace.type_named("ftrace:print");
+  const Field* printer = print != nullptr ? print->field("ip") : nullptr;
+  uint64_t marker = 0;
   for (Walk walk(source.trace); walk.next();) {
     if (const Thread* thread = walk.change()) names[thread->tid] = thread->name;
     if (!source.gaps.follow(walk)) continue;
     if (const Event* event = walk.event()) {
       pages_of(event->cpu).add(*event);
+      if (event->type == print && printer != nullptr) {
+        marker = static_cast<uint64_t>(printer->number(event->record));
+      }
     } else if (drops_events(*walk.loss())) {
       pages_of(walk.loss()->cpu).lose(walk.loss()->count);
     }
@@ -157,7 +167,7 @@ void write_trace_dat(const Source& source, Destination& destination) {
   append_name(head, "header_event");
   append_sized<uint64_t>(head, about.header_event);
   append_formats(head, source.trace);
-  append_sized<uint32_t>(head, kallsyms(source.trace));
+  append_sized<uint32_t>(head, kallsyms(source.trace, marker));
   append_sized<uint32_t>(head, about.printk_formats);
   std::string command_lines;
   for (const auto& [tid, name] : names) {

@@ -75,6 +75,7 @@ bool EventType::compile(const std::string& print, const std::vector<Term>& argum
   std::string_view format = unescaped;
   std::span<const Term> terms = arguments;
   while (!format.empty()) {
+    if (pieces_.size() == kMostFields) return false;
     Piece& piece = pieces_.emplace_back();
     std::optional<Conversion> conversion = take_conversion(format, piece.before, word_size_);
     if (!conversion) return false;
@@ -119,6 +120,10 @@ void EventType::append_text(std::string& out, std::string_view record,
   } else if (style_ == Style::Fields || !append_printk(out, record, kernel)) {
     out.resize(start);
     append_fields(out, record, kernel);
+  }
+  // A recording of markers alone has no symbols, and trace_marker is what writes this event.
+  if (full_name == "ftrace:print" && out.compare(start, 2, "0x") == 0) {
+    out.replace(start, out.find(':', start) - start, "tracing_mark_write");
   }
   if (out.size() > start && out.back() == '\n') out.pop_back();
 }

@@ -78,7 +78,9 @@ void write_info(const Source& source, const Style& style, Output& out) {
 
   std::vector<const EventType*> types;
   for (const EventType& type : source.trace.types()) {
-    if (counts[type.index] != 0 || type.system != "boardtap") types.push_back(&type);
+    // Every recording has the formats of these two systems, asked for or not.
+    const bool was_chosen = type.system != "boardtap" && type.system != "ftrace";
+    if (counts[type.index] != 0 || was_chosen) types.push_back(&type);
   }
   std::stable_sort(types.begin(), types.end(), [&](const EventType* a, const EventType* b) {
     return counts[a->index] > counts[b->index];
