@@ -68,8 +68,10 @@ int syscalls_main(Parser& parser) {
                                   .follows_target = options.run.command || options.run.pid != 0,
                                   .reads_arguments = !shown.summary,
                                   .ticks = !shown.summary && !shown.json};
-  options.request.script = {"<syscalls>", script.text(), lang::Origin::Shipped};
+  options.request.script = {"", script.text(), lang::Origin::Shipped};
   options.request.defines = {"MAXSTRINGLEN=1024", "MAXACTION=10000"};
+  // The process may be the ssh server that the link descends from.
+  if (options.run.pid != 0) options.request.defines.emplace_back("TRACE_SELF");
   options.reader = reader_for(shown);
   return session::execute(std::move(options));
 }

@@ -98,8 +98,14 @@ std::string printable_lines(std::string_view text) {
   return result + printable(text);
 }
 
+// A script with no name is one that boardtap wrote, and the user has never seen.
+bool is_shown(const Location& location) {
+  return location.source != nullptr && !location.source->name.empty();
+}
+
 std::vector<std::string> expansion_notes(const Location& location) {
   std::vector<std::string> notes;
+  if (!is_shown(location.written())) return notes;
   for (const Expansion* at = location.expansion; at != nullptr; at = at->call.expansion) {
     const bool outermost = at->call.expansion == nullptr;
     if (notes.size() + 1 >= kMostExpansionNotes && !outermost) continue;
@@ -113,11 +119,11 @@ std::vector<std::string> expansion_notes(const Location& location) {
 }  // namespace
 
 std::string position(const Location& location) {
-  return location.source == nullptr ? "" : position_in(*location.source, line_of(location));
+  return is_shown(location) ? position_in(*location.source, line_of(location)) : "";
 }
 
 std::string excerpt(const Location& location) {
-  if (location.source == nullptr) return "";
+  if (!is_shown(location)) return "";
   const Line line = line_of(location);
   const std::string_view text = line.text;
   size_t from = 0;
@@ -144,7 +150,7 @@ std::string excerpt(const Location& location) {
 }
 
 std::string note_at(const Location& location, const std::string& text) {
-  return location.source == nullptr ? text : text + '\n' + excerpt(location);
+  return is_shown(location) ? text + '\n' + excerpt(location) : text;
 }
 
 std::string printable(std::string_view text) {
