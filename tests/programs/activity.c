@@ -86,7 +86,7 @@ static void processes(void) {
   pthread_t thread;
   pthread_create(&thread, NULL, nap, NULL);
   pthread_join(thread, NULL);
-  move_to(1);
+  move_to(sysconf(_SC_NPROCESSORS_ONLN) - 1);
   end_part();
 }
 
