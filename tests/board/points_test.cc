@@ -1,4 +1,5 @@
 // Tracepoints, system calls and modules: their listings, their errors and their other routes.
+#include "link/text.h"
 #include "support/board.h"
 
 namespace boardtap::test {
@@ -47,6 +48,30 @@ TEST_P(PointErrors, NameTheCause) {
       {"probe syscall.newfstatat { exit() }", "32-bit ARM has no system call 'newfstatat'"},
       {"probe timer.profile.freq.hz(0) { exit() }", "takes 1 to 10000"}};
   for (const auto& [script, error] : cases) EXPECT_THAT(run(script, no_types), FailsWith(error));
+}
+
+class Aliases : public Points {};
+INSTANTIATE_TEST_SUITE_P(, Aliases, testing::Values("armv7", "arm64"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(Aliases, EveryVariableCompiles) {
+  const Outcome listed = list(
+      "{vfs,kprocess,process,signal,scheduler,ioblock*,vm,irq_handler,softirq,workqueue,netdev,"
+      "socket,tcp,udp}.**");
+  const Words lines = link::split(listed.out, '\n');
+  EXPECT_GT(lines.size(), 130) << listed;
+  std::string script;
+  for (const std::string& line : lines) {
+    if (line.empty()) continue;
+    const Words words = link::split(line.substr(0, line.find(" $")), ' ');
+    script += "probe " + words[0] + " {";
+    for (size_t i = 1; i < words.size(); ++i) {
+      const std::string name = words[i].substr(0, words[i].find(':'));
+      if (name != "phys_segments") script += " print(" + name + ")";  // Linux 5.3 dropped it.
+    }
+    script += " }\n";
+  }
+  EXPECT_THAT(run(script, {"-p4", "-w"}), Prints(""));
 }
 
 class MixedWords : public BoardTest {};
