@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
+#include <cstring>
+#include <iterator>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -60,9 +63,26 @@ struct Found {
   Kernel::Located symbol;
 };
 
+// Some of the assembler that leads back to a program has only a label, with no size.
+std::optional<Kernel::Located> in_entry_code(const SymbolTable& symbols, TextOffset offset) {
+  constexpr uint64_t kLongest = 64;
+  const auto next = std::ranges::upper_bound(symbols.all(), offset, {}, &Symbol::offset);
+  if (next == symbols.all().begin() || next == symbols.all().end()) return std::nullopt;
+  for (const Symbol& label : symbols.at(std::prev(next)->offset)) {
+    const auto into = static_cast<uint64_t>(offset.bytes - label.offset.bytes);
+    const auto size = static_cast<uint64_t>(next->offset.bytes - label.offset.bytes);
+    if (into < kLongest && is_among(label.name, kOutermost)) {
+      return Kernel::Located{std::string(label.name), into, size};
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<Found> find(Kernel& kernel, uint64_t address, uint64_t text_address) {
   const TextOffset own{static_cast<int64_t>(address - text_address)};
-  if (auto symbol = kernel.locate(own)) return Found{&kernel, "kernel", own, std::move(*symbol)};
+  std::optional<Kernel::Located> symbol = kernel.locate(own);
+  if (!symbol) symbol = in_entry_code(kernel.symbols(), own);
+  if (symbol) return Found{&kernel, "kernel", own, std::move(*symbol)};
   const std::optional<TextOffset> offset = kernel.modules().offset_of(address);
   Module* module = offset ? kernel.modules().at(*offset) : nullptr;
   if (module == nullptr) return std::nullopt;
@@ -97,9 +117,13 @@ std::optional<std::string> line_at(Kernel& kernel, const Found& found) {
   if (info == nullptr) return std::nullopt;
   const Symbol* function = found.image->symbols().containing(found.offset);
   if (function == nullptr) return std::nullopt;
-  std::optional<Dwarf_Die> unit = info->unit_of_function(info->file().address_of(function->offset));
-  Dwarf_Line* line =
-      unit ? dwarf_getsrc_die(&*unit, info->file().address_of(found.offset).value) : nullptr;
+  const LinkAddress entry = info->file().address_of(function->offset);
+  LinkAddress address = info->file().address_of(found.offset);
+  if (const auto described = info->function_at(entry, SymbolName(function->name).function)) {
+    address = std::max(address, info->described_entry(*described, entry));
+  }
+  std::optional<Dwarf_Die> unit = info->unit_of_function(entry);
+  Dwarf_Line* line = unit ? dwarf_getsrc_die(&*unit, address.value) : nullptr;
   int number = 0;
   const char* path = line != nullptr ? dwarf_linesrc(line, nullptr, nullptr) : nullptr;
   if (path == nullptr || dwarf_lineno(line, &number) != 0) return std::nullopt;
@@ -140,6 +164,30 @@ void add_call_frame(const DebugInfo& info, TextOffset offset, FrameRule& rule) {
   rule.end = static_cast<int32_t>(ops[0].number2);
 }
 
+// How far below its frame pointer a function in ARM state keeps the stack pointer, which DWARF does
+// not say. None if that is not a constant.
+std::optional<int32_t> depth_below_fp(const Vmlinux& file, const Symbol& function) {
+  constexpr uint32_t kSetsFp = 0xe28db000;    // add fp, sp, #N
+  constexpr uint32_t kLowersSp = 0xe24dd000;  // sub sp, sp, #N
+  constexpr uint32_t kLowersSpByRegister = 0xe04dd000;
+  constexpr uint32_t kAlignsSp = 0xe3cdd000;
+  const std::string_view code =
+      file.bytes_at(file.address_of(function.offset)).substr(0, function.size);
+  std::optional<int32_t> depth;
+  for (size_t at = 0; at + 4 <= code.size() && !function.is_thumb; at += 4) {
+    uint32_t word = 0;
+    std::memcpy(&word, &code[at], sizeof word);
+    const uint32_t operation = word & 0xfffff000;
+    const auto constant =
+        static_cast<int32_t>(std::rotr(word & 0xff, static_cast<int>(word >> 7 & 0x1e)));
+    if (operation == kLowersSpByRegister || operation == kAlignsSp) return std::nullopt;
+    if (operation == kSetsFp && depth) return std::nullopt;
+    if (operation == kSetsFp) depth = constant;
+    if (operation == kLowersSp && depth) *depth += constant;
+  }
+  return depth;
+}
+
 FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
   const bool is_call = address % 2 != 0;
   const std::optional<Found> found =
@@ -152,8 +200,12 @@ FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
   if (is_among(found->symbol.name, kOutermost)) rule.role = Role::Outermost;
   if (is_among(found->symbol.name, kTracing)) rule.role = Role::Tracing;
   if (kernel.identity().cpu != wire::Cpu::Arm) return rule;
-  if (const DebugInfo* info = debug_info_of(*found->image, found->image != &kernel))
-    add_call_frame(*info, found->offset, rule);
+  const DebugInfo* info = debug_info_of(*found->image, found->image != &kernel);
+  if (info == nullptr) return rule;
+  add_call_frame(*info, found->offset, rule);
+  if (rule.base == FrameRule::Base::Fp && symbol != nullptr) {
+    rule.fp_above_sp = depth_below_fp(info->file(), *symbol);
+  }
   return rule;
 }
 

@@ -43,8 +43,9 @@ struct FrameRule {
   std::optional<int32_t> lr;
   std::optional<int32_t> fp;
   std::optional<int32_t> thumb_fp;
+  std::optional<int32_t> fp_above_sp;  // For a backtrace that starts with no registers.
   static auto fields(auto& s) {
-    return std::tie(s.role, s.offset, s.base, s.end, s.lr, s.fp, s.thumb_fp);
+    return std::tie(s.role, s.offset, s.base, s.end, s.lr, s.fp, s.thumb_fp, s.fp_above_sp);
   }
 };
 

@@ -153,8 +153,8 @@ TEST_P(ToolsWithNoBpf, SigsnoopShowsAnIgnoredSignal) {
                                    "workload +SIGUSR1 +[0-9]+ workload +ignored\n")));
 }
 
-// The emulated machine has one GPIO controller, of which line 3 is its power button.
-TEST_P(ToolsOn32Bits, GpiosnoopShowsALineBeingSet) {
+// The emulated machine has one GPIO controller.
+TEST_P(ToolsOn64Bits, GpiosnoopShowsALineBeingSet) {
   EXPECT_THAT(tool({"gpiosnoop"}, script("cd /sys/class/gpio; line=$(cat gpiochip*/base); "
                                          "echo $line >export; echo high >gpio$line/direction; "
                                          "echo 0 >gpio$line/value; echo in >gpio$line/direction; "

@@ -81,6 +81,7 @@ class Unwinder {
       frames_.push_back(at.pc & ~uint64_t{1});
       const FrameRule rule = rule_of(frames_.size() - 1);
       if (rule.base == Base::None || rule.role == Role::Outermost) return;
+      if (at.fp == 0 && rule.fp_above_sp) at.fp = at.sp + *rule.fp_above_sp;
       const uint64_t base = rule.base == Base::Sp   ? at.sp
                             : rule.base == Base::Fp ? at.fp
                                                     : at.thumb_fp;
