@@ -49,6 +49,9 @@ TEST_P(Backtraces, ReachTheSystemCallFromAnEntry) {
 TEST_P(Backtraces, StartAtReturnsAndTracepointsOrAreRefused) {
   const Outcome outcome = run(kNames + R"(
     global seen
+    probe kernel.function("read_zero") {
+      if (pid() == target() && !seen["entry"]++) println(substr(caller(), 0, 11))
+    }
     probe kernel.function("read_zero").return {
       if (pid() == target() && !seen["return"]++) names("return", backtrace())
     }
@@ -59,7 +62,7 @@ TEST_P(Backtraces, StartAtReturnsAndTracepointsOrAreRefused) {
     return;
   }
   EXPECT_THAT(outcome,
-              Prints(MatchesRegex("return vfs_read ksys_read" + to_program() +
+              Prints(MatchesRegex("vfs_read 0x\nreturn vfs_read ksys_read" + to_program() +
                                   "event do_exit do_group_exit [a-z0-9_]+" + to_program())));
 }
 
