@@ -23,6 +23,8 @@ struct CatalogOptions {
   std::function<void(const lang::Location&, const std::string& message)> warn;
   // Whether handlers can be given a tracepoint's arguments with no kprobe.
   std::function<bool()> raw_tracepoints;
+  // For a listing with no variables: one site will do for all that have the same point.
+  bool only_points = false;
   // Those that the run will use.
   std::function<wire::Features()> features;
 };

@@ -21,6 +21,7 @@ using symbols::Symbol;
 using symbols::SymbolName;
 
 constexpr int64_t kMostActiveReturns = 4096;  // The kernel's KRETPROBE_MAXACTIVE_MAX.
+constexpr size_t kMostWithoutIndex = 500;
 
 // One symbol for each address, under the best of the names that match.
 Functions functions_named(const SourcePattern& pattern, const symbols::SymbolTable& table) {
@@ -115,10 +116,16 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   }
   Functions functions = wants_entries ? functions_named(pattern, kernel.symbols()) : Functions();
   std::vector<symbols::Spot> calls;
+  const bool lists_many = context.options.only_points && is_wild && pattern.lines.empty();
+  if (search && wants_inlined) {
+    calls = lists_many ? search->one_inlined_call_each() : search->inlined_calls();
+  }
+  if (lists_many && functions.size() > kMostWithoutIndex && kernel.debug_info_at_hand()) {
+    kernel.debug_info(pattern.name).index();  // For full_point().
+  }
   if (search && !pattern.file.empty()) {
     std::erase_if(functions, [&](const Symbol* each) { return !search->is_in_place(*each); });
   }
-  if (search && wants_inlined) calls = search->inlined_calls();
   if (functions.empty() && calls.empty()) return nothing_found(pattern, wants_entries, kernel);
 
   const std::optional<std::string> refusal = drop_unprobeable(functions, kernel);

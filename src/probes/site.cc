@@ -3,10 +3,32 @@
 #include <fmt/core.h>
 
 #include "lang/probe_point.h"
+#include "symbols/debug_info.h"
 
 namespace boardtap::probes {
 
 using symbols::Unreadable;
+
+namespace {
+
+// "fs/read_write.c:450". Empty for a function that is written in assembler.
+std::string source_of(const Site& site, symbols::Kernel& kernel) {
+  const symbols::TextOffset entry{site.wire.value().text_offset};
+  const symbols::DebugInfo& info = kernel.image_at(entry).debug_info("");
+  if (info.has_index() && !site.spot) {
+    const auto found = info.index().definition(entry, site.symbol);
+    if (!found || found->file.empty()) return "";
+    return found->line != 0 ? fmt::format("{}:{}", found->file, found->line)
+                            : std::string(found->file);
+  }
+  try {
+    return scope_of(site, kernel).source();
+  } catch (const Unreadable&) {
+    return "";
+  }
+}
+
+}  // namespace
 
 symbols::Scope scope_of(const Site& site, symbols::Kernel& kernel) {
   if (site.wire && site.calls) {
@@ -30,12 +52,7 @@ std::string full_point(const Site& site, symbols::Kernel& kernel) {
   if (site.symbol.empty() || !kernel.image_at({site.wire->text_offset}).debug_info_at_hand()) {
     return site.wire->point;
   }
-  std::string source;
-  try {
-    source = scope_of(site, kernel).source();
-  } catch (const Unreadable&) {
-    return site.wire->point;  // It is written in assembler.
-  }
+  const std::string source = source_of(site, kernel);
   if (source.empty()) return site.wire->point;
   return fmt::format("{}.function({}){}",
                      site.wire->point.substr(0, site.wire->point.find(".function(")),

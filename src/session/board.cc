@@ -109,6 +109,7 @@ symbols::KernelSources Board::sources_on_host() const {
   sources.cpu = cpu_named(options_.architecture);
   sources.vmlinux = options_.kernel;
   sources.sysroot = options_.sysroot;
+  sources.cache_directory = symbols::default_symbol_cache();
   sources.uses_files = !options_.without_debug_files;
   sources.uses_btf = !options_.without_btf;
   return sources;
@@ -121,7 +122,6 @@ symbols::Kernel& Board::kernel() {
   if (!absent_) {
     agent();
     sources.board = facts_;
-    sources.cache_directory = symbols::default_symbol_cache();
     sources.board_vmlinux = [this](bool fetch) -> std::optional<std::string> {
       return link_->vmlinux(fetch);
     };

@@ -217,6 +217,28 @@ const LineTable& DebugInfo::lines_of(Dwarf_Die unit) const {
   return lines_.try_emplace(unit.addr, *this, unit).first->second;
 }
 
+const FunctionIndex& DebugInfo::index() const {
+  return index_ ? *index_ : index_.emplace(*this, cache_directory_);
+}
+
+// None where only libdw can tell.
+std::optional<std::string_view> DebugInfo::listed_file(Dwarf_Die unit, uint64_t index) const {
+  const auto [entry, is_new] = files_.try_emplace(unit.addr);
+  Files& files = entry->second;
+  if (is_new && dwarf_cu_getdwarf(unit.cu) == dwarf_.get()) {
+    files.names = read_file_names({file_.section(".debug_line"), file_.section(".debug_line_str")},
+                                  number_of(unit, DW_AT_stmt_list).value_or(UINT64_MAX));
+  }
+  if (index >= files.names.size() || files.names[index].name.empty()) return std::nullopt;
+  const auto [path, is_unknown] = files.paths.try_emplace(index);
+  if (is_unknown) {
+    const auto [directory, name] = files.names[index];
+    const bool is_whole = directory.empty() || name.starts_with('/');
+    path->second = relative_path(is_whole ? name : fmt::format("{}/{}", directory, name), unit);
+  }
+  return path->second;
+}
+
 std::string_view DebugInfo::file_of(Dwarf_Die die) const {
   // dwarf_decl_file() takes file 0 for "none", though DWARF 5 gives it a meaning.
   Dwarf_Attribute attribute;
@@ -225,10 +247,11 @@ std::string_view DebugInfo::file_of(Dwarf_Die die) const {
   Dwarf_Files* files = nullptr;
   if (dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &index) != 0 ||
       dwarf_cu_die(attribute.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ==
-          nullptr ||
-      dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
+          nullptr) {
     return "";
   }
+  if (const auto path = listed_file(unit, index)) return *path;
+  if (dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return "";
   return source_path(dwarf_filesrc(files, index, nullptr, nullptr), unit);
 }
 

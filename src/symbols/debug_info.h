@@ -14,6 +14,8 @@
 
 #include "symbols/address.h"
 #include "symbols/die.h"
+#include "symbols/file_names.h"
+#include "symbols/function_index.h"
 #include "symbols/line_table.h"
 #include "symbols/type.h"
 #include "symbols/vmlinux.h"
@@ -25,6 +27,7 @@ class DebugInfo {
   // Throws Failure if the DWARF cannot be opened. `file` must outlive it.
   // For a module, `base` gives the kernel's, or null.
   explicit DebugInfo(const Vmlinux& file, std::function<const DebugInfo*()> base = {});
+  void keep_index_in(std::string directory) { cache_directory_ = std::move(directory); }
 
   const DebugInfo* base() const { return base_ ? base_() : nullptr; }
   const Vmlinux& file() const { return file_; }
@@ -47,6 +50,10 @@ class DebugInfo {
   // "fs/read_write.c:450"
   std::string source_of(Dwarf_Die die) const;
 
+  // The first call may take seconds.
+  const FunctionIndex& index() const;
+  bool has_index() const { return index_.has_value(); }
+
   const LineTable& lines_of(Dwarf_Die unit) const;
   Dwarf_CFI* call_frames() const { return dwarf_getcfi(dwarf_.get()); }  // Null if there are none.
 
@@ -65,11 +72,17 @@ class DebugInfo {
     Dwarf_Die die;
   };
 
+  struct Files {
+    std::vector<FileName> names;
+    std::map<uint64_t, std::string> paths;
+  };
+
   static void add_code(Dwarf_Die die, std::vector<Code>& code);
   std::optional<Dwarf_Die> unit_at(LinkAddress address) const;
   const std::vector<Code>& functions_of(Dwarf_Die unit) const;
   uint64_t slack_at(LinkAddress entry) const;
   std::string relative_path(std::string_view path, Dwarf_Die unit) const;
+  std::optional<std::string_view> listed_file(Dwarf_Die unit, uint64_t index) const;
   const std::string& source_root() const;
   std::vector<Dwarf_Die> distinct_definitions(int tag, std::string_view name) const;
 
@@ -83,6 +96,9 @@ class DebugInfo {
   mutable std::optional<std::string> source_root_;
   mutable std::unordered_map<const char*, std::string> paths_;
   mutable std::map<const void*, LineTable> lines_;
+  mutable std::unordered_map<const void*, Files> files_;
+  std::string cache_directory_;
+  mutable std::optional<FunctionIndex> index_;
 };
 
 // Whether `die` defines a type with `tag`, or with 0, any type that has a name.

@@ -198,6 +198,7 @@ struct Kernel::State {
                        {kWhereVmlinuxIs});
     }
     debug_info = describe_file(*vmlinux);
+    if (sources.module == nullptr) debug_info->keep_index_in(sources.cache_directory);
     return *debug_info;
   }
 

@@ -14,6 +14,19 @@ bool defines_function(Dwarf_Die die, bool only_inlined) {
          (only_inlined ? has_own(die, DW_AT_inline) : !is_declaration(die));
 }
 
+std::vector<Dwarf_Die> units_with_inlined(const DebugInfo& info, const SourcePattern& pattern) {
+  std::set<size_t> indices;
+  for (const FunctionIndex::Inlined& function : info.index().inlined()) {
+    if (!pattern.matches_name(function.name)) continue;
+    for (const size_t index : function.units()) indices.insert(index);
+  }
+  std::vector<Dwarf_Die> units;
+  for (const size_t index : indices) {
+    if (index < info.units().size()) units.push_back(info.units()[index]);
+  }
+  return units;
+}
+
 }  // namespace
 
 SourceSearch::SourceSearch(const DebugInfo& info, const SourcePattern& pattern)
@@ -35,6 +48,10 @@ bool SourceSearch::is_in_place(Dwarf_Die function, Dwarf_Die unit) const {
 }
 
 bool SourceSearch::is_in_place(const Symbol& function) {
+  if (info_.has_index() && pattern_.lines.empty()) {
+    const auto definition = info_.index().definition(function.offset, function.name);
+    return definition && (pattern_.file.empty() || pattern_.matches_file(definition->file));
+  }
   const LinkAddress entry = info_.file().address_of(function.offset);
   const std::optional<Dwarf_Die> unit = info_.unit_of_function(entry);
   if (!unit || !admits(*unit)) return false;
@@ -54,6 +71,9 @@ std::optional<Dwarf_Die> SourceSearch::unit_of_global() const {
 // Those that define a function with a name that matches.
 std::vector<Dwarf_Die> SourceSearch::units(bool only_inlined) {
   if (const std::optional<Dwarf_Die> unit = unit_of_global()) return {*unit};
+  if (only_inlined && has_wildcard(pattern_.name) && pattern_.file.empty()) {
+    return units_with_inlined(info_, pattern_);
+  }
   std::vector<Dwarf_Die> admitted;
   for (const Dwarf_Die& unit : info_.units()) {
     if (admits(unit)) admitted.push_back(unit);
@@ -115,6 +135,17 @@ std::vector<Spot> SourceSearch::find(Finder finder, bool only_inlined) {
 }
 
 std::vector<Spot> SourceSearch::inlined_calls() { return find(&FunctionBody::calls, true); }
+
+std::vector<Spot> SourceSearch::one_inlined_call_each() const {
+  std::vector<Spot> spots;
+  for (const auto& [name, definition, call, units] : info_.index().inlined()) {
+    if (!call || !pattern_.matches_name(name)) continue;
+    if (!pattern_.file.empty() && !pattern_.matches_file(definition.file)) continue;
+    spots.push_back(
+        {.name = name, .definition = definition, .line = definition.line, .probes = {*call}});
+  }
+  return spots;
+}
 
 std::vector<Spot> SourceSearch::calls() { return find(&FunctionBody::calls, false); }
 

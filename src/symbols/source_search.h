@@ -23,6 +23,8 @@ class SourceSearch {
 
   // Each of these takes the functions that the pattern names, in the order of their code.
   std::vector<Spot> inlined_calls();
+  // One call of each, with no way to its variables. The pattern must name no lines.
+  std::vector<Spot> one_inlined_call_each() const;
   std::vector<Spot> calls();       // Inlined or not.
   std::vector<Spot> statements();  // All of them, whatever lines the pattern has.
 
