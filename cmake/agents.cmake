@@ -16,14 +16,21 @@ function(add_agent name compiler)
     list(APPEND flags -I${CMAKE_BINARY_DIR}/layers/${layer})
   endforeach()
 
+  # Every record passes through these, so their speed matters more than their size.
+  set(hot "/(perf_buffers|printf|record_queue|replay)\\.cc$")
+
   set(objects)
   foreach(source ${sources})
     set(object agent-objects/${name}/${source}.o)
     get_filename_component(folder ${CMAKE_BINARY_DIR}/${object} DIRECTORY)
     file(MAKE_DIRECTORY ${folder})
+    set(speed)
+    if(source MATCHES "^agent.*${hot}")
+      set(speed -O2)
+    endif()
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} ${flags} -MD -MF ${object}.d
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} ${flags} ${speed} -MD -MF ${object}.d
               -c ${BOARDTAP_ROOT}/src/${source} -o ${object}
       DEPENDS ${BOARDTAP_ROOT}/src/${source}
       DEPFILE ${object}.d

@@ -4,8 +4,10 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "agent/facts.h"
+#include "agent/kernel/peek.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 #include "agent/signals.h"
@@ -31,6 +33,18 @@ void poll_until(std::vector<pollfd>& watched, int64_t until) {
 }
 
 bool can_probe(const wire::Facts& facts) { return facts.uid == 0 && facts.cpu != wire::Cpu::Other; }
+
+Result<std::string> running_code(const char* range) {
+  char* rest = nullptr;
+  const uint64_t offset = std::strtoull(range, &rest, 10);
+  const size_t size = std::strtoul(rest, nullptr, 10);
+  if (size > wire::kChunkSize) return Error{"that is too much code for one message"};
+  const Result<uint64_t> text = kernel_text_address();
+  BOARDTAP_TRY(text);
+  const Result<Peek> peek = Peek::create();
+  BOARDTAP_TRY(peek);
+  return peek->bytes(*text + offset, size);
+}
 
 }  // namespace
 
@@ -166,6 +180,11 @@ void Host::receive_all() {
 void Host::on(const wire::AskFacts& question) { send(facts(question.features)); }
 
 void Host::on(const wire::AskFile& question) {
+  if (question.path.starts_with(wire::kRunningCode) && can_probe(facts_)) {
+    auto code = running_code(&question.path[wire::kRunningCode.size()]);
+    if (!code) return send(wire::Refusal{code.error().message});
+    return send(wire::FileChunk{std::move(*code), true});
+  }
   if (!question.path.starts_with(wire::kInTracefs)) {
     file_.reset(::open(question.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
   } else if (const Result<Tracefs> tracefs = can_probe(facts_) ? Tracefs::open() : Error{}) {

@@ -11,6 +11,7 @@
 #include "agent/capture/probes.h"
 #include "agent/capture/push_check.h"
 #include "agent/command.h"
+#include "agent/kernel/grace.h"
 #include "agent/kernel/probes.h"
 #include "agent/own_event.h"
 #include "agent/record/recorder.h"
@@ -114,15 +115,20 @@ class Runner final : public Run {
   }
   void detail(const std::string& message) override { host_.post({Severity::Detail, message}); }
   bool progress(uint32_t done, uint32_t total) override {
-    if (const int64_t now = monotonic_ns(); now >= next_progress_) {
-      next_progress_ = now + kProgressPeriod;
-      host_.send(wire::Progress{done, total});
-      host_.wait(now);
-    }
+    tell({done, total});
     return !host_.stop_requested() && !host_.gone();
   }
+  void removal_progress(uint32_t done, uint32_t total) override { tell({done, total, true}); }
 
  private:
+  void tell(const wire::Progress& progress) {
+    const int64_t now = monotonic_ns();
+    if (now < next_progress_) return;
+    next_progress_ = now + kProgressPeriod;
+    host_.send(progress);
+    host_.wait(now);
+  }
+
   // A failure of the run itself, which no limit on errors excuses.
   template <class T>
   bool check(const Result<T>& result) {
@@ -161,7 +167,12 @@ class Runner final : public Run {
       BOARDTAP_TRY(capture::check_push_emulation(*plan_.unchecked_push, host_.facts(true).cpus));
     }
     const auto attach = plan_.capture.empty() ? KernelProbes::attach : capture::attach;
-    return keep(attach(plan_, host_.facts(true), *vm_, *this), kernel_);
+    BOARDTAP_TRY(keep(attach(plan_, host_.facts(true), *vm_, *this), kernel_));
+    const auto is_kprobe = [](const auto& handler) {
+      return wire::is_kprobe(handler.site.trigger);
+    };
+    if (command_ && std::ranges::any_of(plan_.handlers, is_kprobe)) wait_for_jumps();
+    return ok();
   }
 
   void run_handler(const wire::Handler& handler, int64_t now) {

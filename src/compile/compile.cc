@@ -14,6 +14,7 @@
 #include "lang/front_end.h"
 #include "probes/catalog.h"
 #include "symbols/probe_rules.h"
+#include "wire/board_files.h"
 
 namespace boardtap::compile {
 namespace {
@@ -119,11 +120,22 @@ probes::CatalogOptions catalog_options(const Request& request, const Board& boar
     return used_features(board.kernel_features ? board.kernel_features() : board.facts.features,
                          request);
   };
-  return {ticks_per_second, warn, raw_tracepoints, features};
+  return {.ticks_per_second = ticks_per_second,
+          .warn = warn,
+          .raw_tracepoints = raw_tracepoints,
+          .features = features};
 }
 
 SiteLookup sites_of(const probes::Catalog& catalog) {
   return [&catalog](lang::SiteId id) -> const probes::Site& { return catalog.site(id); };
+}
+
+std::string running_code(symbols::Kernel& kernel, int64_t offset) {
+  const symbols::Symbol* function = kernel.symbols().containing({offset});
+  if (function == nullptr || function->offset.bytes != offset) return "";
+  const std::string range = std::to_string(offset) + " " + std::to_string(function->size);
+  const auto code = kernel.read_board_file(std::string(wire::kRunningCode) + range);
+  return code && code->size() == function->size ? *code : "";
 }
 
 Target target_for(const ir::Program& program, const Request& request, const Board& board,
@@ -209,10 +221,16 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
     warnings = earlier;
     return compile(request, board, kernel, warnings);
   }
-  const Target target = target_for(program, request, board, check, kernel);
+  Target target = target_for(program, request, board, check, kernel);
+  if (!defines.first_instruction) {
+    target.function_code = [&](int64_t offset) { return running_code(kernel, offset); };
+  }
+  std::vector<wire::Place> probes;
+  for (const ir::Handler& handler : program.handlers) probes.push_back(handler.place);
   wire::CallTable calls = calls_for(program, board.facts.cpu);
   try {
     Generated generated = generate(std::move(program), target);
+    for (size_t i = 0; i < probes.size(); i++) generated.placements.at(i).probe = probes[i];
     generated.plan.calls = std::move(calls);
     generated.plan.unchecked_push = unchecked_push(generated.plan, kernel);
     return {std::move(generated.plan), std::move(generated.placements), std::move(places)};
@@ -240,7 +258,9 @@ std::string print_analyzed(const Request& request, const Board& board, symbols::
 
 std::string list(const Request& request, bool variables, const Board& board,
                  symbols::Kernel& kernel, lang::Warnings& warnings) {
-  probes::Catalog catalog(kernel, catalog_options(request, board, warnings));
+  probes::CatalogOptions options = catalog_options(request, board, warnings);
+  options.only_points = !variables;
+  probes::Catalog catalog(kernel, std::move(options));
   const std::vector<lang::ListedPoint> points =
       lang::list_points(request.script.text, options_for(request, board, wire::Limits()), catalog);
   if (points.empty())

@@ -35,6 +35,7 @@ constexpr Setting kSettings[] = {
 };
 
 constexpr std::string_view kElision = "HIST_ELISION";  // The one that may be negative.
+constexpr std::string_view kFirstInstruction = "FIRST_INSTRUCTION";
 
 // These tune SystemTap's kernel module.
 constexpr std::string_view kIgnored[] = {
@@ -71,14 +72,15 @@ int64_t number_for(std::string_view name, const std::string& text, int64_t least
 }
 
 [[noreturn]] void refuse_name(const std::string& name) {
-  std::vector<std::string_view> names = {kElision};
+  std::vector<std::string_view> names = {kElision, kFirstInstruction};
   std::string all;
   for (const Setting& setting : kSettings) {
     names.push_back(setting.name);
     all += fmt::format("{}, ", setting.name);
   }
   std::vector<std::string> notes = did_you_mean(near_names(name, names));
-  notes.push_back(fmt::format("-D sets {}and {}; to set a script's global, use -G", all, kElision));
+  notes.push_back(fmt::format("-D sets {}{} and {}; to set a script's global, use -G", all,
+                              kFirstInstruction, kElision));
   throw Failure("-D does not know " + lang::in_quotes(name), std::move(notes));
 }
 
@@ -89,6 +91,7 @@ Defines read_defines(const std::vector<std::string>& defines, wire::Cpu cpu,
   Limits limits;
   if (cpu == wire::Cpu::Arm) limits.string_size = kStringSizeOn32Bits;
 
+  bool first_instruction = false;
   std::set<std::string> given;
   for (const std::string& define : defines) {
     const size_t equals = define.find('=');
@@ -101,6 +104,8 @@ Defines read_defines(const std::vector<std::string>& defines, wire::Cpu cpu,
     } else if (name == kElision) {
       limits.histogram_elision =
           static_cast<int32_t>(number_for(name, value, INT32_MIN, INT32_MAX));
+    } else if (name == kFirstInstruction) {
+      first_instruction = number_for(name, value, 0, 1) != 0;
     } else if (std::ranges::find(kIgnored, name) != std::end(kIgnored)) {
       warnings.emplace_back(lang::Location(), fmt::format("-D {} has no effect in boardtap", name));
     } else {
@@ -112,7 +117,7 @@ Defines read_defines(const std::vector<std::string>& defines, wire::Cpu cpu,
     limits.interruptible_actions =
         static_cast<uint32_t>(std::min<uint64_t>(limits.actions * kInterruptibleFactor, INT32_MAX));
   }
-  return {limits, given.contains("MAXNESTING")};
+  return {limits, given.contains("MAXNESTING"), first_instruction};
 }
 
 }  // namespace boardtap::compile

@@ -12,7 +12,8 @@ namespace boardtap::compile {
 
 struct Defines {
   wire::Limits limits;
-  bool sets_nesting = false;  // Otherwise the script's own calls decide that limit.
+  bool sets_nesting = false;       // Otherwise the script's own calls decide that limit.
+  bool first_instruction = false;  // A function's entry is probed there, whatever that costs.
 };
 
 // Each is "NAME=VALUE", or "NAME" for a value of 1. Throws Failure.

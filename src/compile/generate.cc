@@ -10,6 +10,7 @@
 #include "compile/effects.h"
 #include "compile/inline_calls.h"
 #include "compile/ir_build.h"
+#include "compile/late_entries.h"
 #include "compile/own_hits.h"
 #include "compile/placed_failure.h"
 #include "compile/placement.h"
@@ -164,6 +165,7 @@ Generated generate(ir::Program program, const Target& target) {
   prepare(program, target);
   leave_out_own_hits(program);
   if (needs_capture(program, target)) return capture::generate(std::move(program), target);
+  move_to_late_entries(program, target);
   // Only emitting a handler shows whether it fits. Its kernel half alone still may.
   std::set<uint32_t> too_large;
   while (true) {

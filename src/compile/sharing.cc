@@ -17,8 +17,9 @@ using ir::Op;
 using wire::Intrinsic;
 using wire::Sharing;
 
-// The share of the board's memory that the maps of one global may take.
-constexpr uint64_t kMemoryDivisor = 16;
+// The shares of the board's memory that the maps of one array, and of all, may take.
+constexpr uint64_t kShareOfOne = 16;
+constexpr uint64_t kShareOfAll = 8;
 
 struct Uses {
   std::set<Op> by_probes;
@@ -130,18 +131,20 @@ std::vector<Share> share_globals(const ir::Program& program, const wire::Facts& 
   const std::vector<Uses> uses = find_uses(program);
   std::vector<Share> shares;
   uint64_t scalar_bytes = 0;
+  uint64_t array_bytes = 0;
+  const uint64_t memory = facts.memory != 0 ? facts.memory : UINT64_MAX;
   for (size_t i = 0; i < uses.size(); i++) {
     const wire::Global& global = program.globals[i];
     Share share = choose(global, uses[i]);
     if (share.sharing != Sharing::None) {
       const uint64_t bytes = bpf::most_bytes(global, share.sharing, program.limits, facts.cpus);
-      const bool fits = global.keys.empty()
-                            ? scalar_bytes + bytes <= bpf::kMaxValueSize
-                            : facts.memory == 0 || bytes <= facts.memory / kMemoryDivisor;
+      const bool fits = global.keys.empty() ? scalar_bytes + bytes <= bpf::kMaxValueSize
+                                            : bytes <= memory / kShareOfOne &&
+                                                  array_bytes + bytes <= memory / kShareOfAll;
       if (!fits || bpf::cell_size(global, share.sharing, program.limits) > bpf::kMaxCellSize) {
         share = {Sharing::None, "would take too much of the kernel's memory"};
-      } else if (global.keys.empty()) {
-        scalar_bytes += bytes;
+      } else {
+        (global.keys.empty() ? scalar_bytes : array_bytes) += bytes;
       }
     }
     shares.push_back(std::move(share));

@@ -10,7 +10,7 @@ namespace boardtap::wire {
 inline constexpr uint8_t kGateClosed = 0;
 
 struct Counters {
-  uint64_t runs;        // Of programs on kprobes.
+  uint64_t runs;        // Of programs on kprobes, modulo 2^32.
   uint64_t dropped;     // Records that the buffer had no room for.
   uint64_t oversized;   // Records that outgrew the space to build them in.
   uint64_t suppressed;  // Errors under --suppress-handler-errors.
@@ -31,8 +31,14 @@ inline constexpr uint32_t kCellMin = 24;
 inline constexpr uint32_t kCellMax = 32;
 inline constexpr uint32_t kCellBuckets = 40;
 
-// In the hash map of an accumulator, the CPU's and the lane's numbers come before the script's
-// keys.
-inline constexpr uint32_t kCpuKeySize = 8;
+// Unless there is only one of each, an accumulator's keys come after 16 bits for the CPU and 16 for
+// the lane.
+inline constexpr uint32_t kOwnerSize = 4;
+
+// An array of numbers whose only key is tid() may also have a table, which takes no lookup: a map
+// with one value, whose number is in SharedGlobal::offset. It has a cell for each thread with an id
+// below this. One whose kCellCreated is 0 holds no entry, and its value is 0 too.
+inline constexpr uint32_t kTableThreads = 32768;
+inline constexpr uint32_t kTableCellSize = 16;
 
 }  // namespace boardtap::wire

@@ -15,11 +15,15 @@ TEST_P(Kernel, AWildcardLeavesNoProbeAndNoSwitchBehind) {
       "cat /sys/kernel/rcu_expedited /proc/sys/net/core/bpf_jit_enable "
       "/sys/kernel/tracing/kprobe_events";
   const std::string before = shell(state).out;
-  EXPECT_THAT(run(R"(global n
+  Words options = command("events", "writes 1 7");
+  options.emplace_back("--explain");
+  const Outcome outcome = run(R"(global n
       probe kernel.function("vfs_*").call { if (pid() == target()) n[ppfunc()]++ }
       probe end { println(n["vfs_write"]) })",
-                  command("events", "writes 1 7")),
-              Prints("7\n"));
+                              options);
+  EXPECT_THAT(outcome, Prints("7\n"));
+  EXPECT_THAT(outcome.err, HasSubstr(" more sites of the probe at <input>:2:13: "));
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("vfs_write")));
   EXPECT_EQ(shell(state).out, before);
 }
 
@@ -44,6 +48,25 @@ TEST_P(AnyKernel, OutputDoesNotFeedItsOwnProbe) {
   EXPECT_THAT(quiet, Prints("begin\n"));
   EXPECT_THAT(quiet.err, HasSubstr("left out"));
   EXPECT_THAT(run(script, {"-T", "1", "-DTRACE_SELF"}), Prints(HasSubstr("own\n")));
+}
+
+// The command shows where the probes are on its standard error.
+TEST_P(AnyKernel, AnEntryProbedPastItsPrologueSeesWhatTheFirstInstructionDoes) {
+  const std::string script = R"(
+      probe kernel.function("vfs_write"), kernel.function("ksys_write") {
+        if (pid() != target() || execname() != "dd") next
+        println(ppfunc(), " ", ulong_arg(3), " ", symname(addr()), " ", addr() & 0xfff)
+        println(user_string_n($buf, 2))
+      }
+      probe kernel.function("vfs_write") { if (pid() == target()) println($file->f_mode) })";
+  const std::string command =
+      "sh -c 'cut -d+ -f2 /sys/kernel/tracing/kprobe_events >&2; "
+      "exec dd if=/proc/version of=/dev/null bs=5 count=2 status=none'";
+  const Outcome late = run(script, {"-c", command});
+  const Outcome first = run(script, {"-c", command, "-DFIRST_INSTRUCTION"});
+  EXPECT_THAT(first, Prints(HasSubstr("vfs_write 5 vfs_write ")));
+  EXPECT_THAT(late, Prints(first.out));
+  EXPECT_NE(late.err, first.err);
 }
 
 TEST_P(AnyKernel, TracefsIsFoundUnmountedOrOnlyUnderDebugfs) {

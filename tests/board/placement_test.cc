@@ -55,6 +55,22 @@ TEST_P(Placed, NoUpdateIsLostOnTwoCpus) {
               Prints("80000 160000 800040000\n"));
 }
 
+// The threads with the lowest ids have a table of their own, and the rest are in a hash map.
+TEST_P(Placed, AnArrayByThreadIsExactWhateverTheThreadsId) {
+  const std::string script = "global own, kept, sum; " + on_write(R"(
+      if (!(tid() in own)) own[tid()] = 100
+      own[tid()] += size; sum += own[tid()]
+      if (size == 2) { delete own[tid()]; sum += 1000 * (tid() in own) + own[tid()] }
+      kept[0] = tid())") + R"(probe end { println(sum, " ", own[kept[0]]) })";
+  // Each of four threads sums 101, 103 and 103. Only a 64-bit kernel has ids beyond the table.
+  const std::string most = shell("cd /proc/sys/kernel; cat pid_max; echo 40000 >pid_max").out;
+  for (const char* last : {"1000", "32800"}) {
+    shell(std::string("echo ") + last + " >/proc/sys/kernel/ns_last_pid");
+    EXPECT_THAT(run(script, writes(4, 3, in_kernel)), Prints("1228 103\n")) << last;
+  }
+  shell("cd /proc/sys/kernel; echo 2000 >ns_last_pid; echo '" + most + "' >pid_max");
+}
+
 TEST_P(Placed, ATimerThatClearsLosesNothing) {
   EXPECT_THAT(run("global window, total; " + on_write("window[tid()] <<< 1") + R"(
       function collect() { foreach (t in window) total += @count(window[t]); delete window }

@@ -12,7 +12,7 @@ constexpr int kHandlers = 6;
 constexpr const char* kCommon = R"(
 global edge, word, base = 1000003, title = "title"
 global total = 0, latest = 0, latest_text = ""
-global totals, spread, spreads, latests, mine, my_text, shared = 0
+global totals, spread, spreads, latests, mine, own, my_text, shared = 0
 function choose(x, y) { if (x & 1) return y; z = x + y; return z ^ 5 }
 function label(x, y) { if (x < 0) return y; return "plain" }
 function depth(n) { return n <= 0 ? 0 : 1 + depth(n - 1) }
@@ -95,7 +95,8 @@ class Generator {
       case 2:
         return join({one_of({"peek(", "peek_short("}), offset(), ")"});
       case 3:
-        return one_of({"mine[tid(), i & 1]", "([tid(), i % 3] in mine)", "base", "(i in word)"});
+        return one_of({"mine[tid(), i & 1]", "([tid(), i % 3] in mine)", "base", "(i in word)",
+                       "own[tid()]", "(tid() in own)"});
       default:
         return one_of({"a", "b", "c", "i"});
     }
@@ -205,9 +206,11 @@ class Generator {
       case 6:
         return accumulate(in_try);
       case 7:
-        return join({"mine[tid(), i % 3] ", one_of({"= ", "+= "}), number(1)});
+        return join(
+            {one_of({"mine[tid(), i % 3] ", "own[tid()] "}), one_of({"= ", "+= "}), number(1)});
       case 8:
-        return below(2) == 0 ? "my_text[tid()] = " + text(1) : "delete mine[tid(), i & 1]";
+        return below(2) == 0 ? "my_text[tid()] = " + text(1)
+                             : one_of({"delete mine[tid(), i & 1]", "delete own[tid()]"});
       case 9:
         return join({"if (", number(1), " & 1) ", one_of({"return", "error(\"stop\")"})});
       case 10:

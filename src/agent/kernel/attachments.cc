@@ -95,7 +95,7 @@ void Attachments::detach(Run& run) {
   std::optional<SwitchOn> hurry;
   if (total > kFewLinks) hurry.emplace(kHurrySwitch);
   for (uint32_t done = 0; done < total; done++) {
-    run.progress(done, total);
+    run.removal_progress(done, total);
     links_[done].reset();
   }
   kprobes_.remove_all();

@@ -38,6 +38,11 @@ class Map {
   uint32_t value_size_ = 0;
 };
 
+// Of the scratch or the delta map: the size of what one CPU has in a value that Map::get() gives.
+inline uint32_t cpu_share(const wire::BpfMap& shape, uint32_t cpus) {
+  return shape.value_size / (shape.kind == wire::BpfMap::Kind::Array ? cpus : 1);
+}
+
 // With `explain`, a refusal carries the end of the verifier's log.
 Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain);
 Fd open_raw_tracepoint(const std::string& name, const Fd& program);

@@ -1,9 +1,12 @@
 #include "agent/kernel/grace.h"
 
+#include <fcntl.h>
 #include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/file.h"
 
 namespace boardtap::agent {
 
@@ -21,6 +24,15 @@ void wait_out_handlers(uint32_t cpus) {
     ::sched_setaffinity(0, sizeof one, &one);
   }
   ::sched_setaffinity(0, sizeof before, &before);
+}
+
+// The kernel starts after five ticks, and reading its setting takes the lock that it then holds.
+void wait_for_jumps() {
+  constexpr useconds_t kSixSlowTicks = 60'000;
+  const Fd setting(::open("/proc/sys/debug/kprobes-optimization", O_RDONLY | O_CLOEXEC));
+  if (!setting) return;
+  ::usleep(kSixSlowTicks);
+  (void)read_all(setting.get(), 2);
 }
 
 }  // namespace boardtap::agent

@@ -16,7 +16,7 @@ Result<wire::Counters> Losses::counters() const {
     BOARDTAP_TRY(values);
     scratch += *values;
   }
-  const size_t stride = plan_.kernel.maps[wire::kScratchMap].value_size;
+  const size_t stride = cpu_share(plan_.kernel.maps[wire::kScratchMap], cpus_);
   wire::Counters total{};
   for (size_t at = 0; at + stride <= scratch.size(); at += stride) {
     wire::Counters cpu;
@@ -83,9 +83,9 @@ Status Losses::report(size_t buffer_size, uint64_t overlong_loops) const {
 }
 
 void Losses::report_misses(const Attachments::Tally& tally, uint64_t runs) const {
-  const uint64_t due = tally.runs - before_.runs;
-  if (due > runs) {
-    run_.warn("the kernel skipped at least " + hits(due - runs) +
+  const auto skipped = static_cast<int32_t>(tally.runs - before_.runs - runs);
+  if (skipped > 0) {
+    run_.warn("the kernel skipped at least " + hits(skipped) +
                   " that interrupted other BPF work on their CPU",
               wire::kNoPlace);
   }

@@ -96,4 +96,15 @@ Result<std::string> Peek::string(uint64_t address, size_t most) const {
   return text;
 }
 
+Result<std::string> Peek::bytes(uint64_t address, size_t size) const {
+  std::string all;
+  while (all.size() < size) {
+    const uint32_t part = std::min<size_t>(kPiece, size - all.size());
+    const Result<std::string> piece = read(address + all.size(), part);
+    BOARDTAP_TRY(piece);
+    all.append(*piece, kTaskSize, part);
+  }
+  return all;
+}
+
 }  // namespace boardtap::agent

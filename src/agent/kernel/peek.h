@@ -18,6 +18,7 @@ class Peek {
   uint64_t own_task() const { return own_task_; }
   Result<int64_t> number(uint64_t address, uint32_t size, bool is_signed) const;
   Result<std::string> string(uint64_t address, size_t most) const;
+  Result<std::string> bytes(uint64_t address, size_t size) const;
 
  private:
   // The agent's task_struct in 8 bytes, then `size` bytes from the address.

@@ -16,9 +16,12 @@ namespace {
 
 // A raw sample is the header, a 32-bit length and the program's bytes.
 constexpr size_t kSampleStart = sizeof(perf_event_header) + sizeof(uint32_t);
+constexpr size_t kMostResident = 256 << 10;
 
 // The kernel's positions are a word wide, whatever the size of their fields.
-using Position = volatile unsigned long;
+unsigned long head_of(const perf_event_mmap_page* page) {
+  return *reinterpret_cast<const volatile unsigned long*>(&page->data_head);
+}
 
 }  // namespace
 
@@ -67,30 +70,50 @@ std::vector<int> PerfBuffers::descriptors() const {
   return fds;
 }
 
-void PerfBuffers::drain(const std::function<void(uint32_t, std::string_view)>& take) {
+bool PerfBuffers::empty() const {
+  return std::all_of(rings_.begin(), rings_.end(), [](const Ring& ring) {
+    return head_of(ring.page) == static_cast<unsigned long>(ring.page->data_tail);
+  });
+}
+
+void PerfBuffers::mark() {
+  for (Ring& ring : rings_) ring.mark = head_of(ring.page);
+  std::atomic_thread_fence(std::memory_order_acquire);
+}
+
+bool PerfBuffers::drain(size_t index, size_t bytes,
+                        const std::function<void(std::string_view)>& take) {
+  Ring& ring = rings_[index];
+  char* data = reinterpret_cast<char*>(ring.page) + page_size_;
+  const auto start = static_cast<unsigned long>(ring.page->data_tail);
+  unsigned long tail = start;
   std::string joined;
-  for (const Ring& ring : rings_) {
-    const char* data = reinterpret_cast<const char*>(ring.page) + page_size_;
-    const unsigned long head = *reinterpret_cast<Position*>(&ring.page->data_head);
-    std::atomic_thread_fence(std::memory_order_acquire);
-    auto tail = static_cast<unsigned long>(ring.page->data_tail);
-    while (tail != head) {
-      const size_t at = tail & (size_ - 1);
-      perf_event_header header;
-      std::memcpy(&header, data + at, sizeof header);
-      if (header.size < sizeof header || header.size > head - tail) break;
-      std::string_view sample(data + at, std::min<size_t>(header.size, size_ - at));
-      if (sample.size() < header.size) {
-        sample = joined.assign(sample).append(data, header.size - sample.size());
-      }
-      if (header.type == PERF_RECORD_SAMPLE && sample.size() > kSampleStart) {
-        take(ring.cpu, sample.substr(kSampleStart));
-      }
-      tail += header.size;
+  for (bool enough = false; tail != ring.mark && !enough;) {
+    const size_t at = tail & (size_ - 1);
+    perf_event_header header;
+    std::memcpy(&header, data + at, sizeof header);
+    if (header.size < sizeof header || header.size > ring.mark - tail) {
+      tail = ring.mark;
+      break;
     }
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    ring.page->data_tail = head;
+    std::string_view sample(data + at, std::min<size_t>(header.size, size_ - at));
+    if (sample.size() < header.size) {
+      sample = joined.assign(sample).append(data, header.size - sample.size());
+    }
+    tail += header.size;
+    if (header.type != PERF_RECORD_SAMPLE || sample.size() <= kSampleStart) continue;
+    take(sample.substr(kSampleStart));
+    enough = tail - start >= bytes;
   }
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  ring.page->data_tail = tail;
+  // The pages are the kernel's, and keep their contents, but count as ours while they are mapped.
+  ring.resident += tail - start;
+  if (ring.resident >= kMostResident) {
+    ::madvise(data, size_, MADV_DONTNEED);
+    ring.resident = 0;
+  }
+  return tail != ring.mark;
 }
 
 }  // namespace boardtap::agent

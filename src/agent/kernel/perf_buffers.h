@@ -30,13 +30,22 @@ class PerfBuffers {
 
   size_t size() const { return size_; }
   std::vector<int> descriptors() const;
-  void drain(const std::function<void(uint32_t cpu, std::string_view record)>& take);
+  bool empty() const;
+  size_t count() const { return rings_.size(); }
+  uint32_t cpu(size_t ring) const { return rings_[ring].cpu; }
+
+  // Notes how far each ring has been written.
+  void mark();
+  // Takes records from before the mark until they come to `bytes`. True if some are left.
+  bool drain(size_t ring, size_t bytes, const std::function<void(std::string_view record)>& take);
 
  private:
   struct Ring {
     Fd event;
     uint32_t cpu = 0;
     perf_event_mmap_page* page = nullptr;
+    unsigned long mark = 0;
+    size_t resident = 0;  // The bytes that have been read since its pages were last unmapped.
   };
 
   std::vector<Ring> rings_;

@@ -23,15 +23,18 @@ constexpr uint64_t kLeastBuffer = 64 << 10;
 constexpr uint64_t kMostBuffer = 4 << 20;
 constexpr uint64_t kBufferShareOfMemory = 32;
 
+// Of each ring, so that the agent's memory does not grow with the backlog.
+constexpr size_t kPortion = 64 << 10;
+
 // The agent must keep up with the programs whose events it reads.
 constexpr int kNiceness = -15;
 
 bool is_timer(const wire::Handler& handler) { return handler.site.trigger == wire::Trigger::Timer; }
 
-bool is_valid(const wire::Plan& plan) {
+bool is_valid(const wire::Plan& plan, uint32_t cpus) {
   const auto& programs = plan.kernel.programs;
-  return SharedGlobals::fits(plan) &&
-         plan.kernel.maps[wire::kScratchMap].value_size >= sizeof(wire::Counters) &&
+  return SharedGlobals::fits(plan, cpus) &&
+         cpu_share(plan.kernel.maps[wire::kScratchMap], cpus) >= sizeof(wire::Counters) &&
          (plan.kernel.banks == 2 ||
           std::none_of(plan.handlers.begin(), plan.handlers.end(), is_timer)) &&
          std::all_of(programs.begin(), programs.end(), [&](const wire::BpfProgram& program) {
@@ -48,8 +51,8 @@ class Attached final : public KernelProbes {
         attachments_(std::move(tracefs), plan, facts.cpus),
         queue_(facts.cpus, plan.kernel.lanes),
         replay_(plan, vm, run),
-        globals_(plan, maps_, vm, run),
-        losses_(plan, maps_, attachments_, run) {}
+        globals_(plan, maps_, facts.cpus, vm, run),
+        losses_(plan, maps_, facts.cpus, attachments_, run) {}
 
   Attached(const Attached&) = delete;
   Attached& operator=(const Attached&) = delete;
@@ -72,8 +75,9 @@ class Attached final : public KernelProbes {
   Status start() override {
     control_.assign(maps_[wire::kControlMap].value_size(), '\0');
     BOARDTAP_TRY(globals_.upload(control_));
+    BOARDTAP_TRY(set_gate(wire::kGateClosed));  // The values must be there before it opens.
     BOARDTAP_TRY(losses_.start());
-    if (plan_.kernel.sends_records) ::setpriority(PRIO_PROCESS, 0, kNiceness);
+    if (plan_.kernel.streams) ::setpriority(PRIO_PROCESS, 0, kNiceness);
     return set_gate(1);
   }
 
@@ -82,9 +86,8 @@ class Attached final : public KernelProbes {
   Status deliver() override {
     timers_ran_last_ = false;
     const auto now = static_cast<uint64_t>(monotonic_ns());
-    BOARDTAP_TRY(drain());
-    if (queue_.empty()) return ok();
-    BOARDTAP_TRY(settle());
+    if (queue_.empty() && buffers_.empty()) return ok();
+    wait_out_handlers(facts_.cpus);
     BOARDTAP_TRY(release([&](const wire::RecordHeader& record) { return record.time <= now; }));
     return check_stop_map();
   }
@@ -94,7 +97,6 @@ class Attached final : public KernelProbes {
     BOARDTAP_TRY(set_gate(before == 1 ? 2 : 1));
     wait_out_handlers(facts_.cpus);
     const auto settled = static_cast<uint64_t>(monotonic_ns());
-    BOARDTAP_TRY(drain());
     BOARDTAP_TRY(release([&](const wire::RecordHeader& record) { return record.gate == before; }));
     BOARDTAP_TRY(globals_.fold(before - 1U));
     timers_ran_last_ = !run_.stopping();
@@ -108,7 +110,7 @@ class Attached final : public KernelProbes {
     const bool stopped_by_timer = timers_ran_last_ && run_.stopping();
     const uint32_t bank = gate_ - 1U;
     BOARDTAP_TRY(set_gate(wire::kGateClosed));
-    BOARDTAP_TRY(settle());
+    wait_out_handlers(facts_.cpus);
     BOARDTAP_TRY(release([](const wire::RecordHeader&) { return true; }));
     if (!stopped_by_timer) BOARDTAP_TRY(globals_.fold(bank));
     BOARDTAP_TRY(globals_.fetch_thread_arrays());
@@ -118,6 +120,7 @@ class Attached final : public KernelProbes {
  private:
   size_t buffer_size() const {
     if (plan_.limits.buffer_size != 0) return plan_.limits.buffer_size;
+    if (!plan_.kernel.streams) return kLeastBuffer;
     const uint64_t share = facts_.memory / kBufferShareOfMemory / facts_.cpus;
     return static_cast<size_t>(std::bit_floor(std::clamp(share, kLeastBuffer, kMostBuffer)));
   }
@@ -141,25 +144,32 @@ class Attached final : public KernelProbes {
     return maps_[wire::kControlMap].set(0, control_);
   }
 
-  Status drain() {
-    bool whole = true;
-    buffers_.drain([&](uint32_t cpu, std::string_view bytes) { whole &= queue_.add(cpu, bytes); });
-    return whole ? ok() : Error{"a record from the kernel is malformed"};
-  }
-
-  // Afterwards the queue has the record of every handler that had started before.
-  Status settle() {
-    wait_out_handlers(facts_.cpus);
-    return drain();
-  }
-
-  Status release(const std::function<bool(const wire::RecordHeader&)>& due) {
+  // Delivers what is due of all that has been sent so far.
+  template <class Due>
+  Status release(const Due& due) {
+    // Where handlers nest, a ring is not in time order, and no part of it can go before the rest.
+    const size_t portion = plan_.kernel.lanes == 1 ? kPortion : SIZE_MAX;
     Status status = ok();
-    queue_.release(due, [&](const Record& record) {
-      if (!status || run_.stopping()) return;
-      delivered_until_ = std::max(delivered_until_, record.header.time);
-      status = replay_.deliver(record);
-    });
+    buffers_.mark();
+    for (bool more = true; more && status;) {
+      more = false;
+      uint64_t horizon = UINT64_MAX;  // All that is still in the rings comes later.
+      for (size_t ring = 0; ring < buffers_.count(); ring++) {
+        const uint32_t cpu = buffers_.cpu(ring);
+        const bool is_left = buffers_.drain(ring, portion, [&](std::string_view bytes) {
+          if (!queue_.add(cpu, bytes)) status = Error{"a record from the kernel is malformed"};
+        });
+        if (is_left) horizon = std::min(horizon, queue_.newest());
+        more |= is_left;
+      }
+      queue_.release(
+          [&](const wire::RecordHeader& record) { return record.time <= horizon && due(record); },
+          [&](const Record& record) {
+            if (!status || run_.stopping()) return;
+            delivered_until_ = std::max(delivered_until_, record.header.time);
+            if (Status done = replay_.deliver(record); !done) status = std::move(done);
+          });
+    }
     return status;
   }
 
@@ -169,7 +179,7 @@ class Attached final : public KernelProbes {
     const Result<std::string> flag = maps_[wire::kStopMap].get(0);
     BOARDTAP_TRY(flag);
     if (flag->front() == 0) return ok();
-    BOARDTAP_TRY(settle());
+    wait_out_handlers(facts_.cpus);
     BOARDTAP_TRY(release([](const wire::RecordHeader&) { return true; }));
     if (!run_.stopping()) run_.request_exit();
     return ok();
@@ -196,7 +206,7 @@ class Attached final : public KernelProbes {
 Result<std::unique_ptr<KernelProbes>> KernelProbes::attach(const wire::Plan& plan,
                                                            const wire::Facts& facts, Vm& vm,
                                                            Run& run) {
-  if (!is_valid(plan)) return Error{"the kernel's part of the plan is malformed"};
+  if (!is_valid(plan, facts.cpus)) return Error{"the kernel's part of the plan is malformed"};
   lift_resource_limits();
   Result<Tracefs> tracefs = Tracefs::open();
   BOARDTAP_TRY(tracefs);

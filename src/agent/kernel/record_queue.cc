@@ -22,6 +22,7 @@ bool RecordQueue::add(uint32_t cpu, std::string_view bytes) {
   if (header.lane >= per_cpu_ || lane >= lanes_.size()) return false;
   if (header.size < sizeof header || header.size > bytes.size()) return false;
   lanes_[lane].append(bytes.substr(0, header.size));
+  newest_ = header.time;
   return true;
 }
 

@@ -25,6 +25,7 @@ class RecordQueue {
   // A lane's records come in order, and may be followed by padding. False if it is malformed.
   bool add(uint32_t cpu, std::string_view bytes);
   bool empty() const;
+  uint64_t newest() const { return newest_; }  // The time of the record that was added last.
   // The time of the oldest record, or `limit` if that is earlier.
   uint64_t oldest(uint64_t limit) const;
 
@@ -34,6 +35,7 @@ class RecordQueue {
 
  private:
   uint32_t per_cpu_;
+  uint64_t newest_ = 0;
   std::vector<std::string> lanes_;
 };
 

@@ -15,7 +15,7 @@ using wire::ItemKind;
 template <class T>
 T decode(std::string_view data) {
   T value{};
-  std::memcpy(&value, data.data(), std::min(sizeof value, data.size()));
+  if (data.size() >= sizeof value) std::memcpy(&value, data.data(), sizeof value);
   return value;
 }
 

@@ -13,7 +13,7 @@ using wire::Type;
 
 int64_t number_at(std::string_view bytes, size_t offset) {
   int64_t number = 0;
-  std::memcpy(&number, bytes.data() + offset, sizeof number);
+  std::memcpy(&number, bytes.data() + offset, std::min(sizeof number, bytes.size() - offset));
   return number;
 }
 
@@ -30,19 +30,23 @@ std::string encode(Type type, const Value& value, size_t size) {
   return bytes;
 }
 
-uint32_t key_start(const SharedGlobal& shared) {
-  return accumulates(shared.sharing) ? wire::kCpuKeySize : 0;
+uint32_t key_start(const SharedGlobal& shared, const wire::KernelPlan& kernel, uint32_t cpus) {
+  return accumulates(shared.sharing) && cpus * kernel.lanes > 1 ? wire::kOwnerSize : 0;
 }
 
-bool fits_map(const SharedGlobal& shared, const wire::KernelPlan& kernel) {
+bool fits_map(const SharedGlobal& shared, const wire::KernelPlan& kernel, uint32_t cpus) {
   const bool per_cpu = accumulates(shared.sharing);
   if (shared.key_sizes.empty()) {
-    const wire::BpfMap& map = kernel.maps[per_cpu ? wire::kDeltaMap : wire::kControlMap];
-    return uint64_t{shared.offset} + shared.cell_size <= map.value_size;
+    const uint32_t room = per_cpu ? cpu_share(kernel.maps[kernel.delta_map], cpus)
+                                  : kernel.maps[wire::kControlMap].value_size;
+    return uint64_t{shared.offset} + shared.cell_size <= room;
   }
-  uint64_t key_size = key_start(shared);
+  if (shared.offset >= kernel.maps.size() || (shared.offset != 0 && shared.key_sizes.size() != 1)) {
+    return false;
+  }
+  uint64_t key_size = key_start(shared, kernel, cpus);
   for (const uint32_t size : shared.key_sizes) {
-    if (size < 8) return false;
+    if (size < 4) return false;
     key_size += size;
   }
   for (uint64_t bank = 0; bank < (per_cpu ? kernel.banks : 1); bank++) {
@@ -55,17 +59,20 @@ bool fits_map(const SharedGlobal& shared, const wire::KernelPlan& kernel) {
 
 }  // namespace
 
-bool SharedGlobals::fits(const wire::Plan& plan) {
+bool SharedGlobals::fits(const wire::Plan& plan, uint32_t cpus) {
   const wire::KernelPlan& kernel = plan.kernel;
   if (kernel.maps.size() < wire::kFixedMaps || kernel.banks < 1 || kernel.banks > 2) return false;
   if (kernel.lanes < 1 || kernel.lanes > wire::kMaxLanes) return false;
+  if (kernel.delta_map >= wire::kFixedMaps || kernel.maps[kernel.delta_map].value_size < cpus) {
+    return false;
+  }
   return std::all_of(kernel.globals.begin(), kernel.globals.end(), [&](const SharedGlobal& shared) {
     const uint32_t least = shared.sharing == Sharing::Stat     ? wire::kCellBuckets
                            : shared.sharing == Sharing::Latest ? wire::kCellLatest + 8
                                                                : wire::kCellValue + 8;
     return shared.global < plan.globals.size() && shared.handler < plan.handlers.size() &&
            shared.key_sizes.size() == plan.globals[shared.global].keys.size() &&
-           shared.cell_size >= least && fits_map(shared, kernel);
+           shared.cell_size >= least && fits_map(shared, kernel, cpus);
   });
 }
 
@@ -99,7 +106,7 @@ Result<std::vector<SharedGlobals::Entry>> SharedGlobals::take_entries(const Shar
   std::vector<Entry> entries;
   BOARDTAP_TRY(maps_[shared.map + bank].take_all([&](const std::string& key, std::string cell) {
     Entry& entry = entries.emplace_back(Entry{{}, std::move(cell)});
-    size_t at = key_start(shared);
+    size_t at = key_start(shared, plan_.kernel, cpus_);
     for (size_t i = 0; i < global.keys.size(); i++) {
       entry.key.push_back(decode(global.keys[i], key.substr(at, shared.key_sizes[i])));
       at += shared.key_sizes[i];
@@ -109,14 +116,15 @@ Result<std::vector<SharedGlobals::Entry>> SharedGlobals::take_entries(const Shar
 }
 
 Status SharedGlobals::fold(uint32_t bank) const {
-  const Map& deltas = maps_[wire::kDeltaMap];
-  const size_t stride = plan_.kernel.maps[wire::kDeltaMap].value_size;
+  const Map& deltas = maps_[plan_.kernel.delta_map];
+  const size_t stride = cpu_share(plan_.kernel.maps[plan_.kernel.delta_map], cpus_);
   std::string scalars;
   for (uint32_t lane = 0; lane < plan_.kernel.lanes; lane++) {
     const uint32_t index = bank * plan_.kernel.lanes + lane;
     const Result<std::string> values = deltas.get(index);
     BOARDTAP_TRY(values);
-    BOARDTAP_TRY(deltas.set(index, std::string(values->size(), '\0')));
+    // With one bank, this is the only fold.
+    if (plan_.kernel.banks > 1) BOARDTAP_TRY(deltas.set(index, std::string(values->size(), '\0')));
     scalars += *values;
   }
   for (const SharedGlobal& shared : plan_.kernel.globals) {
@@ -143,6 +151,15 @@ Status SharedGlobals::fetch_thread_arrays() const {
     if (shared.sharing != Sharing::Thread || shared.key_sizes.empty()) continue;
     auto entries = take_entries(shared, 0);
     BOARDTAP_TRY(entries);
+    if (shared.offset != 0) {
+      const Result<std::string> table = maps_[shared.offset].get(0);
+      BOARDTAP_TRY(table);
+      for (size_t at = 0; at + wire::kTableCellSize <= table->size(); at += wire::kTableCellSize) {
+        if ((*table)[at + wire::kCellCreated] == 0) continue;
+        entries->push_back({{{static_cast<int64_t>(at / wire::kTableCellSize)}},
+                            table->substr(at, wire::kTableCellSize)});
+      }
+    }
     vm_.clear(shared.global);
     apply(shared, std::move(*entries));
   }

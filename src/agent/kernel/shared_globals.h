@@ -16,16 +16,17 @@ namespace boardtap::agent {
 class SharedGlobals {
  public:
   // Whether every cell and key lies within its map. The rest relies on it.
-  static bool fits(const wire::Plan& plan);
+  static bool fits(const wire::Plan& plan, uint32_t cpus);
 
-  SharedGlobals(const wire::Plan& plan, const std::vector<Map>& maps, Vm& vm, Run& run)
-      : plan_(plan), maps_(maps), vm_(vm), run_(run) {}
+  SharedGlobals(const wire::Plan& plan, const std::vector<Map>& maps, uint32_t cpus, Vm& vm,
+                Run& run)
+      : plan_(plan), maps_(maps), cpus_(cpus), vm_(vm), run_(run) {}
 
   // Copies what handlers read: arrays into their maps, and scalars into `control`.
   Status upload(std::string& control) const;
 
   // These need the handlers that use the maps to have stopped.
-  Status fold(uint32_t bank) const;  // Adds a bank of accumulators to the VM's, and empties it.
+  Status fold(uint32_t bank) const;  // Moves a bank of accumulators into the VM's.
   Status fetch_thread_arrays() const;
 
  private:
@@ -40,6 +41,7 @@ class SharedGlobals {
 
   const wire::Plan& plan_;
   const std::vector<Map>& maps_;
+  uint32_t cpus_;
   Vm& vm_;
   Run& run_;
 };

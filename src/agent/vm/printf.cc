@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <string_view>
 
@@ -12,8 +13,11 @@
 namespace boardtap::agent {
 namespace {
 
+using namespace std::string_view_literals;
 using wire::FormatPiece;
 using Kind = FormatPiece::Kind;
+
+constexpr size_t kMostDigits = 22;  // For 64 bits in octal.
 
 // A conversion's sizes, once any `*` has taken its argument.
 struct Layout {
@@ -37,11 +41,20 @@ Layout take_layout(const FormatPiece& piece, const Value*& arguments) {
   return layout;
 }
 
+// Most pieces of a line are so short that a call of memcpy would be most of their cost.
+void append(std::string& out, std::string_view text) {
+  if (text.size() > 2) {
+    out.append(text);
+  } else {
+    for (const char character : text) out.push_back(character);
+  }
+}
+
 void add_padded(std::string& out, std::string_view field, const Layout& layout) {
   const size_t padding = layout.width - std::min(layout.width, field.size());
-  if (!layout.left) out.append(padding, ' ');
+  if (padding != 0 && !layout.left) out.append(padding, ' ');
   out.append(field);
-  if (layout.left) out.append(padding, ' ');
+  if (padding != 0 && layout.left) out.append(padding, ' ');
 }
 
 // Unlike C, SystemTap gives 0 its prefix too: 0x0.
@@ -49,32 +62,52 @@ std::string_view prefix_of(const FormatPiece& piece, int64_t number) {
   if (piece.kind == Kind::Signed) {
     if (number < 0) return "-";
     if (piece.plus) return "+";
-    return piece.space ? " " : "";
+    return piece.space ? " "sv : ""sv;
   }
   if (!piece.alternate || piece.kind == Kind::Unsigned) return "";
   if (piece.kind == Kind::Octal) return "0";
-  return piece.kind == Kind::Hex ? "0x" : "0X";
+  return piece.kind == Kind::Hex ? "0x"sv : "0X"sv;
 }
 
-// None for 0.
-std::string digits_of(Kind kind, int64_t number) {
-  const bool decimal = kind == Kind::Signed || kind == Kind::Unsigned;
-  const unsigned base = decimal ? 10 : kind == Kind::Octal ? 8 : 16;
-  const char* alphabet = kind == Kind::UpperHex ? "0123456789ABCDEF" : "0123456789abcdef";
-  std::string digits;
+// Writes backwards from `end`, at least `least` digits, and gives the first. It multiplies, since
+// many ARM cores cannot divide.
+char* write_decimal(uint32_t number, char* end, int least) {
+  for (; number != 0 || least > 0; least--) {
+    const auto tenth = static_cast<uint32_t>(uint64_t{number} * 0xcccccccd >> 35);
+    *--end = static_cast<char>('0' + number - 10 * tenth);
+    number = tenth;
+  }
+  return end;
+}
+
+// Likewise, with none for 0.
+char* write_digits(Kind kind, int64_t number, char* end) {
   uint64_t rest = kind == Kind::Signed ? magnitude(number) : bits(number);
-  for (; rest != 0; rest /= base) digits += alphabet[rest % base];
-  std::reverse(digits.begin(), digits.end());
-  return digits;
+  if (kind == Kind::Signed || kind == Kind::Unsigned) {
+    constexpr uint32_t kBillion = 1'000'000'000;
+    for (; rest > UINT32_MAX; rest /= kBillion) {
+      end = write_decimal(static_cast<uint32_t>(rest % kBillion), end, 9);
+    }
+    return write_decimal(static_cast<uint32_t>(rest), end, 0);
+  }
+  const char* alphabet = kind == Kind::UpperHex ? "0123456789ABCDEF" : "0123456789abcdef";
+  const int width = kind == Kind::Octal ? 3 : 4;
+  for (; rest != 0; rest >>= width) *--end = alphabet[rest & ((1U << width) - 1)];
+  return end;
 }
 
 void add_number(std::string& out, const FormatPiece& piece, const Layout& layout, int64_t number) {
-  std::string field(prefix_of(piece, number));
-  const std::string digits = digits_of(piece.kind, number);
-  size_t size = field.size() + std::max(digits.size(), layout.precision.value_or(1));
+  char room[kMostDigits];
+  const char* digits = write_digits(piece.kind, number, std::end(room));
+  const auto count = static_cast<size_t>(std::end(room) - digits);
+  const std::string_view prefix = prefix_of(piece, number);
+  size_t size = prefix.size() + std::max(count, layout.precision.value_or(1));
   if (piece.zero && !layout.left) size = std::max(size, layout.width);
-  field.append(size - field.size() - digits.size(), '0').append(digits);
-  add_padded(out, field, layout);
+  const size_t padding = layout.width - std::min(layout.width, size);
+  if (padding != 0 && !layout.left) out.append(padding, ' ');
+  if (size != count) out.append(prefix).append(size - prefix.size() - count, '0');
+  append(out, {digits, count});
+  if (padding != 0 && layout.left) out.append(padding, ' ');
 }
 
 // Every board is little-endian.
@@ -118,7 +151,11 @@ std::string render(const wire::Format& format, const Value* arguments) {
   std::string out;
   for (const FormatPiece& piece : format.pieces) {
     if (piece.kind == Kind::Text) {
-      out += piece.text;
+      append(out, piece.text);
+    } else if (piece.kind == Kind::Signed && piece.text.size() == 2 && arguments->number > 0) {
+      char room[kMostDigits];  // A bare %d, which is most conversions.
+      const char* digits = write_digits(Kind::Signed, (arguments++)->number, std::end(room));
+      append(out, {digits, std::end(room)});
     } else {
       add_conversion(out, piece, arguments);
     }

@@ -107,22 +107,40 @@ void negate_if(Assembler& code, Reg value, Reg sign) {
   code.alu(BPF_SUB, value, sign);
 }
 
+// The bucket is 64 plus the width of the value. For a negative one it is 64 less the width of its
+// magnitude, which is 63 plus that width, inverted.
 void find_log_bucket(Assembler& code) {
-  take_sign(code, R5, R0);
-  negate_if(code, R0, R5);
-  code.constant(R1, 0);
-  for (int shift = 32; shift > 0; shift /= 2) {
+  constexpr auto kZero = static_cast<int32_t>(wire::kLogZeroBucket);
+  constexpr Reg kInverter = R3;
+  const Label positive = code.label();
+  const Label word = code.label();
+  const Label half_word = code.label();
+  const auto narrow_by = [&](int bits) {
     const Label narrow = code.label();
-    code.move(R2, R0);
-    code.alu(BPF_RSH, R2, shift);
-    code.jump_if(BPF_JEQ, R2, 0, narrow);
-    code.move(R0, R2);
-    code.alu(BPF_ADD, R1, shift);
+    code.jump_if(BPF_JLT, R0, 1 << bits, narrow);
+    code.alu32(BPF_RSH, R0, bits);
+    code.alu32(BPF_ADD, R1, bits);
     code.bind(narrow);
-  }
-  code.alu(BPF_ADD, R0, R1);
-  negate_if(code, R0, R5);
-  code.alu(BPF_ADD, R0, static_cast<int32_t>(wire::kLogZeroBucket));
+  };
+  code.alu32(BPF_MOV, R1, kZero);
+  code.alu32(BPF_MOV, kInverter, 0);
+  code.jump_if(BPF_JLT, R0, 1 << 16, half_word);
+  code.jump_if(BPF_JSGE, R0, 0, positive);
+  code.alu(BPF_NEG, R0, 0);
+  code.alu32(BPF_MOV, R1, kZero - 1);
+  code.alu32(BPF_MOV, kInverter, 2 * kZero - 1);
+  code.bind(positive);
+  code.move(R2, R0);
+  code.alu(BPF_RSH, R2, 32);
+  code.jump_if(BPF_JEQ, R2, 0, word);
+  code.move(R0, R2);
+  code.alu32(BPF_ADD, R1, 32);
+  code.bind(word);
+  narrow_by(16);
+  code.bind(half_word);
+  for (const int bits : {8, 4, 2, 1}) narrow_by(bits);
+  code.alu32(BPF_ADD, R0, R1);
+  code.alu32(BPF_XOR, R0, kInverter);
 }
 
 }  // namespace

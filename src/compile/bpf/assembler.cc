@@ -45,26 +45,59 @@ void Assembler::store(Address to, int32_t imm, uint32_t size) {
   emit(BPF_ST | BPF_MEM | size_code(size), to.base, R0, to.offset, imm);
 }
 
+void Assembler::exit() {
+  emit(BPF_JMP | BPF_EXIT, R0, R0, 0, 0);
+  falls_through_ = false;
+}
+
 Label Assembler::label() {
   labels_.push_back(0);
+  arrivals_.emplace_back();
   return {static_cast<uint32_t>(labels_.size() - 1)};
 }
 
-void Assembler::bind(Label label) { labels_[label.id] = entries_.size(); }
+void Assembler::bind(Label label) {
+  labels_[label.id] = entries_.size();
+  const std::optional<Known>& arrived = arrivals_[label.id];
+  if (!arrived) return;
+  if (!falls_through_) known_ = *arrived;
+  known_.meet(*arrived);
+  falls_through_ = true;
+}
+
+void Assembler::aim_at(Label to) {
+  entries_.back().target = to;
+  if (!falls_through_) return;
+  std::optional<Known>& arrived = arrivals_[to.id];
+  if (!arrived) arrived = known_;
+  arrived->meet(known_);
+}
 
 void Assembler::jump(Label to) {
   emit(BPF_JMP | BPF_JA, R0, R0, 0, 0);
-  entries_.back().target = to;
+  aim_at(to);
+  falls_through_ = false;
 }
 
 void Assembler::jump_if(int op, Reg a, Reg b, Label to) {
   emit(BPF_JMP | op | BPF_X, a, b, 0, 0);
-  entries_.back().target = to;
+  aim_at(to);
 }
 
 void Assembler::jump_if(int op, Reg a, int32_t imm, Label to) {
   emit(BPF_JMP | op, a, R0, 0, imm);
-  entries_.back().target = to;
+  aim_at(to);
+}
+
+void Assembler::remember(Fact fact, Address place, Reg value) {
+  store(place, value);
+  only_for(fact);
+  known_.facts.set(fact);
+}
+
+bool Assembler::recall(Fact fact) {
+  if (known_.facts[fact]) need(fact);
+  return known_.facts[fact];
 }
 
 std::vector<bool> Assembler::reachable() const {
@@ -88,6 +121,7 @@ std::optional<wire::BpfProgram> Assembler::finish() const {
   std::vector<bool> kept = reachable();
   size_t next_kept = entries_.size();
   for (size_t at = entries_.size(); at-- > 0;) {
+    if (const auto& fact = entries_[at].serves; fact && !needed_[*fact]) kept[at] = false;
     if (const auto& target = entries_[at].target) {
       const size_t to = labels_[target->id];
       if (to > at && to <= next_kept) kept[at] = false;  // It only skips what is not there.

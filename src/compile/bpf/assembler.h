@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "compile/bpf/known.h"
 #include "wire/kernel_plan.h"
 
 namespace boardtap::compile::bpf {
@@ -43,13 +44,22 @@ class Assembler {
   void store(Address to, int32_t imm, uint32_t size = 8);
 
   void call(bpf_func_id helper) { emit(BPF_JMP | BPF_CALL, R0, R0, 0, helper); }
-  void exit() { emit(BPF_JMP | BPF_EXIT, R0, R0, 0, 0); }
+  void exit();
 
   Label label();
   void bind(Label label);
   void jump(Label to);
   void jump_if(int op, Reg a, Reg b, Label to);
   void jump_if(int op, Reg a, int32_t imm, Label to);
+
+  // Of the paths so far. Whoever jumps back to a label must first forget what the way there undoes.
+  Known& known() { return known_; }
+  // Makes the last instruction one that is left out, unless need() is called for the fact.
+  void only_for(Fact fact) { entries_.back().serves = fact; }
+  void need(Fact fact) { needed_.set(fact); }
+  // Puts a value in its place, in case a later recall() finds that it is there.
+  void remember(Fact fact, Address place, Reg value);
+  bool recall(Fact fact);
 
   // Drops unreachable code, which the verifier rejects. Empty if a jump is too long for BPF.
   std::optional<wire::BpfProgram> finish() const;
@@ -59,14 +69,20 @@ class Assembler {
     wire::BpfInstruction instruction;
     std::optional<Label> target;
     std::optional<wire::Relocation> relocation;
+    std::optional<Fact> serves;
   };
 
   void emit(int code, Reg dst, Reg src, int32_t offset, int32_t imm);
+  void aim_at(Label to);
   void wide(Reg dst, int64_t value);
   std::vector<bool> reachable() const;
 
   std::vector<Entry> entries_;
   std::vector<size_t> labels_;
+  std::vector<std::optional<Known>> arrivals_;  // For each label: of the jumps to it so far.
+  Known known_;
+  bool falls_through_ = true;
+  Facts needed_;
 };
 
 }  // namespace boardtap::compile::bpf

@@ -1,4 +1,7 @@
 // Globals in maps. wire/kernel_plan.h describes their cells.
+#include <algorithm>
+#include <bit>
+
 #include "compile/bpf/arithmetic.h"
 #include "compile/bpf/emitter.h"
 #include "compile/ir_build.h"
@@ -10,25 +13,61 @@ using ir::Type;
 using wire::SharedGlobal;
 using wire::Sharing;
 
+namespace {
+
+bool is_fixed_for_hit(const ir::Node& key) {
+  if (key.op != Op::Intrinsic) {
+    return key.op == Op::Number || key.op == Op::String || key.op == Op::Frame;
+  }
+  const wire::Purity purity = wire::info(ir::intrinsic_of(key)).purity;
+  return key.args.empty() && (purity == wire::Purity::Context || purity == wire::Purity::Startup);
+}
+
+bool reads_fixed_entry(const ir::Node& node) {
+  return (node.op == Op::Load || node.op == Op::Has) && !node.args.empty() &&
+         std::ranges::all_of(node.args, is_fixed_for_hit);
+}
+
+// Both must read a fixed entry.
+bool is_same_entry(const ir::Node& a, const ir::Node& b) {
+  return a.index == b.index && std::ranges::equal(a.args, b.args, [](const auto& x, const auto& y) {
+           return x.op == y.op && x.index == y.index && x.number == y.number && x.text == y.text;
+         });
+}
+
+}  // namespace
+
+// No other handler changes an entry that this one can read, so a lookup holds until this one does.
+void Emitter::choose_kept_cells() {
+  std::vector<const Node*> seen;
+  ir::for_each(handler_.code.body, [&](const Node& node) {
+    if (!reads_fixed_entry(node) || kept_cells_.size() == kMaxKeptCells) return;
+    const auto same = [&](const Node* other) { return is_same_entry(node, *other); };
+    if (std::ranges::count_if(seen, same) == 1) kept_cells_.push_back({&node, frame_.word()});
+    seen.push_back(&node);
+  });
+}
+
 Address Emitter::make_key(const Node& node, const SharedGlobal& shared) {
   if (shared.key_sizes.empty()) return {};
-  const Address key = frame_.bytes(layout_.plan.maps[shared.map].key_size);
-  Address part = key;
-  if (accumulates(shared.sharing)) {
+  const uint32_t owner = accumulates(shared.sharing) ? layout_.owner_size : 0;
+  const uint32_t gap = align8(owner) - owner;  // The script's keys stay aligned.
+  const Address key = frame_.bytes(gap + layout_.plan.maps[shared.map].key_size) + gap;
+  if (owner != 0) {
     context(wire::Intrinsic::Cpu);
-    code_.store(part, R0);
+    code_.store(key, R0, 4);
     if (layout_.plan.lanes > 1) {
       code_.load(R0, Frame::kLane);
-      code_.store(part + 4, R0, 4);
+      code_.store(key + 2, R0, 2);
     }
-    part = part + wire::kCpuKeySize;
   }
+  Address part = key + owner;
   for (size_t i = 0; i < shared.key_sizes.size(); i++) {
     if (node.args[i].type == Type::String) {
       string(node.args[i], {part, shared.key_sizes[i]}, true);
     } else {
       number(node.args[i]);
-      code_.store(part, R0);
+      code_.store(part, R0, shared.key_sizes[i]);
     }
     part = part + shared.key_sizes[i];
   }
@@ -48,6 +87,44 @@ void Emitter::map_call(bpf_func_id helper, const SharedGlobal& shared, Address k
   code_.call(helper);
 }
 
+// If the key has a cell in a table, emits `on_cell` with R0 pointing at that, and goes to `done`.
+void Emitter::use_table(const SharedGlobal& shared, Address key, Label done,
+                        const std::function<void()>& on_cell) {
+  if (shared.offset == 0) return;
+  const Label beyond = code_.label();
+  code_.load(R1, key, 4);
+  code_.jump_if(BPF_JGE, R1, wire::kTableThreads, beyond);
+  code_.alu32(BPF_LSH, R1, std::countr_zero(wire::kTableCellSize));
+  code_.relocated(R0, wire::Relocation::Kind::MapValue, shared.offset);
+  code_.alu(BPF_ADD, R0, R1);
+  on_cell();
+  code_.jump(done);
+  code_.bind(beyond);
+}
+
+// Leaves R0 pointing at its cell, or 0.
+void Emitter::look_up_entry(const Node& node) {
+  const SharedGlobal& shared = layout_.of(node.index);
+  const auto kept = std::ranges::find_if(kept_cells_, [&](const KeptCell& cell) {
+    return reads_fixed_entry(node) && is_same_entry(node, *cell.access);
+  });
+  const auto fact = static_cast<Fact>(kHasCell + (kept - kept_cells_.begin()));
+  if (kept != kept_cells_.end() && code_.recall(fact)) {
+    code_.load(R0, kept->pointer);
+  } else {
+    const Address key = make_key(node, shared);
+    const Label done = code_.label();
+    use_table(shared, key, done, [&] {
+      code_.load(R1, {R0, wire::kCellCreated}, 4);
+      code_.jump_if(BPF_JNE, R1, 0, done);
+      code_.constant(R0, 0);
+    });
+    map_call(BPF_FUNC_map_lookup_elem, shared, key);
+    code_.bind(done);
+    if (kept != kept_cells_.end()) code_.remember(fact, kept->pointer, R0);
+  }
+}
+
 // For reading: leaves R0 pointing at the cell.
 void Emitter::find_cell(const Node& node, Label missing) {
   const SharedGlobal& shared = layout_.of(node.index);
@@ -55,7 +132,7 @@ void Emitter::find_cell(const Node& node, Label missing) {
     find_value(wire::kControlMap);
     return code_.alu(BPF_ADD, R0, static_cast<int32_t>(shared.offset));
   }
-  map_call(BPF_FUNC_map_lookup_elem, shared, make_key(node, shared));
+  look_up_entry(node);
   code_.jump_if(BPF_JEQ, R0, 0, missing);
 }
 
@@ -86,32 +163,41 @@ void Emitter::array_full(const Node& node) {
   fault(wire::FaultKind::ArrayFull, node.place);
 }
 
-// For writing: points kCell at the cell, and makes an entry for it if need be.
-void Emitter::claim_cell(const Node& node, const SharedGlobal& shared, Address key) {
+// For writing: gives the cell, and makes an entry for it if need be. The address may be from R0.
+Address Emitter::claim_cell(const Node& node, const SharedGlobal& shared, Address key) {
+  const auto offset = static_cast<int32_t>(shared.offset);
   if (shared.key_sizes.empty()) {
-    find_value(wire::kDeltaMap);
-    return code_.pointer(kCell, {R0, static_cast<int32_t>(shared.offset)});
+    if (layout_.plan.delta_map == wire::kScratchMap) return {kScratch, offset};
+    if (code_.recall(kHasDeltas)) {
+      code_.load(R0, Frame::kDeltas);
+    } else {
+      find_value(wire::kDeltaMap);
+      code_.remember(kHasDeltas, Frame::kDeltas, R0);
+    }
+    return {R0, offset};
   }
   const Label done = code_.label();
   const Label made = code_.label();
+  use_table(shared, key, done, [&] { code_.store({R0, wire::kCellCreated}, 1, 4); });
   map_call(BPF_FUNC_map_lookup_elem, shared, key);
-  code_.move(kCell, R0);
-  code_.jump_if(BPF_JNE, kCell, 0, done);
+  code_.jump_if(BPF_JNE, R0, 0, done);
 
   find_value(wire::kControlMap);
   code_.pointer(R3, {R0, static_cast<int32_t>(layout_.zeros)});
   code_.constant(R4, BPF_NOEXIST);
   map_call(BPF_FUNC_map_update_elem, shared, key);
   map_call(BPF_FUNC_map_lookup_elem, shared, key);
-  code_.move(kCell, R0);
-  code_.jump_if(BPF_JNE, kCell, 0, made);
+  code_.jump_if(BPF_JNE, R0, 0, made);
   array_full(node);
   code_.bind(made);
   if (layout_.walked.contains(node.index)) {
+    code_.move(kCell, R0);
     code_.call(BPF_FUNC_ktime_get_ns);
     code_.store({kCell, wire::kCellCreated}, R0);
+    code_.move(R0, kCell);
   }
   code_.bind(done);
+  return {R0};
 }
 
 // One map operation, where nothing else in the cell matters.
@@ -124,7 +210,12 @@ void Emitter::replace_entry(const Node& node, const SharedGlobal& shared, Addres
     number(value);
     code_.store(cell + wire::kCellValue, R0);
   }
+  forget_cells(node.index);
   const Label stored = code_.label();
+  use_table(shared, key, stored, [&] {
+    copy_words({R0, wire::kCellValue}, cell + wire::kCellValue, 8);
+    code_.store({R0, wire::kCellCreated}, 1, 4);
+  });
   code_.pointer(R3, cell);
   code_.constant(R4, BPF_ANY);
   map_call(BPF_FUNC_map_update_elem, shared, key);
@@ -156,7 +247,16 @@ void Emitter::write_global(const Node& node) {
   const SharedGlobal& shared = layout_.of(node.index);
   if (accumulates(shared.sharing)) leave_if_own();
   const Address key = make_key(node, shared);
-  if (node.op == Op::Delete) return map_call(BPF_FUNC_map_delete_elem, shared, key);
+  if (node.op == Op::Delete) {
+    forget_cells(node.index);
+    const Label done = code_.label();
+    use_table(shared, key, done, [&] {
+      code_.store({R0, wire::kCellCreated}, 0, 4);
+      code_.store({R0, wire::kCellValue}, 0);
+    });
+    map_call(BPF_FUNC_map_delete_elem, shared, key);
+    return code_.bind(done);
+  }
   if (shared.sharing == Sharing::Thread) {
     note_idle_thread(node, shared, key);
     if (node.op == Op::Store && !layout_.walked.contains(node.index)) {
@@ -164,61 +264,89 @@ void Emitter::write_global(const Node& node) {
     }
   }
 
+  if (node.op == Op::Increase) return increase(node, shared, key);
+
   const Saved value = save(node.args.back());
-  claim_cell(node, shared, key);
-  if (node.op == Op::Sample) return sample(value.buffer.at, program_.globals[node.index]);
-  Address to{kCell, wire::kCellValue};
+  forget_cells(node.index);
+  Address cell = claim_cell(node, shared, key);
+  if (cell.base == R0) {
+    code_.move(kCell, R0);
+    cell.base = kCell;
+  }
+  if (node.op == Op::Sample) return sample(cell, value.buffer.at, program_.globals[node.index]);
+  Address to = cell + wire::kCellValue;
   if (shared.sharing == Sharing::Latest) {
     now();
-    code_.store({kCell, wire::kCellWritten}, R0);
-    to.offset = wire::kCellLatest;
+    code_.store(cell + wire::kCellWritten, R0);
+    to = cell + wire::kCellLatest;
   }
   if (value.is_text) return copy_string({to, program_.limits.string_size}, value.buffer);
   code_.load(R0, value.buffer.at);
-  if (node.op == Op::Increase) {
-    code_.load(R1, to);
-    code_.alu(BPF_ADD, R0, R1);
-  }
   code_.store(to, R0);
 }
 
-void Emitter::sample(Address value, const wire::Global& global) {
+void Emitter::increase(const Node& node, const SharedGlobal& shared, Address key) {
+  const Node& amount = node.args.back();
+  const std::optional<Saved> saved = is_simple(amount) ? std::nullopt : std::optional(save(amount));
+  forget_cells(node.index);
+  const Address total = claim_cell(node, shared, key) + wire::kCellValue;
+  code_.load(R1, total);
+  if (amount.op == Op::Number && fits_immediate(amount.number)) {
+    code_.alu(BPF_ADD, R1, static_cast<int32_t>(amount.number));
+  } else {
+    saved ? code_.load(R2, saved->buffer.at) : simple(amount, R2);
+    code_.alu(BPF_ADD, R1, R2);
+  }
+  code_.store(total, R1);
+}
+
+// After the last of the change's arguments, which may look the entry up again.
+void Emitter::forget_cells(uint32_t global) {
+  for (uint32_t i = 0; i < kept_cells_.size(); i++) {
+    if (kept_cells_[i].access->index == global) code_.known().facts.reset(kHasCell + i);
+  }
+}
+
+void Emitter::sample(Address cell, Address value, const wire::Global& global) {
   const auto add = [&](Address to, auto amount) {
     code_.load(R1, to);
     code_.alu(BPF_ADD, R1, amount);
     code_.store(to, R1);
   };
-  code_.load(R0, value);
-  add({kCell, wire::kCellSum}, R0);
-  add({kCell, wire::kCellCount}, 1);
+  if (cell.base != kScratch) code_.load(R0, value);  // Otherwise finding the cell took no code.
+  add(cell + wire::kCellSum, R0);
+  add(cell + wire::kCellCount, 1);
 
   const Label later = code_.label();
   code_.jump_if(BPF_JNE, R1, 1, later);
-  code_.store({kCell, wire::kCellMin}, R0);
-  code_.store({kCell, wire::kCellMax}, R0);
+  code_.store(cell + wire::kCellMin, R0);
+  code_.store(cell + wire::kCellMax, R0);
   code_.bind(later);
   for (const uint32_t extreme : {wire::kCellMin, wire::kCellMax}) {
-    const Address at{kCell, static_cast<int32_t>(extreme)};
     const Label stands = code_.label();
-    code_.load(R1, at);
+    code_.load(R1, cell + extreme);
     code_.jump_if(extreme == wire::kCellMin ? BPF_JSGE : BPF_JSLE, R0, R1, stands);
-    code_.store(at, R0);
+    code_.store(cell + extreme, R0);
     code_.bind(stands);
   }
 
-  int32_t buckets = wire::kCellBuckets;
+  int32_t buckets = (cell + wire::kCellBuckets).offset;
   for (const wire::Histogram& histogram : global.histograms) {
     const auto count = static_cast<int32_t>(bucket_count(histogram));
     const Address bucket = frame_.bytes(8);
     const Label done = code_.label();
-    code_.load(R0, value);
+    if (&histogram != global.histograms.data()) code_.load(R0, value);
     find_bucket(code_, target_.facts, histogram);
     // Through scratch memory, the verifier forgets which of many paths gave the bucket.
     code_.store(bucket, R0, 4);
     code_.load(R0, bucket, 4);
-    code_.jump_if(BPF_JGE, R0, count, done);
-    code_.alu(BPF_LSH, R0, 3);
-    code_.alu(BPF_ADD, R0, kCell);
+    if (std::has_single_bit(bucket_count(histogram))) {
+      code_.alu32(BPF_AND, R0, count - 1);
+    } else {
+      code_.jump_if(BPF_JGE, R0, count, done);
+    }
+    code_.alu32(BPF_LSH, R0, 3);
+    code_.alu(BPF_ADD, R0, cell.base);
     add({R0, buckets}, 1);
     code_.bind(done);
     buckets += 8 * count;

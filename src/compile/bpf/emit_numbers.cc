@@ -83,6 +83,9 @@ void Emitter::simple(const Node& node, Reg into) {
     case Op::Number:
       return code_.constant(into, node.number);
     case Op::Local:
+      if (const auto fact = assignment_of(node.index); fact && !code_.known().facts[*fact]) {
+        code_.need(*fact);
+      }
       return code_.load(into, locals_[node.index].at);
     case Op::Register:
       return code_.load(into, {kContext, static_cast<int32_t>(node.index * word)}, word);
@@ -146,6 +149,11 @@ void Emitter::operands(const Node& left, const Node& right) {
     number(left);
     return simple(right, R1);
   }
+  if (is_simple(left) && left.op != Op::Local) {
+    number(right);
+    code_.move(R1, R0);
+    return simple(left, R0);
+  }
   const Temporaries temporaries(frame_);
   const Address first = save(left).buffer.at;
   number(right);
@@ -164,7 +172,9 @@ void Emitter::arithmetic(const Node& node) {
     if (!shift || amount != 0) code_.alu(op, R0, amount);
     return;
   }
-  operands(node.args[0], right);
+  const bool commutes = !shift && op != BPF_SUB;
+  const bool is_left_fixed = is_simple(node.args[0]) && node.args[0].op != Op::Local;
+  commutes&& is_left_fixed ? operands(right, node.args[0]) : operands(node.args[0], right);
   if (shift) code_.alu(BPF_AND, R1, 63);
   code_.alu(op, R0, R1);
 }
@@ -210,6 +220,10 @@ void Emitter::branch(const Node& node, bool when, Label to) {
     branch(node.args[2], when, to);
     return code_.bind(done);
   }
+  if (node.op == Op::Has && !node.args.empty()) {
+    look_up_entry(node);
+    return code_.jump_if(when ? BPF_JNE : BPF_JEQ, R0, 0, to);
+  }
   const std::optional<int> jump = jump_code(node.op, when);
   if (!jump) {
     number(node);
@@ -227,39 +241,6 @@ void Emitter::branch(const Node& node, bool when, Label to) {
   }
   number(left);
   code_.jump_if(*jump, R0, static_cast<int32_t>(right.number), to);
-}
-
-void Emitter::context(Intrinsic which) {
-  switch (which) {
-    case Intrinsic::Pid:
-    case Intrinsic::Tid:
-      code_.call(BPF_FUNC_get_current_pid_tgid);
-      break;
-    case Intrinsic::Uid:
-    case Intrinsic::Gid:
-      code_.call(BPF_FUNC_get_current_uid_gid);
-      break;
-    case Intrinsic::Cpu:
-      code_.call(BPF_FUNC_get_smp_processor_id);
-      break;
-    case Intrinsic::Now:
-      return now();
-    default:
-      throw std::logic_error("placement left an intrinsic that BPF does not have");
-  }
-  const bool upper_half = which == Intrinsic::Pid || which == Intrinsic::Gid;
-  upper_half ? code_.alu(BPF_RSH, R0, 32) : code_.alu32(BPF_MOV, R0, R0);
-}
-
-// A hit has one time, taken when it is first needed, so that its record sorts by what it printed.
-void Emitter::now() {
-  const Address time = kRecord + offsetof(wire::RecordHeader, time);
-  const Label known = code_.label();
-  code_.load(R0, time);
-  code_.jump_if(BPF_JNE, R0, 0, known);
-  code_.call(BPF_FUNC_ktime_get_ns);
-  code_.store(time, R0);
-  code_.bind(known);
 }
 
 void Emitter::frame_address() {

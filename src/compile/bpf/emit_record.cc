@@ -57,54 +57,66 @@ uint32_t Emitter::record_space() const {
 }
 
 void Emitter::start_record() {
-  const bool timed = ir::any_of(handler_.code.body, [&](const Node& node) {
-    return ir::is_intrinsic(node, Intrinsic::Now) || node.op == Op::Store;
-  });
-  if (timed || sends_records()) code_.store(kRecord + offsetof(RecordHeader, time), 0);
+  code_.store(record_ + offsetof(RecordHeader, time), 0);
+  code_.only_for(kHasNoTime);
+  code_.known().facts.set(kHasNoTime);
   // This also clears `gate` and `lane`.
-  if (sends_records()) code_.store(kRecord + offsetof(RecordHeader, size), kHeaderSize, 4);
+  if (sends_records()) code_.store(record_ + offsetof(RecordHeader, size), kHeaderSize, 4);
+  code_.known().record_size = kHeaderSize;
 }
 
-// Points kCell at a new item that has room for `most` bytes.
-void Emitter::open_item(ItemKind kind, uint32_t id, uint32_t most, bool is_text) {
+// Gives a new item that has room for `most` bytes.
+Address Emitter::open_item(ItemKind kind, uint32_t id, uint32_t most, bool is_text) {
   const int64_t last_start = int64_t{kHeaderSize} + record_space_ - kItemSize - align8(most);
-  if (last_start < kHeaderSize) code_.jump(oversized_);
-  code_.load(R0, kRecord + offsetof(RecordHeader, size), 2);
-  code_.alu(BPF_AND, R0, 0xfff8);
-  code_.jump_if(BPF_JGT, R0, static_cast<int32_t>(last_start), oversized_);
-  code_.pointer(kCell, kRecord);
-  code_.alu(BPF_ADD, kCell, R0);
+  const std::optional<uint32_t> start = code_.known().record_size;
+  if (last_start < start.value_or(kHeaderSize)) code_.jump(oversized_);
+  const Address item = start ? record_ + *start : Address{kCell};
+  if (!start) {
+    code_.load(R0, record_ + offsetof(RecordHeader, size), 2);
+    code_.alu(BPF_AND, R0, 0xfff8);
+    code_.jump_if(BPF_JGT, R0, static_cast<int32_t>(last_start), oversized_);
+    code_.pointer(kCell, record_);
+    code_.alu(BPF_ADD, kCell, R0);
+  }
   const uint32_t head =
       static_cast<uint32_t>(kind) | (is_text ? wire::kItemIsText : 0) | most << 16;
-  code_.store({kCell}, static_cast<int32_t>(head), 4);
-  code_.store({kCell, offsetof(ItemHeader, id)}, static_cast<int32_t>(id), 4);
+  code_.store(item, static_cast<int32_t>(head), 4);
+  code_.store(item + offsetof(ItemHeader, id), static_cast<int32_t>(id), 4);
+  return item;
 }
 
-// Moves the end of the record past the item, whose aligned size is in R0.
-void Emitter::close_item(const Node* round) {
-  const Address size = kRecord + offsetof(RecordHeader, size);
+// By that many bytes, or else by R0.
+void Emitter::grow_record(std::optional<uint32_t> by) {
+  const Address size = record_ + offsetof(RecordHeader, size);
+  std::optional<uint32_t>& known = code_.known().record_size;
+  if (known && by) return code_.store(size, static_cast<int32_t>(*known += *by), 2);
+  known.reset();
   code_.load(R1, size, 2);
-  code_.alu(BPF_ADD, R0, R1);
-  code_.store(size, R0, 2);
-  if (round == nullptr || round->op == Op::Number) return;
-  simple(*round, R0);
-  code_.store({kCell, offsetof(ItemHeader, round)}, R0, 1);
+  by ? code_.alu32(BPF_ADD, R1, static_cast<int32_t>(*by)) : code_.alu32(BPF_ADD, R1, R0);
+  code_.store(size, R1, 2);
+}
+
+// For an item whose contents have turned out to have the size in R0.
+void Emitter::close_item(Address item) {
+  code_.store(item + offsetof(ItemHeader, size), R0, 2);
+  code_.alu(BPF_ADD, R0, kItemSize + 7);
+  code_.alu(BPF_AND, R0, 0xfff8);
+  grow_record(std::nullopt);
 }
 
 void Emitter::append(ItemKind kind, uint32_t id, const Saved* value, const Node* round) {
   const uint32_t most = value != nullptr ? value->buffer.capacity : 0;
-  const Address data{kCell, kItemSize};
-  open_item(kind, id, most, value != nullptr && value->is_text);
+  const Address item = open_item(kind, id, most, value != nullptr && value->is_text);
   if (most <= kShortString) {
-    if (value != nullptr) copy_words(data, value->buffer.at, most);
-    code_.constant(R0, kItemSize + align8(most));
+    if (value != nullptr) copy_words(item + kItemSize, value->buffer.at, most);
+    grow_record(kItemSize + align8(most));
   } else {
-    copy_to_nul(data, most, value->buffer.at);
-    code_.store({kCell, offsetof(ItemHeader, size)}, R0, 2);
-    code_.alu(BPF_ADD, R0, kItemSize + 7);
-    code_.alu(BPF_AND, R0, 0xfff8);
+    copy_to_nul(item + kItemSize, most, value->buffer.at);
+    close_item(item);
   }
-  close_item(round);
+  if (round == nullptr || round->op == Op::Number) return;
+  simple(*round, R0);
+  code_.store(item + offsetof(ItemHeader, round), R0, 1);
 }
 
 void Emitter::append_fault(ItemKind kind, uint32_t id, const Node* round) {
@@ -152,10 +164,10 @@ void Emitter::report_failure(const Node* error) {
 }
 
 void Emitter::send_record() {
-  const Address size = kRecord + offsetof(RecordHeader, size);
+  const Address size = record_ + offsetof(RecordHeader, size);
   const Label done = code_.label();
   if (handler_.split) {
-    code_.load(R0, kRecord + offsetof(RecordHeader, lane), 1);
+    code_.load(R0, record_ + offsetof(RecordHeader, lane), 1);
     code_.jump_if(BPF_JEQ, R0, 0, done);
   } else {
     code_.load(R0, size, 2);
@@ -170,13 +182,14 @@ void Emitter::send_record() {
     append(ItemKind::Context, static_cast<uint32_t>(which), &value);
   }
   now();
-  code_.store(kRecord + offsetof(RecordHeader, handler), static_cast<int32_t>(handler_.index), 4);
-  code_.store(kRecord + offsetof(RecordHeader, gate), kGate, 1);
+  code_.store(record_ + offsetof(RecordHeader, handler), static_cast<int32_t>(handler_.index), 4);
+  const Address gate = record_ + offsetof(RecordHeader, gate);
+  layout_.plan.banks > 1 ? code_.store(gate, kGate, 1) : code_.store(gate, 1, 1);
   if (layout_.plan.lanes > 1) {
     code_.load(R0, Frame::kLane);
-    code_.store(kRecord + offsetof(RecordHeader, lane), R0, 1);
+    code_.store(record_ + offsetof(RecordHeader, lane), R0, 1);
   } else if (handler_.split) {
-    code_.store(kRecord + offsetof(RecordHeader, lane), 0, 1);
+    code_.store(record_ + offsetof(RecordHeader, lane), 0, 1);
   }
 
   code_.load(R5, size, 2);
@@ -184,7 +197,7 @@ void Emitter::send_record() {
   code_.move(R1, kContext);
   code_.relocated(R2, wire::Relocation::Kind::Map, wire::kRecordMap);
   code_.alu32(BPF_MOV, R3, -1);  // BPF_F_CURRENT_CPU
-  code_.pointer(R4, kRecord);
+  code_.pointer(R4, record_);
   code_.call(BPF_FUNC_perf_event_output);
   code_.jump_if(BPF_JEQ, R0, 0, done);
   count(offsetof(wire::Counters, dropped));

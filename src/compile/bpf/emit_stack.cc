@@ -16,8 +16,6 @@ using wire::Trigger;
 constexpr int32_t kCopiedBytes = 4096;
 constexpr int32_t kWalkedBytes = 127 * 8;
 constexpr int32_t kArmStackSize = wire::kStackWords * 4;
-constexpr Address kCopy{kCell, sizeof(wire::ItemHeader)};
-constexpr Address kBytes{kCell, kCopy.offset + sizeof(StackCopy)};
 
 ir::Node register_word(uint32_t index) { return ir::indexed(Op::Register, Type::Long, index); }
 
@@ -34,10 +32,13 @@ void Emitter::append_stack() {
   const bool arm = target_.facts.cpu == wire::Cpu::Arm;
   const Trigger trigger = site().trigger;
   const bool has_registers = trigger != Trigger::Tracepoint && trigger != Trigger::Event;
-  open_item(wire::ItemKind::Context, static_cast<uint32_t>(wire::Intrinsic::Stack), stack_size());
+  const Address item = open_item(
+      wire::ItemKind::Context, static_cast<uint32_t>(wire::Intrinsic::Stack), stack_size(), false);
+  const Address copy = item + sizeof(wire::ItemHeader);
+  const Address bytes = copy + sizeof(StackCopy);
   const auto put = [&](size_t field, const Node& value) {
     number(value);
-    code_.store(kCopy + static_cast<int64_t>(field), R0);
+    code_.store(copy + static_cast<int64_t>(field), R0);
   };
   const auto put_register = [&](size_t field, uint32_t index) {
     put(field, has_registers ? register_word(index) : ir::number(0));
@@ -46,15 +47,15 @@ void Emitter::append_stack() {
   put_register(offsetof(StackCopy, lr), arm ? 14 : 30);
   put_register(offsetof(StackCopy, fp), arm ? 11 : 29);
   put_register(offsetof(StackCopy, thumb_fp), 7);
-  code_.store(kCopy + offsetof(StackCopy, word_size), arm ? 4 : 8, 4);
-  code_.store(kCopy + offsetof(StackCopy, is_walked), arm ? 0 : 1, 4);
+  code_.store(copy + offsetof(StackCopy, word_size), arm ? 4 : 8, 4);
+  code_.store(copy + offsetof(StackCopy, is_walked), arm ? 0 : 1, 4);
 
   const Label taken = code_.label();
-  const Address sp = kCopy + offsetof(StackCopy, sp);
+  const Address sp = copy + offsetof(StackCopy, sp);
   if (!arm) {
     code_.store(sp, 0);
     code_.move(R1, kContext);
-    code_.pointer(R2, kBytes);
+    code_.pointer(R2, bytes);
     code_.constant(R3, kWalkedBytes);
     code_.constant(R4, 0);
     code_.call(BPF_FUNC_get_stack);
@@ -79,7 +80,7 @@ void Emitter::append_stack() {
     code_.constant(R2, kCopiedBytes);
     code_.bind(fits);
     code_.store(size, R2);
-    code_.pointer(R1, kBytes);
+    code_.pointer(R1, bytes);
     code_.call(read_helper(false, false));
     code_.move(R1, R0);
     code_.load(R0, size);
@@ -88,10 +89,7 @@ void Emitter::append_stack() {
   code_.constant(R0, 0);
   code_.bind(taken);
   code_.alu(BPF_ADD, R0, sizeof(StackCopy));
-  code_.store({kCell, offsetof(wire::ItemHeader, size)}, R0, 2);
-  code_.alu(BPF_ADD, R0, kCopy.offset + 7);
-  code_.alu(BPF_AND, R0, 0xfff8);
-  close_item(nullptr);
+  close_item(item);
 }
 
 }  // namespace boardtap::compile::bpf

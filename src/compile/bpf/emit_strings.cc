@@ -1,5 +1,6 @@
 // Strings. Each ends at a NUL. One that is short, or asked to be `padded`, has only zeros after it.
 #include <algorithm>
+#include <cstring>
 #include <stdexcept>
 
 #include "compile/bpf/emitter.h"
@@ -54,6 +55,7 @@ void Emitter::copy_string(Buffer to, Buffer from, bool padded) {
 }
 
 Buffer Emitter::string_temporary(const Node& node, bool padded) {
+  if (ir::is_intrinsic(node, wire::Intrinsic::Execname)) return kept_name();
   const Buffer buffer = frame_.buffer(capacities_.of(node));
   string(node, buffer, padded);
   return buffer;
@@ -93,11 +95,7 @@ void Emitter::string(const Node& node, Buffer into, bool padded) {
       if (!ir::is_intrinsic(node, wire::Intrinsic::Execname)) {
         throw std::logic_error("placement left a string that BPF cannot compute");
       }
-      // Some kernels do not pad the name.
-      clear(into, padded);
-      code_.pointer(R1, into.at);
-      code_.constant(R2, std::min(into.capacity, capacities_.of(node)));
-      code_.call(BPF_FUNC_get_current_comm);
+      name(into, padded);
   }
 }
 
@@ -186,16 +184,8 @@ void Emitter::branch_on_strings(const Node& node, bool when_equal, Label to) {
   const Label differ = when_equal ? other : to;
   const bool left_literal = node.args[0].op == Op::String;
   if (left_literal || node.args[1].op == Op::String) {
-    const std::string& text = node.args[left_literal ? 0 : 1].text;
-    const Buffer value = string_temporary(node.args[left_literal ? 1 : 0]);
-    const size_t size = text.size() + 1;
-    if (size > value.capacity) code_.jump(differ);
-    for (size_t at = 0; at < size && size <= value.capacity; at += 4) {
-      code_.load(R0, value.at + static_cast<int64_t>(at), 4);
-      if (size - at < 4) code_.alu32(BPF_AND, R0, (1 << (8 * (size - at))) - 1);
-      code_.alu32(BPF_XOR, R0, word_of(text, at));
-      code_.jump_if(BPF_JNE, R0, 0, differ);
-    }
+    branch_unless_literal(string_temporary(node.args[left_literal ? 1 : 0]),
+                          node.args[left_literal ? 0 : 1].text, differ);
   } else {
     const Buffer left = string_temporary(node.args[0], true);
     const Buffer right = string_temporary(node.args[1], true);
@@ -208,6 +198,19 @@ void Emitter::branch_on_strings(const Node& node, bool when_equal, Label to) {
   }
   if (when_equal) code_.jump(to);
   code_.bind(other);
+}
+
+void Emitter::branch_unless_literal(Buffer value, const std::string& text, Label to) {
+  const auto size = static_cast<uint32_t>(text.size()) + 1;
+  if (size > value.capacity) return code_.jump(to);
+  for (uint32_t at = 0, part = 8; at < size; at += part) {
+    while (part > size - at) part /= 2;
+    uint64_t wanted = 0;
+    std::memcpy(&wanted, text.c_str() + at, part);
+    code_.load(R0, value.at + at, part);
+    code_.constant(R1, static_cast<int64_t>(wanted));
+    code_.jump_if(BPF_JNE, R0, R1, to);
+  }
 }
 
 void Emitter::string_length(const Node& node) {

@@ -13,6 +13,9 @@ using ir::Type;
 using wire::Intrinsic;
 using wire::ItemKind;
 
+// In the stop map. It is above every gate, as 0 is below all but the closed one.
+constexpr int32_t kStopped = 127;
+
 Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layout& layout,
                  const Target& target)
     : handler_(handler),
@@ -21,7 +24,8 @@ Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layou
       target_(target),
       capacities_(handler.code, program.limits.string_size),
       record_space_(record_space()),
-      frame_(kRecord.offset + sizeof(wire::RecordHeader) + record_space_),
+      record_{kScratch, static_cast<int32_t>(layout.record)},
+      frame_(layout.record + sizeof(wire::RecordHeader) + record_space_),
       catchers_{code_.label()},
       finished_(code_.label()),
       oversized_(code_.label()),
@@ -31,16 +35,19 @@ Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layou
 wire::BpfProgram Emitter::run() {
   begin();
   start_record();
+  choose_kept_cells();
   allocate_locals();
   statement(handler_.code.body);
+  const bool is_silent = !handler_.split && code_.known().record_size == sizeof(wire::RecordHeader);
+  code_.jump(is_silent ? out_ : finished_);
 
+  code_.bind(catchers_.front());
+  report_failure(nullptr);
   code_.bind(finished_);
   if (sends_records()) send_record();
   code_.bind(out_);
   end();
 
-  code_.bind(catchers_.front());
-  report_failure(nullptr);
   code_.bind(oversized_);
   count(offsetof(wire::Counters, oversized));
   code_.jump(out_);
@@ -65,17 +72,38 @@ wire::BpfProgram Emitter::run() {
 
 void Emitter::begin() {
   code_.move(kContext, R1);
-  find_value(wire::kScratchMap);
-  code_.move(kScratch, R0);
-  if (wire::is_kprobe(site().trigger)) count(offsetof(wire::Counters, runs));
+  find_scratch();
+  if (wire::is_kprobe(site().trigger)) {
+    const Address runs{kScratch, offsetof(wire::Counters, runs)};
+    code_.load(R0, runs, 4);
+    code_.alu32(BPF_ADD, R0, 1);
+    code_.store(runs, R0, 4);
+  }
   if (layout_.plan.lanes > 1) take_lane();
   find_value(wire::kControlMap);
-  code_.load(kGate, {R0}, 1);
-  code_.jump_if(BPF_JEQ, kGate, wire::kGateClosed, out_);
-  if (!layout_.stoppable) return;
+  code_.load(R1, {R0}, 1);
+  if (layout_.plan.banks > 1) code_.move(kGate, R1);
+  if (!layout_.stoppable) return code_.jump_if(BPF_JEQ, R1, wire::kGateClosed, out_);
+  // Where there is no lookup, R1 survives it.
+  if (!target_.facts.features.map_values) code_.move(kCell, R1);
   find_value(wire::kStopMap);
   code_.load(R0, {R0}, 1);
-  code_.jump_if(BPF_JNE, R0, 0, out_);
+  code_.jump_if(BPF_JGE, R0, target_.facts.features.map_values ? R1 : kCell, out_);
+}
+
+void Emitter::find_scratch() {
+  if (!layout_.has_plain_scratch()) {
+    find_value(wire::kScratchMap);
+    return code_.move(kScratch, R0);
+  }
+  code_.relocated(kScratch, wire::Relocation::Kind::MapValue, wire::kScratchMap);
+  if (target_.facts.cpus == 1) return;
+  code_.call(BPF_FUNC_get_smp_processor_id);
+  code_.jump_if(BPF_JGE, R0, static_cast<int32_t>(target_.facts.cpus), out_);
+  code_.alu32(BPF_MOV, R1, R0);
+  code_.alu32(BPF_LSH, R1, kScratchShift);
+  code_.alu(BPF_ADD, kScratch, R1);
+  code_.remember(kHasCpu, kCpu, R0);
 }
 
 // A handler that interrupts this one puts the depth back before this goes on, so it needs no lock.
@@ -111,16 +139,6 @@ void Emitter::end() {
   code_.exit();
 }
 
-// This comes before each thing that would show, so a hit that the handler filters out is spared it.
-void Emitter::leave_if_own() {
-  if (!site().skips_own) return;
-  context(Intrinsic::Pid);
-  for (uint32_t i = 0; i < wire::kOwnProcesses; i++) {
-    code_.relocated(R1, wire::Relocation::Kind::OwnProcess, i);
-    code_.jump_if(BPF_JEQ, R0, R1, own_);
-  }
-}
-
 void Emitter::allocate_locals() {
   std::vector<bool> used(handler_.code.locals.size());
   bool loops = false;
@@ -139,6 +157,7 @@ void Emitter::allocate_locals() {
     } else {
       locals_[local].at = loops && local + 1 < used.size() ? frame_.bytes(8) : frame_.word();
       code_.store(locals_[local].at, 0);
+      if (const auto fact = assignment_of(local)) code_.only_for(*fact);
     }
   }
 }
@@ -151,7 +170,7 @@ void Emitter::find_value(wire::FixedMap map) {
   }
   const uint32_t lanes = layout_.plan.lanes;
   if (map == wire::kDeltaMap && layout_.plan.banks * lanes > 1) {
-    code_.pointer(R1, {kGate, -1});
+    layout_.plan.banks > 1 ? code_.pointer(R1, {kGate, -1}) : code_.constant(R1, 0);
     if (lanes > 1) {
       code_.alu(BPF_MUL, R1, static_cast<int32_t>(lanes));
       code_.load(R0, Frame::kLane);
@@ -186,7 +205,7 @@ void Emitter::count(size_t counter) {
 void Emitter::request_stop() {
   leave_if_own();
   find_value(wire::kStopMap);
-  code_.store({R0}, 1, 1);
+  code_.store({R0}, kStopped, 1);
 }
 
 void Emitter::fault(wire::FaultKind kind, wire::Place place) {
@@ -198,7 +217,7 @@ void Emitter::fault(wire::FaultKind kind, wire::Place place) {
 
 Emitter::Saved Emitter::save(const Node& node) {
   if (node.type == Type::String) return {string_temporary(node), true};
-  const Address at = frame_.word();
+  const Address at = frame_.number();
   number(node);
   code_.store(at, R0);
   return {{at, 8}};
@@ -229,6 +248,7 @@ void Emitter::statement(const Node& node) {
       return code_.jump(blocks_.at(node.index));
     case Op::Loop: {
       const Label again = code_.label();
+      code_.known().enter_loop();
       code_.bind(again);
       statement(node.args[0]);
       return code_.jump(again);
@@ -240,7 +260,7 @@ void Emitter::statement(const Node& node) {
     case Op::Print:
       return print(node);
     case Op::Keep:
-      return code_.store(kRecord + offsetof(wire::RecordHeader, lane), 1, 1);
+      return code_.store(record_ + offsetof(wire::RecordHeader, lane), 1, 1);
     case Op::Capture:
       capture(node);
       return;
@@ -256,6 +276,7 @@ void Emitter::set_local(const Node& node) {
   const Buffer local = locals_[node.index];
   if (value.type != Type::String) {
     number(value);
+    if (const auto fact = assignment_of(node.index)) code_.known().facts.set(*fact);
     return code_.store(local.at, R0);
   }
   if (value.op == Op::String || value.op == Op::Intrinsic) return string(value, local);

@@ -6,8 +6,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "compile/bpf/assembler.h"
@@ -39,15 +41,26 @@ class Emitter {
     bool is_text = false;
   };
 
+  // An entry of an array that the handler reads more than once. Its keys are fixed for the hit.
+  struct KeptCell {
+    const Node* access = nullptr;
+    Address pointer;  // What the lookup gave.
+  };
+
   // The scratch value starts with the counters, then these.
+  static constexpr uint32_t kNameSize = 16;
   static constexpr Address kFault{kScratch, sizeof(wire::Counters)};
-  static constexpr Address kRecord{kScratch, kFault.offset + sizeof(wire::Fault)};
+  static constexpr Address kIds{kScratch, kFault.offset + sizeof(wire::Fault)};
+  static constexpr Address kUsers{kScratch, kIds.offset + 8};
+  static constexpr Address kCpu{kScratch, kUsers.offset + 8};
+  static constexpr Address kName{kScratch, kCpu.offset + 8};
+  static_assert(kName.offset + kNameSize == kScratchHeader);
 
   // emitter.cc: the program's frame, and statements
   void begin();
+  void find_scratch();
   void take_lane();
   void end();
-  void leave_if_own();
   void allocate_locals();
   void statement(const Node& node);
   void set_local(const Node& node);
@@ -61,6 +74,15 @@ class Emitter {
   void fault(wire::FaultKind kind, wire::Place place);
   Saved save(const Node& node);
 
+  // emit_context.cc
+  void context(wire::Intrinsic which);
+  void half_of(bpf_func_id helper, Fact fact, Address kept, bool upper);
+  void now();
+  void fetch_name(Buffer into, bool padded);
+  Buffer kept_name();
+  void name(Buffer into, bool padded);
+  void leave_if_own();
+
   // emit_numbers.cc
   void number(const Node& node);
   bool is_simple(const Node& node) const;
@@ -69,8 +91,6 @@ class Emitter {
   void arithmetic(const Node& node);
   void division(const Node& node);
   void branch(const Node& node, bool when, Label to);
-  void context(wire::Intrinsic which);
-  void now();
   void frame_address();
   void read_number(const Node& node);
   void field(const Node& node);
@@ -89,26 +109,34 @@ class Emitter {
   void field_text(const Node& node, Buffer into, bool padded);
   void concatenate(const Node& node, Buffer into, bool padded);
   void branch_on_strings(const Node& node, bool when_equal, Label to);
+  void branch_unless_literal(Buffer value, const std::string& text, Label to);
   void string_length(const Node& node);
 
   // emit_globals.cc
+  void choose_kept_cells();
+  void forget_cells(uint32_t global);
   Address make_key(const Node& node, const wire::SharedGlobal& shared);
   void map_call(bpf_func_id helper, const wire::SharedGlobal& shared, Address key);
+  void use_table(const wire::SharedGlobal& shared, Address key, Label done,
+                 const std::function<void()>& on_cell);
+  void look_up_entry(const Node& node);
   void find_cell(const Node& node, Label missing);
-  void claim_cell(const Node& node, const wire::SharedGlobal& shared, Address key);
+  Address claim_cell(const Node& node, const wire::SharedGlobal& shared, Address key);
   void load_number(const Node& node);
   void load_string(const Node& node, Buffer into, bool padded);
   void write_global(const Node& node);
   void replace_entry(const Node& node, const wire::SharedGlobal& shared, Address key);
   void array_full(const Node& node);
-  void sample(Address value, const wire::Global& global);
+  void increase(const Node& node, const wire::SharedGlobal& shared, Address key);
+  void sample(Address cell, Address value, const wire::Global& global);
   void note_idle_thread(const Node& node, const wire::SharedGlobal& shared, Address key);
 
   // emit_record.cc
   uint32_t record_space() const;
   void start_record();
-  void open_item(wire::ItemKind kind, uint32_t id, uint32_t most, bool is_text = false);
-  void close_item(const Node* round);
+  Address open_item(wire::ItemKind kind, uint32_t id, uint32_t most, bool is_text);
+  void grow_record(std::optional<uint32_t> by);
+  void close_item(Address item);
   void append(wire::ItemKind kind, uint32_t id, const Saved* value, const Node* round = nullptr);
   void append_fault(wire::ItemKind kind, uint32_t id, const Node* round = nullptr);
   void print(const Node& node);
@@ -126,9 +154,11 @@ class Emitter {
   const Target& target_;
   const Capacities capacities_;
   const uint32_t record_space_;  // For items. 0 if the handler never sends a record.
+  const Address record_;
   Assembler code_;
   Frame frame_;
   std::vector<Buffer> locals_;
+  std::vector<KeptCell> kept_cells_;
   std::map<uint32_t, Label> blocks_;
   std::vector<Label> catchers_;  // Where a failure goes. The first is outside every try.
   Label finished_;               // Sends the record, if there is one.

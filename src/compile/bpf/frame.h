@@ -24,18 +24,23 @@ struct Buffer {
 class Frame {
  public:
   explicit Frame(uint32_t reserved_scratch)
-      : used_{24, reserved_scratch}, peak_(reserved_scratch) {}
+      : used_{32, reserved_scratch}, peak_(reserved_scratch) {}
 
   static constexpr Address kArrayKey{R10, -8};
   // Only where there are several lanes.
   static constexpr Address kLane{R10, -16};
   static constexpr Address kFirstScratch{R10, -24};
+  static constexpr Address kDeltas{R10, -32};  // The address of the delta map's value.
 
   Address word() {
     if (used_.stack == kStackSize) return bytes(8);
     used_.stack += 8;
     return {R10, -static_cast<int32_t>(used_.stack)};
   }
+
+  // For a number that the verifier need not follow. The 32-bit JIT must first load the stack's
+  // address, and has that of the scratch value at hand, for offsets of up to 12 bits.
+  Address number() { return used_.scratch + 8 < 4096 ? bytes(8) : word(); }
 
   Address bytes(uint32_t size) {
     const Address at{kScratch, static_cast<int32_t>(used_.scratch)};

@@ -4,13 +4,24 @@
 
 #include "compile/bpf/emitter.h"
 #include "compile/bpf/layout.h"
+#include "compile/ir_build.h"
 #include "compile/placed_failure.h"
 
 namespace boardtap::compile::bpf {
+namespace {
+
+bool prints(const Handler& handler) {
+  return ir::any_of(handler.code.body, [](const ir::Node& node) {
+    return node.op == ir::Op::Print || ir::is_intrinsic(node, wire::Intrinsic::Warn);
+  });
+}
+
+}  // namespace
 
 wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Program& program,
                           const std::vector<Share>& shares, const Target& target) {
   Layout layout = lay_out(handlers, program, shares, target.facts);
+  const bool survives = program.limits.errors > 0;
   TooLarge too_large;
   for (const Handler& handler : handlers) {
     Emitter emitter(handler, program, layout, target);
@@ -21,6 +32,8 @@ wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Progra
       too_large.handlers.push_back(handler.index);
     }
     layout.plan.sends_records |= emitter.sends_records();
+    layout.plan.streams |=
+        emitter.sends_records() && (handler.split || survives || prints(handler));
     uint32_t& scratch_size = layout.plan.maps[wire::kScratchMap].value_size;
     scratch_size = std::max(scratch_size, emitter.scratch_size());
   }

@@ -1,7 +1,9 @@
 #include "compile/bpf/layout.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <span>
 
 #include "compile/bpf/capacity.h"
 #include "compile/bpf/generate.h"
@@ -16,15 +18,41 @@ using wire::Sharing;
 using wire::Type;
 
 constexpr uint32_t kHashEntryOverhead = 64;
+// More would crowd out the record, and lie beyond the reach of one ARM instruction.
+constexpr uint32_t kMostDeltasInScratch = 3584;
+constexpr uint32_t kMostCpusInPlainScratch = 8;
+constexpr uint32_t kTableSize = wire::kTableThreads * wire::kTableCellSize;
+constexpr uint64_t kTablesShareOfMemory = 128;
+constexpr uint64_t kMostTables = 4;
 
 uint32_t size_of(Type type, const wire::Limits& limits) {
   return type == Type::String ? align8(limits.string_size) : 8;
 }
 
-// Notes one use of a global. An accumulator's keys come only from the kernel, so they need be no
-// longer than the longest that a handler can make.
+bool is_unsigned_word(const ir::Node& key) {
+  using wire::Intrinsic;
+  return std::ranges::any_of(
+      std::array{Intrinsic::Pid, Intrinsic::Tid, Intrinsic::Uid, Intrinsic::Gid, Intrinsic::Cpu},
+      [&](Intrinsic id) { return ir::is_intrinsic(key, id); });
+}
+
+// Those that get entries before the kernel has them.
+std::set<uint32_t> filled_at_start(const ir::Program& program) {
+  std::set<uint32_t> globals;
+  for (const ir::Handler& handler : program.handlers) {
+    if (handler.site.trigger != wire::Trigger::Begin) continue;
+    for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
+      if (writes_global(node) && node.op != ir::Op::Delete) globals.insert(node.index);
+    });
+  }
+  return globals;
+}
+
+// Notes one use of a global. Where its keys come only from the kernel, they are `fitted`: no longer
+// than the longest that a handler can make.
 void note_use(Layout& layout, const ir::Node& node, const Handler& handler,
-              const Capacities& capacities, const ir::Program& program, Sharing sharing) {
+              const Capacities& capacities, const ir::Program& program, Sharing sharing,
+              bool fitted) {
   const wire::Global& global = program.globals[node.index];
   const auto [entry, added] = layout.shared.emplace(node.index, layout.plan.globals.size());
   if (added) {
@@ -36,16 +64,30 @@ void note_use(Layout& layout, const ir::Node& node, const Handler& handler,
     shared.handler = handler.index;
     shared.place = node.place;
   }
-  for (size_t i = 0; i < global.keys.size(); i++) {
-    const bool fitted = global.keys[i] == Type::String && accumulates(sharing);
-    const uint32_t size =
-        fitted ? align8(capacities.of(node.args[i])) : size_of(global.keys[i], program.limits);
+  // All or none are narrow, which keeps each aligned.
+  const auto keys = std::span(node.args).first(global.keys.size());
+  const bool is_narrow = fitted && std::ranges::all_of(keys, is_unsigned_word);
+  for (size_t i = 0; i < keys.size(); i++) {
+    uint32_t size = is_narrow ? 4 : size_of(global.keys[i], program.limits);
+    if (fitted && global.keys[i] == Type::String) size = align8(capacities.of(keys[i]));
     shared.key_sizes[i] = std::max(shared.key_sizes[i], size);
   }
 }
 
-void assign_maps(Layout& layout, const ir::Program& program, uint32_t cpus) {
+// With no timer, nothing empties the deltas while handlers run, so they need no map of their own.
+void move_deltas_to_scratch(Layout& layout, uint32_t delta_size) {
+  if (layout.plan.banks > 1 || delta_size > kMostDeltasInScratch) return;
+  layout.plan.delta_map = wire::kScratchMap;
+  for (wire::SharedGlobal& shared : layout.plan.globals) {
+    if (accumulates(shared.sharing) && shared.key_sizes.empty()) shared.offset += layout.record;
+  }
+  layout.record += delta_size;
+}
+
+void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& facts) {
   wire::KernelPlan& plan = layout.plan;
+  const uint32_t cpus = facts.cpus;
+  layout.owner_size = cpus * plan.lanes > 1 ? wire::kOwnerSize : 0;
   plan.maps.resize(wire::kFixedMaps);
   uint32_t control_size = 8;
   uint32_t delta_size = 0;
@@ -59,7 +101,7 @@ void assign_maps(Layout& layout, const ir::Program& program, uint32_t cpus) {
       continue;
     }
     const uint32_t key_size = std::accumulate(shared.key_sizes.begin(), shared.key_sizes.end(),
-                                              per_cpu ? wire::kCpuKeySize : 0);
+                                              per_cpu ? layout.owner_size : 0);
     // Few keys are ever reached from more than one lane, so twice the room does for all of them.
     const uint32_t copies = per_cpu ? cpus * std::min(plan.lanes, 2U) : 1;
     const uint32_t entries = program.globals[shared.global].capacity * copies;
@@ -71,10 +113,34 @@ void assign_maps(Layout& layout, const ir::Program& program, uint32_t cpus) {
   layout.zeros = control_size;
   plan.maps[wire::kControlMap] = {BpfMap::Kind::Array, 4, control_size + largest_cell, 1};
   plan.maps[wire::kStopMap] = {BpfMap::Kind::Array, 4, 8, 1};
-  plan.maps[wire::kScratchMap] = {BpfMap::Kind::PerCpuArray, 4, sizeof(wire::Counters), plan.lanes};
+  move_deltas_to_scratch(layout, delta_size);
+  plan.maps[wire::kScratchMap] = {BpfMap::Kind::PerCpuArray, 4, layout.record, plan.lanes};
+  if (facts.features.map_values && plan.lanes == 1 && cpus <= kMostCpusInPlainScratch) {
+    const uint32_t size = cpus == 1 ? layout.record : cpus << kScratchShift;
+    plan.maps[wire::kScratchMap] = {BpfMap::Kind::Array, 4, size, 1};
+  }
   plan.maps[wire::kDeltaMap] = {BpfMap::Kind::PerCpuArray, 4, std::max(delta_size, 8U),
                                 plan.banks * plan.lanes};
   plan.maps[wire::kRecordMap] = {BpfMap::Kind::PerfBuffers, 4, 4, cpus};
+}
+
+// A table is found to hold too many entries only at the end. So none is for an array that the
+// script has made small, or for a run that counts its errors.
+void add_tables(Layout& layout, const ir::Program& program, const wire::Facts& facts) {
+  const wire::Limits& limits = program.limits;
+  if (!facts.features.map_values || limits.errors > 0 || limits.suppress_handler_errors) return;
+  uint64_t left = std::min(kMostTables, facts.memory / kTablesShareOfMemory / kTableSize);
+  for (wire::SharedGlobal& shared : layout.plan.globals) {
+    const wire::Global& global = program.globals[shared.global];
+    if (left == 0 || shared.sharing != Sharing::Thread || global.type != Type::Long ||
+        shared.key_sizes != std::vector<uint32_t>{4} || layout.walked.contains(shared.global) ||
+        global.capacity < wire::Limits().map_entries) {
+      continue;
+    }
+    left--;
+    shared.offset = static_cast<uint32_t>(layout.plan.maps.size());
+    layout.plan.maps.push_back({BpfMap::Kind::Array, 4, kTableSize, 1});
+  }
 }
 
 }  // namespace
@@ -108,6 +174,7 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
     if (trigger == wire::Trigger::Tracepoint) layout.plan.lanes = wire::kMaxLanes;
   }
   for (const ir::Walk& walk : program.walks) layout.walked.insert(walk.global);
+  const std::set<uint32_t> filled = filled_at_start(program);
   for (const Handler& handler : handlers) {
     const Capacities capacities(handler.code, program.limits.string_size);
     // A backtrace in a tracepoint starts at an address in the kernel's text.
@@ -117,7 +184,10 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
     }
     ir::for_each(handler.code.body, [&](const ir::Node& node) {
       if (const auto global = global_of(node, program)) {
-        note_use(layout, node, handler, capacities, program, shares[*global].sharing);
+        const Sharing sharing = shares[*global].sharing;
+        const bool fitted =
+            accumulates(sharing) || (sharing == Sharing::Thread && !filled.contains(*global));
+        note_use(layout, node, handler, capacities, program, sharing, fitted);
       }
       if (node.op == ir::Op::KernelAddress &&
           layout.anchor(node.text) == layout.plan.anchors.size()) {
@@ -127,7 +197,8 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
           !handler.split && (may_fail(node) || ir::is_intrinsic(node, wire::Intrinsic::Exit));
     });
   }
-  assign_maps(layout, program, facts.cpus);
+  assign_maps(layout, program, facts);
+  add_tables(layout, program, facts);
   return layout;
 }
 

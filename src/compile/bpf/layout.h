@@ -22,6 +22,11 @@ inline constexpr uint32_t kMaxScratchSize = 32760;
 inline constexpr uint32_t kMaxValueSize = 16000;
 inline constexpr uint32_t kMaxCellSize = 16000;
 
+// A scratch value starts with the counters, a fault and what a handler keeps of its context.
+inline constexpr uint32_t kScratchHeader = sizeof(wire::Counters) + 56;
+// Where the scratch map is a plain array, each CPU's value is this far after the last.
+inline constexpr int32_t kScratchShift = 15;
+
 uint32_t cell_size(const wire::Global& global, wire::Sharing sharing, const wire::Limits& limits);
 
 // An upper bound on the kernel memory of an array, or the size of a scalar's cell.
@@ -34,6 +39,13 @@ struct Layout {
   std::set<uint32_t> walked;          // Arrays whose order a foreach could show.
   uint32_t zeros = 0;                 // Where the control map has a cell's worth of zeros.
   bool stoppable = false;             // Some handler can set the stop map.
+  uint32_t record = kScratchHeader;   // Where the scratch value has the record.
+  uint32_t owner_size = 0;            // Of what an accumulator's key starts with.
+
+  // Then a program has the address of its scratch value with no lookup.
+  bool has_plain_scratch() const {
+    return plan.maps[wire::kScratchMap].kind == wire::BpfMap::Kind::Array;
+  }
 
   const wire::SharedGlobal& of(uint32_t global) const { return plan.globals[shared.at(global)]; }
   uint32_t anchor(const std::string& name) const {

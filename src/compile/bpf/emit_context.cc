@@ -1,0 +1,86 @@
+// The context of a hit. Each helper is called at most once on a path, and only where it is needed.
+#include <algorithm>
+#include <stdexcept>
+
+#include "compile/bpf/emitter.h"
+#include "compile/ir_build.h"
+
+namespace boardtap::compile::bpf {
+
+using wire::Intrinsic;
+
+void Emitter::context(Intrinsic which) {
+  switch (which) {
+    case Intrinsic::Pid:
+    case Intrinsic::Tid:
+      return half_of(BPF_FUNC_get_current_pid_tgid, kHasIds, kIds, which == Intrinsic::Pid);
+    case Intrinsic::Uid:
+    case Intrinsic::Gid:
+      return half_of(BPF_FUNC_get_current_uid_gid, kHasUsers, kUsers, which == Intrinsic::Gid);
+    case Intrinsic::Cpu:
+      if (target_.facts.cpus == 1) return code_.constant(R0, 0);
+      return half_of(BPF_FUNC_get_smp_processor_id, kHasCpu, kCpu, false);
+    case Intrinsic::Now:
+      return now();
+    default:
+      throw std::logic_error("placement left an intrinsic that BPF does not have");
+  }
+}
+
+void Emitter::half_of(bpf_func_id helper, Fact fact, Address kept, bool upper) {
+  if (code_.recall(fact)) return code_.load(R0, kept + (upper ? 4 : 0), 4);
+  code_.call(helper);
+  code_.remember(fact, kept, R0);
+  upper ? code_.alu(BPF_RSH, R0, 32) : code_.alu32(BPF_MOV, R0, R0);
+}
+
+// A hit has one time, taken when it is first needed, so that its record sorts by what it printed.
+void Emitter::now() {
+  const Address time = record_ + offsetof(wire::RecordHeader, time);
+  if (code_.known().facts[kHasTime]) return code_.load(R0, time);
+  const Label taken = code_.label();
+  if (!code_.known().facts[kHasNoTime]) {
+    code_.need(kHasNoTime);
+    code_.load(R0, time);
+    code_.jump_if(BPF_JNE, R0, 0, taken);
+  }
+  code_.call(BPF_FUNC_ktime_get_ns);
+  code_.store(time, R0);
+  code_.bind(taken);
+  code_.known().facts.set(kHasTime).reset(kHasNoTime);
+}
+
+void Emitter::fetch_name(Buffer into, bool padded) {
+  // Some kernels do not pad the name.
+  clear(into, padded);
+  code_.pointer(R1, into.at);
+  code_.constant(R2, std::min(into.capacity, kNameSize));
+  code_.call(BPF_FUNC_get_current_comm);
+}
+
+Buffer Emitter::kept_name() {
+  const Buffer name{kName, std::min(kNameSize, program_.limits.string_size)};
+  if (!code_.recall(kHasName)) fetch_name(name, true);
+  code_.known().facts.set(kHasName);
+  return name;
+}
+
+void Emitter::name(Buffer into, bool padded) {
+  size_t uses = handler_.context.count(Intrinsic::Execname);
+  ir::for_each(handler_.code.body,
+               [&](const Node& node) { uses += ir::is_intrinsic(node, Intrinsic::Execname); });
+  uses > 1 ? copy_string(into, kept_name(), padded) : fetch_name(into, padded);
+}
+
+// This comes before each thing that would show, so a hit that the handler filters out is spared it.
+void Emitter::leave_if_own() {
+  if (!site().skips_own || code_.known().facts[kIsNotOwn]) return;
+  context(Intrinsic::Pid);
+  for (uint32_t i = 0; i < wire::kOwnProcesses; i++) {
+    code_.relocated(R1, wire::Relocation::Kind::OwnProcess, i);
+    code_.jump_if(BPF_JEQ, R0, R1, own_);
+  }
+  code_.known().facts.set(kIsNotOwn);
+}
+
+}  // namespace boardtap::compile::bpf
