@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "compile/defines.h"
+#include "session/explain.h"
 #include "session/interrupt.h"
 #include "session/keyboard.h"
 #include "session/record.h"
@@ -50,14 +51,6 @@ void check_syntax(const compile::Request& request) {
   } catch (const NeedsBoard&) {
     return;
   }
-}
-
-std::string describe(const compile::Placement& placement, const compile::Places& places) {
-  if (placement.engine == compile::Engine::Agent) return "agent";
-  if (placement.engine == compile::Engine::Kernel) return "kernel, wholly as BPF";
-  if (placement.engine == compile::Engine::Capture) return "capture: " + placement.reason;
-  const std::string position = places.position(placement.place);
-  return "split: " + placement.reason + (position.empty() ? "" : " (" + position + ")");
 }
 
 class Session {
@@ -129,7 +122,9 @@ class Session {
     compiled.plan.limits.buffer_size = options_.buffer_size;
     show_warnings();
     console_.stage("compiled", start);
-    if (options_.explain || console_.verbose()) explain(compiled);
+    if (options_.explain || console_.verbose()) {
+      for (const std::string& line : explain(compiled)) console_.say(line);
+    }
     if (interrupts() > 0) throw Interrupted{};
     if (console_.failed()) return 1;
     return options_.goal == Goal::Run ? run(board, compiled) : 0;
@@ -164,13 +159,6 @@ class Session {
     started_ = true;
     return stream_run(board, compiled.places, file ? &*file : nullptr,
                       recording_ ? &*recording_ : nullptr, options_.reader.get(), console_);
-  }
-
-  void explain(const compile::Compiled& compiled) {
-    for (size_t i = 0; i < compiled.placements.size(); ++i) {
-      console_.say(fmt::format("{}: {}", compiled.plan.handlers[i].site.point,
-                               describe(compiled.placements[i], compiled.places)));
-    }
   }
 
   int print(const std::string& text) {

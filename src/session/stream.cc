@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "session/interrupt.h"
+#include "session/progress.h"
 #include "session/record.h"
 #include "session/script_reader.h"
 
@@ -111,11 +112,7 @@ class Follower {
     }
   }
 
-  void on(const wire::Progress& progress) {
-    if (monotonic_ns() - start_ < kSecond) return;
-    console_.status(
-        fmt::format("boardtap: attaching probes: {} of {}", progress.done, progress.total));
-  }
+  void on(const wire::Progress& progress) { progress_.show(progress, monotonic_ns()); }
 
   void on(const wire::Live& /*live*/) {
     console_.status("");
@@ -144,6 +141,7 @@ class Follower {
   Console& console_;
   Sink output_{STDOUT_FILENO, "standard output"};
   Sink errors_{STDERR_FILENO, "standard error"};
+  ProgressMeter progress_{console_, ::isatty(STDERR_FILENO) != 0};
   const int64_t start_ = monotonic_ns();
   bool is_live_ = false;
   bool output_closed_ = false;
