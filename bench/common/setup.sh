@@ -42,13 +42,13 @@ stop_board() { "$boardtap" board stop "$1" >&2; }
 # usage: on_board NAME COMMAND
 on_board() { "$boardtap" board shell "$1" "$2"; }
 
-# usage: put_program BOARD FILE.c    Builds it, as /tmp/FILE on the board and $work/BOARD/FILE here.
+# usage: put_program BOARD FILE.c [FLAG...]    Builds it, as /tmp/FILE there and $work/BOARD/FILE here.
 put_program() {
   local name compiler=arm-linux-gnueabihf-gcc
   name=$(basename "$2" .c)
   [[ $1 != arm64 ]] || compiler=aarch64-linux-gnu-gcc
   mkdir -p "$work/$1"
-  "$compiler" -O2 -g -pthread "$2" -o "$work/$1/$name"
+  "$compiler" -O2 -g -pthread "${@:2}" -o "$work/$1/$name"
   on_board "$1" "cat >/tmp/$name && chmod +x /tmp/$name" <"$work/$1/$name"
 }
 
