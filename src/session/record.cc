@@ -238,8 +238,8 @@ void Recording::sum_up() {
            {advice}});
     }
   }
-  console_.detail(fmt::format("{} of pages took {} on the link", size_text(page_bytes_),
-                              size_text(link_bytes_)));
+  console_.detail(
+      fmt::format("{} bytes of pages took {} bytes on the link", page_bytes_, link_bytes_));
   console_.say(fmt::format("wrote {}: {}", file_.path(), counts()));
 }
 

@@ -6,6 +6,7 @@
 #include "wire/command_line.h"
 #include "wire/frames.h"
 #include "wire/messages.h"
+#include "wire/recording.h"
 
 namespace boardtap::wire {
 namespace {
@@ -34,7 +35,14 @@ size_t read_frames(std::string_view stream, size_t piece) {
   return count;
 }
 
+void check_compression(std::string_view bytes) {
+  const auto part = unpack(pack(RecordedPages{.pages = std::string(bytes)}));
+  require(part && std::get<RecordedPages>(*part).pages == bytes);
+  if (!bytes.empty()) (void)unpack({static_cast<uint8_t>(bytes[0]), std::string(bytes.substr(1))});
+}
+
 void fuzz(std::string_view bytes) {
+  check_compression(bytes);
   require(read_frames(bytes, 1) == read_frames(bytes, bytes.size()));
   // Random bytes seldom pass a checksum, so they are also given a frame that does.
   require(read_frames(greeting() + frame(bytes), 7) == 1);

@@ -28,6 +28,8 @@ constexpr uint64_t kSmallestDefaultBuffer = 256 << 10;
 constexpr uint64_t kLargestDefaultBuffer = 8 << 20;
 constexpr uint64_t kShareOfMemory = 16;  // For all the buffers, by default.
 constexpr uint64_t kIdleBuffer = 16 << 10;
+// A buffer this large has room to spare at half full, so a burst can end before it is disturbed.
+constexpr uint64_t kRoomyBuffer = 4 << 20;
 constexpr size_t kFewEvents = 32;
 
 class Session final : public Recorder {
@@ -168,15 +170,16 @@ class Session final : public Recorder {
     run_.detail("each CPU's buffer is " + std::to_string(size >> 10) + " KB");
     BOARDTAP_TRY(own_.make(uses_own ? size : kIdleBuffer, plan_.clock));
     BOARDTAP_TRY(sources().set_up_own(own_));
-    BOARDTAP_TRY(open_lanes(own_, facts.cpus));
+    BOARDTAP_TRY(open_lanes(own_, size));
     if (!plan_.needs_top_level()) return ok();
     BOARDTAP_TRY(top_.make(size, plan_.clock));
     BOARDTAP_TRY(sources().set_up_top_level(top_, own_));
-    return open_lanes(top_, facts.cpus);
+    return open_lanes(top_, size);
   }
 
-  Status open_lanes(Instance& instance, uint32_t cpus) {
-    BOARDTAP_TRY(instance.open(cpus));
+  Status open_lanes(Instance& instance, uint64_t size) {
+    if (size >= kRoomyBuffer) (void)instance.set("buffer_percent", "50");
+    BOARDTAP_TRY(instance.open(host_.facts(false).cpus));
     for (capture::Stream& stream : instance.streams()) {
       lanes_.emplace_back(instance, stream, &instance == &top_);
     }
