@@ -9,8 +9,7 @@
 source "$(dirname "$0")/common/setup.sh"
 
 burst=20000
-sustained=400000
-buffer_kb=8192
+sustained=150000
 (($# > 0)) || set -- armv7 arm64
 build boardtap agent-armv7 agent-arm64
 
@@ -33,18 +32,18 @@ put_trace_cmd() {
 # The instructions that the board has run so far, in millions.
 busy() { on_board "$board" 'cat /proc/uptime' | awk '{ printf "%.0f", ($1 - $2) * 1000 }'; }
 
-# usage: by_boardtap READS
+# usage: by_boardtap READS BUFFER_KB
 by_boardtap() {
-  "$boardtap" record -v -t "qemu:$board" -e raw_syscalls -s "${buffer_kb}K" --force \
+  "$boardtap" record -v -t "qemu:$board" -e raw_syscalls -s "$2K" --force \
     -o "$work/trace.btr" -c "/tmp/workload cost $1" 2>"$work/log" || fail "$(cat "$work/log")"
   events=$(sed -n 's/.*wrote .*: \([0-9]*\) events, .*, 0 lost$/\1/p' "$work/log")
   ((${events:-0} >= 2 * $1)) || fail "boardtap lost events: $(cat "$work/log")"
 }
 
-# usage: by_trace_cmd READS
+# usage: by_trace_cmd READS BUFFER_KB
 by_trace_cmd() {
   on_board "$board" "cd /tmp && rm -f trace.dat && LD_LIBRARY_PATH=peer peer/trace-cmd record \
-    -b $buffer_kb -e raw_syscalls /tmp/workload cost $1 >&2 && cat trace.dat" \
+    -b $2 -e raw_syscalls /tmp/workload cost $1 >&2 && cat trace.dat" \
     >"$work/trace.dat" 2>"$work/log" || fail "$(cat "$work/log")"
   ! grep -q 'overrun: [1-9]' "$work/log" || fail "trace-cmd lost events"
   cat "$work/log"
@@ -64,10 +63,10 @@ for board; do
   on_board "$board" "/tmp/workload cost $burst" >"$work/out"
   plain=$(per_read)
   for tool in trace-cmd boardtap; do
-    "by_${tool/-/_}" "$burst" >"$work/out"
+    "by_${tool/-/_}" "$burst" 8192 >"$work/out"
     in_burst=$(per_read)
     start=$(busy)
-    "by_${tool/-/_}" "$sustained" >"$work/out"
+    "by_${tool/-/_}" "$sustained" 2048 >"$work/out"
     whole=$(($(busy) - start - plain * sustained / 1000000))
     in_sustained=$(per_read)
     file=$work/trace.dat

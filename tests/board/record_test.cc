@@ -1,4 +1,7 @@
 // boardtap record on real kernels: what a recording holds, and the board that it leaves behind.
+#include <unistd.h>
+
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <map>
@@ -128,7 +131,7 @@ Words calls_of_workload(const Trace& trace, bool is_64_bit) {
                                                  {230, "mlockall"}}
                 : std::map<int64_t, std::string>{{322, "open"},    {6, "close"},   {3, "read"},
                                                  {4, "write"},     {180, "pread"}, {248, "exit"},
-                                                 {150, "mlockall"}};
+                                                 {152, "mlockall"}};
   Words calls;
   for (const Seen& event : trace.seen) {
     if (event.thread.name != "workload" || !event.name.starts_with("sys_")) continue;
@@ -200,7 +203,7 @@ TEST_P(Record, UnderOverloadKeptPlusLostIsMade) {
     EXPECT_EQ(loss.cause, Cause::SmallBuffer);
     EXPECT_LT(loss.from, loss.to);
     // It is placed at the event that follows it.
-    EXPECT_THAT(trace.seen, Contains(Field(&Seen::time, loss.to)));
+    EXPECT_TRUE(std::ranges::binary_search(trace.seen, loss.to, {}, &Seen::time));
   }
 }
 
