@@ -368,6 +368,21 @@ TEST_P(Report, ExportsAgreeWithTheReport) {
               AllOf(HasSubstr("tracing_mark_write: unnamed"), Not(HasSubstr("sched_switch"))));
 }
 
+TEST_P(Report, ExportsNameFunctions) {
+  made.declare("ftrace", "function", {{"unsigned long ip", GetParam()}}, R"("%ps", REC->ip)");
+  made.declare("ftrace", "funcgraph_entry",
+               {{"unsigned long func", GetParam()}, {"int depth", 4, true}}, R"("%ps", REC->func)");
+  made.add(1, 0, 10, "function", {0x1104});
+  made.add(2, 0, 10, "funcgraph_entry", {0x1000, 0});
+  const std::string path = made.save();
+  EXPECT_THAT(read_export(path, "ctf").out,
+              AllOf(HasSubstr(R"(ip_name = "vfs_read")"),
+                    HasSubstr(R"(func_name = "tracing_mark_write")")));
+  EXPECT_THAT(read_export(path, "perfetto").out,
+              AllOf(HasSubstr(R"(3: "vfs_read")"), HasSubstr("26 {\n      1: 4096\n")));
+  EXPECT_THAT(read_export(path, "trace-dat").out, HasSubstr("vfs_read"));
+}
+
 TEST_P(Report, ExportReplacesNothingUnasked) {
   add_usual_events();
   const std::string path = made.save();

@@ -7,6 +7,7 @@
 #include "report/calls.h"
 #include "report/catalog.h"
 #include "report/export/ctf_writer.h"
+#include "report/export/functions.h"
 
 namespace boardtap::report {
 namespace {
@@ -158,7 +159,13 @@ class Events {
     ctf_.begin(event, call != nullptr ? text_ : names.event, type.index + 1);
     if (call != nullptr && call->is_entry && call->known != nullptr) write_parameters(event, *call);
     for (size_t at = 0; at < type.fields.size(); ++at) {
-      write_field(names.fields[at], type.fields[at], event.record);
+      const Field& field = type.fields[at];
+      write_field(names.fields[at], field, event.record);
+      if (!names_function(type, field)) continue;
+      text_.clear();
+      const auto address = static_cast<uint64_t>(field.number(event.record));
+      trace_.kernel().append_function(text_, address, false);
+      ctf_.text(field.name + "_name", text_);
     }
     if (type.full_name == "sched:sched_process_fork") {
       for (const std::string_view name : {"parent_pid", "child_pid"}) {

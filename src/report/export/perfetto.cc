@@ -6,6 +6,7 @@
 
 #include "report/calls.h"
 #include "report/catalog.h"
+#include "report/export/functions.h"
 #include "report/text.h"
 
 namespace boardtap::report {
@@ -312,6 +313,12 @@ class Perfetto {
       } else {
         add_number(field.name, field.number(event.record));
       }
+      if (!names_function(*event.type, field)) continue;
+      raw_.clear();
+      const auto address = static_cast<uint64_t>(field.number(event.record));
+      trace_.kernel().append_function(raw_, address, false);
+      named(field.name + "_name",
+            [&](Message& each) { add_text(each, generic_field::kText, raw_); });
     }
     if (call.empty()) return;
     named("syscall", [&](Message& each) { add_text(each, generic_field::kText, call); });
