@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "link/text.h"
 #include "recording/reader.h"
 #include "support/board.h"
 
@@ -207,7 +208,7 @@ TEST_P(Record, UnderOverloadKeptPlusLostIsMade) {
   }
 }
 
-TEST_P(Record, HasFunctionsGraphsMarkersAndAScriptOnOneClock) {
+TEST_P(RecordOnVendor, HasFunctionsGraphsMarkersAndAScriptOnOneClock) {
   const std::string before = settings();
   const std::string mark = " >" + kTracefs + "/trace_marker; ";
   ASSERT_THAT(
@@ -223,7 +224,7 @@ TEST_P(Record, HasFunctionsGraphsMarkersAndAScriptOnOneClock) {
   const Trace trace(path_);
   const std::vector<recording::KernelSymbol> symbols = trace.reader.symbols();
   const auto name_at = [&](int64_t number) -> std::string {
-    const uint64_t address = is_64_bit() ? number : static_cast<uint32_t>(number);
+    const uint64_t address = static_cast<uint32_t>(number);
     const auto next =
         std::ranges::upper_bound(symbols, address, {}, &recording::KernelSymbol::address);
     return next == symbols.begin() ? "" : std::prev(next)->name;
@@ -265,13 +266,17 @@ TEST_P(RecordOnArm64, KnowsWhichProgramsAre32Bit) {
   EXPECT_EQ(callers.count({"workload", 8}), 4);
 }
 
-TEST_P(RecordOnArm64, BlamesALinkThatStalls) {
-  const Outcome outcome = record(
-      {"-e", getppid_calls(), "-s", "256K", "-c",
-       "kill -STOP $(pidof dropbear); ./workload threads 40000; kill -CONT $(pidof dropbear)"});
+// The agent's output goes through a cat, which is stopped. Random bytes do not compress.
+TEST_P(RecordOnVendor, BlamesALinkThatStalls) {
+  const Outcome outcome = run_boardtap(
+      {"record", "-t",
+       "exec:" + link::shell_word(build_path("boardtap")) + " board shell vendor 'sh | cat'", "-o",
+       path_, "--markers", "-s", "128K", "-c",
+       "kill -STOP $(pidof cat); for i in $(seq 20); do sleep 0.05; dd if=/dev/urandom bs=1000 " +
+           ("count=32 status=none >" + kTracefs) + "/trace_marker; done; kill -CONT $(pidof cat)"});
   EXPECT_THAT(outcome.err, HasSubstr("the link was too slow"));
   const Trace trace(path_);
-  EXPECT_EQ(trace.seen.size() + trace.lost, 160000);
+  EXPECT_EQ(trace.seen.size() + trace.lost, 640);
 }
 
 TEST_P(RecordOnVendor, FlightKeepsTheLatestEventsUntilCtrlC) {
