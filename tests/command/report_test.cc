@@ -162,7 +162,12 @@ TEST_P(Report, MeasuresWakeUpLatency) {
   made.lose(1500 * kUs, 4000 * kUs, 1, 9);
   EXPECT_THAT(rows("wakeup", {"-s", "wakeups"}, {"pid", "count", "max_ns", "max_at"}),
               ElementsAre("10 1 100000 100000"));
-  EXPECT_THAT(report({"-s", "wakeups"}).out, HasSubstr("lost meanwhile: 1."));
+  EXPECT_THAT(report({"-s", "wakeups"}).out,
+              AllOf(HasSubstr("lost meanwhile: 1."), Not(HasSubstr("filtered"))));
+  made.description.command_line = "boardtap record -e scheduling -F -c ./app";
+  EXPECT_EQ(report_rows(made.save(), "note", {"-s", "cpu"}).back().at("text"),
+            report_rows(made.save(), "note", {"-s", "wakeups"}).back().at("text"));
+  EXPECT_THAT(report({"-s", "cpu"}).out, HasSubstr("The recording was filtered"));
 }
 
 TEST_P(Report, TimesInterruptsWithoutThoseNestedInThem) {
@@ -196,6 +201,20 @@ TEST_P(Report, NamesSystemCallsByEachProgramsAbi) {
       AllOf(HasSubstr(" syscall_exit_execve:"), HasSubstr(" " + prefix + "syscall_entry_read:"),
             HasSubstr("{ fd = 0, buf = 0x0, count = 1,")));
   expect_exports_agree(made.save());
+}
+
+TEST_P(Report, TakesCareWithACallsOwnTracepoint) {
+  made.declare(
+      "syscalls", "sys_enter_pread64",
+      {{"int __syscall_nr", 4, true}, {"size_t count", GetParam()}, {"loff_t pos", GetParam()}},
+      R"("count: %lu, pos: %lu", REC->count, REC->pos)");
+  made.call(1, 10, is_64_bit() ? 67 : 180, {});
+  made.add(2, 0, 10, "sys_enter_pread64", {0, 77, 5});
+  EXPECT_THAT(rows("event", {"-e", "syscalls"}, {"text"}),
+              ElementsAre(is_64_bit() ? "count: 77, pos: 5" : "__syscall_nr=0 count=77"));
+  EXPECT_THAT(
+      read_export(made.save(), "ctf").out,
+      AllOf(HasSubstr(" syscall_entry_pread64:"), HasSubstr(" syscalls_sys_enter_pread64:")));
 }
 
 TEST_P(Report, NamesTheEventsThatASummaryLacks) {

@@ -145,7 +145,7 @@ std::vector<Row> ctf_events(const std::string& printed) {
 
 void compare_ctf(const Row& ours, Row& theirs) {
   const std::string& name = ours.at("event");
-  if (ours.contains("syscall")) {
+  if (ours.contains("syscall") && ours.at("system") == "raw_syscalls") {
     const std::string way = name.starts_with("sys_enter") ? "entry_" : "exit_";
     EXPECT_THAT(theirs["event"], testing::EndsWith("syscall_" + way + ours.at("syscall")));
   } else if (ours.at("system") == "sched" || name.starts_with("irq_")) {

@@ -240,7 +240,9 @@ void write_ctf(const Source& source, Destination& destination) {
     const Call* call = event != nullptr ? calls.follow(*event) : nullptr;
     if (!source.gaps.follow(walk)) continue;
     if (event != nullptr) {
-      events.write(walk, *event, call);
+      // A call that both kinds of tracepoint saw must be one call to a viewer.
+      const bool is_the_call = call != nullptr && call->is_raw == calls.has_raw();
+      events.write(walk, *event, is_the_call ? call : nullptr);
     } else if (drops_events(*walk.loss())) {
       ctf.lose(*walk.loss());
     }

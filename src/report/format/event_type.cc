@@ -54,6 +54,10 @@ EventType::EventType(std::string system_name, const ParsedFormat& format, uint32
       word_size_(word_size) {
   for (const ParsedField& member : format.members) {
     if (member.is_common || fields.size() == kMostFields) continue;
+    // The kernel fills these with one register each. A 64-bit argument of a 32-bit call takes an
+    // aligned pair, so it and those after it hold something else.
+    const bool is_pair = integer_named(member.type, word_size).value_or(Integer{}).size > word_size;
+    if (system == "syscalls" && is_pair) break;
     Field made = field_of(member, word_size);
     // JSON and CTF both need names to differ.
     const auto is_taken = [&](const Field& other) { return other.name == made.name; };

@@ -45,7 +45,7 @@ class CpuTime {
   void finish(const Walk& walk) {
     // Only a whole recording shows that nothing happened on a CPU after its last event.
     const auto& ending = source_.trace.reader().ending();
-    const bool is_whole = ending && ending->failure.empty();
+    const bool is_whole = ending && source_.trace.reader().problems().empty();
     if (is_whole && start_) end_ = std::max(end_, ending->time);
     for (auto& [number, cpu] : cpus_) end_run(walk, cpu, is_whole ? end_ : cpu.last);
   }
@@ -78,6 +78,7 @@ class CpuTime {
           "filter. Only the times of threads whose switches were all kept are exact.",
           mismatches_));
     }
+    note_filters(source_.trace, table);
     table.write(style, out);
   }
 

@@ -67,6 +67,7 @@ void write_wakeups(const Source& source, const Style& style, Output& out) {
   if (unsure != 0) {
     table.note(fmt::format("Wake-ups left out because events were lost meanwhile: {}.", unsure));
   }
+  note_filters(source.trace, table);
   table.write(style, out);
 }
 
