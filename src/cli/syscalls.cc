@@ -67,7 +67,7 @@ int syscalls_main(Parser& parser) {
   const report::CallScript script{.calls = shown.calls,
                                   .follows_target = options.run.command || options.run.pid != 0,
                                   .reads_arguments = !shown.summary,
-                                  .ticks = !shown.summary && !shown.json};
+                                  .ticks = shown.process != 0 || (!shown.summary && !shown.json)};
   options.request.script = {"", script.text(), lang::Origin::Shipped};
   options.request.defines = {"MAXSTRINGLEN=1024", "MAXACTION=10000"};
   // The process may be the ssh server that the link descends from.

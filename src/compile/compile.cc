@@ -22,7 +22,7 @@ namespace {
 bool needs_kernel(const lang::ProbePoint& point) {
   const std::string& first = point.components.front().name;
   return first == "kernel" || first == "module" || first == "kprobe" || first == "syscall" ||
-         first == "nd_syscall" || first == "syscall_any" ||
+         first.ends_with("_syscall") || first == "syscall_any" ||
          (first == "timer" && point.components.size() > 1 && point.components[1].name == "profile");
 }
 

@@ -186,6 +186,7 @@ class Describer {
         add(stem + "_str", text);
       }
     }
+    if (parameter.names[0] == "pgoffset") add("offset", {fmt::format("({} << 12)", value.code)});
     if (parameter.names[0] == "sig") add("sig_name", text);
     if (kind != Kind::SocketAddress) return;
     int part = 0;

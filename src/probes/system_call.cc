@@ -93,7 +93,7 @@ Family system_call_family() {
     }
   }
   Family family{{kAny, fmt::format("{}.return", kAny)}, match};
-  for (const char* start : {"syscall", "nd_syscall"}) {
+  for (const char* start : {"syscall", "nd_syscall", "tp_syscall"}) {
     for (const auto& [name, has_return] : returns) {
       family.shapes.push_back(fmt::format("{}.{}", start, name));
       if (has_return) family.shapes.push_back(family.shapes.back() + ".return");

@@ -13,6 +13,8 @@ namespace {
 struct Use {
   int reads = 0;  // One in a loop counts as two.
   bool is_written = false;
+  const Stmt* first = nullptr;
+  bool is_read_first = false;  // In the first statement that names it.
 };
 
 using Uses = std::map<std::string, Use>;
@@ -26,6 +28,8 @@ void add_uses(const Stmt& stmt, bool in_loop, Uses& uses) {
     Use& use = uses[variable.text];
     use.reads += in_loop ? 2 : 1;
     use.is_written |= access != Access::Read;
+    if (use.first == nullptr) use.first = &stmt;
+    use.is_read_first |= use.first == &stmt && access == Access::Read;
   });
   for (const Expr& whole : stmt.exprs) {
     each_part(whole, [&](const Expr& expr) {
@@ -37,9 +41,11 @@ void add_uses(const Stmt& stmt, bool in_loop, Uses& uses) {
 
 Uses uses_of(const Route& route, const Stmt& body) {
   Uses uses;
+  for (auto alias = route.aliases.rbegin(); alias != route.aliases.rend(); ++alias) {
+    add_uses(alias->item->prologue, false, uses);
+  }
   add_uses(body, false, uses);
   for (const Declared<syntax::Alias>& alias : route.aliases) {
-    add_uses(alias.item->prologue, false, uses);
     add_uses(alias.item->epilogue, false, uses);
   }
   return uses;
@@ -124,7 +130,8 @@ std::vector<BoundRoute> Binder::for_probe(std::vector<Route> routes, const synta
         const Use& use = uses.at(binding.name);
         const bool is_global = declarations_.global(binding.name, file, false).item != nullptr;
         // SystemTap would overwrite a counter named `count` before each step of it.
-        if (binding.yields ? is_global || use.is_written : is_global && use.is_written) continue;
+        if (is_global && use.is_written) continue;
+        if (binding.yields && (is_global || (use.is_written && !use.is_read_first))) continue;
         const Expr& value = added.bindings.all[binding.name] = parse_(binding.code);
         if (use.reads == 1 && !use.is_written && !is_global) {
           added.bindings.in_place[binding.name] = value;

@@ -27,14 +27,18 @@ std::string CallFollower::read(std::string_view bytes) {
       case CallRecord::Kind::Exec:
         note_exec(*record);
         break;
+      case CallRecord::Kind::Fork:
+        if (options_.process != 0) threads_.insert(record->tid);
+        break;
       case CallRecord::Kind::Exit:
-        // The thread that calls exec takes the first one's id, once that has ended.
         process_ended_ |= record->tid == options_.process;
         threads_.erase(record->tid);
         show_pending(record->tid);
         break;
       case CallRecord::Kind::Tick:
-        announce(record->time);
+        // A thread that calls exec takes the first one's id, a moment after that has ended.
+        quiet_ticks_ = process_ended_ && threads_.empty() ? quiet_ticks_ + 1 : 0;
+        if (!options_.json && !options_.summary) announce(record->time);
         break;
     }
   }

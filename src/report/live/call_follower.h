@@ -29,7 +29,7 @@ class CallFollower {
   std::string read(std::string_view bytes);
   std::string finish();
   // Whether `process` has ended, and so have its threads and children that were seen.
-  bool has_ended() const { return process_ended_ && threads_.empty(); }
+  bool has_ended() const { return quiet_ticks_ > 1; }
 
  private:
   void enter(CallRecord record);
@@ -48,6 +48,7 @@ class CallFollower {
   std::map<int64_t, SeenCall> pending_;  // By thread.
   std::set<int64_t> threads_;
   bool process_ended_ = false;
+  int quiet_ticks_ = 0;
 };
 
 }  // namespace boardtap::report

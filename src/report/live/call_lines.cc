@@ -54,7 +54,8 @@ std::string json_text(std::string_view text) {
 }
 
 // A string that was read whole, or else the argument's number.
-std::string json_argument(const wire::CallDescription& call, size_t index, const SeenCall& seen) {
+std::string json_argument(const wire::CallDescription& call, size_t index, const SeenCall& seen,
+                          bool is_unsigned) {
   const wire::CallValues values = seen.record.values();
   const Kind kind = call.arguments[index].kind;
   const auto slot = wire::slots_of(call, index).text;
@@ -64,6 +65,7 @@ std::string json_argument(const wire::CallDescription& call, size_t index, const
     return json_text(text.substr(1, values.result));
   }
   const int64_t value = wire::argument_value(call, index, values);
+  if (is_unsigned) return std::to_string(static_cast<uint32_t>(value));
   const bool is_signed =
       kind == Kind::Long || kind == Kind::Int || kind == Kind::Named || kind == Kind::Wide;
   return is_signed ? std::to_string(value) : std::to_string(static_cast<uint64_t>(value));
@@ -114,9 +116,10 @@ std::string CallLines::json_line(const SeenCall& call) const {
     for (const std::string_view suffix : {"_uaddr", "_str"}) {
       if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
     }
-    arguments += fmt::format(R"({}"{}":{})", i > 0 ? "," : "",
-                             name.empty() ? fmt::format("arg{}", i + 1) : std::string(name),
-                             json_argument(description, i, call));
+    arguments += fmt::format(
+        R"({}"{}":{})", i > 0 ? "," : "",
+        name.empty() ? fmt::format("arg{}", i + 1) : std::string(name),
+        json_argument(description, i, call, known != nullptr && known->parameters[i].is_unsigned));
   }
   return fmt::format(
       R"({{"time_ns":{},"pid":{},"tid":{},"command":{},"call":"{}","arguments":{{{}}},"text":{},)"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "arch/system_call_table.h"
 #include "base/failure.h"
 
 namespace boardtap::report {
@@ -15,9 +16,11 @@ constexpr size_t kLongestRecord = 1 << 16;
 // A thread is noted before it first runs and dropped as it ends, so the array needs no lock.
 constexpr const char* kFollowing = R"(
 global __unlocked_followed[8192]
-@define wanted %( (pid() == target() || tid() in __unlocked_followed) %)
+@define wanted %( (pid() == target() || tid() == target() || tid() in __unlocked_followed) %)
 probe kernel.event("sched:sched_process_fork") {
-  if (@wanted) __unlocked_followed[$child_pid] = 1
+  if (!@wanted) next
+  __unlocked_followed[$child_pid] = 1
+  printf("F%x %x %x%c", __now(), pid(), $child_pid, 0)
 }
 probe kernel.event("sched:sched_process_exec") {
   if ($old_pid == tid() || !($old_pid in __unlocked_followed)) next
@@ -46,7 +49,7 @@ constexpr const char* kTick = R"(probe timer.ms(300) { printf("T%x%c", __now(), 
 size_t texts_of(CallRecord::Kind kind) {
   using enum CallRecord::Kind;
   if (kind == Entry || kind == Return) return 1 + wire::kCallSlots;
-  if (kind != Exec && kind != Exit && kind != Tick) refuse();
+  if (kind != Exec && kind != Fork && kind != Exit && kind != Tick) refuse();
   return kind == Exec ? 1 : 0;
 }
 
@@ -69,8 +72,12 @@ void read_numbers(std::string_view text, CallRecord& record) {
 
 std::string CallScript::text() const {
   std::string script = follows_target ? kFollowing : kEveryone;
+  // If not, a 32-bit board is to say that it has none of them.
+  const bool is_on_both = std::ranges::any_of(
+      arch::system_calls(wire::Cpu::Arm),
+      [&](const auto& call) { return std::ranges::find(calls, call.name) != calls.end(); });
   for (const bool is_return : {false, true}) {
-    const char* end = is_return ? ".return?" : "?";
+    const char* end = is_return ? ".return?" : is_on_both ? "?" : "";
     std::string points = calls.empty() ? fmt::format(", syscall.*{}", end) : "";
     for (const std::string& call : calls) points += fmt::format(", syscall.{}{}", call, end);
     script += fmt::format("probe {} {{ if (@wanted) __call_print({}, {}) }}\n", points.substr(2),

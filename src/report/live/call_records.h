@@ -26,6 +26,7 @@ struct CallRecord {
     Entry = 'E',
     Return = 'R',
     Exec = 'P',  // `pid` is the thread's id before it, and the first slot is the program's path.
+    Fork = 'F',  // `tid` is the new thread's.
     Exit = 'X',
     Tick = 'T',
   };

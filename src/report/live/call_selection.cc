@@ -56,7 +56,7 @@ bool is_named(const SystemCall& call, const std::string& item) {
                                [&](const std::string& each) { return is_named(call, each); });
   }
   return item == "all" || ::fnmatch(item.c_str(), std::string(call.name).c_str(), 0) == 0 ||
-         item == call.script_name;
+         item == call.script_name || (!item.empty() && item == call.older_name);
 }
 
 Names named_by(const std::string& item) {

@@ -105,9 +105,20 @@ TEST(LiveCalls, EndAnExecThatChangesItsThreadsId) {
   EXPECT_THAT(follower.read(Made{.key = 11, .words = {0x1000}, .tid = 8}.record('E', 0) +
                             "X1 7 7\0P3e8 8 7\0/bin/x\0"s),
               EndsWith("execve(\"/bin/x\", NULL, NULL) = 0 <0.000001>\n"));
+  const std::string ticks = "T3000\0T4000\0"s;
+  follower.read(ticks + "F5000 7 9\0X6000 7 7\0"s + ticks);
   EXPECT_FALSE(follower.has_ended());
-  follower.read("X2000 7 7\0"s);
+  follower.read("X7000 9 9\0"s + ticks);
   EXPECT_TRUE(follower.has_ended());
+}
+
+TEST(LiveCalls, GiveJsonTheSignOfEachType) {
+  const Made call{54, {0xffffffff, 0xc0045627, 0xbe000000}};
+  EXPECT_THAT(
+      CallFollower(Cpu::Arm, {.json = true}).read(call.record('E', 5) + call.record('R', 8, -9)),
+      AllOf(HasSubstr(R"("arguments":{"fd":-1,"request":3221509671,"argp":3187671040})"),
+            EndsWith(R"("result":-9,"error":"EBADF","duration_ns":3})"
+                     "\n")));
 }
 
 TEST(LiveCalls, SurviveAnyRecord) {
@@ -136,6 +147,7 @@ TEST(LiveCalls, SurviveAnyRecord) {
 TEST(CallSelection, TakesNamesWildcardsAndClasses) {
   EXPECT_THAT(select_calls({"trace=pread,open*", "!open_*"}),
               ElementsAre("open", "openat", "openat2", "pread64"));
+  EXPECT_THAT(select_calls({"mmap"}), ElementsAre("mmap", "mmap2"));
   EXPECT_THAT(select_calls({"%file"}), AllOf(Contains("statx"), Not(Contains("fgetxattr"))));
   EXPECT_THAT(select_calls({"!read,write"}), AllOf(Contains("close"), Not(Contains("write"))));
   for (const char* wrong : {"", "opne", "read,,write", "!*", "%files"}) {
