@@ -32,6 +32,8 @@ enum class Kind : uint16_t {
   Text = 5,
   Pages = 6,
   Ending = 7,
+  Selection = 8,
+  Warning = 9,
 };
 
 enum class Packing : uint8_t { None, Zstd };

@@ -20,6 +20,19 @@ struct EventType {
   static auto fields(auto& s) { return std::tie(s.system, s.format); }
 };
 
+struct EventFilter {
+  std::string event;  // "sched:sched_switch"
+  std::string filter;
+  static auto fields(auto& s) { return std::tie(s.event, s.filter); }
+};
+
+// Which hits of the events were left out on purpose. No Loss tells of them.
+struct Selection {
+  bool is_followed = false;  // Only those of one process and its children were kept: -F or -x.
+  std::vector<EventFilter> filters;
+  static auto fields(auto& s) { return std::tie(s.is_followed, s.filters); }
+};
+
 // All that is needed to decode the events. Boards are little-endian.
 struct Description {
   std::string writer;        // "boardtap 0.1.0"
@@ -39,6 +52,7 @@ struct Description {
   std::string header_event;
   std::string printk_formats;
   std::vector<EventType> events;
+  Selection selection;  // It has a chunk of its own.
   static auto fields(auto& s) {
     return std::tie(s.writer, s.command_line, s.hostname, s.machine, s.release, s.build_id, s.cpus,
                     s.word_size, s.page_size, s.clock, s.realtime_offset, s.start, s.is_flight,

@@ -122,12 +122,18 @@ class PageCursor final : public Cursor {
     records_ = PageRecords(pages_, survey_.description->word_size);
     holds_record_ = records_.next(record_);
     if (chunk->header.position > position_) {
-      const uint64_t resumes = payload->loss ? payload->loss->from : records_.time();
-      losses_.push_back({std::max(time_, survey_.description->start), resumes, 0,
+      losses_.push_back({std::max(time_, survey_.description->start), resumption(payload->loss), 0,
                          chunk->header.position - position_, Cause::Damage});
     }
     if (payload->loss) losses_.push_back(*payload->loss);
     return true;
+  }
+
+  // When the damage before the chunk just loaded ends. One with no events closes its stream.
+  uint64_t resumption(const std::optional<Loss>& loss) const {
+    if (holds_record_) return loss ? loss->from : records_.time();
+    if (loss) return loss->to;
+    return std::max(survey_.description->start, survey_.ending ? survey_.ending->time : 0);
   }
 
   std::string pages_;

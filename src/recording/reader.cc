@@ -62,6 +62,9 @@ std::vector<std::string> Reader::problems() const {
   } else if (!survey.ending->failure.empty()) {
     all.push_back(fmt::format("'{}' ended early: {}", survey.path, survey.ending->failure));
   }
+  for (const std::string& warning : survey.warnings) {
+    all.push_back(fmt::format("while '{}' was recorded: {}", survey.path, warning));
+  }
   if (!survey.description) {
     all.push_back(fmt::format("'{}' has no readable description of its events", survey.path));
   }

@@ -19,6 +19,9 @@ constexpr size_t kSearchBlock = 4096;
 // How far to look for a chunk in a file that does not start as a recording does.
 constexpr uint64_t kFurthestFirstChunk = 64 << 20;
 constexpr uint32_t kMostCpus = 8192;
+// What stays in memory may unpack to this much, plus this multiple of its size in the file.
+constexpr uint64_t kHeldFreely = 8 << 20;
+constexpr uint64_t kHeldPerStoredByte = 32;
 
 bool is_possible(const Description& description) {
   return description.cpus >= 1 && description.cpus <= kMostCpus &&
@@ -77,14 +80,22 @@ Survey::Survey(std::string file_path)
   if (!first) return;
   recording_ = first->header.recording;
   walk(is_marked && claimed == version ? kFileHeaderSize : 0);
+  if (description && selection_) description->selection = std::move(*selection_);
 }
 
 void Survey::walk(uint64_t offset) {
   readable_end = offset;
+  uint64_t read_in_vain = 0;
   while (const std::optional<Chunk> chunk = search(offset)) {
     // Bytes may be missing from an unsound chunk, so the next can start inside it.
     offset = chunk->offset + kChunkHeaderSize;
-    if (!read_stored(*chunk) || !note(*chunk)) continue;
+    if (!read_stored(*chunk) || !note(*chunk)) {
+      if (chunk->end() > size) continue;
+      // Unsound chunks that lie inside each other would have the file read over and over.
+      read_in_vain += chunk->header.stored_size;
+      if (read_in_vain > 2 * size) offset = chunk->end();
+      continue;
+    }
     note_damage(readable_end, chunk->offset);
     offset = readable_end = chunk->end();
   }
@@ -95,6 +106,14 @@ void Survey::note_damage(uint64_t from, uint64_t to) {
   if (from < to) damage.push_back({from, to - from});
 }
 
+bool Survey::admit(const ChunkHeader& header) {
+  const uint64_t stored = held_stored_ + header.stored_size;
+  if (held_ + header.size > kHeldFreely + kHeldPerStoredByte * stored) return false;
+  held_ += header.size;
+  held_stored_ = stored;
+  return true;
+}
+
 bool Survey::note(const Chunk& chunk) {
   const ChunkHeader& header = chunk.header;
   switch (header.kind) {
@@ -103,7 +122,17 @@ bool Survey::note(const Chunk& chunk) {
       description = load<Description>(chunk);
       if (description && !is_possible(*description)) description.reset();
       return description.has_value();
+    case Kind::Selection:
+      if (!selection_ && admit(header)) selection_ = load<Selection>(chunk);
+      return selection_.has_value();
+    case Kind::Warning: {
+      if (!admit(header)) return false;
+      std::optional<std::string> text = load<std::string>(chunk);
+      if (text) warnings.push_back(std::move(*text));
+      return text.has_value();
+    }
     case Kind::State: {
+      if (!admit(header)) return false;
       std::optional<State> part = load<State>(chunk);
       if (part) extend(state, *part);
       return part.has_value();
@@ -112,6 +141,8 @@ bool Survey::note(const Chunk& chunk) {
       ending = load<Ending>(chunk);
       return ending.has_value();
     case Kind::Symbols:
+      if (header.stream != 0 || !admit(header)) return false;
+      break;
     case Kind::Threads:
     case Kind::Text:
       if (header.stream != 0) return false;

@@ -48,6 +48,7 @@ struct Survey {
   std::optional<Description> description;
   State state;
   std::optional<Ending> ending;
+  std::vector<std::string> warnings;
   std::map<StreamName, Span> streams;
   std::vector<Damage> damage;
   uint64_t readable_end = 0;  // Of the last sound chunk.
@@ -57,6 +58,8 @@ struct Survey {
   void walk(uint64_t offset);
   // False if it is unsound after all.
   bool note(const Chunk& chunk);
+  // Counts a chunk that stays in memory. False if it unpacks to more than a real one would.
+  bool admit(const ChunkHeader& header);
   void note_damage(uint64_t from, uint64_t to);
   std::optional<Chunk> chunk_at(uint64_t offset) const;
   std::optional<Chunk> search(uint64_t offset) const;
@@ -66,6 +69,9 @@ struct Survey {
 
   Fd file_;
   std::optional<uint32_t> recording_;
+  std::optional<Selection> selection_;
+  uint64_t held_ = 0;  // By admitted chunks, unpacked and as stored.
+  uint64_t held_stored_ = 0;
   mutable Packer packer_;
   mutable std::string stored_;
   mutable std::string payload_;

@@ -66,6 +66,7 @@ struct Writer::Output {
       : file(std::move(to)),
         name(std::move(its_name)),
         description(wire::encode(described)),
+        selection(wire::encode(described.selection)),
         word_size(described.word_size),
         start(described.start) {}
 
@@ -106,10 +107,15 @@ struct Writer::Output {
     }
   }
 
+  void put_description() {
+    put(Kind::Description, description);
+    put(Kind::Selection, selection);
+  }
+
   // No event can be read without the description, so it is there before the state, after it, and
   // at the end.
   void put_streamed() {
-    if (!std::exchange(has_streams, true)) put(Kind::Description, description);
+    if (!std::exchange(has_streams, true)) put_description();
   }
 
   void put_pages(uint32_t stream, const PagesPayload& payload, uint64_t events) {
@@ -122,6 +128,7 @@ struct Writer::Output {
   Fd file;
   std::string name;
   std::string description;
+  std::string selection;
   uint32_t word_size;
   uint64_t start;
   uint32_t recording = std::random_device()();
@@ -137,7 +144,7 @@ Writer::Writer(Fd file, std::string name, const Description& description)
   std::string start(kFileMark);
   start.append(reinterpret_cast<const char*>(&kVersion), sizeof kVersion);
   output_->put(start);
-  output_->put(Kind::Description, output_->description);
+  output_->put_description();
 }
 
 Writer::~Writer() = default;
@@ -204,8 +211,16 @@ void Writer::write_loss(Buffer buffer, const Loss& loss) {
   output_->put_pages(stream_of(buffer, loss.cpu), {loss}, 0);
 }
 
+void Writer::write_warning(const std::string& text) {
+  output_->put(Kind::Warning, wire::encode(text));
+}
+
 void Writer::finish(const Ending& ending) {
-  output_->put(Kind::Description, output_->description);
+  output_->put_description();
+  // Only a later position shows a reader that a stream's last events are missing.
+  for (const auto& [stream, progress] : output_->streams) {
+    output_->put(Kind::Pages, wire::encode(PagesPayload{}), stream, progress.position);
+  }
   output_->put(Kind::Ending, wire::encode(ending));
   output_->flusher.flush();
   output_->check_flushes();

@@ -36,6 +36,8 @@ class Writer {
                     Cause cause = Cause::SmallBuffer);
   // A loss that no page marks.
   void write_loss(Buffer buffer, const Loss& loss);
+  // Something else that is missing from the recording. Every reader repeats it.
+  void write_warning(const std::string& text);
 
   // Also waits for the disk. Until then, a thread flushes the file twice a second.
   void finish(const Ending& ending);

@@ -170,6 +170,42 @@ TEST(Recording, PassesOverKindsOfALaterRelease) {
   EXPECT_THAT(reader.problems(), ElementsAre(HasSubstr("only a later boardtap")));
 }
 
+TEST(Recording, KeepsWhatWasLeftOutAndItsWarnings) {
+  const MemoryFile file;
+  Description description = board();
+  description.selection = {true, {{"sched:sched_switch", "prev_pid == 1"}}};
+  Writer writer(file.open(), "f", description);
+  writer.write_warning("lost 3 changes to threads");
+  writer.finish({});
+  const Reader reader(file.path());
+  EXPECT_THAT(reader.description().selection,
+              FieldsAre(true, ElementsAre(FieldsAre("sched:sched_switch", "prev_pid == 1"))));
+  EXPECT_THAT(reader.problems(), ElementsAre(EndsWith("recorded: lost 3 changes to threads")));
+}
+
+TEST(Recording, DamageToTheLastPagesOfACpuIsALossUpToTheEnd) {
+  const MemoryFile file;
+  Writer writer(file.open(), "f", board());
+  writer.write_pages(Buffer::Own, 1, pages_of({{110, "a"}}));
+  writer.write_pages(Buffer::Own, 1, pages_of({{120, "b"}, {130, "c"}}), 5);
+  const size_t last = writer.size() - 1;
+  writer.finish({400});
+  std::string bytes = file.bytes();
+  bytes[last] = static_cast<char>(~bytes[last]);
+  EXPECT_THAT(lines_of(Reader(MemoryFile(bytes).path())),
+              ElementsAre("110 [1] a", "110-400 [1] damage 7"));
+}
+
+TEST(Recording, AStateThatUnpacksBeyondReasonIsDamage) {
+  const MemoryFile file;
+  Writer writer(file.open(), "f", board());
+  for (int i = 0; i < 3; i++) writer.write(State{.processes = {{1, std::string(5 << 20, 'x')}}});
+  writer.finish({});
+  const Reader reader(file.path());
+  EXPECT_EQ(reader.state().processes.size(), 1);
+  EXPECT_THAT(reader.problems(), ElementsAre(HasSubstr("is damaged")));
+}
+
 TEST(Recording, AFullDiskLeavesWhatFitted) {
   const MemoryFile file;
   Writer writer(file.open(), "f", board());
@@ -224,6 +260,13 @@ class Harm : public testing::Test {
     }
     writer.finish({time});
     bytes_ = file.bytes();
+    // Each stream is closed by a chunk with no events.
+    for (size_t at = pieces_.back().end; at < bytes_.size();) {
+      const ChunkHeader header = ChunkHeader::decode(bytes_.substr(at)).value_or(ChunkHeader{});
+      const size_t end = at + kChunkHeaderSize + header.stored_size;
+      if (header.kind == Kind::Pages) pieces_.push_back({at, end, header.stream});
+      at = end;
+    }
   }
 
   size_t below(size_t limit) { return random_() % limit; }
