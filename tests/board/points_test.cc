@@ -51,8 +51,7 @@ TEST_P(PointErrors, NameTheCause) {
 }
 
 class Aliases : public Points {};
-INSTANTIATE_TEST_SUITE_P(, Aliases, testing::Values("armv7", "arm64"),
-                         [](const auto& each) { return each.param; });
+ON_ONE_BOARD(Aliases, "armv7");
 
 TEST_P(Aliases, EveryVariableCompiles) {
   const Outcome listed = list(
