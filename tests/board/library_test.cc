@@ -28,7 +28,8 @@ class Backtraces : public BoardTest {
                               : "( [a-z_]+)? (ret_fast_syscall|__sys_trace_return)\n";
   }
 };
-ON_EACH_BOARD(Backtraces);
+INSTANTIATE_TEST_SUITE_P(, Backtraces, testing::Values("armv7", "arm64", "vendor"),
+                         [](const auto& each) { return each.param; });
 
 TEST_P(Backtraces, ReachTheSystemCallFromAnEntry) {
   const Outcome outcome = run(kNames + R"(
@@ -93,7 +94,7 @@ TEST_P(ToolsWithNoBpf, OpensnoopShowsResults) {
 
 TEST_P(ToolsOn64Bits, ExecsnoopShowsWhatStarted) {
   EXPECT_THAT(tool({"execsnoop"}, script("/no/such 2>/dev/null; /bin/sleep 0 '0.0'")),
-              Prints(AllOf(ContainsRegex(" sh +.*sleep\", \"0\", \"0.0\""),
+              Prints(AllOf(ContainsRegex(" sh +/bin/sleep .*sleep\", \"0\", \"0.0\""),
                            Not(ContainsRegex("\"/no/such\"")))));
 }
 

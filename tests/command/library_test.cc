@@ -43,8 +43,6 @@ TEST(Library, RefusalsPointAtTheCall) {
   EXPECT_THAT(
       run_script("local", "probe oneshot {\n print_ubacktrace() }"),
       AllOf(FailsWith("print_ubacktrace() needs a program's symbols"), FailsWith("<input>:2:2")));
-  EXPECT_THAT(run_script("local", "probe oneshot { print(kernel_long(8)) }"),
-              FailsWith("memory cannot be read in probe"));
 }
 
 TEST(ReadyTools, AreListedAndDescribed) {

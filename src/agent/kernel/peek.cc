@@ -31,6 +31,7 @@ Result<Peek> Peek::create() {
   Result<Map> map = Map::create({.value_size = kTaskSize + kPiece}, 1);
   if (!map) return unable;
   // Its arguments are the address and the size.
+  // NOLINTBEGIN(misc-redundant-expression): several of the kernel's opcode parts are 0.
   const bpf_insn code[] = {
       {BPF_ALU64 | BPF_MOV | BPF_X, 6, 1, 0, 0},
       {BPF_LD | BPF_DW | BPF_IMM, 7, BPF_PSEUDO_MAP_VALUE, 0, map->fd()},
@@ -45,6 +46,7 @@ Result<Peek> Peek::create() {
       {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_probe_read_kernel},
       {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
   };
+  // NOLINTEND(misc-redundant-expression)
   Result<Fd> program = load_program(BPF_PROG_TYPE_RAW_TRACEPOINT, code, false);
   if (!program) return unable;
   Peek peek;
