@@ -153,7 +153,8 @@ Generated with_bpf(const ir::Program& program, const Target& target,
     plan.kernel = bpf::generate(kernel_code, program, placed.shares, target);
   // The kprobe that is attached last runs first. So an entry probe sees the return address before a
   // return probe replaces it, which a backtrace needs.
-  std::ranges::stable_partition(plan.kernel.programs, [&](const wire::BpfProgram& each) {
+  auto& programs = plan.kernel.programs;
+  std::stable_partition(programs.begin(), programs.end(), [&](const wire::BpfProgram& each) {
     return plan.handlers[each.handler].site.trigger == wire::Trigger::KernelReturn;
   });
   return {std::move(plan), std::move(placed.placements)};
