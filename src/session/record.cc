@@ -59,10 +59,28 @@ Recording::Recording(const RecordOptions& options, Console& console)
 std::string Recording::plan(Board& board) {
   wire::RecordingPlan plan = options_.plan;
   plan.events = choose_events(options_.events, available_events(board));
+  selection_ = {.is_followed = plan.target_only};
+  for (wire::ChosenEvent event : plan.events) {
+    std::ranges::replace(event.name, '/', ':');
+    if (!event.filter.empty()) selection_.filters.push_back({event.name, event.filter});
+  }
   agent_ = &board.agent();
   facts_ = agent_->facts(false);
   console_.detail(fmt::format("recording {}", counted(plan.events.size(), "tracepoint")));
   return wire::encode(plan);
+}
+
+template <class Write>
+void Recording::guard(const Write& write) {
+  try {
+    write();
+  } catch (const LinkFailure&) {
+    throw;
+  } catch (const Failure& failure) {
+    is_broken_ = true;
+    console_.error(failure);
+    agent_->stop();
+  }
 }
 
 void Recording::take(const wire::Recorded& message) {
@@ -73,17 +91,12 @@ void Recording::take(const wire::Recorded& message) {
   if (is_opening == began_.has_value()) agent_->fail_out_of_turn();
   if (is_broken_) return;
   if (std::holds_alternative<wire::RecordedPages>(*part)) link_bytes_ += message.bytes.size();
-  try {
-    std::visit([this](auto& chosen) { this->on(chosen); }, *part);
-  } catch (const LinkFailure&) {
-    throw;
-  } catch (const Failure& failure) {
-    is_broken_ = true;
-    console_.error(failure);
-    agent_->stop();
-    return;
-  }
-  if (writer_) show_counts();
+  guard([&] { std::visit([this](auto& chosen) { this->on(chosen); }, *part); });
+  if (writer_ && !is_broken_) show_counts();
+}
+
+void Recording::keep_warning(const std::string& text) {
+  if (writer_ && !is_broken_) guard([&] { writer_->write_warning(text); });
 }
 
 void Recording::on(std::vector<wire::BoardFile>& files) {
@@ -110,7 +123,8 @@ void Recording::on(const wire::RecordingBegan& began) {
       .realtime_offset = static_cast<int64_t>(static_cast<uint64_t>(began.to_realtime) -
                                               static_cast<uint64_t>(began.to_page_clock)),
       .start = on_page_clock(began.time),
-      .is_flight = options_.plan.flight};
+      .is_flight = options_.plan.flight,
+      .selection = selection_};
   const BoardFiles files = std::exchange(files_, {});
   describe_from(files, description);
   const recording::State state = state_from(files, on_page_clock(began.state_time));

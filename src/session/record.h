@@ -29,6 +29,8 @@ class Recording {
   std::string plan(Board& board);
   // If the file cannot be written it says so, stops the run and drops all that follows.
   void take(const wire::Recorded& message);
+  // Keeps a warning of missing data in the file, for those who read it later.
+  void keep_warning(const std::string& text);
   // Tells the user that it has begun.
   void announce();
   // Ends the file and sums it up. `failure` says why the run was cut short, if it was.
@@ -48,6 +50,9 @@ class Recording {
   void on(const std::vector<wire::ThreadChange>& changes);
   void on(std::vector<wire::ScriptText>& output);
   void on(const wire::RecordingEnded& ended) { end_ = on_page_clock(ended.time); }
+  // Runs `write`. If the file cannot be written it says so and stops the run.
+  template <class Write>
+  void guard(const Write& write);
   void count(const recording::Loss& loss);
   std::string counts() const;
   void show_counts();
@@ -59,6 +64,7 @@ class Recording {
   RecordFile file_;
   Agent* agent_ = nullptr;
   wire::Facts facts_;
+  recording::Selection selection_;
   BoardFiles files_;
   size_t files_size_ = 0;
   std::optional<wire::RecordingBegan> began_;

@@ -232,11 +232,19 @@ std::vector<recording::KernelSymbol> symbols_from(const BoardFiles& files) {
         {address, 0, type.front(), std::string(name), std::string(take(module, ']'))});
   }
   std::ranges::stable_sort(symbols, {}, &recording::KernelSymbol::address);
+  State loaded;
+  add_modules(file(files, "/proc/modules"), loaded);
   for (auto symbol = symbols.begin(); symbol != symbols.end(); ++symbol) {
     const auto next = std::ranges::upper_bound(symbol, symbols.end(), symbol->address, {},
                                                &recording::KernelSymbol::address);
     const uint64_t room = next != symbols.end() ? next->address - symbol->address : UINT64_MAX;
     symbol->size = std::min(room, kLongestSymbol);
+    if (symbol->module.empty()) continue;
+    // What follows a module may be another, loaded later.
+    const auto module = std::ranges::find(loaded.modules, symbol->module, &recording::Module::name);
+    if (module != loaded.modules.end() && symbol->address - module->address < module->size) {
+      symbol->size = std::min(symbol->size, module->size - (symbol->address - module->address));
+    }
   }
   return symbols;
 }

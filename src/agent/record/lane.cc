@@ -7,6 +7,11 @@ namespace {
 
 constexpr size_t kBatchSize = 128 << 10;
 
+// The kernel's totals are words, so on a 32-bit board they can wrap.
+uint64_t as_word(uint64_t count, const capture::PageFormat& format) {
+  return format.data.offset - wire::kPageLengthAt == 4 ? static_cast<uint32_t>(count) : count;
+}
+
 }  // namespace
 
 wire::RecordedPages Lane::blank() const {
@@ -70,7 +75,7 @@ Result<uint64_t> Lane::count_gap(const char* page) {
   if (may_be_ahead_) {
     const Result<uint64_t> total = instance_->statistic(stream_->cpu(), "overrun");
     BOARDTAP_TRY(total);
-    lost = static_cast<uint32_t>(*total - counted_);  // The kernel's total can wrap.
+    lost = as_word(*total - counted_, format);
   }
   counted_ += lost;
   return lost;
@@ -83,7 +88,7 @@ Result<wire::RecordedPages> Lane::take_unmarked_loss() const {
     BOARDTAP_TRY(count);
     batch.lost += *count;
   }
-  batch.lost = static_cast<uint32_t>(batch.lost - counted_);
+  batch.lost = as_word(batch.lost - counted_, instance_->page_format());
   return batch;
 }
 

@@ -1,6 +1,7 @@
 #include "agent/record/top_level.h"
 
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -10,8 +11,6 @@
 
 namespace boardtap::agent::record {
 namespace {
-
-constexpr size_t kTraceSample = 64 << 10;
 
 // What a recording may change, in the order that it is put back.
 constexpr const char* kSettings[] = {
@@ -51,22 +50,49 @@ Status check_no_reader() {
   return ok();
 }
 
+struct Held {
+  bool markers = false;
+  bool events = false;
+};
+
+// What `trace` or `snapshot` shows, as far as its first event.
+Held held_in(const Tracefs& tracefs, const char* name) {
+  // In the usual layout a record's line has its CPU in brackets, and others go on from the line
+  // before. In any other there is no telling them apart.
+  bool is_usual = setting(tracefs, "options/context-info") != "0";
+  for (const char* option :
+       {"options/latency-format", "options/raw", "options/hex", "options/bin"}) {
+    is_usual &= setting(tracefs, option) != "1";
+  }
+  const Fd file = tracefs.open_to_read(name);
+  Held held;
+  std::string text;
+  char block[4096];
+  for (ssize_t got = 0; !held.events && (got = ::read(file.get(), block, sizeof block)) > 0;) {
+    text.append(block, static_cast<size_t>(got));
+    const size_t whole = text.rfind('\n') + 1;
+    for_each_line(text.substr(0, whole), [&](const std::string& line) {
+      if (line.empty() || line.starts_with('#')) return;
+      if (is_usual && line.find(" [") == std::string::npos) return;
+      (line.find("tracing_mark_write") != std::string::npos ? held.markers : held.events) = true;
+    });
+    text.erase(0, whole);
+  }
+  return held;
+}
+
 // Programs write markers whether or not anyone is tracing, so those alone are no sign of a user.
 Status check_no_trace(const Tracefs& tracefs, Run& run) {
-  const Result<std::string> trace = read_all(tracefs.open_to_read("trace").get(), kTraceSample);
-  bool has_markers = false;
-  bool has_events = false;
-  for_each_line(
-      trace ? trace->substr(0, trace->rfind('\n') + 1) : "", [&](const std::string& line) {
-        // A record's line has its CPU in brackets. Others are comments, or go on from the line
-        // before.
-        if (line.starts_with('#') || line.find(" [") == std::string::npos) return;
-        (line.find("tracing_mark_write") != std::string::npos ? has_markers : has_events) = true;
-      });
-  if (has_events) {
+  // Setting the clock would empty the snapshot too.
+  if (const Held saved = held_in(tracefs, "snapshot"); saved.markers || saved.events) {
+    return busy("it has a saved snapshot",
+                "copy that and free it with 'echo 0 > snapshot' in the board's tracefs");
+  }
+  const Held held = held_in(tracefs, "trace");
+  if (held.events) {
     return busy("it holds an earlier trace", "empty it with 'echo > trace' in the board's tracefs");
   }
-  if (has_markers) {
+  if (held.markers) {
     run.warn("dropping the markers that were written before this recording", wire::kNoPlace);
   }
   return ok();

@@ -104,6 +104,13 @@ TEST(RecordState, SymbolsReachToTheNextAddress) {
   EXPECT_THAT(symbols_from({{"/proc/kallsyms", "00000000 T hidden\n"}}), IsEmpty());
 }
 
+TEST(RecordState, ASymbolEndsWithItsModule) {
+  EXPECT_THAT(symbols_from({{"/proc/kallsyms", "bf000100 t last\t[m]\nc0000000 T kernel\n"},
+                            {"/proc/modules", "m 4096 0 - Live 0xbf000000\n"}})
+                  .front(),
+              FieldsAre(0xbf000100, 0xf00, 't', "last", "m"));
+}
+
 TEST(RecordState, ThreadsInheritFromTheirMakers) {
   using Kind = wire::ThreadChange::Kind;
   ThreadTable table({.threads = {{.tid = 5, .pid = 4, .parent = 1, .name = "sh", .word_size = 8}}},
