@@ -154,6 +154,9 @@ std::string note_at(const Location& location, const std::string& text) {
 }
 
 std::string printable(std::string_view text) {
+  if (std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; })) {
+    return std::string(text);
+  }
   std::string result;
   while (!text.empty()) {
     const Character character = first_character(text);

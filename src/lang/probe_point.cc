@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "lang/utf8.h"
 
 namespace boardtap::lang {
@@ -29,7 +31,12 @@ std::string shape_of(const ProbePoint& point) {
 }
 
 std::string string_literal(std::string_view text) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  const size_t plain = std::find_if_not(text.begin(), text.end(), is_plain) - text.begin();
   std::string literal = "\"";
+  literal.reserve(text.size() + 2);
+  literal += text.substr(0, plain);
+  text.remove_prefix(plain);
   while (!text.empty()) {
     const Character character = first_character(text);
     const std::string_view bytes = text.substr(0, character.size);
@@ -44,7 +51,8 @@ std::string string_literal(std::string_view text) {
     }
     text.remove_prefix(character.size);
   }
-  return literal + '"';
+  literal += '"';
+  return literal;
 }
 
 }  // namespace boardtap::lang

@@ -138,6 +138,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   }
 
   Match result{.lacks_inlined = variant.empty() && !search};
+  result.sites.reserve(functions.size() + inlined.sites.size());
   std::ranges::stable_sort(functions, {}, &Symbol::name);
   for (const Symbol* function : functions) {
     Site site = site_for(*function, point, is_wild);

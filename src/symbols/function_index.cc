@@ -2,7 +2,7 @@
 //
 //   c ENTRY SYMBOL FILE LINE
 //   i CALL NAME FILE LINE UNITS
-//   end
+//   end CHECKSUM
 #include "symbols/function_index.h"
 
 #include <fmt/format.h>
@@ -20,6 +20,7 @@
 #include "symbols/function_body.h"
 #include "symbols/kallsyms.h"
 #include "symbols/probe_rules.h"
+#include "wire/frames.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -99,7 +100,7 @@ std::string gather(const DebugInfo& info, std::string bytes) {
   InlinedCalls calls(info);
   for (size_t unit = 0; unit < info.units().size(); unit++) calls.add_unit(unit);
   calls.write(bytes);
-  add_record(bytes, "end");
+  add_record(bytes, "end", wire::crc32(bytes));
   return bytes;
 }
 
@@ -142,7 +143,9 @@ bool FunctionIndex::parse(std::string_view heading) {
       compiled_.push_back({*offset, name, definition});
     }
   }
-  return kind == "end" && rest.empty();
+  if (kind != "end") return false;
+  const std::string_view records(bytes_.c_str(), kind.data());
+  return number_in<uint32_t>(field()) == wire::crc32(records);
 }
 
 std::vector<size_t> FunctionIndex::Inlined::units() const {

@@ -1,7 +1,9 @@
 #include "symbols/probe_rules.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
+#include <unordered_map>
 
 #include "symbols/vmlinux.h"
 #include "wire/thumb_push.h"
@@ -11,6 +13,33 @@ namespace {
 
 constexpr std::string_view kBlacklistPrefix = "_kbl_addr_";
 constexpr std::string_view kPushEmulation = "t16_emulate_push";
+
+// The functions that are not traced themselves, but are named for one that is.
+std::vector<TextOffset> clones_of_traced(const SymbolTable& symbols,
+                                         const std::function<bool(const Symbol&)>& is_traced) {
+  std::vector<const Symbol*> clones;
+  std::unordered_map<std::string_view, const Symbol*> originals;
+  for (const Symbol& symbol : symbols.all()) {
+    if (symbol.kind != Symbol::Kind::Function) continue;
+    const std::string_view name = SymbolName(symbol.name).function;
+    if (name.size() == symbol.name.size() || is_traced(symbol)) continue;
+    clones.push_back(&symbol);
+    originals[name] = nullptr;
+  }
+  for (const Symbol& symbol : symbols.all()) {
+    if (symbol.kind != Symbol::Kind::Function) continue;
+    const auto found = originals.find(symbol.name);
+    if (found != originals.end() && (found->second == nullptr || symbol.is_global)) {
+      found->second = &symbol;
+    }
+  }
+  std::vector<TextOffset> offsets;
+  for (const Symbol* clone : clones) {
+    const Symbol* original = originals[SymbolName(clone->name).function];
+    if (original != nullptr && is_traced(*original)) offsets.push_back(clone->offset);
+  }
+  return offsets;
+}
 
 }  // namespace
 
@@ -39,6 +68,11 @@ ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file)
   // The kernel has this check unless it was built with CONFIG_KPROBE_EVENTS_ON_NOTRACE.
   if (symbols.find("__within_notrace_func") != nullptr) {
     ftrace_calls_ = file->code_table("__start_mcount_loc", "__stop_mcount_loc");
+    // The kernel judges a clone that has no such call by its original.
+    const auto has_call = [this](const Symbol& function) { return calls_ftrace(function); };
+    for (const TextOffset clone : clones_of_traced(symbols, has_call)) {
+      ftrace_calls_.insert(std::ranges::upper_bound(ftrace_calls_, clone), clone);
+    }
   }
 }
 
@@ -69,12 +103,7 @@ bool ProbeRules::calls_ftrace(const Symbol& function) const {
 
 bool ProbeRules::is_notrace(TextOffset entry) const {
   const Symbol* function = symbols_.containing(entry);
-  if (ftrace_calls_.empty() || (function != nullptr && calls_ftrace(*function))) return false;
-  if (function == nullptr) return true;
-  // The kernel judges a clone that has no such call by its original.
-  const std::string_view name = SymbolName(function->name).function;
-  const Symbol* original = name != function->name ? symbols_.find(name) : nullptr;
-  return original == nullptr || !calls_ftrace(*original);
+  return !ftrace_calls_.empty() && (function == nullptr || !calls_ftrace(*function));
 }
 
 // Only a Thumb-2 kernel has these functions. A file of debug information alone has no code to

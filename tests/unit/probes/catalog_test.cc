@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "../symbols/small_kernel.h"
 
 namespace boardtap::probes {
@@ -98,6 +100,35 @@ class Points : public testing::TestWithParam<std::string>, public Resolver {
 INSTANTIATE_TEST_SUITE_P(, Points,
                          testing::Values(kArm, kArm64, kThumb + " -gdwarf-4"s,
                                          kArm64 + " -fpatchable-function-entry=2 -gz"s));
+
+TEST_P(Points, AreListedAlikeFromTheIndexAndFromItsCacheHoweverDamaged) {
+  const std::string cache = scratch() + "/index";
+  std::filesystem::remove_all(cache);
+  const auto listed = [&](const std::string& pattern) {
+    symbols::Kernel fresh({.vmlinux = vmlinux(GetParam()), .cache_directory = cache});
+    Catalog quick(fresh, {.only_points = true});
+    std::set<std::string> lines;
+    for (const lang::SiteId id : quick.resolve({function(pattern)}).sites) {
+      lines.insert(full_point(quick.site(id), fresh));
+    }
+    return lines;
+  };
+  // A file's name keeps the search away from the index.
+  const Texts searched = points(function("*@*"));
+  const std::set<std::string> all(searched.begin(), searched.end());
+  ASSERT_THAT(all, testing::Contains("kernel.function(\"" + at("helper", "helper") + "\")"));
+  EXPECT_EQ(listed("*@*"), all);
+
+  const std::string name = "index/" + kernel.identity().build_id + ".functions";
+  std::string kept = contents(scratch() + "/" + name);
+  const auto written = std::filesystem::last_write_time(scratch() + "/" + name);
+  EXPECT_EQ(listed("*@*"), all);
+  EXPECT_EQ(std::filesystem::last_write_time(scratch() + "/" + name), written);
+  write(name, kept.substr(0, kept.size() / 2));
+  EXPECT_EQ(listed("*@*"), all);
+  write(name, kept.replace(kept.find("helper"), 6, "broken"));
+  EXPECT_EQ(listed("*@*"), all);
+}
 
 TEST_P(Points, NameFunctionsAndTheirReturns) {
   EXPECT_THAT(points(function("steps", "return")),
