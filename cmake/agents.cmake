@@ -17,7 +17,7 @@ function(add_agent name compiler)
   endforeach()
 
   # Every record passes through these, so their speed matters more than their size.
-  set(hot "/(perf_buffers|printf|record_queue|replay)\\.cc$")
+  set(hot "/(frames|perf_buffers|printf|record_queue|replay)\\.cc$")
 
   set(objects)
   foreach(source ${sources})
@@ -25,8 +25,8 @@ function(add_agent name compiler)
     get_filename_component(folder ${CMAKE_BINARY_DIR}/${object} DIRECTORY)
     file(MAKE_DIRECTORY ${folder})
     set(speed)
-    if(source MATCHES "^agent.*${hot}")
-      set(speed -O2)
+    if(source MATCHES ${hot})
+      set(speed -O2 -fno-tree-loop-distribute-patterns) # Short copies stay loops.
     endif()
     add_custom_command(
       OUTPUT ${object}

@@ -72,9 +72,15 @@ TEST_F(OwnBoard, RunsFromStartToStopWithItsKernelAtARandomAddress) {
   EXPECT_THAT(board({"list", "arm64"}), Prints("arm64   stopped\n"));
 }
 
+// Programs for one CPU find their sums and make their keys in a way of their own.
 TEST_F(OwnBoard, WithIcountHasOneCpuAndRunsScripts) {
-  EXPECT_THAT(run_script("qemu:arm64,icount", "probe begin {}", {"-c", "nproc"}, apart_),
-              Prints("1\n"));
+  const char* script = R"(global n, by, sizes
+      probe kernel.function("vfs_write") {
+        if (pid() == target()) { n++; by[execname(), cpu()] += 2; sizes <<< ulong_arg(3) }
+      }
+      probe end { println(n, " ", by["nproc", 0], " ", @sum(sizes)) })";
+  EXPECT_THAT(run_script("qemu:arm64,icount", script, {"-c", "nproc"}, apart_),
+              Prints("1\n1 2 2\n"));
 }
 
 bool is_alive(const std::string& pid) {

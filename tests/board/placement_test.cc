@@ -71,6 +71,13 @@ TEST_P(Placed, AnArrayByThreadIsExactWhateverTheThreadsId) {
   shell("cd /proc/sys/kernel; echo 2000 >ns_last_pid; echo '" + most + "' >pid_max");
 }
 
+TEST_P(Placed, ANameInAKeyIsCutToTheLongestString) {
+  EXPECT_THAT(run("global by; " + on_write("by[execname()]++") +
+                      "probe end { foreach (name in by) println(name) }",
+                  writes(1, 1, with(in_kernel, {"-DMAXSTRINGLEN=4"}))),
+              Prints("eve\n"));
+}
+
 TEST_P(Placed, ATimerThatClearsLosesNothing) {
   EXPECT_THAT(run("global window, total; " + on_write("window[tid()] <<< 1") + R"(
       function collect() { foreach (t in window) total += @count(window[t]); delete window }

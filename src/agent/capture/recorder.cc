@@ -55,7 +55,9 @@ Recorder::~Recorder() {
   tracepoints_.clear();
   // Kprobes cannot be removed while it uses them.
   instance_.remove();
-  kprobes_.remove_all();
+  const auto total = static_cast<uint32_t>(kprobes_.size());
+  kprobes_.remove_all(
+      [&](size_t done) { run_.removal_progress(static_cast<uint32_t>(done), total); });
 }
 
 Status Recorder::attach(uint64_t buffer_size) {

@@ -94,11 +94,16 @@ void Attachments::detach(Run& run) {
   const auto total = static_cast<uint32_t>(links_.size());
   std::optional<SwitchOn> hurry;
   if (total > kFewLinks) hurry.emplace(kHurrySwitch);
+  // A kprobe goes in two steps, which are shown as one count.
+  const uint64_t steps = total + kprobes_.size();
+  const auto show = [&](uint64_t step) {
+    run.removal_progress(static_cast<uint32_t>(step * total / steps), total);
+  };
   for (uint32_t done = 0; done < total; done++) {
-    run.removal_progress(done, total);
+    show(done);
     links_[done].reset();
   }
-  kprobes_.remove_all();
+  kprobes_.remove_all([&](size_t removed) { show(total + removed); });
 }
 
 Result<Attachments::Tally> Attachments::tally() const {

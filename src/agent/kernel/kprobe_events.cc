@@ -1,5 +1,6 @@
 #include "agent/kernel/kprobe_events.h"
 
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,7 +21,8 @@ constexpr std::string_view kInstanceStem = "boardtap-";
 
 constexpr uint32_t kMostActiveReturns = 4096;  // The kernel's limit.
 constexpr uint32_t kLeastActiveReturns = 128;
-constexpr uint32_t kActiveReturnsInAll = 65536;
+constexpr uint64_t kActiveReturnsInAll = 65536;
+constexpr uint64_t kMemoryPerActiveReturn = 8192;  // A slot takes about a hundredth of that.
 
 Error refusal(const wire::Site& site) {
   const int reason = errno;
@@ -47,9 +49,12 @@ KprobeEvents::KprobeEvents(const Tracefs& tracefs)
   sweep();
 }
 
-void KprobeEvents::remove_all() {
-  // If this fails, the next run sweeps it up.
-  for (size_t i = 0; i < size(); i++) (void)tracefs_.append("kprobe_events", "-:" + name(i));
+void KprobeEvents::remove_all(const std::function<void(size_t)>& before_each) {
+  for (size_t i = 0; i < size(); i++) {
+    if (before_each) before_each(i);
+    // If this fails, the next run sweeps it up.
+    (void)tracefs_.append("kprobe_events", "-:" + name(i));
+  }
   sites_.clear();
 }
 
@@ -114,8 +119,12 @@ uint32_t active_returns(const wire::Plan& plan, const wire::Site& site) {
   const auto returns = std::count_if(
       plan.handlers.begin(), plan.handlers.end(),
       [](const wire::Handler& h) { return h.site.trigger == wire::Trigger::KernelReturn; });
-  return std::clamp(kActiveReturnsInAll / std::max(static_cast<uint32_t>(returns), 1U),
-                    kLeastActiveReturns, kMostActiveReturns);
+  struct sysinfo board {};
+  ::sysinfo(&board);
+  const auto in_all = static_cast<uint32_t>(std::min(
+      kActiveReturnsInAll, uint64_t{board.totalram} * board.mem_unit / kMemoryPerActiveReturn));
+  return std::clamp(in_all / std::max(static_cast<uint32_t>(returns), 1U), kLeastActiveReturns,
+                    kMostActiveReturns);
 }
 
 std::string instance_folder(const std::string& purpose) {

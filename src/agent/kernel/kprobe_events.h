@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ class KprobeEvents {
   ~KprobeEvents() { remove_all(); }
 
   // None may be in use.
-  void remove_all();
+  void remove_all(const std::function<void(size_t removed)>& before_each = {});
 
   // Gives the new event's number, counting from 0. On failure, errno is the kernel's reason.
   // `site` must outlive this. `fetch_arguments` are in the syntax of kprobe_events.

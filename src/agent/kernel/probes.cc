@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "agent/kernel/attachments.h"
 #include "agent/kernel/bpf.h"
@@ -151,16 +152,19 @@ class Attached final : public KernelProbes {
     const size_t portion = plan_.kernel.lanes == 1 ? kPortion : SIZE_MAX;
     Status status = ok();
     buffers_.mark();
-    for (bool more = true; more && status;) {
-      more = false;
-      uint64_t horizon = UINT64_MAX;  // All that is still in the rings comes later.
-      for (size_t ring = 0; ring < buffers_.count(); ring++) {
+    // For each ring, a time before all that it still holds.
+    std::vector<uint64_t> reached(buffers_.count(), 0);
+    for (uint64_t horizon = 0; horizon != UINT64_MAX && status;) {
+      const uint64_t before = std::exchange(horizon, UINT64_MAX);
+      for (size_t ring = 0; ring < reached.size(); ring++) {
         const uint32_t cpu = buffers_.cpu(ring);
-        const bool is_left = buffers_.drain(ring, portion, [&](std::string_view bytes) {
+        const auto take = [&](std::string_view bytes) {
           if (!queue_.add(cpu, bytes)) status = Error{"a record from the kernel is malformed"};
-        });
-        if (is_left) horizon = std::min(horizon, queue_.newest());
-        more |= is_left;
+        };
+        if (reached[ring] <= before) {
+          reached[ring] = buffers_.drain(ring, portion, take) ? queue_.newest() : UINT64_MAX;
+        }
+        horizon = std::min(horizon, reached[ring]);
       }
       queue_.release(
           [&](const wire::RecordHeader& record) { return record.time <= horizon && due(record); },

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "agent/kernel/read_fault.h"
 
@@ -19,15 +20,31 @@ T decode(std::string_view data) {
   return value;
 }
 
+// Takes the first item off the bytes. False if they are too few for it.
+template <class Item>
+bool take_item(std::string_view& bytes, Item& item) {
+  const auto header = decode<wire::ItemHeader>(bytes);
+  const size_t size = sizeof header + ((header.size + 7U) & ~7U);
+  if (size > bytes.size()) return false;
+  item = {static_cast<ItemKind>(header.kind & ~wire::kItemIsText),
+          (header.kind & wire::kItemIsText) != 0,
+          header.round,
+          header.id,
+          {bytes.data() + sizeof header, header.size}};
+  bytes.remove_prefix(size);
+  return true;
+}
+
+Error malformed() { return {"a record from the kernel is malformed"}; }
+
 }  // namespace
 
 Status Replay::deliver(const Record& record) {
-  if (record.header.handler >= plan_.handlers.size() || !parse(record.items)) {
-    return Error{"a record from the kernel is malformed"};
-  }
+  if (record.header.handler >= plan_.handlers.size()) return malformed();
   record_ = &record;
   const wire::Handler& handler = plan_.handlers[record.header.handler];
   if (handler.function == wire::kNoFunction) return act(handler);
+  if (!parse(record.items)) return malformed();
   if (const auto error = vm_.run(handler, *this)) run_.handler_failed(handler, *error);
   return ok();
 }
@@ -36,13 +53,7 @@ bool Replay::parse(std::string_view bytes) {
   items_.clear();
   next_item_ = 0;
   while (!bytes.empty()) {
-    const auto header = decode<wire::ItemHeader>(bytes);
-    const size_t size = sizeof header + ((header.size + 7U) & ~7U);
-    if (size > bytes.size()) return false;
-    items_.push_back({static_cast<ItemKind>(header.kind & ~wire::kItemIsText),
-                      (header.kind & wire::kItemIsText) != 0, header.round, header.id,
-                      bytes.substr(sizeof header, header.size)});
-    bytes.remove_prefix(size);
+    if (!take_item(bytes, items_.emplace_back())) return false;
   }
   return true;
 }
@@ -61,17 +72,25 @@ HandlerError Replay::error_of(const Item& item) const {
   return read_fault(fault.kind == FaultKind::UserRead, fault.detail, fault.place);
 }
 
+// The arguments keep their memory from one record to the next.
 Status Replay::act(const wire::Handler& handler) {
-  run_.enter(*this);
-  arguments_.clear();
-  for (const Item& item : items_) {
+  size_t count = 0;
+  Item item;
+  for (std::string_view bytes = record_->items; !bytes.empty();) {
+    if (!take_item(bytes, item)) return malformed();
     switch (item.kind) {
-      case ItemKind::Argument:
-        arguments_.push_back(value_of(item));
+      case ItemKind::Argument: {
+        Value& value = count < arguments_.size() ? arguments_[count] : arguments_.emplace_back();
+        count++;
+        if (item.is_text) {
+          value.text = item.data.substr(0, item.data.find('\0'));
+        } else {
+          value.number = decode<int64_t>(item.data);
+        }
         break;
+      }
       case ItemKind::Print:
-        BOARDTAP_TRY(vm_.print(item.id, arguments_));
-        arguments_.clear();
+        BOARDTAP_TRY(vm_.print(item.id, {arguments_.data(), std::exchange(count, 0)}));
         break;
       case ItemKind::Warn:
         run_.warn(value_of(item).text, item.id);

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "agent/vm/arithmetic.h"
 #include "agent/vm/text.h"
@@ -39,15 +40,6 @@ Layout take_layout(const FormatPiece& piece, const Value*& arguments) {
   Layout layout{.width = bounded(width), .left = piece.left || width < 0};
   if (precision >= 0) layout.precision = bounded(precision);
   return layout;
-}
-
-// Most pieces of a line are so short that a call of memcpy would be most of their cost.
-void append(std::string& out, std::string_view text) {
-  if (text.size() > 2) {
-    out.append(text);
-  } else {
-    for (const char character : text) out.push_back(character);
-  }
 }
 
 void add_padded(std::string& out, std::string_view field, const Layout& layout) {
@@ -106,7 +98,7 @@ void add_number(std::string& out, const FormatPiece& piece, const Layout& layout
   const size_t padding = layout.width - std::min(layout.width, size);
   if (padding != 0 && !layout.left) out.append(padding, ' ');
   if (size != count) out.append(prefix).append(size - prefix.size() - count, '0');
-  append(out, {digits, count});
+  out.append(digits, count);
   if (padding != 0 && layout.left) out.append(padding, ' ');
 }
 
@@ -149,17 +141,29 @@ void add_conversion(std::string& out, const FormatPiece& piece, const Value*& ar
 
 std::string render(const wire::Format& format, const Value* arguments) {
   std::string out;
+  // Most pieces are so short that appending each by itself would be most of their cost.
+  char gathered[4 * kMostDigits];
+  char* end = gathered;
   for (const FormatPiece& piece : format.pieces) {
-    if (piece.kind == Kind::Text) {
-      append(out, piece.text);
-    } else if (piece.kind == Kind::Signed && piece.text.size() == 2 && arguments->number > 0) {
-      char room[kMostDigits];  // A bare %d, which is most conversions.
-      const char* digits = write_digits(Kind::Signed, (arguments++)->number, std::end(room));
-      append(out, {digits, std::end(room)});
+    const bool is_short = piece.kind == Kind::Text && piece.text.size() <= kMostDigits;
+    const bool is_bare =
+        piece.kind == Kind::Signed && piece.text.size() == 2 && arguments->number > 0;
+    if (end != gathered && (!(is_short || is_bare) || end + kMostDigits > std::end(gathered))) {
+      out.append(gathered, std::exchange(end, gathered) - gathered);
+    }
+    if (is_short) {
+      for (const char character : piece.text) *end++ = character;
+    } else if (is_bare) {
+      char room[kMostDigits];
+      const char* digit = write_digits(Kind::Signed, (arguments++)->number, std::end(room));
+      while (digit != std::end(room)) *end++ = *digit++;
+    } else if (piece.kind == Kind::Text) {
+      out += piece.text;
     } else {
       add_conversion(out, piece, arguments);
     }
   }
+  out.append(gathered, end - gathered);
   return out;
 }
 

@@ -54,7 +54,7 @@ void Emitter::fetch_name(Buffer into, bool padded) {
   // Some kernels do not pad the name.
   clear(into, padded);
   code_.pointer(R1, into.at);
-  code_.constant(R2, std::min(into.capacity, kNameSize));
+  code_.constant(R2, std::min({into.capacity, kNameSize, program_.limits.string_size}));
   code_.call(BPF_FUNC_get_current_comm);
 }
 

@@ -8,6 +8,7 @@
 
 #include "arch/calling_convention.h"
 #include "arch/instructions.h"
+#include "arch/prologue.h"
 
 namespace boardtap::arch {
 namespace {
@@ -163,6 +164,64 @@ TEST(Instructions, OfThumb) {
          {"itete eq; addeq.w r0, #1; addne.w r0, #1; addeq.w r0, #1; nopne", "on predicated", 14},
          // The second half of this branch has the bits of an IT.
          {"b.w .-8; nop", "on", 4}});
+}
+
+// Such as "16 x0=19 x1=? sp=31+32": the offset, and where x0 to x2 and sp are if they have moved.
+std::string late_entry(const std::string& source) {
+  const std::string code = assembled("aarch64-linux-gnu", ".arch armv8.3-a\n" + source + "; ret");
+  if (code.empty()) return "not assembled";
+  const std::optional<LateEntry> entry = find_late_entry(code);
+  if (!entry) return "none";
+  EXPECT_EQ(entry->registers[32], (LateEntry::Moved{32, -int64_t{entry->offset}}));
+  std::string text = std::to_string(entry->offset);
+  for (const uint32_t index : {0, 1, 2, 31}) {
+    const std::optional<LateEntry::Moved>& moved = entry->registers[index];
+    if (moved == LateEntry::Moved{index}) continue;
+    text += index == 31 ? " sp=" : fmt::format(" x{}=", index);
+    text += moved ? std::to_string(moved->index) : "?";
+    if (moved && moved->addend != 0) text += fmt::format("{:+}", moved->addend);
+  }
+  return text;
+}
+
+TEST(LateEntry, FollowsTheRegistersToTheFirstSimulatedInstruction) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"paciasp; stp x29, x30, [sp, -32]!; mov x29, sp; mov x19, x0; ldr w0, [x0, 68]; "
+       "tbz w0, 0, .+4",
+       "28 x0=19 sp=31+32"},
+      {"sub sp, sp, 1, lsl 12; str x1, [sp, 4088]; add x1, x1, 8; adrp x0, .",
+       "20 x1=1-8 sp=31+4096"},
+      {"mov w3, w1; mrs x1, sp_el0; ldp x0, x4, [x2], 16; cmp x0, 1; tst x0, 1; b.ne .+4",
+       "28 x0=? x1=? x2=2-16"},
+      {"mov x10, x0; mov x0, 5; and x1, x1, 7; ldr x2, [x2, x3]; bl .+4096", "24 x0=10 x1=? x2=?"},
+  };
+  for (auto [source, expected] : cases) {
+    EXPECT_EQ(late_entry(std::string("mov x9, x30; nop; ") + source), expected) << source;
+  }
+  EXPECT_EQ(late_entry("mov x9, x30; bl .+4096; cbz x0, .+4"), "8");
+  EXPECT_EQ(late_entry("str x19, [sp, -16]!; cbz x0, .+4; b .-8"), "4 sp=31+16");
+}
+
+TEST(LateEntry, IsNoneWhereAHandlerCouldTellTheDifference) {
+  for (const char* source : {
+           "1: sub x0, x0, 1; cbnz x0, 1b",      // A loop
+           "1: cbz x0, .+8; b 1b",               // Its head
+           "cbz x0, .+4; br x1",                 // A jump table
+           "cbz x0, .+4; brk 4",                 // Another's kprobe
+           "nop; cbz x0, .+4",                   // A static key that is off,
+           "b .+8; cbz x0, .+4",                 // or on
+           "str x1, [x0]; cbz x0, .+4",          // A write to the heap,
+           "str x1, [sp]; cbz x0, .+4",          // to an argument,
+           "stp x1, x2, [sp, -8]; cbz x0, .+4",  // or to part of one
+           "ldadd x1, x2, [x0]; cbz x0, .+4",
+           "ldtr x1, [x0]; cbz x0, .+4",
+           "sub sp, sp, x1; cbz x0, .+4",
+           "msr daifset, 3; cbz x0, .+4",
+       }) {
+    EXPECT_EQ(late_entry(std::string("mov x9, x30; nop; ") + source), "none") << source;
+  }
+  EXPECT_EQ(late_entry("cmp x0, 1; b.eq .+4"), "none");                  // Perhaps assembler
+  EXPECT_EQ(late_entry("stp x29, x30, [sp, -16]!; bl .+4096"), "none");  // Perhaps _mcount
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Where handlers are placed, and why. tests/board checks that each placement is exact.
 #include <gmock/gmock.h>
+#include <linux/bpf.h>
 
 #include "compile/generate.h"
 #include "compile/placed_failure.h"
@@ -89,6 +90,65 @@ TEST(Placement, OnlyRawTracepointsNeedLanes) {
   EXPECT_EQ(generated("global n; probe hit { n++ }").plan.kernel.lanes, 1);
   EXPECT_EQ(generated(R"(global n; probe kernel.trace("a/b") { n++ })").plan.kernel.lanes,
             wire::kMaxLanes);
+}
+
+// In the first program, on whatever path.
+size_t calls_of(bpf_func_id helper, const std::string& text) {
+  return std::ranges::count_if(generated(text).plan.kernel.programs.front().code,
+                               [&](const wire::BpfInstruction& in) {
+                                 return in.code == (BPF_JMP | BPF_CALL) && in.imm == helper;
+                               });
+}
+
+TEST(BackEnd, CallsNoHelperTwiceForOneAnswer) {
+  EXPECT_EQ(calls_of(BPF_FUNC_get_current_pid_tgid, "probe hit { if (pid()) println(tid()) }"), 1);
+  EXPECT_EQ(calls_of(BPF_FUNC_get_current_comm,
+                     R"(probe hit { if (execname() == "a") println(execname()) })"),
+            1);
+  EXPECT_EQ(calls_of(BPF_FUNC_map_lookup_elem, "global n, s; probe hit { n++; s <<< 1 }"), 0);
+  EXPECT_EQ(calls_of(BPF_FUNC_map_lookup_elem,
+                     "global n, s; probe hit { n++; s <<< 1 } probe timer { print(n, @count(s)) }"),
+            1);
+  const std::string twice = "global t; probe hit { if (!(tid() in t)) next; print(t[tid()]); ";
+  EXPECT_EQ(calls_of(BPF_FUNC_map_lookup_elem, twice + "t[tid()] = 1 }"), 1);
+  EXPECT_EQ(calls_of(BPF_FUNC_map_lookup_elem, twice + "t[tid()] = 1; print(t[tid()]) }"), 2);
+}
+
+TEST(BackEnd, OnlyAScriptThatSendsMuchGetsALargeBuffer) {
+  EXPECT_TRUE(generated("probe hit { println(1) }").plan.kernel.streams);
+  EXPECT_FALSE(generated("global n; probe hit { n[pid()]++ }").plan.kernel.streams);
+}
+
+TEST(Placement, ArraysTogetherTakeAnEighthOfTheBoardsMemory) {
+  Places places;
+  const Generated result =
+      generate(lower_text(R"(global a[10000], b[10000], c[10000]
+          probe kernel.trace("x/a") { a[pid()]++ } probe kernel.trace("x/b") { b[pid()]++ }
+          probe kernel.trace("x/c") { c[pid()]++ })",
+                          places),
+               {.facts = {.cpu = wire::Cpu::Arm, .memory = 32 << 20, .features = kEveryFeature}});
+  EXPECT_EQ(result.placements[1].engine, Engine::Kernel);
+  EXPECT_THAT(result.placements[2].reason, HasSubstr("too much of the kernel's memory"));
+}
+
+TEST(LateEntries, AreTakenOnlyIfEveryHandlerOfTheFunctionCanMove) {
+  const auto first_offset = [](const std::string& text) {
+    // mov x9, x30; nop; mov x0, #0; cbz x1, .+4
+    const uint32_t words[] = {0xaa1e03e9, 0xd503201f, 0xd2800000, 0xb4000021};
+    Target target{.facts = {.cpu = wire::Cpu::Arm64, .features = kEveryFeature}};
+    target.function_code = [&](int64_t) {
+      return std::string(reinterpret_cast<const char*>(words), sizeof words);
+    };
+    Places places;
+    return generate(
+               lower_text("probe kernel.function(\"f\") { print(@kregister(1)) }" + text, places),
+               target)
+        .plan.handlers.front()
+        .site.text_offset;
+  };
+  EXPECT_EQ(first_offset(""), 16 + 12);
+  EXPECT_EQ(first_offset("probe kernel.function(\"f\") { print(@kregister(0)) }"), 16);
+  EXPECT_EQ(first_offset("probe kernel.function(\"f\").return { print(1) }"), 16);
 }
 
 }  // namespace

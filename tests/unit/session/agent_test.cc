@@ -3,8 +3,10 @@
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "session/board.h"
+#include "session/progress.h"
 
 namespace boardtap::session {
 namespace {
@@ -95,6 +97,25 @@ TEST(Board, EachThingThatKernelProbesLackIsNamed) {
   EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("does not offer kprobes")));
   facts.features.kprobe_events = true;
   EXPECT_NO_THROW(check());
+}
+
+TEST(Progress, ALogGetsAFewLinesOfASlowStartAndASlowEnd) {
+  const auto logged = [](uint32_t total, int64_t step) {
+    testing::internal::CaptureStderr();
+    Console console;
+    ProgressMeter meter(console, false);
+    for (uint32_t i = 0; i < 2 * total; i++) meter.show({i % total, total, i >= total}, i * step);
+    return testing::internal::GetCapturedStderr();
+  };
+  std::string expected;
+  for (const std::string verb : {"attaching", "removing"}) {
+    for (const char* done : {"100", "250", "500", "750"}) {
+      expected += "boardtap: " + verb + " probes: " + done + " of 1000\n";
+    }
+  }
+  EXPECT_EQ(logged(1000, 10 * kMillisecond), expected);
+  EXPECT_EQ(logged(1000, kMillisecond), "");
+  EXPECT_EQ(logged(10, kSecond), "");
 }
 
 }  // namespace
