@@ -69,11 +69,12 @@ END
 # usage: launch TOOL BOARD JOB
 launch() {
   local switch=/proc/sys/net/core/bpf_jit_enable command
+  # bpftrace gets a buffer as large as ours, and like ours writes its lines in batches.
   case $1 in
     boardtap) "$boardtap" run -t "qemu:$2" "bench/probes/$3.stp" -c "$load"; return ;;
     nothing) command=$load ;;
     empty) command="/tmp/empty $3 $load" ;;
-    bpftrace) command="chroot /peers bpftrace -q -B full -c '$load' /tmp/probes/$3.bt" ;;
+    bpftrace) command="BPFTRACE_PERF_RB_PAGES=1024 chroot /peers bpftrace -q -B full -c '$load' /tmp/probes/$3.bt" ;;
     ply) command="chroot /peers ply -c '$load' /tmp/probes/$3.ply" ;;
   esac
   on_board "$2" "before=\$(cat $switch); echo ${jit:-1} >$switch; /tmp/meter mark
@@ -85,7 +86,7 @@ measure() {
   local status=0
   say "$2: $3, $1"
   launch "$@" >"$work/out" 2>"$work/err" </dev/null || status=$?
-  read -r _ start_up spent rss < <(grep -ah '^meter ' "$work/err" "$work/out") || return 1
+  read -r _ start_up spent rss < <(grep -a '^meter ' "$work/err") || return 1
   return "$status"
 }
 
@@ -108,7 +109,10 @@ compare() {
   notes=("$(ratio "$start_up" 1000000) M" "$rss KB")
   for ((i = 1; i < ${#tools[@]}; i++)); do
     cells[i - 1]=fails
-    measure_peer "${tools[i]}" "$board" "$job" || continue
+    if ! measure_peer "${tools[i]}" "$board" "$job"; then
+      if grep -qai 'lost [0-9]' "$work/err"; then cells[i - 1]=loses; fi
+      continue
+    fi
     cost=$(per_hit)
     verdict=$(judge "${tools[i]}" "$job")
     cells[i - 1]=$cost${verdict:+, $verdict}

@@ -73,6 +73,7 @@ static int run(char **command) {
   const long long since_mark = work() - number_in(MARK, "%lld");
   const long long start = work_when_caught_up();
   int status = 1;
+  dup2(STDERR_FILENO, STDOUT_FILENO);  // The standard output is for the tracer's answer alone.
   if (vfork() == 0) _exit(execv(command[0], command));
   wait(&status);
   const long long spent = work_when_caught_up() - start;

@@ -6,25 +6,25 @@ readonly other_reads=500
 
 is_about_hits() { [[ $1 =~ ^[0-9]+$ ]] && (($1 >= hits && $1 <= hits + other_reads)); }
 
-# usage: buckets TOOL    Prints "LEAST COUNT" for each row of a histogram.
+# usage: buckets TOOL    Prints "LEAST COUNT" for each row of a histogram. ply gives times in ns, us or ms.
 buckets() {
   case $1 in
     boardtap) sed -nE 's/^ *([0-9]+) \|[@ ]* ([0-9]+)$/\1 \2/p' ;;
     bpftrace) sed -nE 's/^\[([0-9]+[KMG]?)[^])]*[])] +([0-9]+) .*/\1 \2/p' ;;
-    ply) sed -nE 's/^\s*(\[ *([0-9]+[kMG]?),[^])]*[])]|([0-9]+))\s+([0-9]+)\s.*/\2\3 \4/p' ;;
-  esac <"$work/out" | tr k K | numfmt --from=iec
+    ply) sed -nE 's/^\s*(\[ *([0-9.]+[kMGnum]?)s?,[^])]*[])]|([0-9]+))\s+([0-9]+)\s.*/\2\3 \4/p' ;;
+  esac <"$work/out" | sed 's,n,,; s,[ku],K,; s,m,M,' | numfmt --from=iec
 }
 
 # usage: is_right TOOL JOB
 is_right() {
   case $2 in
     filter) ! grep -qa never "$work/out" ;;
-    counter) is_about_hits "$(grep -av ns_per_read "$work/out" | grep -aoE '[0-9]+\s*$' | tr -d ' \t')" ;;
+    counter) is_about_hits "$(grep -aoE '[0-9]+\s*$' "$work/out" | tr -d ' \t')" ;;
     keyed) grep -qaE "(^|workload.*\s)$hits\s*$" "$work/out" ;;
     histogram) is_about_hits "$(buckets "$1" | awk '$1 <= 1 { sum += $2 } END { print sum }')" ;;
-    # A read takes hundreds of instructions, and no two timer interrupts fall in one.
+    # A read takes hundreds of instructions at least.
     latency) is_about_hits "$(buckets "$1" | awk '$1 >= 256 && $1 < 2^24 { sum += $2 } END { print sum }')" ;;
-    print) [[ $(grep -av ns_per_read "$work/out" | grep -aE '^[0-9]+ 1$' | uniq -c) =~ ^\ *$hits\ [0-9]+\ 1$ ]] ;;
+    print) [[ $(grep -aE '^[0-9]+ 1$' "$work/out" | uniq -c) =~ ^\ *$hits\ [0-9]+\ 1$ ]] ;;
   esac
 }
 
