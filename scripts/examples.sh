@@ -29,9 +29,9 @@ examples() {
     build/boardtap board start "$board"
   fi
 
-  step "Running the examples on $board; their output is in build/examples"
+  step "Running the examples on $board; their output is in build/example-logs"
   for name in "${names[@]}"; do
-    log=build/examples/${name%.stp}
+    log=build/example-logs/${name%.stp}
     mkdir -p "${log%/*}"
     if run_example "$name" "$log"; then
       echo "ok      $name"
