@@ -164,7 +164,12 @@ TEST_P(Report, MeasuresWakeUpLatency) {
               ElementsAre("10 1 100000 100000"));
   EXPECT_THAT(report({"-s", "wakeups"}).out,
               AllOf(HasSubstr("lost meanwhile: 1."), Not(HasSubstr("filtered"))));
-  made.description.command_line = "boardtap record -e scheduling -F -c ./app";
+  made.description.command_line = "boardtap record -c 'tar -x -f a.tar'";
+  made.description.selection.filters = {{"irq:irq_handler_entry", "irq == 27"}};
+  EXPECT_THAT(report({"-s", "cpu"}).out, Not(HasSubstr("The recording was filtered")));
+  made.description.selection.filters = {{"sched:sched_switch", "prev_pid == 10"}};
+  EXPECT_THAT(report({"-s", "cpu"}).out, HasSubstr("The recording was filtered"));
+  made.description.selection = {.is_followed = true};
   EXPECT_EQ(report_rows(made.save(), "note", {"-s", "cpu"}).back().at("text"),
             report_rows(made.save(), "note", {"-s", "wakeups"}).back().at("text"));
   EXPECT_THAT(report({"-s", "cpu"}).out, HasSubstr("The recording was filtered"));

@@ -13,15 +13,16 @@
 
 namespace boardtap::report {
 
-// The events cannot show that switches between other threads were filtered out, but the command
-// line can.
+// The events cannot show that switches between other threads were filtered out.
 inline void note_filters(const Trace& trace, Table& table) {
-  for (const std::string_view option : {" -F", " --follow", " -x", " -f", " --filter"}) {
-    if (trace.description().command_line.find(option) == std::string::npos) continue;
-    return table.note(
-        "The recording was filtered. If that left out switches, only the rows of the threads that "
-        "it followed are right, and not that of <idle>: choose them with -p.");
-  }
+  const recording::Selection& selection = trace.description().selection;
+  const auto is_of_scheduling = [](const recording::EventFilter& filter) {
+    return filter.event.starts_with("sched:");
+  };
+  if (!selection.is_followed && std::ranges::none_of(selection.filters, is_of_scheduling)) return;
+  table.note(
+      "The recording was filtered. If that left out switches, only the rows of the threads that "
+      "it followed are right, and not that of <idle>: choose them with -p.");
 }
 
 class Switches {
