@@ -37,7 +37,7 @@ class PerfBuffers {
   // Notes how far each ring has been written.
   void mark();
   // Takes records from before the mark until they come to `bytes`. True if some are left.
-  bool drain(size_t ring, size_t bytes, const std::function<void(std::string_view record)>& take);
+  bool drain(size_t index, size_t bytes, const std::function<void(std::string_view record)>& take);
 
  private:
   struct Ring {
