@@ -245,7 +245,8 @@ void Emitter::note_idle_thread(const Node& node, const SharedGlobal& shared, Add
 
 void Emitter::write_global(const Node& node) {
   const SharedGlobal& shared = layout_.of(node.index);
-  if (accumulates(shared.sharing)) leave_if_own();
+  // The script never sees the arrays of @entry, and a return must find what its entry left there.
+  if (!program_.globals[node.index].name.starts_with('@')) leave_if_own();
   const Address key = make_key(node, shared);
   if (node.op == Op::Delete) {
     forget_cells(node.index);
