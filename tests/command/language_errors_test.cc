@@ -74,7 +74,7 @@ TEST(Refusals, NameTheCause) {
       {"println($x.member)", "reached with '->'"},
       {"println($x$)", "has no $variables"},
       {"println(@uregister(0))", "a process's registers"},
-      {"println(kernel_int(pid()))", "<input>:1:23"},
+      {"println(user_string(pid()))", "<input>:1:23"},
       {"println(__pid())", "__pid"},
   };
   for (const auto& [statement, cause] : cases) {
