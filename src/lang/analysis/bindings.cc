@@ -41,8 +41,8 @@ void add_uses(const Stmt& stmt, bool in_loop, Uses& uses) {
 
 Uses uses_of(const Route& route, const Stmt& body) {
   Uses uses;
-  for (auto alias = route.aliases.rbegin(); alias != route.aliases.rend(); ++alias) {
-    add_uses(alias->item->prologue, false, uses);
+  for (size_t level = route.aliases.size(); level > 0; --level) {
+    add_uses(route.aliases[level - 1].item->prologue, false, uses);
   }
   add_uses(body, false, uses);
   for (const Declared<syntax::Alias>& alias : route.aliases) {
