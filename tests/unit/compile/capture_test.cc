@@ -81,7 +81,7 @@ TEST(Capture, FetchesEachAddressThatAReadMayHave) {
       {"while (g--) print(kernel_int(p))", "[r0+0]"},
       {"print(kernel_int(0xc0000000) + kernel_int(8))", "[0xc0000000+0]"},
       {"print(user_string(p) . user_string_n(p, 5) . user_string_n(p, g))",
-       "string[r0+0] bytes5[r0+0] bytes511[r0+0]"},
+       "string[r0+0] bytes511[r0+0]"},
   };
   for (const auto& [body, expected] : cases) EXPECT_EQ(reads(body), expected) << body;
 }
