@@ -100,3 +100,5 @@ foreach(board ${boards})
   set_tests_properties(${board}_start ${board} ${board}_stop PROPERTIES TIMEOUT 2400
                        ENVIRONMENT BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running)
 endforeach()
+# The longest go first, so that the short ones fill the time that is left.
+set_tests_properties(armv7 arm64 PROPERTIES COST 1000)

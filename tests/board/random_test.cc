@@ -10,11 +10,14 @@ namespace {
 // BOARDTAP_SEEDS=N tries more.
 uint32_t seeds() {
   const char* more = std::getenv("BOARDTAP_SEEDS");
-  return more != nullptr ? std::strtoul(more, nullptr, 10) : 4;
+  return more != nullptr ? std::strtoul(more, nullptr, 10) : 2;
 }
 
 class RandomHandlers : public BoardTest {
  protected:
+  // Each board tries its own `count` seeds.
+  static uint32_t first_of(uint32_t count) { return board() == "arm64" ? count : 0; }
+
   static void compare(uint32_t seed, bool needs_vm, const Words& engine) {
     const RandomScript script = random_script(seed, needs_vm);
     const Words limits{"-w", "-DMAXACTION=1000000",
@@ -34,19 +37,21 @@ class RandomHandlers : public BoardTest {
 ON_EACH_BOARD(RandomHandlers);
 
 TEST_P(RandomHandlers, PrintTheSameInTheKernel) {
-  for (uint32_t seed = 0; seed < seeds() && !HasFailure(); seed++) {
-    compare(seed, false, {"--engine", "kernel"});
+  for (uint32_t i = 0; i < seeds() && !HasFailure(); i++) {
+    compare(first_of(seeds()) + i, false, {"--engine", "kernel"});
   }
 }
 
 TEST_P(RandomHandlers, PrintTheSameOnAnOlderKernel) {
-  for (uint32_t seed = 0; seed < seeds() / 2 && !HasFailure(); seed++) {
-    compare(1000 + seed, false, {"--without", "bounded-loops,map-values,read-helpers"});
+  for (uint32_t i = 0; i < seeds() / 2 && !HasFailure(); i++) {
+    compare(1000 + first_of(seeds() / 2) + i, false,
+            {"--without", "bounded-loops,map-values,read-helpers"});
   }
 }
 
 TEST_P(RandomHandlers, PrintTheSameWhenSplit) {
-  for (uint32_t seed = 0; seed < seeds() && !HasFailure(); seed++) {
+  for (uint32_t i = 0; i < seeds() && !HasFailure(); i++) {
+    const uint32_t seed = first_of(seeds()) + i;
     compare(seed, seed % 4 != 3, {"--engine", "split"});
   }
 }

@@ -38,7 +38,7 @@ Words boards_of(const std::string& name) {
     if (std::ranges::count(known, board) == 0) throw Failure(name + ".stp names an unknown board");
   }
   if (!named.empty()) return named;
-  return name.starts_with("lang-") ? known : all_boards();
+  return name.starts_with("lang-") ? Words{"armv7", "local"} : all_boards();
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 //
 //   # command: ./workload reads 3    for -c; a ./NAME is pushed from tests/programs
 //   # options: -D MAXACTION=50       more words for `boardtap run`, split at spaces
-//   # boards: armv7 local            where; else all boards, and also local if NAME is lang-*
+//   # boards: armv7 local            where; else all boards, or for lang-*, armv7 and local
 #pragma once
 
 #include <iosfwd>
