@@ -3,6 +3,21 @@
 # These are plain commands and not a nested build, so one ninja schedules everything, and a cross
 # compiler need be installed only if its agent is asked for.
 
+# A static link takes in 150 KB that the agent cannot reach, since it has no exceptions and stays in
+# the "C" locale. Each name here is a way into that code, and leads to abort() instead.
+set(BOARDTAP_UNREACHED
+    _ZN9__gnu_cxx27__verbose_terminate_handlerEv # The demangler.
+    __libc_dlopen_mode __libc_dlsym __libc_dlclose
+    __printf_fp __printf_fphex # So printf has no floating point.
+    # Wide characters.
+    __vfwprintf_internal __btowc __mbrtowc __wcrtomb __wcsrtombs __mbsrtowcs __mbsrtowcs_l
+    __wcsmbs_gconv_fcts_c __wcsmbs_load_conv __wcsmbs_clone_conv __wcsmbs_named_conv
+    __gconv_release_step __gconv_lock _nl_cleanup_ctype)
+list(TRANSFORM BOARDTAP_UNREACHED REPLACE ".+" "-Wl,--wrap=\\0,--defsym=__wrap_\\0=abort"
+     OUTPUT_VARIABLE BOARDTAP_LEAN_LINK)
+list(APPEND BOARDTAP_LEAN_LINK
+     -Wl,--wrap=__dcgettext,--defsym=__wrap___dcgettext=boardtap_untranslated)
+
 function(add_agent name compiler)
   # The agent reads memory that it shares with the kernel, which ignores C's aliasing rules.
   set(flags -std=gnu++20 -Os -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-pie
@@ -42,8 +57,8 @@ function(add_agent name compiler)
   file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/agents)
   add_custom_command(
     OUTPUT agents/agent-${name}
-    COMMAND ${compiler} -static -no-pie -s -Wl,--gc-sections ${objects} -latomic
-            -o agents/agent-${name}
+    COMMAND ${compiler} -static -no-pie -s -Wl,--gc-sections ${BOARDTAP_LEAN_LINK} ${objects}
+            -latomic -o agents/agent-${name}
     DEPENDS ${objects}
     COMMENT "Linking agent-${name}"
     VERBATIM)
