@@ -1,77 +1,11 @@
-// The agent: serves one host on its standard streams, runs one plan, and leaves nothing behind.
-#include <sys/prctl.h>
-#include <unistd.h>
-
-#include <climits>
-#include <cstdlib>
-#include <string>
+// The agent's command line.
 #include <string_view>
 
-#include "agent/host.h"
-#include "agent/runner.h"
-#include "agent/signals.h"
-#include "agent/workspace.h"
-#include "base/file.h"
-
-namespace boardtap::agent {
-namespace {
-
-int complain(const std::string& message) {
-  (void)write_all(STDERR_FILENO, "boardtap agent: " + message + "\n");
-  return 1;
-}
-
-// On a board, the place that the agent was put is known to be writable and to allow execution.
-std::string workspace_parent(bool local) {
-  char path[PATH_MAX];
-  if (local) {
-    const char* temporary = std::getenv("TMPDIR");
-    return temporary != nullptr && ::realpath(temporary, path) != nullptr ? path : "/tmp";
-  }
-  if (::realpath("/proc/self/exe", path) == nullptr) return "/tmp";
-  const std::string_view executable = path;
-  return std::string(executable.substr(0, executable.rfind('/')));
-}
-
-// A local command with nothing pushed runs where the user is. On a board there is no such place.
-Status enter_directory(Workspace& workspace, const wire::RunOptions& options, bool local) {
-  if (!options.command || (local && workspace.path().empty())) return ok();
-  BOARDTAP_TRY(workspace.create());
-  const std::string& path = workspace.path();
-  if (::chdir(path.c_str()) != 0) return system_error("cannot enter " + path);
-  ::setenv("PWD", path.c_str(), 1);
-  return ok();
-}
-
-wire::Outcome fail(Host& host, const Error& error) {
-  host.post({wire::Severity::Error, error.message, error.advice});
-  return wire::Outcome::Failed;
-}
-
-int serve(bool local) {
-  if (const Status installed = signals::install(); !installed) {
-    return complain(installed.error().message);
-  }
-  ::prctl(PR_SET_NAME, "boardtap-agent");  // Its file is named for its hash.
-  Workspace workspace(workspace_parent(local));
-  Host host(STDIN_FILENO, STDOUT_FILENO, workspace);
-
-  wire::Outcome outcome = wire::Outcome::Cancelled;
-  if (const std::optional<wire::Start> start = host.wait_for_start()) {
-    const Status entered = enter_directory(workspace, start->options, local);
-    outcome = entered ? run_plan(start->plan, start->options, host) : fail(host, entered.error());
-  }
-  if (const Status removed = workspace.remove(); !removed) outcome = fail(host, removed.error());
-  if (const auto& fault = host.fault()) return complain(fault->message);
-  host.finish(outcome);
-  return 0;
-}
-
-}  // namespace
-}  // namespace boardtap::agent
+#include "agent/serve.h"
 
 int main(int argc, char** argv) {
+  using namespace boardtap::agent;
   const bool local = argc == 2 && std::string_view(argv[1]) == "--local";
-  if (argc > 1 && !local) return boardtap::agent::complain("this program is started by boardtap");
-  return boardtap::agent::serve(local);
+  if (argc > 1 && !local) return complain("this program is started by boardtap");
+  return serve(local ? StartedBy::LocalHost : StartedBy::Link);
 }
