@@ -97,7 +97,9 @@ class Simplifier {
       case Intrinsic::AtProfile:
         return replace(node, ir::number(site_.trigger == wire::Trigger::Profile));
       case Intrinsic::AtReturn:
-        return replace(node, ir::number(site_.trigger == wire::Trigger::KernelReturn));
+        return replace(node, ir::number(wire::is_return(site_.trigger)));
+      case Intrinsic::AtUser:
+        return replace(node, ir::number(site_.user_word));
       default:
         return;
     }

@@ -13,6 +13,7 @@ namespace boardtap::probes {
 
 class Tracepoint;
 struct CallSet;
+struct UserPlace;
 
 struct Site {
   // None for `never`, whose handler is checked but not run. `name`, for pn(), is left to the
@@ -24,9 +25,10 @@ struct Site {
   std::shared_ptr<Tracepoint> tracepoint;
   // Of a probe on system calls. Its trigger then says only whether it is their entry or return.
   std::shared_ptr<const CallSet> calls;
+  std::shared_ptr<const UserPlace> user;  // Of a probe in a program.
 
   bool in_kernel() const { return wire && wire::in_kernel(wire->trigger); }
-  bool is_return() const { return wire && wire->trigger == wire::Trigger::KernelReturn; }
+  bool is_return() const { return wire && wire::is_return(wire->trigger); }
 };
 
 // The variables of the site's function. Fetches the vmlinux if it must. Throws symbols::Unreadable,

@@ -22,6 +22,8 @@ namespace boardtap::symbols {
 
 class Module;
 class Modules;
+class Programs;
+class UserFiles;
 
 // Any callback may be empty.
 struct KernelSources {
@@ -29,6 +31,9 @@ struct KernelSources {
   wire::Cpu cpu = wire::Cpu::Other;  // -a, if given.
   std::string vmlinux;               // -r: a vmlinux, a build tree or a release name.
   std::string sysroot;               // --sysroot
+  std::vector<std::string> pushed;   // --push
+  std::string command;               // -c
+  uint32_t pid = 0;                  // -x
   // Where a board's kallsyms is kept between runs. Empty for nowhere. See default_symbol_cache().
   std::string cache_directory;
 
@@ -68,6 +73,9 @@ class Kernel {
   bool has_board() const;
   std::optional<std::string> read_board_file(const std::string& path) const;
   std::string given_vmlinux() const;  // The file that -r led to, or empty.
+
+  UserFiles& user_files();
+  Programs& programs();
 
   Modules& modules();
   Kernel& image_at(TextOffset address);  // That of the module that holds it, or this.

@@ -44,6 +44,7 @@ class Scope {
 
  private:
   friend class Kernel;
+  friend class Program;
 
   std::vector<PlacedVariable> locate() const;
   std::vector<PlacedVariable> locate_parameters() const;

@@ -1,4 +1,4 @@
-// A C type of the kernel.
+// A C or C++ type, of the kernel or of a program.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +31,8 @@ class Type {
 
   std::optional<uint64_t> size() const;  // None for void, functions and incomplete types.
   uint32_t alignment() const;
+  // A C++ class with a destructor or a way of copying of its own, which calls pass by address.
+  bool is_passed_by_address() const;
 
   Type pointer() const;                    // To this type.
   Type target() const;                     // What a Pointer points to, or an Array's element.

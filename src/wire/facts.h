@@ -18,9 +18,11 @@ struct Features {
   bool map_values = false;       // A program can address an array's value with no lookup.
   bool read_helpers = false;     // probe_read_kernel, probe_read_user and their _str forms.
   bool raw_tracepoints = false;  // A program can have a tracepoint's own arguments.
+  bool uprobe_events = false;    // tracefs takes uprobe definitions.
+  bool atomic_bits = false;      // A program can set a bit and learn what it was, in one step.
   static auto fields(auto& s) {
     return std::tie(s.kprobe_events, s.bpf, s.bounded_loops, s.map_values, s.read_helpers,
-                    s.raw_tracepoints);
+                    s.raw_tracepoints, s.uprobe_events, s.atomic_bits);
   }
 };
 

@@ -32,6 +32,8 @@ enum class Purity : uint8_t {
   X(AtEntry, "__at_entry", "l", Site)                 \
   X(AtReturn, "__at_return", "l", Site)               \
   X(AtProfile, "__at_profile", "l", Site)             \
+  X(AtUser, "__at_user", "l", Site)                   \
+  X(NamedProcess, "__named_process", "s", Lowered)    \
   X(InKernel, "__in_kernel", "l", Lowered)            \
   X(AtCall, "__at_call", "l", Site)                   \
   X(Pid, "__pid", "l", Context)                       \
@@ -53,6 +55,8 @@ enum class Purity : uint8_t {
   X(ZoneName, "__zone_name", "s", Lowered)            \
   X(Anchor, "__anchor", "ls", State)                  \
   X(Symbol, "__symbol", "sll", State)                 \
+  X(UserSymbol, "__user_symbol", "slll", State)       \
+  X(IsProgram, "__is_program", "llss", State)         \
   X(Stack, "__stack", "s", Context)                   \
   X(StackFrame, "__stack_frame", "ll", State)         \
   X(ProcessName, "__process_name", "sl", State)       \
@@ -92,6 +96,10 @@ enum class Purity : uint8_t {
 // Symbol takes an address and a SymbolTopic. Stack is the bytes of a wire::StackCopy, and is only
 // for StackFrame(n): the address in frame n, 0 where frames are missing, and -1 after the last.
 // FileText is a procfs probe's $value. SetFileText replaces it, or with 1 adds to it.
+//
+// AtUser is Site::user_word. UserSymbol takes a process, an address in it and a SymbolTopic.
+// NamedProcess is the argument of process(...).begin and its kin: a path on the board, or a pid.
+// IsProgram takes a process, the name that it gave to execve or "" to look, and such a path.
 //
 // AtCall is 1 in a probe of system calls. CallName takes a key of Plan::calls, and CallNumber gives
 // one, or -1. CallText takes a key, an argument's number or -1 for all, and a wire::CallValues.

@@ -130,7 +130,11 @@ struct AskSymbol {
   uint64_t address = 0;       // At run time.
   uint64_t text_address = 0;  // Of _stext at run time, or 0 if the agent cannot tell.
   SymbolTopic topic = SymbolTopic::Name;
-  static auto fields(auto& s) { return std::tie(s.address, s.text_address, s.topic); }
+  std::string file;  // If it has one, `address` is an offset in this file of a process.
+  std::string build_id;
+  static auto fields(auto& s) {
+    return std::tie(s.address, s.text_address, s.topic, s.file, s.build_id);
+  }
 };
 
 // Its answer may never come, so it does not count as the open question.

@@ -26,11 +26,20 @@ enum class Trigger : uint8_t {
   Tracepoint,  // With the tracepoint's own arguments.
   Event,       // A tracepoint, with the fields that it records.
   Profile,     // On every CPU once a period, with the registers that it interrupted.
+  UserEntry,   // On any instruction of a program: a uprobe in AArch64 code, a stub in 32-bit code.
+  UserReturn,
 };
 
 constexpr bool in_kernel(Trigger trigger) { return trigger >= Trigger::KernelEntry; }
 constexpr bool is_kprobe(Trigger trigger) {
   return trigger == Trigger::KernelEntry || trigger == Trigger::KernelReturn;
+}
+
+constexpr bool is_user(Trigger trigger) {
+  return trigger == Trigger::UserEntry || trigger == Trigger::UserReturn;
+}
+constexpr bool is_return(Trigger trigger) {
+  return trigger == Trigger::KernelReturn || trigger == Trigger::UserReturn;
 }
 
 // A named pipe that stands for a procfs file.
@@ -63,12 +72,18 @@ struct Site {
   // A Tracepoint that takes a backtrace on 32-bit ARM: how far above its arguments the frame ends.
   uint32_t frame_end = 0;
   std::optional<ServedFile> file;  // A Timer with a file has no period: it runs when that is used.
+  uint8_t user_word = 0;           // Bytes in a pointer of the probed program, or 0 for none.
+  std::string user;                // With `user_word`: an encoded UserSite.
 
-  bool is_entry() const { return trigger == Trigger::KernelEntry && !is_inside; }
+  bool is_entry() const {
+    return (trigger == Trigger::KernelEntry || trigger == Trigger::UserEntry) && !is_inside;
+  }
+  bool is_uprobe() const { return user_word == 8; }
+  bool is_stub() const { return user_word == 4; }
   static auto fields(auto& s) {
     return std::tie(s.trigger, s.point, s.name, s.function, s.sequence, s.period_ns, s.jitter_ns,
                     s.text_offset, s.active_returns, s.optional, s.skips_own, s.anchor, s.event,
-                    s.is_inside, s.frame_end, s.file);
+                    s.is_inside, s.frame_end, s.file, s.user_word, s.user);
   }
 };
 
@@ -93,10 +108,11 @@ struct Plan {
   CapturePlan capture;  // A plan has this or `kernel`.
   // From _stext: a Thumb-2 kernel's t16_emulate_push, if the host could not see that it is sound.
   std::optional<int64_t> unchecked_push;
-  CallTable calls;  // Empty unless a handler names or shows a system call.
+  CallTable calls;    // Empty unless a handler names or shows a system call.
+  std::string stubs;  // An encoded UserPlan, or nothing if no 32-bit code is probed.
   static auto fields(auto& s) {
     return std::tie(s.limits, s.globals, s.handlers, s.bytecode, s.kernel, s.capture,
-                    s.unchecked_push, s.calls);
+                    s.unchecked_push, s.calls, s.stubs);
   }
 };
 
