@@ -52,7 +52,7 @@ Host::Host(int input, int output, Workspace& workspace)
     : channel_(input, output, wire::kMaxToAgent), workspace_(workspace), facts_(gather_facts()) {}
 
 std::optional<wire::Start> Host::wait_for_start() {
-  while (!start_ && !stop_requested_ && !gone()) wait(kNever);
+  while (!start_ && !stop_requested_ && !clean_requested_ && !gone()) wait(kNever);
   return std::exchange(start_, std::nullopt);
 }
 
@@ -64,7 +64,8 @@ const wire::Facts& Host::facts(bool with_features) {
 }
 
 bool Host::gone() const {
-  return channel_.input_ended() || channel_.output_failed() || fault_ || signals::fatal() != 0;
+  return channel_.input_ended() || channel_.output_failed() || host_is_silent_ || fault_ ||
+         signals::fatal() != 0;
 }
 
 bool Host::is_behind() const { return channel_.backlog() > kMaxBacklog && !gone(); }
@@ -132,10 +133,14 @@ Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic) {
 void Host::wait(int64_t until, std::span<const int> others) {
   has_stalled_ |= is_behind();
   if (!batch_.empty()) until = std::min(until, next_flush_);
+  if (patience_ != 0) until = std::min(until, heard_at_ + patience_);
   const auto [input, output] = channel_.watched();
   std::vector<pollfd> watched = {input, output, {signals::descriptor(), POLLIN, 0}};
   for (const int other : others) watched.push_back({other, POLLIN, 0});
+  const int64_t looked_at = monotonic_ns();
   poll_until(watched, gone() ? 0 : until);
+  if (watched[0].revents != 0) heard_at_ = monotonic_ns();
+  host_is_silent_ |= patience_ != 0 && looked_at >= heard_at_ + patience_;
 
   if (watched[2].revents != 0) signals::drain();
   if (!batch_.empty() && monotonic_ns() >= next_flush_) flush();
@@ -175,6 +180,11 @@ void Host::receive_all() {
       fault_ = message.error();
     }
   }
+}
+
+void Host::on(const wire::KeepAlive& sign) {
+  patience_ = sign.patience * kSecond;
+  send(sign);
 }
 
 void Host::on(const wire::AskFacts& question) { send(facts(question.features)); }

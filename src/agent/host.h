@@ -22,7 +22,7 @@ class Host {
  public:
   Host(int input, int output, Workspace& workspace);
 
-  // Answers questions until the host starts a run. None if it leaves or stops first.
+  // Answers questions until the host starts a run. None if it leaves, stops or cleans instead.
   std::optional<wire::Start> wait_for_start();
   const wire::Facts& facts(bool with_features);
   Workspace& workspace() { return workspace_; }
@@ -51,7 +51,8 @@ class Host {
   // Whether it has waited in that state since the last call.
   bool take_stall() { return std::exchange(has_stalled_, false); }
   bool stop_requested() const { return stop_requested_; }
-  // The link has ended, or a signal has told the agent to.
+  bool clean_requested() const { return clean_requested_; }
+  // The link has ended or fallen silent, or a signal has told the agent to.
   bool gone() const;
   // What was wrong with the host's bytes, if anything.
   const std::optional<Error>& fault() const { return fault_; }
@@ -66,6 +67,8 @@ class Host {
   void on(const wire::PushChunk& chunk);
   void on(wire::Start& start) { start_ = std::move(start); }
   void on(const wire::Stop& /*stop*/) { stop_requested_ = true; }
+  void on(const wire::KeepAlive& sign);
+  void on(const wire::Clean& /*clean*/) { clean_requested_ = true; }
   void on(wire::Input& input) { input_ = std::move(input.bytes); }
   void on(wire::Symbol& answer) { symbol_ = std::move(answer); }
 
@@ -85,6 +88,10 @@ class Host {
   std::map<std::pair<uint64_t, wire::SymbolTopic>, wire::Symbol> symbols_;
   std::optional<uint64_t> text_address_;
   bool stop_requested_ = false;
+  bool clean_requested_ = false;
+  int64_t patience_ = 0;  // With a host that says nothing. 0 for no limit.
+  int64_t heard_at_ = 0;
+  bool host_is_silent_ = false;
   std::optional<Error> fault_;
 };
 

@@ -12,6 +12,12 @@ namespace boardtap::link {
 // Shows one line of progress to the user.
 using Progress = std::function<void(const std::string&)>;
 
+struct Traits {
+  bool is_slow = false;         // Compressing a byte takes less time than sending it.
+  bool can_lose_host = false;   // The board may not notice that the link has gone.
+  bool can_lose_board = false;  // Nothing in the link notices that the board has.
+};
+
 // The agent's standard streams. Destroying it closes them and ends whatever carried them.
 // Ctrl-C at the terminal does not reach the carrier, so a run can end in order.
 class Link {
@@ -21,6 +27,7 @@ class Link {
   virtual int to_agent() const = 0;
   // After the stream ended early: what the carrier said on standard error, and how it ended.
   virtual std::string last_words() = 0;
+  virtual Traits traits() const { return {}; }
 
   // An emulated board supplies its kernel's files. Others have none.
   virtual std::optional<std::filesystem::path> kernel_config() { return std::nullopt; }
@@ -37,6 +44,8 @@ struct Options {
   Progress detail;               // For -v.
   // Asked while waiting. When it says yes, the wait ends with a Failure.
   std::function<bool()> interrupted;
+  // On a terminal, a line that replaces the last one. Not set where there is no terminal.
+  Progress status;
 };
 
 // Reaches `target` as -t spells it, uploads the right agent unless the board has it, and starts it.

@@ -16,12 +16,13 @@ struct Limits {
   uint32_t active_returns = 0;             // KRETACTIVE. 0 lets the agent choose.
   uint32_t buffer_size = 0;                // Bytes of records per CPU. 0 lets the agent choose.
   uint32_t trace_self = 0;                 // TRACE_SELF: no hit is left out for being the agent's.
+  uint32_t no_overload = 0;                // STP_NO_OVERLOAD: a run that swamps the board goes on.
   int32_t histogram_elision = 2;  // HIST_ELISION: empty rows kept around a `~`. -1 keeps all.
   bool suppress_handler_errors = false;
   static auto fields(auto& s) {
     return std::tie(s.actions, s.interruptible_actions, s.nesting, s.string_size, s.map_entries,
-                    s.errors, s.active_returns, s.buffer_size, s.trace_self, s.histogram_elision,
-                    s.suppress_handler_errors);
+                    s.errors, s.active_returns, s.buffer_size, s.trace_self, s.no_overload,
+                    s.histogram_elision, s.suppress_handler_errors);
   }
 };
 

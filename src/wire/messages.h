@@ -74,7 +74,19 @@ struct Input {
   static auto fields(auto& s) { return std::tie(s.bytes); }
 };
 
-using ToAgent = std::variant<AskFacts, AskFile, PushChunk, Start, Stop, Symbol, Input>;
+// Shows that the host is still there, on a link that can fail in silence. The agent sends it back.
+struct KeepAlive {
+  uint32_t patience = 0;  // The agent ends after this many seconds with no byte from the host.
+  static auto fields(auto& s) { return std::tie(s.patience); }
+};
+
+// In place of Start: removes what runs have left on the board. Answered by Notices, then Done.
+struct Clean {
+  static auto fields(auto& /*s*/) { return std::tie(); }
+};
+
+using ToAgent =
+    std::variant<AskFacts, AskFile, PushChunk, Start, Stop, Symbol, Input, KeepAlive, Clean>;
 
 struct FileChunk {
   std::string bytes;
@@ -162,7 +174,7 @@ struct Done {
 };
 
 using ToHost = std::variant<Facts, FileChunk, Stored, Refusal, Output, Notice, Progress, Live,
-                            AskSymbol, Done, AskInput, Recorded>;
+                            AskSymbol, Done, AskInput, Recorded, KeepAlive>;
 
 std::string encode_message(const ToAgent& message);
 std::string encode_message(const ToHost& message);

@@ -52,6 +52,8 @@ class KernelProbes {
   virtual std::vector<int> descriptors() const = 0;
   // Prints what kernel handlers printed and runs split handlers, in time order.
   virtual Status deliver() = 0;
+  // How many hits have found their buffer full so far. It may be called from a handler.
+  virtual uint64_t dropped() const { return 0; }
 
   // Before timer handlers: brings the VM up to this moment, which it returns as CLOCK_MONOTONIC.
   // It waits for running handlers, so one call should serve every tick that is due.
