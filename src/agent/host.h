@@ -36,6 +36,8 @@ class Host {
   // The answer to AskInput, once it has come.
   bool has_input() const { return input_.has_value(); }
   std::optional<std::string> take_input() { return std::exchange(input_, std::nullopt); }
+  // The answers to AskUnwinding that have come since the last call.
+  std::vector<std::string> take_tables() { return std::exchange(tables_, {}); }
 
   // Serves the link once. It waits at most until the time `until`, a signal, or one of `others`
   // is readable, and may return sooner.
@@ -69,6 +71,7 @@ class Host {
   void on(const wire::Stop& /*stop*/) { stop_requested_ = true; }
   void on(const wire::KeepAlive& sign);
   void on(const wire::Clean& /*clean*/) { clean_requested_ = true; }
+  void on(wire::Unwinding& answer) { tables_.push_back(std::move(answer.bytes)); }
   void on(wire::Input& input) { input_ = std::move(input.bytes); }
   void on(wire::Symbol& answer) { symbol_ = std::move(answer); }
 
@@ -85,6 +88,7 @@ class Host {
   std::optional<wire::Start> start_;
   std::optional<wire::Symbol> symbol_;
   std::optional<std::string> input_;
+  std::vector<std::string> tables_;
   std::map<std::pair<uint64_t, wire::SymbolTopic>, wire::Symbol> symbols_;
   std::optional<uint64_t> text_address_;
   bool stop_requested_ = false;

@@ -34,6 +34,10 @@ enum class Kind : uint16_t {
   Ending = 7,
   Selection = 8,
   Warning = 9,
+  Sampling = 10,
+  SampleTables = 11,
+  Samples = 12,
+  Names = 13,
 };
 
 enum class Packing : uint8_t { None, Zstd };

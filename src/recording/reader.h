@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "recording/contents.h"
+#include "recording/samples.h"
 
 namespace boardtap::recording {
 
@@ -50,6 +51,13 @@ class Reader {
   // By address. Empty unless an event has a kernel address to name. Each call reads them anew.
   std::vector<KernelSymbol> symbols() const;
   Items items() const;
+
+  // None unless samples were taken. They are not among the items.
+  const std::optional<Sampling>& sampling() const;
+  // Each call reads it anew. Its last task and last frame stand for any that cannot be read.
+  Profile profile() const;
+  // Visits every sample, in no strict order of time, and gives the losses of samples.
+  std::vector<Loss> samples(const Profile& profile, const SampleVisitor& visit) const;
 
   // None if the writer was killed, the disk filled or the copy is cut short.
   const std::optional<Ending>& ending() const;

@@ -125,6 +125,9 @@ bool Survey::note(const Chunk& chunk) {
     case Kind::Selection:
       if (!selection_ && admit(header)) selection_ = load<Selection>(chunk);
       return selection_.has_value();
+    case Kind::Sampling:
+      if (!sampling && admit(header)) sampling = load<Sampling>(chunk);
+      return sampling.has_value();
     case Kind::Warning: {
       if (!admit(header)) return false;
       std::optional<std::string> text = load<std::string>(chunk);
@@ -141,10 +144,13 @@ bool Survey::note(const Chunk& chunk) {
       ending = load<Ending>(chunk);
       return ending.has_value();
     case Kind::Symbols:
+    case Kind::SampleTables:
+    case Kind::Names:
       if (header.stream != 0 || !admit(header)) return false;
       break;
     case Kind::Threads:
     case Kind::Text:
+    case Kind::Samples:
       if (header.stream != 0) return false;
       break;
     case Kind::Pages:

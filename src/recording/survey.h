@@ -47,6 +47,7 @@ struct Survey {
   uint64_t size = 0;
   std::optional<Description> description;
   State state;
+  std::optional<Sampling> sampling;
   std::optional<Ending> ending;
   std::vector<std::string> warnings;
   std::map<StreamName, Span> streams;

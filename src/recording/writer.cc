@@ -16,12 +16,14 @@
 #include "base/failure.h"
 #include "recording/chunk.h"
 #include "recording/page_records.h"
+#include "recording/sample_chunks.h"
 #include "wire/codec.h"
 
 namespace boardtap::recording {
 namespace {
 
 constexpr size_t kEntriesInChunk = 2048;
+constexpr size_t kSamplesInChunk = 32768;
 constexpr std::chrono::milliseconds kFlushPeriod{500};
 
 // Takes what has been written to the disk. A slow disk holds up this thread, and not the link.
@@ -110,6 +112,7 @@ struct Writer::Output {
   void put_description() {
     put(Kind::Description, description);
     put(Kind::Selection, selection);
+    if (!sampling.empty()) put(Kind::Sampling, sampling);
   }
 
   // No event can be read without the description, so it is there before the state, after it, and
@@ -129,6 +132,9 @@ struct Writer::Output {
   std::string name;
   std::string description;
   std::string selection;
+  std::string sampling;
+  TablesPayload tables;  // How long each is.
+  uint64_t samples = 0;
   uint32_t word_size;
   uint64_t start;
   uint32_t recording = std::random_device()();
@@ -180,6 +186,43 @@ void Writer::write(const std::vector<Text>& output) {
   output_->put_list(Kind::Text, output);
 }
 
+void Writer::write(const Sampling& sampling) {
+  output_->sampling = wire::encode(sampling);
+  output_->put(Kind::Sampling, output_->sampling);
+}
+
+void Writer::write(SampleTables added) {
+  output_->put_streamed();
+  TablesPayload& part = output_->tables;
+  part.added = std::move(added);
+  output_->put(Kind::SampleTables, wire::encode(part));
+  part.images += static_cast<uint32_t>(part.added.images.size());
+  part.tasks += static_cast<uint32_t>(part.added.tasks.size());
+  part.frames += static_cast<uint32_t>(part.added.frames.size());
+}
+
+void Writer::write(const std::vector<Sample>& samples, const std::vector<Loss>& losses) {
+  output_->put_streamed();
+  SamplesPayload part{losses};
+  uint64_t time = 0;
+  const auto put = [&] {
+    output_->put(Kind::Samples, wire::encode(part), 0, output_->samples);
+    output_->samples += part.samples.size();
+    part = {};
+    time = 0;
+  };
+  for (const Sample& sample : samples) {
+    if (part.samples.size() == kSamplesInChunk) put();
+    const auto step = static_cast<int64_t>(sample.time - time);
+    time = sample.time;
+    part.samples.push_back(
+        {step, sample.cpu, sample.task, sample.stack, sample.weight, sample.is_off_cpu});
+  }
+  put();
+}
+
+void Writer::write(const ImageNames& names) { output_->put(Kind::Names, wire::encode(names)); }
+
 Writer::Added Writer::write_pages(Buffer buffer, uint32_t cpu, std::string_view pages,
                                   uint64_t lost, Cause cause) {
   const uint32_t stream = stream_of(buffer, cpu);
@@ -221,6 +264,7 @@ void Writer::finish(const Ending& ending) {
   for (const auto& [stream, progress] : output_->streams) {
     output_->put(Kind::Pages, wire::encode(PagesPayload{}), stream, progress.position);
   }
+  if (!output_->sampling.empty()) write(std::vector<Sample>());
   output_->put(Kind::Ending, wire::encode(ending));
   output_->flusher.flush();
   output_->check_flushes();

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "recording/contents.h"
+#include "recording/samples.h"
 
 namespace boardtap::recording {
 
@@ -24,6 +25,14 @@ class Writer {
   // Each of these two in time order, over all calls.
   void write(const std::vector<Thread>& changes);
   void write(const std::vector<Text>& output);
+
+  // Before the other three.
+  void write(const Sampling& sampling);
+  // Adds to the tables, whose indices count from the first call. Write them before their samples.
+  void write(SampleTables added);
+  void write(const std::vector<Sample>& samples, const std::vector<Loss>& losses = {});
+  // Adds to what is known of that image.
+  void write(const ImageNames& names);
 
   static constexpr uint64_t kUncounted = UINT64_MAX;  // For `lost`.
   struct Added {

@@ -36,6 +36,7 @@ class Agent {
   // The run's next message. The last is Done.
   wire::ToHost next();
   void answer(const wire::Symbol& symbol) { send(symbol); }
+  void answer(const wire::Unwinding& table) { send(table); }
   // Answers AskInput, once this process's standard input has something.
   void forward_input();
   void stop();

@@ -59,6 +59,7 @@ enum class Purity : uint8_t {
   X(IsProgram, "__is_program", "llss", State)         \
   X(Stack, "__stack", "s", Context)                   \
   X(StackFrame, "__stack_frame", "ll", State)         \
+  X(UserFrame, "__user_frame", "lllllllll", State)    \
   X(ProcessName, "__process_name", "sl", State)       \
   X(System, "__system", "vs", Effect)                 \
   X(SwitchFile, "__switch_file", "v", Effect)         \
@@ -95,6 +96,9 @@ enum class Purity : uint8_t {
 // Refuse is a compile error, with a message and a note. Anchor takes a name as in Site::anchor.
 // Symbol takes an address and a SymbolTopic. Stack is the bytes of a wire::StackCopy, and is only
 // for StackFrame(n): the address in frame n, 0 where frames are missing, and -1 after the last.
+// UserFrame is StackFrame for the thread's program. After n it takes the hit's thread and time,
+// then the pc, sp, lr, r11 and r7 to start from, or zeros for those with which it entered the
+// kernel.
 // FileText is a procfs probe's $value. SetFileText replaces it, or with 1 adds to it.
 //
 // AtUser is Site::user_word. UserSymbol takes a process, an address in it and a SymbolTopic.

@@ -85,8 +85,15 @@ struct Clean {
   static auto fields(auto& /*s*/) { return std::tie(); }
 };
 
-using ToAgent =
-    std::variant<AskFacts, AskFile, PushChunk, Start, Stop, Symbol, Input, KeepAlive, Clean>;
+// The answer to the oldest AskUnwinding that has none yet: an encoded UnwindTable, or nothing if
+// the host has none for that file.
+struct Unwinding {
+  std::string bytes;
+  static auto fields(auto& s) { return std::tie(s.bytes); }
+};
+
+using ToAgent = std::variant<AskFacts, AskFile, PushChunk, Start, Stop, Symbol, Input, KeepAlive,
+                             Clean, Unwinding>;
 
 struct FileChunk {
   std::string bytes;
@@ -154,6 +161,12 @@ struct AskInput {
   static auto fields(auto& /*s*/) { return std::tie(); }
 };
 
+// An encoded TableWanted (wire/unwind_table.h). Any number may be open, beside the one question.
+struct AskUnwinding {
+  std::string bytes;
+  static auto fields(auto& s) { return std::tie(s.bytes); }
+};
+
 // An encoded RecordingPart. It is compressed, unless `size` is that of `bytes`.
 struct Recorded {
   uint32_t size = 0;
@@ -174,7 +187,7 @@ struct Done {
 };
 
 using ToHost = std::variant<Facts, FileChunk, Stored, Refusal, Output, Notice, Progress, Live,
-                            AskSymbol, Done, AskInput, Recorded, KeepAlive>;
+                            AskSymbol, Done, AskInput, Recorded, KeepAlive, AskUnwinding>;
 
 std::string encode_message(const ToAgent& message);
 std::string encode_message(const ToHost& message);

@@ -71,6 +71,7 @@ struct Site {
   bool is_inside = false;  // KernelEntry: on a statement, where the calling convention has lapsed.
   // A Tracepoint that takes a backtrace on 32-bit ARM: how far above its arguments the frame ends.
   uint32_t frame_end = 0;
+  bool needs_user_stack = false;
   std::optional<ServedFile> file;  // A Timer with a file has no period: it runs when that is used.
   uint8_t user_word = 0;           // Bytes in a pointer of the probed program, or 0 for none.
   std::string user;                // With `user_word`: an encoded UserSite.
@@ -83,7 +84,7 @@ struct Site {
   static auto fields(auto& s) {
     return std::tie(s.trigger, s.point, s.name, s.function, s.sequence, s.period_ns, s.jitter_ns,
                     s.text_offset, s.active_returns, s.optional, s.skips_own, s.anchor, s.event,
-                    s.is_inside, s.frame_end, s.file, s.user_word, s.user);
+                    s.is_inside, s.frame_end, s.needs_user_stack, s.file, s.user_word, s.user);
   }
 };
 

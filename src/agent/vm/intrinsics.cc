@@ -182,6 +182,7 @@ constexpr Row kRows[] = {
     {Intrinsic::SetFileText, from_board},
     {Intrinsic::Symbol, symbol},
     {Intrinsic::StackFrame, stack_frame},
+    {Intrinsic::UserFrame, from_board},
     {Intrinsic::TickRate, tick_rate},
     {Intrinsic::PageSize, [](Call& call) { call.result.number = sysconf(_SC_PAGESIZE); }},
     {Intrinsic::Strlen, [](Call& call) { call.result.number = std::ssize(text(call, 0)); }},

@@ -1,0 +1,130 @@
+// Reads the samples of a recording. Whatever the file says, every index comes out in range.
+#include "recording/samples.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "recording/reader.h"
+#include "recording/sample_chunks.h"
+#include "recording/survey.h"
+
+namespace boardtap::recording {
+namespace {
+
+constexpr uint16_t kDeepestStack = 2048;
+constexpr uint64_t kEntriesPerDamagedByte = 4;
+constexpr const char* kUnreadable = "[damaged]";
+constexpr Frame kUnreadableFrame{.address = static_cast<uint64_t>(Gap::Damage)};
+
+// The payload is none where the chunk does not hold one.
+template <class Payload, class Visit>
+void for_each_chunk(const Survey& survey, Kind kind, const Visit& visit) {
+  const auto stream = survey.streams.find({kind, 0});
+  if (stream == survey.streams.end()) return;
+  Survey::Span span = stream->second;
+  while (const std::optional<Chunk> chunk = survey.take(stream->first, span)) {
+    std::optional<Payload> payload = survey.load<Payload>(*chunk);
+    visit(chunk->header, payload);
+  }
+}
+
+// `room` is how many more entries the damage to the file could have held.
+template <class Entry>
+void extend(std::vector<Entry>& table, uint32_t first, std::vector<Entry>& added,
+            const Entry& unreadable, uint64_t& room) {
+  if (first < table.size() || first - table.size() > room) return;
+  room -= first - table.size();
+  table.resize(first, unreadable);
+  std::ranges::move(added, std::back_inserter(table));
+}
+
+void read_tables(const Survey& survey, SampleTables& all) {
+  uint64_t room = 0;
+  for (const Damage& hole : survey.damage) room += hole.size * kEntriesPerDamagedByte;
+  const Task unreadable_task{kNone, kNone, kUnreadable, kUnreadable};
+  for_each_chunk<TablesPayload>(survey, Kind::SampleTables, [&](const ChunkHeader&, auto& part) {
+    if (!part) return;
+    extend(all.images, part->images, part->added.images, Image{.path = kUnreadable}, room);
+    extend(all.tasks, part->tasks, part->added.tasks, unreadable_task, room);
+    extend(all.frames, part->frames, part->added.frames, kUnreadableFrame, room);
+    std::ranges::move(part->added.mappings, std::back_inserter(all.mappings));
+  });
+  all.tasks.push_back(unreadable_task);
+  all.frames.push_back(kUnreadableFrame);
+}
+
+void make_sound(SampleTables& all) {
+  for (Image& image : all.images) {
+    if (image.kind > Image::Kind::Unread) image.kind = Image::Kind::Unknown;
+  }
+  std::erase_if(all.mappings, [&](const ImageMapping& m) { return m.image >= all.images.size(); });
+  std::vector<uint16_t> depths(all.frames.size());
+  for (size_t i = 0; i < all.frames.size(); i++) {
+    Frame& frame = all.frames[i];
+    const bool has_place =
+        frame.caller == kNone || (frame.caller < i && depths[frame.caller] < kDeepestStack);
+    const bool is_known = frame.is_gap() ? frame.address <= kUnreadableFrame.address
+                                         : frame.image < all.images.size();
+    if (!has_place || !is_known) frame = kUnreadableFrame;
+    if (frame.caller != kNone) depths[i] = static_cast<uint16_t>(depths[frame.caller] + 1);
+  }
+}
+
+void read_names(const Survey& survey, Profile& profile) {
+  for (uint32_t i = 0; i < profile.images.size(); i++) profile.names.push_back({i});
+  for_each_chunk<ImageNames>(survey, Kind::Names, [&](const ChunkHeader&, auto& part) {
+    if (!part || part->image >= profile.names.size()) return;
+    ImageNames& names = profile.names[part->image];
+    if (!part->host_path.empty()) names.host_path = std::move(part->host_path);
+    std::ranges::move(part->symbols, std::back_inserter(names.symbols));
+  });
+  for (ImageNames& names : profile.names) {
+    std::ranges::stable_sort(names.symbols, {}, &ImageSymbol::address);
+  }
+}
+
+}  // namespace
+
+const std::optional<Sampling>& Reader::sampling() const { return survey_->sampling; }
+
+Profile Reader::profile() const {
+  Profile profile;
+  profile.sampling = survey_->sampling.value_or(Sampling{});
+  read_tables(*survey_, profile);
+  make_sound(profile);
+  read_names(*survey_, profile);
+  return profile;
+}
+
+std::vector<Loss> Reader::samples(const Profile& profile, const SampleVisitor& visit) const {
+  const auto last_task = static_cast<uint32_t>(profile.tasks.size() - 1);
+  const auto last_frame = static_cast<uint32_t>(profile.frames.size() - 1);
+  const uint32_t last_cpu = description().cpus - 1;
+  std::vector<Loss> losses;
+  uint64_t position = 0;
+  uint64_t time = description().start;
+  const auto read = [&](const ChunkHeader& header, std::optional<SamplesPayload>& part) {
+    if (!part) return losses.push_back({time, time, 0, 0, Cause::Damage});
+    if (header.position > position) {
+      const auto next = part->samples.empty() ? time : static_cast<uint64_t>(part->samples[0].step);
+      losses.push_back({time, std::max(time, next), 0, header.position - position, Cause::Damage});
+    }
+    position = header.position + part->samples.size();
+    for (Loss loss : part->losses) {
+      loss.cpu = std::min(loss.cpu, last_cpu);
+      loss.cause = std::min(loss.cause, Cause::Damage);
+      loss.from = std::min(loss.from, loss.to);
+      losses.push_back(loss);
+    }
+    if (!part->samples.empty()) time = 0;
+    for (const StoredSample& stored : part->samples) {
+      time += static_cast<uint64_t>(stored.step);
+      visit({time, std::min(stored.cpu, last_cpu), std::min(stored.task, last_task),
+             std::min(stored.stack, last_frame), stored.weight, stored.is_off_cpu});
+    }
+  };
+  for_each_chunk<SamplesPayload>(*survey_, Kind::Samples, read);
+  return losses;
+}
+
+}  // namespace boardtap::recording
