@@ -11,6 +11,7 @@
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 #include "agent/signals.h"
+#include "agent/user/files.h"
 #include "base/clock.h"
 #include "wire/board_files.h"
 
@@ -194,6 +195,17 @@ void Host::on(const wire::AskFile& question) {
     auto code = running_code(&question.path[wire::kRunningCode.size()]);
     if (!code) return send(wire::Refusal{code.error().message});
     return send(wire::FileChunk{std::move(*code), true});
+  }
+  const bool is_listing = question.path.starts_with(wire::kNamesIn);
+  if (is_listing || question.path.starts_with(wire::kIdentityOf)) {
+    const std::string path = question.path.substr(question.path.find(':') + 1);
+    const Result<std::string> bytes = is_listing ? user::names_in(path) : user::identity_of(path);
+    if (!bytes) return send(wire::Refusal{bytes.error().message});
+    for (size_t at = 0; at < bytes->size(); at += wire::kChunkSize) {
+      send(wire::FileChunk{bytes->substr(at, wire::kChunkSize),
+                           at + wire::kChunkSize >= bytes->size()});
+    }
+    return;
   }
   if (!question.path.starts_with(wire::kInTracefs)) {
     file_.reset(::open(question.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));

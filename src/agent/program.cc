@@ -20,18 +20,6 @@ bool is_executable(const std::string& path) {
          ::access(path.c_str(), X_OK) == 0;
 }
 
-std::optional<std::string> search_path(const std::string& name) {
-  const char* variable = std::getenv("PATH");
-  std::string_view rest = variable != nullptr ? variable : "/usr/sbin:/usr/bin:/sbin:/bin";
-  while (true) {
-    const std::string directory(rest.substr(0, rest.find(':')));
-    std::string path = (directory.empty() ? "." : directory) + "/" + name;
-    if (is_executable(path)) return path;
-    if (directory.size() == rest.size()) return std::nullopt;
-    rest.remove_prefix(directory.size() + 1);
-  }
-}
-
 // Android has no /bin/sh.
 std::string shell() {
   return is_executable("/bin/sh") ? "/bin/sh" : search_path("sh").value_or("/bin/sh");
@@ -75,6 +63,18 @@ bool is_bare_script(const std::string& path) {
 }
 
 }  // namespace
+
+std::optional<std::string> search_path(const std::string& name) {
+  const char* variable = std::getenv("PATH");
+  std::string_view rest = variable != nullptr ? variable : "/usr/sbin:/usr/bin:/sbin:/bin";
+  while (true) {
+    const std::string directory(rest.substr(0, rest.find(':')));
+    std::string path = (directory.empty() ? "." : directory) + "/" + name;
+    if (is_executable(path)) return path;
+    if (directory.size() == rest.size()) return std::nullopt;
+    rest.remove_prefix(directory.size() + 1);
+  }
+}
 
 Result<Program> find_program(const std::string& command) {
   auto line = wire::parse_command_line(command);

@@ -1,6 +1,7 @@
 // Finds the program behind a -c command, before anything runs.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,5 +15,8 @@ struct Program {
 };
 
 Result<Program> find_program(const std::string& command);
+
+// The executable file that the shell would run for a name with no slash.
+std::optional<std::string> search_path(const std::string& name);
 
 }  // namespace boardtap::agent

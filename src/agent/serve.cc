@@ -31,7 +31,7 @@ std::string workspace_parent(bool local) {
 
 // A local command with nothing pushed runs where the user is. On a board there is no such place.
 Status enter_directory(Workspace& workspace, const wire::RunOptions& options, bool local) {
-  if (!options.command || (local && workspace.path().empty())) return ok();
+  if (workspace.path().empty() && (local || !options.command)) return ok();
   BOARDTAP_TRY(workspace.create());
   const std::string& path = workspace.path();
   if (::chdir(path.c_str()) != 0) return system_error("cannot enter " + path);

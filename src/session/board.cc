@@ -109,6 +109,9 @@ symbols::KernelSources Board::sources_on_host() const {
   sources.cpu = cpu_named(options_.architecture);
   sources.vmlinux = options_.kernel;
   sources.sysroot = options_.sysroot;
+  sources.pushed = options_.pushed;
+  sources.command = options_.command;
+  sources.pid = options_.pid;
   sources.cache_directory = symbols::default_symbol_cache();
   sources.uses_files = !options_.without_debug_files;
   sources.uses_btf = !options_.without_btf;

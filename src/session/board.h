@@ -25,6 +25,9 @@ struct BoardOptions {
   std::vector<bool wire::Features::*> without;
   bool without_debug_files = false;
   bool without_btf = false;
+  std::vector<std::string> pushed;  // --push
+  std::string command;              // -c
+  uint32_t pid = 0;                 // -x
 };
 
 // Throws Failure unless they are those of root on an ARM board. `what` is a plural that needs it.

@@ -55,7 +55,11 @@ void check_syntax(const compile::Request& request) {
 
 class Session {
  public:
-  explicit Session(Options options) : options_(std::move(options)), console_(options_.verbosity) {}
+  explicit Session(Options options) : options_(std::move(options)), console_(options_.verbosity) {
+    options_.board.pushed = options_.pushed;
+    options_.board.command = options_.run.command.value_or("");
+    options_.board.pid = options_.run.pid;
+  }
 
   int execute() {
     try {

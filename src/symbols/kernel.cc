@@ -18,6 +18,7 @@
 #include "symbols/kallsyms.h"
 #include "symbols/modules.h"
 #include "symbols/type_lookup.h"
+#include "symbols/user_files.h"
 #include "symbols/vmlinux.h"
 
 namespace boardtap::symbols {
@@ -70,6 +71,7 @@ struct Kernel::State {
   std::unique_ptr<Vmlinux> btf_image;
   std::unique_ptr<DebugInfo> btf;
   std::optional<Modules> modules;
+  std::optional<UserFiles> user_files;
 
   std::unique_ptr<DebugInfo> describe_file(const Vmlinux& file) const {
     if (sources.module == nullptr) return std::make_unique<DebugInfo>(file);
@@ -255,6 +257,13 @@ std::optional<std::string> Kernel::read_board_file(const std::string& path) cons
 
 std::string Kernel::given_vmlinux() const {
   return state_->sources.vmlinux.empty() ? "" : state_->vmlinux->path();
+}
+
+UserFiles& Kernel::user_files() {
+  if (state_->user_files) return *state_->user_files;
+  const KernelSources& given = state_->sources;
+  return state_->user_files.emplace(UserFileSources{
+      given.pushed, given.sysroot, given.cache_directory, given.read_board_file, given.warn});
 }
 
 Modules& Kernel::modules() {

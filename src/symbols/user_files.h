@@ -8,6 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
+#include "wire/board_files.h"
+
 namespace boardtap::symbols {
 
 // Any callback may be empty.
@@ -28,12 +31,7 @@ struct HostCopy {
   std::vector<std::string> mismatches;
 };
 
-// What a board says of one of its files.
-struct BoardFile {
-  std::string path;      // With its links followed.
-  std::string build_id;  // Lower-case hexadecimal. Empty if it has none.
-  uint16_t machine = 0;  // As in the ELF header. 0 for any other kind of file.
-};
+using BoardFile = wire::FileIdentity;
 
 class UserFiles {
  public:
@@ -56,7 +54,10 @@ class UserFiles {
   const UserFileSources& sources() const { return sources_; }
 
  private:
+  class Search;
+
   UserFileSources sources_;
+  std::vector<Fd> uncached_;  // Fetched files that are only in memory.
   std::map<std::pair<std::string, std::string>, HostCopy> found_;
 };
 

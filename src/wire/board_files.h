@@ -1,7 +1,10 @@
 // Names for the files of a board that have no fixed path.
 #pragma once
 
+#include <cstdint>
+#include <string>
 #include <string_view>
+#include <tuple>
 
 namespace boardtap::wire {
 
@@ -9,5 +12,17 @@ namespace boardtap::wire {
 inline constexpr std::string_view kInTracefs = "tracefs:";
 // Starts one that stands for some of the kernel's code. "OFFSET SIZE" follows, from _stext.
 inline constexpr std::string_view kRunningCode = "code:";
+// Starts one whose contents are the encoded FileIdentity of a path, or of a command in PATH.
+inline constexpr std::string_view kIdentityOf = "identity:";
+// Likewise for the names in a folder, as a list of strings.
+inline constexpr std::string_view kNamesIn = "names:";
+
+struct FileIdentity {
+  std::string path;       // With its links followed.
+  std::string build_id;   // Lower-case hexadecimal. Empty if it has none.
+  uint16_t machine = 0;   // As in the ELF header. 0 for any other kind of file.
+  uint64_t checksum = 0;  // Of an ELF file with no build id.
+  static auto fields(auto& s) { return std::tie(s.path, s.build_id, s.machine, s.checksum); }
+};
 
 }  // namespace boardtap::wire
