@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -15,6 +16,21 @@ namespace boardtap::report {
 namespace {
 
 namespace fs = std::filesystem;
+
+// A signal to end is put off until the next write, so that what is half written can be removed.
+constexpr int kEndingSignals[] = {SIGHUP, SIGINT, SIGTERM};
+volatile std::sig_atomic_t put_off = 0;
+
+void put_off_signal(int number) {
+  put_off = number;
+  std::signal(number, SIG_DFL);  // A second one ends it at once.
+}
+
+void handle_ending_signals(void (*handler)(int)) {
+  for (const int number : kEndingSignals) {
+    if (std::signal(number, handler) == SIG_IGN) std::signal(number, SIG_IGN);
+  }
+}
 
 Failure cannot_write(const std::string& name) {
   return Failure(system_error("cannot write " + name));
@@ -35,6 +51,7 @@ Failure exists(const std::string& name) {
 Output Output::standard() { return {Fd(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)), "the output"}; }
 
 void Output::flush() {
+  if (put_off != 0) throw Failure("interrupted");
   if (!write_all(file_.get(), bytes)) throw cannot_write(name_);
   written_ += bytes.size();
   bytes.clear();
@@ -70,6 +87,7 @@ Destination::Destination(std::string path, IsOwnEntry is_own, bool replace)
   while (is_own_ != nullptr && path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
   partial_ = path_ + ".partial-" + std::to_string(::getpid());
   if (is_own_ != nullptr && ::mkdir(partial_.c_str(), 0777) != 0) throw cannot_write(name_);
+  handle_ending_signals(put_off_signal);
 }
 
 void Destination::check_existing() {
@@ -95,6 +113,8 @@ void Destination::check_existing() {
 Destination::~Destination() {
   std::error_code ignored;
   if (!partial_.empty()) fs::remove_all(partial_, ignored);
+  handle_ending_signals(SIG_DFL);
+  if (put_off != 0) std::raise(put_off);
 }
 
 Output Destination::file() {
