@@ -110,8 +110,11 @@ class Runner final : public Run {
   }
   bool stopping() const override { return exiting_ || aborted_ || host_.gone(); }
   void lost(const std::string& message, const std::string& advice) override {
-    host_.post({Severity::Error, message, advice});
+    host_.post({.message = message, .advice = advice, .is_loss = true});
     failed_ = true;
+  }
+  void missed(const std::string& message) override {
+    host_.post({.severity = Severity::Warning, .message = message, .is_loss = true});
   }
   void detail(const std::string& message) override { host_.post({Severity::Detail, message}); }
   bool progress(uint32_t done, uint32_t total) override {

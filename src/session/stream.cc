@@ -18,14 +18,6 @@
 namespace boardtap::session {
 namespace {
 
-// Of hits or of changes to threads. A script's own warnings have a place.
-bool tells_of_loss(const wire::Notice& notice) {
-  const std::string& text = notice.message;
-  return notice.place == wire::kNoPlace &&
-         (text.starts_with("lost ") || text.starts_with("the kernel missed ") ||
-          text.starts_with("the kernel skipped "));
-}
-
 class Follower {
  public:
   Follower(Board& board, const compile::Places& places, Sink* file, Recording* recording,
@@ -109,7 +101,7 @@ class Follower {
       return;
     }
     if (notice.severity == wire::Severity::Note) return console_.say(notice.message);
-    if (recording_ != nullptr && tells_of_loss(notice)) recording_->keep_warning(notice.message);
+    if (recording_ != nullptr && notice.is_loss) recording_->keep_warning(notice.message);
     std::vector<std::string> notes;
     if (!notice.point.empty()) notes.push_back("in probe " + notice.point);
     if (!notice.advice.empty()) notes.push_back(notice.advice);

@@ -126,9 +126,10 @@ struct Notice {
   std::string message;
   std::string advice;
   Place place = kNoPlace;
-  std::string point;  // The probe point whose handler failed, if one did.
+  std::string point;     // The probe point whose handler failed, if one did.
+  bool is_loss = false;  // Events are missing, which a recording must remember.
   static auto fields(auto& s) {
-    return std::tie(s.severity, s.message, s.advice, s.place, s.point);
+    return std::tie(s.severity, s.message, s.advice, s.place, s.point, s.is_loss);
   }
 };
 

@@ -139,10 +139,9 @@ void report_misses(Run& run, const std::vector<Missed>& missed) {
   if (total == 0) return;
   const Missed& worst = *std::ranges::max_element(missed, {}, &Missed::hits);
   const bool returns = worst.site->trigger == wire::Trigger::KernelReturn;
-  run.warn("the kernel missed " + hits(total) + ", " + std::to_string(worst.hits) + " of them on " +
-               worst.site->point + ": they came from inside another probe" +
-               (returns ? ", or more calls were in progress than -DKRETACTIVE allows" : ""),
-           wire::kNoPlace);
+  run.missed("the kernel missed " + hits(total) + ", " + std::to_string(worst.hits) +
+             " of them on " + worst.site->point + ": they came from inside another probe" +
+             (returns ? ", or more calls were in progress than -DKRETACTIVE allows" : ""));
 }
 
 Status report_refusals(Run& run, const std::vector<const wire::Site*>& refused, size_t total) {

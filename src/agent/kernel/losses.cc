@@ -85,9 +85,8 @@ Status Losses::report(size_t buffer_size, uint64_t overlong_loops) const {
 void Losses::report_misses(const Attachments::Tally& tally, uint64_t runs) const {
   const auto skipped = static_cast<int32_t>(tally.runs - before_.runs - runs);
   if (skipped > 0) {
-    run_.warn("the kernel skipped at least " + hits(skipped) +
-                  " that interrupted other BPF work on their CPU",
-              wire::kNoPlace);
+    run_.missed("the kernel skipped at least " + hits(skipped) +
+                " that interrupted other BPF work on their CPU");
   }
   std::vector<Missed> missed;
   for (size_t i = 0; i < tally.missed.size(); i++) {

@@ -29,6 +29,8 @@ class Run : public Environment {
   virtual bool stopping() const = 0;
   // Tells the user of events that were lost. The run's result is then not a success.
   virtual void lost(const std::string& message, const std::string& advice) = 0;
+  // The same, as a warning: the run can still succeed.
+  virtual void missed(const std::string& message) = 0;
   // For -v.
   virtual void detail(const std::string& message) = 0;
   // Attaching and removing are slow under a wildcard. Returns false if the user wants to stop.

@@ -246,9 +246,8 @@ class Session final : public Recorder {
       if (rest->lost != 0) send(std::move(*rest));
     }
     if (const Result<uint64_t> lost = threads_.instance().overruns(); lost && *lost != 0) {
-      run_.warn("lost " + std::to_string(*lost) +
-                    " changes to threads, so some events will have no name or an old one",
-                wire::kNoPlace);
+      run_.missed("lost " + std::to_string(*lost) +
+                  " changes to threads, so some events will have no name or an old one");
     }
     return ok();
   }
