@@ -45,7 +45,9 @@ lint() {
     plugin=$(tidy_plugin) || return
     # Files that are named are few, and are checked one at a time.
     (($# == 0)) || jobs=1
-    printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$jobs" scripts/tidy "$plugin" || status=1
+    printf '%s\0' "${units[@]}" |
+      xargs -0 -n 1 -P "$jobs" scripts/tidy "$plugin" "$(clang-tidy --version | grep version)" ||
+      status=1
   fi
   return "$status"
 }
