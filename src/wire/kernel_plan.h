@@ -43,7 +43,7 @@ struct BpfProgram {
 };
 
 struct BpfMap {
-  enum class Kind : uint8_t { Array, PerCpuArray, Hash, PerfBuffers };
+  enum class Kind : uint8_t { Array, PerCpuArray, Hash, PerfBuffers, Programs };
   Kind kind = Kind::Array;
   uint32_t key_size = 4;
   uint32_t value_size = 8;

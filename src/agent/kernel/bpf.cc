@@ -40,6 +40,8 @@ bpf_map_type type_of(wire::BpfMap::Kind kind) {
       return BPF_MAP_TYPE_HASH;
     case wire::BpfMap::Kind::PerfBuffers:
       return BPF_MAP_TYPE_PERF_EVENT_ARRAY;
+    case wire::BpfMap::Kind::Programs:
+      return BPF_MAP_TYPE_PROG_ARRAY;
   }
   return BPF_MAP_TYPE_UNSPEC;
 }
