@@ -4,11 +4,14 @@
 #
 # The board has one CPU, so the time of the workload's loop includes all that runs beside it. A
 # burst fits in the buffer, and the sustained load fills it several times. "In all" is the whole of
-# the sustained run, less the unprobed reads, until the recording is on the workstation.
+# the sustained run, less the unprobed reads, until the recording is on the workstation. "Each read"
+# is what that grows by with the load, from a run of a few reads: it leaves out starting and ending.
 # shellcheck source=bench/common/setup.sh
 source "$(dirname "$0")/common/setup.sh"
 
+shopt -s inherit_errexit
 burst=20000
+few=1000
 sustained=150000
 (($# > 0)) || set -- armv7 arm64
 build boardtap agent-armv7 agent-arm64
@@ -51,11 +54,19 @@ by_trace_cmd() {
 
 per_read() { sed -n 's/^ns_per_read //p' "$work/out" | grep . || fail "the workload did not run"; }
 
-row='%-6s %-10s %15s %19s %14s %10s\n'
+# usage: in_all TOOL READS    In millions.
+in_all() {
+  local start
+  start=$(busy)
+  "by_${1/-/_}" "$2" 2048 >"$work/out"
+  echo $(($(busy) - start - plain * $2 / 1000000))
+}
+
+row='%-6s %-10s %15s %19s %10s %18s %9s\n'
 # shellcheck disable=SC2059 # The format is the constant above.
 show() { printf "$row" "$@"; }
 
-show board tool 'burst, per read' 'sustained, per read' 'in all, M' 'file, KB'
+show board tool 'burst, per read' 'sustained, per read' 'in all, M' 'in all, each read' 'file, KB'
 for board; do
   start_board "$board,icount"
   put_program "$board" tests/programs/workload.c
@@ -65,14 +76,13 @@ for board; do
   for tool in trace-cmd boardtap; do
     "by_${tool/-/_}" "$burst" 8192 >"$work/out"
     in_burst=$(per_read)
-    start=$(busy)
-    "by_${tool/-/_}" "$sustained" 2048 >"$work/out"
-    whole=$(($(busy) - start - plain * sustained / 1000000))
+    fixed=$(in_all "$tool" "$few")
+    whole=$(in_all "$tool" "$sustained")
     in_sustained=$(per_read)
     file=$work/trace.dat
     [[ $tool == trace-cmd ]] || file=$work/trace.btr
     show "$board" "$tool" $((in_burst - plain)) $((in_sustained - plain)) "$whole" \
-      $(($(stat -c %s "$file") / 1024))
+      $(((whole - fixed) * 1000000 / (sustained - few))) $(($(stat -c %s "$file") / 1024))
   done
   say "$(grep -o '[0-9]* bytes of pages.*' "$work/log")"
   stop_board "$board"
