@@ -13,6 +13,7 @@ pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(bpf REQUIRED IMPORTED_TARGET libbpf)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(traceevent REQUIRED IMPORTED_TARGET libtraceevent)
+pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(md REQUIRED IMPORTED_TARGET libmd)
 
 # A layer sees the headers of the layers it names here, and no others.
@@ -24,12 +25,14 @@ add_layer(arch USES wire LIBRARIES fmt::fmt)
 add_layer(symbols USES arch LIBRARIES PkgConfig::elfutils PkgConfig::bpf PkgConfig::zstd)
 add_layer(probes USES symbols lang)
 add_layer(compile USES probes)
-add_layer(link USES wire LIBRARIES fmt::fmt PkgConfig::md)
+add_layer(link USES wire LIBRARIES fmt::fmt PkgConfig::md PkgConfig::lzma ZLIB::ZLIB)
 add_layer(recording USES wire LIBRARIES fmt::fmt ZLIB::ZLIB PkgConfig::zstd)
 add_layer(report USES recording arch lang LIBRARIES PkgConfig::traceevent)
 add_layer(session USES link compile recording LIBRARIES ZLIB::ZLIB)
 add_layer(cli USES session report LIBRARIES CLI11::CLI11)
 embed_text(link deploy.sh)
+embed_text(link folder.sh)
+embed_text(link serial/relay.sh)
 embed_text(arch system_calls.txt)
 embed_text(arch named_constants.txt)
 # CLI11 takes long to optimise, and runs once.
@@ -49,6 +52,8 @@ add_agent(host ${CMAKE_CXX_COMPILER})
 # The agents' own commands are not in compile_commands.json. This puts main.cc there, for lint.
 add_executable(agent_main EXCLUDE_FROM_ALL src/agent/main.cc)
 target_link_libraries(agent_main PRIVATE agent)
+add_library(relay_main OBJECT EXCLUDE_FROM_ALL src/relay/main.cc)
+target_include_directories(relay_main PRIVATE src)
 
 # bench/NAME.cc becomes the program bench_NAME, which may use any layer.
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cc)

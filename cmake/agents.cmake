@@ -1,4 +1,4 @@
-# add_agent(), which builds agents/agent-NAME with another compiler.
+# add_agent(), which builds agents/agent-NAME and agents/relay-NAME with another compiler.
 #
 # These are plain commands and not a nested build, so one ninja schedules everything, and a cross
 # compiler need be installed only if its agent is asked for.
@@ -62,6 +62,18 @@ function(add_agent name compiler)
     DEPENDS ${objects}
     COMMENT "Linking agent-${name}"
     VERBATIM)
+  # The relay links no library at all, and must run on a CPU with no floating point.
+  add_custom_command(
+    OUTPUT agents/relay-${name}
+    COMMAND ${compiler} ${flags} -I${BOARDTAP_ROOT}/src -ffreestanding -mgeneral-regs-only
+            -fno-stack-protector -fno-tree-loop-distribute-patterns -fno-unwind-tables -fno-ident
+            -nostdlib -static -no-pie -s -Wl,--gc-sections,--build-id=none,-z,noseparate-code
+            -Wl,-z,norelro ${BOARDTAP_ROOT}/src/relay/main.cc -o agents/relay-${name}
+    DEPENDS ${BOARDTAP_ROOT}/src/relay/main.cc ${BOARDTAP_ROOT}/src/relay/kernel.h
+            ${BOARDTAP_ROOT}/src/wire/packets.h
+    COMMENT "Building relay-${name}"
+    VERBATIM)
   # CMake would take a relative path that ends in the target's name for the target itself.
-  add_custom_target(agent-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/agent-${name})
+  add_custom_target(agent-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/agent-${name}
+                                              ${CMAKE_BINARY_DIR}/agents/relay-${name})
 endfunction()

@@ -6,7 +6,7 @@ packages_for() {
     host)
       echo g++ cmake ninja-build ccache pkgconf
       echo libbpf-dev libzstd-dev libtraceevent-dev libprotozero-dev
-      echo libcli11-dev libdebuginfod-dev libdw-dev libelf-dev libfmt-dev libmd-dev zlib1g-dev
+      echo libcli11-dev libdebuginfod-dev libdw-dev libelf-dev libfmt-dev liblzma-dev libmd-dev zlib1g-dev
       ;;
     armv7) echo g++-arm-linux-gnueabihf ;;
     other_agents)

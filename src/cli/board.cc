@@ -27,6 +27,8 @@ void list(const std::string& board, const link::Options& options) {
   for (const link::BoardState& state : link::list_boards(board, options)) {
     if (state.running_as.empty()) {
       fmt::print("{:8}{}\n", state.name, state.made ? "stopped" : "not made yet");
+    } else if (!state.console.empty()) {
+      fmt::print("{:8}running, console at {}\n", state.name, state.console);
     } else {
       fmt::print("{:8}running as {}, ssh at 127.0.0.1:{}\n", state.name, state.running_as,
                  state.port);
@@ -57,7 +59,9 @@ int board_main(Parser& parser) {
   }
 
   const std::string board = words.size() > 1 ? words[1] : "";
-  const link::Options options{.boards = session::find_resources().boards, .progress = say};
+  const session::Resources resources = session::find_resources();
+  const link::Options options{
+      .agents = resources.agents, .boards = resources.boards, .progress = say};
   if (verb == "shell") {
     return link::run_board_shell(board, shell_command({words.begin() + 2, words.end()}), options);
   }

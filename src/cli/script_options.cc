@@ -11,9 +11,10 @@ namespace boardtap::cli {
 
 void ScriptOptions::declare() {
   parser_.group("The board");
-  parser_.option("-t,--target", "TARGET", target_,
-                 "[user@]host, ssh://user@host:port, qemu:NAME,\n"
-                 "exec:COMMAND or local. Default: $BOARDTAP_TARGET,\nelse local");
+  parser_.option(
+      "-t,--target", "TARGET", target_,
+      "[user@]host, ssh://user@host:port, qemu:NAME,\n"
+      "serial:[user@]DEVICE[,BAUD], exec:COMMAND or\nlocal. Default: $BOARDTAP_TARGET, else local");
   parser_.option("--remote", "TARGET", remote_, "The same as -t");
   parser_.option("-r", "KERNEL", kernel_, "The board's vmlinux, kernel build tree or release");
   parser_.option("--sysroot", "DIR", sysroot_, "A copy of the board's files, with their symbols");

@@ -12,8 +12,8 @@ namespace boardtap::link {
 
 using namespace std::chrono_literals;
 
-Carrier::Carrier(std::string name, const Command& command)
-    : name_(std::move(name)), process_(with_streams(command)) {
+Carrier::Carrier(std::string name, const Command& command, Traits traits)
+    : name_(std::move(name)), traits_(traits), process_(with_streams(command)) {
   input_.reader.reset();
   output_.writer.reset();
 }

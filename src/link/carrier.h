@@ -1,4 +1,5 @@
-// A link whose bytes pass through a child process: ssh, the user's command, or the agent itself.
+// A link whose bytes pass through a child process: ssh, the user's command, the serial pump, or
+// the agent itself.
 #pragma once
 
 #include <string>
@@ -12,12 +13,13 @@ namespace boardtap::link {
 class Carrier : public Link {
  public:
   // `name` stands for the child in messages.
-  Carrier(std::string name, const Command& command);
+  Carrier(std::string name, const Command& command, Traits traits = {});
   ~Carrier() override;
 
   int from_agent() const override { return output_.reader.get(); }
   int to_agent() const override { return input_.writer.get(); }
   std::string last_words() override;
+  Traits traits() const override { return traits_; }
 
   // The end of the child's standard error, fit to show.
   std::vector<std::string> complaints() const;
@@ -37,6 +39,7 @@ class Carrier : public Link {
   Command with_streams(Command command) const;
 
   std::string name_;
+  Traits traits_;
   Pipe input_;
   Pipe output_;
   Log errors_;

@@ -1,9 +1,7 @@
 #include "link/deploy.h"
 
 #include <fmt/core.h>
-#include <md5.h>
 #include <poll.h>
-#include <sha2.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -15,6 +13,7 @@
 
 #include "base/failure.h"
 #include "link/text.h"
+#include "link/upload.h"
 #include "link/wait.h"
 
 namespace boardtap::link {
@@ -24,45 +23,53 @@ constexpr std::string_view kScript =
 #include "deploy.sh.inc"
     ;
 
-constexpr const char* kAgents[] = {"armv5", "armv7", "arm64", "host"};
 constexpr size_t kLargestAgent = 64 << 20;
 constexpr size_t kLongestGreeting = 1 << 20;
 
 std::string describe_agent(const std::string& name, const std::string& agent) {
   if (agent.empty()) return fmt::format("size_{}=\n", name);
-  const auto* bytes = reinterpret_cast<const uint8_t*>(agent.data());
-  char sha256[SHA256_DIGEST_STRING_LENGTH];
-  char md5[MD5_DIGEST_STRING_LENGTH];
-  return fmt::format("sha256_{0}={1} md5_{0}={2} size_{0}={3}\n", name,
-                     SHA256Data(bytes, agent.size(), sha256), MD5Data(bytes, agent.size(), md5),
-                     agent.size());
+  return fmt::format("sha256_{0}={1} md5_{0}={2} size_{0}={3}\n", name, sha256_of(agent),
+                     md5_of(agent), agent.size());
 }
 
-std::string script_without_comments() {
-  std::string script;
-  for (const std::string& line : split(kScript, '\n')) {
-    const size_t start = line.find_first_not_of(' ');
-    if (start != std::string::npos && line[start] != '#') script += line.substr(start) + "\n";
+std::chrono::seconds seconds_from(const char* variable, int least, std::chrono::seconds usual) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr || *text == '\0') return usual;
+  const std::optional<int> seconds = positive_number(text, 86400);
+  if (!seconds || *seconds < least) {
+    throw Failure(fmt::format("{} is '{}'", variable, escaped(text)),
+                  {fmt::format("give a number of seconds, from {} to 86400", least)});
   }
-  return script;
+  return std::chrono::seconds(*seconds);
+}
+
+bool may_use_sudo() {
+  const char* text = std::getenv("BOARDTAP_SUDO");
+  const std::string choice = text == nullptr || *text == '\0' ? "yes" : text;
+  if (choice == "yes" || choice == "no") return choice == "yes";
+  throw Failure(fmt::format("BOARDTAP_SUDO is '{}'", escaped(choice)), {"give yes or no"});
 }
 
 // One conversation with a board's shell.
 class Deployment {
  public:
   Deployment(Carrier& carrier, const std::string& board, std::chrono::seconds patience,
-             const Options& options)
-      : carrier_(carrier), board_(board), patience_(patience), options_(options) {
+             const Options& options, Password& password)
+      : carrier_(carrier),
+        board_(board),
+        patience_(patience),
+        options_(options),
+        password_(password) {
     std::random_device random;
     tag_ = fmt::format("{:08x}{:08x}", random(), random());
-    for (const std::string name : kAgents) {
+    for (const std::string name : kAgentNames) {
       auto agent = read_file(options.agents / ("agent-" + name), kLargestAgent);
       agents_[name] = agent ? std::move(*agent) : "";
     }
   }
 
   bool run() {
-    send(request());
+    send(request(may_use_sudo()));
     std::optional<std::string> reply = next_reply();
     if (!reply) carrier_.last_word_lines();  // Waits for its end, to learn of a Ctrl-C.
     if (carrier_.take_terminal_back()) throw Failure("interrupted");
@@ -75,12 +82,15 @@ class Deployment {
   }
 
  private:
-  std::string request() const {
+  std::string request(bool with_sudo) const {
     utsname host{};
     ::uname(&host);
-    std::string text = fmt::format("{{\ntag={} host_machine={}\n", tag_, shell_word(host.machine));
+    std::string text =
+        fmt::format("{{\ntag={} host_machine={} may_sudo={} unpackers='{}'\nset -- {}\n", tag_,
+                    shell_word(host.machine), with_sudo,
+                    carrier_.traits().is_slow ? "unxz gunzip" : "", place_words());
     for (const auto& [name, agent] : agents_) text += describe_agent(name, agent);
-    return text + script_without_comments() + "}\n";
+    return text + with_folder_functions(kScript) + "}\n";
   }
 
   // Returns true once the agent is starting.
@@ -92,10 +102,20 @@ class Deployment {
       tell(options_.detail, fmt::format("{} the agent {}", sent_ ? "uploaded" : "reusing", rest));
       return true;
     }
-    if (verb == "send" && agents_.contains(rest)) {
-      tell(options_.detail, fmt::format("sending agent-{} ({} bytes)", rest, agents_[rest].size()));
-      send(agents_[rest]);
-      sent_ = true;
+    if (const auto words = split(rest, ' '); verb == "send" && agents_.contains(words.front())) {
+      upload(words.front(), words.back());
+    } else if (verb == "password") {
+      sudo_password_ =
+          password_
+              .get(fmt::format("Password for sudo on {} (Enter for no sudo): ", board_), options_)
+              .value_or("");
+      send(sudo_password_ + "\n");
+    } else if (verb == "sudo") {
+      tell(options_.detail, "becoming root with sudo");
+      send(sudo_password_ + "\n" + tag_ + "\n" + request(false));
+    } else if (verb == "unsudo") {
+      tell(options_.progress, fmt::format("sudo refused on {}, so this goes on without root: {}",
+                                          board_, password_.hidden_in(rest)));
     } else if (verb == "skip") {
       tell(options_.detail, "no place for the agent: " + rest);
       skipped_.push_back(rest);
@@ -105,15 +125,21 @@ class Deployment {
     return false;
   }
 
+  void upload(const std::string& name, const std::string& unpacker) {
+    const std::string bytes = packed_for(unpacker, agents_[name]);
+    tell(options_.detail, fmt::format("sending agent-{} ({} bytes)", name, bytes.size()));
+    send(fmt::format("{}\n", bytes.size()));
+    ProgressBar bar("sending the agent", bytes.size(), options_);
+    for (size_t done = 0; done < bytes.size(); done += PIPE_BUF) {
+      bar.show(done);
+      send(std::string_view(bytes).substr(done, PIPE_BUF));
+    }
+    sent_ = true;
+  }
+
   Failure refusal(const std::string& verb, const std::string& detail) {
-    if (verb == "unsupported") {
-      return Failure(fmt::format("boardtap has no agent for {}, which is {}", board_, detail),
-                     {"it runs on Linux for little-endian ARMv5, ARMv6, ARMv7 and AArch64"});
-    }
-    if (verb == "unbuilt") {
-      return Failure(fmt::format("cannot read {}/agent-{}", options_.agents.string(), detail),
-                     {"build it with ./dev build"});
-    }
+    if (verb == "unsupported") return no_agent_for(board_, detail);
+    if (verb == "unbuilt") return not_built(options_.agents / ("agent-" + detail));
     if (verb == "missing") {
       return Failure(fmt::format("{} has no {} command", board_, detail),
                      {"BusyBox has one: enable it, or put it in the login's PATH"});
@@ -123,7 +149,7 @@ class Deployment {
                      {"ask for none: 'adb shell -T', 'ssh -T', 'docker exec -i' without -t"});
     }
     if (verb == "nowhere") {
-      skipped_.emplace_back("mount a tmpfs on /tmp, or set TMPDIR in the board's environment");
+      skipped_.emplace_back(kNoPlaceAdvice);
       return Failure(fmt::format("{} has no place to run the agent from", board_), skipped_);
     }
     return Failure(fmt::format("the shell on {} gave the answer '{}'", board_, escaped(verb)));
@@ -185,6 +211,8 @@ class Deployment {
   const std::string& board_;
   std::chrono::seconds patience_;
   const Options& options_;
+  Password& password_;
+  std::string sudo_password_;
   std::string tag_;
   std::map<std::string, std::string> agents_;  // Empty where one has not been built.
   std::string greeting_;                       // The lines that were not for us.
@@ -196,20 +224,28 @@ class Deployment {
 }  // namespace
 
 std::chrono::seconds connect_timeout(std::chrono::seconds usual) {
-  const char* text = std::getenv("BOARDTAP_CONNECT_TIMEOUT");
-  if (text == nullptr || *text == '\0') return usual;
-  const std::optional<int> seconds = positive_number(text, 86400);
-  if (!seconds) {
-    throw Failure(fmt::format("BOARDTAP_CONNECT_TIMEOUT is '{}'", escaped(text)),
-                  {"give a number of seconds, from 1 to 86400"});
-  }
-  return std::chrono::seconds(*seconds);
+  return seconds_from("BOARDTAP_CONNECT_TIMEOUT", 1, usual);
+}
+
+std::chrono::seconds link_timeout() {
+  return seconds_from("BOARDTAP_LINK_TIMEOUT", 5, std::chrono::seconds(30));
+}
+
+Failure no_agent_for(const std::string& board, const std::string& kind) {
+  return Failure(fmt::format("boardtap has no agent for {}, which is {}", board, kind),
+                 {"it runs on Linux for little-endian ARMv5, ARMv6, ARMv7 and AArch64"});
+}
+
+Failure not_built(const std::filesystem::path& program) {
+  return Failure("cannot read " + program.string(), {"build it with ./dev build"});
 }
 
 bool deploy(Carrier& carrier, const std::string& board, std::chrono::seconds patience,
-            const Options& options) {
+            const Options& options, Password* password) {
   try {
-    return Deployment(carrier, board, patience, options).run();
+    Password unasked;
+    return Deployment(carrier, board, patience, options, password != nullptr ? *password : unasked)
+        .run();
   } catch (const Failure&) {
     carrier.abandon();
     throw;

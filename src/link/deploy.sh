@@ -1,6 +1,7 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2034
 # What a board's shell runs to start the agent. It is sent as one compound command, less comments,
-# after lines that set $tag and, for each agent, $sha256_NAME, $md5_NAME and $size_NAME.
+# after folder.sh and lines that set "$@" to the places to try, $tag, $may_sudo, $unpackers and, for
+# each agent, $sha256_NAME, $md5_NAME and $size_NAME.
 #
 # A shell may read ahead on its input, so the host sends nothing more until it is told to. Each
 # line for the host is "TAG: WORDS", which tells it from whatever a login prints.
@@ -48,40 +49,6 @@ is_intact() {
   [ "${found%% *}" = "$sum" ]
 }
 
-# The folder is judged from inside, so it cannot be swapped after the check. The agent finds it
-# again by name, so no one else may be able to rename it either.
-enter_private_folder() {
-  why='cannot be written'
-  made=
-  [ -d "$folder" ] || { mkdir -m 700 "$folder" && made=yes; } || [ -d "$folder" ] || return
-  why="holds a boardtap-$user that is not a private folder"
-  # shellcheck disable=SC3013 # dash, bash and BusyBox all have -ef.
-  cd -P "$folder" && [ ! -L "$folder" ] && [ "$folder" -ef . ] || return
-  # shellcheck disable=SC2012
-  ls -ldn . .. | {
-    read -r mode _ owner _
-    case $mode:$owner in drwx--[-S]---*:"$user") ;; *) exit 1 ;; esac
-    read -r mode _ owner _
-    case $owner in 0 | "$user") ;; *) exit 2 ;; esac
-    case $mode in d????-??-* | d????????[tT]*) ;; *) exit 2 ;; esac
-  }
-  case $? in
-    1) return 1 ;;
-    2) why='can be changed by other users' && return 1 ;;
-  esac
-}
-
-# Only trying tells: BusyBox's test -x does not know of noexec mounts.
-can_run_here() {
-  why='cannot be written'
-  true >"$part" || return
-  why='does not let programs run'
-  chmod 700 "$part" && "./$part"
-  runs=$?
-  rm -f "$part"
-  return $runs
-}
-
 copy_input() {
   if head -c 1 </dev/null >/dev/null 2>&1; then head -c "$size"; else dd bs=1 count="$size"; fi
 }
@@ -90,10 +57,12 @@ receive() {
   trap 'rm -f "$part"; exit 1' HUP PIPE TERM
   # Agents of other versions, and uploads cut short. A recent one may be about to start.
   find . -maxdepth 1 -type f -name 'boardtap-*' -mmin +10 -exec rm -f {} \;
-  say send "$agent"
+  for unpack in $unpackers cat; do command -v "$unpack" >/dev/null && break; done
+  say send "$agent" "$unpack"
+  read -r size
   # All of it is read even if the disk is full, so that none is left over for the next attempt.
   copy_input | {
-    cat >"$part"
+    "$unpack" >"$part"
     cat >/dev/null
   }
   why='has no room for the agent, or the link damaged it'
@@ -104,19 +73,38 @@ receive() {
   return $received
 }
 
+have_agent() { is_intact "$file" || receive; }
+
+# Returns only if sudo will not do. Otherwise the host sends the password, the tag and this script
+# again. sudo may or may not read the first, so all up to the tag is passed over.
+become_root() {
+  if ! sudo -kn sh -c : </dev/null 2>/dev/null; then
+    say password
+    IFS= read -r password
+    [ -n "$password" ] || return
+    if ! words=$(printf '%s\n' "$password" | sudo -kS -p '' sh -c : 2>&1); then
+      say unsudo "${words##*sudo: }"
+      return
+    fi
+  fi
+  say sudo
+  # shellcheck disable=SC2016
+  exec sudo -kS -p '' sh -c 'while read -r l && [ "$l" != "$0" ]; do :; done; exec sh' "$tag"
+}
+
 if [ -t 0 ] || [ -t 1 ]; then fail terminal; fi
 choose_agent
 choose_tools
 user=$(id -u)
+if [ "$user" != 0 ] && "$may_sudo" && [ "$agent" != host ] && command -v sudo >/dev/null; then
+  become_root
+fi
 part=boardtap-$tag
-for place in "$TMPDIR" /tmp /var/tmp /dev/shm /run /data/local/tmp "$HOME" /dev; do
-  case $place in /*) [ -d "$place" ] || continue ;; *) continue ;; esac
-  folder=${place%/}/boardtap-$user
-  if { enter_private_folder && can_run_here && { is_intact "$file" || receive; }; } 2>/dev/null; then
+for place; do
+  if try_place have_agent; then
     say start "$folder/$file"
     exec "./$file"
   fi
-  [ -z "$made" ] || rmdir "$folder" 2>/dev/null
-  say skip "$place $why"
+  [ -z "$why" ] || say skip "$place $why"
 done
 fail nowhere

@@ -13,7 +13,8 @@ std::unique_ptr<Link> connect_exec(const std::string& command, const Options& op
   const std::chrono::seconds patience = connect_timeout();
   const std::string board = "'" + escaped(command) + "'";
   auto carrier =
-      std::make_unique<Carrier>("the command", Command{.words = {"/bin/sh", "-c", command}});
+      std::make_unique<Carrier>("the command", Command{.words = {"/bin/sh", "-c", command}},
+                                Traits{.can_lose_host = true, .can_lose_board = true});
   if (deploy(*carrier, board, patience, options)) return carrier;
   std::vector<std::string> notes = carrier->last_word_lines();
   notes.emplace_back(

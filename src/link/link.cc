@@ -19,6 +19,7 @@ struct Way {
 constexpr Way kWays[] = {
     {"qemu:", connect_qemu},
     {"exec:", connect_exec},
+    {"serial:", connect_serial},
     {"ssh://", connect_ssh_url},
 };
 
@@ -26,7 +27,8 @@ constexpr Way kWays[] = {
 
 void refuse_target(const std::string& target, const std::string& reason) {
   throw Failure(fmt::format("bad target '{}': {}", escaped(target), reason),
-                {"a target is [USER@]HOST, ssh://[USER@]HOST[:PORT], exec:COMMAND, "
+                {"a target is [USER@]HOST, ssh://[USER@]HOST[:PORT], serial:[USER@]DEVICE[,BAUD], "
+                 "exec:COMMAND, "
                  "qemu:BOARD[,cpus=N][,icount] or local"});
 }
 

@@ -45,6 +45,18 @@ bool connect_streams(const Command& command) {
   return command.inherited < 0 || ::fcntl(command.inherited, F_SETFD, 0) == 0;
 }
 
+// With no exec to close our descriptors, the child must, or our pipes would never end.
+[[noreturn]] void run_function(const Command& command) {
+  const auto kept = static_cast<unsigned>(std::max(command.inherited, STDERR_FILENO));
+  ::close_range(STDERR_FILENO + 1, kept - 1, 0);
+  ::close_range(kept + 1, ~0U, 0);
+  try {
+    ::_exit(command.function());
+  } catch (...) {
+    ::_exit(127);
+  }
+}
+
 // Runs in the child. Returns, with errno set, only if the program did not start.
 void become(const Command& command, char* const* arguments, pid_t parent) {
   if (command.bond == Bond::Background) ::setpgid(0, 0);
@@ -56,6 +68,7 @@ void become(const Command& command, char* const* arguments, pid_t parent) {
   }
   if (!connect_streams(command)) return;
   if (!command.folder.empty() && ::chdir(command.folder.c_str()) != 0) return;
+  if (command.function) run_function(command);
   ::execvp(arguments[0], arguments);
 }
 

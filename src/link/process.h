@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -46,6 +47,8 @@ struct Command {
   int output = -1;
   int errors = -1;
   int inherited = -1;  // One more descriptor that stays open in the child.
+  // If set, the child runs this in place of a program, and exits with what it returns.
+  std::function<int()> function;
 };
 
 class Process {

@@ -1,7 +1,9 @@
-// The target "qemu:BOARD": ssh to an emulated board, which also supplies its kernel's files.
+// The target "qemu:BOARD": ssh or a serial line to an emulated board, which also supplies its
+// kernel's files.
 #include "link/deploy.h"
 #include "link/emulated/boards.h"
 #include "link/emulated/image.h"
+#include "link/serial.h"
 #include "link/ways.h"
 
 namespace boardtap::link {
@@ -12,11 +14,16 @@ class QemuLink : public Link {
   QemuLink(const std::string& board, std::chrono::seconds patience, const Options& options)
       : options_(options),
         board_(use_board(board, options)),
-        ssh_(start_agent_by_ssh(board_.login(), "qemu:" + board, patience, options)) {}
+        carrier_(
+            board_.console.empty()
+                ? start_agent_by_ssh(board_.login(), "qemu:" + board, patience, options)
+                : start_agent_by_serial({board_.console}, "qemu:" + board, patience, options)) {}
 
-  int from_agent() const override { return ssh_->from_agent(); }
-  int to_agent() const override { return ssh_->to_agent(); }
-  std::string last_words() override { return ssh_->last_words(); }
+  int from_agent() const override { return carrier_->from_agent(); }
+  int to_agent() const override { return carrier_->to_agent(); }
+  std::string last_words() override { return carrier_->last_words(); }
+  // It has no cable to be pulled out, and with icount its clock leaps ahead when it is idle.
+  Traits traits() const override { return {.is_slow = carrier_->traits().is_slow}; }
 
   std::optional<std::filesystem::path> kernel_config() override { return board_.files / "config"; }
   std::optional<std::filesystem::path> vmlinux(bool fetch) override {
@@ -29,7 +36,7 @@ class QemuLink : public Link {
  private:
   Options options_;
   BoardInUse board_;
-  std::unique_ptr<Link> ssh_;
+  std::unique_ptr<Link> carrier_;
 };
 
 }  // namespace

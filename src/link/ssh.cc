@@ -117,8 +117,13 @@ Command ssh_command(const SshLogin& login, const std::string& remote) {
   Command command{.words = {"ssh"}, .package = "openssh-client", .folder = login.folder};
   std::vector<std::string>& words = command.words;
   words.insert(words.end(), login.flags.begin(), login.flags.end());
-  // Of two values for an option ssh takes the first. These give up on a dead board in 30 s.
-  words.insert(words.end(), {"-oServerAliveInterval=5", "-oServerAliveCountMax=5", "--"});
+  // Of two values for an option ssh takes the first. It gives up an interval after the last try.
+  const int64_t patience = link_timeout().count();
+  const int64_t interval = std::clamp<int64_t>(patience / 3, 1, 5);
+  words.insert(words.end(), {fmt::format("-oServerAliveInterval={}", interval),
+                             fmt::format("-oServerAliveCountMax={}",
+                                         std::max<int64_t>(patience / interval - 1, 1)),
+                             "--"});
   words.push_back(login.destination);
   if (!remote.empty()) words.push_back(remote);
   return command;
@@ -131,7 +136,8 @@ std::unique_ptr<Link> start_agent_by_ssh(SshLogin login, const std::string& boar
   const Deadline deadline(patience / 3);
   while (true) {
     // The login shell need not be a POSIX one, so it is asked only to start sh.
-    auto carrier = std::make_unique<Carrier>("ssh", ssh_command(login, "exec sh"));
+    auto carrier = std::make_unique<Carrier>("ssh", ssh_command(login, "exec sh"),
+                                             Traits{.can_lose_host = true});
     if (deploy(*carrier, board, patience, options)) return carrier;
     const std::vector<std::string> lines = carrier->last_word_lines();
     // Dropbear hangs up at once on a sixth login in progress from one address.

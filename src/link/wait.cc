@@ -26,16 +26,21 @@ void pause_briefly(const Options& options) { await(-1, 0, options); }
 
 Fd lock_file(const std::filesystem::path& path, const std::string& waiting,
              const Options& options) {
-  // Most holders are gone by then, and are not worth a message.
-  constexpr int kQuietTries = 20;
   Fd file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!file) throw Failure(system_error("cannot open " + path.string()));
+  lock(file, path, waiting, options);
+  return file;
+}
+
+void lock(const Fd& file, const std::string& name, const std::string& waiting,
+          const Options& options) {
+  // Most holders are gone by then, and are not worth a message.
+  constexpr int kQuietTries = 20;
   for (int tries = 0; ::flock(file.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
-    if (errno != EWOULDBLOCK) throw Failure(system_error("cannot lock " + path.string()));
+    if (errno != EWOULDBLOCK) throw Failure(system_error("cannot lock " + name));
     if (tries == kQuietTries) tell(options.progress, waiting);
     pause_briefly(options);
   }
-  return file;
 }
 
 bool is_locked(const std::filesystem::path& path) {

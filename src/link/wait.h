@@ -29,6 +29,9 @@ void pause_briefly(const Options& options);
 // Holds an exclusive lock on `path` until the result, and each copy in a child, is closed.
 // Shows `waiting` if another process has it.
 Fd lock_file(const std::filesystem::path& path, const std::string& waiting, const Options& options);
+// Likewise, for a file that is open. `name` stands for it in messages.
+void lock(const Fd& file, const std::string& name, const std::string& waiting,
+          const Options& options);
 bool is_locked(const std::filesystem::path& path);
 
 }  // namespace boardtap::link

@@ -11,6 +11,7 @@ namespace boardtap::link {
 std::unique_ptr<Link> connect_local(const Options& options);
 std::unique_ptr<Link> connect_exec(const std::string& command, const Options& options);
 std::unique_ptr<Link> connect_qemu(const std::string& board, const Options& options);
+std::unique_ptr<Link> connect_serial(const std::string& address, const Options& options);
 std::unique_ptr<Link> connect_ssh_url(const std::string& address, const Options& options);
 std::unique_ptr<Link> connect_ssh(const std::string& destination, const Options& options);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <utility>
@@ -41,7 +42,8 @@ void check_is_root_on_arm(const wire::Facts& facts, const std::string& target, c
   if (facts.uid != 0) {
     throw Failure(fmt::format("{} need root, and the login on {} is not root (uid {})", what,
                               target, facts.uid),
-                  {"log in as root, or pass through sudo: -t 'exec:ssh user@board sudo -n sh'"});
+                  {"log in as root, or as a user whom sudo lets run sh",
+                   "where there is no terminal, sudo's password comes from BOARDTAP_PASSWORD"});
   }
 }
 
@@ -85,6 +87,11 @@ void Board::connect() {
   options.boards = resources.boards;
   options.progress = [this](const std::string& line) { console_.say(line); };
   options.detail = [this](const std::string& line) { console_.detail(line); };
+  if (::isatty(STDERR_FILENO) != 0) {
+    options.status = [this](const std::string& line) {
+      console_.status(line.empty() ? "" : "boardtap: " + line);
+    };
+  }
   options.interrupted = [] { return interrupts() > 0; };
   link_ = link::connect(target_, options);
   agent_ = std::make_unique<Agent>(*link_, target_);

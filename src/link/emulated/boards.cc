@@ -8,15 +8,17 @@
 #include <cstdlib>
 
 #include "base/failure.h"
+#include "link/deploy.h"
 #include "link/emulated/emulator.h"
 #include "link/emulated/image.h"
+#include "link/serial.h"
 #include "link/text.h"
 #include "link/wait.h"
 
 // A board that is left running has a folder, which holds
 //   alive     locked for as long as its emulator lives, so that a stale process id is never used
-//   state     its options, port and process id, a line each, written when it is ready
-//   console   what it has printed
+//   state     its options, port, process id and console's device, a line each, written when it is
+//   ready console   what it has printed
 // and copies of the small files of its image, which may be removed or made again meanwhile.
 namespace boardtap::link {
 namespace {
@@ -28,6 +30,7 @@ struct Running {
   BoardSpec spec;
   int port = 0;
   pid_t pid = 0;
+  std::string console;
 };
 
 fs::path state_folder(const std::string& name) {
@@ -48,11 +51,11 @@ std::optional<Running> find_running(const std::string& name, const Options& opti
   const auto state = read_file(folder / "state", 4096);
   if (!state || !is_locked(folder / "alive")) return std::nullopt;
   std::vector<std::string> lines = split(*state, '\n');
-  lines.resize(3);
+  lines.resize(4);
   const std::optional<int> port = positive_number(lines[1], 65535);
   const std::optional<int> pid = positive_number(lines[2], INT_MAX);
-  if (!port || !pid) return std::nullopt;
-  return Running{parse_board_spec(lines[0], options), *port, *pid};
+  if (!pid || (!port && lines[3].empty())) return std::nullopt;
+  return Running{parse_board_spec(lines[0], options), port.value_or(0), *pid, lines[3]};
 }
 
 // Only what we put there, since the user chooses where the folder is.
@@ -70,15 +73,14 @@ void leave_running(const BoardSpec& spec, const Options& options) {
   const fs::path folder = state_folder(spec.name);
   clear_state(folder);
   create_directories(folder);
-  for (const char* file : {"key", "known_hosts", "config", "kernel-id"}) {
-    copy_file(image / file, folder / file);
+  for (const char* file : {"key", "known_hosts", "config", "kernel-id", "modules"}) {
+    if (exists(image / file)) copy_file(image / file, folder / file);
   }
-  if (exists(image / "modules")) copy_file(image / "modules", folder / "modules");
   const Fd alive = lock_file(folder / "alive", "", options);
   const Emulator emulator = boot(spec, image, Log(folder / "console"),
                                  {.bond = Bond::Detached, .inherited = alive.get()}, options);
-  const std::string state =
-      fmt::format("{}\n{}\n{}\n", spec.text(), emulator.port, emulator.process->pid());
+  const std::string state = fmt::format("{}\n{}\n{}\n{}\n", spec.text(), emulator.port,
+                                        emulator.process->pid(), emulator.console);
   value_or_throw(write_all(Log(folder / "state").fd(), state));
   emulator.process->release();
 }
@@ -121,6 +123,7 @@ std::vector<BoardState> list_boards(const std::string& board, const Options& opt
     if (const std::optional<Running> running = find_running(name, options)) {
       state.running_as = running->spec.text();
       state.port = running->port;
+      state.console = running->console;
     }
     states.push_back(state);
   }
@@ -144,17 +147,21 @@ BoardInUse use_board(const std::string& board, const Options& options) {
   lock_board(spec.name, options);  // Waits for one that is being started.
   if (const std::optional<Running> running = find_running(spec.name, options)) {
     const fs::path folder = state_folder(spec.name);
-    if (spec.accepts(running->spec)) return {spec.name, folder, running->port};
+    if (spec.accepts(running->spec))
+      return {spec.name, folder, running->port, nullptr, running->console};
     tell(options.progress, fmt::format("{}: the one left running is {}, so this takes another",
                                        spec.name, running->spec.text()));
   }
   const fs::path image = make_image(spec.name, options);
   Emulator emulator = boot(spec, image, Log(), {}, options);
-  return {spec.name, image, emulator.port, std::move(emulator.process)};
+  return {spec.name, image, emulator.port, std::move(emulator.process), emulator.console};
 }
 
 int run_board_shell(const std::string& board, const std::string& command, const Options& options) {
   const BoardInUse used = use_board(board, options);
+  if (!used.console.empty()) {
+    return run_on_console({used.console}, used.name, command, connect_timeout(2min), options);
+  }
   Command ssh = ssh_command(used.login(), command);
   ssh.bond = Bond::Foreground;
   ssh.input = STDIN_FILENO;

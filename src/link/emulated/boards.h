@@ -23,6 +23,7 @@ struct BoardState {
   bool made = false;
   std::string running_as;  // With its options. Empty if it is not running.
   int port = 0;
+  std::string console;  // As in BoardInUse.
 };
 
 // All of them if `board` is empty.
@@ -34,6 +35,7 @@ struct BoardInUse {
   std::filesystem::path files;        // Holds its image's config, kernel-id, key and known_hosts.
   int port = 0;                       // Of its ssh server, on 127.0.0.1.
   std::unique_ptr<Process> emulator;  // Null for a board that was left running.
+  std::string console;                // If it has no network: the pseudo-terminal to log in at.
 
   SshLogin login() const;
 };

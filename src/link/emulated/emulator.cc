@@ -8,6 +8,7 @@
 
 #include "base/failure.h"
 #include "link/emulated/image.h"
+#include "link/serial/port.h"
 #include "link/text.h"
 #include "link/wait.h"
 
@@ -18,6 +19,7 @@ using namespace std::chrono_literals;
 
 constexpr int kMostCpus = 8;  // The limit of the machine's interrupt controller.
 constexpr std::string_view kReady = "the board is ready";  // Printed by boards/common/init.
+constexpr std::string_view kTerminalIs = "char device redirected to ";
 constexpr std::string_view kPortTaken = "Could not set up host forwarding";
 
 int free_port() {
@@ -37,16 +39,40 @@ std::vector<std::string> emulator_words(const BoardSpec& spec, const std::filesy
   std::vector<std::string> words =
       split(value_or_throw(read_file(image / "emulator", 65536)), '\n');
   std::erase(words, "");
-  words.insert(words.end(),
-               {"-name", "boardtap-" + spec.name, "-smp", std::to_string(spec.cpus), "-nodefaults",
-                "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio", "-netdev",
-                fmt::format("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{}-:22", port)});
+  words.insert(words.end(), {"-name", "boardtap-" + spec.name, "-smp", std::to_string(spec.cpus),
+                             "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
+                             "-serial", spec.has_network ? "stdio" : "pty"});
+  if (!spec.has_network) return words;
+  words.insert(
+      words.end(),
+      {"-netdev", fmt::format("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{}-:22", port)});
   if (spec.icount) words.insert(words.end(), {"-icount", "shift=0,sleep=off"});
   return words;
 }
 
 bool shows(const Log& console, std::string_view text) {
   return console.text().find(text) != std::string::npos;
+}
+
+// Gives the console's device once that has shown a login, or nothing if the board does not boot.
+std::string await_login(Process& emulator, const Log& console, const Deadline& deadline,
+                        const Options& options) {
+  const auto is_booting = [&] { return !emulator.ended() && !deadline.passed(); };
+  while (!shows(console, " (label")) {
+    if (!is_booting()) return "";
+    pause_briefly(options);
+  }
+  const std::string text = console.text();
+  std::string device = split(text.substr(text.find(kTerminalIs) + kTerminalIs.size()), ' ').front();
+  Port port({device}, options);
+  while (!shows(console, "login: ")) {
+    if (!is_booting()) return "";
+    // QEMU drops what the board prints until it notices that the device is open.
+    const std::string printed = port.read(5s);
+    if (printed.empty()) port.write("\r");
+    value_or_throw(write_all(console.fd(), printed));
+  }
+  return device;
 }
 
 void apply_option(BoardSpec& spec, const std::string& option) {
@@ -79,6 +105,14 @@ BoardSpec parse_board_spec(const std::string& text, const Options& options) {
                   {fmt::format("the boards are {}", fmt::join(names, ", "))});
   }
   for (size_t i = 1; i < parts.size(); ++i) apply_option(spec, parts[i]);
+  spec.has_network = has_network(spec.name, options);
+  if (!spec.has_network) {
+    if (spec.icount || spec.cpus > 1) {
+      throw Failure(fmt::format("the board {} takes no options", spec.name),
+                    {"it has one CPU, and its serial link needs a clock that keeps time"});
+    }
+    spec.cpus = 1;
+  }
   if (spec.icount && spec.cpus > 1) {
     throw Failure("a board with icount has one CPU", {"leave out cpus=N or icount"});
   }
@@ -98,6 +132,11 @@ Emulator boot(const BoardSpec& spec, const std::filesystem::path& image, const L
     const int port = free_port();
     how.words = emulator_words(spec, image, port);
     auto process = std::make_unique<Process>(how);
+    if (!spec.has_network) {
+      std::string device = await_login(*process, console, deadline, options);
+      if (device.empty()) break;
+      return {std::move(process), 0, std::move(device)};
+    }
     while (!process->ended() && !deadline.passed()) {
       if (shows(console, kReady)) return {std::move(process), port};
       pause_briefly(options);

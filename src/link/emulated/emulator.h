@@ -15,7 +15,8 @@ struct BoardSpec {
   std::string name;
   int cpus = 2;
   bool icount = false;
-  bool plain = true;  // No option was given.
+  bool has_network = true;  // Else it has one CPU, and a login on its console.
+  bool plain = true;        // No option was given.
 
   // Spells out the options.
   std::string text() const;
@@ -28,7 +29,8 @@ BoardSpec parse_board_spec(const std::string& text, const Options& options);
 
 struct Emulator {
   std::unique_ptr<Process> process;
-  int port = 0;  // On 127.0.0.1. It leads to the board's ssh server.
+  int port = 0;         // On 127.0.0.1. It leads to the board's ssh server.
+  std::string console;  // In place of that, the pseudo-terminal of its console.
 };
 
 // Returns when the board takes logins. Of `how`, the bond and the inherited descriptor are used.

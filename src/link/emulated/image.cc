@@ -141,6 +141,11 @@ std::vector<std::string> board_names(const Options& options) {
   return names;
 }
 
+bool has_network(const std::string& board, const Options& options) {
+  const auto text = read_file(recipe(board, options), kLargestRecipe);
+  return !text || text->find("\n# console only\n") == std::string::npos;
+}
+
 fs::path image_folder(const std::string& board, const Options& options) {
   return cache() / "boards" / (board + "-" + recipe_hash(board, options));
 }

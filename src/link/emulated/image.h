@@ -15,6 +15,9 @@ std::filesystem::path user_folder(const char* variable, const char* fallback);
 
 std::vector<std::string> board_names(const Options& options);
 
+// A recipe that has the line "# console only" makes a board with no network.
+bool has_network(const std::string& board, const Options& options);
+
 // Where the image of the board's present recipe is, or would be.
 std::filesystem::path image_folder(const std::string& board, const Options& options);
 
