@@ -9,11 +9,11 @@
 #include <string_view>
 
 #include "agent/vm/arithmetic.h"
-#include "agent/vm/errno_names.h"
 #include "agent/vm/system_calls.h"
 #include "agent/vm/text.h"
 #include "agent/vm/unwind.h"
 #include "base/clock.h"
+#include "wire/errno_names.h"
 
 namespace boardtap::agent {
 namespace {
@@ -194,7 +194,7 @@ constexpr Row kRows[] = {
     {Intrinsic::Replace, replace},
     {Intrinsic::Escape, escape_text},
     {Intrinsic::ErrnoName,
-     [](Call& call) { call.result.text = errno_name(magnitude(number(call, 0))); }},
+     [](Call& call) { call.result.text = wire::errno_name(magnitude(number(call, 0))); }},
     {Intrinsic::AtCall, [](Call& call) { call.result.number = 0; }},
     {Intrinsic::CallName, call_name},
     {Intrinsic::CallNumber, call_number},

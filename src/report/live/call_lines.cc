@@ -8,6 +8,7 @@
 
 #include "arch/system_call_table.h"
 #include "report/text.h"
+#include "wire/errno_names.h"
 
 namespace boardtap::report {
 namespace {
@@ -23,14 +24,10 @@ bool has_failed(const SeenCall& call) {
 // ARM numbers its errors as every workstation does. A program never sees those that restart a call.
 std::pair<std::string, std::string> error_of(const SeenCall& call) {
   const int number = static_cast<int>(-call.record.result);
-  const std::map<int, const char*> restarts{{512, "ERESTARTSYS"},
-                                            {513, "ERESTARTNOINTR"},
-                                            {514, "ERESTARTNOHAND"},
-                                            {516, "ERESTART_RESTARTBLOCK"}};
-  if (restarts.contains(number)) return {restarts.at(number), "Interrupted by a signal"};
-  const char* name = ::strerrorname_np(number);
-  if (name == nullptr) return {fmt::format("E{}", number), "Unknown error"};
-  return {name, ::strerrordesc_np(number)};
+  const std::string name(wire::errno_name(static_cast<uint64_t>(number)));
+  if (const char* meaning = ::strerrordesc_np(number)) return {name, meaning};
+  if (name.starts_with("ERESTART")) return {name, "Interrupted by a signal"};
+  return {name.empty() ? fmt::format("E{}", number) : name, "Unknown error"};
 }
 
 std::string result_text(const SeenCall& call, Kind kind) {

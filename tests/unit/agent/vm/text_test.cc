@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "agent/vm/errno_names.h"
+#include "wire/errno_names.h"
 
 namespace boardtap::agent {
 namespace {
@@ -57,7 +57,7 @@ TEST(ErrnoNames, StayInStepAcrossTheGaps) {
                                                     {520, ""},
                                                     {524, "ENOTSUPP"},
                                                     {UINT64_MAX, ""}};
-  for (const auto& [number, name] : cases) EXPECT_EQ(errno_name(number), name) << number;
+  for (const auto& [number, name] : cases) EXPECT_EQ(wire::errno_name(number), name) << number;
 }
 
 }  // namespace

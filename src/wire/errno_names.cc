@@ -1,6 +1,6 @@
-#include "agent/vm/errno_names.h"
+#include "wire/errno_names.h"
 
-namespace boardtap::agent {
+namespace boardtap::wire {
 namespace {
 
 // Each name is followed by a space, and a dash stands for an unused number.
@@ -39,4 +39,4 @@ std::string_view errno_name(uint64_t number) {
   return word_at(kFromZero, number);
 }
 
-}  // namespace boardtap::agent
+}  // namespace boardtap::wire

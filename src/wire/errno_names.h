@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <string_view>
 
-namespace boardtap::agent {
+namespace boardtap::wire {
 
 // Empty for a number that has no name.
 std::string_view errno_name(uint64_t number);
 
-}  // namespace boardtap::agent
+}  // namespace boardtap::wire
