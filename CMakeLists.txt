@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(boardtap VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/settings.cmake)
+include(cmake/preludes.cmake)
 include(cmake/layers.cmake)
 include(cmake/agents.cmake)
 

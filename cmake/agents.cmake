@@ -23,6 +23,7 @@ function(add_agent name compiler)
   set(flags -std=gnu++20 -Os -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-pie
             -fno-asynchronous-unwind-tables -ffunction-sections -fdata-sections
             -fno-strict-aliasing -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64 ${BOARDTAP_WARNINGS})
+  add_prelude(${name} COMPILER ${compiler} ${flags} HEADERS ${BOARDTAP_AGENT_HEADERS})
   set(sources)
   foreach(layer base wire agent)
     file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src
@@ -45,9 +46,9 @@ function(add_agent name compiler)
     endif()
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} ${flags} ${speed} -MD -MF ${object}.d
-              -c ${BOARDTAP_ROOT}/src/${source} -o ${object}
-      DEPENDS ${BOARDTAP_ROOT}/src/${source}
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} ${flags} ${prelude_${name}} ${speed}
+              -MD -MF ${object}.d -c ${BOARDTAP_ROOT}/src/${source} -o ${object}
+      DEPENDS ${BOARDTAP_ROOT}/src/${source} prelude-${name}
       DEPFILE ${object}.d
       COMMENT "Building ${source} for agent-${name}"
       VERBATIM)

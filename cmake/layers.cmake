@@ -5,6 +5,7 @@ function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${BOARDTAP_ROOT}/src/${name}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(${name} STATIC EXCLUDE_FROM_ALL ${sources})
+  use_prelude(${name} layers)
   # An include path that holds this folder alone makes an include of a higher layer fail.
   set(view ${CMAKE_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${view})

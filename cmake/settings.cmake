@@ -24,5 +24,7 @@ endif()
 find_program(CCACHE ccache)
 if(CCACHE)
   # With relative paths, checkouts in different folders share their results.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${BOARDTAP_ROOT} CCACHE_NOHASHDIR=1 ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${BOARDTAP_ROOT} CCACHE_NOHASHDIR=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros
+      CCACHE_PCH_EXTSUM=1 ${CCACHE})
 endif()

@@ -1,10 +1,16 @@
 # The target "tests" builds all that ctest runs.
 add_custom_target(tests)
 
+# As a flag, this path would keep checkouts from sharing any test's compiled form.
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(CONFIGURE OUTPUT ${generated}/source_root.h
+     CONTENT "#pragma once\n#define BOARDTAP_ROOT \"@BOARDTAP_ROOT@\"\n" @ONLY)
+include_directories(${generated})
+
 function(add_test_program name)
   add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
-  target_compile_definitions(${name} PRIVATE BOARDTAP_ROOT="${BOARDTAP_ROOT}")
   target_compile_options(${name} PRIVATE -O0)
+  use_prelude(${name} tests)
   add_dependencies(tests ${name})
 endfunction()
 
@@ -26,7 +32,6 @@ add_test(NAME reference COMMAND ${BOARDTAP_ROOT}/scripts/library-reference.sh --
 function(add_fuzz_target name)
   if(BOARDTAP_FUZZ)
     add_executable(${name}_fuzz EXCLUDE_FROM_ALL fuzz/${name}.cc)
-    target_compile_definitions(${name}_fuzz PRIVATE BOARDTAP_ROOT="${BOARDTAP_ROOT}")
     target_link_libraries(${name}_fuzz PRIVATE ${ARGN} -fsanitize=fuzzer)
   else()
     add_test_program(${name}_replay fuzz/${name}.cc fuzz/replay.cc)
@@ -64,6 +69,7 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS support/*.cc)
 add_library(support STATIC EXCLUDE_FROM_ALL ${sources})
 target_compile_options(support PRIVATE -O0)
+use_prelude(support tests)
 target_include_directories(support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(support PUBLIC link recording GTest::gmock_main)
 set_source_files_properties(support/paths.cc PROPERTIES COMPILE_DEFINITIONS

@@ -5,6 +5,7 @@
 
 #include "base/failure.h"
 #include "compile/compile.h"
+#include "source_root.h"
 
 namespace {
 

@@ -3,6 +3,7 @@
 #include "compile/compile.h"
 #include "compile/lower.h"
 #include "lang/front_end.h"
+#include "source_root.h"
 
 namespace boardtap::compile {
 namespace {

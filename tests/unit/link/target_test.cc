@@ -4,6 +4,7 @@
 #include "base/failure.h"
 #include "link/emulated/emulator.h"
 #include "link/ssh.h"
+#include "source_root.h"
 
 namespace boardtap::link {
 namespace {

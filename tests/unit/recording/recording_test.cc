@@ -14,6 +14,7 @@
 #include "recording/page_builder.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
+#include "source_root.h"
 #include "wire/codec.h"
 
 namespace boardtap::recording {

@@ -3,6 +3,7 @@
 
 #include "fake_board.h"
 #include "small_kernel.h"
+#include "source_root.h"
 #include "symbols/modules.h"
 
 namespace boardtap::symbols {

@@ -13,6 +13,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "source_root.h"
 #include "symbols/debug_info.h"
 #include "symbols/kernel.h"
 
