@@ -5,7 +5,7 @@ packages_for() {
   case $1 in
     host)
       echo g++ cmake ninja-build ccache pkgconf
-      echo libbpf-dev libzstd-dev libtraceevent-dev libprotozero-dev
+      echo libbpf-dev libzstd-dev libtraceevent-dev libprotozero-dev libcapstone-dev
       echo libcli11-dev libdebuginfod-dev libdw-dev libelf-dev libfmt-dev liblzma-dev libmd-dev zlib1g-dev
       ;;
     armv7) echo g++-arm-linux-gnueabihf ;;
@@ -16,6 +16,7 @@ packages_for() {
       ;;
     boards) echo qemu-system-arm mmdebstrap gpg cpio openssh-client ;;
     test) echo libgtest-dev libgmock-dev busybox xz-utils zstd babeltrace2 trace-cmd protobuf-compiler jq ;;
+    profile_readers) echo valgrind golang-go chromium ;;
     vendor_kernel) echo make flex bison bc xz-utils ;;
     lint) echo clang-format clang-tidy libclang-dev llvm-dev shellcheck jq ;;
     bench) echo time trace-cmd ;;

@@ -36,8 +36,10 @@ constexpr Subcommand kSubcommands[] = {
     {"list", "List probe points and their variables", list_main},
     {"syscalls", "Show the system calls of a program, or of the whole board", syscalls_main},
     {"record", "Record what the whole system does, to a file", record_main},
-    {"report", "Print the events of a recording, or summaries of them", report_main},
-    {"export", "Convert a recording for Trace Compass, Perfetto or KernelShark", export_main},
+    {"report", "Print a recording's events or its profile, or draw a flame graph", report_main},
+    {"annotate", "Show a function's source and instructions with their samples", annotate_main},
+    {"export", "Convert a recording for Perfetto, Trace Compass, KCachegrind and others",
+     export_main},
     {"board", "Start, stop, list or log in to the emulated boards", board_main},
 };
 

@@ -2,30 +2,18 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
+#include <algorithm>
+#include <charconv>
 #include <span>
 
+#include "cli/reading.h"
 #include "report/catalog.h"
 #include "session/console.h"
 
 namespace boardtap::cli {
 namespace {
 
-void declare_filters(Parser& parser, report::Filters& filters) {
-  parser.group("Filters");
-  parser.option("--from", "TIME", filters.from, "Seconds as printed, or +SECONDS from the start");
-  parser.option("--to", "TIME", filters.to, "Likewise");
-  parser.option("-C,--cpu", "LIST", filters.cpus, "These CPUs, such as 0,2-3");
-  parser.option("-p,--process", "LIST", filters.processes, "These process or thread IDs, or names");
-  parser.option("-e,--event", "LIST", filters.events, "These events, such as 'sched:*,irq_*'");
-}
-
-std::string parse_recording(Parser& parser) {
-  const std::vector<std::string> operands = parser.parse();
-  if (operands.empty()) parser.refuse("no recording to read; 'boardtap record' makes one");
-  if (operands.size() > 1) parser.refuse("unexpected '" + operands[1] + "' after the recording");
-  return operands.front();
-}
+using Writer = decltype(report::Summary::write);
 
 template <class Entry>
 std::string help_for(std::string_view heading, std::span<const Entry> entries) {
@@ -50,11 +38,95 @@ const Entry& choose(std::span<const Entry> entries, const std::string& name,
   throw Failure(fmt::format("unknown {} '{}'", what, name), {"choose from " + names_of(entries)});
 }
 
-void show(const std::vector<report::Warning>& warnings) {
-  session::Console console;
-  for (const report::Warning& warning : warnings) {
-    console.warning(lang::Diagnostic({}, warning.message, warning.notes));
+bool has_only_samples(const report::Trace& trace) {
+  return trace.reader().sampling() && trace.description().events.empty();
+}
+
+// The options that ask for a report of samples.
+class SampleReport {
+ public:
+  SampleReport(Parser& parser, report::ProfileStyle& style) : parser_(parser), style_(style) {
+    parser.group("Samples");
+    parser.option(
+        "--by", "LIST", style.keys,
+        "A row for each command, process, thread, image,\nsymbol (the default), line or address");
+    parser.option("--sort", "ORDER", sort_, "self (the default) or total");
+    parser.option("--threshold", "PERCENT", threshold_, "Leave out what has a smaller share");
+    parser.option("--callers", "FUNCTION", callers_, "The tree of those that call it");
+    parser.option("--callees", "FUNCTION", callees_, "The tree of those that it calls");
+    parser.flag("--tree", tree_, "The whole call tree");
+    parser.option("--diff", "EARLIER", earlier, "What has changed since that recording");
+    parser.option("--html", "FILE", page, "Write a page with a flame graph and the table");
+    parser.flag("--force", replace, "Replace an earlier page");
   }
+
+  // Returns one of the options that were given, or "".
+  std::string check() {
+    const std::pair<bool, std::string> options[] = {
+        {page.has_value(), "--html"},        {callers_.has_value(), "--callers"},
+        {callees_.has_value(), "--callees"}, {tree_, "--tree"},
+        {earlier.has_value(), "--diff"},     {!style_.keys.empty(), "--by"},
+        {sort_.has_value(), "--sort"},       {threshold_.has_value(), "--threshold"}};
+    std::string first;
+    for (const auto& [is_given, name] : options) {
+      if (!is_given) continue;
+      const bool is_of_table = first == "--diff" || first == "--by" || first == "--sort";
+      if (first.empty()) {
+        first = name;
+      } else if (!is_of_table && (name != "--threshold" || page)) {
+        parser_.refuse(fmt::format("{} cannot be used with {}", name, first));
+      }
+    }
+    if (replace && !page) parser_.refuse("--force is for --html");
+    if (sort_ && sort_ != "self" && sort_ != "total") parser_.refuse("--sort takes self or total");
+    style_.sorts_by_total = sort_ == "total";
+    style_.function = callers_.value_or(callees_.value_or(""));
+    if (threshold_) style_.threshold = percent(*threshold_);
+    return first;
+  }
+
+  Writer writer() const {
+    if (callers_) return report::write_callers;
+    if (callees_) return report::write_callees;
+    return tree_ ? report::write_call_tree : report::write_profile;
+  }
+
+  std::optional<std::string> earlier;
+  std::optional<std::string> page;
+  bool replace = false;
+
+ private:
+  double percent(const std::string& text) const {
+    double number = -1;
+    const char* end = text.data() + text.size() - (text.ends_with('%') ? 1 : 0);
+    if (std::from_chars(text.data(), end, number).ptr != end || !(number >= 0 && number <= 100)) {
+      parser_.refuse("--threshold takes a percentage from 0 to 100, not '" + text + "'");
+    }
+    return number;
+  }
+
+  Parser& parser_;
+  report::ProfileStyle& style_;
+  std::optional<std::string> sort_;
+  std::optional<std::string> threshold_;
+  std::optional<std::string> callers_;
+  std::optional<std::string> callees_;
+  bool tree_ = false;
+};
+
+void write_page(const std::string& path, const report::Trace& trace, const SampleReport& asked,
+                Reading& reading) {
+  refuse_to_replace(path, *asked.page);
+  if (asked.page->ends_with(".btr")) {
+    throw Failure("--html takes the name of the page to write, not '" + *asked.page + "'");
+  }
+  report::Destination destination(*asked.page, nullptr, asked.replace, true);
+  reading.read(trace, [&](const report::Source& source) {
+    report::Output out = destination.file();
+    report::write_page(source, {}, out);
+    out.flush();
+  });
+  destination.commit();
 }
 
 }  // namespace
@@ -64,45 +136,92 @@ int report_main(Parser& parser) {
   parser.footer(help_for("Summaries", report::summaries()) +
                 "\nExamples:\n"
                 "  boardtap report stall.btr -p app --from +1.5 --to +1.6\n"
-                "  boardtap report stall.btr -s cpu,wakeups");
+                "  boardtap report stall.btr -s cpu,wakeups\n"
+                "  boardtap report app.btr --by process,image\n"
+                "  boardtap report app.btr --callers memcpy\n"
+                "  boardtap report app.btr --html app.html");
   std::vector<std::string> names;
   report::Style style;
-  report::Filters filters;
   parser.option("-s,--summary", "LIST", names, "Print these summaries instead of the events");
   parser.flag("--threads", style.threads, "In a summary, a row for each thread, not each process");
   parser.flag("--json", style.json, "Print a JSON object on each line");
-  declare_filters(parser, filters);
-  const std::string path = parse_recording(parser);
+  SampleReport asked(parser, style.profile);
+  Reading reading(parser);
+  reading.declare();
+  const std::string path = reading.parse().front();
+  std::string for_samples = asked.check();
+  if (for_samples.empty()) for_samples = reading.sample_option();
+  const bool has_event_filter = !reading.filters().events.empty();
 
-  std::vector<decltype(report::Summary::write)> writers;
+  std::vector<Writer> writers;
   for (const std::string& name : report::listed_values(names)) {
     writers.push_back(choose(report::summaries(), name, "summary").write);
-    if (!filters.events.empty() && name != "info") {
+    if (has_event_filter && name != "info") {
       parser.refuse("the " + name +
                     " summary chooses its own events, so -e cannot be used with it");
     }
   }
-  if (writers.empty()) {
+  const bool is_table = asked.writer() == report::write_profile && !asked.page;
+  if (!for_samples.empty() && !writers.empty() &&
+      (!is_table || asked.earlier || std::ranges::count(writers, report::write_profile) == 0)) {
+    parser.refuse(for_samples + " cannot be used with these summaries");
+  }
+  if (style.threads && !is_table) parser.refuse("--threads cannot be used with " + for_samples);
+  if (style.json && asked.page) parser.refuse("--json cannot be used with --html");
+
+  const report::Trace trace(path);
+  if (writers.empty() && (!for_samples.empty() || (has_only_samples(trace) && !has_event_filter))) {
+    if (has_event_filter)
+      parser.refuse("-e chooses events, and " + for_samples + " is for samples");
+    writers.push_back(asked.writer());
+  } else if (writers.empty()) {
     if (style.threads) parser.refuse("--threads is for a summary, such as -s cpu");
     writers.push_back(report::write_events);
   }
 
-  const report::Trace trace(path);
-  const report::Selection selection(trace, filters);
   report::Output out = report::Output::standard();
-  std::vector<report::Warning> warnings;
-  for (const auto write : writers) {
-    report::Gaps gaps(trace, selection);
-    try {
-      write({trace, selection, gaps}, style, out);
-    } catch (const Failure&) {
-      show(gaps.warnings());  // Events may be lacking because the file is cut short.
-      throw;
+  if (asked.page) {
+    write_page(path, trace, asked, reading);
+  } else if (asked.earlier) {
+    const report::Trace earlier(*asked.earlier);
+    for (const auto& [name, each] : {std::pair(*asked.earlier, &earlier), {path, &trace}}) {
+      if (!each->reader().sampling()) throw Failure(name + " has no samples to compare");
     }
+    const auto compare = [&](const report::Source& before) {
+      const auto write = [&](const auto& after) { write_difference(before, after, style, out); };
+      reading.read(trace, write, path + ": ");
+    };
+    reading.read(earlier, compare, *asked.earlier + ": ");
     out.flush();
-    if (gaps.warnings().size() > warnings.size()) warnings = gaps.warnings();
+  } else {
+    for (const Writer write : writers) {
+      reading.read(trace, [&](const report::Source& source) { write(source, style, out); });
+      out.flush();
+    }
   }
-  show(warnings);
+  reading.show_warnings();
+  return 0;
+}
+
+int annotate_main(Parser& parser) {
+  parser.usage({"[OPTIONS] RECORDING [FUNCTION]"});
+  parser.footer(
+      "FUNCTION may have wildcards. The default is the one with the most samples.\n\n"
+      "Example:\n  boardtap annotate app.btr heavy");
+  report::Style style;
+  parser.option("--source-dir", "DIR", style.profile.source_folders,
+                "Where the source is, if not where it was built");
+  parser.flag("--json", style.json, "Print a JSON object on each line");
+  Reading reading(parser);
+  reading.declare(false);
+  const std::vector<std::string> operands = reading.parse(1);
+  if (operands.size() > 1) style.profile.function = operands[1];
+
+  const report::Trace trace(operands[0]);
+  report::Output out = report::Output::standard();
+  reading.read(trace, [&](const report::Source& source) { write_annotation(source, style, out); });
+  out.flush();
+  reading.show_warnings();
   return 0;
 }
 
@@ -113,29 +232,41 @@ int export_main(Parser& parser) {
   std::optional<std::string> name;
   std::optional<std::string> output;
   bool replace = false;
-  report::Filters filters;
   parser.option("-f,--format", "FORMAT", name, "One of those below");
   parser.option("-o,--output", "PATH", output,
                 "Where to write, or - (default: beside the recording)");
   parser.flag("--force", replace, "Replace an earlier export");
-  declare_filters(parser, filters);
-  const std::string path = parse_recording(parser);
+  Reading reading(parser);
+  reading.declare();
+  const std::string path = reading.parse().front();
   if (!name) parser.refuse("no --format; choose from " + names_of(report::export_formats()));
   const report::ExportFormat& format = choose(report::export_formats(), *name, "format");
+  const bool holds_events = (format.holds & report::ExportFormat::kEvents) != 0;
+  const bool holds_samples = (format.holds & report::ExportFormat::kSamples) != 0;
+  if (!holds_events && !reading.filters().events.empty()) {
+    parser.refuse("-e chooses events, and " + *name + " holds only samples");
+  }
+  if (holds_events && reading.sample_option() == "--off-cpu") {
+    parser.refuse(*name + " has no place for the time off the CPU");
+  }
 
   const report::Trace trace(path);
-  const report::Selection selection(trace, filters);
+  if (!holds_samples && has_only_samples(trace)) {
+    throw Failure("the recording has only samples, which " + *name + " cannot hold",
+                  {"choose callgrind, pprof, folded or perfetto"});
+  }
   const std::string stem = path.ends_with(".btr") ? path.substr(0, path.size() - 4) : path;
   const std::string target = output.value_or(stem + std::string(format.extension));
-  std::error_code missing;
-  if (std::filesystem::equivalent(path, target, missing)) {
-    throw Failure("'" + target + "' is the recording itself", {"name another file with -o"});
-  }
-  report::Destination destination(target, format.is_own_entry, replace);
-  report::Gaps gaps(trace, selection);
-  format.write({trace, selection, gaps}, destination);
+  refuse_to_replace(path, target);
+  report::Destination destination(target, format.is_own_entry, replace, format.is_text);
+  reading.read(trace, [&](const report::Source& source) {
+    if (!holds_samples && trace.reader().sampling()) {
+      source.gaps.add({"the samples are left out: " + *name + " has no place for them"});
+    }
+    format.write(source, destination);
+  });
   destination.commit();
-  show(gaps.warnings());
+  reading.show_warnings();
   if (!output) session::Console().say("wrote " + target);
   return 0;
 }

@@ -1,4 +1,4 @@
-// boardtap report and boardtap export
+// boardtap report, boardtap annotate and boardtap export
 #pragma once
 
 #include "cli/parser.h"
@@ -6,6 +6,7 @@
 namespace boardtap::cli {
 
 int report_main(Parser& parser);
+int annotate_main(Parser& parser);
 int export_main(Parser& parser);
 
 }  // namespace boardtap::cli

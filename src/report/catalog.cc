@@ -10,14 +10,20 @@ constexpr Summary kSummaries[] = {
     {"wakeups", "How long woken threads waited for a CPU", write_wakeups},
     {"interrupts", "Counts and times of interrupt handlers", write_interrupts},
     {"syscalls", "Counts, errors and times of system calls", write_system_calls},
+    {"profile", "Where the samples fell", write_profile},
 };
 
 constexpr ExportFormat kFormats[] = {
     {"ctf", "A folder like LTTng's, for Trace Compass and babeltrace2", ".ctf", is_ctf_entry,
      write_ctf},
-    {"perfetto", "For the Perfetto UI and its trace processor", ".pftrace", nullptr,
-     write_perfetto},
+    {"perfetto", "For the Perfetto UI and its trace processor", ".pftrace", nullptr, write_perfetto,
+     ExportFormat::kEvents | ExportFormat::kSamples},
     {"trace-dat", "For KernelShark and trace-cmd", ".dat", nullptr, write_trace_dat},
+    {"callgrind", "Samples, for KCachegrind", ".callgrind", nullptr, write_callgrind,
+     ExportFormat::kSamples, true},
+    {"pprof", "Samples, for pprof", ".pb.gz", nullptr, write_pprof, ExportFormat::kSamples},
+    {"folded", "Samples, a line for each stack, for flamegraph.pl and speedscope", ".folded",
+     nullptr, write_folded, ExportFormat::kSamples, true},
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "report/gaps.h"
 #include "report/output.h"
+#include "report/profile/options.h"
 #include "report/selection.h"
 #include "report/trace.h"
 
@@ -16,11 +17,13 @@ struct Source {
   const Trace& trace;
   const Selection& selection;
   Gaps& gaps;
+  const ProfileOptions& profile;
 };
 
 struct Style {
   bool json = false;
   bool threads = false;  // A row for each thread, not for each process.
+  ProfileStyle profile;
 };
 
 // Each throws Failure if the recording lacks the events that it needs.
@@ -31,11 +34,15 @@ struct Summary {
 };
 
 struct ExportFormat {
+  enum Holds : uint8_t { kEvents = 1, kSamples = 2 };
+
   std::string_view name;
   std::string_view help;
   std::string_view extension;
   Destination::IsOwnEntry is_own_entry;
   void (*write)(const Source& source, Destination& destination);
+  uint8_t holds = kEvents;
+  bool is_text = false;
 };
 
 std::span<const Summary> summaries();
@@ -50,9 +57,22 @@ void write_wakeups(const Source& source, const Style& style, Output& out);
 void write_interrupts(const Source& source, const Style& style, Output& out);
 void write_system_calls(const Source& source, const Style& style, Output& out);
 
+void write_profile(const Source& source, const Style& style, Output& out);
+void write_difference(const Source& before, const Source& after, const Style& style, Output& out);
+void write_call_tree(const Source& source, const Style& style, Output& out);
+void write_callers(const Source& source, const Style& style, Output& out);
+void write_callees(const Source& source, const Style& style, Output& out);
+void write_annotation(const Source& source, const Style& style, Output& out);
+void write_page(const Source& source, const Style& style, Output& out);
+
 bool is_ctf_entry(std::string_view name);
 void write_ctf(const Source& source, Destination& destination);
 void write_perfetto(const Source& source, Destination& destination);
 void write_trace_dat(const Source& source, Destination& destination);
+void write_callgrind(const Source& source, Destination& destination);
+void write_pprof(const Source& source, Destination& destination);
+void write_folded(const Source& source, Destination& destination);
+// Appends the samples to a Perfetto trace.
+void write_perfetto_samples(const Source& source, Output& out);
 
 }  // namespace boardtap::report

@@ -50,8 +50,8 @@ bool Gaps::follow(const Walk& walk) {
 }
 
 std::vector<Warning> Gaps::warnings() const {
-  std::vector<Warning> all;
-  all.reserve(totals_.size());
+  std::vector<Warning> all = added_;
+  all.reserve(all.size() + totals_.size());
   for (const auto& [key, total] : totals_) {
     all.push_back({describe_sum(total.sum, total.is_exact, total.times),
                    {std::string(remedy(total.sum.cause))}});

@@ -31,6 +31,7 @@ class Gaps {
 
   // For every step of one walk. Returns whether the item is a selected event or loss.
   bool follow(const Walk& walk);
+  void add(Warning warning) { added_.push_back(std::move(warning)); }
   // These include where the recording stops, and what is damaged.
   std::vector<Warning> warnings() const;
 
@@ -44,6 +45,7 @@ class Gaps {
     bool is_exact = true;
   };
   std::map<std::pair<uint32_t, recording::Cause>, Total> totals_;
+  std::vector<Warning> added_;
   uint64_t undecoded_ = 0;
   uint64_t events_ = 0;
   uint64_t selected_ = 0;

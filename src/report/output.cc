@@ -70,12 +70,12 @@ void Output::append(Output& scratch) {
   }
 }
 
-Destination::Destination(std::string path, IsOwnEntry is_own, bool replace)
+Destination::Destination(std::string path, IsOwnEntry is_own, bool replace, bool is_text)
     : name_("'" + path + "'"), path_(std::move(path)), is_own_(is_own), replace_(replace) {
   if (path_.empty()) throw Failure("-o needs a name");
   if (path_ == "-") {
     if (is_own_ != nullptr) throw Failure("this format is a folder, so -o cannot be '-'");
-    if (::isatty(STDOUT_FILENO) != 0)
+    if (!is_text && ::isatty(STDOUT_FILENO) != 0)
       throw Failure("an export is binary, and cannot go to a terminal");
     return;
   }

@@ -49,7 +49,7 @@ class Destination {
 
   // "-" is standard output. Throws Failure if `path` exists, unless `replace`; and even then if it
   // is a folder that holds anything else.
-  Destination(std::string path, IsOwnEntry is_own, bool replace);
+  Destination(std::string path, IsOwnEntry is_own, bool replace, bool is_text = false);
   Destination(const Destination&) = delete;
   Destination& operator=(const Destination&) = delete;
   ~Destination();

@@ -147,6 +147,14 @@ bool Selection::has_thread(const Walk& walk, uint32_t tid) const {
   });
 }
 
+bool Selection::has_task(const recording::Task& task) const {
+  return has_every_thread() ||
+         std::ranges::any_of(ids_, [&](uint32_t id) { return id == task.tid || id == task.pid; }) ||
+         std::ranges::any_of(names_, [&](const std::string& name) {
+           return matches(name, task.name) || matches(name, task.process_name);
+         });
+}
+
 bool Selection::has(const Walk& walk, const Event& event) const {
   const Type& type = types_[event.type->index];
   if (!type.is_wanted || !has_time(event.time) || !has_cpu(event.cpu)) return false;

@@ -32,6 +32,7 @@ class Selection {
   bool has_time(uint64_t time) const { return time >= from_ && time <= to_; }
   bool has_cpu(uint32_t cpu) const;
   bool has_thread(const Walk& walk, uint32_t tid) const;
+  bool has_task(const recording::Task& task) const;
   bool has_every_thread() const { return ids_.empty() && names_.empty(); }
   bool has_every_event() const { return has_every_event_; }
 

@@ -191,6 +191,12 @@ CodeNames::CodeNames(const std::string& code_path, const std::string& debug_path
 CodeNames::CodeNames(CodeNames&&) noexcept = default;
 CodeNames::~CodeNames() = default;
 
+bool CodeNames::has_code() const {
+  return std::ranges::any_of(state_->either().sections, [](const Section& each) {
+    return each.is_code() && each.header.sh_type != SHT_NOBITS;
+  });
+}
+
 bool CodeNames::has_symbol_table() const {
   return state_->debug.of_type(SHT_SYMTAB) != nullptr ||
          state_->code.of_type(SHT_SYMTAB) != nullptr;

@@ -43,6 +43,7 @@ class CodeNames {
   CodeNames(CodeNames&&) noexcept;
   ~CodeNames();
 
+  bool has_code() const;          // A separate debug file has none.
   bool has_symbol_table() const;  // A stripped file has only the symbols that it exports.
   bool has_debug_info() const;
 

@@ -172,6 +172,14 @@ std::optional<fs::path> find_vmlinux(const std::string& board, const fs::path& i
   return folder / "vmlinux";
 }
 
+std::vector<std::string> fetched_kernel_folders() {
+  try {
+    return {cache() / "vmlinux", cache() / "modules"};
+  } catch (const Failure&) {
+    return {};  // The user has no home folder.
+  }
+}
+
 std::optional<fs::path> find_modules(const std::string& board, const fs::path& image, bool fetch,
                                      const Options& options) {
   const std::string id = kernel_id(image);

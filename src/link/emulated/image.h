@@ -29,6 +29,9 @@ std::optional<std::filesystem::path> find_vmlinux(const std::string& board,
                                                   const std::filesystem::path& image, bool fetch,
                                                   const Options& options);
 
+// Where that and find_modules() keep what they have fetched, for every board.
+std::vector<std::string> fetched_kernel_folders();
+
 // A folder with the debug files of the modules that `image` loads.
 std::optional<std::filesystem::path> find_modules(const std::string& board,
                                                   const std::filesystem::path& image, bool fetch,

@@ -361,6 +361,9 @@ void write_perfetto(const Source& source, Destination& destination) {
     }
   }
   perfetto.finish();
+  if (source.trace.reader().sampling() && source.selection.has_every_event()) {
+    write_perfetto_samples(source, out);
+  }
 }
 
 }  // namespace boardtap::report

@@ -32,6 +32,30 @@ void write_list(Table table, const std::vector<Item>& items, const Style& style,
   table.write(style, out);
 }
 
+void write_sampling(const Source& source, const Style& style, Output& out) {
+  const recording::Profile profile = source.trace.reader().profile();
+  const Selection& selection = source.selection;
+  uint64_t counts[2] = {};
+  source.trace.reader().samples(profile, [&](const recording::Sample& sample) {
+    if (selection.has_time(sample.time) && selection.has_cpu(sample.cpu) &&
+        selection.has_task(profile.tasks[sample.task])) {
+      ++counts[sample.is_off_cpu ? 1 : 0];
+    }
+  });
+  const recording::Sampling& how = profile.sampling;
+  Table table("sampling", "Samples",
+              {{"event", "Event"},
+               {"source", "Source"},
+               {"frequency", "Frequency"},
+               {"stacks", "Stacks"},
+               {"samples", "On a CPU"},
+               {"off_cpu_samples", "Off it"}});
+  table.add({Cell::words(how.event), Cell::words(how.uses_pmu ? "PMU" : "timer"),
+             how.frequency != 0 ? Cell::count(how.frequency) : Cell{}, Cell::flag(how.has_stacks),
+             Cell::count(counts[0]), how.has_off_cpu ? Cell::count(counts[1]) : Cell{}});
+  table.write_sideways(style, out);
+}
+
 }  // namespace
 
 void write_info(const Source& source, const Style& style, Output& out) {
@@ -72,9 +96,9 @@ void write_info(const Source& source, const Style& style, Output& out) {
             Cell::words(about.machine), Cell::words(about.release), Cell::count(about.cpus),
             Cell::words(about.clock), date_of(about), Cell::time(about.start),
             total != 0 ? Cell::time(first) : Cell{}, total != 0 ? Cell::time(last) : Cell{},
-            Cell::count(total), Cell::count(lost),
-            is_whole ? Cell{"yes", "true"} : Cell{"no", "false"}});
+            Cell::count(total), Cell::count(lost), Cell::flag(is_whole)});
   head.write_sideways(style, out);
+  if (source.trace.reader().sampling()) write_sampling(source, style, out);
 
   std::vector<const EventType*> types;
   for (const EventType& type : source.trace.types()) {

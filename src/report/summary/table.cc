@@ -26,6 +26,8 @@ Cell Cell::words(std::string_view text) {
 
 Cell Cell::count(uint64_t number) { return {std::to_string(number), std::to_string(number)}; }
 
+Cell Cell::flag(bool is_set) { return is_set ? Cell{"yes", "true"} : Cell{"no", "false"}; }
+
 Cell Cell::address(uint64_t number) {
   return {fmt::format("{:#x}", number), fmt::format("\"{:#x}\"", number)};
 }
@@ -45,6 +47,7 @@ void Table::write_json(Output& out) const {
   for (const std::vector<Cell>& row : rows_) {
     out.bytes += fmt::format(R"({{"type":"{}")", type_);
     for (size_t at = 0; at < row.size(); ++at) {
+      if (columns_[at].key.empty()) continue;
       out.bytes += fmt::format(R"(,"{}":{})", columns_[at].key, row[at].json);
     }
     out.bytes += "}\n";
@@ -75,6 +78,7 @@ void Table::write(const Style& style, Output& out) const {
   const auto write_row = [&](const std::vector<Cell>& row) {
     std::string line;
     for (size_t at = 0; at < row.size(); ++at) {
+      if (columns_[at].heading.empty()) continue;
       line += headings[at].is_left ? fmt::format("  {:<{}}", row[at].text, widths[at])
                                    : fmt::format("  {:>{}}", row[at].text, widths[at]);
     }

@@ -19,6 +19,7 @@ struct Cell {
 
   static Cell words(std::string_view text);
   static Cell count(uint64_t number);
+  static Cell flag(bool is_set);
   static Cell address(uint64_t number);
   static Cell percent(uint64_t part, uint64_t whole);
   // Each of these takes nanoseconds, which JSON keeps.
@@ -27,6 +28,7 @@ struct Cell {
   static Cell microseconds(uint64_t span);
 };
 
+// One with no key is left out of JSON, and one with no heading is left out of text.
 struct Column {
   std::string_view key;  // In JSON.
   std::string_view heading;
