@@ -163,7 +163,7 @@ int report_main(Parser& parser) {
   }
   const bool is_table = asked.writer() == report::write_profile && !asked.page;
   if (!for_samples.empty() && !writers.empty() &&
-      (!is_table || asked.earlier || std::ranges::count(writers, report::write_profile) == 0)) {
+      (!is_table || asked.earlier || std::ranges::count(writers, &report::write_profile) == 0)) {
     parser.refuse(for_samples + " cannot be used with these summaries");
   }
   if (style.threads && !is_table) parser.refuse("--threads cannot be used with " + for_samples);

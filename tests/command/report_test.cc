@@ -21,16 +21,6 @@ using Change = recording::Thread::Change;
 
 constexpr uint64_t kUs = 1000;
 
-// The values of `keys` in each row, between spaces.
-Words columns(const std::vector<Row>& rows, const Words& keys) {
-  Words lines;
-  for (const Row& row : rows) {
-    std::string& line = lines.emplace_back();
-    for (const std::string& key : keys) line += (line.empty() ? "" : " ") + row.at(key);
-  }
-  return lines;
-}
-
 bool is_safe_for_terminals(const std::string& text) {
   return std::ranges::none_of(text,
                               [](char c) { return c != '\n' && c >= 0 && (c < ' ' || c == 0x7f); });

@@ -324,6 +324,15 @@ std::vector<Row> report_rows(const std::string& path, const std::string& type,
   return rows;
 }
 
+Words columns(const std::vector<Row>& rows, const Words& keys) {
+  Words lines;
+  for (const Row& row : rows) {
+    std::string& line = lines.emplace_back();
+    for (const std::string& key : keys) line += (line.empty() ? "" : " ") + row.at(key);
+  }
+  return lines;
+}
+
 Outcome read_export(const std::string& path, const std::string& format, const Words& options) {
   const std::string made = path + "." + format;
   Words words = {"export", "--format", format, "--force", path, "-o", made};

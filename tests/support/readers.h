@@ -17,6 +17,9 @@ using Row = std::map<std::string, std::string>;
 std::vector<Row> report_rows(const std::string& path, const std::string& type,
                              const Words& options = {});
 
+// The values of `keys` in each row, between spaces.
+Words columns(const std::vector<Row>& rows, const Words& keys);
+
 // Exports `path` as `format`, beside it, and returns what the reader prints for that.
 Outcome read_export(const std::string& path, const std::string& format, const Words& options = {});
 

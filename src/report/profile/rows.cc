@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <unordered_map>
 
 #include "base/failure.h"
@@ -169,6 +170,31 @@ void merge_by_name(Profile& profile) {
   for (Line& line : profile.lines) line.function = firsts[line.function];
 }
 
+// Where only one side has DWARF, its inlined calls would all look new.
+void fold_inlined_calls(Profile& profile, const Profile& other, Gaps& gaps) {
+  const auto file_name = [](const NamedImage& image) {
+    return image.recorded.path.substr(image.recorded.path.rfind('/') + 1);
+  };
+  std::set<std::string> plain;
+  for (const Place& place : other.places) {
+    if (place.image == kNone) continue;
+    const NamedImage& image = other.images[place.image];
+    if (!image.file.names || !image.file.names->has_debug_info()) plain.insert(file_name(image));
+  }
+  std::set<std::string> folded;
+  for (Place& place : profile.places) {
+    if (place.lines == 1 || !plain.contains(file_name(profile.images[place.image]))) continue;
+    place.first_line += std::exchange(place.lines, 1) - 1;
+    folded.insert(file_name(profile.images[place.image]));
+  }
+  for (const std::string& name : folded) {
+    gaps.add({fmt::format("the inlined calls of {} are not shown, since the other recording's has "
+                          "no debug information",
+                          name),
+              {"give that build with --symbols"}});
+  }
+}
+
 void write_changes(const Profile* const (&profiles)[2], size_t which, const Style& style,
                    Output& out) {
   const Keys keys(style);
@@ -272,6 +298,8 @@ void write_difference(const Source& before, const Source& after, const Style& st
                               later.measures[0].name),
                   {"take both with the same -e"});
   }
+  fold_inlined_calls(earlier, later, before.gaps);
+  fold_inlined_calls(later, earlier, after.gaps);
   for (Profile* profile : {&earlier, &later}) {
     if (style.profile.sorts_by_total) profile->need_stacks("a difference of totals");
     merge_by_name(*profile);
