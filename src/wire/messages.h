@@ -150,7 +150,7 @@ struct AskSymbol {
   uint64_t address = 0;       // At run time.
   uint64_t text_address = 0;  // Of _stext at run time, or 0 if the agent cannot tell.
   SymbolTopic topic = SymbolTopic::Name;
-  std::string file;  // If it has one, `address` is an offset in this file of a process.
+  std::string file;  // If it has one, `address` is a link address in this program's file.
   std::string build_id;
   static auto fields(auto& s) {
     return std::tie(s.address, s.text_address, s.topic, s.file, s.build_id);
