@@ -18,7 +18,7 @@ add_logins() {
   echo "127.0.0.1 localhost armv6" >"$root/etc/hosts"
   printf '%s\n' 'Welcome to armv6.' 'Last login: never. $ is the prompt of guest, and # of root.' \
     >"$root/etc/motd"
-  echo 'ttyAMA0::respawn:/bin/getty -L 115200 ttyAMA0 vt100' >"$root/etc/inittab"
+  : >"$root/etc/inittab"
 }
 
 make_board() {

@@ -76,6 +76,7 @@ set_source_files_properties(support/paths.cc PROPERTIES COMPILE_DEFINITIONS
                             "SOURCE_FOLDER=\"${BOARDTAP_ROOT}\";BUILD_FOLDER=\"${CMAKE_BINARY_DIR}\"")
 add_programs(local "")
 add_programs(armv7 arm-linux-gnueabihf-)
+add_programs(armv6 arm-linux-gnueabi-)
 add_programs(arm64 aarch64-linux-gnu-)
 
 foreach(kind command board)

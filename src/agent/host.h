@@ -56,6 +56,7 @@ class Host {
   bool clean_requested() const { return clean_requested_; }
   // The link has ended or fallen silent, or a signal has told the agent to.
   bool gone() const;
+  bool is_silent() const { return host_is_silent_; }
   // What was wrong with the host's bytes, if anything.
   const std::optional<Error>& fault() const { return fault_; }
 

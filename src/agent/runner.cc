@@ -13,6 +13,7 @@
 #include "agent/command.h"
 #include "agent/kernel/grace.h"
 #include "agent/kernel/probes.h"
+#include "agent/overload.h"
 #include "agent/own_event.h"
 #include "agent/record/recorder.h"
 #include "agent/served_files.h"
@@ -32,6 +33,7 @@ constexpr int64_t kTickSlice = 50 * kMillisecond;
 // The longest that ticks which were due before the stop may put it off.
 constexpr int64_t kLastTickSlice = kSecond;
 constexpr int64_t kProgressPeriod = 100 * kMillisecond;
+constexpr uint32_t kHitsPerLook = 64;
 constexpr uint64_t kLongestDuration = INT64_MAX / 2;
 
 std::string counted(uint64_t count, const std::string& noun) {
@@ -56,7 +58,9 @@ class Runner final : public Run {
 
     run_all(Trigger::Begin);
     if (!stopping() && (!kernel_ || check(kernel_->start()))) {
+      is_live_ = true;
       loop();
+      is_live_ = false;
       if (recorder_) check(recorder_->freeze());
       if (kernel_) check(kernel_->stop());
     }
@@ -70,7 +74,11 @@ class Runner final : public Run {
     return failed_ || host_.gone() ? wire::Outcome::Failed : wire::Outcome::Succeeded;
   }
 
-  void enter(Event& hit) override { hit_ = &hit; }
+  void enter(Event& hit) override {
+    hit_ = &hit;
+    // One delivery can last for minutes, so this cannot wait for the loop.
+    if (++hits_ % kHitsPerLook == 0) watch_load(monotonic_ns());
+  }
   void print(std::string_view text) override {
     if (recorder_) recorder_->note(text, *hit_);
     host_.print(wire::Stream::Script, text);
@@ -130,6 +138,17 @@ class Runner final : public Run {
     next_progress_ = now + kProgressPeriod;
     host_.send(progress);
     host_.wait(now);
+  }
+
+  void watch_load(int64_t now) {
+    if (!is_live_ || !kernel_ || plan_.limits.no_overload != 0 || !overload_.is_due(now) ||
+        stopping() || !overload_.look(now, kernel_->dropped())) {
+      return;
+    }
+    lost("stopped the script, which was swamping the board: it had been losing hits for " +
+             std::to_string(Overload::kPeriods * Overload::kPeriod / kSecond) + " s",
+         "filter or count in the handler, or probe something rarer; -DSTP_NO_OVERLOAD lets it run");
+    exiting_ = true;
   }
 
   // A failure of the run itself, which no limit on errors excuses.
@@ -216,6 +235,7 @@ class Runner final : public Run {
         return;
       }
       wait(std::min(timers_.next_due(), deadline));
+      watch_load(now);
       if (kernel_ && !check(kernel_->deliver())) return;
       if (recorder_ && !stopping() && !check(recorder_->deliver())) return;
       if (command_) command_->carry_output();
@@ -302,6 +322,9 @@ class Runner final : public Run {
   Timers timers_;
   int64_t next_progress_ = 0;
   uint64_t errors_ = 0;
+  Overload overload_;
+  uint32_t hits_ = 0;
+  bool is_live_ = false;
   bool exiting_ = false;
   bool aborted_ = false;  // The error probes run in place of the end probes.
   bool failed_ = false;

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "agent/clean.h"
 #include "agent/host.h"
 #include "agent/runner.h"
 #include "agent/signals.h"
@@ -64,9 +65,16 @@ int serve(StartedBy starter) {
   if (const std::optional<wire::Start> start = host.wait_for_start()) {
     const Status entered = enter_directory(workspace, start->options, local);
     outcome = entered ? run_plan(start->plan, start->options, host) : fail(host, entered.error());
+  } else if (host.clean_requested()) {
+    outcome = clean(host);
   }
   if (const Status removed = workspace.remove(); !removed) outcome = fail(host, removed.error());
   if (const auto& fault = host.fault()) return complain(fault->message);
+  if (host.is_silent()) {
+    return complain(
+        "ended, having heard nothing from boardtap for too long: the link was down, or boardtap "
+        "was suspended");
+  }
   host.finish(outcome);
   return 0;
 }

@@ -10,40 +10,12 @@
 #include <charconv>
 #include <csignal>
 #include <cstdlib>
-#include <vector>
+#include <utility>
 
 namespace boardtap::agent {
 namespace {
 
 constexpr std::string_view kPrefix = "boardtap-run-";  // Then the agent's pid and a random part.
-
-Fd open_directory(int parent, const std::string& name) {
-  return Fd(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-}
-
-std::vector<std::string> entries(int directory) {
-  std::vector<std::string> names;
-  DIR* listing = ::fdopendir(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (listing == nullptr) return names;
-  while (const dirent* entry = ::readdir(listing)) {
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
-  }
-  ::closedir(listing);
-  return names;
-}
-
-// Follows no symbolic link. A mount point fails with EBUSY, so what is mounted there is left alone.
-bool remove_tree(int parent, const std::string& name) {
-  if (::unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
-  if (::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0) return true;
-  if (errno != ENOTEMPTY && errno != EEXIST) return false;
-  ::fchmodat(parent, name.c_str(), S_IRWXU, 0);
-  const Fd directory = open_directory(parent, name);
-  if (!directory) return false;
-  for (const std::string& entry : entries(directory.get())) remove_tree(directory.get(), entry);
-  return ::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0;
-}
 
 // An agent that got SIGKILL leaves its directory, which on most boards takes up memory.
 void remove_abandoned(const std::string& parent_path) {
@@ -64,6 +36,38 @@ void remove_abandoned(const std::string& parent_path) {
 }
 
 }  // namespace
+
+Fd open_directory(int parent, const std::string& name) {
+  return Fd(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
+std::vector<std::string> entries(int directory) {
+  std::vector<std::string> names;
+  DIR* listing = ::fdopendir(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (listing == nullptr) return names;
+  while (const dirent* entry = ::readdir(listing)) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  ::closedir(listing);
+  return names;
+}
+
+bool remove_tree(int parent, const std::string& name) {
+  if (::unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
+  if (::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0) return true;
+  if (errno != ENOTEMPTY && errno != EEXIST) return false;
+  ::fchmodat(parent, name.c_str(), S_IRWXU, 0);
+  const Fd directory = open_directory(parent, name);
+  if (!directory) return false;
+  for (const std::string& entry : entries(directory.get())) remove_tree(directory.get(), entry);
+  return ::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0;
+}
+
+Workspace::Workspace(std::string parent)
+    : parent_(std::move(parent)), parent_lock_(open_directory(AT_FDCWD, parent_)) {
+  ::flock(parent_lock_.get(), LOCK_SH | LOCK_NB);
+}
 
 Status Workspace::create() {
   if (!path_.empty()) return ok();

@@ -31,6 +31,7 @@ constexpr Setting kSettings[] = {
     {"MAXMAPENTRIES", &Limits::map_entries, 1, 10'000'000},
     {"MAXERRORS", &Limits::errors, 0, INT32_MAX},
     {"KRETACTIVE", &Limits::active_returns, 1, 4096},  // The most that kprobe_events takes.
+    {"STP_NO_OVERLOAD", &Limits::no_overload, 0, 1},
     {"TRACE_SELF", &Limits::trace_self, 0, 1},
 };
 
@@ -49,7 +50,6 @@ constexpr std::string_view kIgnored[] = {
     "STAP_CALLEE_MATCHALL",
     "STP_MAXMEMORY",
     "STP_NO_BUILDID_CHECK",
-    "STP_NO_OVERLOAD",
     "STP_NO_VERREL_CHECK",
     "STP_OVERLOAD",
     "STP_OVERLOAD_INTERVAL",

@@ -7,12 +7,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <filesystem>
+#include <mutex>
+#include <thread>
 #include <utility>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "lang/diagnostic.h"
+#include "link/deploy.h"
 #include "session/interrupt.h"
 #include "wire/served_files.h"
 
@@ -53,10 +57,56 @@ wire::Input read_input() {
 
 }  // namespace
 
+// A thread, so that the agent hears from us while we wait for a pager or read debug information.
+struct Agent::Pulse {
+  std::mutex channel;  // Held for each use of the channel's sending half.
+  std::jthread thread;
+};
+
 Agent::Agent(link::Link& link, std::string target)
     : link_(link),
       target_(std::move(target)),
-      channel_(link.from_agent(), link.to_agent(), wire::kMaxToHost) {}
+      channel_(link.from_agent(), link.to_agent(), wire::kMaxToHost),
+      pulse_(std::make_unique<Pulse>()) {
+  const link::Traits traits = link.traits();
+  if (traits.is_slow) channel_.start_compressing();
+  if (traits.can_lose_host) keep_alive();
+  // The agent answers only between one piece of work and the next, so it has longer.
+  if (traits.can_lose_board) silence_limit_ = 2 * link::link_timeout().count() * kSecond;
+}
+
+Agent::~Agent() = default;
+
+void Agent::keep_alive() {
+  const std::chrono::milliseconds patience = link::link_timeout();
+  const std::string sign = wire::encode_message(
+      wire::ToAgent(wire::KeepAlive{static_cast<uint32_t>(patience.count() / 1000)}));
+  channel_.send(sign);
+  pulse_->thread =
+      std::jthread([this, patience, sign, &mutex = pulse_->channel](const std::stop_token& stop) {
+        std::condition_variable_any nothing;
+        std::unique_lock lock(mutex);
+        while (!nothing.wait_for(lock, stop, patience / 3, [&] { return stop.stop_requested(); })) {
+          if (channel_.backlog() == 0) channel_.send(sign);
+          channel_.write_some();
+        }
+      });
+}
+
+void Agent::check_silence(int64_t now) const {
+  if (!started_ || silence_limit_ == 0 || now - heard_at_ < silence_limit_) return;
+  throw LinkFailure(
+      "lost the link to " + target_,
+      {fmt::format("nothing came for {} s: the board has hung or restarted, or the link is down",
+                   silence_limit_ / kSecond),
+       "BOARDTAP_LINK_TIMEOUT=SECONDS gives a slow board more time"});
+}
+
+void Agent::clean() {
+  send(wire::Clean{});
+  heard_at_ = monotonic_ns();
+  started_ = true;
+}
 
 wire::Facts Agent::facts(bool features) {
   send(wire::AskFacts{features});
@@ -89,6 +139,10 @@ void Agent::push(const std::string& path) {
   if (!file || ::fstat(file.get(), &status) != 0)
     throw Failure(system_error("cannot push " + path));
 
+  const auto has_backlog = [this] {
+    const std::lock_guard lock(pulse_->channel);
+    return channel_.backlog() > 0;
+  };
   wire::PushChunk chunk{std::filesystem::path(path).filename(), status.st_mode & ACCESSPERMS};
   std::optional<wire::ToHost> answer;
   while (!chunk.last && !answer) {
@@ -98,11 +152,11 @@ void Agent::push(const std::string& path) {
     chunk.last = chunk.bytes.size() < wire::kChunkSize;
     send(chunk);
     const int64_t deadline = monotonic_ns() + kPatience;
-    while (channel_.backlog() > 0 && !answer) {
+    while (has_backlog() && !answer) {
       exchange(deadline);
       answer = take_answer();
     }
-    if (channel_.output_failed()) break;
+    if (const std::lock_guard lock(pulse_->channel); channel_.output_failed()) break;
     heed_interrupts();
   }
   if (!answer) answer = wait_for_answer();
@@ -119,7 +173,9 @@ void Agent::start(const wire::Plan& plan, const wire::RunOptions& options) {
     throw Failure(fmt::format("the compiled script is over {} MB", wire::kMaxToAgent >> 20),
                   {"name fewer probe points"});
   }
+  const std::lock_guard lock(pulse_->channel);
   channel_.send(payload);
+  heard_at_ = monotonic_ns();
   started_ = true;
   reads_input_ = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
     return handler.site.file && wire::is_input(handler.site.file->name);
@@ -149,6 +205,7 @@ void Agent::heed_interrupts() {
 }
 
 void Agent::send(const wire::ToAgent& message) {
+  const std::lock_guard lock(pulse_->channel);
   channel_.send(wire::encode_message(message));
   channel_.write_some();
 }
@@ -167,15 +224,23 @@ void Agent::exchange(int64_t deadline) {
         fmt::format("the agent on {} has not answered for {} s", target_, kPatience / kSecond));
   }
 
+  std::unique_lock lock(pulse_->channel);
   const auto [input, output] = channel_.watched();
+  lock.unlock();
   const pollfd typed = {wants_input_ ? STDIN_FILENO : -1, POLLIN, 0};
   pollfd watched[] = {input, output, {interrupt_descriptor(), POLLIN, 0}, typed};
-  ::poll(watched, 4, deadline == kNever ? -1 : static_cast<int>(left / kMillisecond) + 1);
+  const int64_t looked_at = monotonic_ns();
+  const int ready =
+      ::poll(watched, 4, static_cast<int>(std::min(left, kSecond) / kMillisecond) + 1);
   heed_interrupts();
+  // A large plan takes its time to leave, and the agent cannot answer before it has all of it.
+  if (watched[0].revents != 0 || watched[1].revents != 0) heard_at_ = monotonic_ns();
+  if (ready == 0) check_silence(looked_at);
   if (watched[3].revents != 0) {
     wants_input_ = false;
     send(read_input());
   }
+  lock.lock();
   channel_.transfer();
   receive_all();
 }
@@ -190,7 +255,7 @@ void Agent::receive_all() {
     const std::optional<std::string>& bytes = *payload;
     if (!bytes) return;
     if (auto message = wire::decode_to_host(*bytes)) {
-      inbox_.push_back(std::move(*message));
+      if (!std::holds_alternative<wire::KeepAlive>(*message)) inbox_.push_back(std::move(*message));
     } else {
       fault_ = message.error();
     }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -24,6 +25,9 @@ class LinkFailure : public Failure {
 class Agent {
  public:
   Agent(link::Link& link, std::string target);
+  ~Agent();
+
+  bool link_is_slow() const { return link_.traits().is_slow; }
 
   // Checked, and safe to show.
   wire::Facts facts(bool features);
@@ -33,6 +37,8 @@ class Agent {
   void push(const std::string& path);
 
   void start(const wire::Plan& plan, const wire::RunOptions& options);
+  // In place of start().
+  void clean();
   // The run's next message. The last is Done.
   wire::ToHost next();
   void answer(const wire::Symbol& symbol) { send(symbol); }
@@ -46,6 +52,10 @@ class Agent {
   [[noreturn]] void fail_out_of_turn() const;
 
  private:
+  struct Pulse;
+
+  void keep_alive();
+  void check_silence(int64_t now) const;
   void send(const wire::ToAgent& message);
   // Waits for the link, at most until `deadline`, and queues the messages that it brings.
   void exchange(int64_t deadline);
@@ -59,10 +69,13 @@ class Agent {
   wire::Channel channel_;
   std::deque<wire::ToHost> inbox_;
   std::optional<Error> fault_;
+  int64_t silence_limit_ = 0;  // 0 if the link itself notices a dead board.
+  int64_t heard_at_ = 0;
   bool started_ = false;
   bool reads_input_ = false;  // The plan has an input probe.
   bool wants_input_ = false;
   bool stopped_ = false;
+  std::unique_ptr<Pulse> pulse_;
 };
 
 }  // namespace boardtap::session

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "session/record_symbols.h"
 #include "wire/board_files.h"
 #include "wire/codec.h"
 
@@ -66,6 +67,10 @@ std::string Recording::plan(Board& board) {
   }
   agent_ = &board.agent();
   facts_ = agent_->facts(false);
+  if (agent_->link_is_slow()) {
+    kernel_ = &board.kernel();
+    plan.host_has_symbols = has_symbols_ = has_symbols_at_hand(*kernel_);
+  }
   console_.detail(fmt::format("recording {}", counted(plan.events.size(), "tracepoint")));
   return wire::encode(plan);
 }
@@ -125,7 +130,10 @@ void Recording::on(const wire::RecordingBegan& began) {
       .start = on_page_clock(began.time),
       .is_flight = options_.plan.flight,
       .selection = selection_};
-  const BoardFiles files = std::exchange(files_, {});
+  BoardFiles files = std::exchange(files_, {});
+  if (const auto found = files.find("/proc/kallsyms"); kernel_ != nullptr && found != files.end()) {
+    share_symbols(*kernel_, has_symbols_, found->second);
+  }
   describe_from(files, description);
   const recording::State state = state_from(files, on_page_clock(began.state_time));
   threads_.emplace(state, began.word_size == 4 || began.sees_compat ? began.word_size : 0);

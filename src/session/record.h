@@ -63,6 +63,8 @@ class Recording {
   Console& console_;
   RecordFile file_;
   Agent* agent_ = nullptr;
+  symbols::Kernel* kernel_ = nullptr;  // Only on a slow link.
+  bool has_symbols_ = false;
   wire::Facts facts_;
   recording::Selection selection_;
   BoardFiles files_;

@@ -33,7 +33,8 @@ void Channel::send(std::string_view payload) {
   if (output_failed_) return;
   outgoing_.erase(0, written_);
   written_ = 0;
-  outgoing_ += frame(payload);
+  outgoing_ +=
+      compresses_ || reader_.has_met_compression() ? compressed_frame(payload) : frame(payload);
 }
 
 std::array<pollfd, 2> Channel::watched() const {

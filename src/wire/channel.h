@@ -25,6 +25,8 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
+  // Compresses the frames from here on, which has the other side do so too.
+  void start_compressing() { compresses_ = true; }
   // Queues a frame. The caller bounds the queue, by waiting for backlog() to fall.
   void send(std::string_view payload);
   size_t backlog() const { return outgoing_.size() - written_; }
@@ -46,6 +48,7 @@ class Channel {
   FrameReader reader_;
   std::string outgoing_ = greeting();
   size_t written_ = 0;
+  bool compresses_ = false;
   bool input_ended_ = false;
   bool output_failed_ = false;
 };

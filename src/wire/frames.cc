@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "wire/compress.h"
+
 namespace boardtap::wire {
 namespace {
 
@@ -10,6 +12,8 @@ constexpr size_t kMaxGreeting = 80;
 // The payload's length, its checksum, and a checksum of those two. Without the last, a damaged
 // length would leave the reader waiting for bytes that never come.
 constexpr size_t kHeaderSize = 12;
+// In the length. The payload is then its size before compression, and the compressed bytes.
+constexpr uint32_t kCompressed = 1U << 31;
 
 constexpr std::array<uint32_t, 256> kCrcTable = [] {
   std::array<uint32_t, 256> table{};
@@ -31,6 +35,16 @@ uint32_t word_at(std::string_view bytes, size_t offset) {
   return word;
 }
 
+std::string frame_with(uint32_t flags, std::string_view payload) {
+  std::string bytes;
+  bytes.reserve(kHeaderSize + payload.size());
+  append_word(bytes, static_cast<uint32_t>(payload.size()) | flags);
+  append_word(bytes, crc32(payload));
+  append_word(bytes, crc32(bytes));
+  bytes += payload;
+  return bytes;
+}
+
 Error damaged() {
   return {"a frame was damaged on the link",
           "the link must carry every byte unchanged: no terminal, and no other writer"};
@@ -50,14 +64,12 @@ uint32_t crc32(std::string_view bytes) {
   return ~crc;
 }
 
-std::string frame(std::string_view payload) {
+std::string frame(std::string_view payload) { return frame_with(0, payload); }
+
+std::string compressed_frame(std::string_view payload) {
   std::string bytes;
-  bytes.reserve(kHeaderSize + payload.size());
   append_word(bytes, static_cast<uint32_t>(payload.size()));
-  append_word(bytes, crc32(payload));
-  append_word(bytes, crc32(bytes));
-  bytes += payload;
-  return bytes;
+  return frame_with(kCompressed, bytes + compress(std::string(payload)));
 }
 
 void FrameReader::feed(std::string_view bytes) {
@@ -89,7 +101,7 @@ Result<std::optional<std::string>> FrameReader::next() {
   const std::string_view bytes = unread();
   if (!greeted_ || bytes.size() < kHeaderSize) return none;
   if (word_at(bytes, 8) != crc32(bytes.substr(0, 8))) return damaged();
-  const uint32_t size = word_at(bytes, 0);
+  const uint32_t size = word_at(bytes, 0) & ~kCompressed;
   if (size > max_payload_) {
     return Error{"a frame of " + std::to_string(size) + " bytes is over the limit of " +
                  std::to_string(max_payload_)};
@@ -97,6 +109,14 @@ Result<std::optional<std::string>> FrameReader::next() {
   if (bytes.size() - kHeaderSize < size) return none;
   std::optional<std::string> payload(bytes.substr(kHeaderSize, size));
   if (word_at(bytes, 4) != crc32(*payload)) return damaged();
+  if ((word_at(bytes, 0) & kCompressed) != 0) {
+    has_met_compression_ = true;
+    const uint32_t full_size = size >= 4 ? word_at(*payload, 0) : UINT32_MAX;
+    payload = full_size <= max_payload_
+                  ? uncompress(std::string_view(*payload).substr(4), full_size)
+                  : none;
+    if (!payload) return Error{"a compressed frame is malformed"};
+  }
   start_ += kHeaderSize + size;
   if (start_ == bytes_.size() && size > kMaxToHost) {
     std::string().swap(bytes_);  // A small board should not hold a plan's bytes for the whole run.

@@ -21,6 +21,8 @@ inline constexpr uint32_t kMaxToHost = 1 << 20;
 std::string greeting(uint32_t version = kProtocolVersion);
 
 std::string frame(std::string_view payload);
+// For a slow link.
+std::string compressed_frame(std::string_view payload);
 
 // The checksum of zlib and Ethernet. The agent links no library that has it.
 uint32_t crc32(std::string_view bytes);
@@ -32,6 +34,7 @@ class FrameReader {
   void feed(std::string_view bytes);
   // The next payload, or none until more is fed. After an error the stream is of no more use.
   Result<std::optional<std::string>> next();
+  bool has_met_compression() const { return has_met_compression_; }
 
  private:
   Status read_greeting();
@@ -41,6 +44,7 @@ class FrameReader {
   std::string bytes_;
   size_t start_ = 0;
   bool greeted_ = false;
+  bool has_met_compression_ = false;
 };
 
 }  // namespace boardtap::wire

@@ -29,11 +29,13 @@ struct RecordingPlan {
   bool target_only = false;
   std::string clock = "mono";
   uint32_t buffer_size = 0;  // For each CPU. 0 leaves it to the agent.
+  // Of /proc/kallsyms, the host needs only the lines of _stext and of modules.
+  bool host_has_symbols = false;
 
   bool needs_top_level() const { return markers || !graphs.empty(); }
   static auto fields(auto& s) {
     return std::tie(s.events, s.functions, s.graphs, s.graph_depth, s.markers, s.flight,
-                    s.target_only, s.clock, s.buffer_size);
+                    s.target_only, s.clock, s.buffer_size, s.host_has_symbols);
   }
 };
 

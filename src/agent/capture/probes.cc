@@ -111,6 +111,13 @@ class Captured final : public KernelProbes {
                : ok();
   }
 
+  // The kernel is asked only once there has been a gap, since a script may be counting reads.
+  uint64_t dropped() const override {
+    const Result<uint64_t> overruns =
+        met_gap_ ? recorder_.instance().overruns() : Result<uint64_t>(0);
+    return overruns ? *overruns : 0;
+  }
+
   Result<int64_t> catch_up() override {
     const int64_t now = monotonic_ns();
     BOARDTAP_TRY(release(now));

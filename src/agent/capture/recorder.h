@@ -42,6 +42,7 @@ class Recorder {
   ~Recorder();
 
   Instance& instance() { return instance_; }
+  const Instance& instance() const { return instance_; }
   const std::vector<Probe>& probes() const { return probes_; }
   const OwnProcesses& own() const { return own_; }
   // Null for an event that is not ours.

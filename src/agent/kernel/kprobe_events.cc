@@ -46,7 +46,7 @@ bool is_orphan(const char* name) {
 
 KprobeEvents::KprobeEvents(const Tracefs& tracefs)
     : tracefs_(tracefs), prefix_(std::string(kStem) + std::to_string(::getpid()) + "_") {
-  sweep();
+  sweep_tracefs(tracefs);
 }
 
 void KprobeEvents::remove_all(const std::function<void(size_t)>& before_each) {
@@ -62,20 +62,23 @@ std::string KprobeEvents::name(size_t event) const {
   return std::string(kGroup) + prefix_ + std::to_string(event);
 }
 
-void KprobeEvents::sweep() const {
-  for (const std::string& name : tracefs_.list("instances")) {
+size_t sweep_tracefs(const Tracefs& tracefs) {
+  size_t count = 0;
+  for (const std::string& name : tracefs.list("instances")) {
     if (name.starts_with(kInstanceStem) && is_orphan(&name[kInstanceStem.size()])) {
-      tracefs_.remove_folder("instances/" + name);
+      tracefs.remove_folder("instances/" + name);
+      count++;
     }
   }
-  const Result<std::string> definitions = tracefs_.read("kprobe_events");
-  if (!definitions) return;
+  const Result<std::string> definitions = tracefs.read("kprobe_events");
+  if (!definitions) return count;
   const std::string marker = ":" + std::string(kGroup) + std::string(kStem);
   for_each_line(*definitions, [&](const std::string& line) {
     const size_t at = line.find(marker);
     if (at == std::string::npos || !is_orphan(&line[at + marker.size()])) return;
-    (void)tracefs_.append("kprobe_events", "-" + line.substr(at, line.find(' ', at) - at));
+    if (tracefs.append("kprobe_events", "-" + line.substr(at, line.find(' ', at) - at))) count++;
   });
+  return count;
 }
 
 // Naming the site from _stext makes KASLR the kernel's business, and tells apart static functions

@@ -43,12 +43,13 @@ class KprobeEvents {
   Result<std::vector<Count>> counts() const;
 
  private:
-  void sweep() const;
-
   const Tracefs& tracefs_;
   std::string prefix_;
   std::vector<const wire::Site*> sites_;
 };
+
+// Removes the definitions and instances that killed agents left, and says how many there were.
+size_t sweep_tracefs(const Tracefs& tracefs);
 
 // How many calls may be in progress at once under a return probe.
 uint32_t active_returns(const wire::Plan& plan, const wire::Site& site);

@@ -45,6 +45,11 @@ Status Losses::start() {
   return ok();
 }
 
+uint64_t Losses::dropped() const {
+  const auto total = counters();
+  return total ? total->dropped : 0;
+}
+
 Status Losses::report(size_t buffer_size, uint64_t overlong_loops) const {
   const auto tally = attachments_.tally();
   BOARDTAP_TRY(tally);

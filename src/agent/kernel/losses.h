@@ -20,6 +20,7 @@ class Losses {
       : plan_(plan), maps_(maps), cpus_(cpus), attachments_(attachments), run_(run) {}
 
   Status start();
+  uint64_t dropped() const;
   Status report(size_t buffer_size, uint64_t overlong_loops) const;
 
  private:

@@ -93,6 +93,8 @@ class Attached final : public KernelProbes {
     return check_stop_map();
   }
 
+  uint64_t dropped() const override { return plan_.kernel.sends_records ? losses_.dropped() : 0; }
+
   Result<int64_t> catch_up() override {
     const uint8_t before = gate_;
     BOARDTAP_TRY(set_gate(before == 1 ? 2 : 1));

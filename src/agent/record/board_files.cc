@@ -18,6 +18,7 @@ namespace boardtap::agent::record {
 namespace {
 
 constexpr size_t kBatchSize = 64 << 10;
+constexpr size_t kSymbolPiece = 4096;
 constexpr size_t kLongestArguments = 4096;
 constexpr size_t kFileInfoHead = 64;  // The flags are on the second line.
 constexpr size_t kElfHead = 5;        // The last byte is the class.
@@ -56,6 +57,29 @@ void BoardFiles::flush() {
   batch_size_ = 0;
   host_.wait(0);
   while (host_.is_behind()) host_.wait(kNever);
+}
+
+void BoardFiles::add_symbols(bool in_part) {
+  const std::string path = "/proc/kallsyms";
+  if (!in_part) return copy(path);
+  const Result<std::string> modules = read_file("/proc/modules", 1);
+  const bool has_modules = modules && !modules->empty();
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  for (bool wants_more = true; wants_more && !host_.stop_requested() && !host_.gone();) {
+    const Result<std::string> piece = read_all(file.get(), kSymbolPiece);
+    if (!piece || piece->empty()) return;
+    text += *piece;
+    const size_t whole = text.rfind('\n') + 1;
+    std::string kept;
+    for_each_line(text.substr(0, whole), [&](const std::string& line) {
+      const bool is_start = line.ends_with(" _stext");
+      if (is_start || line.ends_with(']')) kept += line + "\n";
+      if (is_start) wants_more = has_modules;
+    });
+    text.erase(0, whole);
+    if (!kept.empty()) add(path, std::move(kept));
+  }
 }
 
 void BoardFiles::add_processes() {

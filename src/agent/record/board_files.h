@@ -24,6 +24,8 @@ class BoardFiles {
   void copy(const std::string& path, size_t limit = SIZE_MAX);
   void copy(const std::string& name, const Fd& file, size_t limit = SIZE_MAX);
 
+  // /proc/kallsyms. With `in_part`, only the line of _stext and then those of modules.
+  void add_symbols(bool in_part);
   void add_processes();
   // Interrupts, network interfaces and modules.
   void add_system();

@@ -146,7 +146,7 @@ Status Sources::describe(BoardFiles& files) const {
   for (const std::string& name : tracefs.list("events/ftrace")) {
     if (!name.starts_with('.')) copy("events/ftrace/" + name + "/format");
   }
-  if (needs_symbols) files.copy("/proc/kallsyms");
+  if (needs_symbols) files.add_symbols(plan.host_has_symbols);
   return ok();
 }
 

@@ -1,0 +1,32 @@
+// Tells a script that swamps the board from one that meets a burst.
+#pragma once
+
+#include <cstdint>
+
+#include "base/clock.h"
+
+namespace boardtap::agent {
+
+// A run that has lost hits has failed already. If it goes on losing them, the agent is taking all
+// the CPU time it can get, at a high priority, for nothing.
+class Overload {
+ public:
+  static constexpr int64_t kPeriod = 2 * kSecond;
+  static constexpr int kPeriods = 5;
+
+  bool is_due(int64_t now) const { return now >= next_look_; }
+  // Takes the count of hits lost so far. Returns true once it has grown for kPeriods in a row.
+  bool look(int64_t now, uint64_t lost) {
+    next_look_ = now + kPeriod;
+    bad_looks_ = lost > lost_ ? bad_looks_ + 1 : 0;
+    lost_ = lost;
+    return bad_looks_ > kPeriods;
+  }
+
+ private:
+  int64_t next_look_ = 0;
+  uint64_t lost_ = 0;
+  int bad_looks_ = 0;
+};
+
+}  // namespace boardtap::agent

@@ -1,0 +1,36 @@
+#include "cli/clean.h"
+
+#include <cstdlib>
+
+#include "session/board.h"
+#include "session/interrupt.h"
+#include "session/stream.h"
+
+namespace boardtap::cli {
+
+int clean_main(Parser& parser) {
+  parser.usage({"-t TARGET"});
+  parser.footer(
+      "It removes boardtap's folders, with the agents in them, and the probes and trace buffers\n"
+      "of agents that were killed. What a run is using stays.");
+  session::BoardOptions options;
+  session::Verbosity verbosity;
+  parser.option("-t,--target", "TARGET", options.target, "The board. Default: $BOARDTAP_TARGET");
+  parser.count("-v,--verbose", verbosity.level, "Show each stage and its time");
+  if (!parser.parse().empty()) parser.refuse("the board is named with -t, and nothing follows");
+  const char* variable = std::getenv("BOARDTAP_TARGET");
+  if (!options.target && variable != nullptr) options.target = variable;
+  if (options.target.value_or("").empty()) parser.refuse("name the board with -t");
+
+  session::catch_interrupts();
+  session::Console console(verbosity);
+  session::Board board(options, true, console);
+  try {
+    board.agent().clean();
+    return session::stream_run(board, {}, nullptr, nullptr, nullptr, console);
+  } catch (const session::Interrupted&) {
+    return session::kInterruptedStatus;
+  }
+}
+
+}  // namespace boardtap::cli
