@@ -41,8 +41,6 @@ constexpr Subcommand kSubcommands[] = {
     {"annotate", "Show a function's source and instructions with their samples", annotate_main},
     {"export", "Convert a recording for Perfetto, Trace Compass, KCachegrind and others",
      export_main},
-    {"report", "Print the events of a recording, or summaries of them", report_main},
-    {"export", "Convert a recording for Trace Compass, Perfetto or KernelShark", export_main},
     {"clean", "Remove all that boardtap has left on a board", clean_main},
     {"board", "Start, stop, list or log in to the emulated boards", board_main},
 };
