@@ -121,10 +121,10 @@ std::optional<SymbolTable> load_cached_symbols(const std::string& directory,
                                                const std::string& build_id) {
   const auto path = cache_path(directory, build_id);
   if (!path) return std::nullopt;
-  Result<std::string> text = read_file(*path, kLargestCache);
+  const Result<std::string> text = read_file(*path, kLargestCache);
   if (!text || !text->ends_with(kCacheEnd)) return std::nullopt;
   try {
-    return parse_kallsyms(std::move(*text));
+    return parse_kallsyms(*text);
   } catch (const Failure&) {
     return std::nullopt;
   }
