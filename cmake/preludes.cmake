@@ -27,7 +27,8 @@ function(add_prelude name)
     COMMENT "Precompiling ${header}"
     VERBATIM)
   add_custom_target(prelude-${name} DEPENDS ${CMAKE_BINARY_DIR}/${header}.gch)
-  set(prelude_${name} -include ${header} -fpch-preprocess PARENT_SCOPE)
+  # GCC 12 forgets the pragmas that keep this warning out of std::string. Lint still gives it.
+  set(prelude_${name} -include ${header} -fpch-preprocess -Wno-array-bounds PARENT_SCOPE)
 endfunction()
 
 function(use_prelude target name)

@@ -26,5 +26,5 @@ if(CCACHE)
   # With relative paths, checkouts in different folders share their results.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${BOARDTAP_ROOT} CCACHE_NOHASHDIR=1
       CCACHE_SLOPPINESS=pch_defines,time_macros
-      CCACHE_PCH_EXTSUM=1 ${CCACHE})
+      CCACHE_IGNOREOPTIONS=-Wno-array-bounds CCACHE_PCH_EXTSUM=1 ${CCACHE})
 endif()
