@@ -78,6 +78,7 @@ add_programs(local "")
 add_programs(armv7 arm-linux-gnueabihf-)
 add_programs(armv6 arm-linux-gnueabi-)
 add_programs(arm64 aarch64-linux-gnu-)
+add_subdirectory(programs/user)
 
 foreach(kind command board)
   file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cc)

@@ -29,6 +29,10 @@ Result<Value> Services::serve(Intrinsic which, const Value* arguments) {
       return anchor(arguments[0].text);
     case Intrinsic::ProcessName:
       return process_name(arguments[0].number);
+    case Intrinsic::IsProgram:
+      if (!programs_) programs_.emplace();
+      return Value{programs_->is_program(static_cast<uint32_t>(arguments[0].number),
+                                         arguments[1].text, arguments[2].text)};
     case Intrinsic::SwitchFile:
       host_.send(wire::Output{wire::Stream::NextFile});
       return Value{};

@@ -13,6 +13,7 @@
 #include "agent/host.h"
 #include "agent/kernel/peek.h"
 #include "agent/kernel/probes.h"
+#include "agent/user/scope.h"
 
 namespace boardtap::agent {
 
@@ -40,6 +41,7 @@ class Services {
   Run& run_;
   size_t longest_string_;
   std::optional<Peek> peek_;
+  std::optional<user::RunningPrograms> programs_;
   bool failed_ = false;
   std::vector<std::pair<std::string, uint64_t>> anchors_;
   std::vector<std::string> waiting_;

@@ -15,12 +15,16 @@ int list_main(Parser& parser) {
   parser.flag("-L", variables, "List their variables too");
   ScriptOptions common(parser);
   common.declare();
+  std::vector<std::string> pushed;
+  parser.group("Programs");
+  parser.option("--push", "FILE", pushed, "Let \"./NAME\" stand for FILE, as it does in a run");
 
   const std::vector<std::string> operands = parser.parse();
   if (operands.empty())
     parser.refuse("no probe point to list, such as 'kernel.function(\"vfs_*\")'");
   if (names && variables) parser.refuse("-l and -L cannot be used together");
   session::Options options = common.read();
+  options.pushed = pushed;
   options.goal = variables ? session::Goal::ListVariables : session::Goal::List;
   options.request.script = inline_source(operands.front());
   options.request.arguments.assign(operands.begin() + 1, operands.end());

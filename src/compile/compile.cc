@@ -21,8 +21,8 @@ namespace {
 
 bool needs_kernel(const lang::ProbePoint& point) {
   const std::string& first = point.components.front().name;
-  return first == "kernel" || first == "module" || first == "kprobe" || first == "syscall" ||
-         first.ends_with("_syscall") || first == "syscall_any" ||
+  return first == "kernel" || first == "module" || first == "kprobe" || first == "process" ||
+         first == "syscall" || first.ends_with("_syscall") || first == "syscall_any" ||
          (first == "timer" && point.components.size() > 1 && point.components[1].name == "profile");
 }
 
@@ -149,6 +149,13 @@ Target target_for(const ir::Program& program, const Request& request, const Boar
   const bool has_probes = std::ranges::any_of(
       program.handlers, [](const auto& handler) { return wire::in_kernel(handler.site.trigger); });
   if (has_probes) target.facts.features = check.features();
+  const auto uprobe = std::ranges::find_if(
+      program.handlers, [](const auto& handler) { return handler.site.is_uprobe(); });
+  const wire::Features& features = target.facts.features;
+  if (uprobe != program.handlers.end() && features.kprobe_events && !features.uprobe_events) {
+    throw Failure("the board's kernel cannot probe " + uprobe->site.point,
+                  {"probes in 64-bit programs need CONFIG_UPROBE_EVENTS"});
+  }
   if (!has_returns) return target;
   target.return_frame_size = kernel.return_frame_size();
   for (const char* name : {"kretprobe_trampoline", "__kretprobe_trampoline"}) {

@@ -155,7 +155,8 @@ Generated with_bpf(const ir::Program& program, const Target& target,
   // return probe replaces it, which a backtrace needs.
   auto& programs = plan.kernel.programs;
   std::stable_partition(programs.begin(), programs.end(), [&](const wire::BpfProgram& each) {
-    return plan.handlers[each.handler].site.trigger == wire::Trigger::KernelReturn;
+    const wire::Site& site = plan.handlers[each.handler].site;
+    return wire::is_return(site.trigger) && !site.is_stub();
   });
   return {std::move(plan), std::move(placed.placements)};
 }

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "probes/tracepoint.h"
+#include "probes/user_place.h"
 
 namespace boardtap::compile {
 namespace {
@@ -23,6 +24,9 @@ class VariableLister {
     if (!site.in_kernel()) return {};
     try {
       if (site.tracepoint) return of_tracepoint(*site.tracepoint);
+      if (site.user && site.user->marker) {
+        return of_marker(*site.user->marker, site.user->program->file().cpu());
+      }
       const symbols::Scope scope = probes::scope_of(site, kernel_);
       std::vector<symbols::Variable> variables = scope.parameters();
       if (const auto result = scope.result(); result && site.is_return()) {
@@ -58,6 +62,15 @@ class VariableLister {
   }
 
  private:
+  static Words of_marker(const symbols::Marker& marker, const arch::Architecture& cpu) {
+    Words words;
+    for (size_t i = 0; i < marker.arguments.size(); ++i) {
+      if (symbols::marker_argument(marker.arguments[i], cpu))
+        words.push_back(fmt::format("$arg{}:long", i + 1));
+    }
+    return words;
+  }
+
   static Words of_tracepoint(probes::Tracepoint& tracepoint) {
     Words words;
     for (const symbols::Variable& argument : tracepoint.variables().arguments) {

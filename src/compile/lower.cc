@@ -12,6 +12,7 @@
 #include "compile/lower/system_call.h"
 #include "compile/lower/tracepoint.h"
 #include "compile/lower/unit.h"
+#include "probes/user_place.h"
 
 namespace boardtap::compile {
 namespace {
@@ -38,6 +39,12 @@ uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site
   if (site.is_return()) entry.emplace(unit, site, handler.location);
   Code code(unit, handler.name, handler.location, &site, entry ? &*entry : nullptr);
   ir::Node body = code.handler_body(handler.body);
+  // Its children have the probe too.
+  if (site.user && site.user->wire.pid != 0) {
+    body = ir::when(ir::binary(ir::Op::Equal, ir::intrinsic(wire::Intrinsic::Pid),
+                               ir::number(site.user->wire.pid)),
+                    std::move(body));
+  }
   const uint32_t key =
       entry && site.calls ? lowering::save_call_key(*entry, code, handler.location) : ir::kNone;
 

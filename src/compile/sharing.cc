@@ -72,13 +72,13 @@ bool only(const std::set<Op>& used, const std::set<Op>& allowed) {
   return std::includes(allowed.begin(), allowed.end(), used.begin(), used.end());
 }
 
-// An interrupt has the id of the thread that it lands on. Only a raw tracepoint's program can be
-// interrupted by another, or interrupt one.
+// An interrupt has the id of the thread that it lands on. Only the program of a raw tracepoint or
+// a uprobe can be interrupted by another, or interrupt one.
 bool may_interrupt_each_other(const std::set<const ir::Handler*>& probes) {
   bool raw = false;
   bool interrupts = false;
   for (const ir::Handler* probe : probes) {
-    raw |= probe->site.trigger == wire::Trigger::Tracepoint;
+    raw |= probe->site.trigger == wire::Trigger::Tracepoint || probe->site.is_uprobe();
     interrupts |= !wire::never_in_interrupt(probe->site);
   }
   return raw && interrupts;

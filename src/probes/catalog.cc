@@ -13,7 +13,7 @@ const std::vector<Family>& families() {
   static const std::vector<Family> table{
       lifetime_family(),    timer_family(),  kernel_function_family(), kernel_statement_family(),
       module_family(),      kprobe_family(), tracepoint_family(),      profile_family(),
-      system_call_family(), procfs_family()};
+      system_call_family(), procfs_family(), process_family()};
   return table;
 }
 

@@ -50,6 +50,7 @@ Family tracepoint_family();
 Family profile_family();
 Family system_call_family();
 Family procfs_family();
+Family process_family();
 
 // For a point of no family: why, if SystemTap has it. Otherwise a Match with no message.
 Match explain_unsupported(const lang::ProbePoint& point);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "lang/probe_point.h"
+#include "probes/user_place.h"
 #include "symbols/debug_info.h"
 
 namespace boardtap::probes {
@@ -28,9 +29,33 @@ std::string source_of(const Site& site, symbols::Kernel& kernel) {
   }
 }
 
+symbols::Scope scope_in_program(const Site& site, const wire::Site& described) {
+  symbols::Program& program = *site.user->program;
+  if (site.user->marker) {
+    throw Unreadable(Unreadable::Reason::NotDefined,
+                     fmt::format("probe {} has only $arg1 and so on", described.point),
+                     {"give one a type with @cast($arg1, \"TYPE\"), and read a global with @var"});
+  }
+  if (site.spot) return {program.debug_info(described.point), *site.spot};
+  return program.scope({static_cast<uint64_t>(described.text_offset)}, site.symbol);
+}
+
+std::string point_in_program(const Site& site, const wire::Site& described) {
+  try {
+    const std::string source =
+        site.symbol.empty() ? "" : scope_in_program(site, described).source();
+    if (source.empty()) return described.point;
+    return fmt::format("{}.function({}){}", site.user->head,
+                       lang::string_literal(described.function + "@" + source), site.suffix);
+  } catch (const Unreadable&) {
+    return described.point;
+  }
+}
+
 }  // namespace
 
 symbols::Scope scope_of(const Site& site, symbols::Kernel& kernel) {
+  if (site.wire && site.user) return scope_in_program(site, *site.wire);
   if (site.wire && site.calls) {
     throw Unreadable(Unreadable::Reason::NotDefined,
                      fmt::format("probe {} has no such $variable", site.wire->point),
@@ -49,6 +74,7 @@ symbols::Scope scope_of(const Site& site, symbols::Kernel& kernel) {
 
 std::string full_point(const Site& site, symbols::Kernel& kernel) {
   if (!site.wire) return "never";
+  if (site.user) return point_in_program(site, *site.wire);
   if (site.symbol.empty() || !kernel.image_at({site.wire->text_offset}).debug_info_at_hand()) {
     return site.wire->point;
   }

@@ -2,14 +2,62 @@
 
 #include <fmt/core.h>
 
+#include <map>
+#include <set>
+
 #include "lang/probe_point.h"
 
 namespace boardtap::probes {
 namespace {
 
+using symbols::Definition;
 using symbols::Kernel;
+using symbols::LineRange;
+using symbols::SourcePattern;
 using symbols::Spot;
 using symbols::TextOffset;
+using Lines = std::set<uint64_t>;
+
+std::map<Definition, Lines> lines_by_function(const std::vector<Spot>& spots) {
+  std::map<Definition, Lines> lines;
+  for (const Spot& spot : spots) lines[spot.definition].insert(spot.line);
+  return lines;
+}
+
+// Of two that are as near, the later.
+uint64_t nearest(const Lines& lines, LineRange wanted) {
+  const auto after = lines.lower_bound(wanted.first);
+  if (after == lines.begin() || (after != lines.end() && *after <= wanted.last)) return *after;
+  const uint64_t before = *std::prev(after);
+  return after == lines.end() || wanted.first - before < *after - wanted.last ? before : *after;
+}
+
+std::vector<Spot> on_lines(std::vector<Spot> spots, const SourcePattern& pattern, bool or_nearest) {
+  std::map<Definition, Lines> substitutes;
+  for (const auto& [function, lines] : lines_by_function(spots)) {
+    for (const LineRange wanted : pattern.lines_from(function.line)) {
+      if (or_nearest && wanted.last >= function.line && wanted.first <= *lines.rbegin()) {
+        substitutes[function].insert(nearest(lines, wanted));
+      }
+    }
+    if (or_nearest && substitutes[function].empty()) substitutes[function].insert(*lines.rbegin());
+  }
+  std::erase_if(spots, [&](const Spot& spot) {
+    return !pattern.matches_lines({spot.line, spot.line}, spot.definition.line) &&
+           !substitutes[spot.definition].contains(spot.line);
+  });
+  return spots;
+}
+
+Match no_statement(const std::vector<Spot>& spots, const SourcePattern& pattern) {
+  const std::map<Definition, Lines> functions = lines_by_function(spots);
+  const auto& [function, lines] = *functions.begin();
+  const auto after = lines.upper_bound(pattern.lines_from(function.line)[0].first);
+  std::string near = after != lines.begin() ? fmt::format(":{}", *std::prev(after)) : "";
+  if (after != lines.end()) near += fmt::format("{}:{}", near.empty() ? "" : " or ", *after);
+  return no_match(fmt::format("no statement begins at {}", pattern.place),
+                  {fmt::format("try {}, or add .nearest", near)});
+}
 
 std::optional<std::string> why_unprobeable(const Spot& spot, Kernel& kernel) {
   for (const TextOffset address : spot.probes) {
@@ -23,6 +71,15 @@ std::string describe(const Spot& spot, Kernel& kernel) {
 }
 
 }  // namespace
+
+std::optional<Match> choose_lines(std::vector<Spot>& spots, const SourcePattern& pattern,
+                                  bool or_nearest) {
+  if (pattern.lines.empty()) return std::nullopt;
+  std::vector<Spot> chosen = on_lines(spots, pattern, or_nearest);
+  if (chosen.empty()) return no_statement(spots, pattern);
+  spots = std::move(chosen);
+  return std::nullopt;
+}
 
 std::string host_of(const Spot& spot, Kernel& kernel) {
   const symbols::Symbol* symbol = kernel.symbols().containing(spot.probes[0]);

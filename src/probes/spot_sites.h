@@ -6,8 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "probes/family.h"
 #include "probes/site.h"
 #include "symbols/kernel.h"
+#include "symbols/source_pattern.h"
 #include "symbols/spot.h"
 
 namespace boardtap::probes {
@@ -23,6 +25,10 @@ struct SpotSites {
 // Each is called kernel.KIND("NAME@FILE:LINE")SUFFIX.
 SpotSites sites_at(const std::vector<symbols::Spot>& spots, std::string_view kind,
                    const std::string& suffix, symbols::Kernel& kernel);
+
+// Keeps the statements on the pattern's lines, if it has any. If none is, it says what is near.
+std::optional<Match> choose_lines(std::vector<symbols::Spot>& spots,
+                                  const symbols::SourcePattern& pattern, bool or_nearest);
 
 // The symbol whose code holds a spot.
 std::string host_of(const symbols::Spot& spot, symbols::Kernel& kernel);

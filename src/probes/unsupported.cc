@@ -30,7 +30,10 @@ constexpr std::array kMissing{
     Missing{"kernel.function(string).callees", ".callees is"},
     Missing{"kernel.function(string).exported", ".exported is"},
     Missing{"kprobe.statement", "a probe on a bare address is"},
-    Missing{"process", "probes in user programs are"},
+    Missing{"kernel.plt", ".plt is",
+            R"(.library("*").function("NAME") probes the function itself)"},
+    Missing{"kernel.syscall", "process.syscall is", "use syscall.* or syscall_any, and test pid()"},
+    Missing{"kernel.insn", "stepping through a process is"},
     Missing{"timer.hz(number).randomize", "randomizing timer.hz is", "use timer.us or timer.ms"},
     Missing{"perf", "perf probes are"},
     Missing{"netfilter", "netfilter probes are"},
@@ -49,6 +52,11 @@ bool starts_with_components(std::string_view shape, std::string_view start) {
 Match explain_unsupported(const lang::ProbePoint& point) {
   std::string shape = lang::shape_of(point);
   if (shape.starts_with("module(string).")) shape.replace(0, shape.find('.'), "kernel");
+  if (const size_t dot = shape.find('.'); shape.starts_with("process") && dot != shape.npos) {
+    constexpr std::string_view kLibrary = ".library(string)";
+    shape.replace(0, dot + (shape.substr(dot).starts_with(kLibrary) ? kLibrary.size() : 0),
+                  "kernel");
+  }
   for (const Missing& missing : kMissing) {
     if (!starts_with_components(shape, missing.start)) continue;
     Match match = no_match(fmt::format("{} not supported", missing.what));

@@ -194,6 +194,10 @@ std::string Board::config_value(const std::string& option) {
 }
 
 wire::Symbol Board::name_symbol(const wire::AskSymbol& question) {
+  if (!question.file.empty()) {
+    if (!user_names_) user_names_.emplace(kernel().user_files());
+    return {true, user_names_->answer(question)};
+  }
   // A script may hold a 32-bit address with its sign extended.
   const uint64_t address =
       facts_.cpu == wire::Cpu::Arm ? question.address & UINT32_MAX : question.address;

@@ -12,6 +12,7 @@
 #include "session/agent.h"
 #include "session/console.h"
 #include "session/kernel_config.h"
+#include "session/user_names.h"
 #include "symbols/kernel.h"
 #include "wire/facts.h"
 
@@ -64,6 +65,7 @@ class Board {
   wire::Facts facts_;
   std::unique_ptr<symbols::Kernel> kernel_;
   std::optional<KernelConfig> config_;
+  std::optional<UserNames> user_names_;
 };
 
 }  // namespace boardtap::session

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/failure.h"
+#include "symbols/entries.h"
 #include "symbols/name_search.h"
 #include "symbols/unreadable.h"
 
@@ -66,8 +67,12 @@ bool defines_type(Dwarf_Die die, int tag) {
   const int own = tag_of(die);
   const bool is_type = own == DW_TAG_structure_type || own == DW_TAG_union_type ||
                        own == DW_TAG_enumeration_type || own == DW_TAG_typedef ||
-                       own == DW_TAG_base_type;
-  return is_type && (tag == 0 || tag == own) && !is_declaration(die);
+                       own == DW_TAG_base_type || own == DW_TAG_class_type;
+  const auto is_class = [](int each) {
+    return each == DW_TAG_class_type || each == DW_TAG_structure_type;
+  };
+  return is_type && (tag == 0 || tag == own || (is_class(tag) && is_class(own))) &&
+         !is_declaration(die);
 }
 
 bool path_ends_with(std::string_view path, std::string_view ending) {
@@ -135,7 +140,7 @@ std::optional<Dwarf_Die> DebugInfo::unit_at(LinkAddress address) const {
 const std::vector<DebugInfo::Code>& DebugInfo::functions_of(Dwarf_Die unit) const {
   const auto [found, is_new] = functions_.try_emplace(unit.addr);
   if (is_new && !is_assembler(unit)) {
-    for (Dwarf_Die& die : Children(unit)) {
+    for (Dwarf_Die& die : entries_of(unit)) {
       if (dwarf_tag(&die) == DW_TAG_subprogram) add_code(die, found->second);
     }
   }
@@ -164,7 +169,7 @@ std::optional<Dwarf_Die> DebugInfo::function_at(LinkAddress entry, std::string_v
     if (code.start - entry.value > slack) continue;
     if (!found || name_of(code.die) == name) found = code.die;
   }
-  if (found || is_assembler(*unit)) return found;
+  if (found || is_assembler(*unit) || !is_c_unit(*unit)) return found;
 
   // GCC gives no address to a function whose body it has replaced with that of an identical one.
   for (const Dwarf_Die& die : Children(*unit)) {
@@ -211,6 +216,38 @@ std::string_view DebugInfo::source_path(const char* path, Dwarf_Die unit) const 
   const auto [known, is_new] = paths_.try_emplace(path);
   if (is_new) known->second = relative_path(path, unit);
   return known->second;
+}
+
+std::string_view DebugInfo::full_name(Dwarf_Die die) const {
+  if (!file_.is_program()) return name_of(die);
+  die = origin_of(die);
+  die = referred_to(die, DW_AT_specification).value_or(die);
+  const Dwarf_Die unit = unit_of(die);
+  if (is_c_unit(unit)) return name_of(die);
+  const auto [entry, is_new] = full_names_.try_emplace(unit.addr);
+  auto& names = entry->second;
+  if (is_new) {
+    for_each_entry(unit, [&](Dwarf_Die each, const std::string& scope) {
+      if (!scope.empty() && !name_of(each).empty())
+        names[each.addr].assign(scope).append(name_of(each));
+    });
+  }
+  const auto found = names.find(die.addr);
+  return found != names.end() ? found->second : name_of(die);
+}
+
+bool DebugInfo::is_called(Dwarf_Die die, std::string_view name) const {
+  const std::string_view own = name_of(die);
+  if (own == name) return true;
+  if (own.empty() || !name.ends_with(own) || !file_.is_program()) return false;
+  return ("::" + std::string(full_name(die))).ends_with("::" + std::string(name));
+}
+
+Dwarf_CFI* DebugInfo::exception_frames() const {
+  if (!exception_frames_ && file_.is_program()) {
+    exception_frames_.reset(dwarf_getcfi_elf(file_.code().elf()));
+  }
+  return exception_frames_.get();
 }
 
 const LineTable& DebugInfo::lines_of(Dwarf_Die unit) const {
@@ -267,7 +304,15 @@ std::string DebugInfo::source_of(Dwarf_Die die) const {
 
 std::optional<Dwarf_Die> DebugInfo::find(std::string_view name,
                                          const std::function<bool(Dwarf_Die)>& wanted) const {
-  return search_by_name(file_, units(), name, wanted, [](Dwarf_Die) { return true; });
+  if (!file_.is_program()) {
+    return search_by_name(file_, units(), name, wanted, [](Dwarf_Die) { return true; });
+  }
+  for (const Dwarf_Die& unit : units()) {
+    for (const Dwarf_Die& die : entries_of(unit)) {
+      if (is_called(die, name) && wanted(die)) return die;
+    }
+  }
+  return std::nullopt;
 }
 
 // A type in a public or core header ends the search. Drivers often give different types one name.
@@ -279,6 +324,18 @@ std::vector<Dwarf_Die> DebugInfo::distinct_definitions(int tag, std::string_view
                     number_of(known, DW_AT_byte_size) == number_of(die, DW_AT_byte_size);
            });
   };
+  if (file_.is_program()) {
+    find(name, [&](Dwarf_Die die) {
+      if (is_new(die)) found.push_back(die);
+      return false;
+    });
+    const auto is_inner = [&](Dwarf_Die die) { return full_name(die) != name; };
+    if (!std::ranges::all_of(found, is_inner)) std::erase_if(found, is_inner);
+    // As in "typedef struct node node".
+    const auto is_typedef = [](Dwarf_Die die) { return tag_of(die) == DW_TAG_typedef; };
+    if (!std::ranges::all_of(found, is_typedef)) std::erase_if(found, is_typedef);
+    return found;
+  }
   const auto is_core = [&](Dwarf_Die die) {
     found.push_back(die);
     return tag_of(die) == DW_TAG_base_type || is_core_header(file_of(die));
@@ -299,6 +356,13 @@ std::optional<Dwarf_Die> DebugInfo::find_type(int tag, std::string_view name,
   for (const Dwarf_Die& die : found) {
     if (!header.empty() && path_ends_with(file_of(die), header)) return die;
     places += (places.empty() ? "" : ", ") + source_of(die);
+  }
+  if (file_.is_program()) {
+    throw Unreadable(
+        Unreadable::Reason::NotDefined,
+        fmt::format("{} has {} different types called '{}'", file_.title(""), found.size(), name),
+        {"they are defined at " + places,
+         "give its namespace, or use it in a probe of a function whose file defines it"});
   }
   if (file_of(found[0]).empty()) {
     throw Unreadable(

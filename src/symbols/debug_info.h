@@ -1,4 +1,4 @@
-// A vmlinux's DWARF, read one unit at a time as questions come.
+// The DWARF of a vmlinux or a program, read one unit at a time as questions come.
 #pragma once
 
 #include <functional>
@@ -33,6 +33,8 @@ class DebugInfo {
   const Vmlinux& file() const { return file_; }
   const arch::Architecture& cpu() const { return file_.cpu(); }
 
+  Dwarf* dwarf() const { return dwarf_.get(); }
+
   Dwarf_Die entry(const void* address) const;  // From Dwarf_Die::addr.
   Type type_of(Dwarf_Die die) const;           // By its DW_AT_type.
   std::span<const Dwarf_Die> units() const;
@@ -42,6 +44,11 @@ class DebugInfo {
   std::optional<Dwarf_Die> function_at(LinkAddress entry, std::string_view name) const;
   // Where DWARF starts that code. On arm64 that can be after ftrace's two NOPs.
   LinkAddress described_entry(Dwarf_Die function, LinkAddress entry) const;
+
+  // With its namespaces and classes: "ns::Shape::area".
+  std::string_view full_name(Dwarf_Die die) const;
+  // Whether `name` is that, or an ending of it.
+  bool is_called(Dwarf_Die die, std::string_view name) const;
 
   // From the top of the kernel's source tree. Empty if unknown.
   std::string_view file_of(Dwarf_Die die) const;
@@ -56,6 +63,7 @@ class DebugInfo {
 
   const LineTable& lines_of(Dwarf_Die unit) const;
   Dwarf_CFI* call_frames() const { return dwarf_getcfi(dwarf_.get()); }  // Null if there are none.
+  Dwarf_CFI* exception_frames() const;  // Likewise. A program has most of its frames there.
 
   // The first top-level entry, in any unit, that is called `name` and is `wanted`.
   std::optional<Dwarf_Die> find(std::string_view name,
@@ -97,6 +105,8 @@ class DebugInfo {
   mutable std::unordered_map<const char*, std::string> paths_;
   mutable std::map<const void*, LineTable> lines_;
   mutable std::unordered_map<const void*, Files> files_;
+  mutable std::map<const void*, std::unordered_map<const void*, std::string>> full_names_;
+  mutable std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> exception_frames_{nullptr, dwarf_cfi_end};
   std::string cache_directory_;
   mutable std::optional<FunctionIndex> index_;
 };

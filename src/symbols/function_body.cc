@@ -163,7 +163,8 @@ void FunctionBody::link(Statements& statements, size_t copies) const {
 
 Spot FunctionBody::spot(const Copy& copy, const Definition& definition, Moment moment,
                         uint32_t line) const {
-  Spot result{name_of(copy.origin), definition, line, moment, copies_[0].die.addr, copy.die.addr};
+  Spot result{info_.full_name(copy.origin), definition,   line, moment,
+              copies_[0].die.addr,          copy.die.addr};
   std::vector<uint64_t> probes = code_.watch(moment.address);
   result.is_conditional = probes.empty();
   if (probes.empty()) probes.push_back(moment.address);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/near_names.h"
+#include "symbols/entries.h"
 #include "symbols/location.h"
 #include "symbols/unreadable.h"
 
@@ -20,17 +21,37 @@ const Symbol* global_symbol(const DebugInfo& info, std::string_view name) {
   return symbol != nullptr && symbol->is_global ? symbol : nullptr;
 }
 
+Unreadable ambiguous(std::string_view name, std::string_view example) {
+  return {Reason::NotDefined,
+          fmt::format("several variables are called '{}'", name),
+          {fmt::format("say which, as in @var(\"{}\")", example)}};
+}
+
 std::optional<Value> in_unit(const DebugInfo& info, Dwarf_Die unit, std::string_view name,
                              const std::string& spelling) {
   std::optional<Dwarf_Die> found;
-  for (const Dwarf_Die& die : Children(unit)) {
-    if (is_variable(die) && name_of(die) == name && (!found || is_declaration(*found))) found = die;
+  for (const Dwarf_Die& die : entries_of(unit)) {
+    if (!is_variable(die) || !info.is_called(die, name)) continue;
+    if (found && info.full_name(*found) != info.full_name(die)) {
+      if (info.full_name(*found) == name) continue;
+      if (info.full_name(die) != name) throw ambiguous(name, info.full_name(die));
+      found.reset();
+    }
+    if (!found || is_declaration(*found)) found = die;
   }
   if (!found) return std::nullopt;
+  Dwarf_Attribute attribute;
+  if (const char* linked =
+          dwarf_formstring(dwarf_attr_integrate(&*found, DW_AT_linkage_name, &attribute))) {
+    name = linked;
+  }
 
   // The symbol comes first: this unit's own definition may be a weak one that lost.
   const Symbol* symbol = has_flag(*found, DW_AT_external) ? global_symbol(info, name) : nullptr;
   if (symbol == nullptr && is_declaration(*found) && has_flag(*found, DW_AT_external)) {
+    if (auto place = imported_place(info.file(), name)) {
+      return Value(info.type_of(*found), std::move(*place), spelling);
+    }
     const DebugInfo* kernel = info.base();
     symbol = kernel != nullptr ? global_symbol(*kernel, name) : nullptr;
     if (symbol != nullptr) {
@@ -59,8 +80,8 @@ Dwarf_Die unit_named(const DebugInfo& info, std::string_view file) {
     if (!best || name_of(unit).size() < name_of(*best).size()) best = unit;
   }
   if (!best) {
-    throw Unreadable(Reason::NotDefined,
-                     fmt::format("no source file '{}' was compiled into the vmlinux", file));
+    throw Unreadable(Reason::NotDefined, fmt::format("no source file '{}' was compiled into {}",
+                                                     file, info.file().title("the vmlinux")));
   }
   return *best;
 }
@@ -74,6 +95,27 @@ Unreadable no_such_global(const DebugInfo& info, std::string_view name, const st
   }
   return {Reason::NotDefined, fmt::format("no global variable '{}' in {}", name, where),
           did_you_mean(near.best())};
+}
+
+// C++ gives a variable another name as a symbol, so this goes by the debug information alone.
+Value in_program(const DebugInfo& info, std::string_view name, const std::string& spelling) {
+  std::vector<Dwarf_Die> found;
+  const std::optional<Dwarf_Die> global = info.find(name, [&](Dwarf_Die die) {
+    if (!is_variable(die) || !has_own(die, DW_AT_location)) return false;
+    const auto is_same = [&](Dwarf_Die other) {
+      return has_flag(die, DW_AT_external) && info.full_name(other) == info.full_name(die);
+    };
+    if (std::ranges::none_of(found, is_same)) found.push_back(die);
+    return has_flag(die, DW_AT_external) && info.full_name(die) == name;
+  });
+  if (global) found = {*global};
+  if (found.size() > 1) {
+    throw ambiguous(
+        name, fmt::format("{}@{}", info.full_name(found[0]), info.file_of_unit(unit_of(found[0]))));
+  }
+  const std::optional<Dwarf_Die> die = found.empty() ? info.find(name, is_variable) : found[0];
+  if (auto value = die ? in_unit(info, unit_of(*die), name, spelling) : std::nullopt) return *value;
+  throw no_such_global(info, name, info.file().title(""));
 }
 
 }  // namespace
@@ -96,6 +138,7 @@ Value find_global(const DebugInfo& info, std::string_view wanted) {
     throw no_such_global(info, name, info.file_of_unit(unit));
   }
 
+  if (info.file().is_program()) return in_program(info, name, spelling);
   const bool external = global_symbol(info, name) != nullptr;
   const auto count = std::ranges::count(info.file().symbols().all(), name, &Symbol::name);
   if (!external && count > 1) {

@@ -17,6 +17,7 @@
 #include "symbols/image_kind.h"
 #include "symbols/kallsyms.h"
 #include "symbols/modules.h"
+#include "symbols/programs.h"
 #include "symbols/type_lookup.h"
 #include "symbols/user_files.h"
 #include "symbols/vmlinux.h"
@@ -72,6 +73,7 @@ struct Kernel::State {
   std::unique_ptr<DebugInfo> btf;
   std::optional<Modules> modules;
   std::optional<UserFiles> user_files;
+  std::optional<Programs> programs;
 
   std::unique_ptr<DebugInfo> describe_file(const Vmlinux& file) const {
     if (sources.module == nullptr) return std::make_unique<DebugInfo>(file);
@@ -264,6 +266,11 @@ UserFiles& Kernel::user_files() {
   const KernelSources& given = state_->sources;
   return state_->user_files.emplace(UserFileSources{
       given.pushed, given.sysroot, given.cache_directory, given.read_board_file, given.warn});
+}
+
+Programs& Kernel::programs() {
+  return state_->programs ? *state_->programs
+                          : state_->programs.emplace(user_files(), state_->sources);
 }
 
 Modules& Kernel::modules() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "symbols/debug_info.h"
+#include "symbols/entries.h"
 
 namespace boardtap::symbols {
 
@@ -12,7 +13,7 @@ Definition definition_of(const DebugInfo& info, Dwarf_Die function) {
 
 LineTable::LineTable(const DebugInfo& info, Dwarf_Die unit) {
   std::map<uint64_t, Definition> entries;
-  for (const Dwarf_Die& die : Children(unit)) {
+  for (const Dwarf_Die& die : entries_of(unit)) {
     if (tag_of(die) != DW_TAG_subprogram || is_declaration(die)) continue;
     const Definition function = definition_of(info, die);
     last_lines_.emplace(function, function.line);

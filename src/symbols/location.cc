@@ -84,7 +84,10 @@ std::optional<Dwarf_Op> frame_base_of(Dwarf_Die function) {
 // The stack pointer at the function's entry, by the registers at `address`.
 std::optional<Expression> canonical_frame_address(const DebugInfo& info, uint64_t address) {
   Dwarf_Frame* found = nullptr;
-  if (dwarf_cfi_addrframe(info.call_frames(), address, &found) != 0) return std::nullopt;
+  if (dwarf_cfi_addrframe(info.call_frames(), address, &found) != 0 &&
+      dwarf_cfi_addrframe(info.exception_frames(), address, &found) != 0) {
+    return std::nullopt;
+  }
   const std::unique_ptr<Dwarf_Frame, void (*)(void*)> frame(found, std::free);
   Dwarf_Op* rule = nullptr;
   size_t count = 0;
@@ -237,11 +240,39 @@ std::optional<Place> static_place(const DebugInfo& info, Dwarf_Die variable) {
   Dwarf_Attribute attribute;
   if (dwarf_attr(&variable, DW_AT_location, &attribute) == nullptr) return constant_place(variable);
   const std::optional<Description> description = only_description(&attribute);
-  return description ? interpret(info, &attribute, *description, {}) : std::nullopt;
+  if (!description) return std::nullopt;
+  if (!description->empty() && (description->back().atom == DW_OP_form_tls_address ||
+                                description->back().atom == DW_OP_GNU_push_tls_address)) {
+    return Place{{.obstacle = "is thread-local, and a probe cannot find a thread's copy"}};
+  }
+  return interpret(info, &attribute, *description, {});
+}
+
+std::optional<Place> imported_place(const Vmlinux& file, std::string_view symbol, int64_t offset) {
+  if (!file.is_program()) return std::nullopt;
+  for (const auto& [slot, name] : file.got()) {
+    if (name != symbol) continue;
+    const Expression start = Expression::read(Expression::text_address(file.offset_of({slot})),
+                                              file.cpu().word_size, false);
+    return Place{{Piece::Kind::Memory, Expression::binary(Expression::Op::Add, start, offset)}};
+  }
+  return std::nullopt;
 }
 
 Place image_place(const Vmlinux& file, TextOffset address) {
   Piece piece{Piece::Kind::Memory, Expression::text_address(address)};
+  if (file.is_program()) {
+    // A program that uses a library's variable may have the only copy that is ever written.
+    const Symbol* holder = file.symbols().containing(address);
+    if (holder == nullptr) return {piece};
+    for (const Symbol& alias : file.symbols().at(holder->offset)) {
+      if (!alias.is_global) continue;
+      if (auto place = imported_place(file, alias.name, address.bytes - alias.offset.bytes)) {
+        return *place;
+      }
+    }
+    return {piece};
+  }
   if (is_between(file.symbols(), address, "__per_cpu_start", "__per_cpu_end")) {
     piece.obstacle =
         "is a per-CPU variable: add @var(\"__per_cpu_offset\")[cpu()] to its address, and read "

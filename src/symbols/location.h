@@ -24,7 +24,11 @@ bool has_location_list(Dwarf_Die variable);
 // Of a variable with static storage, or a constant. None for any other.
 std::optional<Place> static_place(const DebugInfo& info, Dwarf_Die variable);
 
-// The memory at `address` in the kernel's image.
+// The variable that a program reaches by `symbol` in its GOT, if it does.
+std::optional<Place> imported_place(const Vmlinux& file, std::string_view symbol,
+                                    int64_t offset = 0);
+
+// The memory at `address` in the file's image.
 Place image_place(const Vmlinux& file, TextOffset address);
 
 }  // namespace boardtap::symbols

@@ -61,6 +61,7 @@ std::vector<uint64_t> MachineCode::watch(uint64_t address) const {
   if (!instruction || !instruction->is_predicated) return {address};
   // Other instructions may have their condition from the `if` that guards the statement.
   if (!instruction->branch) return {};
+  if (file_.is_program()) return {address};  // A stub is entered whatever the condition.
 
   if (set_ == InstructionSet::Arm && is_only_fallen_into(address)) {
     const std::optional<Instruction> before = instruction_at(address - 4);

@@ -41,12 +41,37 @@ uint64_t float_size(const Type& type, int depth = 0) {
 arch::Shape shape_of(const Type& type) {
   arch::Shape shape{.size = type.size().value_or(0),
                     .alignment = type.alignment(),
-                    .is_composite = type.kind() == Kind::Record};
+                    .is_composite = type.kind() == Kind::Record,
+                    .is_by_address = type.is_passed_by_address()};
+  if (shape.is_by_address) return shape;
   const uint64_t each = shape.size != 0 ? float_size(type) : 0;
   if (each != 0 && shape.size / each <= kMostFloatsInRegisters) {
     shape.floats = static_cast<uint32_t>(shape.size / each);
   }
   return shape;
+}
+
+// On 32-bit ARM, a function with variable arguments takes its floats as if there were no FPU.
+arch::Floats floats_of(const DebugInfo& info, Dwarf_Die function) {
+  for (const Dwarf_Die& child : Children(origin_of(function))) {
+    if (tag_of(child) == DW_TAG_unspecified_parameters) return arch::Floats::Soft;
+  }
+  return info.file().passes_floats_apart() ? arch::Floats::Hard : arch::Floats::Soft;
+}
+
+// A template's variable parameters are gathered in a pack.
+std::vector<Dwarf_Die> parameters_of(Dwarf_Die function) {
+  std::vector<Dwarf_Die> found;
+  for (const Dwarf_Die& child : Children(function)) {
+    if (tag_of(child) == DW_TAG_GNU_formal_parameter_pack) {
+      for (const Dwarf_Die& packed : Children(child)) found.push_back(packed);
+    }
+    // GCC describes all the variants of a constructor or destructor as one, which takes this.
+    if (tag_of(child) == DW_TAG_formal_parameter && name_of(child) != "__in_chrg") {
+      found.push_back(child);
+    }
+  }
+  return found;
 }
 
 Place place_of(const arch::Passing& passing, const arch::Architecture& cpu) {
@@ -135,25 +160,29 @@ std::vector<PlacedVariable> Scope::locate_parameters() const {
   const Dwarf_Die function = origin_of(info_->entry(die_));
   std::vector<PlacedVariable> parameters;
   std::vector<arch::Shape> shapes;
-  for (const Dwarf_Die& child : Children(function)) {
-    if (tag_of(child) != DW_TAG_formal_parameter) continue;
+  for (const Dwarf_Die& child : parameters_of(function)) {
     parameters.push_back({name_of(child), info_->type_of(child), {}, true});
     shapes.push_back(shape_of(parameters.back().type));
   }
 
   const arch::Architecture& cpu = info_->cpu();
   const Type result = info_->type_of(function);
-  const std::vector<arch::Passing> usual = arch::pass_arguments(cpu, shape_of(result), shapes);
+  const arch::Floats floats = floats_of(*info_, function);
+  const std::vector<arch::Passing> usual =
+      arch::pass_arguments(cpu, shape_of(result), shapes, floats);
   // DWARF does not say whether a struct is packed, which can move it and what follows.
   for (arch::Shape& shape : shapes) {
     if (shape.is_composite) shape.alignment = 1;
   }
-  const std::vector<arch::Passing> if_packed = arch::pass_arguments(cpu, shape_of(result), shapes);
+  const std::vector<arch::Passing> if_packed =
+      arch::pass_arguments(cpu, shape_of(result), shapes, floats);
 
   bool conventional = follows_convention() && (result.kind() == Kind::Void || result.size());
   for (size_t i = 0; i < parameters.size(); ++i) {
     PlacedVariable& parameter = parameters[i];
-    conventional = conventional && parameter.type.size();
+    // An array here is a vector, and only some variants of a constructor take a table of bases.
+    conventional = conventional && parameter.type.size() && parameter.type.kind() != Kind::Array &&
+                   parameter.name != "__vtt_parm";
     if (conventional) parameter.place = place_of(usual[i], cpu);
     // For a struct passed by reference, GCC's DWARF names a register that is only loaded later.
     if ((!conventional || usual[i] != if_packed[i]) && !usual[i].by_reference) {
@@ -200,14 +229,17 @@ Value Scope::variable(std::string_view name) const {
     throw Unreadable(Reason::NotDefined, fmt::format("no variable '{}' in {}", spelling, title()),
                      {readable_note(variables)});
   }
-  if (is_known(found->place)) return {found->type, found->place, spelling};
+  // Reading a float gives a better reason than its having no place.
+  if (is_known(found->place) || found->type.kind() == Kind::Float)
+    return {found->type, found->place, spelling};
 
   if (!spot_ && !found->is_parameter) {
     throw Unreadable(
         Reason::OptimisedOut,
         fmt::format("'{}' is a local variable of {}, and has no value at its entry or its return",
                     spelling, title()),
-        {readable_note(variables), "kernel.statement(\"NAME@FILE:LINE\") can read locals"});
+        {readable_note(variables), fmt::format("{}.statement(\"NAME@FILE:LINE\") can read locals",
+                                               info_->file().is_program() ? "process" : "kernel")});
   }
   std::vector<std::string> notes{readable_note(variables)};
   if (spot_) notes.push_back(fmt::format("@defined({}) tells the sites that have it", spelling));
@@ -222,7 +254,9 @@ std::optional<Variable> Scope::result() const {
   const bool may_be_dropped =
       SymbolName(symbol_).may_drop_result ||
       number_of(function, DW_AT_calling_convention) == uint64_t{DW_CC_nocall};
-  const bool in_registers = !arch::pass_result(info_->cpu(), shape_of(type)).slots.empty();
+  const bool in_registers =
+      type.kind() != Kind::Array &&
+      !arch::pass_result(info_->cpu(), shape_of(type), floats_of(*info_, function)).slots.empty();
   return Variable{"return", type, in_registers && !may_be_dropped};
 }
 
@@ -231,7 +265,8 @@ Value Scope::return_value() const {
   if (!variable) {
     throw Unreadable(Reason::NotDefined, fmt::format("no '$return' in {}, which is void", title()));
   }
-  const arch::Passing passing = arch::pass_result(info_->cpu(), shape_of(variable->type));
+  const arch::Passing passing = arch::pass_result(info_->cpu(), shape_of(variable->type),
+                                                  floats_of(*info_, info_->entry(die_)));
   if (variable->located) return {variable->type, place_of(passing, info_->cpu()), "$return"};
   throw Unreadable(
       Reason::OptimisedOut, fmt::format("'$return' cannot be read in {}", title()),

@@ -8,6 +8,8 @@
 #include <optional>
 
 #include "base/failure.h"
+#include "symbols/code_names.h"
+#include "symbols/entries.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -48,7 +50,9 @@ SourcePattern::SourcePattern(const std::string& text) : name(text.substr(0, text
     throw Failure("the probe point needs a function's name, or * for any");
   }
   if (name.size() == text.size()) {
-    if (name.find_first_of(":+") == std::string::npos) return;
+    const size_t sign = name.find_last_of(":+");
+    if (sign == std::string::npos || name.find("operator") < sign) return;
+    if (sign > 0 && name.compare(sign - 1, 2, "::") == 0) return;
     throw Failure(fmt::format("'{}' has a line but no file", name),
                   {"write NAME@FILE:LINE, where NAME and FILE may be *"});
   }
@@ -67,6 +71,34 @@ SourcePattern::SourcePattern(const std::string& text) : name(text.substr(0, text
 
 bool SourcePattern::matches_name(std::string_view function) const {
   return has_wildcard(name) ? matches(name, function) : function == name;
+}
+
+bool SourcePattern::matches_qualified(std::string_view function) const {
+  if (function.find_first_of(":<") == std::string_view::npos) {
+    return function == name || matches_name(function);
+  }
+  return std::ranges::any_of(spellings_of(function), [&](const std::string& spelling) {
+    return spelling == name || matches_name(spelling);
+  });
+}
+
+bool SourcePattern::matches_symbol(std::string_view symbol) const {
+  if (!symbol.starts_with("_Z") || name.starts_with("_Z")) return matches_name(symbol);
+  const std::string whole = demangle(symbol);
+  const std::string qualified = without_signature(whole);
+  // It only passes a call on, and the function that it goes to counts it.
+  if (qualified.find(" thunk to ") != std::string::npos) return false;
+  if (name.find('(') == std::string::npos || name.ends_with("operator()")) {
+    return matches_qualified(qualified);
+  }
+  // With parameters, a * is a pointer's.
+  const auto tight = [](std::string text) {
+    std::erase(text, ' ');
+    return text;
+  };
+  const std::string text =
+      "::" + tight(whole.substr(std::min(whole.find(qualified), whole.size())));
+  return text.ends_with("::" + tight(name)) || text.ends_with("::" + tight(name) + "const");
 }
 
 bool SourcePattern::matches_file(std::string_view path) const {

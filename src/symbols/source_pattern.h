@@ -18,6 +18,9 @@ struct SourcePattern {
   explicit SourcePattern(const std::string& text);
 
   bool matches_name(std::string_view function) const;
+  // In a program, where it may be a name of C++, mangled, whole or without its scopes.
+  bool matches_symbol(std::string_view symbol) const;
+  bool matches_qualified(std::string_view function) const;
   bool matches_file(std::string_view path) const;
   // As line numbers, for a function that is declared on line `declared`.
   std::vector<LineRange> lines_from(uint32_t declared) const;

@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "symbols/entries.h"
 #include "symbols/name_search.h"
 
 namespace boardtap::symbols {
@@ -31,6 +32,17 @@ std::vector<Dwarf_Die> units_with_inlined(const DebugInfo& info, const SourcePat
 
 SourceSearch::SourceSearch(const DebugInfo& info, const SourcePattern& pattern)
     : info_(info), pattern_(pattern), filter_(info.file(), pattern.file) {}
+
+bool SourceSearch::is_named(Dwarf_Die function) const {
+  if (!info_.file().is_program()) return pattern_.matches_name(name_of(function));
+  if (pattern_.matches_qualified(info_.full_name(function))) return true;
+  if (!pattern_.name.starts_with("_Z") && pattern_.name.find('(') == std::string::npos)
+    return false;
+  Dwarf_Attribute attribute;
+  const char* symbol =
+      dwarf_formstring(dwarf_attr_integrate(&function, DW_AT_linkage_name, &attribute));
+  return symbol != nullptr && pattern_.matches_symbol(symbol);
+}
 
 bool SourceSearch::admits(Dwarf_Die unit) {
   const auto [known, is_new] = admitted_.try_emplace(unit.addr);
@@ -70,8 +82,9 @@ std::optional<Dwarf_Die> SourceSearch::unit_of_global() const {
 
 // Those that define a function with a name that matches.
 std::vector<Dwarf_Die> SourceSearch::units(bool only_inlined) {
-  if (const std::optional<Dwarf_Die> unit = unit_of_global()) return {*unit};
-  if (only_inlined && has_wildcard(pattern_.name) && pattern_.file.empty()) {
+  const bool is_kernel = !info_.file().is_program();
+  if (const auto unit = is_kernel ? unit_of_global() : std::nullopt) return {*unit};
+  if (is_kernel && only_inlined && has_wildcard(pattern_.name) && pattern_.file.empty()) {
     return units_with_inlined(info_, pattern_);
   }
   std::vector<Dwarf_Die> admitted;
@@ -80,7 +93,7 @@ std::vector<Dwarf_Die> SourceSearch::units(bool only_inlined) {
   }
   const auto is_wanted = [&](Dwarf_Die die) { return defines_function(die, only_inlined); };
   std::vector<Dwarf_Die> found;
-  if (!has_wildcard(pattern_.name)) {
+  if (is_kernel && !has_wildcard(pattern_.name)) {
     search_by_name(info_.file(), admitted, pattern_.name, is_wanted, [&](Dwarf_Die die) {
       if (found.empty() || found.back().cu != die.cu) found.push_back(unit_of(die));
       return false;
@@ -88,8 +101,13 @@ std::vector<Dwarf_Die> SourceSearch::units(bool only_inlined) {
     return found;
   }
   for (const Dwarf_Die& unit : admitted) {
-    for (const Dwarf_Die& die : Children(unit)) {
-      if (!is_wanted(die) || !pattern_.matches_name(name_of(die))) continue;
+    // Link-time optimisation puts code in units of its own, which name no function.
+    if (!is_kernel && name_of(unit).ends_with("<artificial>")) {
+      found.push_back(unit);
+      continue;
+    }
+    for (const Dwarf_Die& die : entries_of(unit)) {
+      if (!is_wanted(die) || !is_named(die)) continue;
       found.push_back(unit);
       break;
     }
@@ -100,32 +118,33 @@ std::vector<Dwarf_Die> SourceSearch::units(bool only_inlined) {
 std::vector<Spot> SourceSearch::find(Finder finder, bool only_inlined) {
   std::optional<std::vector<TextOffset>> patched;
   std::vector<Spot> spots;
+  std::set<uint64_t> seen;
   for (const Dwarf_Die& unit : units(only_inlined)) {
     std::unordered_map<const void*, bool> verdicts;
     const auto is_wanted = [&](const Copy& copy) {
       if (only_inlined && !copy.is_inlined()) return false;
       const auto [verdict, is_new] = verdicts.try_emplace(copy.origin.addr);
       if (is_new) {
-        verdict->second =
-            pattern_.matches_name(name_of(copy.origin)) && is_in_place(copy.origin, unit);
+        verdict->second = is_named(copy.origin) && is_in_place(copy.origin, unit);
       }
       return verdict->second;
     };
 
-    for (const Dwarf_Die& function : Children(unit)) {
+    for (const Dwarf_Die& function : entries_of(unit)) {
       if (!defines_function(function, false)) continue;
       const std::vector<Copy> copies = copies_in(info_, function);
       std::set<Definition> definitions;
       for (const Copy& copy : copies) {
         if (is_wanted(copy)) definitions.insert(definition_of(info_, copy.origin));
       }
-      if (definitions.empty()) continue;
+      // Every unit that uses a function of a C++ header describes the one copy that is kept.
+      if (definitions.empty() || !seen.insert(copies[0].entry.address).second) continue;
       if (!patched) patched = info_.file().arm_table("__jump_table");
       const FunctionBody body(info_, copies, *patched);
       for (const Definition& definition : definitions) {
         for (Spot& spot : (body.*finder)(definition)) {
           if (only_inlined && spot.copy == spot.compiled) continue;
-          if (pattern_.matches_name(spot.name)) spots.push_back(std::move(spot));
+          if (is_named(info_.entry(spot.copy))) spots.push_back(std::move(spot));
         }
       }
     }

@@ -1,4 +1,4 @@
-// Finds the code that a name, a source file and lines stand for, in all of a kernel's DWARF.
+// Finds the code that a name, a source file and lines stand for, in all of a file's DWARF.
 #pragma once
 
 #include <map>
@@ -34,6 +34,7 @@ class SourceSearch {
   std::vector<Spot> find(Finder finder, bool only_inlined);
   std::vector<Dwarf_Die> units(bool only_inlined);
   std::optional<Dwarf_Die> unit_of_global() const;
+  bool is_named(Dwarf_Die function) const;
   bool admits(Dwarf_Die unit);
   bool is_in_place(Dwarf_Die function, Dwarf_Die unit) const;
 

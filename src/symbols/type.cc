@@ -23,7 +23,19 @@ bool is_qualifier(int tag) {
          tag == DW_TAG_atomic_type;
 }
 
-bool is_record(int tag) { return tag == DW_TAG_structure_type || tag == DW_TAG_union_type; }
+bool is_record(int tag) {
+  return tag == DW_TAG_structure_type || tag == DW_TAG_union_type || tag == DW_TAG_class_type;
+}
+
+bool is_reference(int tag) {
+  return tag == DW_TAG_reference_type || tag == DW_TAG_rvalue_reference_type;
+}
+
+// A base class is a member with no name. Only a virtual one has no fixed place.
+bool is_part(Dwarf_Die die) {
+  if (tag_of(die) == DW_TAG_inheritance) return !has_own(die, DW_AT_virtuality);
+  return tag_of(die) == DW_TAG_member && !is_declaration(die);
+}
 
 // Without its typedefs and qualifiers. None for void.
 std::optional<Dwarf_Die> peel(std::optional<Dwarf_Die> die) {
@@ -88,6 +100,7 @@ uint64_t bit_offset_of(Dwarf_Die member, const Type& type, uint64_t bit_size) {
 
 std::string keyword_of(int tag) {
   if (tag == DW_TAG_structure_type) return "struct ";
+  if (tag == DW_TAG_class_type) return "class ";
   if (tag == DW_TAG_union_type) return "union ";
   return tag == DW_TAG_enumeration_type ? "enum " : "";
 }
@@ -107,18 +120,23 @@ struct TypeEntry {
   static std::optional<Dwarf_Die> defined(const Type& type) {
     const std::optional<Dwarf_Die> die = peeled(type);
     if (!die || !is_declaration(*die)) return die;
-    return type.info_->find_type(tag_of(*die), name_of(*die));
+    return type.info_->find_type(tag_of(*die), type.info_->full_name(*die));
   }
 
   static void add_members(const Type& record, uint64_t start, int depth, int& budget,
                           std::vector<Member>& members) {
     if (depth > kDeepestDwarf || budget < 0) return;
-    for (Member& member : record.own_members()) {
+    std::vector<Member> own = record.own_members();
+    // A class's own member hides that of a base.
+    if (record.info_->file().is_program()) {
+      std::stable_partition(own.begin(), own.end(), [](auto& each) { return !each.name.empty(); });
+    }
+    for (Member& member : own) {
       --budget;
       member.bit_offset += start;
       if (!member.name.empty()) {
         members.push_back(member);
-      } else {
+      } else if (member.type.size()) {
         add_members(member.type, member.bit_offset, depth + 1, budget, members);
       }
     }
@@ -134,6 +152,7 @@ struct TypeEntry {
     uint32_t most = 1;
     for (const Dwarf_Die& die : Children(*body)) {
       if (--budget < 0) break;
+      if (!is_part(die)) continue;
       const Type member = type.info_->type_of(die);
       const auto stated = static_cast<uint32_t>(number_of(die, DW_AT_alignment).value_or(0));
       const uint32_t own = stated != 0 ? stated : alignment(member, depth + 1, budget);
@@ -142,6 +161,41 @@ struct TypeEntry {
       most = std::max(most, own);
     }
     return type.size().value_or(0) % most == 0 ? most : 1;
+  }
+
+  static bool is_special_member(const Type& record, Dwarf_Die function, Dwarf_Die body) {
+    if (has_own(function, DW_AT_virtuality)) return true;
+    if (number_of(function, DW_AT_defaulted) == uint64_t{DW_DEFAULTED_in_class} ||
+        has_flag(function, DW_AT_artificial) || has_flag(function, DW_AT_deleted)) {
+      return false;
+    }
+    if (name_of(function).starts_with('~')) return true;
+    if (name_of(function) != name_of(body).substr(0, name_of(body).find('<'))) return false;
+    std::vector<Type> parameters;
+    for (const Dwarf_Die& die : Children(function)) {
+      if (tag_of(die) == DW_TAG_formal_parameter) parameters.push_back(record.info_->type_of(die));
+    }
+    const auto copied = parameters.size() == 2 ? peeled(parameters[1]) : std::nullopt;
+    return copied && is_reference(tag_of(*copied)) && parameters[1].target().same_as(record);
+  }
+
+  static bool is_passed_by_address(Type type, int depth, int& budget) {
+    for (; type.kind() == Kind::Array && depth < kDeepestDwarf; ++depth) type = type.target();
+    const std::optional<Dwarf_Die> body =
+        type.kind() == Kind::Record ? defined(type) : std::nullopt;
+    if (!body || depth > kDeepestDwarf) return false;
+    if (const auto stated = number_of(*body, DW_AT_calling_convention)) {
+      return *stated == DW_CC_pass_by_reference;
+    }
+    for (const Dwarf_Die& die : Children(*body)) {
+      if (--budget < 0) break;
+      if (tag_of(die) == DW_TAG_subprogram ? is_special_member(type, die, *body)
+          : is_part(die) ? is_passed_by_address(type.info_->type_of(die), depth + 1, budget)
+                         : tag_of(die) == DW_TAG_inheritance) {
+        return true;
+      }
+    }
+    return false;
   }
 
   // With `bare`, as if it had no typedefs or qualifiers.
@@ -162,12 +216,17 @@ struct TypeEntry {
         return spell_of(inner);
       case DW_TAG_pointer_type:
         return spell_of(inner) + "*";
+      case DW_TAG_reference_type:
+        return spell_of(inner) + "&";
+      case DW_TAG_rvalue_reference_type:
+        return spell_of(inner) + "&&";
       case DW_TAG_subroutine_type:
         return spell_of(inner) + "()";
       case DW_TAG_array_type:
         return spell_of(inner) + bounds(*die, type.indexed_);
       default:
-        if (!name_of(*die).empty()) return keyword_of(tag) + std::string(name_of(*die));
+        if (!name_of(*die).empty())
+          return keyword_of(tag) + std::string(type.info_->full_name(*die));
         if (!bare) return keyword_of(tag) + "{...}";
         return fmt::format("{}{{line {}, size {}}}", keyword_of(tag),
                            number_of(*die, DW_AT_decl_line).value_or(0), type.size().value_or(0));
@@ -190,7 +249,7 @@ Kind Type::kind() const {
   const std::optional<Dwarf_Die> die = TypeEntry::peeled(*this);
   const int tag = die ? tag_of(*die) : 0;
   if (is_record(tag)) return Kind::Record;
-  if (tag == DW_TAG_pointer_type) return Kind::Pointer;
+  if (tag == DW_TAG_pointer_type || is_reference(tag)) return Kind::Pointer;
   if (tag == DW_TAG_array_type) return Kind::Array;
   if (tag == DW_TAG_subroutine_type) return Kind::Function;
   if (tag == DW_TAG_enumeration_type) return Kind::Integer;
@@ -251,6 +310,11 @@ uint32_t Type::alignment() const {
   return TypeEntry::alignment(*this, 0, budget);
 }
 
+bool Type::is_passed_by_address() const {
+  int budget = kMostEntriesVisited;
+  return info_->file().is_program() && TypeEntry::is_passed_by_address(*this, 0, budget);
+}
+
 Type Type::pointer() const {
   Type result = *this;
   ++result.pointers_;
@@ -281,6 +345,12 @@ std::optional<uint64_t> Type::length() const {
 
 std::vector<Member> Type::own_members() const {
   const std::optional<Dwarf_Die> body = TypeEntry::defined(*this);
+  if (!body && info_->file().is_program()) {
+    throw Unreadable(Unreadable::Reason::NotDefined,
+                     fmt::format("{} is declared, but {} has no definition of it", name(),
+                                 info_->file().title("")),
+                     {R"(if a library defines it, write @cast(POINTER, "TYPE", "LIBRARY"))"});
+  }
   if (!body) {
     throw Unreadable(Unreadable::Reason::NotDefined,
                      fmt::format("{} is declared, but the vmlinux has no definition of it", name()),
@@ -289,7 +359,7 @@ std::vector<Member> Type::own_members() const {
   }
   std::vector<Member> members;
   for (const Dwarf_Die& die : Children(*body)) {
-    if (tag_of(die) != DW_TAG_member) continue;
+    if (!is_part(die)) continue;
     Member member{name_of(die), info_->type_of(die)};
     member.bit_size = static_cast<uint32_t>(number_of(die, DW_AT_bit_size).value_or(0));
     member.bit_offset = bit_offset_of(die, member.type, member.bit_size);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/near_names.h"
+#include "symbols/entries.h"
 #include "symbols/unreadable.h"
 
 namespace boardtap::symbols {
@@ -49,7 +50,7 @@ std::span<const Dwarf_Die> common_units(const DebugInfo& info) {
 std::optional<Dwarf_Die> find_integer(const DebugInfo& info, const Words& words) {
   const Words wanted = canonical_integer(words);
   for (const Dwarf_Die& unit : common_units(info)) {
-    for (const Dwarf_Die& die : Children(unit)) {
+    for (const Dwarf_Die& die : entries_of(unit)) {
       if (tag_of(die) == DW_TAG_base_type && !name_of(die).empty() &&
           canonical_integer(words_of(name_of(die))) == wanted) {
         return die;
@@ -60,7 +61,7 @@ std::optional<Dwarf_Die> find_integer(const DebugInfo& info, const Words& words)
 }
 
 int tag_for(std::string_view keyword) {
-  if (keyword == "struct") return DW_TAG_structure_type;
+  if (keyword == "struct" || keyword == "class") return DW_TAG_structure_type;
   if (keyword == "union") return DW_TAG_union_type;
   return keyword == "enum" ? DW_TAG_enumeration_type : 0;
 }
@@ -91,8 +92,10 @@ Unreadable no_such_type(const DebugInfo& info, std::string_view spelling, std::s
     }
   }
   std::vector<std::string> notes = did_you_mean(near.best());
-  notes.emplace_back("the vmlinux describes only the types that its own code uses");
-  return {Reason::NotDefined, fmt::format("no type '{}' in the kernel", spelling), notes};
+  notes.push_back(info.file().title("the vmlinux") +
+                  " describes only the types that its own code uses");
+  return {Reason::NotDefined,
+          fmt::format("no type '{}' in {}", spelling, info.file().title("the kernel")), notes};
 }
 
 }  // namespace
@@ -112,6 +115,10 @@ Type look_up_type(const DebugInfo& info, std::string_view spelling, std::string_
   } else if (!is_void && words.size() == (tag != 0 ? 2 : 1)) {
     if (unit && header.empty()) die = find_in_unit(*unit, tag, words.back());
     if (!die) die = info.find_type(tag, words.back(), header);
+  }
+  if (!die && spelling.find('<') != std::string_view::npos) {
+    die = info.find_type(tag, spelling.substr(tag != 0 ? spelling.find(' ') + 1 : 0));
+    if (die) return {info, die->addr};
   }
   if (!die && !is_void) throw no_such_type(info, spelling, words.back(), unit);
 

@@ -309,6 +309,11 @@ std::optional<BoardFile> UserFiles::identify(const std::string& name) const {
   return std::nullopt;
 }
 
+BoardFile UserFiles::identify_on_host(const std::string& path) const {
+  const Survey found = survey(path);
+  return {path, found.build_id, found.machine};
+}
+
 std::vector<std::string> UserFiles::list(const std::string& folder) const {
   std::vector<std::string> names;
   if (sources_.read_board_file) {

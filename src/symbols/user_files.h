@@ -46,6 +46,7 @@ class UserFiles {
 
   // Asks the board. A name with no slash is sought in its PATH. None if there is no such file.
   std::optional<BoardFile> identify(const std::string& name) const;
+  BoardFile identify_on_host(const std::string& path) const;
   // The names in one of the board's folders, or with no board, in the sysroot's.
   std::vector<std::string> list(const std::string& folder) const;
   // The host's path of the pushed file that "./NAME" or "NAME" stands for. Empty if there is none.

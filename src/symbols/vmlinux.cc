@@ -55,7 +55,22 @@ bool holds_section_headers(std::string_view start, uint64_t file_size) {
 }  // namespace
 
 Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin)
-    : path_(std::move(path)), file_(std::move(file)), origin_(origin) {
+    : Vmlinux(std::move(path), std::move(file), origin, "") {}
+
+std::unique_ptr<Vmlinux> Vmlinux::of_program(const std::string& name, const std::string& code,
+                                             const std::string& debug) {
+  std::unique_ptr<Vmlinux> running(new Vmlinux(code, {}, {}, name));
+  if (debug.empty() || debug == code) return running;
+  std::unique_ptr<Vmlinux> described(new Vmlinux(debug, {}, {}, name));
+  described->code_ = std::move(running);
+  return described;
+}
+
+Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin, std::string program)
+    : path_(std::move(path)),
+      file_(std::move(file)),
+      origin_(origin),
+      program_(std::move(program)) {
   if (!file_) file_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
   if (!file_ || fstat(file_.get(), &status) != 0) {
@@ -87,16 +102,20 @@ void Vmlinux::check_header(std::string_view start, uint64_t file_size) {
   cpu_ = arch::architecture_of_elf(header.e_machine);
   if (cpu_ == nullptr || is_64_bit != (cpu_->word_size == 8)) {
     const char* machine = dwelf_elf_e_machine_string(header.e_machine);
-    throw Failure(fmt::format("{} is built for {}, not for arm or arm64", path_,
-                              machine != nullptr ? machine : "an unknown CPU"),
-                  {"give -r the vmlinux of the board's kernel, not this machine's"});
+    throw Failure(
+        fmt::format("{} is built for {}, not for arm or arm64", is_program() ? program_ : path_,
+                    machine != nullptr ? machine : "an unknown CPU"),
+        {is_program() ? "build it with the board's cross compiler"
+                      : "give -r the vmlinux of the board's kernel, not this machine's"});
   }
   if (header.e_type != ET_EXEC && header.e_type != ET_DYN) {
+    if (is_program()) throw Failure(program_ + " is not a program or a shared library");
     throw Failure(
         fmt::format("{} is a module, an object file or a core dump, not a vmlinux", path_),
         {kWhereVmlinuxIs});
   }
   has_old_abi_ = cpu_->cpu == wire::Cpu::Arm && EF_ARM_EABI_VERSION(header.e_flags) == 0;
+  passes_floats_apart_ = is_program() && (header.e_flags & EF_ARM_ABI_FLOAT_HARD) != 0;
 }
 
 void Vmlinux::read_sections(uint64_t file_size) {
@@ -112,7 +131,7 @@ void Vmlinux::read_sections(uint64_t file_size) {
       throw truncated(path_, file_size);
     }
     sections_.push_back({string_at(names, header.sh_name), handle, header.sh_type, header.sh_flags,
-                         header.sh_addr, header.sh_link});
+                         header.sh_addr, header.sh_link, header.sh_size});
   }
   if (!section(".piggydata").empty()) {
     throw Failure(fmt::format("{} is the decompressor of a zImage, not the kernel", path_),
@@ -125,6 +144,12 @@ const Vmlinux::Section* Vmlinux::section_of_type(uint32_t type) const {
   return found == sections_.end() ? nullptr : &*found;
 }
 
+std::optional<AddressRange> Vmlinux::section_range(std::string_view name) const {
+  const auto found = std::ranges::find(sections_, name, &Section::name);
+  if (found == sections_.end()) return std::nullopt;
+  return AddressRange{found->address, found->address + found->size};
+}
+
 std::string_view Vmlinux::section(std::string_view name) const {
   const auto found = std::ranges::find(sections_, name, &Section::name);
   if (found == sections_.end()) return {};
@@ -135,6 +160,7 @@ std::string_view Vmlinux::section(std::string_view name) const {
 }
 
 std::string_view Vmlinux::bytes_at(LinkAddress address) const {
+  if (code_) return code_->bytes_at(address);
   for (const Section& candidate : sections_) {
     if ((candidate.flags & SHF_ALLOC) == 0 || address.value < candidate.address) continue;
     const std::string_view bytes = contents(candidate.handle);
@@ -180,41 +206,99 @@ bool Vmlinux::has_debug_info() const {
          });
 }
 
-bool Vmlinux::has_symbols() const { return section_of_type(SHT_SYMTAB) != nullptr; }
+bool Vmlinux::has_symbols() const { return is_program() || section_of_type(SHT_SYMTAB) != nullptr; }
 
 const SymbolTable& Vmlinux::symbols() const {
   if (!symbols_) read_symbols();
   return *symbols_;  // NOLINT(bugprone-unchecked-optional-access)
 }
 
+const std::vector<Symbol>& Vmlinux::indirect_functions() const {
+  symbols();
+  return indirect_functions_;
+}
+
+const std::map<uint64_t, std::string_view>& Vmlinux::got() const {
+  if (code_) return code_->got();
+  if (got_) return *got_;
+  auto& slots = got_.emplace();
+  const Section* table = section_of_type(SHT_DYNSYM);
+  if (table == nullptr) return slots;
+  const std::string_view names = section(".dynstr");
+  const size_t word = cpu_->word_size;
+  for (const Section& each : sections_) {
+    if (each.type != SHT_REL && each.type != SHT_RELA) continue;
+    const std::string_view entries = contents(each.handle);
+    const size_t size = word * (each.type == SHT_REL ? 2 : 3);
+    for (size_t at = 0; at + size <= entries.size(); at += size) {
+      uint64_t address = 0;
+      uint64_t info = 0;
+      std::memcpy(&address, &entries[at], word);
+      std::memcpy(&info, &entries[at + word], word);
+      const uint64_t type = word == 4 ? ELF32_R_TYPE(info) : ELF64_R_TYPE(info);
+      const auto index = static_cast<int>(word == 4 ? ELF32_R_SYM(info) : ELF64_R_SYM(info));
+      const bool is_slot = word == 4 ? type == R_ARM_GLOB_DAT || type == R_ARM_JUMP_SLOT
+                                     : type == R_AARCH64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT;
+      GElf_Sym symbol;
+      if (is_slot && gelf_getsym(elf_getdata(table->handle, nullptr), index, &symbol) != nullptr) {
+        slots[address] = string_at(names, symbol.st_name);
+      }
+    }
+  }
+  return slots;
+}
+
+const Vmlinux& Vmlinux::file_with_symbols() const {
+  return section_of_type(SHT_SYMTAB) != nullptr ? *this : code();
+}
+
 void Vmlinux::read_symbols() const {
-  const Section* table = section_of_type(SHT_SYMTAB);
-  if (table == nullptr || table->link >= sections_.size()) throw damaged(path_);
-  const std::string_view names = contents(sections_[table->link].handle);
+  const Vmlinux& file = file_with_symbols();
+  const std::vector<Section>& sections = file.sections_;
+  const Section* table = file.section_of_type(SHT_SYMTAB);
+  std::string_view versions;
+  if (table == nullptr && is_program()) {
+    table = file.section_of_type(SHT_DYNSYM);
+    versions = file.section(".gnu.version");
+    if (table == nullptr) {
+      symbols_.emplace(std::vector<Symbol>());
+      return;
+    }
+  }
+  if (table == nullptr || table->link >= sections.size()) throw damaged(path_);
+  const std::string_view names = contents(sections[table->link].handle);
   Elf_Data* data = elf_getdata(table->handle, nullptr);
 
   std::vector<Symbol> symbols;
-  std::optional<uint64_t> text_start;
+  std::optional<uint64_t> text_start = is_program() ? std::optional(0) : std::nullopt;
   GElf_Sym entry;
   for (int i = 0; gelf_getsym(data, i, &entry) != nullptr; ++i) {
     const std::string_view name = string_at(names, entry.st_name);
-    if (entry.st_shndx >= sections_.size() || name.empty() || is_marker(name)) continue;
-    const uint64_t flags = sections_[entry.st_shndx].flags;
-    if ((flags & SHF_ALLOC) == 0) continue;
+    if (entry.st_shndx >= sections.size() || name.empty() || is_marker(name)) continue;
+    const uint64_t flags = sections[entry.st_shndx].flags;
+    const int type = GELF_ST_TYPE(entry.st_info);
+    if ((flags & SHF_ALLOC) == 0 || type == STT_TLS) continue;
 
     Symbol symbol{.name = name, .size = entry.st_size, .kind = Symbol::Kind::Data};
     symbol.is_global = GELF_ST_BIND(entry.st_info) != STB_LOCAL;
     symbol.is_weak = GELF_ST_BIND(entry.st_info) == STB_WEAK;
-    if (GELF_ST_TYPE(entry.st_info) == STT_FUNC) {
+    if (is_program()) {
+      // A library's weak names are its well-known ones. Those to avoid are of old versions.
+      const size_t flag = size_t{2} * i + 1;
+      symbol.name = name.substr(0, name.find('@'));
+      symbol.is_weak = flag < versions.size() ? (versions[flag] & 0x80) != 0
+                                              : symbol.name != name && name.find("@@") == name.npos;
+    }
+    if (type == STT_FUNC || type == STT_GNU_IFUNC) {
       symbol.kind = Symbol::Kind::Function;
       symbol.is_thumb = (entry.st_value & 1) != 0;
       entry.st_value &= ~uint64_t{1};
-    } else if (GELF_ST_TYPE(entry.st_info) == STT_NOTYPE && (flags & SHF_EXECINSTR) != 0) {
+    } else if (type == STT_NOTYPE && (flags & SHF_EXECINSTR) != 0) {
       symbol.kind = Symbol::Kind::Label;
     }
     symbol.offset = {static_cast<int64_t>(entry.st_value)};
-    if (name == "_stext") text_start = entry.st_value - origin_.bytes;
-    symbols.push_back(symbol);
+    if (name == "_stext" && !is_program()) text_start = entry.st_value - origin_.bytes;
+    (type == STT_GNU_IFUNC ? indirect_functions_ : symbols).push_back(symbol);
   }
   if (!text_start) {
     throw Failure(fmt::format("{} is not a Linux kernel: it has no symbol _stext", path_),

@@ -59,6 +59,9 @@ void ScriptCase::check(const Words& more_options) const {
   if (command.starts_with("./")) {
     arguments.insert(arguments.end(), {"--push", program(board, words_of(command)[0].substr(2))});
   }
+  for (const std::string& file : words_of(directive(name, "push"))) {
+    arguments.insert(arguments.end(), {"--push", program(board, file)});
+  }
   const Outcome outcome = run_boardtap(arguments, {.folder = source_path("tests/scripts")});
   EXPECT_EQ(outcome.out, file_text(case_file(name, ".expected"))) << *this << outcome.err;
   EXPECT_EQ(outcome.status, 0) << outcome.err;

@@ -2,6 +2,7 @@
 // Comment lines at the top of a script say how it is run:
 //
 //   # command: ./workload reads 3    for -c; a ./NAME is pushed from tests/programs
+//   # push: libparts.so              more files of tests/programs
 //   # options: -D MAXACTION=50       more words for `boardtap run`, split at spaces
 //   # boards: armv7 local            where; else all boards, or for lang-*, armv7 and local
 #pragma once

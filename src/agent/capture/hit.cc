@@ -16,7 +16,7 @@ constexpr uint64_t kSmallestPage = 4096;
 }  // namespace
 
 uint64_t Hit::unsigned_at(uint32_t at, uint32_t size) const {
-  return number_at(record_.bytes, layout_.start + at, size);
+  return number_at(record_.bytes, start_ + at, size);
 }
 
 uint64_t Hit::as_address(uint64_t number) const {
@@ -39,7 +39,7 @@ Value Hit::context(wire::Intrinsic which) {
       return {static_cast<int64_t>(record_.time)};
     case wire::Intrinsic::Execname: {
       if (!layout_.has_name) return {0, std::string(setting_.name)};
-      const Location name(record_.bytes, layout_.start + layout_.name_at);
+      const Location name(record_.bytes, start_ + layout_.name_at);
       return {0, std::string(text_at(record_.bytes, name.offset, name.size))};
     }
     case wire::Intrinsic::Stack:
@@ -54,7 +54,7 @@ std::string Hit::stack() const {
     return as_address(unsigned_at(layout_.stack_at + which * 8, 8));
   };
   const wire::StackCopy start{word(0), word(1), word(2), word(3), word(4), layout_.word_size};
-  const size_t at = layout_.start + layout_.stack_at + offsetof(wire::StackCopy, word_size);
+  const size_t at = start_ + layout_.stack_at + offsetof(wire::StackCopy, word_size);
   const std::string_view bytes =
       record_.bytes.substr(std::min(at, record_.bytes.size()), kStackSize);
   return std::string(reinterpret_cast<const char*>(&start), sizeof start).append(bytes);
@@ -64,11 +64,15 @@ std::string Hit::stack() const {
 std::optional<int64_t> Hit::read_twice(uint32_t at, uint32_t size, bool is_signed) const {
   for (const uint64_t mark : {kFirstMark, kSecondMark}) {
     if (unsigned_at(at + size - 1, 1) != (mark & 0xff)) {
-      return number_at(record_.bytes, layout_.start + at, size, is_signed);
+      return number_at(record_.bytes, start_ + at, size, is_signed);
     }
     at += size;
   }
   return std::nullopt;
+}
+
+bool Hit::is_witnessed(const Layout::Place& place) const {
+  return unsigned_at(place.witness_at, 2) != (kSecondMark & 0xffff);
 }
 
 std::optional<int64_t> Hit::number(uint32_t fetch) const {
@@ -82,8 +86,13 @@ std::optional<int64_t> Hit::number(uint32_t fetch) const {
     case Fetch::Kind::Field:
       return number_at(record_.bytes, static_cast<size_t>(what.offset), what.size, what.is_signed);
     default:
-      return read_twice(place.at, what.size, what.is_signed);
+      break;
   }
+  if (!layout_.is_uprobe) return read_twice(place.at, what.size, what.is_signed);
+  const uint64_t bits = unsigned_at(place.at, what.size);
+  const bool is_doubtful = bits == 0 || bits == kFirstMark >> (64 - 8 * what.size);
+  if (is_doubtful && !is_witnessed(place)) return std::nullopt;
+  return number_at(record_.bytes, start_ + place.at, what.size, what.is_signed);
 }
 
 Value Hit::plain_value(uint32_t fetch) const {
@@ -101,9 +110,9 @@ Hit::Outcome Hit::read_string(const Layout::Place& place, std::string& text) con
   const std::optional<int64_t> first = read_twice(place.at, 1, false);
   if (!first) return Outcome::Failed;
   if (*first == 0) return Outcome::Read;
-  const Location string(record_.bytes, layout_.start + place.text_at);
-  const Location next(record_.bytes, layout_.start + place.text_at + 4);
-  const Location slack(record_.bytes, layout_.start + layout_.slack_at);
+  const Location string(record_.bytes, start_ + place.text_at);
+  const Location next(record_.bytes, start_ + place.text_at + 4);
+  const Location slack(record_.bytes, start_ + layout_.slack_at);
   if (string.size == 0 || next.offset != string.offset + string.size || slack.size == 0) {
     return Outcome::Failed;
   }
@@ -116,6 +125,8 @@ Hit::Outcome Hit::read_bytes(const Layout::Place& place, uint64_t address, size_
   const auto chunk = [&](uint32_t i) {
     return i < place.chunks ? unsigned_at(place.at + i * kChunkSize, kChunkSize) : kChunkMark;
   };
+  if (layout_.is_uprobe && most > 0 && chunk(0) == 0 && !is_witnessed(place))
+    return Outcome::Failed;
   for (uint32_t i = 0; text.size() < most; i++, address += kChunkSize) {
     if (i + 1 >= place.chunks) return Outcome::CutShort;
     const uint64_t bytes = chunk(i);

@@ -25,6 +25,7 @@ class Hit final : public Event {
   Hit(const wire::CaptureProbe& probe, const Layout& layout, const Record& record)
       : probe_(probe), layout_(layout), record_(record) {}
 
+  void start_at(uint32_t start) { start_ = start; }
   Setting& setting() { return setting_; }
   // If not, there is no telling which of its reads failed.
   bool is_sealed() const { return layout_.seal == 0 || unsigned_at(0, 4) == layout_.seal; }
@@ -40,6 +41,7 @@ class Hit final : public Event {
   uint64_t unsigned_at(uint32_t at, uint32_t size) const;
   uint64_t as_address(uint64_t number) const;
   std::optional<int64_t> read_twice(uint32_t at, uint32_t size, bool is_signed) const;
+  bool is_witnessed(const Layout::Place& place) const;
   std::optional<int64_t> number(uint32_t fetch) const;
   std::string stack() const;
   Value plain_value(uint32_t fetch) const;
@@ -51,6 +53,7 @@ class Hit final : public Event {
   const wire::CaptureProbe& probe_;
   const Layout& layout_;
   const Record& record_;
+  uint32_t start_ = layout_.start;
   Setting setting_;
   int64_t length_ = 0;
 };

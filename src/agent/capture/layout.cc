@@ -36,6 +36,7 @@ class Builder {
   Builder(const wire::CaptureProbe& probe, const LayoutOptions& options)
       : probe_(probe), fetches_(probe.fetches), options_(options), word_size_(options.word_size) {
     layout_.word_size = word_size_;
+    layout_.is_uprobe = options.is_uprobe;
     layout_.places.resize(fetches_.size());
     for (size_t i = 0; i < options.addresses.size(); i++) {
       layout_.places[i].address = options.addresses[i];
@@ -46,13 +47,18 @@ class Builder {
   Result<Layout> build() && {
     if (std::ranges::any_of(fetches_, &Fetch::reads_memory)) {
       layout_.seal = kFirstSeal + options_.serial;
-      add(std::string(kFailingFetch), 4, layout_.seal);
+      const std::string failing(kFailingFetch);
+      add(options_.is_uprobe ? "+0(" + failing + ")" : failing, 4, layout_.seal);
     }
     add_strings();
     each(Kind::Number,
          [&](const Fetch& fetch, Layout::Place& place) { add_twice(fetch, fetch.size, place); });
     each(Kind::String,
          [&](const Fetch& fetch, Layout::Place& place) { add_twice(fetch, 1, place); });
+    if (options_.is_uprobe) {
+      each(Kind::Bytes,
+           [&](const Fetch& fetch, Layout::Place& place) { add_witnesses(fetch, 1, place); });
+    }
     std::string marks = layout_.mark_arguments;
     add_registers();
     const bool has_chunks = add_chunks();
@@ -128,7 +134,16 @@ class Builder {
     const std::string argument = spelled(fetch) + type_name(size, fetch.is_signed || size == 8);
     place.at = add(argument, size, kFirstMark);
     place.argument = count_;
+    if (options_.is_uprobe) return add_witnesses(fetch, size, place);
     add(argument, size, kSecondMark);
+  }
+
+  // The offset keeps them from whatever a true pointer points to, which may be a device.
+  void add_witnesses(const Fetch& fetch, uint32_t size, Layout::Place& place) {
+    place.witness_at = size_;
+    for (const int64_t further : {int64_t{0}, int64_t{size} - word_size_}) {
+      add("+2147483640(" + spelled(fetch, further) + ")", 1, kSecondMark);
+    }
   }
 
   void add_registers() {

@@ -4,6 +4,10 @@
 // in one scratch page, so a companion event, which runs just before and is never recorded, first
 // fills those bytes with marks. Memory is read twice, over two different marks: no value can be
 // taken for a failure, and no failure for a value.
+//
+// A uprobe's failed read writes zeros instead, but one of a pointer on the way leaves the mark. So
+// a 0 is checked by witnesses, which follow the word there and the word that ends there as
+// pointers.
 #pragma once
 
 #include <cstdint>
@@ -29,10 +33,11 @@ inline constexpr std::string_view kSlack = "........";
 struct Layout {
   struct Place {
     uint32_t at = 0;  // From the first argument. Of a String: the two reads of its first byte.
-    uint32_t argument = 0;  // Which one is there, counting from 1.
-    uint32_t text_at = 0;   // String: its __data_loc, which another follows.
-    uint32_t chunks = 0;    // Bytes
-    uint64_t address = 0;   // Address: its value.
+    uint32_t argument = 0;    // Which one is there, counting from 1.
+    uint32_t text_at = 0;     // String: its __data_loc, which another follows.
+    uint32_t witness_at = 0;  // In a uprobe: the two witnesses of a read.
+    uint32_t chunks = 0;      // Bytes
+    uint64_t address = 0;     // Address: its value.
   };
   // A register once more, as the type that a filter compares.
   struct View {
@@ -43,6 +48,7 @@ struct Layout {
   };
 
   uint32_t word_size = 0;
+  bool is_uprobe = false;
   uint32_t start = 0;  // Where the first argument is in a record. Only the kernel can say.
   std::vector<Place> places;
   std::vector<View> views;
@@ -69,6 +75,7 @@ struct LayoutOptions {
   uint32_t serial = 0;  // Differs between probes.
   bool with_name = false;
   bool with_frame = false;
+  bool is_uprobe = false;
   // For each Address fetch, by its number: its value.
   std::vector<uint64_t> addresses;
 };

@@ -30,7 +30,8 @@ bool is_valid(const wire::Plan& plan) {
   const auto is_probe = [&](uint32_t handler) {
     if (handler >= plan.handlers.size()) return false;
     const Trigger trigger = plan.handlers[handler].site.trigger;
-    return wire::is_kprobe(trigger) || trigger == Trigger::Event || trigger == Trigger::Profile;
+    return wire::is_kprobe(trigger) || wire::is_user(trigger) || trigger == Trigger::Event ||
+           trigger == Trigger::Profile;
   };
   return std::ranges::all_of(plan.capture.probes, [&](const wire::CaptureProbe& probe) {
     return capture::is_valid(probe) && std::ranges::all_of(probe.handlers, is_probe);
@@ -70,7 +71,8 @@ class Captured final : public KernelProbes {
     }
     const bool with_names = std::ranges::any_of(probes, needs_table_name);
     if (!with_names && std::ranges::none_of(probes, [](const Probe& probe) {
-          return !is_sampled(probe) && (probe.plan->needs_pid || probe.site->skips_own);
+          return !is_sampled(probe) &&
+                 (probe.plan->needs_pid || probe.site->skips_own || probe.scope != nullptr);
         })) {
       return ok();
     }
@@ -78,7 +80,9 @@ class Captured final : public KernelProbes {
       has_threads_ = true;
       return threads_.start(facts_.cpus, with_names);
     }
-    if (!with_names && std::ranges::none_of(plan_.capture.probes, &wire::CaptureProbe::needs_pid)) {
+    if (!with_names && std::ranges::none_of(probes, [](const Probe& probe) {
+          return probe.plan->needs_pid || probe.scope != nullptr;
+        })) {
       return ok();
     }
     return Error{"the shell on the board is in a container, whose /proc cannot tell pid()",
@@ -217,12 +221,14 @@ class Captured final : public KernelProbes {
     if (source == nullptr) return;
     const Probe& probe = *source->probe;
     Hit hit(*probe.plan, probe.layout, record);
+    if (source->start != 0) hit.start_at(source->start);
     hit.setting().cpu = cpu;
     const Threads::Thread* thread = has_threads_ ? threads_.find(record.thread(), cpu) : nullptr;
     if (thread != nullptr) {
       hit.setting().pid = thread->pid;
       hit.setting().name = thread->name;
       if (probe.is_target_only && thread->pid != target_) return;
+      if (probe.scope != nullptr && std::ranges::count(*probe.scope, thread->ancestor) == 0) return;
       if (probe.site->skips_own && std::ranges::count(recorder_.own(), thread->pid) > 0) {
         own_hits_++;
         return;
@@ -233,7 +239,8 @@ class Captured final : public KernelProbes {
       return;
     }
     if (probe.pairs_calls) pair_call(probe, hit, record.thread());
-    if (thread == nullptr && (probe.plan->needs_pid || needs_table_name(probe))) {
+    if (thread == nullptr &&
+        (probe.plan->needs_pid || needs_table_name(probe) || probe.scope != nullptr)) {
       strangers_++;
     } else if (!hit.is_sealed()) {
       unsealed_++;
@@ -258,7 +265,7 @@ class Captured final : public KernelProbes {
   void pair_call(const Probe& probe, Hit& hit, uint32_t tid) {
     const Calls::Caller caller{probe.function, tid, tid == 0 ? hit.setting().cpu : 0};
     const uint64_t sign = sign_of_call(hit, probe.layout);
-    if (probe.site->trigger == Trigger::KernelReturn) {
+    if (wire::is_return(probe.site->trigger)) {
       hit.setting().frame = calls_.leave(caller, sign);
       if (hit.setting().frame == 0 && met_gap_) unpaired_++;
       return;

@@ -92,12 +92,13 @@ Status Recorder::prepare(Probe& probe) {
   probe.is_target_only = is_target_only(planned.filter);
   probe.pairs_calls = std::ranges::count(planned.slots, wire::CaptureSlot::Kind::Frame,
                                          &wire::CaptureSlot::kind) > 0;
-  const bool is_kprobe = wire::is_kprobe(probe.site->trigger);
-  LayoutOptions options{
-      .word_size = facts_.cpu == wire::Cpu::Arm ? 4U : 8U,
-      .serial = static_cast<uint32_t>(probes_.size()),
-      .with_name = planned.needs_name && is_kprobe && manual_.find("$comm") != std::string::npos,
-      .with_frame = probe.pairs_calls};
+  const bool is_kprobe = wire::is_kprobe(probe.site->trigger) || probe.site->is_uprobe();
+  LayoutOptions options{.word_size = facts_.cpu == wire::Cpu::Arm ? 4U : 8U,
+                        .serial = static_cast<uint32_t>(probes_.size()),
+                        .with_name = planned.needs_name && is_kprobe && !probe.site->is_uprobe() &&
+                                     manual_.find("$comm") != std::string::npos,
+                        .with_frame = probe.pairs_calls,
+                        .is_uprobe = probe.site->is_uprobe()};
   for (const Fetch& fetch : planned.fetches) {
     const Result<uint64_t> base = fetch.anchor ? anchor(*fetch.anchor) : Result<uint64_t>(0);
     BOARDTAP_TRY(base);
@@ -130,7 +131,7 @@ Status Recorder::prepare(Probe& probe) {
 // register, so it comes before the entries that want to see that and after those that do not.
 Status Recorder::attach_all() {
   const auto turn = [](const Probe& probe) {
-    return probe.trampoline != 0 ? 0 : probe.site->trigger == Trigger::KernelReturn ? 1 : 2;
+    return probe.trampoline != 0 ? 0 : wire::is_return(probe.site->trigger) ? 1 : 2;
   };
   const auto total = static_cast<uint32_t>(probes_.size());
   uint32_t done = 0;
@@ -140,6 +141,10 @@ Status Recorder::attach_all() {
       if (turn(probe) != now) continue;
       if (!run_.progress(done++, total)) return Error{"stopped while attaching probes"};
       if (probe.site->trigger == Trigger::Profile) continue;  // That is the Sampler's.
+      if (probe.site->is_uprobe()) {
+        BOARDTAP_TRY(attach_uprobe(probe));
+        continue;
+      }
       const Status attached =
           wire::is_kprobe(probe.site->trigger) ? attach_kprobe(probe) : attach_tracepoint(probe);
       if (attached) continue;
@@ -196,6 +201,36 @@ Status Recorder::attach_kprobe(Probe& probe) {
   // A call that the length's return probe sees must be one that the others see too.
   for (const std::string& event : events) {
     if (!event.empty()) BOARDTAP_TRY(instance_.enable(event));
+  }
+  return ok();
+}
+
+// Of the uprobes at one address, that which was enabled last runs first.
+Status Recorder::attach_uprobe(Probe& probe) {
+  const Result<wire::UserSite> user = wire::decode<wire::UserSite>(probe.site->user);
+  BOARDTAP_TRY(user);
+  const auto threads = scope_.threads(*user);
+  BOARDTAP_TRY(threads);
+  probe.scope = *threads;
+  Layout& layout = probe.layout;
+  for (const bool is_marks : {false, true}) {
+    if (is_marks && layout.seal == 0) break;
+    const Result<size_t> first = kprobes_.define_in_program(
+        *probe.site, is_marks ? layout.mark_arguments : layout.arguments);
+    BOARDTAP_TRY(first);
+    for (size_t number = *first; number < kprobes_.size(); number++) {
+      const std::string event = kprobes_.name(number);
+      const Result<EventFormat> format = instance_.format(event);
+      BOARDTAP_TRY(format);
+      if (is_marks) {
+        BOARDTAP_TRY(instance_.set_event(event, "filter", kNoHit));
+      } else {
+        const Result<Field> argument = format->field("arg1");
+        sources_[format->id] = {&probe, false, argument ? argument->offset : 0};
+        BOARDTAP_TRY(set_filter(event, filter_text({*probe.plan, own_, &*format, &layout}), false));
+      }
+      BOARDTAP_TRY(instance_.enable(event));
+    }
   }
   return ok();
 }

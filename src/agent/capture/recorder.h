@@ -11,6 +11,7 @@
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/probes.h"
+#include "agent/user/scope.h"
 
 namespace boardtap::agent::capture {
 
@@ -19,6 +20,8 @@ struct Probe {
   const wire::Site* site = nullptr;
   Layout layout;
   bool is_target_only = false;
+  // Of a uprobe that is not for every process: the threads that it is for, with their offspring.
+  const std::vector<uint32_t>* scope = nullptr;
   bool pairs_calls = false;
   uint32_t function = 0;  // The same for the entry and the return of one function.
   // At an entry that runs after the return probe: the link register if that took the call.
@@ -29,6 +32,7 @@ struct Probe {
 struct Source {
   const Probe* probe = nullptr;
   bool is_overlong = false;  // A hit whose own record was too long for the kernel to keep.
+  uint32_t start = 0;  // In place of Layout::start, which differs between the exits of a function.
 };
 
 class Recorder {
@@ -55,6 +59,7 @@ class Recorder {
   Result<uint64_t> anchor(const std::string& name);
   // These leave errno as the kernel's reason for refusing a site.
   Status attach_kprobe(Probe& probe);
+  Status attach_uprobe(Probe& probe);
   Status attach_tracepoint(Probe& probe);
   Status attach_all();
   Status set_filter(const std::string& event, const std::string& text, bool needs_one);
@@ -66,6 +71,7 @@ class Recorder {
   const wire::Facts& facts_;
   Run& run_;
   const OwnProcesses own_;
+  user::Scope scope_{run_};
   std::string manual_;
   std::map<std::string, uint64_t> anchors_;
   std::vector<Probe> probes_;

@@ -68,7 +68,7 @@ Status Threads::start(uint32_t cpus, bool with_names) {
 }
 
 const Threads::Thread& Threads::add(uint32_t pid, uint32_t tid) {
-  return threads_[tid] = {pid, with_names_ ? name_in_proc(tid) : ""};
+  return threads_[tid] = {pid, with_names_ ? name_in_proc(tid) : "", pid};
 }
 
 void Threads::apply(const Record& record) {
@@ -85,10 +85,11 @@ void Threads::apply(const Record& record) {
     if (thread != threads_.end()) thread->second.name = text(renamed_.name);
   } else if (record.event() == born_.event) {
     const uint32_t tid = number(born_.tid);
+    const Thread* parent = find(record.thread(), 0);
     if ((number(clone_flags_) & CLONE_THREAD) == 0) {
-      threads_[tid] = {tid, text(born_.name)};
-    } else if (const Thread* parent = find(record.thread(), 0)) {
-      threads_[tid] = {parent->pid, text(born_.name)};
+      threads_[tid] = {tid, text(born_.name), parent != nullptr ? parent->ancestor : tid};
+    } else if (parent != nullptr) {
+      threads_[tid] = {parent->pid, text(born_.name), parent->ancestor};
     }
   }
 }

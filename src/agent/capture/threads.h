@@ -20,6 +20,7 @@ class Threads {
   struct Thread {
     uint32_t pid = 0;
     std::string name;
+    uint32_t ancestor = 0;  // The process that was running at the start, which it descends from.
   };
 
   // Its events have an instance to themselves, where a flood of hits cannot push them out.

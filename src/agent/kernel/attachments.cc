@@ -31,6 +31,10 @@ bool set_program(const Fd& event, const Fd& program) {
 Result<bool> Attachments::attach(const wire::Site& site, const Fd& program) {
   if (wire::is_kprobe(site.trigger)) return attach_kprobe(site, program);
   Status status = ok();
+  if (site.is_uprobe()) {
+    BOARDTAP_TRY(attach_uprobe(site, program));
+    return true;
+  }
   if (site.trigger == Trigger::Profile) {
     status = attach_profile(site, program);
   } else if (site.trigger == Trigger::Event) {
@@ -51,7 +55,7 @@ Result<bool> Attachments::attach_kprobe(const wire::Site& site, const Fd& progra
     if (!defined && site.optional && errno != ENOMEM) return false;
     BOARDTAP_TRY(defined);
     kprobe_at_[key] = *defined;
-    programs_.push_back(0);
+    programs_.resize(kprobes_.size());
   }
   const size_t kprobe = kprobe_at_[key];
   BOARDTAP_TRY(open_event(kprobes_.name(kprobe), site, &program));
@@ -60,9 +64,29 @@ Result<bool> Attachments::attach_kprobe(const wire::Site& site, const Fd& progra
   return true;
 }
 
+// The kernel patches only the processes that have one of the site's events open.
+Status Attachments::attach_uprobe(const wire::Site& site, const Fd& program) {
+  const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
+  BOARDTAP_TRY(user);
+  const auto threads = scope_.threads(*user);
+  BOARDTAP_TRY(threads);
+  const auto [events, is_new] =
+      uprobes_at_.try_emplace(static_cast<char>(site.trigger) + site.user + site.anchor);
+  if (is_new) {
+    const Result<size_t> first = kprobes_.define_in_program(site);
+    BOARDTAP_TRY(first);
+    events->second = {*first, kprobes_.size()};
+    programs_.resize(kprobes_.size());
+  }
+  for (size_t event = events->second.first; event < events->second.second; event++) {
+    BOARDTAP_TRY(open_event(kprobes_.name(event), site, &program, *threads));
+  }
+  return ok();
+}
+
 // A program belongs to the event itself, so it runs on every CPU, and enabled or not.
-Status Attachments::open_event(const std::string& event, const wire::Site& site,
-                               const Fd* program) {
+Status Attachments::open_event(const std::string& event, const wire::Site& site, const Fd* program,
+                               const std::vector<uint32_t>* threads) {
   const Result<std::string> id = tracefs_.read("events/" + event + "/id");
   BOARDTAP_TRY(id);
   perf_event_attr attr{};
@@ -70,9 +94,13 @@ Status Attachments::open_event(const std::string& event, const wire::Site& site,
   attr.config = std::strtoull(id->c_str(), nullptr, 10);
   attr.sample_period = 1;
   attr.disabled = 1;
-  Fd link = open_perf_event(attr, 0);
-  if (!link || (program != nullptr && !set_program(link, *program))) return cannot_attach(site);
-  links_.push_back(std::move(link));
+  for (const uint32_t tid : threads != nullptr ? *threads : std::vector<uint32_t>{0}) {
+    Fd link = tid != 0 ? open_thread_event(attr, tid) : open_perf_event(attr, 0);
+    if (!link && errno == ESRCH) continue;
+    if (!link || (program != nullptr && !set_program(link, *program))) return cannot_attach(site);
+    program = nullptr;
+    links_.push_back(std::move(link));
+  }
   return ok();
 }
 

@@ -11,6 +11,7 @@
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
+#include "agent/user/scope.h"
 #include "base/file.h"
 #include "base/result.h"
 #include "wire/plan.h"
@@ -19,8 +20,8 @@ namespace boardtap::agent {
 
 class Attachments {
  public:
-  Attachments(Tracefs tracefs, const wire::Plan& plan, uint32_t cpus)
-      : tracefs_(std::move(tracefs)), plan_(plan), cpus_(cpus), kprobes_(tracefs_) {}
+  Attachments(Tracefs tracefs, const wire::Plan& plan, uint32_t cpus, Run& run)
+      : tracefs_(std::move(tracefs)), plan_(plan), cpus_(cpus), kprobes_(tracefs_), scope_(run) {}
 
   // Programs on one site run in the order that they were attached.
   // Gives false for an optional site that the kernel will not probe.
@@ -38,16 +39,20 @@ class Attachments {
 
  private:
   Result<bool> attach_kprobe(const wire::Site& site, const Fd& program);
+  Status attach_uprobe(const wire::Site& site, const Fd& program);
   Status attach_profile(const wire::Site& site, const Fd& program);
-  Status open_event(const std::string& event, const wire::Site& site, const Fd* program);
+  Status open_event(const std::string& event, const wire::Site& site, const Fd* program,
+                    const std::vector<uint32_t>* threads = nullptr);
 
   const Tracefs tracefs_;
   const wire::Plan& plan_;
   const uint32_t cpus_;
   KprobeEvents kprobes_;
   std::map<std::tuple<std::string, int64_t, wire::Trigger>, size_t> kprobe_at_;
-  std::vector<uint32_t> programs_;  // How many each kprobe has.
-  std::vector<Fd> links_;           // After the kprobes, so that these go first.
+  user::Scope scope_;
+  std::map<std::string, std::pair<size_t, size_t>> uprobes_at_;  // A range of events.
+  std::vector<uint32_t> programs_;                               // How many each kprobe has.
+  std::vector<Fd> links_;  // After the kprobes, so that these go first.
 };
 
 }  // namespace boardtap::agent

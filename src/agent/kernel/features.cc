@@ -52,6 +52,12 @@ bool has_bounded_loops() {
                 {BPF_JMP | BPF_JNE, 1, 0, -2, 0}});
 }
 
+bool has_atomic_bits() {
+  return loads({{BPF_ALU64 | BPF_MOV, 1, 0, 0, 1},
+                {BPF_STX | BPF_MEM | BPF_DW, 10, 1, -8, 0},
+                {BPF_STX | BPF_ATOMIC | BPF_W, 10, 1, -8, BPF_OR | BPF_FETCH}});
+}
+
 bool has_read_helpers() {
   return loads({{BPF_ALU64 | BPF_MOV | BPF_X, 1, 10, 0, 0},
                 {BPF_ALU64, 1, 0, 0, -8},  // BPF_ADD is 0.
@@ -67,6 +73,7 @@ wire::Features try_features() {
   wire::Features features;
   const Result<Tracefs> tracefs = Tracefs::open();
   features.kprobe_events = tracefs && tracefs->has("kprobe_events");
+  features.uprobe_events = tracefs && tracefs->has("uprobe_events");
   const Result<Map> array = Map::create({}, 1);
   features.bpf = array && Map::create({wire::BpfMap::Kind::PerfBuffers, 4, 4, 1}, 1);
   if (!features.bpf) return features;
@@ -76,6 +83,7 @@ wire::Features try_features() {
   if (!features.bpf) return features;
   features.map_values = has_map_values(*array);
   features.bounded_loops = has_bounded_loops();
+  features.atomic_bits = has_atomic_bits();
   features.raw_tracepoints = loads({}, BPF_PROG_TYPE_RAW_TRACEPOINT);
   return features;
 }

@@ -10,6 +10,8 @@
 #include <string_view>
 
 #include "agent/kernel/lines.h"
+#include "agent/user/files.h"
+#include "wire/user_site.h"
 
 namespace boardtap::agent {
 namespace {
@@ -53,7 +55,8 @@ void KprobeEvents::remove_all(const std::function<void(size_t)>& before_each) {
   for (size_t i = 0; i < size(); i++) {
     if (before_each) before_each(i);
     // If this fails, the next run sweeps it up.
-    (void)tracefs_.append("kprobe_events", "-:" + name(i));
+    (void)tracefs_.append(sites_[i]->is_uprobe() ? "uprobe_events" : "kprobe_events",
+                          "-:" + name(i));
   }
   sites_.clear();
 }
@@ -70,14 +73,16 @@ size_t sweep_tracefs(const Tracefs& tracefs) {
       count++;
     }
   }
-  const Result<std::string> definitions = tracefs.read("kprobe_events");
-  if (!definitions) return count;
   const std::string marker = ":" + std::string(kGroup) + std::string(kStem);
-  for_each_line(*definitions, [&](const std::string& line) {
-    const size_t at = line.find(marker);
-    if (at == std::string::npos || !is_orphan(&line[at + marker.size()])) return;
-    if (tracefs.append("kprobe_events", "-" + line.substr(at, line.find(' ', at) - at))) count++;
-  });
+  for (const char* file : {"kprobe_events", "uprobe_events"}) {
+    const Result<std::string> definitions = tracefs.read(file);
+    if (!definitions) continue;
+    for_each_line(*definitions, [&](const std::string& line) {
+      const size_t at = line.find(marker);
+      if (at == std::string::npos || !is_orphan(&line[at + marker.size()])) return;
+      if (tracefs.append(file, "-" + line.substr(at, line.find(' ', at) - at))) count++;
+    });
+  }
   return count;
 }
 
@@ -95,6 +100,29 @@ Result<size_t> KprobeEvents::define(const wire::Site& site, uint32_t active_retu
   }
   sites_.push_back(&site);
   return size() - 1;
+}
+
+Result<size_t> KprobeEvents::define_in_program(const wire::Site& site,
+                                               const std::string& fetch_arguments) {
+  Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
+  BOARDTAP_TRY(user);
+  // A path may have spaces, and may name another file by the time that the kernel looks.
+  const Result<Fd> file = user::open_probed_file(site.anchor, user->build_id);
+  BOARDTAP_TRY(file);
+  if (site.trigger == wire::Trigger::UserEntry) user->exits = {{user->offset}};
+  const size_t first = size();
+  for (const wire::Exit& exit : user->exits) {
+    std::string line = (exit.is_tail ? "r:" : "p:") + name(size()) + " /proc/self/fd/" +
+                       std::to_string(file->get()) + ":" + std::to_string(exit.offset);
+    if (user->semaphore_offset != 0) line += "(" + std::to_string(user->semaphore_offset) + ")";
+    if (!tracefs_.append("uprobe_events", line.append(" ").append(fetch_arguments))) {
+      Error error = system_error("the kernel will not probe " + site.point);
+      if (user->semaphore_offset != 0) error.advice = "a marker with a semaphore needs Linux 4.20";
+      return error;
+    }
+    sites_.push_back(&site);
+  }
+  return first;
 }
 
 Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {

@@ -1,4 +1,5 @@
-// Kprobes defined through tracefs, which alone can give a return probe more than a few slots.
+// Kprobes and uprobes defined through tracefs, which alone can give a return probe more than a few
+// slots.
 #pragma once
 
 #include <cstddef>
@@ -29,6 +30,8 @@ class KprobeEvents {
   // `site` must outlive this. `fetch_arguments` are in the syntax of kprobe_events.
   Result<size_t> define(const wire::Site& site, uint32_t active_returns,
                         const std::string& fetch_arguments = "");
+  // Likewise for a uprobe, whose return has an event for each of its exits. They end at size().
+  Result<size_t> define_in_program(const wire::Site& site, const std::string& fetch_arguments = "");
 
   size_t size() const { return sites_.size(); }
   const wire::Site& site(size_t event) const { return *sites_[event]; }

@@ -31,6 +31,13 @@ Fd open_perf_event(perf_event_attr attr, uint32_t cpu) {
       static_cast<int>(::syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
 }
 
+Fd open_thread_event(perf_event_attr attr, uint32_t tid) {
+  attr.size = sizeof attr;
+  attr.inherit = 1;
+  return Fd(
+      static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+}
+
 PerfBuffers::~PerfBuffers() {
   for (const Ring& ring : rings_) ::munmap(ring.page, page_size_ + size_);
 }

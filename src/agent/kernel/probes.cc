@@ -49,7 +49,7 @@ class Attached final : public KernelProbes {
       : plan_(plan),
         facts_(facts),
         run_(run),
-        attachments_(std::move(tracefs), plan, facts.cpus),
+        attachments_(std::move(tracefs), plan, facts.cpus, run),
         queue_(facts.cpus, plan.kernel.lanes),
         replay_(plan, vm, run),
         globals_(plan, maps_, facts.cpus, vm, run),

@@ -82,11 +82,14 @@ Result<Fd> open_probed_file(const std::string& path, const std::string& build_id
                "compile it again against the board's own file"};
 }
 
+FileKey key_of(const std::string& path) {
+  struct stat status {};
+  return ::stat(path.c_str(), &status) == 0 ? FileKey(status.st_dev, status.st_ino) : FileKey();
+}
+
 bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first {};
-  struct stat second {};
-  return ::stat(a.c_str(), &first) == 0 && ::stat(b.c_str(), &second) == 0 &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+  const FileKey key = key_of(a);
+  return key != FileKey() && key == key_of(b);
 }
 
 }  // namespace boardtap::agent::user

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "base/file.h"
 #include "base/result.h"
@@ -17,6 +17,9 @@ Result<std::string> names_in(const std::string& folder);
 // Fails unless the file is of the build that its probes were compiled for.
 Result<Fd> open_probed_file(const std::string& path, const std::string& build_id);
 
+// A device and an inode. Both are 0 where there is no file.
+using FileKey = std::pair<uint64_t, uint64_t>;
+FileKey key_of(const std::string& path);
 bool is_same_file(const std::string& a, const std::string& b);
 
 }  // namespace boardtap::agent::user

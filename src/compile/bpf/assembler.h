@@ -42,6 +42,10 @@ class Assembler {
   void load(Reg dst, Address from, uint32_t size = 8);
   void store(Address to, Reg src, uint32_t size = 8);
   void store(Address to, int32_t imm, uint32_t size = 8);
+  // On 4 bytes. With BPF_FETCH in `op`, `src` is given what they held.
+  void atomic(int op, Address at, Reg src) {
+    emit(BPF_STX | BPF_ATOMIC | BPF_W, at.base, src, at.offset, op);
+  }
 
   void call(bpf_func_id helper) { emit(BPF_JMP | BPF_CALL, R0, R0, 0, helper); }
   void exit();

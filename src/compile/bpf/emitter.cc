@@ -107,18 +107,31 @@ void Emitter::find_scratch() {
 }
 
 // A handler that interrupts this one puts the depth back before this goes on, so it needs no lock.
+// Where handlers are preempted, the depth is instead a bit for each lane that is in use.
 void Emitter::take_lane() {
   const Address depth{kScratch, offsetof(wire::Counters, depth)};
   const Label free = code_.label();
   const Label taken = code_.label();
-  code_.load(R0, depth, 4);
-  code_.jump_if(BPF_JLT, R0, static_cast<int32_t>(layout_.plan.lanes), free);
+  if (layout_.is_preempted) {
+    for (uint32_t lane = 0; lane < layout_.plan.lanes; lane++) {
+      code_.constant(R1, 1 << lane);
+      code_.atomic(BPF_OR | BPF_FETCH, depth, R1);
+      code_.alu(BPF_AND, R1, 1 << lane);
+      code_.constant(R0, lane);
+      code_.jump_if(BPF_JEQ, R1, 0, free);
+    }
+  } else {
+    code_.load(R0, depth, 4);
+    code_.jump_if(BPF_JLT, R0, static_cast<int32_t>(layout_.plan.lanes), free);
+  }
   count(offsetof(wire::Counters, too_deep));
   code_.constant(R0, 0);
   code_.exit();
   code_.bind(free);
-  code_.pointer(R1, {R0, 1});
-  code_.store(depth, R1, 4);
+  if (!layout_.is_preempted) {
+    code_.pointer(R1, {R0, 1});
+    code_.store(depth, R1, 4);
+  }
   code_.store(Frame::kLane, R0);
   code_.store(Frame::kFirstScratch, kScratch);
   code_.jump_if(BPF_JEQ, R0, 0, taken);
@@ -132,7 +145,14 @@ void Emitter::end() {
   if (layout_.plan.lanes > 1) {
     code_.load(R0, Frame::kFirstScratch);
     code_.load(R1, Frame::kLane);
-    code_.store({R0, offsetof(wire::Counters, depth)}, R1, 4);
+    const Address depth{R0, offsetof(wire::Counters, depth)};
+    if (layout_.is_preempted) {
+      code_.constant(R2, 1);
+      code_.alu(BPF_LSH, R2, R1);
+      code_.atomic(BPF_XOR, depth, R2);
+    } else {
+      code_.store(depth, R1, 4);
+    }
   }
   // Any other result would have the kernel write a sample of its own.
   code_.constant(R0, 0);

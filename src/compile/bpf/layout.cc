@@ -172,6 +172,11 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   for (const Handler& handler : handlers) {
     const wire::Trigger trigger = program.handlers[handler.index].site.trigger;
     if (trigger == wire::Trigger::Tracepoint) layout.plan.lanes = wire::kMaxLanes;
+    // Since Linux 6.0, whose arm64 JIT has atomics, other programs can preempt that of a uprobe.
+    if (program.handlers[handler.index].site.is_uprobe() && facts.features.atomic_bits) {
+      layout.plan.lanes = wire::kMaxLanes;
+      layout.is_preempted = true;
+    }
   }
   for (const ir::Walk& walk : program.walks) layout.walked.insert(walk.global);
   const std::set<uint32_t> filled = filled_at_start(program);

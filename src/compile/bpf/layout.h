@@ -38,9 +38,10 @@ struct Layout {
   std::map<uint32_t, size_t> shared;  // From a global to its entry in plan.globals.
   std::set<uint32_t> walked;          // Arrays whose order a foreach could show.
   uint32_t zeros = 0;                 // Where the control map has a cell's worth of zeros.
-  bool stoppable = false;             // Some handler can set the stop map.
-  uint32_t record = kScratchHeader;   // Where the scratch value has the record.
-  uint32_t owner_size = 0;            // Of what an accumulator's key starts with.
+  bool is_preempted = false;  // Handlers need not give up their lanes in the order that they nest.
+  bool stoppable = false;     // Some handler can set the stop map.
+  uint32_t record = kScratchHeader;  // Where the scratch value has the record.
+  uint32_t owner_size = 0;           // Of what an accumulator's key starts with.
 
   // Then a program has the address of its scratch value with no lookup.
   bool has_plain_scratch() const {

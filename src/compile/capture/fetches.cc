@@ -18,6 +18,7 @@ constexpr int64_t kWholeString = 0x7fffffff;
 // What the agent adds: its checks, the thread's name, and the registers that pair a return.
 constexpr uint32_t kAgentArguments = 14;
 constexpr size_t kLongestType = sizeof ":string" - 1;
+constexpr size_t kLongestWitness = sizeof "+2147483640():u8";
 // With any that are left over, the agent reads further.
 constexpr uint32_t kLeastChunks = 9;
 
@@ -56,6 +57,9 @@ uint32_t Fetches::of_value(const ir::Node& node) {
 std::optional<uint32_t> Fetches::of_read(const ir::Node& node, const Term& address,
                                          std::optional<int64_t> length) {
   Fetch read{.kind = Kind::Number, .user = node.user};
+  if (is_uprobe_ && !node.user) {
+    refuse(node.place, "a probe in a 64-bit program cannot read the kernel's memory", {});
+  }
   if (address.source == Term::Source::Zero) {
     if (static_cast<uint64_t>(address.offset) < kNullPage) return std::nullopt;
     read.base = add({Kind::Address, address.offset, word_size_}, node.place);
@@ -79,13 +83,14 @@ std::optional<uint32_t> Fetches::of_read(const ir::Node& node, const Term& addre
   if (node.op == Op::ReadNumber) {
     read.size = static_cast<uint32_t>(node.number);
     read.is_signed = node.is_signed;
-  } else if (length == kWholeString) {
+  } else if (length == kWholeString && !is_uprobe_) {
     read.kind = Kind::String;
   } else {
     read.kind = Kind::Bytes;
     read.size = std::clamp<int64_t>(length.value_or(kWholeString), 0, string_size_ - 1);
   }
-  if (spelled_length(read) + kLongestType > wire::kLongestFetchArgument) {
+  if (spelled_length(read) + (is_uprobe_ ? kLongestWitness : kLongestType) >
+      wire::kLongestFetchArgument) {
     refuse_read(node.place, "lies at the end of too long a chain of pointers");
   }
   return add(read, node.place);
@@ -122,11 +127,11 @@ uint32_t Fetches::arguments(const Fetch& fetch) const {
     case Kind::Register:
       return 1;
     case Kind::Number:
-      return fetch.size > word_size_ ? 4 : 2;
+      return is_uprobe_ ? 3 : fetch.size > word_size_ ? 4 : 2;
     case Kind::String:
       return 3;
     case Kind::Bytes:
-      return std::min(fetch.size / 8 + 2, kLeastChunks);
+      return std::min(fetch.size / 8 + 2, kLeastChunks) + (is_uprobe_ ? 3 : 0);
     default:
       return 0;
   }

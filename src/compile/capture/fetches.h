@@ -14,8 +14,8 @@ namespace boardtap::compile::capture {
 
 class Fetches {
  public:
-  Fetches(uint32_t word_size, uint32_t string_size)
-      : word_size_(word_size), string_size_(string_size) {}
+  Fetches(uint32_t word_size, uint32_t string_size, bool is_uprobe = false)
+      : word_size_(word_size), string_size_(string_size), is_uprobe_(is_uprobe) {}
 
   uint32_t word_bits() const { return word_size_ * 8; }
   const std::vector<wire::Fetch>& all() const { return fetches_; }
@@ -37,6 +37,7 @@ class Fetches {
 
   uint32_t word_size_;
   uint32_t string_size_;
+  bool is_uprobe_;  // Its strings are read as bytes: a long one can overrun the kernel's buffer.
   std::vector<wire::Fetch> fetches_;
   uint32_t arguments_ = 0;
 };

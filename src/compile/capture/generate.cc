@@ -26,8 +26,8 @@ constexpr uint32_t kLongestName = 15;
 // Gathers the handlers of one site into one probe.
 class ProbeBuilder {
  public:
-  ProbeBuilder(uint32_t word_size, const ir::Program& program)
-      : program_(program), fetches_(word_size, program.limits.string_size) {
+  ProbeBuilder(uint32_t word_size, const ir::Program& program, const wire::Site& site)
+      : program_(program), fetches_(word_size, program.limits.string_size, site.is_uprobe()) {
     probe_.filter.kind = wire::HitFilter::Kind::Any;
   }
 
@@ -40,7 +40,9 @@ class ProbeBuilder {
     const Survey found = survey(handler.code, program_, fetches_);
     probe_.handlers.push_back(number);
     // The kernel would compare all of a name that the script sees only the start of.
-    probe_.filter = program_.limits.string_size > kLongestName
+    // A uprobe shows a failed read as a 0, which a filter would take for a value.
+    const bool misleads = handler.site.is_uprobe() && !found.reads.empty();
+    probe_.filter = program_.limits.string_size > kLongestName && !misleads
                         ? either(std::move(probe_.filter), filter_of(handler.code.body, found))
                         : wire::HitFilter();
     rewrite(handler.code.body, handler.code, found);
@@ -138,7 +140,7 @@ void check_trigger(const ir::Handler& handler) {
 
 // A kprobe is one site, whichever tracepoint it stands for.
 auto site_key(const wire::Site& site) {
-  return std::tuple(site.trigger, site.anchor, site.text_offset, site.period_ns,
+  return std::tuple(site.trigger, site.anchor, site.text_offset, site.period_ns, site.user,
                     wire::is_kprobe(site.trigger) ? "" : site.event);
 }
 
@@ -161,7 +163,7 @@ Generated generate(ir::Program program, const Target& target) {
     check_trigger(handler);
     generated.placements.back() = {Engine::Capture, reason};
     const auto [at, is_new] = probe_at.emplace(site_key(handler.site), probes.size());
-    if (is_new) probes.emplace_back(word_size, program);
+    if (is_new) probes.emplace_back(word_size, program, handler.site);
     probes[at->second].add(i, handler);
   }
   generated.plan.bytecode = generate_bytecode(program, code);

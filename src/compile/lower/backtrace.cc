@@ -9,7 +9,8 @@
 namespace boardtap::compile::lowering {
 
 bool needs_call_frames(const ir::Handler& handler, Unit& unit) {
-  if (!wire::in_kernel(handler.site.trigger) || unit.kernel().identity().cpu != wire::Cpu::Arm) {
+  if (!wire::in_kernel(handler.site.trigger) || wire::is_user(handler.site.trigger) ||
+      unit.kernel().identity().cpu != wire::Cpu::Arm) {
     return false;
   }
   std::optional<wire::Place> place;

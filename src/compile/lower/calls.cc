@@ -152,6 +152,14 @@ Typed Code::intrinsic(const Expr& expr) {
     case Intrinsic::AtCall:
       if (site_ == nullptr) break;
       return {ir::number(site_->calls ? 1 : 0)};
+    case Intrinsic::AtUser:
+      if (site_ == nullptr) break;
+      return {ir::number(site_->wire ? site_->wire->user_word : 0)};
+    case Intrinsic::AtProfile:
+      if (site_ == nullptr) break;
+      return {ir::number(site_->wire && site_->wire->trigger == wire::Trigger::Profile ? 1 : 0)};
+    case Intrinsic::NamedProcess:
+      return {named_process(expr)};
     case Intrinsic::InKernel:
       return {ir::number(site_ != nullptr && site_->wire && site_->in_kernel() ? 1 : 0)};
     case Intrinsic::Refuse:

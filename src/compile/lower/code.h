@@ -12,6 +12,7 @@
 #include "compile/lower/unit.h"
 #include "lang/program.h"
 #include "probes/site.h"
+#include "symbols/program.h"
 #include "symbols/value.h"
 
 namespace boardtap::compile::lowering {
@@ -144,7 +145,8 @@ class Code {
   symbols::Expression operand(ir::Node node, Nodes& setup);
   const symbols::Scope& scope(const lang::Expr& user);
   bool names_parameter(const lang::Expr& var);
-  ir::Node recipe(const symbols::Expression& expression, const lang::Location& location);
+  ir::Node recipe(const symbols::Expression& expression, const lang::Location& location,
+                  const symbols::Vmlinux& file);
   Typed at_entry(const lang::Expr& expr, const lang::Location& use);
   std::optional<Unresolved::Reason> why_unresolved(const lang::Expr& expr);
   ir::Node register_value(const lang::Expr& expr);
@@ -153,7 +155,18 @@ class Code {
   ir::Node context_text(const lang::Expr& expr);
   std::vector<symbols::Variable> variables_named_by(const lang::Expr& expr);
   ir::Node pretty(const lang::Expr& expr);
-  ir::Node quoted_string(ir::Node address, uint64_t length, const lang::Location& location);
+  ir::Node quoted_string(ir::Node address, uint64_t length, bool in_program,
+                         const lang::Location& location);
+
+  // program.cc
+  symbols::Program* program_named_by(const lang::Expr& expr);
+  symbols::Type program_type(symbols::Program& program, const lang::Expr& cast);
+  symbols::Value program_variable(symbols::Program& program, const lang::Expr& var);
+  ir::Node program_address(const symbols::Vmlinux& file, int64_t link_address,
+                           const lang::Location& location);
+  std::optional<ir::Node> marker_argument(const lang::Expr& expr);
+  std::optional<ir::Node> marker_text(const lang::Expr& expr);
+  ir::Node named_process(const lang::Expr& expr);
 
   // tracepoint.cc
   bool is_recorded(const lang::Expr& chain);

@@ -10,6 +10,8 @@
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 #include "probes/tracepoint.h"
+#include "probes/user_place.h"
+#include "symbols/debug_info.h"
 #include "symbols/modules.h"
 
 namespace boardtap::compile::lowering {
@@ -49,6 +51,14 @@ Op op_of(Expression::Op op) {
   }
 }
 
+// Whether 64-bit arithmetic gives a 32-bit address with nothing above it.
+bool stays_narrow(const Expression& address) {
+  if (address.op != Expression::Op::Add)
+    return address.args.empty() || address.op == Expression::Op::Read;
+  const int64_t offset = address.args[1].as_constant().value_or(INT64_MAX);
+  return offset == static_cast<int32_t>(offset) && stays_narrow(address.args[0]);
+}
+
 }  // namespace
 
 // A whole chain, such as $file->f_path->dentry.
@@ -56,9 +66,11 @@ Typed Code::context(const Expr& expr) {
   try {
     if (is_read_at_entry(expr)) return at_entry(expr, expr.location);
     if (is_recorded(expr)) return {recorded_number(expr)};
+    if (std::optional<Node> argument = marker_argument(expr)) return {std::move(*argument)};
     Nodes setup;
     const Value found = access(expr, setup);
-    Typed result{after(std::move(setup), recipe(found.number(), expr.location))};
+    Typed result{after(std::move(setup),
+                       recipe(found.number(), expr.location, found.type().debug_info().file()))};
     const symbols::Type::Kind kind = found.type().kind();
     if (kind == symbols::Type::Kind::Pointer || kind == symbols::Type::Kind::Array) {
       result.pointer = PointerType(found.type());
@@ -84,8 +96,11 @@ Value Code::access(const Expr& expr, Nodes& setup) {
       case ExprKind::Var:
         return named_variable(expr);
       case ExprKind::Cast: {
+        symbols::Program* program = program_named_by(expr);
         const symbols::Type type =
-            unit_.kernel().type(expr.text, type_places(expr), scope_ ? &*scope_ : nullptr);
+            program != nullptr
+                ? program_type(*program, expr)
+                : unit_.kernel().type(expr.text, type_places(expr), scope_ ? &*scope_ : nullptr);
         return Value::cast(type, operand(value(expr.args[0]), setup));
       }
       case ExprKind::Member:
@@ -116,9 +131,11 @@ std::string Code::type_places(const Expr& cast) {
 
 Value Code::global_variable(const Expr& var) {
   symbols::Kernel& kernel = unit_.kernel();
+  if (symbols::Program* program = program_named_by(var)) return program_variable(*program, var);
   if (var.module == "kernel") return kernel.global(var.text);
   if (!var.module.empty()) return kernel.modules().get(var.module).kernel().global(var.text);
-  if (site_ == nullptr || !site_->wire || !site_->in_kernel()) return kernel.global(var.text);
+  if (site_ == nullptr || !site_->wire || !site_->in_kernel() || site_->user)
+    return kernel.global(var.text);
 
   symbols::Kernel& image = kernel.image_at({site_->wire->text_offset});
   for (const bool in_scope : {true, false}) {
@@ -187,9 +204,10 @@ bool Code::names_parameter(const Expr& var) {
   }
 }
 
-Node Code::recipe(const Expression& expression, const lang::Location& location) {
+Node Code::recipe(const Expression& expression, const lang::Location& location,
+                  const symbols::Vmlinux& file) {
   Node node{.type = Type::Long};
-  for (const Expression& arg : expression.args) node.args.push_back(recipe(arg, location));
+  for (const Expression& arg : expression.args) node.args.push_back(recipe(arg, location, file));
   switch (expression.op) {
     case Expression::Op::Constant:
       return ir::number(expression.number);
@@ -200,6 +218,7 @@ Node Code::recipe(const Expression& expression, const lang::Location& location) 
       node.index = static_cast<uint32_t>(expression.number);
       break;
     case Expression::Op::TextAddress:
+      if (file.is_program()) return program_address(file, expression.number, location);
       node.op = Op::KernelAddress;
       node.number = expression.number;
       break;
@@ -207,6 +226,10 @@ Node Code::recipe(const Expression& expression, const lang::Location& location) 
       node.op = Op::ReadNumber;
       node.number = expression.number;
       node.is_signed = expression.is_signed;
+      node.user = file.is_program();
+      if (file.cpu().cpu != unit_.kernel().identity().cpu && !stays_narrow(expression.args[0])) {
+        node.args[0] = ir::binary(Op::BitAnd, std::move(node.args[0]), ir::number(UINT32_MAX));
+      }
       break;
     default:
       node.op = op_of(expression.op);
@@ -243,13 +266,15 @@ std::optional<Reason> Code::why_unresolved(const Expr& expr) {
 }
 
 Node Code::register_value(const Expr& expr) {
-  if (expr.text != "@kregister") {
-    fail(expr.location, "boardtap cannot read a process's registers",
+  const bool in_program = site_ != nullptr && site_->user;
+  if (expr.text != "@kregister" && !in_program) {
+    fail(expr.location, "a process's registers can be read only in a process probe",
          {"@kregister() reads those of the probed kernel function"});
   }
   if (site_ != nullptr && site_->tracepoint) fail(expr.location, "a tracepoint has no registers");
-  const arch::Architecture* cpu = arch::architecture(unit_.kernel().identity().cpu);
-  if (cpu == nullptr) fail(expr.location, "@kregister() needs an ARM board");
+  const arch::Architecture* cpu = in_program ? &site_->user->program->file().cpu()
+                                             : arch::architecture(unit_.kernel().identity().cpu);
+  if (cpu == nullptr) fail(expr.location, expr.text + "() needs an ARM board");
   if (expr.number < 0 || expr.number > cpu->last_register) {
     fail(expr.location, fmt::format("{} has no register {}", cpu->name, expr.number),
          {fmt::format("its registers are numbered from 0 to {}", cpu->last_register)});

@@ -5,6 +5,7 @@
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
 #include "probes/tracepoint.h"
+#include "symbols/debug_info.h"
 #include "symbols/pretty.h"
 
 namespace boardtap::compile::lowering {
@@ -27,13 +28,15 @@ Node attempt(Node body, Node otherwise) {
 }  // namespace
 
 // The string in quotes, from the kernel or the process. If neither has it, its address.
-Node Code::quoted_string(Node address, uint64_t length, const lang::Location& location) {
+Node Code::quoted_string(Node address, uint64_t length, bool in_program,
+                         const lang::Location& location) {
   Nodes setup;
   const Node pointer = saved(std::move(address), setup);
   const uint32_t text = add_local(Type::String);
   Node choice =
       ir::set_local(text, ir::indexed(Op::Format, Type::String, unit_.format("%p"), pointer));
   for (const bool user : {true, false}) {
+    if (!user && in_program) continue;
     Node read =
         ir::make(Op::ReadString, Type::String, pointer, ir::number(static_cast<int64_t>(length)));
     read.user = user;
@@ -50,12 +53,13 @@ Node Code::pretty(const Expr& expr) {
   if (is_read_at_entry(expr.args[0])) return at_entry(expr, expr.location).node;
   Nodes setup;
   Value shown = access(expr.args[0], setup);
+  const symbols::Vmlinux& file = shown.type().debug_info().file();
   Nodes reads;
   try {
     // The chain that leads to a pointer is followed once, and not for each member.
     if (shown.type().kind() == Kind::Pointer) {
-      shown =
-          Value::computed(shown.type(), operand(recipe(shown.number(), expr.location), reads), "");
+      shown = Value::computed(shown.type(),
+                              operand(recipe(shown.number(), expr.location, file), reads), "");
     }
   } catch (const Unreadable& cause) {
     throw Unresolved(blamed(expr.location), cause);
@@ -65,9 +69,10 @@ Node Code::pretty(const Expr& expr) {
 
   Nodes args;
   for (const symbols::Pretty::Argument& argument : layout.arguments) {
-    Node arg = recipe(argument.value, expr.location);
+    Node arg = recipe(argument.value, expr.location, file);
     if (argument.string_length) {
-      arg = quoted_string(std::move(arg), *argument.string_length, expr.location);
+      arg =
+          quoted_string(std::move(arg), *argument.string_length, file.is_program(), expr.location);
     }
     args.push_back(std::move(arg));
   }
@@ -102,10 +107,11 @@ std::vector<symbols::Variable> Code::variables_named_by(const Expr& expr) {
 
 Node Code::context_text(const Expr& expr) {
   if (std::optional<Node> text = recorded_text(expr)) return std::move(*text);
+  if (std::optional<Node> text = marker_text(expr)) return std::move(*text);
   if (expr.text != "$$parms" && expr.text != "$$vars" && expr.text != "$$locals" &&
       expr.text != "$$return") {
     fail(expr.location, fmt::format("there is no '{}' here", expr.text),
-         {"a kernel probe has $$parms, $$locals, $$vars and $$return"});
+         {"a function's probe has $$parms, $$locals, $$vars and $$return"});
   }
   std::string format;
   Nodes args;

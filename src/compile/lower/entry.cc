@@ -9,6 +9,7 @@
 #include "compile/ir_build.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
+#include "probes/user_place.h"
 
 namespace boardtap::compile::lowering {
 namespace {
@@ -23,8 +24,13 @@ constexpr int kMaxFallibleValues = 63;
 
 probes::Site entry_of(probes::Site site) {
   if (site.wire) {
-    site.wire->trigger = wire::Trigger::KernelEntry;
+    site.wire->trigger = site.user ? wire::Trigger::UserEntry : wire::Trigger::KernelEntry;
     site.wire->active_returns = 0;
+  }
+  if (site.wire && site.user) {
+    wire::UserSite entry = site.user->wire;
+    entry.exits.clear();
+    site.wire->user = wire::encode(entry);
   }
   return site;
 }

@@ -151,6 +151,11 @@ class Gatherer {
             return found != written->end() && found->second < std::max<size_t>(piece.level, 1);
           }));
     }
+    each_expr(handler.body.code, [&](Expr& expr) {
+      const bool is_named = expr.kind == ExprKind::Intrinsic &&
+                            expr.index == static_cast<uint32_t>(wire::Intrinsic::NamedProcess);
+      if (is_named) expr.module = bound.route.process;
+    });
     count_parts(handler);
     program_.handlers.push_back(std::move(handler));
   }

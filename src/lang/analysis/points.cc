@@ -92,6 +92,7 @@ void PointExpander::follow_list(const std::vector<syntax::Point>& points, const 
 // The longest alias that starts the point takes the rest as a suffix.
 void PointExpander::follow_exact(const ProbePoint& point, bool is_optional) {
   const bool is_built_in = std::ranges::find(shapes_, shape_of(point)) != shapes_.end();
+  if (!is_built_in && follow_named_process(point, is_optional)) return;
   const size_t shortest = is_built_in ? point.components.size() : 1;
   bool is_alias = false;
   for (size_t size = point.components.size(); size >= shortest && !is_alias; --size) {
@@ -102,6 +103,22 @@ void PointExpander::follow_exact(const ProbePoint& point, bool is_optional) {
     if (is_alias) follow_alias(alias->second, Suffix(point.components).subspan(size), is_optional);
   }
   if (is_built_in || !is_alias) resolve(point);
+}
+
+// process(ARGUMENT).begin goes through the library's __named.begin, and so do its kin.
+bool PointExpander::follow_named_process(const ProbePoint& point, bool is_optional) {
+  const Component& first = point.components[0];
+  if (first.name != "process" || first.argument.index() == 0) return false;
+  const auto alias = declarations_.aliases().find(
+      to_string(joined({{{"__named"}}}, Suffix(point.components).subspan(1))));
+  if (alias == declarations_.aliases().end()) return false;
+  const size_t before = found_.size();
+  follow_alias(alias->second, {}, is_optional);
+  for (Route& route : std::span(found_).subspan(before)) {
+    if (route_.aliases.empty()) route.name = to_string(point);
+    route.process = first.text() != nullptr ? *first.text() : fmt::format("#{}", *first.number());
+  }
+  return true;
 }
 
 void PointExpander::follow_wildcard(const ProbePoint& point, bool is_optional) {

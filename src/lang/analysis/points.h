@@ -19,6 +19,7 @@ struct Route {
   ProbePoint point;
   std::vector<SiteId> sites;
   bool is_shared = false;  // As in Resolution.
+  std::string process;     // The argument of process(...).begin and its kin. A number follows a #.
   // Both start from the probe. Each alias stands between two of the points.
   std::vector<Declared<syntax::Point>> points;
   std::vector<Declared<syntax::Alias>> aliases;
@@ -37,6 +38,7 @@ class PointExpander {
   void follow_list(const std::vector<syntax::Point>& points, const syntax::File& file,
                    Suffix suffix, bool is_optional);
   void follow_exact(const ProbePoint& point, bool is_optional);
+  bool follow_named_process(const ProbePoint& point, bool is_optional);
   void follow_wildcard(const ProbePoint& point, bool is_optional);
   void follow_alias(const AliasName& alias, Suffix suffix, bool is_optional);
   void resolve(const ProbePoint& point);

@@ -1,0 +1,90 @@
+#include "agent/user/scope.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "agent/capture/threads.h"
+
+namespace boardtap::agent::user {
+namespace {
+
+using capture::ids_in_proc;
+
+std::string in_proc(uint32_t pid, const std::string& name) {
+  return "/proc/" + std::to_string(pid) + "/" + name;
+}
+
+uint32_t parent_of(uint32_t pid) {
+  // "PID (NAME) STATE PARENT ..."
+  const Result<std::string> text = read_file(in_proc(pid, "stat"), 256);
+  const size_t at = text ? text->rfind(')') : std::string::npos;
+  if (at == std::string::npos || at + 4 > text->size()) return 0;
+  return static_cast<uint32_t>(std::strtoul(text->c_str() + at + 4, nullptr, 10));
+}
+
+void add_descendants(std::vector<uint32_t>& family) {
+  std::vector<std::pair<uint32_t, uint32_t>> parents;
+  for (const uint32_t pid : ids_in_proc("")) parents.emplace_back(pid, parent_of(pid));
+  for (size_t next = 0; next < family.size(); next++) {
+    for (const auto& [pid, parent] : parents) {
+      if (parent == family[next] && std::ranges::count(family, pid) == 0) family.push_back(pid);
+    }
+  }
+}
+
+}  // namespace
+
+Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserSite& site) {
+  const auto target = static_cast<uint32_t>(run_.startup(wire::Intrinsic::Target));
+  const uint32_t root = site.pid != 0 ? site.pid : target;
+  if (root == 0 && site.program.empty()) return nullptr;
+  const auto [entry, is_new] = found_.try_emplace(root != 0 ? std::to_string(root) : site.program);
+  std::vector<uint32_t>& threads = entry->second;
+  if (!is_new) return &threads;
+
+  std::vector<uint32_t> processes;
+  if (root != 0) {
+    processes.push_back(root);
+    if (site.pid == 0) add_descendants(processes);
+  } else {
+    for (const uint32_t pid : ids_in_proc("")) {
+      if (is_same_file(in_proc(pid, "exe"), site.program)) processes.push_back(pid);
+    }
+  }
+  for (const uint32_t pid : processes) {
+    for (const uint32_t tid : ids_in_proc(std::to_string(pid) + "/task")) threads.push_back(tid);
+  }
+  if (threads.empty()) {
+    return Error{root != 0 ? "process " + entry->first + " has ended"
+                           : "no process is running " + site.program,
+                 "start it with -c, or probe the library in every process: process(\"LIBRARY\")"};
+  }
+  if (root == 0) {
+    run_.warn("the libraries of " + site.program +
+                  " are probed only in the processes that run it now, and in their children",
+              wire::kNoPlace);
+  }
+  return &threads;
+}
+
+RunningPrograms::RunningPrograms() {
+  for (const uint32_t pid : ids_in_proc(""))
+    at_start_.emplace_back(pid, key_of(in_proc(pid, "exe")));
+}
+
+// The process may be gone by now, and with it the folder that a relative name starts from.
+bool RunningPrograms::is_program(uint32_t pid, const std::string& executed,
+                                 const std::string& path) const {
+  const FileKey wanted = key_of(path);
+  if (executed.empty()) {
+    return wanted != FileKey() && std::ranges::count(at_start_, std::pair(pid, wanted)) > 0;
+  }
+  const bool is_whole = executed.starts_with('/');
+  for (const std::string& name :
+       {is_whole ? executed : in_proc(pid, "cwd/" + executed), executed}) {
+    if (const FileKey found = key_of(name); found != FileKey()) return found == wanted;
+  }
+  return !is_whole && path.ends_with("/" + executed.substr(executed.rfind('/') + 1));
+}
+
+}  // namespace boardtap::agent::user

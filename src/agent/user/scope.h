@@ -1,0 +1,40 @@
+// Which processes a probe in a program is for.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "agent/kernel/probes.h"
+#include "agent/user/files.h"
+#include "base/result.h"
+#include "wire/user_site.h"
+
+namespace boardtap::agent::user {
+
+// Their later threads and children count too.
+class Scope {
+ public:
+  explicit Scope(Run& run) : run_(run) {}
+
+  // The threads that are running now. Null for a site that is for every process.
+  Result<const std::vector<uint32_t>*> threads(const wire::UserSite& site);
+
+ private:
+  Run& run_;
+  std::map<std::string, std::vector<uint32_t>> found_;
+};
+
+// Serves wire::Intrinsic::IsProgram. It notes what each process is running when it is made.
+class RunningPrograms {
+ public:
+  RunningPrograms();
+  bool is_program(uint32_t pid, const std::string& executed, const std::string& path) const;
+
+ private:
+  std::vector<std::pair<uint32_t, FileKey>> at_start_;
+};
+
+}  // namespace boardtap::agent::user

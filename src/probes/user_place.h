@@ -1,0 +1,24 @@
+// What the compiler knows of a site in a program.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "probes/family.h"
+#include "symbols/markers.h"
+#include "symbols/program.h"
+#include "wire/user_site.h"
+
+namespace boardtap::probes {
+
+struct UserPlace {
+  symbols::Program* program = nullptr;
+  std::string head;  // Of its points: process("PATH"), and any .library("PATH").
+  wire::UserSite wire;
+  std::optional<symbols::Marker> marker;
+};
+
+// The sites in one file. `rest` is what follows `file.head` in the point. Throws Unreadable.
+Match match_in_program(const UserPlace& file, const lang::ProbePoint& rest);
+
+}  // namespace boardtap::probes
