@@ -27,8 +27,7 @@ function(add_prelude name)
     COMMENT "Precompiling ${header}"
     VERBATIM)
   add_custom_target(prelude-${name} DEPENDS ${CMAKE_BINARY_DIR}/${header}.gch)
-  # GCC 12 forgets the pragmas that keep this warning out of std::string. Lint still gives it.
-  set(prelude_${name} -include ${header} -fpch-preprocess -Wno-array-bounds PARENT_SCOPE)
+  set(prelude_${name} -include ${header} -fpch-preprocess ${BOARDTAP_FALSE_WARNINGS} PARENT_SCOPE)
 endfunction()
 
 function(use_prelude target name)

@@ -9,6 +9,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # GCC 12's -Wrestrict is wrong about "text" + std::string, and -Wmaybe-uninitialized about variants.
 set(BOARDTAP_WARNINGS -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers -Wno-psabi
                       -Wno-restrict -Wno-maybe-uninitialized)
+# With precompiled headers, it forgets the pragmas that keep these out of std::string.
+set(BOARDTAP_FALSE_WARNINGS -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
 
 if(BOARDTAP_FUZZ)
   add_compile_options(-g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
@@ -23,8 +25,9 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)
+  string(JOIN " " no_effect ${BOARDTAP_FALSE_WARNINGS})
   # With relative paths, checkouts in different folders share their results.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${BOARDTAP_ROOT} CCACHE_NOHASHDIR=1
       CCACHE_SLOPPINESS=pch_defines,time_macros
-      CCACHE_IGNOREOPTIONS=-Wno-array-bounds CCACHE_PCH_EXTSUM=1 ${CCACHE})
+      "CCACHE_IGNOREOPTIONS=${no_effect}" CCACHE_PCH_EXTSUM=1 ${CCACHE})
 endif()
