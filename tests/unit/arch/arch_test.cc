@@ -21,9 +21,10 @@ constexpr Shape kDouble{8, 8, false, 1};
 constexpr Shape record(uint64_t size, uint32_t alignment) { return {size, alignment, true}; }
 
 // Such as "r0 r2:r3 *r4 @8", where * is by reference and @ is on the stack.
-std::string passed(const char* cpu, const Shape& result, const std::vector<Shape>& arguments) {
+std::string passed(const char* cpu, const Shape& result, const std::vector<Shape>& arguments,
+ Floats floats = Floats::Soft) {
   std::string text;
-  for (const Passing& passing : pass_arguments(*architecture_named(cpu), result, arguments)) {
+  for (const Passing& passing : pass_arguments(*architecture_named(cpu), result, arguments, floats)) {
     text += text.empty() ? "" : " ";
     text += passing.by_reference ? "*" : passing.slots.empty() ? "-" : "";
     for (const Slot& slot : passing.slots) {
@@ -40,6 +41,27 @@ TEST(CallingConvention, OfArm) {
   EXPECT_EQ(passed("arm", kVoid, {kInt, kInt, record(12, 4), kInt}), "r0 r1 r2:r3:@0 @4");
   EXPECT_EQ(passed("arm", record(8, 4), {kInt}), "r1");
   EXPECT_EQ(passed("arm", record(4, 4), {kDouble}), "r0:r1");
+}
+
+TEST(CallingConvention, OfArmWithAnFpu) {
+  constexpr Shape kFloat{4, 4, false, 1};
+  constexpr Shape kTwoDoubles{16, 8, true, 2};
+  const auto hard = [](const Shape& result, const std::vector<Shape>& arguments) {
+    return passed("arm", result, arguments, Floats::Hard);
+  };
+  EXPECT_EQ(hard(kTwoDoubles, {kFloat, kInt, kDouble, kLongLong, kInt}), "- r0 - r2:r3 @0");
+  // The second float fills the gap after the first. Then no argument is split.
+  EXPECT_EQ(hard(kVoid, {kFloat, kTwoDoubles, kTwoDoubles, kTwoDoubles, kDouble, kFloat, kFloat,
+                         kInt, record(16, 4), kInt}),
+            "- - - - - - @0 r0 @4 @20");
+  EXPECT_EQ(pass_result(*architecture_named("arm"), kDouble, Floats::Hard).slots.size(), 0);
+}
+
+TEST(CallingConvention, PassesAClassWithADestructorByItsAddress) {
+  constexpr Shape kOwner{4, 4, true, 0, true};
+  EXPECT_EQ(passed("arm", kOwner, {kOwner, kInt}), "*r1 r2");
+  EXPECT_EQ(passed("arm64", kOwner, {kOwner, kInt}), "*r0 r1");
+  EXPECT_EQ(pass_result(*architecture_named("arm64"), kOwner).slots.size(), 0);
 }
 
 TEST(CallingConvention, OfArm64) {
