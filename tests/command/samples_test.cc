@@ -80,7 +80,7 @@ TEST_F(Samples, AreAddedUpBySymbolWithRecursionCountedOnce) {
       rows("profile", {}, {"symbol", "image", "self_samples", "total_percent"}),
       ElementsAre("memcpy libc.so 60 60.00", "parse app 15 55.00", "vfs_read kernel 12 12.00",
                   kHostile + " sh 8 8.00", "a;b\n\x1b[2J sh 5 5.00", "main app 0 87.00",
-                  "visit app 0 20.00", "tree::walk(int) app 0 20.00", "read libc.so 0 12.00"));
+                  "tree::walk(int) app 0 20.00", "visit app 0 20.00", "read libc.so 0 12.00"));
   EXPECT_THAT(rows("total", {}, {"event", "samples", "total", "cut"}),
               ElementsAre("cpu-clock 100 100000000 8"));
 
@@ -282,7 +282,7 @@ constexpr const char* kUser = R"(<pre id="seen"></pre><script>
   say("found", [one("matched").textContent, all(".found").length, all("#rows tr").length]);
   set("search", "value", "/^(read|parse)$/", "input");
   say("pattern", one("matched").textContent);
-  set("search", "value", "</script>", "input");
+  set("search", "value", "<\/script>", "input");
   say("hostile", [all(".found")[0].textContent, document.images.length, document.title]);
   set("search", "value", "", "input");
   one("inverted").click();

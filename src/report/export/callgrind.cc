@@ -110,9 +110,9 @@ void write_callgrind(const Source& source, Destination& destination) {
   Names files;
   Names functions;
   for (const Caller& caller : callers) {
-    if (caller.costs.empty()) continue;
     out.bytes += fmt::format("\nob={}\nfl={}\nfn={}\n", objects(caller.object),
                              files(profile.files[caller.file]), functions(caller.name));
+    if (caller.costs.empty()) out.bytes += fmt::format("{} 0\n", caller.line);
     uint32_t current_file = caller.file;
     for (const auto& [key, amounts] : caller.costs) {
       const auto [file, line, called] = key;
