@@ -15,6 +15,7 @@
 #include "agent/kernel/probes.h"
 #include "agent/overload.h"
 #include "agent/own_event.h"
+#include "agent/patch/patcher.h"
 #include "agent/record/recorder.h"
 #include "agent/served_files.h"
 #include "agent/services.h"
@@ -66,6 +67,7 @@ class Runner final : public Run {
     }
     exiting_ = true;
     end_command();
+    if (patcher_) check(patcher_->finish());
     run_all(Trigger::End);
     if (aborted_) run_all(Trigger::Error);
     services_.finish();
@@ -177,6 +179,8 @@ class Runner final : public Run {
     }
     BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
     BOARDTAP_TRY(files_.create());
+    if (!plan_.stubs.empty())
+      BOARDTAP_TRY(keep(patch::Patcher::start(plan_.stubs, *this), patcher_));
     if (options_.recording.empty()) return attach_probes();
     BOARDTAP_TRY(keep(record::Recorder::create(options_.recording, host_, *this), recorder_));
     BOARDTAP_TRY(attach_probes());
@@ -238,6 +242,7 @@ class Runner final : public Run {
       watch_load(now);
       if (kernel_ && !check(kernel_->deliver())) return;
       if (recorder_ && !stopping() && !check(recorder_->deliver())) return;
+      if (patcher_ && !check(patcher_->deliver())) return;
       if (command_) command_->carry_output();
       run_ticks(std::min(monotonic_ns(), deadline), kTickSlice);
       serve_files();
@@ -255,6 +260,7 @@ class Runner final : public Run {
     if (command_) {
       for (const int descriptor : command_->descriptors()) descriptors.push_back(descriptor);
     }
+    if (patcher_) descriptors.push_back(patcher_->descriptor());
     services_.add_descriptors(descriptors);
     until = std::min(until, files_.watch(descriptors));
     if (recorder_) until = std::min(until, recorder_->watch(descriptors));
@@ -318,6 +324,7 @@ class Runner final : public Run {
   ServedFiles files_{plan_, host_};
   std::unique_ptr<Vm> vm_;
   std::unique_ptr<record::Recorder> recorder_;
+  std::unique_ptr<patch::Patcher> patcher_;
   Event* hit_ = nullptr;  // The one whose handler is running.
   Timers timers_;
   int64_t next_progress_ = 0;

@@ -11,6 +11,7 @@
 #include "compile/listing.h"
 #include "compile/lower.h"
 #include "compile/placed_failure.h"
+#include "compile/stubs.h"
 #include "lang/front_end.h"
 #include "probes/catalog.h"
 #include "symbols/probe_rules.h"
@@ -228,6 +229,12 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
     warnings = earlier;
     return compile(request, board, kernel, warnings);
   }
+  Stubs stubs(kernel, board.facts);
+  try {
+    stubs.choose(program, places, warnings);
+  } catch (const PlacedFailure& failure) {
+    throw lang::ScriptError(places.diagnostic(failure.place(), failure.what(), failure.notes()));
+  }
   Target target = target_for(program, request, board, check, kernel);
   if (!defines.first_instruction) {
     target.function_code = [&](int64_t offset) { return running_code(kernel, offset); };
@@ -239,6 +246,7 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
     Generated generated = generate(std::move(program), target);
     for (size_t i = 0; i < probes.size(); i++) generated.placements.at(i).probe = probes[i];
     generated.plan.calls = std::move(calls);
+    stubs.add_to(generated.plan);
     generated.plan.unchecked_push = unchecked_push(generated.plan, kernel);
     return {std::move(generated.plan), std::move(generated.placements), std::move(places)};
   } catch (const PlacedFailure& failure) {

@@ -15,6 +15,7 @@
 #include "compile/placed_failure.h"
 #include "compile/placement.h"
 #include "compile/simplify.h"
+#include "compile/stub_registers.h"
 
 namespace boardtap::compile {
 namespace {
@@ -86,6 +87,7 @@ void prepare(ir::Program& program, const Target& target) {
     inline_calls(handler.code, program, probe ? all : readers);
     simplify(handler.code, handler.site, program);
     check_reads(handler, program, readers, is_beyond_agent);
+    if (handler.site.is_stub()) read_through_trigger(handler, target.facts.cpu);
   }
 }
 

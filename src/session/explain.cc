@@ -31,6 +31,7 @@ std::vector<std::string> explain(const compile::Compiled& compiled) {
   for (size_t i = 0; i < kinds.size(); i++) {
     const std::string& point = compiled.plan.handlers[i].site.point;
     const auto& [probe, description] = kinds[i];
+    if (probe == wire::kNoPlace) continue;  // The compiler has added it.
     size_t& alike = sites[kinds[i]];
     if (alike > kMostListed) {
       lines.push_back(fmt::format("{} and {} more sites of the probe at {}: {}", point, alike - 1,

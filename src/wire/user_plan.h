@@ -52,12 +52,12 @@ struct StubSlot {
 };
 
 struct StubState {
-  uint32_t token;        // 0 turns the stub off.
-  uint32_t owner;        // The process that will take its patches out, or 0.
-  uint32_t calls;        // Those that have a thunk for their return address, or had at a longjmp.
-  uint32_t first;        // The process's stubs are a list, by rising address.
-  uint32_t next;         // 0 at its end.
-  uint32_t is_confined;  // The process has asked for seccomp.
+  uint32_t token;   // 0 turns the stub off.
+  uint32_t owner;   // The process that will take its patches out, or 0.
+  uint32_t calls;   // Those that have a thunk for their return address, or had at a longjmp.
+  uint32_t first;   // The process's stubs are a list, by rising address.
+  uint32_t next;    // 0 at its end.
+  uint32_t unused;  // It keeps the slots aligned.
 };
 
 inline constexpr uint32_t kStubMagic = 0x31537442;

@@ -29,6 +29,8 @@ class Hit final : public Event {
   Setting& setting() { return setting_; }
   // If not, there is no telling which of its reads failed.
   bool is_sealed() const { return layout_.seal == 0 || unsigned_at(0, 4) == layout_.seal; }
+  // None if the fetch failed.
+  std::optional<int64_t> number(uint32_t fetch) const;
   // One of those at Layout::frame_at.
   uint64_t frame_word(uint32_t which) const;
 
@@ -42,7 +44,6 @@ class Hit final : public Event {
   uint64_t as_address(uint64_t number) const;
   std::optional<int64_t> read_twice(uint32_t at, uint32_t size, bool is_signed) const;
   bool is_witnessed(const Layout::Place& place) const;
-  std::optional<int64_t> number(uint32_t fetch) const;
   std::string stack() const;
   Value plain_value(uint32_t fetch) const;
   Outcome read(uint32_t fetch, uint64_t address, Value& value) const;

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <span>
 
 #include "agent/capture/calls.h"
 #include "agent/capture/hit.h"
@@ -12,6 +13,7 @@
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
 #include "base/clock.h"
+#include "wire/user_plan.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -44,6 +46,14 @@ uint64_t sign_of_call(const Hit& hit, const Layout& layout) {
   uint64_t sign = 0;
   for (uint32_t word = 2; word < 10; word++) sign = (sign ^ hit.frame_word(word)) * 0x100000001b3;
   return sign;
+}
+
+// The handler that a stub has named. None if it is another's stub, or another system call.
+std::span<const uint32_t> selected(const Probe& probe, const Hit& hit) {
+  if (hit.number(wire::kCallFetch) != wire::kStubCall) return {};
+  const uint32_t handler =
+      static_cast<uint32_t>(hit.number(wire::kSelectorFetch).value_or(0)) - probe.first_selector;
+  return std::ranges::equal_range(probe.plan->handlers, handler);
 }
 
 class Captured final : public KernelProbes {
@@ -222,6 +232,11 @@ class Captured final : public KernelProbes {
     const Probe& probe = *source->probe;
     Hit hit(*probe.plan, probe.layout, record);
     if (source->start != 0) hit.start_at(source->start);
+    std::span<const uint32_t> handlers = probe.plan->handlers;
+    if (probe.first_selector != 0 && !source->is_overlong) {
+      handlers = selected(probe, hit);
+      if (handlers.empty()) return;
+    }
     hit.setting().cpu = cpu;
     const Threads::Thread* thread = has_threads_ ? threads_.find(record.thread(), cpu) : nullptr;
     if (thread != nullptr) {
@@ -245,7 +260,7 @@ class Captured final : public KernelProbes {
     } else if (!hit.is_sealed()) {
       unsealed_++;
     } else {
-      run_handlers(probe, hit);
+      run_handlers(handlers, hit);
     }
   }
 
@@ -258,7 +273,7 @@ class Captured final : public KernelProbes {
       }
       sample.name = thread->name;
     }
-    run_handlers(*sample.probe, sample);
+    run_handlers(sample.probe->plan->handlers, sample);
     if (sample.gave_gone_thread) gone_++;
   }
 
@@ -277,8 +292,8 @@ class Captured final : public KernelProbes {
     }
   }
 
-  void run_handlers(const Probe& probe, Event& hit) {
-    for (const uint32_t number : probe.plan->handlers) {
+  void run_handlers(std::span<const uint32_t> handlers, Event& hit) {
+    for (const uint32_t number : handlers) {
       const wire::Handler& handler = plan_.handlers[number];
       if (run_.stopping()) return;
       if (const auto error = vm_.run(handler, hit)) run_.handler_failed(handler, *error);

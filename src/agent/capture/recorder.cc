@@ -1,6 +1,7 @@
 #include "agent/capture/recorder.h"
 
 #include <linux/perf_event.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,6 +14,7 @@
 #include "agent/kernel/perf_buffers.h"
 #include "agent/kernel/switch_on.h"
 #include "agent/kernel/symbols.h"
+#include "wire/user_plan.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -35,6 +37,14 @@ bool is_system_call_work(const wire::Site& site) {
     return site.event.starts_with("syscalls/") || site.event.starts_with("raw_syscalls/");
   }
   return site.function.starts_with("vfs_") || site.function.find("sys_") != std::string::npos;
+}
+
+// Narrows a filter to the hits of stubs that are for this probe.
+std::string selected(const Probe& probe, uint32_t argument, const std::string& filter) {
+  const std::string field = "arg" + std::to_string(argument);
+  return field + " >= " + std::to_string(probe.first_selector) + " && " + field + " < " +
+         std::to_string(probe.first_selector + (1U << wire::kSelectorProbeShift)) +
+         (filter.empty() ? "" : " && " + filter);
 }
 
 }  // namespace
@@ -70,6 +80,7 @@ Status Recorder::attach(uint64_t buffer_size) {
     Probe& probe = probes_.emplace_back(Probe{&planned, &site});
     probe.function =
         functions.emplace(std::pair(site.anchor, site.text_offset), functions.size()).first->second;
+    if (site.is_stub()) BOARDTAP_TRY(aim_at_trigger(probe));
     BOARDTAP_TRY(prepare(probe));
   }
   BOARDTAP_TRY(instance_.create(facts_.cpus, buffer_size));
@@ -85,6 +96,16 @@ Result<uint64_t> Recorder::anchor(const std::string& name) {
     anchors_[name] = *address;
   }
   return anchors_[name];
+}
+
+Status Recorder::aim_at_trigger(Probe& probe) const {
+  probe.site = &plan_.handlers.back().site;
+  if (!wire::is_stub_trigger(*probe.site) || probe.plan->fetches.size() <= wire::kSelectorFetch) {
+    return Error{"the kernel's part of the plan is malformed"};
+  }
+  probe.first_selector = wire::stub_token(static_cast<uint32_t>(::getpid())) +
+                         (static_cast<uint32_t>(probes_.size() - 1) << wire::kSelectorProbeShift);
+  return ok();
 }
 
 Status Recorder::prepare(Probe& probe) {
@@ -167,6 +188,10 @@ Status Recorder::attach_kprobe(Probe& probe) {
   // Return probes run in the order of their definition.
   if (probe.site->trigger == Trigger::KernelEntry) std::ranges::reverse(roles);
 
+  if (probe.first_selector != 0 && layout.slack_at != 0) {
+    layout.length_arguments += layout.word_size == 4 ? " +48(%r1):u32" : " +96(%x0):u32";  // ip
+  }
+
   const std::string* arguments[] = {&layout.mark_arguments, &layout.arguments,
                                     &layout.length_arguments};
   std::string events[3];
@@ -182,8 +207,11 @@ Status Recorder::attach_kprobe(Probe& probe) {
   BOARDTAP_TRY(format);
   if (const Result<Field> first = format->field("arg1")) layout.start = first->offset;
   sources_[format->id] = {&probe};
-  BOARDTAP_TRY(set_filter(events[kHit], filter_text({*probe.plan, own_, &*format, &layout}),
-                          layout.seal != 0));
+  std::string filter = filter_text({*probe.plan, own_, &*format, &layout});
+  if (probe.first_selector != 0) {
+    filter = selected(probe, layout.places[wire::kSelectorFetch].argument, filter);
+  }
+  BOARDTAP_TRY(set_filter(events[kHit], filter, layout.seal != 0));
   if (layout.seal != 0) BOARDTAP_TRY(instance_.set_event(events[kMarks], "filter", kNoHit));
   if (layout.slack_at != 0) {
     const Result<EventFormat> notice = instance_.format(events[kLength]);
@@ -191,8 +219,9 @@ Status Recorder::attach_kprobe(Probe& probe) {
     sources_[notice->id] = {&probe, true};
     const std::string threads = filter_text({*probe.plan, own_});
     const size_t furthest = instance_.page_format().longest_record() - kSlack.size() - 1;
-    const std::string overlong =
+    std::string overlong =
         "arg" + std::to_string(layout.length_argument) + " > " + std::to_string(furthest);
+    if (probe.first_selector != 0) overlong = selected(probe, layout.length_argument + 1, overlong);
     if (threads.empty() ||
         !instance_.set_event(events[kLength], "filter", threads + " && " + overlong)) {
       BOARDTAP_TRY(instance_.set_event(events[kLength], "filter", overlong));

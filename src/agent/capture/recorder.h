@@ -22,6 +22,8 @@ struct Probe {
   bool is_target_only = false;
   // Of a uprobe that is not for every process: the threads that it is for, with their offspring.
   const std::vector<uint32_t>* scope = nullptr;
+  // Of a probe on the trigger of stubs: what a hit has for its selector, less the handler's number.
+  uint32_t first_selector = 0;
   bool pairs_calls = false;
   uint32_t function = 0;  // The same for the entry and the return of one function.
   // At an entry that runs after the return probe: the link register if that took the call.
@@ -55,6 +57,7 @@ class Recorder {
   Result<std::vector<uint64_t>> misses() const;
 
  private:
+  Status aim_at_trigger(Probe& probe) const;
   Status prepare(Probe& probe);
   Result<uint64_t> anchor(const std::string& name);
   // These leave errno as the kernel's reason for refusing a site.

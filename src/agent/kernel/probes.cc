@@ -133,7 +133,13 @@ class Attached final : public KernelProbes {
     std::vector<const wire::Site*> refused;
     for (uint32_t i = 0; i < total; i++) {
       if (!run_.progress(i, total)) return Error{"stopped while attaching probes"};
-      const wire::Site& site = plan_.handlers[plan_.kernel.programs[i].handler].site;
+      const uint32_t handler = plan_.kernel.programs[i].handler;
+      const wire::Site& site = plan_.handlers[handler].site;
+      if (site.is_stub()) {
+        const int program = programs[i].get();
+        BOARDTAP_TRY(maps_.back().set(handler, {reinterpret_cast<const char*>(&program), 4}));
+        continue;
+      }
       const Result<bool> attached = attachments_.attach(site, programs[i]);
       BOARDTAP_TRY(attached);
       if (!*attached) refused.push_back(&site);

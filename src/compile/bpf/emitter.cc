@@ -5,6 +5,7 @@
 #include "compile/effects.h"
 #include "compile/ir_build.h"
 #include "compile/placed_failure.h"
+#include "wire/user_plan.h"
 
 namespace boardtap::compile::bpf {
 
@@ -32,7 +33,7 @@ Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layou
       own_(code_.label()),
       out_(code_.label()) {}
 
-wire::BpfProgram Emitter::run() {
+void Emitter::run_handler() {
   begin();
   start_record();
   choose_kept_cells();
@@ -54,6 +55,18 @@ wire::BpfProgram Emitter::run() {
   code_.bind(own_);
   count(offsetof(wire::Counters, own));
   code_.jump(out_);
+}
+
+wire::BpfProgram Emitter::run() {
+  code_.move(kContext, R1);
+  find_scratch();
+  if (wire::is_kprobe(site().trigger)) {
+    const Address runs{kScratch, offsetof(wire::Counters, runs)};
+    code_.load(R0, runs, 4);
+    code_.alu32(BPF_ADD, R0, 1);
+    code_.store(runs, R0, 4);
+  }
+  wire::is_stub_trigger(site()) ? dispatch() : run_handler();
 
   const wire::Place place = program_.handlers[handler_.index].place;
   if (scratch_size() > kMaxScratchSize) {
@@ -71,14 +84,6 @@ wire::BpfProgram Emitter::run() {
 }
 
 void Emitter::begin() {
-  code_.move(kContext, R1);
-  find_scratch();
-  if (wire::is_kprobe(site().trigger)) {
-    const Address runs{kScratch, offsetof(wire::Counters, runs)};
-    code_.load(R0, runs, 4);
-    code_.alu32(BPF_ADD, R0, 1);
-    code_.store(runs, R0, 4);
-  }
   if (layout_.plan.lanes > 1) take_lane();
   find_value(wire::kControlMap);
   code_.load(R1, {R0}, 1);

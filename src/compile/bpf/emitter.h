@@ -59,6 +59,7 @@ class Emitter {
   // emitter.cc: the program's frame, and statements
   void begin();
   void find_scratch();
+  void run_handler();
   void take_lane();
   void end();
   void allocate_locals();
@@ -143,6 +144,9 @@ class Emitter {
   Saved capture(const Node& node);
   void report_failure(const Node* error);
   void send_record();
+
+  // emit_dispatch.cc
+  void dispatch();
 
   // emit_stack.cc
   uint32_t stack_size() const;

@@ -204,6 +204,11 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   }
   assign_maps(layout, program, facts);
   add_tables(layout, program, facts);
+  // The last map has the programs of stubs, by the numbers of their handlers.
+  if (std::ranges::any_of(program.handlers, &wire::Site::is_stub, &ir::Handler::site)) {
+    layout.plan.maps.push_back(
+        {BpfMap::Kind::Programs, 4, 4, static_cast<uint32_t>(program.handlers.size())});
+  }
   return layout;
 }
 

@@ -1,6 +1,8 @@
 #include "compile/capture/generate.h"
 
+#include <algorithm>
 #include <map>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -10,6 +12,9 @@
 #include "compile/capture/survey.h"
 #include "compile/effects.h"
 #include "compile/ir_build.h"
+#include "compile/placed_failure.h"
+#include "compile/stub_registers.h"
+#include "wire/user_plan.h"
 
 namespace boardtap::compile::capture {
 namespace {
@@ -29,7 +34,20 @@ class ProbeBuilder {
   ProbeBuilder(uint32_t word_size, const ir::Program& program, const wire::Site& site)
       : program_(program), fetches_(word_size, program.limits.string_size, site.is_uprobe()) {
     probe_.filter.kind = wire::HitFilter::Kind::Any;
+    if (site.is_stub()) add_selector(word_size == 4 ? wire::Cpu::Arm : wire::Cpu::Arm64);
   }
+
+  // What it would fetch with `handler` added. None if that is more than an event can hold.
+  std::optional<std::vector<wire::Fetch>> fetches_with(const ir::Handler& handler) const {
+    Fetches trial = fetches_;
+    try {
+      survey(handler.code, program_, trial);
+    } catch (const PlacedFailure&) {
+      return std::nullopt;
+    }
+    return trial.all();
+  }
+  size_t fetch_count() const { return fetches_.all().size(); }
 
   // Leaves `handler` as the VM is to run it.
   void add(uint32_t number, ir::Handler& handler) {
@@ -54,6 +72,13 @@ class ProbeBuilder {
   }
 
  private:
+  // These are wire::kCallFetch and wire::kSelectorFetch.
+  void add_selector(wire::Cpu cpu) {
+    ir::Function reads;
+    reads.body = ir::statements(register_at_trigger(cpu, 7, 4), register_at_trigger(cpu, 12, 4));
+    survey(reads, program_, fetches_);
+  }
+
   void note_context(const ir::Handler& handler) {
     for_each_reachable(handler.code.body, program_, [&](const Node& node) {
       const wire::Place place = node.place != wire::kNoPlace ? node.place : handler.place;
@@ -144,6 +169,45 @@ auto site_key(const wire::Site& site) {
                     wire::is_kprobe(site.trigger) ? "" : site.event);
 }
 
+// Every event on the trigger is tried at every hit, so the handlers of stubs share as few as they
+// can. Only those that read the same strings share one, as a long string loses the whole hit.
+class StubProbes {
+ public:
+  StubProbes(uint32_t word_size, const ir::Program& program, std::vector<ProbeBuilder>& probes)
+      : word_size_(word_size), program_(program), probes_(probes) {}
+
+  ProbeBuilder& probe_for(const ir::Handler& handler) {
+    const ProbeBuilder empty(word_size_, program_, handler.site);
+    std::vector<wire::Fetch> texts =
+        empty.fetches_with(handler).value_or(std::vector<wire::Fetch>());
+    if (std::ranges::none_of(texts, [](const auto& each) { return each.kind > Kind::Number; })) {
+      texts.clear();
+    }
+    for (const auto& [probe, its_texts] : made_) {
+      if (its_texts != texts) continue;
+      const auto both = probes_[probe].fetches_with(handler);
+      if (both && both->size() <= std::max(kMostShared, probes_[probe].fetch_count())) {
+        return probes_[probe];
+      }
+    }
+    if (probes_.size() >= wire::kMostSelectors >> wire::kSelectorProbeShift) {
+      refuse(handler.place, "32-bit code cannot be probed beside so many other sites", {});
+    }
+    made_.emplace_back(probes_.size(), std::move(texts));
+    return probes_.emplace_back(empty);
+  }
+
+ private:
+  using Kind = wire::Fetch::Kind;
+  static constexpr size_t kMostShared = 24;
+
+  uint32_t word_size_;
+  const ir::Program& program_;
+  std::vector<ProbeBuilder>& probes_;
+  // Each probe, and all its fetches if one is of text.
+  std::vector<std::pair<size_t, std::vector<wire::Fetch>>> made_;
+};
+
 }  // namespace
 
 Generated generate(ir::Program program, const Target& target) {
@@ -152,6 +216,7 @@ Generated generate(ir::Program program, const Target& target) {
   Generated generated{{.limits = program.limits, .globals = program.globals}};
   std::vector<ProbeBuilder> probes;
   std::map<decltype(site_key({})), size_t> probe_at;
+  StubProbes stubs(word_size, program, probes);
   std::vector<const ir::Function*> code;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
     ir::Handler& handler = program.handlers[i];
@@ -162,6 +227,11 @@ Generated generate(ir::Program program, const Target& target) {
 
     check_trigger(handler);
     generated.placements.back() = {Engine::Capture, reason};
+    if (wire::is_stub_trigger(handler.site)) continue;
+    if (handler.site.is_stub()) {
+      stubs.probe_for(handler).add(i, handler);
+      continue;
+    }
     const auto [at, is_new] = probe_at.emplace(site_key(handler.site), probes.size());
     if (is_new) probes.emplace_back(word_size, program, handler.site);
     probes[at->second].add(i, handler);

@@ -11,6 +11,7 @@
 #include "compile/ir_build.h"
 #include "compile/lower/call_route.h"
 #include "compile/simplify.h"
+#include "wire/user_plan.h"
 
 namespace boardtap::compile::lowering {
 namespace {
@@ -242,6 +243,7 @@ class Finisher {
     std::map<int64_t, int64_t> members;
     if (set_.with_unknown) {
       for (const SystemCall& call : arch::system_calls(cpu_)) members[call.key] = 0;
+      members[wire::kStubCall + (cpu_ == wire::Cpu::Arm ? 0 : wire::kCompatCall)] = 0;
     }
     for (const SystemCall* call : set_.calls) members[call->key] = 1;
     body = ir::when(is_among(members, set_.with_unknown, key_), std::move(body));

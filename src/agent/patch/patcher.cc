@@ -1,0 +1,153 @@
+#include "agent/patch/patcher.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstdlib>
+
+#include "agent/capture/threads.h"
+#include "agent/kernel/lines.h"
+#include "agent/patch/install.h"
+#include "agent/patch/watcher.h"
+#include "wire/codec.h"
+
+namespace boardtap::agent::patch {
+namespace {
+
+// Programs wait while it works.
+constexpr int kNiceness = -15;
+
+Result<Identity> identify(const std::string& path) {
+  char real[PATH_MAX];
+  struct stat status {};
+  if (::realpath(path.c_str(), real) == nullptr || ::stat(real, &status) != 0) {
+    return system_error("cannot find " + path + " on the board");
+  }
+  return Identity{real, status.st_ino};
+}
+
+Status add_files(const wire::StubImage& image, Job& job) {
+  if (!is_valid(image) ||
+      (image.guard != wire::kNoGuard && image.guard >= job.plan.images.size())) {
+    return Error{"a stub of the plan is malformed"};
+  }
+  for (const std::string* path : {&image.path, &image.program}) {
+    Result<Identity> file = path->empty() ? Identity() : identify(*path);
+    BOARDTAP_TRY(file);
+    job.files.push_back(std::move(*file));
+  }
+  const auto elf = process::ElfFile::open(Fd(::open(image.path.c_str(), O_RDONLY | O_CLOEXEC)));
+  if (elf && elf->build_id() == image.build_id) return ok();
+  return Error{"the board's " + image.path + " is not the build that the script was compiled for"};
+}
+
+// It keeps none of the agent's descriptors, and outlives any signal that ends the agent.
+void become_patcher(int kept, int other_kept) {
+  ::setsid();
+  ::prctl(PR_SET_NAME, kPatcherName);
+  ::setpriority(PRIO_PROCESS, 0, kNiceness);
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
+  ::signal(SIGCHLD, [](int) {});
+  ::close(STDIN_FILENO);
+  for (const uint32_t each : capture::ids_in_proc("self/fd")) {
+    const auto fd = static_cast<int>(each);
+    if (fd != kept && fd != other_kept) ::close(fd);
+  }
+}
+
+int wait_for(pid_t child) {
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Patcher>> Patcher::start(const std::string& stubs, Run& run) {
+  Result<wire::UserPlan> plan = wire::decode<wire::UserPlan>(stubs);
+  BOARDTAP_TRY(plan);
+  Job job{.plan = std::move(*plan),
+          .target = static_cast<pid_t>(run.startup(wire::Intrinsic::Target)),
+          .token = wire::stub_token(static_cast<uint32_t>(::getpid()))};
+  for (const wire::StubImage& image : job.plan.images) BOARDTAP_TRY(add_files(image, job));
+
+  int life[2];
+  int news[2];
+  if (::pipe2(life, O_CLOEXEC) != 0) return system_error("cannot make a pipe");
+  std::unique_ptr<Patcher> patcher(new Patcher(run));
+  patcher->life_.reset(life[1]);
+  const Fd life_end(life[0]);
+  if (::pipe2(news, O_CLOEXEC | O_NONBLOCK) != 0) return system_error("cannot make a pipe");
+  patcher->news_.reset(news[0]);
+  Fd news_end(news[1]);
+  const pid_t child = ::fork();
+  if (child < 0) return system_error("cannot start the process that patches programs");
+  if (child == 0) {
+    become_patcher(life[0], news[1]);
+    watch(job, life[0], news[1]);
+    ::_exit(0);
+  }
+  patcher->pid_ = child;
+  news_end.reset();
+  while (!patcher->is_ready_) BOARDTAP_TRY(patcher->listen(true));
+  return patcher;
+}
+
+Patcher::~Patcher() { (void)finish(); }
+
+Status Patcher::listen(bool waits) {
+  // A read that finds nothing would still be an event, which a script may be counting.
+  pollfd ready{news_.get(), POLLIN, 0};
+  if (!news_ || ::poll(&ready, 1, waits ? -1 : 0) <= 0) return ok();
+  std::string lines(1 << 16, '\0');  // All that a pipe holds, so no line is cut.
+  const ssize_t count = ::read(news_.get(), lines.data(), lines.size());
+  if (count == 0) {
+    news_.reset();
+    return life_ ? Status(Error{"the process that patches programs was killed"}) : ok();
+  }
+  lines.resize(count > 0 ? static_cast<size_t>(count) : 0);
+  Status status = ok();
+  for_each_line(lines, [&](const std::string& line) {
+    const auto kind = static_cast<News>(line[0]);
+    const char* text = line.c_str() + (line.empty() ? 0 : 1);
+    is_ready_ |= kind == News::Ready;
+    if (kind == News::Detail) run_.detail(text);
+    if (kind == News::Warning) run_.warn(text, wire::kNoPlace);
+    if (kind == News::Failure) status = Error{text};
+  });
+  return status;
+}
+
+Status Patcher::finish() {
+  life_.reset();
+  if (pid_ == 0) return ok();
+  Status status = ok();
+  while (news_) {
+    if (Status more = listen(true); !more) status = std::move(more);
+  }
+  if (wait_for(std::exchange(pid_, 0)) != 0) remove_leftovers();
+  return status;
+}
+
+// In a process of its own, since a thread that is slow to stop stays traced until its tracer ends.
+void remove_leftovers() {
+  const pid_t child = ::fork();
+  if (child == 0) {
+    become_patcher(-1, -1);
+    Tracer tracer;
+    sweep(tracer);
+    ::_exit(0);
+  }
+  if (child > 0) wait_for(child);
+}
+
+}  // namespace boardtap::agent::patch

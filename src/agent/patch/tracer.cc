@@ -1,0 +1,329 @@
+#include "agent/patch/tracer.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+
+#include "agent/capture/threads.h"
+#include "agent/patch/process.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+namespace boardtap::agent::patch {
+namespace {
+
+constexpr int kCallStop = SIGTRAP | 0x80;
+constexpr int kInterruptStop = SIGTRAP | PTRACE_EVENT_STOP << 8;
+
+// How long a thread may stay in the kernel before it counts as held there. The child of a vfork
+// runs in the same memory, so its parent gets longer.
+constexpr int64_t kBlockedWait = 50 * kMillisecond;
+constexpr int64_t kForkWait = kSecond;
+constexpr int64_t kLongestWait = 10 * kSecond;
+
+// Numbers of 32-bit ARM's system calls.
+constexpr uint32_t kClose = 6;
+constexpr uint32_t kForks[] = {120, 190, 435};
+// These wait under a signal mask of their own, which older kernels show in place of the thread's.
+constexpr uint32_t kMaskedWaits[] = {72, 179, 335, 336, 346, 413, 414, 441};
+
+// It makes the call in the registers, and then puts back all that call() changed.
+constexpr uint32_t kBootstrap[] = {
+    0xef000000,  // svc 0
+    0xe3a00002,  // mov r0, #SIG_SETMASK
+    0xe1a01008,  // mov r1, r8
+    0xe3a02000,  // mov r2, #0
+    0xe3a03008,  // mov r3, #8
+    0xe3a070af,  // mov r7, #rt_sigprocmask
+    0xef000000,  // svc 0
+    0xe28dd008,  // add sp, sp, #8
+    0xe49d0004,  // pop {r0}
+    0xe12cf000,  // msr apsr_nzcvqg, r0
+    0xe8bddfff,  // pop {r0-r12, lr, pc}
+};
+static_assert(sizeof kBootstrap == Tracer::kCaveSize);
+
+struct BootstrapFrame {
+  uint32_t mask[2];
+  uint32_t cpsr;
+  uint32_t r[13];
+  uint32_t lr;
+  uint32_t pc;
+};
+
+long trace(int request, pid_t tid, uintptr_t address = 0, uintptr_t data = 0) {
+  return ::syscall(SYS_ptrace, request, tid, address, data);
+}
+
+long trace(int request, pid_t tid, uintptr_t address, const void* data) {
+  return trace(request, tid, address, reinterpret_cast<uintptr_t>(data));
+}
+
+int signal_of(int stop) { return stop < 0x80 ? stop : 0; }
+
+bool has_ended(pid_t tid) {
+  const std::string state = status_of(tid, "State");
+  return state.empty() || state[0] == 'Z' || state[0] == 'X';
+}
+
+// A stop makes a few waits, such as epoll_wait, fail with EINTR. They are made to start again.
+void hide_stop(pid_t tid, int stop) {
+  Registers now;
+  if ((stop != kInterruptStop && signal_of(stop) == 0) || !get_registers(tid, now)) return;
+  if (now.r[0] != static_cast<uint32_t>(-EINTR) || now.r[7] == kClose) return;
+  // A signal that is ignored still wakes a traced thread.
+  const uint64_t caught = std::strtoull(status_of(tid, "SigCgt").c_str(), nullptr, 16);
+  if (stop != kInterruptStop && (caught >> (stop - 1) & 1) != 0) return;
+  const bool is_thumb = (now.cpsr & kThumbState) != 0;
+  now.pc -= is_thumb ? 2 : 4;
+  unsigned long word = 0;
+  trace(PTRACE_PEEKTEXT, tid, now.pc, &word);
+  if (is_thumb ? (word & 0xffff) != 0xdf00 : (word & 0x0fffffff) != 0x0f000000) return;
+  now.r[0] = now.first_argument;
+  set_registers(tid, now);
+}
+
+// The stack pointer of a thread that has waited long enough in a system call, or else 0.
+uint32_t blocked_at(pid_t tid, int64_t waited) {
+  const Result<std::string> text = read_file("/proc/" + std::to_string(tid) + "/syscall", 256);
+  if (!text || (*text)[0] < '0' || (*text)[0] > '9') return 0;
+  char* rest = nullptr;
+  const unsigned long number = std::strtoul(text->c_str(), &rest, 10);
+  if (waited < kForkWait && std::ranges::count(kForks, number) > 0) return 0;
+  unsigned long word = 0;
+  for (int i = 0; i < 7; i++) word = std::strtoul(rest, &rest, 16);
+  return static_cast<uint32_t>(word);
+}
+
+sigset_t child_signal() {
+  sigset_t set;
+  ::sigemptyset(&set);
+  ::sigaddset(&set, SIGCHLD);
+  return set;
+}
+
+}  // namespace
+
+bool get_registers(pid_t tid, Registers& registers) {
+  Registers room[2];  // A 64-bit thread fills more than one.
+  iovec buffer{room, sizeof room};
+  if (trace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &buffer) != 0) return false;
+  registers = room[0];
+  return buffer.iov_len == sizeof registers;
+}
+
+bool set_registers(pid_t tid, Registers registers) {
+  const iovec buffer{&registers, sizeof registers};
+  return trace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &buffer) == 0;
+}
+
+std::string status_of(pid_t id, const char* name) {
+  const Result<std::string> status = read_file("/proc/" + std::to_string(id) + "/status", 1 << 20);
+  if (!status) return "";
+  const std::string text = "\n" + *status;
+  const std::string label = "\n" + std::string(name) + ":\t";
+  const size_t at = text.find(label);
+  if (at == std::string::npos) return "";
+  return text.substr(at + label.size(), text.find('\n', at + 1) - at - label.size());
+}
+
+uint32_t status_number(pid_t id, const char* name) {
+  return static_cast<uint32_t>(std::strtoul(status_of(id, name).c_str(), nullptr, 10));
+}
+
+Tracer::Tracer() {
+  const sigset_t set = child_signal();
+  ::sigprocmask(SIG_BLOCK, &set, nullptr);
+}
+
+Tracer::Thread* Tracer::find(pid_t tid) {
+  const auto found = std::ranges::find(threads_, tid, &Thread::tid);
+  return found != threads_.end() ? &*found : nullptr;
+}
+
+void Tracer::forget(pid_t tid) {
+  std::erase_if(threads_, [&](const Thread& thread) { return thread.tid == tid; });
+}
+
+Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid) {
+  // A stop at a system call that is marked this way is no signal, should the tracer die in it.
+  uintptr_t options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC;
+  if (follows) options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+  trace(PTRACE_SEIZE, tid, 0, options);
+  if (trace(PTRACE_INTERRUPT, tid) != 0) return nullptr;
+  Thread* known = find(tid);
+  return known != nullptr ? known : &threads_.emplace_back(Thread{tid, pid});
+}
+
+// Notes a stop of that thread, or for -1 of any. Collecting a stop would lose its signal if the
+// tracer were then killed, so it only looks. Before Linux 4.7 it cannot.
+Tracer::Thread* Tracer::look(pid_t tid) {
+  while (true) {
+    siginfo_t seen{};
+    int status = 0;
+    if (::waitid(tid < 0 ? P_ALL : P_PID, static_cast<id_t>(tid), &seen,
+                 WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) {
+      seen.si_pid = ::waitpid(tid, &status, WNOHANG | __WALL);
+      seen.si_code = WIFSTOPPED(status) ? CLD_TRAPPED : CLD_EXITED;
+      seen.si_status = status >> 8;
+      if (seen.si_pid < 0 && tid > 0) forget(tid);
+    } else if (seen.si_pid != 0 && seen.si_code != CLD_TRAPPED) {
+      ::waitpid(seen.si_pid, &status, WNOHANG | __WALL);
+    }
+    if (seen.si_pid <= 0) return nullptr;
+    if (seen.si_code != CLD_TRAPPED) {
+      forget(seen.si_pid);
+      continue;
+    }
+    Thread* thread = find(seen.si_pid);
+    if (thread == nullptr) {
+      const auto pid = static_cast<pid_t>(status_number(seen.si_pid, "Tgid"));
+      thread = &threads_.emplace_back(Thread{.tid = seen.si_pid, .pid = pid, .is_new = true});
+    }
+    thread->stop = seen.si_status;
+    hide_stop(thread->tid, thread->stop);
+    return thread;
+  }
+}
+
+Tracer::Thread* Tracer::next_stopped() { return look(-1); }
+
+void Tracer::go_on(Thread& thread, int request) {
+  trace(request, thread.tid, 0, static_cast<uintptr_t>(signal_of(thread.stop)));
+  thread.stop = 0;
+}
+
+void Tracer::resume(pid_t tid) {
+  Thread* thread = find(tid);
+  if (thread == nullptr || thread->stop == 0) return;
+  if (!follows && thread->steps <= 0) {
+    go_on(*thread, PTRACE_DETACH);
+    return forget(tid);
+  }
+  // SIGSTOP and its like keep it stopped.
+  const bool is_stopped = thread->stop >> 8 == PTRACE_EVENT_STOP && thread->stop != kInterruptStop;
+  go_on(*thread, is_stopped ? PTRACE_LISTEN : thread->steps > 0 ? PTRACE_SYSCALL : PTRACE_CONT);
+}
+
+// Null if it has ended. It has no `stop` if it is blocked, or time ran out.
+Tracer::Thread* Tracer::wait_for(pid_t tid, bool may_be_blocked) {
+  const sigset_t set = child_signal();
+  for (const int64_t start = monotonic_ns();;) {
+    Thread* thread = find(tid);
+    if (thread == nullptr || thread->stop != 0) return thread;
+    if (Thread* stopped = look(tid)) return stopped;
+    if (thread = find(tid); thread == nullptr) return nullptr;
+    const int64_t waited = monotonic_ns() - start;
+    if (waited > kBlockedWait) {
+      // A leader that ends before its threads is not reported until they have.
+      if (has_ended(tid)) return nullptr;
+      thread->blocked_sp = may_be_blocked ? blocked_at(tid, waited) : 0;
+      if (thread->blocked_sp != 0 || waited > kLongestWait) return thread;
+    }
+    const timespec slice{0, 5 * kMillisecond};
+    ::sigtimedwait(&set, nullptr, &slice);
+  }
+}
+
+// Brings a thread that has been interrupted to where it is about to go back to its program. At
+// other stops, the kernel has yet to settle its registers.
+bool Tracer::halt(pid_t tid, bool may_be_blocked) {
+  while (Thread* thread = wait_for(tid, may_be_blocked)) {
+    if (thread->stop >> 8 == PTRACE_EVENT_STOP) return true;
+    if (thread->stop == 0) return thread->blocked_sp != 0;
+    trace(PTRACE_INTERRUPT, tid);
+    go_on(*thread, PTRACE_CONT);
+  }
+  if (Thread* ended = find(tid)) ended->is_held = false;
+  return true;
+}
+
+Status Tracer::hold(pid_t pid) {
+  std::vector<uint32_t> seen;
+  for (size_t done = 0;;) {
+    for (const uint32_t id : capture::ids_in_proc(std::to_string(pid) + "/task")) {
+      if (std::ranges::count(seen, id) > 0) continue;
+      const auto tid = static_cast<pid_t>(id);
+      seen.push_back(id);
+      if (Thread* thread = interrupt(pid, tid)) {
+        thread->is_held = true;
+        thread->is_new = false;
+        thread->blocked_sp = 0;
+      } else if (!has_ended(tid)) {
+        const uint32_t other = status_number(tid, "TracerPid");
+        return Error{other != 0 ? "process " + std::to_string(other) + " is tracing it"
+                                : "the kernel does not let it be traced"};
+      }
+    }
+    if (done == seen.size()) return ok();
+    for (; done < seen.size(); done++) {
+      if (!halt(static_cast<pid_t>(seen[done]), true)) return Error{"a thread of it does not stop"};
+    }
+  }
+}
+
+void Tracer::release() {
+  for (size_t i = threads_.size(); i-- > 0;) {
+    if (!std::exchange(threads_[i].is_held, false)) continue;
+    // One that was blocked, or that a failure left, may have stopped since.
+    const pid_t tid = threads_[i].tid;
+    if (threads_[i].stop != 0 || look(tid) != nullptr) resume(tid);
+  }
+}
+
+// One write of the registers starts the bootstrap. From then on, the thread needs no help.
+std::optional<uint32_t> Tracer::call(const Process& process, pid_t tid, uint32_t cave,
+                                     uint32_t number, const std::array<uint32_t, 6>& arguments) {
+  Registers before;
+  BootstrapFrame frame{};
+  uint32_t displaced[std::size(kBootstrap)];
+  if (!get_registers(tid, before) || (before.cpsr & kIfThenState) != 0) return std::nullopt;
+  const bool masks = std::ranges::count(kMaskedWaits, before.r[7]) == 0 &&
+                     trace(PTRACE_GETSIGMASK, tid, sizeof frame.mask, frame.mask) == 0;
+  frame.cpsr = before.cpsr;
+  std::memcpy(frame.r, before.r, sizeof frame.r);
+  frame.lr = before.lr;
+  frame.pc = before.pc | ((before.cpsr & kThumbState) != 0 ? 1 : 0);
+
+  Registers now = before;
+  std::ranges::copy(arguments, now.r);
+  now.sp -= sizeof frame;
+  now.r[7] = number;
+  now.r[8] = masks ? now.sp : 0;
+  now.pc = cave;
+  now.cpsr &= ~kThumbState;
+  if (!process.read(cave, displaced) || !process.write(now.sp, frame) ||
+      !process.write(cave, kBootstrap) || !set_registers(tid, now)) {
+    return std::nullopt;
+  }
+  const uint32_t all[] = {UINT32_MAX, UINT32_MAX};
+  if (masks) trace(PTRACE_SETSIGMASK, tid, sizeof all, all);
+
+  std::optional<uint32_t> result;
+  Thread* thread = find(tid);
+  for (int stops = 0; stops < 2 && signal_of(thread->stop) == 0;) {
+    go_on(*thread, PTRACE_SYSCALL);
+    thread = wait_for(tid, false);
+    if (thread == nullptr || thread->stop == 0) return std::nullopt;
+    if (thread->stop == kCallStop) stops++;
+  }
+  if (thread->stop == kCallStop) {
+    if (get_registers(tid, now)) result = now.r[0];
+    if (!halt(tid, false) || find(tid) == nullptr) return std::nullopt;
+  }
+  if (masks) trace(PTRACE_SETSIGMASK, tid, sizeof frame.mask, frame.mask);
+  if (!set_registers(tid, before)) return std::nullopt;
+  process.write(cave, displaced);
+  return halt(tid, false) ? result : std::nullopt;
+}
+
+}  // namespace boardtap::agent::patch

@@ -1,0 +1,405 @@
+#include "agent/patch/watcher.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/fanotify.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+#include <string_view>
+#include <utility>
+
+#include "agent/capture/threads.h"
+#include "agent/patch/install.h"
+#include "base/clock.h"
+
+namespace boardtap::agent::patch {
+namespace {
+
+using process::Mapping;
+using wire::StubImage;
+
+constexpr int kCallStop = SIGTRAP | 0x80;
+constexpr uint32_t kMmap2 = 192;
+// A loader maps a file within a few system calls of opening it.
+constexpr int kStepsAfterOpen = 64;
+constexpr int kStepsToGuard = 4000;
+constexpr int64_t kSearchPeriod = 100 * kMillisecond;
+constexpr int64_t kRetryPeriod = 2 * kMillisecond;
+constexpr int kMostTries = 100;
+constexpr int kMostSearches = 8;
+constexpr int kMostWarnings = 5;
+constexpr std::string_view kLibraryNames[] = {"/libc.so", "/libc-", "/ld-musl", "/libuClibc"};
+
+// What a process lacks.
+struct Needs {
+  struct Install {
+    const StubImage* image;
+    uint32_t bias;
+  };
+  std::vector<Install> installs;  // A guard comes before what it guards.
+  bool is_loading = false;        // The loader has yet to map something that is sure to come.
+  bool lacks_library = false;
+  std::string obstacle;
+};
+
+struct Trouble {
+  pid_t pid = 0;
+  int tries = 0;  // At kMostTries it has been refused.
+  std::string reason;
+};
+
+class Watcher {
+ public:
+  Watcher(const Job& job, int life, int news)
+      : job_(job), images_(job.plan.images), life_(life), news_(news) {}
+
+  void run() {
+    sweep(tracer_);
+    start_watching();
+    // A process may fork after it has been listed, and before it is patched.
+    for (int round = 0; round < kMostSearches && search(); round++) {
+    }
+    while (serve()) {
+    }
+    for (Trouble& trouble : troubles_) {
+      if (trouble.tries < kMostTries) refuse(trouble);
+    }
+    opens_.reset();
+    tracer_.follows = false;
+    for (Tracer::Thread& thread : tracer_.threads()) thread.steps = 0;
+    sweep(tracer_);
+    if (warnings_ > kMostWarnings) {
+      tell(News::Warning, std::to_string(warnings_ - kMostWarnings) +
+                              " more processes were not probed, or not from their start");
+    }
+  }
+
+ private:
+  void tell(News kind, const std::string& text) const {
+    const std::string line = static_cast<char>(kind) + text + "\n";
+    [[maybe_unused]] const ssize_t put = ::write(news_, line.data(), line.size());
+  }
+
+  void warn(pid_t pid, const std::string& what, bool is_failure) {
+    if (!is_failure && ++warnings_ > kMostWarnings) return;
+    const std::string name = status_of(pid, "Name");
+    tell(is_failure ? News::Failure : News::Warning,
+         "process " + std::to_string(pid) + (name.empty() ? " " : " (" + name + ") ") + what);
+  }
+
+  static bool is_guard(const StubImage& image) { return header_of(image).is_guard != 0; }
+
+  const Identity& file_of(const StubImage& image, size_t which = 0) const {
+    return job_.files[2 * static_cast<size_t>(&image - images_.data()) + which];
+  }
+
+  // fanotify holds up whoever opens a file, as execve and the loader do. Without it, only processes
+  // that are traced from before can be caught in time.
+  void start_watching() {
+    constexpr unsigned kFlags = FAN_CLASS_CONTENT | FAN_CLOEXEC | FAN_NONBLOCK;
+    opens_.reset(::fanotify_init(kFlags | FAN_REPORT_TID, O_RDONLY | O_LARGEFILE));
+    if (!opens_) opens_.reset(::fanotify_init(kFlags, O_RDONLY | O_LARGEFILE));
+    bool is_everywhere = false;
+    for (const StubImage& image : images_) {
+      if (is_guard(image)) continue;
+      is_everywhere |= job_.target == 0 && !image.is_only_for_pids;
+      if (opens_ && ::fanotify_mark(opens_.get(), FAN_MARK_ADD, FAN_OPEN_PERM, AT_FDCWD,
+                                    file_of(image).path.c_str()) != 0) {
+        opens_.reset();
+      }
+    }
+    if (opens_) return;
+    searches_ = is_everywhere;
+    tracer_.follows = !is_everywhere;
+    if (searches_) {
+      tell(News::Warning,
+           "this kernel lacks CONFIG_FANOTIFY_ACCESS_PERMISSIONS, so a 32-bit program that starts "
+           "or loads a probed library from now on is probed only after about 100 ms. With -c or -x "
+           "it is probed from the start");
+    } else {
+      tell(News::Detail, "following the target with ptrace, since the kernel has no fanotify");
+    }
+  }
+
+  static bool descends(pid_t pid, uint32_t from) {
+    if (static_cast<uint32_t>(::getsid(pid)) == from) return true;
+    for (auto each = static_cast<uint32_t>(pid); each != 0;) {
+      if (each == from) return true;
+      each = status_number(static_cast<pid_t>(each), "PPid");
+    }
+    return false;
+  }
+
+  static bool is_named(const StubImage& image, pid_t pid) {
+    return std::ranges::count(image.pids, static_cast<uint32_t>(pid)) > 0;
+  }
+
+  // For each image, whether the process is within its scope. Empty if it is within none.
+  std::string scopes_of(pid_t pid) const {
+    if (pid == ::getpid() || pid == ::getppid()) return "";
+    const bool in_target = job_.target == 0 || descends(pid, static_cast<uint32_t>(job_.target));
+    std::string scopes;
+    for (const StubImage& image : images_) {
+      scopes += static_cast<char>(!is_guard(image) &&
+                                  (is_named(image, pid) || (in_target && !image.is_only_for_pids)));
+    }
+    return scopes.find('\1') != std::string::npos ? scopes : "";
+  }
+
+  bool runs_program(pid_t pid, const StubImage& image) const {
+    struct stat program {};
+    return image.program.empty() ||
+           (::stat(("/proc/" + std::to_string(pid) + "/exe").c_str(), &program) == 0 &&
+            program.st_ino == file_of(image, 1).inode);
+  }
+
+  // Gives whether the process has the image's file. On an overlay, a mapping may show the inode of
+  // a lower layer. A guard serves any copy of its library, as in a chroot.
+  bool note_copies(Process& process, const StubImage& image, Needs& needs) const {
+    const Identity& file = file_of(image);
+    bool has_any = false;
+    for (const Mapping& mapping : process.mappings()) {
+      const uint64_t into = image.first_offset - mapping.offset;
+      if (!mapping.is_executable || mapping.inode == 0 || into >= mapping.end - mapping.start) {
+        continue;
+      }
+      const bool may_be = mapping.path == file.path || is_guard(image);
+      if (mapping.inode != file.inode && (!may_be || image.build_id.empty())) continue;
+      const auto bias =
+          static_cast<uint32_t>(mapping.start + into) - (patch_of(image, 0).address & ~1U);
+      const auto elf = process.elf_at(bias + image.header_address);
+      if (!elf || elf->build_id() != image.build_id) continue;
+      has_any = true;
+      const Stub* stub = find_stub(process, image, bias);
+      const auto is_listed = [&](const Needs::Install& other) {
+        return other.image == &image && other.bias == bias;
+      };
+      if (!has_semaphores_mapped(process, image, bias)) {
+        needs.is_loading = true;
+      } else if ((stub == nullptr || !process.is_patched(*stub) ||
+                  (!is_guard(image) && stub->state.owner != static_cast<uint32_t>(::getpid()))) &&
+                 std::ranges::none_of(needs.installs, is_listed)) {
+        needs.installs.insert(is_guard(image) ? needs.installs.begin() : needs.installs.end(),
+                              {&image, bias});
+      }
+    }
+    return has_any;
+  }
+
+  void note_guard(Process& process, const StubImage& image, Needs& needs) const {
+    if (image.guard == wire::kNoGuard || note_copies(process, images_[image.guard], needs)) return;
+    for (const Mapping& mapping : process.mappings()) {
+      const auto is_part = [&](std::string_view name) {
+        return mapping.path.find(name) != std::string::npos;
+      };
+      if (!mapping.is_executable || std::ranges::none_of(kLibraryNames, is_part)) continue;
+      if (header_of(image).thunks == 0) return;
+      needs.obstacle = "an exception could not pass a return probe, since its C library is " +
+                       mapping.path + " and not " + images_[image.guard].path;
+      return;
+    }
+    needs.is_loading = true;
+  }
+
+  Needs needs_of(Process& process, const std::string& scopes) const {
+    Needs needs;
+    const std::string* served = nullptr;
+    for (size_t i = 0; i < scopes.size() && !process.mappings().empty(); i++) {
+      const StubImage& image = images_[i];
+      if (scopes[i] == 0 || (served != nullptr && *served == image.path) ||
+          !runs_program(process.pid(), image)) {
+        continue;
+      }
+      served = &image.path;
+      if (note_copies(process, image, needs)) {
+        note_guard(process, image, needs);
+      } else {
+        needs.lacks_library |= image.is_library && process.mappings().back().start <= UINT32_MAX;
+      }
+    }
+    return needs;
+  }
+
+  // A failure with `needs.obstacle` is for good.
+  Status patch(pid_t pid, const std::string& scopes, Needs& needs) {
+    BOARDTAP_TRY(tracer_.hold(pid));
+    Process process(pid);
+    take_out(process, false);
+    needs = needs_of(process, scopes);
+    for (const Tracer::Thread& thread : tracer_.threads()) {
+      if (thread.is_held && !needs.installs.empty() && status_number(thread.tid, "Seccomp") != 0) {
+        needs.obstacle =
+            "it is under seccomp, whose filter could kill it for a probe's system call";
+      }
+    }
+    Status status = needs.obstacle.empty() ? ok() : Error{needs.obstacle};
+    for (size_t i = 0; i < needs.installs.size() && status; i++) {
+      status =
+          install(tracer_, process, *needs.installs[i].image, needs.installs[i].bias, job_.token);
+    }
+    if (!needs.obstacle.empty()) take_out(process, true);
+    return status;
+  }
+
+  Trouble* trouble_of(pid_t pid) {
+    const auto found = std::ranges::find(troubles_, pid, &Trouble::pid);
+    return found != troubles_.end() ? &*found : nullptr;
+  }
+
+  void forget_trouble(pid_t pid) {
+    std::erase_if(troubles_, [&](const Trouble& trouble) { return trouble.pid == pid; });
+  }
+
+  void note_failure(pid_t pid, const Error& error, bool is_final) {
+    Trouble* trouble = trouble_of(pid);
+    if (trouble == nullptr) trouble = &troubles_.emplace_back(Trouble{pid});
+    trouble->reason = error.message;
+    if (is_final || ++trouble->tries == kMostTries) refuse(*trouble);
+  }
+
+  void refuse(Trouble& trouble) {
+    const pid_t pid = trouble.pid;
+    trouble.tries = kMostTries;
+    const bool is_asked_for =
+        pid == job_.target ||
+        std::ranges::any_of(images_, [&](const StubImage& image) { return is_named(image, pid); });
+    warn(pid, "cannot be probed: " + trouble.reason, is_asked_for);
+  }
+
+  // Gives whether it changed the process.
+  bool examine(pid_t pid, bool has_execed = false) {
+    if (has_execed) forget_trouble(pid);
+    Trouble* trouble = trouble_of(pid);
+    const bool is_retry = trouble != nullptr;
+    if (is_retry && trouble->tries == kMostTries) return false;
+    const std::string scopes = scopes_of(pid);
+    if (scopes.empty() && !is_retry) return false;
+    Process process(pid);
+    if (is_retry && is_ready_ && process.mappings().empty()) {
+      refuse(*trouble);  // It has run to its end unprobed.
+      return false;
+    }
+    Needs needs = needs_of(process, scopes);
+    const bool is_traced = std::ranges::count(tracer_.threads(), pid, &Tracer::Thread::pid) > 0;
+    const bool has_work = !needs.installs.empty() || !needs.obstacle.empty() ||
+                          (tracer_.follows && (!is_traced || is_retry));
+    const Status status =
+        has_work && !process.mappings().empty() ? patch(pid, scopes, needs) : ok();
+    if (!status) {
+      note_failure(pid, status.error(), !needs.obstacle.empty());
+    } else if (is_retry) {
+      if (is_ready_ && has_work)
+        warn(pid, "was probed late, and may have made calls unseen", false);
+      forget_trouble(pid);
+    }
+    const int steps = tracer_.follows && needs.lacks_library ? INT_MAX
+                      : needs.is_loading                     ? kStepsToGuard
+                                                             : 0;
+    for (Tracer::Thread& thread : tracer_.threads()) {
+      if (thread.pid == pid && (steps > 0 || has_work || has_execed)) thread.steps = steps;
+    }
+    tracer_.release();
+    return has_work && status && !process.mappings().empty();
+  }
+
+  bool search() {
+    bool has_changed = false;
+    for (const uint32_t pid : capture::ids_in_proc(""))
+      has_changed |= examine(static_cast<pid_t>(pid));
+    std::erase_if(troubles_, [](const Trouble& trouble) {
+      return trouble.tries == kMostTries && ::kill(trouble.pid, 0) != 0;
+    });
+    return has_changed;
+  }
+
+  void serve_opens() {
+    fanotify_event_metadata event;
+    while (opens_ && ::read(opens_.get(), &event, sizeof event) == sizeof event) {
+      const Fd file(event.fd);
+      const auto pid = static_cast<pid_t>(status_number(event.pid, "Tgid"));
+      // Before Linux 4.20 it names only the process, which then looks like its first thread.
+      std::vector<uint32_t> threads{static_cast<uint32_t>(event.pid)};
+      if (pid == event.pid && status_of(pid, "State")[0] != 'D') {
+        threads = capture::ids_in_proc(std::to_string(pid) + "/task");
+      }
+      if (pid == 0 || scopes_of(pid).empty()) threads.clear();
+      for (const uint32_t tid : threads) {
+        if (Tracer::Thread* thread = tracer_.interrupt(pid, static_cast<pid_t>(tid))) {
+          thread->steps = std::max(thread->steps, kStepsAfterOpen);
+        } else if (const uint32_t other = status_number(static_cast<pid_t>(tid), "TracerPid")) {
+          warn(pid, "cannot be probed: process " + std::to_string(other) + " is tracing it", false);
+        }
+      }
+      const fanotify_response answer{event.fd, FAN_ALLOW};
+      [[maybe_unused]] const ssize_t put = ::write(opens_.get(), &answer, sizeof answer);
+    }
+  }
+
+  // Gives whether there was one.
+  bool serve_stop() {
+    Tracer::Thread* thread = tracer_.next_stopped();
+    if (thread == nullptr) return false;
+    const pid_t tid = thread->tid;
+    const bool has_execed = thread->stop >> 8 == PTRACE_EVENT_EXEC;
+    bool may_have_more = has_execed || std::exchange(thread->is_new, false);
+    Registers now;
+    if (thread->stop == kCallStop) {
+      thread->steps--;
+      // At such a stop, ip tells an exit from an entry. r4 is the file that mmap2 maps.
+      may_have_more |=
+          get_registers(tid, now) && now.r[7] == kMmap2 && now.r[12] == 1 && now.r[4] != UINT32_MAX;
+    }
+    if (may_have_more) examine(thread->pid, has_execed);
+    tracer_.resume(tid);
+    return true;
+  }
+
+  // Gives false at the end of the run.
+  bool serve() {
+    serve_opens();
+    const bool is_busy = serve_stop();
+    int64_t now = monotonic_ns();
+    std::vector<uint32_t> unsettled;
+    for (const Trouble& trouble : troubles_) {
+      if (trouble.tries < kMostTries) unsettled.push_back(static_cast<uint32_t>(trouble.pid));
+    }
+    if (unsettled.empty() && !std::exchange(is_ready_, true)) tell(News::Ready, "");
+    if (now >= next_look_ && (searches_ || !unsettled.empty())) {
+      for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid));
+      if (unsettled.empty()) search();
+      now = monotonic_ns();
+      next_look_ = now + (unsettled.empty() ? kSearchPeriod : kRetryPeriod);
+      return true;  // Waiting for a thread may have used up the signal of another's stop.
+    }
+    const bool is_timed = is_busy || searches_ || !unsettled.empty();
+    const timespec pause{0,
+                         static_cast<long>(is_busy ? 0 : std::max<int64_t>(next_look_ - now, 0))};
+    pollfd sources[] = {{life_, POLLIN, 0}, {opens_.get(), POLLIN, 0}};
+    sigset_t none;
+    ::sigemptyset(&none);
+    return ::ppoll(sources, 2, is_timed ? &pause : nullptr, &none) <= 0 || sources[0].revents == 0;
+  }
+
+  const Job& job_;
+  const std::vector<StubImage>& images_;
+  const int life_;
+  const int news_;
+  Tracer tracer_;
+  Fd opens_;
+  std::vector<Trouble> troubles_;
+  int64_t next_look_ = 0;
+  int warnings_ = 0;
+  bool searches_ = false;
+  bool is_ready_ = false;
+};
+
+}  // namespace
+
+void watch(const Job& job, int life, int news) { Watcher(job, life, news).run(); }
+
+}  // namespace boardtap::agent::patch

@@ -1,0 +1,148 @@
+#include "arch/stub/code_file.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace boardtap::arch::stub {
+namespace {
+
+using Kind = Instruction::Kind;
+
+constexpr int32_t kFurthestCase = 1 << 20;
+
+uint32_t word_in(const std::string& bytes, size_t at) {
+  uint32_t word = 0;
+  std::memcpy(&word, bytes.data() + at, std::min(sizeof word, bytes.size() - at));
+  return word;
+}
+
+}  // namespace
+
+// Data lies among the instructions, and a stripped file does not say where. Decoding on through it
+// can fall out of step, so decoding also starts again wherever an instruction is known to be: at
+// each function, at each jump's target, and after each literal and table.
+CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> functions)
+    : segments_(std::move(segments)), functions_(std::move(functions)) {
+  std::ranges::stable_sort(functions_, {}, &Function::address);
+  std::vector<uint32_t> seeds;
+  for (const Segment& segment : segments_) {
+    marks_.emplace_back(segment.is_code ? (segment.bytes.size() + 1) / 2 : 0);
+    if (segment.is_code) seeds.push_back(segment.address);
+  }
+  for (const Function& function : functions_) {
+    set(function.address, kTarget);
+    seeds.push_back(function.address & ~1U);
+  }
+  while (!seeds.empty()) {
+    const uint32_t address = seeds.back();
+    seeds.pop_back();
+    follow(address, seeds);
+  }
+  for (const Segment& segment : segments_) {
+    for (size_t at = -segment.address % 4; at + 4 <= segment.bytes.size(); at += 4) {
+      if (const uint32_t word = word_in(segment.bytes, at); word % 2 == 1) set(word, kPointed);
+    }
+  }
+}
+
+void CodeFile::follow(uint32_t address, std::vector<uint32_t>& seeds) {
+  uint32_t before = 0;
+  while (set(address, kStart)) {
+    const Instruction it = decode_thumb(address, word(address).value_or(0));
+    if (it.jumps() && it.target % 2 == 1) {
+      set(it.target, kTarget);
+      seeds.push_back(it.target - 1);
+    } else if (it.kind == Kind::Load && it.target % 2 == 0) {
+      seeds.push_back(it.target + 4);
+    } else if (it.kind == Kind::LoadPair || it.kind == Kind::LoadFloat) {
+      seeds.insert(seeds.end(), {it.target + 4, it.target + 8});
+    } else if (it.kind == Kind::Table) {
+      read_short_table(it, seeds);
+    } else if (it.kind == Kind::Leave && it.size == 2 && before >> 8 == 0x44) {
+      read_word_table(it, seeds);  // add rX, rY and then bx rX
+    }
+    before = it.bits;
+    address = it.end();
+  }
+}
+
+// A table ends where the first of its cases starts.
+void CodeFile::read_short_table(const Instruction& jump, std::vector<uint32_t>& seeds) {
+  const uint32_t width = (jump.bits & 0x10) != 0 ? 2 : 1;
+  uint32_t first_case = UINT32_MAX;
+  for (uint32_t at = jump.end(); at < first_case && word(at); at += width) {
+    const uint32_t target = jump.end() + 2 * (word(at).value_or(0) & (width == 2 ? 0xffff : 0xff));
+    if (target <= at) break;
+    first_case = std::min(first_case, target);
+    set(target, kTarget);
+    seeds.push_back(target);
+  }
+}
+
+void CodeFile::read_word_table(const Instruction& jump, std::vector<uint32_t>& seeds) {
+  const uint32_t table = (jump.end() + 3) & ~3U;
+  for (uint32_t at = table;; at += 4) {
+    const auto distance = static_cast<int32_t>(word(at).value_or(0));
+    if (distance % 2 == 0 || distance < -kFurthestCase || distance > kFurthestCase) {
+      return seeds.push_back(at);
+    }
+    set(table + static_cast<uint32_t>(distance), kTarget);
+    seeds.push_back(table + static_cast<uint32_t>(distance) - 1);
+  }
+}
+
+std::optional<size_t> CodeFile::code_segment(uint32_t address) const {
+  for (size_t i = 0; i < segments_.size(); i++) {
+    const Segment& segment = segments_[i];
+    if (segment.is_code && address - segment.address < segment.bytes.size()) return i;
+  }
+  return std::nullopt;
+}
+
+bool CodeFile::has(uint32_t address, Mark mark) const {
+  const auto i = code_segment(address);
+  return i && (marks_[*i][(address - segments_[*i].address) / 2] & mark) != 0;
+}
+
+bool CodeFile::set(uint32_t address, Mark mark) {
+  const auto i = code_segment(address);
+  if (!i) return false;
+  uint8_t& marks = marks_[*i][(address - segments_[*i].address) / 2];
+  return (std::exchange(marks, marks | mark) & mark) == 0;
+}
+
+std::optional<uint32_t> CodeFile::word(uint32_t address) const {
+  const auto i = code_segment(address);
+  if (!i) return std::nullopt;
+  return word_in(segments_[*i].bytes, address - segments_[*i].address);
+}
+
+std::optional<Instruction> CodeFile::instruction(uint32_t address) const {
+  const std::optional<uint32_t> bits = word(address & ~1U);
+  if (!bits) return std::nullopt;
+  const Instruction it =
+      address % 2 == 1 ? decode_thumb(address - 1, *bits) : decode_arm(address, *bits);
+  return word(it.end() - 1) ? std::optional(it) : std::nullopt;
+}
+
+uint32_t CodeFile::offset_of(uint32_t address) const {
+  const Segment& segment = segments_.at(code_segment(address).value_or(0));
+  return address - segment.address + segment.offset;
+}
+
+uint32_t CodeFile::header_address() const { return segments_.at(0).address - segments_[0].offset; }
+
+std::vector<const Function*> CodeFile::functions_at(uint32_t address) const {
+  std::vector<const Function*> found;
+  auto each = std::ranges::lower_bound(functions_, address, {}, &Function::address);
+  for (; each != functions_.end() && each->address == address; ++each) found.push_back(&*each);
+  return found;
+}
+
+const Function* CodeFile::function(std::string_view name) const {
+  const auto found = std::ranges::find(functions_, name, &Function::name);
+  return found != functions_.end() ? &*found : nullptr;
+}
+
+}  // namespace boardtap::arch::stub

@@ -1,0 +1,65 @@
+// The code of a 32-bit program or library, and where in it a jump can land.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "arch/stub/instruction.h"
+
+namespace boardtap::arch::stub {
+
+struct Segment {
+  uint32_t address = 0;  // The link address.
+  uint32_t offset = 0;   // In the file.
+  bool is_code = false;
+  std::string bytes;
+};
+
+struct Function {
+  std::string name;
+  uint32_t address = 0;  // With the Thumb bit.
+  uint32_t size = 0;
+  bool is_exported = false;
+};
+
+class CodeFile {
+ public:
+  CodeFile(std::vector<Segment> segments, std::vector<Function> functions);
+
+  // The four bytes at an address of the code. Those past its end are 0.
+  std::optional<uint32_t> word(uint32_t address) const;
+  // `address` has the Thumb bit, if it is Thumb code.
+  std::optional<Instruction> instruction(uint32_t address) const;
+  uint32_t offset_of(uint32_t address) const;
+  uint32_t header_address() const;
+
+  const std::vector<Function>& functions() const { return functions_; }  // By address.
+  // Those that start there, which is one for each of a function's names.
+  std::vector<const Function*> functions_at(uint32_t address) const;
+  const Function* function(std::string_view name) const;
+
+  // These speak of Thumb code. Data cannot always be told from it, so each may be true of more.
+  bool starts_instruction(uint32_t address) const { return has(address, kStart); }
+  bool is_jumped_to(uint32_t address) const { return has(address, kTarget); }
+  // Whether a word of the file has that address, as for a computed goto.
+  bool is_pointed_at(uint32_t address) const { return has(address, kPointed); }
+
+ private:
+  enum Mark : uint8_t { kStart = 1, kTarget = 2, kPointed = 4 };
+
+  std::optional<size_t> code_segment(uint32_t address) const;
+  bool has(uint32_t address, Mark mark) const;
+  bool set(uint32_t address, Mark mark);  // False if it was set, or is outside the code.
+  void follow(uint32_t address, std::vector<uint32_t>& seeds);
+  void read_short_table(const Instruction& jump, std::vector<uint32_t>& seeds);
+  void read_word_table(const Instruction& jump, std::vector<uint32_t>& seeds);
+
+  std::vector<Segment> segments_;
+  std::vector<Function> functions_;
+  std::vector<std::vector<uint8_t>> marks_;  // For each halfword of each segment of code.
+};
+
+}  // namespace boardtap::arch::stub

@@ -1,0 +1,376 @@
+#include "arch/stub/runtime.h"
+
+#include <bit>
+#include <cstddef>
+#include <stdexcept>
+
+#include "arch/stub/patches.h"
+
+namespace boardtap::arch::stub {
+namespace {
+
+using wire::kThunksOffset;
+using wire::StubFrame;
+using wire::StubHeader;
+using wire::StubState;
+
+constexpr int64_t kState = -int64_t{sizeof(StubState)};
+constexpr int64_t kFirstSlot = kState - int64_t{sizeof(wire::StubSlot)};
+constexpr int64_t kToken = kState + int64_t{offsetof(StubState, token)};
+constexpr int64_t kOwnWords = offsetof(StubFrame, r0);  // What a routine adds to kSaved.
+constexpr uint32_t kThumbState = 0x20;
+constexpr uint32_t kKernelExchange = 0xffff0fc0;  // A helper that every ARMv5 kernel maps.
+constexpr int32_t kMostTries = 64;
+constexpr uint32_t kHashFactor = 0x9e3779b1;
+
+// From the ARM exception handling ABI, and the registers as libgcc keeps them.
+constexpr int64_t kUnwoundLr = 4 + 4 * Lr;
+constexpr int64_t kUnwoundPc = 4 + 4 * Pc;
+constexpr uint32_t kActionMask = 3;
+constexpr uint32_t kFrameStarting = 1;
+constexpr int32_t kContinueUnwind = 8;
+
+constexpr uint32_t kSetSeccomp = 22;
+constexpr uint32_t kPrctlCall = 172;
+constexpr uint32_t kSeccompCall = 383;
+
+constexpr int64_t in_state(size_t offset) { return kState + static_cast<int64_t>(offset); }
+
+class Writer {
+ public:
+  Writer(StubHeader& header, Assembler& code) : header_(header), code_(code) {}
+
+  Routines probe_routines(bool has_exclusives) {
+    if (header_.thunks != 0) {
+      write_exchange(has_exclusives);
+      write_count();
+      write_personality();
+    }
+    const Routines routines{write_entry()};
+    if (header_.thunks == 0) return routines;
+    const uint32_t leave = write_return();
+    if (code_.here() > kThunksOffset) throw std::logic_error("a stub's routines are too long");
+    code_.bytes().resize(kThunksOffset);
+    for (uint32_t i = 0; i < header_.thunks; i++) code_.call(leave);
+    return routines;
+  }
+
+  Routines hook_routines() {
+    return {0, write_find(Hook::FindTable), write_find(Hook::SearchTable),
+            write_confine(Hook::Prctl), write_confine(Hook::Syscall)};
+  }
+
+ private:
+  // Stores r1 at r2 if r0 is there, and then gives 0 in r0. It may fail for no reason. It changes
+  // r3 and ip.
+  void write_exchange(bool has_exclusives) {
+    exchange_ = code_.here();
+    if (has_exclusives) {
+      code_.arm(0x01923f9f);  // ldrex r3, [r2]
+      code_.flags(Alu::Sub, R0, R3, Operand::reg(R0));
+      code_.arm(0x01820f91, Equal);  // strex r0, r1, [r2]
+      code_.exchange(Lr);
+    } else {
+      code_.constant(Pc, kKernelExchange);
+      code_.pool();
+    }
+  }
+
+  // Adds r0 to the count of calls. It changes r0 and ip.
+  void write_count() {
+    count_ = code_.here();
+    code_.push(set_of({R1, R2, R3, R4, Lr}));
+    code_.move(R4, R0);
+    code_.point(R2, in_state(offsetof(StubState, calls)));
+    const uint32_t again = code_.here();
+    code_.load(R0, R2, 0);
+    code_.alu(Alu::Add, R1, R0, Operand::reg(R4));
+    code_.call(exchange_);
+    code_.compare(R0, 0);
+    code_.jump(again, NotEqual);
+    code_.pop(set_of({R1, R2, R3, R4, Pc}));
+  }
+
+  void count(int32_t change) {
+    code_.move(R0, change);
+    code_.call(count_);
+  }
+
+  // From the address of a thunk to that of its slot. It changes `spare`.
+  void find_slot(Reg thunk, Reg spare) {
+    code_.point(spare, kThunksOffset);
+    code_.alu(Alu::Sub, thunk, thunk, Operand::reg(spare));
+    code_.point(spare, kFirstSlot);
+    code_.alu(Alu::Sub, thunk, spare, Operand::reg(thunk, 1));
+  }
+
+  // Unwinds a thunk's frame, which is empty, to the address that the thunk stands for.
+  void write_personality() {
+    const uint32_t table = code_.here();
+    code_.word(8);  // To the routine, past a word that says that it has no data.
+    code_.word(0);
+    code_.load(R1, R2, kUnwoundPc);
+    find_slot(R1, R3);
+    code_.load(R1, R1, offsetof(wire::StubSlot, return_address));
+    code_.store(R1, R2, kUnwoundPc);
+    code_.store(R1, R2, kUnwoundLr);
+    code_.push(set_of({R4, Lr}));
+    code_.alu(Alu::And, R0, R0, Operand::number(kActionMask));
+    code_.compare(R0, kFrameStarting);
+    const uint32_t only_looking = code_.leap(NotEqual);
+    count(-1);
+    code_.land(only_looking);
+    code_.move(R0, kContinueUnwind);
+    code_.pop(set_of({R4, Pc}));
+    constexpr uint32_t kEntry = offsetof(StubHeader, exidx);
+    header_.exidx[0] = (0 - kEntry) & INT32_MAX;
+    header_.exidx[1] = table - kEntry - 4;
+  }
+
+  void trigger() {
+    code_.constant(R7, wire::kStubCall);
+    code_.arm(0x0f000000);  // svc 0
+  }
+
+  // Enters the kernel for each selector of the list at r0. It changes all of kSaved.
+  void fire() {
+    const uint32_t next = code_.here();
+    code_.arm(0x0490c004);  // ldr ip, [r0], #4
+    code_.compare(Ip, 0);
+    const uint32_t ended = code_.leap(Less);
+    code_.load_own(R7, kToken);
+    code_.compare(R7, 0);
+    const uint32_t off = code_.leap(Equal);
+    code_.alu(Alu::Add, Ip, Ip, Operand::reg(R7));
+    code_.store(R0, Sp, offsetof(StubFrame, cursor));
+    code_.load(Lr, Sp, offsetof(StubFrame, record));
+    code_.load(Lr, Lr, offsetof(Record, address));
+    code_.load(R0, Sp, offsetof(StubFrame, r0));
+    trigger();
+    code_.load(R0, Sp, offsetof(StubFrame, cursor));
+    code_.jump(next);
+    code_.land(ended);
+    code_.land(off);
+  }
+
+  void open_frame() {
+    code_.arm(0x010f0000);  // mrs r0, apsr
+    code_.add(Sp, Sp, -kOwnWords);
+  }
+
+  // Saves the flags in r0, as of code at `address`, whose Thumb bit it clears.
+  void save_flags(Reg address) {
+    code_.flags(Alu::Test, R0, address, Operand::number(1));
+    code_.alu(Alu::Or, R0, R0, Operand::number(kThumbState), NotEqual);
+    code_.store(R0, Sp, offsetof(StubFrame, cpsr));
+    code_.alu(Alu::Clear, address, address, Operand::number(1));
+  }
+
+  void close_frame() {
+    code_.load(R0, Sp, offsetof(StubFrame, cpsr));
+    code_.arm(0x0128f000);  // msr apsr_nzcvq, r0
+    code_.add(Sp, Sp, kOwnWords);
+  }
+
+  uint32_t write_entry() {
+    const uint32_t start = code_.here();
+    open_frame();
+    save_flags(Lr);
+    code_.store(Lr, Sp, offsetof(StubFrame, record));
+    code_.add(R0, Lr, sizeof(Record));
+    fire();
+    if (header_.thunks != 0) take_return();
+    code_.load(Lr, Sp, offsetof(StubFrame, record));
+    code_.load(R0, Lr, offsetof(Record, to_end));
+    code_.alu(Alu::Add, Lr, Lr, Operand::reg(R0));
+    close_frame();
+    code_.exchange(Lr);
+    code_.pool();
+    return start;
+  }
+
+  // The call is counted before the token is read. So once the token is 0, a count of 0 proves that
+  // no thunk is in use, or ever will be.
+  void take_return() {
+    constexpr uint32_t kWorking = set_of({R1, R2, R3, R4, R5, R6});
+    code_.load(R7, Sp, offsetof(StubFrame, record));
+    code_.load(R0, R7, offsetof(Record, to_returns));
+    code_.compare(R0, 0);
+    code_.load(R0, Sp, offsetof(StubFrame, lr), NotEqual);
+    code_.compare(R0, 0, NotEqual);
+    const uint32_t unwanted = code_.leap(Equal);
+    count(1);
+    code_.load_own(R0, kToken);
+    code_.compare(R0, 0);
+    const uint32_t off = code_.leap(Equal);
+
+    code_.load(R0, Sp, offsetof(StubFrame, lr));
+    code_.push(kWorking);
+    code_.move(R4, R0);
+    const auto [made, found] = claim_slot();
+    code_.pop(kWorking);
+    code_.point(R0, offsetof(StubHeader, lost_selectors));
+    fire();
+    code_.land(off);
+    count(-1);
+    const uint32_t without = code_.leap();
+
+    code_.land(made);
+    code_.land(found);
+    code_.point(R0, kThunksOffset);
+    code_.alu(Alu::Add, R0, R0, Operand::reg(R5, 2));
+    code_.pop(kWorking);
+    code_.store(R0, Sp, offsetof(StubFrame, lr));
+    code_.land(unwanted);
+    code_.land(without);
+  }
+
+  // For return address r4 and record r7. The two leaps have the slot's number in r5, and it falls
+  // through if there is none. A slot that another thread is filling is passed over.
+  std::pair<uint32_t, uint32_t> claim_slot() {
+    code_.constant(R0, kHashFactor);
+    code_.alu(Alu::Add, R1, R4, Operand::reg(R7, 11));
+    code_.arm(0x00050091);  // mul r5, r1, r0
+    const auto bits = static_cast<uint32_t>(std::countr_zero(header_.thunks));
+    code_.alu(Alu::Move, R5, R0, Operand::right(R5, 32 - bits));
+    code_.move(R6, kMostTries);
+    const uint32_t look = code_.here();
+    code_.point(R2, kFirstSlot);
+    code_.alu(Alu::Sub, R2, R2, Operand::reg(R5, 3));
+    code_.load(R0, R2, offsetof(wire::StubSlot, return_address));
+    code_.compare(R0, 0);
+    const uint32_t taken = code_.leap(NotEqual);
+    code_.move(R1, R4);
+    code_.call(exchange_);
+    code_.compare(R0, 0);
+    code_.jump(look, NotEqual);
+    code_.store(R7, R2, offsetof(wire::StubSlot, record));
+    const uint32_t made = code_.leap();
+
+    code_.land(taken);
+    code_.compare(R0, Operand::reg(R4));
+    code_.load(R0, R2, offsetof(wire::StubSlot, record), Equal);
+    code_.compare(R0, Operand::reg(R7), Equal);
+    const uint32_t found = code_.leap(Equal);
+    code_.add(R5, R5, 1);
+    code_.alu(Alu::Clear, R5, R5, Operand::number(header_.thunks));
+    code_.flags(Alu::Sub, R6, R6, Operand::number(1));
+    code_.jump(look, NotEqual);
+    return {made, found};
+  }
+
+  // Every thunk calls this.
+  uint32_t write_return() {
+    const uint32_t start = code_.here();
+    code_.push(kSaved);
+    open_frame();
+    code_.add(Lr, Lr, -4);
+    find_slot(Lr, R7);
+    code_.load(R7, Lr, offsetof(wire::StubSlot, record));
+    code_.store(R7, Sp, offsetof(StubFrame, record));
+    code_.load(Lr, Lr, offsetof(wire::StubSlot, return_address));
+    code_.store(Lr, Sp, offsetof(StubFrame, lr));
+    // After a tail call, one thunk stands for another.
+    const uint32_t again = code_.here();
+    code_.point(Ip, kThunksOffset);
+    code_.alu(Alu::Sub, Ip, Lr, Operand::reg(Ip));
+    code_.compare(Ip, header_.thunks * 4);
+    const uint32_t outside = code_.leap(Lower ^ 1);
+    find_slot(Lr, Ip);
+    code_.load(Lr, Lr, offsetof(wire::StubSlot, return_address));
+    code_.jump(again);
+    code_.land(outside);
+    save_flags(Lr);
+    code_.store(Lr, Sp, offsetof(StubFrame, return_address));
+
+    code_.load(R0, R7, offsetof(Record, to_returns));
+    code_.alu(Alu::Add, R0, R0, Operand::reg(R7));
+    fire();
+    count(-1);
+    close_frame();
+    code_.pop(kSaved);
+    code_.exchange(Lr);
+    code_.pool();
+    return start;
+  }
+
+  // Runs `visit` with r7 at the header of each stub of the process, and then goes on with the
+  // hooked function.
+  template <class Visit>
+  void for_each_stub(const Visit& visit) {
+    code_.load_own(R7, in_state(offsetof(StubState, first)));
+    const uint32_t next = code_.here();
+    code_.compare(R7, 0);
+    code_.exchange(Lr, Equal);
+    visit();
+    code_.load(R7, R7, in_state(offsetof(StubState, next)));
+    code_.jump(next);
+    code_.pool();
+  }
+
+  // Answers for the hooked function if the unwinder asks about a thunk. It asks with an address a
+  // little before the one that is returned to.
+  uint32_t write_find(Hook hook) {
+    const uint32_t start = code_.here();
+    for_each_stub([&] {
+      if (hook == Hook::FindTable) code_.load(R0, Sp, 0);
+      code_.alu(Alu::Sub, R0, hook == Hook::FindTable ? R0 : R2, Operand::reg(R7));
+      code_.add(R0, R0, 4 - int64_t{kThunksOffset});
+      code_.load(Ip, R7, offsetof(StubHeader, thunks));
+      code_.compare(R0, Operand::reg(Ip, 2));
+      const uint32_t outside = code_.leap(Lower ^ 1);
+      if (hook == Hook::FindTable) {
+        code_.move(R0, 1);
+        code_.store(R0, R1, 0);
+      }
+      code_.add(R0, R7, offsetof(StubHeader, exidx));
+      code_.store(R0, Sp, 0);
+      code_.pop(kSaved);
+      code_.exchange(Lr);
+      code_.land(outside);
+    });
+    return start;
+  }
+
+  // A seccomp filter may kill the process for the trigger, so the stubs go off before there is one.
+  uint32_t write_confine(Hook hook) {
+    const uint32_t start = code_.here();
+    if (hook == Hook::Prctl) {
+      code_.compare(R0, kSetSeccomp);
+    } else {
+      code_.compare(R0, kPrctlCall);
+      code_.compare(R1, kSetSeccomp, Equal);
+      code_.constant(Ip, kSeccompCall);
+      code_.compare(R0, Operand::reg(Ip), NotEqual);
+    }
+    code_.exchange(Lr, NotEqual);
+    for_each_stub([&] {
+      code_.load(Ip, R7, kToken);
+      code_.compare(Ip, 0);
+      const uint32_t off = code_.leap(Equal);
+      code_.move(R0, 0);
+      code_.store(R0, R7, kToken);
+      code_.load(R0, R7, offsetof(StubHeader, confined_selector));
+      code_.alu(Alu::Add, Ip, Ip, Operand::reg(R0));
+      code_.push(set_of({R7, Lr}));
+      trigger();
+      code_.pop(set_of({R7, Lr}));
+      code_.land(off);
+    });
+    return start;
+  }
+
+  StubHeader& header_;
+  Assembler& code_;
+  uint32_t exchange_ = 0;
+  uint32_t count_ = 0;
+};
+
+}  // namespace
+
+Routines write_runtime(StubHeader& header, bool has_exclusives, Assembler& code) {
+  Writer writer(header, code);
+  return header.is_guard != 0 ? writer.hook_routines() : writer.probe_routines(has_exclusives);
+}
+
+}  // namespace boardtap::arch::stub

@@ -1,0 +1,110 @@
+#include "compile/stub_registers.h"
+
+#include <cstddef>
+#include <map>
+#include <utility>
+
+#include "compile/ir_build.h"
+#include "compile/placed_failure.h"
+#include "wire/user_plan.h"
+
+namespace boardtap::compile {
+namespace {
+
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using wire::StubFrame;
+
+enum Register : uint32_t { R7 = 7, Ip = 12, Sp, Lr, Pc, Cpsr };
+
+Node read(Node base, size_t offset, uint32_t size, bool user) {
+  Node node =
+      ir::make(Op::ReadNumber, Type::Long,
+               ir::binary(Op::Add, std::move(base), ir::number(static_cast<int64_t>(offset))));
+  node.number = size;
+  node.user = user;
+  return node;
+}
+
+class Rewriter {
+ public:
+  Rewriter(ir::Handler& handler, wire::Cpu cpu)
+      : handler_(handler),
+        cpu_(cpu),
+        // The kernel half of a split handler can read memory in only so many rounds of a loop.
+        reads_first_(ir::any_of(handler.code.body, [](const Node& node) {
+          return node.op == Op::Loop || node.op == Op::Foreach;
+        })) {}
+
+  void run() {
+    visit(handler_.code.body);
+    if (locals_.empty()) return;
+    Node all = ir::nothing();
+    for (const auto& [number, local] : locals_) {
+      all.args.push_back(ir::set_local(local, value_of(number)));
+    }
+    all.args.push_back(std::move(handler_.code.body));
+    handler_.code.body = std::move(all);
+  }
+
+ private:
+  // ftrace follows only a pointer as wide as the kernel's. The upper half is 0.
+  Node live(uint32_t number) const {
+    return register_at_trigger(cpu_, number, cpu_ == wire::Cpu::Arm ? 4 : 8);
+  }
+
+  Node saved(size_t offset) const { return read(live(Sp), offset, 4, true); }
+
+  Node value_of(uint32_t number) const {
+    const bool is_return = handler_.site.trigger == wire::Trigger::UserReturn;
+    switch (number) {
+      case R7:
+        return saved(offsetof(StubFrame, r7));
+      case Ip:
+        return saved(offsetof(StubFrame, ip));
+      case Sp:
+        return ir::binary(Op::Add, live(Sp), ir::number(sizeof(StubFrame)));
+      case Lr:
+        return saved(is_return ? offsetof(StubFrame, return_address) : offsetof(StubFrame, lr));
+      case Pc:
+        return is_return ? saved(offsetof(StubFrame, return_address)) : live(Lr);
+      case Cpsr:
+        return saved(offsetof(StubFrame, cpsr));
+      default:
+        return live(number == kSiteRegister ? uint32_t{Lr} : number);
+    }
+  }
+
+  void visit(Node& node) {
+    for (Node& arg : node.args) visit(arg);
+    if (node.op != Op::Register && node.op != Op::Frame) return;
+    const uint32_t number = node.op == Op::Frame ? uint32_t{Sp} : node.index;
+    if (number > kSiteRegister) {
+      throw PlacedFailure(node.place != wire::kNoPlace ? node.place : handler_.place,
+                          "32-bit code has no such register");
+    }
+    if (!reads_first_) {
+      node = value_of(number);
+      return;
+    }
+    if (!locals_.contains(number)) locals_[number] = ir::add_local(handler_.code, Type::Long);
+    node = ir::local(locals_[number], Type::Long);
+  }
+
+  ir::Handler& handler_;
+  wire::Cpu cpu_;
+  bool reads_first_;
+  std::map<uint32_t, uint32_t> locals_;  // For each register.
+};
+
+}  // namespace
+
+Node register_at_trigger(wire::Cpu cpu, uint32_t number, uint32_t size) {
+  return read(ir::indexed(Op::Register, Type::Long, trigger_argument(cpu)),
+              size_t{number} * (cpu == wire::Cpu::Arm ? 4 : 8), size, false);
+}
+
+void read_through_trigger(ir::Handler& handler, wire::Cpu cpu) { Rewriter(handler, cpu).run(); }
+
+}  // namespace boardtap::compile
