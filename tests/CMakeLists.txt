@@ -80,6 +80,23 @@ add_programs(armv6 arm-linux-gnueabi-)
 add_programs(arm64 aarch64-linux-gnu-)
 add_subdirectory(programs/user)
 
+# tests/programs/arm32 becomes programs/arm32/NAME, in each of the ways that 32-bit code is built.
+function(add_arm32_program name flags)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/programs/arm32/)
+  add_custom_command(OUTPUT programs/arm32/${name}
+                     COMMAND arm-linux-gnueabihf-g++ -O2 -g -pthread ${flags} ${ARGN}
+                             -o programs/arm32/${name}
+                     DEPENDS ${ARGN} VERBATIM)
+  target_sources(programs-arm32 PRIVATE programs/arm32/${name})
+endfunction()
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/programs/arm32)
+add_custom_target(programs-arm32)
+add_dependencies(support programs-arm32)
+# The boards have no C++ library.
+add_arm32_program(harmless "-static-libstdc++" harmless.cc moved.S)
+add_arm32_program(harmless-arm "-marm;-static;-DSTATIC" harmless.cc moved.S)
+add_arm32_program(libplugin.so "-shared;-fPIC;-xc" plugin.c)
+
 foreach(kind command board)
   file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cc)
   add_test_program(${kind}_test ${sources})

@@ -1,0 +1,48 @@
+// Counts the exported functions of 32-bit libraries that take a stub's probe. bench/stub.sh runs it.
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "arch/stub/patches.h"
+#include "base/failure.h"
+#include "symbols/code_files.h"
+
+namespace stub = boardtap::arch::stub;
+
+static void count(const std::string& path) {
+  const stub::CodeFile file = boardtap::symbols::read_patchable(path, "").code;
+  stub::Patches hooks(file, true);
+  for (const stub::Probe& hook : stub::hooks_of(file)) hooks.add(hook);
+  std::set<uint32_t> exported;
+  for (const stub::Function& function : file.functions()) {
+    if (function.is_exported) exported.insert(function.address);
+  }
+  stub::Patches patches(file, true, hooks.all());
+  std::map<std::string, int> reasons;
+  double entries = 0;
+  double returns = 0;
+  for (const uint32_t address : exported) {
+    auto why = stub::why_not_entry(file, address);
+    if (!why) why = patches.add({address, true});
+    entries += why ? 0 : 1;
+    if (!why) why = stub::why_not_return(file, address);
+    returns += why ? 0 : 1;
+    if (why) reasons[*why]++;
+  }
+  const double percent = 100 / static_cast<double>(exported.size());
+  fmt::print("{}: of {} exported functions, {:.1f}% take a probe and {:.1f}% a return probe\n",
+             path.substr(path.rfind('/') + 1), exported.size(), entries * percent,
+             returns * percent);
+  for (const auto& [reason, functions] : reasons) fmt::print("{:6} {}\n", functions, reason);
+}
+
+int main(int words, char** paths) {
+  try {
+    for (int i = 1; i < words; i++) count(paths[i]);
+  } catch (const std::exception& failure) {
+    std::fprintf(stderr, "error: %s\n", failure.what());
+    return 1;
+  }
+}

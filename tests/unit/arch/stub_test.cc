@@ -1,0 +1,137 @@
+// Encodings are as GNU as gives them. tests/board/stub_test.cc runs the moved code.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "arch/stub/image.h"
+
+namespace boardtap::arch::stub {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Kind = Instruction::Kind;
+using Halves = std::vector<uint16_t>;
+
+constexpr uint32_t kStart = 0x1000;
+constexpr uint16_t kNop = 0xbf00;
+constexpr uint16_t kAdds = 0x3001;
+constexpr uint16_t kReturn = 0x4770;
+
+CodeFile thumb(const Halves& halves, const std::string& name = "f", uint32_t start = kStart) {
+  const auto size = static_cast<uint32_t>(halves.size() * 2);
+  return {{{start, 0, true, {reinterpret_cast<const char*>(halves.data()), size}}},
+          {{name, start | 1, size}}};
+}
+
+// "" if a probe can be `offset` bytes in.
+std::string refusal(const Halves& halves, uint32_t offset = 0, uint32_t start = kStart) {
+  const CodeFile file = thumb(halves, "f", start);
+  return Patches(file, true).add({(start + offset) | 1, offset == 0}).value_or("");
+}
+
+Halves moved(uint32_t address, uint32_t word, const uint32_t* when = nullptr) {
+  Assembler code;
+  move_thumb(decode_thumb(address, word), when, code);
+  code.pool();
+  Halves halves(code.here() / 2);
+  std::memcpy(halves.data(), code.bytes().data(), code.here());
+  return halves;
+}
+
+TEST(StubInstructions, FindWhatThumbCodeReachesByThePc) {
+  const auto decoded = [](uint32_t word) {
+    const Instruction it = decode_thumb(0x1002, word);
+    return std::pair(it.kind, it.target);
+  };
+  EXPECT_EQ(decoded(0x4901), std::pair(Kind::Load, 0x1008U));          // ldr r1, [pc, #4]
+  EXPECT_EQ(decoded(0x1008f93f), std::pair(Kind::Load, 0xffcU));       // ldrsh r1, [pc, #-8]
+  EXPECT_EQ(decoded(0x447a), std::pair(Kind::AddAddress, 0x1006U));    // add r2, pc
+  EXPECT_EQ(decoded(0xb32b), std::pair(Kind::BranchIfZero, 0x1051U));  // cbz r3
+  EXPECT_EQ(decoded(0xd0fe), std::pair(Kind::Branch, 0x1003U));        // beq .
+  EXPECT_EQ(decoded(0xffa4f7ff), std::pair(Kind::Call, 0xf4fU));       // bl
+  EXPECT_EQ(decoded(0xe802f000), std::pair(Kind::Call, 0x1008U));      // blx
+  EXPECT_EQ(decoded(0xf000e8df).first, Kind::Table);                   // tbb [pc, r0]
+  EXPECT_EQ(decoded(0xf000f8df).first, Kind::Other);                   // ldr pc, [pc]
+  EXPECT_EQ(decoded(0x8010e8bd).first, Kind::Leave);                   // pop {r4, pc}
+  EXPECT_EQ(decoded(0x8f5bf3bf).first, Kind::Plain);                   // dmb ish
+}
+
+TEST(StubInstructions, TellWhichArmCodeCanMove) {
+  const auto kind = [](uint32_t word) { return decode_arm(kStart, word).kind; };
+  EXPECT_EQ(kind(0xe79f2002), Kind::ReadsPc);  // ldr r2, [pc, r2]
+  EXPECT_EQ(kind(0xe1a0e00f), Kind::ReadsPc);  // mov lr, pc
+  EXPECT_EQ(kind(0xe30f0fff), Kind::Plain);    // movw r0, #0xffff
+  EXPECT_EQ(kind(0xe16f0f10), Kind::Plain);    // clz r0, r0
+  EXPECT_EQ(kind(0xe49df004), Kind::Leave);    // pop {pc}
+  EXPECT_EQ(kind(0xe92dd800), Kind::Other);    // push {fp, ip, lr, pc}
+  EXPECT_EQ(kind(0x908ff100), Kind::Other);    // addls pc, pc, r0, lsl #2
+}
+
+TEST(StubInstructions, KeepTheirConditionsAndReturnAddresses) {
+  const uint32_t equal = Equal;
+  EXPECT_THAT(moved(kStart, 0x2101, &equal), ElementsAre(0xbf08, 0x2101));  // it eq; moveq r1, #1
+  // bne over; ldr.w pc, =0x1001
+  EXPECT_THAT(moved(kStart, 0xd0fe), ElementsAre(0xd101, 0xf8df, 0xf004, kNop, 0x1001, 0));
+  // ldr.w lr, =0x1005; ldr.w pc, =0xf4d
+  EXPECT_THAT(moved(kStart, 0xffa4f7ff),
+              ElementsAre(0xf8df, 0xe004, 0xf8df, 0xf004, 0x1005, 0, 0xf4d, 0));
+}
+
+TEST(StubInstructions, BranchAsFarAsThumbCan) {
+  constexpr uint32_t kFrom = 0x2000003;
+  for (const int32_t distance : {-(1 << 24), -0x400002, -2, 0, 0x7ffffe, (1 << 24) - 2}) {
+    const uint32_t to = kFrom + 3 + static_cast<uint32_t>(distance);
+    EXPECT_EQ(decode_thumb(kFrom - 1, wire::stub_branch(kFrom, to)).target, to | 1);
+    EXPECT_EQ(decode_arm(kFrom - 3, wire::stub_branch(kFrom - 3, to & ~3U)).target, to & ~3U);
+  }
+}
+
+TEST(StubSites, AreRefusedWithTheirReasons) {
+  EXPECT_EQ(refusal({kAdds, kReturn}), "");
+  EXPECT_EQ(refusal({kReturn, kNop}), "");
+  EXPECT_THAT(refusal({kReturn, kAdds}), HasSubstr("its code ends before"));
+  EXPECT_THAT(refusal({kAdds, kAdds, 0xd1fd, kReturn}), HasSubstr("a jump lands"));
+  EXPECT_THAT(refusal({0x4798, kAdds}), HasSubstr("a call returns"));
+  EXPECT_THAT(refusal({kAdds, 0xdf00}), HasSubstr("system call"));
+  EXPECT_THAT(refusal({kAdds, kReturn}, 0, 0x1ffe), HasSubstr("two pages"));
+  EXPECT_THAT(refusal({0xbf04, kAdds, kAdds, kAdds, kAdds}, 4), HasSubstr("IT block"));
+  EXPECT_EQ(refusal({0xbf04, kAdds, kAdds, kAdds, kAdds}, 6), "");
+  EXPECT_THAT(refusal({0xe850, 0x1f00, kAdds, kAdds, 0xe840, 0x1200}, 4), HasSubstr("atomic"));
+  const CodeFile file = thumb({kAdds, kReturn});
+  EXPECT_THAT(Patches(file, false).add({kStart | 1, true}).value_or(""), HasSubstr("long Thumb"));
+}
+
+TEST(StubSites, SeeTheCasesOfATableAndJumpsAfterALiteral) {
+  // tbb, with cases at 6 and 8.
+  EXPECT_THAT(refusal({0xe8df, 0xf000, 0x0201, kAdds, kAdds, kReturn}, 6), HasSubstr("a jump"));
+  // The literal's second half looks like the start of a wide instruction, which hides the jump.
+  EXPECT_THAT(refusal({0x4801, kAdds, kReturn, kNop, 0, 0xf000, 0xe7f9}), HasSubstr("a jump"));
+}
+
+TEST(StubSites, ShareAPatchOrStartAnInstructionEarlier) {
+  const CodeFile file = thumb({kAdds, kAdds, kAdds, kAdds, kReturn, kAdds});
+  Patches patches(file, true);
+  for (const uint32_t offset : {0, 2, 8}) EXPECT_FALSE(patches.add({(kStart + offset) | 1}));
+  ASSERT_EQ(patches.all().size(), 2U);
+  EXPECT_EQ(patches.all()[0].probes.size(), 2U);
+  EXPECT_EQ(patches.all()[1].address(), kStart + 6);
+}
+
+TEST(StubSites, KeepReturnAddressesThatAreRead) {
+  const auto why = [](const Halves& halves, const std::string& name) {
+    return why_not_return(thumb(halves, name), kStart | 1).value_or("");
+  };
+  EXPECT_EQ(why({kAdds, kReturn}, "f"), "");
+  EXPECT_THAT(why({kAdds, kReturn}, "__sigsetjmp"), HasSubstr("returns twice"));
+  EXPECT_THAT(why({kAdds, kReturn}, "dlsym"), HasSubstr("reads its return address"));
+  EXPECT_THAT(why({0x4670, kReturn}, "f"), HasSubstr("reads its return address"));  // mov r0, lr
+  EXPECT_EQ(why({0xb500, 0x468e, 0x4670, 0xbd00}, "f"), "");  // After mov lr, r1
+  EXPECT_TRUE(why_not_entry(thumb({kAdds, kAdds, 0xd1fc, kReturn}), kStart | 1));
+}
+
+}  // namespace
+}  // namespace boardtap::arch::stub
