@@ -2,8 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <csignal>
-#include <fstream>
-#include <sstream>
 #include <string>
 
 #include "support/board.h"
@@ -39,15 +37,14 @@ class Stubs : public BoardTest {
 
   // Leaves /dev/harmless waiting for SIGUSR2 after the steps `before`, and gives its pid.
   static std::string start(const std::string& before, const std::string& after) {
-    std::ostringstream file;
-    file << std::ifstream(program("arm32", "harmless")).rdbuf();
+  const std::string file = file_text(program("arm32", "harmless"));
     const Outcome started = on_board(
         board(),
         "cd /dev; cat >harmless; chmod +x harmless; rm -f harmless.out; ./harmless " + before +
             " await " + after +
             " >harmless.out 2>&1 </dev/null & until [ -s harmless.out ]; do usleep 10000; done;"
             "echo -n $!",
-        {.input = file.str()});
+        {.input = file});
     return started.out;
   }
 
@@ -84,8 +81,7 @@ TEST_P(StubsOn32Bits, WorkInAStaticArmProgramAsSplitHandlers) {
 
 TEST_P(StubsOn32Bits, LeaveTheOutputOfSqliteAsItIs) {
   const Outcome archive = Job({source_path("tests/support/debian-programs"), "armhf"}).finish();
-  std::ostringstream file;
-  file << std::ifstream(archive.out.substr(0, archive.out.find('\n'))).rdbuf();
+  const std::string file = file_text(archive.out.substr(0, archive.out.find('\n')));
   const Outcome untraced = on_board(board(), R"(mkdir -p /tmp/sql; cd /tmp/sql; tar -x
       cat >run <<'END'
 LD_LIBRARY_PATH=/tmp/sql exec /tmp/sql/sqlite3 :memory: "create table t(a, b);
@@ -94,7 +90,7 @@ LD_LIBRARY_PATH=/tmp/sql exec /tmp/sql/sqlite3 :memory: "create table t(a, b);
   select avg(a), group_concat(b), json_object('n', count(*)) from t where b like '%1%';"
 END
       sh run)",
-                                    {.input = file.str()});
+                                    {.input = file});
   ASSERT_THAT(untraced, Prints(HasSubstr("{\"n\":")));
   const Outcome traced = run(R"(global calls, returns
       probe process("/tmp/sql/libsqlite3.so.0").function("*").call { calls++ }
