@@ -1,4 +1,5 @@
-// Counts the exported functions of 32-bit libraries that take a stub's probe. bench/stub.sh runs it.
+// Counts the exported functions of 32-bit libraries that take a stub's probe. bench/stub.sh runs
+// it.
 #include <fmt/core.h>
 
 #include <map>

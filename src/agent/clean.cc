@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "agent/kernel/kprobe_events.h"
+#include "agent/patch/patcher.h"
 #include "agent/workspace.h"
 #include "wire/places.h"
 
@@ -38,6 +39,8 @@ class Cleaner {
       return host_.post(
           {wire::Severity::Warning, "did not look for kernel probes: that needs root"});
     }
+    if (patch::remove_leftovers())
+      note("restored the code of programs that killed agents had probed");
     const Result<Tracefs> tracefs = Tracefs::open();
     const size_t count = tracefs ? sweep_tracefs(*tracefs) : 0;
     if (count == 0) return;

@@ -9,6 +9,7 @@
 #include "session/record_symbols.h"
 #include "wire/board_files.h"
 #include "wire/codec.h"
+#include "wire/user_plan.h"
 
 namespace boardtap::session {
 namespace {
@@ -57,13 +58,18 @@ std::string list_events(const RecordOptions& options, Board& board) {
 Recording::Recording(const RecordOptions& options, Console& console)
     : options_(options), console_(console), file_(options.path, options.may_overwrite) {}
 
-std::string Recording::plan(Board& board) {
+std::string Recording::plan(Board& board, bool hides_stubs) {
   wire::RecordingPlan plan = options_.plan;
   plan.events = choose_events(options_.events, available_events(board));
   selection_ = {.is_followed = plan.target_only};
   for (wire::ChosenEvent event : plan.events) {
     std::ranges::replace(event.name, '/', ':');
     if (!event.filter.empty()) selection_.filters.push_back({event.name, event.filter});
+  }
+  for (wire::ChosenEvent& event : plan.events) {
+    if (!hides_stubs || !event.name.starts_with("raw_syscalls/")) continue;
+    event.filter = fmt::format("id != {}", wire::kStubCall) +
+                   (event.filter.empty() ? "" : " && (" + event.filter + ")");
   }
   agent_ = &board.agent();
   facts_ = agent_->facts(false);

@@ -26,7 +26,7 @@ class Recording {
   Recording(const RecordOptions& options, Console& console);
 
   // For wire::RunOptions. Throws Failure if the board cannot record what was asked.
-  std::string plan(Board& board);
+  std::string plan(Board& board, bool hides_stubs = false);
   // If the file cannot be written it says so, stops the run and drops all that follows.
   void take(const wire::Recorded& message);
   // Keeps a warning of missing data in the file, for those who read it later.

@@ -150,7 +150,7 @@ class Session {
   }
 
   int run(Board& board, const compile::Compiled& compiled) {
-    if (recording_) options_.run.recording = recording_->plan(board);
+    if (recording_) options_.run.recording = recording_->plan(board, !compiled.plan.stubs.empty());
     for (const std::string& path : options_.pushed) {
       const int64_t start = monotonic_ns();
       board.agent().push(path);

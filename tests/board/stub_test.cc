@@ -37,7 +37,7 @@ class Stubs : public BoardTest {
 
   // Leaves /dev/harmless waiting for SIGUSR2 after the steps `before`, and gives its pid.
   static std::string start(const std::string& before, const std::string& after) {
-  const std::string file = file_text(program("arm32", "harmless"));
+    const std::string file = file_text(program("arm32", "harmless"));
     const Outcome started = on_board(
         board(),
         "cd /dev; cat >harmless; chmod +x harmless; rm -f harmless.out; ./harmless " + before +
@@ -62,12 +62,12 @@ TEST_P(Stubs, CountEveryCallAndChangeNoResult) {
 }
 
 TEST_P(Stubs, SeeALibraryFromItsConstructorOnInAChildOfTheCommand) {
-  const Outcome outcome = run(R"(
+  const Outcome outcome =
+      run(R"(
       probe process("./libplugin.so").function("plugin_add").return {
         printf("%d %d\n", @entry($number), $return) })",
-                              {"--push", program("arm32", "harmless"), "--push",
-                               program("arm32", "libplugin.so"), "-c",
-                               "sh -c './harmless load ./libplugin.so >/dev/null; exit $?'"});
+          {"--push", program("arm32", "harmless"), "--push", program("arm32", "libplugin.so"), "-c",
+           "sh -c './harmless load ./libplugin.so >/dev/null; exit $?'"});
   EXPECT_THAT(outcome, Prints("40 40\n2 42\n"));
 }
 
@@ -121,10 +121,10 @@ TEST_P(StubsOn64Bits, CanBeOnEveryLineAndAreNoSystemCall) {
 }
 
 TEST_P(StubsOn64Bits, TellOfAFullTableAndOfSeccomp) {
-  const Outcome outcome =
-      run(R"(global n; probe process("./harmless").function("{p_*boun*,t_empty,odd_*}").return { n++ }
+  const Outcome outcome = run(
+      R"(global n; probe process("./harmless").function("{p_*boun*,t_empty,odd_*}").return { n++ }
              probe end { println(n > 3000 && n <= 4096) })",
-          with("harmless", "bounce confine moved"));
+      with("harmless", "bounce confine moved"));
   EXPECT_THAT(outcome, Prints("ok\n1\n"));
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("2 of 5 sites in 32-bit code cannot be patched safely"),
                                  HasSubstr("returns: their functions are called from more places"),

@@ -255,7 +255,7 @@ void restore(const Process& process, const Stub& stub) {
 }
 
 // Gives whether another look may find more to do.
-bool sweep_one(Tracer& tracer, pid_t pid) {
+bool sweep_one(Tracer& tracer, pid_t pid, bool& has_restored) {
   Process process(pid);
   bool has_patches = false;
   bool has_guard = false;
@@ -274,6 +274,7 @@ bool sweep_one(Tracer& tracer, pid_t pid) {
     if (tracer.hold(pid)) {
       Process held(pid);
       take_out(held, true);
+      has_restored = true;
     }
     tracer.release();
   }
@@ -366,15 +367,17 @@ void take_out(Process& process, bool own) {
 }
 
 // A process may fork while it is swept, and its calls in progress take a moment to return.
-void sweep(Tracer& tracer) {
+bool sweep(Tracer& tracer) {
+  bool has_restored = false;
   for (int round = 0; round < kMostSweeps; round++) {
     bool has_more = false;
     for (const uint32_t pid : capture::ids_in_proc("")) {
-      has_more |= sweep_one(tracer, static_cast<pid_t>(pid));
+      has_more |= sweep_one(tracer, static_cast<pid_t>(pid), has_restored);
     }
-    if (!has_more) return;
+    if (!has_more) break;
     if (round > 0) ::poll(nullptr, 0, kSweepPauseMs);
   }
+  return has_restored;
 }
 
 }  // namespace boardtap::agent::patch

@@ -31,7 +31,7 @@ Status install(Tracer& tracer, Process& process, const wire::StubImage& image, u
 // Takes out the patches that no living run owns, and with `own`, this process's.
 void take_out(Process& process, bool own);
 
-// Does that in every process, holding each that has any.
-void sweep(Tracer& tracer);
+// Does that in every process, holding each that has any. Gives whether it restored any code.
+bool sweep(Tracer& tracer);
 
 }  // namespace boardtap::agent::patch

@@ -139,15 +139,14 @@ Status Patcher::finish() {
 }
 
 // In a process of its own, since a thread that is slow to stop stays traced until its tracer ends.
-void remove_leftovers() {
+bool remove_leftovers() {
   const pid_t child = ::fork();
   if (child == 0) {
     become_patcher(-1, -1);
     Tracer tracer;
-    sweep(tracer);
-    ::_exit(0);
+    ::_exit(sweep(tracer) ? 0 : 1);
   }
-  if (child > 0) wait_for(child);
+  return child > 0 && wait_for(child) == 0;
 }
 
 }  // namespace boardtap::agent::patch

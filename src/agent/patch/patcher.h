@@ -39,7 +39,7 @@ class Patcher {
   bool is_ready_ = false;
 };
 
-// Takes out the patches that killed runs have left.
-void remove_leftovers();
+// Takes out the patches that killed runs have left. Gives whether there were any.
+bool remove_leftovers();
 
 }  // namespace boardtap::agent::patch

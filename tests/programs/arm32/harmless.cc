@@ -26,13 +26,13 @@
 #define PROBED extern "C" __attribute__((noipa))
 
 // Each function of moved.S, with what it gives for 0 and for 3.
-#define MOVED(X)                                                                            \
-  X(t_empty, 0, 3) X(t_literal, 120, 123) X(t_backward, -5, -2) X(t_pair, 43, 46)           \
-  X(t_float, 9, 12) X(t_address, 77, 80) X(t_add_pc, 11, 14) X(t_zero, 50, 3)               \
-  X(t_branch, 60, 4) X(t_block, 12, 306) X(t_block_return, 0, -3) X(t_call, 0, 24)          \
-  X(t_tail, 0, 6) X(t_flags, 39, 42) X(t_table, 3, 3) X(a_literal, 120, 123)                \
-  X(a_address, 21, 24) X(a_call, 4, 24) X(a_tail, 0, 6) X(odd_entered, 10, 10)              \
-  X(odd_loop, 10, 10)
+#define MOVED(X)                                                                              \
+  X(t_empty, 0, 3)                                                                            \
+  X(t_literal, 120, 123) X(t_backward, -5, -2) X(t_pair, 43, 46) X(t_float, 9, 12)            \
+      X(t_address, 77, 80) X(t_add_pc, 11, 14) X(t_zero, 50, 3) X(t_branch, 60, 4)            \
+          X(t_block, 12, 306) X(t_block_return, 0, -3) X(t_call, 0, 24) X(t_tail, 0, 6)       \
+              X(t_flags, 39, 42) X(t_table, 3, 3) X(a_literal, 120, 123) X(a_address, 21, 24) \
+                  X(a_call, 4, 24) X(a_tail, 0, 6) X(odd_entered, 10, 10) X(odd_loop, 10, 10)
 #define DECLARE(name, zero, three) extern "C" int name(int);
 MOVED(DECLARE)
 extern "C" const char __executable_start[], __etext[];
@@ -125,10 +125,13 @@ void all() {
 
   pthread_t thread;
   void* result = nullptr;
-  pthread_create(&thread, nullptr, [](void* at) -> void* {
-    const Cleanup cleanup;
-    return p_exit_thread(at);
-  }, &thread);
+  pthread_create(
+      &thread, nullptr,
+      [](void* at) -> void* {
+        const Cleanup cleanup;
+        return p_exit_thread(at);
+      },
+      &thread);
   pthread_join(thread, &result);
   expect(result == &thread && cleanups == 5, "pthread_exit");
 
@@ -136,7 +139,8 @@ void all() {
   getcontext(&inner);
   inner.uc_stack = {stack, 0, sizeof stack};
   inner.uc_link = &outer;
-  makecontext(&inner, [] { expect(p_yield(4) == 4, "a coroutine"); }, 0);
+  makecontext(
+      &inner, [] { expect(p_yield(4) == 4, "a coroutine"); }, 0);
   for (int i = 0; i < 2; i++) swapcontext(&outer, &inner);
 
   signal(SIGUSR1, p_signal);
