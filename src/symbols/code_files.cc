@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <gelf.h>
 
+#include <map>
 #include <memory>
+#include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -12,6 +15,8 @@
 
 namespace boardtap::symbols {
 namespace {
+
+using arch::stub::Range;
 
 class File {
  public:
@@ -27,7 +32,25 @@ class File {
 
   Elf* get() const { return elf_.get(); }
 
-  void add_functions(std::vector<arch::stub::Function>& functions) const {
+  // The linker writes a PLT in ARM code.
+  void add_sections(std::vector<Range>& not_thumb) const {
+    size_t names = 0;
+    elf_getshdrstrndx(get(), &names);
+    for (Elf_Scn* section = nullptr; (section = elf_nextscn(get(), section)) != nullptr;) {
+      const Elf32_Shdr* header = elf32_getshdr(section);
+      if (header == nullptr || (header->sh_flags & SHF_ALLOC) == 0) continue;
+      const char* name = elf_strptr(get(), names, header->sh_name);
+      if ((header->sh_flags & (SHF_EXECINSTR | SHF_WRITE)) == 0 ||
+          (name != nullptr && std::string_view(name).ends_with("plt"))) {
+        not_thumb.push_back({header->sh_addr, header->sh_addr + header->sh_size});
+      }
+    }
+  }
+
+  void add_symbols(std::vector<arch::stub::Function>& functions,
+                   std::vector<Range>& not_thumb) const {
+    // $a, $d and $t start ARM code, data and Thumb code.
+    std::map<uint32_t, bool> is_thumb;
     for (Elf_Scn* section = nullptr; (section = elf_nextscn(get(), section)) != nullptr;) {
       const Elf32_Shdr* header = elf32_getshdr(section);
       if (header == nullptr || (header->sh_type != SHT_SYMTAB && header->sh_type != SHT_DYNSYM)) {
@@ -38,10 +61,24 @@ class File {
       for (int i = 0; gelf_getsym(data, i, &symbol) != nullptr; i++) {
         const int type = GELF_ST_TYPE(symbol.st_info);
         const char* name = elf_strptr(get(), header->sh_link, symbol.st_name);
+        const Elf32_Shdr* home = elf32_getshdr(elf_getscn(get(), symbol.st_shndx));
+        if (type == STT_NOTYPE && name != nullptr && name[0] == '$' && home != nullptr &&
+            (home->sh_flags & SHF_EXECINSTR) != 0) {
+          is_thumb[static_cast<uint32_t>(symbol.st_value) & ~1U] |= name[1] == 't';
+        }
+        // Stripping may have left only some of those.
+        if (type == STT_FUNC && symbol.st_value % 2 == 1) {
+          is_thumb[static_cast<uint32_t>(symbol.st_value) - 1] = true;
+        }
         if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF) continue;
         functions.push_back({name != nullptr ? name : "", static_cast<uint32_t>(symbol.st_value),
                              static_cast<uint32_t>(symbol.st_size), header->sh_type == SHT_DYNSYM});
       }
+    }
+    std::optional<uint32_t> start;
+    for (const auto& [address, thumb] : is_thumb) {
+      if (start) not_thumb.push_back({*start, address});
+      start = thumb ? std::nullopt : std::optional(address);
     }
   }
 
@@ -80,9 +117,14 @@ PatchableFile read_patchable(const std::string& code_path, const std::string& de
   }
   if (segments.empty()) throw Failure(code_path + " has no code");
   std::vector<arch::stub::Function> functions;
-  file.add_functions(functions);
-  if (!debug_path.empty() && debug_path != code_path) File(debug_path).add_functions(functions);
-  return {{std::move(segments), std::move(functions)}, is_library || has_own_name, needs_libraries};
+  std::vector<Range> not_thumb;
+  file.add_sections(not_thumb);
+  file.add_symbols(functions, not_thumb);
+  if (!debug_path.empty() && debug_path != code_path)
+    File(debug_path).add_symbols(functions, not_thumb);
+  return {{std::move(segments), std::move(functions), std::move(not_thumb)},
+          is_library || has_own_name,
+          needs_libraries};
 }
 
 }  // namespace boardtap::symbols

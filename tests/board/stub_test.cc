@@ -22,7 +22,8 @@ class Stubs : public BoardTest {
 
   // Counts the calls and returns of every function that is there to be probed.
   static std::string counting(const std::string& name) {
-    const std::string point = "process(\"./" + name + "\").function(\"{[tap]_*,*_double}\")";
+    const std::string point =
+        "process(\"./" + name + "\").{function(\"[tap]_*\"), function(\"*_double\")}";
     return "global calls, returns; probe " + point + ".call { calls[ppfunc()]++ } probe " + point +
            ".return { returns[ppfunc()]++ }" + R"(probe end {
              foreach (f+ in calls) if (calls[f] != 4 || returns[f] != 4)
@@ -122,7 +123,7 @@ TEST_P(StubsOn64Bits, CanBeOnEveryLineAndAreNoSystemCall) {
 
 TEST_P(StubsOn64Bits, TellOfAFullTableAndOfSeccomp) {
   const Outcome outcome = run(
-      R"(global n; probe process("./harmless").function("{p_*boun*,t_empty,odd_*}").return { n++ }
+      R"(global n; probe process("./harmless").{function("p_*boun*"), function("t_empty"), function("odd_*")}.return { n++ }
              probe end { println(n > 3000 && n <= 4096) })",
       with("harmless", "bounce confine moved"));
   EXPECT_THAT(outcome, Prints("ok\n1\n"));

@@ -46,7 +46,7 @@ class Tracer {
     pid_t pid = 0;
     int stop = 0;             // The signal and the event, while it is known to be stopped.
     int steps = 0;            // It stops at so many more entries and exits of system calls.
-    bool is_new = false;      // The kernel attached it, as a child of one that is followed.
+    bool is_new = false;      // Its process has not been looked at since it was attached.
     bool is_held = false;     // It will not run before release(), though it may be in the kernel.
     uint32_t blocked_sp = 0;  // If it is held and has not stopped.
   };

@@ -1,8 +1,6 @@
 #include "agent/patch/watcher.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/fanotify.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,6 +12,7 @@
 #include <utility>
 
 #include "agent/capture/threads.h"
+#include "agent/patch/gate.h"
 #include "agent/patch/install.h"
 #include "base/clock.h"
 
@@ -33,6 +32,7 @@ constexpr int64_t kRetryPeriod = 2 * kMillisecond;
 constexpr int kMostTries = 100;
 constexpr int kMostSearches = 8;
 constexpr int kMostWarnings = 5;
+constexpr const char* kLate = "was probed late, and may have made calls unseen";
 constexpr std::string_view kLibraryNames[] = {"/libc.so", "/libc-", "/ld-musl", "/libuClibc"};
 
 // What a process lacks.
@@ -69,7 +69,7 @@ class Watcher {
     for (Trouble& trouble : troubles_) {
       if (trouble.tries < kMostTries) refuse(trouble);
     }
-    opens_.reset();
+    gate_.close();
     tracer_.follows = false;
     for (Tracer::Thread& thread : tracer_.threads()) thread.steps = 0;
     sweep(tracer_);
@@ -98,33 +98,24 @@ class Watcher {
     return job_.files[2 * static_cast<size_t>(&image - images_.data()) + which];
   }
 
-  // fanotify holds up whoever opens a file, as execve and the loader do. Without it, only processes
-  // that are traced from before can be caught in time.
+  // A target and its descendants are traced throughout. Other processes can be caught in time only
+  // by the gate, which is not used where it can be spared: Debian's kernels count it as a taint.
   void start_watching() {
-    constexpr unsigned kFlags = FAN_CLASS_CONTENT | FAN_CLOEXEC | FAN_NONBLOCK;
-    opens_.reset(::fanotify_init(kFlags | FAN_REPORT_TID, O_RDONLY | O_LARGEFILE));
-    if (!opens_) opens_.reset(::fanotify_init(kFlags, O_RDONLY | O_LARGEFILE));
-    bool is_everywhere = false;
+    std::vector<std::string> paths;
     for (const StubImage& image : images_) {
       if (is_guard(image)) continue;
-      is_everywhere |= job_.target == 0 && !image.is_only_for_pids;
-      if (opens_ && ::fanotify_mark(opens_.get(), FAN_MARK_ADD, FAN_OPEN_PERM, AT_FDCWD,
-                                    file_of(image).path.c_str()) != 0) {
-        opens_.reset();
-      }
+      is_everywhere_ |= job_.target == 0 && !image.is_only_for_pids;
+      paths.push_back(file_of(image).path);
     }
-    if (opens_) return;
-    searches_ = is_everywhere;
-    tracer_.follows = !is_everywhere;
-    if (searches_) {
-      tell(News::Warning,
-           "this kernel lacks CONFIG_FANOTIFY_ACCESS_PERMISSIONS, so a 32-bit program that starts "
-           "or loads a probed library from now on is probed only after about 100 ms. With -c or -x "
-           "it is probed from the start");
-    } else {
-      tell(News::Detail, "following the target with ptrace, since the kernel has no fanotify");
-    }
+    tracer_.follows = !is_everywhere_;
+    if (!is_everywhere_ || gate_.open(paths)) return;
+    tell(News::Warning,
+         "this kernel lacks CONFIG_FANOTIFY_ACCESS_PERMISSIONS, so a 32-bit program that starts "
+         "or loads a probed library from now on is probed only after about 100 ms. With -c or -x "
+         "it is probed from the start");
   }
+
+  bool searches() const { return is_everywhere_ && gate_.descriptor() < 0; }
 
   static bool descends(pid_t pid, uint32_t from) {
     if (static_cast<uint32_t>(::getsid(pid)) == from) return true;
@@ -293,8 +284,7 @@ class Watcher {
     if (!status) {
       note_failure(pid, status.error(), !needs.obstacle.empty());
     } else if (is_retry) {
-      if (is_ready_ && has_work)
-        warn(pid, "was probed late, and may have made calls unseen", false);
+      if (is_ready_ && has_work) warn(pid, kLate, false);
       forget_trouble(pid);
     }
     const int steps = tracer_.follows && needs.lacks_library ? INT_MAX
@@ -318,26 +308,30 @@ class Watcher {
   }
 
   void serve_opens() {
-    fanotify_event_metadata event;
-    while (opens_ && ::read(opens_.get(), &event, sizeof event) == sizeof event) {
-      const Fd file(event.fd);
-      const auto pid = static_cast<pid_t>(status_number(event.pid, "Tgid"));
-      // Before Linux 4.20 it names only the process, which then looks like its first thread.
-      std::vector<uint32_t> threads{static_cast<uint32_t>(event.pid)};
-      if (pid == event.pid && status_of(pid, "State")[0] != 'D') {
-        threads = capture::ids_in_proc(std::to_string(pid) + "/task");
-      }
+    while (const pid_t opener = gate_.next_opener()) {
+      const auto pid = static_cast<pid_t>(status_number(opener, "Tgid"));
+      std::vector<uint32_t> threads{static_cast<uint32_t>(opener)};
+      if (!gate_.names_threads()) threads = capture::ids_in_proc(std::to_string(pid) + "/task");
       if (pid == 0 || scopes_of(pid).empty()) threads.clear();
       for (const uint32_t tid : threads) {
         if (Tracer::Thread* thread = tracer_.interrupt(pid, static_cast<pid_t>(tid))) {
+          thread->is_new |= thread->steps <= 0;
           thread->steps = std::max(thread->steps, kStepsAfterOpen);
         } else if (const uint32_t other = status_number(static_cast<pid_t>(tid), "TracerPid")) {
           warn(pid, "cannot be probed: process " + std::to_string(other) + " is tracing it", false);
         }
       }
-      const fanotify_response answer{event.fd, FAN_ALLOW};
-      [[maybe_unused]] const ssize_t put = ::write(opens_.get(), &answer, sizeof answer);
+      gate_.let_pass(opener);
     }
+  }
+
+  // An execve cannot be held up until it is traced, so it may have got ahead.
+  static bool has_left_loader(pid_t pid, pid_t tid) {
+    Registers now;
+    const Process process(pid);
+    const Mapping* code = get_registers(tid, now) ? process.mapping_at(now.pc) : nullptr;
+    // The kernel starts a program with 0 in lr.
+    return code != nullptr && code->path.find("/ld-") == std::string::npos && now.lr != 0;
   }
 
   // Gives whether there was one.
@@ -346,7 +340,10 @@ class Watcher {
     if (thread == nullptr) return false;
     const pid_t tid = thread->tid;
     const bool has_execed = thread->stop >> 8 == PTRACE_EVENT_EXEC;
-    bool may_have_more = has_execed || std::exchange(thread->is_new, false);
+    const pid_t pid = thread->pid;
+    const bool is_new = std::exchange(thread->is_new, false);
+    const bool is_late = is_new && is_everywhere_ && !has_execed && has_left_loader(pid, tid);
+    bool may_have_more = has_execed || is_new;
     Registers now;
     if (thread->stop == kCallStop) {
       thread->steps--;
@@ -354,7 +351,7 @@ class Watcher {
       may_have_more |=
           get_registers(tid, now) && now.r[7] == kMmap2 && now.r[12] == 1 && now.r[4] != UINT32_MAX;
     }
-    if (may_have_more) examine(thread->pid, has_execed);
+    if (may_have_more && examine(pid, has_execed) && is_late) warn(pid, kLate, false);
     tracer_.resume(tid);
     return true;
   }
@@ -369,17 +366,17 @@ class Watcher {
       if (trouble.tries < kMostTries) unsettled.push_back(static_cast<uint32_t>(trouble.pid));
     }
     if (unsettled.empty() && !std::exchange(is_ready_, true)) tell(News::Ready, "");
-    if (now >= next_look_ && (searches_ || !unsettled.empty())) {
+    if (now >= next_look_ && (searches() || !unsettled.empty())) {
       for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid));
       if (unsettled.empty()) search();
       now = monotonic_ns();
       next_look_ = now + (unsettled.empty() ? kSearchPeriod : kRetryPeriod);
       return true;  // Waiting for a thread may have used up the signal of another's stop.
     }
-    const bool is_timed = is_busy || searches_ || !unsettled.empty();
+    const bool is_timed = is_busy || searches() || !unsettled.empty();
     const timespec pause{0,
                          static_cast<long>(is_busy ? 0 : std::max<int64_t>(next_look_ - now, 0))};
-    pollfd sources[] = {{life_, POLLIN, 0}, {opens_.get(), POLLIN, 0}};
+    pollfd sources[] = {{life_, POLLIN, 0}, {gate_.descriptor(), POLLIN, 0}};
     sigset_t none;
     ::sigemptyset(&none);
     return ::ppoll(sources, 2, is_timed ? &pause : nullptr, &none) <= 0 || sources[0].revents == 0;
@@ -390,11 +387,11 @@ class Watcher {
   const int life_;
   const int news_;
   Tracer tracer_;
-  Fd opens_;
+  Gate gate_;
   std::vector<Trouble> troubles_;
   int64_t next_look_ = 0;
   int warnings_ = 0;
-  bool searches_ = false;
+  bool is_everywhere_ = false;
   bool is_ready_ = false;
 };
 

@@ -22,7 +22,8 @@ uint32_t word_in(const std::string& bytes, size_t at) {
 // Data lies among the instructions, and a stripped file does not say where. Decoding on through it
 // can fall out of step, so decoding also starts again wherever an instruction is known to be: at
 // each function, at each jump's target, and after each literal and table.
-CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> functions)
+CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> functions,
+                   std::vector<Range> not_thumb)
     : segments_(std::move(segments)), functions_(std::move(functions)) {
   std::ranges::stable_sort(functions_, {}, &Function::address);
   std::vector<uint32_t> seeds;
@@ -33,6 +34,13 @@ CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> function
   for (const Function& function : functions_) {
     set(function.address, kTarget);
     seeds.push_back(function.address & ~1U);
+    if (function.address % 2 == 0)
+      not_thumb.push_back({function.address, function.address + function.size});
+  }
+  // Read as Thumb, nearly every ARM instruction has a jump in it.
+  for (const Range& range : not_thumb) {
+    for (uint32_t at = range.start; at < range.end && code_segment(at); at += 2) set(at, kNotThumb);
+    seeds.push_back((range.end + 1) & ~1U);
   }
   while (!seeds.empty()) {
     const uint32_t address = seeds.back();
@@ -48,9 +56,9 @@ CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> function
 
 void CodeFile::follow(uint32_t address, std::vector<uint32_t>& seeds) {
   uint32_t before = 0;
-  while (set(address, kStart)) {
+  while (!has(address, kNotThumb) && set(address, kStart)) {
     const Instruction it = decode_thumb(address, word(address).value_or(0));
-    if (it.jumps() && it.target % 2 == 1) {
+    if ((it.jumps() || it.kind == Kind::Address) && it.target % 2 == 1) {
       set(it.target, kTarget);
       seeds.push_back(it.target - 1);
     } else if (it.kind == Kind::Load && it.target % 2 == 0) {

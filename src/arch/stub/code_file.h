@@ -25,9 +25,16 @@ struct Function {
   bool is_exported = false;
 };
 
+struct Range {
+  uint32_t start = 0;
+  uint32_t end = 0;
+};
+
 class CodeFile {
  public:
-  CodeFile(std::vector<Segment> segments, std::vector<Function> functions);
+  // `not_thumb` is what the file marks as data or as ARM code.
+  CodeFile(std::vector<Segment> segments, std::vector<Function> functions,
+           std::vector<Range> not_thumb = {});
 
   // The four bytes at an address of the code. Those past its end are 0.
   std::optional<uint32_t> word(uint32_t address) const;
@@ -48,7 +55,7 @@ class CodeFile {
   bool is_pointed_at(uint32_t address) const { return has(address, kPointed); }
 
  private:
-  enum Mark : uint8_t { kStart = 1, kTarget = 2, kPointed = 4 };
+  enum Mark : uint8_t { kStart = 1, kTarget = 2, kPointed = 4, kNotThumb = 8 };
 
   std::optional<size_t> code_segment(uint32_t address) const;
   bool has(uint32_t address, Mark mark) const;

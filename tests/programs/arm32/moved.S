@@ -137,7 +137,8 @@ function t_call, thumb
   push {r4, lr}
   bl thumb_double
   blx arm_double
-  adr r3, thumb_double + 1
+  adr.w r3, thumb_double
+  orr r3, r3, #1
   mov r4, r3
   blx r4
   pop {r4, pc}

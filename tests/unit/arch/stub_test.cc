@@ -112,6 +112,15 @@ TEST(StubSites, SeeTheCasesOfATableAndJumpsAfterALiteral) {
   EXPECT_THAT(refusal({0x4801, kAdds, kReturn, kNop, 0, 0xf000, 0xe7f9}), HasSubstr("a jump"));
 }
 
+TEST(StubSites, TakeNoArmInstructionForAJump) {
+  // As Thumb, the second half of the ARM instruction would jump to 2.
+  const Halves halves{kAdds, kReturn, 0x0000, 0xe7fc};
+  const Segment code{kStart, 0, true, {reinterpret_cast<const char*>(halves.data()), 8}};
+  EXPECT_TRUE(CodeFile({code}, {}).is_jumped_to(kStart + 2));
+  EXPECT_FALSE(CodeFile({code}, {{"arm", kStart + 4, 4}}).is_jumped_to(kStart + 2));
+  EXPECT_FALSE(CodeFile({code}, {}, {{kStart + 4, kStart + 8}}).is_jumped_to(kStart + 2));
+}
+
 TEST(StubSites, ShareAPatchOrStartAnInstructionEarlier) {
   const CodeFile file = thumb({kAdds, kAdds, kAdds, kAdds, kReturn, kAdds});
   Patches patches(file, true);
