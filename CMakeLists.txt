@@ -22,6 +22,7 @@ pkg_check_modules(md REQUIRED IMPORTED_TARGET libmd)
 add_layer(base)
 add_layer(wire USES base)
 add_layer(agent USES wire)
+add_layer(alone USES agent)
 add_layer(lang USES wire LIBRARIES fmt::fmt)
 add_layer(arch USES wire LIBRARIES fmt::fmt)
 add_layer(symbols USES arch LIBRARIES PkgConfig::elfutils PkgConfig::bpf PkgConfig::zstd)
@@ -49,6 +50,8 @@ foreach(folder boards examples library)
   file(CREATE_LINK ${BOARDTAP_ROOT}/${folder} ${CMAKE_BINARY_DIR}/${folder} SYMBOLIC)
 endforeach()
 
+file(CREATE_LINK boardtap ${CMAKE_BINARY_DIR}/stap SYMBOLIC)
+
 add_agent(armv5 arm-linux-gnueabi-g++)
 add_agent(armv7 arm-linux-gnueabihf-g++)
 add_agent(arm64 aarch64-linux-gnu-g++)
@@ -58,6 +61,10 @@ add_executable(agent_main EXCLUDE_FROM_ALL src/agent/main.cc)
 target_link_libraries(agent_main PRIVATE agent)
 add_library(relay_main OBJECT EXCLUDE_FROM_ALL src/relay/main.cc)
 target_include_directories(relay_main PRIVATE src)
+add_executable(alone_main EXCLUDE_FROM_ALL src/alone/main.cc)
+target_link_libraries(alone_main PRIVATE alone)
+
+include(cmake/install.cmake)
 
 # bench/NAME.cc becomes the program bench_NAME, which may use any layer.
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cc)

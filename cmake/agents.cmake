@@ -32,6 +32,9 @@ function(add_agent name compiler)
     list(APPEND flags -I${CMAKE_BINARY_DIR}/layers/${layer})
   endforeach()
 
+  file(GLOB found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src ${BOARDTAP_ROOT}/src/alone/*.cc)
+  list(APPEND sources ${found})
+
   # Every record passes through these, so their speed matters more than their size.
   set(hot "/(frames|perf_buffers|printf|record_queue|replay)\\.cc$")
 
@@ -40,13 +43,16 @@ function(add_agent name compiler)
     set(object agent-objects/${name}/${source}.o)
     get_filename_component(folder ${CMAKE_BINARY_DIR}/${object} DIRECTORY)
     file(MAKE_DIRECTORY ${folder})
-    set(speed)
+    set(own_flags)
     if(source MATCHES ${hot})
-      set(speed -O2 -fno-tree-loop-distribute-patterns) # Short copies stay loops.
+      set(own_flags -O2 -fno-tree-loop-distribute-patterns) # Short copies stay loops.
+    endif()
+    if(source MATCHES ^alone/)
+      set(own_flags -I${CMAKE_BINARY_DIR}/layers/alone)
     endif()
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} ${flags} ${prelude_${name}} ${speed}
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} ${flags} ${prelude_${name}} ${own_flags}
               -MD -MF ${object}.d -c ${BOARDTAP_ROOT}/src/${source} -o ${object}
       DEPENDS ${BOARDTAP_ROOT}/src/${source} prelude-${name}
       DEPFILE ${object}.d
@@ -56,13 +62,20 @@ function(add_agent name compiler)
   endforeach()
 
   file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/agents)
-  add_custom_command(
-    OUTPUT agents/agent-${name}
-    COMMAND ${compiler} -static -no-pie -s -Wl,--gc-sections ${BOARDTAP_LEAN_LINK} ${objects}
-            -latomic -o agents/agent-${name}
-    DEPENDS ${objects}
-    COMMENT "Linking agent-${name}"
-    VERBATIM)
+  # alone-NAME is the program of a standalone file: the agent, with src/alone for its host.
+  set(agent_objects ${objects})
+  list(FILTER agent_objects EXCLUDE REGEX "^agent-objects/${name}/alone/")
+  set(alone_objects ${objects})
+  list(FILTER alone_objects EXCLUDE REGEX "/agent/main\\.cc\\.o$")
+  foreach(program agent alone)
+    add_custom_command(
+      OUTPUT agents/${program}-${name}
+      COMMAND ${compiler} -static -no-pie -s -Wl,--gc-sections ${BOARDTAP_LEAN_LINK}
+              ${${program}_objects} -latomic -o agents/${program}-${name}
+      DEPENDS ${${program}_objects}
+      COMMENT "Linking ${program}-${name}"
+      VERBATIM)
+  endforeach()
   # The relay links no library at all, and must run on a CPU with no floating point.
   add_custom_command(
     OUTPUT agents/relay-${name}
@@ -77,4 +90,6 @@ function(add_agent name compiler)
   # CMake would take a relative path that ends in the target's name for the target itself.
   add_custom_target(agent-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/agent-${name}
                                               ${CMAKE_BINARY_DIR}/agents/relay-${name})
+  add_custom_target(alone-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/alone-${name})
+  add_dependencies(alone-${name} agent-${name})
 endfunction()

@@ -19,13 +19,13 @@ tidy_plugin() {
 
 lint() {
   local files=("$@") file plugin cxx=() units=() shell=() status=0
-  ((${#files[@]} > 0)) || mapfile -t files < <(find dev .ci bench boards scripts src tests -type f | sort)
+  ((${#files[@]} > 0)) || mapfile -t files < <(find dev .ci bench boards packaging scripts src tests -type f | sort)
   for file in "${files[@]}"; do
     case $file in
       tests/programs/*.cc | scripts/*.cc) cxx+=("$file") ;;
       *.cc) cxx+=("$file") units+=("$file") ;;
       *.h) cxx+=("$file") ;;
-      *.sh) shell+=("$file") ;;
+      *.sh | *.bash) shell+=("$file") ;;
       *.stp | tests/fuzz/seeds/*) ;;
       *) if grep -qaxE '#!/bin/(bash|sh|busybox sh)' <(head -n 1 "$file"); then shell+=("$file"); fi ;;
     esac

@@ -15,8 +15,9 @@ packages_for() {
       [[ $(dpkg --print-architecture) == arm64 ]] || echo g++-aarch64-linux-gnu
       ;;
     boards) echo qemu-system-arm mmdebstrap gpg cpio openssh-client ;;
-    test) echo libgtest-dev libgmock-dev systemtap-sdt-dev busybox xz-utils zstd babeltrace2 trace-cmd protobuf-compiler jq ;;
+    test) echo libgtest-dev libgmock-dev systemtap-sdt-dev busybox xz-utils zstd babeltrace2 trace-cmd protobuf-compiler jq groff-base ;;
     profile_readers) echo valgrind golang-go chromium ;;
+    package) echo dpkg-dev xz-utils ;;
     vendor_kernel) echo make flex bison bc xz-utils ;;
     lint) echo clang-format clang-tidy libclang-dev llvm-dev shellcheck jq ;;
     bench) echo time trace-cmd ;;

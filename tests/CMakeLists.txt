@@ -104,8 +104,8 @@ foreach(kind command board)
   add_dependencies(${kind}_test boardtap)
 endforeach()
 target_link_libraries(board_test PRIVATE recording)
-add_dependencies(command_test agent-host)
-add_dependencies(board_test agent-armv5 agent-armv7 agent-arm64)
+add_dependencies(command_test alone-host)
+add_dependencies(board_test alone-armv5 alone-armv7 alone-arm64 alone-host)
 add_test(NAME command COMMAND command_test --gtest_brief=1)
 
 # Each board is booted once, apart from any that the user has left running. A test belongs to the

@@ -11,9 +11,11 @@
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 #include "agent/signals.h"
+#include "agent/trials.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
 #include "wire/board_files.h"
+#include "wire/codec.h"
 
 namespace boardtap::agent {
 namespace {
@@ -195,6 +197,9 @@ void Host::on(const wire::AskFile& question) {
     auto code = running_code(&question.path[wire::kRunningCode.size()]);
     if (!code) return send(wire::Refusal{code.error().message});
     return send(wire::FileChunk{std::move(*code), true});
+  }
+  if (question.path.starts_with(wire::kTrials) && can_probe(facts_)) {
+    return send(wire::FileChunk{wire::encode(run_trials(question.path != wire::kTrials)), true});
   }
   const bool is_listing = question.path.starts_with(wire::kNamesIn);
   if (is_listing || question.path.starts_with(wire::kIdentityOf)) {

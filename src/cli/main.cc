@@ -10,12 +10,15 @@
 
 #include "base/failure.h"
 #include "cli/board.h"
+#include "cli/build.h"
 #include "cli/clean.h"
+#include "cli/doctor.h"
 #include "cli/list.h"
 #include "cli/parser.h"
 #include "cli/record.h"
 #include "cli/report.h"
 #include "cli/run.h"
+#include "cli/stap.h"
 #include "cli/syscalls.h"
 #include "cli/tools.h"
 #include "cli/version.h"
@@ -42,6 +45,8 @@ constexpr Subcommand kSubcommands[] = {
     {"export", "Convert a recording for Perfetto, Trace Compass, KCachegrind and others",
      export_main},
     {"clean", "Remove all that boardtap has left on a board", clean_main},
+    {"build", "Make one file that traces or records on a board with no host", build_main},
+    {"doctor", "Find what a board or a kernel can do, and what would mend the rest", doctor_main},
     {"board", "Start, stop, list or log in to the emulated boards", board_main},
 };
 
@@ -91,6 +96,9 @@ int dispatch(const std::vector<std::string>& words) {
 int main(int argc, char** argv) {
   boardtap::cli::fill_closed_streams();
   try {
+    if (argc > 0 && boardtap::cli::is_called_as_stap(argv[0])) {
+      return boardtap::cli::stap_main(argc, argv, boardtap::cli::dispatch);
+    }
     return boardtap::cli::dispatch({argv + 1, argv + argc});
   } catch (const boardtap::cli::Answered&) {
     return 0;

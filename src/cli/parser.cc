@@ -36,6 +36,7 @@ struct Parser::State {
   std::vector<std::string> words;
   CLI::App app;
   std::shared_ptr<Help> help = std::make_shared<Help>();
+  bool keeps_help = false;
 };
 
 Parser::Parser(const std::string& subcommand, const std::string& summary,
@@ -57,6 +58,7 @@ Parser::Parser(const std::string& subcommand, const std::string& summary,
 Parser::~Parser() = default;
 
 void Parser::usage(const std::vector<std::string>& forms) {
+  if (state_->keeps_help) return;
   std::string& text = state_->help->usage;
   text.clear();
   for (const std::string& form : forms) {
@@ -64,7 +66,21 @@ void Parser::usage(const std::vector<std::string>& forms) {
   }
 }
 
-void Parser::footer(const std::string& text) { state_->app.footer(text); }
+void Parser::footer(const std::string& text) {
+  if (!state_->keeps_help) state_->app.footer(text);
+}
+
+void Parser::keep_help() { state_->keeps_help = true; }
+
+bool Parser::take_word(const std::string& word) {
+  std::vector<std::string>& words = state_->words;
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  const bool is_first = !words.empty() && words.front() == word;
+  const auto found = is_first ? words.begin() : std::find(words.begin(), dashes, "--" + word);
+  if (found == dashes) return false;
+  words.erase(found);
+  return true;
+}
 
 void Parser::group(const std::string& heading) { state_->app.option_defaults()->group(heading); }
 

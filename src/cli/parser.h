@@ -30,6 +30,11 @@ class Parser {
   void option(const std::string& names, const std::string& value, std::vector<std::string>& each,
               const std::string& help);
 
+  // Removes a word if it is the first, or with two dashes before it, anywhere among the options.
+  bool take_word(const std::string& word);
+  // For a subcommand that borrows another's options: the usage and the footer stay as they are.
+  void keep_help();
+
   // Every word after this many operands is an operand too. For a subcommand with only flags.
   void literal_after(size_t operands);
 

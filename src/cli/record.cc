@@ -53,7 +53,7 @@ class RecordCommand {
  public:
   explicit RecordCommand(Parser& parser) : parser_(parser), common_(parser), run_(parser) {}
 
-  int execute() {
+  session::Options read() {
     declare();
     std::vector<std::string> operands = parser_.parse();
     session::Options options = common_.read();
@@ -79,7 +79,7 @@ class RecordCommand {
     recording->writer = version();
     recording->command_line = command_line();
     options.recording = std::move(recording);
-    return session::execute(std::move(options));
+    return options;
   }
 
  private:
@@ -185,6 +185,8 @@ class RecordCommand {
 
 }  // namespace
 
-int record_main(Parser& parser) { return RecordCommand(parser).execute(); }
+session::Options read_record_options(Parser& parser) { return RecordCommand(parser).read(); }
+
+int record_main(Parser& parser) { return session::execute(read_record_options(parser)); }
 
 }  // namespace boardtap::cli

@@ -9,6 +9,7 @@
 #include "cli/reading.h"
 #include "report/catalog.h"
 #include "session/console.h"
+#include "session/transcript.h"
 
 namespace boardtap::cli {
 namespace {
@@ -169,7 +170,7 @@ int report_main(Parser& parser) {
   if (style.threads && !is_table) parser.refuse("--threads cannot be used with " + for_samples);
   if (style.json && asked.page) parser.refuse("--json cannot be used with --html");
 
-  const report::Trace trace(path);
+  const report::Trace trace(path, session::digest_transcript(path));
   if (writers.empty() && (!for_samples.empty() || (has_only_samples(trace) && !has_event_filter))) {
     if (has_event_filter)
       parser.refuse("-e chooses events, and " + for_samples + " is for samples");
@@ -183,7 +184,7 @@ int report_main(Parser& parser) {
   if (asked.page) {
     write_page(path, trace, asked, reading);
   } else if (asked.earlier) {
-    const report::Trace earlier(*asked.earlier);
+    const report::Trace earlier(*asked.earlier, session::digest_transcript(*asked.earlier));
     for (const auto& [name, each] : {std::pair(*asked.earlier, &earlier), {path, &trace}}) {
       if (!each->reader().sampling()) throw Failure(name + " has no samples to compare");
     }
@@ -217,7 +218,7 @@ int annotate_main(Parser& parser) {
   const std::vector<std::string> operands = reading.parse(1);
   if (operands.size() > 1) style.profile.function = operands[1];
 
-  const report::Trace trace(operands[0]);
+  const report::Trace trace(operands[0], session::digest_transcript(operands[0]));
   report::Output out = report::Output::standard();
   reading.read(trace, [&](const report::Source& source) { write_annotation(source, style, out); });
   out.flush();
@@ -250,7 +251,7 @@ int export_main(Parser& parser) {
     parser.refuse(*name + " has no place for the time off the CPU");
   }
 
-  const report::Trace trace(path);
+  const report::Trace trace(path, session::digest_transcript(path));
   if (!holds_samples && has_only_samples(trace)) {
     throw Failure("the recording has only samples, which " + *name + " cannot hold",
                   {"choose callgrind, pprof, folded or perfetto"});

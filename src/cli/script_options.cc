@@ -2,14 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
-#include <map>
 
 #include "link/text.h"
+#include "wire/features.h"
 
 namespace boardtap::cli {
 
-void ScriptOptions::declare() {
+void ScriptOptions::declare_board() {
   parser_.group("The board");
   parser_.option(
       "-t,--target", "TARGET", target_,
@@ -18,6 +19,10 @@ void ScriptOptions::declare() {
   parser_.option("--remote", "TARGET", remote_, "The same as -t");
   parser_.option("-r", "KERNEL", kernel_, "The board's vmlinux, kernel build tree or release");
   parser_.option("--sysroot", "DIR", sysroot_, "A copy of the board's files, with their symbols");
+}
+
+void ScriptOptions::declare() {
+  declare_board();
   parser_.option("-a", "ARCH", architecture_, "arm or arm64, when no board is at hand");
   parser_.option("--without", "FEATURE,...", without_,
                  "Compile as for a kernel that lacks these: bpf,\n"
@@ -42,16 +47,12 @@ std::optional<std::string> ScriptOptions::target() const {
 }
 
 void ScriptOptions::leave_out_features(session::BoardOptions& board) const {
-  const std::map<std::string, bool wire::Features::*> known = {
-      {"bounded-loops", &wire::Features::bounded_loops},
-      {"bpf", &wire::Features::bpf},
-      {"map-values", &wire::Features::map_values},
-      {"raw-tracepoints", &wire::Features::raw_tracepoints},
-      {"read-helpers", &wire::Features::read_helpers}};
   for (const std::string& list : without_) {
     for (const std::string& name : link::split(list, ',')) {
-      if (const auto found = known.find(name); found != known.end()) {
-        board.without.push_back(found->second);
+      const auto* found =
+          std::ranges::find(wire::kOptionalFeatures, name, &wire::OptionalFeature::name);
+      if (found != std::end(wire::kOptionalFeatures)) {
+        board.without.push_back(found->member);
       } else if (name == "btf") {
         board.without_btf = true;
       } else if (name == "debug-files") {
@@ -74,6 +75,7 @@ session::Options ScriptOptions::read() const {
   session::Options options;
   options.board = {target(), architecture_.value_or(""), kernel_.value_or(""),
                    sysroot_.value_or("")};
+  options.board.is_target_implied = !target_ && !remote_;
   leave_out_features(options.board);
   options.included = included_;
   options.verbosity = verbosity_;

@@ -15,6 +15,8 @@ class ScriptOptions {
   explicit ScriptOptions(Parser& parser) : parser_(parser) {}
 
   void declare();
+  // Only those that name a board and its files.
+  void declare_board();
   // After parsing. Throws Failure.
   session::Options read() const;
 

@@ -142,6 +142,7 @@ std::string running_code(symbols::Kernel& kernel, int64_t offset) {
 Target target_for(const ir::Program& program, const Request& request, const Board& board,
                   FeatureCheck& check, symbols::Kernel& kernel) {
   Target target{.facts = board.facts, .engine = request.engine};
+  target.is_standalone = request.is_standalone;
   const auto has = [&](wire::Trigger trigger) {
     return std::ranges::any_of(
         program.handlers, [&](const auto& handler) { return handler.site.trigger == trigger; });
@@ -196,6 +197,22 @@ wire::CallTable calls_for(const ir::Program& program, wire::Cpu cpu) {
   return table;
 }
 
+std::vector<uint32_t> settable_globals(const lang::Program& script) {
+  std::vector<uint32_t> own;
+  std::vector<uint32_t> of_library;
+  for (uint32_t i = 0; i < script.globals.size(); i++) {
+    const auto& [global, location] = script.globals[i];
+    if (!global.keys.empty() || global.type == wire::Type::Stat) continue;
+    if (location.source != nullptr && location.source->origin == lang::Origin::Script) {
+      own.push_back(i);
+    } else if (!global.name.starts_with('_')) {
+      of_library.push_back(i);
+    }
+  }
+  own.insert(own.end(), of_library.begin(), of_library.end());
+  return own;
+}
+
 }  // namespace
 
 std::vector<lang::Source> read_libraries(const std::vector<std::string>& included,
@@ -236,7 +253,7 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
     throw lang::ScriptError(places.diagnostic(failure.place(), failure.what(), failure.notes()));
   }
   Target target = target_for(program, request, board, check, kernel);
-  if (!defines.first_instruction) {
+  if (!defines.first_instruction && !request.is_standalone) {
     target.function_code = [&](int64_t offset) { return running_code(kernel, offset); };
   }
   std::vector<wire::Place> probes;
@@ -248,7 +265,10 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
     generated.plan.calls = std::move(calls);
     stubs.add_to(generated.plan);
     generated.plan.unchecked_push = unchecked_push(generated.plan, kernel);
-    return {std::move(generated.plan), std::move(generated.placements), std::move(places)};
+    Compiled compiled{std::move(generated.plan), std::move(generated.placements), std::move(places),
+                      settable_globals(script)};
+    for (const lang::Function& each : script.functions) compiled.called.push_back(each.name);
+    return compiled;
   } catch (const PlacedFailure& failure) {
     throw lang::ScriptError(places.diagnostic(failure.place(), failure.what(), failure.notes()));
   }

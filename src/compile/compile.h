@@ -26,6 +26,7 @@ struct Request {
   std::vector<std::pair<std::string, std::string>> globals;  // -G
   bool suppress_handler_errors = false;
   std::optional<Engine> engine;
+  bool is_standalone = false;  // The plan is for any board with this kernel, and will have no host.
 };
 
 struct Board {
@@ -41,6 +42,8 @@ struct Compiled {
   wire::Plan plan;
   std::vector<Placement> placements;  // One for each of the plan's handlers.
   Places places;                      // places.diagnostic(place, message).render("error")
+  std::vector<uint32_t> settable;     // The globals that -G could set, the script's own first.
+  std::vector<std::string> called;    // The functions that it uses, the library's included.
 };
 
 // The -I directories, then boardtap's own library.

@@ -167,7 +167,7 @@ Generated with_bpf(const ir::Program& program, const Target& target,
 
 Generated generate(ir::Program program, const Target& target) {
   prepare(program, target);
-  leave_out_own_hits(program);
+  leave_out_own_hits(program, target.is_standalone);
   if (needs_capture(program, target)) return capture::generate(std::move(program), target);
   move_to_late_entries(program, target);
   // Only emitting a handler shows whether it fits. Its kernel half alone still may.

@@ -30,6 +30,7 @@ struct Target {
   int64_t return_trampoline = 0;  // As in wire::CapturePlan.
   // The code, as it is running, of the function at an offset from _stext. Empty if unknown.
   std::function<std::string(int64_t)> function_code;
+  bool is_standalone = false;
 };
 
 struct Generated {

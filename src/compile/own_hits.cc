@@ -32,10 +32,28 @@ bool prints(const ir::Handler& handler, const ir::Program& program) {
   return found;
 }
 
+bool always_exits(const ir::Node& node, const ir::Program& program) {
+  if (node.op == ir::Op::Call) {
+    const ir::Function& callee = program.functions[node.index];
+    const auto calls = [](const ir::Node& each) { return each.op == ir::Op::Call; };
+    return !ir::any_of(callee.body, calls) && always_exits(callee.body, program);
+  }
+  if (node.op != ir::Op::Sequence && node.op != ir::Op::Block) {
+    return ir::is_intrinsic(node, wire::Intrinsic::Exit);
+  }
+  for (const ir::Node& step : node.args) {
+    if (always_exits(step, program)) return true;
+    if (ir::any_of(step, [](const ir::Node& each) { return each.op == ir::Op::Leave; })) break;
+  }
+  return false;
+}
+
 }  // namespace
 
-void leave_out_own_hits(ir::Program& program) {
+void leave_out_own_hits(ir::Program& program, bool is_standalone) {
   const bool feeds = std::ranges::any_of(program.handlers, [&](const ir::Handler& handler) {
+    // On an idle board with no host, the one hit that such a handler waits for may have to be ours.
+    if (is_standalone && always_exits(handler.code.body, program)) return false;
     return wire::in_kernel(handler.site.trigger) && prints(handler, program);
   });
   if (!feeds || program.limits.trace_self != 0) return;

@@ -6,6 +6,6 @@
 namespace boardtap::compile {
 
 // Sets Site::skips_own, for a script whose kernel probes print.
-void leave_out_own_hits(ir::Program& program);
+void leave_out_own_hits(ir::Program& program, bool is_standalone);
 
 }  // namespace boardtap::compile

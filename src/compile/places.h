@@ -25,6 +25,7 @@ class Places {
   // A place that is not in the table, as a damaged agent might send, gives no excerpt.
   lang::Diagnostic diagnostic(wire::Place place, std::string message,
                               std::vector<std::string> notes = {}) const;
+  size_t size() const { return locations_.size(); }
   // "trace.stp:3:22", or "" for no place.
   std::string position(wire::Place place) const;
 

@@ -14,7 +14,8 @@ constexpr size_t kMostDamageNamed = 5;
 
 }  // namespace
 
-Reader::Reader(const std::string& path) : survey_(std::make_unique<Survey>(path)) {}
+Reader::Reader(const std::string& path, Fd file)
+    : survey_(std::make_unique<Survey>(path, std::move(file))) {}
 Reader::~Reader() = default;
 
 const Description& Reader::description() const {

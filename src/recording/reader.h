@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
 #include "recording/contents.h"
 #include "recording/samples.h"
 
@@ -43,7 +44,8 @@ class Reader {
  public:
   // Checks every chunk. Throws Failure only if the file cannot be read, is not a recording, or is
   // of a later format. One that was cut off before its description has a blank one, and no events.
-  explicit Reader(const std::string& path);
+  // With `file`, `path` only names it.
+  explicit Reader(const std::string& path, Fd file = {});
   ~Reader();
 
   const Description& description() const;

@@ -47,8 +47,9 @@ void extend(State& all, State& more) {
 
 }  // namespace
 
-Survey::Survey(std::string file_path)
-    : path(std::move(file_path)), file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+Survey::Survey(std::string file_path, Fd file)
+    : path(std::move(file_path)), file_(std::move(file)) {
+  if (!file_) file_.reset(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   const std::string cannot = fmt::format("cannot read '{}'", path);
   struct stat status {};
   if (!file_ || ::fstat(file_.get(), &status) != 0) throw Failure(system_error(cannot));
@@ -151,6 +152,7 @@ bool Survey::note(const Chunk& chunk) {
     case Kind::Threads:
     case Kind::Text:
     case Kind::Samples:
+    case Kind::Transcript:
       if (header.stream != 0) return false;
       break;
     case Kind::Pages:

@@ -23,7 +23,7 @@ struct Chunk {
 
 struct Survey {
   // Throws as Reader's constructor does.
-  explicit Survey(std::string file_path);
+  explicit Survey(std::string file_path, Fd file = {});
 
   using StreamName = std::pair<Kind, uint32_t>;
   // What is left of a stream: the offsets of its next chunk or one before it, and of its last.

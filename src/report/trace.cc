@@ -39,8 +39,8 @@ std::string own_format(const OwnType& type, uint32_t id) {
 
 }  // namespace
 
-Trace::Trace(const std::string& path)
-    : reader_(path),
+Trace::Trace(const std::string& path, Fd file)
+    : reader_(path, std::move(file)),
       kernel_([this] { return reader_.symbols(); }, description().printk_formats),
       by_id_(kIds) {
   // Ours go first, where no other format can keep them from being parsed.

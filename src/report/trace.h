@@ -34,7 +34,7 @@ struct Event {
 class Trace {
  public:
   // Throws Failure if `path` is not a recording.
-  explicit Trace(const std::string& path);
+  explicit Trace(const std::string& path, Fd file = {});
 
   const recording::Reader& reader() const { return reader_; }
   const recording::Description& description() const { return reader_.description(); }

@@ -11,14 +11,14 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "session/interrupt.h"
+#include "session/kernel_image.h"
 #include "session/resources.h"
+#include "session/trials.h"
 #include "symbols/addresses.h"
+#include "wire/remedies.h"
 
 namespace boardtap::session {
 namespace {
-
-constexpr const char* kNameABoard =
-    "name an ARM board with -t, such as -t root@board or -t qemu:armv7";
 
 std::string this_machine() {
   utsname name{};
@@ -37,22 +37,20 @@ void check_is_root_on_arm(const wire::Facts& facts, const std::string& target, c
   if (facts.cpu == wire::Cpu::Other) {
     throw Failure(
         fmt::format("{} need an ARM board, and the target '{}' is {}", what, target, facts.machine),
-        {kNameABoard});
+        {wire::advice(wire::remedy::kArm)});
   }
   if (facts.uid != 0) {
     throw Failure(fmt::format("{} need root, and the login on {} is not root (uid {})", what,
                               target, facts.uid),
-                  {"log in as root, or as a user whom sudo lets run sh",
-                   "where there is no terminal, sudo's password comes from BOARDTAP_PASSWORD"});
+                  {wire::advice(wire::remedy::kRoot)});
   }
 }
 
 void check_can_probe(const wire::Facts& facts, const std::string& target) {
   check_is_root_on_arm(facts, target, "kernel probes");
   if (!facts.features.kprobe_events) {
-    throw Failure(
-        fmt::format("the kernel on {} does not offer kprobes", target),
-        {"it needs CONFIG_KPROBES and CONFIG_KPROBE_EVENTS, and must not be locked down"});
+    throw Failure(fmt::format("the kernel on {} does not offer kprobes", target),
+                  {wire::advice(wire::remedy::kKprobes), kAskTheDoctor});
   }
 }
 
@@ -108,7 +106,8 @@ void Board::check_architecture() const {
   if (facts_.cpu != wire::Cpu::Other && facts_.cpu == cpu_named(asked)) return;
   throw Failure(fmt::format("-a {} contradicts the target '{}', whose kernel is {}", asked, target_,
                             facts_.machine),
-                {options_.target ? "leave -a out: the board says what it is" : kNameABoard});
+                {options_.target ? "leave -a out: the board says what it is"
+                                 : wire::advice(wire::remedy::kArm)});
 }
 
 symbols::KernelSources Board::sources_on_host() const {
@@ -159,6 +158,8 @@ compile::Board Board::for_compiler() {
   board.facts = facts_;
   board.kernel_features = [this] {
     facts_ = agent_->facts(true);
+    if (!facts_.features.bpf || !facts_.features.kprobe_events)
+      check_not_locked_down(*agent_, target_);
     for (const auto feature : options_.without) facts_.features.*feature = false;
     check_can_probe(facts_, target_);
     return facts_.features;
@@ -169,6 +170,9 @@ compile::Board Board::for_compiler() {
 std::optional<std::string> Board::read_config() {
   if (!options_.kernel.empty()) {
     if (auto text = read_config_near(options_.kernel, options_.sysroot)) return text;
+  }
+  if (kernel_ && !kernel_->given_vmlinux().empty()) {
+    if (auto text = config_inside(kernel_->given_vmlinux())) return text;
   }
   if (absent_) return std::nullopt;
   if (const auto path = link_->kernel_config()) {
@@ -188,7 +192,7 @@ std::string Board::config_value(const std::string& option) {
     throw Failure(
         fmt::format("cannot tell the value of {}: the kernel's configuration is not at hand",
                     option),
-        {"give -r a build tree with its .config, or build the kernel with CONFIG_IKCONFIG_PROC"});
+        {"give -r a build tree with its .config, or " + wire::advice(wire::remedy::kConfig)});
   }
   return config_.emplace(*text).value(option);
 }

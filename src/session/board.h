@@ -29,6 +29,7 @@ struct BoardOptions {
   std::vector<std::string> pushed;  // --push
   std::string command;              // -c
   uint32_t pid = 0;                 // -x
+  bool is_target_implied = false;   // By the environment.
 };
 
 // Throws Failure unless they are those of root on an ARM board. `what` is a plural that needs it.
@@ -44,16 +45,18 @@ class Board {
   Board(BoardOptions options, bool must_connect, Console& console);
 
   const std::string& target() const { return target_; }
+  bool is_absent() const { return absent_; }
   Agent& agent();
   symbols::Kernel& kernel();
   compile::Board for_compiler();
+  // The text of the kernel's .config. The board must be connected, or absent.
+  std::optional<std::string> read_config();
   wire::Symbol name_symbol(const wire::AskSymbol& question);
 
  private:
   void connect();
   void check_architecture() const;
   symbols::KernelSources sources_on_host() const;
-  std::optional<std::string> read_config();
   std::string config_value(const std::string& option);
 
   BoardOptions options_;

@@ -7,8 +7,10 @@
 
 #include "base/clock.h"
 #include "session/record_symbols.h"
+#include "session/trials.h"
 #include "wire/board_files.h"
 #include "wire/codec.h"
+#include "wire/remedies.h"
 #include "wire/user_plan.h"
 
 namespace boardtap::session {
@@ -19,15 +21,6 @@ using recording::Cause;
 constexpr size_t kLargestBoardFiles = size_t{512} << 20;
 constexpr int64_t kStatusPeriod = 200 * kMillisecond;
 constexpr int64_t kLogPeriod = 10 * kSecond;  // Where there is no terminal.
-
-std::string available_events(Board& board) {
-  const wire::Facts facts = board.agent().facts(false);
-  check_is_root_on_arm(facts, board.target(), "recordings");
-  const auto list = board.agent().read_file(std::string(wire::kInTracefs) + "available_events");
-  if (list) return *list;
-  throw Failure(fmt::format("the kernel on {} has no tracefs", board.target()),
-                {"it needs CONFIG_FTRACE and CONFIG_EVENT_TRACING, and must not be locked down"});
-}
 
 std::string counted(uint64_t count, const char* noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -43,6 +36,33 @@ std::string time_text(uint64_t time) {
 }
 
 }  // namespace
+
+std::string available_events(Board& board) {
+  const wire::Facts facts = board.agent().facts(false);
+  check_is_root_on_arm(facts, board.target(), "recordings");
+  const auto list = board.agent().read_file(std::string(wire::kInTracefs) + "available_events");
+  if (list) return *list;
+  check_not_locked_down(board.agent(), board.target());
+  throw Failure(fmt::format("the kernel on {} has no tracefs", board.target()),
+                {wire::advice(wire::remedy::kTracepoints), kAskTheDoctor});
+}
+
+recording::Selection selection_of(const wire::RecordingPlan& plan) {
+  recording::Selection selection{.is_followed = plan.target_only};
+  for (wire::ChosenEvent event : plan.events) {
+    std::ranges::replace(event.name, '/', ':');
+    if (!event.filter.empty()) selection.filters.push_back({event.name, event.filter});
+  }
+  return selection;
+}
+
+void hide_stubs(wire::RecordingPlan& plan) {
+  for (wire::ChosenEvent& event : plan.events) {
+    if (!event.name.starts_with("raw_syscalls/")) continue;
+    event.filter = fmt::format("id != {}", wire::kStubCall) +
+                   (event.filter.empty() ? "" : " && (" + event.filter + ")");
+  }
+}
 
 std::string list_events(const RecordOptions& options, Board& board) {
   const std::vector<EventWish> all{{"*"}};
@@ -61,16 +81,8 @@ Recording::Recording(const RecordOptions& options, Console& console)
 std::string Recording::plan(Board& board, bool hides_stubs) {
   wire::RecordingPlan plan = options_.plan;
   plan.events = choose_events(options_.events, available_events(board));
-  selection_ = {.is_followed = plan.target_only};
-  for (wire::ChosenEvent event : plan.events) {
-    std::ranges::replace(event.name, '/', ':');
-    if (!event.filter.empty()) selection_.filters.push_back({event.name, event.filter});
-  }
-  for (wire::ChosenEvent& event : plan.events) {
-    if (!hides_stubs || !event.name.starts_with("raw_syscalls/")) continue;
-    event.filter = fmt::format("id != {}", wire::kStubCall) +
-                   (event.filter.empty() ? "" : " && (" + event.filter + ")");
-  }
+  selection_ = selection_of(plan);
+  if (hides_stubs) hide_stubs(plan);
   agent_ = &board.agent();
   facts_ = agent_->facts(false);
   if (agent_->link_is_slow()) {
@@ -81,6 +93,16 @@ std::string Recording::plan(Board& board, bool hides_stubs) {
   return wire::encode(plan);
 }
 
+void Recording::replay(wire::Facts facts, recording::Selection selection) {
+  facts_ = std::move(facts);
+  selection_ = std::move(selection);
+}
+
+void Recording::fail_out_of_turn() const {
+  if (agent_ != nullptr) agent_->fail_out_of_turn();
+  throw LinkFailure("a part of the recording is out of place");
+}
+
 template <class Write>
 void Recording::guard(const Write& write) {
   try {
@@ -88,6 +110,7 @@ void Recording::guard(const Write& write) {
   } catch (const LinkFailure&) {
     throw;
   } catch (const Failure& failure) {
+    if (agent_ == nullptr) throw;
     is_broken_ = true;
     console_.error(failure);
     agent_->stop();
@@ -99,11 +122,11 @@ void Recording::take(const wire::Recorded& message) {
   if (!part) throw LinkFailure("the agent sent a malformed part of the recording");
   const bool is_opening = std::holds_alternative<std::vector<wire::BoardFile>>(*part) ||
                           std::holds_alternative<wire::RecordingBegan>(*part);
-  if (is_opening == began_.has_value()) agent_->fail_out_of_turn();
+  if (is_opening == began_.has_value()) fail_out_of_turn();
   if (is_broken_) return;
   if (std::holds_alternative<wire::RecordedPages>(*part)) link_bytes_ += message.bytes.size();
   guard([&] { std::visit([this](auto& chosen) { this->on(chosen); }, *part); });
-  if (writer_ && !is_broken_) show_counts();
+  if (writer_ && !is_broken_ && agent_ != nullptr) show_counts();
 }
 
 void Recording::keep_warning(const std::string& text) {
@@ -113,13 +136,13 @@ void Recording::keep_warning(const std::string& text) {
 void Recording::on(std::vector<wire::BoardFile>& files) {
   for (const wire::BoardFile& file : files) {
     files_size_ += file.name.size() + file.bytes.size();
-    if (files_size_ > kLargestBoardFiles) agent_->fail_out_of_turn();
+    if (files_size_ > kLargestBoardFiles) fail_out_of_turn();
     files_[file.name] += file.bytes;
   }
 }
 
 void Recording::on(const wire::RecordingBegan& began) {
-  if (began.word_size != 4 && began.word_size != 8) agent_->fail_out_of_turn();
+  if (began.word_size != 4 && began.word_size != 8) fail_out_of_turn();
   began_ = began;
   recording::Description description{
       .writer = options_.writer,
@@ -148,7 +171,7 @@ void Recording::on(const wire::RecordingBegan& began) {
     console_.warning(
         {{},
          "the board hides the addresses of its kernel, so functions will have no names",
-         {"show them to root with 'sysctl kernel.kptr_restrict=1'"}});
+         {wire::advice(wire::remedy::kAddresses)}});
   }
 
   writer_.emplace(file_.take(), file_.path(), description);
@@ -166,7 +189,7 @@ void Recording::announce() {
 }
 
 void Recording::on(const wire::RecordedPages& pages) {
-  if (pages.cpu >= facts_.cpus) agent_->fail_out_of_turn();
+  if (pages.cpu >= facts_.cpus) fail_out_of_turn();
   const auto buffer = pages.is_top_level ? recording::Buffer::TopLevel : recording::Buffer::Own;
   Cause cause = pages.link_was_behind ? Cause::SlowLink : Cause::SmallBuffer;
   if (options_.plan.flight) cause = Cause::Overwritten;
@@ -241,7 +264,7 @@ void Recording::finish(const std::string& failure) {
   } catch (const Failure& cause) {
     return console_.error(cause);
   }
-  sum_up();
+  if (agent_ != nullptr) sum_up();
 }
 
 void Recording::sum_up() {

@@ -17,6 +17,12 @@
 
 namespace boardtap::session {
 
+// The board's list of its tracepoints. Throws Failure.
+std::string available_events(Board& board);
+recording::Selection selection_of(const wire::RecordingPlan& plan);
+// Filters out the system call by which a stub enters the kernel.
+void hide_stubs(wire::RecordingPlan& plan);
+
 // For --list: a line for each event that `options` names, or for all. Throws Failure.
 std::string list_events(const RecordOptions& options, Board& board);
 
@@ -27,6 +33,8 @@ class Recording {
 
   // For wire::RunOptions. Throws Failure if the board cannot record what was asked.
   std::string plan(Board& board, bool hides_stubs = false);
+  // In place of plan(), for parts that a standalone file has kept. Every trouble is then thrown.
+  void replay(wire::Facts facts, recording::Selection selection);
   // If the file cannot be written it says so, stops the run and drops all that follows.
   void take(const wire::Recorded& message);
   // Keeps a warning of missing data in the file, for those who read it later.
@@ -53,6 +61,7 @@ class Recording {
   // Runs `write`. If the file cannot be written it says so and stops the run.
   template <class Write>
   void guard(const Write& write);
+  [[noreturn]] void fail_out_of_turn() const;
   void count(const recording::Loss& loss);
   std::string counts() const;
   void show_counts();
@@ -62,7 +71,7 @@ class Recording {
   const RecordOptions& options_;
   Console& console_;
   RecordFile file_;
-  Agent* agent_ = nullptr;
+  Agent* agent_ = nullptr;  // Null in a replay.
   symbols::Kernel* kernel_ = nullptr;  // Only on a slow link.
   bool has_symbols_ = false;
   wire::Facts facts_;

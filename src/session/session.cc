@@ -13,12 +13,13 @@
 #include "compile/defines.h"
 #include "session/explain.h"
 #include "session/interrupt.h"
-#include "session/keyboard.h"
 #include "session/record.h"
 #include "session/resources.h"
 #include "session/sink.h"
+#include "session/standalone.h"
 #include "session/stream.h"
 #include "wire/command_line.h"
+#include "wire/keyboard.h"
 
 namespace boardtap::session {
 namespace {
@@ -90,7 +91,8 @@ class Session {
   int record_with_no_script() {
     check_run();
     catch_interrupts();
-    Board board(options_.board, true, console_);
+    Board board(options_.board, !options_.standalone, console_);
+    if (options_.standalone) standalone_.emplace(options_, board, console_);
     if (options_.recording->lists_events) return print(list_events(*options_.recording, board));
     return run(board, {});
   }
@@ -108,11 +110,12 @@ class Session {
     catch_interrupts();
 
     const bool must_connect = options_.goal == Goal::Compile || options_.goal == Goal::Run;
-    Board board(options_.board, must_connect, console_);
+    Board board(options_.board, must_connect && !options_.standalone, console_);
+    if (options_.standalone) standalone_.emplace(options_, board, console_);
     if (options_.goal == Goal::Parse) {
       return print(compile::print_parsed(request, [&] { return board.for_compiler(); }));
     }
-    const compile::Board facts = board.for_compiler();
+    const compile::Board facts = standalone_ ? standalone_->for_compiler() : board.for_compiler();
     if (options_.goal == Goal::Analyze) {
       return print(compile::print_analyzed(request, facts, board.kernel(), warnings_));
     }
@@ -137,6 +140,7 @@ class Session {
   void check_run() {
     check_pushed(options_.pushed);
     if (options_.run.command) value_or_throw(wire::parse_command_line(*options_.run.command));
+    if (options_.standalone) return;
     if (options_.recording && !options_.recording->lists_events) {
       recording_.emplace(*options_.recording, console_);
     }
@@ -150,6 +154,7 @@ class Session {
   }
 
   int run(Board& board, const compile::Compiled& compiled) {
+    if (standalone_) return print(standalone_->write(compiled) + "\n");
     if (recording_) options_.run.recording = recording_->plan(board, !compiled.plan.stubs.empty());
     for (const std::string& path : options_.pushed) {
       const int64_t start = monotonic_ns();
@@ -158,7 +163,7 @@ class Session {
     }
     std::optional<Sink> file;
     if (options_.output) file = Sink::create(*options_.output);
-    const Keyboard keyboard(compiled.plan);
+    const wire::Keyboard keyboard(compiled.plan);
     board.agent().start(compiled.plan, options_.run);
     started_ = true;
     return stream_run(board, compiled.places, file ? &*file : nullptr,
@@ -185,6 +190,7 @@ class Session {
   Console console_;
   lang::Warnings warnings_;
   std::optional<Recording> recording_;
+  std::optional<Standalone> standalone_;
   bool started_ = false;
 };
 

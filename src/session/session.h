@@ -16,6 +16,7 @@ namespace boardtap::session {
 
 struct RecordOptions;
 struct ScriptReader;
+struct StandaloneOptions;
 
 // How far to go.
 enum class Goal : uint8_t { List, ListVariables, Parse, Analyze, Compile, Run };
@@ -31,8 +32,9 @@ struct Options {
   uint32_t buffer_size = 0;
   bool explain = false;
   Verbosity verbosity;
-  std::shared_ptr<const RecordOptions> recording;  // For `record`, which may have no script.
-  std::shared_ptr<const ScriptReader> reader;      // For `syscalls`.
+  std::shared_ptr<const RecordOptions> recording;       // For `record`, which may have no script.
+  std::shared_ptr<const ScriptReader> reader;           // For `syscalls`.
+  std::shared_ptr<const StandaloneOptions> standalone;  // For `build`: the run goes into a file.
 };
 
 // Reports every failure itself, and returns the exit status.

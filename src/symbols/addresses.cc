@@ -10,6 +10,8 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "symbols/debug_info.h"
 #include "symbols/modules.h"
@@ -28,6 +30,8 @@ constexpr int kThumbFp = 7;
 constexpr int kFp = 11;
 constexpr int kSp = 13;
 constexpr int kLr = 14;
+
+constexpr uint64_t kLongestEntryCode = 64;
 
 // How the names of functions begin.
 constexpr std::string_view kOutermost[] = {"ret_fast_syscall",
@@ -65,23 +69,30 @@ struct Found {
 
 // Some of the assembler that leads back to a program has only a label, with no size.
 std::optional<Kernel::Located> in_entry_code(const SymbolTable& symbols, TextOffset offset) {
-  constexpr uint64_t kLongest = 64;
   const auto next = std::ranges::upper_bound(symbols.all(), offset, {}, &Symbol::offset);
   if (next == symbols.all().begin() || next == symbols.all().end()) return std::nullopt;
   for (const Symbol& label : symbols.at(std::prev(next)->offset)) {
     const auto into = static_cast<uint64_t>(offset.bytes - label.offset.bytes);
     const auto size = static_cast<uint64_t>(next->offset.bytes - label.offset.bytes);
-    if (into < kLongest && is_among(label.name, kOutermost)) {
+    if (into < kLongestEntryCode && is_among(label.name, kOutermost)) {
       return Kernel::Located{std::string(label.name), into, size};
     }
   }
   return std::nullopt;
 }
 
+std::optional<Kernel::Located> in_image(Kernel& kernel, TextOffset offset) {
+  std::optional<Kernel::Located> symbol = kernel.locate(offset);
+  return symbol ? symbol : in_entry_code(kernel.symbols(), offset);
+}
+
+bool is_returned_to(std::string_view name) {
+  return is_among(name, kOutermost) || is_among(name, kHiding);
+}
+
 std::optional<Found> find(Kernel& kernel, uint64_t address, uint64_t text_address) {
   const TextOffset own{static_cast<int64_t>(address - text_address)};
-  std::optional<Kernel::Located> symbol = kernel.locate(own);
-  if (!symbol) symbol = in_entry_code(kernel.symbols(), own);
+  std::optional<Kernel::Located> symbol = in_image(kernel, own);
   if (symbol) return Found{&kernel, "kernel", own, std::move(*symbol)};
   const std::optional<TextOffset> offset = kernel.modules().offset_of(address);
   Module* module = offset ? kernel.modules().at(*offset) : nullptr;
@@ -93,10 +104,7 @@ std::optional<Found> find(Kernel& kernel, uint64_t address, uint64_t text_addres
 // A call can be the last instruction of its function. Only assembler "returns" to a symbol's start.
 std::optional<Found> find_call(Kernel& kernel, uint64_t return_address, uint64_t text_address) {
   std::optional<Found> found = find(kernel, return_address, text_address);
-  if (found &&
-      (is_among(found->symbol.name, kOutermost) || is_among(found->symbol.name, kHiding))) {
-    return found;
-  }
+  if (found && is_returned_to(found->symbol.name)) return found;
   found = find(kernel, return_address - 1, text_address);
   if (found) found->symbol.offset++;
   return found;
@@ -112,22 +120,42 @@ const DebugInfo* debug_info_of(Kernel& image, bool is_module) {
   }
 }
 
+class FunctionLines {
+ public:
+  FunctionLines(const DebugInfo& info, const Symbol& function)
+      : info_(info), first_(info.file().address_of(function.offset)) {
+    unit_ = info.unit_of_function(first_);
+    if (const auto described = info.function_at(first_, SymbolName(function.name).function)) {
+      first_ = info.described_entry(*described, first_);
+    }
+  }
+
+  AddressStep at(TextOffset offset) {
+    if (!unit_) return {offset.bytes};
+    const LinkAddress address = std::max(info_.file().address_of(offset), first_);
+    Dwarf_Line* line = dwarf_getsrc_die(&*unit_, address.value);
+    int number = 0;
+    const char* path = line != nullptr ? dwarf_linesrc(line, nullptr, nullptr) : nullptr;
+    if (path == nullptr || dwarf_lineno(line, &number) != 0) return {offset.bytes};
+    if (std::exchange(path_, path) != path) file_ = info_.source_path(path, *unit_);
+    return {offset.bytes, file_, static_cast<uint64_t>(number)};
+  }
+
+ private:
+  const DebugInfo& info_;
+  LinkAddress first_;
+  std::optional<Dwarf_Die> unit_;
+  const char* path_ = nullptr;
+  std::string_view file_;
+};
+
 std::optional<std::string> line_at(Kernel& kernel, const Found& found) {
   const DebugInfo* info = debug_info_of(*found.image, found.image != &kernel);
-  if (info == nullptr) return std::nullopt;
   const Symbol* function = found.image->symbols().containing(found.offset);
-  if (function == nullptr) return std::nullopt;
-  const LinkAddress entry = info->file().address_of(function->offset);
-  LinkAddress address = info->file().address_of(found.offset);
-  if (const auto described = info->function_at(entry, SymbolName(function->name).function)) {
-    address = std::max(address, info->described_entry(*described, entry));
-  }
-  std::optional<Dwarf_Die> unit = info->unit_of_function(entry);
-  Dwarf_Line* line = unit ? dwarf_getsrc_die(&*unit, address.value) : nullptr;
-  int number = 0;
-  const char* path = line != nullptr ? dwarf_linesrc(line, nullptr, nullptr) : nullptr;
-  if (path == nullptr || dwarf_lineno(line, &number) != 0) return std::nullopt;
-  return fmt::format("{}:{}", info->source_path(path, *unit), number);
+  if (info == nullptr || function == nullptr) return std::nullopt;
+  const AddressStep line = FunctionLines(*info, *function).at(found.offset);
+  if (line.text.empty()) return std::nullopt;
+  return fmt::format("{}:{}", line.text, line.number);
 }
 
 // False for a rule that is more than "unchanged" or "saved at an offset".
@@ -209,7 +237,91 @@ FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
   return rule;
 }
 
+// Wherever one name may give way to another, in order.
+std::vector<int64_t> name_edges(const SymbolTable& symbols) {
+  std::vector<int64_t> edges;
+  for (const Symbol& symbol : symbols.all()) {
+    const int64_t start = symbol.offset.bytes;
+    edges.insert(edges.end(), {start, start + static_cast<int64_t>(symbol.size)});
+    if (is_among(symbol.name, kOutermost)) edges.push_back(start + int64_t{kLongestEntryCode});
+  }
+  std::ranges::sort(edges);
+  edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
+  return edges;
+}
+
+// The first instruction after `start` that has other call frame information, or none.
+int64_t next_frame_row(const DebugInfo* info, int64_t start) {
+  Dwarf_Frame* frame = nullptr;
+  if (info == nullptr || info->call_frames() == nullptr) return INT64_MAX;
+  if (dwarf_cfi_addrframe(info->call_frames(), info->file().address_of({start}).value, &frame) !=
+      0) {
+    return start + 2;
+  }
+  Dwarf_Addr end = 0;
+  dwarf_frame_info(frame, nullptr, &end, nullptr);
+  std::free(frame);
+  return std::max(start + 2, (info->file().offset_of({end}).bytes + 1) & ~int64_t{1});
+}
+
 }  // namespace
+
+void walk_names(Kernel& kernel, const StepVisitor& visit) {
+  for (const int64_t edge : name_edges(kernel.symbols())) {
+    const Kernel::Located symbol = in_image(kernel, {edge}).value_or(Kernel::Located{});
+    visit({edge, symbol.name, 2 * symbol.offset + (is_returned_to(symbol.name) ? 1 : 0),
+           symbol.size});
+  }
+}
+
+void walk_lines(Kernel& kernel, const StepVisitor& visit) {
+  const DebugInfo* info = debug_info_of(kernel, false);
+  if (info == nullptr) return;
+  std::vector<int64_t> edges = name_edges(kernel.symbols());
+  for (Dwarf_Die unit : info->units()) {
+    Dwarf_Lines* lines = nullptr;
+    size_t count = 0;
+    if (dwarf_getsrclines(&unit, &lines, &count) != 0) continue;
+    for (size_t i = 0; i < count; i++) {
+      Dwarf_Addr address = 0;
+      dwarf_lineaddr(dwarf_onesrcline(lines, i), &address);
+      const int64_t edge = info->file().offset_of({address}).bytes;
+      if (edge != edges.back()) edges.push_back(edge);
+    }
+  }
+  std::ranges::sort(edges);
+  const Symbol* current = nullptr;
+  std::optional<FunctionLines> lines;
+  for (const int64_t edge : edges) {
+    const Symbol* function = kernel.symbols().containing({edge});
+    if (std::exchange(current, function) != function) {
+      lines.reset();
+      if (function != nullptr && function->kind != Symbol::Kind::Data) {
+        lines.emplace(*info, *function);
+      }
+    }
+    visit(lines ? lines->at({edge}) : AddressStep{edge});
+  }
+}
+
+void walk_frames(Kernel& kernel, const StepVisitor& visit) {
+  const bool has_rows = kernel.identity().cpu == wire::Cpu::Arm;
+  const DebugInfo* info = has_rows ? debug_info_of(kernel, false) : nullptr;
+  const std::vector<int64_t> edges = name_edges(kernel.symbols());
+  for (size_t i = 0; i < edges.size(); i++) {
+    const Symbol* symbol = kernel.symbols().containing({edges[i]});
+    if (edges[i] % 2 != 0 || i + 1 == edges.size() || !in_image(kernel, {edges[i]}) ||
+        (symbol != nullptr && symbol->kind == Symbol::Kind::Data)) {
+      visit({edges[i]});
+      continue;
+    }
+    for (int64_t at = edges[i]; at < edges[i + 1]; at = next_frame_row(info, at)) {
+      FrameRule rule = frame_rule(kernel, static_cast<uint64_t>(at), 0);
+      rule.offset = 0;
+      visit({at, wire::encode(rule)});
+    }
+  }
+}
 
 std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,
                              SymbolTopic topic) {

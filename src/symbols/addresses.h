@@ -3,8 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "symbols/address.h"
 #include "symbols/kernel.h"
@@ -16,6 +18,21 @@ namespace boardtap::symbols {
 // module, which gives "".
 std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,
                              wire::SymbolTopic topic);
+
+// The same for the whole of the kernel's image, in steps that each hold up to the next one.
+struct AddressStep {
+  int64_t start = 0;      // From _stext.
+  std::string_view text;  // Empty where nothing is known.
+  uint64_t number = 0;
+  uint64_t size = 0;
+};
+using StepVisitor = std::function<void(const AddressStep&)>;
+// A symbol and its size. The number is twice the offset into it, plus 1 if code can "return" to it.
+void walk_names(Kernel& kernel, const StepVisitor& visit);
+// A file, and a line in it.
+void walk_lines(Kernel& kernel, const StepVisitor& visit);
+// An encoded FrameRule, less its offset.
+void walk_frames(Kernel& kernel, const StepVisitor& visit);
 
 // Where a backtrace starts in a raw tracepoint's program, which has no registers: in the function
 // that holds the array of arguments.

@@ -16,6 +16,7 @@
 
 #include "base/failure.h"
 #include "base/file.h"
+#include "wire/remedies.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -99,8 +100,7 @@ SymbolTable parse_kallsyms(std::string text) {
   const auto text_start = static_cast<uint64_t>(start->offset.bytes);
   if (text_start == 0) {
     throw Failure("the board's /proc/kallsyms shows every address as zero",
-                  {"kernel.kptr_restrict hides them: log in as root, and if it is 2, run "
-                   "'echo 1 >/proc/sys/kernel/kptr_restrict' on the board"});
+                  {wire::advice(wire::remedy::kAddresses)});
   }
   for (Symbol& symbol : symbols) {
     symbol.offset = {static_cast<int64_t>(symbol.offset.bytes - text_start)};

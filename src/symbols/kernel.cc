@@ -21,6 +21,7 @@
 #include "symbols/type_lookup.h"
 #include "symbols/user_files.h"
 #include "symbols/vmlinux.h"
+#include "wire/remedies.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -128,7 +129,7 @@ struct Kernel::State {
     throw Failure(fmt::format("{} is not the kernel that the board is running", file.path()),
                   {"the board runs " + describe(identity.release, identity.build_id),
                    "the vmlinux is " + describe(file.release(), build_id),
-                   "give -r the vmlinux from the same build, or leave -r out to probe by name"});
+                   wire::advice(wire::remedy::kVmlinux) + ", or leave -r out to probe by name"});
   }
 
   void adopt(const std::string& path) {
@@ -221,8 +222,9 @@ struct Kernel::State {
     }
     std::optional<std::string> text = read_board_file("/proc/kallsyms");
     if (!text) {
-      throw Failure("cannot read the board's /proc/kallsyms",
-                    {"kernel probes need a kernel with CONFIG_KALLSYMS, and /proc mounted"});
+      throw Failure(
+          "cannot read the board's /proc/kallsyms",
+          {wire::advice(wire::remedy::kKallsyms), "or, " + wire::advice(wire::remedy::kProc)});
     }
     SymbolTable table = parse_kallsyms(std::move(*text));
     cache_symbols(sources.cache_directory, identity.build_id, table);

@@ -12,6 +12,7 @@
 #include "symbols/event_format.h"
 #include "symbols/kallsyms.h"
 #include "symbols/modules.h"
+#include "wire/remedies.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -20,8 +21,7 @@ constexpr size_t kNoteHead = sizeof(Elf32_Nhdr) + sizeof "GNU";
 
 Failure hidden_addresses(const std::string& name) {
   return Failure(fmt::format("the board does not show where the module {} is", name),
-                 {"log in as root, and if kernel.kptr_restrict is 2, run "
-                  "'echo 1 >/proc/sys/kernel/kptr_restrict' on the board"});
+                 {wire::advice(wire::remedy::kAddresses)});
 }
 
 }  // namespace
@@ -51,6 +51,12 @@ std::string Module::loaded_build_id() {
   const std::span id(reinterpret_cast<const uint8_t*>(note->data()) + kNoteHead,
                      std::min<size_t>(header.n_descsz, note->size() - kNoteHead));
   return fmt::format("{:02x}", fmt::join(id, ""));
+}
+
+std::string Module::build_id() {
+  if (loaded_) return loaded_build_id();
+  const std::vector<ModuleFile> files = matching_files(false);
+  return files.empty() ? "" : files.front().build_id();
 }
 
 std::vector<ModuleFile> Module::matching_files(bool fetch) {

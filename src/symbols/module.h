@@ -37,6 +37,8 @@ class Module {
   TextOffset origin() const { return origin_; }
   Kernel& kernel() { return *kernel_; }
   Kernel& base();
+  // Of the one that the board has loaded, or with no board, of its file. It may be empty.
+  std::string build_id();
 
   // Both throw Failure.
   Anchored probe_anchor(TextOffset code);

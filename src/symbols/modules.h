@@ -24,6 +24,7 @@ class Modules {
   Module* at(TextOffset offset) const;  // Null for the kernel's own.
   // The loaded module whose code has a run-time address, and its offset there.
   std::optional<TextOffset> offset_of(uint64_t address);
+  const std::vector<std::unique_ptr<Module>>& opened() const { return opened_; }
   Module* defining(std::string_view function);
 
   // For @cast, from the modules in a list such as "ext4:kernel<linux/fs.h>". None if it is for the

@@ -8,6 +8,7 @@
 #include "symbols/debug_info.h"
 #include "symbols/modules.h"
 #include "wire/board_files.h"
+#include "wire/remedies.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -43,7 +44,8 @@ std::vector<TraceEvent> events_of_board(Kernel& kernel) {
   const std::optional<std::string> text = read_tracefs(kernel, "available_events");
   if (!text) {
     throw Failure("cannot read the board's list of tracepoints",
-                  {"that needs root, and a kernel with CONFIG_EVENT_TRACING"});
+                  {"that needs root, and a kernel that is not locked down",
+                   wire::advice(wire::remedy::kTracepoints)});
   }
   const std::set<TraceEvent> dynamic = dynamic_events(kernel);
   std::vector<TraceEvent> events;

@@ -15,6 +15,7 @@
 
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/perf_buffers.h"
+#include "wire/remedies.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -207,8 +208,8 @@ Status Sampler::attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size) 
     Fd event = open_perf_event(attr, cpu);
     if (!event && errno == ENODEV) continue;
     if (!event && errno == ENOSYS) {
-      return Error{point + " needs a kernel built with CONFIG_PERF_EVENTS",
-                   "timer.ms() runs in the agent, and works everywhere"};
+      return Error{point + " needs the kernel's perf events",
+                   wire::advice(wire::remedy::kPerf) + "; timer.ms() works everywhere"};
     }
     if (!event) return system_error("cannot start the clock of " + point);
     void* memory =

@@ -38,9 +38,15 @@ class Map {
   uint32_t value_size_ = 0;
 };
 
+// A plan that was made with no board may have room for more than there are.
+inline uint32_t planned_cpus(const wire::KernelPlan& plan) {
+  return plan.maps[wire::kRecordMap].entries;
+}
+
 // Of the scratch or the delta map: the size of what one CPU has in a value that Map::get() gives.
-inline uint32_t cpu_share(const wire::BpfMap& shape, uint32_t cpus) {
-  return shape.value_size / (shape.kind == wire::BpfMap::Kind::Array ? cpus : 1);
+inline uint32_t cpu_share(const wire::KernelPlan& plan, uint32_t map) {
+  const wire::BpfMap& shape = plan.maps[map];
+  return shape.value_size / (shape.kind == wire::BpfMap::Kind::Array ? planned_cpus(plan) : 1);
 }
 
 // With `explain`, a refusal carries the end of the verifier's log.

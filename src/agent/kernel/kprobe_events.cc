@@ -11,6 +11,7 @@
 
 #include "agent/kernel/lines.h"
 #include "agent/user/files.h"
+#include "wire/remedies.h"
 #include "wire/user_site.h"
 
 namespace boardtap::agent {
@@ -34,6 +35,7 @@ Error refusal(const wire::Site& site) {
         "it refuses its own probing code, and functions built without ftrace; "
         "try a caller, or add ? to make the probe point optional";
   }
+  if (reason == EPERM) error.advice = wire::advice(wire::remedy::kLockdown);
   errno = reason;
   return error;
 }

@@ -16,7 +16,7 @@ Result<wire::Counters> Losses::counters() const {
     BOARDTAP_TRY(values);
     scratch += *values;
   }
-  const size_t stride = cpu_share(plan_.kernel.maps[wire::kScratchMap], cpus_);
+  const size_t stride = cpu_share(plan_.kernel, wire::kScratchMap);
   wire::Counters total{};
   for (size_t at = 0; at + stride <= scratch.size(); at += stride) {
     wire::Counters cpu;

@@ -15,9 +15,9 @@ namespace boardtap::agent {
 
 class Losses {
  public:
-  Losses(const wire::Plan& plan, const std::vector<Map>& maps, uint32_t cpus,
-         const Attachments& attachments, Run& run)
-      : plan_(plan), maps_(maps), cpus_(cpus), attachments_(attachments), run_(run) {}
+  Losses(const wire::Plan& plan, const std::vector<Map>& maps, const Attachments& attachments,
+         Run& run)
+      : plan_(plan), maps_(maps), attachments_(attachments), run_(run) {}
 
   Status start();
   uint64_t dropped() const;
@@ -29,7 +29,6 @@ class Losses {
 
   const wire::Plan& plan_;
   const std::vector<Map>& maps_;
-  uint32_t cpus_;
   const Attachments& attachments_;
   Run& run_;
   uint64_t runs_before_ = 0;

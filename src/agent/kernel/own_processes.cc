@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "wire/interrupts.h"
+#include "wire/remedies.h"
 
 namespace boardtap::agent {
 namespace {
@@ -58,7 +59,7 @@ void report_own_hits(Run& run, const wire::Plan& plan, uint64_t hits) {
 Status check_process_ids(Run& run) {
   if (run.startup(wire::Intrinsic::Target) == 0 || !in_container()) return ok();
   return Error{"the shell on the board is in a container, so target() would not match pid()",
-               "reach the board outside the container, or start it with --pid=host"};
+               wire::advice(wire::remedy::kContainer)};
 }
 
 }  // namespace boardtap::agent

@@ -35,7 +35,7 @@ bool is_timer(const wire::Handler& handler) { return handler.site.trigger == wir
 bool is_valid(const wire::Plan& plan, uint32_t cpus) {
   const auto& programs = plan.kernel.programs;
   return SharedGlobals::fits(plan, cpus) &&
-         cpu_share(plan.kernel.maps[wire::kScratchMap], cpus) >= sizeof(wire::Counters) &&
+         cpu_share(plan.kernel, wire::kScratchMap) >= sizeof(wire::Counters) &&
          (plan.kernel.banks == 2 ||
           std::none_of(plan.handlers.begin(), plan.handlers.end(), is_timer)) &&
          std::all_of(programs.begin(), programs.end(), [&](const wire::BpfProgram& program) {
@@ -52,8 +52,8 @@ class Attached final : public KernelProbes {
         attachments_(std::move(tracefs), plan, facts.cpus, run),
         queue_(facts.cpus, plan.kernel.lanes),
         replay_(plan, vm, run),
-        globals_(plan, maps_, facts.cpus, vm, run),
-        losses_(plan, maps_, facts.cpus, attachments_, run) {}
+        globals_(plan, maps_, vm, run),
+        losses_(plan, maps_, attachments_, run) {}
 
   Attached(const Attached&) = delete;
   Attached& operator=(const Attached&) = delete;

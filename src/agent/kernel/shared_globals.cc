@@ -30,21 +30,22 @@ std::string encode(Type type, const Value& value, size_t size) {
   return bytes;
 }
 
-uint32_t key_start(const SharedGlobal& shared, const wire::KernelPlan& kernel, uint32_t cpus) {
-  return accumulates(shared.sharing) && cpus * kernel.lanes > 1 ? wire::kOwnerSize : 0;
+uint32_t key_start(const SharedGlobal& shared, const wire::KernelPlan& kernel) {
+  return accumulates(shared.sharing) && planned_cpus(kernel) * kernel.lanes > 1 ? wire::kOwnerSize
+                                                                                : 0;
 }
 
-bool fits_map(const SharedGlobal& shared, const wire::KernelPlan& kernel, uint32_t cpus) {
+bool fits_map(const SharedGlobal& shared, const wire::KernelPlan& kernel) {
   const bool per_cpu = accumulates(shared.sharing);
   if (shared.key_sizes.empty()) {
-    const uint32_t room = per_cpu ? cpu_share(kernel.maps[kernel.delta_map], cpus)
-                                  : kernel.maps[wire::kControlMap].value_size;
+    const uint32_t room =
+        per_cpu ? cpu_share(kernel, kernel.delta_map) : kernel.maps[wire::kControlMap].value_size;
     return uint64_t{shared.offset} + shared.cell_size <= room;
   }
   if (shared.offset >= kernel.maps.size() || (shared.offset != 0 && shared.key_sizes.size() != 1)) {
     return false;
   }
-  uint64_t key_size = key_start(shared, kernel, cpus);
+  uint64_t key_size = key_start(shared, kernel);
   for (const uint32_t size : shared.key_sizes) {
     if (size < 4) return false;
     key_size += size;
@@ -63,16 +64,15 @@ bool SharedGlobals::fits(const wire::Plan& plan, uint32_t cpus) {
   const wire::KernelPlan& kernel = plan.kernel;
   if (kernel.maps.size() < wire::kFixedMaps || kernel.banks < 1 || kernel.banks > 2) return false;
   if (kernel.lanes < 1 || kernel.lanes > wire::kMaxLanes) return false;
-  if (kernel.delta_map >= wire::kFixedMaps || kernel.maps[kernel.delta_map].value_size < cpus) {
-    return false;
-  }
+  if (planned_cpus(kernel) < cpus || kernel.delta_map >= wire::kFixedMaps) return false;
+  if (cpu_share(kernel, kernel.delta_map) == 0) return false;
   return std::all_of(kernel.globals.begin(), kernel.globals.end(), [&](const SharedGlobal& shared) {
     const uint32_t least = shared.sharing == Sharing::Stat     ? wire::kCellBuckets
                            : shared.sharing == Sharing::Latest ? wire::kCellLatest + 8
                                                                : wire::kCellValue + 8;
     return shared.global < plan.globals.size() && shared.handler < plan.handlers.size() &&
            shared.key_sizes.size() == plan.globals[shared.global].keys.size() &&
-           shared.cell_size >= least && fits_map(shared, kernel, cpus);
+           shared.cell_size >= least && fits_map(shared, kernel);
   });
 }
 
@@ -106,7 +106,7 @@ Result<std::vector<SharedGlobals::Entry>> SharedGlobals::take_entries(const Shar
   std::vector<Entry> entries;
   BOARDTAP_TRY(maps_[shared.map + bank].take_all([&](const std::string& key, std::string cell) {
     Entry& entry = entries.emplace_back(Entry{{}, std::move(cell)});
-    size_t at = key_start(shared, plan_.kernel, cpus_);
+    size_t at = key_start(shared, plan_.kernel);
     for (size_t i = 0; i < global.keys.size(); i++) {
       entry.key.push_back(decode(global.keys[i], key.substr(at, shared.key_sizes[i])));
       at += shared.key_sizes[i];
@@ -117,7 +117,7 @@ Result<std::vector<SharedGlobals::Entry>> SharedGlobals::take_entries(const Shar
 
 Status SharedGlobals::fold(uint32_t bank) const {
   const Map& deltas = maps_[plan_.kernel.delta_map];
-  const size_t stride = cpu_share(plan_.kernel.maps[plan_.kernel.delta_map], cpus_);
+  const size_t stride = cpu_share(plan_.kernel, plan_.kernel.delta_map);
   std::string scalars;
   for (uint32_t lane = 0; lane < plan_.kernel.lanes; lane++) {
     const uint32_t index = bank * plan_.kernel.lanes + lane;

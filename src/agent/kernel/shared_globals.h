@@ -18,9 +18,8 @@ class SharedGlobals {
   // Whether every cell and key lies within its map. The rest relies on it.
   static bool fits(const wire::Plan& plan, uint32_t cpus);
 
-  SharedGlobals(const wire::Plan& plan, const std::vector<Map>& maps, uint32_t cpus, Vm& vm,
-                Run& run)
-      : plan_(plan), maps_(maps), cpus_(cpus), vm_(vm), run_(run) {}
+  SharedGlobals(const wire::Plan& plan, const std::vector<Map>& maps, Vm& vm, Run& run)
+      : plan_(plan), maps_(maps), vm_(vm), run_(run) {}
 
   // Copies what handlers read: arrays into their maps, and scalars into `control`.
   Status upload(std::string& control) const;
@@ -41,7 +40,6 @@ class SharedGlobals {
 
   const wire::Plan& plan_;
   const std::vector<Map>& maps_;
-  uint32_t cpus_;
   Vm& vm_;
   Run& run_;
 };

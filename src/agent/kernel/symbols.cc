@@ -6,6 +6,7 @@
 
 #include "agent/kernel/probes.h"
 #include "base/file.h"
+#include "wire/remedies.h"
 
 namespace boardtap::agent {
 namespace {
@@ -23,7 +24,7 @@ std::string line_end(const std::string& anchor) {
 Result<uint64_t> unless_hidden(const char* digits) {
   const uint64_t address = std::strtoull(digits, nullptr, 16);
   if (address != 0) return address;
-  return Error{"the kernel hides its addresses", "on the board: sysctl kernel.kptr_restrict=1"};
+  return Error{"the kernel hides its addresses", wire::advice(wire::remedy::kAddresses)};
 }
 
 Result<uint64_t> section_address(const std::string& module, const std::string& section) {

@@ -8,6 +8,8 @@
 
 #include <cerrno>
 
+#include "wire/remedies.h"
+
 namespace boardtap::agent {
 namespace {
 
@@ -43,8 +45,7 @@ Result<Tracefs> Tracefs::open() {
     }
     if (tracefs.root_) return tracefs;
   }
-  return Error{"the board's kernel has no tracefs",
-               "build it with CONFIG_FTRACE and CONFIG_KPROBE_EVENTS"};
+  return Error{"the board's kernel has no tracefs", wire::advice(wire::remedy::kKprobes)};
 }
 
 bool Tracefs::has(const char* name) const { return ::faccessat(root_.get(), name, W_OK, 0) == 0; }

@@ -5,6 +5,7 @@
 
 #include "agent/capture/threads.h"
 #include "agent/kernel/own_processes.h"
+#include "wire/remedies.h"
 
 namespace boardtap::agent::record {
 namespace {
@@ -56,12 +57,11 @@ Status start_tracer(const Sources& sources, const Instance& instance, const char
   std::ranges::replace(names, '\n', ' ');
   if (names.find(" " + (tracer + std::string(" "))) == std::string::npos) {
     return Error{"the board's kernel has no " + (tracer + std::string(" tracer")),
-                 "build it with CONFIG_FUNCTION_TRACER, CONFIG_FUNCTION_GRAPH_TRACER and "
-                 "CONFIG_DYNAMIC_FTRACE"};
+                 wire::advice(wire::remedy::kFunctionTracer)};
   }
   if (const auto on = read_file("/proc/sys/kernel/ftrace_enabled", 1); on && *on == "0") {
     return Error{"function tracing is turned off on the board",
-                 "turn it on with 'sysctl kernel.ftrace_enabled=1'"};
+                 wire::advice(wire::remedy::kFunctionTracerOn)};
   }
   if (std::ranges::count(patterns, "*") == 0) {
     for (const std::string& pattern : patterns) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compile/placed_failure.h"
+#include "wire/remedies.h"
 
 namespace boardtap::compile::capture {
 namespace {
@@ -25,9 +26,7 @@ constexpr uint32_t kLeastChunks = 9;
 }  // namespace
 
 void refuse(wire::Place place, const std::string& what, std::vector<std::string> notes) {
-  notes.emplace_back(
-      "a kernel built with CONFIG_BPF_SYSCALL and CONFIG_PERF_EVENTS does not need the capture "
-      "engine");
+  notes.emplace_back("to do without the capture engine, " + wire::advice(wire::remedy::kBpf));
   throw PlacedFailure(place, what + " without BPF", std::move(notes));
 }
 

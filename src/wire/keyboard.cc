@@ -1,4 +1,4 @@
-#include "session/keyboard.h"
+#include "wire/keyboard.h"
 
 #include <unistd.h>
 
@@ -6,11 +6,11 @@
 
 #include "wire/served_files.h"
 
-namespace boardtap::session {
+namespace boardtap::wire {
 
-Keyboard::Keyboard(const wire::Plan& plan) {
-  const bool reads_keys = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
-    return handler.site.file && handler.site.file->name == wire::kInputBytes;
+Keyboard::Keyboard(const Plan& plan) {
+  const bool reads_keys = std::ranges::any_of(plan.handlers, [](const Handler& handler) {
+    return handler.site.file && handler.site.file->name == kInputBytes;
   });
   termios settings{};
   if (!reads_keys || ::tcgetattr(STDIN_FILENO, &settings) != 0) return;
@@ -25,4 +25,4 @@ Keyboard::~Keyboard() {
   if (before_) ::tcsetattr(STDIN_FILENO, TCSANOW, &*before_);
 }
 
-}  // namespace boardtap::session
+}  // namespace boardtap::wire

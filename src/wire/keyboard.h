@@ -7,13 +7,13 @@
 
 #include "wire/plan.h"
 
-namespace boardtap::session {
+namespace boardtap::wire {
 
 // While it lives, a terminal on standard input does not wait for a line or echo, if the plan has an
 // input.char probe. Ctrl-C still works.
 class Keyboard {
  public:
-  explicit Keyboard(const wire::Plan& plan);
+  explicit Keyboard(const Plan& plan);
   Keyboard(const Keyboard&) = delete;
   Keyboard& operator=(const Keyboard&) = delete;
   ~Keyboard();
@@ -22,4 +22,4 @@ class Keyboard {
   std::optional<termios> before_;
 };
 
-}  // namespace boardtap::session
+}  // namespace boardtap::wire

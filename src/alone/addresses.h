@@ -1,0 +1,56 @@
+// Answers the agent's questions on kernel addresses, as symbols::describe_address() does on a host.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "alone/payload.h"
+#include "wire/messages.h"
+
+namespace boardtap::alone {
+
+class Addresses {
+ public:
+  explicit Addresses(const Payload& payload) : payload_(payload) {}
+
+  wire::Symbol answer(const wire::AskSymbol& question);
+
+ private:
+  struct Found {
+    std::string text;
+    uint64_t number = 0;
+    uint64_t size = 0;
+    uint64_t beyond = 0;  // How far the address is past the step.
+  };
+  struct Located {
+    std::string module;
+    std::string name;
+    uint64_t address = 0;
+    uint64_t offset = 0;  // Into the symbol.
+    uint64_t size = 0;
+    bool is_returned_to = false;
+  };
+  struct ModuleSymbol {
+    uint64_t address = 0;
+    uint64_t end = 0;  // Of its module.
+    std::string module;
+    std::string name;
+  };
+
+  std::optional<Found> look_up(const std::vector<wire::StoredBlock>& table, uint64_t address);
+  std::optional<Located> locate(uint64_t address);
+  std::optional<Located> locate_call(uint64_t return_address);
+  std::optional<Located> locate_in_modules(uint64_t address);
+  static std::vector<ModuleSymbol> read_modules();
+  std::string frame_rule(uint64_t address);
+  std::string describe(uint64_t address, wire::SymbolTopic topic);
+
+  const Payload& payload_;
+  uint64_t text_address_ = 0;
+  std::optional<std::vector<ModuleSymbol>> modules_;  // By address.
+  std::optional<Error> error_;
+};
+
+}  // namespace boardtap::alone

@@ -1,0 +1,47 @@
+// The agent of a standalone file: a child process, which takes this one for its host.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+#include "base/result.h"
+#include "wire/channel.h"
+#include "wire/messages.h"
+
+namespace boardtap::alone {
+
+inline constexpr int kInterruptedStatus = 130;
+
+// From then on, Ctrl-C, SIGTERM or SIGHUP stops the run, and a second one ends this process.
+class Agent {
+ public:
+  static Result<std::unique_ptr<Agent>> start();
+  // Waits for it to leave the board as it was.
+  ~Agent();
+
+  void send(const wire::ToAgent& message);
+  Result<wire::ToHost> next();
+  // Answers AskInput, once standard input has something.
+  void forward_input() { wants_input_ = true; }
+  void stop();
+
+  Result<wire::Facts> facts(bool features);
+  Result<std::string> read_file(const std::string& path);
+
+ private:
+  Agent() = default;
+  void wait();
+
+  pid_t pid_ = 0;
+  Fd from_;
+  Fd to_;
+  std::optional<wire::Channel> channel_;
+  bool wants_input_ = false;
+  bool is_stopped_ = false;
+};
+
+}  // namespace boardtap::alone

@@ -1,0 +1,110 @@
+#include "cli/build.h"
+
+#include <filesystem>
+#include <memory>
+#include <utility>
+
+#include "cli/record.h"
+#include "cli/run_options.h"
+#include "cli/script_options.h"
+#include "cli/tools.h"
+#include "cli/version.h"
+#include "session/record_options.h"
+#include "session/standalone.h"
+
+namespace boardtap::cli {
+namespace {
+
+using Text = std::optional<std::string>;
+
+constexpr uint32_t kMostCpus = 8192;
+constexpr uint32_t kUsualMegabytes = 16;
+constexpr uint32_t kMostMegabytes = 1 << 20;
+
+session::Options read_script_options(Parser& parser) {
+  ScriptOptions common(parser);
+  RunOptions run(parser);
+  Text script;
+  Text output;
+  parser.group("The script");
+  parser.option("-e", "SCRIPT", script, "Take SCRIPT in place of a file");
+  run.declare_for_script();
+  run.declare_for_run();
+  common.declare();
+  parser.group("");
+  parser.option("-o", "FILE", output, "");
+  std::vector<std::string> operands = parser.parse();
+  if (output) parser.refuse("-m names the file to build; -o is an option of that file");
+
+  session::Options options = common.read();
+  run.read(options);
+  if (!script && operands.empty()) {
+    parser.refuse("nothing to build: name a script, give -e SCRIPT, or say record or profile");
+  }
+  options.request.script = script ? inline_source(*script) : read_script_or_tool(operands.front());
+  options.request.arguments.assign(operands.begin() + (script ? 0 : 1), operands.end());
+  return options;
+}
+
+struct Kind {
+  const char* word;
+  const char* usual_name;
+  session::Options (*read)(Parser& parser);
+};
+
+constexpr Kind kRecorders[] = {{"record", "recorder", read_record_options}};
+constexpr Kind kScript{"", "tracer", read_script_options};
+
+const Kind& take_kind(Parser& parser) {
+  for (const Kind& kind : kRecorders) {
+    if (parser.take_word(kind.word)) return kind;
+  }
+  return kScript;
+}
+
+}  // namespace
+
+int build_main(Parser& parser) {
+  parser.usage({"[OPTIONS] FILE|TOOL [ARGUMENT...]", "[OPTIONS] -e SCRIPT [ARGUMENT...]",
+                "record [OPTIONS]", "profile [OPTIONS]"});
+  parser.footer(
+      "It needs the kernel (-r) or a board that runs it (-t). Options of the run become the\n"
+      "file's defaults. 'boardtap build record --help' lists a recorder's options.\n\n"
+      "Examples:\n"
+      "  boardtap build -a arm -r ~/kernel -m vfs_read trace.stp\n"
+      "  boardtap build record -r ~/kernel -m stalls -e scheduling -S 4");
+  parser.keep_help();
+  const Kind& kind = take_kind(parser);
+  Text name;
+  Text cpus;
+  Text megabytes;
+  parser.group("The file");
+  parser.option("-m", "NAME", name, "Its name. Default: the script's, less .stp");
+  parser.option("--cpus", "N", cpus, "The most CPUs that a board may have. Default: 8");
+  if (&kind != &kScript) {
+    parser.option("-S", "MB", megabytes, "The largest that a recording may grow. Default: 16");
+  }
+  session::Options options = kind.read(parser);
+
+  if (name == "") parser.refuse("-m is empty");
+  if (options.recording && options.recording->lists_events) parser.refuse("--list builds nothing");
+  if (options.run.pid != 0) parser.refuse("-x is an option of the file, where the process runs");
+  session::BoardOptions& board = options.board;
+  if (board.is_target_implied && (!board.kernel.empty() || !board.architecture.empty())) {
+    board.target.reset();
+  }
+  const std::filesystem::path script = options.request.script.name;
+  const bool has_own_name = &kind == &kScript && script.extension() == ".stp";
+  const RunOptions numbers(parser);
+  const uint64_t limit =
+      megabytes ? numbers.whole_number("-S", *megabytes, kMostMegabytes) : kUsualMegabytes;
+  options.standalone = std::make_shared<session::StandaloneOptions>(session::StandaloneOptions{
+      .path = name.value_or(has_own_name ? script.stem().string() : kind.usual_name),
+      .version = version(),
+      .cpus = cpus ? numbers.whole_number("--cpus", *cpus, kMostCpus) : 0,
+      .size_limit = limit << 20});
+  options.request.is_standalone = true;
+  return session::execute(std::move(options));
+}
+
+}  // namespace boardtap::cli
