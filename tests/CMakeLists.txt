@@ -25,6 +25,8 @@ foreach(layer base wire agent lang arch symbols probes compile link recording re
 endforeach()
 # The back ends are checked by running what they emit.
 target_link_libraries(compile_test PRIVATE agent)
+# The host's unwind tables and the agent's reading of code check each other.
+target_link_libraries(symbols_test PRIVATE agent)
 
 add_test(NAME reference COMMAND ${BOARDTAP_ROOT}/scripts/library-reference.sh --check)
 

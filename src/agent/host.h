@@ -36,8 +36,15 @@ class Host {
   // The answer to AskInput, once it has come.
   bool has_input() const { return input_.has_value(); }
   std::optional<std::string> take_input() { return std::exchange(input_, std::nullopt); }
-  // The answers to AskUnwinding that have come since the last call.
-  std::vector<std::string> take_tables() { return std::exchange(tables_, {}); }
+  // Sends AskUnwinding, and gives the number by which to take its answer, once that has come.
+  size_t ask_for_table(std::string wanted) {
+    send(wire::AskUnwinding{std::move(wanted)});
+    return tables_asked_++;
+  }
+  std::optional<std::string> take_table(size_t number) {
+    if (number >= tables_.size()) return std::nullopt;
+    return std::exchange(tables_[number], {});
+  }
 
   // Serves the link once. It waits at most until the time `until`, a signal, or one of `others`
   // is readable, and may return sooner.
@@ -90,6 +97,7 @@ class Host {
   std::optional<wire::Symbol> symbol_;
   std::optional<std::string> input_;
   std::vector<std::string> tables_;
+  size_t tables_asked_ = 0;
   std::map<std::pair<uint64_t, wire::SymbolTopic>, wire::Symbol> symbols_;
   std::optional<uint64_t> text_address_;
   bool stop_requested_ = false;

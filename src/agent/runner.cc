@@ -20,6 +20,7 @@
 #include "agent/served_files.h"
 #include "agent/services.h"
 #include "agent/timers.h"
+#include "agent/unwind/programs.h"
 #include "agent/vm/vm.h"
 #include "base/clock.h"
 
@@ -104,6 +105,10 @@ class Runner final : public Run {
     if (which == wire::Intrinsic::FileText || which == wire::Intrinsic::SetFileText) {
       return files_.access(which, arguments);
     }
+    if (which == wire::Intrinsic::UserFrame) {
+      const auto cpu = static_cast<uint32_t>(hit_->context(wire::Intrinsic::Cpu).number);
+      return Value{programs_.frame(arguments, cpu)};
+    }
     Result<Value> value = services_.serve(which, arguments);
     if (services_.failed() && !aborted_) check(value);
     return value;
@@ -126,6 +131,7 @@ class Runner final : public Run {
   void missed(const std::string& message) override {
     host_.post({.severity = Severity::Warning, .message = message, .is_loss = true});
   }
+  unwinding::Programs& programs() override { return programs_; }
   void detail(const std::string& message) override { host_.post({Severity::Detail, message}); }
   bool progress(uint32_t done, uint32_t total) override {
     tell({done, total});
@@ -181,6 +187,7 @@ class Runner final : public Run {
     BOARDTAP_TRY(files_.create());
     if (!plan_.stubs.empty())
       BOARDTAP_TRY(keep(patch::Patcher::start(plan_.stubs, *this), patcher_));
+    BOARDTAP_TRY(programs_.start(plan_));
     if (options_.recording.empty()) return attach_probes();
     BOARDTAP_TRY(keep(record::Recorder::create(options_.recording, host_, *this), recorder_));
     BOARDTAP_TRY(attach_probes());
@@ -240,7 +247,9 @@ class Runner final : public Run {
       }
       wait(std::min(timers_.next_due(), deadline));
       watch_load(now);
+      const int64_t woke = monotonic_ns();
       if (kernel_ && !check(kernel_->deliver())) return;
+      programs_.settle(static_cast<uint64_t>(woke));
       if (recorder_ && !stopping() && !check(recorder_->deliver())) return;
       if (patcher_ && !check(patcher_->deliver())) return;
       if (command_) command_->carry_output();
@@ -262,6 +271,7 @@ class Runner final : public Run {
     }
     if (patcher_) descriptors.push_back(patcher_->descriptor());
     services_.add_descriptors(descriptors);
+    programs_.add_descriptors(descriptors);
     until = std::min(until, files_.watch(descriptors));
     if (recorder_) until = std::min(until, recorder_->watch(descriptors));
     host_.wait(until, descriptors);
@@ -302,6 +312,10 @@ class Runner final : public Run {
   }
 
   void sum_up() {
+    if (programs_.stacks_lost() != 0) {
+      missed("lost the program's stack in " + counted(programs_.stacks_lost(), "hit") +
+             ", whose backtrace is only '...'; raise the buffer with -s");
+    }
     for (const Timers::Timer& timer : timers_.all()) {
       if (timer.skipped == 0) continue;
       host_.post({Severity::Warning,
@@ -322,6 +336,7 @@ class Runner final : public Run {
   std::unique_ptr<Command> command_;
   Services services_{host_, *this, plan_.limits.string_size - 1};
   ServedFiles files_{plan_, host_};
+  unwinding::Programs programs_{host_};
   std::unique_ptr<Vm> vm_;
   std::unique_ptr<record::Recorder> recorder_;
   std::unique_ptr<patch::Patcher> patcher_;

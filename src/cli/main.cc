@@ -15,6 +15,7 @@
 #include "cli/doctor.h"
 #include "cli/list.h"
 #include "cli/parser.h"
+#include "cli/profile.h"
 #include "cli/record.h"
 #include "cli/report.h"
 #include "cli/run.h"
@@ -39,6 +40,7 @@ constexpr Subcommand kSubcommands[] = {
     {"tools", "List the ready tools, which run takes by name", tools_main},
     {"list", "List probe points and their variables", list_main},
     {"syscalls", "Show the system calls of a program, or of the whole board", syscalls_main},
+    {"profile", "Sample where a program or the whole board spends its time", profile_main},
     {"record", "Record what the whole system does, to a file", record_main},
     {"report", "Print a recording's events or its profile, or draw a flame graph", report_main},
     {"annotate", "Show a function's source and instructions with their samples", annotate_main},

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "cli/run_options.h"
+#include "cli/sampling_options.h"
 #include "cli/script_options.h"
 #include "cli/version.h"
 #include "lang/front_end.h"
@@ -51,7 +52,8 @@ bool is_function_pattern(std::string pattern, bool may_name_module) {
 
 class RecordCommand {
  public:
-  explicit RecordCommand(Parser& parser) : parser_(parser), common_(parser), run_(parser) {}
+  explicit RecordCommand(Parser& parser)
+      : parser_(parser), common_(parser), run_(parser), sampling_(parser) {}
 
   session::Options read() {
     declare();
@@ -73,11 +75,12 @@ class RecordCommand {
     options.request.arguments = std::move(operands);
     recording->events = events(recording->plan, recording->has_script);
     recording->lists_events = list_;
-    if (output_ == "" || output_ == "-") parser_.refuse("-o takes the name of a file");
-    recording->path = output_.value_or("trace.btr");
-    recording->may_overwrite = force_;
-    recording->writer = version();
-    recording->command_line = command_line();
+    if (samples_ || sampling_.any()) {
+      if (flight_) parser_.refuse("--flight cannot keep samples on the board");
+      sampling_.read(*recording);
+      recording->plan.sampling->follows_target = recording->plan.target_only;
+    }
+    describe_file(parser_, output_.value_or("trace.btr"), force_, *recording);
     options.recording = std::move(recording);
     return options;
   }
@@ -105,6 +108,9 @@ class RecordCommand {
     parser_.flag("--markers", markers_, "What programs write to trace_marker");
     parser_.flag("-F,--follow", follow_, "Only the -c command and its children; -x implies it");
     parser_.flag("--list", list_, "List the board's events, or those of -e");
+    parser_.group("Samples, as 'boardtap profile' takes them");
+    parser_.flag("--samples", samples_, "Take them. The next six options imply it");
+    sampling_.declare(false);
     parser_.group("The recording");
     parser_.option("-o", "FILE", output_, "Where it goes. Default: trace.btr");
     parser_.flag("--force", force_, "Overwrite that file");
@@ -167,6 +173,7 @@ class RecordCommand {
   Parser& parser_;
   ScriptOptions common_;
   RunOptions run_;
+  SamplingOptions sampling_;
   std::vector<std::string> events_;
   std::vector<std::string> functions_;
   std::vector<std::string> graphs_;
@@ -177,6 +184,7 @@ class RecordCommand {
   Text script_;
   Text script_file_;
   bool markers_ = false;
+  bool samples_ = false;
   bool follow_ = false;
   bool list_ = false;
   bool force_ = false;
@@ -188,5 +196,14 @@ class RecordCommand {
 session::Options read_record_options(Parser& parser) { return RecordCommand(parser).read(); }
 
 int record_main(Parser& parser) { return session::execute(read_record_options(parser)); }
+
+void describe_file(const Parser& parser, const std::string& path, bool may_overwrite,
+                   session::RecordOptions& options) {
+  if (path.empty() || path == "-") parser.refuse("-o takes the name of a file");
+  options.path = path;
+  options.may_overwrite = may_overwrite;
+  options.writer = version();
+  options.command_line = command_line();
+}
 
 }  // namespace boardtap::cli

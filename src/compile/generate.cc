@@ -111,6 +111,15 @@ std::set<wire::Intrinsic> context_used(const ir::Function& code, const ir::Progr
   return used;
 }
 
+void mark_user_stacks(ir::Program& program) {
+  for (ir::Handler& handler : program.handlers) {
+    for_each_reachable(handler.code.body, program, [&](const Node& node) {
+      handler.site.needs_user_stack |= wire::in_kernel(handler.site.trigger) &&
+                                       ir::is_intrinsic(node, wire::Intrinsic::UserFrame);
+    });
+  }
+}
+
 bool needs_capture(const ir::Program& program, const Target& target) {
   const auto probe = std::ranges::find_if(
       program.handlers, [](const auto& handler) { return wire::in_kernel(handler.site.trigger); });
@@ -168,6 +177,7 @@ Generated with_bpf(const ir::Program& program, const Target& target,
 Generated generate(ir::Program program, const Target& target) {
   prepare(program, target);
   leave_out_own_hits(program, target.is_standalone);
+  mark_user_stacks(program);
   if (needs_capture(program, target)) return capture::generate(std::move(program), target);
   move_to_late_entries(program, target);
   // Only emitting a handler shows whether it fits. Its kernel half alone still may.

@@ -47,6 +47,7 @@ class Board {
   const std::string& target() const { return target_; }
   bool is_absent() const { return absent_; }
   Agent& agent();
+  bool has_slow_link() const { return link_ && link_->traits().is_slow; }
   symbols::Kernel& kernel();
   compile::Board for_compiler();
   // The text of the kernel's .config. The board must be connected, or absent.

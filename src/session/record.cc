@@ -19,6 +19,7 @@ namespace {
 using recording::Cause;
 
 constexpr size_t kLargestBoardFiles = size_t{512} << 20;
+constexpr uint32_t kSlowLinkFrequency = 199;
 constexpr int64_t kStatusPeriod = 200 * kMillisecond;
 constexpr int64_t kLogPeriod = 10 * kSecond;  // Where there is no terminal.
 
@@ -80,7 +81,8 @@ Recording::Recording(const RecordOptions& options, Console& console)
 
 std::string Recording::plan(Board& board, bool hides_stubs) {
   wire::RecordingPlan plan = options_.plan;
-  plan.events = choose_events(options_.events, available_events(board));
+  if (plan.sampling) prepare_to_sample(board, *plan.sampling);
+  if (has_events()) plan.events = choose_events(options_.events, available_events(board));
   selection_ = selection_of(plan);
   if (hides_stubs) hide_stubs(plan);
   agent_ = &board.agent();
@@ -89,7 +91,9 @@ std::string Recording::plan(Board& board, bool hides_stubs) {
     kernel_ = &board.kernel();
     plan.host_has_symbols = has_symbols_ = has_symbols_at_hand(*kernel_);
   }
-  console_.detail(fmt::format("recording {}", counted(plan.events.size(), "tracepoint")));
+  if (has_events()) {
+    console_.detail(fmt::format("recording {}", counted(plan.events.size(), "tracepoint")));
+  }
   return wire::encode(plan);
 }
 
@@ -103,12 +107,31 @@ void Recording::fail_out_of_turn() const {
   throw LinkFailure("a part of the recording is out of place");
 }
 
+void Recording::prepare_to_sample(Board& board, wire::SamplingPlan& plan) {
+  check_is_root_on_arm(board.agent().facts(false), board.target(), "profiles");
+  if (board.has_slow_link() && !options_.has_sampling_rate) plan.frequency = kSlowLinkFrequency;
+  sampling_ = {.board = &board, .plan = plan};
+  // Reading kallsyms later would show in the samples.
+  symbols::Kernel& kernel = board.kernel();
+  try {
+    kernel.symbols();
+  } catch (const LinkFailure&) {
+    throw;
+  } catch (const Failure& failure) {
+    console_.warning({{},
+                      fmt::format("the kernel's functions will have no names: {}", failure.what()),
+                      failure.notes()});
+  }
+}
+
 template <class Write>
 void Recording::guard(const Write& write) {
   try {
     write();
   } catch (const LinkFailure&) {
     throw;
+  } catch (const MalformedSamples&) {
+    throw LinkFailure("the agent sent malformed samples");
   } catch (const Failure& failure) {
     if (agent_ == nullptr) throw;
     is_broken_ = true;
@@ -125,6 +148,7 @@ void Recording::take(const wire::Recorded& message) {
   if (is_opening == began_.has_value()) fail_out_of_turn();
   if (is_broken_) return;
   if (std::holds_alternative<wire::RecordedPages>(*part)) link_bytes_ += message.bytes.size();
+  if (std::holds_alternative<wire::Sampled>(*part)) sample_bytes_ += message.bytes.size();
   guard([&] { std::visit([this](auto& chosen) { this->on(chosen); }, *part); });
   if (writer_ && !is_broken_ && agent_ != nullptr) show_counts();
 }
@@ -174,6 +198,12 @@ void Recording::on(const wire::RecordingBegan& began) {
          {wire::advice(wire::remedy::kAddresses)}});
   }
 
+  sampling_.description = description;
+  sampling_.to_page_clock = began.to_page_clock;
+  for (const auto& [name, bytes] : files) {
+    const std::string_view folder = wire::kForSamples;
+    if (name.starts_with(folder)) sampling_.files[name.substr(folder.size())] = bytes;
+  }
   writer_.emplace(file_.take(), file_.path(), description);
   writer_->write(state);
   writer_->write(symbols);
@@ -181,8 +211,29 @@ void Recording::on(const wire::RecordingBegan& began) {
   if (::isatty(STDERR_FILENO) == 0) next_status_ = host_start_ + kLogPeriod;
 }
 
+void Recording::on(const wire::SamplingBegan& began) {
+  if (samples_ || !options_.plan.sampling) throw MalformedSamples{};
+  if (sampling_.board == nullptr) sampling_.plan = *options_.plan.sampling;
+  sampling_.event = options_.sampled_event;
+  samples_.emplace(sampling_, began, *writer_);
+}
+
+void Recording::on(const wire::Sampled& batch) {
+  if (!samples_) throw MalformedSamples{};
+  for (const recording::Loss& loss : samples_->take(batch)) {
+    Lost& lost = samples_lost_[loss.cause];
+    lost.events += loss.count;
+    lost.gaps += loss.count == 0 ? 1 : 0;
+  }
+}
+
+void Recording::name_samples() {
+  if (samples_ && !is_broken_) guard([&] { samples_->write_names(); });
+}
+
 void Recording::announce() {
   if (!writer_ || is_broken_) return;
+  if (samples_) console_.say(samples_->method());
   console_.say(options_.plan.flight
                    ? "recording in the board's memory; Ctrl-C saves it to " + file_.path()
                    : "recording to " + file_.path() + "; Ctrl-C ends it");
@@ -239,8 +290,11 @@ void Recording::count(const recording::Loss& loss) {
 }
 
 std::string Recording::counts() const {
-  return fmt::format("{}, {}, {} lost", counted(events_, "event"), size_text(writer_->size()),
-                     events_lost_);
+  std::string kept = has_events() ? counted(events_, "event") + ", " : "";
+  if (samples_) kept += counted(samples_->samples(), "sample") + ", ";
+  uint64_t lost = events_lost_;
+  for (const auto& [cause, some] : samples_lost_) lost += some.events;
+  return fmt::format("{}{}, {} lost", kept, size_text(writer_->size()), lost);
 }
 
 void Recording::show_counts() {
@@ -267,6 +321,21 @@ void Recording::finish(const std::string& failure) {
   if (agent_ != nullptr) sum_up();
 }
 
+void Recording::sum_up_samples() {
+  for (const auto& [cause, lost] : samples_lost_) {
+    console_.warning(
+        {{},
+         fmt::format("lost {}{}: {}", counted(lost.events, "sample"),
+                     lost.gaps != 0 ? ", and perhaps more at the end" : "",
+                     recording::explain(cause)),
+         {cause == Cause::SlowLink ? "lower the rate"
+                                   : "raise it with -s, or lower the rate or --stack-size"}});
+  }
+  samples_->advise(console_);
+  console_.detail(fmt::format("{} took {} bytes on the link",
+                              counted(samples_->samples(), "sample"), sample_bytes_));
+}
+
 void Recording::sum_up() {
   for (const auto& [where, lost] : lost_) {
     const auto [cause, cpu] = where;
@@ -289,8 +358,11 @@ void Recording::sum_up() {
            {advice}});
     }
   }
-  console_.detail(
-      fmt::format("{} bytes of pages took {} bytes on the link", page_bytes_, link_bytes_));
+  if (samples_) sum_up_samples();
+  if (has_events()) {
+    console_.detail(
+        fmt::format("{} bytes of pages took {} bytes on the link", page_bytes_, link_bytes_));
+  }
   console_.say(fmt::format("wrote {}: {}", file_.path(), counts()));
 }
 

@@ -14,6 +14,7 @@
 #include "session/record_file.h"
 #include "session/record_options.h"
 #include "session/record_state.h"
+#include "session/samples.h"
 
 namespace boardtap::session {
 
@@ -39,6 +40,8 @@ class Recording {
   void take(const wire::Recorded& message);
   // Keeps a warning of missing data in the file, for those who read it later.
   void keep_warning(const std::string& text);
+  // Stores the names of the sampled code, while the board's files can still be read.
+  void name_samples();
   // Tells the user that it has begun.
   void announce();
   // Ends the file and sums it up. `failure` says why the run was cut short, if it was.
@@ -52,12 +55,16 @@ class Recording {
     uint64_t to = 0;
   };
 
+  bool has_events() const { return !options_.plan.sampling || !options_.plan.sampling->is_alone; }
+  void prepare_to_sample(Board& board, wire::SamplingPlan& plan);
   void on(std::vector<wire::BoardFile>& files);
   void on(const wire::RecordingBegan& began);
   void on(const wire::RecordedPages& pages);
   void on(const std::vector<wire::ThreadChange>& changes);
   void on(std::vector<wire::ScriptText>& output);
   void on(const wire::RecordingEnded& ended) { end_ = on_page_clock(ended.time); }
+  void on(const wire::SamplingBegan& began);
+  void on(const wire::Sampled& batch);
   // Runs `write`. If the file cannot be written it says so and stops the run.
   template <class Write>
   void guard(const Write& write);
@@ -66,6 +73,7 @@ class Recording {
   std::string counts() const;
   void show_counts();
   void sum_up();
+  void sum_up_samples();
   uint64_t on_page_clock(int64_t time) const;
 
   const RecordOptions& options_;
@@ -81,6 +89,10 @@ class Recording {
   std::optional<wire::RecordingBegan> began_;
   std::optional<recording::Writer> writer_;
   std::optional<ThreadTable> threads_;
+  SampleWriter::Setting sampling_;
+  std::optional<SampleWriter> samples_;
+  std::map<recording::Cause, Lost> samples_lost_;
+  uint64_t sample_bytes_ = 0;
   bool is_broken_ = false;
   uint64_t end_ = 0;
   uint64_t events_ = 0;

@@ -11,7 +11,9 @@ namespace boardtap::session {
 
 struct RecordOptions {
   std::vector<EventWish> events;
-  wire::RecordingPlan plan;  // Without its events.
+  wire::RecordingPlan plan;        // Without its events.
+  std::string sampled_event;       // The name of the PMU's event in `plan.sampling`.
+  bool has_sampling_rate = false;  // The user gave one.
   bool has_script = false;
   bool lists_events = false;  // In place of recording them.
   std::string path;

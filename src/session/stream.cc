@@ -14,6 +14,8 @@
 #include "session/progress.h"
 #include "session/record.h"
 #include "session/script_reader.h"
+#include "session/unwinding.h"
+#include "wire/codec.h"
 
 namespace boardtap::session {
 namespace {
@@ -127,12 +129,20 @@ class Follower {
     recording_->take(part);
   }
 
+  void on(const wire::AskUnwinding& question) {
+    const Result<wire::TableWanted> wanted = wire::decode<wire::TableWanted>(question.bytes);
+    if (!wanted) agent_.fail_out_of_turn();
+    if (wanted->path.empty() && recording_ != nullptr) recording_->name_samples();
+    agent_.answer(unwinding_.answer(*wanted));
+  }
+
   void on(const wire::AskSymbol& question) { agent_.answer(board_.name_symbol(question)); }
   void on(const wire::AskInput& /*question*/) { agent_.forward_input(); }
   void on(const auto& /*answer*/) { agent_.fail_out_of_turn(); }
 
   Board& board_;
   Agent& agent_;
+  Unwinding unwinding_{board_};
   const compile::Places& places_;
   Sink* file_;
   Recording* recording_;

@@ -34,23 +34,16 @@ constexpr int kLr = 14;
 constexpr uint64_t kLongestEntryCode = 64;
 
 // How the names of functions begin.
-constexpr std::string_view kOutermost[] = {"ret_fast_syscall",
-                                           "__ret_fast_syscall",
-                                           "__sys_trace_return",
-                                           "ret_from_",
-                                           "ret_to_user",
-                                           "slow_work_pending",
-                                           "__irq_usr",
-                                           "__dabt_usr",
-                                           "__pabt_usr",
-                                           "__und_usr",
-                                           "el0t_",
-                                           "el0_sync",
-                                           "el0_irq",
-                                           "start_kernel",
-                                           "secondary_start_kernel",
-                                           "__primary_switched",
-                                           "__secondary_switched"};
+constexpr std::string_view kOutermost[] = {"ret_fast_syscall",   "__ret_fast_syscall",
+                                           "__sys_trace_return", "ret_from_",
+                                           "vector_swi",         "local_restart",
+                                           "no_work_pending",    "ret_to_user",
+                                           "slow_work_pending",  "__irq_usr",
+                                           "__dabt_usr",         "__pabt_usr",
+                                           "__und_usr",          "el0t_",
+                                           "el0_sync",           "el0_irq",
+                                           "start_kernel",       "secondary_start_kernel",
+                                           "__primary_switched", "__secondary_switched"};
 constexpr std::string_view kTracing[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_",
                                          "perf_trace_"};
 constexpr std::string_view kHiding[] = {"__kretprobe_trampoline", "kretprobe_trampoline",
@@ -322,6 +315,12 @@ void walk_frames(Kernel& kernel, const StepVisitor& visit) {
     }
   }
 }
+
+std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset) {
+  return in_image(kernel, offset);
+}
+
+bool is_outermost(std::string_view name) { return is_among(name, kOutermost); }
 
 std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,
                              SymbolTopic topic) {

@@ -34,6 +34,11 @@ void walk_lines(Kernel& kernel, const StepVisitor& visit);
 // An encoded FrameRule, less its offset.
 void walk_frames(Kernel& kernel, const StepVisitor& visit);
 
+// As Kernel::locate, and also the labels of the assembler that leads back to a program.
+std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset);
+// Whether a thread's kernel stack starts in the function of that name.
+bool is_outermost(std::string_view name);
+
 // Where a backtrace starts in a raw tracepoint's program, which has no registers: in the function
 // that holds the array of arguments.
 struct ArgumentsFrame {

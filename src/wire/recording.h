@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <variant>
@@ -9,6 +10,7 @@
 
 #include "base/result.h"
 #include "wire/messages.h"
+#include "wire/sampling.h"
 
 namespace boardtap::wire {
 
@@ -31,11 +33,12 @@ struct RecordingPlan {
   uint32_t buffer_size = 0;  // For each CPU. 0 leaves it to the agent.
   // Of /proc/kallsyms, the host needs only the lines of _stext and of modules.
   bool host_has_symbols = false;
+  std::optional<SamplingPlan> sampling;
 
   bool needs_top_level() const { return markers || !graphs.empty(); }
   static auto fields(auto& s) {
     return std::tie(s.events, s.functions, s.graphs, s.graph_depth, s.markers, s.flight,
-                    s.target_only, s.clock, s.buffer_size, s.host_has_symbols);
+                    s.target_only, s.clock, s.buffer_size, s.host_has_symbols, s.sampling);
   }
 };
 
@@ -50,6 +53,8 @@ struct BoardFile {
 // Two that no board has as files. The first follows "/proc/PID", and is the start of its program.
 inline constexpr const char* kProgramHead = "/exe.head";
 inline constexpr const char* kAddressList = "/addresses";  // Lines of "eth0 10.0.2.15".
+// Goes before the name of a file that SamplingPlan::copies_kallsyms asks for.
+inline constexpr const char* kForSamples = "/samples";
 
 // Follows the last BoardFile. Every time that is not in a page is CLOCK_MONOTONIC's.
 struct RecordingBegan {
@@ -107,7 +112,7 @@ struct RecordingEnded {
 
 using RecordingPart =
     std::variant<std::vector<BoardFile>, RecordingBegan, RecordedPages, std::vector<ThreadChange>,
-                 std::vector<ScriptText>, RecordingEnded>;
+                 std::vector<ScriptText>, RecordingEnded, SamplingBegan, Sampled>;
 
 Recorded pack(const RecordingPart& part);
 Result<RecordingPart> unpack(const Recorded& message);

@@ -41,8 +41,8 @@ TEST(Library, TheTimeZoneIsTheWorkstations) {
 
 TEST(Library, RefusalsPointAtTheCall) {
   EXPECT_THAT(
-      run_script("local", "probe oneshot {\n print_ubacktrace() }"),
-      AllOf(FailsWith("print_ubacktrace() needs a program's symbols"), FailsWith("<input>:2:2")));
+      run_script("local", "probe oneshot {\n mdelay(1) }"),
+      AllOf(FailsWith("mdelay() changes the kernel"), FailsWith("<input>:2:2")));
 }
 
 TEST(ReadyTools, AreListedAndDescribed) {

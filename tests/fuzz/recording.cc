@@ -41,6 +41,20 @@ void check_items(const Reader& reader) {
   }
 }
 
+void check_samples(const Reader& reader) {
+  const Profile profile = reader.profile();
+  require(profile.names.size() == profile.images.size());
+  for (size_t i = 0; i < profile.frames.size(); i++) {
+    const Frame& frame = profile.frames[i];
+    require(frame.caller == kNone || frame.caller < i);
+    require(frame.is_gap() ? frame.gap() <= Gap::Damage : frame.image < profile.images.size());
+  }
+  reader.samples(profile, [&](const Sample& sample) {
+    require(sample.task < profile.tasks.size() && sample.stack < profile.frames.size());
+    require(sample.cpu < reader.description().cpus);
+  });
+}
+
 void read_as_recording(std::string_view bytes) {
   const Fd file(::memfd_create("recording", MFD_CLOEXEC));
   require(static_cast<bool>(write_all(file.get(), bytes)));
@@ -52,6 +66,7 @@ void read_as_recording(std::string_view bytes) {
   }
   check_items(*reader);
   (void)reader->symbols();
+  check_samples(*reader);
   require(!reader->problems().empty() || (reader->ending() && reader->damage().empty()));
 }
 
@@ -63,7 +78,7 @@ std::string as_chunks(std::string_view bytes) {
   while (bytes.size() >= 4) {
     const auto byte = [&](size_t at) { return uint32_t{static_cast<uint8_t>(bytes[at])}; };
     const std::string_view payload = bytes.substr(4, byte(3));
-    file += packer.pack({.kind = static_cast<Kind>(byte(0) % 9),
+    file += packer.pack({.kind = static_cast<Kind>(byte(0) % 15),
                          .stream = (byte(1) >> 4 << 16) + (byte(1) & 15),
                          .position = byte(2)},
                         payload);

@@ -14,6 +14,7 @@
 #include "agent/kernel/perf_buffers.h"
 #include "agent/kernel/switch_on.h"
 #include "agent/kernel/symbols.h"
+#include "agent/unwind/programs.h"
 #include "wire/user_plan.h"
 
 namespace boardtap::agent::capture {
@@ -86,7 +87,21 @@ Status Recorder::attach(uint64_t buffer_size) {
   BOARDTAP_TRY(instance_.create(facts_.cpus, buffer_size));
   BOARDTAP_TRY(follow_target());
   BOARDTAP_TRY(attach_all());
+  BOARDTAP_TRY(copy_user_stacks());
   return keep_tracepoints_on();
+}
+
+// perf must come after ftrace at a tracepoint, as it does at a kprobe.
+Status Recorder::copy_user_stacks() {
+  for (const auto& [id, source] : sources_) {
+    const wire::CaptureProbe& planned = *source.probe->plan;
+    const auto needs_one = [&](uint32_t handler) {
+      return plan_.handlers[handler].site.needs_user_stack;
+    };
+    if (source.is_overlong || std::ranges::none_of(planned.handlers, needs_one)) continue;
+    BOARDTAP_TRY(run_.programs().serve_event(id, filter_text({planned, own_}), tracepoints_));
+  }
+  return ok();
 }
 
 Result<uint64_t> Recorder::anchor(const std::string& name) {

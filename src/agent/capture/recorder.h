@@ -66,6 +66,7 @@ class Recorder {
   Status attach_tracepoint(Probe& probe);
   Status attach_all();
   Status set_filter(const std::string& event, const std::string& text, bool needs_one);
+  Status copy_user_stacks();
   Status keep_tracepoints_on();
   Status follow_target();
 

@@ -15,6 +15,7 @@
 #include "agent/kernel/record_queue.h"
 #include "agent/kernel/replay.h"
 #include "agent/kernel/shared_globals.h"
+#include "agent/unwind/programs.h"
 #include "base/clock.h"
 
 namespace boardtap::agent {
@@ -67,6 +68,7 @@ class Attached final : public KernelProbes {
     }
     if (plan_.kernel.sends_records) {
       BOARDTAP_TRY(buffers_.open(maps_[wire::kRecordMap], facts_.cpus, buffer_size()));
+      BOARDTAP_TRY(run_.programs().serve_map(maps_[wire::kRecordMap]));
     }
     const auto programs = load_programs(plan_, maps_, run_);
     BOARDTAP_TRY(programs);

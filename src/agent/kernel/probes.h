@@ -14,6 +14,10 @@
 
 namespace boardtap::agent {
 
+namespace unwinding {
+class Programs;
+}
+
 // Tries each feature. Call it only as root on a CPU that boardtap has probes for.
 wire::Features try_features();
 
@@ -31,6 +35,7 @@ class Run : public Environment {
   virtual void lost(const std::string& message, const std::string& advice) = 0;
   // The same, as a warning: the run can still succeed.
   virtual void missed(const std::string& message) = 0;
+  virtual unwinding::Programs& programs() = 0;
   // For -v.
   virtual void detail(const std::string& message) = 0;
   // Attaching and removing are slow under a wildcard. Returns false if the user wants to stop.

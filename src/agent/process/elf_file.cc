@@ -48,6 +48,12 @@ bool ElfFile::read_headers() {
   return true;
 }
 
+uint64_t ElfFile::size() const {
+  uint64_t end = 0;
+  for (const Segment& segment : segments_) end = std::max(end, segment.offset + segment.size);
+  return end;
+}
+
 std::string ElfFile::build_id() const {
   for (const Segment& segment : segments_) {
     uint64_t at = 0;

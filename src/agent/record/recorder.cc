@@ -7,6 +7,7 @@
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/switch_on.h"
+#include "agent/profile/sampler.h"
 #include "agent/record/lane.h"
 #include "agent/record/sources.h"
 #include "agent/record/thread_watch.h"
@@ -289,11 +290,15 @@ Result<std::unique_ptr<Recorder>> Recorder::create(const std::string& encoded_pl
   if (host.facts(false).cpu == wire::Cpu::Other) return Error{"this is not an ARM board"};
   Result<wire::RecordingPlan> plan = wire::decode<wire::RecordingPlan>(encoded_plan);
   BOARDTAP_TRY(plan);
+  if (plan->sampling && plan->sampling->is_alone)
+    return profile::make_sampler(*plan, {}, host, run);
   Result<Tracefs> tracefs = Tracefs::open();
   BOARDTAP_TRY(tracefs);
   { const KprobeEvents sweeper(*tracefs); }
   expand_top_level(*tracefs);
-  return std::unique_ptr<Recorder>(new Session(std::move(*tracefs), std::move(*plan), host, run));
+  std::unique_ptr<Recorder> events(new Session(std::move(*tracefs), *plan, host, run));
+  if (!plan->sampling) return events;
+  return profile::make_sampler(*plan, std::move(events), host, run);
 }
 
 }  // namespace boardtap::agent::record

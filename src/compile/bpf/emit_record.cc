@@ -191,6 +191,7 @@ void Emitter::send_record() {
   } else if (handler_.split) {
     code_.store(record_ + offsetof(RecordHeader, lane), 0, 1);
   }
+  if (site().needs_user_stack) send_user_stack();
 
   code_.load(R5, size, 2);
   code_.jump_if(BPF_JGT, R5, static_cast<int32_t>(kHeaderSize + record_space_), oversized_);

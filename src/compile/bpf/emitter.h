@@ -151,6 +151,7 @@ class Emitter {
   // emit_stack.cc
   uint32_t stack_size() const;
   void append_stack();
+  void send_user_stack();
 
   const Handler& handler_;
   const ir::Program& program_;

@@ -121,7 +121,8 @@ void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& 
   }
   plan.maps[wire::kDeltaMap] = {BpfMap::Kind::PerCpuArray, 4, std::max(delta_size, 8U),
                                 plan.banks * plan.lanes};
-  plan.maps[wire::kRecordMap] = {BpfMap::Kind::PerfBuffers, 4, 4, cpus};
+  // Each CPU has a ring for records, and may have one for programs' stacks.
+  plan.maps[wire::kRecordMap] = {BpfMap::Kind::PerfBuffers, 4, 4, 2 * cpus};
 }
 
 // A table is found to hold too many entries only at the end. So none is for an array that the

@@ -149,6 +149,10 @@ class ProbeBuilder {
 };
 
 void check_trigger(const ir::Handler& handler) {
+  if (handler.site.trigger == Trigger::Profile && handler.site.needs_user_stack) {
+    refuse(handler.place, "a program's backtrace cannot be taken in " + handler.site.point,
+           {"'boardtap profile -g' samples stacks on any kernel"});
+  }
   if (handler.site.trigger == Trigger::Profile) {
     ir::for_each(handler.code.body, [&](const Node& node) {
       if (node.op != Op::ReadNumber && node.op != Op::ReadString) return;

@@ -1,0 +1,89 @@
+#!/bin/bash
+# What a sample costs the board, in instructions and in bytes, beside perf on the same board.
+# usage: ./dev bench profile [BOARD...]
+#
+# The board has one CPU, so the work that it does while the load runs includes the sampler's and the
+# ssh server's. The bytes are those on the link for boardtap, and those of its file for perf.
+# shellcheck source=bench/common/setup.sh
+source "$(dirname "$0")/common/setup.sh"
+
+shopt -s inherit_errexit
+rate=997
+load='/tmp/meter now; /tmp/hotspots 300; /tmp/meter now'
+(($# > 0)) || set -- armv7 arm64
+build boardtap "${@/#/agent-}"
+
+# Debian's perf and the libraries that the board lacks, in /tmp/peer there.
+put_perf() {
+  local architecture=${1/armv7/armhf} root=$work/$1/peer wanted=(usr/bin/perf) library i
+  local kept=${XDG_CACHE_HOME:-$HOME/.cache}/boardtap/bench/perf-$architecture.tar
+  if [[ ! -e $kept ]]; then
+    say "fetching perf for $architecture"
+    mmdebstrap --quiet --mode=chrootless --variant=extract --skip=check/qemu \
+      --architectures="$architecture" --include=linux-perf bookworm "$root" >&2 </dev/null
+    mkdir -p "$root.flat" "$(dirname "$kept")"
+    for ((i = 0; i < ${#wanted[@]}; i++)); do
+      [[ ! -e $root.flat/${wanted[i]##*/} ]] || continue
+      cp -L "$root/${wanted[i]}" "$root.flat"
+      for library in $(readelf -d "$root/${wanted[i]}" | grep -Po 'NEEDED.*\[\K(?!libc\.|ld-)[^]]*'); do
+        wanted+=("$(cd "$root" && find lib usr/lib -name "$library" -print -quit)")
+      done
+    done
+    tar -C "$root.flat" -cf "$kept.part" .
+    mv "$kept.part" "$kept"
+  fi
+  on_board "$1" 'mkdir /tmp/peer && tar -C /tmp/peer -xf -' <"$kept"
+}
+
+# The work between the load's two readings of the meter.
+work_done() { awk '/^[0-9]+$/ { at[n++] = $1 } END { printf "%.0f", at[1] - at[0] }' "$work/out"; }
+
+# Each of these two takes its own options, and sets `samples`, `bytes` and `in_main`.
+by_boardtap() {
+  "$boardtap" profile -v -t "qemu:$board" -e cpu-clock -F "$rate" "$@" --force -o "$work/profile.btr" \
+    --sysroot "$work/$board" -c "sh -c '$load'" >"$work/out" 2>"$work/log" || fail "$(cat "$work/log")"
+  grep -q ' 0 lost$' "$work/log" || fail "boardtap lost samples: $(cat "$work/log")"
+  read -r samples bytes < <(sed -n 's/.* \([0-9]*\) samples took \([0-9]*\) bytes.*/\1 \2/p' "$work/log")
+  "$boardtap" export --format folded "$work/profile.btr" -o "$work/folded" --force 2>"$work/log" ||
+    fail "$(cat "$work/log")"
+  in_main=$(awk '{ all += $NF } /;main;outer;middle;inner/ { some += $NF }
+    END { printf "%.0f", 100 * some / all }' "$work/folded")
+}
+
+by_perf() {
+  local perf='LD_LIBRARY_PATH=/tmp/peer /tmp/peer/perf'
+  on_board "$board" "cd /tmp && rm -f perf.data && $perf record -N -e cpu-clock -F $rate $* sh -c '$load'" \
+    >"$work/out" 2>"$work/log" || fail "$(cat "$work/log")"
+  samples=$(sed -n 's/.*(\([0-9]*\) samples).*/\1/p' "$work/log")
+  bytes=$(on_board "$board" 'wc -c </tmp/perf.data')
+  in_main=$(on_board "$board" "cd /tmp && $perf script -F ip,sym 2>/dev/null | grep -c ' main\$' || true")
+  in_main=$((100 * in_main / samples))
+}
+
+row='%-6s %-26s %8s %13s %6s %12s\n'
+# shellcheck disable=SC2059 # The format is the constant above.
+show() { printf "$row" "$@"; }
+
+# usage: measure TOOL OPTION...
+measure() {
+  "by_$1" "${@:2}"
+  show "$board" "$*" "$samples" $((($(work_done) - plain) / samples)) $((bytes / samples)) "$in_main%"
+}
+
+show board tool samples instructions bytes 'reach main'
+for board; do
+  start_board "$board,icount"
+  put_program "$board" tests/programs/hotspots.c
+  put_program "$board" bench/common/meter.c
+  put_perf "$board"
+  on_board "$board" "$load" >"$work/out"
+  plain=$(work_done)
+  # The first run fetches the board's libraries, which later ones find in the cache.
+  load='/tmp/meter now; /tmp/hotspots 5' by_boardtap -g
+  measure boardtap
+  measure boardtap -g
+  ((in_main >= 99)) || fail "only $in_main% of boardtap's stacks reach main"
+  measure perf
+  measure perf --call-graph dwarf
+  stop_board "$board"
+done

@@ -1,0 +1,104 @@
+// A perf event of one CPU, and the ring that its records are read from, in place.
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+#include "base/result.h"
+
+namespace boardtap::agent::process {
+
+// An address of the board's. The agent has its kernel's word size.
+using Word = unsigned long;
+
+// Switched off. Every record will have its thread and its time, on CLOCK_MONOTONIC.
+perf_event_attr timed_event(uint32_t type, uint64_t config);
+// A `tid` of -1 is every thread. Leaves errno set when it fails.
+Fd open_event(const perf_event_attr& attr, int tid, uint32_t cpu);
+
+// Takes the fields of a record in turn. Past its end they are zeros.
+class Fields {
+ public:
+  explicit Fields(std::string_view bytes) : rest_(bytes) {}
+
+  template <class Number = uint64_t>
+  [[gnu::always_inline]] Number next() {
+    Number number = 0;
+    if (rest_.size() < sizeof number) return 0;
+    // Records are aligned to 8 bytes, and their fields to their size.
+    std::memcpy(&number, __builtin_assume_aligned(rest_.data(), sizeof number), sizeof number);
+    rest_.remove_prefix(sizeof number);
+    return number;
+  }
+  std::string_view bytes(size_t size) {
+    const std::string_view taken(rest_.data(), size < rest_.size() ? size : rest_.size());
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+  std::string text() const { return std::string(rest_.substr(0, rest_.find('\0'))); }
+
+ private:
+  std::string_view rest_;
+};
+
+struct PerfRecord {
+  uint32_t type = 0;
+  uint16_t flags = 0;
+  uint32_t pid = 0;  // Of the thread that was running.
+  uint32_t tid = 0;
+  uint64_t time = UINT64_MAX;
+  std::string_view body;  // Without those three.
+};
+
+class PerfRing {
+ public:
+  PerfRing(Fd event, uint32_t cpu, void* memory, size_t size);
+  PerfRing(const PerfRing&) = delete;
+  PerfRing& operator=(const PerfRing&) = delete;
+  ~PerfRing();
+
+  int descriptor() const { return event_.get(); }
+  uint32_t cpu() const { return cpu_; }
+  void turn(bool on) const;
+
+  // Its time is UINT64_MAX if there is none now. It is good until pop().
+  const PerfRecord& front() {
+    if (front_size_ == 0) read_front();
+    return front_;
+  }
+  void pop();
+  // Whether it has no room for a record so large, which the kernel would then have dropped.
+  bool is_full(size_t record_size) const;
+
+ private:
+  Word head() const;
+  void read_front();
+
+  Fd event_;
+  uint32_t cpu_;
+  perf_event_mmap_page* page_;
+  const char* data_;
+  size_t size_;
+  Word tail_ = 0;
+  PerfRecord front_;
+  size_t front_size_ = 0;
+  std::string joined_;  // A record that wraps around.
+};
+
+class PerfRings : public std::deque<PerfRing> {
+ public:
+  // One for each CPU that is online. `size` is a power of two. Leaves errno set when it fails.
+  Status open(perf_event_attr attr, uint32_t cpus, size_t size);
+  void turn(bool on) const;
+  // The one whose front() is the earliest. Null if none is as early as `until`.
+  PerfRing* oldest(uint64_t until);
+};
+
+}  // namespace boardtap::agent::process

@@ -1,0 +1,220 @@
+#include "agent/process/tracker.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+
+#include <algorithm>
+
+#include "agent/capture/threads.h"
+#include "base/clock.h"
+
+namespace boardtap::agent::process {
+namespace {
+
+constexpr size_t kRingSize = 256 << 10;
+constexpr size_t kLongestName = 15;
+// A thread runs on for a while after perf has said that it ended.
+constexpr uint64_t kAfterlife = 2 * kSecond;
+constexpr std::string_view kDeleted = " (deleted)";
+constexpr const char* kAnonymous = "[anonymous]";
+// The helpers that 32-bit programs call at a fixed address. perf does not report their page.
+constexpr Word kVectors = 0xffff0000;
+constexpr Word kVectorsSize = 4096;
+
+std::string name_in_proc(uint32_t tid) {
+  const Result<std::string> name = read_file("/proc/" + std::to_string(tid) + "/comm", 256);
+  return name ? name->substr(0, std::min(name->size() - 1, kLongestName)) : "";
+}
+
+// What it overlaps is gone: the kernel does not report unmapping.
+void add(std::shared_ptr<Space>& space, Mapping mapping) {
+  if (space.use_count() != 1) space = std::make_shared<Space>(space ? *space : Space());
+  const auto start = static_cast<Word>(mapping.start);
+  const auto end = static_cast<Word>(mapping.end);
+  Space kept;
+  const auto keep = [&](Region part, Word from, Word to) {
+    if (from >= to) return;
+    part.mapping.offset += from - part.start;
+    part.start = from;
+    part.size = to - from;
+    kept.push_back(std::move(part));
+  };
+  for (const Region& old : *space) {
+    keep(old, old.start, std::min(old.start + old.size, start));
+    keep(old, std::max(old.start, end), old.start + old.size);
+  }
+  kept.push_back({start, end - start, std::move(mapping)});
+  space->swap(kept);
+}
+
+// The vDSO is the same in every process of one word size, and this one outlives the others.
+std::optional<ElfFile> open_vdso(uint32_t pid, Word start) {
+  const bool is_like_own = sizeof(Word) == 4 || start > UINT32_MAX;
+  const std::string owner = is_like_own ? "self" : std::to_string(pid);
+  return ElfFile::open(Fd(::open(("/proc/" + owner + "/mem").c_str(), O_RDONLY | O_CLOEXEC)),
+                       is_like_own ? ::getauxval(AT_SYSINFO_EHDR) : start);
+}
+
+bool is_special(const std::string& path) {
+  return path == "[vdso]" || path == "[sigpage]" || path == "[vectors]" || path == "[uprobes]";
+}
+
+}  // namespace
+
+Status Tracker::start(uint32_t cpus, uint32_t only) {
+  perf_event_attr attr = timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+  BOARDTAP_TRY(rings_.open(attr, cpus, kRingSize));
+  rings_.turn(true);
+  only_ = only;
+  if (only != 0) {
+    read_process(only);
+  } else {
+    threads_[0] = {std::make_shared<Process>(Process{0, "swapper", std::make_shared<Space>()}),
+                   "swapper"};
+    read_all();
+  }
+  return ok();
+}
+
+void Tracker::add_descriptors(std::vector<int>& descriptors) const {
+  for (const PerfRing& ring : rings_) descriptors.push_back(ring.descriptor());
+}
+
+void Tracker::read_all() {
+  for (const uint32_t pid : capture::ids_in_proc("")) {
+    if (only_ == 0 || threads_.contains(pid)) read_process(pid);
+  }
+}
+
+void Tracker::read_process(uint32_t pid) {
+  auto process = std::make_shared<Process>(Process{pid, name_in_proc(pid)});
+  process->space = std::make_shared<Space>();
+  process->has_executed = lost_ != 0;
+  for (Mapping& mapping : read_mappings(pid)) {
+    if (!mapping.is_executable) continue;
+    process->space->push_back({static_cast<Word>(mapping.start),
+                               static_cast<Word>(mapping.end - mapping.start), std::move(mapping)});
+  }
+  for (const uint32_t tid : capture::ids_in_proc(std::to_string(pid) + "/task")) {
+    threads_[tid] = {process, name_in_proc(tid)};
+  }
+}
+
+Thread* Tracker::thread(uint32_t pid, uint32_t tid) {
+  auto found = threads_.find(tid);
+  if (found != threads_.end()) return &found->second;
+  // It was missed, or has given up its id on the way out.
+  found = threads_.find(pid);
+  if (found == threads_.end() && only_ != 0) return nullptr;
+  if (found == threads_.end()) {
+    const auto process = std::make_shared<Process>(Process{pid, "", std::make_shared<Space>()});
+    return &(threads_[tid] = {process, "", next_sweep_});
+  }
+  if (tid > INT32_MAX) return &found->second;
+  return &(threads_[tid] = {found->second.process, found->second.name});
+}
+
+void Tracker::apply_until(uint64_t time) {
+  while (PerfRing* ring = rings_.oldest(time)) {
+    apply(ring->front());
+    ring->pop();
+  }
+  PerfRing* next = rings_.oldest(UINT64_MAX);
+  next_change_ = next != nullptr ? next->front().time : UINT64_MAX;
+  if (time < next_sweep_) return;
+  next_sweep_ = time + kAfterlife;
+  std::erase_if(threads_, [&](const auto& entry) {
+    return entry.second.ended != 0 && entry.second.ended + kAfterlife < time;
+  });
+}
+
+void Tracker::apply(const PerfRecord& record) {
+  Fields fields(record.body);
+  if (record.type == PERF_RECORD_LOST) {
+    fields.next();
+    lost_ += fields.next();
+    return read_all();
+  }
+  const auto pid = fields.next<uint32_t>();
+  if (pid == 0) return;  // It is outside the agent's container.
+  if (record.type == PERF_RECORD_FORK || record.type == PERF_RECORD_EXIT) {
+    fields.next<uint32_t>();
+    const auto tid = fields.next<uint32_t>();
+    const Thread* maker = thread(record.pid, record.tid);
+    if (maker == nullptr) {
+      threads_.erase(tid);  // Its number may be that of one that was tracked.
+    } else if (record.type == PERF_RECORD_EXIT) {
+      if (const auto found = threads_.find(tid); found != threads_.end()) {
+        found->second.ended = record.time;
+      }
+    } else {
+      Thread born{maker->process, maker->name};
+      if (pid == tid) {
+        born.process = std::make_shared<Process>(
+            Process{pid, born.name, std::make_shared<Space>(*born.process->space)});
+      }
+      threads_[tid] = std::move(born);
+    }
+    return;
+  }
+  const auto tid = fields.next<uint32_t>();
+  Thread* changed = thread(pid, tid);
+  if (changed == nullptr) return;
+  if (record.type == PERF_RECORD_COMM) {
+    *changed = {changed->process, fields.text()};
+    if ((record.flags & PERF_RECORD_MISC_COMM_EXEC) != 0) {
+      changed->process = std::make_shared<Process>(Process{pid, "", nullptr, true});
+      add(changed->process->space, {kVectors, kVectors + kVectorsSize, 0, 0, true, "[vectors]"});
+    }
+    if (pid == tid) changed->process->name = changed->name;
+  } else if (record.type == PERF_RECORD_MMAP2) {
+    Mapping mapping{fields.next()};
+    mapping.end = mapping.start + fields.next();
+    mapping.offset = fields.next();
+    fields.next();  // The device, which stat() may number differently.
+    mapping.inode = fields.next();
+    fields.bytes(16);
+    mapping.path = fields.text();
+    if (mapping.path.ends_with(kDeleted)) {
+      mapping.path.resize(mapping.path.size() - kDeleted.size());
+    }
+    add(changed->process->space, std::move(mapping));
+  }
+}
+
+Region* Tracker::find(uint32_t pid, Space& space, Word address) {
+  for (Region& region : space) {
+    if (address - region.start >= region.size) continue;
+    if (region.file == nullptr) identify(pid, region);
+    return &region;
+  }
+  return nullptr;
+}
+
+void Tracker::identify(uint32_t pid, Region& region) {
+  const Mapping& mapping = region.mapping;
+  File file{static_cast<uint32_t>(files_.size()), mapping.path, mapping.inode};
+  const bool is_file = file.path.starts_with('/') && !file.path.starts_with("//");
+  if (is_file) {
+    file.elf = ElfFile::open(open_mapped_file(pid, mapping));
+  } else if (file.path == "[vdso]") {
+    file.elf = open_vdso(pid, region.start);
+  } else if (!is_special(file.path)) {
+    file = {file.number, kAnonymous};
+  }
+  if (file.elf) file.build_id = file.elf->build_id();
+  // One that is out of reach now may have been read before.
+  for (const File& known : files_) {
+    if (known.path != file.path || known.inode != file.inode) continue;
+    if (!file.elf || (known.elf && known.build_id == file.build_id)) region.file = &known;
+  }
+  if (region.file == nullptr) region.file = &files_.emplace_back(std::move(file));
+
+  const std::optional<ElfFile>& elf = region.file->elf;
+  const uint64_t offset = is_file ? mapping.offset : 0;
+  const uint64_t first = elf ? elf->address_of_mapping(offset).value_or(offset) : offset;
+  region.bias = region.file->path == kAnonymous ? 0 : region.start - static_cast<Word>(first);
+}
+
+}  // namespace boardtap::agent::process

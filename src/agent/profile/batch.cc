@@ -1,0 +1,100 @@
+#include "agent/profile/batch.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace boardtap::agent::profile {
+namespace {
+
+using process::Word;
+
+constexpr int kSlotBits = 16;
+constexpr size_t kMostFrames = 40'000;
+constexpr size_t kMostEntries = 4096;  // In one batch.
+constexpr size_t kMostNamed = 64;      // Of those with a path, which can be 4 KB.
+constexpr int32_t kMicrosecond = 1000;
+
+}  // namespace
+
+uint32_t Batch::task(process::Thread& thread, uint32_t tid) {
+  if (thread.label == 0) {
+    next_.tasks.push_back({thread.process->pid, tid > INT32_MAX ? thread.process->pid : tid,
+                           thread.name, thread.process->name});
+    thread.label = ++tasks_;
+  }
+  return thread.label - 1;
+}
+
+uint32_t Batch::place(process::Region& region, uint32_t pid) {
+  if (region.shown_for != pid) {
+    region.shown_for = pid;
+    for (; files_ <= region.file->number; files_++) {
+      const process::File& file = tracker_.files()[files_];
+      next_.files.push_back({file.path, file.build_id, file.elf ? file.elf->word_size() : 0,
+                             file.elf ? file.elf->size() : 0});
+    }
+    next_.mappings.push_back(
+        {pid, region.file->number, region.start, region.size, region.mapping.offset});
+  }
+  return wire::SampledFrame::kFirstFile + region.file->number;
+}
+
+uint32_t Batch::frame(uint32_t caller, uint32_t place, bool is_return, Word address) {
+  if (slots_.empty()) slots_.resize(size_t{1} << kSlotBits);
+  const uint32_t doubled = 2 * place + (is_return ? 1 : 0);
+  const uint32_t hash =
+      (static_cast<uint32_t>(address) + caller * 40503U + (doubled << 24)) * 2654435761U;
+  auto slot = static_cast<uint16_t>(hash >> (32 - kSlotBits));
+  for (; slots_[slot] != 0; slot++) {
+    const uint32_t number = slots_[slot] - 1U;
+    const Frame& known = frames_[number];
+    if (known.address == address && known.caller == caller && known.place == doubled) return number;
+  }
+  const auto number = static_cast<uint32_t>(frames_.size());
+  frames_.push_back({caller, doubled, address});
+  slots_[slot] = static_cast<uint16_t>(number + 1);
+  const bool is_signed = place == wire::SampledFrame::kKernel || place == wire::SampledFrame::kLink;
+  next_.frames.push_back(
+      {caller == kNoCaller ? 0 : number - caller, doubled,
+       is_signed ? int64_t{static_cast<long>(address)} : static_cast<int64_t>(uint64_t{address})});
+  return number;
+}
+
+void Batch::add(uint64_t time, uint32_t cpu, bool is_off_cpu, uint32_t task, uint32_t frame,
+                uint64_t weight) {
+  const auto gap = static_cast<int64_t>(time - time_);
+  // A 32-bit CPU divides 64 bits slowly.
+  const auto narrow = static_cast<int32_t>(gap);
+  const int64_t step = narrow == gap ? narrow / kMicrosecond : gap / kMicrosecond;
+  time_ += static_cast<uint64_t>(step * kMicrosecond);
+  next_.samples.push_back({step, 2 * cpu + (is_off_cpu ? 1 : 0), task, frame, weight});
+}
+
+void Batch::add(const wire::SampledLoss& loss) {
+  for (wire::SampledLoss& earlier : next_.losses) {
+    if (earlier.cpu != loss.cpu || earlier.link_was_behind != loss.link_was_behind) continue;
+    if (earlier.count == 0 || loss.count == 0) continue;
+    earlier.to = std::max(earlier.to, loss.to);
+    earlier.count += loss.count;
+    return;
+  }
+  next_.losses.push_back(loss);
+}
+
+bool Batch::is_full() const {
+  return frames_.size() >= kMostFrames || next_.files.size() >= kMostNamed ||
+         next_.samples.size() + next_.frames.size() >= kMostEntries;
+}
+
+wire::Sampled Batch::take() {
+  wire::Sampled taken = std::exchange(next_, {});
+  time_ = 0;
+  if (frames_.size() >= kMostFrames) {
+    frames_.clear();
+    slots_.clear();
+    next_.forgets_frames = true;
+  }
+  return taken;
+}
+
+}  // namespace boardtap::agent::profile

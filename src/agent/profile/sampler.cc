@@ -1,0 +1,365 @@
+#include "agent/profile/sampler.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "agent/kernel/bpf.h"
+#include "agent/profile/batch.h"
+#include "agent/profile/sources.h"
+#include "agent/record/board_files.h"
+#include "agent/unwind/unwinder.h"
+#include "base/clock.h"
+#include "wire/codec.h"
+
+namespace boardtap::agent::profile {
+namespace {
+
+using process::Fields;
+using process::PerfRecord;
+using process::PerfRing;
+using process::Word;
+using wire::Cut;
+using wire::SampledFrame;
+
+constexpr int64_t kLookPeriod = 100 * kMillisecond;
+constexpr int64_t kSendPeriod = 250 * kMillisecond;
+constexpr int kNiceness = -15;
+// Of the board's memory, for stacks that wait for a table, and as much for those of blocked
+// threads.
+constexpr uint64_t kHeldShare = 12;
+constexpr uint64_t kMostHeld = 48 << 20;
+constexpr size_t kLargestSampleHead = 2048;  // All but its program's stack.
+
+struct Sample {
+  uint64_t time = 0;
+  uint64_t weight = 0;  // 0 for the usual.
+  uint32_t cpu = 0;
+  uint32_t pid = 0;
+  uint32_t task = 0;
+  bool is_off_cpu = false;
+  std::string_view kernel;  // Addresses of 8 bytes, innermost first.
+  Word link = 0;
+  unwinding::UserStack user;
+};
+
+// A sample that has left its ring, with the code that its process had then.
+struct Held {
+  Held(const Sample& from, std::shared_ptr<process::Space> its_space, bool keeps_stack)
+      : sample(from), space(std::move(its_space)) {
+    if (!keeps_stack) sample.user.bytes = {};
+    bytes.reserve(sample.kernel.size() + sample.user.bytes.size());
+    bytes.append(sample.kernel).append(sample.user.bytes);
+    sample.kernel = {bytes.data(), sample.kernel.size()};
+    sample.user.bytes = {bytes.data() + sample.kernel.size(), sample.user.bytes.size()};
+  }
+  Held(const Held&) = delete;
+  Held& operator=(const Held&) = delete;
+  size_t size() const { return sizeof(Held) + bytes.size(); }
+
+  Sample sample;
+  std::shared_ptr<process::Space> space;
+  alignas(uint64_t) std::string bytes;
+};
+
+class Sampler final : public record::Recorder {
+ public:
+  Sampler(const wire::RecordingPlan& plan, std::unique_ptr<Recorder> events, Host& host, Run& run)
+      : plan_(*plan.sampling),
+        buffer_size_(plan.buffer_size),
+        events_(std::move(events)),
+        host_(host),
+        run_(run) {}
+
+  Status start() override {
+    const wire::Facts& facts = host_.facts(false);
+    watched_ = static_cast<pid_t>(run_.startup(wire::Intrinsic::Target));
+    const auto target = static_cast<uint32_t>(plan_.follows_target ? watched_ : 0);
+    lift_resource_limits();
+    BOARDTAP_TRY(sources_.open(facts, target, buffer_size_));
+    BOARDTAP_TRY(tracker_.start(facts.cpus, target));
+    // Until a -c command is executed, its process is a copy of the agent.
+    const std::string program = record::link_target("/proc/" + std::to_string(target) + "/exe");
+    if (program == record::link_target("/proc/self/exe")) unstarted_ = target;
+    room_ = static_cast<size_t>(std::min(facts.memory / kHeldShare, kMostHeld));
+    if (const Result<uint64_t> text = kernel_text_address()) text_ = static_cast<Word>(*text);
+
+    BOARDTAP_TRY(describe());
+    if (host_.stop_requested()) return ok();
+    send(wire::SamplingBegan{sources_.pmu(), target != 0, sources_.period(), text_});
+    ::setpriority(PRIO_PROCESS, 0, kNiceness);
+    latest_.assign(facts.cpus, static_cast<uint64_t>(monotonic_ns()));
+    sources_.turn(true);
+    return ok();
+  }
+
+  int64_t watch(std::vector<int>& descriptors) override {
+    for (const PerfRing& ring : sources_.rings()) descriptors.push_back(ring.descriptor());
+    tracker_.add_descriptors(descriptors);
+    return std::min(monotonic_ns() + kLookPeriod, events_ ? events_->watch(descriptors) : kNever);
+  }
+
+  Status deliver() override {
+    const int64_t now = monotonic_ns();
+    drain(static_cast<uint64_t>(now));
+    if (now >= next_send_ && !host_.is_behind()) {
+      next_send_ = now + kSendPeriod;
+      flush();
+    }
+    if (events_) return events_->deliver();
+    if (watched_ != 0 && ::kill(watched_, 0) != 0) run_.request_exit();
+    return ok();
+  }
+
+  void note(std::string_view text, Event& hit) override {
+    if (events_) events_->note(text, hit);
+  }
+  void save() override {}
+
+  Status freeze() override {
+    if (end_ == 0) {
+      sources_.turn(false);
+      end_ = static_cast<uint64_t>(monotonic_ns());
+    }
+    return events_ ? events_->freeze() : ok();
+  }
+
+  Status finish() override {
+    BOARDTAP_TRY(freeze());
+    // The kernel tells of a loss only with the next record that fits.
+    std::vector<uint32_t> full;
+    for (const PerfRing& ring : sources_.rings()) {
+      if (ring.is_full(plan_.stack_size + kLargestSampleHead)) full.push_back(ring.cpu());
+    }
+    drain(end_);
+    for (const uint32_t cpu : full) batch_.add({latest_[cpu], end_, cpu});
+    while (!blocked_.empty()) resume(blocked_.begin()->first, end_);
+    for (retry(); !waiting_.empty() && !host_.gone(); retry()) host_.wait(kNever);
+    flush();
+    const size_t question = host_.ask_for_table(wire::encode(wire::TableWanted{}));
+    while (!host_.take_table(question) && !host_.gone()) host_.wait(kNever);
+    sum_up();
+    if (events_) return events_->finish();
+    send(wire::RecordingEnded{static_cast<int64_t>(end_)});
+    return ok();
+  }
+
+ private:
+  void send(const wire::RecordingPart& part) { host_.send(wire::pack(part)); }
+
+  void flush() {
+    if (!batch_.empty()) send(batch_.take());
+  }
+
+  Status describe() {
+    record::BoardFiles files(host_);
+    if (!events_) files.copy("/proc/sys/kernel/hostname");
+    for (const char* path : {"/proc/kallsyms", "/proc/modules"}) {
+      if (!plan_.copies_kallsyms) break;
+      files.copy(wire::kForSamples + std::string(path), Fd(::open(path, O_RDONLY | O_CLOEXEC)));
+    }
+    files.flush();
+    if (events_) return events_->start();
+    const int64_t now = monotonic_ns();
+    send(wire::RecordingBegan{now, now, clock_ns(CLOCK_REALTIME) - now, 0, sizeof(Word),
+                              static_cast<uint32_t>(::sysconf(_SC_PAGESIZE))});
+    return ok();
+  }
+
+  void drain(uint64_t until) {
+    retry();
+    tracker_.look();
+    // The rings are emptied all the same, so that a slow link is not taken for a small buffer.
+    drops_ = end_ == 0 && host_.is_behind();
+    while (PerfRing* ring = sources_.rings().oldest(until)) {
+      const PerfRecord& record = ring->front();
+      tracker_.advance(record.time);
+      take(record, ring->cpu());
+      latest_[ring->cpu()] = record.time;
+      ring->pop();
+    }
+    tracker_.advance(until);
+  }
+
+  void take(const PerfRecord& record, uint32_t cpu) {
+    Fields fields(record.body);
+    switch (record.type) {
+      case PERF_RECORD_SAMPLE:
+        return take_sample(record, cpu);
+      case PERF_RECORD_SWITCH:
+      case PERF_RECORD_SWITCH_CPU_WIDE:
+        if ((record.flags & PERF_RECORD_MISC_SWITCH_OUT) == 0) {
+          resume(record.tid, record.time);
+        } else if ((record.flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) != 0) {
+          unblock(record.tid);
+        }
+        return;
+      case PERF_RECORD_LOST:
+        fields.next();
+        batch_.add({latest_[cpu], record.time, cpu, fields.next()});
+        // Any of them may have run meanwhile.
+        while (!blocked_.empty()) resume(blocked_.begin()->first, latest_[cpu]);
+        return;
+      default:
+        was_throttled_ |= record.type == PERF_RECORD_THROTTLE;
+    }
+  }
+
+  void take_sample(const PerfRecord& record, uint32_t cpu) {
+    process::Thread* thread = tracker_.thread(record.pid, record.tid);
+    if (thread == nullptr) return;
+    const process::Process& process = *thread->process;
+    if (unstarted_ != 0 && process.pid == unstarted_ && !process.has_executed) return;
+    if (drops_) return batch_.add({record.time, record.time, cpu, 1, true});
+
+    Fields fields(record.body);
+    Sample sample{record.time, sources_.has_weights() ? fields.next() : 0, cpu, process.pid};
+    sample.is_off_cpu = plan_.off_cpu && sample.weight == Sources::kSwitchWeight;
+    const bool is_leaving = thread->ended != 0 || record.tid > INT32_MAX;
+    if (sample.is_off_cpu && (is_leaving || process.pid == own_pid_)) return;
+    sample.task = batch_.task(*thread, record.tid);
+    if (plan_.stack_size == 0) {
+      fields.next();
+      if ((record.flags & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER) {
+        sample.user = {sizeof(Word), {static_cast<Word>(fields.next())}};
+      } else {
+        sample.kernel = fields.bytes(sizeof(uint64_t));
+      }
+    } else {
+      sample.kernel = fields.bytes(static_cast<size_t>(fields.next()) * sizeof(uint64_t));
+      if (!sample.kernel.empty()) sample.kernel.remove_prefix(sizeof(uint64_t));  // A marker.
+      sample.user = unwinding::UserStack::take(fields);
+      if (fields.next() != 0 && !sample.is_off_cpu) sample.link = static_cast<Word>(fields.next());
+    }
+    sample.is_off_cpu ? block(record.tid, sample, process.space) : add(sample, process.space);
+  }
+
+  void block(uint32_t tid, const Sample& sample, const std::shared_ptr<process::Space>& space) {
+    unblock(tid);
+    auto held = std::make_unique<Held>(sample, space, blocked_size_ < room_);
+    blocked_size_ += held->size();
+    blocked_[tid] = std::move(held);
+  }
+
+  std::unique_ptr<Held> unblock(uint32_t tid) {
+    const auto found = blocked_.find(tid);
+    if (found == blocked_.end()) return nullptr;
+    std::unique_ptr<Held> held = std::move(found->second);
+    blocked_.erase(found);
+    blocked_size_ -= held->size();
+    return held;
+  }
+
+  void resume(uint32_t tid, uint64_t time) {
+    const std::unique_ptr<Held> held = unblock(tid);
+    if (!held || time <= held->sample.time) return;
+    held->sample.weight = time - held->sample.time;
+    add(held->sample, held->space);
+  }
+
+  void add(const Sample& sample, const std::shared_ptr<process::Space>& space) {
+    const std::optional<Cut> cut = unwind(sample, *space);
+    if (cut != Cut::TableLate || waiting_size_ >= room_) return add_to_batch(sample, cut);
+    waiting_.push_back(std::make_unique<Held>(sample, space, true));
+    waiting_size_ += waiting_.back()->size();
+  }
+
+  void retry() {
+    if (!unwinder_.take_tables()) return;
+    std::erase_if(waiting_, [&](const std::unique_ptr<Held>& held) {
+      const std::optional<Cut> cut = unwind(held->sample, *held->space);
+      if (cut == Cut::TableLate) return false;
+      add_to_batch(held->sample, cut);
+      waiting_size_ -= held->size();
+      return true;
+    });
+  }
+
+  std::optional<Cut> unwind(const Sample& sample, process::Space& space) {
+    frames_.clear();
+    const unwinding::UserStack& user = sample.user;
+    // Some of the kernel's threads have registers for a program, all zeros.
+    if (user.word_size == 0 || (!sample.kernel.empty() && user.start == 0)) return std::nullopt;
+    if (plan_.stack_size != 0) return unwinder_.unwind(user, sample.pid, space, frames_);
+    frames_.push_back({tracker_.find(sample.pid, space, user.registers.pc), user.registers.pc});
+    return std::nullopt;
+  }
+
+  void add_to_batch(const Sample& sample, std::optional<Cut> cut) {
+    uint32_t frame = Batch::kNoCaller;
+    if (cut) frame = batch_.frame(frame, SampledFrame::kCut, false, static_cast<Word>(*cut));
+    const process::Region* region = nullptr;
+    uint32_t place = SampledFrame::kUnmapped;
+    for (auto user = frames_.rbegin(); user != frames_.rend(); ++user) {
+      if (std::exchange(region, user->region) != user->region) {
+        place =
+            region != nullptr ? batch_.place(*user->region, sample.pid) : SampledFrame::kUnmapped;
+      }
+      frame = batch_.frame(frame, place, user->is_return,
+                           user->address - (region != nullptr ? region->bias : 0));
+    }
+    for (size_t at = sample.kernel.size(); at > 0;) {
+      at -= sizeof(uint64_t);
+      if (at == 0 && sample.link != 0) {
+        frame = batch_.frame(frame, SampledFrame::kLink, true, sample.link - text_);
+      }
+      const auto address = static_cast<Word>(Fields(sample.kernel.substr(at)).next());
+      frame = batch_.frame(frame, SampledFrame::kKernel, at != 0 || sample.is_off_cpu,
+                           (address & ~Word{1}) - text_);
+    }
+    if (frame == Batch::kNoCaller) {
+      frame = batch_.frame(frame, SampledFrame::kCut, false, static_cast<Word>(Cut::Kernel));
+    }
+    batch_.add(sample.time, sample.cpu, sample.is_off_cpu, sample.task, frame,
+               sample.weight == sources_.period() ? 0 : sample.weight);
+    if (batch_.is_full()) flush();
+  }
+
+  void sum_up() {
+    if (was_throttled_) {
+      run_.missed("the kernel skipped samples, to keep under its perf_event_max_sample_rate");
+    }
+    if (tracker_.lost() == 0) return;
+    run_.missed("lost " + std::to_string(tracker_.lost()) +
+                " changes to processes, so some samples are missing or have no name");
+  }
+
+  const wire::SamplingPlan plan_;
+  const uint32_t buffer_size_;
+  std::unique_ptr<Recorder> events_;
+  Host& host_;
+  Run& run_;
+  Sources sources_{plan_};
+  process::Tracker tracker_;
+  unwinding::Unwinder unwinder_{host_, tracker_};
+  Batch batch_{tracker_};
+  std::vector<unwinding::UserFrame> frames_;  // Of the sample that was last unwound.
+  std::vector<std::unique_ptr<Held>> waiting_;
+  std::map<uint32_t, std::unique_ptr<Held>> blocked_;  // By thread.
+  size_t waiting_size_ = 0;
+  size_t blocked_size_ = 0;
+  size_t room_ = 0;
+  std::vector<uint64_t> latest_;  // The time of each CPU's last record.
+  const uint32_t own_pid_ = static_cast<uint32_t>(::getpid());
+  pid_t watched_ = 0;  // A profile ends with it.
+  uint32_t unstarted_ = 0;
+  Word text_ = 0;
+  int64_t next_send_ = 0;
+  uint64_t end_ = 0;
+  bool drops_ = false;
+  bool was_throttled_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<record::Recorder> make_sampler(const wire::RecordingPlan& plan,
+                                               std::unique_ptr<record::Recorder> events, Host& host,
+                                               Run& run) {
+  return std::make_unique<Sampler>(plan, std::move(events), host, run);
+}
+
+}  // namespace boardtap::agent::profile

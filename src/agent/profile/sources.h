@@ -1,0 +1,46 @@
+// The perf events that take a profile's samples: the PMU's or the timer's, and the scheduler's.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/process/perf_ring.h"
+#include "wire/facts.h"
+#include "wire/sampling.h"
+
+namespace boardtap::agent::profile {
+
+// A sample holds, in turn: its weight, if has_weights(); then either the interrupted pc as a
+// register, or the kernel's callers, a UserStack and on arm64 the link register.
+class Sources {
+ public:
+  explicit Sources(const wire::SamplingPlan& plan) : plan_(plan) {}
+  Sources(const Sources&) = delete;
+  Sources& operator=(const Sources&) = delete;
+  ~Sources();
+
+  // `target` is 0 for the whole board. With a `buffer_size` of 0 it chooses one.
+  Status open(const wire::Facts& facts, uint32_t target, uint32_t buffer_size);
+  void turn(bool on) const;
+
+  process::PerfRings& rings() { return rings_; }
+  wire::SamplingBegan::Pmu pmu() const { return pmu_; }
+  uint64_t period() const { return period_; }  // 0 if the kernel adjusts it.
+  bool has_weights() const { return period_ == 0 || plan_.off_cpu; }
+  // The weight of a sample that the scheduler took, as a thread left its CPU.
+  static constexpr uint64_t kSwitchWeight = 1;
+
+ private:
+  Status choose(uint32_t cpus, perf_event_attr& attr);
+  Status open_switches(perf_event_attr attr, uint32_t target);
+
+  const wire::SamplingPlan& plan_;
+  process::PerfRings rings_;
+  std::vector<Fd> switches_;
+  wire::SamplingBegan::Pmu pmu_ = wire::SamplingBegan::Pmu::NotWanted;
+  uint64_t period_ = 0;
+  std::string rate_limit_;
+};
+
+}  // namespace boardtap::agent::profile

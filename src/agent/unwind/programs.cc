@@ -1,0 +1,158 @@
+#include "agent/unwind/programs.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/clock.h"
+#include "wire/intrinsics.h"
+
+namespace boardtap::agent::unwinding {
+namespace {
+
+using process::PerfRing;
+
+constexpr uint32_t kStackSize = 16 << 10;
+constexpr uint64_t kShareOfMemory = 16;
+constexpr uint64_t kSmallestBuffer = 128 << 10;
+constexpr uint64_t kLargestDefaultBuffer = 8 << 20;
+constexpr Word kMissingFrames = 0;
+
+// The arguments of Intrinsic::UserFrame.
+enum Argument { kDepth, kThread, kTime, kPc, kSp, kLr, kFp, kThumbFp };
+
+bool asks_of_programs(const wire::Bytecode& bytecode) {
+  for (const wire::Function& function : bytecode.functions) {
+    for (const wire::Instruction& instruction : function.code) {
+      const auto which = static_cast<wire::Intrinsic>(instruction.c);
+      if (instruction.op == wire::Opcode::Intrinsic &&
+          (which == wire::Intrinsic::UserFrame || which == wire::Intrinsic::UserSymbol)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+perf_event_attr stack_event(uint32_t type, uint64_t config) {
+  perf_event_attr attr = process::timed_event(type, config);
+  attr.sample_period = 1;
+  attr.disabled = 0;
+  UserStack::ask_for(attr, kStackSize);
+  return attr;
+}
+
+}  // namespace
+
+Status Programs::start(const wire::Plan& plan) {
+  const wire::Facts& facts = host_.facts(false);
+  if (facts.cpu == wire::Cpu::Other || !asks_of_programs(plan.bytecode)) return ok();
+  lift_resource_limits();
+  BOARDTAP_TRY(tracker_.start(facts.cpus, 0));
+  const auto needs_stack = [](const wire::Handler& one) { return one.site.needs_user_stack; };
+  if (std::ranges::none_of(plan.handlers, needs_stack)) return ok();
+  uint64_t size = plan.limits.buffer_size;
+  if (size == 0) size = std::min(facts.memory / kShareOfMemory / facts.cpus, kLargestDefaultBuffer);
+  dropped_.resize(facts.cpus);
+  const uint64_t source = plan.capture.empty() ? PERF_COUNT_SW_BPF_OUTPUT : PERF_COUNT_SW_DUMMY;
+  return rings_.open(stack_event(PERF_TYPE_SOFTWARE, source), facts.cpus,
+                     static_cast<size_t>(std::bit_floor(std::max(size, kSmallestBuffer))));
+}
+
+Status Programs::serve_map(const Map& records) const {
+  for (const PerfRing& ring : rings_) {
+    const int event = ring.descriptor();
+    BOARDTAP_TRY(records.set(static_cast<uint32_t>(dropped_.size()) + ring.cpu(),
+                             std::string(reinterpret_cast<const char*>(&event), sizeof event)));
+  }
+  return ok();
+}
+
+Status Programs::serve_event(uint32_t id, const std::string& filter, std::vector<Fd>& kept) const {
+  // Reading the hits makes more of them.
+  const std::string others = "common_pid != " + std::to_string(::getpid());
+  const std::string both = filter.empty() ? others : "(" + filter + ") && " + others;
+  for (const PerfRing& ring : rings_) {
+    Fd event = process::open_event(stack_event(PERF_TYPE_TRACEPOINT, id), -1, ring.cpu());
+    if (!event || ::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.descriptor()) != 0) {
+      return system_error("cannot have perf copy programs' stacks");
+    }
+    ::ioctl(event.get(), PERF_EVENT_IOC_SET_FILTER, both.c_str());  // It only saves time.
+    kept.push_back(std::move(event));
+  }
+  return ok();
+}
+
+void Programs::add_descriptors(std::vector<int>& descriptors) const {
+  tracker_.add_descriptors(descriptors);
+  for (const PerfRing& ring : rings_) descriptors.push_back(ring.descriptor());
+}
+
+void Programs::settle(uint64_t delivered) {
+  // A hit that was under way then comes with the next delivery.
+  const uint64_t time = std::exchange(delivered_, delivered);
+  tracker_.look();
+  tracker_.advance(time);
+  for (PerfRing& ring : rings_) drop_before(ring, time);
+}
+
+void Programs::drop_before(PerfRing& ring, uint64_t time) {
+  for (; ring.front().time < time; ring.pop()) dropped_[ring.cpu()] = ring.front().time;
+}
+
+std::optional<Programs::Place> Programs::locate(uint32_t pid, uint64_t address, uint64_t time) {
+  tracker_.look();
+  tracker_.advance(time);
+  const auto word = static_cast<Word>(address);
+  const process::Region* region =
+      tracker_.find(pid, *tracker_.thread(pid, pid)->process->space, word);
+  if (region == nullptr) return std::nullopt;
+  return Place{region->file, word - region->bias};
+}
+
+int64_t Programs::frame(const Value* arguments, uint32_t cpu) {
+  if (arguments[kThread].number != hit_thread_ || arguments[kTime].number != hit_time_) {
+    hit_thread_ = arguments[kThread].number;
+    hit_time_ = arguments[kTime].number;
+    addresses_.clear();
+    const auto ring = std::ranges::find(rings_, cpu, &PerfRing::cpu);
+    if (ring != rings_.end()) take_stack(*ring, arguments);
+  }
+  const auto depth = static_cast<uint64_t>(arguments[kDepth].number);
+  return depth < addresses_.size()
+             ? static_cast<int64_t>(uint64_t{addresses_[static_cast<size_t>(depth)]})
+             : -1;
+}
+
+void Programs::take_stack(PerfRing& ring, const Value* arguments) {
+  const auto time = static_cast<uint64_t>(hit_time_);
+  drop_before(ring, time);
+  const process::PerfRecord& record = ring.front();
+  if (dropped_[ring.cpu()] >= time || record.time == UINT64_MAX ||
+      record.type != PERF_RECORD_SAMPLE || record.tid != hit_thread_) {
+    lost_ += hit_thread_ != ::getpid() ? 1 : 0;
+    return addresses_.push_back(kMissingFrames);
+  }
+  process::Fields fields(record.body);
+  UserStack stack = UserStack::take(fields);
+  if (stack.start == 0) return;
+  const auto given = [&](Argument which) { return static_cast<Word>(arguments[which].number); };
+  if (given(kPc) != 0) {
+    stack.registers = {given(kPc), given(kSp), given(kLr), given(kFp), given(kThumbFp)};
+  }
+  tracker_.look();
+  tracker_.advance(time);
+  process::Space& space = *tracker_.thread(record.pid, record.tid)->process->space;
+  std::vector<UserFrame> frames;
+  std::optional<wire::Cut> cut;
+  while ((cut = unwinder_.unwind(stack, record.pid, space, frames)) == wire::Cut::TableLate &&
+         !host_.gone()) {
+    while (!unwinder_.take_tables() && !host_.gone()) host_.wait(kNever);
+  }
+  for (const UserFrame& one : frames) addresses_.push_back(one.address);
+  if (cut) addresses_.push_back(kMissingFrames);
+}
+
+}  // namespace boardtap::agent::unwinding

@@ -1,0 +1,80 @@
+// Turns the copy of a program's stack into the addresses of its frames.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "agent/host.h"
+#include "agent/process/tracker.h"
+#include "wire/sampling.h"
+#include "wire/unwind_table.h"
+
+namespace boardtap::agent::unwinding {
+
+using process::Word;
+
+struct Registers {
+  Word pc = 0;
+  Word sp = 0;
+  Word lr = 0;
+  Word fp = 0;        // x29 or r11
+  Word thumb_fp = 0;  // r7
+};
+
+// A thread's program, as it was when the thread last entered the kernel.
+struct UserStack {
+  uint32_t word_size = 0;  // 0 for a thread of the kernel's.
+  Registers registers;
+  Word start = 0;  // Of `bytes`.
+  std::string_view bytes;
+
+  // Has an event's samples end with one, with up to `size` bytes.
+  static void ask_for(perf_event_attr& attr, uint32_t size);
+  static UserStack take(process::Fields& sample);
+};
+
+struct UserFrame {
+  process::Region* region = nullptr;  // Null if no code is known to be there.
+  Word address = 0;                   // At run time, with no Thumb bit.
+  bool is_return = false;
+};
+
+class Unwinder {
+ public:
+  Unwinder(Host& host, process::Tracker& tracker) : host_(host), tracker_(tracker) {}
+
+  // Fills `frames`, innermost first, and says why if they stop short. After Cut::TableLate, try
+  // again when take_tables() is true.
+  std::optional<wire::Cut> unwind(const UserStack& stack, uint32_t pid, process::Space& space,
+                                  std::vector<UserFrame>& frames);
+  // Whether any has come from the host.
+  bool take_tables();
+
+ private:
+  struct Page {
+    uint32_t file = 0;
+    Word number = 0;
+    std::optional<size_t> question;  // Until it is answered.
+    bool is_file_bare = false;       // The host has no table for any of the file.
+    wire::UnwindTable table;         // Each step is from the start of the page.
+  };
+  struct Known {
+    uint32_t key = 0;  // From the file's number. It is never 0.
+    Word address = 0;
+    wire::UnwindRule rule;
+  };
+
+  // These three give none until the host has answered. A return address has its Thumb bit.
+  const wire::UnwindRule* rule_at(const process::File& file, Word address, bool is_return);
+  std::optional<wire::UnwindRule> work_out(const process::File& file, Word address, bool is_return);
+  std::optional<wire::UnwindRule> from_host(const process::File& file, Word address);
+
+  Host& host_;
+  process::Tracker& tracker_;
+  std::vector<Page> pages_;
+  std::vector<Known> known_;
+};
+
+}  // namespace boardtap::agent::unwinding

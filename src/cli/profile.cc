@@ -1,0 +1,69 @@
+#include "cli/profile.h"
+
+#include <fmt/core.h>
+
+#include <memory>
+#include <utility>
+
+#include "cli/record.h"
+#include "cli/run_options.h"
+#include "cli/sampling_options.h"
+#include "cli/script_options.h"
+
+namespace boardtap::cli {
+
+session::Options read_profile_options(Parser& parser) {
+  ScriptOptions common(parser);
+  RunOptions run(parser);
+  SamplingOptions sampling(parser);
+  std::optional<std::string> pid;
+  std::optional<std::string> output;
+  bool all = false;
+  bool list = false;
+  bool force = false;
+  parser.usage({"[OPTIONS] -c COMMAND", "[OPTIONS] -p PID", "[OPTIONS]"});
+  parser.footer(
+      "With neither -c nor -p, it samples the whole board. Threads and children are followed.\n"
+      "It ends at Ctrl-C, -T or the end of that command or process.\n\n"
+      "Examples:\n"
+      "  boardtap profile -t root@board -g --push ./app -c ./app -o app.btr\n"
+      "  boardtap profile -t root@board -p 412 --off-cpu -T 10\n"
+      "  boardtap profile -t root@board -e cache-misses -F 200");
+  parser.group("What to sample");
+  parser.option("-p", "PID", pid, "A running process. The same as -x");
+  parser.flag("--all", all, "The whole board, for as long as -c or -p runs");
+  sampling.declare(true);
+  parser.flag("--list", list, "List the events that -e takes");
+  parser.group("The recording");
+  parser.option("-o", "FILE", output, "Where it goes. Default: profile.btr");
+  parser.flag("--force", force, "Overwrite that file");
+  run.declare_for_run();
+  common.declare();
+  if (const std::vector<std::string> operands = parser.parse(); !operands.empty()) {
+    parser.refuse(
+        fmt::format("unexpected '{}': a command to sample goes after -c, in quotes", operands[0]));
+  }
+  if (list) {
+    fmt::print("{}", sampling_event_names());
+    throw Answered{};
+  }
+
+  session::Options options = common.read();
+  run.read(options);
+  if (pid && (options.run.command || options.run.pid != 0)) {
+    parser.refuse("give only one of -c, -p and -x");
+  }
+  if (pid) options.run.pid = run.whole_number("-p", *pid, INT32_MAX);
+  auto recording = std::make_shared<session::RecordOptions>();
+  sampling.read(*recording);
+  recording->plan.sampling->follows_target = !all;
+  recording->plan.sampling->is_alone = true;
+  recording->plan.buffer_size = options.buffer_size;
+  describe_file(parser, output.value_or("profile.btr"), force, *recording);
+  options.recording = std::move(recording);
+  return options;
+}
+
+int profile_main(Parser& parser) { return session::execute(read_profile_options(parser)); }
+
+}  // namespace boardtap::cli

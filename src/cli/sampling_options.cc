@@ -1,0 +1,133 @@
+#include "cli/sampling_options.h"
+
+#include <fmt/core.h>
+#include <linux/perf_event.h>
+
+#include <algorithm>
+#include <charconv>
+#include <string_view>
+#include <vector>
+
+#include "base/near_names.h"
+
+namespace boardtap::cli {
+namespace {
+
+using Source = wire::SamplingPlan::Source;
+
+// A prime, so that it does not fall in step with a program's own timers.
+constexpr uint32_t kUsualFrequency = 997;
+constexpr uint32_t kHighestFrequency = 50'000;
+constexpr uint32_t kShortestTimer = 20'000;
+constexpr uint32_t kUsualStackKb = 16;
+constexpr uint32_t kLargestStackKb = 60;  // A sample and all that is in it must be under 64 KB.
+constexpr const char* kTimer = "cpu-clock";
+
+struct PmuEvent {
+  std::string name;
+  uint32_t type = 0;
+  uint64_t config = 0;
+};
+
+// Under perf's names, and each list in the kernel's order.
+std::vector<PmuEvent> pmu_events() {
+  std::vector<PmuEvent> all;
+  for (const char* name :
+       {"cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses",
+        "bus-cycles", "stalled-cycles-frontend", "stalled-cycles-backend"}) {
+    all.push_back({name, PERF_TYPE_HARDWARE, all.size()});
+  }
+  uint64_t cache = 0;
+  for (const char* name : {"L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch"}) {
+    uint64_t access = 0;
+    for (const char* verb : {"load", "store"}) {
+      const uint64_t config = cache | access++ << 8;
+      all.push_back({fmt::format("{}-{}s", name, verb), PERF_TYPE_HW_CACHE, config});
+      all.push_back(
+          {fmt::format("{}-{}-misses", name, verb), PERF_TYPE_HW_CACHE, config | 1 << 16});
+    }
+    cache++;
+  }
+  return all;
+}
+
+std::optional<PmuEvent> raw_event(const std::string& name) {
+  PmuEvent event{name, PERF_TYPE_RAW};
+  if (!name.starts_with('r')) return std::nullopt;
+  const char* end = name.data() + name.size();
+  const auto parsed = std::from_chars(name.data() + 1, end, event.config, 16);
+  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(event) : std::nullopt;
+}
+
+}  // namespace
+
+std::string sampling_event_names() {
+  std::string lines = fmt::format("{}\n", kTimer);
+  for (const PmuEvent& event : pmu_events()) lines += event.name + "\n";
+  return lines + "rHEX\n";
+}
+
+void SamplingOptions::declare(bool is_for_profile) {
+  parser_.option(is_for_profile ? "-e,--event" : "--sample-event", "EVENT", event_,
+                 "An event of the PMU, or cpu-clock for the timer.\n"
+                 "Default: cycles, or the timer if that fails");
+  parser_.option(is_for_profile ? "-F,--frequency" : "--frequency", "HZ", frequency_,
+                 "Samples a second on each CPU. Default: 997");
+  parser_.option("--period", "N", period_, "In place of that, a sample for every N events");
+  parser_.flag("-g,--stacks", stacks_, "Take each sample's call stack");
+  parser_.option("--stack-size", "KB", stack_size_, "How deep a stack is followed. Default: 16");
+  parser_.flag("--off-cpu", off_cpu_, "Add the time spent blocked. It implies -g");
+}
+
+bool SamplingOptions::any() const {
+  return event_ || frequency_ || period_ || stack_size_ || stacks_ || off_cpu_;
+}
+
+void SamplingOptions::read_event(wire::SamplingPlan& plan) const {
+  if (event_ == kTimer || event_ == "timer" || (!event_ && off_cpu_)) plan.source = Source::Timer;
+  if (!event_ || plan.source == Source::Timer) return;
+  const std::vector<PmuEvent> known = pmu_events();
+  const auto named = std::ranges::find(known, *event_, &PmuEvent::name);
+  const std::optional<PmuEvent> event = named != known.end() ? *named : raw_event(*event_);
+  if (!event) {
+    std::vector<std::string> names{kTimer};
+    for (const PmuEvent& one : known) names.push_back(one.name);
+    std::vector<std::string> notes = did_you_mean(near_names(*event_, names));
+    notes.emplace_back("it samples one event; 'boardtap profile --list' names them");
+    throw Failure(fmt::format("there is no event '{}' to sample", *event_), notes);
+  }
+  if (off_cpu_) {
+    parser_.refuse(fmt::format("--off-cpu measures time, which cannot be added to {}", *event_));
+  }
+  plan.source = Source::Pmu;
+  plan.type = event->type;
+  plan.config = event->config;
+}
+
+void SamplingOptions::read(session::RecordOptions& options) const {
+  wire::SamplingPlan& plan = options.plan.sampling.emplace();
+  read_event(plan);
+  options.sampled_event = event_.value_or("cycles");
+  options.has_sampling_rate = frequency_ || period_;
+  if (frequency_ && period_) parser_.refuse("give a frequency or --period, not both");
+  if (period_ && plan.source == Source::Best)
+    parser_.refuse("--period needs the event that it counts");
+  plan.frequency = frequency_
+                       ? numbers_.whole_number("the frequency", *frequency_, kHighestFrequency)
+                       : kUsualFrequency;
+  if (period_) plan.period = numbers_.whole_number("--period", *period_, UINT32_MAX);
+  if (period_ && plan.source == Source::Timer && plan.period < kShortestTimer) {
+    parser_.refuse(
+        fmt::format("the timer's --period is in nanoseconds, and at least {}", kShortestTimer));
+  }
+  plan.off_cpu = off_cpu_;
+  if (!stacks_ && !off_cpu_) {
+    if (stack_size_) parser_.refuse("--stack-size needs -g");
+    return;
+  }
+  plan.stack_size =
+      1024 * (stack_size_ ? numbers_.whole_number("--stack-size", *stack_size_, kLargestStackKb)
+                          : kUsualStackKb);
+}
+
+}  // namespace boardtap::cli

@@ -1,0 +1,39 @@
+// The options that say how to take samples, for `profile` and `record`.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/parser.h"
+#include "cli/run_options.h"
+#include "session/record_options.h"
+
+namespace boardtap::cli {
+
+class SamplingOptions {
+ public:
+  explicit SamplingOptions(Parser& parser) : parser_(parser), numbers_(parser) {}
+
+  // `record` has other uses for -e and -F, so only `profile` has those spellings.
+  void declare(bool is_for_profile);
+  bool any() const;
+  // After parsing. It leaves follows_target and is_alone to the caller. Throws Failure.
+  void read(session::RecordOptions& options) const;
+
+ private:
+  void read_event(wire::SamplingPlan& plan) const;
+
+  Parser& parser_;
+  RunOptions numbers_;
+  std::optional<std::string> event_;
+  std::optional<std::string> frequency_;
+  std::optional<std::string> period_;
+  std::optional<std::string> stack_size_;
+  bool stacks_ = false;
+  bool off_cpu_ = false;
+};
+
+// What --list shows, a line for each.
+std::string sampling_event_names();
+
+}  // namespace boardtap::cli

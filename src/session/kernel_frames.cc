@@ -1,0 +1,157 @@
+#include "session/kernel_frames.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "symbols/addresses.h"
+#include "symbols/debug_info.h"
+#include "symbols/modules.h"
+
+namespace boardtap::session {
+namespace {
+
+using recording::Image;
+using recording::ImageSymbol;
+
+constexpr uint64_t kLargestKernel = 256 << 20;
+
+// The frame outside one of these was interrupted, and made no call.
+bool takes_interrupt(const std::string& name) {
+  return name == "__irq_svc" || name == "__dabt_svc" || name == "__und_svc" ||
+         name.starts_with("el1h_64_") || name == "el1_irq" || name == "el1_sync";
+}
+
+bool changes_program(const std::string& name) {
+  return name == "load_elf_binary" || name == "do_exit";
+}
+
+// Symbols are a help, and a recording goes on without them.
+template <class Read>
+auto unless_unreadable(const Read& read) -> decltype(read()) {
+  try {
+    return read();
+  } catch (const LinkFailure&) {
+    throw;
+  } catch (const Failure&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+KernelFrames::KernelFrames(Board* board, const BoardFiles& files,
+                           const recording::Description& description, uint64_t text_address)
+    : board_(board),
+      kernel_{Image::Kind::Kernel, "kernel", description.build_id, description.word_size,
+              text_address},
+      listed_(symbols_from(files)) {
+  if (board == nullptr) modules_ = state_from(files, 0).modules;
+  has_symbols_ = text_address != 0 && symbol_at(text_address, false).has_value();
+  if (has_symbols_ || text_address == 0 || board == nullptr) return;
+  // _stext itself may be a label that is in no function.
+  has_symbols_ = unless_unreadable([&] { return !board->kernel().symbols().all().empty(); });
+}
+
+std::string KernelFrames::host_path() {
+  if (board_ == nullptr) return "";
+  return unless_unreadable([&] {
+    symbols::Kernel& kernel = board_->kernel();
+    return kernel.debug_info_at_hand() ? kernel.debug_info("").file().path() : "";
+  });
+}
+
+Image KernelFrames::image_at(uint64_t address) {
+  if (own_symbol({address})) return kernel_;
+  if (!modules_) {
+    const std::string table = board_->agent().read_file("/proc/modules").value_or("");
+    modules_ = state_from({{"/proc/modules", table}}, 0).modules;
+  }
+  // Since Linux 6.4 a module's size counts data that lies elsewhere, so ranges can overlap.
+  const auto distance = [&](const recording::Module& module) { return address - module.address; };
+  const auto module = std::ranges::min_element(*modules_, {}, distance);
+  if (module == modules_->end() || module->address == 0 || distance(*module) >= module->size) {
+    const bool is_own = kernel_.base == 0 || address - kernel_.base < kLargestKernel;
+    return is_own ? kernel_ : Image{.path = "[kernel, unknown]", .word_size = kernel_.word_size};
+  }
+  const auto seen = std::ranges::find(seen_modules_, module->name, &Image::path);
+  if (seen != seen_modules_.end()) return *seen;
+  const std::string build_id = unless_unreadable([&] {
+    return board_ != nullptr ? board_->kernel().modules().get(module->name).build_id() : "";
+  });
+  return seen_modules_.emplace_back(Image{Image::Kind::Module, module->name, build_id,
+                                          kernel_.word_size, module->address, module->size});
+}
+
+std::optional<ImageSymbol> KernelFrames::symbol_at(uint64_t address, bool is_in_module) {
+  if (!has_symbols_) return std::nullopt;
+  if (board_ == nullptr) {
+    const auto next =
+        std::ranges::upper_bound(listed_, address, {}, &recording::KernelSymbol::address);
+    if (next == listed_.begin()) return std::nullopt;
+    const recording::KernelSymbol& found = *std::prev(next);
+    if (address - found.address >= found.size || found.module.empty() == is_in_module) return {};
+    return ImageSymbol{found.address, found.size, found.name};
+  }
+  const auto located = unless_unreadable([&]() -> std::optional<symbols::Kernel::Located> {
+    symbols::Kernel& kernel = board_->kernel();
+    if (!is_in_module) {
+      return symbols::locate_code(kernel, {static_cast<int64_t>(address - kernel_.base)});
+    }
+    const std::optional<symbols::TextOffset> offset = kernel.modules().offset_of(address);
+    if (!offset) return std::nullopt;
+    symbols::Kernel& module = kernel.image_at(*offset);
+    if (board_->has_slow_link() && !module.debug_info_at_hand()) return std::nullopt;
+    return module.locate(*offset);
+  });
+  if (!located) return std::nullopt;
+  return ImageSymbol{address - located->offset, located->size, located->name};
+}
+
+std::optional<ImageSymbol> KernelFrames::own_symbol(const KernelFrame& frame) {
+  return symbol_at(frame.address - (frame.is_return ? 1 : 0), false);
+}
+
+std::string KernelFrames::name_of(const KernelFrame& frame) {
+  return own_symbol(frame).value_or(ImageSymbol{}).name;
+}
+
+// While a function has no frame record, only the link register knows its caller. Once it has one,
+// that register is a copy of the record's, points into the function itself, or holds anything.
+void KernelFrames::add_link(std::vector<KernelFrame>& frames, uint64_t link) {
+  if (frames.size() > 1 && frames[1].address == link) return;
+  const std::optional<ImageSymbol> own = own_symbol(frames[0]);
+  const std::optional<ImageSymbol> caller = own_symbol({link, true});
+  if (own && (symbols::is_outermost(own->name) || (caller && caller->address == own->address)))
+    return;
+  if (!caller && (!own || image_at(link).kind != Image::Kind::Module)) return;
+  frames.insert(frames.begin() + 1, {link, true});
+}
+
+KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<uint64_t> link) {
+  if (link) add_link(frames, *link);
+  // The scheduler's samples have their first caller twice.
+  if (frames.size() > 1 && frames[0].is_return && frames[0].address == frames[1].address) {
+    frames.erase(frames.begin());
+  }
+  KernelStack stack{.is_whole = false};
+  bool was_interrupted = false;
+  for (KernelFrame frame : frames) {
+    // Assembler "returns" to the start of the code that leads back to a program.
+    const std::optional<ImageSymbol> exact = own_symbol({frame.address});
+    const bool starts_exit =
+        exact && exact->address == frame.address && symbols::is_outermost(exact->name);
+    frame.is_return &= !starts_exit && !was_interrupted;
+    const std::string name = name_of(frame);
+    was_interrupted = takes_interrupt(name);
+    stack.frames.push_back(frame);
+    stack.has_no_program |= changes_program(name);
+    stack.is_whole = symbols::is_outermost(name);
+    if (stack.is_whole) return stack;
+  }
+  // 32-bit ARM's unwinder takes a function's frame to be there from its first instruction to its
+  // last. Where it is not, what follows is chance, and all but never leads to the stack's end.
+  if (kernel_.word_size == 4) return {{frames.front()}, false};
+  return stack;
+}
+
+}  // namespace boardtap::session

@@ -1,0 +1,121 @@
+// Spends its time in stacks that are hard to unwind. Each argument names a scene, and they run in
+// turn.
+#define _GNU_SOURCE
+#include <alloca.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KEPT __attribute__((noipa))
+#define SCENE_MILLISECONDS 150
+#define BRIEF_PROCESSES 6
+
+static volatile unsigned sink;
+static char source[1 << 16];
+static char copy[sizeof source];
+
+// Of this thread's own running, so that a busy emulator makes a scene no shorter.
+KEPT static long milliseconds(void) {
+  struct timespec now;
+  syscall(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+#define FOR_A_WHILE(length) for (const long end = milliseconds() + (length); milliseconds() < end;)
+
+KEPT void spin(void) {
+  for (int i = 0; i < 50000; i++) sink = sink * 31 + i;
+}
+
+KEPT void busy(int length) { FOR_A_WHILE(length) spin(); }
+
+KEPT void plain_handler(int number) { busy(SCENE_MILLISECONDS), sink += number; }
+
+KEPT void info_handler(int number, siginfo_t* info, void* context) {
+  busy(SCENE_MILLISECONDS), sink += number + (info != context);
+}
+
+KEPT void signals(void) {
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = plain_handler}, NULL);
+  sigaction(SIGUSR2, &(struct sigaction){.sa_sigaction = info_handler, .sa_flags = SA_SIGINFO},
+            NULL);
+  kill(getpid(), SIGUSR1);
+  kill(getpid(), SIGUSR2);
+  sink++;
+}
+
+KEPT void* worker(void* unused) {
+  busy(SCENE_MILLISECONDS);
+  return unused;
+}
+
+KEPT void threads(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, worker, NULL);
+  pthread_join(thread, NULL);
+}
+
+// Its frame can be found only through the frame pointer.
+KEPT void varying(int size) {
+  volatile char* room = alloca(size);
+  room[0] = 1;
+  busy(SCENE_MILLISECONDS);
+  sink += room[0];
+}
+
+KEPT void recurse(int depth) {
+  volatile char room[512];
+  room[0] = 1;
+  depth == 0 ? busy(SCENE_MILLISECONDS) : recurse(depth - 1);
+  sink += room[0];
+}
+
+KEPT void copies(size_t size) {
+  FOR_A_WHILE(SCENE_MILLISECONDS) {
+    for (int i = 0; i < 20; i++) memcpy(copy, source, size), sink += copy[sink % size];
+  }
+}
+
+KEPT void reads(void) {
+  const int zeros = open("/dev/zero", O_RDONLY);
+  FOR_A_WHILE(SCENE_MILLISECONDS) {
+    for (int i = 0; i < 20; i++) sink += read(zeros, copy, sizeof copy);
+  }
+}
+
+KEPT void naps(void) {
+  for (int i = 0; i < 4; i++) usleep(100000);
+  sink++;
+}
+
+KEPT void brief_processes(char* program) {
+  for (int i = 0; i < BRIEF_PROCESSES; i++) {
+    if (fork() == 0) _exit(execl(program, program, "moment", NULL));
+    wait(NULL);
+  }
+}
+
+// For a script to probe.
+KEPT void asks(void) { sink += getppid(); }
+
+int main(int argc, char** argv) {
+  for (int i = 1; i < argc; i++) {
+    if (strcmp(argv[i], "signals") == 0) signals();
+    if (strcmp(argv[i], "threads") == 0) threads();
+    if (strcmp(argv[i], "varying") == 0) varying(100 * argc);
+    if (strcmp(argv[i], "shallow") == 0) recurse(5);
+    if (strcmp(argv[i], "deep") == 0) recurse(100);
+    if (strcmp(argv[i], "copies") == 0) copies(sizeof copy);
+    if (strcmp(argv[i], "reads") == 0) reads();
+    if (strcmp(argv[i], "naps") == 0) naps();
+    if (strcmp(argv[i], "brief") == 0) brief_processes(argv[0]);
+    if (strcmp(argv[i], "moment") == 0) busy(10);
+    if (strcmp(argv[i], "asks") == 0) asks();
+  }
+  return 0;
+}
