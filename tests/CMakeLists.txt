@@ -99,11 +99,14 @@ add_arm32_program(harmless "-static-libstdc++" harmless.cc moved.S)
 add_arm32_program(harmless-arm "-marm;-static;-DSTATIC" harmless.cc moved.S)
 add_arm32_program(libplugin.so "-shared;-fPIC;-xc" plugin.c)
 
+add_test_program(bad_line tools/bad_line.cc)
+target_link_libraries(bad_line PRIVATE base)
+
 foreach(kind command board)
   file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cc)
   add_test_program(${kind}_test ${sources})
   target_link_libraries(${kind}_test PRIVATE support)
-  add_dependencies(${kind}_test boardtap)
+  add_dependencies(${kind}_test boardtap bad_line)
 endforeach()
 target_link_libraries(board_test PRIVATE recording)
 add_dependencies(command_test alone-host)
@@ -112,10 +115,11 @@ add_test(NAME command COMMAND command_test --gtest_brief=1)
 
 # Each board is booted once, apart from any that the user has left running. A test belongs to the
 # board that its name ends with, and to armv7 if that is none.
-set(boards armv7 arm64 vendor)
-set(filter_armv7 -*/*arm64:*/*vendor)
+set(boards armv7 arm64 vendor armv6)
+set(filter_armv7 -*/*arm64:*/*vendor:*/*armv6)
 set(filter_arm64 */*arm64)
 set(filter_vendor */*vendor)
+set(filter_armv6 */*armv6)
 foreach(board ${boards})
   add_test(NAME ${board}_start COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/fresh-board
                                        $<TARGET_FILE:boardtap> ${board})

@@ -50,8 +50,8 @@ std::string ScriptCase::test_name() const {
 }
 
 void ScriptCase::check(const Words& more_options) const {
-  Words arguments = {"run", "-t", board == "local" ? board : "qemu:" + board,
-                     case_file(name, ".stp")};
+  const std::string usual = board == "local" ? board : "qemu:" + board;
+  Words arguments = {"run", "-t", target.empty() ? usual : target, case_file(name, ".stp")};
   for (const std::string& word : words_of(directive(name, "options"))) arguments.push_back(word);
   arguments.insert(arguments.end(), more_options.begin(), more_options.end());
   const std::string command = directive(name, "command");

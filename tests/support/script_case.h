@@ -15,7 +15,8 @@ namespace boardtap::test {
 
 struct ScriptCase {
   std::string name;
-  std::string board;  // Or "local".
+  std::string board;        // Or "local".
+  std::string target = {};  // If the board is not reached in the usual way.
 
   std::string test_name() const;
   void check(const std::vector<std::string>& more_options = {}) const;

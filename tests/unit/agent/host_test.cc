@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 
+#include "agent/overload.h"
 #include "base/clock.h"
 
 namespace boardtap::agent {
@@ -53,6 +54,25 @@ TEST_F(HostTest, OutputIsJoinedAndStaysInOrderWithWarnings) {
     texts.push_back(output != nullptr ? output->bytes : std::get<wire::Notice>(message).message);
   }
   EXPECT_THAT(texts, ElementsAre("ab", "w", "c", "d"));
+}
+
+TEST_F(HostTest, AHostThatFallsSilentIsGoneAfterTheTimeThatItNamed) {
+  say(wire::KeepAlive{1});
+  const int64_t start = monotonic_ns();
+  EXPECT_FALSE(host_.wait_for_start());
+  EXPECT_TRUE(host_.is_silent());
+  EXPECT_GE(monotonic_ns() - start, kSecond);
+  EXPECT_THAT(heard(), ElementsAre(testing::VariantWith<wire::KeepAlive>(testing::_)));
+}
+
+TEST(Overload, IsLossThatGoesOnAndNotBurstsOfIt) {
+  Overload overload;
+  int64_t now = 0;
+  for (const uint64_t lost : {5, 6, 7, 8, 9, 9, 10, 11, 12, 13, 14}) {
+    EXPECT_FALSE(overload.look(now += Overload::kPeriod, lost)) << lost;
+    EXPECT_FALSE(overload.is_due(now + Overload::kPeriod - 1));
+  }
+  EXPECT_TRUE(overload.look(now + Overload::kPeriod, 15));
 }
 
 TEST_F(HostTest, AnswersWhileItWaitsForASymbolAndAsksOnlyOnce) {

@@ -1,0 +1,292 @@
+// Serial lines, hard boards and faults. Each fault's test compares the board before and after.
+#include <poll.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "link/emulated/boards.h"
+#include "link/text.h"
+#include "support/board.h"
+#include "support/script_case.h"
+#include "support/serial_line.h"
+
+namespace boardtap::test {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::Not;
+
+// It prints the agent's pid once its probes are on.
+const std::string kScript = R"(
+  global reads, told
+  probe kernel.function("vfs_read").return { reads++ }
+  probe timer.ms(200) { if (!told++) println(stp_pid()) }
+  probe end { print("end") })";
+const std::string kShortPatience = "BOARDTAP_LINK_TIMEOUT=10";
+
+class Faults : public BoardTest {
+ protected:
+  std::string state() const {
+    const std::string built_for = board() == "vendor" ? "armv7" : board();
+    Setting setting = setting_;
+    setting.input = file_text(program(built_for, "bpf_objects"));
+    return on_board(board(), file_text(source_path("tests/support/board-state")), setting).out;
+  }
+
+  // An agent that has lost its link clears up in its own time, so both of these wait.
+  template <class Test>
+  std::string state_once(const Test& is_settled) const {
+    const link::Deadline deadline(std::chrono::seconds(90));
+    std::string text = state();
+    for (; !is_settled(text) && !deadline.passed(); text = state()) ::poll(nullptr, 0, 2000);
+    return text;
+  }
+  void note_state() {
+    before_ = state_once([](const std::string& text) {
+      return text.find("boardtap-agent") == std::string::npos &&
+             text.find("bpf ") == std::string::npos;
+    });
+    ASSERT_THAT(before_, AllOf(HasSubstr("tracing_on:"), HasSubstr("process init")));
+  }
+  void expect_state_as_it_was() const {
+    EXPECT_EQ(state_once([this](const std::string& text) { return text == before_; }), before_);
+  }
+
+  // Returns once it is live.
+  std::unique_ptr<Job> start(const std::string& target) const {
+    auto job = std::make_unique<Job>(
+        boardtap_words({"run", "-t", target, "-e", kScript, "-c", "sleep 600"}), setting_);
+    job->wait_for_out("\n");
+    return job;
+  }
+  static std::string agent_of(const Job& job) { return job.out().substr(0, job.out().find('\n')); }
+
+  // A link that is only a pair of pipes, with nothing in it to notice a fault.
+  std::string plain_link() const {
+    return "exec:echo $$ >" + link::shell_word(files_.path() + "/link") + "; exec " +
+           link::shell_word(build_path("boardtap")) + " board shell " + board() + " exec sh";
+  }
+
+  Scratch files_;
+  Setting setting_;
+  std::string before_;
+};
+ON_ONE_BOARD(Faults, "armv7");
+
+TEST_P(Faults, TheHostIsKilledOrItsTerminalCloses) {
+  note_state();
+  const auto killed = start(target());
+  EXPECT_THAT(state(), AllOf(HasSubstr("kprobe_events:r"), HasSubstr("bpf program"),
+                             HasSubstr("process sleep"), HasSubstr("boardtap-run-")));
+  killed->signal(SIGKILL);
+  expect_state_as_it_was();
+
+  const auto closed = start(target());
+  closed->signal(SIGHUP);
+  EXPECT_THAT(closed->finish(), Prints(EndsWith("end")));
+  expect_state_as_it_was();
+}
+
+TEST_P(Faults, TheLinkFallsSilent) {
+  note_state();
+  setting_.environment = {kShortPatience};
+  const auto job = start(plain_link());
+  const int carrier = std::stoi(file_text(files_.path() + "/link"));
+  ::kill(-carrier, SIGSTOP);
+  // The board's end of the connection is still open, so its ssh server's process is still there.
+  EXPECT_THAT(state_once([](const std::string& text) {
+                return text.find("boardtap-agent") == std::string::npos;
+              }),
+              Not(ContainsRegex("boardtap-agent|kprobe_events:|process sleep")));
+  const Outcome outcome = job->finish();
+  EXPECT_THAT(outcome, AllOf(FailsWith("lost the link"), FailsWith("nothing came for 20 s")));
+  EXPECT_THAT(outcome.out, ContainsRegex("^[0-9]+\n$"));
+  expect_state_as_it_was();
+}
+
+TEST_P(Faults, TheAgentIsKilledAndTheNextRunSweepsUp) {
+  note_state();
+  const auto job = start(target());
+  shell("kill -KILL " + agent_of(*job));
+  EXPECT_THAT(job->finish(), FailsWith("lost the link"));
+  EXPECT_THAT(state(), HasSubstr("kprobe_events:r"));
+  EXPECT_THAT(run("probe kernel.function(\"vfs_write\") { exit() }", {"-c", "true"}), Prints(""));
+  expect_state_as_it_was();
+}
+
+TEST_P(Faults, AScriptThatSwampsTheBoardIsStopped) {
+  note_state();
+  const Outcome outcome = run(R"(global text
+      probe kernel.function("vfs_read") { for (i = 0; i < 200; i++) text = sprint(i) }
+      probe end { print("end") })",
+                              {"-c", "dd if=/dev/zero of=/dev/null bs=1"});
+  EXPECT_THAT(outcome, AllOf(FailsWith("was swamping the board"), FailsWith("-DSTP_NO_OVERLOAD")));
+  EXPECT_THAT(outcome.out, EndsWith("end"));
+  expect_state_as_it_was();
+}
+
+// These have a board to themselves.
+class OwnFaults : public Faults {
+ protected:
+  void SetUp() override {
+    setting_.environment = {"BOARDTAP_STATE=" + files_.path(), kShortPatience};
+    ASSERT_THAT(run_boardtap({"board", "start", board()}, setting_), Prints(""));
+  }
+  void TearDown() override { run_boardtap({"board", "stop", board()}, setting_); }
+
+  std::unique_ptr<Job> start_recording(const std::string& target) const {
+    auto job = std::make_unique<Job>(
+        boardtap_words({"record", "-t", target, "-e", "sched:sched_switch", "-o", recording_, "-c",
+                        "sleep 1; sleep 1; echo slept; sleep 600"}),
+        setting_);
+    job->wait_for_out("slept");
+    return job;
+  }
+  void expect_recording_is_cut_and_readable(Job& job) const {
+    const Outcome outcome = job.finish();
+    EXPECT_THAT(outcome, FailsWith("lost the link"));
+    EXPECT_EQ(outcome.out, "slept\n");
+    const Outcome report = run_boardtap({"report", recording_});
+    EXPECT_THAT(report.out, ContainsRegex("sched_switch.*sleep"));
+    EXPECT_THAT(report.err, HasSubstr("lost the link"));
+  }
+
+  std::string recording_ = files_.path() + "/cut.btr";
+};
+ON_ONE_BOARD(OwnFaults, "vendor");
+
+TEST_P(OwnFaults, TheBoardRebootsOrHangsDuringARecording) {
+  const auto rebooted = start_recording(target());
+  on_board(board(), "reboot -f", setting_);
+  expect_recording_is_cut_and_readable(*rebooted);
+
+  SetUp();
+  // The first trace buffer that is made changes what tracefs shows of its own.
+  EXPECT_THAT(run_script(target(), kScript, {"-c", "true"}, setting_).status, 0);
+  note_state();
+  const int emulator = std::stoi(link::split(file_text(files_.path() + "/vendor/state"), '\n')[2]);
+  recording_ += "2";
+  const auto job = start_recording(plain_link());
+  ::kill(emulator, SIGSTOP);
+  expect_recording_is_cut_and_readable(*job);
+  ::kill(emulator, SIGCONT);
+  expect_state_as_it_was();
+}
+
+TEST_P(OwnFaults, CleanRemovesAllThatIsLeftButNotWhatIsInUse) {
+  const std::string files = "find / -name 'boardtap*' -not -path '/proc/*' -not -path '/sys/*'";
+  const Words clean = {"clean", "-t", target()};
+  const auto killed = start(target());
+  const auto living = start(target());
+  on_board(board(), "kill -KILL " + agent_of(*killed), setting_);
+  EXPECT_THAT(killed->finish(), FailsWith("lost the link"));
+
+  const Outcome first = run_boardtap(clean, setting_);
+  EXPECT_THAT(first, Prints(""));
+  EXPECT_THAT(first.err, AllOf(HasSubstr("removed the probes and trace buffers of killed agents"),
+                               HasSubstr("left /dev/boardtap-0, which a run is using")));
+  EXPECT_THAT(state(), AllOf(HasSubstr("bt" + agent_of(*living) + "_"),
+                             Not(HasSubstr("bt" + agent_of(*killed) + "_"))));
+  living->signal(SIGINT);
+  EXPECT_THAT(living->finish(), Prints(EndsWith("end")));
+
+  on_board(board(),
+           "cd /run; mkdir boardtap-1000 boardtap-notes; : >boardtap-1000/boardtap-old; "
+           "chown guest boardtap-1000; ln -s boardtap-notes boardtap-0",
+           setting_);
+  EXPECT_THAT(run_boardtap(clean, setting_).err,
+              AllOf(HasSubstr("removed /dev/boardtap-0"), HasSubstr("removed /run/boardtap-1000")));
+  EXPECT_THAT(on_board(board(), files + " | sort", setting_),
+              Prints("/run/boardtap-0\n/run/boardtap-notes\n"));
+  EXPECT_THAT(state(), Not(ContainsRegex("kprobe_events:|instances/")));
+}
+
+class Serial : public Faults {
+ protected:
+  SerialLine line(const std::string& baud, const std::string& one_in = "0") const {
+    return SerialLine({baud, one_in, "7", used_.console});
+  }
+
+  link::BoardInUse used_ = link::use_board(board(), {.boards = source_path("boards")});
+};
+ON_ONE_BOARD(Serial, "armv6");
+
+TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
+  // From here on the kernel prints, at any moment, on the line that boardtap is using.
+  ASSERT_THAT(
+      shell(": >/tmp/noisy; (trap '' HUP; "
+            "while [ -e /tmp/noisy ]; do echo '<1>a message: login: # $' >/dev/kmsg; sleep 1; done"
+            ") >/dev/null 2>&1 </dev/null & rm -r /tmp/boardtap-0"),
+      Prints(""));
+  {
+    const SerialLine bad = line("115200", "2000");
+    const Outcome first = run_script(bad.target(), "probe oneshot { println(6 * 7) }");
+    EXPECT_THAT(first, Prints("42\n"));
+    EXPECT_THAT(first.err, ContainsRegex("sending the agent \\[#+ +\\] [0-9]+ of [0-9]+ KB"));
+    for (const char* name : {"kernel-exact-count", "kernel-report-and-clear", "kernel-return",
+                             "kernel-tracepoints", "kernel-variables", "kernel-vfs-read"}) {
+      ScriptCase{name, board(), bad.target()}.check();
+    }
+
+    const std::string file = files_.path() + "/serial.btr";
+    Words record = {"record",
+                    "-t",
+                    bad.target(),
+                    "-o",
+                    file,
+                    "-e",
+                    "syscalls:sys_enter_getppid,timer:hrtimer_start"};
+    for (const std::string& word : workload("threads 250")) record.push_back(word);
+    EXPECT_THAT(run_boardtap(record),
+                AllOf(Prints(""), testing::Field(&Outcome::err, HasSubstr(" 0 lost"))));
+    const std::string events = run_boardtap({"report", file}).out;
+    const auto is_call = [](const std::string& line) { return line.find("getppid") != line.npos; };
+    EXPECT_EQ(std::ranges::count_if(link::split(events, '\n'), is_call), 1000);
+    // This name is from the host's symbols, since kallsyms would take the line a minute.
+    EXPECT_THAT(events, HasSubstr("function=hrtimer_wakeup"));
+  }
+  EXPECT_THAT(shell("rm /tmp/noisy"), Prints(""));
+}
+
+TEST_P(Serial, TheConsoleComesBackWhenTheHostIsKilledOrTheCableIsPulled) {
+  note_state();
+  setting_.environment = {kShortPatience};
+  {
+    SerialLine cable = line("4000000");
+    start(cable.target())->signal(SIGKILL);
+    EXPECT_THAT(cable.type("\r", "login: "), HasSubstr("armv6 login: "));
+
+    const auto job = start(cable.target());
+    cable.pull_out();
+    const Outcome outcome = job->finish();
+    EXPECT_THAT(outcome, AllOf(FailsWith("lost the link"), FailsWith("nothing came for 10 s")));
+    EXPECT_THAT(outcome.out, ContainsRegex("^[0-9]+\n$"));
+    // The relay has to notice by itself, so nothing is typed until it has.
+    ::poll(nullptr, 0, 3000);
+    cable.put_back();
+    EXPECT_THAT(cable.type("\r", "login: "), HasSubstr("armv6 login: "));
+  }
+  expect_state_as_it_was();
+}
+
+TEST_P(Serial, AUserWhoNeedsSudoBecomesRootAndOddNamesArriveUnchanged) {
+  const std::string name = "a \"b\" 'c' $HOME";
+  const std::string target = "serial:guest@" + used_.console;
+  const std::string script =
+      R"(probe kernel.function("ksys_sync") { printf("%d %s|", uid(), @1) })";
+  const Words more = {name, "--push", files_.write(name, "text|"), "-c",
+                      "cat " + link::shell_word(name) + " >&2; sync"};
+  Setting setting{.environment = {"BOARDTAP_PASSWORD=guest"}};
+  const Outcome outcome = run_script(target, script, more, setting);
+  EXPECT_THAT(outcome, Prints("0 " + name + "|"));
+  EXPECT_THAT(outcome.err, HasSubstr("text|"));
+
+  setting.environment.emplace_back("BOARDTAP_SUDO=no");
+  EXPECT_THAT(run_script(target, script, more, setting), FailsWith("is not root (uid 1000)"));
+}
+
+}  // namespace
+}  // namespace boardtap::test
