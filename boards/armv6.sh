@@ -30,7 +30,10 @@ make_board() {
   pack_root
   cp "$work"/kernel/usr/lib/linux-image-*/bcm2835-rpi-zero.dtb "$out/dtb"
   # QEMU does not model the power management block, whose driver would fault.
+  # The kernel sets its timer to a moment microseconds ahead, and stops ticking if that has passed.
+  # With icount, the board's clock stands still while a busy machine keeps QEMU waiting.
   printf '%s\n' qemu-system-arm -machine raspi0 -kernel kernel -initrd initrd -dtb dtb \
+    -icount shift=3 \
     -append 'console=ttyAMA0 quiet panic=-1 initcall_blacklist=bcm2835_pm_driver_init' \
     >"$out/emulator"
 }

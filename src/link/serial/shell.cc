@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <random>
+#include <utility>
 
 #include "link/text.h"
 #include "link/upload.h"
@@ -22,8 +23,8 @@ using Heard = ConsoleShell::Heard;
 constexpr const char* kFreshLine = "\x11\x15\r";
 constexpr const char* kInterrupts = "\x11\x03\x03\x03";  // It takes three to end a relay.
 constexpr auto kFirstQuiet = 2000ms;
-constexpr auto kLongestQuiet = 8000ms;
 constexpr auto kLoginTime = 6000ms;  // A refusal comes only after some seconds.
+constexpr size_t kEchoEnd = 3;
 constexpr size_t kMostKept = 8192;
 constexpr int kMostRefusals = 2;  // The first may be the line's fault.
 constexpr int kMostFailedChecks = 8;
@@ -78,9 +79,15 @@ ConsoleShell::ConsoleShell(Port& port, std::string user, Password& password, std
   note_progress();
 }
 
+// A board that has been slow to answer gets longer.
+std::chrono::milliseconds ConsoleShell::usual_quiet() const {
+  return std::max(kFirstQuiet,
+                  std::min<std::chrono::milliseconds>(4 * longest_pause_, patience_ / 3));
+}
+
 void ConsoleShell::note_progress() {
   give_up_at_ = Clock::now() + patience_;
-  quiet_ = kFirstQuiet;
+  quiet_ = usual_quiet();
 }
 
 std::string ConsoleShell::hash_of(std::string_view text) const {
@@ -96,6 +103,9 @@ Failure ConsoleShell::failure(const std::string& message, std::vector<std::strin
 
 void ConsoleShell::send(const std::string& keys) {
   heard_.clear();
+  // Its last few characters, which a line editor is unlikely to split.
+  const size_t end = keys.find_last_not_of("\r\n") + 1;
+  echo_end_ = marker_.empty() || end < kEchoEnd ? "" : keys.substr(end - kEchoEnd, kEchoEnd);
   sending_time_ = port_.time_for(keys.size());
   port_.write(keys);
 }
@@ -127,7 +137,7 @@ std::optional<Heard> ConsoleShell::recognise(const std::string& text,
 }
 
 Heard ConsoleShell::await(const std::vector<std::string>& wanted) {
-  // While an answer is due, a prompt may be an old one, or a piece of the echo.
+  // While an answer is due, what looks like a prompt may be a piece of the echo.
   const auto settling = marker_.empty() ? 0ms : quiet_ / 4;
   Heard prompt = Heard::Silence;
   // A kernel that never stops printing must not keep us here.
@@ -138,9 +148,15 @@ Heard ConsoleShell::await(const std::vector<std::string>& wanted) {
                      "prompt, and that no other program is reading the device",
                      "BOARDTAP_CONNECT_TIMEOUT=SECONDS gives a slow board more time"});
     }
+    const auto asked_at = Clock::now();
     const std::string more =
         port_.read(prompt != Heard::Silence ? settling : quiet_ + sending_time_);
     if (more.empty()) break;
+    if (!marker_.empty()) {
+      longest_pause_ =
+          std::max(longest_pause_,
+                   std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - asked_at));
+    }
     keep(heard_, more);
     keep(recent_, more);
     for (const char byte : more) {
@@ -149,8 +165,12 @@ Heard ConsoleShell::await(const std::vector<std::string>& wanted) {
     const std::string text = without_noise(heard_);
     if (const auto found = recognise(text, wanted)) return last_ = *found;
     prompt = prompt_in(text);
+    // One that comes before the echo is an old one.
+    if (prompt == Heard::Prompt && text.find('\n', text.find(echo_end_)) == text.npos)
+      prompt = Heard::Silence;
   }
-  if (prompt == Heard::Silence || !marker_.empty()) quiet_ = std::min(2 * quiet_, kLongestQuiet);
+  if (prompt == Heard::Silence || !marker_.empty())
+    quiet_ = std::max(quiet_, std::min<std::chrono::milliseconds>(2 * quiet_, patience_ / 3));
   return last_ = prompt;
 }
 
@@ -229,7 +249,7 @@ void ConsoleShell::find() {
       await();
     } else if (heard != Heard::Relay && checks_text()) {
       failed_checks_ = 0;
-      quiet_ = std::min(quiet_, 2 * kFirstQuiet);
+      if (!std::exchange(was_found_, true)) note_progress();
       return;
     } else if (last_ != Heard::Login && last_ != Heard::PasswordPrompt) {
       prod();

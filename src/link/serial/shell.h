@@ -47,6 +47,7 @@ class ConsoleShell {
   Failure failure(const std::string& message, std::vector<std::string> advice) const;
 
  private:
+  std::chrono::milliseconds usual_quiet() const;
   void send(const std::string& keys);
   std::string new_marker();
   std::optional<Heard> recognise(const std::string& text, const std::vector<std::string>& wanted);
@@ -62,10 +63,12 @@ class ConsoleShell {
   const Options& options_;
   std::chrono::steady_clock::time_point give_up_at_;
   std::chrono::milliseconds quiet_{};  // How long a silence must be to count as no answer.
+  std::chrono::milliseconds longest_pause_{};
   std::chrono::milliseconds sending_time_{};
   std::string heard_;   // Since the last keys.
   std::string recent_;  // For messages.
   std::string marker_;
+  std::string echo_end_;
   std::string answer_;
   Heard last_ = Heard::Silence;
   wire::Packets packets_;
@@ -73,6 +76,7 @@ class ConsoleShell {
   int refusals_ = 0;
   int failed_checks_ = 0;
   bool has_md5_ = true;
+  bool was_found_ = false;
   bool has_shell_ = false;
   bool logged_in_ = false;
 };

@@ -123,8 +123,8 @@ class Starter {
       }
       if (heard != Heard::Wanted) return heard == Heard::Relay;
       // Or an upload that keeps failing at its end would go on for ever.
-      if (done > furthest_) shell_.note_progress();
-      furthest_ = std::max(furthest_, done);
+      if (number >= most_lines_) shell_.note_progress();
+      most_lines_ = std::max(most_lines_, number + 1);
       bar.show(done);
     }
   }
@@ -152,7 +152,7 @@ class Starter {
   const Options& options_;
   std::map<std::string, std::string> relays_;
   std::string file_;
-  size_t furthest_ = 0;
+  size_t most_lines_ = 0;
   bool must_upload_ = false;
 };
 
