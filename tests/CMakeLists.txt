@@ -115,11 +115,10 @@ add_test(NAME command COMMAND command_test --gtest_brief=1)
 
 # Each board is booted once, apart from any that the user has left running. A test belongs to the
 # board that its name ends with, and to armv7 if that is none.
-set(boards armv7 arm64 vendor armv6)
+set(boards armv7 arm64 vendor)
 set(filter_armv7 -*/*arm64:*/*vendor:*/*armv6)
 set(filter_arm64 */*arm64)
 set(filter_vendor */*vendor)
-set(filter_armv6 */*armv6)
 foreach(board ${boards})
   add_test(NAME ${board}_start COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/fresh-board
                                        $<TARGET_FILE:boardtap> ${board})
@@ -131,5 +130,9 @@ foreach(board ${boards})
   set_tests_properties(${board}_start ${board} ${board}_stop PROPERTIES TIMEOUT 2400
                        ENVIRONMENT BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running)
 endforeach()
+# Its tests start and stop this board themselves.
+add_test(NAME armv6 COMMAND board_test --gtest_brief=1 --gtest_filter=*/*armv6)
+set_tests_properties(armv6 PROPERTIES TIMEOUT 2400
+                     ENVIRONMENT BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running)
 # The longest go first, so that the short ones fill the time that is left.
-set_tests_properties(armv7 arm64 PROPERTIES COST 1000)
+set_tests_properties(armv7 arm64 armv6 PROPERTIES COST 1000)

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -10,12 +12,14 @@
 #include "agent/kernel/peek.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
+#include "agent/program.h"
 #include "agent/signals.h"
 #include "agent/trials.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
 #include "wire/board_files.h"
 #include "wire/codec.h"
+#include "wire/compress.h"
 
 namespace boardtap::agent {
 namespace {
@@ -47,6 +51,23 @@ Result<std::string> running_code(const char* range) {
   const Result<Peek> peek = Peek::create();
   BOARDTAP_TRY(peek);
   return peek->bytes(*text + offset, size);
+}
+
+// The output of the board's gzip, which is not whole if that fails.
+Fd gzip_of(const std::string& path, pid_t& packer) {
+  const std::optional<std::string> program = search_path("gzip");
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  int ends[2];
+  if (!program || !file || ::pipe2(ends, O_CLOEXEC) != 0) return {};
+  packer = ::fork();
+  if (packer == 0) {
+    ::dup2(file.get(), STDIN_FILENO);
+    ::dup2(ends[1], STDOUT_FILENO);
+    ::execl(program->c_str(), "gzip", nullptr);
+    ::_exit(127);
+  }
+  ::close(ends[1]);
+  return Fd(ends[0]);
 }
 
 }  // namespace
@@ -212,7 +233,9 @@ void Host::on(const wire::AskFile& question) {
     }
     return;
   }
-  if (!question.path.starts_with(wire::kInTracefs)) {
+  if (question.path.starts_with(wire::kGzipped)) {
+    file_ = gzip_of(question.path.substr(wire::kGzipped.size()), packer_);
+  } else if (!question.path.starts_with(wire::kInTracefs)) {
     file_.reset(::open(question.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
   } else if (const Result<Tracefs> tracefs = can_probe(facts_) ? Tracefs::open() : Error{}) {
     file_ = tracefs->open_to_read(question.path.substr(wire::kInTracefs.size()));
@@ -228,6 +251,7 @@ void Host::send_file() {
     auto bytes = read_all(file_.get(), wire::kChunkSize);
     const bool last = !bytes || bytes->size() < wire::kChunkSize;
     if (last) file_.reset();
+    if (last && packer_ > 0) ::waitpid(std::exchange(packer_, 0), nullptr, 0);
     if (bytes) {
       send(wire::FileChunk{std::move(*bytes), last});
     } else {

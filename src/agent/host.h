@@ -90,7 +90,8 @@ class Host {
   std::vector<wire::ToHost> batch_;
   size_t batch_size_ = 0;
   int64_t next_flush_ = 0;
-  Fd file_;  // The one that the host asked for, until all of it is sent.
+  Fd file_;           // The one that the host asked for, until all of it is sent.
+  pid_t packer_ = 0;  // The process that is writing it, if one is.
   bool has_stalled_ = false;
   bool push_failed_ = false;
   std::optional<wire::Start> start_;

@@ -18,6 +18,8 @@
 #include "lang/diagnostic.h"
 #include "link/deploy.h"
 #include "session/interrupt.h"
+#include "session/kernel_config.h"
+#include "wire/compress.h"
 #include "wire/served_files.h"
 
 namespace boardtap::session {
@@ -46,6 +48,11 @@ bool make_safe(wire::Facts& facts) {
   return facts.cpu <= wire::Cpu::Arm64 && facts.cpus >= 1 && facts.cpus <= kMaxCpus &&
          facts.build_id.size() <= kMaxName &&
          facts.build_id.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+bool may_be_large(const std::string& path) {
+  if (path == "/proc/kallsyms" || path.starts_with("/sys/kernel/btf/")) return true;
+  return path.starts_with('/') && !path.starts_with("/proc/") && !path.starts_with("/sys/");
 }
 
 // Input that cannot be read has ended.
@@ -118,6 +125,11 @@ wire::Facts Agent::facts(bool features) {
 }
 
 std::optional<std::string> Agent::read_file(const std::string& path) {
+  // Not during a run, whose probes would see gzip at work.
+  if (link_is_slow() && !started_ && may_be_large(path)) {
+    const std::optional<std::string> packed = read_file(std::string(wire::kGzipped) + path);
+    if (auto bytes = packed ? gunzip(*packed, kMaxFileSize) : std::nullopt) return bytes;
+  }
   send(wire::AskFile{path});
   std::string bytes;
   while (true) {

@@ -137,7 +137,12 @@ symbols::Kernel& Board::kernel() {
     sources.board_modules = [this](bool fetch) -> std::optional<std::string> {
       return link_->modules(fetch);
     };
-    sources.read_board_file = [this](const std::string& path) { return agent_->read_file(path); };
+    sources.read_board_file = [this](const std::string& path) {
+      if (path == "/proc/kallsyms" && agent_->link_is_slow()) {
+        console_.say("reading the kernel's symbols from the board; -r VMLINUX would save the wait");
+      }
+      return agent_->read_file(path);
+    };
   }
   kernel_ = std::make_unique<symbols::Kernel>(std::move(sources));
   return *kernel_;

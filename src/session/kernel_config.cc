@@ -61,12 +61,20 @@ std::optional<std::string> read_config_near(const std::string& kernel, const std
 }
 
 std::optional<std::string> gunzip_config(std::string_view bytes) {
+  return gunzip(bytes, kMaxConfigSize);
+}
+
+std::optional<std::string> gunzip(std::string_view bytes, size_t largest) {
+  // The last four bytes are the size.
+  uint32_t size = 0;
+  if (bytes.size() < sizeof size) return std::nullopt;
+  bytes.copy(reinterpret_cast<char*>(&size), sizeof size, bytes.size() - sizeof size);
   constexpr int kGzipWindow = MAX_WBITS + 16;
   z_stream stream{};
-  if (bytes.size() > kMaxConfigSize || inflateInit2(&stream, kGzipWindow) != Z_OK) {
+  if (size > largest || bytes.size() > largest || inflateInit2(&stream, kGzipWindow) != Z_OK) {
     return std::nullopt;
   }
-  std::string text(kMaxConfigSize, '\0');
+  std::string text(size, '\0');
   stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
   stream.avail_in = static_cast<uInt>(bytes.size());
   stream.next_out = reinterpret_cast<Bytef*>(text.data());

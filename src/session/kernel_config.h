@@ -24,5 +24,7 @@ std::optional<std::string> read_config_near(const std::string& kernel, const std
 
 // For /proc/config.gz. None if it is damaged, or too large to be a configuration.
 std::optional<std::string> gunzip_config(std::string_view bytes);
+// Likewise for any file, of at most `largest` bytes.
+std::optional<std::string> gunzip(std::string_view bytes, size_t largest);
 
 }  // namespace boardtap::session

@@ -8,6 +8,9 @@
 
 namespace boardtap::wire {
 
+// Starts a path of AskFile that the board's gzip is to compress, which it does twice as well.
+inline constexpr std::string_view kGzipped = "gzip:";
+
 // Gives `bytes` back if they would not shrink.
 std::string compress(std::string bytes);
 // What compress() was given, which had `size` bytes. None if `packed` is malformed.

@@ -5,10 +5,12 @@
 #include <csignal>
 
 #include "link/emulated/boards.h"
+#include "link/emulated/image.h"
 #include "link/text.h"
 #include "support/board.h"
 #include "support/script_case.h"
 #include "support/serial_line.h"
+#include "support/stand_in.h"
 
 namespace boardtap::test {
 namespace {
@@ -56,9 +58,9 @@ class Faults : public BoardTest {
   }
 
   // Returns once it is live.
-  std::unique_ptr<Job> start(const std::string& target) const {
-    auto job = std::make_unique<Job>(
-        boardtap_words({"run", "-t", target, "-e", kScript, "-c", "sleep 600"}), setting_);
+  std::unique_ptr<Job> start(const std::string& target, Words more = {}) const {
+    more.insert(more.begin(), {"run", "-t", target, "-e", kScript, "-c", "sleep 600"});
+    auto job = std::make_unique<Job>(boardtap_words(more), setting_);
     job->wait_for_out("\n");
     return job;
   }
@@ -204,23 +206,34 @@ TEST_P(OwnFaults, CleanRemovesAllThatIsLeftButNotWhatIsInUse) {
   EXPECT_THAT(state(), Not(ContainsRegex("kprobe_events:|instances/")));
 }
 
+// The board's timer keeps a tenth of a CPU busy, so it runs only for these tests.
 class Serial : public Faults {
  protected:
+  static void SetUpTestSuite() { is_ours = link::start_board("armv6", options()); }
+  static void TearDownTestSuite() {
+    if (is_ours) link::stop_board("armv6", options());
+  }
+  static link::Options options() { return {.boards = source_path("boards")}; }
+
+  // A real board has no emulator to supply this.
+  Words vmlinux() const {
+    return {"-r", link::find_vmlinux(board(), used_.files, true, options()).value_or("")};
+  }
   SerialLine line(const std::string& baud, const std::string& one_in = "0") const {
     return SerialLine({baud, one_in, "7", used_.console});
   }
 
-  link::BoardInUse used_ = link::use_board(board(), {.boards = source_path("boards")});
+  static inline bool is_ours = false;
+  Variable patience_{"BOARDTAP_CONNECT_TIMEOUT", "120"};
+  link::BoardInUse used_ = link::use_board(board(), options());
 };
 ON_ONE_BOARD(Serial, "armv6");
 
 TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
   // From here on the kernel prints, at any moment, on the line that boardtap is using.
-  ASSERT_THAT(
-      shell(": >/tmp/noisy; (trap '' HUP; "
-            "while [ -e /tmp/noisy ]; do echo '<1>a message: login: # $' >/dev/kmsg; sleep 1; done"
-            ") >/dev/null 2>&1 </dev/null & rm -r /tmp/boardtap-0"),
-      Prints(""));
+  ASSERT_THAT(shell(R"(mkfifo /tmp/noisy; rm -f /tmp/boardtap-0/boardtap-[0-9a-f]*
+      while ! read -t 1 <>/tmp/noisy; do echo '<1>a message, login: # $'; done >/dev/kmsg 2>&1 &)"),
+              Prints(""));
   {
     const SerialLine bad = line("115200", "2000");
     const Outcome first = run_script(bad.target(), "probe oneshot { println(6 * 7) }");
@@ -228,7 +241,7 @@ TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
     EXPECT_THAT(first.err, ContainsRegex("sending the agent \\[#+ +\\] [0-9]+ of [0-9]+ KB"));
     for (const char* name : {"kernel-exact-count", "kernel-report-and-clear", "kernel-return",
                              "kernel-tracepoints", "kernel-variables", "kernel-vfs-read"}) {
-      ScriptCase{name, board(), bad.target()}.check();
+      ScriptCase{name, board(), bad.target()}.check(vmlinux());
     }
 
     const std::string file = files_.path() + "/serial.btr";
@@ -239,7 +252,8 @@ TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
                     file,
                     "-e",
                     "syscalls:sys_enter_getppid,timer:hrtimer_start"};
-    for (const std::string& word : workload("threads 250")) record.push_back(word);
+    for (const Words& more : {workload("threads 250"), vmlinux()})
+      record.insert(record.end(), more.begin(), more.end());
     EXPECT_THAT(run_boardtap(record),
                 AllOf(Prints(""), testing::Field(&Outcome::err, HasSubstr(" 0 lost"))));
     const std::string events = run_boardtap({"report", file}).out;
@@ -248,7 +262,7 @@ TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
     // This name is from the host's symbols, since kallsyms would take the line a minute.
     EXPECT_THAT(events, HasSubstr("function=hrtimer_wakeup"));
   }
-  EXPECT_THAT(shell("rm /tmp/noisy"), Prints(""));
+  EXPECT_THAT(shell("echo >/tmp/noisy; rm /tmp/noisy"), Prints(""));
 }
 
 TEST_P(Serial, TheConsoleComesBackWhenTheHostIsKilledOrTheCableIsPulled) {
@@ -256,10 +270,10 @@ TEST_P(Serial, TheConsoleComesBackWhenTheHostIsKilledOrTheCableIsPulled) {
   setting_.environment = {kShortPatience};
   {
     SerialLine cable = line("4000000");
-    start(cable.target())->signal(SIGKILL);
+    start(cable.target(), vmlinux())->signal(SIGKILL);
     EXPECT_THAT(cable.type("\r", "login: "), HasSubstr("armv6 login: "));
 
-    const auto job = start(cable.target());
+    const auto job = start(cable.target(), vmlinux());
     cable.pull_out();
     const Outcome outcome = job->finish();
     EXPECT_THAT(outcome, AllOf(FailsWith("lost the link"), FailsWith("nothing came for 10 s")));
