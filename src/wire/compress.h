@@ -8,7 +8,8 @@
 
 namespace boardtap::wire {
 
-// Starts a path of AskFile that the board's gzip is to compress, which it does twice as well.
+// Starts a path of AskFile that the board's gzip is to compress, which halves what compress()
+// leaves.
 inline constexpr std::string_view kGzipped = "gzip:";
 
 // Gives `bytes` back if they would not shrink.

@@ -26,7 +26,7 @@ const std::string kScript = R"(
   global reads, told
   probe kernel.function("vfs_read").return { reads++ }
   probe timer.ms(200) { if (!told++) println(stp_pid()) }
-  probe end { print("end") })";
+  probe end { if (reads >= 0) print("end") })";
 const std::string kShortPatience = "BOARDTAP_LINK_TIMEOUT=10";
 
 class Faults : public BoardTest {
@@ -123,8 +123,8 @@ TEST_P(Faults, AScriptThatSwampsTheBoardIsStopped) {
   note_state();
   const Outcome outcome = run(R"(global text
       probe kernel.function("vfs_read") { for (i = 0; i < 200; i++) text = sprint(i) }
-      probe end { print("end") })",
-                              {"-c", "dd if=/dev/zero of=/dev/null bs=1"});
+      probe end { if (text != "") print("end") })",
+                              {"-s", "1", "-c", "dd if=/dev/zero of=/dev/null bs=1"});
   EXPECT_THAT(outcome, AllOf(FailsWith("was swamping the board"), FailsWith("-DSTP_NO_OVERLOAD")));
   EXPECT_THAT(outcome.out, EndsWith("end"));
   expect_state_as_it_was();
@@ -231,7 +231,7 @@ ON_ONE_BOARD(Serial, "armv6");
 
 TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
   // From here on the kernel prints, at any moment, on the line that boardtap is using.
-  ASSERT_THAT(shell(R"(mkfifo /tmp/noisy; rm -f /tmp/boardtap-0/boardtap-[0-9a-f]*
+  ASSERT_THAT(shell(R"(mkfifo /tmp/noisy; rm -r /tmp/boardtap-0
       while ! read -t 1 <>/tmp/noisy; do echo '<1>a message, login: # $'; done >/dev/kmsg 2>&1 &)"),
               Prints(""));
   {
