@@ -136,19 +136,21 @@ void Host::flush() {
   next_flush_ = monotonic_ns() + kBatchTime;
 }
 
-Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic) {
-  auto known = symbols_.find({address, topic});
+Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic, const std::string& file,
+                                 const std::string& build_id) {
+  std::tuple key(address, topic, build_id + file);
+  auto known = symbols_.find(key);
   if (known == symbols_.end()) {
-    if (!text_address_) {
+    if (!text_address_ && file.empty()) {
       const auto text = can_probe(facts_) ? kernel_text_address() : Result<uint64_t>(0);
       text_address_ = text ? *text : 0;
     }
     symbol_.reset();
-    send(wire::AskSymbol{address, *text_address_, topic});
+    send(wire::AskSymbol{address, text_address_.value_or(0), topic, file, build_id});
     while (!symbol_ && !gone()) wait(kNever);
     if (!symbol_) return Error{"the host did not name the symbol"};
     if (symbols_.size() == kMaxCachedSymbols) symbols_.clear();
-    known = symbols_.emplace(std::pair(address, topic), std::move(*symbol_)).first;
+    known = symbols_.emplace(std::move(key), std::move(*symbol_)).first;
   }
   if (!known->second.found) return Error{known->second.text};
   return known->second.text;

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -32,7 +33,9 @@ class Host {
   void post(wire::Notice notice);
   void send(const wire::ToHost& message);
 
-  Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic);
+  // Of the kernel, or of a program's `file`.
+  Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic,
+                             const std::string& file = "", const std::string& build_id = "");
   // The answer to AskInput, once it has come.
   bool has_input() const { return input_.has_value(); }
   std::optional<std::string> take_input() { return std::exchange(input_, std::nullopt); }
@@ -99,7 +102,7 @@ class Host {
   std::optional<std::string> input_;
   std::vector<std::string> tables_;
   size_t tables_asked_ = 0;
-  std::map<std::pair<uint64_t, wire::SymbolTopic>, wire::Symbol> symbols_;
+  std::map<std::tuple<uint64_t, wire::SymbolTopic, std::string>, wire::Symbol> symbols_;
   std::optional<uint64_t> text_address_;
   bool stop_requested_ = false;
   bool clean_requested_ = false;

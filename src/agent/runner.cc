@@ -21,6 +21,7 @@
 #include "agent/services.h"
 #include "agent/timers.h"
 #include "agent/unwind/programs.h"
+#include "agent/user/names.h"
 #include "agent/vm/vm.h"
 #include "base/clock.h"
 
@@ -108,6 +109,10 @@ class Runner final : public Run {
     if (which == wire::Intrinsic::UserFrame) {
       const auto cpu = static_cast<uint32_t>(hit_->context(wire::Intrinsic::Cpu).number);
       return Value{programs_.frame(arguments, cpu)};
+    }
+    if (which == wire::Intrinsic::UserSymbol) {
+      const auto time = static_cast<uint64_t>(hit_->context(wire::Intrinsic::Now).number);
+      return user::name_address(arguments, time, programs_, host_);
     }
     Result<Value> value = services_.serve(which, arguments);
     if (services_.failed() && !aborted_) check(value);

@@ -29,7 +29,6 @@ const symbols::CodeNames* UserNames::names_of(const wire::AskSymbol& question) {
 
 std::string UserNames::answer(const wire::AskSymbol& question) {
   const SymbolTopic topic = question.topic;
-  if (topic == SymbolTopic::Module) return question.file;
   const symbols::CodeNames* names = names_of(question);
   const bool is_call = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine;
   const uint64_t address = question.address - (is_call ? 1 : 0);

@@ -58,8 +58,14 @@ std::optional<Value> in_unit(const DebugInfo& info, Dwarf_Die unit, std::string_
       return Value(info.type_of(*found), image_place(kernel->file(), symbol->offset), spelling);
     }
   }
-  const Place place = symbol != nullptr ? image_place(info.file(), symbol->offset)
-                                        : static_place(info, *found).value_or(Place{});
+  Place place = symbol != nullptr ? image_place(info.file(), symbol->offset)
+                                  : static_place(info, *found).value_or(Place{});
+  // GCC gives an AArch64 thread's variables no place at all.
+  if (place.empty() &&
+      (info.file().section_range(".tdata") || info.file().section_range(".tbss"))) {
+    place = {
+        {.obstacle = "is thread-local or optimised out: it has no place that a probe can find"}};
+  }
   return Value(info.type_of(*found), place, spelling);
 }
 

@@ -17,6 +17,7 @@ namespace {
 using wire::Trigger;
 
 constexpr uint32_t kFewLinks = 16;
+constexpr int kCannotStep = 524;  // The kernel's ENOTSUPP.
 
 Error cannot_attach(const wire::Site& site) {
   return system_error("cannot attach a handler to " + site.point);
@@ -30,11 +31,8 @@ bool set_program(const Fd& event, const Fd& program) {
 
 Result<bool> Attachments::attach(const wire::Site& site, const Fd& program) {
   if (wire::is_kprobe(site.trigger)) return attach_kprobe(site, program);
+  if (site.is_uprobe()) return attach_uprobe(site, program);
   Status status = ok();
-  if (site.is_uprobe()) {
-    BOARDTAP_TRY(attach_uprobe(site, program));
-    return true;
-  }
   if (site.trigger == Trigger::Profile) {
     status = attach_profile(site, program);
   } else if (site.trigger == Trigger::Event) {
@@ -65,7 +63,7 @@ Result<bool> Attachments::attach_kprobe(const wire::Site& site, const Fd& progra
 }
 
 // The kernel patches only the processes that have one of the site's events open.
-Status Attachments::attach_uprobe(const wire::Site& site, const Fd& program) {
+Result<bool> Attachments::attach_uprobe(const wire::Site& site, const Fd& program) {
   const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
   BOARDTAP_TRY(user);
   const auto threads = scope_.threads(*user);
@@ -79,9 +77,11 @@ Status Attachments::attach_uprobe(const wire::Site& site, const Fd& program) {
     programs_.resize(kprobes_.size());
   }
   for (size_t event = events->second.first; event < events->second.second; event++) {
-    BOARDTAP_TRY(open_event(kprobes_.name(event), site, &program, *threads));
+    const Status opened = open_event(kprobes_.name(event), site, &program, *threads);
+    if (!opened && site.optional && (errno == kCannotStep || errno == EINVAL)) return false;
+    BOARDTAP_TRY(opened);
   }
-  return ok();
+  return true;
 }
 
 // A program belongs to the event itself, so it runs on every CPU, and enabled or not.

@@ -39,7 +39,7 @@ class Attachments {
 
  private:
   Result<bool> attach_kprobe(const wire::Site& site, const Fd& program);
-  Status attach_uprobe(const wire::Site& site, const Fd& program);
+  Result<bool> attach_uprobe(const wire::Site& site, const Fd& program);
   Status attach_profile(const wire::Site& site, const Fd& program);
   Status open_event(const std::string& event, const wire::Site& site, const Fd* program,
                     const std::vector<uint32_t>* threads = nullptr);

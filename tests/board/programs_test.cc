@@ -1,0 +1,141 @@
+// Probes in programs, for each kind of code, placement and choice of processes.
+#include <filesystem>
+
+#include "support/board.h"
+
+namespace boardtap::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::MatchesRegex;
+
+Outcome run_case(const std::string& board, const std::string& name, const std::string& workload,
+                 const Words& more = {}) {
+  Words words = {
+      "run",    "-t", "qemu:" + board,   source_path("tests/scripts/" + name + ".stp"), "--push",
+      workload, "-c", "./workload calls"};
+  words.insert(words.end(), more.begin(), more.end());
+  return run_boardtap(words);
+}
+
+void check_cases(const std::string& board, const std::string& workload, const Words& more = {}) {
+  for (const std::string name : {"user-arguments", "user-recursion"}) {
+    EXPECT_THAT(run_case(board, name, workload, more),
+                Prints(file_text(source_path("tests/scripts/" + name + ".expected"))))
+        << name << " with " << workload;
+  }
+}
+
+class Workloads : public BoardTest {};
+INSTANTIATE_TEST_SUITE_P(, Workloads, testing::Values("armv7", "arm64", "vendor"),
+                         [](const auto& each) { return each.param; });
+
+// The script cases have each board's own code, in the placement that is chosen for it.
+TEST_P(Workloads, AreProbedInTheOtherCodeOfTheBoard) {
+  const RandomAddresses random(board());
+  check_cases(board(), program("armv7", board() == "armv7" ? "arm/workload" : "workload"));
+}
+
+class InPrograms : public BoardTest {
+ protected:
+  static Words probed(const std::string& arguments, Words more = {}) {
+    for (const std::string& word : command("probed", arguments)) more.push_back(word);
+    more.insert(more.end(), {"--push", program(board(), "libparts.so")});
+    return more;
+  }
+};
+ON_EACH_BOARD(InPrograms);
+
+TEST_P(InPrograms, HandlersRunWithoutBpf) {
+  check_cases(board(), program(board(), "workload"), {"--engine", "capture"});
+  // A 0 is a value, and a failed read is not.
+  EXPECT_THAT(run(R"(
+      probe process.function("describe") {
+        printf("%d %d\n", $shape->next->corner[0]->x, $shape->next->next)
+        try { println($shape->next->next->kind) } catch { println("no number") }
+        try { println(user_string($shape->next->next)) } catch { println("no string") }
+      })",
+                  {"--engine", "capture", "--push", program(board(), "workload"), "-c",
+                   "./workload calls"}),
+              Prints("0 0\nno number\nno string\n"));
+}
+
+TEST_P(InPrograms, AStaticFileHasItsVariablesAndMarkers) {
+  EXPECT_THAT(run(R"(
+      probe process.function("area").return { println($return, " ", @var("hidden"), " ", $rounds) }
+      probe process.function("part_twice") { println(usymname(uaddr()) =~ "^(quick|plain)_twice$") }
+      probe process.mark("step__done") { println($arg1, " ", $arg2, " ", user_string($arg3)) })",
+                  command("probed-fixed", "calls")),
+              Prints("23 -8 42\n1\n-3 8589934592 marked\n"));
+}
+
+TEST_P(InPrograms, AddressesAreNamedAndChildrenFollowed) {
+  const RandomAddresses random(board());
+  EXPECT_THAT(run(R"(
+      probe process("./probed").begin, process("./probed").end { println(pn(), pid() == target()) }
+      probe process("./probed").function("leaf") {
+        println($n, " ", usymname(uaddr()), " ", usymline(uaddr()), " ", umodname(uaddr()) =~ "/probed$")
+      }
+      probe process("./probed").function("leaf").return {
+        if ($n == 3) println(usymname(uaddr()), " ", @var("rounds"), " ", usymname(8))
+      }
+      probe process("/bin/sh").begin { println("not this program") })",
+                  probed("family")),
+              Prints(R"(process("./probed").begin1
+process("./probed").begin0
+1 leaf 64 1
+process("./probed").end0
+process("./probed").begin0
+2 leaf 64 1
+process("./probed").end0
+3 leaf 64 1
+main 40 0x8
+process("./probed").end1
+)"));
+}
+
+// Two processes of a stripped program, which call leaf(1) and leaf(2) for ever.
+TEST_P(InPrograms, RunningProcessesAreChosenAndLeftAsTheyWere) {
+  const RandomAddresses random(board());
+  const Scratch host;
+  const std::string strip =
+      board() == "arm64" ? "aarch64-linux-gnu-strip" : "arm-linux-gnueabihf-strip";
+  ASSERT_THAT(Job({strip, program(board(), "probed"), "-o", host.path() + "/probed"}).finish(),
+              Prints(""));
+  const Outcome started =
+      run("probe begin {}",
+          {"--push", host.path() + "/probed", "--push", program(board(), "libparts.so"), "-c",
+           "mkdir -p /tmp/served && cp probed libparts.so /tmp/served && for n in 1 2; do "
+           "setsid /tmp/served/probed serve $n >/dev/null 2>&1 & echo $!; done; "
+           "while [ $(grep -l libparts /proc/[0-9]*/maps 2>/dev/null | wc -l) != 2 ]; do sleep "
+           "0.1; done"});
+  ASSERT_THAT(started, Prints(MatchesRegex("[0-9]+\n[0-9]+\n")));
+  const std::string first = started.out.substr(0, started.out.find('\n'));
+
+  // The values that ten hits give, or with `least` as soon as there are so many.
+  const auto seen = [&](const std::string& point, const std::string& value, int least, Words more) {
+    more.insert(more.begin(),
+                {"run", "-t", target(), "-e",
+                 "global seen, hits; probe " + point + " { seen[" + value + "] = 1; n = 0; " +
+                     "foreach (v in seen) n++; if (++hits >= 10 && n >= " + std::to_string(least) +
+                     ") exit() } probe end { foreach (v+ in seen) print(v) }"});
+    return run_boardtap(more,
+                        {.environment = {"XDG_CACHE_HOME=" + host.path(), "DEBUGINFOD_URLS="}});
+  };
+  const Words sysroot = {"--sysroot",
+                         std::filesystem::path(program(board(), "probed")).parent_path()};
+  const std::string leaf = R"(.function("leaf"))";
+  EXPECT_THAT(seen(R"(process("/tmp/served/probed"))" + leaf, "$n", 2, sysroot), Prints("12"));
+  EXPECT_THAT(seen("process(" + first + ")" + leaf, "$n", 1, sysroot), Prints("1"));
+  EXPECT_THAT(seen(R"(process.library("libparts").function("part_twice").return)", "returnval()", 1,
+                   {"-x", first}),
+              Prints("6"));
+  EXPECT_THAT(Job({"ls", host.path() + "/boardtap/symbols"}).finish(), Prints(HasSubstr(".elf")));
+  EXPECT_THAT(shell("killall probed && rm -r /tmp/served"), Prints(""));
+  EXPECT_THAT(
+      run("probe begin {}", {"-c", "cat /sys/kernel/tracing/uprobe_events 2>/dev/null; true"}),
+      Prints(""));
+}
+
+}  // namespace
+}  // namespace boardtap::test
