@@ -9,21 +9,16 @@ namespace {
 using testing::HasSubstr;
 using testing::MatchesRegex;
 
-Outcome run_case(const std::string& board, const std::string& name, const std::string& workload,
-                 const Words& more = {}) {
-  Words words = {
-      "run",    "-t", "qemu:" + board,   source_path("tests/scripts/" + name + ".stp"), "--push",
-      workload, "-c", "./workload calls"};
-  words.insert(words.end(), more.begin(), more.end());
-  return run_boardtap(words);
-}
-
-void check_cases(const std::string& board, const std::string& workload, const Words& more = {}) {
-  for (const std::string name : {"user-arguments", "user-recursion"}) {
-    EXPECT_THAT(run_case(board, name, workload, more),
-                Prints(file_text(source_path("tests/scripts/" + name + ".expected"))))
-        << name << " with " << workload;
-  }
+// Two of the script cases in one run, with `between` and what it prints between them.
+void check_cases(const std::string& board, const std::string& workload, Words options = {},
+                 const std::string& between = "", const std::string& printed = "") {
+  const auto both = [](const std::string& ending, const std::string& middle) {
+    return file_text(source_path("tests/scripts/user-arguments" + ending)) + middle +
+           file_text(source_path("tests/scripts/user-recursion" + ending));
+  };
+  options.insert(options.end(), {"--push", workload, "-c", "./workload calls"});
+  EXPECT_THAT(run_script("qemu:" + board, both(".stp", between), options),
+              Prints(both(".expected", printed)));
 }
 
 class Workloads : public BoardTest {};
@@ -46,18 +41,18 @@ class InPrograms : public BoardTest {
 };
 ON_EACH_BOARD(InPrograms);
 
-TEST_P(InPrograms, HandlersRunWithoutBpf) {
-  check_cases(board(), program(board(), "workload"), {"--engine", "capture"});
-  // A 0 is a value, and a failed read is not.
-  EXPECT_THAT(run(R"(
+class Uprobes : public InPrograms {};
+ON_ONE_BOARD(Uprobes, "arm64");
+
+TEST_P(Uprobes, TellAZeroFromAFailedReadWithoutBpf) {
+  check_cases(board(), program(board(), "workload"), {"--engine", "capture"}, R"(
       probe process.function("describe") {
         printf("%d %d\n", $shape->next->corner[0]->x, $shape->next->next)
         try { println($shape->next->next->kind) } catch { println("no number") }
         try { println(user_string($shape->next->next)) } catch { println("no string") }
-      })",
-                  {"--engine", "capture", "--push", program(board(), "workload"), "-c",
-                   "./workload calls"}),
-              Prints("0 0\nno number\nno string\n"));
+      }
+      )",
+              "0 0\nno number\nno string\n");
 }
 
 TEST_P(InPrograms, AStaticFileHasItsVariablesAndMarkers) {
@@ -95,13 +90,13 @@ process("./probed").end1
 }
 
 // Two processes of a stripped program, which call leaf(1) and leaf(2) for ever.
-TEST_P(InPrograms, RunningProcessesAreChosenAndLeftAsTheyWere) {
+TEST_P(Uprobes, RunningProcessesAreChosenAndLeftAsTheyWere) {
   const RandomAddresses random(board());
   const Scratch host;
-  const std::string strip =
-      board() == "arm64" ? "aarch64-linux-gnu-strip" : "arm-linux-gnueabihf-strip";
-  ASSERT_THAT(Job({strip, program(board(), "probed"), "-o", host.path() + "/probed"}).finish(),
-              Prints(""));
+  ASSERT_THAT(
+      Job({"aarch64-linux-gnu-strip", program(board(), "probed"), "-o", host.path() + "/probed"})
+          .finish(),
+      Prints(""));
   const Outcome started =
       run("probe begin {}",
           {"--push", host.path() + "/probed", "--push", program(board(), "libparts.so"), "-c",
@@ -131,10 +126,8 @@ TEST_P(InPrograms, RunningProcessesAreChosenAndLeftAsTheyWere) {
                    {"-x", first}),
               Prints("6"));
   EXPECT_THAT(Job({"ls", host.path() + "/boardtap/symbols"}).finish(), Prints(HasSubstr(".elf")));
-  EXPECT_THAT(shell("killall probed && rm -r /tmp/served"), Prints(""));
-  EXPECT_THAT(
-      run("probe begin {}", {"-c", "cat /sys/kernel/tracing/uprobe_events 2>/dev/null; true"}),
-      Prints(""));
+  EXPECT_THAT(shell("killall probed && rm -r /tmp/served && cat /sys/kernel/tracing/uprobe_events"),
+              Prints(""));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ namespace {
 using Kind = Instruction::Kind;
 
 constexpr int32_t kFurthestCase = 1 << 20;
+constexpr uint32_t kBxLr = 0x4770;
 
 uint32_t word_in(const std::string& bytes, size_t at) {
   uint32_t word = 0;
@@ -67,7 +68,7 @@ void CodeFile::follow(uint32_t address, std::vector<uint32_t>& seeds) {
       seeds.insert(seeds.end(), {it.target + 4, it.target + 8});
     } else if (it.kind == Kind::Table) {
       read_short_table(it, seeds);
-    } else if (it.kind == Kind::Leave && it.size == 2 && before >> 8 == 0x44) {
+    } else if (it.kind == Kind::Leave && it.size == 2 && it.bits != kBxLr && before >> 8 == 0x44) {
       read_word_table(it, seeds);  // add rX, rY and then bx rX
     }
     before = it.bits;

@@ -22,9 +22,10 @@ constexpr Shape record(uint64_t size, uint32_t alignment) { return {size, alignm
 
 // Such as "r0 r2:r3 *r4 @8", where * is by reference and @ is on the stack.
 std::string passed(const char* cpu, const Shape& result, const std::vector<Shape>& arguments,
- Floats floats = Floats::Soft) {
+                   Floats floats = Floats::Soft) {
   std::string text;
-  for (const Passing& passing : pass_arguments(*architecture_named(cpu), result, arguments, floats)) {
+  for (const Passing& passing :
+       pass_arguments(*architecture_named(cpu), result, arguments, floats)) {
     text += text.empty() ? "" : " ";
     text += passing.by_reference ? "*" : passing.slots.empty() ? "-" : "";
     for (const Slot& slot : passing.slots) {

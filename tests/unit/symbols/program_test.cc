@@ -53,7 +53,8 @@ TEST(Markers, HaveTheOperandsOfEachAssembler) {
   EXPECT_EQ(operand("arm", "4@ip"), "r12");
   EXPECT_EQ(operand("arm", "-8@r2"), "(r2 | (r3 << 32))");
   EXPECT_EQ(operand("arm", "-8@[fp, #-20]"), "s64[(r11 + -20)]");
-  for (const char* text : {"8f@x0", "8@d0", "4@[x0, #:lo12:count]", "4@.L3+4", "3@x0", "4@x31", "4@[]"}) {
+  for (const char* text :
+       {"8f@x0", "8@d0", "4@[x0, #:lo12:count]", "4@.L3+4", "3@x0", "4@x31", "4@[]"}) {
     EXPECT_EQ(operand("arm64", text), "none") << text;
   }
 }
