@@ -109,16 +109,30 @@ TEST_P(StubsOn32Bits, DoABusyProgramNoHarmHoweverARunEnds) {
   EXPECT_THAT(outcome, Prints("ok\n"));
 }
 
+TEST_P(StubsOn32Bits, CatchProgramsAsTheyStartWithNoTarget) {
+  on_board(board(), "cat >/tmp/harmless; chmod +x /tmp/harmless",
+           {.input = file_text(program("arm32", "harmless"))});
+  Job job(boardtap_words({"run", "-t", target(), "-e", R"(global told
+      probe timer.ms(10) { if (!told++) println("live") }
+      probe process("/tmp/harmless").{function("_start"), function("p_catch").return} {
+        println(ppfunc()) })"}));
+  job.wait_for_out("live\n");
+  EXPECT_THAT(shell("/tmp/harmless all; rm /tmp/harmless"), Prints("ok\n"));
+  job.signal(SIGINT);
+  EXPECT_THAT(job.finish(), Prints("live\n_start\np_catch\n"));
+}
+
 class StubsOn64Bits : public Stubs {};
 ON_ONE_BOARD(StubsOn64Bits, "arm64");
 
 TEST_P(StubsOn64Bits, CanBeOnEveryLineAndAreNoSystemCall) {
-  const Outcome outcome = run(R"(global lines, calls
-      probe process("./harmless").statement("*@moved.S:*") { lines++ }
+  const Outcome outcome = run(R"(global lines, inside, calls
+      probe process("./harmless").statement("*@harmless.cc:*") { lines++ }
+      probe process("./harmless").function("i_*") { inside++ }
       probe syscall_any { if (pid() == target() && sysno > 0xf0005) calls++ }
-      probe end { printf("%d %d\n", lines > 200, calls) })",
-                              with("harmless", "moved"));
-  EXPECT_THAT(outcome, Prints("ok\n1 0\n"));
+      probe end { printf("%d %d %d\n", lines > 2000, inside, calls) })",
+                              with("harmless", "all", {"--engine", "capture"}));
+  EXPECT_THAT(outcome, Prints("ok\n1 36 0\n"));
 }
 
 TEST_P(StubsOn64Bits, TellOfAFullTableAndOfSeccomp) {

@@ -105,6 +105,7 @@ class Watcher {
     for (const StubImage& image : images_) {
       if (is_guard(image)) continue;
       is_everywhere_ |= job_.target == 0 && !image.is_only_for_pids;
+      has_libraries_ |= image.is_library;
       paths.push_back(file_of(image).path);
     }
     tracer_.follows = !is_everywhere_;
@@ -115,7 +116,8 @@ class Watcher {
          "it is probed from the start");
   }
 
-  bool searches() const { return is_everywhere_ && gate_.descriptor() < 0; }
+  // A traced process may unload a library, and load it again.
+  bool searches() const { return is_everywhere_ ? gate_.descriptor() < 0 : has_libraries_; }
 
   static bool descends(pid_t pid, uint32_t from) {
     if (static_cast<uint32_t>(::getsid(pid)) == from) return true;
@@ -307,6 +309,30 @@ class Watcher {
     return has_changed;
   }
 
+  void look_for_reloads() {
+    std::vector<uint32_t> pids;
+    for (const Tracer::Thread& thread : tracer_.threads()) {
+      if (thread.tid == thread.pid && thread.steps <= 0 && trouble_of(thread.pid) == nullptr) {
+        pids.push_back(static_cast<uint32_t>(thread.pid));
+      }
+    }
+    for (const uint32_t each : pids) {
+      const auto pid = static_cast<pid_t>(each);
+      Process process(pid);
+      const Needs needs = needs_of(process, scopes_of(pid));
+      const bool is_late = std::ranges::any_of(
+          needs.installs, [](const Needs::Install& install) { return install.image->is_library; });
+      if (is_late && examine(pid)) warn(pid, kLate, false);
+      if (!needs.lacks_library) continue;
+      for (const uint32_t tid : capture::ids_in_proc(std::to_string(pid) + "/task")) {
+        if (Tracer::Thread* thread = tracer_.interrupt(pid, static_cast<pid_t>(tid))) {
+          thread->steps = INT_MAX;
+          thread->is_new = true;
+        }
+      }
+    }
+  }
+
   void serve_opens() {
     while (const pid_t opener = gate_.next_opener()) {
       const auto pid = static_cast<pid_t>(status_number(opener, "Tgid"));
@@ -368,7 +394,7 @@ class Watcher {
     if (unsettled.empty() && !std::exchange(is_ready_, true)) tell(News::Ready, "");
     if (now >= next_look_ && (searches() || !unsettled.empty())) {
       for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid));
-      if (unsettled.empty()) search();
+      if (unsettled.empty()) is_everywhere_ ? static_cast<void>(search()) : look_for_reloads();
       now = monotonic_ns();
       next_look_ = now + (unsettled.empty() ? kSearchPeriod : kRetryPeriod);
       return true;  // Waiting for a thread may have used up the signal of another's stop.
@@ -392,6 +418,7 @@ class Watcher {
   int64_t next_look_ = 0;
   int warnings_ = 0;
   bool is_everywhere_ = false;
+  bool has_libraries_ = false;
   bool is_ready_ = false;
 };
 

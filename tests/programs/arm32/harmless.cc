@@ -26,13 +26,14 @@
 #define PROBED extern "C" __attribute__((noipa))
 
 // Each function of moved.S, with what it gives for 0 and for 3.
-#define MOVED(X)                                                                              \
-  X(t_empty, 0, 3)                                                                            \
-  X(t_literal, 120, 123) X(t_backward, -5, -2) X(t_pair, 43, 46) X(t_float, 9, 12)            \
-      X(t_address, 77, 80) X(t_add_pc, 11, 14) X(t_zero, 50, 3) X(t_branch, 60, 4)            \
-          X(t_block, 12, 306) X(t_block_return, 0, -3) X(t_call, 0, 24) X(t_tail, 0, 6)       \
-              X(t_flags, 39, 42) X(t_table, 3, 3) X(a_literal, 120, 123) X(a_address, 21, 24) \
-                  X(a_call, 4, 24) X(a_tail, 0, 6) X(odd_entered, 10, 10) X(odd_loop, 10, 10)
+#define MOVED(X)                                                                            \
+  X(t_empty, 0, 3)                                                                          \
+  X(t_literal, 120, 123)                                                                    \
+  X(t_backward, -5, -2) X(t_pair, 43, 46) X(t_float, 9, 12) X(t_address, 77, 80)            \
+      X(t_add_pc, 11, 14) X(t_zero, 50, 3) X(t_branch, 60, 4) X(t_block, 12, 306)           \
+          X(t_block_return, 0, -3) X(t_call, 0, 24) X(t_tail, 0, 6) X(t_flags, 39, 42)      \
+              X(t_table, 3, 3) X(a_literal, 120, 123) X(a_address, 21, 24) X(a_call, 4, 24) \
+                  X(a_tail, 0, 6) X(odd_entered, 10, 10) X(odd_loop, 10, 10)
 #define DECLARE(name, zero, three) extern "C" int name(int);
 MOVED(DECLARE)
 extern "C" const char __executable_start[], __etext[];
@@ -263,7 +264,7 @@ bool read_proc(int pid, const char* name, char (&text)[128]) {
 }
 
 // Kills boardtap's next patcher and its agent, just before the patcher's `step`th use of ptrace or
-// write to a process.
+// write to a process. A negative step counts only writes, as it takes its patches out.
 void kill_at(int step) {
   setpriority(PRIO_PROCESS, 0, -20);
   alarm(300);
@@ -279,16 +280,21 @@ void kill_at(int step) {
   } while (strstr(text, "(boardtap-patch) ") == nullptr ||
            ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD) != 0);
   const int agent = atoi(strrchr(text, ')') + 4);
+  bool is_attached = false;
   ptrace(PTRACE_INTERRUPT, pid, 0, 0);
   for (int status = 0; waitpid(pid, &status, 0) == pid && WIFSTOPPED(status);) {
     unsigned registers[18] = {};
     iovec buffer{registers, sizeof registers};
     ptrace(PTRACE_GETREGSET, pid, 1, &buffer);
     const bool is_entry = WSTOPSIG(status) == (SIGTRAP | 0x80) && registers[12] == 0;
-    if (is_entry && (registers[7] == SYS_ptrace || registers[7] == SYS_pwrite64) && --step == 0) {
+    const unsigned call = is_entry ? registers[7] : 0;
+    is_attached |= call == SYS_ppoll || call == SYS_ppoll_time64;
+    if (step > 0 && (call == SYS_ptrace || call == SYS_pwrite64)) step--;
+    if (step < 0 && is_attached && call == SYS_pwrite64) step++;
+    if (step == 0) {
+      dprintf(1, "killed\n");
       kill(agent, SIGKILL);
       kill(pid, SIGKILL);
-      dprintf(1, "killed\n");
       return;
     }
     ptrace(PTRACE_SYSCALL, pid, 0, WSTOPSIG(status) == SIGCHLD ? SIGCHLD : 0);

@@ -17,6 +17,13 @@
   .size \name, . - \name
   .endm
 
+  @ A place inside a function, which a probe on calls can name.
+  .macro inside name
+  .type \name, %function
+  .size \name, 4
+\name:
+  .endm
+
 function thumb_double, thumb
   adds r0, r0, r0
   bx lr
@@ -136,9 +143,11 @@ end t_block_return
 function t_call, thumb
   push {r4, lr}
   bl thumb_double
+inside i_exchange
   blx arm_double
   adr.w r3, thumb_double
   orr r3, r3, #1
+inside i_register
   mov r4, r3
   blx r4
   pop {r4, pc}
@@ -148,7 +157,7 @@ function t_tail, thumb
   b.w thumb_double
 end t_tail
 
-@ Each flag, r12 and lr must survive a probe on any line.
+@ Each flag, r12 and lr must survive a probe.
 function t_flags, thumb
   push {r7, lr}
   mov.w ip, #5
@@ -156,6 +165,7 @@ function t_flags, thumb
   mov.w r7, #7
   mov.w r1, #0xa8000000
   msr apsr_nzcvq, r1
+inside i_flags
   nop.w
   mrs r1, apsr
   add.w r0, r0, r1, lsr #27
@@ -176,6 +186,7 @@ end t_table
 
 function a_literal, arm
   ldr r1, 1f
+inside i_half
   ldrh r2, 2f
   add r0, r0, r1
   add r0, r0, r2
@@ -187,8 +198,10 @@ end a_literal
 function a_address, arm
   adr r1, 1f
   mov r2, #(1f - 2f - 8)
+inside i_index
 2: ldr r2, [pc, r2]
   ldr r1, [r1]
+inside i_float
   vldr s0, 1f
   vmov r3, s0
   add r0, r0, r1
@@ -202,9 +215,12 @@ function a_call, arm
   push {r4, lr}
   cmp r0, #0
   addeq r0, r0, #1
+inside i_maybe_call
   blne arm_double
+inside i_arm_exchange
   blx thumb_double
   adr r3, arm_double
+inside i_arm_register
   blx r3
   pop {r4, pc}
 end a_call
