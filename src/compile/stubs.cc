@@ -69,6 +69,20 @@ uint32_t add_notice(ir::Program& program, const std::string& name, const std::st
   return static_cast<uint32_t>(program.handlers.size() - 1);
 }
 
+// For a library that names none. The agent checks that a process has this one.
+const symbols::Program* usual_c_library(symbols::Kernel& kernel) {
+  for (const char* path : {"/lib/arm-linux-gnueabihf/libc.so.6", "/lib/arm-linux-gnueabi/libc.so.6",
+                           "/lib/libc.so.6", "/lib/ld-musl-armhf.so.1", "/lib/ld-musl-arm.so.1"}) {
+    try {
+      const symbols::Program& library = kernel.programs().named(path);
+      if (library.word_size() == 4) return &library;
+    } catch (const Failure&) {
+      continue;
+    }
+  }
+  return nullptr;
+}
+
 wire::Site trigger_site(symbols::Kernel& kernel, wire::Cpu cpu, wire::Place place) {
   const char* name = cpu == wire::Cpu::Arm ? "arm_syscall" : "compat_arm_syscall";
   const symbols::Symbol* function = kernel.symbols().find(name);
@@ -118,8 +132,9 @@ void Stubs::find_guard(File& file, const std::string& path) {
     library = nullptr;
     missing = failure.what();
   }
+  if (library == nullptr && !file.read.needs_libraries) library = usual_c_library(kernel_);
   if (library == nullptr) {
-    if (file.read.needs_libraries) file.why_no_returns = risk + missing;
+    file.why_no_returns = risk + missing;
     return;
   }
   File& guard = open(library->path(), library->build_id());

@@ -95,9 +95,14 @@ PatchableFile read_patchable(const std::string& code_path, const std::string& de
   bool needs_libraries = false;
   bool is_library = elf32_getehdr(file.get())->e_type == ET_DYN;
   bool has_own_name = false;
+  Range exidx;
   GElf_Phdr header;
   for (int i = 0; gelf_getphdr(file.get(), i, &header) != nullptr; i++) {
     if (header.p_type == PT_INTERP) is_library = false;
+    if (header.p_type == PT_ARM_EXIDX) {
+      exidx = {static_cast<uint32_t>(header.p_vaddr),
+               static_cast<uint32_t>(header.p_vaddr + header.p_filesz)};
+    }
     if ((header.p_type != PT_LOAD && header.p_type != PT_DYNAMIC) || header.p_filesz == 0) continue;
     Elf_Data* data =
         elf_getdata_rawchunk(file.get(), static_cast<int64_t>(header.p_offset), header.p_filesz,
@@ -122,7 +127,7 @@ PatchableFile read_patchable(const std::string& code_path, const std::string& de
   file.add_symbols(functions, not_thumb);
   if (!debug_path.empty() && debug_path != code_path)
     File(debug_path).add_symbols(functions, not_thumb);
-  return {{std::move(segments), std::move(functions), std::move(not_thumb)},
+  return {{std::move(segments), std::move(functions), std::move(not_thumb), exidx},
           is_library || has_own_name,
           needs_libraries};
 }

@@ -31,7 +31,12 @@ constexpr int64_t kForkWait = kSecond;
 constexpr int64_t kLongestWait = 10 * kSecond;
 
 // Numbers of 32-bit ARM's system calls.
-constexpr uint32_t kClose = 6;
+// epoll_wait, sigtimedwait, semop, io_getevents and the socket calls, with their variants.
+constexpr uint16_t kFragileWaits[] = {252, 346, 441, 177, 421, 298, 312, 420, 245, 283,
+                                      285, 289, 290, 291, 292, 296, 297, 365, 366, 417};
+// pause, select, nanosleep, poll, sigtimedwait and epoll_wait, which SA_RESTART does not restart.
+constexpr uint16_t kWaitsForSignals[] = {29,  142, 335, 413, 162, 265, 407,
+                                         168, 336, 414, 177, 421, 252};
 constexpr uint32_t kForks[] = {120, 190, 435};
 // These wait under a signal mask of their own, which older kernels show in place of the thread's.
 constexpr uint32_t kMaskedWaits[] = {72, 179, 335, 336, 346, 413, 414, 441};
@@ -75,29 +80,68 @@ bool has_ended(pid_t tid) {
   return state.empty() || state[0] == 'Z' || state[0] == 'X';
 }
 
-// A stop makes a few waits, such as epoll_wait, fail with EINTR. They are made to start again.
+uint64_t signals_in(pid_t tid, const char* name) {
+  return std::strtoull(status_of(tid, name).c_str(), nullptr, 16);
+}
+
+// Whether it will run a signal handler when it goes on from that stop.
+bool has_handler_due(pid_t tid, int stop) {
+  uint64_t due =
+      (signals_in(tid, "SigPnd") | signals_in(tid, "ShdPnd")) & ~signals_in(tid, "SigBlk");
+  if (signal_of(stop) != 0) due |= uint64_t{1} << (stop - 1);
+  return (due & signals_in(tid, "SigCgt")) != 0;
+}
+
+uint32_t call_size(const Registers& registers) {
+  return (registers.cpsr & kThumbState) != 0 ? 2 : 4;
+}
+
+bool is_at_call(pid_t tid, const Registers& now) {
+  unsigned long word = 0;
+  trace(PTRACE_PEEKTEXT, tid, now.pc, &word);
+  return call_size(now) == 2 ? (word & 0xffff) == 0xdf00 : (word & 0x0fffffff) == 0x0f000000;
+}
+
+std::string call_text(pid_t tid) {
+  Result<std::string> text = read_file("/proc/" + std::to_string(tid) + "/syscall", 256);
+  return text ? std::move(*text) : "";
+}
+
+// A stop makes a few waits fail with EINTR, and so does a signal that a traced thread ignores. They
+// are made to start again.
 void hide_stop(pid_t tid, int stop) {
   Registers now;
   if ((stop != kInterruptStop && signal_of(stop) == 0) || !get_registers(tid, now)) return;
-  if (now.r[0] != static_cast<uint32_t>(-EINTR) || now.r[7] == kClose) return;
-  // A signal that is ignored still wakes a traced thread.
-  const uint64_t caught = std::strtoull(status_of(tid, "SigCgt").c_str(), nullptr, 16);
-  if (stop != kInterruptStop && (caught >> (stop - 1) & 1) != 0) return;
-  const bool is_thumb = (now.cpsr & kThumbState) != 0;
-  now.pc -= is_thumb ? 2 : 4;
-  unsigned long word = 0;
-  trace(PTRACE_PEEKTEXT, tid, now.pc, &word);
-  if (is_thumb ? (word & 0xffff) != 0xdf00 : (word & 0x0fffffff) != 0x0f000000) return;
+  if (now.r[0] != static_cast<uint32_t>(-EINTR) || now.first_argument == UINT32_MAX ||
+      std::ranges::count(kFragileWaits, now.r[7]) == 0 || has_handler_due(tid, stop)) {
+    return;
+  }
+  // A return from a signal handler brings back the registers of a wait that did fail.
+  const std::string call = call_text(tid);
+  now.pc -= call_size(now);
+  if (call.starts_with("119 ") || call.starts_with("173 ") || !is_at_call(tid, now)) return;
   now.r[0] = now.first_argument;
   set_registers(tid, now);
 }
 
+// A thread that has made a call for the tracer starts its own wait anew, and the kernel no longer
+// knows that a signal should end it.
+void end_wait_for_signal(pid_t tid) {
+  Registers now;
+  if (get_registers(tid, now) && std::ranges::count(kWaitsForSignals, now.r[7]) > 0 &&
+      is_at_call(tid, now) && has_handler_due(tid, 0)) {
+    now.pc += call_size(now);
+    now.r[0] = static_cast<uint32_t>(-EINTR);
+    set_registers(tid, now);
+  }
+}
+
 // The stack pointer of a thread that has waited long enough in a system call, or else 0.
 uint32_t blocked_at(pid_t tid, int64_t waited) {
-  const Result<std::string> text = read_file("/proc/" + std::to_string(tid) + "/syscall", 256);
-  if (!text || (*text)[0] < '0' || (*text)[0] > '9') return 0;
+  const std::string text = call_text(tid);
+  if (text[0] < '0' || text[0] > '9') return 0;
   char* rest = nullptr;
-  const unsigned long number = std::strtoul(text->c_str(), &rest, 10);
+  const unsigned long number = std::strtoul(text.c_str(), &rest, 10);
   if (waited < kForkWait && std::ranges::count(kForks, number) > 0) return 0;
   unsigned long word = 0;
   for (int i = 0; i < 7; i++) word = std::strtoul(rest, &rest, 16);
@@ -266,7 +310,7 @@ Status Tracer::hold(pid_t pid) {
     }
     if (done == seen.size()) return ok();
     for (; done < seen.size(); done++) {
-      if (!halt(static_cast<pid_t>(seen[done]), true)) return Error{"a thread of it does not stop"};
+      if (!halt(static_cast<pid_t>(seen[done]), true)) return Error{kDoesNotStop};
     }
   }
 }
@@ -276,6 +320,7 @@ void Tracer::release() {
     if (!std::exchange(threads_[i].is_held, false)) continue;
     // One that was blocked, or that a failure left, may have stopped since.
     const pid_t tid = threads_[i].tid;
+    if (std::exchange(threads_[i].has_called, false)) end_wait_for_signal(tid);
     if (threads_[i].stop != 0 || look(tid) != nullptr) resume(tid);
   }
 }
@@ -310,6 +355,7 @@ std::optional<uint32_t> Tracer::call(const Process& process, pid_t tid, uint32_t
 
   std::optional<uint32_t> result;
   Thread* thread = find(tid);
+  thread->has_called = true;
   for (int stops = 0; stops < 2 && signal_of(thread->stop) == 0;) {
     go_on(*thread, PTRACE_SYSCALL);
     thread = wait_for(tid, false);

@@ -39,6 +39,9 @@ bool set_registers(pid_t tid, Registers registers);
 std::string status_of(pid_t id, const char* name);
 uint32_t status_number(pid_t id, const char* name);
 
+// Tracer::hold() has waited long for that, so it is not worth trying again.
+inline constexpr const char* kDoesNotStop = "a thread of it does not stop";
+
 class Tracer {
  public:
   struct Thread {
@@ -48,6 +51,7 @@ class Tracer {
     int steps = 0;            // It stops at so many more entries and exits of system calls.
     bool is_new = false;      // Its process has not been looked at since it was attached.
     bool is_held = false;     // It will not run before release(), though it may be in the kernel.
+    bool has_called = false;  // Since it was held.
     uint32_t blocked_sp = 0;  // If it is held and has not stopped.
   };
 

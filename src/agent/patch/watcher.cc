@@ -132,10 +132,18 @@ class Watcher {
     return std::ranges::count(image.pids, static_cast<uint32_t>(pid)) > 0;
   }
 
+  bool is_named(pid_t pid) const {
+    return std::ranges::any_of(images_,
+                               [&](const StubImage& image) { return is_named(image, pid); });
+  }
+
   // For each image, whether the process is within its scope. Empty if it is within none.
-  std::string scopes_of(pid_t pid) const {
+  std::string scopes_of(pid_t pid) {
     if (pid == ::getpid() || pid == ::getppid()) return "";
-    const bool in_target = job_.target == 0 || descends(pid, static_cast<uint32_t>(job_.target));
+    // A daemon leaves its parent and its session, but not its tracer.
+    const bool is_followed = tracer_.follows && tracer_.find(pid) != nullptr && !is_named(pid);
+    const bool in_target =
+        job_.target == 0 || is_followed || descends(pid, static_cast<uint32_t>(job_.target));
     std::string scopes;
     for (const StubImage& image : images_) {
       scopes += static_cast<char>(!is_guard(image) &&
@@ -252,16 +260,14 @@ class Watcher {
     Trouble* trouble = trouble_of(pid);
     if (trouble == nullptr) trouble = &troubles_.emplace_back(Trouble{pid});
     trouble->reason = error.message;
-    if (is_final || ++trouble->tries == kMostTries) refuse(*trouble);
+    if (is_final || error.message == kDoesNotStop || ++trouble->tries == kMostTries)
+      refuse(*trouble);
   }
 
   void refuse(Trouble& trouble) {
     const pid_t pid = trouble.pid;
     trouble.tries = kMostTries;
-    const bool is_asked_for =
-        pid == job_.target ||
-        std::ranges::any_of(images_, [&](const StubImage& image) { return is_named(image, pid); });
-    warn(pid, "cannot be probed: " + trouble.reason, is_asked_for);
+    warn(pid, "cannot be probed: " + trouble.reason, pid == job_.target || is_named(pid));
   }
 
   // Gives whether it changed the process.

@@ -12,10 +12,22 @@ using Kind = Instruction::Kind;
 constexpr int32_t kFurthestCase = 1 << 20;
 constexpr uint32_t kBxLr = 0x4770;
 
-uint32_t word_in(const std::string& bytes, size_t at) {
+uint32_t word_in(std::string_view bytes, size_t at) {
   uint32_t word = 0;
   std::memcpy(&word, bytes.data() + at, std::min(sizeof word, bytes.size() - at));
   return word;
+}
+
+// Takes an unsigned LEB128 number off the bytes.
+uint32_t take_number(std::string_view& bytes) {
+  uint32_t number = 0;
+  for (uint32_t shift = 0; !bytes.empty() && shift < 32; shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes.front());
+    bytes.remove_prefix(1);
+    number |= (byte & 0x7fU) << shift;
+    if (byte < 0x80) break;
+  }
+  return number;
 }
 
 }  // namespace
@@ -24,7 +36,7 @@ uint32_t word_in(const std::string& bytes, size_t at) {
 // can fall out of step, so decoding also starts again wherever an instruction is known to be: at
 // each function, at each jump's target, and after each literal and table.
 CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> functions,
-                   std::vector<Range> not_thumb)
+                   std::vector<Range> not_thumb, Range exidx)
     : segments_(std::move(segments)), functions_(std::move(functions)) {
   std::ranges::stable_sort(functions_, {}, &Function::address);
   std::vector<uint32_t> seeds;
@@ -42,6 +54,9 @@ CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> function
   for (const Range& range : not_thumb) {
     for (uint32_t at = range.start; at < range.end && code_segment(at); at += 2) set(at, kNotThumb);
     seeds.push_back((range.end + 1) & ~1U);
+  }
+  for (uint32_t at = exidx.start; at < exidx.end && bytes_at(at).size() >= 8; at += 8) {
+    read_landing_pads(at, seeds);
   }
   while (!seeds.empty()) {
     const uint32_t address = seeds.back();
@@ -73,6 +88,48 @@ void CodeFile::follow(uint32_t address, std::vector<uint32_t>& seeds) {
     }
     before = it.bits;
     address = it.end();
+  }
+}
+
+std::string_view CodeFile::bytes_at(uint32_t address) const {
+  for (const Segment& segment : segments_) {
+    const uint32_t into = address - segment.address;
+    if (into < segment.bytes.size()) return std::string_view(segment.bytes).substr(into);
+  }
+  return {};
+}
+
+// The unwinder jumps to these. An entry of .ARM.exidx may lead to a personality routine, its
+// unwinding instructions, and then a table of the function's calls with the pad of each.
+void CodeFile::read_landing_pads(uint32_t entry, std::vector<uint32_t>& seeds) {
+  const auto follow_offset = [&](uint32_t at) {
+    return at + static_cast<uint32_t>(static_cast<int32_t>(word_in(bytes_at(at), 0) << 1) >> 1);
+  };
+  const auto content = static_cast<int32_t>(word_in(bytes_at(entry + 4), 0));
+  std::string_view table = bytes_at(follow_offset(entry + 4));
+  if (content <= 1 || table.size() < 8 || word_in(table, 0) > INT32_MAX) return;
+  table.remove_prefix(std::min<size_t>(8 + 4 * (word_in(table, 4) >> 24), table.size()));
+  if (table.size() < 2 || table[0] != '\xff') return;
+  const bool has_types = table[1] != '\xff';
+  table.remove_prefix(2);
+  if (has_types) take_number(table);
+  const bool is_short = take_number(table) == 1;  // GCC's encoding. Clang's may be whole words.
+  const uint32_t size = take_number(table);
+  table = table.substr(0, size);
+  const auto take = [&] {
+    if (is_short) return take_number(table);
+    const uint32_t word = word_in(table, 0);
+    table.remove_prefix(std::min<size_t>(4, table.size()));
+    return word;
+  };
+  while (!table.empty()) {
+    take();
+    take();
+    if (const uint32_t pad = take(); pad != 0) {
+      seeds.push_back((follow_offset(entry) + pad) & ~1U);
+      set(seeds.back(), kTarget);
+    }
+    take_number(table);
   }
 }
 

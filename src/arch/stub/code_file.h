@@ -34,7 +34,7 @@ class CodeFile {
  public:
   // `not_thumb` is what the file marks as data or as ARM code.
   CodeFile(std::vector<Segment> segments, std::vector<Function> functions,
-           std::vector<Range> not_thumb = {});
+           std::vector<Range> not_thumb = {}, Range exidx = {});
 
   // The four bytes at an address of the code. Those past its end are 0.
   std::optional<uint32_t> word(uint32_t address) const;
@@ -61,6 +61,8 @@ class CodeFile {
   bool has(uint32_t address, Mark mark) const;
   bool set(uint32_t address, Mark mark);  // False if it was set, or is outside the code.
   void follow(uint32_t address, std::vector<uint32_t>& seeds);
+  std::string_view bytes_at(uint32_t address) const;  // To the end of any segment.
+  void read_landing_pads(uint32_t entry, std::vector<uint32_t>& seeds);
   void read_short_table(const Instruction& jump, std::vector<uint32_t>& seeds);
   void read_word_table(const Instruction& jump, std::vector<uint32_t>& seeds);
 

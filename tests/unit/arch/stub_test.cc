@@ -121,6 +121,16 @@ TEST(StubSites, TakeNoArmInstructionForAJump) {
   EXPECT_FALSE(CodeFile({code}, {}, {{kStart + 4, kStart + 8}}).is_jumped_to(kStart + 2));
 }
 
+TEST(StubSites, SeeWhereAnExceptionLands) {
+  // Code, an entry of .ARM.exidx for it, and a table with one call, whose pad is 6 bytes in.
+  const Halves halves{kAdds, kAdds, kAdds,  kReturn, 0xfff8, 0x7fff, 4,      0,
+                      0,     0,     0xb0b0, 0x00b0,  0xffff, 0x0401, 0x0200, 0x0006};
+  const Segment all{kStart, 0, true, {reinterpret_cast<const char*>(halves.data()), 32}};
+  const std::vector<Range> data{{kStart + 8, kStart + 32}};
+  EXPECT_FALSE(CodeFile({all}, {}, data).is_jumped_to(kStart + 6));
+  EXPECT_TRUE(CodeFile({all}, {}, data, {kStart + 8, kStart + 16}).is_jumped_to(kStart + 6));
+}
+
 TEST(StubSites, ShareAPatchOrStartAnInstructionEarlier) {
   const CodeFile file = thumb({kAdds, kAdds, kAdds, kAdds, kReturn, kAdds});
   Patches patches(file, true);
