@@ -25,17 +25,11 @@
 
 #define PROBED extern "C" __attribute__((noipa))
 
-// Each function of moved.S, with what it gives for 0 and for 3.
-#define MOVED(X)                                                                            \
-  X(t_empty, 0, 3)                                                                          \
-  X(t_literal, 120, 123)                                                                    \
-  X(t_backward, -5, -2) X(t_pair, 43, 46) X(t_float, 9, 12) X(t_address, 77, 80)            \
-      X(t_add_pc, 11, 14) X(t_zero, 50, 3) X(t_branch, 60, 4) X(t_block, 12, 306)           \
-          X(t_block_return, 0, -3) X(t_call, 0, 24) X(t_tail, 0, 6) X(t_flags, 39, 42)      \
-              X(t_table, 3, 3) X(a_literal, 120, 123) X(a_address, 21, 24) X(a_call, 4, 24) \
-                  X(a_tail, 0, 6) X(odd_entered, 10, 10) X(odd_loop, 10, 10)
-#define DECLARE(name, zero, three) extern "C" int name(int);
-MOVED(DECLARE)
+// These are in moved.S.
+using Moved = int(int);
+extern "C" Moved t_empty, t_literal, t_backward, t_pair, t_float, t_address, t_add_pc, t_zero,
+    t_branch, t_block, t_block_return, t_call, t_tail, t_flags, t_table, a_literal, a_address,
+    a_call, a_tail, odd_entered, odd_loop;
 extern "C" const char __executable_start[], __etext[];
 
 namespace {
@@ -56,8 +50,28 @@ void expect(bool holds, const char* what) {
 }
 
 void moved() {
-#define CHECK(name, zero, three) expect(name(0) == (zero) && name(3) == (three), #name);
-  MOVED(CHECK)
+#define CHECK(name, zero, three) expect(name(0) == (zero) && name(3) == (three), #name)
+  CHECK(t_empty, 0, 3);
+  CHECK(t_literal, 120, 123);
+  CHECK(t_backward, -5, -2);
+  CHECK(t_pair, 43, 46);
+  CHECK(t_float, 9, 12);
+  CHECK(t_address, 77, 80);
+  CHECK(t_add_pc, 11, 14);
+  CHECK(t_zero, 50, 3);
+  CHECK(t_branch, 60, 4);
+  CHECK(t_block, 12, 306);
+  CHECK(t_block_return, 0, -3);
+  CHECK(t_call, 0, 24);
+  CHECK(t_tail, 0, 6);
+  CHECK(t_flags, 39, 42);
+  CHECK(t_table, 3, 3);
+  CHECK(a_literal, 120, 123);
+  CHECK(a_address, 21, 24);
+  CHECK(a_call, 4, 24);
+  CHECK(a_tail, 0, 6);
+  CHECK(odd_entered, 10, 10);
+  CHECK(odd_loop, 10, 10);
 }
 
 }  // namespace
@@ -271,10 +285,10 @@ void kill_at(int step) {
   char text[128];
   int pid = 0;
   do {
-    usleep(2000);
+    usleep(15000);
     read_proc(0, "loadavg", text);
     const int newest = atoi(strrchr(text, ' '));
-    for (pid = newest; pid > newest - 8; pid--) {
+    for (pid = newest; pid > newest - 3; pid--) {
       if (read_proc(pid, "stat", text) && strstr(text, "(boardtap-patch) ") != nullptr) break;
     }
   } while (strstr(text, "(boardtap-patch) ") == nullptr ||
