@@ -134,17 +134,16 @@ struct CodeNames::State {
       const size_t version_at = name.find('@');
       GElf_Versym version = 0;
       gelf_getversym(version_data, i, &version);
-      // In a C library the weak name is the well-known one, and the poor one is that of an old
-      // version: cfree beside free.
-      const bool is_poor = is_kernel
-                               ? GELF_ST_BIND(entry.st_info) == STB_WEAK
-                               : (version & kOldVersion) != 0 ||
-                                     (version_at != name.npos && name.find("@@") == name.npos);
+      // Of a C library's aliases, the weak one is the well-known one, and one of an old version is
+      // not: cfree beside free.
+      const bool is_old =
+          (version & kOldVersion) != 0 || (version_at != name.npos && name.find("@@") == name.npos);
+      const int binding = GELF_ST_BIND(entry.st_info);
       const bool is_thumb =
           file.header.e_machine == EM_ARM && is_function && (entry.st_value & 1) != 0;
       all.push_back({name.substr(0, version_at), offset_of(entry.st_value - (is_thumb ? 1 : 0)),
                      entry.st_size, is_function ? Symbol::Kind::Function : Symbol::Kind::Label,
-                     GELF_ST_BIND(entry.st_info) != STB_LOCAL, is_poor, is_thumb});
+                     binding != STB_LOCAL && !is_old, is_kernel && binding == STB_WEAK, is_thumb});
     }
   }
 

@@ -218,6 +218,8 @@ std::vector<SourceFrame> SourceMap::frames_at(uint64_t address, uint64_t symbol_
     frames.back().is_inlined = true;
   }
   frames.back().at = line_at(*unit, address, symbol_start);
+  // Their names are in dwz's shared file, if that was not found.
+  std::erase_if(frames, [](const auto& each) { return each.is_inlined && each.function.empty(); });
   std::ranges::reverse(frames);
   return frames;
 }

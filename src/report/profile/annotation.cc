@@ -159,7 +159,8 @@ class Annotation {
   std::optional<Spot> spot_at(uint64_t address) const {
     const std::vector<symbols::SourceFrame> frames = image_.file.names->frames_at(address);
     const auto own = std::ranges::find_if(frames, [&](const symbols::SourceFrame& frame) {
-      return function_.is_inlined ? frame.is_inlined && frame.function == function_.name
+      return function_.is_inlined ? frame.is_inlined && frame.function == function_.name &&
+                                        frame.definition.line == function_.line
                                   : !frame.is_inlined;
     });
     if (own == frames.end()) return std::nullopt;

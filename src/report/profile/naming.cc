@@ -210,9 +210,10 @@ class Profile::Namer {
   uint32_t function_of(uint32_t image, const symbols::SourceFrame& frame, uint64_t start) {
     const bool is_named = !frame.function.empty();
     const uint32_t file = is_named ? file_of(frame.definition.file) : 0;
+    // The lambdas of one function have one name.
+    if (frame.is_inlined) start = uint64_t{file} << 32 | frame.definition.line;
     const auto [entry, is_new] = functions_.try_emplace(
-        {image, frame.is_inlined ? file : start, frame.is_inlined, frame.function},
-        profile_.functions.size());
+        {image, start, frame.is_inlined, frame.function}, profile_.functions.size());
     if (is_new) {
       profile_.functions.push_back(
           {is_named ? frame.function : std::string(kUnknownName), image, frame.is_inlined});
