@@ -129,6 +129,8 @@ TEST_P(Names, AndInlinedCallsAreThoseOfAddr2line) {
   EXPECT_THAT(rows({}, {"symbol", "inlined"}),
               testing::UnorderedElementsAre("shapes::total(int) false", "shapes::square(int) true",
                                             "shapes::Ring<int>::area(int, int) const true"));
+  EXPECT_THAT(run_boardtap({"report", saved()}),
+              Prints(HasSubstr("shapes::square(int) (inlined in shapes::total(...))")));
   EXPECT_THAT(rows({"--no-inline"}, {"symbol", "self_percent"}),
               ElementsAre("shapes::total(int) 100.00"));
 }

@@ -86,11 +86,11 @@ TEST_F(Samples, AreAddedUpBySymbolWithRecursionCountedOnce) {
 
   const Outcome text = report({"--sort", "total", "--threshold", "50"});
   EXPECT_THAT(squeezed(text.out),
-              IsSupersetOf({"100 samples of cpu-clock, by the timer at 1000 Hz: 0.100 s; 8 with a "
-                            "cut stack",
-                            "0.00 87.00 0 87 app main", "6 more under 50%: --threshold 0 shows all",
+              IsSupersetOf({"0.00 87.00 0 87 app main", "6 more under 50%: --threshold 0 shows all",
                             "Off the CPU: 2 waits, 0.040 s",
                             "100.00 100.00 40.000 40.000 kernel schedule"}));
+  EXPECT_EQ(lines_in(text.out).at(0),
+            "100 samples of cpu-clock, by the timer at 1000 Hz: 0.100 s; 8 with a cut stack");
   EXPECT_EQ(text.err, "");
   EXPECT_THAT(report({}), Prints(AllOf(HasSubstr("a;b\\n\\x1b[2J"), Not(HasSubstr("\x1b")))));
 }
@@ -104,6 +104,22 @@ TEST_F(Samples, AreAddedUpByAnyKeys) {
               ElementsAre("/lib/libc.so 60 72", "/bin/app 15 87", "/bin/sh 13 13", "kernel 12 12"));
   EXPECT_THAT(rows("profile", {"--by", "thread,symbol"}, {"thread", "symbol", "total_samples"}),
               IsSupersetOf({"app memcpy 40", "worker memcpy 20", "app main 67", "worker main 20"}));
+}
+
+TEST_F(Samples, HaveLongNamesShortenedInText) {
+  const std::string type = "std::vector<std::pair<int, long>, std::allocator<int> >";
+  const std::pair<std::string, std::string> names[] = {
+      {"grow(" + type + "&)", "grow(std::vector<...>&)"},
+      {"A::operator<<(" + type + ") const", "A::operator<<(std::vector<...>) const"},
+      {type + " const& (anonymous namespace)::pick<int>(" + type + ", char)",
+       "(anonymous namespace)::pick<...>(...)"},
+      {"odd<" + type + "::name_of_it", "odd<" + type + "::name_of_it"}};
+  for (const auto& [name, shown] : names) made_.add(0, made_.stack({"/lib/long.so!" + name}));
+  const Words lines = squeezed(report({}).out);
+  for (const auto& [name, shown] : names) {
+    EXPECT_THAT(lines, Contains("0.96 0.96 1 1 long.so " + shown));
+    EXPECT_THAT(rows("call", {"--callers", shown}, {"symbol"}), ElementsAre(name));
+  }
 }
 
 TEST_F(Samples, AreSharedOutByWeight) {

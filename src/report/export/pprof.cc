@@ -120,7 +120,7 @@ class Pprof {
       if (place.image != kNone) ends[place.image] = std::max(ends[place.image], place.address + 1);
     }
     std::vector<std::pair<uint32_t, uint64_t>> ordered(ends.begin(), ends.end());
-    std::ranges::stable_partition(ordered, [&](const auto& each) {
+    std::stable_partition(ordered.begin(), ordered.end(), [&](const auto& each) {
       const recording::Image& image = profile_.images[each.first].recorded;
       return image.kind == recording::Image::Kind::File &&
              image.path.find(".so") == image.path.npos;

@@ -26,7 +26,7 @@ std::vector<Cell> cost_cells(const Measure& measure, const Costs& costs) {
 }
 
 std::string shown_name(const Function& function) {
-  return function.is_inlined ? function.name + " (inlined)" : function.name;
+  return brief(function.name) + (function.is_inlined ? " (inlined)" : "");
 }
 
 bool reaches(const Cost& cost, const Measure& measure, double percent) {

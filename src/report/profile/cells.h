@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "report/profile/function_name.h"
 #include "report/profile/profile.h"
 #include "report/summary/table.h"
 

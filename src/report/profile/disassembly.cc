@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/failure.h"
+#include "report/profile/function_name.h"
 
 namespace boardtap::report {
 namespace {
@@ -65,7 +66,7 @@ std::string text_of(const cs_insn& decoded, const symbols::CodeNames& file, uint
   const std::optional<symbols::CodeSymbol> symbol = file.symbol_at(target);
   if (!symbol) return text;
   const uint64_t into = target - symbol->address;
-  return fmt::format("{} <{}{}>", text, symbols::demangle(symbol->name),
+  return fmt::format("{} <{}{}>", text, brief(symbols::demangle(symbol->name)),
                      into != 0 ? fmt::format("+{:#x}", into) : "");
 }
 

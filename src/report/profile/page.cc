@@ -66,9 +66,9 @@ std::string as_json(const Profile& profile, const Source& source) {
              const char* kind = is_cut || each.name == kUnknownName      ? "unknown"
                                 : profile.images[each.image].is_kernel() ? "kernel"
                                                                          : "user";
-             return fmt::format(R"({{"name":{},"image":{},"kind":"{}","inlined":{}}})",
-                                quote(profile.label(each)), quote(profile.image_name(each)), kind,
-                                each.is_inlined);
+             return fmt::format(R"({{"name":{},"brief":{},"image":{},"kind":"{}","inlined":{}}})",
+                                quote(profile.label(each)), quote(brief(profile.label(each), 24)),
+                                quote(profile.image_name(each)), kind, each.is_inlined);
            }),
       list(source.gaps.warnings(), [](const Warning& warning) {
         return fmt::format(R"({{"message":{},"notes":{}}})", quote(warning.message),

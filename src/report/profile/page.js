@@ -28,7 +28,7 @@ function add(parent, tag, text = "", className = "") {
 
 const percent = (weight) => (100 * weight / (view.root.weight || 1)).toFixed(2);
 const amount = (cost) => (measure().offCpu ? `${(cost.weight / 1e6).toFixed(3)} ms` : `${cost.samples}`);
-const shownName = (frame) => (frame.inlined ? `${frame.name} (inlined)` : frame.name);
+const shownName = (frame) => (frame.name.length > 100 && frame.brief || frame.name) + (frame.inlined ? " (inlined)" : "");
 
 function charge(cost, stack) {
   cost.samples += stack.samples;
@@ -76,7 +76,7 @@ function describe(box) {
 
 function drawBox(parent, box, left, width, isOuter) {
   const frame = frames[box.frame];
-  const element = add(parent, "div", width > 0.012 ? frame.name : "", `frame ${frame.kind}`);
+  const element = add(parent, "div", width > 0.012 ? frame.brief ?? frame.name : "", `frame ${frame.kind}`);
   element.classList.toggle("inlined", Boolean(frame.inlined));
   element.classList.toggle("outer", isOuter);
   element.classList.toggle("found", Boolean(view.found?.[box.frame]));
@@ -143,7 +143,7 @@ function drawTable() {
     const line = add(byId("rows"), "tr");
     for (const text of [percent(self.weight), percent(total.weight), amount(self), amount(total)]) add(line, "td", text);
     add(line, "td", frames[frame].image, "image");
-    add(line, "td", shownName(frames[frame]));
+    add(line, "td", shownName(frames[frame])).title = frames[frame].name;
     line.onclick = () => {
       byId("search").value = `/^${frames[frame].name.replace(/[^\w: ]/g, "\\$&")}$/`;
       search();

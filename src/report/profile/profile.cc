@@ -1,13 +1,13 @@
 #include "report/profile/profile.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <unordered_map>
 
 #include "base/failure.h"
 #include "base/near_names.h"
+#include "report/profile/function_name.h"
 #include "report/text.h"
 
 namespace boardtap::report {
@@ -25,33 +25,6 @@ recording::Profile read_profile(const Source& source) {
     throw Failure("the recording has no time off the CPU", {"take it with 'profile --off-cpu'"});
   }
   return reader.profile();
-}
-
-// "ns::f" for "ns::f<int>(char) const", and "f" for "f.part.0".
-std::string_view stem_of(std::string_view name) {
-  const auto before_group = [&](size_t close, char opening) {
-    int depth = 0;
-    for (size_t at = close + 1; at-- > 1;) {
-      depth += name[at] == name[close] ? 1 : name[at] == opening ? -1 : 0;
-      if (depth == 0) return name.substr(0, at);
-    }
-    return name;
-  };
-  const size_t close = name.rfind(')');
-  if (close == name.npos) {
-    name = name.substr(0, name.find('.', 1));
-  } else if (name.find("::", close) == name.npos) {
-    name = before_group(close, '(');
-  }
-  return name.ends_with('>') ? before_group(name.size() - 1, '<') : name;
-}
-
-// The higher, the surer that `name` is meant.
-int likeness(const std::string& name, const std::string& wanted) {
-  const std::string_view stem = stem_of(name);
-  if (name == wanted || stem == wanted) return 3;
-  if (stem.ends_with("::" + wanted) || stem.ends_with(" " + wanted)) return 2;
-  return ::fnmatch(wanted.c_str(), name.c_str(), 0) == 0 ? 1 : 0;
 }
 
 }  // namespace

@@ -49,6 +49,7 @@ struct Row {
   uint32_t task = 0;  // Any one of those that it stands for.
   uint32_t line = 0;  // Likewise.
   Costs costs;
+  uint32_t holder = kNone;       // The function that its lines are inlined in, if that is only one.
   size_t last_tally = SIZE_MAX;  // So that recursion counts once.
 };
 
@@ -74,6 +75,12 @@ std::vector<Row> rows_of(const Profile& profile, const Measure& measure, const K
                       keys.symbol ? line.function : 0, keys.line ? line.file : 0,
                       keys.line ? line.line : 0, keys.address ? line.place : 0);
   });
+  std::vector<uint32_t> holders(lines.size());
+  for (size_t at = 0; at < lines.size(); ++at) {
+    const Place& place = profile.places[profile.lines[at].place];
+    const uint32_t holder = profile.lines[place.first_line + place.lines - 1].function;
+    holders[lines[at]] = lines[at] == at || holders[lines[at]] == holder ? holder : kNone;
+  }
   std::vector<Row> rows;
   std::unordered_map<uint64_t, uint32_t> known;
   std::vector<uint32_t> latest(lines.size(), kNone);  // Each line's last row saves most look-ups.
@@ -88,7 +95,7 @@ std::vector<Row> rows_of(const Profile& profile, const Measure& measure, const K
       uint32_t& index = latest[line];
       if (index == kNone || rows[index].task != task) {
         index = known.try_emplace(uint64_t{task} << 32 | line, rows.size()).first->second;
-        if (index == rows.size()) rows.push_back({task, line});
+        if (index == rows.size()) rows.push_back({task, line, {}, holders[line]});
       }
       Row& row = rows[index];
       if (depth == 0) row.costs.self += tally.cost;
@@ -121,6 +128,10 @@ Label label_of(const Profile& profile, const Row* row, const Keys& keys, bool is
   const std::string image(is_lasting ? path.substr(path.rfind('/') + 1)
                                      : profile.image_name(function));
   const bool has_line = line.line != 0;
+  std::string name = is_lasting ? brief(function.name) : shown_name(function);
+  if (function.is_inlined && !is_lasting && row->holder != kNone) {
+    name.insert(name.size() - 1, " in " + brief(profile.functions[row->holder].name, 0));
+  }
 
   Label label;
   label.add(keys.process && !is_lasting, {"pid", "PID"}, Cell::count(task.pid));
@@ -135,8 +146,7 @@ Label label_of(const Profile& profile, const Row* row, const Keys& keys, bool is
             Cell::words(has_line ? fmt::format("{}:{}", short_file, line.line) : "-"));
   label.add(keys.line, {"file"}, has_line ? Cell::words(is_lasting ? short_file : file) : Cell{});
   label.add(keys.line, {"line"}, has_line ? Cell::count(line.line) : Cell{});
-  label.add(keys.symbol, {"", "SYMBOL"},
-            Cell::words(is_lasting ? function.name : shown_name(function)));
+  label.add(keys.symbol, {"", "SYMBOL"}, Cell::words(name));
   label.add(keys.symbol, {"symbol"}, Cell::words(function.name));
   label.add(keys.symbol && !is_lasting, {"inlined"}, Cell::flag(function.is_inlined));
   return label;
