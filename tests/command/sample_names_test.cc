@@ -189,6 +189,14 @@ TEST_P(Names, OfTheKernelAndAModuleFollowWhereTheyWereLoaded) {
   EXPECT_THAT(rows({"--by", "line", "-r", folder_.path()}, keys),
               ElementsAre("kernel exported 17", "a_b main 19"));
   EXPECT_THAT(warnings({"-r", file}), HasSubstr("is not the kernel that was recorded"));
+
+  made_.contents.names[module].symbols.clear();
+  EXPECT_THAT(warnings({"-r", folder_.path()}), HasSubstr("where the code of a_b was loaded"));
+  made_.contents.images[kernel].build_id.clear();
+  made_.contents.names[kernel].symbols = {{made_.contents.frames[0].address, 4, "main"}};
+  EXPECT_THAT(rows({"--by", "line", "-r", vmlinux}, keys).at(0), "kernel main null");
+  made_.contents.names[kernel].symbols[0].name = "exported";
+  EXPECT_THAT(rows({"--by", "line", "-r", vmlinux}, keys).at(0), "kernel exported 17");
 }
 
 TEST_P(Finding, TakesBetterSymbolsLaterAndNeverThoseOfAnotherBuild) {

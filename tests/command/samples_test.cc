@@ -169,6 +169,7 @@ TEST_F(Samples, AreComparedWithThoseOfAnotherBuild) {
                   "gone -40.00 40.00 0.00 4000000 0"));
   EXPECT_THAT(rows("difference", {"--diff", path, "--by", "process"}, {"comm", "change"}),
               UnorderedElementsAre("app -13.00", "sh 13.00"));
+  EXPECT_THAT(report({"--diff", path}).err, HasSubstr("its time off the CPU is left out"));
 
   earlier.contents.sampling.event = "cycles";
   EXPECT_THAT(report({"--diff", earlier.save(path)}), FailsWith("samples cycles and the other"));
@@ -227,6 +228,13 @@ TEST_F(Samples, HaveOurTotalsInCallgrindAnnotate) {
     EXPECT_GE(expected.size(), 5U);
     EXPECT_THAT(squeezed(read.out), IsSupersetOf(expected));
   }
+}
+
+TEST_F(Samples, OfNamesakesAreApartInCallgrind) {
+  made_.add(0, made_.stack({"kernel!memcpy"}));
+  Words defined = lines_in(file_text(exported("callgrind")));
+  std::erase_if(defined, [](const std::string& line) { return !line.ends_with(") memcpy"); });
+  EXPECT_EQ(defined.size(), 2U);
 }
 
 TEST_F(Samples, HaveOurTotalsInPprof) {

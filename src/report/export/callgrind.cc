@@ -108,10 +108,17 @@ void write_callgrind(const Source& source, Destination& destination) {
 
   Names objects;
   Names files;
-  Names functions;
+  // KCachegrind binds a number to a name, a file and an object, so namesakes cannot share one.
+  std::vector<bool> is_named(callers.size());
+  const auto function = [&](const Caller& each) {
+    const size_t index = &each - callers.data();
+    const std::string name = is_named[index] ? "" : " " + printable(each.name);
+    is_named[index] = true;
+    return fmt::format("({}){}", index + 1, name);
+  };
   for (const Caller& caller : callers) {
     out.bytes += fmt::format("\nob={}\nfl={}\nfn={}\n", objects(caller.object),
-                             files(profile.files[caller.file]), functions(caller.name));
+                             files(profile.files[caller.file]), function(caller));
     if (caller.costs.empty()) out.bytes += fmt::format("{} 0\n", caller.line);
     uint32_t current_file = caller.file;
     for (const auto& [key, amounts] : caller.costs) {
@@ -122,7 +129,7 @@ void write_callgrind(const Source& source, Destination& destination) {
       if (called != kNone) {
         const Caller& callee = callers[called];
         out.bytes += fmt::format("cob={}\ncfi={}\ncfn={}\ncalls={} {}\n", objects(callee.object),
-                                 files(profile.files[callee.file]), functions(callee.name),
+                                 files(profile.files[callee.file]), function(callee),
                                  amounts[0].samples + amounts[1].samples, callee.line);
       }
       out.bytes += fmt::format("{}{}\n", line, numbers(amounts));

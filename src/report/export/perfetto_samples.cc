@@ -1,4 +1,5 @@
 // The samples in a Perfetto trace: PerfSample packets, on a sequence of their own.
+#include <algorithm>
 #include <protozero/pbf_writer.hpp>
 #include <set>
 
@@ -44,8 +45,12 @@ class SampleWriter {
     write_packet(start, packet::kInternedData, kStartsInterning,
                  [&](Message& data) { intern_frames(data); });
     std::map<uint32_t, uint64_t> counts;  // For each CPU.
+    std::vector<recording::Sample> samples;
     const std::vector<Loss> losses = profile_.each_sample([&](const recording::Sample& sample) {
-      if (sample.is_off_cpu) return;
+      if (!sample.is_off_cpu) samples.push_back(sample);
+    });
+    std::ranges::stable_sort(samples, {}, &recording::Sample::time);
+    for (const recording::Sample& sample : samples) {
       const recording::Task& task = profile_.tasks()[sample.task];
       if (task.pid != 0 && described_.insert(sample.task).second) describe(task, sample.time);
       const uint32_t mode = intern_stack(sample);
@@ -57,7 +62,7 @@ class SampleWriter {
         message.add_uint32(perf_sample::kMode, mode);
         message.add_uint64(perf_sample::kCount, counts[sample.cpu] += sample.weight);
       });
-    });
+    }
     for (const Loss& loss : losses) {
       if (!drops_events(loss)) continue;
       write_packet(std::max(loss.to, start), packet::kPerfSample, kUsesInterning,
@@ -155,6 +160,9 @@ class SampleWriter {
 
 void write_perfetto_samples(const Source& source, Output& out) {
   const Profile profile(source, false);
+  if (profile.measures.size() > 1) {
+    source.gaps.add({"the time off the CPU is left out: Perfetto would count it as running"});
+  }
   // Where there is a state dump, the events have described every thread, and better.
   const bool describes_tasks = source.trace.reader().state().threads.empty();
   SampleWriter(profile, out, describes_tasks).write(source.trace.description().start);

@@ -144,26 +144,30 @@ class Pprof {
       location.add_uint64(3, place.address);
       for (uint32_t at = place.first_line; at < place.first_line + place.lines; ++at) {
         Message line(location, 4);
-        line.add_uint64(1, profile_.lines[at].function + 1);
-        line.add_uint64(2, profile_.lines[at].line);
+        const Line& each = profile_.lines[at];
+        const uint32_t file = each.line != 0 ? each.file : profile_.functions[each.function].file;
+        line.add_uint64(1, ids_.try_emplace({each.function, file}, ids_.size() + 1).first->second);
+        line.add_uint64(2, each.line);
       }
     }
   }
 
   void add_functions() {
-    for (size_t index = 0; index < profile_.functions.size(); ++index) {
-      const Function& each = profile_.functions[index];
+    for (const auto& [key, id] : ids_) {
+      const Function& each = profile_.functions[key.first];
       Message function(top_, kFunction);
-      function.add_uint64(1, index + 1);
+      function.add_uint64(1, id);
       function.add_uint64(2, text(profile_.label(each)));
-      function.add_uint64(4, text(profile_.files[each.file]));
-      function.add_uint64(5, each.line);
+      function.add_uint64(4, text(profile_.files[key.second]));
+      if (key.second == each.file) function.add_uint64(5, each.line);
     }
   }
 
   const Profile& profile_;
   std::string bytes_;
   Message top_{bytes_};
+  // By function and file, since a line has no file but its function's.
+  std::map<std::pair<uint32_t, uint32_t>, uint64_t> ids_;
   std::string strings_;
   std::unordered_map<std::string, uint64_t> indexes_;
 };

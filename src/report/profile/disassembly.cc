@@ -66,6 +66,8 @@ std::string text_of(const cs_insn& decoded, const symbols::CodeNames& file, uint
   const std::optional<symbols::CodeSymbol> symbol = file.symbol_at(target);
   if (!symbol) return text;
   const uint64_t into = target - symbol->address;
+  const bool is_within = into != 0 && decoded.address - symbol->address < symbol->size;
+  if (is_within) return fmt::format("{} <+{:#x}>", text, into);
   return fmt::format("{} <{}{}>", text, brief(symbols::demangle(symbol->name)),
                      into != 0 ? fmt::format("+{:#x}", into) : "");
 }

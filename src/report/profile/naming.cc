@@ -30,6 +30,21 @@ bool agrees(const symbols::CodeNames& names, const std::vector<ImageSymbol>& rec
   });
 }
 
+// kallsyms has labels too, and its sizes are the gaps between symbols. `shift` is none for a
+// module.
+bool agrees_with_kallsyms(const symbols::CodeNames& names, const std::vector<ImageSymbol>& recorded,
+                          std::optional<uint64_t> shift) {
+  size_t found = 0;
+  for (const ImageSymbol& symbol : recorded) {
+    const std::optional<uint64_t> address = names.address_of(symbol.name);
+    if (!address) continue;
+    ++found;
+    const std::optional<symbols::CodeSymbol> now = names.symbol_at(*address);
+    if (shift ? *address != symbol.address + *shift : now && now->size > symbol.size) return false;
+  }
+  return 2 * found >= recorded.size();
+}
+
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 void warn_of(const Profile& profile, std::string_view what, std::string_view lead, Gaps& gaps) {
@@ -43,6 +58,12 @@ void warn_of(const Profile& profile, std::string_view what, std::string_view lea
     warning.message += (warning.message.empty() ? std::string(lead) + " " : ", ") + image.name;
     if (recorded.kind == Kind::Unread) {
       warning.notes.push_back(recorded.path + " could not be read on the board, so no file helps");
+      continue;
+    }
+    if (!each.can_be_given) {
+      warning.notes.push_back(fmt::format(
+          "the recording does not say where the code of {} was loaded, so no file helps",
+          image.name));
       continue;
     }
     (image.is_kernel() ? has_kernel : has_file) = true;
@@ -108,8 +129,12 @@ class Profile::Namer {
       const Kind kind = image.recorded.kind;
       if (known_[at].places.empty() || kind == Kind::Unknown || kind == Kind::Special) continue;
       const symbols::CodeNames* names = image.file.names.get();
-      const bool has_all = (names != nullptr && names->has_symbol_table()) ||
-                           (image.is_kernel() && !profile_.recorded_.names[at].symbols.empty());
+      const bool has_kallsyms = image.is_kernel() && !profile_.recorded_.names[at].symbols.empty();
+      if ((kind == Kind::Module && !has_kallsyms) || (names != nullptr && !known_[at].is_placed)) {
+        profile_.missing.push_back({at, has_kallsyms ? "lines" : "symbols", false});
+        continue;
+      }
+      const bool has_all = (names != nullptr && names->has_symbol_table()) || has_kallsyms;
       if (known_[at].has_unnamed && !has_all) {
         profile_.missing.push_back({at, "symbols"});
       } else if (needs_lines && (names == nullptr || !names->has_debug_info())) {
@@ -123,6 +148,7 @@ class Profile::Namer {
     std::unordered_map<uint64_t, uint32_t> places;
     std::optional<uint64_t> text_start;  // The kernel's _stext, in its file.
     bool has_unnamed = false;
+    bool is_placed = false;  // Some address was found in its file.
   };
 
   void open(uint32_t index) {
@@ -134,8 +160,11 @@ class Profile::Namer {
       known_[index].text_start = file.names->address_of("_stext");
     }
     if (!image.recorded.build_id.empty()) return;
-    if (image.recorded.kind == Kind::File && !agrees(*file.names, recorded.symbols)) {
-      file.rejections.push_back(file.path + " does not have the symbols that were recorded");
+    const std::optional<uint64_t> start = known_[index].text_start;
+    const auto shift = start ? std::optional(*start - image.recorded.base) : std::nullopt;
+    if (image.is_kernel() ? !agrees_with_kallsyms(*file.names, recorded.symbols, shift)
+                          : !agrees(*file.names, recorded.symbols)) {
+      source_.gaps.add({file.path + " is not used: it lacks the symbols that were recorded"});
       file.names.reset();
       return;
     }
@@ -167,6 +196,7 @@ class Profile::Namer {
     // It tells apart the static functions that share a name.
     uint64_t start = 0;
     if (place.in_file) {
+      known_[index].is_placed = true;
       frames = image.file.names->frames_at(*place.in_file);
       const std::optional<symbols::CodeSymbol> symbol = image.file.names->symbol_at(*place.in_file);
       if (symbol) start = symbol->address + (address - *place.in_file);

@@ -97,6 +97,7 @@ class Profile {
   struct Missing {
     uint32_t image = 0;
     std::string_view what;  // "symbols" or "lines"
+    bool can_be_given = true;
   };
   std::vector<Missing> missing;
   uint64_t lost = 0;  // Samples.

@@ -308,6 +308,10 @@ void write_difference(const Source& before, const Source& after, const Style& st
                               later.measures[0].name),
                   {"take both with the same -e"});
   }
+  if (earlier.measures.size() != later.measures.size()) {
+    (earlier.measures.size() > 1 ? before : after)
+        .gaps.add({"its time off the CPU is left out, since the other recording has none"});
+  }
   fold_inlined_calls(earlier, later, before.gaps);
   fold_inlined_calls(later, earlier, after.gaps);
   for (Profile* profile : {&earlier, &later}) {
