@@ -25,7 +25,9 @@ void multiply(const std::string& from, const std::string& to, size_t count, size
   if (!reader.sampling()) throw Failure(from + " is not a profile");
   Profile profile = reader.profile();
   std::vector<Sample> real;
-  reader.samples(profile, [&](const Sample& sample) { real.push_back(sample); });
+  reader.samples(profile, [&](const Sample& sample) {
+    if (!sample.is_off_cpu) real.push_back(sample);
+  });
   if (real.empty()) throw Failure(from + " has no samples");
 
   std::mt19937 random(1);
