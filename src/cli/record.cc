@@ -151,8 +151,6 @@ class RecordCommand {
                              .buffer_size = options.buffer_size};
     if (depth_ && graphs_.empty()) parser_.refuse("--depth needs --graph");
     if (depth_) plan.graph_depth = run_.whole_number("--depth", *depth_, kDeepestGraph);
-    if (follow_ && !options.run.command && options.run.pid == 0)
-      parser_.refuse("-F needs -c or -x");
     if (plan.clock != "mono" && plan.clock != "global") {
       parser_.refuse(fmt::format("--clock takes mono or global, not '{}'", plan.clock));
     }
@@ -195,7 +193,14 @@ class RecordCommand {
 
 session::Options read_record_options(Parser& parser) { return RecordCommand(parser).read(); }
 
-int record_main(Parser& parser) { return session::execute(read_record_options(parser)); }
+int record_main(Parser& parser) {
+  session::Options options = read_record_options(parser);
+  // A standalone file is told its target later.
+  if (options.recording->plan.target_only && !options.run.command && options.run.pid == 0) {
+    parser.refuse("-F needs -c or -x");
+  }
+  return session::execute(std::move(options));
+}
 
 void describe_file(const Parser& parser, const std::string& path, bool may_overwrite,
                    session::RecordOptions& options) {

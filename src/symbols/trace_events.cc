@@ -110,6 +110,56 @@ std::optional<TracepointCarrier> class_carrier(Kernel& kernel, std::string_view 
   return shared != nullptr ? std::optional(TracepointCarrier{shared, event->offset}) : std::nullopt;
 }
 
+std::string_view text_at(const Vmlinux& file, uint64_t address) {
+  const std::string_view bytes = file.bytes_at({address});
+  return bytes.substr(0, bytes.find('\0'));
+}
+
+// A record holds only where such an array is. Since Linux 5.6, a table has each field's type before
+// its name.
+std::string_view dynamic_type(const Vmlinux& file, std::string_view of_class,
+                              std::string_view field) {
+  const Symbol* table = file.symbols().find(fmt::format("trace_event_fields_{}", of_class));
+  const auto words = table != nullptr ? file.words_at(file.address_of(table->offset),
+                                                      table->size / file.cpu().word_size)
+                                      : std::vector<uint64_t>();
+  for (size_t i = 1; i < words.size(); i++) {
+    if (text_at(file, words[i]) == field) return text_at(file, words[i - 1]);
+  }
+  return "__data_loc char[]";
+}
+
+// The format file that the kernel would show, from the struct of the event's records.
+std::optional<std::string> format_in_file(Kernel& kernel, std::string_view name) {
+  constexpr std::string_view kLocation = "__data_loc_";
+  if (!kernel.debug_info_at_hand()) return std::nullopt;
+  const Vmlinux& file = kernel.debug_info("").file();
+  const Symbol* event = file.symbols().find(fmt::format("{}{}", kEvent, name));
+  const Symbol* its_class = event != nullptr ? class_of(file, *event) : nullptr;
+  if (its_class == nullptr) return std::nullopt;
+  const std::string_view of_class = its_class->name.substr(kClass.size());
+  std::string text;
+  for (const Member& member :
+       kernel.type(fmt::format("struct trace_event_raw_{}", of_class)).own_members()) {
+    if (member.bit_offset == 0 || member.name == "__data" ||
+        member.name.starts_with("__rel_loc_")) {
+      continue;
+    }
+    const bool is_array = member.type.kind() == Type::Kind::Array;
+    const Type element = is_array ? member.type.target() : member.type;
+    std::string declaration = fmt::format("{} {}", element.name(), member.name);
+    if (is_array) declaration += fmt::format("[{}]", member.type.length().value_or(0));
+    if (member.name.starts_with(kLocation)) {
+      const std::string_view field = member.name.substr(kLocation.size());
+      declaration = fmt::format("{} {}", dynamic_type(file, of_class, field), field);
+    }
+    text += fmt::format("\tfield:{};\toffset:{};\tsize:{};\tsigned:{:d};\n", declaration,
+                        member.bit_offset / 8, member.type.size().value_or(0),
+                        element.kind() == Type::Kind::Integer && element.is_signed());
+  }
+  return text;
+}
+
 }  // namespace
 
 std::vector<TraceEvent> trace_events(Kernel& kernel) {
@@ -122,7 +172,9 @@ std::vector<TraceEvent> trace_events(Kernel& kernel) {
 
 std::optional<std::vector<EventField>> recorded_fields(Kernel& kernel, const TraceEvent& event) {
   const auto text =
-      read_tracefs(kernel, fmt::format("events/{}/{}/format", event.system, event.name));
+      !kernel.has_board()
+          ? format_in_file(kernel, event.name)
+          : read_tracefs(kernel, fmt::format("events/{}/{}/format", event.system, event.name));
   return text ? std::optional(parse_event_format(*text)) : std::nullopt;
 }
 

@@ -20,7 +20,7 @@ struct TraceEvent {
 // In order. They come from the board, or with no board from the vmlinux. Throws Failure.
 std::vector<TraceEvent> trace_events(Kernel& kernel);
 
-// None if there is no board, or it does not show them.
+// From the board, or with no board from the vmlinux. None if that does not show them.
 std::optional<std::vector<EventField>> recorded_fields(Kernel& kernel, const TraceEvent& event);
 
 // A function that takes a pointer of the kernel's own, and then the tracepoint's arguments.
