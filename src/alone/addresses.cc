@@ -11,6 +11,7 @@
 #include "agent/kernel/lines.h"
 #include "wire/codec.h"
 #include "wire/stack.h"
+#include "wire/unwind_table.h"
 
 namespace boardtap::alone {
 namespace {
@@ -33,12 +34,45 @@ wire::Symbol Addresses::answer(const wire::AskSymbol& question) {
   const wire::Cpu cpu = payload_.contents.facts.cpu;
   // A script may hold a 32-bit address with its sign extended.
   const uint64_t address = cpu == wire::Cpu::Arm ? question.address & UINT32_MAX : question.address;
-  if (cpu != wire::Cpu::Other && question.text_address == 0) {
+  if (question.file.empty() && cpu != wire::Cpu::Other && question.text_address == 0) {
     return {false, "cannot name a kernel address: that needs root and /proc/kallsyms"};
   }
-  text_address_ = question.text_address;
-  std::string text = describe(address, question.topic);
+  text_address_ = question.file.empty() ? question.text_address : 0;
+  std::string text =
+      question.file.empty() ? describe(address, question.topic) : describe_in_program(question);
   return error_ ? wire::Symbol{false, error_->message} : wire::Symbol{true, std::move(text)};
+}
+
+const wire::ProgramTables& Addresses::program(const std::string& build_id) const {
+  static const wire::ProgramTables kNone;
+  const std::vector<wire::ProgramTables>& all = payload_.contents.programs;
+  const auto found = std::ranges::find(all, build_id, &wire::ProgramTables::build_id);
+  return found != all.end() ? *found : kNone;
+}
+
+wire::Unwinding Addresses::answer(const wire::AskUnwinding& question) const {
+  const Result<wire::TableWanted> wanted = wire::decode<wire::TableWanted>(question.bytes);
+  if (!wanted) return {};
+  for (const wire::StoredBlock& page : program(wanted->build_id).unwinding) {
+    if (static_cast<uint64_t>(page.first) != wanted->page) continue;
+    if (Result<std::string> bytes = payload_.read(page.piece)) return {std::move(*bytes)};
+  }
+  return {};
+}
+
+std::string Addresses::describe_in_program(const wire::AskSymbol& question) {
+  const SymbolTopic topic = question.topic;
+  if (topic == SymbolTopic::Module) return question.file;
+  const wire::ProgramTables& tables = program(question.build_id);
+  const uint64_t back = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine ? 1 : 0;
+  const bool wants_line = topic == SymbolTopic::Line || topic == SymbolTopic::CallLine;
+  const auto found = look_up(wants_line ? tables.lines : tables.names, question.address - back);
+  if (wants_line) return found ? found->text + ":" + std::to_string(found->number) : "";
+  if (topic == SymbolTopic::Name) return found ? found->text : "";
+  const std::string file = " [" + question.file + "]";
+  if (!found) return hexadecimal(question.address) + file;
+  return found->text + "+" + hexadecimal(found->number + found->beyond + back) + "/" +
+         hexadecimal(found->size) + file;
 }
 
 std::optional<Addresses::Found> Addresses::look_up(const std::vector<wire::StoredBlock>& table,

@@ -1,4 +1,4 @@
-// Answers the agent's questions on kernel addresses, as symbols::describe_address() does on a host.
+// Answers the agent's questions on addresses, in the words that a host would use.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,7 @@ class Addresses {
   explicit Addresses(const Payload& payload) : payload_(payload) {}
 
   wire::Symbol answer(const wire::AskSymbol& question);
+  wire::Unwinding answer(const wire::AskUnwinding& question) const;
 
  private:
   struct Found {
@@ -40,6 +41,8 @@ class Addresses {
   };
 
   std::optional<Found> look_up(const std::vector<wire::StoredBlock>& table, uint64_t address);
+  const wire::ProgramTables& program(const std::string& build_id) const;
+  std::string describe_in_program(const wire::AskSymbol& question);
   std::optional<Located> locate(uint64_t address);
   std::optional<Located> locate_call(uint64_t return_address);
   std::optional<Located> locate_in_modules(uint64_t address);

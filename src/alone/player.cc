@@ -128,6 +128,7 @@ class Player {
     plan->target_only |= options.pid != 0;
     plan->buffer_size = built_.start.plan.limits.buffer_size;
     // The newest events of a flight recording come last, so they would be the ones not to fit.
+    if (plan->sampling && plan->sampling->is_alone) plan->target_only = false;
     if (plan->flight && plan->buffer_size == 0) {
       const uint64_t all = std::min(settings_.size_limit / 2, board.memory / 16);
       plan->buffer_size = static_cast<uint32_t>(std::max(all / board.cpus, kLeastFlightBuffer));
@@ -235,7 +236,7 @@ class Player {
 
   void on(const wire::Recorded& part) { record(part); }
   void on(const wire::AskSymbol& question) { agent_->send(addresses_.answer(question)); }
-  void on(const wire::AskUnwinding& /*question*/) { agent_->send(wire::Unwinding{}); }
+  void on(const wire::AskUnwinding& question) { agent_->send(addresses_.answer(question)); }
   void on(const wire::AskInput& /*question*/) { agent_->forward_input(); }
   template <class Other>
   void on(const Other& /*of_no_interest*/) {}

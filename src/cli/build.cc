@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "cli/profile.h"
 #include "cli/record.h"
 #include "cli/run_options.h"
 #include "cli/script_options.h"
@@ -52,7 +53,8 @@ struct Kind {
   session::Options (*read)(Parser& parser);
 };
 
-constexpr Kind kRecorders[] = {{"record", "recorder", read_record_options}};
+constexpr Kind kRecorders[] = {{"record", "recorder", read_record_options},
+                               {"profile", "profiler", read_profile_options}};
 constexpr Kind kScript{"", "tracer", read_script_options};
 
 const Kind& take_kind(Parser& parser) {
@@ -78,9 +80,11 @@ int build_main(Parser& parser) {
   Text name;
   Text cpus;
   Text megabytes;
+  std::vector<std::string> described;
   parser.group("The file");
   parser.option("-m", "NAME", name, "Its name. Default: the script's, less .stp");
   parser.option("--cpus", "N", cpus, "The most CPUs that a board may have. Default: 8");
+  parser.option("-d", "PATH", described, "Hold the names and unwind tables of this program too");
   if (&kind != &kScript) {
     parser.option("-S", "MB", megabytes, "The largest that a recording may grow. Default: 16");
   }
@@ -101,6 +105,7 @@ int build_main(Parser& parser) {
   options.standalone = std::make_shared<session::StandaloneOptions>(session::StandaloneOptions{
       .path = name.value_or(has_own_name ? script.stem().string() : kind.usual_name),
       .version = version(),
+      .described = described,
       .cpus = cpus ? numbers.whole_number("--cpus", *cpus, kMostCpus) : 0,
       .size_limit = limit << 20});
   options.request.is_standalone = true;

@@ -78,7 +78,7 @@ constexpr Option kOptions[] = {
     {"P", kNone, Use::Idle},
     {"u", kNone, Use::Idle},
     {"R", kValue, Use::Idle},
-    {"d", kValue, Use::Idle},
+    {"d", kValue, Use::Own},
     {"vp", kValue, Use::Idle},
     {"ldd", kNone, Use::Idle},
     {"all-modules", kNone, Use::Idle},
@@ -138,7 +138,7 @@ prints its name. -m NAME names it, and -r gives the kernel's build tree.
 
 These are as in 'boardtap run --help':
   -c -x -T -o -s -G -D -I -p -v -w -W -a -r --sysroot --suppress-handler-errors
-Options about the kernel module, such as -B, -d and --ldd, are accepted and not needed.
+Options about the kernel module, such as -B and --ldd, are accepted and not needed.
 )";
 
 bool is_letter(const Option& option) { return option.name[1] == '\0'; }
@@ -234,6 +234,9 @@ class CommandLine {
       same_.insert(same_.end(), {"-DSTP_NO_OVERLOAD", fmt::format("-DMAXACTION={}", INT32_MAX)});
     } else if (name == "runtime" && value != "kernel" && value != "bpf") {
       throw refusal("boardtap has no runtime '" + value + "'");
+    } else if (name == "d") {
+      const bool is_program = value.find('/') != std::string::npos && !value.ends_with(".ko");
+      if (is_program) of_build_.insert(of_build_.end(), {"-d", value});
     } else if (name == "B") {
       is_cross_ |= value.starts_with("CROSS_COMPILE=") && !value.ends_with('=');
     } else if (!own_.try_emplace(name, value).second) {
@@ -274,14 +277,17 @@ class CommandLine {
 
   Words build_words() const {
     const Words passed = {"e", "a", "r", "remote"};
-    if (has("m")) return words({"build", "-m", own_.at("m")}, passed);
     std::string all;
     for (const std::string& word : words({}, passed)) all += word + '\0';
-    return words({"build", "-m", fmt::format("stap_{:08x}", wire::crc32(all))}, passed);
+    Words start = {"build", "-m",
+                   has("m") ? own_.at("m") : fmt::format("stap_{:08x}", wire::crc32(all))};
+    start.insert(start.end(), of_build_.begin(), of_build_.end());
+    return words(start, passed);
   }
 
   Words same_;
   Words of_run_;
+  Words of_build_;
   Words operands_;
   std::map<std::string, std::string> own_;
   bool is_cross_ = false;

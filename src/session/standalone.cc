@@ -10,8 +10,10 @@
 #include "session/kernel_image.h"
 #include "session/record.h"
 #include "session/resources.h"
+#include "session/standalone_programs.h"
 #include "session/transcript.h"
 #include "symbols/modules.h"
+#include "symbols/programs.h"
 #include "symbols/trace_events.h"
 #include "symbols/vmlinux.h"
 #include "wire/codec.h"
@@ -33,10 +35,8 @@ bool uses(const wire::Plan& plan, wire::Intrinsic which) {
   });
 }
 
-bool asks_for_lines(const compile::Compiled& compiled) {
-  return std::ranges::any_of(compiled.called, [](const std::string& function) {
-    return function == "symfileline" || function == "print_backtrace_fileline";
-  });
+bool calls(const compile::Compiled& compiled, std::string_view function) {
+  return std::ranges::count(compiled.called, function) > 0;
 }
 
 // As tracefs's available_events would have them, and perhaps some more.
@@ -153,7 +153,8 @@ void Standalone::add_script(const compile::Compiled& compiled) {
   };
   contents_.tables.names = table(symbols::walk_names);
   if (unwinds) contents_.tables.frames = table(symbols::walk_frames);
-  if (asks_for_lines(compiled)) contents_.tables.lines = table(symbols::walk_lines);
+  if (calls(compiled, "symfileline") || calls(compiled, "print_backtrace_fileline"))
+    contents_.tables.lines = table(symbols::walk_lines);
   console_.stage("made the tables of addresses", start);
 }
 
@@ -170,9 +171,34 @@ void Standalone::add_recording() {
   }
   contents_.recipe = recipe_of(recording, plan);
   if (!contents_.start.plan.stubs.empty()) hide_stubs(plan);
+  if (plan.sampling) plan.sampling->copies_kallsyms = true;
   contents_.start.options.recording = wire::encode(plan);
   contents_.output = recording.path;
   contents_.size_limit = options_.standalone->size_limit;
+}
+
+void Standalone::add_program_tables(const compile::Compiled& compiled) {
+  if (contents_.facts.cpu == wire::Cpu::Other) return;
+  symbols::Kernel& kernel = board_.kernel();
+  for (const symbols::Program* program : kernel.programs().opened()) {
+    if (!program->build_id().empty()) continue;
+    console_.warning(
+        {{},
+         program->path() + " has no build id, so another build of it cannot be refused",
+         {"link it with -Wl,--build-id"}});
+  }
+  const wire::RecordingPlan* plan = options_.recording ? &options_.recording->plan : nullptr;
+  const bool samples_stacks = plan != nullptr && plan->sampling && plan->sampling->stack_size != 0;
+  const ProgramNeeds needs{
+      .names = uses(compiled.plan, wire::Intrinsic::UserSymbol),
+      .lines = calls(compiled, "usymfileline") || calls(compiled, "print_ubacktrace_fileline"),
+      .unwinding = samples_stacks || uses(compiled.plan, wire::Intrinsic::UserFrame)};
+  contents_.programs = add_programs(kernel, options_.standalone->described, needs, store_);
+  if (needs.names && contents_.programs.empty()) {
+    console_.warning({{},
+                      "no program is known, so the addresses in programs will have no names",
+                      {"name each with -d PATH, and give its file with --sysroot"}});
+  }
 }
 
 std::string Standalone::write(const compile::Compiled& compiled) {
@@ -181,6 +207,7 @@ std::string Standalone::write(const compile::Compiled& compiled) {
   add_identity();
   add_script(compiled);
   if (options_.recording) add_recording();
+  add_program_tables(compiled);
   for (const std::string& path : options_.pushed) contents_.files.push_back(store_.add_file(path));
 
   const wire::Facts& facts = contents_.facts;

@@ -17,8 +17,9 @@ namespace boardtap::session {
 struct StandaloneOptions {
   std::string path;
   std::string version;
-  uint32_t cpus = 0;        // The most that a board may have, or 0 to go by the kernel.
-  uint64_t size_limit = 0;  // Of a recording.
+  std::vector<std::string> described;  // -d: programs whose tables it is to hold.
+  uint32_t cpus = 0;                   // The most that a board may have, or 0 to go by the kernel.
+  uint64_t size_limit = 0;             // Of a recording.
 };
 
 // Every call throws Failure.
@@ -38,6 +39,7 @@ class Standalone {
   void add_identity();
   void add_script(const compile::Compiled& compiled);
   void add_recording();
+  void add_program_tables(const compile::Compiled& compiled);
 
   const Options& options_;
   Board& board_;

@@ -23,7 +23,11 @@ struct Recipe {
   std::string clock;
   bool is_flight = false;
   recording::Selection selection;
-  static auto fields(auto& s) { return std::tie(s.writer, s.clock, s.is_flight, s.selection); }
+  std::optional<wire::SamplingPlan> sampling;
+  std::string sampled_event;
+  static auto fields(auto& s) {
+    return std::tie(s.writer, s.clock, s.is_flight, s.selection, s.sampling, s.sampled_event);
+  }
 };
 
 bool starts_as_transcript(const std::string& path) {
@@ -71,6 +75,8 @@ class Digest {
     options_.command_line = opening.command_line;
     options_.plan.clock = recipe->clock;
     options_.plan.flight = recipe->is_flight;
+    options_.plan.sampling = recipe->sampling;
+    options_.sampled_event = recipe->sampled_event;
     recipe->selection.is_followed = opening.is_followed;
     recording_.emplace(options_, console_)
         .replay({.machine = opening.machine,
@@ -104,7 +110,8 @@ class Digest {
 }  // namespace
 
 std::string recipe_of(const RecordOptions& options, const wire::RecordingPlan& plan) {
-  return wire::encode(Recipe{options.writer, plan.clock, plan.flight, selection_of(plan)});
+  return wire::encode(Recipe{options.writer, plan.clock, plan.flight, selection_of(plan),
+                             plan.sampling, options.sampled_event});
 }
 
 Fd digest_transcript(const std::string& path) {

@@ -105,6 +105,13 @@ Program& Programs::open(const BoardFile& file) {
   return *(opened_[file.path] = std::move(program));
 }
 
+std::vector<Program*> Programs::opened() const {
+  std::vector<Program*> all;
+  all.reserve(opened_.size());
+  for (const auto& [path, program] : opened_) all.push_back(program.get());
+  return all;
+}
+
 Program& Programs::named(const std::string& name) {
   path_of(name);
   return open(located_.at(name).value());  // NOLINT(bugprone-unchecked-optional-access)

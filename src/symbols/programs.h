@@ -36,6 +36,7 @@ class Programs {
 
   // One that has been opened, by its Program::path().
   Program& at(const std::string& path) const { return *opened_.at(path); }
+  std::vector<Program*> opened() const;
   // The path that a file which may be no program has for the agent.
   std::string path_of(const std::string& name);
 

@@ -57,6 +57,15 @@ struct AddressTables {
   static auto fields(auto& s) { return std::tie(s.names, s.lines, s.frames); }
 };
 
+// In these, a block's `first` is a link address, or for an encoded UnwindTable, its page.
+struct ProgramTables {
+  std::string build_id;
+  std::vector<StoredBlock> names;  // A symbol, the offset into it, and its size.
+  std::vector<StoredBlock> lines;
+  std::vector<StoredBlock> unwinding;
+  static auto fields(auto& s) { return std::tie(s.build_id, s.names, s.lines, s.unwinding); }
+};
+
 struct ProbedModule {
   std::string name;
   std::string build_id;
@@ -83,6 +92,7 @@ struct Standalone {
   std::vector<uint32_t> settable;   // Globals. Of two with one name, the first is meant.
   std::vector<std::string> places;  // For each Place from 1, the lines that follow a message.
   AddressTables tables;
+  std::vector<ProgramTables> programs;
   std::vector<CarriedFile> files;
 
   // The rest is for a recorder.
@@ -92,7 +102,7 @@ struct Standalone {
 
   static auto fields(auto& s) {
     return std::tie(s.version, s.summary, s.facts, s.banner, s.modules, s.start, s.settable,
-                    s.places, s.tables, s.files, s.output, s.size_limit, s.recipe);
+                    s.places, s.tables, s.programs, s.files, s.output, s.size_limit, s.recipe);
   }
 };
 
