@@ -58,7 +58,8 @@ int serve(StartedBy starter) {
     return complain(installed.error().message);
   }
   ::prctl(PR_SET_NAME, "boardtap-agent");  // Its file is named for its hash.
-  Workspace workspace(workspace_parent(starter == StartedBy::LocalHost));
+  Workspace workspace(workspace_parent(starter == StartedBy::LocalHost ||
+                                       (local && std::getenv("TMPDIR") != nullptr)));
   Host host(STDIN_FILENO, STDOUT_FILENO, workspace);
 
   wire::Outcome outcome = wire::Outcome::Cancelled;

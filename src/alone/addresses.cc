@@ -117,7 +117,7 @@ std::optional<Addresses::Located> Addresses::locate_call(uint64_t return_address
 }
 
 // Which modules a board will have loaded, and where, cannot be known when the file is built.
-std::vector<Addresses::ModuleSymbol> Addresses::read_modules() {
+std::vector<Addresses::ModuleSymbol> Addresses::read_module_list() {
   // "loop 32768 0 - Live 0xbf000000"
   std::vector<ModuleSymbol> starts;
   const Result<std::string> list = read_file("/proc/modules", kLongestModuleList);
@@ -129,7 +129,11 @@ std::vector<Addresses::ModuleSymbol> Addresses::read_modules() {
     const uint64_t size = std::strtoull(&line[name_end], nullptr, 10);
     if (start != 0) starts.push_back({start, start + size, line.substr(0, name_end)});
   });
+  return starts;
+}
 
+std::vector<Addresses::ModuleSymbol> Addresses::read_module_symbols(
+    const std::vector<ModuleSymbol>& starts) {
   // "bf000010 t lo_open\t[loop]"
   std::vector<ModuleSymbol> symbols = starts;
   const auto add = [&](const std::string& line) {
@@ -157,11 +161,16 @@ std::vector<Addresses::ModuleSymbol> Addresses::read_modules() {
 }
 
 std::optional<Addresses::Located> Addresses::locate_in_modules(uint64_t address) {
-  if (!modules_) modules_ = read_modules();
-  const auto next = std::ranges::upper_bound(*modules_, address, {}, &ModuleSymbol::address);
-  if (next == modules_->begin() || address >= std::prev(next)->end) return std::nullopt;
+  // Modules come and go in a long run.
+  std::vector<ModuleSymbol> starts = read_module_list();
+  if (starts != module_starts_) {
+    modules_ = read_module_symbols(starts);
+    module_starts_ = std::move(starts);
+  }
+  const auto next = std::ranges::upper_bound(modules_, address, {}, &ModuleSymbol::address);
+  if (next == modules_.begin() || address >= std::prev(next)->end) return std::nullopt;
   const ModuleSymbol& symbol = *std::prev(next);
-  const uint64_t end = next == modules_->end() ? symbol.end : std::min(symbol.end, next->address);
+  const uint64_t end = next == modules_.end() ? symbol.end : std::min(symbol.end, next->address);
   return Located{symbol.module, symbol.name, address, address - symbol.address,
                  end - symbol.address};
 }

@@ -38,6 +38,7 @@ class Addresses {
     uint64_t end = 0;  // Of its module.
     std::string module;
     std::string name;
+    bool operator==(const ModuleSymbol&) const = default;
   };
 
   std::optional<Found> look_up(const std::vector<wire::StoredBlock>& table, uint64_t address);
@@ -46,13 +47,15 @@ class Addresses {
   std::optional<Located> locate(uint64_t address);
   std::optional<Located> locate_call(uint64_t return_address);
   std::optional<Located> locate_in_modules(uint64_t address);
-  static std::vector<ModuleSymbol> read_modules();
+  static std::vector<ModuleSymbol> read_module_list();
+  static std::vector<ModuleSymbol> read_module_symbols(const std::vector<ModuleSymbol>& starts);
   std::string frame_rule(uint64_t address);
   std::string describe(uint64_t address, wire::SymbolTopic topic);
 
   const Payload& payload_;
   uint64_t text_address_ = 0;
-  std::optional<std::vector<ModuleSymbol>> modules_;  // By address.
+  std::vector<ModuleSymbol> module_starts_;
+  std::vector<ModuleSymbol> modules_;  // By address.
   std::optional<Error> error_;
 };
 

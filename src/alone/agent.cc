@@ -9,6 +9,7 @@
 #include <csignal>
 #include <utility>
 
+#include "agent/kernel/link_depth.h"
 #include "agent/serve.h"
 #include "base/clock.h"
 
@@ -57,7 +58,7 @@ Error unexpected(const wire::ToHost& message) {
 
 }  // namespace
 
-Result<std::unique_ptr<Agent>> Agent::start() {
+Result<std::unique_ptr<Agent>> Agent::start(bool prints) {
   int up[2];
   int down[2];
   if (::pipe2(up, O_CLOEXEC) != 0 || ::pipe2(down, O_CLOEXEC) != 0) {
@@ -72,6 +73,7 @@ Result<std::unique_ptr<Agent>> Agent::start() {
     // Whoever reads our standard error must see it end when we go into the background.
     ::dup2(Fd(::open("/dev/null", O_WRONLY)).get(), STDERR_FILENO);
     for (const int end : {up[0], up[1], down[0], down[1]}) ::close(end);
+    if (!prints) agent::limit_own_processes(2);
     ::_exit(agent::serve(agent::StartedBy::StandaloneFile));
   }
   ::close(up[1]);

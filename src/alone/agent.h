@@ -19,7 +19,8 @@ inline constexpr int kInterruptedStatus = 130;
 // From then on, Ctrl-C, SIGTERM or SIGHUP stops the run, and a second one ends this process.
 class Agent {
  public:
-  static Result<std::unique_ptr<Agent>> start();
+  // Unless `prints`, no ancestor of this process carries the script's output.
+  static Result<std::unique_ptr<Agent>> start(bool prints);
   // Waits for it to leave the board as it was.
   ~Agent();
 

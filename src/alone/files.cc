@@ -22,6 +22,7 @@ constexpr std::string_view kChunkStart{"\267BTC\1\0", 6};
 
 constexpr size_t kLongestFailure = 200;
 constexpr size_t kRoomForEnding = 256;
+constexpr size_t kRoomForWarnings = 1024;     // Those of losses come last.
 constexpr int64_t kSyncPeriod = 2 * kSecond;  // About as much is lost with the board's power.
 
 bool is_regular(const Fd& file) {
@@ -118,7 +119,8 @@ Status Transcript::append(const std::string& bytes) {
 }
 
 Status Transcript::add(const wire::TranscriptEntry& entry) {
-  if (is_full_ || is_broken_) return ok();
+  const bool is_warning = std::holds_alternative<wire::TranscriptWarning>(entry);
+  if ((is_full_ && !is_warning) || is_broken_) return ok();
   if (!has_begun()) {
     if (is_regular(file_) && ::ftruncate(file_.get(), 0) != 0) {
       is_broken_ = true;
@@ -127,8 +129,10 @@ Status Transcript::add(const wire::TranscriptEntry& entry) {
     BOARDTAP_TRY(append(std::string(kFileStart) + chunk(opening_)));
   }
   const std::string bytes = chunk(entry);
-  is_full_ = size_ + bytes.size() + kRoomForEnding > settings_.size_limit;
-  return is_full_ ? ok() : append(bytes);
+  const size_t kept = kRoomForEnding + (is_warning ? 0 : kRoomForWarnings);
+  if (size_ + bytes.size() + kept <= settings_.size_limit) return append(bytes);
+  is_full_ = true;
+  return ok();
 }
 
 Status Transcript::finish(const std::string& failure) {

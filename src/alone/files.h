@@ -40,7 +40,7 @@ class Transcript {
 
   // Leaves what the file holds until the first part is added.
   Status claim(wire::TranscriptOpening opening);
-  // Once an entry has not fitted, or a write has failed, it drops all that follow.
+  // Once an entry has not fitted, it takes only warnings, and after a failed write, nothing.
   Status add(const wire::TranscriptEntry& entry);
   Status finish(const std::string& failure);
 

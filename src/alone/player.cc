@@ -65,7 +65,7 @@ class Player {
 
  private:
   Result<wire::Outcome> run() {
-    Result<std::unique_ptr<Agent>> started = Agent::start();
+    Result<std::unique_ptr<Agent>> started = Agent::start(settings_.output.empty());
     BOARDTAP_TRY(started);
     agent_ = std::move(*started);
     const wire::Features& needed = built_.facts.features;
@@ -100,7 +100,8 @@ class Player {
     BOARDTAP_TRY(answer);
     const auto* refusal = std::get_if<wire::Refusal>(&*answer);
     if (refusal == nullptr) return ok();
-    return Error{refusal->message, "the files that it carries are unpacked beside this one"};
+    return Error{refusal->message,
+                 "the files that it carries are unpacked in $TMPDIR, or else beside this one"};
   }
 
   // A vmlinux holds events that its kernel never offers, such as those of unused system calls.
@@ -125,10 +126,13 @@ class Player {
     if (plan->target_only && options.pid == 0 && !options.command) {
       return Error{"this file records one program", "name it with -c or -x"};
     }
-    plan->target_only |= options.pid != 0;
+    auto& sampling = plan->sampling;
+    if (!sampling || !sampling->is_alone) {
+      plan->target_only |= options.pid != 0;
+      if (sampling) sampling->follows_target = plan->target_only;
+    }
     plan->buffer_size = built_.start.plan.limits.buffer_size;
     // The newest events of a flight recording come last, so they would be the ones not to fit.
-    if (plan->sampling && plan->sampling->is_alone) plan->target_only = false;
     if (plan->flight && plan->buffer_size == 0) {
       const uint64_t all = std::min(settings_.size_limit / 2, board.memory / 16);
       plan->buffer_size = static_cast<uint32_t>(std::max(all / board.cpus, kLeastFlightBuffer));

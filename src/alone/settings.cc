@@ -192,8 +192,10 @@ class Reader {
       if (value.size() >= 2 && value.starts_with('"') && value.ends_with('"')) {
         value = value.substr(1, value.size() - 2);
       }
-      global.initial_text = value.substr(0, plan.limits.string_size - 1);
-      return ok();
+      global.initial_text = value;
+      if (value.size() < plan.limits.string_size) return ok();
+      return Error{"the value of '" + name + "' is longer than a string can be",
+                   "build the file again with -DMAXSTRINGLEN=" + std::to_string(value.size() + 1)};
     }
     char* end = nullptr;
     errno = 0;

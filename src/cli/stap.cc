@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <getopt.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -11,6 +12,7 @@
 
 #include "arch/cpu.h"
 #include "base/failure.h"
+#include "base/file.h"
 #include "cli/version.h"
 #include "session/console.h"
 #include "wire/frames.h"
@@ -194,11 +196,22 @@ class CommandLine {
     const char* implied = std::getenv("BOARDTAP_TARGET");
     const bool has_board = has("remote") || (implied != nullptr && *implied != '\0' && !has("m"));
     const bool runs = pass == "5" && (has_board || !is_for_another_cpu());
+    if (has("m")) ::unsetenv("BOARDTAP_TARGET");
+    if (!runs && is_cross_ && !has("a") && !has("r") && !has_board) {
+      throw refusal("CROSS_COMPILE does not say what to build for", "give -a or -r");
+    }
+    if (runs && has("m") && !has("e") && !operands_.empty() && operands_.front() == "-") {
+      throw refusal("standard input cannot be read both to build and to run", "add -p4");
+    }
     if (!runs || has("m")) {
       for (size_t i = 0; i < of_run_.size() && !runs; i += 2) {
         warn(of_run_[i] + " is left out of the file", "give it when you run that");
       }
+      // Before a run, the file's name would pass for the script's output.
+      const Fd output(::dup(STDOUT_FILENO));
+      if (runs) ::dup2(STDERR_FILENO, STDOUT_FILENO);
       const int status = dispatch(build_words());
+      ::dup2(output.get(), STDOUT_FILENO);
       if (status != 0 || !runs) return status;
     }
     return dispatch(run_words());

@@ -254,6 +254,9 @@ class Examination {
 
   // An agent has one run, so this comes last.
   void try_probes() {
+    if (trials_.is_in_container) {
+      return findings_.judge("kprobes", true, "none was fired, since that takes a command");
+    }
     try {
       const auto [entries, returns] = count_hits();
       const auto verdict = [](int64_t hits) { return hits > 0 ? "one fired" : "one never fired"; };

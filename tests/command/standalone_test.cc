@@ -39,6 +39,7 @@ TEST_F(Standalone, TakesGlobalsAndRefusesBadOnes) {
   EXPECT_THAT(here({"./tracer", "n=-0x10", "-w", "s=b $c='"}), Prints("-16 b $c='"));
   EXPECT_THAT(here({"./tracer", "n=1x"}), FailsWith("'n' is a number"));
   EXPECT_THAT(here({"./tracer", "n=18446744073709551616"}), FailsWith("'n' is a number"));
+  EXPECT_THAT(here({"./tracer", "s=" + std::string(600, 'x')}), FailsWith("-DMAXSTRINGLEN=601"));
   EXPECT_THAT(here({"./tracer", "all=1"}), FailsWith("these can be set: n, s"));
   EXPECT_THAT(here({"./tracer", "7"}), FailsWith("fixed when it is built"));
   EXPECT_THAT(here({"./tracer", "-T", "0"}), FailsWith("-T takes a positive number"));
@@ -126,6 +127,9 @@ TEST_F(Standalone, StapTakesSystemTapsOptions) {
   EXPECT_THAT(stap({"--use-server", "-e", script}), FailsWith("nothing like stap's --use-server"));
   EXPECT_THAT(stap({"--nonsense"}), FailsWith("unknown option '--nonsense'"));
 
+  EXPECT_THAT(stap({"-B", "CROSS_COMPILE=x-", "-e", script, "1"}), FailsWith("give -a or -r"));
+  EXPECT_THAT(stap({"-m", "kept", "-e", script, "3"}), Prints("3"));
+  EXPECT_THAT(here({"./kept"}), Prints("3"));
   const Outcome built = stap({"-p4", "-e", script, "1"});
   ASSERT_THAT(built, Prints(StartsWith("stap_")));
   EXPECT_THAT(shell("./stap_* g=8"), Prints("9"));

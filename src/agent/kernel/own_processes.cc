@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "agent/kernel/link_depth.h"
 #include "base/file.h"
 #include "wire/interrupts.h"
 #include "wire/remedies.h"
@@ -15,6 +16,8 @@ namespace boardtap::agent {
 namespace {
 
 constexpr ino_t kFirstPidNamespace = 0xeffffffc;
+
+size_t most_own = wire::kOwnProcesses;
 
 uint32_t parent_of(uint32_t pid) {
   const Result<std::string> stat = read_file("/proc/" + std::to_string(pid) + "/stat", 256);
@@ -25,6 +28,8 @@ uint32_t parent_of(uint32_t pid) {
 }
 
 }  // namespace
+
+void limit_own_processes(size_t count) { most_own = std::min(count, most_own); }
 
 bool in_container() {
   struct stat space {};
@@ -39,7 +44,7 @@ OwnProcesses own_processes(Run& run) {
   }
   auto pid = static_cast<uint32_t>(::getpid());
   own.fill(pid);
-  for (size_t i = 1; i < own.size() && (pid = parent_of(pid)) > 1; i++) {
+  for (size_t i = 1; i < most_own && (pid = parent_of(pid)) > 1; i++) {
     if (pid != run.startup(wire::Intrinsic::Target)) own[i] = pid;
   }
   return own;
