@@ -93,8 +93,8 @@ TEST_P(Alone, CountsAndNamesAsAHostWould) {
 
 TEST_P(Alone, FindsAnEventsFieldsInTheVmlinux) {
   const std::string script = R"(probe kernel.event("sched:sched_process_exec") {
-        if ($pid == target()) println($filename) }
-      probe kernel.event("task:task_rename") { if ($pid == target()) println($newcomm) })";
+        if ($pid == target()) println(kernel_string($filename)) }
+      probe kernel.event("task:task_rename") { if ($pid == target()) println(kernel_string($newcomm)) })";
   build({"-e", script});
   EXPECT_THAT(run_there("built", "./built -c /bin/true"), Prints("true\n/bin/true\n"));
 }
@@ -148,7 +148,7 @@ TEST_P(Alone, ProbesAndProfilesAProgramThatItKnowsByBuildId) {
   EXPECT_THAT(folded, Prints(testing::ContainsRegex(";main;.*heavy"))) << made.err;
 
   fs::copy(program(board(), "workload"), path("app"), fs::copy_options::overwrite_existing);
-  EXPECT_THAT(run_there("app", "./built -T 1"), FailsWith("build id"));
+  EXPECT_THAT(run_there("app", "./built -T 1"), FailsWith("is not the build"));
 }
 
 // The names of the abilities that do not work, as "bpf pmu".
