@@ -138,7 +138,7 @@ TEST_P(Alone, ProbesAndProfilesAProgramThatItKnowsByBuildId) {
   build({"profile", "-g", "--sysroot", root, "-d", there});
   fs::rename(path("built"), path("profiler"));
   build({"--sysroot", root, "-e", "probe process(\"" + there + R"(").function("heavy") {
-            println(usymname(uaddr())); print_ubacktrace(); exit() })"});
+            println(usymname(ustack(0))); print_ubacktrace(); exit() })"});
   const Outcome traced = run_there("app built profiler", "./built -c './app 1'");
   EXPECT_THAT(traced, Prints(AllOf(StartsWith("heavy\n"), HasSubstr(" : main+"))));
 
