@@ -317,6 +317,10 @@ class Runner final : public Run {
   }
 
   void sum_up() {
+    if (programs_.changes_lost() != 0) {
+      missed("lost " + counted(programs_.changes_lost(), "change") +
+             " to processes, so programs' names and backtraces may be missing or wrong");
+    }
     if (programs_.stacks_lost() != 0) {
       missed("lost the program's stack in " + counted(programs_.stacks_lost(), "hit") +
              ", whose backtrace is only '...'; raise the buffer with -s");

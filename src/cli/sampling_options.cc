@@ -19,7 +19,7 @@ using Source = wire::SamplingPlan::Source;
 constexpr uint32_t kUsualFrequency = 997;
 constexpr uint32_t kHighestFrequency = 50'000;
 constexpr uint32_t kShortestTimer = 20'000;
-constexpr uint32_t kUsualStackKb = 16;
+constexpr uint32_t kUsualStackKb = 24;
 constexpr uint32_t kLargestStackKb = 60;  // A sample and all that is in it must be under 64 KB.
 constexpr const char* kTimer = "cpu-clock";
 
@@ -75,7 +75,7 @@ void SamplingOptions::declare(bool is_for_profile) {
                  "Samples a second on each CPU. Default: 997");
   parser_.option("--period", "N", period_, "In place of that, a sample for every N events");
   parser_.flag("-g,--stacks", stacks_, "Take each sample's call stack");
-  parser_.option("--stack-size", "KB", stack_size_, "How deep a stack is followed. Default: 16");
+  parser_.option("--stack-size", "KB", stack_size_, "How deep a stack is followed. Default: 24");
   parser_.flag("--off-cpu", off_cpu_, "Add the time spent blocked. It implies -g");
 }
 

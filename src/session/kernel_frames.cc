@@ -150,7 +150,7 @@ KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<u
   }
   // 32-bit ARM's unwinder takes a function's frame to be there from its first instruction to its
   // last. Where it is not, what follows is chance, and all but never leads to the stack's end.
-  if (kernel_.word_size == 4) return {{frames.front()}, false};
+  if (kernel_.word_size == 4) return {{frames.front()}, false, stack.has_no_program};
   return stack;
 }
 

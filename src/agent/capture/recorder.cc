@@ -99,7 +99,9 @@ Status Recorder::copy_user_stacks() {
       return plan_.handlers[handler].site.needs_user_stack;
     };
     if (source.is_overlong || std::ranges::none_of(planned.handlers, needs_one)) continue;
-    BOARDTAP_TRY(run_.programs().serve_event(id, filter_text({planned, own_}), tracepoints_));
+    const int64_t target = source.probe->is_target_only ? run_.startup(wire::Intrinsic::Target) : 0;
+    BOARDTAP_TRY(run_.programs().serve_event(id, filter_text({planned, own_}),
+                                             static_cast<uint32_t>(target), tracepoints_));
   }
   return ok();
 }

@@ -10,6 +10,8 @@
 #include <cerrno>
 #include <ctime>
 
+#include "agent/capture/threads.h"
+
 namespace boardtap::agent::process {
 namespace {
 
@@ -107,6 +109,24 @@ Status PerfRings::open(perf_event_attr attr, uint32_t cpus, size_t size) {
     emplace_back(std::move(event), cpu, memory, size);
   }
   if (empty()) return system_error("cannot open a perf event");
+  return ok();
+}
+
+Status PerfRings::share(perf_event_attr attr, uint32_t target, std::vector<Fd>& kept) const {
+  attr.inherit = target != 0 ? 1 : 0;
+  const std::vector<uint32_t> threads = target != 0
+                                            ? capture::ids_in_proc(std::to_string(target) + "/task")
+                                            : std::vector<uint32_t>{UINT32_MAX};
+  for (const uint32_t tid : threads) {
+    for (const PerfRing& ring : *this) {
+      Fd event = open_event(attr, static_cast<int>(tid), ring.cpu());
+      if (!event && errno == ESRCH) continue;
+      if (!event || ::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.descriptor()) != 0) {
+        return system_error("cannot have perf copy programs' stacks");
+      }
+      kept.push_back(std::move(event));
+    }
+  }
   return ok();
 }
 

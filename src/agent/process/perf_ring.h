@@ -9,6 +9,7 @@
 #include <deque>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file.h"
 #include "base/result.h"
@@ -96,6 +97,9 @@ class PerfRings : public std::deque<PerfRing> {
  public:
   // One for each CPU that is online. `size` is a power of two. Leaves errno set when it fails.
   Status open(perf_event_attr attr, uint32_t cpus, size_t size);
+  // Has another event write to them while `kept` lives: that of the process `target`, its threads
+  // and later children, or with 0 of all.
+  Status share(perf_event_attr attr, uint32_t target, std::vector<Fd>& kept) const;
   void turn(bool on) const;
   // The one whose front() is the earliest. Null if none is as early as `until`.
   PerfRing* oldest(uint64_t until);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "agent/capture/threads.h"
+#include "agent/kernel/own_processes.h"
 #include "base/clock.h"
 
 namespace boardtap::agent::process {
@@ -70,8 +71,9 @@ Status Tracker::start(uint32_t cpus, uint32_t only) {
   if (only != 0) {
     read_process(only);
   } else {
-    threads_[0] = {std::make_shared<Process>(Process{0, "swapper", std::make_shared<Space>()}),
-                   "swapper"};
+    // A container has no number for the threads outside it.
+    const char* name = in_container() ? "[idle or outside]" : "swapper";
+    threads_[0] = {std::make_shared<Process>(Process{0, name, std::make_shared<Space>()}), name};
     read_all();
   }
   return ok();
@@ -125,7 +127,10 @@ void Tracker::apply_until(uint64_t time) {
   if (time < next_sweep_) return;
   next_sweep_ = time + kAfterlife;
   std::erase_if(threads_, [&](const auto& entry) {
-    return entry.second.ended != 0 && entry.second.ended + kAfterlife < time;
+    const auto& [tid, thread] = entry;
+    // A process is found by its first thread, which may end before the others.
+    const bool is_needed = tid == thread.process->pid && thread.process.use_count() > 1;
+    return thread.ended != 0 && thread.ended + kAfterlife < time && !is_needed;
   });
 }
 

@@ -35,6 +35,11 @@ constexpr uint64_t kHeldShare = 12;
 constexpr uint64_t kMostHeld = 48 << 20;
 constexpr size_t kLargestSampleHead = 2048;  // All but its program's stack.
 
+std::string online_cpus() {
+  const Result<std::string> list = read_file("/sys/devices/system/cpu/online", 4096);
+  return list ? *list : "";
+}
+
 struct Sample {
   uint64_t time = 0;
   uint64_t weight = 0;  // 0 for the usual.
@@ -45,6 +50,13 @@ struct Sample {
   std::string_view kernel;  // Addresses of 8 bytes, innermost first.
   Word link = 0;
   unwinding::UserStack user;
+};
+
+struct Cpu {
+  uint64_t latest = 0;  // The time of its last record.
+  // When its ring was seen full, until the next record, which tells of any loss.
+  uint64_t was_full = 0;
+  bool is_paused = false;
 };
 
 // A sample that has left its ring, with the code that its process had then.
@@ -92,7 +104,7 @@ class Sampler final : public record::Recorder {
     if (host_.stop_requested()) return ok();
     send(wire::SamplingBegan{sources_.pmu(), target != 0, sources_.period(), text_});
     ::setpriority(PRIO_PROCESS, 0, kNiceness);
-    latest_.assign(facts.cpus, static_cast<uint64_t>(monotonic_ns()));
+    cpus_.assign(facts.cpus, {static_cast<uint64_t>(monotonic_ns())});
     sources_.turn(true);
     return ok();
   }
@@ -130,13 +142,10 @@ class Sampler final : public record::Recorder {
 
   Status finish() override {
     BOARDTAP_TRY(freeze());
-    // The kernel tells of a loss only with the next record that fits.
-    std::vector<uint32_t> full;
-    for (const PerfRing& ring : sources_.rings()) {
-      if (ring.is_full(plan_.stack_size + kLargestSampleHead)) full.push_back(ring.cpu());
-    }
     drain(end_);
-    for (const uint32_t cpu : full) batch_.add({latest_[cpu], end_, cpu});
+    for (uint32_t cpu = 0; cpu < cpus_.size(); cpu++) {
+      if (cpus_[cpu].was_full != 0) batch_.add({cpus_[cpu].latest, end_, cpu});
+    }
     while (!blocked_.empty()) resume(blocked_.begin()->first, end_);
     for (retry(); !waiting_.empty() && !host_.gone(); retry()) host_.wait(kNever);
     flush();
@@ -175,11 +184,16 @@ class Sampler final : public record::Recorder {
     tracker_.look();
     // The rings are emptied all the same, so that a slow link is not taken for a small buffer.
     drops_ = end_ == 0 && host_.is_behind();
+    for (const PerfRing& ring : sources_.rings()) {
+      if (ring.is_full(plan_.stack_size + kLargestSampleHead)) cpus_[ring.cpu()].was_full = until;
+    }
     while (PerfRing* ring = sources_.rings().oldest(until)) {
       const PerfRecord& record = ring->front();
       tracker_.advance(record.time);
       take(record, ring->cpu());
-      latest_[ring->cpu()] = record.time;
+      Cpu& cpu = cpus_[ring->cpu()];
+      cpu.latest = record.time;
+      if (record.type == PERF_RECORD_LOST || record.time > cpu.was_full) cpu.was_full = 0;
       ring->pop();
     }
     tracker_.advance(until);
@@ -200,12 +214,22 @@ class Sampler final : public record::Recorder {
         return;
       case PERF_RECORD_LOST:
         fields.next();
-        batch_.add({latest_[cpu], record.time, cpu, fields.next()});
+        batch_.add({cpus_[cpu].latest, record.time, cpu, fields.next()});
         // Any of them may have run meanwhile.
-        while (!blocked_.empty()) resume(blocked_.begin()->first, latest_[cpu]);
+        while (!blocked_.empty()) resume(blocked_.begin()->first, cpus_[cpu].latest);
         return;
+      case PERF_RECORD_THROTTLE:
+        // The limit is for each tick, and an idle CPU has none. Its last sample stands for the
+        // pause.
+        cpus_[cpu].is_paused = record.tid == 0 && sources_.pmu() != wire::SamplingBegan::Pmu::Used;
+        was_throttled_ |=
+            !cpus_[cpu].is_paused && tracker_.thread(record.pid, record.tid) != nullptr;
+        return;
+      case PERF_RECORD_UNTHROTTLE:
+        cpus_[cpu].is_paused = false;
+        return resume(~cpu, record.time);
       default:
-        was_throttled_ |= record.type == PERF_RECORD_THROTTLE;
+        return;
     }
   }
 
@@ -220,7 +244,7 @@ class Sampler final : public record::Recorder {
     Sample sample{record.time, sources_.has_weights() ? fields.next() : 0, cpu, process.pid};
     sample.is_off_cpu = plan_.off_cpu && sample.weight == Sources::kSwitchWeight;
     const bool is_leaving = thread->ended != 0 || record.tid > INT32_MAX;
-    if (sample.is_off_cpu && (is_leaving || process.pid == own_pid_)) return;
+    if (sample.is_off_cpu && (is_leaving || record.tid == 0 || process.pid == own_pid_)) return;
     sample.task = batch_.task(*thread, record.tid);
     if (plan_.stack_size == 0) {
       fields.next();
@@ -235,6 +259,7 @@ class Sampler final : public record::Recorder {
       sample.user = unwinding::UserStack::take(fields);
       if (fields.next() != 0 && !sample.is_off_cpu) sample.link = static_cast<Word>(fields.next());
     }
+    if (record.tid == 0 && cpus_[cpu].is_paused) return block(~cpu, sample, process.space);
     sample.is_off_cpu ? block(record.tid, sample, process.space) : add(sample, process.space);
   }
 
@@ -320,6 +345,9 @@ class Sampler final : public record::Recorder {
   }
 
   void sum_up() {
+    if (online_cpus() != online_)
+      run_.missed(
+          "CPUs went on or off line, and only those that stayed on were sampled throughout");
     if (was_throttled_) {
       run_.missed("the kernel skipped samples, to keep under its perf_event_max_sample_rate");
     }
@@ -339,13 +367,14 @@ class Sampler final : public record::Recorder {
   Batch batch_{tracker_};
   std::vector<unwinding::UserFrame> frames_;  // Of the sample that was last unwound.
   std::vector<std::unique_ptr<Held>> waiting_;
-  std::map<uint32_t, std::unique_ptr<Held>> blocked_;  // By thread.
+  std::map<uint32_t, std::unique_ptr<Held>> blocked_;  // By thread, or an idle CPU's complement.
   size_t waiting_size_ = 0;
   size_t blocked_size_ = 0;
   size_t room_ = 0;
-  std::vector<uint64_t> latest_;  // The time of each CPU's last record.
+  std::vector<Cpu> cpus_;
   const uint32_t own_pid_ = static_cast<uint32_t>(::getpid());
   pid_t watched_ = 0;  // A profile ends with it.
+  const std::string online_ = online_cpus();
   uint32_t unstarted_ = 0;
   Word text_ = 0;
   int64_t next_send_ = 0;

@@ -9,7 +9,6 @@
 #include <bit>
 #include <cerrno>
 
-#include "agent/capture/threads.h"
 #include "agent/unwind/unwinder.h"
 #include "base/clock.h"
 
@@ -154,21 +153,7 @@ Status Sources::open_switches(perf_event_attr attr, uint32_t target) {
   attr.sample_period = kSwitchWeight;
   attr.context_switch = 1;
   attr.exclude_idle = 1;
-  attr.inherit = target != 0 ? 1 : 0;
-  const std::vector<uint32_t> threads = target != 0
-                                            ? capture::ids_in_proc(std::to_string(target) + "/task")
-                                            : std::vector<uint32_t>{UINT32_MAX};
-  for (const uint32_t tid : threads) {
-    for (const PerfRing& ring : rings_) {
-      Fd event = process::open_event(attr, static_cast<int>(tid), ring.cpu());
-      if (!event && errno == ESRCH) continue;
-      if (!event || ::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.descriptor()) != 0) {
-        return system_error("cannot follow the scheduler for --off-cpu");
-      }
-      switches_.push_back(std::move(event));
-    }
-  }
-  return ok();
+  return rings_.share(attr, target, switches_);
 }
 
 void Sources::turn(bool on) const {

@@ -192,6 +192,18 @@ bool follows_call(Code& code, Word address, InstructionSet set) {
          (code.word(address - 8) & 0x0fffffff) == 0x01a0e00f;  // mov lr, pc
 }
 
+bool saves_link(Code& code, Word from, Word to, InstructionSet set) {
+  for (; from < to; from += set == InstructionSet::Thumb ? 2 : 4) {
+    const uint32_t word = code.word(from);
+    const bool saves = set == InstructionSet::Thumb
+                           ? (word & 0xff00) == 0xb500 || (word & 0x4000ffff) == 0x4000e92d
+                       : set == InstructionSet::Arm ? word >> 14 == 0xe92d4000 >> 14
+                                                    : (word & 0xfe407fe0) == 0xa8007be0;
+    if (saves) return true;
+  }
+  return false;
+}
+
 bool returns_from_signal(Code& code, Word address, InstructionSet set) {
   if (set == InstructionSet::Arm64) {
     return code.word(address) == 0xd2801168 && code.word(address + 4) == 0xd4000001;

@@ -34,6 +34,10 @@ class Code {
 InstructionSet instruction_set_at(Code& code, Word address);
 bool follows_call(Code& code, Word address, InstructionSet set);
 
+// Whether an instruction in that range pushes the link register, as a function that has a caller
+// does.
+bool saves_link(Code& code, Word from, Word to, InstructionSet set);
+
 // Whether the code there does nothing but return from a signal's handler, or end its thread.
 bool returns_from_signal(Code& code, Word address, InstructionSet set);
 bool ends_thread(Code& code, Word address, InstructionSet set);
@@ -44,5 +48,8 @@ wire::UnwindRule exception_rule(Code& code, Word address);
 // For any instruction: follows the code from there to its return, or to a call that has an
 // exception_rule(), and accounts for what that does to the stack.
 wire::UnwindRule rule_by_reading_ahead(Code& code, Word address, InstructionSet set);
+// For a return address with no table, as in libgcc's wrappers of division: only if a few
+// instructions lead straight to a return. Further on, the code may be another function's.
+wire::UnwindRule rule_of_epilogue(Code& code, Word address, InstructionSet set);
 
 }  // namespace boardtap::agent::unwinding

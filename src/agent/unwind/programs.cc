@@ -14,8 +14,10 @@ namespace {
 
 using process::PerfRing;
 
-constexpr uint32_t kStackSize = 16 << 10;
-constexpr uint64_t kShareOfMemory = 16;
+constexpr uint32_t kStackSize = 24 << 10;
+constexpr uint32_t kSmallStackSize = 8 << 10;  // Where the buffers are small.
+constexpr uint64_t kRoomyBuffer = 4 << 20;
+constexpr uint64_t kShareOfMemory = 12;
 constexpr uint64_t kSmallestBuffer = 128 << 10;
 constexpr uint64_t kLargestDefaultBuffer = 8 << 20;
 constexpr Word kMissingFrames = 0;
@@ -36,11 +38,11 @@ bool asks_of_programs(const wire::Bytecode& bytecode) {
   return false;
 }
 
-perf_event_attr stack_event(uint32_t type, uint64_t config) {
+perf_event_attr stack_event(uint32_t type, uint64_t config, uint32_t size) {
   perf_event_attr attr = process::timed_event(type, config);
   attr.sample_period = 1;
   attr.disabled = 0;
-  UserStack::ask_for(attr, kStackSize);
+  UserStack::ask_for(attr, size);
   return attr;
 }
 
@@ -53,11 +55,12 @@ Status Programs::start(const wire::Plan& plan) {
   BOARDTAP_TRY(tracker_.start(facts.cpus, 0));
   const auto needs_stack = [](const wire::Handler& one) { return one.site.needs_user_stack; };
   if (std::ranges::none_of(plan.handlers, needs_stack)) return ok();
-  uint64_t size = plan.limits.buffer_size;
-  if (size == 0) size = std::min(facts.memory / kShareOfMemory / facts.cpus, kLargestDefaultBuffer);
+  const uint64_t wanted = std::max<uint64_t>(plan.limits.buffer_size, kLargestDefaultBuffer);
+  const uint64_t size = std::min(wanted, facts.memory / kShareOfMemory / facts.cpus);
+  stack_size_ = size < kRoomyBuffer ? kSmallStackSize : kStackSize;
   dropped_.resize(facts.cpus);
   const uint64_t source = plan.capture.empty() ? PERF_COUNT_SW_BPF_OUTPUT : PERF_COUNT_SW_DUMMY;
-  return rings_.open(stack_event(PERF_TYPE_SOFTWARE, source), facts.cpus,
+  return rings_.open(stack_event(PERF_TYPE_SOFTWARE, source, stack_size_), facts.cpus,
                      static_cast<size_t>(std::bit_floor(std::max(size, kSmallestBuffer))));
 }
 
@@ -70,17 +73,15 @@ Status Programs::serve_map(const Map& records) const {
   return ok();
 }
 
-Status Programs::serve_event(uint32_t id, const std::string& filter, std::vector<Fd>& kept) const {
+Status Programs::serve_event(uint32_t id, const std::string& filter, uint32_t target,
+                             std::vector<Fd>& kept) const {
   // Reading the hits makes more of them.
   const std::string others = "common_pid != " + std::to_string(::getpid());
   const std::string both = filter.empty() ? others : "(" + filter + ") && " + others;
-  for (const PerfRing& ring : rings_) {
-    Fd event = process::open_event(stack_event(PERF_TYPE_TRACEPOINT, id), -1, ring.cpu());
-    if (!event || ::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.descriptor()) != 0) {
-      return system_error("cannot have perf copy programs' stacks");
-    }
-    ::ioctl(event.get(), PERF_EVENT_IOC_SET_FILTER, both.c_str());  // It only saves time.
-    kept.push_back(std::move(event));
+  const size_t first = kept.size();
+  BOARDTAP_TRY(rings_.share(stack_event(PERF_TYPE_TRACEPOINT, id, stack_size_), target, kept));
+  for (size_t i = first; i < kept.size(); i++) {
+    ::ioctl(kept[i].get(), PERF_EVENT_IOC_SET_FILTER, both.c_str());  // It only saves room.
   }
   return ok();
 }

@@ -27,7 +27,9 @@ class Programs {
   // For BPF: enters the rings in the second half of the map of records.
   Status serve_map(const Map& records) const;
   // For ftrace: copies the stack at each hit of the event that passes `filter`, while `kept` lives.
-  Status serve_event(uint32_t id, const std::string& filter, std::vector<Fd>& kept) const;
+  // With a `target`, only in that process and its children.
+  Status serve_event(uint32_t id, const std::string& filter, uint32_t target,
+                     std::vector<Fd>& kept) const;
 
   void add_descriptors(std::vector<int>& descriptors) const;
   // Call it after each delivery of hits, with the time before that began.
@@ -42,6 +44,7 @@ class Programs {
   // Intrinsic::UserFrame.
   int64_t frame(const Value* arguments, uint32_t cpu);
   uint64_t stacks_lost() const { return lost_; }
+  uint64_t changes_lost() const { return tracker_.lost(); }
 
  private:
   void take_stack(process::PerfRing& ring, const Value* arguments);
@@ -52,6 +55,7 @@ class Programs {
   Unwinder unwinder_{host_, tracker_};
   process::PerfRings rings_;
   std::vector<uint64_t> dropped_;  // For each CPU, the time of the last stack that has gone.
+  uint32_t stack_size_ = 0;
   uint64_t delivered_ = 0;
   uint64_t lost_ = 0;
   int64_t hit_thread_ = -1;  // These say whose `addresses_` are.

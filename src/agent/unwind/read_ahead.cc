@@ -460,4 +460,15 @@ UnwindRule rule_by_reading_ahead(Code& code, Word address, InstructionSet set) {
   return Search(code, Path(address, set)).run();
 }
 
+UnwindRule rule_of_epilogue(Code& code, Word address, InstructionSet set) {
+  constexpr int kLongest = 6;
+  Path path(address, set);
+  for (int steps = 0; steps < kLongest && !path.fetch(code); steps++) {
+    const Flow flow = path.execute();
+    if (flow == Flow::Returns && path.rule().lr != 0) return path.rule();
+    if (flow != Flow::Next) break;
+  }
+  return {};
+}
+
 }  // namespace boardtap::agent::unwinding

@@ -68,11 +68,12 @@ Word unsigned_address(Word address) {
 }
 
 // Older linkers give every library an entry point, where some ordinary function starts.
-bool is_entry_code(const process::File& file, Word address) {
+bool is_entry_code(const process::File& file, Code& code, Word address, InstructionSet set) {
   const std::string_view name = std::string_view(file.path).substr(file.path.rfind('/') + 1);
   const bool is_library = name.find(".so") != std::string_view::npos && !name.starts_with("ld");
   const auto entry = static_cast<Word>(file.elf->entry()) & ~Word{1};
-  return !is_library && entry != 0 && address - entry < kLongestEntryCode;
+  return !is_library && entry != 0 && address - entry < kLongestEntryCode &&
+         !saves_link(code, entry, address, set);
 }
 
 }  // namespace
@@ -87,7 +88,10 @@ UserStack UserStack::take(process::Fields& sample) {
   const auto next = [&] { return static_cast<Word>(sample.next()); };
   UserStack stack;
   const Word abi = next();
-  if (abi == PERF_SAMPLE_REGS_ABI_NONE) return stack;
+  if (abi == PERF_SAMPLE_REGS_ABI_NONE) {
+    sample.next();  // The size of no stack.
+    return stack;
+  }
   stack.word_size = abi == PERF_SAMPLE_REGS_ABI_32 ? 4 : 8;
   Registers& registers = stack.registers;
   registers.thumb_fp = next();
@@ -206,7 +210,9 @@ std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word add
   std::optional<UnwindRule> rule = from_host(file, inside);
   if (!rule || rule->kind != Kind::None) return rule;
   rule = is_return ? exception_rule(code, inside) : rule_by_reading_ahead(code, address, set);
-  if (rule->kind == Kind::None && is_entry_code(file, inside)) rule->kind = Kind::Outermost;
+  if (rule->kind == Kind::None && is_entry_code(file, code, inside, set))
+    rule->kind = Kind::Outermost;
+  if (rule->kind == Kind::None && is_return) rule = rule_of_epilogue(code, address, set);
   return rule;
 }
 

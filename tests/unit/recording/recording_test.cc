@@ -339,6 +339,74 @@ TEST_F(Harm, BytesThatAreGoneOrReplacedCostOnlyTheirChunks) {
   }
 }
 
+// Each sample as "TIME TASK: ADDRESS < CALLER...", with a gap as "...", and then each loss.
+Lines samples_in(const std::string& bytes) {
+  const MemoryFile file(bytes);
+  const Reader reader(file.path());
+  const Profile profile = reader.profile();
+  Lines lines;
+  const std::vector<Loss> losses = reader.samples(profile, [&](const Sample& sample) {
+    std::string line = fmt::format("{} {}:", sample.time, profile.tasks[sample.task].name);
+    for (uint32_t at = sample.stack; at != kNone; at = profile.frames[at].caller) {
+      const Frame& frame = profile.frames[at];
+      line += frame.is_gap() ? " ..." : fmt::format(" {}", frame.address);
+    }
+    lines.push_back(line);
+  });
+  for (const Loss& loss : losses) lines.push_back(line_of(loss));
+  return lines;
+}
+
+TEST(Samples, LoseToDamageOnlyWhatItHolds) {
+  const MemoryFile file;
+  Writer writer(file.open(), "file", board());
+  writer.write(Sampling{.has_stacks = true});
+  writer.write(SampleTables{{Image{}}, {{1, 1, "one"}}, {{kNone, 0, 10}, {0, 0, 11}}});
+  writer.write({Sample{300, 0, 0, 1}, Sample{200, 1, 0, 0}}, {Loss{150, 160, 2, 7}});
+  const size_t tables = writer.size();
+  writer.write(SampleTables{{}, {{2, 2, "two"}}, {{1, 0, 12}}});
+  writer.write(SampleTables{{}, {}, {{2, 0, 13}}});
+  const size_t samples = writer.size();
+  writer.write({Sample{400, 0, 1, 3}});
+  writer.finish({500});
+  const auto damaged_at = [&](size_t chunk) {
+    std::string bytes = file.bytes();
+    bytes[chunk + kChunkHeaderSize] ^= 1;
+    return samples_in(bytes);
+  };
+  const std::string loss = "150-160 [2] small-buffer 7";
+  EXPECT_THAT(samples_in(file.bytes()),
+              ElementsAre("300 one: 11 10", "200 one: 10", "400 two: 13 12 11 10", loss));
+  EXPECT_THAT(damaged_at(tables), ElementsAre(_, _, "400 [damaged]: 13 ...", loss));
+  EXPECT_THAT(damaged_at(samples), ElementsAre(_, _, loss, EndsWith("damage 1")));
+}
+
+TEST(Samples, PointOnlyIntoTheirTables) {
+  const MemoryFile file;
+  Writer writer(file.open(), "file", board());
+  writer.write(SampleTables{{Image{}}, {}, {{0, 0, 10}, {kNone, 5, 11}}});
+  writer.write({Sample{1, 0, 9, 0}, Sample{2, 0, 9, 1}, Sample{3, 0, 9, 99}});
+  EXPECT_THAT(samples_in(file.bytes()),
+              testing::AllOf(testing::SizeIs(3), testing::Each(EndsWith("[damaged]: ..."))));
+}
+
+// `profile --off-cpu` recorded it on the vendor board. It must never be made again.
+TEST(Samples, OfTheirFirstReleaseStayReadable) {
+  const Reader reader(BOARDTAP_ROOT "/tests/recordings/samples-1.btr");
+  EXPECT_THAT(reader.problems(), IsEmpty());
+  const Profile profile = reader.profile();
+  EXPECT_THAT(profile.sampling, FieldsAre("cpu-clock", false, 199, true, true, true));
+  EXPECT_THAT(profile.images, Contains(FieldsAre(Image::Kind::File, EndsWith("/stacks"),
+                                                 testing::SizeIs(40), 4, 0, 0)));
+  EXPECT_THAT(profile.names,
+              Contains(Field(&ImageNames::symbols, Contains(Field(&ImageSymbol::name, "naps")))));
+  EXPECT_THAT(profile.mappings, testing::Not(IsEmpty()));
+  std::map<bool, uint64_t> counts;
+  EXPECT_THAT(reader.samples(profile, [&](const Sample& sample) { counts[sample.is_off_cpu]++; }),
+              IsEmpty());
+  EXPECT_EQ(counts, (std::map<bool, uint64_t>{{false, 61}, {true, 4}}));
+}
+
 // Release 0.1.0 recorded it on the vendor board, and all but one chunk of its symbols were taken
 // out. It must never be made again.
 TEST(Recording, OfFormat1StaysReadable) {
