@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC2034
+# shellcheck shell=sh disable=SC2154,SC2034,SC2317
 # What a board's shell runs to start the agent. It is sent as one compound command, less comments,
 # after folder.sh and lines that set "$@" to the places to try, $tag, $may_sudo, $unpackers and, for
 # each agent, $sha256_NAME, $md5_NAME and $size_NAME.
@@ -70,7 +70,7 @@ receive() {
   received=$?
   rm -f "$part"
   trap - HUP PIPE TERM
-  return $received
+  return "$received"
 }
 
 have_agent() { is_intact "$file" || receive; }

@@ -223,6 +223,28 @@ class Serial : public Faults {
     return SerialLine({baud, one_in, "7", used_.console});
   }
 
+  void expect_whole_stacks(const std::string& target) const {
+    // The board's libraries, which would otherwise have to cross the line.
+    const std::string initrd = link::image_folder(board(), options()) / "initrd";
+    ASSERT_EQ(Job({"cpio", "-idF", initrd, "lib/*"}, {.folder = files_.path()}).finish().status, 0);
+    const std::string file = files_.path() + "/profile.btr";
+    Words profile = {"profile", "-g", "-t", target, "-o", file, "--sysroot", files_.path()};
+    for (const Words& more : {command("hotspots", "40"), vmlinux()})
+      profile.insert(profile.end(), more.begin(), more.end());
+    ASSERT_THAT(run_boardtap(profile), Prints(""));
+    ASSERT_THAT(run_boardtap({"export", "--format", "folded", file, "-o", file + ".folded"}),
+                Prints(""));
+    const std::string stacks = file_text(file + ".folded");
+    const auto samples_in = [&](const std::string& leaf) {
+      const std::string stack = ";main;outer;middle;inner;" + leaf + " ";
+      const size_t at = stacks.find(stack);
+      return at == std::string::npos ? 0 : std::stoi(stacks.substr(at + stack.size()));
+    };
+    EXPECT_GT(samples_in("heavy"), samples_in("medium")) << stacks;
+    EXPECT_GT(samples_in("medium"), samples_in("light")) << stacks;
+    EXPECT_GT(samples_in("light"), 0) << stacks;
+  }
+
   static inline bool is_ours = false;
   Variable patience_{"BOARDTAP_CONNECT_TIMEOUT", "120"};
   link::BoardInUse used_ = link::use_board(board(), options());
@@ -260,7 +282,8 @@ TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
     const auto is_call = [](const std::string& line) { return line.find("getppid") != line.npos; };
     EXPECT_EQ(std::ranges::count_if(link::split(events, '\n'), is_call), 1000);
     // This name is from the host's symbols, since kallsyms would take the line a minute.
-    EXPECT_THAT(events, HasSubstr("function=hrtimer_wakeup"));
+    EXPECT_THAT(events, HasSubstr("function=tick_sched_timer"));
+    expect_whole_stacks(bad.target());
   }
   EXPECT_THAT(shell("echo >/tmp/noisy; rm /tmp/noisy"), Prints(""));
 }

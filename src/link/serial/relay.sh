@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2034,SC2317
 # What a board's shell runs, after folder.sh, to put the relay in place and start it. "$@" are the
 # places to try, $s ends in the relay's bytes as printf takes them, and $sum is what $hasher prints
 # for those.
@@ -12,7 +12,7 @@ put_relay() {
     mv -f "$part" "$file"
   put=$?
   rm -f "$part"
-  return $put
+  return "$put"
 }
 
 for place; do
