@@ -57,7 +57,8 @@ bool remove_tree(int parent, const std::string& name) {
   if (::unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
   if (::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0) return true;
   if (errno != ENOTEMPTY && errno != EEXIST) return false;
-  ::fchmodat(parent, name.c_str(), S_IRWXU, 0);
+  // This follows a link, so root, who may be in another user's folder and has no need, does not.
+  if (::geteuid() != 0) ::fchmodat(parent, name.c_str(), S_IRWXU, 0);
   const Fd directory = open_directory(parent, name);
   if (!directory) return false;
   for (const std::string& entry : entries(directory.get())) remove_tree(directory.get(), entry);

@@ -56,7 +56,8 @@ copy_input() {
 receive() {
   trap 'rm -f "$part"; exit 1' HUP PIPE TERM
   # Agents of other versions, and uploads cut short. A recent one may be about to start.
-  find . -maxdepth 1 -type f -name 'boardtap-*' -mmin +10 -exec rm -f {} \;
+  # A relay stays, since it may be the one in use.
+  find . -maxdepth 1 -type f -name 'boardtap-*' ! -name 'boardtap-r*' -mmin +10 -exec rm -f {} \;
   for unpack in $unpackers cat; do command -v "$unpack" >/dev/null && break; done
   say send "$agent" "$unpack"
   read -r size

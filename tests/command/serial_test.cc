@@ -82,6 +82,14 @@ TEST_F(Login, WithNoPasswordOrAWrongOneIsRefused) {
   EXPECT_FALSE(std::filesystem::exists(board_.path() + "/log"));
 }
 
+TEST_F(Login, ARequestForANewPasswordIsNotAnswered) {
+  const SerialLine line = line_to(R"(read -r enter; printf 'login: '; read -r name
+      printf 'New password: '; read -r password; echo "got $password!"; sleep 600)");
+  EXPECT_THAT(run_script(line.target(), kScript, {}, {.environment = {"BOARDTAP_PASSWORD=secret"}}),
+              FailsWith("is asking for a password to be changed"));
+  EXPECT_THAT(line.type("mine\r", "!"), HasSubstr("got mine!"));
+}
+
 TEST_F(Login, AProgramThatHasTheConsoleIsShownAndNotInterrupted) {
   const SerialLine line = line_to("while read -r order; do echo 'unknown order'; done");
   EXPECT_THAT(

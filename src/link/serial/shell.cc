@@ -24,6 +24,9 @@ constexpr const char* kFreshLine = "\x11\x15\r";
 constexpr const char* kInterrupts = "\x11\x03\x03\x03";  // It takes three to end a relay.
 constexpr auto kFirstQuiet = 2000ms;
 constexpr auto kLoginTime = 6000ms;  // A refusal comes only after some seconds.
+constexpr auto kLongestTyping = 20s;
+constexpr const char* kWordsOfChange[] = {"new ",   "old ",     "current", "retype",
+                                          "repeat", "re-enter", "create",  "confirm"};
 constexpr size_t kEchoEnd = 3;
 constexpr size_t kMostKept = 8192;
 constexpr int kMostRefusals = 2;  // The first may be the line's fault.
@@ -49,11 +52,21 @@ std::string without_noise(std::string_view text) {
   return clean;
 }
 
-// What the cursor stands after.
-Heard prompt_in(const std::string& text) {
+// What the cursor stands after, in lower case.
+std::string last_line(const std::string& text) {
   std::string line = text.substr(text.rfind('\n') + 1);
   line.erase(line.find_last_not_of(' ') + 1);
   for (char& c : line) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return line;
+}
+
+bool asks_for_change(const std::string& line) {
+  return std::ranges::any_of(kWordsOfChange,
+                             [&](const char* word) { return line.find(word) != line.npos; });
+}
+
+Heard prompt_in(const std::string& text) {
+  const std::string line = last_line(text);
   if (line.ends_with("login:") && !line.ends_with("last login:")) return Heard::Login;
   if (line.ends_with("password:")) return Heard::PasswordPrompt;
   const bool is_prompt = !line.empty() && std::string_view("#$>%").find(line.back()) != line.npos;
@@ -201,15 +214,27 @@ void ConsoleShell::give_name() {
 
 // The password goes only to a prompt that we have brought about.
 void ConsoleShell::give_password(bool follows_name) {
+  if (asks_for_change(last_line(without_noise(heard_)))) {
+    logged_in_ = false;
+    throw failure(fmt::format("{} is asking for a password to be changed", board_),
+                  {"log in once with a terminal program, and change it"});
+  }
   std::optional<std::string> password = "";
   if (follows_name) {
     const auto asked_at = Clock::now();
     password = password_.get(fmt::format("Password for {} on {}: ", user_, board_), options_);
-    give_up_at_ += Clock::now() - asked_at;
+    const auto spent = Clock::now() - asked_at;
+    give_up_at_ += spent;
+    // The board may have given up, and would take it for a name. It is given at the next login.
+    if (password && spent > kLongestTyping) {
+      password = "";
+      refusals_--;
+    }
   }
   quiet_ = std::max(quiet_, kLoginTime);
   send(password.value_or("") + "\r");
   if (password) return;
+  logged_in_ = false;
   throw Failure(fmt::format("{} asks for the password of {}", board_, user_),
                 {"put it in BOARDTAP_PASSWORD, or run this at a terminal"});
 }
@@ -259,7 +284,7 @@ void ConsoleShell::find() {
 }
 
 void ConsoleShell::leave() noexcept {
-  if (!has_shell_) return;
+  if (!has_shell_ && !logged_in_) return;
   // Not through the port, which an interrupt would stop. A signal drops the keys that follow it.
   (void)write_all(port_.fd(), kInterrupts);
   ::usleep(300'000);

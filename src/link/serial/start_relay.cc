@@ -23,7 +23,7 @@ constexpr std::string_view kScript =
 // Each must stay short enough for a line editor, with what ConsoleShell::launch() adds.
 // This runs a relay that is in a folder of the user's own.
 constexpr const char* kStart =
-    R"(for p in {0};do for d in "$p"/boardtap-[0-9]*;do [ -f "$d/{1}" ]&&cd "$d"&&[ -O . ]&&)"
+    R"(for p in {0};do for d in "$p"/boardtap-[0-9]*;do [ -s "$d/{1}" ]&&cd "$d"&&[ -O . ]&&)"
     R"(case $(ls -ld .) in drwx--?---*)exec ./{1} {2};;esac;done;done;exit 4)";
 // This gathers lines of NUMBER_TEXT_HASH, and at one with no text runs what came before the 'Z'.
 // An empty line ends it.
