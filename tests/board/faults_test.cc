@@ -282,7 +282,7 @@ TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
     const auto is_call = [](const std::string& line) { return line.find("getppid") != line.npos; };
     EXPECT_EQ(std::ranges::count_if(link::split(events, '\n'), is_call), 1000);
     // This name is from the host's symbols, since kallsyms would take the line a minute.
-    EXPECT_THAT(events, HasSubstr("function=tick_sched_timer"));
+    EXPECT_THAT(events, HasSubstr("function=hrtimer_wakeup"));
     expect_whole_stacks(bad.target());
   }
   EXPECT_THAT(shell("echo >/tmp/noisy; rm /tmp/noisy"), Prints(""));
