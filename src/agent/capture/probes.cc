@@ -53,7 +53,9 @@ std::span<const uint32_t> selected(const Probe& probe, const Hit& hit) {
   if (hit.number(wire::kCallFetch) != wire::kStubCall) return {};
   const uint32_t handler =
       static_cast<uint32_t>(hit.number(wire::kSelectorFetch).value_or(0)) - probe.first_selector;
-  return std::ranges::equal_range(probe.plan->handlers, handler);
+  const std::vector<uint32_t>& all = probe.plan->handlers;
+  const auto [first, last] = std::equal_range(all.begin(), all.end(), handler);
+  return {first, last};
 }
 
 class Captured final : public KernelProbes {

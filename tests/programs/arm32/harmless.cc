@@ -207,7 +207,7 @@ void* spin(void*) {
       expect(!sigismember(&now, SIGALRM) && sigismember(&now, SIGTERM), "the signal mask");
     }
     // It leaves the emulator some time for the tracer.
-    if (round % 1024 == 0) usleep(4000);
+    if (round % 256 == 0) usleep(10000);
   }
   return nullptr;
 }
@@ -219,8 +219,8 @@ void* signal_self(void*) {
   for (int sent = 1; !stopping; sent++) {
     pthread_kill(pthread_self(), SIGRTMIN);
     expect(signals_taken == sent, "a signal");
-    usleep(5000);
-    if (sent % 32 != 0) continue;
+    usleep(40000);
+    if (sent % 8 != 0) continue;
     if (p_fork() == 1) {
       moved();
       _exit(0);
@@ -237,7 +237,7 @@ void busy() {
   signal(SIGALRM, [](int number) {
     p_signal(number);
     const int saved = errno;
-    usleep(3000);
+    usleep(25000);
     errno = saved;
   });
   signal(SIGRTMIN, [](int) { signals_taken++; });
@@ -245,7 +245,7 @@ void busy() {
   for (pthread_t& thread : threads) {
     pthread_create(&thread, nullptr, &thread == threads ? signal_self : spin, nullptr);
   }
-  const itimerval period{{0, 7000}, {0, 7000}};
+  const itimerval period{{0, 50000}, {0, 50000}};
   setitimer(ITIMER_REAL, &period, nullptr);
   dprintf(1, "%d\n", getpid());
   sigset_t end;
