@@ -22,6 +22,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
 
 #define PROBED extern "C" __attribute__((noipa))
 
@@ -294,6 +295,9 @@ void kill_at(int step) {
   } while (strstr(text, "(boardtap-patch) ") == nullptr ||
            ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD) != 0);
   const int agent = atoi(strrchr(text, ')') + 4);
+  // On a busy workstation, an emulated CPU is slow to wake another.
+  const cpu_set_t first{{1}};
+  for (const int each : {0, pid}) sched_setaffinity(each, sizeof first, &first);
   bool is_attached = false;
   ptrace(PTRACE_INTERRUPT, pid, 0, 0);
   for (int status = 0; waitpid(pid, &status, 0) == pid && WIFSTOPPED(status);) {
