@@ -129,7 +129,7 @@ TEST_P(StubsOn64Bits, CanBeOnEveryLineAndAreNoSystemCall) {
   const Outcome outcome = run(R"(global lines, inside, calls
       probe process("./harmless").statement("*@harmless.cc:*") { lines++ }
       probe process("./harmless").function("i_*") { inside++ }
-      probe syscall_any { if (pid() == target() && sysno > 0xf0005) calls++ }
+      probe syscall_any { if (pid() == target() && syscall_nr > 0xf0005) calls++ }
       probe end { printf("%d %d %d\n", lines > 2000, inside, calls) })",
                               with("harmless", "all", {"--engine", "capture"}));
   EXPECT_THAT(outcome, Prints("ok\n1 36 0\n"));
