@@ -49,6 +49,18 @@ std::vector<UserPlace> files_named(const lang::ProbePoint& point, symbols::Progr
   return files;
 }
 
+// The kernel cannot keep a uprobe in a library to one program.
+bool is_for_other_programs(const UserPlace& file, symbols::Programs& programs) {
+  if (file.wire.program.empty() || file.program->word_size() != 8 || !programs.has_target()) {
+    return false;
+  }
+  try {
+    return programs.of_target().path() != file.wire.program;
+  } catch (const symbols::Unreadable&) {
+    return true;
+  }
+}
+
 Match match(const lang::ProbePoint& point, const Context& context) {
   std::vector<UserPlace> files;
   try {
@@ -68,6 +80,10 @@ Match match(const lang::ProbePoint& point, const Context& context) {
       found = no_match(cause.what(), cause.notes());
       result.warnings.push_back(
           fmt::format("{} is left out: {}", file.program->path(), cause.what()));
+    }
+    if (!found.sites.empty() && is_for_other_programs(file, context.kernel.programs())) {
+      found.warn(fmt::format("{} is probed in all of the target's processes, not only in {}",
+                             file.program->path(), file.wire.program));
     }
     if (files.size() == 1) return found;
     if (found.sites.empty() && result.notes.empty()) result.notes.push_back(found.message);

@@ -126,6 +126,10 @@ class Finder {
     }
     for (const Symbol& chooser : file_.indirect_functions()) {
       if (!matches(chooser)) continue;
+      if (chooser.name.find("gettimeofday") != std::string_view::npos) {
+        refuse(name_of(chooser.name), "it chooses the vDSO, which is in no file");
+        continue;
+      }
       const std::vector<Symbol> chosen = implementations_of(file_, chooser);
       std::ranges::for_each(chosen, add);
       if (!chosen.empty()) continue;
@@ -133,7 +137,12 @@ class Finder {
     }
     std::vector<Symbol> functions;
     for (const auto& [address, symbol] : found) {
-      if (!is_deleting_twin(symbol)) functions.push_back(symbol);
+      if (!is_deleting_twin(symbol)) {
+        functions.push_back(symbol);
+      } else if (!is_wild_ && (!file_.has_debug_info() || rest_.components.size() > 1)) {
+        result_.warn(fmt::format("`delete` goes through {}, and is missed if that has {} inlined",
+                                 symbol.name, name_of(symbol.name)));
+      }
     }
     std::ranges::stable_sort(functions, {}, &Symbol::name);
     return functions;

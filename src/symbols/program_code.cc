@@ -25,6 +25,10 @@ constexpr std::string_view kAddressReaders[] = {
     "setjmp",  "getcontext",      "swapcontext", "vfork",     "dlsym",    "dlvsym",       "dlopen",
     "dlmopen", "dl_iterate_phdr", "mcount",      "backtrace", "_Unwind_", "pthread_exit", "qsort"};
 
+// The starts of names in the C library that neither call back nor are points of cancellation.
+constexpr std::string_view kNeverUnwind[] = {"mem",    "str",     "free",         "malloc",
+                                             "calloc", "realloc", "pthread_mutex"};
+
 uint32_t field(uint32_t word, int low, int width) { return (word >> low) & ((1U << width) - 1); }
 
 // 0 where the file has no such bytes.
@@ -197,6 +201,16 @@ ExitFinder::ExitFinder(const Vmlinux& file) : file_(file) {
         imported.find(sign) != std::string_view::npos || file.symbols().find(sign) != nullptr;
   }
   unwinds_ |= file.code().section_range(".gopclntab").has_value();
+
+  const uint64_t start = file.code().section_range(".text").value_or(AddressRange()).start;
+  const std::string_view code = file.bytes_at({start});
+  for (size_t at = 0; const auto step = arch::decode(InstructionSet::Arm64, code, at); at += 4) {
+    if (!step->branch) continue;
+    const uint64_t target = start + at + *step->branch;
+    const Symbol* holder = file.symbols().containing(file.offset_of({target}));
+    if (holder == nullptr || target == address_of(*holder)) continue;
+    if (start + at - address_of(*holder) >= holder->size) shared_.insert(address_of(*holder));
+  }
 }
 
 ExitFinder::Survey ExitFinder::survey(const Symbol& function) const {
@@ -225,7 +239,7 @@ ExitFinder::Survey ExitFinder::survey(const Symbol& function) const {
       found.targets.push_back(target);
     }
   }
-  found.is_complete &= !has_unknown_way;
+  found.is_complete &= !has_unknown_way && !shared_.contains(own.start);
   return found;
 }
 
@@ -244,7 +258,9 @@ bool ExitFinder::may_throw(uint64_t target, int depth) const {
   const std::string_view name = name_at(target);
   if (name.starts_with("_Zdl") || name.starts_with("_Zda")) return false;  // operator delete
   const Symbol* function = function_at(file_, target);
-  if (function == nullptr) return name.starts_with("_Z") || name.starts_with("__cxa_");
+  if (function == nullptr) {
+    return std::ranges::none_of(kNeverUnwind, [&](auto start) { return name.starts_with(start); });
+  }
   const Survey found = survey(*function);
   return found.calls || !found.is_complete || depth == kDeepestTail ||
          std::ranges::any_of(found.targets,

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,7 @@ class ExitFinder {
 
   const Vmlinux& file_;
   bool unwinds_ = false;
+  std::set<uint64_t> shared_;  // The functions that others jump into, and leave by the same ways.
 };
 
 // Why the kernel will not put a uprobe on an AArch64 instruction. It would not always say so.

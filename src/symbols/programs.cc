@@ -167,6 +167,11 @@ Program& Programs::of_target() {
   if (sources_.pid != 0) return of_process(sources_.pid);
   if (!sources_.command.empty()) {
     const wire::CommandLine line = value_or_throw(wire::parse_command_line(sources_.command));
+    // The agent looks for a command in PATH, even if a pushed file has its name.
+    const auto command = line.program && line.program->find('/') == std::string::npos
+                             ? files_.identify(*line.program)
+                             : std::nullopt;
+    if (command) return open(*command);
     if (line.program) return named(*line.program);
   }
   throw Unreadable(Reason::NotDefined,
@@ -202,6 +207,8 @@ std::optional<BoardFile> Programs::locate_library(Program& user, const std::stri
   if (name_in(user.interpreter()).starts_with("ld-musl-") && name.starts_with("libc.")) {
     paths.push_back(user.interpreter());
   }
+  bool is_beside = false;
+  std::optional<BoardFile> found;
   constexpr std::string_view kOrigins[] = {"$ORIGIN", "${ORIGIN}"};
   for (const int64_t tag : {DT_RUNPATH, DT_RPATH}) {
     for (const std::string& list : user.dynamic_strings(tag)) {
@@ -210,6 +217,7 @@ std::optional<BoardFile> Programs::locate_library(Program& user, const std::stri
           if (!folder.starts_with(origin)) continue;
           folder.replace(0, origin.size(), fs::path(user.path()).parent_path());
         }
+        is_beside |= folder == ".";
         paths.push_back(fs::path(folder) / name);
       }
     }
@@ -221,9 +229,17 @@ std::optional<BoardFile> Programs::locate_library(Program& user, const std::stri
   for (const char* folder : kLibraryFolders) paths.push_back(fs::path(folder) / name);
   for (const std::string& path : paths) {
     std::optional<BoardFile> file = locate(path);
-    if (file && file->machine == user.file().cpu().elf_machine) return file;
+    if (!file || file->machine != user.file().cpu().elf_machine) continue;
+    if (!found) found = file;
+    // The loader takes a pushed library only if it is told where that is.
+    if (!found->path.starts_with("./") || is_beside) break;
+    if (file->path == found->path || !sources_.warn) continue;
+    sources_.warn(
+        fmt::format("the pushed {} is probed, but unless LD_LIBRARY_PATH=. is set, {} loads {}",
+                    name, user.path(), file->path));
+    break;
   }
-  return std::nullopt;
+  return found;
 }
 
 std::set<std::string> Programs::mapped_by(uint32_t pid) const {
@@ -246,7 +262,18 @@ std::vector<Program*> Programs::libraries(Program& user, const std::string& patt
     }
   };
   for (const std::string& path : mapped_by(pid)) {
-    if (names_library(pattern, path)) add(locate(path));
+    constexpr std::string_view kDeleted = " (deleted)";
+    const bool is_deleted = path.ends_with(kDeleted);
+    if (!names_library(pattern, path.substr(0, path.size() - (is_deleted ? kDeleted.size() : 0)))) {
+      continue;
+    }
+    const std::optional<BoardFile> file = locate(path);
+    if (!file) {
+      throw Failure(fmt::format("process {} has loaded {}, which is out of reach", pid, path),
+                    {"restart a process whose library has been replaced; for one in a chroot, "
+                     "give the library's whole path"});
+    }
+    add(file);
   }
   const bool is_one = !has_wildcard(pattern);
   if (!found.empty()) return found;

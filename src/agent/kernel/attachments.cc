@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "agent/capture/event_format.h"
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/perf_buffers.h"
 #include "agent/kernel/switch_on.h"
@@ -62,7 +63,37 @@ Result<bool> Attachments::attach_kprobe(const wire::Site& site, const Fd& progra
   return true;
 }
 
-// The kernel patches only the processes that have one of the site's events open.
+Result<std::vector<bpf_insn>> Attachments::guard_for(const wire::Site& site) {
+  if (!site.is_uprobe()) return std::vector<bpf_insn>();
+  const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
+  BOARDTAP_TRY(user);
+  const auto threads = scope_.threads(*user);
+  BOARDTAP_TRY(threads);
+  if (*threads == nullptr || user->pid != 0) return std::vector<bpf_insn>();
+  auto known = families_.find(*threads);
+  if (known == families_.end()) {
+    Result<user::Family> family = user::Family::of(**threads);
+    BOARDTAP_TRY(family);
+    known = families_.emplace(*threads, std::move(*family)).first;
+    for (const bool forks : {true, false}) BOARDTAP_TRY(follow(known->second, forks, site));
+  }
+  return known->second.guard();
+}
+
+Status Attachments::follow(const user::Family& family, bool forks, const wire::Site& site) {
+  const std::string event = forks ? "sched/sched_process_fork" : "sched/sched_process_free";
+  const Result<std::string> format = tracefs_.read("events/" + event + "/format");
+  BOARDTAP_TRY(format);
+  const auto field = capture::EventFormat::parse(*format).field(forks ? "child_pid" : "pid");
+  BOARDTAP_TRY(field);
+  const auto at = static_cast<int16_t>(field->offset);
+  const Result<Fd> program =
+      load_program(BPF_PROG_TYPE_TRACEPOINT, forks ? family.on_fork(at) : family.on_free(at), true);
+  BOARDTAP_TRY(program);
+  return open_event(event, site, &*program);
+}
+
+// For process(PID), the kernel patches only the process whose threads have the site's events open.
 Result<bool> Attachments::attach_uprobe(const wire::Site& site, const Fd& program) {
   const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
   BOARDTAP_TRY(user);
@@ -77,7 +108,8 @@ Result<bool> Attachments::attach_uprobe(const wire::Site& site, const Fd& progra
     programs_.resize(kprobes_.size());
   }
   for (size_t event = events->second.first; event < events->second.second; event++) {
-    const Status opened = open_event(kprobes_.name(event), site, &program, *threads);
+    const Status opened =
+        open_event(kprobes_.name(event), site, &program, user->pid != 0 ? *threads : nullptr);
     if (!opened && site.optional && (errno == kCannotStep || errno == EINVAL)) return false;
     BOARDTAP_TRY(opened);
   }

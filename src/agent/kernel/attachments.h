@@ -11,6 +11,7 @@
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
+#include "agent/user/family.h"
 #include "agent/user/scope.h"
 #include "base/file.h"
 #include "base/result.h"
@@ -22,6 +23,9 @@ class Attachments {
  public:
   Attachments(Tracefs tracefs, const wire::Plan& plan, uint32_t cpus, Run& run)
       : tracefs_(std::move(tracefs)), plan_(plan), cpus_(cpus), kprobes_(tracefs_), scope_(run) {}
+
+  // What the site's program must start with, if it is for some processes only.
+  Result<std::vector<bpf_insn>> guard_for(const wire::Site& site);
 
   // Programs on one site run in the order that they were attached.
   // Gives false for an optional site that the kernel will not probe.
@@ -40,6 +44,7 @@ class Attachments {
  private:
   Result<bool> attach_kprobe(const wire::Site& site, const Fd& program);
   Result<bool> attach_uprobe(const wire::Site& site, const Fd& program);
+  Status follow(const user::Family& family, bool forks, const wire::Site& site);
   Status attach_profile(const wire::Site& site, const Fd& program);
   Status open_event(const std::string& event, const wire::Site& site, const Fd* program,
                     const std::vector<uint32_t>* threads = nullptr);
@@ -50,6 +55,7 @@ class Attachments {
   KprobeEvents kprobes_;
   std::map<std::tuple<std::string, int64_t, wire::Trigger>, size_t> kprobe_at_;
   user::Scope scope_;
+  std::map<const std::vector<uint32_t>*, user::Family> families_;
   std::map<std::string, std::pair<size_t, size_t>> uprobes_at_;  // A range of events.
   std::vector<uint32_t> programs_;                               // How many each kprobe has.
   std::vector<Fd> links_;  // After the kprobes, so that these go first.

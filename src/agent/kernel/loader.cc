@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/kernel/attachments.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/switch_on.h"
 #include "agent/kernel/symbols.h"
@@ -79,7 +80,7 @@ class Linker {
 }  // namespace
 
 Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<Map>& maps,
-                                      Run& run) {
+                                      Attachments& attachments, Run& run) {
   BOARDTAP_TRY(check_process_ids(run));
   std::vector<uint64_t> anchors;
   for (const std::string& anchor : plan.kernel.anchors) {
@@ -93,9 +94,12 @@ Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<
   std::optional<SwitchOn> jit;
   if (plan.kernel.programs.size() <= kMostForJit) jit.emplace("/proc/sys/net/core/bpf_jit_enable");
   for (const wire::BpfProgram& program : plan.kernel.programs) {
-    const auto code = linker.link(program);
+    auto code = linker.link(program);
     BOARDTAP_TRY(code);
     const wire::Site& site = plan.handlers[program.handler].site;
+    const auto guard = attachments.guard_for(site);
+    BOARDTAP_TRY(guard);
+    code->insert(code->begin(), guard->begin(), guard->end());
     Result<Fd> loaded = load_program(program_type(site.trigger), *code, true);
     if (!loaded) return Error{site.point + ": " + loaded.error().message, loaded.error().advice};
     programs.push_back(std::move(*loaded));

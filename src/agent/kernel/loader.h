@@ -9,7 +9,9 @@
 
 namespace boardtap::agent {
 
+class Attachments;
+
 Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<Map>& maps,
-                                      Run& run);
+                                      Attachments& attachments, Run& run);
 
 }  // namespace boardtap::agent

@@ -33,7 +33,6 @@ Fd open_perf_event(perf_event_attr attr, uint32_t cpu) {
 
 Fd open_thread_event(perf_event_attr attr, uint32_t tid) {
   attr.size = sizeof attr;
-  attr.inherit = 1;
   return Fd(
       static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
 }

@@ -17,7 +17,7 @@ namespace boardtap::agent {
 
 // For every process on one CPU.
 Fd open_perf_event(perf_event_attr attr, uint32_t cpu);
-// For one thread, and all that it starts, on every CPU.
+// For one thread, on every CPU.
 Fd open_thread_event(perf_event_attr attr, uint32_t tid);
 
 class PerfBuffers {

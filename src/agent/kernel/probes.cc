@@ -70,7 +70,7 @@ class Attached final : public KernelProbes {
       BOARDTAP_TRY(buffers_.open(maps_[wire::kRecordMap], facts_.cpus, buffer_size()));
       BOARDTAP_TRY(run_.programs().serve_map(maps_[wire::kRecordMap]));
     }
-    const auto programs = load_programs(plan_, maps_, run_);
+    const auto programs = load_programs(plan_, maps_, attachments_, run_);
     BOARDTAP_TRY(programs);
     return attach_all(*programs);
   }
