@@ -173,7 +173,8 @@ TEST(Doctor, ItsFragmentMendsAConfiguration) {
                   {.input = json.out})
                   .finish(),
               Prints("[true,\"works\"]\n"));
-  EXPECT_THAT(run_boardtap({"doctor", "-r", tree.write("words", "hello")}), FailsWith("words"));
+  EXPECT_THAT(run_boardtap({"doctor", "-r", tree.write("apart/words", "hello")}),
+              FailsWith("is not a vmlinux"));
 }
 
 Outcome complete(const std::string& line) {
