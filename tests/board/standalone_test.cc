@@ -55,10 +55,14 @@ class Alone : public BoardTest {
 };
 ON_EACH_BOARD(Alone);
 
+class AloneOnAllThree : public Alone {};
+INSTANTIATE_TEST_SUITE_P(, AloneOnAllThree, testing::Values("armv7", "arm64", "vendor"),
+                         [](const auto& each) { return each.param; });
+
 class AloneOnVendor : public Alone {};
 ON_ONE_BOARD(AloneOnVendor, "vendor");
 
-TEST_P(Alone, StapBuildsAFileForOneKernel) {
+TEST_P(AloneOnAllThree, StapBuildsAFileForOneKernel) {
   const bool is_wide = board() == "arm64";
   const std::string script = R"(probe vfs.read { printf("read performed\n"); exit() })";
   ASSERT_THAT(here({build_path("stap"), "-a", is_wide ? "arm64" : "arm", "-B",
@@ -157,7 +161,7 @@ std::string missing_in(const Outcome& diagnosis) {
   return Job({"jq", "-j", query}, {.input = diagnosis.out}).finish().out;
 }
 
-TEST_P(Alone, TheDoctorKnowsEachBoard) {
+TEST_P(AloneOnAllThree, TheDoctorKnowsEachBoard) {
   const Outcome found = run_boardtap({"doctor", "-t", target(), "-r", tree_.path(), "--json"});
   EXPECT_THAT(found, Prints(HasSubstr(R"("detail":"one fired")")));
   EXPECT_EQ(missing_in(found), board() == "arm64" ? "" : board() == "armv7" ? "pmu" : "bpf pmu");
