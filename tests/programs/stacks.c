@@ -93,6 +93,13 @@ KEPT void naps(void) {
   sink++;
 }
 
+// Less than the agent takes to look, and enough work for several samples at any speed.
+KEPT void moment(void) {
+  for (int i = 0; i < 60; i++) spin();
+  busy(10);
+  sink++;
+}
+
 KEPT void brief_processes(char* program) {
   for (int i = 0; i < BRIEF_PROCESSES; i++) {
     if (fork() == 0) _exit(execl(program, program, "moment", NULL));
@@ -114,7 +121,7 @@ int main(int argc, char** argv) {
     if (strcmp(argv[i], "reads") == 0) reads();
     if (strcmp(argv[i], "naps") == 0) naps();
     if (strcmp(argv[i], "brief") == 0) brief_processes(argv[0]);
-    if (strcmp(argv[i], "moment") == 0) busy(10);
+    if (strcmp(argv[i], "moment") == 0) moment();
     if (strcmp(argv[i], "asks") == 0) asks();
   }
   return 0;
