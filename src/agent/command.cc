@@ -48,6 +48,15 @@ void close_descriptors_but(int kept) {
   ::closedir(listing);
 }
 
+// When the last holder of either end of a pipe goes, the kernel signals the owner of the other.
+void kill_group_on_close(const std::array<Fd, 2>& ends, pid_t group) {
+  for (const Fd& end : ends) {
+    ::fcntl(end.get(), F_SETOWN, -group);
+    ::fcntl(end.get(), F_SETSIG, SIGKILL);
+    ::fcntl(end.get(), F_SETFL, O_ASYNC);
+  }
+}
+
 // All that the child must do comes before it stops, so the probes see little of it but the exec.
 [[noreturn]] void run_child(Program program, const std::array<int, 3>& streams, int report) {
   std::vector<char*> arguments;
@@ -79,7 +88,8 @@ Result<std::unique_ptr<Command>> Command::hold(const std::string& text, Sink sin
   Pipe output;
   Pipe errors;
   Pipe report;
-  for (Pipe* pipe : {&output, &errors, &report}) BOARDTAP_TRY(open_pipe(*pipe));
+  Pipe life;
+  for (Pipe* pipe : {&output, &errors, &report, &life}) BOARDTAP_TRY(open_pipe(*pipe));
 
   const pid_t child = ::fork();
   if (child < 0) return system_error("cannot start the -c command");
@@ -98,6 +108,8 @@ Result<std::unique_ptr<Command>> Command::hold(const std::string& text, Sink sin
   command->output_ = std::move(output.reader);
   command->errors_ = std::move(errors.reader);
   command->report_ = std::move(report.reader);
+  command->life_ = {std::move(life.reader), std::move(life.writer)};
+  kill_group_on_close(command->life_, child);
   return command;
 }
 

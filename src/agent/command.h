@@ -51,7 +51,8 @@ class Command {
   Sink sink_;
   Fd output_;
   Fd errors_;
-  Fd report_;  // Holds errno if the exec failed.
+  Fd report_;               // Holds errno if the exec failed.
+  std::array<Fd, 2> life_;  // The command's process group ends with these, if the agent is killed.
   bool released_ = false;
   bool reaped_ = false;
   bool signalled_ = false;

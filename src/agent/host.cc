@@ -125,7 +125,7 @@ void Host::send(const wire::ToHost& message) {
 void Host::added_to_batch(size_t size) {
   batch_size_ += size;
   if (batch_size_ >= wire::kChunkSize) flush();
-  while (is_behind()) wait(kNever);
+  for (; is_behind(); blocked_until_ = monotonic_ns()) wait(kNever);
 }
 
 void Host::flush() {

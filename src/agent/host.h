@@ -62,6 +62,8 @@ class Host {
   bool is_behind() const;
   // Whether it has waited in that state since the last call.
   bool take_stall() { return std::exchange(has_stalled_, false); }
+  // When print() or post() last stopped waiting for the link.
+  int64_t blocked_until() const { return blocked_until_; }
   bool stop_requested() const { return stop_requested_; }
   bool clean_requested() const { return clean_requested_; }
   // The link has ended or fallen silent, or a signal has told the agent to.
@@ -95,6 +97,7 @@ class Host {
   int64_t next_flush_ = 0;
   Fd file_;           // The one that the host asked for, until all of it is sent.
   pid_t packer_ = 0;  // The process that is writing it, if one is.
+  int64_t blocked_until_ = 0;
   bool has_stalled_ = false;
   bool push_failed_ = false;
   std::optional<wire::Start> start_;

@@ -15,10 +15,11 @@ class Overload {
   static constexpr int kPeriods = 5;
 
   bool is_due(int64_t now) const { return now >= next_look_; }
-  // Takes the count of hits lost so far. Returns true once it has grown for kPeriods in a row.
-  bool look(int64_t now, uint64_t lost) {
+  // Takes the count of hits lost so far, and whether handlers in the kernel took most of the
+  // board's time. Returns true once the one has grown, or the other held, for kPeriods in a row.
+  bool look(int64_t now, uint64_t lost, bool is_greedy = false) {
     next_look_ = now + kPeriod;
-    bad_looks_ = lost > lost_ ? bad_looks_ + 1 : 0;
+    bad_looks_ = lost > lost_ || is_greedy ? bad_looks_ + 1 : 0;
     lost_ = lost;
     return bad_looks_ > kPeriods;
   }

@@ -155,10 +155,13 @@ class Runner final : public Run {
 
   void watch_load(int64_t now) {
     if (!is_live_ || !kernel_ || plan_.limits.no_overload != 0 || !overload_.is_due(now) ||
-        stopping() || !overload_.look(now, kernel_->dropped())) {
+        stopping()) {
       return;
     }
-    lost("stopped the script, which was swamping the board: it had been losing hits for " +
+    const bool is_greedy = kernel_->takes_most_time(now);
+    if (!overload_.look(now, kernel_->dropped(), is_greedy)) return;
+    lost(std::string("stopped the script, which was swamping the board: it had been ") +
+             (is_greedy ? "taking over half of its CPU time" : "losing hits") + " for " +
              std::to_string(Overload::kPeriods * Overload::kPeriod / kSecond) + " s",
          "filter or count in the handler, or probe something rarer; -DSTP_NO_OVERLOAD lets it run");
     exiting_ = true;
@@ -245,6 +248,7 @@ class Runner final : public Run {
       if (now >= deadline || host_.stop_requested() || (command_ && command_->ended())) {
         // Each tick up to and including the last moment runs, so -T 3 sees three of timer.s(1).
         const int64_t last = std::min(now, deadline);
+        tell_of_overrun(deadline);
         run_ticks(last, kLastTickSlice);
         serve_files();
         if (!stopping()) timers_.skip_all(last);
@@ -261,6 +265,14 @@ class Runner final : public Run {
       run_ticks(std::min(monotonic_ns(), deadline), kTickSlice);
       serve_files();
     }
+  }
+
+  void tell_of_overrun(int64_t deadline) {
+    const int64_t seconds = (host_.blocked_until() - deadline) / kSecond;
+    if (!kernel_ || seconds < 1) return;
+    missed(
+        "the probes stayed on for " + std::to_string(seconds) +
+        " s after -T, while output waited for its reader or the link; results include that time");
   }
 
   void wait(int64_t until) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <climits>
+#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -56,6 +57,10 @@ int serve(StartedBy starter) {
   const bool local = starter != StartedBy::Link;
   if (const Status installed = signals::install(); !installed) {
     return complain(installed.error().message);
+  }
+  if (starter == StartedBy::StandaloneFile) {
+    // killall and a shutdown signal the file's first process too, which ends the run in order.
+    for (const int number : {SIGHUP, SIGINT, SIGTERM}) ::signal(number, SIG_IGN);
   }
   ::prctl(PR_SET_NAME, "boardtap-agent");  // Its file is named for its hash.
   Workspace workspace(workspace_parent(starter == StartedBy::LocalHost ||

@@ -23,6 +23,7 @@
 #include "cli/syscalls.h"
 #include "cli/tools.h"
 #include "cli/version.h"
+#include "link/password.h"
 #include "session/console.h"
 
 namespace boardtap::cli {
@@ -97,6 +98,7 @@ int dispatch(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   boardtap::cli::fill_closed_streams();
+  boardtap::link::take_password_from_environment();
   try {
     if (argc > 0 && boardtap::cli::is_called_as_stap(argv[0])) {
       return boardtap::cli::stap_main(argc, argv, boardtap::cli::dispatch);

@@ -13,6 +13,8 @@
 namespace boardtap::link {
 namespace {
 
+std::optional<std::string> given;
+
 std::optional<std::string> ask(const std::string& prompt, const Options& options) {
   const Fd terminal(::open("/dev/tty", O_RDWR | O_CLOEXEC));
   if (!terminal || ::tcgetpgrp(terminal.get()) != ::getpgrp()) return std::nullopt;
@@ -30,11 +32,16 @@ std::optional<std::string> ask(const std::string& prompt, const Options& options
 
 }  // namespace
 
+void take_password_from_environment() {
+  constexpr const char* kName = "BOARDTAP_PASSWORD";
+  if (const char* text = std::getenv(kName)) given = text;
+  ::unsetenv(kName);
+}
+
 std::optional<std::string> Password::get(const std::string& prompt, const Options& options) {
   if (text_) return text_;
-  const char* given = std::getenv("BOARDTAP_PASSWORD");
-  if (given == nullptr) return text_ = ask(prompt, options);
-  if (std::string_view(given).find_first_of("\r\n") != std::string_view::npos) {
+  if (!given) return text_ = ask(prompt, options);
+  if (given->find_first_of("\r\n") != std::string::npos) {
     throw Failure("BOARDTAP_PASSWORD has more than one line");
   }
   return text_ = given;

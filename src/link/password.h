@@ -8,6 +8,9 @@
 
 namespace boardtap::link {
 
+// Keeps BOARDTAP_PASSWORD from the programs that boardtap starts. Call it before any thread.
+void take_password_from_environment();
+
 class Password {
  public:
   // BOARDTAP_PASSWORD, or else what the user types after `prompt`, who is asked only once.

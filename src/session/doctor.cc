@@ -86,7 +86,8 @@ Diagnosis diagnose_files(const BoardOptions& options) {
   if (kernel) {
     diagnosis.release = kernel->identity().release;
     diagnosis.build_id = kernel->identity().build_id;
-    findings.judge("vmlinux", true, kernel->given_vmlinux());
+    findings.judge("vmlinux", true,
+                   kernel->given_vmlinux() + ", which -t would compare with a board");
   } else {
     findings.leave_unknown("vmlinux", no_vmlinux);
   }

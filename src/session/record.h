@@ -79,7 +79,7 @@ class Recording {
   const RecordOptions& options_;
   Console& console_;
   RecordFile file_;
-  Agent* agent_ = nullptr;  // Null in a replay.
+  Agent* agent_ = nullptr;             // Null in a replay.
   symbols::Kernel* kernel_ = nullptr;  // Only on a slow link.
   bool has_symbols_ = false;
   wire::Facts facts_;

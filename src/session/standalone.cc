@@ -139,10 +139,6 @@ void Standalone::add_script(const compile::Compiled& compiled) {
     contents_.places.push_back(text.substr(text.find('\n') + 1));
   }
 
-  if (uses(plan, wire::Intrinsic::UserSymbol)) {
-    console_.warning(
-        {{}, "a standalone file has no names for programs' code, and shows its addresses"});
-  }
   const bool unwinds = uses(plan, wire::Intrinsic::StackFrame);
   if (contents_.facts.cpu == wire::Cpu::Other) return;
   if (!unwinds && !uses(plan, wire::Intrinsic::Symbol)) return;

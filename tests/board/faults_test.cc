@@ -59,7 +59,7 @@ class Faults : public BoardTest {
 
   // Returns once it is live.
   std::unique_ptr<Job> start(const std::string& target, Words more = {}) const {
-    more.insert(more.begin(), {"run", "-t", target, "-e", kScript, "-c", "sleep 600"});
+    more.insert(more.begin(), {"run", "-t", target, "-e", kScript, "-c", "sleep 600 | cat"});
     auto job = std::make_unique<Job>(boardtap_words(more), setting_);
     job->wait_for_out("\n");
     return job;
@@ -130,6 +130,28 @@ TEST_P(Faults, AScriptThatSwampsTheBoardIsStopped) {
   expect_state_as_it_was();
 }
 
+TEST_P(Faults, AScriptThatSwampsTheBoardFromTheKernelIsStopped) {
+  note_state();
+  const std::string load = "dd if=/dev/zero of=/dev/null bs=1";
+  const Outcome outcome = run(R"(global n
+      probe kernel.function("vfs_read") { for (i = 0; i < 100; i++) n[i] <<< i }
+      probe end { if (@count(n[0])) print("end") })",
+                              {"--engine", "kernel", "-T", "200", "-c", load + " & " + load});
+  EXPECT_THAT(outcome, FailsWith("taking over half of its CPU time"));
+  EXPECT_THAT(outcome.out, EndsWith("end"));
+  expect_state_as_it_was();
+}
+
+TEST_P(Faults, OutputThatHoldsTheProbesOnPastTheirTimeIsReported) {
+  const std::string script = files_.write("count.stp", "global n probe vfs.read { n++ }");
+  // The reader's pause starts with the command's first byte.
+  const Outcome outcome =
+      Job({"sh", "-c", R"("$0" run -t "$1" -T 6 -c yes "$2" | (head -c 1; sleep 9; tail -c 1))",
+           build_path("boardtap"), target(), script})
+          .finish();
+  EXPECT_THAT(outcome.err, ContainsRegex("the probes stayed on for [0-9]+ s after -T"));
+}
+
 // These have a board to themselves.
 class OwnFaults : public Faults {
  protected:
@@ -185,6 +207,9 @@ TEST_P(OwnFaults, CleanRemovesAllThatIsLeftButNotWhatIsInUse) {
   const auto living = start(target());
   on_board(board(), "kill -KILL " + agent_of(*killed), setting_);
   EXPECT_THAT(killed->finish(), FailsWith("lost the link"));
+  const std::string buffers = "instances/boardtap-" + agent_of(*killed) + "-";
+  EXPECT_THAT(state_once([&](const std::string& text) { return text.find(buffers) == text.npos; }),
+              AllOf(Not(HasSubstr(buffers)), HasSubstr("instances/boardtap-")));
 
   const Outcome first = run_boardtap(clean, setting_);
   EXPECT_THAT(first, Prints(""));

@@ -97,13 +97,11 @@ TEST_P(Uprobes, RunningProcessesAreChosenAndLeftAsTheyWere) {
       Job({"aarch64-linux-gnu-strip", program(board(), "probed"), "-o", host.path() + "/probed"})
           .finish(),
       Prints(""));
-  const Outcome started =
-      run("probe begin {}",
-          {"--push", host.path() + "/probed", "--push", program(board(), "libparts.so"), "-c",
-           "mkdir -p /tmp/served && cp probed libparts.so /tmp/served && for n in 1 2; do "
-           "setsid /tmp/served/probed serve $n >/dev/null 2>&1 & echo $!; done; "
-           "while [ $(grep -l libparts /proc/[0-9]*/maps 2>/dev/null | wc -l) != 2 ]; do sleep "
-           "0.1; done"});
+  const std::string serve = R"(mkdir -p /tmp/served && cp probed libparts.so /tmp/served &&
+      for n in 1 2; do setsid /tmp/served/probed serve $n >/dev/null 2>&1 & echo $!; done
+      while [ $(grep -l libparts /proc/[0-9]*/maps 2>/dev/null | wc -l) != 2 ]; do sleep 0.1; done)";
+  const Outcome started = run("probe begin {}", {"--push", host.path() + "/probed", "--push",
+                                                 program(board(), "libparts.so"), "-c", serve});
   ASSERT_THAT(started, Prints(MatchesRegex("[0-9]+\n[0-9]+\n")));
   const std::string first = started.out.substr(0, started.out.find('\n'));
 

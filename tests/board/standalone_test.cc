@@ -115,6 +115,14 @@ TEST_P(AloneOnVendor, KnowsTheLinesOfTheKernel) {
   EXPECT_THAT(run_there("built", "./built -c 'grep -q x /proc/version'"), Prints(hosted.out));
 }
 
+TEST_P(AloneOnVendor, EndsInOrderWhenAllOfItsProcessesAreSignalled) {
+  build({"-e", R"(probe kernel.function("ksys_sync") {} probe end { print("end") })"});
+  EXPECT_THAT(run_there("built",
+                        "pid=$(./built -D -o out) && killall built boardtap-agent; "
+                        "while [ -e /proc/$pid/exe ]; do sleep 1; done; cat out"),
+              Prints("end"));
+}
+
 TEST_P(AloneOnVendor, ARecorderKeepsWithinItsLimit) {
   build({"record", "-e", "syscalls:sys_enter_write,sched_process_exec", "-F"});
   const std::string dd = "-c 'dd if=/dev/zero of=/dev/null bs=1 count=";
@@ -141,7 +149,7 @@ TEST_P(Alone, ProbesAndProfilesAProgramThatItKnowsByBuildId) {
   fs::copy(program(board(), "hotspots"), path("app"));
   build({"profile", "-g", "--sysroot", root, "-d", there});
   fs::rename(path("built"), path("profiler"));
-  build({"--sysroot", root, "-e", "probe process(\"" + there + R"(").function("heavy") {
+  build({"-W", "--sysroot", root, "-e", "probe process(\"" + there + R"(").function("heavy") {
             println(usymname(ustack(0))); print_ubacktrace(); exit() })"});
   const Outcome traced = run_there("app built profiler", "./built -c './app 1'");
   EXPECT_THAT(traced, Prints(AllOf(StartsWith("heavy\n"), HasSubstr(" : main+"))));

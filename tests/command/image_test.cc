@@ -120,8 +120,9 @@ TEST_F(BoardCommand, RefusesBadWords) {
   EXPECT_THAT(run_boardtap({"board", "boot", "armv7"}), FailsWith("'boot' is not start"));
   EXPECT_THAT(run_boardtap({"board", "start"}), FailsWith("name a board"));
   EXPECT_THAT(run_boardtap({"board", "stop", "armv7", "arm64"}), FailsWith("unexpected 'arm64'"));
-  EXPECT_THAT(run_boardtap({"board", "start", "arm7"}),
-              AllOf(FailsWith("no emulated board 'arm7'"), FailsWith("arm64, armv7")));
+  EXPECT_THAT(
+      run_boardtap({"board", "start", "arm7"}),
+      AllOf(FailsWith("no emulated board 'arm7'"), FailsWith("arm64, armv6, armv7, vendor")));
 }
 
 }  // namespace

@@ -40,9 +40,8 @@ TEST(Library, TheTimeZoneIsTheWorkstations) {
 }
 
 TEST(Library, RefusalsPointAtTheCall) {
-  EXPECT_THAT(
-      run_script("local", "probe oneshot {\n mdelay(1) }"),
-      AllOf(FailsWith("mdelay() changes the kernel"), FailsWith("<input>:2:2")));
+  EXPECT_THAT(run_script("local", "probe oneshot {\n mdelay(1) }"),
+              AllOf(FailsWith("mdelay() changes the kernel"), FailsWith("<input>:2:2")));
 }
 
 TEST(ReadyTools, AreListedAndDescribed) {

@@ -82,6 +82,29 @@ TEST_F(Login, WithNoPasswordOrAWrongOneIsRefused) {
   EXPECT_FALSE(std::filesystem::exists(board_.path() + "/log"));
 }
 
+TEST(Password, IsKeptFromTheProgramsThatBoardtapStarts) {
+  EXPECT_THAT(run_script("local", "probe begin {}", {"-c", "echo ${BOARDTAP_PASSWORD-none}"},
+                         {.environment = {"BOARDTAP_PASSWORD=secret"}}),
+              Prints("none\n"));
+}
+
+TEST_F(Login, ThatEndsWhileThePasswordIsTypedDoesNotGetItAsAName) {
+  const std::string go = link::shell_word(board_.path() + "/go");
+  const SerialLine line = line_to(R"(read -r enter; printf 'login: '; read -r name
+      printf 'Password: '; until [ -e )" +
+                                  go + R"( ]; do sleep 0.1; done; printf '\nlogin: '; rm )" + go +
+                                  R"(; read -r name; echo "[$name]" >)" + go + ".name; sleep 600");
+  const SerialLine terminal = line_to("read -r go; " + link::shell_word(build_path("boardtap")) +
+                                      " run -t " + line.target("pi") + " -e '" + kScript + "'");
+  ASSERT_THAT(terminal.type("\r", "115200: "), HasSubstr("Password for pi on serial:"));
+  const auto shell = [&](const std::string& code) {
+    return Job({"sh", "-c", code}, {.folder = board_.path()}).finish();
+  };
+  shell("touch go; while [ -e go ]; do sleep 0.1; done; sleep 1");
+  terminal.type("secret\r", "\n");
+  EXPECT_THAT(shell("until [ -s go.name ]; do sleep 0.1; done; cat go.name"), Prints("[]\n"));
+}
+
 TEST_F(Login, ARequestForANewPasswordIsNotAnswered) {
   const SerialLine line = line_to(R"(read -r enter; printf 'login: '; read -r name
       printf 'New password: '; read -r password; echo "got $password!"; sleep 600)");

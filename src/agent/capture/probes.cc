@@ -12,6 +12,7 @@
 #include "agent/capture/threads.h"
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
+#include "agent/record/undo.h"
 #include "base/clock.h"
 #include "wire/user_plan.h"
 
@@ -71,6 +72,10 @@ class Captured final : public KernelProbes {
 
   Status set_up() {
     BOARDTAP_TRY(check_process_ids(run_));
+    // Unlike BPF programs, these buffers and their probes would outlive a killed agent.
+    constexpr auto kRemove = record::UndoStep::Action::RemoveFolder;
+    BOARDTAP_TRY(undo_.arm(
+        {{kRemove, recorder_.instance().folder()}, {kRemove, threads_.instance().folder()}}));
     const bool only_samples = std::ranges::all_of(plan_.capture.probes, [&](const auto& probe) {
       return plan_.handlers[probe.handlers.front()].site.trigger == Trigger::Profile;
     });
@@ -345,6 +350,7 @@ class Captured final : public KernelProbes {
   Run& run_;
   const int64_t target_ = run_.startup(wire::Intrinsic::Target);
   const Tracefs tracefs_;
+  record::Undo undo_;
   Recorder recorder_;
   Sampler sampler_;
   Threads threads_;

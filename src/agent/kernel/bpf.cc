@@ -59,6 +59,18 @@ uint32_t kernel_version() {
   return version;
 }
 
+// Zeros where the kernel does not say.
+bpf_prog_info info_of(const Fd& program) {
+  bpf_prog_info info;
+  std::memset(&info, 0, sizeof info);
+  bpf_attr attr = blank();
+  attr.info.bpf_fd = static_cast<uint32_t>(program.get());
+  attr.info.info_len = sizeof info;
+  attr.info.info = address_of(&info);
+  bpf(BPF_OBJ_GET_INFO_BY_FD, attr);
+  return info;
+}
+
 std::string last_lines(const std::string& log) {
   size_t start = log.size();
   for (int line = 0; line <= kLogLines && start != 0 && start != std::string::npos; line++) {
@@ -174,15 +186,15 @@ Fd open_raw_tracepoint(const std::string& name, const Fd& program) {
   return Fd(static_cast<int>(bpf(BPF_RAW_TRACEPOINT_OPEN, attr)));
 }
 
-bool is_jit_compiled(const Fd& program) {
-  bpf_prog_info info;
-  std::memset(&info, 0, sizeof info);
+bool is_jit_compiled(const Fd& program) { return info_of(program).jited_prog_len > 0; }
+
+Fd time_programs() {
   bpf_attr attr = blank();
-  attr.info.bpf_fd = static_cast<uint32_t>(program.get());
-  attr.info.info_len = sizeof info;
-  attr.info.info = address_of(&info);
-  return bpf(BPF_OBJ_GET_INFO_BY_FD, attr) == 0 && info.jited_prog_len > 0;
+  attr.enable_stats.type = BPF_STATS_RUN_TIME;
+  return Fd(static_cast<int>(bpf(BPF_ENABLE_STATS, attr)));
 }
+
+uint64_t run_time(const Fd& program) { return info_of(program).run_time_ns; }
 
 void lift_resource_limits() {
   const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};

@@ -55,6 +55,11 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
 Fd open_raw_tracepoint(const std::string& name, const Fd& program);
 bool is_jit_compiled(const Fd& program);
 
+// The kernel times every BPF program while this is open, from Linux 5.8 on.
+Fd time_programs();
+// How long it has run while it was timed, in nanoseconds.
+uint64_t run_time(const Fd& program);
+
 // Lifts the limits on locked memory, which older kernels charge maps to, and on descriptors.
 void lift_resource_limits();
 

@@ -9,6 +9,7 @@
 #include "agent/kernel/attachments.h"
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
+#include "agent/kernel/handler_time.h"
 #include "agent/kernel/loader.h"
 #include "agent/kernel/losses.h"
 #include "agent/kernel/perf_buffers.h"
@@ -70,9 +71,10 @@ class Attached final : public KernelProbes {
       BOARDTAP_TRY(buffers_.open(maps_[wire::kRecordMap], facts_.cpus, buffer_size()));
       BOARDTAP_TRY(run_.programs().serve_map(maps_[wire::kRecordMap]));
     }
-    const auto programs = load_programs(plan_, maps_, attachments_, run_);
+    Result<std::vector<Fd>> programs = load_programs(plan_, maps_, attachments_, run_);
     BOARDTAP_TRY(programs);
-    return attach_all(*programs);
+    programs_ = std::move(*programs);
+    return attach_all(programs_);
   }
 
   Status start() override {
@@ -96,6 +98,8 @@ class Attached final : public KernelProbes {
   }
 
   uint64_t dropped() const override { return plan_.kernel.sends_records ? losses_.dropped() : 0; }
+
+  bool takes_most_time(int64_t now) override { return handler_time_.is_over_half(programs_, now); }
 
   Result<int64_t> catch_up() override {
     const uint8_t before = gate_;
@@ -203,6 +207,8 @@ class Attached final : public KernelProbes {
   const wire::Facts facts_;
   Run& run_;
   std::vector<Map> maps_;
+  std::vector<Fd> programs_;
+  HandlerTime handler_time_;
   PerfBuffers buffers_;
   Attachments attachments_;
   RecordQueue queue_;

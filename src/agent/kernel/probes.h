@@ -61,6 +61,8 @@ class KernelProbes {
   virtual Status deliver() = 0;
   // How many hits have found their buffer full so far. It may be called from a handler.
   virtual uint64_t dropped() const { return 0; }
+  // Whether handlers in the kernel have had over half of the board's CPU time since the last call.
+  virtual bool takes_most_time(int64_t /*now*/) { return false; }
 
   // Before timer handlers: brings the VM up to this moment, which it returns as CLOCK_MONOTONIC.
   // It waits for running handlers, so one call should serve every tick that is due.

@@ -226,7 +226,9 @@ void ConsoleShell::give_password(bool follows_name) {
     const auto spent = Clock::now() - asked_at;
     give_up_at_ += spent;
     // The board may have given up, and would take it for a name. It is given at the next login.
-    if (password && spent > kLongestTyping) {
+    const bool has_moved_on =
+        without_noise(port_.read(0ms)).find_first_not_of(" \n") != std::string::npos;
+    if (password && (spent > kLongestTyping || has_moved_on)) {
       password = "";
       refusals_--;
     }
