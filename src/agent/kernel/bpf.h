@@ -40,8 +40,8 @@ class Map {
 
 // A plan that was made with no board may have room for more than there are.
 inline uint32_t planned_cpus(const wire::KernelPlan& plan) {
-  return plan.maps[wire::kRecordMap].entries /
-         2;  // Each has a ring for records and one for stacks.
+  // Each has a ring for records and one for stacks.
+  return plan.maps[wire::kRecordMap].entries / 2;
 }
 
 // Of the scratch or the delta map: the size of what one CPU has in a value that Map::get() gives.

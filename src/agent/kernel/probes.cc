@@ -69,7 +69,7 @@ class Attached final : public KernelProbes {
     }
     if (plan_.kernel.sends_records) {
       BOARDTAP_TRY(buffers_.open(maps_[wire::kRecordMap], facts_.cpus, buffer_size()));
-      BOARDTAP_TRY(run_.programs().serve_map(maps_[wire::kRecordMap]));
+      BOARDTAP_TRY(run_.programs().serve_map(maps_[wire::kRecordMap], planned_cpus(plan_.kernel)));
     }
     Result<std::vector<Fd>> programs = load_programs(plan_, maps_, attachments_, run_);
     BOARDTAP_TRY(programs);

@@ -64,10 +64,10 @@ Status Programs::start(const wire::Plan& plan) {
                      static_cast<size_t>(std::bit_floor(std::max(size, kSmallestBuffer))));
 }
 
-Status Programs::serve_map(const Map& records) const {
+Status Programs::serve_map(const Map& records, uint32_t half) const {
   for (const PerfRing& ring : rings_) {
     const int event = ring.descriptor();
-    BOARDTAP_TRY(records.set(static_cast<uint32_t>(dropped_.size()) + ring.cpu(),
+    BOARDTAP_TRY(records.set(half + ring.cpu(),
                              std::string(reinterpret_cast<const char*>(&event), sizeof event)));
   }
   return ok();
