@@ -9,7 +9,7 @@ source "$(dirname "$0")/common/setup.sh"
 
 shopt -s inherit_errexit
 rate=997
-load='/tmp/meter now; /tmp/hotspots 300; /tmp/meter now'
+load='/tmp/meter now; /tmp/hotspots 1500; /tmp/meter now'
 (($# > 0)) || set -- armv7 arm64
 build boardtap "${@/#/agent-}"
 

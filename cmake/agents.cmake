@@ -35,8 +35,11 @@ function(add_agent name compiler)
   file(GLOB found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src ${BOARDTAP_ROOT}/src/alone/*.cc)
   list(APPEND sources ${found})
 
-  # Every record passes through these, so their speed matters more than their size.
-  set(hot "/(frames|perf_buffers|printf|record_queue|replay)\\.cc$")
+  # Every record or sample passes through these, so their speed matters more than their size.
+  set(hot frames perf_buffers printf record_queue replay
+          codec perf_ring profile/batch profile/sampler unwinder)
+  list(JOIN hot | hot)
+  set(hot "/(${hot})\\.cc$")
 
   set(objects)
   foreach(source ${sources})

@@ -100,8 +100,10 @@ Status PerfRings::open(perf_event_attr attr, uint32_t cpus, size_t size) {
     if (!event && errno == ENODEV) continue;
     if (!event && errno == ENOSYS) return Error{"this kernel was built without CONFIG_PERF_EVENTS"};
     if (!event) return system_error("cannot open a perf event");
+    // Faults on a stack's pages would cost more than to unwind it, and disturb what is sampled.
+    const int flags = MAP_SHARED | (attr.sample_stack_user != 0 ? MAP_POPULATE : 0);
     void* memory =
-        ::mmap(nullptr, page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
+        ::mmap(nullptr, page_size() + size, PROT_READ | PROT_WRITE, flags, event.get(), 0);
     if (memory == MAP_FAILED) {
       return Error{system_error("cannot make a buffer for samples").message,
                    "ask for a smaller one with -s"};

@@ -25,23 +25,20 @@ uint32_t Batch::task(process::Thread& thread, uint32_t tid) {
   return thread.label - 1;
 }
 
-uint32_t Batch::place(process::Region& region, uint32_t pid) {
-  if (region.shown_for != pid) {
-    region.shown_for = pid;
-    for (; files_ <= region.file->number; files_++) {
-      const process::File& file = tracker_.files()[files_];
-      next_.files.push_back({file.path, file.build_id, file.elf ? file.elf->word_size() : 0,
-                             file.elf ? file.elf->size() : 0});
-    }
-    next_.mappings.push_back(
-        {pid, region.file->number, region.start, region.size, region.mapping.offset});
+void Batch::show(process::Region& region, uint32_t pid) {
+  region.shown_for = pid;
+  for (; files_ <= region.file->number; files_++) {
+    const process::File& file = tracker_.files()[files_];
+    next_.files.push_back({file.path, file.build_id, file.elf ? file.elf->word_size() : 0,
+                           file.elf ? file.elf->size() : 0});
   }
-  return wire::SampledFrame::kFirstFile + region.file->number;
+  next_.mappings.push_back(
+      {pid, region.file->number, region.start, region.size, region.mapping.offset});
 }
 
-uint32_t Batch::frame(uint32_t caller, uint32_t place, bool is_return, Word address) {
+uint32_t Batch::find_or_add(const Frame& frame) {
   if (slots_.empty()) slots_.resize(size_t{1} << kSlotBits);
-  const uint32_t doubled = 2 * place + (is_return ? 1 : 0);
+  const auto [caller, doubled, address, unused] = frame;
   const uint32_t hash =
       (static_cast<uint32_t>(address) + caller * 40503U + (doubled << 24)) * 2654435761U;
   auto slot = static_cast<uint16_t>(hash >> (32 - kSlotBits));
@@ -51,8 +48,9 @@ uint32_t Batch::frame(uint32_t caller, uint32_t place, bool is_return, Word addr
     if (known.address == address && known.caller == caller && known.place == doubled) return number;
   }
   const auto number = static_cast<uint32_t>(frames_.size());
-  frames_.push_back({caller, doubled, address});
+  frames_.push_back(frame);
   slots_[slot] = static_cast<uint16_t>(number + 1);
+  const uint32_t place = doubled / 2;
   const bool is_signed = place == wire::SampledFrame::kKernel || place == wire::SampledFrame::kLink;
   next_.frames.push_back(
       {caller == kNoCaller ? 0 : number - caller, doubled,
@@ -88,10 +86,12 @@ bool Batch::is_full() const {
 
 wire::Sampled Batch::take() {
   wire::Sampled taken = std::exchange(next_, {});
+  next_.samples.reserve(taken.samples.size());
   time_ = 0;
   if (frames_.size() >= kMostFrames) {
     frames_.clear();
     slots_.clear();
+    last_root_ = kNoCaller;
     next_.forgets_frames = true;
   }
   return taken;

@@ -27,7 +27,7 @@ using wire::Cut;
 using wire::SampledFrame;
 
 constexpr int64_t kLookPeriod = 100 * kMillisecond;
-constexpr int64_t kSendPeriod = 250 * kMillisecond;
+constexpr int64_t kSendPeriod = 350 * kMillisecond;
 constexpr int kNiceness = -15;
 // Of the board's memory, for stacks that wait for a table, and as much for those of blocked
 // threads.
@@ -161,7 +161,9 @@ class Sampler final : public record::Recorder {
   void send(const wire::RecordingPart& part) { host_.send(wire::pack(part)); }
 
   void flush() {
-    if (!batch_.empty()) send(batch_.take());
+    if (batch_.empty()) return;
+    send(batch_.take());
+    if (batch_.has_no_frames()) recent_.forget_all();
   }
 
   Status describe() {
@@ -216,6 +218,8 @@ class Sampler final : public record::Recorder {
         fields.next();
         batch_.add({cpus_[cpu].latest, record.time, cpu, fields.next()});
         // Any of them may have run meanwhile.
+        ended_early_ += static_cast<uint64_t>(std::ranges::count_if(
+            blocked_, [](const auto& one) { return one.second->sample.is_off_cpu; }));
         while (!blocked_.empty()) resume(blocked_.begin()->first, cpus_[cpu].latest);
         return;
       case PERF_RECORD_THROTTLE:
@@ -241,7 +245,11 @@ class Sampler final : public record::Recorder {
     if (drops_) return batch_.add({record.time, record.time, cpu, 1, true});
 
     Fields fields(record.body);
-    Sample sample{record.time, sources_.has_weights() ? fields.next() : 0, cpu, process.pid};
+    Sample& sample = latest_;
+    sample.time = record.time;
+    sample.weight = sources_.has_weights() ? fields.next() : 0;
+    sample.cpu = cpu;
+    sample.pid = process.pid;
     sample.is_off_cpu = plan_.off_cpu && sample.weight == Sources::kSwitchWeight;
     const bool is_leaving = thread->ended != 0 || record.tid > INT32_MAX;
     if (sample.is_off_cpu && (is_leaving || record.tid == 0 || process.pid == own_pid_)) return;
@@ -250,14 +258,16 @@ class Sampler final : public record::Recorder {
       fields.next();
       if ((record.flags & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER) {
         sample.user = {sizeof(Word), {static_cast<Word>(fields.next())}};
+        sample.kernel = {};
       } else {
+        sample.user.word_size = 0;
         sample.kernel = fields.bytes(sizeof(uint64_t));
       }
     } else {
       sample.kernel = fields.bytes(static_cast<size_t>(fields.next()) * sizeof(uint64_t));
       if (!sample.kernel.empty()) sample.kernel.remove_prefix(sizeof(uint64_t));  // A marker.
       sample.user = unwinding::UserStack::take(fields);
-      if (fields.next() != 0 && !sample.is_off_cpu) sample.link = static_cast<Word>(fields.next());
+      sample.link = fields.next() != 0 && !sample.is_off_cpu ? static_cast<Word>(fields.next()) : 0;
     }
     if (record.tid == 0 && cpus_[cpu].is_paused) return block(~cpu, sample, process.space);
     sample.is_off_cpu ? block(record.tid, sample, process.space) : add(sample, process.space);
@@ -288,7 +298,7 @@ class Sampler final : public record::Recorder {
 
   void add(const Sample& sample, const std::shared_ptr<process::Space>& space) {
     const std::optional<Cut> cut = unwind(sample, *space);
-    if (cut != Cut::TableLate || waiting_size_ >= room_) return add_to_batch(sample, cut);
+    if (cut != Cut::TableLate || waiting_size_ >= room_) return add_to_batch(sample, space, cut);
     waiting_.push_back(std::make_unique<Held>(sample, space, true));
     waiting_size_ += waiting_.back()->size();
   }
@@ -298,7 +308,7 @@ class Sampler final : public record::Recorder {
     std::erase_if(waiting_, [&](const std::unique_ptr<Held>& held) {
       const std::optional<Cut> cut = unwind(held->sample, *held->space);
       if (cut == Cut::TableLate) return false;
-      add_to_batch(held->sample, cut);
+      add_to_batch(held->sample, held->space, cut);
       waiting_size_ -= held->size();
       return true;
     });
@@ -306,26 +316,31 @@ class Sampler final : public record::Recorder {
 
   std::optional<Cut> unwind(const Sample& sample, process::Space& space) {
     frames_.clear();
+    recent_.begin();
     const unwinding::UserStack& user = sample.user;
     // Some of the kernel's threads have registers for a program, all zeros.
     if (user.word_size == 0 || (!sample.kernel.empty() && user.start == 0)) return std::nullopt;
-    if (plan_.stack_size != 0) return unwinder_.unwind(user, sample.pid, space, frames_);
+    if (plan_.stack_size != 0) return unwinder_.unwind(user, sample.pid, space, frames_, &recent_);
     frames_.push_back({tracker_.find(sample.pid, space, user.registers.pc), user.registers.pc});
     return std::nullopt;
   }
 
-  void add_to_batch(const Sample& sample, std::optional<Cut> cut) {
-    uint32_t frame = Batch::kNoCaller;
+  void add_to_batch(const Sample& sample, const std::shared_ptr<process::Space>& space,
+                    std::optional<Cut> cut) {
+    uint32_t frame = recent_.label().value_or(Batch::kNoCaller);
     if (cut) frame = batch_.frame(frame, SampledFrame::kCut, false, static_cast<Word>(*cut));
     const process::Region* region = nullptr;
     uint32_t place = SampledFrame::kUnmapped;
-    for (auto user = frames_.rbegin(); user != frames_.rend(); ++user) {
-      if (std::exchange(region, user->region) != user->region) {
+    Word bias = 0;
+    for (const unwinding::UserFrame* user = frames_.data() + frames_.size();
+         user != frames_.data();) {
+      if (--user; std::exchange(region, user->region) != user->region) {
         place =
             region != nullptr ? batch_.place(*user->region, sample.pid) : SampledFrame::kUnmapped;
+        bias = region != nullptr ? region->bias : 0;
       }
-      frame = batch_.frame(frame, place, user->is_return,
-                           user->address - (region != nullptr ? region->bias : 0));
+      if (user == frames_.data() && !cut) recent_.keep(space, frame);
+      frame = batch_.frame(frame, place, user->is_return, user->address - bias);
     }
     for (size_t at = sample.kernel.size(); at > 0;) {
       at -= sizeof(uint64_t);
@@ -351,6 +366,10 @@ class Sampler final : public record::Recorder {
     if (was_throttled_) {
       run_.missed("the kernel skipped samples, to keep under its perf_event_max_sample_rate");
     }
+    if (ended_early_ != 0) {
+      run_.missed("time off the CPU is too low: " + std::to_string(ended_early_) +
+                  " waits were ended where the buffer overflowed; raise it with -s");
+    }
     if (tracker_.lost() == 0) return;
     run_.missed("lost " + std::to_string(tracker_.lost()) +
                 " changes to processes, so some samples are missing or have no name");
@@ -364,7 +383,9 @@ class Sampler final : public record::Recorder {
   Sources sources_{plan_};
   process::Tracker tracker_;
   unwinding::Unwinder unwinder_{host_, tracker_};
+  unwinding::RecentCallers recent_;  // Their labels are the batch's frames.
   Batch batch_{tracker_};
+  Sample latest_;  // Kept, since clearing a new one for each record would show in a sample's cost.
   std::vector<unwinding::UserFrame> frames_;  // Of the sample that was last unwound.
   std::vector<std::unique_ptr<Held>> waiting_;
   std::map<uint32_t, std::unique_ptr<Held>> blocked_;  // By thread, or an idle CPU's complement.
@@ -379,6 +400,7 @@ class Sampler final : public record::Recorder {
   Word text_ = 0;
   int64_t next_send_ = 0;
   uint64_t end_ = 0;
+  uint64_t ended_early_ = 0;
   bool drops_ = false;
   bool was_throttled_ = false;
 };

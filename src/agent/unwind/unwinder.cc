@@ -29,28 +29,42 @@ constexpr Word kMemoryBarrier = 0xfa0;
 
 class Memory {
  public:
-  explicit Memory(const UserStack& stack) : stack_(stack) {}
+  explicit Memory(const UserStack& stack)
+      : bytes_(stack.bytes.data()),
+        start_(stack.start),
+        is_narrow_(sizeof(Word) == 4 || stack.word_size == 4),
+        starts_(stack.bytes.size() < stack.word_size ? 0
+                                                     : stack.bytes.size() - stack.word_size + 1) {}
 
-  Word at(Word address) {
-    const Word offset = address - stack_.start;
-    const size_t size = stack_.bytes.size();
-    if (offset >= size || size - offset < stack_.word_size || offset % 4 != 0) {
-      has_missed_ = true;
-      return 0;
-    }
-    const auto* words = reinterpret_cast<const uint32_t*>(stack_.bytes.data() + offset);
-    if (sizeof(Word) == 4 || stack_.word_size == 4) return words[0];
-    return static_cast<Word>(words[0] | uint64_t{words[1]} << 32);
+  [[gnu::always_inline]] Word at(Word address) {
+    if (has(address - start_)) [[likely]]
+      return word(address - start_);
+    has_missed_ = true;
+    return 0;
+  }
+  [[gnu::always_inline]] bool holds(Word address, Word value) const {
+    return has(address - start_) && word(address - start_) == value;
   }
   bool has_missed() const { return has_missed_; }
 
  private:
-  const UserStack& stack_;
+  bool has(Word offset) const { return offset < starts_ && offset % 4 == 0; }
+  Word word(Word offset) const {
+    const auto* words = reinterpret_cast<const uint32_t*>(bytes_ + offset);
+    if (sizeof(Word) == 4 || is_narrow_) return words[0];
+    return static_cast<Word>(words[0] | uint64_t{words[1]} << 32);
+  }
+
+  const char* bytes_;
+  Word start_;
+  bool is_narrow_;
+  size_t starts_;  // A whole word starts at each offset below this.
   bool has_missed_ = false;
 };
 
 // From the kernel's struct rt_sigframe, or on 32-bit ARM its older one, which has a mark.
-Registers interrupted_by_signal(Memory& memory, Word sp, uint32_t word_size) {
+[[gnu::always_inline]] inline Registers interrupted_by_signal(Memory& memory, Word sp,
+                                                              uint32_t word_size) {
   constexpr Word kOlderMark = 0x5ac3c35a;
   if (word_size == 8) {
     const auto x = [&](Word number) { return memory.at(sp + 312 + 8 * number); };
@@ -65,6 +79,25 @@ Registers interrupted_by_signal(Memory& memory, Word sp, uint32_t word_size) {
 Word unsigned_address(Word address) {
   if constexpr (sizeof(Word) == 4) return address;
   return address & (std::bit_ceil(reinterpret_cast<Word>(&address)) - 1);
+}
+
+// Turns `at` into the registers of the frame's caller. False if the rule cannot be right.
+template <bool kHasCalled>
+[[gnu::always_inline]] inline bool leave(const UnwindRule& rule, Memory& memory, Registers& at) {
+  const Word base = rule.kind == Kind::Sp ? at.sp : rule.kind == Kind::Fp ? at.fp : at.thumb_fp;
+  const Word end = base + rule.end;
+  // A function that has made a call has a frame, and has lost its link register.
+  if (kHasCalled ? end <= at.sp || rule.lr == 0 : end < at.sp) return false;
+  // An epilogue may have popped a register already, before its rule says so.
+  const auto is_saved = [&](int32_t place) {
+    return place != 0 && (kHasCalled || end + place >= at.sp);
+  };
+  if (is_saved(rule.lr)) at.lr = memory.at(end + rule.lr);
+  if (is_saved(rule.fp)) at.fp = memory.at(end + rule.fp);
+  if (is_saved(rule.thumb_fp)) at.thumb_fp = memory.at(end + rule.thumb_fp);
+  at.pc = unsigned_address(at.lr);
+  at.sp = end;
+  return true;
 }
 
 // Older linkers give every library an entry point, where some ordinary function starts.
@@ -86,43 +119,53 @@ void UserStack::ask_for(perf_event_attr& attr, uint32_t size) {
 
 UserStack UserStack::take(process::Fields& sample) {
   const auto next = [&] { return static_cast<Word>(sample.next()); };
-  UserStack stack;
   const Word abi = next();
   if (abi == PERF_SAMPLE_REGS_ABI_NONE) {
     sample.next();  // The size of no stack.
-    return stack;
+    return {};
   }
-  stack.word_size = abi == PERF_SAMPLE_REGS_ABI_32 ? 4 : 8;
-  Registers& registers = stack.registers;
-  registers.thumb_fp = next();
-  registers.fp = next();
+  const bool is_narrow = abi == PERF_SAMPLE_REGS_ABI_32;
+  const Word mask = is_narrow ? UINT32_MAX : ~Word{0};
+  Registers registers;
+  registers.thumb_fp = next() & mask;
+  registers.fp = next() & mask;
   if constexpr (sizeof(Word) == 4) {
     registers.sp = next();
     registers.lr = next();
   } else {
-    if (const Word x29 = next(); stack.word_size == 8) registers.fp = x29;
-    registers.lr = next();
-    registers.sp = next();
+    if (const Word x29 = next(); !is_narrow) registers.fp = x29;
+    registers.lr = next() & mask;
+    registers.sp = next() & mask;
   }
   registers.pc = next();
-  if (sizeof(Word) == 8 && stack.word_size == 4) {
-    for (Word* word : {&registers.sp, &registers.lr, &registers.fp, &registers.thumb_fp}) {
-      *word &= UINT32_MAX;
-    }
-  }
-  stack.start = registers.sp;
   const std::string_view room = sample.bytes(next());
-  stack.bytes = {room.data(), std::min<size_t>(room.size(), next())};
-  return stack;
+  return {is_narrow ? 4U : 8U,
+          registers,
+          registers.sp,
+          {room.data(), std::min<size_t>(room.size(), next())}};
+}
+
+[[gnu::always_inline]] inline const UnwindRule* Unwinder::rule_at(const process::File& file,
+                                                                  Word address, bool is_return) {
+  const uint32_t key = 2 * file.number + (is_return ? 2 : 1);
+  const uint32_t hash = (static_cast<uint32_t>(address) + (key << 20)) * 2654435761U;
+  Known& known = known_[hash >> (32 - kKnownBits)];
+  if (known.key != key || known.address != address) [[unlikely]] {
+    const std::optional<UnwindRule> rule = work_out(file, address, is_return);
+    if (!rule) return nullptr;
+    known = {key, address, *rule};
+  }
+  return &known.rule;
 }
 
 std::optional<Cut> Unwinder::unwind(const UserStack& stack, uint32_t pid, process::Space& space,
-                                    std::vector<UserFrame>& frames) {
+                                    std::vector<UserFrame>& frames, RecentCallers* recent) {
   frames.clear();
+  if (known_.empty()) known_.resize(size_t{1} << kKnownBits);
   Memory memory(stack);
   Registers at = stack.registers;
   process::Region* region = nullptr;
-  bool saw_thunk = false;
+  size_t thunk_at = 0;
   for (bool is_return = false; frames.size() < kMostFrames;) {
     const Word address = at.pc & ~Word{1};
     if (region == nullptr || address - region->start >= region->size) {
@@ -132,59 +175,40 @@ std::optional<Cut> Unwinder::unwind(const UserStack& stack, uint32_t pid, proces
       if (!is_return) frames.push_back({nullptr, address});
       return Cut::NoRule;
     }
-    if (is_return && stack.word_size == 4 && !region->file->elf &&
-        !std::exchange(saw_thunk, true)) {
+    if (!region->file->elf && is_return && stack.word_size == 4 && thunk_at != frames.size())
+        [[unlikely]] {
       // A return probe has put a thunk in the caller's place.
+      thunk_at = frames.size();
       const Word real = patch::real_return_address(pid, static_cast<uint32_t>(at.pc));
       if (std::exchange(at.pc, real) != real) continue;
     }
-    saw_thunk = false;
     const UnwindRule* rule = rule_at(*region->file, at.pc - region->bias, is_return);
-    if (rule != nullptr && rule->kind == Kind::NotAReturn) return Cut::NoRule;
-    frames.push_back(
-        {region, address, is_return && (rule == nullptr || rule->kind != Kind::Signal)});
-    if (rule == nullptr) return Cut::TableLate;
-    if (rule->kind == Kind::Outermost) return std::nullopt;
-
-    if (rule->kind == Kind::Signal) {
+    if (rule == nullptr || !rule->has_frame()) [[unlikely]] {
+      const Kind kind = rule != nullptr ? rule->kind : Kind::None;
+      if (kind == Kind::NotAReturn) return Cut::NoRule;
+      frames.push_back({region, address, is_return && kind != Kind::Signal});
+      if (kind == Kind::Outermost) return std::nullopt;
+      if (kind != Kind::Signal) return rule != nullptr ? Cut::NoRule : Cut::TableLate;
+      if (recent != nullptr) std::exchange(recent, nullptr)->give_up();
       at = interrupted_by_signal(memory, at.sp, stack.word_size);
       is_return = false;
-    } else {
-      const Word base = rule->kind == Kind::Sp   ? at.sp
-                        : rule->kind == Kind::Fp ? at.fp
-                                                 : at.thumb_fp;
-      const Word end = base + rule->end;
-      // A function that has made a call has a frame, and has lost its link register.
-      if (!rule->has_frame() || end < at.sp || (is_return && (end == at.sp || rule->lr == 0))) {
-        return Cut::NoRule;
+    } else if (is_return) {
+      frames.push_back({region, address, true});
+      if (!leave<true>(*rule, memory, at)) return Cut::NoRule;
+      if (recent != nullptr) {
+        rule->kind == Kind::Sp ? recent->passed(at.sp + rule->lr, at.lr) : recent->give_up();
       }
-      // An epilogue may have popped a register already, before its rule says so.
-      const auto restore = [&](Word& value, int32_t place) {
-        if (place != 0 && (is_return || end + place >= at.sp)) value = memory.at(end + place);
-      };
-      restore(at.lr, rule->lr);
-      restore(at.fp, rule->fp);
-      restore(at.thumb_fp, rule->thumb_fp);
-      at.pc = unsigned_address(at.lr);
-      at.sp = end;
+    } else {
+      frames.push_back({region, address, false});
+      if (!leave<false>(*rule, memory, at)) return Cut::NoRule;
+      const auto holds = [&](Word place, Word value) { return memory.holds(place, value); };
+      if (recent != nullptr && !memory.has_missed() && recent->find(space, at.pc, at.sp, holds))
+        return std::nullopt;
       is_return = true;
     }
     if (memory.has_missed()) break;
   }
   return Cut::TooDeep;
-}
-
-const UnwindRule* Unwinder::rule_at(const process::File& file, Word address, bool is_return) {
-  if (known_.empty()) known_.resize(size_t{1} << kKnownBits);
-  const uint32_t key = 2 * file.number + (is_return ? 2 : 1);
-  const uint32_t hash = (static_cast<uint32_t>(address) + (key << 20)) * 2654435761U;
-  Known& known = known_[hash >> (32 - kKnownBits)];
-  if (known.key != key || known.address != address) {
-    const std::optional<UnwindRule> rule = work_out(file, address, is_return);
-    if (!rule) return nullptr;
-    known = {key, address, *rule};
-  }
-  return &known.rule;
 }
 
 std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word address,

@@ -8,12 +8,11 @@
 
 #include "agent/host.h"
 #include "agent/process/tracker.h"
+#include "agent/unwind/recent.h"
 #include "wire/sampling.h"
 #include "wire/unwind_table.h"
 
 namespace boardtap::agent::unwinding {
-
-using process::Word;
 
 struct Registers {
   Word pc = 0;
@@ -46,9 +45,9 @@ class Unwinder {
   Unwinder(Host& host, process::Tracker& tracker) : host_(host), tracker_(tracker) {}
 
   // Fills `frames`, innermost first, and says why if they stop short. After Cut::TableLate, try
-  // again when take_tables() is true.
+  // again when take_tables() is true. If `recent` knows the callers, it gives only the innermost.
   std::optional<wire::Cut> unwind(const UserStack& stack, uint32_t pid, process::Space& space,
-                                  std::vector<UserFrame>& frames);
+                                  std::vector<UserFrame>& frames, RecentCallers* recent = nullptr);
   // Whether any has come from the host.
   bool take_tables();
 
