@@ -30,7 +30,6 @@ std::string hexadecimal(uint64_t number) {
 }  // namespace
 
 wire::Symbol Addresses::answer(const wire::AskSymbol& question) {
-  if (!question.file.empty()) return {true, ""};  // The agent then shows the address.
   const wire::Cpu cpu = payload_.contents.facts.cpu;
   // A script may hold a 32-bit address with its sign extended.
   const uint64_t address = cpu == wire::Cpu::Arm ? question.address & UINT32_MAX : question.address;

@@ -133,10 +133,12 @@ TEST_P(Faults, AScriptThatSwampsTheBoardIsStopped) {
 TEST_P(Faults, AScriptThatSwampsTheBoardFromTheKernelIsStopped) {
   note_state();
   const std::string load = "dd if=/dev/zero of=/dev/null bs=1";
-  const Outcome outcome = run(R"(global n
-      probe kernel.function("vfs_read") { for (i = 0; i < 100; i++) n[i] <<< i }
-      probe end { if (@count(n[0])) print("end") })",
-                              {"--engine", "kernel", "-T", "200", "-c", load + " & " + load});
+  std::string script = R"(global n probe end { if (@count(n[0])) print("end") }
+      probe kernel.function("vfs_read"), kernel.function("vfs_write"),
+            kernel.function("ksys_read"), kernel.function("ksys_write") {)";
+  for (int i = 0; i < 120; i++) script += " n[" + std::to_string(i) + "] <<< 1;";
+  const Outcome outcome =
+      run(script + "}", {"--engine", "kernel", "-T", "120", "-c", load + " & " + load});
   EXPECT_THAT(outcome, FailsWith("taking over half of its CPU time"));
   EXPECT_THAT(outcome.out, EndsWith("end"));
   expect_state_as_it_was();

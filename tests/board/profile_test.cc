@@ -139,6 +139,9 @@ class Profile : public BoardTest {
     }
     expect_whole("stacks:varying stacks:busy stacks:spin", ":varying.*:spin");
     expect_whole("(stacks:recurse ){6}stacks:busy", "^on stacks [^.].*:recurse");
+    for (const std::string twin : {"left", "right"}) {
+      expect_whole("stacks:" + twin + " stacks:busy stacks:spin", ":" + twin + ".*:spin");
+    }
     expect_whole("stacks:copies libc\\S*$", ":copies libc\\S*$");
     EXPECT_GE(stacks.share("libc\\S*$", ":copies"), 0.3);
     expect_whole("stacks:reads libc\\S* .*kernel:vfs_read kernel:read_zero", "kernel:read_zero");
@@ -154,7 +157,7 @@ class Profile : public BoardTest {
     expect_brief_processes(stacks, "stacks:main stacks:moment");
   }
 
-  const std::string kScenes = "signals threads varying shallow deep copies reads naps brief";
+  const std::string kScenes = "signals threads varying shallow deep twins copies reads naps brief";
   const RandomAddresses random_{board()};
   const Scratch scratch_;
   const std::string path_ = scratch_.path() + "/profile.btr";

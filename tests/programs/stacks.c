@@ -75,6 +75,10 @@ KEPT void recurse(int depth) {
   sink += room[0];
 }
 
+// Their stacks differ only in return addresses, well above the innermost frame.
+KEPT void left(void) { busy(SCENE_MILLISECONDS), sink += 1; }
+KEPT void right(void) { busy(SCENE_MILLISECONDS), sink += 2; }
+
 KEPT void copies(size_t size) {
   FOR_A_WHILE(SCENE_MILLISECONDS) {
     for (int i = 0; i < 20; i++) memcpy(copy, source, size), sink += copy[sink % size];
@@ -117,6 +121,7 @@ int main(int argc, char** argv) {
     if (strcmp(argv[i], "varying") == 0) varying(100 * argc);
     if (strcmp(argv[i], "shallow") == 0) recurse(5);
     if (strcmp(argv[i], "deep") == 0) recurse(100);
+    if (strcmp(argv[i], "twins") == 0) left(), right();
     if (strcmp(argv[i], "copies") == 0) copies(sizeof copy);
     if (strcmp(argv[i], "reads") == 0) reads();
     if (strcmp(argv[i], "naps") == 0) naps();
