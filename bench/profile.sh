@@ -52,11 +52,11 @@ by_boardtap() {
 
 by_perf() {
   local perf='LD_LIBRARY_PATH=/tmp/peer /tmp/peer/perf'
-  on_board "$board" "cd /tmp && rm -f perf.data && $perf record -N -e cpu-clock -F $rate $* sh -c '$load'" \
+  on_board "$board" "cd /tmp && rm -f perf.data && $perf record -o perf.data -N -e cpu-clock -F $rate $* sh -c '$load'" \
     >"$work/out" 2>"$work/log" || fail "$(cat "$work/log")"
   samples=$(sed -n 's/.*(\([0-9]*\) samples).*/\1/p' "$work/log")
   bytes=$(on_board "$board" 'wc -c </tmp/perf.data')
-  in_main=$(on_board "$board" "cd /tmp && $perf script -F ip,sym 2>/dev/null | grep -c ' main\$' || true")
+  in_main=$(on_board "$board" "cd /tmp && $perf script -i perf.data -F ip,sym 2>/dev/null | grep -c ' main\$' || true")
   in_main=$((100 * in_main / samples))
 }
 

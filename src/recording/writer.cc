@@ -24,7 +24,7 @@ namespace {
 
 constexpr size_t kEntriesInChunk = 2048;
 constexpr size_t kSamplesInChunk = 32768;
-constexpr std::chrono::milliseconds kFlushPeriod{500};
+constexpr std::chrono::milliseconds kFlushPeriod{250};
 
 // Takes what has been written to the disk. A slow disk holds up this thread, and not the link.
 class Flusher {

@@ -48,7 +48,7 @@ class Writer {
   // Something else that is missing from the recording. Every reader repeats it.
   void write_warning(const std::string& text);
 
-  // Also waits for the disk. Until then, a thread flushes the file twice a second.
+  // Also waits for the disk. Until then, a thread flushes the file four times a second.
   void finish(const Ending& ending);
 
   uint64_t size() const;

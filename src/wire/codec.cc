@@ -10,17 +10,31 @@ constexpr uint64_t kMemoryPerByte = 256;
 constexpr uint64_t kLeastMemory = uint64_t{64} << 10;
 constexpr uint64_t kMostMemory = uint64_t{512} << 20;
 constexpr int kMaxDepth = 100;
+constexpr size_t kLongestNumber = 10;
+constexpr size_t kSpareRoom = 256;
 
 }  // namespace
 
+inline char* Encoder::room_for(size_t count) {
+  if (bytes_.size() - size_ < count) [[unlikely]] {
+    bytes_.resize(size_ + count + kSpareRoom);
+  }
+  return &bytes_[size_];
+}
+
 void Encoder::put(const std::string& text) {
   put_unsigned(text.size());
+  bytes_.resize(size_);
   bytes_ += text;
+  size_ = bytes_.size();
 }
 
 void Encoder::put_unsigned(uint64_t value) {
-  for (; value >= 0x80; value >>= 7) bytes_ += static_cast<char>(value | 0x80);
-  bytes_ += static_cast<char>(value);
+  char* const start = room_for(kLongestNumber);
+  char* at = start;
+  for (; value >= 0x80; value >>= 7) *at++ = static_cast<char>(value | 0x80);
+  *at++ = static_cast<char>(value);
+  size_ += static_cast<size_t>(at - start);
 }
 
 void Encoder::put_signed(int64_t value) {

@@ -26,7 +26,10 @@ concept HasFields = requires(T& value) {
 
 class Encoder {
  public:
-  std::string take() { return std::move(bytes_); }
+  std::string take() {
+    bytes_.resize(std::exchange(size_, 0));
+    return std::move(bytes_);
+  }
 
   template <class T>
   requires std::is_integral_v<T>
@@ -76,8 +79,10 @@ class Encoder {
  private:
   void put_unsigned(uint64_t value);
   void put_signed(int64_t value);
+  char* room_for(size_t count);
 
-  std::string bytes_;
+  std::string bytes_;  // With room to spare, since a sample is mostly numbers of one byte.
+  size_t size_ = 0;
 };
 
 // Each get() returns false if the bytes do not hold such a value.

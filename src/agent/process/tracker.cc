@@ -103,11 +103,9 @@ void Tracker::read_process(uint32_t pid) {
   }
 }
 
-Thread* Tracker::thread(uint32_t pid, uint32_t tid) {
-  auto found = threads_.find(tid);
-  if (found != threads_.end()) return &found->second;
-  // It was missed, or has given up its id on the way out.
-  found = threads_.find(pid);
+// It was missed, or has given up its id on the way out.
+Thread* Tracker::unknown_thread(uint32_t pid, uint32_t tid) {
+  const auto found = threads_.find(pid);
   if (found == threads_.end() && only_ != 0) return nullptr;
   if (found == threads_.end()) {
     const auto process = std::make_shared<Process>(Process{pid, "", std::make_shared<Space>()});

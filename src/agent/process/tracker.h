@@ -67,7 +67,10 @@ class Tracker {
   void look() { next_change_ = 0; }
 
   // Null if it is not tracked.
-  Thread* thread(uint32_t pid, uint32_t tid);
+  Thread* thread(uint32_t pid, uint32_t tid) {
+    const auto found = threads_.find(tid);
+    return found != threads_.end() ? &found->second : unknown_thread(pid, tid);
+  }
   // With its file. Null if no code is mapped there.
   Region* find(uint32_t pid, Space& space, Word address);
 
@@ -75,6 +78,7 @@ class Tracker {
   uint64_t lost() const { return lost_; }  // Changes that found the buffer full.
 
  private:
+  Thread* unknown_thread(uint32_t pid, uint32_t tid);
   void apply_until(uint64_t time);
   void apply(const PerfRecord& record);
   void read_all();

@@ -9,9 +9,6 @@ namespace {
 using process::Word;
 
 constexpr int kSlotBits = 16;
-constexpr size_t kMostFrames = 40'000;
-constexpr size_t kMostEntries = 4096;  // In one batch.
-constexpr size_t kMostNamed = 64;      // Of those with a path, which can be 4 KB.
 constexpr int32_t kMicrosecond = 1000;
 
 }  // namespace
@@ -77,11 +74,6 @@ void Batch::add(const wire::SampledLoss& loss) {
     return;
   }
   next_.losses.push_back(loss);
-}
-
-bool Batch::is_full() const {
-  return frames_.size() >= kMostFrames || next_.files.size() >= kMostNamed ||
-         next_.samples.size() + next_.frames.size() >= kMostEntries;
 }
 
 wire::Sampled Batch::take() {

@@ -42,10 +42,17 @@ class Batch {
   bool empty() const { return next_.samples.empty() && next_.losses.empty(); }
   bool has_no_frames() const { return frames_.empty(); }
   // Call take() before the frames of another sample.
-  bool is_full() const;
+  bool is_full() const {
+    return frames_.size() >= kMostFrames || next_.files.size() >= kMostNamed ||
+           next_.samples.size() + next_.frames.size() >= kMostEntries;
+  }
   wire::Sampled take();
 
  private:
+  static constexpr size_t kMostFrames = 40'000;
+  static constexpr size_t kMostEntries = 4096;  // In one batch.
+  static constexpr size_t kMostNamed = 64;      // Of those with a path, which can be 4 KB.
+
   struct Frame {
     uint32_t caller = 0;
     uint32_t place = 0;  // As in wire::SampledFrame.

@@ -27,7 +27,9 @@ using wire::Cut;
 using wire::SampledFrame;
 
 constexpr int64_t kLookPeriod = 100 * kMillisecond;
-constexpr int64_t kSendPeriod = 350 * kMillisecond;
+// Each write to an ssh server costs as much as twenty samples. With a look and the host's flush,
+// this still has a sample on the disk within a second.
+constexpr int64_t kSendPeriod = 650 * kMillisecond;
 constexpr int kNiceness = -15;
 // Of the board's memory, for stacks that wait for a table, and as much for those of blocked
 // threads.
