@@ -1,5 +1,5 @@
-// Counts the exported functions of 32-bit libraries that take a stub's probe. bench/stub.sh runs
-// it.
+// Counts the exported functions of 32-bit libraries that take a stub's probe, and fails if they are
+// too few. bench/stub.sh runs it.
 #include <fmt/core.h>
 
 #include <map>
@@ -11,6 +11,8 @@
 #include "symbols/code_files.h"
 
 namespace stub = boardtap::arch::stub;
+
+constexpr double kLeastPercent = 97;
 
 static void count(const std::string& path) {
   const stub::CodeFile file = boardtap::symbols::read_patchable(path, "").code;
@@ -37,6 +39,9 @@ static void count(const std::string& path) {
              path.substr(path.rfind('/') + 1), exported.size(), entries * percent,
              returns * percent);
   for (const auto& [reason, functions] : reasons) fmt::print("{:6} {}\n", functions, reason);
+  if (!(returns * percent >= kLeastPercent)) {
+    throw boardtap::Failure(fmt::format("that is less than {}%", kLeastPercent));
+  }
 }
 
 int main(int words, char** paths) {

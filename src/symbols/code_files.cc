@@ -82,6 +82,30 @@ class File {
     }
   }
 
+  std::map<uint32_t, std::string> imports() const {
+    std::map<uint32_t, std::string> names;
+    for (Elf_Scn* section = nullptr; (section = elf_nextscn(get(), section)) != nullptr;) {
+      const Elf32_Shdr* header = elf32_getshdr(section);
+      if (header == nullptr || header->sh_type != SHT_REL) continue;
+      Elf_Scn* table = elf_getscn(get(), header->sh_link);
+      const Elf32_Shdr* table_header = elf32_getshdr(table);
+      Elf_Data* data = elf_getdata(section, nullptr);
+      GElf_Rel slot;
+      for (int i = 0; table_header != nullptr && gelf_getrel(data, i, &slot) != nullptr; i++) {
+        GElf_Sym symbol;
+        if (GELF_R_TYPE(slot.r_info) != R_ARM_JUMP_SLOT ||
+            gelf_getsym(elf_getdata(table, nullptr), static_cast<int>(GELF_R_SYM(slot.r_info)),
+                        &symbol) == nullptr) {
+          continue;
+        }
+        if (const char* name = elf_strptr(get(), table_header->sh_link, symbol.st_name)) {
+          names.emplace(slot.r_offset, name);
+        }
+      }
+    }
+    return names;
+  }
+
  private:
   Fd fd_;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
@@ -127,7 +151,7 @@ PatchableFile read_patchable(const std::string& code_path, const std::string& de
   file.add_symbols(functions, not_thumb);
   if (!debug_path.empty() && debug_path != code_path)
     File(debug_path).add_symbols(functions, not_thumb);
-  return {{std::move(segments), std::move(functions), std::move(not_thumb), exidx},
+  return {{std::move(segments), std::move(functions), std::move(not_thumb), exidx, file.imports()},
           is_library || has_own_name,
           needs_libraries};
 }

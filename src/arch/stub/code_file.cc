@@ -1,6 +1,7 @@
 #include "arch/stub/code_file.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -36,8 +37,11 @@ uint32_t take_number(std::string_view& bytes) {
 // can fall out of step, so decoding also starts again wherever an instruction is known to be: at
 // each function, at each jump's target, and after each literal and table.
 CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> functions,
-                   std::vector<Range> not_thumb, Range exidx)
-    : segments_(std::move(segments)), functions_(std::move(functions)) {
+                   std::vector<Range> not_thumb, Range exidx,
+                   std::map<uint32_t, std::string> imports)
+    : segments_(std::move(segments)),
+      functions_(std::move(functions)),
+      imports_(std::move(imports)) {
   std::ranges::stable_sort(functions_, {}, &Function::address);
   std::vector<uint32_t> seeds;
   for (const Segment& segment : segments_) {
@@ -63,11 +67,45 @@ CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> function
     seeds.pop_back();
     follow(address, seeds);
   }
+  mark_pointers();
+}
+
+// The address of a label has no Thumb bit. It need not be in a word either: a table may hold
+// distances between labels, or the code may build one.
+void CodeFile::mark_pointers() {
   for (const Segment& segment : segments_) {
     for (size_t at = -segment.address % 4; at + 4 <= segment.bytes.size(); at += 4) {
-      if (const uint32_t word = word_in(segment.bytes, at); word % 2 == 1) set(word, kPointed);
+      const uint32_t word = word_in(segment.bytes, at);
+      if (word % 2 == 1 || starts_instruction(word)) set(word, kPointed);
     }
   }
+  uint32_t done = 0;
+  for (const Function& function : functions_) {
+    if (function.address % 2 == 0 || function.size == 0) continue;
+    if (std::exchange(done, function.address) == function.address) continue;
+    if (!has_computed_goto(function)) continue;
+    for (uint32_t at = 0; at < function.size && code_segment(function.address + at); at += 2) {
+      if (!set(function.address + at, kPointed)) set(function.address + at, kTarget);
+    }
+  }
+}
+
+// GCC sets the Thumb bit with orr and jumps with bx, maybe far apart. Clang moves to the pc.
+bool CodeFile::has_computed_goto(const Function& function) const {
+  const std::string_view code = bytes_at(function.address - 1).substr(0, function.size);
+  uint32_t made_odd = 0;
+  uint32_t jumped_by = 0;
+  for (uint32_t at = 0; at < code.size(); at += 2) {
+    const uint32_t bits = word_in(code, at);
+    const bool is_orr = (bits & 0xf0ffffe0) == 0x0001f040;
+    const bool is_bx = (bits & 0xff87) == 0x4700;
+    const bool is_move = (bits & 0xff87) == 0x4687;
+    if ((!is_orr && !is_bx && !is_move) || !starts_instruction(function.address + at)) continue;
+    if (is_move && (bits >> 3 & 15) != Lr) return true;
+    if (is_orr) made_odd |= 1U << (bits >> 24 & 15);
+    if (is_bx) jumped_by |= 1U << (bits >> 3 & 15);
+  }
+  return (made_odd & jumped_by & ~set_of({Lr})) != 0;
 }
 
 void CodeFile::follow(uint32_t address, std::vector<uint32_t>& seeds) {
@@ -209,6 +247,31 @@ std::vector<const Function*> CodeFile::functions_at(uint32_t address) const {
 const Function* CodeFile::function(std::string_view name) const {
   const auto found = std::ranges::find(functions_, name, &Function::name);
   return found != functions_.end() ? &*found : nullptr;
+}
+
+// An entry is ARM code that adds up the address of its slot in ip. A jump from Thumb code comes
+// through GNU ld's `bx pc`, or through a thunk of lld's.
+std::string_view CodeFile::import_at(uint32_t address) const {
+  const auto bits = [&](uint32_t at) { return word(at & ~1U).value_or(0); };
+  const auto half = [](uint32_t move) {
+    return (move << 12 & 0xf000) | (move << 1 & 0x800) | (move >> 20 & 0x700) | (move >> 16 & 255);
+  };
+  if (address % 2 == 1 && (bits(address) & 0xffff) == 0x4778) {
+    address += 3;
+  } else if (address % 2 == 1 && (bits(address) & 0x8f00fbf0) == 0x0c00f240) {  // movw ip; movt ip
+    const bool is_relative = (bits(address + 8) & 0xffff) == 0x44fc;
+    address =
+        (half(bits(address)) | half(bits(address + 4)) << 16) + (is_relative ? address + 11 : 0);
+  }
+  if (address % 4 != 0 || (bits(address) & 0xfffff000) != 0xe28fc000) return {};
+  uint32_t slot = address + 8;
+  do {
+    slot += std::rotr(bits(address) & 255, static_cast<int>(bits(address) >> 7 & 30));
+    address += 4;
+  } while ((bits(address) & 0xfffff000) == 0xe28cc000);
+  if ((bits(address) & 0xfffff000) != 0xe5bcf000) return {};
+  const auto found = imports_.find(slot + (bits(address) & 0xfff));
+  return found != imports_.end() ? std::string_view(found->second) : std::string_view();
 }
 
 }  // namespace boardtap::arch::stub

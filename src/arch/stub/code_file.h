@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,9 +33,10 @@ struct Range {
 
 class CodeFile {
  public:
-  // `not_thumb` is what the file marks as data or as ARM code.
+  // `not_thumb` is what the file marks as data or as ARM code. `imports` names the GOT's slots.
   CodeFile(std::vector<Segment> segments, std::vector<Function> functions,
-           std::vector<Range> not_thumb = {}, Range exidx = {});
+           std::vector<Range> not_thumb = {}, Range exidx = {},
+           std::map<uint32_t, std::string> imports = {});
 
   // The four bytes at an address of the code. Those past its end are 0.
   std::optional<uint32_t> word(uint32_t address) const;
@@ -47,11 +49,13 @@ class CodeFile {
   // Those that start there, which is one for each of a function's names.
   std::vector<const Function*> functions_at(uint32_t address) const;
   const Function* function(std::string_view name) const;
+  // The function that an entry of the PLT leads to. Empty if there is no entry at that address.
+  std::string_view import_at(uint32_t address) const;
 
   // These speak of Thumb code. Data cannot always be told from it, so each may be true of more.
   bool starts_instruction(uint32_t address) const { return has(address, kStart); }
   bool is_jumped_to(uint32_t address) const { return has(address, kTarget); }
-  // Whether a word of the file has that address, as for a computed goto.
+  // Whether a word of the file has that address, or a computed goto may work it out.
   bool is_pointed_at(uint32_t address) const { return has(address, kPointed); }
 
  private:
@@ -61,6 +65,8 @@ class CodeFile {
   bool has(uint32_t address, Mark mark) const;
   bool set(uint32_t address, Mark mark);  // False if it was set, or is outside the code.
   void follow(uint32_t address, std::vector<uint32_t>& seeds);
+  void mark_pointers();
+  bool has_computed_goto(const Function& function) const;
   std::string_view bytes_at(uint32_t address) const;  // To the end of any segment.
   void read_landing_pads(uint32_t entry, std::vector<uint32_t>& seeds);
   void read_short_table(const Instruction& jump, std::vector<uint32_t>& seeds);
@@ -68,6 +74,7 @@ class CodeFile {
 
   std::vector<Segment> segments_;
   std::vector<Function> functions_;
+  std::map<uint32_t, std::string> imports_;
   std::vector<std::vector<uint8_t>> marks_;  // For each halfword of each segment of code.
 };
 

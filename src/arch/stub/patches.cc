@@ -14,12 +14,14 @@ constexpr uint32_t kSmallestPage = 4096;
 constexpr uint32_t kLongestIfThen = 14;  // From an IT instruction to the last that it governs.
 constexpr uint32_t kLongestExclusive = 48;
 constexpr uint32_t kPrologue = 96;
+constexpr size_t kMostTailCalls = 64;
 
 // Without leading underscores.
 constexpr std::string_view kReturnTwice[] = {"setjmp",  "sigsetjmp",  "vfork",
                                              "savectx", "getcontext", "libc_vfork"};
-constexpr std::string_view kKnowCaller[] = {"dlopen", "dlmopen",       "dlsym",          "dlvsym",
-                                            "mcount", "gnu_mcount_nc", "dl_iterate_phdr"};
+constexpr std::string_view kKnowCaller[] = {"dlopen",          "dlmopen",     "dlsym",
+                                            "dlvsym",          "mcount",      "gnu_mcount_nc",
+                                            "dl_iterate_phdr", "dlsym_time64"};
 constexpr std::string_view kNotCalled[] = {"dl_runtime_resolve", "dl_runtime_profile",
                                            "gnu_thumb1_case_", "restore_core_regs"};
 
@@ -70,6 +72,33 @@ void walk(const CodeFile& file, uint32_t address, uint32_t most, const Visit& vi
   }
 }
 
+std::string_view bare(std::string_view name) {
+  return name.substr(std::min(name.find_first_not_of('_'), name.size()));
+}
+
+// What a function, or an entry of the PLT, does that a thunk would upset. Null if nothing.
+const char* habit_at(const CodeFile& file, uint32_t address) {
+  const char* reads = "reads its return address, which a return probe replaces";
+  std::vector<std::string_view> names{file.import_at(address)};
+  for (const Function* function : file.functions_at(address)) names.emplace_back(function->name);
+  for (const std::string_view name : names) {
+    if (std::ranges::count(kReturnTwice, bare(name)) > 0) return "returns twice";
+    if (std::ranges::count(kKnowCaller, bare(name)) > 0) return reads;
+  }
+  const bool is_thumb = address % 2 == 1;
+  bool copies = false;
+  walk(file, address, kPrologue, [&](const Instruction& it) {
+    copies = copies_link(it, is_thumb);
+    return !copies && !may_change_link(it, is_thumb);
+  });
+  // A thunk is ARM code, and Thumb's `mov pc, lr` stays in Thumb.
+  walk(file, address, is_thumb ? UINT32_MAX : 0, [&](const Instruction& it) {
+    copies |= it.bits == 0x46f7;
+    return !copies;
+  });
+  return copies ? reads : nullptr;
+}
+
 }  // namespace
 
 bool Patches::is_reached_otherwise(uint32_t address, bool is_entry) const {
@@ -84,7 +113,8 @@ Reason Patches::make(uint32_t address, bool is_entry, Patch& patch) const {
     const std::optional<Instruction> it = file_.instruction(address + at);
     if (!it) return "it is outside the file's code";
     if (at == 2 && is_reached_otherwise(it->address, is_entry)) {
-      return "a jump lands among the four bytes that a probe replaces";
+      return std::string(file_.is_jumped_to(it->address) ? "a jump lands" : "a jump may land") +
+             " among the four bytes that a probe replaces";
     }
     if (at == 2 && !patch.moved[0].falls_through() && !is_padding(*it)) {
       return "its code ends before the four bytes that a probe replaces";
@@ -177,29 +207,33 @@ Reason why_not_entry(const CodeFile& file, uint32_t address) {
 }
 
 Reason why_not_return(const CodeFile& file, uint32_t address) {
-  const char* reads = "it reads its return address, which a return probe replaces";
   for (const Function* function : file.functions_at(address)) {
-    std::string_view name = function->name;
-    name.remove_prefix(std::min(name.find_first_not_of('_'), name.size()));
+    const std::string_view name = bare(function->name);
     const auto starts = [&](std::string_view start) { return name.starts_with(start); };
-    if (std::ranges::count(kReturnTwice, name) > 0) return "it returns twice";
-    if (std::ranges::count(kKnowCaller, name) > 0) return reads;
     if (std::ranges::any_of(kNotCalled, starts) || name.find(".cold") != std::string_view::npos) {
       return "it is not called as a function is";
     }
   }
-  const bool is_thumb = address % 2 == 1;
-  bool copies = false;
-  walk(file, address, kPrologue, [&](const Instruction& it) {
-    copies = copies_link(it, is_thumb);
-    return !copies && !may_change_link(it, is_thumb);
-  });
-  // A thunk is ARM code, and Thumb's `mov pc, lr` stays in Thumb.
-  walk(file, address, is_thumb ? UINT32_MAX : 0, [&](const Instruction& it) {
-    copies |= it.bits == 0x46f7;
-    return !copies;
-  });
-  return copies ? Reason(reads) : std::nullopt;
+  if (const char* habit = habit_at(file, address)) return std::string("it ") + habit;
+
+  // A function that is jumped to inherits the return address.
+  std::vector<uint32_t> reached{address};
+  for (size_t next = 0; next < std::min(reached.size(), kMostTailCalls); next++) {
+    const uint32_t from = reached[next];
+    if (const char* habit = next > 0 ? habit_at(file, from) : nullptr) {
+      const std::vector<const Function*> named = file.functions_at(from);
+      const std::string name(named.empty() ? file.import_at(from) : named[0]->name);
+      return "it ends with a jump to " + name + ", and that " + habit;
+    }
+    walk(file, from, UINT32_MAX, [&](const Instruction& it) {
+      if (it.kind == Kind::Branch && std::ranges::count(reached, it.target) == 0 &&
+          (!file.functions_at(it.target).empty() || !file.import_at(it.target).empty())) {
+        reached.push_back(it.target);
+      }
+      return true;
+    });
+  }
+  return std::nullopt;
 }
 
 std::vector<Probe> hooks_of(const CodeFile& file) {

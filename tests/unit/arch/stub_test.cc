@@ -112,6 +112,19 @@ TEST(StubSites, SeeTheCasesOfATableAndJumpsAfterALiteral) {
   EXPECT_THAT(refusal({0x4801, kAdds, kReturn, kNop, 0, 0xf000, 0xe7f9}), HasSubstr("a jump"));
 }
 
+TEST(StubSites, SeeTheLabelsOfAComputedGoto) {
+  // A table has the address of a label, with no Thumb bit.
+  const CodeFile file = thumb({kAdds, kAdds, kAdds, kReturn, kStart + 2, 0});
+  EXPECT_THAT(Patches(file, true).add({kStart | 1}).value_or(""), HasSubstr("a jump may land"));
+  // After orr.w r3, r3, #1 and bx r3, or after mov pc, r3, any instruction may be a label.
+  EXPECT_THAT(refusal({0xf043, 0x0301, 0x4718, kAdds, kAdds, kReturn}, 6), HasSubstr("may land"));
+  EXPECT_THAT(refusal({kAdds, kAdds, 0x469f, kAdds, kAdds, kReturn}, 6), HasSubstr("may land"));
+  EXPECT_EQ(refusal({0xf042, 0x0201, 0x4718, kAdds, kAdds, kReturn}, 6), "");
+  // Its entry is refused only for a label that a table has.
+  EXPECT_EQ(refusal({kAdds, kAdds, 0x469f, kNop}), "");
+  EXPECT_THAT(refusal({kAdds, kAdds, 0x469f, kNop, kStart + 2, 0}), HasSubstr("a jump lands"));
+}
+
 TEST(StubSites, TakeNoArmInstructionForAJump) {
   // As Thumb, the second half of the ARM instruction would jump to 2.
   const Halves halves{kAdds, kReturn, 0x0000, 0xe7fc};
@@ -150,6 +163,20 @@ TEST(StubSites, KeepReturnAddressesThatAreRead) {
   EXPECT_THAT(why({0x4670, kReturn}, "f"), HasSubstr("reads its return address"));  // mov r0, lr
   EXPECT_EQ(why({0xb500, 0x468e, 0x4670, 0xbd00}, "f"), "");  // After mov lr, r1
   EXPECT_TRUE(why_not_entry(thumb({kAdds, kAdds, 0xd1fc, kReturn}), kStart | 1));
+}
+
+TEST(StubSites, KeepReturnAddressesThatATailCallReads) {
+  // f jumps to g, and g to a thunk of lld's. That and a `bx pc` lead to an entry of the PLT.
+  const Halves halves{0xe000, kNop, 0xe000, kNop, 0xf240, 0x0c08, 0xf2c0, 0x0c00, 0x44fc, 0x4760,
+                      kNop,   kNop, 0x4778, kNop, 0xc600, 0xe28f, 0xca01, 0xe28c, 0xf010, 0xe5bc};
+  const Segment code{kStart, 0, true, {reinterpret_cast<const char*>(halves.data()), 40}};
+  const auto file = [&](const std::string& name) {
+    return CodeFile({code}, {{"f", kStart + 1, 4}, {"g", kStart + 5, 4}}, {}, {},
+                    {{kStart + 0x1034, name}});
+  };
+  EXPECT_EQ(file("puts").import_at(kStart + 25), "puts");
+  EXPECT_FALSE(why_not_return(file("puts"), kStart + 1));
+  EXPECT_THAT(why_not_return(file("dlsym"), kStart + 1).value_or(""), HasSubstr("a jump to dlsym"));
 }
 
 }  // namespace
