@@ -31,9 +31,16 @@ constexpr int64_t kForkWait = kSecond;
 constexpr int64_t kLongestWait = 10 * kSecond;
 
 // Numbers of 32-bit ARM's system calls.
-// epoll_wait, sigtimedwait, semop, io_getevents and the socket calls, with their variants.
-constexpr uint16_t kFragileWaits[] = {252, 346, 441, 177, 421, 298, 312, 420, 245, 283,
-                                      285, 289, 290, 291, 292, 296, 297, 365, 366, 417};
+constexpr uint16_t kFragileWaits[] = {
+    252, 346, 441, 177, 421,  // epoll_wait and sigtimedwait
+    298, 312, 420, 245, 426,  // semop, io_getevents and io_uring_enter
+    // The rest are fragile on a socket that has a timeout.
+    283, 285, 366,             // connect and accept
+    289, 290, 296, 374,        // send
+    291, 292, 297, 365, 417,   // recv
+    3, 145, 392, 4, 146, 393,  // read and write
+    187, 239, 340,             // sendfile and splice
+};
 // pause, select, nanosleep, poll, sigtimedwait and epoll_wait, which SA_RESTART does not restart.
 constexpr uint16_t kWaitsForSignals[] = {29,  142, 335, 413, 162, 265, 407,
                                          168, 336, 414, 177, 421, 252};
@@ -170,6 +177,12 @@ bool set_registers(pid_t tid, Registers registers) {
   return trace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &buffer) == 0;
 }
 
+pid_t new_child_of(pid_t tid) {
+  unsigned long child = 0;
+  trace(PTRACE_GETEVENTMSG, tid, 0, &child);
+  return static_cast<pid_t>(child);
+}
+
 std::string status_of(pid_t id, const char* name) {
   const Result<std::string> status = read_file("/proc/" + std::to_string(id) + "/status", 1 << 20);
   if (!status) return "";
@@ -202,6 +215,7 @@ Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid) {
   // A stop at a system call that is marked this way is no signal, should the tracer die in it.
   uintptr_t options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC;
   if (follows) options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+  if (sees_exits) options |= PTRACE_O_TRACEEXIT;
   trace(PTRACE_SEIZE, tid, 0, options);
   if (trace(PTRACE_INTERRUPT, tid) != 0) return nullptr;
   Thread* known = find(tid);

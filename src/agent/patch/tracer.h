@@ -34,6 +34,8 @@ inline constexpr uint32_t kIfThenState = 0x0600fc00;
 // False for a 64-bit thread, and for one that is not stopped.
 bool get_registers(pid_t tid, Registers& registers);
 bool set_registers(pid_t tid, Registers registers);
+// Of a thread that has stopped in a fork.
+pid_t new_child_of(pid_t tid);
 
 // What follows "NAME:\t" in /proc/ID/status. Empty if there is no such line or thread.
 std::string status_of(pid_t id, const char* name);
@@ -53,6 +55,7 @@ class Tracer {
     bool is_held = false;     // It will not run before release(), though it may be in the kernel.
     bool has_called = false;  // Since it was held.
     uint32_t blocked_sp = 0;  // If it is held and has not stopped.
+    uint32_t opens = 0;       // Opens::count() when its process was last known to lack no patch.
   };
 
   // SIGCHLD is blocked from here on.
@@ -61,6 +64,7 @@ class Tracer {
   // Whether threads stay attached, along with all that they start. If not, each is let go when it
   // has no steps left.
   bool follows = false;
+  bool sees_exits = false;  // Whether a thread stops as it ends, while it still has its memory.
 
   std::vector<Thread>& threads() { return threads_; }
   // Pointers to threads last until the next call of one of these.

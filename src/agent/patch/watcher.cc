@@ -14,6 +14,7 @@
 #include "agent/capture/threads.h"
 #include "agent/patch/gate.h"
 #include "agent/patch/install.h"
+#include "agent/patch/opens.h"
 #include "base/clock.h"
 
 namespace boardtap::agent::patch {
@@ -23,10 +24,15 @@ using process::Mapping;
 using wire::StubImage;
 
 constexpr int kCallStop = SIGTRAP | 0x80;
+constexpr uint32_t kMunmap = 91;
 constexpr uint32_t kMmap2 = 192;
+constexpr uint32_t kExitGroup = 248;
 // A loader maps a file within a few system calls of opening it.
 constexpr int kStepsAfterOpen = 64;
 constexpr int kStepsToGuard = 4000;
+// A library may be unloaded at once. Each hit takes two steps as well, so they cannot go on for
+// good.
+constexpr int kStepsAfterLoad = 200;
 constexpr int64_t kSearchPeriod = 100 * kMillisecond;
 constexpr int64_t kRetryPeriod = 2 * kMillisecond;
 constexpr int kMostTries = 100;
@@ -44,6 +50,8 @@ struct Needs {
   std::vector<Install> installs;  // A guard comes before what it guards.
   bool is_loading = false;        // The loader has yet to map something that is sure to come.
   bool lacks_library = false;
+  bool has_unloaded = false;  // It has had a library that it lacks.
+  std::string unguarded;      // Why it would not be seen to ask for seccomp.
   std::string obstacle;
 };
 
@@ -66,11 +74,12 @@ class Watcher {
     }
     while (serve()) {
     }
+    if (tracer_.sees_exits) look_for_reloads(false);
     for (Trouble& trouble : troubles_) {
       if (trouble.tries < kMostTries) refuse(trouble);
     }
     gate_.close();
-    tracer_.follows = false;
+    tracer_.follows = tracer_.sees_exits = false;
     for (Tracer::Thread& thread : tracer_.threads()) thread.steps = 0;
     sweep(tracer_);
     if (warnings_ > kMostWarnings) {
@@ -109,6 +118,10 @@ class Watcher {
       paths.push_back(file_of(image).path);
     }
     tracer_.follows = !is_everywhere_;
+    tracer_.sees_exits = tracer_.follows && has_libraries_;
+    for (const StubImage& image : images_) {
+      if (tracer_.follows && image.is_library) opens_.watch(file_of(image).path);
+    }
     if (!is_everywhere_ || gate_.open(paths)) return;
     tell(News::Warning,
          "this kernel lacks CONFIG_FANOTIFY_ACCESS_PERMISSIONS, so a 32-bit program that starts "
@@ -137,13 +150,35 @@ class Watcher {
                                [&](const StubImage& image) { return is_named(image, pid); });
   }
 
+  bool is_outsider(pid_t pid) const {
+    return std::ranges::count(outsiders_, static_cast<uint32_t>(pid)) > 0;
+  }
+
+  void add_outsider(pid_t pid) {
+    std::erase_if(outsiders_, [&](uint32_t each) {
+      return static_cast<pid_t>(each) == pid || ::kill(static_cast<pid_t>(each), 0) != 0;
+    });
+    outsiders_.push_back(static_cast<uint32_t>(pid));
+  }
+
+  // A daemon leaves its parent and its session, but not its tracer. That also follows the family of
+  // a process(PID), which need not be the target's.
+  bool is_in_target(pid_t pid) {
+    if (job_.target == 0) return true;
+    const bool is_followed = tracer_.follows && tracer_.find(pid) != nullptr;
+    if (is_followed && outsiders_.empty() && !is_named(pid)) return true;
+    if (descends(pid, static_cast<uint32_t>(job_.target))) return true;
+    if (is_named(pid) ||
+        (is_followed && is_outsider(static_cast<pid_t>(status_number(pid, "PPid"))))) {
+      add_outsider(pid);
+    }
+    return is_followed && !is_outsider(pid);
+  }
+
   // For each image, whether the process is within its scope. Empty if it is within none.
   std::string scopes_of(pid_t pid) {
     if (pid == ::getpid() || pid == ::getppid()) return "";
-    // A daemon leaves its parent and its session, but not its tracer.
-    const bool is_followed = tracer_.follows && tracer_.find(pid) != nullptr && !is_named(pid);
-    const bool in_target =
-        job_.target == 0 || is_followed || descends(pid, static_cast<uint32_t>(job_.target));
+    const bool in_target = is_in_target(pid);
     std::string scopes;
     for (const StubImage& image : images_) {
       scopes += static_cast<char>(!is_guard(image) &&
@@ -193,15 +228,24 @@ class Watcher {
   }
 
   void note_guard(Process& process, const StubImage& image, Needs& needs) const {
+    for (const Mapping& mapping : process.mappings()) {
+      if (header_of(image).thunks != 0 &&
+          mapping.path.find("/libunwind.so.1") != std::string::npos) {
+        needs.obstacle =
+            "an exception could not pass a return probe, since it has LLVM's libunwind";
+      }
+    }
     if (image.guard == wire::kNoGuard || note_copies(process, images_[image.guard], needs)) return;
     for (const Mapping& mapping : process.mappings()) {
       const auto is_part = [&](std::string_view name) {
         return mapping.path.find(name) != std::string::npos;
       };
       if (!mapping.is_executable || std::ranges::none_of(kLibraryNames, is_part)) continue;
-      if (header_of(image).thunks == 0) return;
-      needs.obstacle = "an exception could not pass a return probe, since its C library is " +
-                       mapping.path + " and not " + images_[image.guard].path;
+      needs.unguarded =
+          "its C library is " + mapping.path + " and not " + images_[image.guard].path;
+      if (header_of(image).thunks != 0) {
+        needs.obstacle = "an exception could not pass a return probe, since " + needs.unguarded;
+      }
       return;
     }
     needs.is_loading = true;
@@ -221,6 +265,10 @@ class Watcher {
         note_guard(process, image, needs);
       } else {
         needs.lacks_library |= image.is_library && process.mappings().back().start <= UINT32_MAX;
+        for (const Stub& stub : process.stubs()) {
+          needs.has_unloaded |= stub.state.owner == static_cast<uint32_t>(::getpid()) &&
+                                std::ranges::equal(stub.header.hash, header_of(image).hash);
+        }
       }
     }
     return needs;
@@ -295,11 +343,23 @@ class Watcher {
       if (is_ready_ && has_work) warn(pid, kLate, false);
       forget_trouble(pid);
     }
+    if (status && !needs.unguarded.empty() && !std::exchange(has_told_of_guard_, true)) {
+      warn(pid, "may be killed for a probe if it asks for seccomp, since " + needs.unguarded,
+           false);
+    }
+    const bool has_loaded = tracer_.sees_exits && is_ready_ && !needs.installs.empty();
     const int steps = tracer_.follows && needs.lacks_library ? INT_MAX
                       : needs.is_loading                     ? kStepsToGuard
+                      : has_loaded                           ? kStepsAfterLoad
                                                              : 0;
     for (Tracer::Thread& thread : tracer_.threads()) {
-      if (thread.pid == pid && (steps > 0 || has_work || has_execed)) thread.steps = steps;
+      if (thread.pid != pid) continue;
+      if (steps == INT_MAX && thread.steps <= 0 && thread.stop == 0) {
+        tracer_.interrupt(pid, thread.tid);
+        thread.is_new = true;
+      }
+      if (steps > 0 || has_work || has_execed) thread.steps = steps;
+      thread.opens = opens_.count();
     }
     tracer_.release();
     return has_work && status && !process.mappings().empty();
@@ -315,28 +375,42 @@ class Watcher {
     return has_changed;
   }
 
-  void look_for_reloads() {
+  // For a process with a thread that no longer stops at system calls. With `goes_on`, it is
+  // patched.
+  void look_for_reload(pid_t pid, bool goes_on) {
+    if (trouble_of(pid) != nullptr) return;
+    const uint32_t before = opens_.count();
+    Process process(pid);
+    const Needs needs = needs_of(process, scopes_of(pid));
+    const uint32_t after = opens_.count();
+    bool is_unwatched = false;
+    bool may_have_opened = false;
+    for (Tracer::Thread& thread : tracer_.threads()) {
+      if (thread.pid != pid || thread.steps > 0) continue;
+      is_unwatched = true;
+      may_have_opened |= std::exchange(thread.opens, before) != after;
+    }
+    if (!is_unwatched) return;
+    const bool is_late = std::ranges::any_of(
+        needs.installs, [](const Needs::Install& install) { return install.image->is_library; });
+    if (!is_late && !needs.lacks_library) return;
+    if (Process(pid).mappings().empty()) return;  // It ended while it was read.
+    if (goes_on) examine(pid);
+    if (is_late) {
+      warn(pid, kLate, false);
+    } else if (needs.has_unloaded && may_have_opened) {
+      warn(pid, "unloaded a probed library, and may have loaded it again and made calls unseen",
+           false);
+    }
+  }
+
+  void look_for_reloads(bool goes_on) {
     std::vector<uint32_t> pids;
     for (const Tracer::Thread& thread : tracer_.threads()) {
-      if (thread.tid == thread.pid && thread.steps <= 0 && trouble_of(thread.pid) == nullptr) {
-        pids.push_back(static_cast<uint32_t>(thread.pid));
-      }
+      const auto pid = static_cast<uint32_t>(thread.pid);
+      if (thread.steps <= 0 && std::ranges::count(pids, pid) == 0) pids.push_back(pid);
     }
-    for (const uint32_t each : pids) {
-      const auto pid = static_cast<pid_t>(each);
-      Process process(pid);
-      const Needs needs = needs_of(process, scopes_of(pid));
-      const bool is_late = std::ranges::any_of(
-          needs.installs, [](const Needs::Install& install) { return install.image->is_library; });
-      if (is_late && examine(pid)) warn(pid, kLate, false);
-      if (!needs.lacks_library) continue;
-      for (const uint32_t tid : capture::ids_in_proc(std::to_string(pid) + "/task")) {
-        if (Tracer::Thread* thread = tracer_.interrupt(pid, static_cast<pid_t>(tid))) {
-          thread->steps = INT_MAX;
-          thread->is_new = true;
-        }
-      }
-    }
+    for (const uint32_t pid : pids) look_for_reload(static_cast<pid_t>(pid), goes_on);
   }
 
   void serve_opens() {
@@ -377,11 +451,20 @@ class Watcher {
     const bool is_late = is_new && is_everywhere_ && !has_execed && has_left_loader(pid, tid);
     bool may_have_more = has_execed || is_new;
     Registers now;
+    const int event = thread->stop >> 8;
     if (thread->stop == kCallStop) {
-      thread->steps--;
+      if (--thread->steps == 0) thread->opens = opens_.count();
+      const bool may_unload = tracer_.sees_exits && thread->steps < kStepsToGuard;
       // At such a stop, ip tells an exit from an entry. r4 is the file that mmap2 maps.
       may_have_more |=
-          get_registers(tid, now) && now.r[7] == kMmap2 && now.r[12] == 1 && now.r[4] != UINT32_MAX;
+          get_registers(tid, now) && now.r[12] == 1 &&
+          ((now.r[7] == kMmap2 && now.r[4] != UINT32_MAX) || (now.r[7] == kMunmap && may_unload));
+    } else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) {
+      if (is_outsider(pid)) add_outsider(new_child_of(tid));
+    } else if (event == PTRACE_EVENT_EXIT) {
+      // A thread that another's execve has ended must not wait: that call may have /proc locked.
+      may_have_more = false;
+      if (get_registers(tid, now) && now.r[7] == kExitGroup) look_for_reload(pid, false);
     }
     if (may_have_more && examine(pid, has_execed) && is_late) warn(pid, kLate, false);
     tracer_.resume(tid);
@@ -400,7 +483,7 @@ class Watcher {
     if (unsettled.empty() && !std::exchange(is_ready_, true)) tell(News::Ready, "");
     if (now >= next_look_ && (searches() || !unsettled.empty())) {
       for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid));
-      if (unsettled.empty()) is_everywhere_ ? static_cast<void>(search()) : look_for_reloads();
+      if (unsettled.empty()) is_everywhere_ ? static_cast<void>(search()) : look_for_reloads(true);
       now = monotonic_ns();
       next_look_ = now + (unsettled.empty() ? kSearchPeriod : kRetryPeriod);
       return true;  // Waiting for a thread may have used up the signal of another's stop.
@@ -420,12 +503,15 @@ class Watcher {
   const int news_;
   Tracer tracer_;
   Gate gate_;
+  Opens opens_;
+  std::vector<uint32_t> outsiders_;  // Processes that are followed, and are not the target's.
   std::vector<Trouble> troubles_;
   int64_t next_look_ = 0;
   int warnings_ = 0;
   bool is_everywhere_ = false;
   bool has_libraries_ = false;
   bool is_ready_ = false;
+  bool has_told_of_guard_ = false;
 };
 
 }  // namespace
