@@ -99,6 +99,7 @@ ir::Program lower(const lang::Program& script, const SiteLookup& sites, symbols:
       if (site.wire)
         depth = std::max(depth, lower_site(unit, handler, site, *site.wire, arrays, calls));
     }
+    arrays.warn_of_misses(handler.location);
   }
   lowering::finish_system_calls(unit, calls);
   ir::Program& program = unit.program();

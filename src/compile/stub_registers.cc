@@ -17,6 +17,7 @@ using ir::Type;
 using wire::StubFrame;
 
 enum Register : uint32_t { R7 = 7, Ip = 12, Sp, Lr, Pc, Cpsr };
+constexpr uint32_t kFrame = UINT32_MAX;  // Op::Frame, as if it were a register.
 
 Node read(Node base, size_t offset, uint32_t size, bool user) {
   Node node =
@@ -71,6 +72,11 @@ class Rewriter {
         return is_return ? saved(offsetof(StubFrame, return_address)) : live(Lr);
       case Cpsr:
         return saved(offsetof(StubFrame, cpsr));
+      case kFrame:
+        // Tail calls share a stack pointer, but each has another's thunk for its return address.
+        return ir::binary(
+            Op::Add, live(Sp),
+            ir::binary(Op::ShiftLeft, saved(offsetof(StubFrame, lr)), ir::number(32)));
       default:
         return live(number == kSiteRegister ? uint32_t{Lr} : number);
     }
@@ -79,12 +85,12 @@ class Rewriter {
   void visit(Node& node) {
     for (Node& arg : node.args) visit(arg);
     if (node.op != Op::Register && node.op != Op::Frame) return;
-    const uint32_t number = node.op == Op::Frame ? uint32_t{Sp} : node.index;
-    if (number > kSiteRegister) {
+    const uint32_t number = node.op == Op::Frame ? kFrame : node.index;
+    if (node.op == Op::Register && number > kSiteRegister) {
       throw PlacedFailure(node.place != wire::kNoPlace ? node.place : handler_.place,
                           "32-bit code has no such register");
     }
-    if (!reads_first_) {
+    if (!reads_first_ && number != kFrame) {
       node = value_of(number);
       return;
     }

@@ -9,6 +9,7 @@
 #include "compile/ir_build.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
+#include "compile/notices.h"
 #include "probes/user_place.h"
 
 namespace boardtap::compile::lowering {
@@ -89,6 +90,22 @@ uint32_t EntryArrays::array(Type type, uint32_t ordinal) {
                        .capacity = std::max(kMinCapacity, unit_.program().limits.map_entries)});
   }
   return entry->second;
+}
+
+Node EntryArrays::count_miss() {
+  ir::Program& program = unit_.program();
+  if (!count_miss_)
+    count_miss_ = add_counter(program, fmt::format("misses{}", program.globals.size()));
+  return *count_miss_;
+}
+
+void EntryArrays::warn_of_misses(const lang::Location& owner) {
+  if (!count_miss_) return;
+  add_warning(
+      unit_.program(), *count_miss_,
+      "skipped %d returns that had no values from their entry, as after a fork or for a call "
+      "older than the run",
+      unit_.places().add(owner));
 }
 
 EntryValues::EntryValues(Unit& unit, const probes::Site& return_site, const lang::Location& owner)
@@ -181,8 +198,15 @@ EntryValues::Linked EntryValues::link(Node body, EntryArrays& arrays, int64_t si
 
   evaluations.push_back(in_order(std::move(stores)));
   takings.push_back(std::move(body));
-  return {{*site_.wire, code_.finish(in_order(std::move(evaluations))), place_},
-          ir::when((*witness)(Op::Has, Type::Long), in_order(std::move(takings)))};
+  Node missed = site_.user ? arrays.count_miss() : ir::nothing();
+  if (site_.user && site_.user->wire.pid != 0) {
+    missed = ir::when(ir::binary(Op::Equal, ir::intrinsic(wire::Intrinsic::Pid),
+                                 ir::number(site_.user->wire.pid)),
+                      std::move(missed));
+  }
+  return {
+      {*site_.wire, code_.finish(in_order(std::move(evaluations))), place_},
+      ir::when((*witness)(Op::Has, Type::Long), in_order(std::move(takings)), std::move(missed))};
 }
 
 }  // namespace boardtap::compile::lowering

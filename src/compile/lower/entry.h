@@ -20,10 +20,15 @@ class EntryArrays {
 
   // The global that holds a site's value number `ordinal` of that type.
   uint32_t array(ir::Type type, uint32_t ordinal);
+  // A statement that counts a return whose entry left no values.
+  ir::Node count_miss();
+  // Adds the handler that tells of those, if any can be counted. `owner` is the probe point.
+  void warn_of_misses(const lang::Location& owner);
 
  private:
   Unit& unit_;
   std::map<std::pair<ir::Type, uint32_t>, uint32_t> arrays_;
+  std::optional<ir::Node> count_miss_;
 };
 
 // What one return site wants saved.
