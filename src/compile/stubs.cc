@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 #include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "arch/stub/image.h"
-#include "compile/ir_build.h"
+#include "compile/notices.h"
 #include "compile/placed_failure.h"
 #include "symbols/code_files.h"
 #include "symbols/probe_rules.h"
@@ -24,8 +23,6 @@ namespace {
 using arch::stub::Hook;
 using arch::stub::Patch;
 using arch::stub::Probe;
-using ir::Op;
-using ir::Type;
 using wire::Trigger;
 
 wire::UserSite user_site(const wire::Site& site) {
@@ -52,25 +49,23 @@ bool saves_for_next(const ir::Program& program, size_t handler) {
 
 // Adds a handler that counts what a stub tells it, and one that warns of that at the end.
 uint32_t add_notice(ir::Program& program, const std::string& name, const std::string& format) {
-  const auto global = static_cast<uint32_t>(program.globals.size());
-  program.globals.push_back({.name = "@" + name, .type = Type::Long});
-  const ir::Node count = ir::indexed(Op::Load, Type::Long, global);
-  program.formats.push_back(format);
-  ir::Handler end{
-      {.trigger = Trigger::End, .point = "end", .sequence = std::numeric_limits<int64_t>::max()}};
-  end.code.body = ir::when(
-      count, ir::intrinsic(wire::Intrinsic::Warn,
-                           ir::indexed(Op::Format, Type::String,
-                                       static_cast<uint32_t>(program.formats.size() - 1), count)));
-  program.handlers.push_back(std::move(end));
   ir::Handler counter{{.trigger = Trigger::UserEntry, .point = name, .user_word = 4}};
-  counter.code.body = ir::indexed(Op::Increase, Type::Void, global, ir::number(1));
+  counter.code.body = add_counter(program, name);
+  add_warning(program, counter.code.body, format);
   program.handlers.push_back(std::move(counter));
   return static_cast<uint32_t>(program.handlers.size() - 1);
 }
 
-// For a library that names none. The agent checks that a process has this one.
+// For a library that names none, or names musl's, which only a program's loader shows the way to.
+// The agent checks that a process has this one.
 const symbols::Program* usual_c_library(symbols::Kernel& kernel) {
+  try {
+    symbols::Programs& programs = kernel.programs();
+    const symbols::Program* library =
+        programs.has_target() ? programs.c_library(programs.of_target()) : nullptr;
+    if (library != nullptr && library->word_size() == 4) return library;
+  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): the target may be a script.
+  }
   for (const char* path : {"/lib/arm-linux-gnueabihf/libc.so.6", "/lib/arm-linux-gnueabi/libc.so.6",
                            "/lib/libc.so.6", "/lib/ld-musl-armhf.so.1", "/lib/ld-musl-arm.so.1"}) {
     try {
@@ -81,6 +76,23 @@ const symbols::Program* usual_c_library(symbols::Kernel& kernel) {
     }
   }
   return nullptr;
+}
+
+// It finds its tables without asking the C library, so it cannot be told of the thunks.
+bool has_llvm_unwinder(symbols::Programs& programs, symbols::Program& user,
+                       const arch::stub::CodeFile& code) {
+  constexpr const char* kLibrary = "libunwind.so.1";
+  if (code.function("__unw_init_local") != nullptr || code.function("unw_init_local") != nullptr) {
+    return true;
+  }
+  const std::vector<std::string> needed = user.dynamic_strings(DT_NEEDED);
+  if (std::ranges::count(needed, kLibrary) > 0) return true;
+  const auto may_need_it = [](const std::string& name) { return name.starts_with("libc++"); };
+  try {
+    return std::ranges::any_of(needed, may_need_it) && !programs.libraries(user, kLibrary).empty();
+  } catch (const Failure&) {
+    return false;
+  }
 }
 
 wire::Site trigger_site(symbols::Kernel& kernel, wire::Cpu cpu, wire::Place place) {
@@ -105,7 +117,8 @@ struct Stubs::File {
   std::vector<Patch> hooks;  // Only in a guard: a C library, or a static program.
   std::string guard;         // The path of that, if there is one.
   std::optional<std::string> why_no_returns;
-  std::vector<Patch> patches;  // Their selectors are numbers of handlers.
+  std::optional<std::string> why_unguarded;  // Against seccomp.
+  std::vector<Patch> patches;                // Their selectors are numbers of handlers.
 };
 
 Stubs::Stubs(symbols::Kernel& kernel, const wire::Facts& facts) : kernel_(kernel), facts_(facts) {}
@@ -126,14 +139,17 @@ void Stubs::find_guard(File& file, const std::string& path) {
   const bool is_static = !file.read.is_library && !file.read.needs_libraries;
   const symbols::Program* library = &kernel_.programs().at(path);
   std::string missing = "its C library was not found";
+  // musl's may have no name of its own.
+  const bool is_own_guard = is_static || file.read.code.function("__libc_start_main") != nullptr;
   try {
-    if (!is_static) library = kernel_.programs().c_library(kernel_.programs().at(path));
+    if (!is_own_guard) library = kernel_.programs().c_library(kernel_.programs().at(path));
   } catch (const Failure& failure) {
     library = nullptr;
     missing = failure.what();
   }
-  if (library == nullptr && !file.read.needs_libraries) library = usual_c_library(kernel_);
+  if (library == nullptr) library = usual_c_library(kernel_);
   if (library == nullptr) {
+    file.why_unguarded = missing;
     file.why_no_returns = risk + missing;
     return;
   }
@@ -143,10 +159,20 @@ void Stubs::find_guard(File& file, const std::string& path) {
   for (const Probe& hook : arch::stub::hooks_of(guard.read.code)) {
     const bool is_made = !hooks.add(hook);
     unwinds |= is_made && (hook.hook == Hook::FindTable || hook.hook == Hook::SearchTable);
+    if (!is_made && (hook.hook == Hook::Prctl || hook.hook == Hook::Syscall)) {
+      file.why_unguarded = "prctl or syscall cannot be patched in " + library->path();
+    }
+  }
+  // A static program with symbols has neither if it calls neither.
+  if (guard.read.code.function(is_static ? "__libc_start_main" : "prctl") == nullptr) {
+    file.why_unguarded = library->path() + " has no symbol for prctl";
   }
   guard.hooks = hooks.all();
   if (!guard.hooks.empty()) file.guard = library->path();
   if (!unwinds) file.why_no_returns = risk + library->path() + " has no unwinder to hook";
+  if (has_llvm_unwinder(kernel_.programs(), kernel_.programs().at(path), file.read.code)) {
+    file.why_no_returns = risk + path + " is linked to LLVM's libunwind";
+  }
 }
 
 // Makes the patches of each file, and gives the reasons of the handlers that have none.
@@ -228,6 +254,13 @@ void Stubs::choose(ir::Program& program, const Places& places, lang::Warnings& w
     warnings.push_back(places.diagnostic(example->place(), message));
     refusals(program);  // The handlers have new numbers.
   }
+  for (const auto& [path, file] : files_) {
+    if (!file->why_unguarded) continue;
+    warnings.push_back(places.diagnostic(
+        place,
+        fmt::format("a process that asks for seccomp may be killed for a probe in {}, since {}",
+                    path, *file->why_unguarded)));
+  }
   add_own_handlers(program, place);
 }
 
@@ -271,27 +304,35 @@ void Stubs::add_to(wire::Plan& plan) const {
   for (const auto& [path, file] : files_) {
     // A library has an image for each program that is named with it, and last one for any other.
     std::set<std::string, std::greater<>> programs;
+    std::set<uint32_t> pids;
     for (const wire::Handler& handler : plan.handlers) {
-      if (handler.site.is_stub() && handler.site.anchor == path) {
-        programs.insert(user_site(handler.site).program);
+      if (!handler.site.is_stub() || handler.site.anchor != path) continue;
+      const wire::UserSite site = user_site(handler.site);
+      if (site.pid != 0) {
+        pids.insert(site.pid);
+      } else {
+        programs.insert(site.program);
       }
     }
-    for (const std::string& program : programs) {
+    // A process(PID) may be outside the target's family, so the last has its probes alone.
+    std::vector<std::pair<std::string, bool>> kinds;
+    kinds.reserve(programs.size() + 1);
+    for (const std::string& program : programs) kinds.emplace_back(program, false);
+    if (!pids.empty()) kinds.emplace_back("", true);
+    for (const auto& kind : kinds) {
       wire::StubImage image{path, file->build_id, file->read.is_library};
-      image.program = program;
-      image.is_only_for_pids = true;
+      image.program = kind.first;
+      image.is_only_for_pids = kind.second;
+      if (image.is_only_for_pids) image.pids.assign(pids.begin(), pids.end());
       if (!file->guard.empty()) image.guard = guards.at(file->guard);
       std::set<std::pair<uint32_t, uint32_t>> semaphores;
       const auto select = [&](std::vector<uint32_t>& numbers) {
         std::vector<uint32_t> chosen;
         for (const uint32_t i : numbers) {
           const wire::UserSite site = user_site(plan.handlers[i].site);
-          if (!site.program.empty() && site.program != program) continue;
+          if (!site.program.empty() && site.program != image.program) continue;
+          if (image.is_only_for_pids && site.pid == 0) continue;
           chosen.push_back(selectors[i]);
-          image.is_only_for_pids &= site.pid != 0;
-          if (site.pid != 0 && std::ranges::count(image.pids, site.pid) == 0) {
-            image.pids.push_back(site.pid);
-          }
           if (site.semaphore_address != 0) {
             semaphores.emplace(site.semaphore_address, site.semaphore_offset);
           }
