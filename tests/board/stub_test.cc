@@ -11,6 +11,7 @@ namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
+using testing::Not;
 
 class Stubs : public BoardTest {
  protected:
@@ -68,8 +69,19 @@ TEST_P(Stubs, SeeALibraryFromItsConstructorOnInAChildOfTheCommand) {
       probe process("./libplugin.so").function("plugin_add").return {
         printf("%d %d\n", @entry($number), $return) })",
           {"--push", program("arm32", "harmless"), "--push", program("arm32", "libplugin.so"), "-c",
-           "sh -c './harmless load ./libplugin.so >/dev/null; exit $?'"});
-  EXPECT_THAT(outcome, Prints("40 40\n2 42\n"));
+           "sh -c 'p=./libplugin.so; ./harmless load $p load $p use $p >/dev/null; exit $?'"});
+  EXPECT_THAT(outcome, Prints("40 40\n2 42\n40 40\n2 42\n40 40\n2 42\n"));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("unseen")));
+}
+
+TEST_P(Stubs, PairTailCallsWithTheirEntriesAndCountTheReturnOfAChild) {
+  const Outcome outcome = run(R"(global seen
+      probe process.function("p_bounce").return { seen = seen * 10 + $n + 1 }
+      probe process.function("p_fork").return { if (@entry(tid()) != tid()) seen = 0 }
+      probe end { println(seen) })",
+                              with("harmless", "rebound fork"));
+  EXPECT_THAT(outcome, Prints("ok\n1234\n"));
+  EXPECT_THAT(outcome.err, HasSubstr("skipped 1 returns that had no values from their entry"));
 }
 
 class StubsOn32Bits : public Stubs {};
@@ -109,6 +121,25 @@ TEST_P(StubsOn32Bits, DoABusyProgramNoHarmHoweverARunEnds) {
   EXPECT_THAT(outcome, Prints("ok\n"));
 }
 
+TEST_P(StubsOn32Bits, KeepANamedProcessApartFromTheTargetAndOutliveTheAgent) {
+  const std::string pid = start("", "fork moved await restored");
+  Job job(boardtap_words({"run", "-t", target(), "-c", "sleep 600", "-e", R"(global told
+      probe timer.ms(10) { if (!told++) println("live") }
+      probe process("/dev/harmless").function("t_empty") { println("not the target") }
+      probe process()" + pid + R"().function("a_tail") { println(pid()) })"}));
+  job.wait_for_out("live\n");
+  shell("kill -USR2 " + pid);
+  const std::string hits = pid + "\n" + pid + "\n";
+  job.wait_for_out(hits);
+  // The patcher's parent is the agent.
+  shell(
+      "p=$(pidof boardtap-patch); kill -KILL $(cut -d' ' -f4 /proc/$p/stat);"
+      "while grep -q '^State:.[RSD]' /proc/$p/status; do usleep 10000; done");
+  EXPECT_EQ(job.finish().out, "live\n" + hits);
+  EXPECT_THAT(finish(pid), Prints(pid + "\nok\n"));
+  EXPECT_THAT(run("probe begin { exit() }"), Prints(""));
+}
+
 TEST_P(StubsOn32Bits, CatchProgramsAsTheyStartWithNoTarget) {
   on_board(board(), "cat >/tmp/harmless; chmod +x /tmp/harmless",
            {.input = file_text(program("arm32", "harmless"))});
@@ -144,6 +175,23 @@ TEST_P(StubsOn64Bits, TellOfAFullTableAndOfSeccomp) {
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("2 of 5 sites in 32-bit code cannot be patched safely"),
                                  HasSubstr("returns: their functions are called from more places"),
                                  HasSubstr("probes went off in a process that asked for seccomp")));
+}
+
+TEST_P(StubsOn64Bits, TellOfALibraryThatIsLoadedAgainUnwatched) {
+  const Outcome outcome =
+      run(R"(global n; probe process("./libplugin.so").function("plugin_add") { n++ }
+             probe end { println(n) })",
+          with("harmless", "use ./libplugin.so load ./libplugin.so",
+               {"--push", program("arm32", "libplugin.so")}));
+  // The patcher may happen to look between the two.
+  if (outcome.out != "ok\n4\n") {
+    EXPECT_THAT(outcome.err, HasSubstr("made calls unseen"));
+  }
+}
+
+TEST_P(StubsOn64Bits, RefuseTheReturnOfAFunctionThatJumpsToDlsym) {
+  EXPECT_THAT(run(R"(probe process.function("next_symbol").return {})", with("harmless", "")),
+              FailsWith("it ends with a jump to dlsym, and that reads its return address"));
 }
 
 TEST_P(StubsOn64Bits, RefuseAProcessUnderSeccomp) {

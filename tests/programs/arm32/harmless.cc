@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
@@ -114,6 +115,24 @@ PROBED void p_signal(int) {
 PROBED int p_bounce(int n);
 PROBED int p_rebound(int n) { return p_bounce(n - 1); }
 PROBED int p_bounce(int n) { return n == 0 ? 5 : p_rebound(n); }
+// Each of its labels can also be reached from the line above.
+PROBED int computed_goto(const char* steps) {
+  static const void* const labels[] = {&&first, &&second, &&third, &&last};
+  int sum = 0;
+  goto* labels[*steps++ - '0'];
+first:
+  asm volatile("adds %0, #1" : "+l"(sum) : : "cc");
+second:
+  asm volatile("adds %0, #2" : "+l"(sum) : : "cc");
+third:
+  asm volatile("adds %0, #4" : "+l"(sum) : : "cc");
+  goto* labels[*steps++ - '0'];
+last:
+  return sum;
+}
+#ifndef STATIC
+PROBED void* next_symbol(const char* name) { return dlsym(RTLD_NEXT, name); }
+#endif
 
 namespace {
 
@@ -137,6 +156,7 @@ void all() {
   calls();
   expect(cleanups == 3, "destructors");
   expect(p_deep(999) == 1000, "recursion");
+  expect(computed_goto("0123") == 17, "a computed goto");
   if (setjmp(back) == 0) p_jump();
 
   pthread_t thread;
@@ -174,13 +194,16 @@ void confine() {
   expect(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0, "seccomp");
 }
 
-void load(const char* path) {
+// It makes so many system calls before it unloads the library.
+void load(const char* path, int calls) {
 #ifndef STATIC
   void* library = dlopen(path, RTLD_NOW);
   expect(library != nullptr, "dlopen");
   expect(reinterpret_cast<int (*)(int)>(dlsym(library, "plugin_add"))(2) == 42, path);
+  while (calls-- > 0) getppid();
+  dlclose(library);
 #else
-  expect(false, path);
+  expect(calls < 0, path);
 #endif
 }
 
@@ -259,14 +282,50 @@ void busy() {
   expect(is_as_in_file(), "its code");
 }
 
-// A stop would make this wait fail with EINTR.
+struct SocketWait {
+  int call;
+  int ends[2] = {};
+  pthread_t thread = {};
+};
+
+// Blocks on a socket that has a timeout, until its other end is closed.
+void* wait_on_socket(void* which) {
+  const auto& [call, ends, thread] = *static_cast<SocketWait*>(which);
+  const timeval timeout{600, 0};
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(ends[0], SOL_SOCKET, option, &timeout, sizeof timeout);
+  }
+  static char bytes[65536];
+  while (send(ends[0], bytes, sizeof bytes, MSG_DONTWAIT | MSG_NOSIGNAL) > 0) {
+  }
+  iovec part{bytes, 1};
+  mmsghdr message{{nullptr, 0, &part, 1, nullptr, 0, 0}, 0};
+  void* data = &part;
+  if (call == SYS_read || call == SYS_write) data = bytes;
+  if (call == SYS_sendmmsg) data = &message;
+  expect(syscall(call, ends[0], data, 1, 0) >= 0 || errno != EINTR, "a wait on a socket");
+  return nullptr;
+}
+
+// A stop would make these waits fail with EINTR.
 void await() {
   mask(SIG_BLOCK, SIGUSR2);
+  mask(SIG_BLOCK, SIGPIPE);
+  SocketWait waits[] = {{SYS_read}, {SYS_readv}, {SYS_write}, {SYS_writev}, {SYS_sendmmsg}};
+  for (SocketWait& each : waits) {
+    socketpair(AF_UNIX, SOCK_STREAM, 0, each.ends);
+    if (each.ends[0] != 0) pthread_create(&each.thread, nullptr, wait_on_socket, &each);
+  }
   dprintf(1, "%d\n", getpid());
   sigset_t set;
   sigemptyset(&set);
   sigaddset(&set, SIGUSR2);
   expect(sigwaitinfo(&set, nullptr) == SIGUSR2, "a wait");
+  for (const SocketWait& each : waits) {
+    if (each.ends[0] == 0) continue;  // The kernel has no such sockets.
+    close(each.ends[1]);
+    pthread_join(each.thread, nullptr);
+  }
 }
 
 bool read_proc(int pid, const char* name, char (&text)[128]) {
@@ -328,8 +387,15 @@ int main(int count, char** words) {
     if (is("all")) all();
     if (is("moved")) moved();
     if (is("bounce")) expect(p_bounce(3000) == 5, "tail calls");
+    if (is("rebound")) expect(p_bounce(3) == 5, "tail calls");
     if (is("confine")) confine();
-    if (is("load")) load(words[i + 1]);
+    if (is("load")) load(words[i + 1], 0);
+    if (is("use")) load(words[i + 1], 300);
+    if (is("fork") && p_fork() == 1) {
+      moved();
+      _exit(0);
+    }
+    if (is("fork")) wait_for_child();
     if (is("busy")) busy();
     if (is("await")) await();
     if (is("restored")) expect(is_as_in_file(), "its code");
