@@ -8,9 +8,9 @@ symbols::HostCopy find_program(Board& board, const std::string& path, const std:
                                uint64_t size) {
   const uint64_t largest = board.has_slow_link() ? 64 << 10 : 64 << 20;
   symbols::UserFiles& files = board.kernel().user_files();
+  if (size <= largest) return files.find(path, build_id, "", {largest, size});
   // With no build id, only the board can tell which file is the same, unless it was pushed.
   const std::string pushed = files.pushed(path.substr(path.rfind('/') + 1));
-  if (size <= largest) return files.find(path, build_id);
   symbols::UserFileSources at_hand = files.sources();
   at_hand.read_board_file = nullptr;
   return symbols::UserFiles(std::move(at_hand)).find(path, build_id, pushed);

@@ -130,11 +130,12 @@ std::string ask_debuginfod(const std::string& build_id, const char* question) {
 
 class UserFiles::Search {
  public:
-  Search(UserFiles& files, std::string path, std::string build_id)
+  Search(UserFiles& files, std::string path, std::string build_id, Fetching fetching)
       : files_(files),
         sources_(files.sources_),
         path_(std::move(path)),
         build_id_(std::move(build_id)),
+        fetching_(fetching),
         cached_(cache_path(sources_.cache_directory, build_id_).value_or("")),
         is_sought_by_id_(build_id_.size() > 2 && cache_path(".", build_id_)) {}
 
@@ -171,9 +172,11 @@ class UserFiles::Search {
 
   std::string fetch_by_sum(const BoardFile& file) {
     if (file.machine == 0 || !file.build_id.empty()) return "";
+    if (fetching_.size != 0 && file.size != fetching_.size) return "";
     const std::string kept =
         cache_path(sources_.cache_directory, fmt::format("{:016x}", file.checksum)).value_or("");
     if (!kept.empty() && survey(kept + ".sum").has_code) return kept + ".sum";
+    if (file.size > fetching_.largest) return "";
     const std::optional<std::string> bytes = sources_.read_board_file(file.path);
     return bytes ? keep(*bytes, kept.empty() ? "" : kept + ".sum") : "";
   }
@@ -225,7 +228,7 @@ class UserFiles::Search {
   void fetch(const std::string& path, const char* ending) {
     if (!sources_.read_board_file) return;
     const std::optional<BoardFile> file = files_.identify(path);
-    if (!file || file->build_id != build_id_) return;
+    if (!file || file->build_id != build_id_ || file->size > fetching_.largest) return;
     if (const std::optional<std::string> bytes = sources_.read_board_file(file->path)) {
       consider(keep(*bytes, cached_.empty() ? "" : cached_ + ending), false);
     }
@@ -277,6 +280,7 @@ class UserFiles::Search {
   const UserFileSources& sources_;
   const std::string path_;
   const std::string build_id_;
+  const Fetching fetching_;
   const std::string cached_;
   const bool is_sought_by_id_;
   std::optional<uint32_t> code_checksum_;
@@ -285,10 +289,10 @@ class UserFiles::Search {
 };
 
 const HostCopy& UserFiles::find(const std::string& board_path, const std::string& build_id,
-                                const std::string& hint) {
-  const std::pair key(board_path, build_id);
+                                const std::string& hint, Fetching fetching) {
+  const std::tuple key(board_path, build_id, fetching.largest, fetching.size);
   if (const auto known = found_.find(key); known != found_.end()) return known->second;
-  return found_[key] = Search(*this, board_path, build_id).run(hint);
+  return found_[key] = Search(*this, board_path, build_id, fetching).run(hint);
 }
 
 std::optional<BoardFile> UserFiles::identify(const std::string& name) const {

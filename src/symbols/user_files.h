@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/file.h"
@@ -33,6 +34,14 @@ struct HostCopy {
 
 using BoardFile = wire::FileIdentity;
 
+// Which of the board's files a search may fetch.
+struct Fetching {
+  uint64_t largest = UINT64_MAX;
+  // Of the file that is sought, if known. With no build id, nothing else tells it from one that
+  // has taken its name, or has that name outside its chroot.
+  uint64_t size = 0;
+};
+
 class UserFiles {
  public:
   explicit UserFiles(UserFileSources sources) : sources_(std::move(sources)) {}
@@ -42,7 +51,7 @@ class UserFiles {
   // With no `build_id`, only the board's own file will do, or with no board, one of that name.
   // The reference is good for as long as this object.
   const HostCopy& find(const std::string& board_path, const std::string& build_id,
-                       const std::string& hint = "");
+                       const std::string& hint = "", Fetching fetching = {});
 
   // Asks the board. A name with no slash is sought in its PATH. None if there is no such file.
   std::optional<BoardFile> identify(const std::string& name) const;
@@ -59,7 +68,7 @@ class UserFiles {
 
   UserFileSources sources_;
   std::vector<Fd> uncached_;  // Fetched files that are only in memory.
-  std::map<std::pair<std::string, std::string>, HostCopy> found_;
+  std::map<std::tuple<std::string, std::string, uint64_t, uint64_t>, HostCopy> found_;
 };
 
 // Of a file on the host. Empty if it has none, or is not an ELF file.

@@ -22,7 +22,10 @@ struct FileIdentity {
   std::string build_id;   // Lower-case hexadecimal. Empty if it has none.
   uint16_t machine = 0;   // As in the ELF header. 0 for any other kind of file.
   uint64_t checksum = 0;  // Of an ELF file with no build id.
-  static auto fields(auto& s) { return std::tie(s.path, s.build_id, s.machine, s.checksum); }
+  uint64_t size = 0;
+  static auto fields(auto& s) {
+    return std::tie(s.path, s.build_id, s.machine, s.checksum, s.size);
+  }
 };
 
 }  // namespace boardtap::wire

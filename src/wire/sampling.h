@@ -42,7 +42,7 @@ struct SampledFile {
   std::string path;
   std::string build_id;
   uint32_t word_size = 0;  // 0 unless it was read as ELF.
-  uint64_t size = 0;       // Of its segments.
+  uint64_t size = 0;
   static auto fields(auto& s) { return std::tie(s.path, s.build_id, s.word_size, s.size); }
 };
 

@@ -41,7 +41,7 @@ struct TableWanted {
   std::string path;
   std::string build_id;
   uint64_t page = 0;  // A link address, shifted by kUnwindPageBits.
-  uint64_t size = 0;  // Of the file's segments.
+  uint64_t size = 0;  // Of the file.
   static auto fields(auto& s) { return std::tie(s.path, s.build_id, s.page, s.size); }
 };
 

@@ -1,6 +1,7 @@
 #include "agent/process/elf_file.h"
 
 #include <elf.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -49,9 +50,8 @@ bool ElfFile::read_headers() {
 }
 
 uint64_t ElfFile::size() const {
-  uint64_t end = 0;
-  for (const Segment& segment : segments_) end = std::max(end, segment.offset + segment.size);
-  return end;
+  struct stat status {};
+  return ::fstat(file_.get(), &status) == 0 ? static_cast<uint64_t>(status.st_size) : 0;
 }
 
 std::string ElfFile::build_id() const {

@@ -27,7 +27,7 @@ class ElfFile {
   uint32_t word_size() const { return word_size_; }
   uint64_t entry() const { return entry_; }
   const std::vector<Segment>& segments() const { return segments_; }
-  uint64_t size() const;  // Up to the end of its last segment.
+  uint64_t size() const;  // Of the whole file. 0 if it is read from memory.
   // In lower-case hexadecimal. Empty if it has none.
   std::string build_id() const;
 

@@ -53,6 +53,7 @@ Result<std::string> identity_of(const std::string& name) {
   char real[PATH_MAX];
   const bool has_name = ::realpath(path.c_str(), real) != nullptr && is_same_file(real, path);
   wire::FileIdentity identity{has_name ? real : path};
+  if (struct stat status{}; ::fstat(file.get(), &status) == 0) identity.size = status.st_size;
   if (const std::optional<std::string> build_id = build_id_in(file)) {
     identity.build_id = *build_id;
     if (::pread(file.get(), &identity.machine, 2, offsetof(Elf32_Ehdr, e_machine)) != 2) {
