@@ -1,7 +1,10 @@
 #include "agent/process/mappings.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 #include <cinttypes>
 #include <cstdio>
@@ -15,11 +18,20 @@ namespace {
 
 constexpr std::string_view kDeleted = " (deleted)";
 
+// On these, stat() gives the device of a layer or a subvolume, and a mapping that of the whole.
+bool has_many_devices(const std::string& path) {
+  struct statfs system {};
+  if (::statfs(path.c_str(), &system) != 0) return false;
+  const auto type = static_cast<uint32_t>(system.f_type);
+  return type == OVERLAYFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
+}
+
 // Opening a device or a pipe that has taken a file's name could do anything.
-Fd open_if_regular(const std::string& path, uint64_t inode) {
+Fd open_if_regular(const std::string& path, uint64_t inode = 0, uint64_t device = 0) {
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
   if (inode != 0 && status.st_ino != inode) return {};
+  if (device != 0 && status.st_dev != device && !has_many_devices(path)) return {};
   return Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
@@ -39,9 +51,10 @@ std::vector<Mapping> read_mappings(uint32_t pid) {
     if (std::strlen(rest) < sizeof " r-xp") return;
     mapping.is_executable = rest[3] == 'x';
     mapping.offset = std::strtoull(rest + 5, &rest, 16);
-    rest = std::strchr(rest, ':');
-    if (rest == nullptr) return;
-    (void)std::strtoull(rest + 1, &rest, 16);
+    const auto major_number = static_cast<uint32_t>(std::strtoul(rest, &rest, 16));
+    if (*rest != ':') return;
+    const auto minor_number = static_cast<uint32_t>(std::strtoul(rest + 1, &rest, 16));
+    mapping.device = makedev(major_number, minor_number);
     mapping.inode = std::strtoull(rest, &rest, 10);
     std::string_view path = rest + std::strspn(rest, " ");
     if (path.ends_with(kDeleted)) path.remove_suffix(kDeleted.size());
@@ -54,14 +67,17 @@ std::vector<Mapping> read_mappings(uint32_t pid) {
 Fd open_mapped_file(uint32_t pid, const Mapping& mapping) {
   if (!mapping.path.starts_with('/')) return {};
   const std::string folder = "/proc/" + std::to_string(pid);
-  if (Fd file = open_if_regular(mapping.path, mapping.inode)) return file;
-  if (Fd file = open_if_regular(folder + "/root" + mapping.path, mapping.inode)) return file;
+  // perf's paths start at the process's root, and those of /proc at the reader's. Two images of one
+  // system have the same inodes under the same paths, so the process's own comes first.
+  for (const std::string& path : {folder + "/root" + mapping.path, mapping.path}) {
+    if (Fd file = open_if_regular(path, mapping.inode, mapping.device)) return file;
+  }
   // By now the process may have something else there. An overlay can give one file two inodes.
   for (const Mapping& now : read_mappings(pid)) {
-    if (now.inode != mapping.inode || now.path != mapping.path) continue;
+    if (now.inode != mapping.inode || !now.path.ends_with(mapping.path)) continue;
     char range[48];
     std::snprintf(range, sizeof range, "%" PRIx64 "-%" PRIx64, now.start, now.end);
-    return open_if_regular(folder + "/map_files/" + range, 0);
+    return open_if_regular(folder + "/map_files/" + range);
   }
   return {};
 }

@@ -15,7 +15,8 @@ struct Mapping {
   uint64_t offset = 0;  // Into the file.
   uint64_t inode = 0;
   bool is_executable = false;
-  std::string path;  // Without " (deleted)". "[vdso]" and the like, or empty, if it has no file.
+  std::string path;     // Without " (deleted)". "[vdso]" and the like, or empty, if it has no file.
+  uint64_t device = 0;  // As makedev() gives it. 0 if unknown.
 };
 
 // By address. Empty for a kernel thread, and for a process that has ended.
