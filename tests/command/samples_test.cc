@@ -211,6 +211,16 @@ TEST_F(Samples, AreExportedAsFoldedStacks) {
   EXPECT_EQ(file_text(exported("folded", {"--off-cpu"})), "app;main;read;schedule 40000000\n");
 }
 
+TEST_F(Samples, ThatStandForAPauseAreFoldedByItsLength) {
+  made_.add(made_.task(0, 0, "swapper", "swapper"), made_.stack({"kernel!do_idle"}), 3);
+  made_.samples.back().weight = 700 * kSampleWeight + kSampleWeight / 3;
+  for (const uint32_t frequency : {1000, 0}) {
+    made_.contents.sampling.frequency = frequency;
+    EXPECT_THAT(lines_in(file_text(exported("folded"))),
+                IsSupersetOf({"swapper;do_idle 702", "app;main;parse 15"}));
+  }
+}
+
 TEST_F(Samples, HaveOurTotalsInCallgrindAnnotate) {
   const std::string path = exported("callgrind");
   for (const bool is_total : {false, true}) {

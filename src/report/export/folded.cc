@@ -14,6 +14,17 @@ std::string as_frame(std::string_view name) {
   return text;
 }
 
+// What a sample of the timer weighs, unless it stands for an idle CPU's pause.
+uint64_t timer_period(const Profile& profile) {
+  constexpr uint64_t kSecond = 1'000'000'000;
+  if (const uint32_t rate = profile.sampling().frequency) return kSecond / rate;
+  std::map<uint64_t, uint64_t> counts{{1, 0}};
+  profile.each_sample([&](const recording::Sample& sample) {
+    if (!sample.is_off_cpu) ++counts[sample.weight];
+  });
+  return std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first;
+}
+
 }  // namespace
 
 void write_folded(const Source& source, Destination& destination) {
@@ -35,12 +46,13 @@ void write_folded(const Source& source, Destination& destination) {
     for (size_t at = lines.size(); at-- > 0;) {
       text.append(";").append(names[profile.lines[lines[at]].function]);
     }
-    // The PMU's samples, like waits, are of unequal weights.
-    const bool is_weighted = measure.is_off_cpu || !measure.is_time;
-    stacks[std::move(text)] += is_weighted ? tally.cost.weight : tally.cost.samples;
+    stacks[std::move(text)] += tally.cost.weight;
   }
+  const bool is_timer = measure.is_time && !measure.is_off_cpu;
+  const uint64_t unit = is_timer ? std::max<uint64_t>(timer_period(profile), 1) : 1;
   Output out = destination.file();
-  for (const auto& [text, count] : stacks) {
+  for (const auto& [text, weight] : stacks) {
+    const uint64_t count = std::max<uint64_t>((weight + unit / 2) / unit, 1);
     append_number(out.bytes.append(text).append(" "), count);
     out.bytes += '\n';
     out.drain();
