@@ -240,8 +240,12 @@ TEST_P(Finding, ChecksAFileWithNoBuildIdByItsSymbols) {
   sample(image, address);
   EXPECT_THAT(rows({"--by", "line"}, {"symbol", "line"}), ElementsAre("exported 17"));
   EXPECT_THAT(warnings(), HasSubstr("has no build id"));
-  build("app", {"-Wl,--build-id=none", "-O0"});
-  EXPECT_THAT(rows({"--by", "line"}, {"symbol", "line"}), ElementsAre("exported null"));
+  build("app", {"-Wl,--build-id=none", "-Dexported=alias", "-Wl,--defsym=exported=alias"});
+  EXPECT_THAT(rows({"--by", "line"}, {"line"}), ElementsAre("17"));
+  for (const char* change : {"-O0", "-Dexported=another"}) {
+    build("app", {"-Wl,--build-id=none", change});
+    EXPECT_THAT(rows({"--by", "line"}, {"symbol", "line"}), ElementsAre("exported null")) << change;
+  }
 }
 
 TEST_P(Finding, GivesNoLineOfAFunctionThatTheLinkerDropped) {

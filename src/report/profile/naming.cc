@@ -25,8 +25,12 @@ const ImageSymbol* recorded_symbol(const std::vector<ImageSymbol>& sorted, uint6
 bool agrees(const symbols::CodeNames& names, const std::vector<ImageSymbol>& recorded) {
   return std::ranges::all_of(recorded, [&](const ImageSymbol& symbol) {
     const std::optional<symbols::CodeSymbol> now = names.symbol_at(symbol.address);
-    return now ? now->address == symbol.address && now->size == symbol.size
-               : !names.has_symbol_table();
+    if (!now) return !names.has_symbol_table();
+    if (now->address != symbol.address || now->size != symbol.size) return false;
+    if (now->name == symbol.name) return true;
+    // A stripped copy and a whole one may each prefer another alias, or lack it.
+    const std::optional<uint64_t> alias = names.address_of(symbol.name);
+    return alias ? alias == symbol.address : !names.has_symbol_table();
   });
 }
 
