@@ -83,6 +83,33 @@ void read_names(const Survey& survey, Profile& profile) {
   }
 }
 
+const ImageSymbol* symbol_of(const Profile& profile, const Frame& frame) {
+  const std::vector<ImageSymbol>& all = profile.names[frame.image].symbols;
+  const auto next = std::ranges::upper_bound(all, frame.address, {}, &ImageSymbol::address);
+  if (next == all.begin() || frame.address - next[-1].address >= next[-1].size) return nullptr;
+  return &next[-1];
+}
+
+// The link register is a caller only if it points into another function.
+void settle_links(Profile& profile) {
+  std::vector<uint32_t> unnamed;
+  for (Frame& frame : profile.frames) {
+    if (frame.is_gap() || frame.is_return || frame.caller == kNone) continue;
+    const Frame& link = profile.frames[frame.caller];
+    if (link.image != frame.image || link.is_return) continue;
+    if (profile.images[frame.image].kind != Image::Kind::Module) continue;
+    const ImageSymbol* caller = symbol_of(profile, link);
+    if (caller == nullptr) {
+      unnamed.push_back(frame.caller);
+    } else if (caller == symbol_of(profile, frame)) {
+      frame.caller = link.caller;
+    }
+  }
+  for (const uint32_t link : unnamed) {
+    profile.frames[link] = {profile.frames[link].caller, kNone, static_cast<uint64_t>(Gap::Kernel)};
+  }
+}
+
 }  // namespace
 
 const std::optional<Sampling>& Reader::sampling() const { return survey_->sampling; }
@@ -93,6 +120,7 @@ Profile Reader::profile() const {
   read_tables(*survey_, profile);
   make_sound(profile);
   read_names(*survey_, profile);
+  settle_links(profile);
   return profile;
 }
 

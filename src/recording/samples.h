@@ -70,13 +70,16 @@ enum class Gap : uint8_t {
   NoRule,     // The code of the next frame inwards has no unwind information.
   TooDeep,    // The stack goes on beyond what was copied.
   TableLate,  // The unwind table came too late.
-  Kernel,     // The kernel's own unwinder did not reach the end of the kernel's stack.
-  Damage,     // They are in a part of the file that cannot be read.
+  Kernel,  // The kernel's own unwinder stopped short, or the program was ending or being replaced.
+  Damage,  // They are in a part of the file that cannot be read.
 };
 
 inline constexpr uint32_t kNone = UINT32_MAX;
 
 // Stacks form a tree, and a stack is the index of its innermost frame.
+//
+// In the file, a caller in the same module that is no return address is the byte before arm64's
+// link register, which may point into the sampled function itself. The Reader sorts that out.
 struct Frame {
   uint32_t caller = kNone;  // Lower than its own index. kNone for the outermost.
   // kNone where frames are missing: as the outermost, the stack is cut. It can also stand between

@@ -1,6 +1,7 @@
 #include "session/kernel_frames.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <iterator>
 
 #include "symbols/addresses.h"
@@ -25,6 +26,10 @@ bool changes_program(const std::string& name) {
   return name == "load_elf_binary" || name == "do_exit";
 }
 
+std::vector<recording::Module> modules_in(const std::string& table) {
+  return state_from({{"/proc/modules", table}}, 0).modules;
+}
+
 // Symbols are a help, and a recording goes on without them.
 template <class Read>
 auto unless_unreadable(const Read& read) -> decltype(read()) {
@@ -44,8 +49,9 @@ KernelFrames::KernelFrames(Board* board, const BoardFiles& files,
     : board_(board),
       kernel_{Image::Kind::Kernel, "kernel", description.build_id, description.word_size,
               text_address},
-      listed_(symbols_from(files)) {
-  if (board == nullptr) modules_ = state_from(files, 0).modules;
+      listed_(symbols_from(files)),
+      first_modules_(state_from(files, 0).modules) {
+  if (board == nullptr) modules_ = first_modules_;
   has_symbols_ = text_address != 0 && symbol_at(text_address, false).has_value();
   if (has_symbols_ || text_address == 0 || board == nullptr) return;
   // _stext itself may be a label that is in no function.
@@ -62,10 +68,7 @@ std::string KernelFrames::host_path() {
 
 Image KernelFrames::image_at(uint64_t address) {
   if (own_symbol({address})) return kernel_;
-  if (!modules_) {
-    const std::string table = board_->agent().read_file("/proc/modules").value_or("");
-    modules_ = state_from({{"/proc/modules", table}}, 0).modules;
-  }
+  if (!modules_) modules_ = modules_in(board_->agent().read_file("/proc/modules").value_or(""));
   // Since Linux 6.4 a module's size counts data that lies elsewhere, so ranges can overlap.
   const auto distance = [&](const recording::Module& module) { return address - module.address; };
   const auto module = std::ranges::min_element(*modules_, {}, distance);
@@ -80,6 +83,23 @@ Image KernelFrames::image_at(uint64_t address) {
   });
   return seen_modules_.emplace_back(Image{Image::Kind::Module, module->name, build_id,
                                           kernel_.word_size, module->address, module->size});
+}
+
+std::vector<std::string> KernelFrames::changed_modules(const std::string& table) const {
+  const std::vector<recording::Module> last = modules_in(table);
+  const auto has_stayed = [&](const std::string& name, uint64_t address) {
+    const auto found = std::ranges::find(last, name, &recording::Module::name);
+    return found != last.end() && found->address == address;
+  };
+  std::vector<std::string> changed;
+  for (const Image& seen : seen_modules_) {
+    const bool took_a_place = std::ranges::any_of(first_modules_, [&](const auto& early) {
+      return !has_stayed(early.name, early.address) && early.address < seen.base + seen.size &&
+             seen.base < early.address + early.size;
+    });
+    if (took_a_place || !has_stayed(seen.path, seen.base)) changed.push_back(seen.path);
+  }
+  return changed;
 }
 
 std::optional<ImageSymbol> KernelFrames::symbol_at(uint64_t address, bool is_in_module) {
@@ -104,7 +124,23 @@ std::optional<ImageSymbol> KernelFrames::symbol_at(uint64_t address, bool is_in_
     return module.locate(*offset);
   });
   if (!located) return std::nullopt;
-  return ImageSymbol{address - located->offset, located->size, located->name};
+  ImageSymbol symbol{address - located->offset, located->size, located->name};
+  // The stubs that lead far away follow a module's last function, and kallsyms does not list them.
+  if (const uint64_t stubs = is_in_module ? stubs_of(image_at(address).path) : 0;
+      stubs > symbol.address) {
+    if (address >= stubs) return std::nullopt;
+    symbol.size = std::min(symbol.size, stubs - symbol.address);
+  }
+  return symbol;
+}
+
+uint64_t KernelFrames::stubs_of(const std::string& module) {
+  const auto [known, is_new] = stubs_.try_emplace(module);
+  if (is_new) {
+    const auto text = board_->agent().read_file("/sys/module/" + module + "/sections/.plt");
+    known->second = text ? std::strtoull(text->c_str(), nullptr, 16) : 0;
+  }
+  return known->second;
 }
 
 std::optional<ImageSymbol> KernelFrames::own_symbol(const KernelFrame& frame) {
@@ -123,8 +159,14 @@ void KernelFrames::add_link(std::vector<KernelFrame>& frames, uint64_t link) {
   const std::optional<ImageSymbol> caller = own_symbol({link, true});
   if (own && (symbols::is_outermost(own->name) || (caller && caller->address == own->address)))
     return;
-  if (!caller && (!own || image_at(link).kind != Image::Kind::Module)) return;
-  frames.insert(frames.begin() + 1, {link, true});
+  KernelFrame added{link, true};
+  if (!caller) {
+    const Image image = image_at(link - 1);
+    if (image.kind != Image::Kind::Module) return;
+    // Its symbols are read only at the end, so the recording's reader decides.
+    if (!own && image_at(frames[0].address).path == image.path) added = {link - 1, false};
+  }
+  frames.insert(frames.begin() + 1, added);
 }
 
 KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<uint64_t> link) {
@@ -146,6 +188,7 @@ KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<u
     stack.frames.push_back(frame);
     stack.has_no_program |= changes_program(name);
     stack.is_whole = symbols::is_outermost(name);
+    stack.is_of_kernel_thread = name == "ret_from_fork";
     if (stack.is_whole) return stack;
   }
   // 32-bit ARM's unwinder takes a function's frame to be there from its first instruction to its

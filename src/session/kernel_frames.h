@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,11 +23,12 @@ struct KernelStack {
   std::vector<KernelFrame> frames;  // Innermost first.
   bool is_whole = true;
   bool has_no_program = false;  // The thread is between two, or has ended its last.
+  bool is_of_kernel_thread = false;
 };
 
 class KernelFrames {
  public:
-  // With no `board`, `files` has its /proc/kallsyms and /proc/modules.
+  // `files` has /proc/modules as it was at the start, and with no `board`, /proc/kallsyms.
   KernelFrames(Board* board, const BoardFiles& files, const recording::Description& description,
                uint64_t text_address);
 
@@ -34,6 +36,10 @@ class KernelFrames {
   // Naming a module's code can take reading all of kallsyms, so do that when sampling is over.
   std::optional<recording::ImageSymbol> symbol_at(uint64_t address, bool is_in_module);
   std::string host_path();
+  // The sampled modules whose place may have held other code during the run, given /proc/modules
+  // as it is at the end.
+  std::vector<std::string> changed_modules(const std::string& table) const;
+  bool has_seen_modules() const { return !seen_modules_.empty(); }
 
   // Keeps what can be trusted. `link` is arm64's link register, if the sample has it.
   KernelStack check(std::vector<KernelFrame> frames, std::optional<uint64_t> link);
@@ -41,13 +47,16 @@ class KernelFrames {
  private:
   std::optional<recording::ImageSymbol> own_symbol(const KernelFrame& frame);
   std::string name_of(const KernelFrame& frame);
+  uint64_t stubs_of(const std::string& module);  // 0 if it has none.
   void add_link(std::vector<KernelFrame>& frames, uint64_t link);
 
   Board* board_;
   recording::Image kernel_;
   std::vector<recording::KernelSymbol> listed_;
-  std::optional<std::vector<recording::Module>> modules_;
+  std::vector<recording::Module> first_modules_;
+  std::optional<std::vector<recording::Module>> modules_;  // When one was first sampled.
   std::vector<recording::Image> seen_modules_;
+  std::map<std::string, uint64_t> stubs_;
   bool has_symbols_ = true;
 };
 

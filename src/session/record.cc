@@ -111,6 +111,7 @@ void Recording::prepare_to_sample(Board& board, wire::SamplingPlan& plan) {
   check_is_root_on_arm(board.agent().facts(false), board.target(), "profiles");
   if (board.has_slow_link() && !options_.has_sampling_rate) plan.frequency = kSlowLinkFrequency;
   sampling_ = {.board = &board, .plan = plan};
+  sampling_.files["/proc/modules"] = board.agent().read_file("/proc/modules").value_or("");
   // Reading kallsyms later would show in the samples.
   symbols::Kernel& kernel = board.kernel();
   try {

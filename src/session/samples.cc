@@ -1,9 +1,10 @@
 #include "session/samples.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <utility>
 
 #include "session/unwinding.h"
@@ -22,6 +23,7 @@ using Pmu = wire::SamplingBegan::Pmu;
 constexpr size_t kDeepestStack = 1024;
 constexpr uint64_t kMicrosecond = 1000;
 constexpr uint64_t kNotableShare = 20;  // One in so many stacks.
+constexpr size_t kMostNamed = 4;
 
 Frame gap(Gap why) { return {.address = static_cast<uint64_t>(why)}; }
 
@@ -45,6 +47,13 @@ std::optional<symbols::CodeNames> open_names(const symbols::HostCopy& copy) {
   } catch (const Failure&) {
     return std::nullopt;
   }
+}
+
+std::string change_of(const std::string& module) {
+  return fmt::format(
+      "modules were unloaded during the run, so the samples in {} may be another module's, and its "
+      "functions have no names",
+      module);
 }
 
 }  // namespace
@@ -160,7 +169,8 @@ const SampleWriter::Stack& SampleWriter::stack_of(uint32_t sent) {
     const Image image = kernel_.image_at(frame.address - (frame.is_return ? 1 : 0));
     frames.push_back({kNone, image_number(image), frame.address, frame.is_return});
   }
-  if (!checked.is_whole) frames.push_back(gap(Gap::Kernel));
+  const bool has_lost_program = checked.has_no_program && !checked.is_of_kernel_thread;
+  if (!checked.is_whole || has_lost_program) frames.push_back(gap(Gap::Kernel));
   if (checked.has_no_program) in_program.clear();
   for (const SampledFrame* frame : in_program) frames.push_back(program_frame(*frame));
   if (frames.empty()) throw MalformedSamples{};
@@ -170,9 +180,10 @@ const SampleWriter::Stack& SampleWriter::stack_of(uint32_t sent) {
     const Gap why = frames.back().gap();
     stack->stop = {why, why == Gap::NoRule ? frames.end()[-2].image : kNone};
   }
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    frame->caller = stack->frame;
-    stack->frame = intern(*frame);
+  std::ranges::reverse(frames);
+  for (Frame& frame : frames) {
+    frame.caller = stack->frame;
+    stack->frame = intern(frame);
   }
   return *stack;
 }
@@ -224,13 +235,18 @@ std::vector<recording::Loss> SampleWriter::take(const wire::Sampled& batch) {
 }
 
 void SampleWriter::write_names() {
+  if (board_ != nullptr && kernel_.has_seen_modules()) {
+    changed_modules_ =
+        kernel_.changed_modules(board_->agent().read_file("/proc/modules").value_or(""));
+    for (const std::string& module : changed_modules_) writer_.write_warning(change_of(module));
+  }
   for (uint32_t image = 0; image < images_.size(); image++) write_names(image);
 }
 
 void SampleWriter::write_names(uint32_t number) {
   const Image& image = images_[number].image;
   const std::set<uint64_t> addresses = std::exchange(images_[number].addresses, {});
-  if (addresses.empty()) return;
+  if (addresses.empty() || std::ranges::count(changed_modules_, image.path) != 0) return;
   recording::ImageNames names{number};
   if (image.kind == Image::Kind::Kernel || image.kind == Image::Kind::Module) {
     for (const uint64_t address : addresses) {
@@ -255,22 +271,41 @@ void SampleWriter::write_names(uint32_t number) {
   if (!names.symbols.empty() || !names.host_path.empty()) writer_.write(names);
 }
 
-void SampleWriter::advise(Console& console) const {
+// "app (7%), libc.so.6 (2%), which have no unwind information there", of the worst.
+std::string SampleWriter::where_rules_lack() const {
+  std::vector<std::pair<uint64_t, uint32_t>> counts;
   for (const auto& [stop, count] : cut_) {
-    const auto [why, image] = stop;
-    if (count * kNotableShare < samples_ || why == Gap::Kernel) continue;
+    if (stop.first == Gap::NoRule && stop.second != kNone) counts.emplace_back(count, stop.second);
+  }
+  std::ranges::sort(counts, std::greater());
+  std::vector<std::string> names;
+  bool has_file = false;
+  for (const auto& [count, number] : counts) {
+    if (names.size() == kMostNamed || (!names.empty() && 100 * count < samples_)) break;
+    const Image& image = images_[number].image;
+    has_file |= image.kind == Image::Kind::File;
+    const std::string share = fmt::format(" ({}%)", 100 * count / samples_);
+    names.push_back(image.path + (counts.size() > 1 ? share : ""));
+  }
+  return fmt::format(
+      "{}, which {} no unwind information there{}", fmt::join(names, ", "),
+      names.size() == 1 ? "has" : "have",
+      has_file ? "; give the debug files with --sysroot, or build with -g or -funwind-tables" : "");
+}
+
+void SampleWriter::advise(Console& console) const {
+  for (const std::string& module : changed_modules_) console.warning({{}, change_of(module)});
+  std::map<Gap, uint64_t> by_cause;
+  for (const auto& [stop, count] : cut_) by_cause[stop.first] += count;
+  for (const auto& [why, count] : by_cause) {
+    if (count * kNotableShare < samples_) continue;
     const std::string share = fmt::format("{}% of the stacks are cut", 100 * count / samples_);
     if (why == Gap::TooDeep) {
       console.say(share + " where the copy of the stack ends; --stack-size copies more");
     } else if (why == Gap::TableLate) {
       console.say(share + ", since their unwind tables came too late; lower the rate");
-    } else if (image != kNone) {
-      console.say(fmt::format(
-          "{} in {}, which has no unwind information there{}", share,
-          lang::printable(images_[image].image.path),
-          images_[image].image.kind == Image::Kind::File
-              ? "; give its debug file with --sysroot, or build it with -g or -funwind-tables"
-              : ""));
+    } else if (why == Gap::NoRule) {
+      console.say(share + " in " + where_rules_lack());
     }
   }
 }

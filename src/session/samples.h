@@ -26,7 +26,7 @@ class SampleWriter {
  public:
   struct Setting {
     Board* board = nullptr;  // Null if the run is long over.
-    BoardFiles files;        // Then, its /proc/kallsyms and /proc/modules.
+    BoardFiles files;        // Its /proc/modules at the start, and then /proc/kallsyms too.
     recording::Description description;
     int64_t to_page_clock = 0;
     wire::SamplingPlan plan;
@@ -42,7 +42,7 @@ class SampleWriter {
   // "sampling cycles with the PMU, 997 times a second"
   std::string method() const;
   uint64_t samples() const { return samples_; }
-  // Warns if many stacks are cut, and says what would mend them.
+  // Warns of modules that changed, and if many stacks are cut, says what would mend them.
   void advise(Console& console) const;
 
  private:
@@ -55,7 +55,7 @@ class SampleWriter {
     wire::SampledFile described;
     std::optional<uint32_t> image;
   };
-  // Where a stack stops short: why, and in which image.
+  // Where a stack stops short: why, and for want of a rule, in which image.
   using Stop = std::pair<recording::Gap, uint32_t>;
   struct Stack {
     uint32_t frame = 0;
@@ -67,7 +67,8 @@ class SampleWriter {
   recording::Frame program_frame(const wire::SampledFrame& frame);
   const Stack& stack_of(uint32_t sent);
   uint32_t intern(const recording::Frame& frame);
-  void write_names(uint32_t image);
+  void write_names(uint32_t number);
+  std::string where_rules_lack() const;
 
   Board* board_;
   recording::Writer& writer_;
@@ -87,6 +88,7 @@ class SampleWriter {
   std::map<std::tuple<uint32_t, uint32_t, uint64_t, bool>, uint32_t> frames_;
   recording::SampleTables added_;
   std::set<uint64_t> named_in_kernel_;
+  std::vector<std::string> changed_modules_;
   uint64_t samples_ = 0;
   std::map<Stop, uint64_t> cut_;
 };
