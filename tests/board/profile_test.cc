@@ -2,7 +2,6 @@
 // machine.
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <regex>
 #include <set>
 
@@ -52,8 +51,9 @@ class Stacks {
     return all.size();
   }
   std::string all() const {
-    return testing::PrintToString(
-        Words(std::views::keys(weights_).begin(), std::views::keys(weights_).end()));
+    std::string lines;
+    for (const auto& [stack, weight] : weights_) lines += "\n" + stack;
+    return lines;
   }
 
   recording::Reader reader;
@@ -180,6 +180,33 @@ TEST_P(Profile, FollowsHardStacks) {
   }
 }
 
+// A slow emulator takes samples late, or skips some, but keeps their beat.
+TEST_P(Profile, KeepsTheRateOrThePeriodThatItIsGiven) {
+  constexpr double kPeriod = 20e6;  // QEMU's cycles are nanoseconds too.
+  std::vector<Words> ways{{"-F", "50"}};
+  if (board() == "arm64") ways.push_back({"-e", "r11", "--period", "20000000"});
+  if (board() == "vendor") ways.push_back({"-e", "cpu-clock", "--period", "20000000"});
+  for (const Words& way : ways) {
+    SCOPED_TRACE(testing::PrintToString(way));
+    ASSERT_THAT(take("profile", way, command("stacks", "shallow shallow shallow")), Prints(""));
+    const Stacks stacks(path_);
+    EXPECT_EQ(stacks.profile.sampling.uses_pmu, board() == "arm64");
+    EXPECT_EQ(stacks.profile.sampling.event == "r11", way[1] == "r11");
+    EXPECT_EQ(stacks.profile.sampling.frequency, way[0] == "-F" ? 50 : 0);
+    std::map<uint32_t, uint64_t> latest;
+    std::vector<double> steps;
+    stacks.reader.samples(stacks.profile, [&](const recording::Sample& sample) {
+      const bool is_measured = board() == "arm64" && way[0] == "-F";
+      EXPECT_NEAR(sample.weight, kPeriod, is_measured ? kPeriod / 4 : 0);
+      const uint64_t before = std::exchange(latest[sample.cpu], sample.time);
+      if (before != 0) steps.push_back(static_cast<double>(sample.time - before));
+    });
+    ASSERT_GE(steps.size(), 5U);
+    std::ranges::sort(steps);
+    EXPECT_NEAR(steps[steps.size() / 2], kPeriod, kPeriod / 3);
+  }
+}
+
 TEST_P(Profile, GivesScriptsTheProgramsBacktrace) {
   const Outcome outcome = run(R"(
     probe syscall.getppid {
@@ -203,13 +230,26 @@ asks 0
 $)")));
 }
 
+class ProfileOfModule : public Profile {};
+ON_ONE_BOARD(ProfileOfModule, "arm64");
+
+TEST_P(ProfileOfModule, HasEachOfItsFramesOnce) {
+  ASSERT_THAT(take("profile", {"-g", "-F", "1999"}, command("stacks", "ioctls")), Prints(""));
+  const Stacks stacks(path_);
+  // The frame with no name is a stub that leads into the kernel.
+  const std::string calls =
+      "kernel:blkdev_ioctl loop:lo_ioctl( loop:loop_get_status\\S*)?( loop:)?$";
+  EXPECT_EQ(stacks.share("stacks:ioctls .* " + calls, "kernel:blkdev_ioctl( loop:\\S*)+$"), 1)
+      << stacks.all();
+}
+
 class ProfileOnce : public Profile {};
 ON_ONE_BOARD(ProfileOnce, "vendor");
 
 TEST_P(ProfileOnce, CutsAStackThatNothingDescribes) {
   const Outcome outcome = take("profile", {"-g"}, stripped("hotspots", "", "20"));
   ASSERT_THAT(outcome, Prints(""));
-  EXPECT_THAT(outcome.err, HasSubstr("/hotspots, which has no unwind information"));
+  EXPECT_THAT(outcome.err, ContainsRegex("cut in [^ ]*/hotspots[ ,].* no unwind information"));
   const Stacks stacks(path_);
   EXPECT_EQ(stacks.share("^on hotspots \\.\\.\\. hotspots:inner hotspots:heavy$", ":heavy$"), 1)
       << stacks.all();

@@ -3,10 +3,12 @@
 #define _GNU_SOURCE
 #include <alloca.h>
 #include <fcntl.h>
+#include <linux/loop.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -92,6 +94,15 @@ KEPT void reads(void) {
   }
 }
 
+// The loop driver is a module.
+KEPT void ioctls(void) {
+  const int device = open("/dev/loop7", O_RDONLY);
+  struct loop_info64 status;
+  FOR_A_WHILE(3 * SCENE_MILLISECONDS) {
+    for (int i = 0; i < 200; i++) sink += ioctl(device, LOOP_GET_STATUS64, &status);
+  }
+}
+
 KEPT void naps(void) {
   for (int i = 0; i < 4; i++) usleep(100000);
   sink++;
@@ -124,6 +135,7 @@ int main(int argc, char** argv) {
     if (strcmp(argv[i], "twins") == 0) left(), right();
     if (strcmp(argv[i], "copies") == 0) copies(sizeof copy);
     if (strcmp(argv[i], "reads") == 0) reads();
+    if (strcmp(argv[i], "ioctls") == 0) ioctls();
     if (strcmp(argv[i], "naps") == 0) naps();
     if (strcmp(argv[i], "brief") == 0) brief_processes(argv[0]);
     if (strcmp(argv[i], "moment") == 0) moment();
