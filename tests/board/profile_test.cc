@@ -151,9 +151,9 @@ class Profile : public BoardTest {
         stacks.share("^on stacks (\\.\\.\\. )?(libc\\S* )+stacks:worker stacks:busy", ":worker"),
         0.9);
     // A stack of 50 KB is cut, and what there is of it is right.
-    EXPECT_GE(
-        stacks.share("^on stacks \\.\\.\\. (stacks:recurse )+stacks:busy", "(stacks:recurse ){7}"),
-        1);
+    EXPECT_GE(stacks.share("^on stacks \\.\\.\\. (stacks:recurse )+stacks:busy",
+                           "(stacks:recurse ){7}stacks:busy"),
+              1);
     expect_brief_processes(stacks, "stacks:main stacks:moment");
   }
 
@@ -183,21 +183,20 @@ TEST_P(Profile, FollowsHardStacks) {
 // A slow emulator takes samples late, or skips some, but keeps their beat.
 TEST_P(Profile, KeepsTheRateOrThePeriodThatItIsGiven) {
   constexpr double kPeriod = 20e6;  // QEMU's cycles are nanoseconds too.
-  std::vector<Words> ways{{"-F", "50"}};
+  std::vector<Words> ways{{"-e", "cpu-clock", "-F", "50"}};
   if (board() == "arm64") ways.push_back({"-e", "r11", "--period", "20000000"});
   if (board() == "vendor") ways.push_back({"-e", "cpu-clock", "--period", "20000000"});
   for (const Words& way : ways) {
     SCOPED_TRACE(testing::PrintToString(way));
     ASSERT_THAT(take("profile", way, command("stacks", "shallow shallow shallow")), Prints(""));
     const Stacks stacks(path_);
-    EXPECT_EQ(stacks.profile.sampling.uses_pmu, board() == "arm64");
-    EXPECT_EQ(stacks.profile.sampling.event == "r11", way[1] == "r11");
-    EXPECT_EQ(stacks.profile.sampling.frequency, way[0] == "-F" ? 50 : 0);
+    EXPECT_EQ(stacks.profile.sampling.uses_pmu, way[1] == "r11");
+    EXPECT_EQ(stacks.profile.sampling.event, way[1]);
+    EXPECT_EQ(stacks.profile.sampling.frequency, way[2] == "-F" ? 50 : 0);
     std::map<uint32_t, uint64_t> latest;
     std::vector<double> steps;
     stacks.reader.samples(stacks.profile, [&](const recording::Sample& sample) {
-      const bool is_measured = board() == "arm64" && way[0] == "-F";
-      EXPECT_NEAR(sample.weight, kPeriod, is_measured ? kPeriod / 4 : 0);
+      EXPECT_EQ(sample.weight, kPeriod);
       const uint64_t before = std::exchange(latest[sample.cpu], sample.time);
       if (before != 0) steps.push_back(static_cast<double>(sample.time - before));
     });
