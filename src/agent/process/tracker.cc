@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/auxv.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 
@@ -175,7 +176,8 @@ void Tracker::apply(const PerfRecord& record) {
     Mapping mapping{fields.next()};
     mapping.end = mapping.start + fields.next();
     mapping.offset = fields.next();
-    fields.next();  // The device, which stat() may number differently.
+    const auto major_number = fields.next<uint32_t>();
+    mapping.device = makedev(major_number, fields.next<uint32_t>());
     mapping.inode = fields.next();
     fields.bytes(16);
     mapping.path = fields.text();
@@ -197,7 +199,7 @@ Region* Tracker::find(uint32_t pid, Space& space, Word address) {
 
 void Tracker::identify(uint32_t pid, Region& region) {
   const Mapping& mapping = region.mapping;
-  File file{static_cast<uint32_t>(files_.size()), mapping.path, mapping.inode};
+  File file{static_cast<uint32_t>(files_.size()), mapping.path, mapping.inode, mapping.device};
   const bool is_file = file.path.starts_with('/') && !file.path.starts_with("//");
   if (is_file) {
     file.elf = ElfFile::open(open_mapped_file(pid, mapping));
@@ -209,7 +211,8 @@ void Tracker::identify(uint32_t pid, Region& region) {
   if (file.elf) file.build_id = file.elf->build_id();
   // One that is out of reach now may have been read before.
   for (const File& known : files_) {
-    if (known.path != file.path || known.inode != file.inode) continue;
+    if (known.path != file.path || known.inode != file.inode || known.device != file.device)
+      continue;
     if (!file.elf || (known.elf && known.build_id == file.build_id)) region.file = &known;
   }
   if (region.file == nullptr) region.file = &files_.emplace_back(std::move(file));

@@ -22,6 +22,7 @@ struct File {
   uint32_t number = 0;  // In the order of Tracker::files().
   std::string path;
   uint64_t inode = 0;
+  uint64_t device = 0;
   std::optional<ElfFile> elf;
   std::string build_id;
 };

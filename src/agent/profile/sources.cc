@@ -35,15 +35,15 @@ constexpr int64_t kLongestTrial = 2 * kSecond;
 
 // Keeps this CPU busy until its counter interrupts. Gives its cycles a millisecond, or 0.
 uint64_t try_counter(PerfRing& ring) {
-  ring.turn(true);
   const int64_t start = monotonic_ns();
+  ring.turn(true);
   uint64_t count = 0;
   int64_t spent = 0;
   bool has_interrupted = false;
   while (spent < kShortestTrial ||
          (!has_interrupted && count < kTrialPeriod * kTrialPeriods && spent < kLongestTrial)) {
-    spent = monotonic_ns() - start;
     if (::read(ring.descriptor(), &count, sizeof count) != sizeof count) break;
+    spent = monotonic_ns() - start;
     has_interrupted = ring.front().time != UINT64_MAX;
   }
   ring.turn(false);
