@@ -171,7 +171,8 @@ TEST_P(CapturedOnVendor, LeavesOtherTracersAloneAndSweepsUpAfterAKilledAgent) {
       {"run", "-t", target(), "-e",
        on_write("println(user_string(buf))") + "probe begin { println(stp_pid(), \" is up\") }"}));
   killed.wait_for_out("is up");
-  shell("kill -9 " + std::to_string(std::stol(killed.out())));
+  // With its keeper gone too, its buffers are left for the next run.
+  shell("killall -9 boardtap-undo; kill -9 " + std::to_string(std::stol(killed.out())));
   killed.finish();
   EXPECT_THAT(shell(state).out, AllOf(HasSubstr("boardtap-"), HasSubstr("p:boardtap/")));
 

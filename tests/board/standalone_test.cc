@@ -147,6 +147,8 @@ TEST_P(Alone, ProbesAndProfilesAProgramThatItKnowsByBuildId) {
   fs::create_directories(root.string() + kFolder);
   fs::copy(program(board(), "hotspots"), root.string() + there);
   fs::copy(program(board(), "hotspots"), path("app"));
+  const Words libraries{"cpio", "-idF", image_of(board()) / "initrd", "lib/*"};
+  ASSERT_EQ(Job(libraries, {.folder = root}).finish().status, 0);
   build({"profile", "-g", "--sysroot", root, "-d", there});
   fs::rename(path("built"), path("profiler"));
   build({"-W", "--sysroot", root, "-e", "probe process(\"" + there + R"(").function("heavy") {
