@@ -315,6 +315,32 @@ TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
   EXPECT_THAT(shell("echo >/tmp/noisy; rm /tmp/noisy"), Prints(""));
 }
 
+TEST_P(Serial, HandlersThatAreTooLongForTheJitOfArmv6AreInterpreted) {
+  std::string sums;
+  for (int i = 1; i <= 100; i++) sums += "sum += $from * " + std::to_string(1001 * i) + " + $to;";
+  const std::string script = R"(global sum, returns, syncs
+      probe process.function("calc_sum") { )" +
+                             sums + R"( }
+      probe process.function("calc_sum").return { returns++ }
+      probe kernel.function("ksys_sync") { syncs++ }
+      probe end { printf("%d %d %d", sum, returns, syncs) })";
+  // Whether the board has the JIT on or off, it has it so afterwards.
+  for (const std::string jit : {"1", "0"}) {
+    const std::string setting = "/proc/sys/net/core/bpf_jit_enable";
+    ASSERT_THAT(shell("echo " + jit + " >" + setting), Prints(""));
+    Words options = workload("calls");
+    options.insert(options.end(), {"-v", "--engine", "kernel", "-r", vmlinux().back()});
+    const Outcome outcome = run(script, options);
+    EXPECT_THAT(outcome, Prints("15195150 3 0"));
+    EXPECT_THAT(outcome.err, HasSubstr(" BPF programs, 1 JIT-compiled"));
+    EXPECT_THAT(shell("cat " + setting), Prints(jit + "\n"));
+  }
+
+  Words calls = workload("io");
+  calls.insert(calls.begin(), {"syscalls", "-t", target(), "-r", vmlinux().back()});
+  EXPECT_THAT(run_boardtap(calls), Prints(HasSubstr(R"(AT_FDCWD, "/dev/null", O_WRONLY)")));
+}
+
 TEST_P(Serial, TheConsoleComesBackWhenTheHostIsKilledOrTheCableIsPulled) {
   note_state();
   setting_.environment = {kShortPatience};

@@ -11,8 +11,8 @@
 
 #include "agent/capture/filter_text.h"
 #include "agent/capture/threads.h"
+#include "agent/kernel/held_switch.h"
 #include "agent/kernel/perf_buffers.h"
-#include "agent/kernel/switch_on.h"
 #include "agent/kernel/symbols.h"
 #include "agent/unwind/programs.h"
 #include "wire/user_plan.h"
@@ -61,8 +61,8 @@ Recorder::Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::F
       instance_(tracefs, "hits") {}
 
 Recorder::~Recorder() {
-  std::optional<SwitchOn> hurry;
-  if (kprobes_.size() > kFewKprobes) hurry.emplace(kHurrySwitch);
+  std::optional<HeldSwitch> hurry;
+  if (kprobes_.size() > kFewKprobes) hurry.emplace(kHurrySwitch, Position::On);
   tracepoints_.clear();
   // Kprobes cannot be removed while it uses them.
   instance_.remove();

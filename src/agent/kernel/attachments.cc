@@ -9,8 +9,8 @@
 
 #include "agent/capture/event_format.h"
 #include "agent/kernel/bpf.h"
+#include "agent/kernel/held_switch.h"
 #include "agent/kernel/perf_buffers.h"
-#include "agent/kernel/switch_on.h"
 
 namespace boardtap::agent {
 namespace {
@@ -152,8 +152,8 @@ Status Attachments::attach_profile(const wire::Site& site, const Fd& program) {
 
 void Attachments::detach(Run& run) {
   const auto total = static_cast<uint32_t>(links_.size());
-  std::optional<SwitchOn> hurry;
-  if (total > kFewLinks) hurry.emplace(kHurrySwitch);
+  std::optional<HeldSwitch> hurry;
+  if (total > kFewLinks) hurry.emplace(kHurrySwitch, Position::On);
   // A kprobe goes in two steps, which are shown as one count.
   const uint64_t steps = total + kprobes_.size();
   const auto show = [&](uint64_t step) {

@@ -16,6 +16,8 @@ namespace {
 constexpr size_t kLogSize = size_t{4} << 20;
 constexpr int kLogLines = 4;
 constexpr int kLoadTries = 5;
+constexpr int kNotSupported = 524;  // The kernel's own ENOTSUPP, which no C library names.
+constexpr const char* kJitRefusal = "the kernel's JIT cannot compile the BPF program";
 
 // The kernel refuses an attribute that has anything in a field it does not use.
 bpf_attr blank() {
@@ -166,6 +168,11 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
     return Error{"the handler has too many paths for the kernel to check",
                  "try --engine split, or divide it among several probes on the same point"};
   }
+  if (errno == kNotSupported) {
+    return Error{kJitRefusal,
+                 "a kernel built for ARMv6 or older compiles only short ones, and with "
+                 "CONFIG_BPF_JIT_ALWAYS_ON interprets none; try --without bpf"};
+  }
   Error error = system_error("the kernel refused the BPF program");
   if (!explain) return error;
 
@@ -178,6 +185,8 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
   error.advice = "a simpler handler may pass. The verifier's last words:" + last_lines(log);
   return error;
 }
+
+bool is_jit_refusal(const Error& error) { return error.message == kJitRefusal; }
 
 Fd open_raw_tracepoint(const std::string& name, const Fd& program) {
   bpf_attr attr = blank();

@@ -52,6 +52,8 @@ inline uint32_t cpu_share(const wire::KernelPlan& plan, uint32_t map) {
 
 // With `explain`, a refusal carries the end of the verifier's log.
 Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain);
+// Whether the program passed the verifier, and may yet load with the JIT off.
+bool is_jit_refusal(const Error& error);
 Fd open_raw_tracepoint(const std::string& name, const Fd& program);
 bool is_jit_compiled(const Fd& program);
 

@@ -6,9 +6,10 @@
 #include <string>
 
 #include "agent/kernel/attachments.h"
+#include "agent/kernel/held_switch.h"
 #include "agent/kernel/own_processes.h"
-#include "agent/kernel/switch_on.h"
 #include "agent/kernel/symbols.h"
+#include "wire/user_plan.h"
 
 namespace boardtap::agent {
 namespace {
@@ -19,6 +20,7 @@ using Kind = wire::Relocation::Kind;
 // of the 14 MB that modules share, and freeing each flushes the TLB over most of the kernel's
 // addresses.
 constexpr size_t kMostForJit = 32;
+constexpr const char* kJitSwitch = "/proc/sys/net/core/bpf_jit_enable";
 
 bpf_prog_type program_type(wire::Trigger trigger) {
   if (trigger == wire::Trigger::Tracepoint) return BPF_PROG_TYPE_RAW_TRACEPOINT;
@@ -77,6 +79,70 @@ class Linker {
   Run& run_;
 };
 
+// A kernel built for ARMv6 or older keeps a program's constants after its end, where only 4 KB of
+// code can reach them. It then refuses a longer program, or in older releases interprets it.
+class Loader {
+ public:
+  Loader(const wire::Plan& plan, Linker& linker, Attachments& attachments)
+      : plan_(plan),
+        linker_(linker),
+        attachments_(attachments),
+        loaded_(plan.kernel.programs.size()) {}
+
+  // Leaves out what has to be interpreted. The switch matters only while programs load.
+  Status load_compiled() {
+    const HeldSwitch jit(kJitSwitch,
+                         loaded_.size() <= kMostForJit ? Position::On : Position::Unchanged);
+    bool stubs_are_compiled = true;
+    for (size_t i = 0; i < loaded_.size(); i++) {
+      if (wire::is_stub_trigger(site(i))) continue;
+      BOARDTAP_TRY(load(i, true));
+      if (site(i).is_stub()) stubs_are_compiled &= is_jit_compiled(loaded_[i]);
+    }
+    // The trigger's program jumps to those of stubs, so the kernel wants all or none compiled.
+    for (size_t i = 0; i < loaded_.size(); i++) {
+      if (stubs_are_compiled && wire::is_stub_trigger(site(i))) BOARDTAP_TRY(load(i, false));
+      if (!stubs_are_compiled && site(i).is_stub() && is_jit_compiled(loaded_[i]))
+        loaded_[i].reset();
+    }
+    return ok();
+  }
+
+  Status load_interpreted() {
+    std::optional<HeldSwitch> jit;
+    for (size_t i = 0; i < loaded_.size(); i++) {
+      if (loaded_[i]) continue;
+      if (!jit) jit.emplace(kJitSwitch, Position::Off);
+      BOARDTAP_TRY(load(i, false));
+    }
+    return ok();
+  }
+
+  std::vector<Fd> take() { return std::move(loaded_); }
+
+ private:
+  const wire::Site& site(size_t program) const {
+    return plan_.handlers[plan_.kernel.programs[program].handler].site;
+  }
+
+  Status load(size_t program, bool jit_may_refuse) {
+    auto code = linker_.link(plan_.kernel.programs[program]);
+    BOARDTAP_TRY(code);
+    const auto guard = attachments_.guard_for(site(program));
+    BOARDTAP_TRY(guard);
+    code->insert(code->begin(), guard->begin(), guard->end());
+    Result<Fd> loaded = load_program(program_type(site(program).trigger), *code, true);
+    if (loaded) loaded_[program] = std::move(*loaded);
+    if (loaded || (jit_may_refuse && is_jit_refusal(loaded.error()))) return ok();
+    return Error{site(program).point + ": " + loaded.error().message, loaded.error().advice};
+  }
+
+  const wire::Plan& plan_;
+  Linker& linker_;
+  Attachments& attachments_;
+  std::vector<Fd> loaded_;
+};
+
 }  // namespace
 
 Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<Map>& maps,
@@ -89,21 +155,10 @@ Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<
     anchors.push_back(*address);
   }
   Linker linker(maps, std::move(anchors), run);
-  std::vector<Fd> programs;
-  // The switch matters only while programs load.
-  std::optional<SwitchOn> jit;
-  if (plan.kernel.programs.size() <= kMostForJit) jit.emplace("/proc/sys/net/core/bpf_jit_enable");
-  for (const wire::BpfProgram& program : plan.kernel.programs) {
-    auto code = linker.link(program);
-    BOARDTAP_TRY(code);
-    const wire::Site& site = plan.handlers[program.handler].site;
-    const auto guard = attachments.guard_for(site);
-    BOARDTAP_TRY(guard);
-    code->insert(code->begin(), guard->begin(), guard->end());
-    Result<Fd> loaded = load_program(program_type(site.trigger), *code, true);
-    if (!loaded) return Error{site.point + ": " + loaded.error().message, loaded.error().advice};
-    programs.push_back(std::move(*loaded));
-  }
+  Loader loader(plan, linker, attachments);
+  BOARDTAP_TRY(loader.load_compiled());
+  BOARDTAP_TRY(loader.load_interpreted());
+  std::vector<Fd> programs = loader.take();
   const auto compiled = std::count_if(programs.begin(), programs.end(), is_jit_compiled);
   run.detail("loaded " + std::to_string(programs.size()) + " BPF programs, " +
              std::to_string(compiled) + " JIT-compiled");

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "agent/kernel/held_switch.h"
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/own_processes.h"
-#include "agent/kernel/switch_on.h"
 #include "agent/profile/sampler.h"
 #include "agent/record/lane.h"
 #include "agent/record/sources.h"
@@ -254,8 +254,8 @@ class Session final : public Recorder {
   }
 
   Status put_back() {
-    std::optional<SwitchOn> hurry;
-    if (plan_.events.size() > kFewEvents) hurry.emplace(kHurrySwitch);
+    std::optional<HeldSwitch> hurry;
+    if (plan_.events.size() > kFewEvents) hurry.emplace(kHurrySwitch, Position::On);
     lanes_.clear();
     for (Instance* instance : {&own_, &top_, &threads_.instance()}) instance->remove();
     return undo_.run();

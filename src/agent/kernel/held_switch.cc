@@ -1,4 +1,4 @@
-#include "agent/kernel/switch_on.h"
+#include "agent/kernel/held_switch.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -20,7 +20,7 @@ void await_byte_or_end(int socket) {
 }
 
 // In a process of its own, which must not keep the agent's probes or its link open.
-[[noreturn]] void keep_on(int setting, int socket) {
+[[noreturn]] void keep(int setting, char wanted, char before, int socket) {
   ::setsid();
   if (DIR* open = ::opendir("/proc/self/fd")) {
     while (const dirent* entry = ::readdir(open)) {
@@ -28,37 +28,37 @@ void await_byte_or_end(int socket) {
       if (fd != setting && fd != socket && fd != ::dirfd(open)) ::close(fd);
     }
   }
-  if (::pwrite(setting, "1", 1, 0) != 1) ::_exit(1);
+  if (::pwrite(setting, &wanted, 1, 0) != 1) ::_exit(1);
   ::send(socket, "", 1, MSG_NOSIGNAL);
   await_byte_or_end(socket);
-  ::_exit(::pwrite(setting, "0", 1, 0) == 1 ? 0 : 1);
+  ::_exit(::pwrite(setting, &before, 1, 0) == 1 ? 0 : 1);
 }
 
 }  // namespace
 
-SwitchOn::SwitchOn(const char* path) : switch_(::open(path, O_RDWR | O_CLOEXEC)) {
+HeldSwitch::HeldSwitch(const char* path, Position position)
+    : switch_(::open(path, O_RDWR | O_CLOEXEC)) {
   if (!switch_) return;
   // Another run must neither take our setting for the board's own, nor undo it under us.
   while (::flock(switch_.get(), LOCK_EX) != 0 && errno == EINTR) {
   }
-  char setting = 0;
+  char before = 0;
+  if (position == Position::Unchanged || ::pread(switch_.get(), &before, 1, 0) != 1) return;
+  const char wanted = position == Position::On ? '1' : '0';
+  if ((before == '0') == (wanted == '0')) return;
   int ends[2];
-  if (::pread(switch_.get(), &setting, 1, 0) != 1 || setting != '0' ||
-      ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-    switch_.reset();
-    return;
-  }
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
   to_keeper_.reset(ends[0]);
   keeper_ = ::fork();
   if (keeper_ == 0) {
     to_keeper_.reset();
-    keep_on(switch_.get(), ends[1]);
+    keep(switch_.get(), wanted, before, ends[1]);
   }
   ::close(ends[1]);
   await_byte_or_end(to_keeper_.get());
 }
 
-SwitchOn::~SwitchOn() {
+HeldSwitch::~HeldSwitch() {
   to_keeper_.reset();
   while (keeper_ > 0 && ::waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) {
   }
