@@ -61,8 +61,8 @@ Recorder::Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::F
       instance_(tracefs, "hits") {}
 
 Recorder::~Recorder() {
-  std::optional<HeldSwitch> hurry;
-  if (kprobes_.size() > kFewKprobes) hurry.emplace(kHurrySwitch, Position::On);
+  std::optional<Hurry> hurry;
+  if (kprobes_.size() > kFewKprobes) hurry.emplace();
   tracepoints_.clear();
   // Kprobes cannot be removed while it uses them.
   instance_.remove();

@@ -152,8 +152,8 @@ Status Attachments::attach_profile(const wire::Site& site, const Fd& program) {
 
 void Attachments::detach(Run& run) {
   const auto total = static_cast<uint32_t>(links_.size());
-  std::optional<HeldSwitch> hurry;
-  if (total > kFewLinks) hurry.emplace(kHurrySwitch, Position::On);
+  std::optional<Hurry> hurry;
+  if (total > kFewLinks) hurry.emplace();
   // A kprobe goes in two steps, which are shown as one count.
   const uint64_t steps = total + kprobes_.size();
   const auto show = [&](uint64_t step) {

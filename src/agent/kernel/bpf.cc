@@ -169,9 +169,11 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
                  "try --engine split, or divide it among several probes on the same point"};
   }
   if (errno == kNotSupported) {
-    return Error{kJitRefusal,
-                 "a kernel built for ARMv6 or older compiles only short ones, and with "
-                 "CONFIG_BPF_JIT_ALWAYS_ON interprets none; try --without bpf"};
+    return Error{
+        kJitRefusal,
+        "on ARMv6 or older it takes only short ones, and net.core.bpf_jit_enable could not "
+        "be set to 0 (CONFIG_BPF_JIT_ALWAYS_ON forbids it); run, or build again, with --without "
+        "bpf"};
   }
   Error error = system_error("the kernel refused the BPF program");
   if (!explain) return error;

@@ -19,6 +19,10 @@ class HeldSwitch {
   HeldSwitch& operator=(const HeldSwitch&) = delete;
   ~HeldSwitch();
 
+  void let_go_if_unmoved() {
+    if (keeper_ < 0) switch_.reset();
+  }
+
  private:
   Fd switch_;
   Fd to_keeper_;
@@ -26,6 +30,13 @@ class HeldSwitch {
 };
 
 // Shortens the kernel's grace periods. Removing a probe waits out three of them.
-inline constexpr const char* kHurrySwitch = "/sys/kernel/rcu_expedited";
+class Hurry {
+ public:
+  // No run turns this switch off, so where it is on, none has to wait for another.
+  Hurry() { switch_.let_go_if_unmoved(); }
+
+ private:
+  HeldSwitch switch_{"/sys/kernel/rcu_expedited", Position::On};
+};
 
 }  // namespace boardtap::agent

@@ -91,8 +91,12 @@ class Loader {
 
   // Leaves out what has to be interpreted. The switch matters only while programs load.
   Status load_compiled() {
-    const HeldSwitch jit(kJitSwitch,
-                         loaded_.size() <= kMostForJit ? Position::On : Position::Unchanged);
+    std::optional<HeldSwitch> jit;
+    if (loaded_.size() <= kMostForJit) {
+      jit.emplace(kJitSwitch, Position::On);
+    } else if (std::ranges::any_of(plan_.handlers, wire::is_stub_trigger, &wire::Handler::site)) {
+      jit.emplace(kJitSwitch, Position::Unchanged);
+    }
     bool stubs_are_compiled = true;
     for (size_t i = 0; i < loaded_.size(); i++) {
       if (wire::is_stub_trigger(site(i))) continue;

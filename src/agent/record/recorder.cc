@@ -254,8 +254,8 @@ class Session final : public Recorder {
   }
 
   Status put_back() {
-    std::optional<HeldSwitch> hurry;
-    if (plan_.events.size() > kFewEvents) hurry.emplace(kHurrySwitch, Position::On);
+    std::optional<Hurry> hurry;
+    if (plan_.events.size() > kFewEvents) hurry.emplace();
     lanes_.clear();
     for (Instance* instance : {&own_, &top_, &threads_.instance()}) instance->remove();
     return undo_.run();
