@@ -326,14 +326,13 @@ TEST_P(Serial, HandlersThatAreTooLongForTheJitOfArmv6AreInterpreted) {
       probe end { printf("%d %d %d", sum, returns, syncs) })";
   // Whether the board has the JIT on or off, it has it so afterwards.
   for (const std::string jit : {"1", "0"}) {
-    const std::string setting = "/proc/sys/net/core/bpf_jit_enable";
-    ASSERT_THAT(shell("echo " + jit + " >" + setting), Prints(""));
+    ASSERT_THAT(shell("echo " + jit + " >/proc/sys/net/core/bpf_jit_enable"), Prints(""));
     Words options = workload("calls");
     options.insert(options.end(), {"-v", "--engine", "kernel", "-r", vmlinux().back()});
     const Outcome outcome = run(script, options);
     EXPECT_THAT(outcome, Prints("15195150 3 0"));
     EXPECT_THAT(outcome.err, HasSubstr(" BPF programs, 1 JIT-compiled"));
-    EXPECT_THAT(shell("cat " + setting), Prints(jit + "\n"));
+    EXPECT_THAT(shell("cat /proc/sys/net/core/bpf_jit_enable"), Prints(jit + "\n"));
   }
 
   Words calls = workload("io");
