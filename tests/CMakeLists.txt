@@ -115,21 +115,28 @@ add_test(NAME command COMMAND command_test --gtest_brief=1)
 
 # Each board is booted once, apart from any that the user has left running. A test belongs to the
 # board that its name ends with, and to armv7 if that is none.
-set(boards armv7 arm64 vendor)
+set(boards armv7 arm64 vendor parallel)
 set(filter_armv7 -*/*arm64:*/*vendor:*/*armv6)
 set(filter_arm64 */*arm64)
 set(filter_vendor */*vendor)
+# The CPUs of arm64 take turns, which hides races, so these run again where they do not.
+set(filter_parallel Placed.NoUpdate*/arm64:Placed.ATimer*/arm64:Placed.*Atomic*/arm64)
+string(APPEND filter_parallel :*/kernel_exact_count_arm64:*/kernel_report_and_clear_arm64)
 foreach(board ${boards})
+  string(REPLACE parallel arm64,parallel spec ${board})
   add_test(NAME ${board}_start COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/fresh-board
-                                       $<TARGET_FILE:boardtap> ${board})
+                                       $<TARGET_FILE:boardtap> ${spec})
   add_test(NAME ${board} COMMAND board_test --gtest_brief=1 --gtest_filter=${filter_${board}})
-  add_test(NAME ${board}_stop COMMAND boardtap board stop ${board})
+  add_test(NAME ${board}_stop COMMAND boardtap board stop ${spec})
   set_tests_properties(${board}_start PROPERTIES FIXTURES_SETUP boards)
   set_tests_properties(${board} PROPERTIES FIXTURES_REQUIRED boards)
   set_tests_properties(${board}_stop PROPERTIES FIXTURES_CLEANUP boards)
   set_tests_properties(${board}_start ${board} ${board}_stop PROPERTIES TIMEOUT 2400
                        ENVIRONMENT BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running)
 endforeach()
+set_tests_properties(parallel_start parallel parallel_stop PROPERTIES
+                     ENVIRONMENT BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running-parallel)
+set_tests_properties(parallel_start PROPERTIES DEPENDS arm64_start)
 # Its tests start and stop this board themselves.
 add_test(NAME armv6 COMMAND board_test --gtest_brief=1 --gtest_filter=*/*armv6)
 set_tests_properties(armv6 PROPERTIES TIMEOUT 2400

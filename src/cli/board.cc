@@ -39,8 +39,8 @@ void list(const std::string& board, const link::Options& options) {
 }  // namespace
 
 int board_main(Parser& parser) {
-  parser.usage(
-      {"start NAME[,cpus=N][,icount]", "stop NAME", "shell NAME [COMMAND...]", "list [NAME]"});
+  parser.usage({"start NAME[,cpus=N][,icount][,parallel]", "stop NAME", "shell NAME [COMMAND...]",
+                "list [NAME]"});
   parser.footer(
       "A board that is left running serves every command with the target qemu:NAME.\n"
       "BOARDTAP_STATE=FOLDER gives a separate set of running boards.");

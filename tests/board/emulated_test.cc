@@ -42,6 +42,14 @@ TEST_P(Emulated, ShellKeepsSeveralWordsApart) {
       Prints("[a b][$HOME'][--help]"));
 }
 
+class EmulatedWithJumpLabels : public BoardTest {};
+INSTANTIATE_TEST_SUITE_P(, EmulatedWithJumpLabels, testing::Values("armv7", "arm64"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(EmulatedWithJumpLabels, ATracepointFiresThoughAnotherCpuRanThroughItAsItWasTurnedOn) {
+  EXPECT_THAT(run("probe end {}", command("flips", "60")), Prints("0 silent\n"));
+}
+
 // These boot boards of their own.
 class OwnBoard : public testing::Test {
  protected:

@@ -1,5 +1,5 @@
 // The emulated boards as the user handles them: left running, or booted for one command.
-// Each `board` is NAME[,cpus=N][,icount]. All of this throws Failure.
+// Each `board` is NAME[,cpus=N][,icount][,parallel]. All of this throws Failure.
 #pragma once
 
 #include <filesystem>

@@ -47,6 +47,12 @@ std::vector<std::string> emulator_words(const BoardSpec& spec, const std::filesy
       words.end(),
       {"-netdev", fmt::format("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{}-:22", port)});
   if (spec.icount) words.insert(words.end(), {"-icount", "shift=0,sleep=off"});
+  // Linux on arm64 turns a tracepoint on while other CPUs run. If one of them has a thread of its
+  // own, QEMU can keep its translation of the old code. 32-bit kernels stop the other CPUs first,
+  // and can hang when they take turns.
+  if (words.front() == "qemu-system-aarch64" && !spec.parallel) {
+    words.insert(words.end(), {"-accel", "tcg,thread=single"});
+  }
   return words;
 }
 
@@ -78,6 +84,8 @@ std::string await_login(Process& emulator, const Log& console, const Deadline& d
 void apply_option(BoardSpec& spec, const std::string& option) {
   if (option == "icount") {
     spec.icount = true;
+  } else if (option == "parallel") {
+    spec.parallel = true;
   } else if (option.starts_with("cpus=")) {
     spec.cpus = positive_number(option.substr(5), kMostCpus).value_or(0);
     if (spec.cpus == 0) {
@@ -86,14 +94,15 @@ void apply_option(BoardSpec& spec, const std::string& option) {
     }
   } else {
     throw Failure(fmt::format("unknown board option '{}'", escaped(option)),
-                  {"the options are cpus=N and icount"});
+                  {"the options are cpus=N, icount and parallel"});
   }
 }
 
 }  // namespace
 
 std::string BoardSpec::text() const {
-  return icount ? name + ",icount" : fmt::format("{},cpus={}", name, cpus);
+  if (icount) return name + ",icount";
+  return fmt::format("{},cpus={}{}", name, cpus, parallel ? ",parallel" : "");
 }
 
 BoardSpec parse_board_spec(const std::string& text, const Options& options) {
@@ -107,14 +116,15 @@ BoardSpec parse_board_spec(const std::string& text, const Options& options) {
   for (size_t i = 1; i < parts.size(); ++i) apply_option(spec, parts[i]);
   spec.has_network = has_network(spec.name, options);
   if (!spec.has_network) {
-    if (spec.icount || spec.cpus > 1) {
+    if (spec.icount || spec.parallel || spec.cpus > 1) {
       throw Failure(fmt::format("the board {} takes no options", spec.name),
                     {"it has one CPU, and its serial link needs a clock that keeps time"});
     }
     spec.cpus = 1;
   }
-  if (spec.icount && spec.cpus > 1) {
-    throw Failure("a board with icount has one CPU", {"leave out cpus=N or icount"});
+  if (spec.icount && (spec.cpus > 1 || spec.parallel)) {
+    throw Failure("a board with icount has one CPU",
+                  {fmt::format("leave out {} or icount", spec.parallel ? "parallel" : "cpus=N")});
   }
   if (spec.cpus == 0) spec.cpus = spec.icount ? 1 : BoardSpec{}.cpus;
   return spec;

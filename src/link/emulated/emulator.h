@@ -10,11 +10,12 @@
 
 namespace boardtap::link {
 
-// NAME[,cpus=N][,icount]
+// NAME[,cpus=N][,icount][,parallel]
 struct BoardSpec {
   std::string name;
   int cpus = 2;
   bool icount = false;
+  bool parallel = false;    // Else the CPUs of arm64 take turns.
   bool has_network = true;  // Else it has one CPU, and a login on its console.
   bool plain = true;        // No option was given.
 

@@ -69,6 +69,7 @@ TEST(SshTarget, TheCommandHasKeepAlivesAndEndsItsOptions) {
 TEST(BoardTarget, HasOptions) {
   EXPECT_EQ(spec("armv7").cpus, 2);
   EXPECT_EQ(spec("arm64,cpus=4").cpus, 4);
+  EXPECT_EQ(spec("arm64,parallel").text(), "arm64,cpus=2,parallel");
   EXPECT_TRUE(spec("arm64,icount").icount);
   EXPECT_EQ(spec("arm64,icount").cpus, 1);
   EXPECT_EQ(spec("arm64,icount,cpus=1").text(), "arm64,icount");
@@ -78,6 +79,7 @@ TEST(BoardTarget, TakesARunningBoardUnlessItsOptionsDiffer) {
   EXPECT_TRUE(spec("armv7").accepts(spec("armv7,cpus=4")));
   EXPECT_TRUE(spec("armv7,cpus=2").accepts(spec("armv7")));
   EXPECT_FALSE(spec("armv7,cpus=4").accepts(spec("armv7")));
+  EXPECT_FALSE(spec("armv7,parallel").accepts(spec("armv7")));
   EXPECT_FALSE(spec("armv7,icount").accepts(spec("armv7,cpus=1")));
 }
 
@@ -86,7 +88,7 @@ TEST(BoardTarget, ABadOneIsRefusedWithItsReason) {
       {"", "no emulated board ''"},           {"common/recipe", "no emulated board"},
       {"armv7,", "unknown board option ''"},  {"armv7,cpu=2", "unknown board option 'cpu=2'"},
       {"armv7,cpus=0", "bad board option"},   {"armv7,cpus=9", "bad board option"},
-      {"armv7,icount,cpus=2", "has one CPU"},
+      {"armv7,icount,cpus=2", "has one CPU"}, {"armv7,icount,parallel", "has one CPU"},
   };
   for (const auto& each : cases) {
     EXPECT_THAT([&] { spec(each.first); }, ThrowsMessage<Failure>(HasSubstr(each.second)));
