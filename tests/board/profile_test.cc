@@ -105,7 +105,12 @@ class Profile : public BoardTest {
   }
 
   void expect_hotspots(const Words& command) const {
+    // A busy emulator's slow interrupts would have the kernel skip too many samples for 3 points.
+    ASSERT_THAT(shell("cd /proc/sys/kernel && echo 100000 >perf_event_max_sample_rate && "
+                      "echo 0 >perf_cpu_time_max_percent"),
+                Prints(""));
     const Outcome outcome = take("profile", {"-g", "-F", "1499"}, command);
+    shell("echo 25 >/proc/sys/kernel/perf_cpu_time_max_percent");
     ASSERT_THAT(outcome, Prints(""));
     EXPECT_THAT(outcome.err,
                 HasSubstr(board() == "arm64" ? "cycles with the PMU" : "the board has no PMU"));
