@@ -114,12 +114,25 @@ TEST_F(Login, ARequestForANewPasswordIsNotAnswered) {
 }
 
 TEST_F(Login, AProgramThatHasTheConsoleIsShownAndNotInterrupted) {
-  const SerialLine line = line_to("while read -r order; do echo 'unknown order'; done");
+  const SerialLine line = line_to(R"(while read -r order; do printf 'unknown order\n> '; done)");
   EXPECT_THAT(
       run_script(line.target(), kScript, {}, {.environment = {"BOARDTAP_CONNECT_TIMEOUT=5"}}),
       AllOf(FailsWith("no answer from a shell on serial:"),
             FailsWith("it printed: unknown order")));
   EXPECT_THAT(line.type("\r", "unknown order"), HasSubstr("unknown order"));
+}
+
+TEST_F(Login, AQuestionThatHasLostItsBracketIsCalledOff) {
+  const SerialLine line = line_to(R"(trap 'trap "" INT; sleep 0.2; trap - INT; exec dash -i' INT
+      read -r enter; printf 'board$ '; while :; do read -r more; printf '> '; done)");
+  EXPECT_THAT(run_script(line.target(), kScript), Prints("42\n"));
+}
+
+TEST_F(Login, KernelMessagesDoNotUseUpTheTimeForAskingAgain) {
+  const SerialLine line = line_to(R"(
+      while [ ! -e found ] && echo '[    1.000000] a message'; do sleep 0.2; done &
+      for lost in $(seq 8); do read -r line; printf 'board$ '; done; : >found; exec dash -i)");
+  EXPECT_THAT(run_script(line.target(), kScript), Prints("42\n"));
 }
 
 TEST_F(Login, BadTargetsAreNamed) {

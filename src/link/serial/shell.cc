@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <random>
 #include <utility>
 
@@ -77,6 +78,23 @@ void keep(std::string& text, const std::string& more) {
   text += more;
   if (text.size() > kMostKept) text.erase(0, text.size() - kMostKept);
 }
+
+// How long the board has said nothing but noise. A kernel message counts as text until its line
+// ends, and the text is then as short, and as old, as before it.
+class Lull {
+ public:
+  void note(size_t text_length) {
+    reached_.erase(reached_.upper_bound(text_length), reached_.end());
+    reached_.try_emplace(text_length, Clock::now());
+  }
+  std::chrono::milliseconds left_of(std::chrono::milliseconds span) const {
+    const auto left = reached_.rbegin()->second + span - Clock::now();
+    return std::max(0ms, std::chrono::duration_cast<std::chrono::milliseconds>(left));
+  }
+
+ private:
+  std::map<size_t, Clock::time_point> reached_{{0, Clock::now()}};
+};
 
 }  // namespace
 
@@ -153,7 +171,8 @@ Heard ConsoleShell::await(const std::vector<std::string>& wanted) {
   // While an answer is due, what looks like a prompt may be a piece of the echo.
   const auto settling = marker_.empty() ? 0ms : quiet_ / 4;
   Heard prompt = Heard::Silence;
-  // A kernel that never stops printing must not keep us here.
+  Lull lull;
+  // A board that never stops printing must not keep us here.
   for (const Deadline limit(4 * quiet_ + 2 * sending_time_); !limit.passed();) {
     if (Clock::now() > give_up_at_) {
       throw failure(fmt::format("no answer from a shell on {} in {} s", board_, patience_.count()),
@@ -163,7 +182,7 @@ Heard ConsoleShell::await(const std::vector<std::string>& wanted) {
     }
     const auto asked_at = Clock::now();
     const std::string more =
-        port_.read(prompt != Heard::Silence ? settling : quiet_ + sending_time_);
+        port_.read(lull.left_of(prompt != Heard::Silence ? settling : quiet_ + sending_time_));
     if (more.empty()) break;
     if (!marker_.empty()) {
       longest_pause_ =
@@ -177,6 +196,7 @@ Heard ConsoleShell::await(const std::vector<std::string>& wanted) {
     }
     const std::string text = without_noise(heard_);
     if (const auto found = recognise(text, wanted)) return last_ = *found;
+    lull.note(text.size());
     prompt = prompt_in(text);
     // One that comes before the echo is an old one.
     if (prompt == Heard::Prompt && text.find('\n', text.find(echo_end_)) == text.npos)
@@ -242,8 +262,14 @@ void ConsoleShell::give_password(bool follows_name) {
 }
 
 bool ConsoleShell::checks_text() {
+  const auto wants_more = [this] { return last_line(without_noise(heard_)).ends_with('>'); };
+  const bool was_at_prompt = last_ == Heard::Prompt && !wants_more();
   const std::optional<std::string> sum = ask("echo|" + hasher());
-  if (!sum) return false;
+  if (!sum) {
+    // Damage has left a bracket or a quote open, and only Ctrl-C gets a shell out of that.
+    if (last_ == Heard::Prompt && wants_more() && (was_at_prompt || logged_in_)) has_shell_ = true;
+    return false;
+  }
   has_shell_ = true;
   if (sum->starts_with(hash_of("\n"))) return true;
   has_md5_ = !has_md5_;
