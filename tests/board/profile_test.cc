@@ -129,10 +129,14 @@ class Profile : public BoardTest {
   }
 
   void expect_scenes(const Words& command) const {
-    const Outcome outcome = take("profile", {"--off-cpu", "-F", "499"}, command);
-    ASSERT_THAT(outcome, Prints(""));
+    // A loss can take a whole scene. Only one that the recording owns up to earns another try.
+    Outcome outcome;
+    for (int tries = 0; tries < 3 && (tries == 0 || !Stacks(path_).losses.empty()); tries++) {
+      outcome = take("profile", {"--off-cpu", "-F", "499"}, command);
+      ASSERT_THAT(outcome, Prints(""));
+    }
     const Stacks stacks(path_);
-    SCOPED_TRACE(stacks.all());
+    SCOPED_TRACE(outcome.err + stacks.all());
     const auto expect_whole = [&](const std::string& calls, const std::string& among) {
       EXPECT_GE(stacks.share("^o\\w+ stacks stacks:\\w* (libc\\S* )+stacks:main " + calls, among),
                 0.9)
