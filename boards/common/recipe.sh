@@ -20,6 +20,7 @@ export LC_ALL=C
 
 common=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 readonly kernel_is_gone=66 # The status that tells boardtap to make the image again.
+kernel_suite=bookworm      # A recipe may take its kernel from another release of Debian.
 
 need() {
   command -v "$1" >/dev/null && return
@@ -27,21 +28,23 @@ need() {
   exit 1
 }
 
+# usage: extract ARCHITECTURES SUITE FOLDER [OPTION...]
 # Unpacks Debian's packages, and all that they depend on, into a folder.
 extract() {
-  local architectures=$1 folder=$2
-  shift 2
+  local architectures=$1 suite=$2 folder=$3
+  shift 3
   need mmdebstrap mmdebstrap
   # This variant runs no maintainer script, so it needs no emulator.
   mmdebstrap --mode=chrootless --variant=extract --skip=check/qemu \
     --architectures="$architectures" --aptopt='Acquire::Retries "3"' \
-    "$@" bookworm "$folder" >&2 </dev/null
+    "$@" "$suite" "$folder" >&2 </dev/null
 }
 
-# Makes apt-get and apt-cache see what the default mirror has for an architecture.
+# Makes apt-get and apt-cache see what the default mirror has for an architecture, in the kernel's suite.
 use_mirror() {
   # shellcheck disable=SC2016 # mmdebstrap's shell expands these.
-  extract "$1" "$work/apt" --skip=cleanup --extract-hook='cp "$MMDEBSTRAP_APT_CONFIG" "$1/apt.conf"'
+  extract "$1" "$kernel_suite" "$work/apt" --skip=cleanup \
+    --extract-hook='cp "$MMDEBSTRAP_APT_CONFIG" "$1/apt.conf"'
   export APT_CONFIG=$work/apt/apt.conf
 }
 
@@ -52,10 +55,11 @@ make_root() {
   need cpio cpio
   need ssh-keygen openssh-client
   echo "fetching BusyBox, Dropbear and the C and C++ libraries"
-  extract "$architectures" "$root" --include="busybox dropbear-bin libstdc++6 $*"
+  extract "$architectures" bookworm "$root" --include="busybox dropbear-bin rng-tools5 libstdc++6 $*"
   rm -rf "${root:?}"/{etc/*,var,usr/share,usr/lib/*/gconv}
   mkdir -p "$root"/{dev,proc,sys,run,tmp,sbin,root,home/guest,var/tmp,etc/dropbear}
   install -m 755 "$common/init" "$root/init"
+  install -m 644 "$common/boot.sh" "$root/etc/boot.sh"
   printf '%s\n' root:x:0:0::/root:/bin/sh guest:x:1000:1000::/home/guest:/bin/sh >"$root/etc/passwd"
   printf '%s\n' root:x:0: guest:x:1000: >"$root/etc/group"
   basename "$0" .sh >"$root/etc/hostname"
@@ -63,6 +67,7 @@ make_root() {
 }
 
 make_keys() {
+  (umask 077 && head -c 512 /dev/urandom >"$root/etc/random-seed")
   ssh-keygen -q -t ed25519 -N '' -C boardtap -f "$work/key"
   mv "$work/key" "$out/key"
   install -D "$work/key.pub" "$root/root/.ssh/authorized_keys"
@@ -81,8 +86,13 @@ make_keys() {
 
 # Copies a module after those it depends on, and has init load it. One that is built in has no file.
 add_module() {
-  local file dependency
-  file=$(cd "$work/kernel" && find lib/modules -name "${1//[-_]/[-_]}.ko")
+  local file dependency name=${1//[-_]/[-_]}.ko
+  file=$(cd "$work/kernel" && find lib/modules -name "$name" -o -name "$name.xz")
+  if [[ $file == *.xz ]]; then
+    need xz xz-utils
+    xz --decompress "$work/kernel/$file"
+    file=${file%.xz}
+  fi
   [[ -n $file && ! -e $root/$file ]] || return 0
   for dependency in $(grep -azm1 '^depends=' "$work/kernel/$file" | cut -zd= -f2 | tr ',\0' '  '); do
     add_module "$dependency"
@@ -103,6 +113,8 @@ add_debian_kernel() {
   (cd "$work" && apt-get download "$package=$version" >&2)
   unset APT_CONFIG
   dpkg-deb --extract "$work/$package"_*.deb "$work/kernel"
+  # From Debian 13, the modules are in /usr/lib.
+  [[ -d $work/kernel/lib ]] || ln -s usr/lib "$work/kernel/lib"
   cp "$work"/kernel/boot/vmlinuz-* "$out/kernel"
   cp "$work"/kernel/boot/config-* "$out/config"
   echo "${package}_${version}_$architecture" >"$out/kernel-id"

@@ -26,11 +26,11 @@ std::string shell_command(Words words) {
 void list(const std::string& board, const link::Options& options) {
   for (const link::BoardState& state : link::list_boards(board, options)) {
     if (state.running_as.empty()) {
-      fmt::print("{:8}{}\n", state.name, state.made ? "stopped" : "not made yet");
+      fmt::print("{:11} {}\n", state.name, state.made ? "stopped" : "not made yet");
     } else if (!state.console.empty()) {
-      fmt::print("{:8}running, console at {}\n", state.name, state.console);
+      fmt::print("{:11} running, console at {}\n", state.name, state.console);
     } else {
-      fmt::print("{:8}running as {}, ssh at 127.0.0.1:{}\n", state.name, state.running_as,
+      fmt::print("{:11} running as {}, ssh at 127.0.0.1:{}\n", state.name, state.running_as,
                  state.port);
     }
   }
@@ -39,8 +39,8 @@ void list(const std::string& board, const link::Options& options) {
 }  // namespace
 
 int board_main(Parser& parser) {
-  parser.usage({"start NAME[,cpus=N][,icount][,parallel]", "stop NAME", "shell NAME [COMMAND...]",
-                "list [NAME]"});
+  parser.usage({"start NAME[,cpus=N][,icount][,parallel][,kernel=FILE]", "stop NAME",
+                "shell NAME [COMMAND...]", "list [NAME]"});
   parser.footer(
       "A board that is left running serves every command with the target qemu:NAME.\n"
       "BOARDTAP_STATE=FOLDER gives a separate set of running boards.");

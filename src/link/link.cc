@@ -29,7 +29,7 @@ void refuse_target(const std::string& target, const std::string& reason) {
   throw Failure(fmt::format("bad target '{}': {}", escaped(target), reason),
                 {"a target is [USER@]HOST, ssh://[USER@]HOST[:PORT], serial:[USER@]DEVICE[,BAUD], "
                  "exec:COMMAND, "
-                 "qemu:BOARD[,cpus=N][,icount][,parallel] or local"});
+                 "qemu:BOARD[,cpus=N][,icount][,parallel][,kernel=FILE] or local"});
 }
 
 std::unique_ptr<Link> connect(const std::string& target, const Options& options) {

@@ -22,14 +22,19 @@ class QemuLink : public Link {
   int from_agent() const override { return carrier_->from_agent(); }
   int to_agent() const override { return carrier_->to_agent(); }
   std::string last_words() override { return carrier_->last_words(); }
-  // It has no cable to be pulled out, and with icount its clock leaps ahead when it is idle.
+  // It has no cable to be pulled out.
   Traits traits() const override { return {.is_slow = carrier_->traits().is_slow}; }
 
-  std::optional<std::filesystem::path> kernel_config() override { return board_.files / "config"; }
+  std::optional<std::filesystem::path> kernel_config() override {
+    if (board_.has_own_kernel) return std::nullopt;
+    return board_.files / "config";
+  }
   std::optional<std::filesystem::path> vmlinux(bool fetch) override {
+    if (board_.has_own_kernel) return std::nullopt;
     return find_vmlinux(board_.name, board_.files, fetch, options_);
   }
   std::optional<std::filesystem::path> modules(bool fetch) override {
+    if (board_.has_own_kernel) return std::nullopt;
     return find_modules(board_.name, board_.files, fetch, options_);
   }
 

@@ -77,7 +77,7 @@ TEST_F(OwnBoard, RunsFromStartToStopWithItsKernelAtARandomAddress) {
   EXPECT_THAT(on_board("arm64", where), Prints(Not(here.out)));
 
   EXPECT_THAT(board({"stop", "arm64"}), Prints(""));
-  EXPECT_THAT(board({"list", "arm64"}), Prints("arm64   stopped\n"));
+  EXPECT_THAT(board({"list", "arm64"}), Prints("arm64       stopped\n"));
 }
 
 // Programs for one CPU find their sums and make their keys in a way of their own.

@@ -101,8 +101,9 @@ TEST_F(BoardCommand, NamesAMissingTool) {
 }
 
 TEST_F(BoardCommand, ListsAndStopsBoardsThatAreNotRunning) {
-  EXPECT_THAT(run_boardtap({"board", "list"}), Prints(AllOf(HasSubstr("arm64   not made yet\n"),
-                                                            HasSubstr("armv7   not made yet\n"))));
+  EXPECT_THAT(run_boardtap({"board", "list"}),
+              Prints(AllOf(HasSubstr("arm64       not made yet\n"),
+                           HasSubstr("armv7       not made yet\n"))));
   EXPECT_THAT(run_boardtap({"board", "stop", "armv7"}), Prints(""));
 }
 
@@ -122,7 +123,7 @@ TEST_F(BoardCommand, RefusesBadWords) {
   EXPECT_THAT(run_boardtap({"board", "stop", "armv7", "arm64"}), FailsWith("unexpected 'arm64'"));
   EXPECT_THAT(
       run_boardtap({"board", "start", "arm7"}),
-      AllOf(FailsWith("no emulated board 'arm7'"), FailsWith("arm64, armv6, armv7, vendor")));
+      AllOf(FailsWith("no emulated board 'arm7'"), FailsWith("arm64-16k, armv6, armv7,")));
 }
 
 }  // namespace

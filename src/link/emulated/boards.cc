@@ -11,14 +11,16 @@
 #include "link/deploy.h"
 #include "link/emulated/emulator.h"
 #include "link/emulated/image.h"
+#include "link/emulated/own_kernel.h"
 #include "link/serial.h"
 #include "link/text.h"
 #include "link/wait.h"
 
 // A board that is left running has a folder, which holds
 //   alive     locked for as long as its emulator lives, so that a stale process id is never used
-//   state     its options, port, process id and console's device, a line each, written when it is
-//   ready console   what it has printed
+//   state     written when it is ready, a line each: its options, port, process id, console's
+//             device, and the stamp of the user's kernel
+//   console   what it has printed
 // and copies of the small files of its image, which may be removed or made again meanwhile.
 namespace boardtap::link {
 namespace {
@@ -27,11 +29,24 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 struct Running {
-  BoardSpec spec;
+  std::string spec;
   int port = 0;
   pid_t pid = 0;
   std::string console;
+  std::string kernel_stamp;
 };
+
+std::string stamp_of(const BoardSpec& spec) {
+  return spec.kernel.empty() ? "" : kernel_stamp(spec.kernel);
+}
+
+// Nothing if the running board will do for `spec`. Else what it is.
+std::optional<std::string> mismatch(const BoardSpec& spec, const Running& running) {
+  const std::string stamp = stamp_of(spec);
+  if (!spec.accepts(running.spec)) return running.spec;
+  if (spec.plain || stamp == running.kernel_stamp) return std::nullopt;
+  return running.spec + ", from before that file changed";
+}
 
 fs::path state_folder(const std::string& name) {
   const char* chosen = std::getenv("BOARDTAP_STATE");
@@ -46,16 +61,16 @@ Fd lock_board(const std::string& name, const Options& options) {
   return lock_file(folder.string() + ".lock", name + ": waiting for it to start or stop", options);
 }
 
-std::optional<Running> find_running(const std::string& name, const Options& options) {
+std::optional<Running> find_running(const std::string& name) {
   const fs::path folder = state_folder(name);
-  const auto state = read_file(folder / "state", 4096);
+  const auto state = read_file(folder / "state", 65536);
   if (!state || !is_locked(folder / "alive")) return std::nullopt;
   std::vector<std::string> lines = split(*state, '\n');
-  lines.resize(4);
+  lines.resize(5);
   const std::optional<int> port = positive_number(lines[1], 65535);
   const std::optional<int> pid = positive_number(lines[2], INT_MAX);
   if (!pid || (!port && lines[3].empty())) return std::nullopt;
-  return Running{parse_board_spec(lines[0], options), port.value_or(0), *pid, lines[3]};
+  return Running{lines[0], port.value_or(0), *pid, lines[3], lines[4]};
 }
 
 // Only what we put there, since the user chooses where the folder is.
@@ -69,6 +84,7 @@ void clear_state(const fs::path& folder) {
 }
 
 void leave_running(const BoardSpec& spec, const Options& options) {
+  const std::string stamp = stamp_of(spec);
   const fs::path image = make_image(spec.name, options);
   const fs::path folder = state_folder(spec.name);
   clear_state(folder);
@@ -79,8 +95,8 @@ void leave_running(const BoardSpec& spec, const Options& options) {
   const Fd alive = lock_file(folder / "alive", "", options);
   const Emulator emulator = boot(spec, image, Log(folder / "console"),
                                  {.bond = Bond::Detached, .inherited = alive.get()}, options);
-  const std::string state = fmt::format("{}\n{}\n{}\n{}\n", spec.text(), emulator.port,
-                                        emulator.process->pid(), emulator.console);
+  const std::string state = fmt::format("{}\n{}\n{}\n{}\n{}\n", spec.text(), emulator.port,
+                                        emulator.process->pid(), emulator.console, stamp);
   value_or_throw(write_all(Log(folder / "state").fd(), state));
   emulator.process->release();
 }
@@ -90,9 +106,9 @@ void leave_running(const BoardSpec& spec, const Options& options) {
 bool start_board(const std::string& board, const Options& options) {
   const BoardSpec spec = parse_board_spec(board, options);
   const Fd lock = lock_board(spec.name, options);
-  const std::optional<Running> running = find_running(spec.name, options);
-  if (running && !spec.accepts(running->spec)) {
-    throw Failure(fmt::format("{} is running already, as {}", spec.name, running->spec.text()),
+  const std::optional<Running> running = find_running(spec.name);
+  if (const auto other = running ? mismatch(spec, *running) : std::nullopt) {
+    throw Failure(fmt::format("{} is running already, as {}", spec.name, *other),
                   {fmt::format("stop it first, with 'boardtap board stop {}'", spec.name)});
   }
   if (!running) leave_running(spec, options);
@@ -102,7 +118,7 @@ bool start_board(const std::string& board, const Options& options) {
 bool stop_board(const std::string& board, const Options& options) {
   const std::string name = parse_board_spec(board, options).name;
   const Fd lock = lock_board(name, options);
-  const std::optional<Running> running = find_running(name, options);
+  const std::optional<Running> running = find_running(name);
   const fs::path folder = state_folder(name);
   if (running) {
     // It has no disk, so there is nothing to shut down in order.
@@ -120,8 +136,8 @@ std::vector<BoardState> list_boards(const std::string& board, const Options& opt
   for (const std::string& name :
        board.empty() ? board_names(options) : std::vector{parse_board_spec(board, options).name}) {
     BoardState state{.name = name, .made = exists(image_folder(name, options))};
-    if (const std::optional<Running> running = find_running(name, options)) {
-      state.running_as = running->spec.text();
+    if (const std::optional<Running> running = find_running(name)) {
+      state.running_as = running->spec;
       state.port = running->port;
       state.console = running->console;
     }
@@ -145,16 +161,21 @@ SshLogin BoardInUse::login() const {
 BoardInUse use_board(const std::string& board, const Options& options) {
   const BoardSpec spec = parse_board_spec(board, options);
   lock_board(spec.name, options);  // Waits for one that is being started.
-  if (const std::optional<Running> running = find_running(spec.name, options)) {
+  if (const std::optional<Running> running = find_running(spec.name)) {
     const fs::path folder = state_folder(spec.name);
-    if (spec.accepts(running->spec))
-      return {spec.name, folder, running->port, nullptr, running->console};
-    tell(options.progress, fmt::format("{}: the one left running is {}, so this takes another",
-                                       spec.name, running->spec.text()));
+    const std::optional<std::string> other = mismatch(spec, *running);
+    if (!other) {
+      const bool has_own_kernel = !running->kernel_stamp.empty();
+      return {spec.name, folder, running->port, nullptr, running->console, has_own_kernel};
+    }
+    tell(options.progress,
+         fmt::format("{}: the one left running is {}, so this takes another", spec.name, *other));
   }
+  const bool has_own_kernel = !stamp_of(spec).empty();
   const fs::path image = make_image(spec.name, options);
   Emulator emulator = boot(spec, image, Log(), {}, options);
-  return {spec.name, image, emulator.port, std::move(emulator.process), emulator.console};
+  return {spec.name,        image,         emulator.port, std::move(emulator.process),
+          emulator.console, has_own_kernel};
 }
 
 int run_board_shell(const std::string& board, const std::string& command, const Options& options) {

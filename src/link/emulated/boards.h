@@ -1,5 +1,5 @@
 // The emulated boards as the user handles them: left running, or booted for one command.
-// Each `board` is NAME[,cpus=N][,icount][,parallel]. All of this throws Failure.
+// Each `board` is NAME[,cpus=N][,icount][,parallel][,kernel=FILE]. All of this throws Failure.
 #pragma once
 
 #include <filesystem>
@@ -36,6 +36,7 @@ struct BoardInUse {
   int port = 0;                       // Of its ssh server, on 127.0.0.1.
   std::unique_ptr<Process> emulator;  // Null for a board that was left running.
   std::string console;                // If it has no network: the pseudo-terminal to log in at.
+  bool has_own_kernel = false;        // The user's, so config and kernel-id are of another.
 
   SshLogin login() const;
 };

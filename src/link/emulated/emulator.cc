@@ -5,9 +5,11 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/failure.h"
 #include "link/emulated/image.h"
+#include "link/emulated/own_kernel.h"
 #include "link/serial/port.h"
 #include "link/text.h"
 #include "link/wait.h"
@@ -19,6 +21,8 @@ using namespace std::chrono_literals;
 
 constexpr int kMostCpus = 8;  // The limit of the machine's interrupt controller.
 constexpr std::string_view kReady = "the board is ready";  // Printed by boards/common/init.
+constexpr std::string_view kLacks = "the kernel lacks ";   // Likewise, by boot.sh.
+constexpr std::string_view kPanic = "Kernel panic";
 constexpr std::string_view kTerminalIs = "char device redirected to ";
 constexpr std::string_view kPortTaken = "Could not set up host forwarding";
 
@@ -34,11 +38,29 @@ int free_port() {
   return ntohs(address.sin_port);
 }
 
-std::vector<std::string> emulator_words(const BoardSpec& spec, const std::filesystem::path& image,
-                                        int port) {
+std::vector<std::string> recipe_words(const std::filesystem::path& image) {
   std::vector<std::string> words =
       split(value_or_throw(read_file(image / "emulator", 65536)), '\n');
   std::erase(words, "");
+  return words;
+}
+
+bool is_arm64(const std::filesystem::path& image) {
+  return recipe_words(image).front() == "qemu-system-aarch64";
+}
+
+void use_own_kernel(std::vector<std::string>& words, const std::filesystem::path& kernel) {
+  for (size_t i = 1; i < words.size(); ++i) {
+    if (words[i - 1] == "-kernel") words[i] = kernel;
+    // Its messages show that it runs at all, and where it stops.
+    if (words[i - 1] == "-append") words[i] += " loglevel=7";
+  }
+}
+
+std::vector<std::string> emulator_words(const BoardSpec& spec, const std::filesystem::path& image,
+                                        int port) {
+  std::vector<std::string> words = recipe_words(image);
+  if (!spec.kernel.empty()) use_own_kernel(words, spec.kernel);
   words.insert(words.end(), {"-name", "boardtap-" + spec.name, "-smp", std::to_string(spec.cpus),
                              "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
                              "-serial", spec.has_network ? "stdio" : "pty"});
@@ -46,11 +68,13 @@ std::vector<std::string> emulator_words(const BoardSpec& spec, const std::filesy
   words.insert(
       words.end(),
       {"-netdev", fmt::format("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{}-:22", port)});
-  if (spec.icount) words.insert(words.end(), {"-icount", "shift=0,sleep=off"});
+  // An idle board's clock must keep to real time. With sleep=off it leaps to the next timer, so
+  // Dropbear's limit on a login passes while the board waits for ssh to answer.
+  if (spec.icount) words.insert(words.end(), {"-icount", "shift=0,sleep=on"});
   // Linux on arm64 turns a tracepoint on while other CPUs run. If one of them has a thread of its
   // own, QEMU can keep its translation of the old code. 32-bit kernels stop the other CPUs first,
   // and can hang when they take turns.
-  if (words.front() == "qemu-system-aarch64" && !spec.parallel) {
+  if (is_arm64(image) && !spec.parallel) {
     words.insert(words.end(), {"-accel", "tcg,thread=single"});
   }
   return words;
@@ -63,7 +87,9 @@ bool shows(const Log& console, std::string_view text) {
 // Gives the console's device once that has shown a login, or nothing if the board does not boot.
 std::string await_login(Process& emulator, const Log& console, const Deadline& deadline,
                         const Options& options) {
-  const auto is_booting = [&] { return !emulator.ended() && !deadline.passed(); };
+  const auto is_booting = [&] {
+    return !emulator.ended() && !deadline.passed() && !shows(console, kPanic);
+  };
   while (!shows(console, " (label")) {
     if (!is_booting()) return "";
     pause_briefly(options);
@@ -81,11 +107,55 @@ std::string await_login(Process& emulator, const Log& console, const Deadline& d
   return device;
 }
 
+// The options that follow the name. A file's name may hold commas.
+std::vector<std::string> split_options(const std::vector<std::string>& parts) {
+  std::vector<std::string> options;
+  for (size_t i = 1; i < parts.size(); ++i) {
+    const std::string& part = parts[i];
+    const bool is_option = part == "icount" || part == "parallel" || part.starts_with("cpus=") ||
+                           part.starts_with("kernel=");
+    if (!is_option && !options.empty() && options.back().starts_with("kernel=")) {
+      options.back() += "," + part;
+    } else {
+      options.push_back(part);
+    }
+  }
+  return options;
+}
+
+std::filesystem::path kernel_path(std::string file) {
+  if (file.empty()) throw Failure("bad board option 'kernel='", {"name a zImage or an Image"});
+  // A shell leaves a tilde alone in the middle of a word.
+  const char* home = std::getenv("HOME");
+  if (file.starts_with("~/") && home != nullptr) file.replace(0, 1, home);
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::absolute(file);
+  const std::filesystem::path resolved = weakly_canonical(path, error);
+  return error ? path : resolved;
+}
+
+Failure boot_failure(const BoardSpec& spec, const std::filesystem::path& image,
+                     const std::string& console) {
+  // What follows a panic's first line, or init's last, is a dump that explains nothing.
+  const size_t last = std::min(console.find(kLacks), console.find(kPanic));
+  std::vector<std::string> notes = last_lines(console.substr(0, console.find('\n', last)), 10);
+  if (spec.kernel.empty()) {
+    notes.push_back("to have it made again, remove " + image.string());
+    return Failure(fmt::format("the board {} did not boot", spec.name), notes);
+  }
+  if (notes.empty()) notes.emplace_back("it printed nothing");
+  notes.push_back(kernel_needs(is_arm64(image), spec.has_network));
+  return Failure(
+      fmt::format("the board {} did not boot {}", spec.name, escaped(spec.kernel.string())), notes);
+}
+
 void apply_option(BoardSpec& spec, const std::string& option) {
   if (option == "icount") {
     spec.icount = true;
   } else if (option == "parallel") {
     spec.parallel = true;
+  } else if (option.starts_with("kernel=")) {
+    spec.kernel = kernel_path(option.substr(7));
   } else if (option.starts_with("cpus=")) {
     spec.cpus = positive_number(option.substr(5), kMostCpus).value_or(0);
     if (spec.cpus == 0) {
@@ -94,15 +164,16 @@ void apply_option(BoardSpec& spec, const std::string& option) {
     }
   } else {
     throw Failure(fmt::format("unknown board option '{}'", escaped(option)),
-                  {"the options are cpus=N, icount and parallel"});
+                  {"the options are cpus=N, icount, parallel and kernel=FILE"});
   }
 }
 
 }  // namespace
 
 std::string BoardSpec::text() const {
-  if (icount) return name + ",icount";
-  return fmt::format("{},cpus={}{}", name, cpus, parallel ? ",parallel" : "");
+  const std::string own = kernel.empty() ? "" : ",kernel=" + escaped(kernel.string());
+  if (icount) return name + ",icount" + own;
+  return fmt::format("{},cpus={}{}{}", name, cpus, parallel ? ",parallel" : "", own);
 }
 
 BoardSpec parse_board_spec(const std::string& text, const Options& options) {
@@ -113,11 +184,11 @@ BoardSpec parse_board_spec(const std::string& text, const Options& options) {
     throw Failure(fmt::format("there is no emulated board '{}'", escaped(spec.name)),
                   {fmt::format("the boards are {}", fmt::join(names, ", "))});
   }
-  for (size_t i = 1; i < parts.size(); ++i) apply_option(spec, parts[i]);
+  for (const std::string& option : split_options(parts)) apply_option(spec, option);
   spec.has_network = has_network(spec.name, options);
   if (!spec.has_network) {
     if (spec.icount || spec.parallel || spec.cpus > 1) {
-      throw Failure(fmt::format("the board {} takes no options", spec.name),
+      throw Failure(fmt::format("the board {} takes no options but kernel=FILE", spec.name),
                     {"it has one CPU, and its serial link needs a clock that keeps time"});
     }
     spec.cpus = 1;
@@ -132,11 +203,14 @@ BoardSpec parse_board_spec(const std::string& text, const Options& options) {
 
 Emulator boot(const BoardSpec& spec, const std::filesystem::path& image, const Log& console,
               Command how, const Options& options) {
+  if (!spec.kernel.empty()) check_kernel_image(spec.kernel, is_arm64(image));
   tell(options.progress, spec.name + ": booting");
   how.package = "qemu-system-arm";
   how.folder = image;
   how.output = how.errors = console.fd();
   const Deadline deadline(5min);
+  // A kernel for another machine hangs before it has a console.
+  const Deadline first_words(spec.kernel.empty() ? 5min : 1min);
   // Another program can take the port between our finding it and QEMU's using it.
   for (int attempt = 0; attempt < 3 && (attempt == 0 || shows(console, kPortTaken)); ++attempt) {
     const int port = free_port();
@@ -149,12 +223,11 @@ Emulator boot(const BoardSpec& spec, const std::filesystem::path& image, const L
     }
     while (!process->ended() && !deadline.passed()) {
       if (shows(console, kReady)) return {std::move(process), port};
+      if (shows(console, kPanic) || (first_words.passed() && console.text().empty())) break;
       pause_briefly(options);
     }
   }
-  std::vector<std::string> notes = last_lines(console.text(), 10);
-  notes.push_back("to have it made again, remove " + image.string());
-  throw Failure(fmt::format("the board {} did not boot", spec.name), notes);
+  throw boot_failure(spec, image, console.text());
 }
 
 }  // namespace boardtap::link

@@ -10,19 +10,20 @@
 
 namespace boardtap::link {
 
-// NAME[,cpus=N][,icount][,parallel]
+// NAME[,cpus=N][,icount][,parallel][,kernel=FILE]
 struct BoardSpec {
   std::string name;
   int cpus = 2;
   bool icount = false;
-  bool parallel = false;    // Else the CPUs of arm64 take turns.
-  bool has_network = true;  // Else it has one CPU, and a login on its console.
-  bool plain = true;        // No option was given.
+  bool parallel = false;         // Else the CPUs of arm64 take turns.
+  bool has_network = true;       // Else it has one CPU, and a login on its console.
+  bool plain = true;             // No option was given.
+  std::filesystem::path kernel;  // The user's own, as an absolute path. Else empty.
 
   // Spells out the options.
   std::string text() const;
-  // Whether a board that was started as `running` will do. A plain name takes it as it is.
-  bool accepts(const BoardSpec& running) const { return plain || text() == running.text(); }
+  // Whether a running board whose text() was `running` will do. A plain name takes it as it is.
+  bool accepts(const std::string& running) const { return plain || text() == running; }
 };
 
 // Throws Failure for an unknown board or option.

@@ -76,11 +76,11 @@ TEST(BoardTarget, HasOptions) {
 }
 
 TEST(BoardTarget, TakesARunningBoardUnlessItsOptionsDiffer) {
-  EXPECT_TRUE(spec("armv7").accepts(spec("armv7,cpus=4")));
-  EXPECT_TRUE(spec("armv7,cpus=2").accepts(spec("armv7")));
-  EXPECT_FALSE(spec("armv7,cpus=4").accepts(spec("armv7")));
-  EXPECT_FALSE(spec("armv7,parallel").accepts(spec("armv7")));
-  EXPECT_FALSE(spec("armv7,icount").accepts(spec("armv7,cpus=1")));
+  EXPECT_TRUE(spec("armv7").accepts(spec("armv7,cpus=4").text()));
+  EXPECT_TRUE(spec("armv7,cpus=2").accepts(spec("armv7").text()));
+  EXPECT_FALSE(spec("armv7,cpus=4").accepts(spec("armv7").text()));
+  EXPECT_FALSE(spec("armv7,parallel").accepts(spec("armv7").text()));
+  EXPECT_FALSE(spec("armv7,icount").accepts(spec("armv7,cpus=1").text()));
 }
 
 TEST(BoardTarget, ABadOneIsRefusedWithItsReason) {

@@ -1,0 +1,18 @@
+// The kernel image that a user gives an emulated board with kernel=FILE.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace boardtap::link {
+
+// Changes when the file is built again. Throws Failure unless it is a regular file.
+std::string kernel_stamp(const std::filesystem::path& kernel);
+
+// Throws Failure unless QEMU can boot the file on a CPU of that width.
+void check_kernel_image(const std::filesystem::path& kernel, bool is_arm64);
+
+// A note for the user on what a kernel needs to boot.
+std::string kernel_needs(bool is_arm64, bool has_network);
+
+}  // namespace boardtap::link
