@@ -56,6 +56,8 @@ equip() {
     put_program "$board" "$program" -static
   done
   # Checking the agent's hash is the last thing that the board does before it starts it.
+  # The static shell would run its own sha256sum.
+  on_board "$board" 'rm -r /usr/lib/static'
   on_board "$board" 'cat >/usr/sbin/sha256sum && chmod +x /usr/sbin/sha256sum' <<'END'
 #!/bin/sh
 busybox sha256sum "$@" && exec /tmp/meter mark

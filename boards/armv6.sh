@@ -27,6 +27,7 @@ make_board() {
   install -m 755 "$common/../armv6.init" "$root/init"
   add_logins
   rm -r "$out"/{key,known_hosts} "$root"/{root,home/guest}/.ssh "$root/etc/dropbear" "$root"/usr/lib/*/perl*
+  rm -r "$root/usr/lib/static"
   pack_root
   cp "$work"/kernel/usr/lib/linux-image-*/bcm2835-rpi-zero.dtb "$out/dtb"
   # QEMU does not model the power management block, whose driver would fault.

@@ -4,6 +4,9 @@
 source "$(dirname "$0")/common/recipe.sh"
 
 kernel_suite=bullseye
+# Its security updates have ended, and their packages are gone.
+# shellcheck disable=SC2016 # mmdebstrap's shell expands it.
+suite_options=(--setup-hook='sed -i /-security/d "$1/etc/apt/sources.list"')
 
 make_board() {
   make_root armhf

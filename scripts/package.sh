@@ -38,7 +38,7 @@ Section: devel
 Priority: optional
 Installed-Size: $(du --summarize --apparent-size -k "$root/usr" | cut -f1)
 Depends: $libraries
-Recommends: openssh-client, qemu-system-arm, mmdebstrap, gpg, cpio
+Recommends: openssh-client, qemu-system-arm, mmdebstrap, gpg, cpio, xz-utils
 Suggests: bash-completion, gcc, gcc-arm-linux-gnueabihf, make, flex, bison, bc, xz-utils
 Description: tracer and profiler for embedded ARM Linux boards
  boardtap runs SystemTap scripts, shows system calls, records and profiles

@@ -21,6 +21,7 @@ export LC_ALL=C
 common=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 readonly kernel_is_gone=66 # The status that tells boardtap to make the image again.
 kernel_suite=bookworm      # A recipe may take its kernel from another release of Debian.
+suite_options=()           # For mmdebstrap, when it reads that release.
 
 need() {
   command -v "$1" >/dev/null && return
@@ -43,7 +44,7 @@ extract() {
 # Makes apt-get and apt-cache see what the default mirror has for an architecture, in the kernel's suite.
 use_mirror() {
   # shellcheck disable=SC2016 # mmdebstrap's shell expands these.
-  extract "$1" "$kernel_suite" "$work/apt" --skip=cleanup \
+  extract "$1" "$kernel_suite" "$work/apt" --skip=cleanup "${suite_options[@]}" \
     --extract-hook='cp "$MMDEBSTRAP_APT_CONFIG" "$1/apt.conf"'
   export APT_CONFIG=$work/apt/apt.conf
 }
@@ -64,11 +65,20 @@ make_root() {
   printf '%s\n' root:x:0: guest:x:1000: >"$root/etc/group"
   basename "$0" .sh >"$root/etc/hostname"
   make_keys
+  add_static_shell "${architectures%%,*}"
+}
+
+# The shell that starts boardtap's agent. QEMU translates a program afresh at each new address, and
+# this BusyBox, which runs its own applets, has only one. That halves the time to start a run.
+add_static_shell() {
+  extract "$1" bookworm "$work/static" --include=busybox-static
+  install -D "$work/static/bin/busybox" "$root/usr/lib/static/sh"
 }
 
 make_keys() {
   (umask 077 && head -c 512 /dev/urandom >"$root/etc/random-seed")
-  ssh-keygen -q -t ed25519 -N '' -C boardtap -f "$work/key"
+  # An emulated CPU checks an RSA signature several times as fast as any other.
+  ssh-keygen -q -t rsa -b 2048 -N '' -C boardtap -f "$work/key"
   mv "$work/key" "$out/key"
   install -D "$work/key.pub" "$root/root/.ssh/authorized_keys"
   install -D "$work/key.pub" "$root/home/guest/.ssh/authorized_keys"

@@ -135,8 +135,7 @@ std::unique_ptr<Link> start_agent_by_ssh(SshLogin login, const std::string& boar
                      {"-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes"});
   const Deadline deadline(patience / 3);
   while (true) {
-    // The login shell need not be a POSIX one, so it is asked only to start sh.
-    auto carrier = std::make_unique<Carrier>("ssh", ssh_command(login, "exec sh"),
+    auto carrier = std::make_unique<Carrier>("ssh", ssh_command(login, login.start_shell),
                                              Traits{.can_lose_host = true});
     if (deploy(*carrier, board, patience, options)) return carrier;
     const std::vector<std::string> lines = carrier->last_word_lines();

@@ -15,6 +15,8 @@ struct SshLogin {
   std::string destination;         // [USER@]HOST
   std::vector<std::string> flags;  // For ssh.
   std::string folder;              // Where ssh runs, if not here.
+  // The login shell need not be a POSIX one, so it is asked only to start sh.
+  std::string start_shell = "exec sh";
 };
 
 // Both throw Failure.

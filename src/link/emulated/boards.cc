@@ -155,7 +155,9 @@ SshLogin BoardInUse::login() const {
                     "-oStrictHostKeyChecking=yes", "-oLogLevel=error",
                     // An emulator on a busy machine can be slow without being dead.
                     "-oServerAliveCountMax=24"},
-          .folder = files};
+          .folder = files,
+          // See add_static_shell in recipe.sh.
+          .start_shell = "[ -x /usr/lib/static/sh ] && exec /usr/lib/static/sh; exec sh"};
 }
 
 BoardInUse use_board(const std::string& board, const Options& options) {
