@@ -74,9 +74,8 @@ foreach(source ${benchmarks})
   target_link_libraries(bench_${name} PRIVATE cli)
 endforeach()
 
-# The demo does not install GoogleTest, and Debian packages GoogleMock apart from it.
-find_package(GTest QUIET)
-if(TARGET GTest::gmock_main)
+if(BOARDTAP_TESTS)
+  find_package(GTest CONFIG REQUIRED)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -1,6 +1,7 @@
 # Compiler settings.
 
 get_filename_component(BOARDTAP_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
+option(BOARDTAP_TESTS "Configure the tests, which need more packages" OFF)
 option(BOARDTAP_FUZZ "Build for libFuzzer, with the sanitizers (needs clang)" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

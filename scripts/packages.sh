@@ -14,7 +14,7 @@ packages_for() {
       # On arm64 this compiler is g++ itself.
       [[ $(dpkg --print-architecture) == arm64 ]] || echo g++-aarch64-linux-gnu
       ;;
-    boards) echo qemu-system-arm mmdebstrap gpg cpio openssh-client ;;
+    boards) echo qemu-system-arm mmdebstrap gpg cpio openssh-client xz-utils ;;
     test) echo libgtest-dev libgmock-dev systemtap-sdt-dev busybox xz-utils zstd babeltrace2 trace-cmd protobuf-compiler jq groff-base ;;
     profile_readers) echo valgrind golang-go chromium ;;
     package) echo dpkg-dev xz-utils ;;
@@ -22,23 +22,30 @@ packages_for() {
     lint) echo clang-format clang-tidy libclang-dev llvm-dev shellcheck jq ;;
     bench) echo time trace-cmd ;;
     examples) echo systemtap-doc ;;
-    fuzz) echo clang libclang-rt-dev libgtest-dev libgmock-dev ;;
+    fuzz) echo clang libclang-rt-dev libgtest-dev libgmock-dev systemtap-sdt-dev ;;
+    new_root) echo mmdebstrap gpg ;;
   esac
+}
+
+# usage: missing_packages PURPOSE...
+missing_packages() {
+  local purpose package
+  for purpose; do
+    for package in $(packages_for "$purpose"); do
+      [[ $(dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null) == *'ok installed'* ]] ||
+        echo "$package"
+    done
+  done | awk '!seen[$0]++'
 }
 
 # usage: install_packages PURPOSE...
 install_packages() {
-  local purpose package missing=() as_root=()
+  local missing as_root=()
   if ! command -v dpkg-query >/dev/null; then
     echo "error: ./dev needs Debian 12; scripts/packages.sh lists the packages that it uses" >&2
     exit 1
   fi
-  for purpose; do
-    for package in $(packages_for "$purpose"); do
-      [[ $(dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null) == *'ok installed'* ]] ||
-        missing+=("$package")
-    done
-  done
+  mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]} > 0)) || return 0
 
   if ((EUID != 0)); then

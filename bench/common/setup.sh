@@ -26,10 +26,7 @@ fail() {
 }
 
 # usage: build TARGET...
-build() {
-  cmake -G Ninja -B build --log-level=WARNING >/dev/null
-  ninja -C build -j "${JOBS:-$(nproc)}" "$@" >&2
-}
+build() { ./dev build "$@" >&2; }
 
 # usage: start_board NAME[,icount]    It is then the target qemu:NAME.
 start_board() {
