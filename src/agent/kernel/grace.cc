@@ -1,29 +1,94 @@
 #include "agent/kernel/grace.h"
 
 #include <fcntl.h>
+#include <linux/bpf.h>
 #include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstring>
+#include <string>
+
+#include "agent/kernel/kprobe_events.h"
+#include "agent/kernel/tracefs.h"
+#include "agent/record/undo.h"
 #include "base/file.h"
 
 namespace boardtap::agent {
+namespace {
+
+// Every handler is a reader to RCU, so each of these has the kernel wait for a grace period. None
+// needs the agent to run on another CPU, which may be isolated or held by a real-time thread.
+
+// Before it empties a trace buffer, the kernel waits for all that may be writing to it.
+class SpareBuffer {
+ public:
+  SpareBuffer() {
+    const std::string folder = instance_folder("grace");
+    if (!tracefs_ || !undo_.arm({{record::UndoStep::Action::RemoveFolder, folder}}) ||
+        !tracefs_->make_folder(folder)) {
+      return;
+    }
+    (void)tracefs_->replace((folder + "/buffer_size_kb").c_str(), "1");
+    // Emptying every CPU's buffer takes some kernels a grace period for each.
+    file_ = folder + "/per_cpu/cpu" + std::to_string(::sched_getcpu()) + "/trace";
+  }
+
+  bool wait() const { return !file_.empty() && tracefs_->replace(file_.c_str(), ""); }
+
+ private:
+  Result<Tracefs> tracefs_ = Tracefs::open();
+  record::Undo undo_;
+  std::string file_;
+};
+
+// From Linux 4.20, a change to a map of maps returns once no BPF program can have the old value.
+class SpareMaps {
+ public:
+  void wait() const {
+    const uint32_t index = 0;
+    const int value = inner_.get();
+    bpf_attr attr = blank();
+    attr.map_fd = static_cast<uint32_t>(outer_.get());
+    attr.key = reinterpret_cast<uintptr_t>(&index);
+    attr.value = reinterpret_cast<uintptr_t>(&value);
+    if (outer_) ::syscall(SYS_bpf, BPF_MAP_UPDATE_ELEM, &attr, sizeof attr);
+  }
+
+ private:
+  static bpf_attr blank() {
+    bpf_attr attr;
+    std::memset(&attr, 0, sizeof attr);
+    return attr;
+  }
+
+  static Fd make(bpf_map_type type, int inner) {
+    bpf_attr attr = blank();
+    attr.map_type = type;
+    attr.key_size = attr.value_size = sizeof(uint32_t);
+    attr.max_entries = 1;
+    attr.inner_map_fd = static_cast<uint32_t>(inner);
+    return Fd(static_cast<int>(::syscall(SYS_bpf, BPF_MAP_CREATE, &attr, sizeof attr)));
+  }
+
+  Fd inner_ = make(BPF_MAP_TYPE_ARRAY, 0);
+  Fd outer_ = make(BPF_MAP_TYPE_ARRAY_OF_MAPS, inner_.get());
+};
+
+}  // namespace
 
 void wait_out_handlers(uint32_t cpus) {
-  if (cpus == 1 || ::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0) return;
-
-  // A kernel with nohz_full has no such barrier. Handlers cannot be preempted, so having run on a
-  // CPU shows that its handler has ended.
-  cpu_set_t before;
-  if (::sched_getaffinity(0, sizeof before, &before) != 0) return;
-  for (uint32_t cpu = 0; cpu < cpus && cpu < CPU_SETSIZE; cpu++) {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(cpu, &one);
-    ::sched_setaffinity(0, sizeof one, &one);
+  if (cpus > 1 && ::sysconf(_SC_NPROCESSORS_ONLN) > 1) {
+    if (::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0) return;
+    // A kernel with nohz_full refuses that.
+    static const SpareBuffer buffer;
+    if (buffer.wait()) return;
   }
-  ::sched_setaffinity(0, sizeof before, &before);
+  // With one CPU online membarrier does not wait, yet the agent may have preempted a handler. That
+  // can happen only to a BPF program, and only on kernels that have this wait.
+  static const SpareMaps maps;
+  maps.wait();
 }
 
 // The kernel starts after five ticks, and reading its setting takes the lock that it then holds.

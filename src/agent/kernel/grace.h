@@ -1,11 +1,11 @@
-// Waiting for the handlers that are running on other CPUs.
+// Waiting for the handlers that are running on other CPUs, or have been preempted.
 #pragma once
 
 #include <cstdint>
 
 namespace boardtap::agent {
 
-// On return, every kprobe handler that had started before the call has finished.
+// On return, every handler that had started before the call has finished.
 void wait_out_handlers(uint32_t cpus);
 
 // On 32-bit ARM a kprobe starts as a trap, at twice the cost of the jump that the kernel soon makes
