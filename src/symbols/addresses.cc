@@ -34,16 +34,39 @@ constexpr int kLr = 14;
 constexpr uint64_t kLongestEntryCode = 64;
 
 // How the names of functions begin.
-constexpr std::string_view kOutermost[] = {"ret_fast_syscall",   "__ret_fast_syscall",
-                                           "__sys_trace_return", "ret_from_",
-                                           "vector_swi",         "local_restart",
-                                           "no_work_pending",    "ret_to_user",
-                                           "slow_work_pending",  "__irq_usr",
-                                           "__dabt_usr",         "__pabt_usr",
-                                           "__und_usr",          "el0t_",
-                                           "el0_sync",           "el0_irq",
-                                           "start_kernel",       "secondary_start_kernel",
-                                           "__primary_switched", "__secondary_switched"};
+constexpr std::string_view kOutermost[] = {"ret_fast_syscall",
+                                           "__ret_fast_syscall",
+                                           "ret_from_",
+                                           "vector_swi",
+                                           "local_restart",
+                                           "no_work_pending",
+                                           "ret_to_user",
+                                           "slow_work_pending",
+                                           "__irq_usr",
+                                           "__dabt_usr",
+                                           "__pabt_usr",
+                                           "__und_usr",
+                                           "el0t_",
+                                           "el0_sync",
+                                           "el0_irq",
+                                           "start_kernel",
+                                           "secondary_start_kernel",
+                                           "__primary_switched",
+                                           "__secondary_switched",
+                                           "work_pending",
+                                           "work_resched",
+                                           "fast_work_pending",
+                                           "finish_ret_to_user",
+                                           "__sys_trace",
+                                           "ni_sys",
+                                           "__ni_sys_trace",
+                                           "el0_svc_naked",
+                                           "el0_error"};
+// On arm64 before Linux 5.5 these are assembler, and no frame follows. Since then, two do.
+constexpr std::string_view kOnceOutermost[] = {
+    "el0_svc",        "el0_svc_compat", "el0_da",    "el0_ia",    "el0_fpsimd_acc",
+    "el0_fpsimd_exc", "el0_sve_acc",    "el0_sp_pc", "el0_undef", "el0_sys",
+    "el0_cp15",       "el0_dbg",        "el0_inv"};
 constexpr std::string_view kTracing[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_",
                                          "perf_trace_"};
 constexpr std::string_view kHiding[] = {"__kretprobe_trampoline", "kretprobe_trampoline",
@@ -218,7 +241,7 @@ FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
   if (symbol != nullptr && symbol->kind == Symbol::Kind::Data) return {};
 
   FrameRule rule{Role::Ordinary, static_cast<uint32_t>(found->symbol.offset - (is_call ? 1 : 0))};
-  if (is_among(found->symbol.name, kOutermost)) rule.role = Role::Outermost;
+  if (can_end_stack(found->symbol.name)) rule.role = Role::Outermost;
   if (is_among(found->symbol.name, kTracing)) rule.role = Role::Tracing;
   if (kernel.identity().cpu != wire::Cpu::Arm) return rule;
   const DebugInfo* info = debug_info_of(*found->image, found->image != &kernel);
@@ -321,6 +344,10 @@ std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset) {
 }
 
 bool is_outermost(std::string_view name) { return is_among(name, kOutermost); }
+
+bool can_end_stack(std::string_view name) {
+  return is_outermost(name) || std::ranges::count(kOnceOutermost, name) > 0;
+}
 
 std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,
                              SymbolTopic topic) {

@@ -38,6 +38,8 @@ void walk_frames(Kernel& kernel, const StepVisitor& visit);
 std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset);
 // Whether a thread's kernel stack starts in the function of that name.
 bool is_outermost(std::string_view name);
+// Whether a stack whose last frame is there is whole. On some kernels, more frames follow.
+bool can_end_stack(std::string_view name);
 
 // Where a backtrace starts in a raw tracepoint's program, which has no registers: in the function
 // that holds the array of arguments.

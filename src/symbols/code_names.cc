@@ -15,6 +15,7 @@
 #include "symbols/module_file.h"
 #include "symbols/source_map.h"
 #include "symbols/symbol_table.h"
+#include "symbols/zstd_sections.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -45,6 +46,10 @@ struct File {
     }
     elf_version(EV_CURRENT);
     if (S_ISREG(status.st_mode)) owned.reset(dwelf_elf_begin(descriptor.get()));
+    if (Fd copy = unpacked_copy(owned.get(), path)) {
+      owned.reset(dwelf_elf_begin(copy.get()));
+      descriptor = std::move(copy);
+    }
     if (!read(owned.get())) throw Failure(path + " is not an ELF file, or is damaged");
   }
 

@@ -371,6 +371,15 @@ Type Kernel::type(std::string_view name, std::string_view module, const Scope* n
 }
 
 Value Kernel::global(std::string_view name) {
+  // BTF has no variables. These two lead to per-CPU data, and have one type in every kernel.
+  const bool is_offsets = name == "__per_cpu_offset";
+  const Symbol* symbol =
+      (is_offsets || name == "nr_cpu_ids") && state_->btf ? symbols().find(name) : nullptr;
+  if (symbol != nullptr) {
+    const Value pointer = Value::cast(type(is_offsets ? "unsigned long" : "unsigned int"),
+                                      Expression::text_address(symbol->offset));
+    return is_offsets ? pointer : pointer.pointee();
+  }
   return find_global(state_->need_debug_info(fmt::format("the variable '{}'", name)), name);
 }
 

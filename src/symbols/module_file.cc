@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 #include <gelf.h>
 #include <sys/stat.h>
-#include <zstd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -13,6 +12,7 @@
 #include <span>
 
 #include "base/failure.h"
+#include "symbols/zstd_sections.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -26,20 +26,11 @@ Failure damaged(const std::string& path) {
 }
 
 // libdw unpacks the other formats itself.
-Fd unpack_zstd(const Fd& file, const std::string& path) {
-  const std::string packed = value_or_throw(read_all(file.get(), kLargestModule));
-  const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> state(ZSTD_createDCtx(), ZSTD_freeDCtx);
-  std::string bytes;
-  std::string piece(ZSTD_DStreamOutSize(), '\0');
-  ZSTD_inBuffer in{packed.data(), packed.size(), 0};
-  for (size_t left = 1; left != 0 || in.pos < in.size;) {
-    ZSTD_outBuffer out{piece.data(), piece.size(), 0};
-    left = ZSTD_decompressStream(state.get(), &out, &in);
-    const bool is_stuck = left != 0 && out.pos == 0 && in.pos == in.size;
-    if (ZSTD_isError(left) != 0 || is_stuck || bytes.size() > kLargestModule) throw damaged(path);
-    bytes.append(piece, 0, out.pos);
-  }
-  return memory_file(bytes);
+Fd unpack_module(const Fd& file, const std::string& path) {
+  const std::optional<std::string> bytes =
+      unpack_zstd(value_or_throw(read_all(file.get(), kLargestModule)), kLargestModule);
+  if (!bytes) throw damaged(path);
+  return memory_file(*bytes);
 }
 
 struct Section {
@@ -264,9 +255,13 @@ ModuleFile::ModuleFile(std::string path, const arch::Architecture& cpu) : path_(
     throw Failure(system_error("cannot open " + path_));
   }
   if (!S_ISREG(status.st_mode)) throw Failure(path_ + " is not a regular file");
-  if (path_.ends_with(".zst")) file_ = unpack_zstd(file_, path_);
+  if (path_.ends_with(".zst")) file_ = unpack_module(file_, path_);
   elf_version(EV_CURRENT);
   elf_.reset(dwelf_elf_begin(file_.get()));
+  if (Fd copy = unpacked_copy(elf_.get(), path_)) {
+    elf_.reset(dwelf_elf_begin(copy.get()));
+    file_ = std::move(copy);
+  }
   GElf_Ehdr header;
   if (gelf_getehdr(elf_.get(), &header) == nullptr || header.e_type != ET_REL) {
     throw Failure(path_ + " is not a kernel module, or is damaged");

@@ -11,6 +11,7 @@
 #include "symbols/globals.h"
 #include "symbols/type_lookup.h"
 #include "symbols/unreadable.h"
+#include "symbols/zstd_sections.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -95,7 +96,7 @@ void Program::find_shared_dwarf(const DebugInfo& info, const std::string& purpos
   }
   const std::string beside = copy_.debug.substr(0, copy_.debug.rfind('/') + 1) + name;
   const std::string& path = files_.find(name, build_id, *name == '/' ? name : beside).debug;
-  shared_file_.reset(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  shared_file_ = with_sections_unpacked(Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC)), path);
   if (shared_file_) shared_dwarf_.reset(dwarf_begin(shared_file_.get(), DWARF_C_READ));
   if (shared_dwarf_) return dwarf_setalt(info.dwarf(), shared_dwarf_.get());
   throw Unreadable(

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <filesystem>
 
+#include "symbols/zstd_sections.h"
+
 namespace boardtap::symbols {
 namespace {
 
@@ -80,7 +82,8 @@ void SourceMap::open_shared_file(const std::string& path) {
     root = root.parent_path();
     const fs::path candidate = root / fs::path(link).relative_path();
     if (!fs::is_regular_file(candidate, error)) continue;
-    Fd file(::open(candidate.c_str(), O_RDONLY | O_CLOEXEC));
+    Fd file =
+        with_sections_unpacked(Fd(::open(candidate.c_str(), O_RDONLY | O_CLOEXEC)), candidate);
     Handle shared(dwarf_begin(file.get(), DWARF_C_READ), dwarf_end);
     const void* id = nullptr;
     if (!shared || dwelf_elf_gnu_build_id(dwarf_getelf(shared.get()), &id) != size ||

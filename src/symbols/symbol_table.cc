@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <unordered_set>
 #include <utility>
 
 namespace boardtap::symbols {
@@ -15,10 +16,37 @@ auto rank(const Symbol& symbol) {
                     !symbol.is_global, symbol.name);
 }
 
+// With Clang's CFI, as on Android, the body of f is f.cfi. f itself is a jump to it, which only
+// calls through a pointer pass.
+void mark_cfi_jumps(std::vector<Symbol>& symbols) {
+  constexpr std::string_view kBody = ".cfi";
+  std::unordered_set<std::string_view> jumps;
+  for (const Symbol& symbol : symbols) {
+    if (symbol.name.ends_with(kBody)) {
+      jumps.insert(symbol.name.substr(0, symbol.name.size() - kBody.size()));
+    }
+  }
+  if (jumps.empty()) return;
+  for (Symbol& symbol : symbols) {
+    if (symbol.kind == Symbol::Kind::Function && jumps.contains(symbol.name)) {
+      symbol.kind = Symbol::Kind::Label;
+    }
+  }
+}
+
+// With ThinLTO too, a static function's name gets a dollar sign and a hash.
+std::string_view without_hash(std::string_view name) {
+  constexpr size_t kHashDigits = 32;
+  const size_t sign = name.size() - kHashDigits - 1;
+  return name.size() > kHashDigits + 1 && name[sign] == '$' ? name.substr(0, sign) : name;
+}
+
 }  // namespace
 
-SymbolName::SymbolName(std::string_view symbol) : function(symbol.substr(0, symbol.find('.'))) {
-  for (std::string_view rest = symbol.substr(function.size()); !rest.empty();) {
+SymbolName::SymbolName(std::string_view symbol) {
+  const std::string_view stem = symbol.substr(0, symbol.find('.'));
+  function = without_hash(stem);
+  for (std::string_view rest = symbol.substr(stem.size()); !rest.empty();) {
     rest.remove_prefix(1);
     const std::string_view suffix = rest.substr(0, rest.find('.'));
     rest.remove_prefix(suffix.size());
@@ -37,6 +65,7 @@ SymbolName::SymbolName(std::string_view symbol) : function(symbol.substr(0, symb
 SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::shared_ptr<const std::string> names)
     : symbols_(std::move(symbols)), names_(std::move(names)) {
   std::ranges::stable_sort(symbols_, {}, &Symbol::offset);
+  mark_cfi_jumps(symbols_);
 }
 
 std::span<const Symbol> SymbolTable::at(TextOffset offset) const {

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "base/file.h"
+#include "symbols/zstd_sections.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -77,6 +78,7 @@ class UnwindTables::CallFrames {
  public:
   CallFrames(const std::string& path, bool is_debug_frame)
       : file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (is_debug_frame) file_ = with_sections_unpacked(std::move(file_), path);
     elf_version(EV_CURRENT);
     elf_.reset(elf_begin(file_.get(), ELF_C_READ_MMAP, nullptr));
     GElf_Ehdr header;

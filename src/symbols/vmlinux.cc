@@ -12,6 +12,7 @@
 
 #include "base/failure.h"
 #include "symbols/image_kind.h"
+#include "symbols/zstd_sections.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -77,8 +78,11 @@ Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin, std::string progr
     throw Failure(system_error("cannot open " + path_));
   }
   if (!S_ISREG(status.st_mode)) throw Failure(fmt::format("{} is not a regular file", path_));
+  const std::string start = value_or_throw(read_all(file_.get(), kSignatureBytes));
+  file_ = with_sections_unpacked(std::move(file_), path_);
+  if (fstat(file_.get(), &status) != 0) throw Failure(system_error("cannot read " + path_));
   const auto file_size = static_cast<uint64_t>(status.st_size);
-  check_header(value_or_throw(read_all(file_.get(), kSignatureBytes)), file_size);
+  check_header(start, file_size);
   read_sections(file_size);
 }
 

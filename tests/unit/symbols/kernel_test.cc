@@ -2,9 +2,12 @@
 #include <random>
 
 #include "small_kernel.h"
+#include "symbols/addresses.h"
 #include "symbols/kallsyms.h"
 #include "symbols/pretty.h"
 #include "symbols/source_search.h"
+#include "wire/codec.h"
+#include "wire/stack.h"
 
 namespace boardtap::symbols::test {
 namespace {
@@ -203,6 +206,50 @@ TEST(Kallsyms, IsCachedByBuildId) {
   EXPECT_FALSE(load_cached_symbols(cache, "abcd"));
   write("outside", saved);
   EXPECT_FALSE(load_cached_symbols(cache, "../outside"));
+}
+
+TEST(Kallsyms, TheJumpOfACfiKernelIsNoFunction) {
+  const SymbolTable table = parse_kallsyms(
+      "c0300000 T _stext\nc0300100 t vfs_read.cfi\nc0300200 T direct\nc0300300 T vfs_read\n"
+      "c0300304 t direct.cfi_jt\nc0300308 t own$0123456789abcdef0123456789abcdef\n"
+      "c0300400 T _etext\n");
+  std::vector<std::pair<std::string_view, int64_t>> functions;
+  for (const Symbol& symbol : table.all()) {
+    const SymbolName name(symbol.name);
+    if (symbol.kind != Symbol::Kind::Function || name.is_fragment) continue;
+    functions.emplace_back(name.function, symbol.offset.bytes);
+  }
+  using testing::Pair;
+  EXPECT_THAT(functions,
+              ElementsAre(Pair("vfs_read", 0x100), Pair("direct", 0x200), Pair("own", 0x308)));
+}
+
+TEST(Kallsyms, StacksOfArm64Before5Point5EndInItsAssembler) {
+  KernelSources sources = running(
+      "1000 T _stext\n1100 t el0_da\n1200 t el0_ia\n1300 t work_pending\n1400 t el0_svc\n"
+      "1500 T el0_svc_handler\n1600 t el0_svc_common\n1700 T _etext\n");
+  sources.board->cpu = wire::Cpu::Arm64;
+  Kernel kernel(sources);
+  for (uint64_t address = 0x1108; address < 0x1700; address += 0x100) {
+    const auto rule = wire::decode<wire::FrameRule>(
+        describe_address(kernel, address - 1, 0x1000, wire::SymbolTopic::Frame));
+    EXPECT_EQ(rule->role == wire::FrameRule::Role::Outermost, address < 0x1500) << address;
+  }
+  EXPECT_FALSE(is_outermost("el0_svc")) << "later kernels have frames beyond it";
+}
+
+TEST(ZstdSections, AreUnpackedOrReportedAsDamaged) {
+  for (const char* compiler : {kArm, kArm64}) {
+    const std::string& path = vmlinux(compiler + " -Wl,--compress-debug-sections=zstd"s);
+    EXPECT_EQ(Kernel({.vmlinux = path}).debug_info("").file().section(".debug_str"),
+              Kernel({.vmlinux = vmlinux(compiler)}).debug_info("").file().section(".debug_str"));
+    std::string bytes = contents(path);
+    const size_t frame = bytes.find("\x28\xb5\x2f\xfd");
+    ASSERT_NE(frame, std::string::npos);
+    bytes[frame] = 0;
+    EXPECT_THAT(refusal({.vmlinux = write("bad-zstd", bytes)}),
+                HasSubstr("a compressed section of"));
+  }
 }
 
 TEST(SymbolName, TellsClonesFromFragments) {

@@ -87,6 +87,7 @@ TEST(Module, IsReadInEveryForm) {
       "xz my-widget.ko",
       "zstd -q --rm my-widget.ko",
       objcopy + "--compress-debug-sections my-widget.ko",
+      objcopy + "--compress-debug-sections=zstd my-widget.ko && xz my-widget.ko",
       split + "mkdir .debug && mv debug .debug/my-widget.ko",
       split + "mv debug my-widget.ko.debug",
       fmt::format("{0}mkdir -p {1}.build-id/01 && mv debug {1}.build-id/01/234567.debug", split,
