@@ -352,6 +352,24 @@ TEST_P(Report, KeepsTextAsText) {
   EXPECT_THAT(read_export(made.save(), "trace-dat").out, HasSubstr(R"(\x1b[2J"\\n\xff-30 )"));
 }
 
+TEST_P(Report, CtfHasLttngsNumbersForRequestsAndPriorities) {
+  made.declare("block", "block_rq_issue", {{"char rwbs[8]", 8}}, R"("%s", REC->rwbs)");
+  made.declare("sched", "sched_pi_setprio", {{"int oldprio", 4, true}, {"int newprio", 4, true}},
+               R"("%d %d", REC->oldprio, REC->newprio)");
+  const std::pair<std::string, int> requests[] = {{"W", 1},    {"RA", 12},     {"DE", 130},
+                                                  {"F", 256},  {"FF", 1280},   {"FN", 1024},
+                                                  {"WSM", 97}, {"FWFS", 1569}, {"N", 0}};
+  uint64_t time = 0;
+  for (const auto& each : requests) made.add(time += kUs, 0, 10, "block_rq_issue", {each.first});
+  made.add(time + kUs, 0, 10, "sched_pi_setprio", {120, 49});
+  const std::string printed = read_export(made.save(), "ctf").out;
+  for (const auto& [letters, bits] : requests) {
+    EXPECT_THAT(printed,
+                HasSubstr("rwbs = " + std::to_string(bits) + ", rwbs_text = \"" + letters + "\""));
+  }
+  EXPECT_THAT(printed, HasSubstr("oldprio = 20, newprio = -51"));
+}
+
 TEST_P(Report, ExportsAgreeWithTheReport) {
   made.state.interrupts = {{27, "GIC", "arch_timer"}};
   made.state.interfaces = {{"eth0", "", {"10.0.2.15", "fe80::1"}}};

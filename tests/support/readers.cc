@@ -157,7 +157,12 @@ void compare_ctf(const Row& ours, Row& theirs) {
   each_field(ours, [&](std::string field, const std::string& value) {
     if (ours.at("system") == "sched" && field.ends_with("pid")) field[field.size() - 3] = 't';
     if (name == "print" && field == "buf") field = "msg";
-    EXPECT_EQ(canonical(theirs["fields." + field]), value) << field;
+    if (ours.at("system") == "block" && field == "rwbs") field = "rwbs_text";
+    std::string& shown = theirs["fields." + field];
+    if (ours.at("system") == "sched" && field.ends_with("prio")) {
+      shown = std::to_string(std::stoi(shown) + 100);
+    }
+    EXPECT_EQ(canonical(shown), value) << field;
   });
 }
 

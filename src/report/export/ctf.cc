@@ -15,6 +15,7 @@ namespace {
 constexpr Integer kInt{4, true};
 constexpr Integer kUnsigned{4, false};
 constexpr Integer kWide{8, false};
+constexpr int64_t kRealTimePriorities = 100;  // LTTng takes them from every priority.
 
 // LTTng starts an event's name with its system's, but for these.
 constexpr std::pair<std::string_view, std::string_view> kOtherNames[] = {
@@ -40,6 +41,26 @@ std::string lttng_field(const EventType& type, const Field& field) {
     return name.substr(0, name.size() - 3) + "tid";
   }
   return type.full_name == "ftrace:print" && name == "buf" ? "msg" : name;
+}
+
+// LTTng has bits for the letters of a block request. An F is a flush before the request if it comes
+// in front of the operation's letter, and forced unit access if it comes after.
+int64_t lttng_rwbs(std::string_view letters) {
+  constexpr std::string_view kByBit = "WDRA-SMEF";
+  constexpr int64_t kForcedAccess = 1 << 9;
+  constexpr int64_t kFlushFirst = 1 << 10;
+  int64_t bits = 0;
+  if (letters.size() > 1 && letters[0] == 'F' &&
+      std::string_view("WDRFN").find(letters[1]) != std::string_view::npos) {
+    bits = kFlushFirst;
+    letters.remove_prefix(1);
+  }
+  for (size_t at = 0; at < letters.size(); ++at) {
+    const size_t bit = kByBit.find(letters[at]);
+    if (bit == std::string_view::npos) continue;
+    bits |= at > 0 && letters[at] == 'F' ? kForcedAccess : int64_t{1} << bit;
+  }
+  return bits;
 }
 
 // LTTng's numbers for what a thread is doing.
@@ -160,7 +181,15 @@ class Events {
     if (call != nullptr && call->is_entry && call->known != nullptr) write_parameters(event, *call);
     for (size_t at = 0; at < type.fields.size(); ++at) {
       const Field& field = type.fields[at];
-      write_field(names.fields[at], field, event.record);
+      if (type.system == "block" && field.name == "rwbs" && field.kind == Field::Kind::Text) {
+        ctf_.number("rwbs", kUnsigned, lttng_rwbs(field.text(event.record)));
+        write_field("rwbs_text", field, event.record);
+      } else if (type.system == "sched" && field.name.ends_with("prio") &&
+                 field.kind == Field::Kind::Number) {
+        ctf_.number(field.name, kInt, field.number(event.record) - kRealTimePriorities);
+      } else {
+        write_field(names.fields[at], field, event.record);
+      }
       if (!names_function(type, field)) continue;
       text_.clear();
       const auto address = static_cast<uint64_t>(field.number(event.record));
