@@ -15,7 +15,9 @@ enter_private_folder() {
   ls -ldn . .. | {
     read -r mode _ owner _
     case $mode:$owner in drwx--[-S]---*:"$user") ;; *) exit 1 ;; esac
-    read -r mode _ owner _
+    read -r mode _ owner group _
+    # Android's /data/local/tmp belongs to the user "shell", in whose group no one else logs in.
+    case $mode:$owner:$group:$user in drwxrwx--x*:2000:2000:2000) exit 0 ;; esac
     case $owner in 0 | "$user") ;; *) exit 2 ;; esac
     case $mode in d????-??-* | d????????[tT]*) ;; *) exit 2 ;; esac
   }

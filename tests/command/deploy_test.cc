@@ -101,6 +101,18 @@ TEST_P(OddBoard, IsRefusedByTheNameOfItsCpu) {
   EXPECT_THAT(agents_.refusal(target()), HasSubstr("which is Linux \\x1b[2J"));
 }
 
+// Android's /data/local/tmp is 0771, of the user and group 2000, who could swap root's agent.
+TEST_P(OddBoard, UsesAndroidsFolderOnlyAsItsOwner) {
+  fs::permissions(board_.path(), static_cast<fs::perms>(0771));
+  board_.write_script("bin/ls", R"sh(/bin/ls "$@" | {
+    read -r mode _ && echo "$mode 2 $(id -u) $(id -u)"
+    read -r mode _ && [ .. -ef "$TMPDIR" ] && echo "$mode 2 2000 2000"; })sh");
+  board_.write_script("bin/id", "echo 2000");
+  EXPECT_THAT(agents_.visit(target()).path, StartsWith(board_.path() + "/boardtap-2000/"));
+  board_.write_script("bin/id", "echo 0");
+  EXPECT_THAT(agents_.refusal(target()), HasSubstr(board_.path() + " can be changed by other"));
+}
+
 TEST_P(OddBoard, NeedsFewPrograms) {
   const std::string only = "PATH=$TMPDIR/bin";
   const auto install = [this](const std::string& tool) {
