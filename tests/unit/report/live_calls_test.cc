@@ -166,6 +166,8 @@ TEST(CallTable, GivesEachNumberOnceAndNoCallOverSixWords) {
   }
   EXPECT_EQ(arch::system_call_name(arch::Abi::Arm, 0xf0005), "set_tls");
   EXPECT_EQ(arch::system_call_name(arch::Abi::Arm64, 221), "execve");
+  EXPECT_EQ(arch::system_call_name(arch::Abi::Arm, 467), "open_tree_attr");
+  EXPECT_EQ(arch::system_call_name(arch::Abi::Arm64, 471), "rseq_slice_yield");
 }
 
 }  // namespace
