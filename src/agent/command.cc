@@ -15,6 +15,7 @@
 #include <cstring>
 #include <vector>
 
+#include "agent/liveness.h"
 #include "agent/program.h"
 #include "base/clock.h"
 
@@ -97,10 +98,9 @@ Result<std::unique_ptr<Command>> Command::hold(const std::string& text, Sink sin
     run_child(*program, {nothing.get(), output.writer.get(), errors.writer.get()},
               report.writer.get());
   }
-  int status = 0;
-  if (::waitpid(child, &status, WUNTRACED) != child || !WIFSTOPPED(status)) {
-    return Error{"the -c command was killed before it started"};
-  }
+  const std::optional<int> status = wait_for_child(child, WUNTRACED);
+  if (!status) return Error{"the process for the -c command hung before it started"};
+  if (!WIFSTOPPED(*status)) return Error{"the -c command was killed before it started"};
   std::unique_ptr<Command> command(new Command);
   command->pid_ = child;
   command->program_ = program->path;

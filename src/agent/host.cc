@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include "agent/kernel/peek.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
+#include "agent/liveness.h"
 #include "agent/program.h"
 #include "agent/signals.h"
 #include "agent/trials.h"
@@ -27,6 +27,8 @@ namespace {
 // Every write to the link makes events of its own, which a script may be tracing.
 constexpr int64_t kBatchTime = 50 * kMillisecond;
 constexpr int64_t kLongestQuiet = 20 * kSecond;
+constexpr int64_t kServicePeriod = 200 * kMillisecond;  // In the middle of slow work.
+constexpr int64_t kReceiptPeriod = 2 * kSecond;
 constexpr size_t kMaxBacklog = 2 * wire::kChunkSize;
 constexpr size_t kMaxCachedSymbols = 32768;
 
@@ -73,7 +75,21 @@ Fd gzip_of(const std::string& path, pid_t& packer) {
 }  // namespace
 
 Host::Host(int input, int output, Workspace& workspace)
-    : channel_(input, output, wire::kMaxToAgent), workspace_(workspace), facts_(gather_facts()) {}
+    : channel_(input, output, wire::kMaxToAgent),
+      workspace_(workspace),
+      facts_(gather_facts()),
+      pid_(::getpid()) {
+  served_at_ = monotonic_ns();
+  next_flush_ = served_at_;
+  set_link_service([this] { serve_if_due(); });
+}
+
+Host::~Host() { set_link_service({}); }
+
+// A forked helper has a copy of this object, and must leave the link alone.
+void Host::serve_if_due() {
+  if (monotonic_ns() - served_at_ >= kServicePeriod && ::getpid() == pid_) wait(0);
+}
 
 std::optional<wire::Start> Host::wait_for_start() {
   while (!start_ && !stop_requested_ && !clean_requested_ && !gone()) wait(kNever);
@@ -165,7 +181,9 @@ void Host::wait(int64_t until, std::span<const int> others) {
   for (const int other : others) watched.push_back({other, POLLIN, 0});
   const int64_t looked_at = monotonic_ns();
   poll_until(watched, gone() ? 0 : until);
-  if (watched[0].revents != 0) heard_at_ = monotonic_ns();
+  served_at_ = monotonic_ns();
+  Heartbeat::beat();
+  if (watched[0].revents != 0) heard_at_ = served_at_;
   host_is_silent_ |= patience_ != 0 && looked_at >= heard_at_ + patience_;
 
   if (watched[2].revents != 0) signals::drain();
@@ -173,6 +191,10 @@ void Host::wait(int64_t until, std::span<const int> others) {
   if (watched[0].revents != 0 || watched[1].revents != 0) {
     channel_.transfer();
     receive_all();
+  }
+  // The host's KeepAlive cannot overtake a large plan or file that is crossing a slow link.
+  if (watched[0].revents != 0 && served_at_ >= next_flush_ + kReceiptPeriod) {
+    send(wire::KeepAlive{});
   }
   send_file();
 }
@@ -253,7 +275,7 @@ void Host::send_file() {
     auto bytes = read_all(file_.get(), wire::kChunkSize);
     const bool last = !bytes || bytes->size() < wire::kChunkSize;
     if (last) file_.reset();
-    if (last && packer_ > 0) ::waitpid(std::exchange(packer_, 0), nullptr, 0);
+    if (last && packer_ > 0) kill_child(std::exchange(packer_, 0));
     if (bytes) {
       send(wire::FileChunk{std::move(*bytes), last});
     } else {

@@ -22,6 +22,7 @@ namespace boardtap::agent {
 class Host {
  public:
   Host(int input, int output, Workspace& workspace);
+  ~Host();
 
   // Answers questions until the host starts a run. None if it leaves, stops or cleans instead.
   std::optional<wire::Start> wait_for_start();
@@ -73,6 +74,7 @@ class Host {
   const std::optional<Error>& fault() const { return fault_; }
 
  private:
+  void serve_if_due();
   void flush();
   void added_to_batch(size_t size);
   void receive_all();
@@ -111,6 +113,8 @@ class Host {
   bool clean_requested_ = false;
   int64_t patience_ = 0;  // With a host that says nothing. 0 for no limit.
   int64_t heard_at_ = 0;
+  int64_t served_at_ = 0;
+  pid_t pid_;
   bool host_is_silent_ = false;
   std::optional<Error> fault_;
 };

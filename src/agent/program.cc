@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <optional>
 
+#include "agent/liveness.h"
 #include "base/file.h"
 #include "wire/command_line.h"
 
@@ -40,8 +40,7 @@ bool shell_knows(const std::string& name) {
     ::execl(path.c_str(), "sh", "-c", "type \"$1\"", "sh", name.c_str(), nullptr);
     ::_exit(127);
   }
-  int status = 0;
-  return child > 0 && ::waitpid(child, &status, 0) == child && status == 0;
+  return child > 0 && wait_for_child(child) == 0;
 }
 
 Status check_executable(const std::string& path) {

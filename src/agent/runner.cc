@@ -13,6 +13,7 @@
 #include "agent/command.h"
 #include "agent/kernel/grace.h"
 #include "agent/kernel/probes.h"
+#include "agent/liveness.h"
 #include "agent/overload.h"
 #include "agent/own_event.h"
 #include "agent/patch/patcher.h"
@@ -24,6 +25,7 @@
 #include "agent/user/names.h"
 #include "agent/vm/vm.h"
 #include "base/clock.h"
+#include "wire/silence.h"
 
 namespace boardtap::agent {
 namespace {
@@ -36,6 +38,8 @@ constexpr int64_t kTickSlice = 50 * kMillisecond;
 // The longest that ticks which were due before the stop may put it off.
 constexpr int64_t kLastTickSlice = kSecond;
 constexpr int64_t kProgressPeriod = 100 * kMillisecond;
+// The CPU time that one handler may take after -T or Stop.
+constexpr int64_t kLongestOverdue = 5 * kSecond;
 constexpr uint32_t kHitsPerLook = 64;
 constexpr uint64_t kLongestDuration = INT64_MAX / 2;
 
@@ -68,6 +72,7 @@ class Runner final : public Run {
       if (kernel_) check(kernel_->stop());
     }
     exiting_ = true;
+    host_.send(wire::kEnding);
     end_command();
     if (patcher_) check(patcher_->finish());
     run_all(Trigger::End);
@@ -81,7 +86,21 @@ class Runner final : public Run {
   void enter(Event& hit) override {
     hit_ = &hit;
     // One delivery can last for minutes, so this cannot wait for the loop.
-    if (++hits_ % kHitsPerLook == 0) watch_load(monotonic_ns());
+    if (++hits_ % kHitsPerLook != 0) return;
+    keep_alive();
+    watch_load(monotonic_ns());
+  }
+  bool must_cut_short(const wire::Site& site) override {
+    keep_alive();
+    if (host_.gone()) return true;
+    if (site.trigger == Trigger::End || site.trigger == Trigger::Error) return false;
+    if (!host_.stop_requested() && monotonic_ns() < deadline_) return false;
+    // CPU time leaves out the waits for a pager, the link and the host's symbols.
+    const int64_t used = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (std::exchange(overdue_hit_, hits_) != hits_) overdue_since_ = used;
+    is_cut_short_ = used - overdue_since_ >= kLongestOverdue;
+    exiting_ |= is_cut_short_;
+    return is_cut_short_;
   }
   void print(std::string_view text) override {
     if (recorder_) recorder_->note(text, *hit_);
@@ -123,7 +142,7 @@ class Runner final : public Run {
     if (aborted_ && wire::in_kernel(handler.site.trigger)) return;  // It came after the end.
     if (services_.failed()) return;                                 // The user has been told.
     ++errors_;
-    if (plan_.limits.suppress_handler_errors) return;
+    if (!std::exchange(is_cut_short_, false) && plan_.limits.suppress_handler_errors) return;
     host_.post({Severity::Error, error.message, error.advice, error.place, handler.site.point});
     failed_ = true;
     if (errors_ > plan_.limits.errors) aborted_ = true;
@@ -238,23 +257,23 @@ class Runner final : public Run {
   void loop() {
     const int64_t start = monotonic_ns();
     const auto duration = static_cast<int64_t>(std::min(options_.duration_ns, kLongestDuration));
-    const int64_t deadline = duration == 0 ? kNever : start + duration;
+    deadline_ = duration == 0 ? kNever : start + duration;
     timers_ = Timers(plan_.handlers, start, static_cast<uint64_t>(boot_time_ + start));
     host_.send(wire::Live{});
     if (command_) command_->release();
 
     while (!stopping()) {
       const int64_t now = monotonic_ns();
-      if (now >= deadline || host_.stop_requested() || (command_ && command_->ended())) {
+      if (now >= deadline_ || host_.stop_requested() || (command_ && command_->ended())) {
         // Each tick up to and including the last moment runs, so -T 3 sees three of timer.s(1).
-        const int64_t last = std::min(now, deadline);
-        tell_of_overrun(deadline);
+        const int64_t last = std::min(now, deadline_);
+        tell_of_overrun();
         run_ticks(last, kLastTickSlice);
         serve_files();
         if (!stopping()) timers_.skip_all(last);
         return;
       }
-      wait(std::min(timers_.next_due(), deadline));
+      wait(std::min(timers_.next_due(), deadline_));
       watch_load(now);
       const int64_t woke = monotonic_ns();
       if (kernel_ && !check(kernel_->deliver())) return;
@@ -262,13 +281,13 @@ class Runner final : public Run {
       if (recorder_ && !stopping() && !check(recorder_->deliver())) return;
       if (patcher_ && !check(patcher_->deliver())) return;
       if (command_) command_->carry_output();
-      run_ticks(std::min(monotonic_ns(), deadline), kTickSlice);
+      run_ticks(std::min(monotonic_ns(), deadline_), kTickSlice);
       serve_files();
     }
   }
 
-  void tell_of_overrun(int64_t deadline) {
-    const int64_t seconds = (host_.blocked_until() - deadline) / kSecond;
+  void tell_of_overrun() {
+    const int64_t seconds = (host_.blocked_until() - deadline_) / kSecond;
     if (!kernel_ || seconds < 1) return;
     missed(
         "the probes stayed on for " + std::to_string(seconds) +
@@ -367,6 +386,10 @@ class Runner final : public Run {
   uint64_t errors_ = 0;
   Overload overload_;
   uint32_t hits_ = 0;
+  int64_t deadline_ = kNever;
+  uint32_t overdue_hit_ = 0;  // The last one that was running after the run should have ended.
+  int64_t overdue_since_ = 0;
+  bool is_cut_short_ = false;
   bool is_live_ = false;
   bool exiting_ = false;
   bool aborted_ = false;  // The error probes run in place of the end probes.

@@ -13,6 +13,7 @@
 #include "agent/host.h"
 #include "agent/runner.h"
 #include "agent/signals.h"
+#include "agent/watchdog.h"
 #include "agent/workspace.h"
 #include "base/file.h"
 
@@ -63,8 +64,10 @@ int serve(StartedBy starter) {
     for (const int number : {SIGHUP, SIGINT, SIGTERM}) ::signal(number, SIG_IGN);
   }
   ::prctl(PR_SET_NAME, "boardtap-agent");  // Its file is named for its hash.
-  Workspace workspace(workspace_parent(starter == StartedBy::LocalHost ||
-                                       (local && std::getenv("TMPDIR") != nullptr)));
+  const std::string parent = workspace_parent(starter == StartedBy::LocalHost ||
+                                              (local && std::getenv("TMPDIR") != nullptr));
+  const Watchdog watchdog(STDIN_FILENO, parent);
+  Workspace workspace(parent);
   Host host(STDIN_FILENO, STDOUT_FILENO, workspace);
 
   wire::Outcome outcome = wire::Outcome::Cancelled;

@@ -12,13 +12,16 @@
 #include <cstdlib>
 #include <utility>
 
+#include "agent/liveness.h"
+
 namespace boardtap::agent {
 namespace {
 
 constexpr std::string_view kPrefix = "boardtap-run-";  // Then the agent's pid and a random part.
 
-// An agent that got SIGKILL leaves its directory, which on most boards takes up memory.
-void remove_abandoned(const std::string& parent_path) {
+}  // namespace
+
+void remove_abandoned_workspaces(const std::string& parent_path) {
   const Fd parent(::open(parent_path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   for (const std::string& name : entries(parent.get())) {
     if (!name.starts_with(kPrefix)) continue;
@@ -34,8 +37,6 @@ void remove_abandoned(const std::string& parent_path) {
     }
   }
 }
-
-}  // namespace
 
 Fd open_directory(int parent, const std::string& name) {
   return Fd(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
@@ -54,6 +55,7 @@ std::vector<std::string> entries(int directory) {
 }
 
 bool remove_tree(int parent, const std::string& name) {
+  keep_alive();
   if (::unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
   if (::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0) return true;
   if (errno != ENOTEMPTY && errno != EEXIST) return false;
@@ -72,7 +74,7 @@ Workspace::Workspace(std::string parent)
 
 Status Workspace::create() {
   if (!path_.empty()) return ok();
-  remove_abandoned(parent_);
+  remove_abandoned_workspaces(parent_);
   std::string path = parent_ + "/" + std::string(kPrefix) + std::to_string(::getpid()) + "-XXXXXX";
   if (::mkdtemp(path.data()) == nullptr) {
     return system_error("cannot make a directory in " + parent_);

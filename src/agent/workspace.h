@@ -15,6 +15,8 @@ Fd open_directory(int parent, const std::string& name);
 std::vector<std::string> entries(int directory);
 // A mount point fails with EBUSY, so what is mounted there is left alone.
 bool remove_tree(int parent, const std::string& name);
+// An agent that got SIGKILL leaves its directory, which on most boards takes up memory.
+void remove_abandoned_workspaces(const std::string& parent_path);
 
 class Workspace {
  public:

@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <utility>
 
 #include "agent/kernel/link_depth.h"
+#include "agent/liveness.h"
 #include "agent/serve.h"
 #include "base/clock.h"
 
@@ -51,6 +53,16 @@ void catch_interrupts() {
   ::signal(SIGXFSZ, SIG_IGN);
 }
 
+// As for boardtap itself.
+int64_t silence_limit() {
+  constexpr long kUsual = 30;
+  constexpr long kLeast = 5;
+  constexpr long kMost = 1'000'000;
+  const char* variable = std::getenv("BOARDTAP_LINK_TIMEOUT");
+  const long given = variable != nullptr ? std::strtol(variable, nullptr, 10) : 0;
+  return 2 * kSecond * (given > 0 ? std::clamp(given, kLeast, kMost) : kUsual);
+}
+
 Error unexpected(const wire::ToHost& message) {
   const auto* refusal = std::get_if<wire::Refusal>(&message);
   return {refusal != nullptr ? refusal->message : "the run ended before it began"};
@@ -87,14 +99,20 @@ Result<std::unique_ptr<Agent>> Agent::start(bool prints) {
   return agent;
 }
 
+Agent::Agent() : silence_(silence_limit()) {}
+
 Agent::~Agent() {
   channel_.reset();
   to_.reset();
   from_.reset();
-  ::waitpid(pid_, nullptr, 0);
+  // Its watchdog sees to whatever is left.
+  if (silence_.is_too_long()) return;
+  agent::call_with_timeout(static_cast<int>(silence_.limit() / kSecond),
+                           [&] { return ::waitpid(pid_, nullptr, 0); });
 }
 
 void Agent::send(const wire::ToAgent& message) {
+  activity_.note(message);
   channel_->send(wire::encode_message(message));
   channel_->write_some();
 }
@@ -111,23 +129,37 @@ void Agent::wait() {
   if (is_interrupted != 0) stop();
   const auto [input, output] = channel_->watched();
   pollfd watched[] = {input, output, {wants_input_ ? STDIN_FILENO : -1, POLLIN, 0}};
-  ::ppoll(watched, std::size(watched), nullptr, &usual);
+  timespec longest{};
+  longest.tv_sec = static_cast<time_t>(silence_.next_wait() / kSecond);
+  longest.tv_nsec = static_cast<long>(silence_.next_wait() % kSecond);
+  const int64_t looked_at = monotonic_ns();
+  ::ppoll(watched, std::size(watched), &longest, &usual);
   ::sigprocmask(SIG_SETMASK, &usual, nullptr);
+  watched[0].revents != 0 ? silence_.end() : silence_.add(monotonic_ns() - looked_at);
+  if (silence_.take_ping()) send(wire::KeepAlive{});
   if (watched[2].revents != 0) {
     wants_input_ = false;
     std::string typed(kInputSize, '\0');
     typed.resize(std::max<ssize_t>(::read(STDIN_FILENO, typed.data(), typed.size()), 0));
     send(wire::Input{typed});
   }
-  channel_->transfer();
+  // Bytes that have come since the poll are left for the next, so that they end the silence.
+  watched[0].revents != 0 ? channel_->transfer() : channel_->write_some();
 }
 
 Result<wire::ToHost> Agent::next() {
-  for (;; wait()) {
+  while (true) {
     const Result<std::optional<std::string>> payload = channel_->receive();
     BOARDTAP_TRY(payload);
-    if (const std::optional<std::string>& bytes = *payload) return wire::decode_to_host(*bytes);
+    if (const std::optional<std::string>& bytes = *payload) {
+      Result<wire::ToHost> message = wire::decode_to_host(*bytes);
+      if (message) activity_.note(*message);
+      if (message && wire::is_only_a_sign(*message)) continue;
+      return message;
+    }
     if (channel_->input_ended()) return Error{"the process that held the probes has died"};
+    if (silence_.is_too_long()) return wire::no_answer("the agent", activity_.text(), silence_);
+    wait();
   }
 }
 
@@ -141,6 +173,7 @@ Result<wire::Facts> Agent::facts(bool features) {
 
 Result<std::string> Agent::read_file(const std::string& path) {
   send(wire::AskFile{path});
+  activity_.set("reading " + path);
   for (std::string bytes;;) {
     const Result<wire::ToHost> answer = next();
     BOARDTAP_TRY(answer);

@@ -11,6 +11,7 @@
 #include "base/result.h"
 #include "wire/channel.h"
 #include "wire/messages.h"
+#include "wire/silence.h"
 
 namespace boardtap::alone {
 
@@ -21,7 +22,7 @@ class Agent {
  public:
   // Unless `prints`, no ancestor of this process carries the script's output.
   static Result<std::unique_ptr<Agent>> start(bool prints);
-  // Waits for it to leave the board as it was.
+  // Waits for it to leave the board as it was, unless it has stopped answering.
   ~Agent();
 
   void send(const wire::ToAgent& message);
@@ -34,13 +35,15 @@ class Agent {
   Result<std::string> read_file(const std::string& path);
 
  private:
-  Agent() = default;
+  Agent();
   void wait();
 
   pid_t pid_ = 0;
   Fd from_;
   Fd to_;
   std::optional<wire::Channel> channel_;
+  wire::Silence silence_;
+  wire::Activity activity_;
   bool wants_input_ = false;
   bool is_stopped_ = false;
 };

@@ -40,8 +40,11 @@ Result<std::string> read_file(const std::string& path, size_t limit) {
 Status write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t put = ::write(fd, bytes.data(), bytes.size());
-    if (put >= 0) {
+    if (put > 0) {
       bytes.remove_prefix(static_cast<size_t>(put));
+    } else if (put == 0) {
+      errno = EIO;  // Some of the kernel's files answer so, and would again.
+      return Error{"cannot write: the file takes no more"};
     } else if (errno == EAGAIN) {
       pollfd writable{fd, POLLOUT, 0};
       ::poll(&writable, 1, -1);

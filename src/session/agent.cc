@@ -17,6 +17,8 @@
 #include "base/file.h"
 #include "lang/diagnostic.h"
 #include "link/deploy.h"
+#include "link/text.h"
+#include "session/console.h"
 #include "session/interrupt.h"
 #include "session/kernel_config.h"
 #include "wire/compress.h"
@@ -25,7 +27,7 @@
 namespace boardtap::session {
 namespace {
 
-constexpr int64_t kPatience = 120 * kSecond;  // For any sign of an answer.
+constexpr int64_t kNoticeableSilence = 3 * kSecond;  // To a user who has pressed Ctrl-C.
 constexpr size_t kMaxFileSize = size_t{256} << 20;
 // An agent that waits for an answer says little else.
 constexpr size_t kMaxQueued = 16384;
@@ -70,16 +72,20 @@ struct Agent::Pulse {
   std::jthread thread;
 };
 
-Agent::Agent(link::Link& link, std::string target)
+// The link has its own time first, since it can tell more about its own failure.
+Agent::Agent(link::Link& link, std::string target, Console* console)
+    : Agent(link, std::move(target), console, 2 * link::link_timeout().count() * kSecond) {}
+
+Agent::Agent(link::Link& link, std::string target, Console* console, int64_t silence_limit)
     : link_(link),
       target_(std::move(target)),
       channel_(link.from_agent(), link.to_agent(), wire::kMaxToHost),
+      console_(console),
+      silence_(silence_limit),
       pulse_(std::make_unique<Pulse>()) {
   const link::Traits traits = link.traits();
   if (traits.is_slow) channel_.start_compressing();
   if (traits.can_lose_host) keep_alive();
-  // The agent answers only between one piece of work and the next, so it has longer.
-  if (traits.can_lose_board) silence_limit_ = 2 * link::link_timeout().count() * kSecond;
 }
 
 Agent::~Agent() = default;
@@ -100,18 +106,38 @@ void Agent::keep_alive() {
       });
 }
 
-void Agent::check_silence(int64_t now) const {
-  if (!started_ || silence_limit_ == 0 || now - heard_at_ < silence_limit_) return;
-  throw LinkFailure(
-      "lost the link to " + target_,
-      {fmt::format("nothing came for {} s: the board has hung or restarted, or the link is down",
-                   silence_limit_ / kSecond),
-       "BOARDTAP_LINK_TIMEOUT=SECONDS gives a slow board more time"});
+std::string Agent::activity() const {
+  return lang::printable(reading_.empty() ? activity_.text() : "reading " + reading_);
+}
+
+void Agent::say_what_is_awaited() {
+  if (console_ == nullptr || silence_.length() - stopped_at_ < kNoticeableSilence ||
+      std::exchange(has_said_what_is_awaited_, true)) {
+    return;
+  }
+  std::string line =
+      fmt::format("no answer from the agent on {}, which was {}", target_, activity());
+  if (stopped_) {
+    line += fmt::format("; waiting up to {} s more, or until a second Ctrl-C",
+                        (silence_.limit() - silence_.length()) / kSecond + 1);
+  }
+  console_->say(line);
+}
+
+void Agent::add_silence(int64_t waited) {
+  silence_.add(waited);
+  if (silence_.take_ping() && !link_.traits().can_lose_host) send(wire::KeepAlive{});
+  if (stopped_ && interrupts() > 0) say_what_is_awaited();
+  if (!silence_.is_too_long()) return;
+  const std::string who = link_.traits().can_lose_board
+                              ? "lost the link to " + target_ + ", or its agent"
+                              : "the agent on " + target_;
+  const Error error = wire::no_answer(who, activity(), silence_);
+  throw LinkFailure(error.message, link::split(error.advice, '\n'));
 }
 
 void Agent::clean() {
   send(wire::Clean{});
-  heard_at_ = monotonic_ns();
   started_ = true;
 }
 
@@ -133,7 +159,9 @@ std::optional<std::string> Agent::read_file(const std::string& path) {
   send(wire::AskFile{path});
   std::string bytes;
   while (true) {
+    reading_ = path;
     const wire::ToHost answer = wait_for_answer();
+    reading_.clear();
     if (std::holds_alternative<wire::Refusal>(answer)) return std::nullopt;
     const auto* chunk = std::get_if<wire::FileChunk>(&answer);
     if (chunk == nullptr) fail_out_of_turn();
@@ -163,9 +191,8 @@ void Agent::push(const std::string& path) {
     chunk.bytes = std::move(*bytes);
     chunk.last = chunk.bytes.size() < wire::kChunkSize;
     send(chunk);
-    const int64_t deadline = monotonic_ns() + kPatience;
     while (has_backlog() && !answer) {
-      exchange(deadline);
+      exchange();
       answer = take_answer();
     }
     if (const std::lock_guard lock(pulse_->channel); channel_.output_failed()) break;
@@ -187,7 +214,7 @@ void Agent::start(const wire::Plan& plan, const wire::RunOptions& options) {
   }
   const std::lock_guard lock(pulse_->channel);
   channel_.send(payload);
-  heard_at_ = monotonic_ns();
+  activity_.note(wire::ToAgent(wire::Start{}));
   started_ = true;
   reads_input_ = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
     return handler.site.file && wire::is_input(handler.site.file->name);
@@ -200,29 +227,35 @@ void Agent::forward_input() {
 }
 
 wire::ToHost Agent::next() {
-  while (inbox_.empty()) exchange(kNever);
+  while (inbox_.empty()) exchange();
   wire::ToHost message = std::move(inbox_.front());
   inbox_.pop_front();
   return message;
 }
 
 void Agent::stop() {
-  if (!std::exchange(stopped_, true)) send(wire::Stop{});
+  if (std::exchange(stopped_, true)) return;
+  stopped_at_ = silence_.length();
+  send(wire::Stop{});
 }
 
 void Agent::heed_interrupts() {
   const int count = interrupts();
-  if (count > (started_ ? 1 : 0)) throw Interrupted{};
+  if (count > (started_ ? 1 : 0)) {
+    if (!started_) say_what_is_awaited();
+    throw Interrupted{};
+  }
   if (count > 0) stop();
 }
 
 void Agent::send(const wire::ToAgent& message) {
+  activity_.note(message);
   const std::lock_guard lock(pulse_->channel);
   channel_.send(wire::encode_message(message));
   channel_.write_some();
 }
 
-void Agent::exchange(int64_t deadline) {
+void Agent::exchange() {
   // A failure waits its turn behind the messages that came before it.
   if (fault_) {
     throw LinkFailure(fmt::format("cannot talk to the agent on {}: {}", target_, fault_->message),
@@ -230,11 +263,6 @@ void Agent::exchange(int64_t deadline) {
   }
   if (channel_.input_ended()) fail_ended();
   if (inbox_.size() > kMaxQueued) fail_out_of_turn();
-  const int64_t left = deadline - monotonic_ns();
-  if (left <= 0) {
-    throw LinkFailure(
-        fmt::format("the agent on {} has not answered for {} s", target_, kPatience / kSecond));
-  }
 
   std::unique_lock lock(pulse_->channel);
   const auto [input, output] = channel_.watched();
@@ -242,18 +270,23 @@ void Agent::exchange(int64_t deadline) {
   const pollfd typed = {wants_input_ ? STDIN_FILENO : -1, POLLIN, 0};
   pollfd watched[] = {input, output, {interrupt_descriptor(), POLLIN, 0}, typed};
   const int64_t looked_at = monotonic_ns();
-  const int ready =
-      ::poll(watched, 4, static_cast<int>(std::min(left, kSecond) / kMillisecond) + 1);
+  const int64_t longest = std::min(silence_.next_wait(), kSecond);
+  ::poll(watched, 4, static_cast<int>(longest / kMillisecond) + 1);
+  const int64_t waited = std::min(monotonic_ns() - looked_at, longest);
+  if (watched[0].revents != 0) {
+    silence_.end();
+    stopped_at_ = 0;
+  } else {
+    add_silence(waited);
+  }
   heed_interrupts();
-  // A large plan takes its time to leave, and the agent cannot answer before it has all of it.
-  if (watched[0].revents != 0 || watched[1].revents != 0) heard_at_ = monotonic_ns();
-  if (ready == 0) check_silence(looked_at);
   if (watched[3].revents != 0) {
     wants_input_ = false;
     send(read_input());
   }
   lock.lock();
-  channel_.transfer();
+  // Bytes that have come since the poll are left for the next, so that they end the silence.
+  watched[0].revents != 0 ? channel_.transfer() : channel_.write_some();
   receive_all();
 }
 
@@ -267,7 +300,8 @@ void Agent::receive_all() {
     const std::optional<std::string>& bytes = *payload;
     if (!bytes) return;
     if (auto message = wire::decode_to_host(*bytes)) {
-      if (!std::holds_alternative<wire::KeepAlive>(*message)) inbox_.push_back(std::move(*message));
+      activity_.note(*message);
+      if (!wire::is_only_a_sign(*message)) inbox_.push_back(std::move(*message));
     } else {
       fault_ = message.error();
     }
@@ -283,7 +317,7 @@ std::optional<wire::ToHost> Agent::take_answer() {
 }
 
 wire::ToHost Agent::wait_for_answer() {
-  for (const int64_t deadline = monotonic_ns() + kPatience;; exchange(deadline)) {
+  for (;; exchange()) {
     if (auto answer = take_answer()) return std::move(*answer);
   }
 }

@@ -11,20 +11,26 @@
 #include "link/link.h"
 #include "wire/channel.h"
 #include "wire/messages.h"
+#include "wire/silence.h"
 
 namespace boardtap::session {
 
-// The link has ended, or carries nonsense.
+// The link has ended or carries nonsense, or the agent has stopped answering.
 class LinkFailure : public Failure {
  public:
   using Failure::Failure;
 };
 
-// Every wait throws LinkFailure if the link fails. Before start(), Ctrl-C makes it throw
-// Interrupted. After, the first Ctrl-C stops the run and only the second throws.
+class Console;
+
+// Every wait throws LinkFailure if the link fails, or the agent is silent for too long. Before
+// start(), Ctrl-C makes it throw Interrupted. After, the first Ctrl-C stops the run and only the
+// second throws.
 class Agent {
  public:
-  Agent(link::Link& link, std::string target);
+  // `console` is told what an interrupted wait is for.
+  Agent(link::Link& link, std::string target, Console* console = nullptr);
+  Agent(link::Link& link, std::string target, Console* console, int64_t silence_limit);
   ~Agent();
 
   bool link_is_slow() const { return link_.traits().is_slow; }
@@ -55,10 +61,12 @@ class Agent {
   struct Pulse;
 
   void keep_alive();
-  void check_silence(int64_t now) const;
+  void add_silence(int64_t waited);
+  std::string activity() const;
+  void say_what_is_awaited();
   void send(const wire::ToAgent& message);
-  // Waits for the link, at most until `deadline`, and queues the messages that it brings.
-  void exchange(int64_t deadline);
+  // Waits for the link, and queues the messages that it brings.
+  void exchange();
   void receive_all();
   std::optional<wire::ToHost> take_answer();
   wire::ToHost wait_for_answer();
@@ -69,8 +77,12 @@ class Agent {
   wire::Channel channel_;
   std::deque<wire::ToHost> inbox_;
   std::optional<Error> fault_;
-  int64_t silence_limit_ = 0;  // 0 if the link itself notices a dead board.
-  int64_t heard_at_ = 0;
+  Console* console_;
+  wire::Silence silence_;
+  wire::Activity activity_;
+  std::string reading_;     // The file that it has been asked for, if any.
+  int64_t stopped_at_ = 0;  // How far into this silence it was sent Stop.
+  bool has_said_what_is_awaited_ = false;
   bool started_ = false;
   bool reads_input_ = false;  // The plan has an input probe.
   bool wants_input_ = false;

@@ -92,7 +92,7 @@ void Board::connect() {
   }
   options.interrupted = [] { return interrupts() > 0; };
   link_ = link::connect(target_, options);
-  agent_ = std::make_unique<Agent>(*link_, target_);
+  agent_ = std::make_unique<Agent>(*link_, target_, &console_);
   facts_ = agent_->facts(false);
   console_.stage(
       fmt::format("connected to {} ({}, Linux {})", target_, facts_.machine, facts_.release),

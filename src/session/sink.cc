@@ -72,11 +72,11 @@ int Sink::write(std::string_view bytes, const std::function<void()>& interrupted
     if (watched[1].revents != 0) interrupted();
     if (watched[0].revents == 0) continue;
     const std::string_view part = can_block_ ? bytes.substr(0, PIPE_BUF) : bytes;
-    if (const ssize_t put = ::write(fd_, part.data(), part.size()); put >= 0) {
+    if (const ssize_t put = ::write(fd_, part.data(), part.size()); put > 0) {
       bytes.remove_prefix(static_cast<size_t>(put));
-    } else if (errno != EINTR && errno != EAGAIN) {
+    } else if (put == 0 || (errno != EINTR && errno != EAGAIN)) {
       failed_ = true;
-      return errno;
+      return put == 0 ? EIO : errno;
     }
   }
   return 0;

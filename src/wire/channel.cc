@@ -44,9 +44,9 @@ std::array<pollfd, 2> Channel::watched() const {
 void Channel::write_some() {
   if (backlog() == 0) return;
   const ssize_t put = ::write(output_, outgoing_.data() + written_, backlog());
-  if (put >= 0) {
+  if (put > 0) {
     written_ += static_cast<size_t>(put);
-  } else if (!must_wait()) {
+  } else if (put == 0 || !must_wait()) {
     output_failed_ = true;
     written_ = outgoing_.size();
   }

@@ -109,6 +109,17 @@ TEST_P(Faults, TheLinkFallsSilent) {
   expect_state_as_it_was();
 }
 
+TEST_P(Faults, AStoppedAgentCleansUpWhenItsLinkCloses) {
+  note_state();
+  const auto job = start(target());
+  shell("kill -STOP " + agent_of(*job));
+  job->signal(SIGTERM);
+  job->wait_for_err("no answer from the agent on " + target() + ", which was tracing");
+  job->signal(SIGTERM);
+  EXPECT_EQ(job->finish().status, 130);
+  expect_state_as_it_was();
+}
+
 TEST_P(Faults, TheAgentIsKilledAndTheNextRunSweepsUp) {
   note_state();
   const auto job = start(target());

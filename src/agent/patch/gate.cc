@@ -5,12 +5,13 @@
 #include <sys/fanotify.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
 #include <utility>
+
+#include "agent/liveness.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -73,9 +74,7 @@ bool Gate::open(const std::vector<std::string>& paths) {
 // When the gate ends, the kernel lets every opener go on.
 void Gate::close() {
   openers_.reset();
-  if (const pid_t pid = std::exchange(pid_, 0); pid > 0 && ::kill(pid, SIGKILL) == 0) {
-    ::waitpid(pid, nullptr, 0);
-  }
+  if (const pid_t pid = std::exchange(pid_, 0); pid > 0) kill_child(pid);
 }
 
 pid_t Gate::next_opener() {

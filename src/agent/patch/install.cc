@@ -13,6 +13,7 @@
 
 #include "agent/capture/threads.h"
 #include "agent/kernel/read_fault.h"
+#include "agent/liveness.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -256,6 +257,7 @@ void restore(const Process& process, const Stub& stub) {
 
 // Gives whether another look may find more to do.
 bool sweep_one(Tracer& tracer, pid_t pid, bool& has_restored) {
+  keep_alive();
   Process process(pid);
   bool has_patches = false;
   bool has_guard = false;

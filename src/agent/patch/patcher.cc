@@ -5,10 +5,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <climits>
 #include <csignal>
 #include <cstdlib>
@@ -50,7 +48,9 @@ Status add_files(const wire::StubImage& image, Job& job) {
 }
 
 // It keeps none of the agent's descriptors, and outlives any signal that ends the agent.
-void become_patcher(int kept, int other_kept) {
+void become_patcher(Heartbeat& heartbeat, int kept, int other_kept) {
+  heartbeat.adopt();
+  set_link_service({});
   ::setsid();
   ::prctl(PR_SET_NAME, kPatcherName);
   ::setpriority(PRIO_PROCESS, 0, kNiceness);
@@ -61,13 +61,6 @@ void become_patcher(int kept, int other_kept) {
     const auto fd = static_cast<int>(each);
     if (fd != kept && fd != other_kept) ::close(fd);
   }
-}
-
-int wait_for(pid_t child) {
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status;
 }
 
 }  // namespace
@@ -92,7 +85,7 @@ Result<std::unique_ptr<Patcher>> Patcher::start(const std::string& stubs, Run& r
   const pid_t child = ::fork();
   if (child < 0) return system_error("cannot start the process that patches programs");
   if (child == 0) {
-    become_patcher(life[0], news[1]);
+    become_patcher(patcher->heartbeat_, life[0], news[1]);
     watch(job, life[0], news[1]);
     ::_exit(0);
   }
@@ -107,7 +100,15 @@ Patcher::~Patcher() { (void)finish(); }
 Status Patcher::listen(bool waits) {
   // A read that finds nothing would still be an event, which a script may be counting.
   pollfd ready{news_.get(), POLLIN, 0};
-  if (!news_ || ::poll(&ready, 1, waits ? -1 : 0) <= 0) return ok();
+  const auto wait = [&] { return ::poll(&ready, 1, -1); };
+  if (!news_ || (!waits && ::poll(&ready, 1, 0) <= 0)) return ok();
+  if (waits && call_with_timeout(kChildTimeoutSeconds, wait, &heartbeat_) < 0) {
+    ::kill(pid_, SIGKILL);
+    news_.reset();
+    return Error{"the process that patches programs did nothing for " +
+                     std::to_string(kChildTimeoutSeconds) + " s, and was killed",
+                 "a process that it was reading may be stuck in the kernel"};
+  }
   std::string lines(1 << 16, '\0');  // All that a pipe holds, so no line is cut.
   const ssize_t count = ::read(news_.get(), lines.data(), lines.size());
   if (count == 0) {
@@ -134,19 +135,20 @@ Status Patcher::finish() {
   while (news_) {
     if (Status more = listen(true); !more) status = std::move(more);
   }
-  if (wait_for(std::exchange(pid_, 0)) != 0) remove_leftovers();
+  if (wait_for_child(std::exchange(pid_, 0)) != 0) remove_leftovers();
   return status;
 }
 
 // In a process of its own, since a thread that is slow to stop stays traced until its tracer ends.
 bool remove_leftovers() {
+  Heartbeat heartbeat;
   const pid_t child = ::fork();
   if (child == 0) {
-    become_patcher(-1, -1);
+    become_patcher(heartbeat, -1, -1);
     Tracer tracer;
     ::_exit(sweep(tracer) ? 0 : 1);
   }
-  return child > 0 && wait_for(child) == 0;
+  return child > 0 && wait_for_child(child, 0, &heartbeat) == 0;
 }
 
 }  // namespace boardtap::agent::patch

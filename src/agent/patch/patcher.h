@@ -10,6 +10,7 @@
 #include <string>
 
 #include "agent/kernel/probes.h"
+#include "agent/liveness.h"
 #include "base/file.h"
 #include "base/result.h"
 
@@ -34,6 +35,7 @@ class Patcher {
 
   Run& run_;
   pid_t pid_ = 0;
+  Heartbeat heartbeat_;
   Fd life_;  // Closing it ends the patcher.
   Fd news_;
   bool is_ready_ = false;

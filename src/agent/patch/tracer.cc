@@ -14,6 +14,7 @@
 #include <cstring>
 
 #include "agent/capture/threads.h"
+#include "agent/liveness.h"
 #include "agent/patch/process.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -29,6 +30,8 @@ constexpr int kInterruptStop = SIGTRAP | PTRACE_EVENT_STOP << 8;
 constexpr int64_t kBlockedWait = 50 * kMillisecond;
 constexpr int64_t kForkWait = kSecond;
 constexpr int64_t kLongestWait = 10 * kSecond;
+// Of a chase after a thread that always stops for another reason, or threads that start others.
+constexpr int kMostRounds = 1000;
 
 // Numbers of 32-bit ARM's system calls.
 constexpr uint16_t kFragileWaits[] = {
@@ -235,7 +238,8 @@ Tracer::Thread* Tracer::look(pid_t tid) {
       seen.si_status = status >> 8;
       if (seen.si_pid < 0 && tid > 0) forget(tid);
     } else if (seen.si_pid != 0 && seen.si_code != CLD_TRAPPED) {
-      ::waitpid(seen.si_pid, &status, WNOHANG | __WALL);
+      // Unless it is collected, it would be seen for ever. The gate may have been stopped.
+      if (::waitpid(seen.si_pid, &status, WNOHANG | WUNTRACED | __WALL) <= 0) return nullptr;
     }
     if (seen.si_pid <= 0) return nullptr;
     if (seen.si_code != CLD_TRAPPED) {
@@ -275,6 +279,7 @@ void Tracer::resume(pid_t tid) {
 // Null if it has ended. It has no `stop` if it is blocked, or time ran out.
 Tracer::Thread* Tracer::wait_for(pid_t tid, bool may_be_blocked) {
   const sigset_t set = child_signal();
+  keep_alive();
   for (const int64_t start = monotonic_ns();;) {
     Thread* thread = find(tid);
     if (thread == nullptr || thread->stop != 0) return thread;
@@ -295,9 +300,10 @@ Tracer::Thread* Tracer::wait_for(pid_t tid, bool may_be_blocked) {
 // Brings a thread that has been interrupted to where it is about to go back to its program. At
 // other stops, the kernel has yet to settle its registers.
 bool Tracer::halt(pid_t tid, bool may_be_blocked) {
-  while (Thread* thread = wait_for(tid, may_be_blocked)) {
+  for (int stops = 0; Thread* thread = wait_for(tid, may_be_blocked); stops++) {
     if (thread->stop >> 8 == PTRACE_EVENT_STOP) return true;
     if (thread->stop == 0) return thread->blocked_sp != 0;
+    if (stops == kMostRounds) return false;
     trace(PTRACE_INTERRUPT, tid);
     go_on(*thread, PTRACE_CONT);
   }
@@ -307,7 +313,8 @@ bool Tracer::halt(pid_t tid, bool may_be_blocked) {
 
 Status Tracer::hold(pid_t pid) {
   std::vector<uint32_t> seen;
-  for (size_t done = 0;;) {
+  size_t done = 0;
+  for (int round = 0; round < kMostRounds; round++) {
     for (const uint32_t id : capture::ids_in_proc(std::to_string(pid) + "/task")) {
       if (std::ranges::count(seen, id) > 0) continue;
       const auto tid = static_cast<pid_t>(id);
@@ -327,6 +334,7 @@ Status Tracer::hold(pid_t pid) {
       if (!halt(static_cast<pid_t>(seen[done]), true)) return Error{kDoesNotStop};
     }
   }
+  return Error{kDoesNotStop};
 }
 
 void Tracer::release() {
@@ -370,7 +378,8 @@ std::optional<uint32_t> Tracer::call(const Process& process, pid_t tid, uint32_t
   std::optional<uint32_t> result;
   Thread* thread = find(tid);
   thread->has_called = true;
-  for (int stops = 0; stops < 2 && signal_of(thread->stop) == 0;) {
+  for (int stops = 0, round = 0; stops < 2 && signal_of(thread->stop) == 0; round++) {
+    if (round == kMostRounds) return std::nullopt;
     go_on(*thread, PTRACE_SYSCALL);
     thread = wait_for(tid, false);
     if (thread == nullptr || thread->stop == 0) return std::nullopt;

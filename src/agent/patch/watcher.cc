@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "agent/capture/threads.h"
+#include "agent/liveness.h"
 #include "agent/patch/gate.h"
 #include "agent/patch/install.h"
 #include "agent/patch/opens.h"
@@ -37,6 +38,9 @@ constexpr int64_t kSearchPeriod = 100 * kMillisecond;
 constexpr int64_t kRetryPeriod = 2 * kMillisecond;
 constexpr int kMostTries = 100;
 constexpr int kMostSearches = 8;
+constexpr int kMostOpensAtOnce = 16;
+// New processes can bring troubles as fast as old ones are settled.
+constexpr int64_t kLongestSettling = 30 * kSecond;
 constexpr int kMostWarnings = 5;
 constexpr const char* kLate = "was probed late, and may have made calls unseen";
 constexpr std::string_view kLibraryNames[] = {"/libc.so", "/libc-", "/ld-musl", "/libuClibc"};
@@ -72,6 +76,7 @@ class Watcher {
     // A process may fork after it has been listed, and before it is patched.
     for (int round = 0; round < kMostSearches && search(); round++) {
     }
+    ready_by_ = monotonic_ns() + kLongestSettling;
     while (serve()) {
     }
     if (tracer_.sees_exits) look_for_reloads(false);
@@ -320,6 +325,7 @@ class Watcher {
 
   // Gives whether it changed the process.
   bool examine(pid_t pid, bool has_execed = false) {
+    keep_alive();
     if (has_execed) forget_trouble(pid);
     Trouble* trouble = trouble_of(pid);
     const bool is_retry = trouble != nullptr;
@@ -414,7 +420,9 @@ class Watcher {
   }
 
   void serve_opens() {
-    while (const pid_t opener = gate_.next_opener()) {
+    for (int served = 0; served < kMostOpensAtOnce; served++) {
+      const pid_t opener = gate_.next_opener();
+      if (opener == 0) return;
       const auto pid = static_cast<pid_t>(status_number(opener, "Tgid"));
       std::vector<uint32_t> threads{static_cast<uint32_t>(opener)};
       if (!gate_.names_threads()) threads = capture::ids_in_proc(std::to_string(pid) + "/task");
@@ -480,13 +488,16 @@ class Watcher {
     for (const Trouble& trouble : troubles_) {
       if (trouble.tries < kMostTries) unsettled.push_back(static_cast<uint32_t>(trouble.pid));
     }
-    if (unsettled.empty() && !std::exchange(is_ready_, true)) tell(News::Ready, "");
+    if ((unsettled.empty() || now >= ready_by_) && !std::exchange(is_ready_, true))
+      tell(News::Ready, "");
     if (now >= next_look_ && (searches() || !unsettled.empty())) {
       for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid));
       if (unsettled.empty()) is_everywhere_ ? static_cast<void>(search()) : look_for_reloads(true);
       now = monotonic_ns();
       next_look_ = now + (unsettled.empty() ? kSearchPeriod : kRetryPeriod);
-      return true;  // Waiting for a thread may have used up the signal of another's stop.
+      // It must not sleep: waiting for a thread may have used up the signal of another's stop.
+      pollfd ended{life_, POLLIN, 0};
+      return ::poll(&ended, 1, 0) <= 0;
     }
     const bool is_timed = is_busy || searches() || !unsettled.empty();
     const timespec pause{0,
@@ -507,6 +518,7 @@ class Watcher {
   std::vector<uint32_t> outsiders_;  // Processes that are followed, and are not the target's.
   std::vector<Trouble> troubles_;
   int64_t next_look_ = 0;
+  int64_t ready_by_ = 0;
   int warnings_ = 0;
   bool is_everywhere_ = false;
   bool has_libraries_ = false;

@@ -25,6 +25,8 @@ class Environment {
   virtual void warn(std::string_view message, wire::Place place) = 0;
   // exit(): the handler goes on to its end, and the run stops after it.
   virtual void request_exit() = 0;
+  // Asked now and then during a long handler, which ends with an error if it says so.
+  virtual bool must_cut_short(const wire::Site& /*site*/) { return false; }
   // Has a flight recorder send what it holds.
   virtual void save_recording() {}
   // The value of an intrinsic whose purity is Startup.

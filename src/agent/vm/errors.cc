@@ -27,6 +27,11 @@ HandlerError too_many_actions(uint32_t limit, bool interruptible) {
                         : "raise the limit with -D MAXACTION=N"};
 }
 
+HandlerError cut_short() {
+  return {"the handler was cut short: it ran on after the run was told to end",
+          "look for a loop that does not end"};
+}
+
 HandlerError too_deep(uint32_t limit) {
   return {"MAXNESTING exceeded", "calls are nested more than " + std::to_string(limit) +
                                      " deep: raise the limit with -D MAXNESTING=N"};

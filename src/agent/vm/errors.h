@@ -9,6 +9,7 @@
 namespace boardtap::agent {
 
 HandlerError too_many_actions(uint32_t limit, bool interruptible);
+HandlerError cut_short();
 HandlerError too_deep(uint32_t limit);
 HandlerError out_of_stack();
 HandlerError empty_statistic(const wire::Global& global);

@@ -26,6 +26,8 @@ constexpr size_t kMaxStack = 1 << 21;
 // So calls and jumps back are counted too, against a limit that compiled code does not reach.
 constexpr int64_t kLapsPerAction = 16;
 constexpr int64_t kSpareLaps = 4096;
+// The environment has its say once in 1,024 actions.
+constexpr int64_t kLookMask = 1023;
 
 // `b` is not 0 for Divide and Modulo.
 int64_t calculate(Opcode op, int64_t a, int64_t b) {
@@ -206,8 +208,12 @@ class Interpreter {
   }
 
   void spend(int64_t& budget) {
-    if (--budget >= 0) return;
-    fail(too_many_actions(action_limit_, may_run_long(hit_.site)));
+    if ((--budget & kLookMask) == kLookMask) look_at(budget);  // As it is for -1.
+  }
+
+  void look_at(int64_t budget) {
+    if (budget >= 0 && !loaded_.environment.must_cut_short(hit_.site)) return;
+    fail(budget >= 0 ? cut_short() : too_many_actions(action_limit_, may_run_long(hit_.site)));
     frames_.clear();  // No `try` may catch this, or a loop around one would never end.
   }
 

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 
+#include "agent/liveness.h"
 #include "agent/overload.h"
 #include "base/clock.h"
 
@@ -62,6 +63,24 @@ TEST_F(HostTest, AHostThatFallsSilentIsGoneAfterTheTimeThatItNamed) {
   EXPECT_FALSE(host_.wait_for_start());
   EXPECT_TRUE(host_.is_silent());
   EXPECT_GE(monotonic_ns() - start, kSecond);
+  EXPECT_THAT(heard(), ElementsAre(testing::VariantWith<wire::KeepAlive>(testing::_)));
+}
+
+TEST_F(HostTest, SlowWorkAnswersTheHost) {
+  say(wire::KeepAlive{});
+  say(wire::Stop{});
+  ::poll(nullptr, 0, 250);
+  keep_alive();
+  EXPECT_TRUE(host_.stop_requested());
+  EXPECT_THAT(heard(), ElementsAre(testing::VariantWith<wire::KeepAlive>(testing::_)));
+}
+
+TEST_F(HostTest, APartOfALargeMessageIsAcknowledged) {
+  ::poll(nullptr, 0, 2100);
+  channel_.write_some();
+  const std::string frame = wire::frame(wire::encode_message(wire::AskFile{"/dev/null"}));
+  ASSERT_TRUE(write_all(ends_[0].get(), frame.substr(0, frame.size() - 1)));
+  host_.wait(0);
   EXPECT_THAT(heard(), ElementsAre(testing::VariantWith<wire::KeepAlive>(testing::_)));
 }
 

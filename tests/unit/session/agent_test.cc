@@ -14,16 +14,16 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-// A link on which an agent has said `bytes`, and will say no more.
+// A link on which an agent has said `bytes`, and will say no more. It `ends`, or stays open.
 class RecordedLink : public link::Link {
  public:
-  explicit RecordedLink(const std::string& bytes) {
-    int ends[2] = {-1, -1};
-    ::socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-    near_.reset(ends[0]);
-    far_.reset(ends[1]);
+  explicit RecordedLink(const std::string& bytes, bool ends = true) {
+    int pair[2] = {-1, -1};
+    ::socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
+    near_.reset(pair[0]);
+    far_.reset(pair[1]);
     value_or_throw(write_all(far_.get(), bytes));
-    ::shutdown(far_.get(), SHUT_WR);
+    if (ends) ::shutdown(far_.get(), SHUT_WR);
   }
   int from_agent() const override { return near_.get(); }
   int to_agent() const override { return near_.get(); }
@@ -71,6 +71,53 @@ TEST(Agent, FailuresNameTheirCause) {
   EXPECT_EQ(failure_of_facts(said({})), "lost the link to board{ \"Connection reset\" }");
   EXPECT_THAT(failure_of_facts(wire::greeting(999)), HasSubstr("protocol version 999"));
   EXPECT_THAT(failure_of_facts(said({wire::Stored{}})), HasSubstr("out of turn"));
+}
+
+TEST(Agent, ASilenceFailsWithWhatTheAgentWasDoing) {
+  const auto expect = [](const std::vector<wire::ToHost>& last, const auto& ask,
+                         const std::string& activity) {
+    RecordedLink link(said(last), false);
+    Agent agent(link, "board", nullptr, 30 * kMillisecond);
+    EXPECT_THAT([&] { ask(agent); },
+                ThrowsMessage<LinkFailure>(
+                    testing::StrEq("the agent on board stopped answering while " + activity)));
+  };
+  const auto follow = [](Agent& agent) {
+    while (true) agent.next();
+  };
+  const auto run = [&](Agent& agent) {
+    agent.start({}, {});
+    follow(agent);
+  };
+  const auto clean = [&](Agent& agent) {
+    agent.clean();
+    follow(agent);
+  };
+  const auto greet = [](Agent& agent) { agent.facts(false); };
+  const auto examine = [](Agent& agent) { agent.facts(true); };
+  const auto read = [](Agent& agent) { agent.read_file("/proc/kallsyms"); };
+  const auto push = [](Agent& agent) { agent.push("/proc/self/exe"); };
+  expect({}, greet, "starting");
+  expect({}, examine, "trying the kernel's features");
+  expect({wire::FileChunk{"a"}}, read, "reading /proc/kallsyms");
+  expect({}, push, "storing exe");
+  expect({}, clean, "removing what runs have left");
+  expect({}, run, "loading the probes or running the begin probes");
+  expect({wire::Progress{3, 9}}, run, "attaching probes (3 of 9)");
+  expect({wire::Live{}}, run, "tracing");
+  expect({wire::Live{}, wire::kEnding}, run, "ending the run");
+  expect({wire::kEnding, wire::Progress{7, 9, true}}, run, "removing probes (7 of 9)");
+}
+
+TEST(Silence, AsksOnceAndALeapOfTheClockCountsForOneWait) {
+  wire::Silence silence(60 * kSecond);
+  silence.add(9 * kSecond);
+  EXPECT_FALSE(silence.take_ping());
+  silence.add(3600 * kSecond);
+  EXPECT_TRUE(silence.take_ping());
+  silence.add(3600 * kSecond);
+  EXPECT_FALSE(silence.take_ping());
+  EXPECT_EQ(silence.length(), 11 * kSecond);
 }
 
 TEST(Agent, FactsAreNotTrusted) {
