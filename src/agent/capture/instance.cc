@@ -7,6 +7,7 @@
 
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/lines.h"
+#include "agent/liveness.h"
 
 namespace boardtap::agent::capture {
 
@@ -45,8 +46,19 @@ Instance::Instance(const Tracefs& tracefs, const std::string& purpose)
 
 void Instance::remove() {
   streams_.clear();
+  if (!std::exchange(exists_, false)) return;
+  // The kernel would turn them all off in one call, in which the agent could not answer the host.
+  constexpr int kFewEvents = 64;
+  const std::string list = folder_ + "/set_event";
+  const Result<std::string> events = tracefs_.read(list);
+  if (events && std::ranges::count(*events, '\n') > kFewEvents) {
+    for_each_line(*events, [&](const std::string& event) {
+      keep_alive();
+      (void)tracefs_.append(list.c_str(), "!" + event);
+    });
+  }
   // If this fails, the next run sweeps it up.
-  if (std::exchange(exists_, false)) tracefs_.remove_folder(folder_);
+  tracefs_.remove_folder(folder_);
 }
 
 Status Instance::create(uint32_t cpus, uint64_t buffer_size) {

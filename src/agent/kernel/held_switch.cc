@@ -10,8 +10,13 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "agent/liveness.h"
+
 namespace boardtap::agent {
 namespace {
+
+// The run that has the lock may be stopped.
+constexpr int kLockTimeoutSeconds = 30;
 
 void await_byte_or_end(int socket) {
   char byte = 0;
@@ -40,8 +45,8 @@ HeldSwitch::HeldSwitch(const char* path, Position position)
     : switch_(::open(path, O_RDWR | O_CLOEXEC)) {
   if (!switch_) return;
   // Another run must neither take our setting for the board's own, nor undo it under us.
-  while (::flock(switch_.get(), LOCK_EX) != 0 && errno == EINTR) {
-  }
+  const auto lock = [&] { return ::flock(switch_.get(), LOCK_EX); };
+  if (call_with_timeout(kLockTimeoutSeconds, lock) != 0 && errno == ETIMEDOUT) return;
   char before = 0;
   if (position == Position::Unchanged || ::pread(switch_.get(), &before, 1, 0) != 1) return;
   const char wanted = position == Position::On ? '1' : '0';
@@ -55,13 +60,15 @@ HeldSwitch::HeldSwitch(const char* path, Position position)
     keep(switch_.get(), wanted, before, ends[1]);
   }
   ::close(ends[1]);
-  await_byte_or_end(to_keeper_.get());
+  char moved = 0;
+  call_with_timeout(kChildTimeoutSeconds, [&] { return ::read(to_keeper_.get(), &moved, 1); });
 }
 
 HeldSwitch::~HeldSwitch() {
   to_keeper_.reset();
-  while (keeper_ > 0 && ::waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) {
-  }
+  // One that is slow is not killed, since it has yet to put the switch back.
+  const auto wait = [&] { return ::waitpid(keeper_, nullptr, 0); };
+  if (keeper_ > 0) call_with_timeout(kChildTimeoutSeconds, wait);
 }
 
 }  // namespace boardtap::agent

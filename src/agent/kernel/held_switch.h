@@ -11,7 +11,8 @@ namespace boardtap::agent {
 
 enum class Position : uint8_t { On, Off, Unchanged };
 
-// Meanwhile no other run moves it. A switch that is missing, or will not move, is left as it is.
+// Meanwhile no other run moves it. A switch that is missing, will not move, or is held by another
+// run for 30 s, is left as it is.
 class HeldSwitch {
  public:
   HeldSwitch(const char* path, Position position);
