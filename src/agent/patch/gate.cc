@@ -4,14 +4,14 @@
 #include <poll.h>
 #include <sys/fanotify.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <utility>
 
 #include "agent/liveness.h"
+#include "agent/patch/exec_lock.h"
+#include "agent/patch/tracer.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -19,11 +19,9 @@ namespace {
 constexpr int kLookMs = 2;
 constexpr int kMostLooks = 5000;
 
-// In the calls by which it attaches, or reads /proc.
 bool waits_for_lock(pid_t patcher) {
-  const Result<std::string> text = read_file("/proc/" + std::to_string(patcher) + "/syscall", 32);
-  const long number = text && (*text)[0] != 'r' ? std::strtol(text->c_str(), nullptr, 10) : -1;
-  return number == SYS_ptrace || number == SYS_openat || number == SYS_read;
+  return MayWaitForExec::is_under_way() && !status_of(patcher, "State").starts_with('R') &&
+         MayWaitForExec::is_under_way();
 }
 
 [[noreturn]] void keep_gate(int events, int openers, int passes, pid_t patcher) {
@@ -58,6 +56,7 @@ bool Gate::open(const std::vector<std::string>& paths) {
       return false;
     }
   }
+  if (!MayWaitForExec::share()) return false;
   int openers[2];
   int passes[2];
   if (::pipe2(openers, O_NONBLOCK) != 0 || ::pipe2(passes, O_NONBLOCK) != 0) return false;

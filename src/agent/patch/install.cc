@@ -14,6 +14,7 @@
 #include "agent/capture/threads.h"
 #include "agent/kernel/read_fault.h"
 #include "agent/liveness.h"
+#include "agent/patch/exec_lock.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -94,6 +95,7 @@ uint32_t find_cave(const Process& process) {
 
 // Where the heap starts, which is the 47th field.
 int64_t heap_start(pid_t pid) {
+  const MayWaitForExec reading;
   const Result<std::string> text = read_file("/proc/" + std::to_string(pid) + "/stat", 4096);
   size_t at = text ? text->rfind(')') : std::string::npos;
   for (int field = 2; field < 47 && at != std::string::npos; field++) at = text->find(' ', at + 1);

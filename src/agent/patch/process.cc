@@ -6,6 +6,7 @@
 #include <string>
 
 #include "agent/capture/threads.h"
+#include "agent/patch/exec_lock.h"
 #include "agent/patch/thunks.h"
 
 namespace boardtap::agent::patch {
@@ -16,6 +17,7 @@ constexpr uint32_t kMostPatches = 1 << 16;
 }  // namespace
 
 Process::Process(pid_t pid) : pid_(pid) {
+  std::optional<MayWaitForExec> opening(std::in_place);
   // A leader that has ended shows no memory, though its threads go on.
   auto id = static_cast<uint32_t>(pid);
   mappings_ = process::read_mappings(id);
@@ -26,6 +28,7 @@ Process::Process(pid_t pid) : pid_(pid) {
     mappings_ = process::read_mappings(id);
   }
   memory_.reset(::open(("/proc/" + std::to_string(id) + "/mem").c_str(), O_RDWR | O_CLOEXEC));
+  opening.reset();
   for (const process::Mapping& mapping : mappings_) {
     if (!mapping.is_executable || !mapping.path.empty() || mapping.start > UINT32_MAX) continue;
     Stub stub{static_cast<uint32_t>(mapping.start)};

@@ -15,6 +15,7 @@
 
 #include "agent/capture/threads.h"
 #include "agent/liveness.h"
+#include "agent/patch/exec_lock.h"
 #include "agent/patch/process.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -32,6 +33,8 @@ constexpr int64_t kForkWait = kSecond;
 constexpr int64_t kLongestWait = 10 * kSecond;
 // Of a chase after a thread that always stops for another reason, or threads that start others.
 constexpr int kMostRounds = 1000;
+
+constexpr uint32_t kLargestSignalFrame = 1024;
 
 // Numbers of 32-bit ARM's system calls.
 constexpr uint16_t kFragileWaits[] = {
@@ -113,8 +116,42 @@ bool is_at_call(pid_t tid, const Registers& now) {
 }
 
 std::string call_text(pid_t tid) {
+  const MayWaitForExec reading;
   Result<std::string> text = read_file("/proc/" + std::to_string(tid) + "/syscall", 256);
   return text ? std::move(*text) : "";
+}
+
+// Older 32-bit kernels note the number of a call only while calls are being traced. Their
+// /proc/ID/syscall then shows an old number, or 0, even for a thread that is in no call.
+bool shows_call_numbers() {
+  static const bool shows = call_text(::getpid()).starts_with(std::to_string(SYS_read) + " ");
+  return shows;
+}
+
+// Whether the registers are those that a signal frame just below the stack pointer holds. An older
+// frame may match, but then the program has had EINTR at this very place before.
+bool has_signal_frame(pid_t tid, const Registers& now) {
+  const auto word = [&](uint32_t address) {
+    unsigned long value = 0;
+    trace(PTRACE_PEEKDATA, tid, address, &value);
+    return static_cast<uint32_t>(value);
+  };
+  for (uint32_t below = 12; below <= kLargestSignalFrame; below += 4) {
+    const uint32_t at = (now.sp & ~3U) - below;
+    if (word(at) == now.sp && word(at + 4) == now.lr && word(at + 8) == now.pc) return true;
+  }
+  return false;
+}
+
+bool has_left_handler(pid_t tid, const Registers& now) {
+  if (!shows_call_numbers()) return has_signal_frame(tid, now);
+  const std::string call = call_text(tid);
+  return call.starts_with("119 ") || call.starts_with("173 ");  // sigreturn and rt_sigreturn
+}
+
+bool follows_call(pid_t tid, uint32_t pc) {
+  const uint32_t before = Process(tid).word(pc - 4);
+  return before >> 16 == 0xdf00 || (before & 0x0fffffff) == 0x0f000000;
 }
 
 // A stop makes a few waits fail with EINTR, and so does a signal that a traced thread ignores. They
@@ -127,9 +164,9 @@ void hide_stop(pid_t tid, int stop) {
     return;
   }
   // A return from a signal handler brings back the registers of a wait that did fail.
-  const std::string call = call_text(tid);
+  if (has_left_handler(tid, now)) return;
   now.pc -= call_size(now);
-  if (call.starts_with("119 ") || call.starts_with("173 ") || !is_at_call(tid, now)) return;
+  if (!is_at_call(tid, now)) return;
   now.r[0] = now.first_argument;
   set_registers(tid, now);
 }
@@ -152,10 +189,12 @@ uint32_t blocked_at(pid_t tid, int64_t waited) {
   if (text[0] < '0' || text[0] > '9') return 0;
   char* rest = nullptr;
   const unsigned long number = std::strtoul(text.c_str(), &rest, 10);
-  if (waited < kForkWait && std::ranges::count(kForks, number) > 0) return 0;
+  const bool may_fork = !shows_call_numbers() || std::ranges::count(kForks, number) > 0;
+  if (waited < kForkWait && may_fork) return 0;
   unsigned long word = 0;
   for (int i = 0; i < 7; i++) word = std::strtoul(rest, &rest, 16);
-  return static_cast<uint32_t>(word);
+  const auto pc = static_cast<uint32_t>(std::strtoul(rest, nullptr, 16));
+  return shows_call_numbers() || follows_call(tid, pc) ? static_cast<uint32_t>(word) : 0;
 }
 
 sigset_t child_signal() {
@@ -201,6 +240,7 @@ uint32_t status_number(pid_t id, const char* name) {
 }
 
 Tracer::Tracer() {
+  shows_call_numbers();  // Before the run's own probes on system calls change the answer.
   const sigset_t set = child_signal();
   ::sigprocmask(SIG_BLOCK, &set, nullptr);
 }
@@ -219,6 +259,7 @@ Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid) {
   uintptr_t options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC;
   if (follows) options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
   if (sees_exits) options |= PTRACE_O_TRACEEXIT;
+  const MayWaitForExec attaching;
   trace(PTRACE_SEIZE, tid, 0, options);
   if (trace(PTRACE_INTERRUPT, tid) != 0) return nullptr;
   Thread* known = find(tid);
