@@ -9,7 +9,6 @@
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/symbols.h"
-#include "agent/liveness.h"
 #include "wire/user_plan.h"
 
 namespace boardtap::agent {
@@ -131,7 +130,6 @@ class Loader {
   }
 
   Status load(size_t program, bool jit_may_refuse) {
-    keep_alive();
     auto code = linker_.link(plan_.kernel.programs[program]);
     BOARDTAP_TRY(code);
     const auto guard = attachments_.guard_for(site(program));
