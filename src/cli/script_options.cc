@@ -26,7 +26,8 @@ void ScriptOptions::declare() {
   parser_.option("-a", "ARCH", architecture_, "arm or arm64, when no board is at hand");
   parser_.option("--without", "FEATURE,...", without_,
                  "Compile as for a kernel that lacks these: bpf,\n"
-                 "bounded-loops, map-values, raw-tracepoints,\nread-helpers, btf, debug-files");
+                 "bounded-loops, event-programs, map-arguments,\n"
+                 "map-values, raw-tracepoints, read-helpers,\nuser-reads, btf, debug-files");
   parser_.group("Library and messages");
   parser_.option("-I", "DIR", included_, "Also take library files from DIR");
   parser_.count("-v,--verbose", verbosity_.level, "Show each stage and its time");

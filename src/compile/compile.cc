@@ -8,14 +8,15 @@
 #include "arch/system_call_table.h"
 #include "compile/defines.h"
 #include "compile/ir_build.h"
+#include "compile/kprobe_needs.h"
 #include "compile/listing.h"
 #include "compile/lower.h"
 #include "compile/placed_failure.h"
 #include "compile/stubs.h"
 #include "lang/front_end.h"
 #include "probes/catalog.h"
-#include "symbols/probe_rules.h"
 #include "wire/board_files.h"
+#include "wire/features.h"
 
 namespace boardtap::compile {
 namespace {
@@ -48,7 +49,8 @@ class FeatureCheck : public lang::PointResolver {
 
   const wire::Features& features() {
     if (!features_) {
-      features_ = board_.kernel_features ? board_.kernel_features() : board_.facts.features;
+      features_ =
+          wire::usable(board_.kernel_features ? board_.kernel_features() : board_.facts.features);
     }
     return *features_;
   }
@@ -93,7 +95,8 @@ bool uses_raw_tracepoints(const wire::Features& features, const Request& request
 wire::Features used_features(wire::Features features, const Request& request) {
   // With no board at hand, no feature is known.
   if (!features.kprobe_events && !features.bpf) {
-    features.bpf = features.bounded_loops = features.raw_tracepoints = true;
+    features.bpf = features.map_arguments = features.bounded_loops = features.raw_tracepoints =
+        true;
   }
   if (request.engine == Engine::Capture || !features.bpf) return {.kprobe_events = true};
   return features;
@@ -115,7 +118,8 @@ probes::CatalogOptions catalog_options(const Request& request, const Board& boar
     warnings.emplace_back(location, message);
   };
   const auto raw_tracepoints = [&request, &board] {
-    return !board.kernel_features || uses_raw_tracepoints(board.kernel_features(), request);
+    return !board.kernel_features ||
+           uses_raw_tracepoints(wire::usable(board.kernel_features()), request);
   };
   const auto features = [&request, &board] {
     return used_features(board.kernel_features ? board.kernel_features() : board.facts.features,
@@ -158,24 +162,8 @@ Target target_for(const ir::Program& program, const Request& request, const Boar
     throw Failure("the board's kernel cannot probe " + uprobe->site.point,
                   {"probes in 64-bit programs need CONFIG_UPROBE_EVENTS"});
   }
-  if (!has_returns) return target;
-  target.return_frame_size = kernel.return_frame_size();
-  for (const char* name : {"kretprobe_trampoline", "__kretprobe_trampoline"}) {
-    if (const auto* found = kernel.symbols().find(name))
-      target.return_trampoline = found->offset.bytes;
-  }
+  if (has_returns) target.return_frame_size = kernel.return_frame_size();
   return target;
-}
-
-std::optional<int64_t> unchecked_push(const wire::Plan& plan, symbols::Kernel& kernel) {
-  bool has_kprobes = false;
-  bool in_modules = false;
-  for (const wire::Handler& handler : plan.handlers) {
-    has_kprobes |= wire::is_kprobe(handler.site.trigger);
-    in_modules |= handler.site.anchor.find(':') != std::string::npos;
-  }
-  const auto offset = has_kprobes ? kernel.probe_rules().unchecked_push(in_modules) : std::nullopt;
-  return offset ? std::optional(offset->bytes) : std::nullopt;
 }
 
 // As much of the table as the program's code uses.
@@ -226,8 +214,17 @@ std::vector<lang::Source> read_libraries(const std::vector<std::string>& include
   return all;
 }
 
-Compiled compile(const Request& request, const Board& board, symbols::Kernel& kernel,
-                 lang::Warnings& warnings) {
+namespace {
+
+// A script that this kernel's BPF is too old for.
+struct BeyondBpf : lang::ScriptError {
+  BeyondBpf(const lang::ScriptError& error, std::string why)
+      : lang::ScriptError(error), reason(std::move(why)) {}
+  std::string reason;
+};
+
+Compiled compile_once(const Request& request, const Board& board, symbols::Kernel& kernel,
+                      lang::Warnings& warnings, const std::string& why_capture) {
   const lang::Warnings earlier = warnings;
   Defines defines = read_defines(request.defines, board.facts.cpu, warnings);
   defines.limits.suppress_handler_errors = request.suppress_handler_errors;
@@ -244,15 +241,22 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
   ir::Program program = lower(script, sites_of(catalog), kernel, defines, places);
   if (catalog.is_outdated()) {
     warnings = earlier;
-    return compile(request, board, kernel, warnings);
+    return compile_once(request, board, kernel, warnings, why_capture);
   }
+  const auto error_of = [&](const PlacedFailure& failure) {
+    return lang::ScriptError(places.diagnostic(failure.place(), failure.what(), failure.notes()));
+  };
   Stubs stubs(kernel, board.facts);
+  Target target;
   try {
     stubs.choose(program, places, warnings);
+    target = target_for(program, request, board, check, kernel);
+    check_return_probes(program, target.facts.features, kernel);
   } catch (const PlacedFailure& failure) {
-    throw lang::ScriptError(places.diagnostic(failure.place(), failure.what(), failure.notes()));
+    throw error_of(failure);
   }
-  Target target = target_for(program, request, board, check, kernel);
+  target.why_capture = why_capture;
+  const wire::Features& features = target.facts.features;
   if (!defines.first_instruction && !request.is_standalone) {
     target.function_code = [&](int64_t offset) { return running_code(kernel, offset); };
   }
@@ -264,13 +268,37 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
     for (size_t i = 0; i < probes.size(); i++) generated.placements.at(i).probe = probes[i];
     generated.plan.calls = std::move(calls);
     stubs.add_to(generated.plan);
-    generated.plan.unchecked_push = unchecked_push(generated.plan, kernel);
+    complete_kprobes(generated.plan, features, kernel);
     Compiled compiled{std::move(generated.plan), std::move(generated.placements), std::move(places),
                       settable_globals(script)};
     for (const lang::Function& each : script.functions) compiled.called.push_back(each.name);
     return compiled;
   } catch (const PlacedFailure& failure) {
-    throw lang::ScriptError(places.diagnostic(failure.place(), failure.what(), failure.notes()));
+    const bool is_older = features.bpf && (!features.bounded_loops || !features.user_reads);
+    if (is_older && !request.engine) throw BeyondBpf(error_of(failure), failure.what());
+    throw error_of(failure);
+  }
+}
+
+}  // namespace
+
+Compiled compile(const Request& request, const Board& board, symbols::Kernel& kernel,
+                 lang::Warnings& warnings) {
+  const lang::Warnings earlier = warnings;
+  try {
+    return compile_once(request, board, kernel, warnings, "");
+  } catch (const BeyondBpf& beyond) {
+    Request captured = request;
+    captured.engine = Engine::Capture;
+    lang::Warnings its_own = earlier;
+    try {
+      Compiled compiled =
+          compile_once(captured, board, kernel, its_own, "with BPF, " + beyond.reason);
+      warnings = std::move(its_own);
+      return compiled;
+    } catch (const lang::ScriptError&) {
+      throw lang::ScriptError(beyond);  // That one says what a newer kernel would do.
+    }
   }
 }
 

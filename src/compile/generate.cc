@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compile/agent_reads.h"
+#include "compile/bpf/features.h"
 #include "compile/bpf/generate.h"
 #include "compile/bytecode.h"
 #include "compile/capture/generate.h"
@@ -169,6 +170,15 @@ Generated with_bpf(const ir::Program& program, const Target& target,
     const wire::Site& site = plan.handlers[each.handler].site;
     return wire::is_return(site.trigger) && !site.is_stub();
   });
+  // With an event for each, they run in the script's order only if they are attached in reverse.
+  if (plan.kernel.is_stack_only) {
+    std::reverse(std::ranges::find_if(programs,
+                                      [&](const wire::BpfProgram& each) {
+                                        const wire::Site& site = plan.handlers[each.handler].site;
+                                        return site.trigger != wire::Trigger::KernelReturn;
+                                      }),
+                 programs.end());
+  }
   return {std::move(plan), std::move(placed.placements)};
 }
 
@@ -179,6 +189,7 @@ Generated generate(ir::Program program, const Target& target) {
   leave_out_own_hits(program, target.is_standalone);
   mark_user_stacks(program);
   if (needs_capture(program, target)) return capture::generate(std::move(program), target);
+  bpf::check_features(program, target.facts.features);
   move_to_late_entries(program, target);
   // Only emitting a handler shows whether it fits. Its kernel half alone still may.
   std::set<uint32_t> too_large;

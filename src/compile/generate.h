@@ -26,8 +26,8 @@ struct Target {
   wire::Facts facts;
   // On 32-bit ARM a return probe's registers hold no stack pointer. They lie this far below it.
   uint32_t return_frame_size = 0;
-  std::optional<Engine> engine;   // Forces one placement on every kernel probe.
-  int64_t return_trampoline = 0;  // As in wire::CapturePlan.
+  std::optional<Engine> engine;  // Forces one placement on every kernel probe.
+  std::string why_capture;       // If the user has not asked for that engine.
   // The code, as it is running, of the function at an offset from _stext. Empty if unknown.
   std::function<std::string(int64_t)> function_code;
   bool is_standalone = false;

@@ -101,6 +101,7 @@ struct Node {
   bool is_signed = false;  // ReadNumber and Field
   bool user = false;       // ReadNumber and ReadString: the address is in the current process.
   wire::Place place = wire::kNoPlace;
+  bool is_certain = false;  // ReadNumber: the memory is known to be there.
 };
 
 struct Walk {

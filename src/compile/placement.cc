@@ -100,7 +100,7 @@ class Placer {
     ir::for_each(program_.handlers[handler].code.body, [&](const Node& node) {
       nodes++;
       if (node.op == Op::Step) actions++;
-      if (auto obstacle = kernel_obstacle(node, program_, placed_.shares)) {
+      if (auto obstacle = kernel_obstacle(node, program_, placed_.shares, target_.facts.features)) {
         send_to_vm(handler, std::move(*obstacle), node.place);
       }
       // An accumulator is found to be full only when it is folded.

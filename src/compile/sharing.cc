@@ -136,6 +136,11 @@ std::vector<Share> share_globals(const ir::Program& program, const wire::Facts& 
   for (size_t i = 0; i < uses.size(); i++) {
     const wire::Global& global = program.globals[i];
     Share share = choose(global, uses[i]);
+    // A probe inside the kernel's allocator would enter that again, to make an entry.
+    const bool allocates = facts.features.bpf && !facts.features.event_programs;
+    if (allocates && !global.keys.empty() && share.sharing > Sharing::Startup) {
+      share = {Sharing::None, "is an array, and BPF can change one safely from Linux 4.9"};
+    }
     if (share.sharing != Sharing::None) {
       const uint64_t bytes = bpf::most_bytes(global, share.sharing, program.limits, facts.cpus);
       const bool fits = global.keys.empty() ? scalar_bytes + bytes <= bpf::kMaxValueSize
@@ -153,7 +158,8 @@ std::vector<Share> share_globals(const ir::Program& program, const wire::Facts& 
 }
 
 std::optional<std::string> kernel_obstacle(const Node& node, const ir::Program& program,
-                                           const std::vector<Share>& shares) {
+                                           const std::vector<Share>& shares,
+                                           const wire::Features& features) {
   if (const auto global = global_of(node, program)) {
     const std::string name = "'" + program.globals[*global].name + "'";
     if (node.op == Op::Foreach) return "it walks " + name;
@@ -170,6 +176,9 @@ std::optional<std::string> kernel_obstacle(const Node& node, const ir::Program& 
     case Op::GreaterEqual:
       if (node.args[0].type == ir::Type::String) return "it puts strings in order";
       return std::nullopt;
+    case Op::Concat:
+      if (bpf::is_stack_only(features)) return "it joins strings, which BPF can from Linux 4.18";
+      return std::nullopt;
     case Op::Match:
       return "it matches a regular expression";
     case Op::Format:
@@ -182,6 +191,9 @@ std::optional<std::string> kernel_obstacle(const Node& node, const ir::Program& 
       if (node.index != ir::kNone) return "it uses the message of an error";
       return std::nullopt;
     case Op::Intrinsic:
+      if (ir::is_intrinsic(node, Intrinsic::Strlen) && bpf::is_stack_only(features)) {
+        return "it measures a string, which BPF can from Linux 4.18";
+      }
       return intrinsic_obstacle(node);
     default:
       return std::nullopt;

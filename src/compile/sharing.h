@@ -24,6 +24,7 @@ std::vector<Share> share_globals(const ir::Program& program, const wire::Facts& 
 
 // Why the kernel cannot do this one operation, as a clause that starts with "it".
 std::optional<std::string> kernel_obstacle(const ir::Node& node, const ir::Program& program,
-                                           const std::vector<Share>& shares);
+                                           const std::vector<Share>& shares,
+                                           const wire::Features& features);
 
 }  // namespace boardtap::compile

@@ -106,7 +106,7 @@ class Splitter {
     if (divides && !features_.bounded_loops && node.args[1].op != Op::Number) {
       return "it comes from a division, and this kernel's BPF has no loops";
     }
-    return kernel_obstacle(node, program_, shares_);
+    return kernel_obstacle(node, program_, shares_, features_);
   }
 
   // Only the kernel has the answer, so it must be captured.
@@ -334,14 +334,15 @@ class Splitter {
 
   Cut cut_loop(const Node& node) {
     const Flow before = flow_;
-    const char* why =
-        !features_.bounded_loops ? "it changes in a loop, and this kernel's BPF has none"
-        : in_loop_ ? "it changes in an inner loop whose rounds only the agent can count"
-                   : "it changes in a loop";
+    const bool can_loop = features_.bounded_loops || features_.map_arguments;
+    const char* why = !can_loop ? "it changes in a loop, which BPF can follow from Linux 4.18"
+                      : in_loop_
+                          ? "it changes in an inner loop whose rounds only the agent can count"
+                          : "it changes in a loop";
     Cut once = cut_once(node, node.args[0], unknown(why));
     const bool enough = flow_.failure.has_value() == before.failure.has_value() &&
                         flow_.withdrawn.size() == before.withdrawn.size();
-    if (!enough && features_.bounded_loops) {
+    if (!enough && can_loop) {
       Flow unfollowed = std::exchange(flow_, before);
       Cut followed = follow_loop(node);
       // Nested loops share one count of rounds, on which the two halves must agree.

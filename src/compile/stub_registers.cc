@@ -25,6 +25,7 @@ Node read(Node base, size_t offset, uint32_t size, bool user) {
                ir::binary(Op::Add, std::move(base), ir::number(static_cast<int64_t>(offset))));
   node.number = size;
   node.user = user;
+  node.is_certain = true;  // The kernel or the stub has just written it.
   return node;
 }
 

@@ -38,10 +38,14 @@ wire::Features features_in(symbols::Kernel& kernel, const KernelConfig* config) 
   wire::Features features;
   features.kprobe_events = has_any(kernel, {"kprobe_events_ops", "kprobe_dispatcher"});
   features.uprobe_events = has_any(kernel, {"uprobe_events_ops", "uprobe_dispatcher"});
-  // bpf_get_stack came in Linux 4.18, with the last of what every program of ours relies on.
+  features.return_offsets =
+      has_any(kernel, {"kprobe_on_func_entry", "function_offset_within_entry"});
   features.bpf = (config == nullptr || is_set(config, "CONFIG_BPF_EVENTS")) &&
-                 has_any(kernel, {"trace_call_bpf"}) && has_any(kernel, {"bpf_get_stack"});
+                 has_any(kernel, {"trace_call_bpf"}) && has_any(kernel, {"bpf_perf_event_output"});
   if (!features.bpf) return features;
+  features.user_reads = true;  // That depends on the core, so the board checks it.
+  features.event_programs = has_any(kernel, {"bpf_overflow_handler", "pe_prog_is_valid_access"});
+  features.map_arguments = has_any(kernel, {"bpf_get_stack"});  // Both came in Linux 4.18.
   features.raw_tracepoints = has_any(kernel, {"bpf_probe_register"});
   features.map_values = has_any(kernel, {"array_map_direct_value_addr"});
   features.bounded_loops = has_any(kernel, {"bpf_send_signal"});  // Both came in Linux 5.3.

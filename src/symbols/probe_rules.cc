@@ -68,12 +68,24 @@ ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file)
   // The kernel has this check unless it was built with CONFIG_KPROBE_EVENTS_ON_NOTRACE.
   if (symbols.find("__within_notrace_func") != nullptr) {
     ftrace_calls_ = file->code_table("__start_mcount_loc", "__stop_mcount_loc");
+    skip_patchable_prefixes();
     // The kernel judges a clone that has no such call by its original.
     const auto has_call = [this](const Symbol& function) { return calls_ftrace(function); };
     for (const TextOffset clone : clones_of_traced(symbols, has_call)) {
       ftrace_calls_.insert(std::ranges::upper_bound(ftrace_calls_, clone), clone);
     }
   }
+}
+
+// From Linux 6.3, arm64 lists the two NOPs that come before each traced function, where the table
+// otherwise lists an instruction of the function itself.
+void ProbeRules::skip_patchable_prefixes() {
+  constexpr int64_t kPrefixSize = 8;
+  const auto is_prefix = [this](TextOffset entry) {
+    return !symbols_.at({entry.bytes + kPrefixSize}).empty() && symbols_.at(entry).empty();
+  };
+  if (2 * std::ranges::count_if(ftrace_calls_, is_prefix) <= std::ssize(ftrace_calls_)) return;
+  for (TextOffset& call : ftrace_calls_) call.bytes += kPrefixSize;
 }
 
 void ProbeRules::add_range(std::string_view start, std::string_view end, std::string_view reason) {

@@ -34,6 +34,7 @@ class ProbeRules {
 
   void add_range(std::string_view start, std::string_view end, std::string_view reason);
   void add_blacklist_by_name();
+  void skip_patchable_prefixes();
   bool is_faulty(std::string_view emulation) const;
   bool would_panic(TextOffset address) const;
   bool calls_ftrace(const Symbol& function) const;

@@ -31,11 +31,12 @@ struct Fetch {
   bool user = false;
   uint32_t base = 0;
   std::optional<std::string> anchor;  // As in Site.
+  bool is_certain = false;  // The memory is known to be there, so the read needs no check.
 
   bool reads_memory() const { return kind >= Kind::Number; }
   bool operator==(const Fetch&) const = default;
   static auto fields(auto& s) {
-    return std::tie(s.kind, s.offset, s.size, s.is_signed, s.user, s.base, s.anchor);
+    return std::tie(s.kind, s.offset, s.size, s.is_signed, s.user, s.base, s.anchor, s.is_certain);
   }
 };
 
@@ -97,13 +98,15 @@ struct CaptureProbe {
   }
 };
 
+// The agent learns how the kernel shows a failed read from a kprobe on this, which getpgid() calls.
+inline constexpr const char* kTrialFunction = "find_task_by_vpid";
+
 struct CapturePlan {
   std::vector<CaptureProbe> probes;
-  // Where a function under a return probe returns to, from _stext. 0 if it is not known.
-  int64_t return_trampoline = 0;
+  int64_t trial_site = 0;  // Where that kprobe goes, from _stext. 0 if no probe reads memory.
 
   bool empty() const { return probes.empty(); }
-  static auto fields(auto& s) { return std::tie(s.probes, s.return_trampoline); }
+  static auto fields(auto& s) { return std::tie(s.probes, s.trial_site); }
 };
 
 }  // namespace boardtap::wire

@@ -20,9 +20,16 @@ struct Features {
   bool raw_tracepoints = false;  // A program can have a tracepoint's own arguments.
   bool uprobe_events = false;    // tracefs takes uprobe definitions.
   bool atomic_bits = false;      // A program can set a bit and learn what it was, in one step.
+  // Linux 4.18: helpers take pointers into maps, and sizes that vary. Before, only the stack's.
+  bool map_arguments = false;
+  // Linux 4.9: programs on tracepoints and timers, get_current_task, preallocated hash maps.
+  bool event_programs = false;
+  bool user_reads = false;      // A program can read a process's memory.
+  bool return_offsets = false;  // Linux 4.12: a return probe can be at SYMBOL+OFFSET.
   static auto fields(auto& s) {
     return std::tie(s.kprobe_events, s.bpf, s.bounded_loops, s.map_values, s.read_helpers,
-                    s.raw_tracepoints, s.uprobe_events, s.atomic_bits);
+                    s.raw_tracepoints, s.uprobe_events, s.atomic_bits, s.map_arguments,
+                    s.event_programs, s.user_reads, s.return_offsets);
   }
 };
 

@@ -39,11 +39,15 @@ struct BpfProgram {
   uint32_t handler = 0;
   std::vector<BpfInstruction> code;
   std::vector<Relocation> relocations;
-  static auto fields(auto& s) { return std::tie(s.handler, s.code, s.relocations); }
+  // If not 0, the program is not attached: it is the only entry of this map. The handler's other
+  // programs go to it by a tail call, for the next rounds of a loop.
+  uint32_t loop_map = 0;
+  static auto fields(auto& s) { return std::tie(s.handler, s.code, s.relocations, s.loop_map); }
 };
 
 struct BpfMap {
-  enum class Kind : uint8_t { Array, PerCpuArray, Hash, PerfBuffers, Programs };
+  // An ArrayOfCpus stands in for a PerCpuArray. Its key is the CPU times `entries`, plus the index.
+  enum class Kind : uint8_t { Array, PerCpuArray, ArrayOfCpus, Hash, PerfBuffers, Programs };
   Kind kind = Kind::Array;
   uint32_t key_size = 4;
   uint32_t value_size = 8;
@@ -101,11 +105,15 @@ struct KernelPlan {
   bool sends_records = false;
   bool streams = false;              // It sends more than the record of an error that ends the run.
   std::vector<std::string> anchors;  // Kernel symbols, written as Site::anchor is.
+  uint32_t stub_map = 0;             // The programs of stubs, by the numbers of their handlers.
+  // For a kernel with no Features::map_arguments: records come in fragments (wire/record.h), and an
+  // event takes only one program.
+  bool is_stack_only = false;
 
   bool empty() const { return programs.empty(); }
   static auto fields(auto& s) {
     return std::tie(s.programs, s.maps, s.globals, s.banks, s.lanes, s.delta_map, s.sends_records,
-                    s.streams, s.anchors);
+                    s.streams, s.anchors, s.stub_map, s.is_stack_only);
   }
 };
 

@@ -109,11 +109,13 @@ struct Plan {
   CapturePlan capture;  // A plan has this or `kernel`.
   // From _stext: a Thumb-2 kernel's t16_emulate_push, if the host could not see that it is sound.
   std::optional<int64_t> unchecked_push;
+  // Where a function under a return probe returns to, from _stext. 0 if it is not known.
+  int64_t return_trampoline = 0;
   CallTable calls;    // Empty unless a handler names or shows a system call.
   std::string stubs;  // An encoded UserPlan, or nothing if no 32-bit code is probed.
   static auto fields(auto& s) {
     return std::tie(s.limits, s.globals, s.handlers, s.bytecode, s.kernel, s.capture,
-                    s.unchecked_push, s.calls, s.stubs);
+                    s.unchecked_push, s.return_trampoline, s.calls, s.stubs);
   }
 };
 

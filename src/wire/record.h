@@ -36,6 +36,17 @@ struct ItemHeader {
   uint32_t id;
 };
 
+// Before Linux 4.18, a program can write only at fixed offsets and send only from its stack. Each
+// item then has a place of its own in the record, which may stay unused, and this follows it.
+// RecordHeader::size is where the last one ends.
+struct ItemLink {
+  uint32_t start;         // Of its item.
+  uint32_t previous_end;  // Of the link before, or of the header.
+};
+
+// Such a record is sent in fragments, each of which starts with its offset, in 8 bytes.
+inline constexpr uint32_t kFragmentSize = 376;  // At most, less that offset.
+
 // The most rounds of a loop that the kernel half of a split handler can capture.
 inline constexpr uint32_t kMaxCapturedRounds = 256;
 

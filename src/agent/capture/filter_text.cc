@@ -41,10 +41,14 @@ std::string value_text(const HitFilter& filter, const FilterContext& context) {
   return field.empty() ? "" : compared(field, filter.relation, std::to_string(filter.number));
 }
 
-// A read that fails half way has still left the mark in its last byte.
+// With marks, a read that fails half way has still left the mark in its last byte.
 std::string fault_text(const HitFilter& filter, const FilterContext& context) {
   const Fetch& fetch = context.probe.fetches[filter.fetch];
   if (context.format == nullptr || fetch.kind != Fetch::Kind::Number) return "";
+  const std::string field = "arg" + std::to_string(context.layout->places[filter.fetch].argument);
+  if (!context.layout->has_marks()) {
+    return fetch.is_certain ? kNoHit : context.layout->fails_as_zero() ? field + " == 0" : "";
+  }
   const uint32_t spare = 64 - 8 * fetch.size;
   const uint64_t first = kFirstMark & ~(UINT64_MAX >> 8);
   const auto number = [&](uint64_t top) {
@@ -52,7 +56,6 @@ std::string fault_text(const HitFilter& filter, const FilterContext& context) {
     return is_signed ? std::to_string(static_cast<int64_t>(top) >> spare)
                      : std::to_string(top >> spare);
   };
-  const std::string field = "arg" + std::to_string(context.layout->places[filter.fetch].argument);
   return "(" + field + " >= " + number(first) + " && " + field +
          " <= " + number(first | UINT64_MAX >> 8) + ")";
 }

@@ -10,8 +10,7 @@ namespace {
 
 using wire::Fetch;
 using SlotKind = wire::CaptureSlot::Kind;
-
-constexpr uint64_t kSmallestPage = 4096;
+using Verdict = Companions::Verdict;
 
 }  // namespace
 
@@ -56,7 +55,7 @@ std::string Hit::stack() const {
   const wire::StackCopy start{word(0), word(1), word(2), word(3), word(4), layout_.word_size};
   const size_t at = start_ + layout_.stack_at + offsetof(wire::StackCopy, word_size);
   const std::string_view bytes =
-      record_.bytes.substr(std::min(at, record_.bytes.size()), kStackSize);
+      record_.bytes.substr(std::min(at, record_.bytes.size()), layout_.stack_size);
   return std::string(reinterpret_cast<const char*>(&start), sizeof start).append(bytes);
 }
 
@@ -75,6 +74,76 @@ bool Hit::is_witnessed(const Layout::Place& place) const {
   return unsigned_at(place.witness_at, 2) != (kSecondMark & 0xffff);
 }
 
+bool Hit::lacks_companion() const {
+  if (companions_ == nullptr) return false;
+  bool lacks_proofs = false;
+  bool needs_proofs = false;
+  for (uint32_t i = 0; i < probe_.fetches.size(); i++) {
+    const Fetch& what = probe_.fetches[i];
+    const bool is_missing = companions_->verdict(i) == Verdict::TooLong;
+    if (what.kind == Fetch::Kind::String && is_missing) return true;
+    lacks_proofs |= is_missing;
+    needs_proofs |= what.kind == Fetch::Kind::Number && !what.user && !what.is_certain &&
+                    (!layout_.fails_as_zero() || unsigned_at(layout_.places[i].at, what.size) == 0);
+  }
+  return lacks_proofs && needs_proofs;
+}
+
+// Whether a read of a number from the pointer `base` shows that `page` is there.
+bool Hit::shows_page(uint32_t fetch, uint64_t base, uint64_t page) const {
+  const Fetch& what = probe_.fetches[fetch];
+  const uint64_t address = as_address(base + what.offset);
+  const bool starts_there = address / kSmallestPage == page;
+  if (layout_.fails_as_zero() && unsigned_at(layout_.places[fetch].at, what.size) != 0) {
+    return starts_there || (address + what.size - 1) / kSmallestPage == page;
+  }
+  const Verdict verdict = companions_ != nullptr ? companions_->verdict(fetch) : Verdict::None;
+  return starts_there && (verdict == Verdict::Readable || verdict == Verdict::Text);
+}
+
+std::optional<int64_t> Hit::checked_number(uint32_t fetch) const {
+  const Fetch& what = probe_.fetches[fetch];
+  const int64_t value =
+      number_at(record_.bytes, start_ + layout_.places[fetch].at, what.size, what.is_signed);
+  if (what.is_certain || (layout_.fails_as_zero() && value != 0)) return value;
+  const std::optional<int64_t> base = number(what.base);
+  if (!base || *base == 0) return std::nullopt;
+  const uint64_t address = as_address(*base + what.offset);
+  for (const uint64_t byte : {address, address + what.size - 1}) {
+    bool is_there = false;
+    for (uint32_t i = 0; i < probe_.fetches.size() && !is_there; i++) {
+      const Fetch& other = probe_.fetches[i];
+      is_there = other.kind == Fetch::Kind::Number && other.base == what.base &&
+                 other.user == what.user && shows_page(i, *base, byte / kSmallestPage);
+    }
+    if (!is_there) return std::nullopt;
+  }
+  return value;
+}
+
+Hit::Outcome Hit::read_checked_text(uint32_t fetch, size_t most, std::string& text) const {
+  if (most == 0) return Outcome::Read;
+  if (companions_ == nullptr) return Outcome::Failed;
+  const Verdict verdict = companions_->verdict(fetch);
+  if (verdict == Verdict::Text) {
+    text = companions_->text(fetch).substr(0, most);
+    return Outcome::Read;
+  }
+  if (verdict != Verdict::Readable) return Outcome::Failed;
+  const Layout::Place& place = layout_.places[fetch];
+  for (uint32_t i = 0; text.size() < most; i++) {
+    if (i == place.chunks) return Outcome::CutShort;
+    const uint64_t bytes = unsigned_at(place.at + i * kChunkSize, kChunkSize);
+    if (bytes == 0) return Outcome::Failed;
+    for (uint32_t shift = i == 0 ? 0 : 8; shift < 64 && text.size() < most; shift += 8) {
+      const auto byte = static_cast<char>(bytes >> shift);
+      if (byte == '\0') return Outcome::Read;
+      text += byte;
+    }
+  }
+  return Outcome::Read;
+}
+
 std::optional<int64_t> Hit::number(uint32_t fetch) const {
   const Fetch& what = probe_.fetches[fetch];
   const Layout::Place& place = layout_.places[fetch];
@@ -88,6 +157,7 @@ std::optional<int64_t> Hit::number(uint32_t fetch) const {
     default:
       break;
   }
+  if (!layout_.has_marks()) return checked_number(fetch);
   if (!layout_.is_uprobe) return read_twice(place.at, what.size, what.is_signed);
   const uint64_t bits = unsigned_at(place.at, what.size);
   const bool is_doubtful = bits == 0 || bits == kFirstMark >> (64 - 8 * what.size);
@@ -145,10 +215,14 @@ Hit::Outcome Hit::read_bytes(const Layout::Place& place, uint64_t address, size_
 Hit::Outcome Hit::read(uint32_t fetch, uint64_t address, Value& value) const {
   const Fetch& what = probe_.fetches[fetch];
   const Layout::Place& place = layout_.places[fetch];
-  if (what.kind == Fetch::Kind::String) return read_string(place, value.text);
+  if (what.kind == Fetch::Kind::String) {
+    return layout_.has_marks() ? read_string(place, value.text)
+                               : read_checked_text(fetch, SIZE_MAX, value.text);
+  }
   if (what.kind == Fetch::Kind::Bytes) {
     const auto most = static_cast<size_t>(std::clamp<int64_t>(length_, 0, what.size));
-    return read_bytes(place, address, most, value.text);
+    return layout_.has_marks() ? read_bytes(place, address, most, value.text)
+                               : read_checked_text(fetch, most, value.text);
   }
   const std::optional<int64_t> found = number(fetch);
   value.number = found.value_or(0);

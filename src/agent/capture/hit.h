@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "agent/capture/companions.h"
 #include "agent/capture/layout.h"
 #include "agent/capture/page.h"
 #include "agent/vm/environment.h"
@@ -22,13 +23,16 @@ class Hit final : public Event {
     uint64_t frame = 0;
   };
 
-  Hit(const wire::CaptureProbe& probe, const Layout& layout, const Record& record)
-      : probe_(probe), layout_(layout), record_(record) {}
+  Hit(const wire::CaptureProbe& probe, const Layout& layout, const Record& record, uint32_t start)
+      : probe_(probe), layout_(layout), record_(record), start_(start) {}
 
-  void start_at(uint32_t start) { start_ = start; }
+  // Where there are no marks. They must outlive this.
+  void set_companions(const Companions& companions) { companions_ = &companions; }
   Setting& setting() { return setting_; }
   // If not, there is no telling which of its reads failed.
   bool is_sealed() const { return layout_.seal == 0 || unsigned_at(0, 4) == layout_.seal; }
+  // Whether a companion that it needs was too long to be recorded.
+  bool lacks_companion() const;
   // None if the fetch failed.
   std::optional<int64_t> number(uint32_t fetch) const;
   // One of those at Layout::frame_at.
@@ -44,6 +48,9 @@ class Hit final : public Event {
   uint64_t as_address(uint64_t number) const;
   std::optional<int64_t> read_twice(uint32_t at, uint32_t size, bool is_signed) const;
   bool is_witnessed(const Layout::Place& place) const;
+  bool shows_page(uint32_t fetch, uint64_t base, uint64_t page) const;
+  std::optional<int64_t> checked_number(uint32_t fetch) const;
+  Outcome read_checked_text(uint32_t fetch, size_t most, std::string& text) const;
   std::string stack() const;
   Value plain_value(uint32_t fetch) const;
   Outcome read(uint32_t fetch, uint64_t address, Value& value) const;
@@ -54,7 +61,8 @@ class Hit final : public Event {
   const wire::CaptureProbe& probe_;
   const Layout& layout_;
   const Record& record_;
-  uint32_t start_ = layout_.start;
+  const uint32_t start_;  // Where the record has its first argument.
+  const Companions* companions_ = nullptr;
   Setting setting_;
   int64_t length_ = 0;
 };

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "agent/kernel/read_fault.h"
+#include "wire/user_plan.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -11,12 +13,14 @@ namespace {
 using wire::Fetch;
 using wire::HitFilter;
 using Kind = Fetch::Kind;
+using Companion = Layout::Companion;
 
 // The kernel takes a line of 4,094 bytes, which also names the event and its site.
 constexpr size_t kLongestArguments = 3800;
 constexpr uint32_t kFirstSeal = 0x7e5ea100;
 constexpr size_t kMostViews = 2;
 constexpr size_t kStackArguments = 9;
+constexpr uint32_t kStackSize = 2048;
 // No process can own this address, so the kernel gives up without even a page fault.
 constexpr std::string_view kFailingFetch = "+u0(\\-8)";
 
@@ -31,20 +35,36 @@ std::string register_name(int64_t number, uint32_t word_size) {
   return number >= 11 && number <= 16 ? kNamed[number - 11] : "%r" + std::to_string(number);
 }
 
+struct Argument {
+  std::string text;
+  uint32_t size;
+};
+
 class Builder {
  public:
   Builder(const wire::CaptureProbe& probe, const LayoutOptions& options)
       : probe_(probe), fetches_(probe.fetches), options_(options), word_size_(options.word_size) {
     layout_.word_size = word_size_;
     layout_.is_uprobe = options.is_uprobe;
+    layout_.support = options.support;
     layout_.places.resize(fetches_.size());
     for (size_t i = 0; i < options.addresses.size(); i++) {
       layout_.places[i].address = options.addresses[i];
     }
   }
 
-  // What needs marks comes first, and what can be cut short last.
   Result<Layout> build() && {
+    layout_.has_marks() ? add_with_marks() : add_with_companions();
+    if (probe_.needs_stack) add_stack();
+    if (!fits_) {
+      return Error{"more values are read there than a kprobe event can hold", "read fewer"};
+    }
+    return std::move(layout_);
+  }
+
+ private:
+  // What needs marks comes first, and what can be cut short last.
+  void add_with_marks() {
     if (std::ranges::any_of(fetches_, &Fetch::reads_memory)) {
       layout_.seal = kFirstSeal + options_.serial;
       const std::string failing(kFailingFetch);
@@ -63,14 +83,86 @@ class Builder {
     add_registers();
     const bool has_chunks = add_chunks();
     if (!has_chunks) layout_.mark_arguments = std::move(marks);
-    if (probe_.needs_stack) add_stack();
-    if (!fits_) {
-      return Error{"more values are read there than a kprobe event can hold", "read fewer"};
-    }
-    return std::move(layout_);
   }
 
- private:
+  void add_with_companions() {
+    add_name();
+    each(Kind::Number, [&](const Fetch& fetch, Layout::Place& place) {
+      place.at = add(number_argument(fetch, fetch.size), fetch.size);
+      place.argument = count();
+    });
+    add_registers();
+    add_chunks();
+    std::vector<uint32_t> in_kernel;
+    for (uint32_t i = 0; i < fetches_.size(); i++) {
+      const Fetch& fetch = fetches_[i];
+      if (fetch.kind == Kind::String) {
+        add_companion(Companion::Kind::Text, {i});
+      } else if (fetch.kind == Kind::Bytes || (needs_proof(fetch) && fetch.user)) {
+        // A long string overruns a uprobe's buffer, in kernels that have a type for the size.
+        const bool is_unsafe = options_.is_uprobe && !options_.support.has_constants;
+        add_companion(is_unsafe ? Companion::Kind::SizeCheck : Companion::Kind::Check, {i});
+      } else if (needs_proof(fetch)) {
+        in_kernel.push_back(i);
+      }
+    }
+    if (!in_kernel.empty()) add_companion(Companion::Kind::Proofs, std::move(in_kernel));
+  }
+
+  // A number that lies between two others, which are under a page apart, is on the page of one.
+  bool needs_proof(const Fetch& fetch) const {
+    const auto is_checked = [](const Fetch& each) {
+      return each.kind == Kind::Number && !each.is_certain;
+    };
+    if (!is_checked(fetch)) return false;
+    int64_t lowest = fetch.offset;
+    int64_t highest = fetch.offset;
+    for (const Fetch& other : fetches_) {
+      if (!is_checked(other) || other.base != fetch.base || other.user != fetch.user) continue;
+      lowest = std::min(lowest, other.offset);
+      highest = std::max(highest, other.offset);
+    }
+    return fetch.offset == lowest || fetch.offset == highest || highest - lowest >= kSmallestPage;
+  }
+
+  void find_filtered(const HitFilter& filter, std::set<uint32_t>& found) const {
+    for (const HitFilter& part : filter.parts) find_filtered(part, found);
+    if (filter.kind == HitFilter::Kind::Value || filter.kind == HitFilter::Kind::Faults) {
+      found.insert(layout_.places[filter.fetch].argument);
+    }
+  }
+
+  void add_companion(Companion::Kind kind, std::vector<uint32_t> fetches) {
+    Companion companion{kind, std::move(fetches)};
+    uint32_t size = 0;
+    const auto put = [&](const std::string& name, const Argument& argument) {
+      companion.arguments += name + "=" + argument.text + " ";
+      size += argument.size;
+    };
+    std::set<uint32_t> filtered;
+    find_filtered(probe_.filter, filtered);
+    for (const Layout::View& view : layout_.views) filtered.insert(view.argument);
+    if (options_.has_selector) filtered.insert(layout_.places[wire::kSelectorFetch].argument);
+    filtered.erase(0);
+    for (const uint32_t number : filtered) put("arg" + std::to_string(number), added_[number - 1]);
+
+    const bool is_check = kind == Companion::Kind::Check || kind == Companion::Kind::SizeCheck;
+    if (is_check && layout_.fails_as_zero()) {
+      const Fetch& fetch = fetches_[companion.fetches.front()];
+      const uint32_t width = fetch.kind == Kind::Bytes ? kChunkSize : fetch.size;
+      put("value", {number_argument(fetch, width), width});
+      companion.filter = "value == 0";
+    }
+    // The kernel pads a record to 4 bytes, which would hide the room that it made for a string.
+    while (size % 4 != 0) put("pad" + std::to_string(size), {"%sp:u8", 1});
+    const char* type = kind == Companion::Kind::SizeCheck ? ":string_size" : ":string";
+    for (size_t i = 0; i < companion.fetches.size(); i++) {
+      put("text" + std::to_string(i), {spelled(fetches_[companion.fetches[i]]) + type, 4});
+    }
+    fits_ &= companion.arguments.size() <= kLongestArguments;
+    layout_.companions.push_back(std::move(companion));
+  }
+
   template <class Visit>
   void each(Kind kind, const Visit& visit) {
     for (size_t i = 0; i < fetches_.size(); i++) {
@@ -85,14 +177,25 @@ class Builder {
   std::string spelled(const Fetch& read, int64_t further = 0) const {
     const Fetch& base = fetches_[read.base];
     const int64_t offset = read.offset + further;
+    if (base.kind == Kind::Address && !options_.support.has_constants) {
+      return "@" + constant(layout_.places[read.base].address + offset).substr(1);
+    }
     std::string text = offset < 0 ? "-" : "+";
-    text += (read.user ? "u" : "") + std::to_string(std::abs(offset)) + "(";
+    text += (read.user && options_.support.has_user_prefix ? "u" : "") +
+            std::to_string(std::abs(offset)) + "(";
     if (base.kind == Kind::Register) return text + register_name(base.offset, word_size_) + ")";
     if (base.kind == Kind::Address) return text + constant(layout_.places[read.base].address) + ")";
     return text + spelled(base) + ")";
   }
 
+  std::string number_argument(const Fetch& fetch, uint32_t size) const {
+    return spelled(fetch) + type_name(size, fetch.is_signed || size == 8);
+  }
+
+  uint32_t count() const { return static_cast<uint32_t>(added_.size()); }
+
   void add_mark(uint32_t size, uint64_t mark) {
+    if (!layout_.has_marks()) return;
     layout_.mark_arguments += constant(mark) + type_name(size, false) + " ";
     fits_ &= ++marks_ <= wire::kMostFetchArguments;
   }
@@ -101,8 +204,8 @@ class Builder {
   uint32_t add(std::string argument, uint32_t size, uint64_t mark = 0) {
     if (argument.find(':') == std::string::npos) argument += type_name(size, false);
     layout_.arguments += argument + " ";
-    count_++;
-    fits_ &= layout_.arguments.size() <= kLongestArguments;
+    added_.push_back({std::move(argument), size});
+    fits_ &= layout_.arguments.size() <= kLongestArguments && count() <= wire::kMostFetchArguments;
     if (size > word_size_ && mark > UINT32_MAX) {
       add_mark(word_size_, mark);
       add_mark(word_size_, mark);
@@ -113,27 +216,31 @@ class Builder {
     return size_ - size;
   }
 
+  void add_name() {
+    layout_.has_name = options_.with_name;
+    if (layout_.has_name) layout_.name_at = add("$comm:string", 4);
+  }
+
   void add_strings() {
     bool any = false;
     each(Kind::String, [&](const Fetch& fetch, Layout::Place& place) {
       place.text_at = add(spelled(fetch) + ":string", 4);
       any = true;
     });
-    layout_.has_name = options_.with_name;
-    if (layout_.has_name) layout_.name_at = add("$comm:string", 4);
+    add_name();
     if (!any) return;
-    for (uint32_t i = 0; i < count_; i++) {
+    for (uint32_t i = 0; i < count(); i++) {
       layout_.length_arguments += std::string(kFailingFetch) + ":u32 ";
     }
     layout_.length_arguments += std::string(kFailingFetch) + ":u16";
     layout_.slack_at = add("\\\"" + std::string(kSlack) + "\":string", 4, UINT32_MAX);
-    layout_.length_argument = count_;
+    layout_.length_argument = count();
   }
 
   void add_twice(const Fetch& fetch, uint32_t size, Layout::Place& place) {
-    const std::string argument = spelled(fetch) + type_name(size, fetch.is_signed || size == 8);
+    const std::string argument = number_argument(fetch, size);
     place.at = add(argument, size, kFirstMark);
-    place.argument = count_;
+    place.argument = count();
     if (options_.is_uprobe) return add_witnesses(fetch, size, place);
     add(argument, size, kSecondMark);
   }
@@ -151,7 +258,7 @@ class Builder {
       place.at =
           add(register_name(fetch.offset, word_size_) + type_name(word_size_, word_size_ == 8),
               word_size_);
-      place.argument = count_;
+      place.argument = count();
     });
     add_views(probe_.filter);
     if (!options_.with_frame) return;
@@ -165,14 +272,23 @@ class Builder {
     constexpr uint32_t kArraySize = 64 * 8;
     constexpr int kRegisters[][2] = {{15, 32}, {13, 31}, {14, 30}, {11, 29}, {7, 7}};
     layout_.stack_at = size_;
+    size_t arguments = count();
+    const auto put = [&](const std::string& argument) {
+      layout_.arguments += argument + " ";
+      arguments++;
+    };
     for (const auto& numbers : kRegisters) {
-      layout_.arguments += register_name(numbers[word_size_ / 8], word_size_) + ":u64 ";
-      count_++;
+      put(register_name(numbers[word_size_ / 8], word_size_) + ":u64");
     }
-    for (uint32_t at = 0; at < kStackSize; at += kArraySize, count_++) {
-      layout_.arguments += "+" + std::to_string(at) + "(%sp):u64[64] ";
+    // With no arrays, it takes the room that is left. A backtrace shows where it is cut short.
+    const bool has_arrays = options_.support.has_arrays;
+    uint32_t& at = layout_.stack_size;
+    for (; at < kStackSize && arguments < wire::kMostFetchArguments &&
+           layout_.arguments.size() < kLongestArguments;
+         at += has_arrays ? kArraySize : 8) {
+      put("+" + std::to_string(at) + (has_arrays ? "(%sp):u64[64]" : "(%sp):u64"));
     }
-    fits_ &= count_ <= wire::kMostFetchArguments;
+    fits_ &= arguments <= wire::kMostFetchArguments;
   }
 
   void add_views(const HitFilter& filter) {
@@ -187,25 +303,28 @@ class Builder {
     if (fetch.kind != Kind::Register || is_as_fetched || has_view) return;
     add(register_name(fetch.offset, word_size_) + type_name(filter.size, filter.is_signed),
         filter.size);
-    layout_.views.push_back({filter.fetch, filter.size, filter.is_signed, count_});
+    layout_.views.push_back({filter.fetch, filter.size, filter.is_signed, count()});
   }
 
-  // One beyond the last byte shows whether a chunk that spans two pages was read whole.
-  static uint32_t chunks_wanted(const Fetch& fetch) {
-    return (fetch.size + kChunkSize - 1) / kChunkSize + 1;
+  uint32_t chunk_step() const { return layout_.has_marks() ? kChunkSize : kChunkStep; }
+
+  // With marks, one beyond the last byte shows whether a chunk that spans two pages was read whole.
+  uint32_t chunks_wanted(const Fetch& fetch) const {
+    if (layout_.has_marks()) return (fetch.size + kChunkSize - 1) / kChunkSize + 1;
+    return fetch.size <= kChunkSize ? 1 : (fetch.size - 2) / kChunkStep + 1;
   }
 
   // Shares out the room that is left, a chunk at a time.
   bool add_chunks() {
     const size_t most_marks =
         wire::kMostFetchArguments - (probe_.needs_stack ? kStackArguments : 0);
-    size_t marks = marks_;
+    size_t marks = std::max(marks_, count());
     size_t length = layout_.arguments.size();
     for (bool grew = true; grew;) {
       grew = false;
       each(Kind::Bytes, [&](const Fetch& fetch, Layout::Place& place) {
         const size_t more =
-            spelled(fetch, int64_t{place.chunks} * kChunkSize).size() + sizeof ":u64";
+            spelled(fetch, int64_t{place.chunks} * chunk_step()).size() + sizeof ":u64";
         if (place.chunks == chunks_wanted(fetch) || marks >= most_marks ||
             length + more > kLongestArguments) {
           return;
@@ -219,7 +338,7 @@ class Builder {
     each(Kind::Bytes, [&](const Fetch& fetch, Layout::Place& place) {
       place.at = size_;
       for (int64_t i = 0; i < place.chunks; i++) {
-        add(spelled(fetch, i * kChunkSize), kChunkSize, kChunkMark);
+        add(spelled(fetch, i * chunk_step()), kChunkSize, kChunkMark);
       }
     });
     return std::ranges::count(fetches_, Kind::Bytes, &Fetch::kind) > 0;
@@ -231,7 +350,7 @@ class Builder {
   const uint32_t word_size_;
   Layout layout_;
   uint32_t size_ = 0;
-  uint32_t count_ = 0;
+  std::vector<Argument> added_;
   uint32_t marks_ = 0;
   bool fits_ = true;
 };

@@ -1,13 +1,19 @@
 // Spells a probe's fetches as the arguments of kprobe events, and says where each lands.
 //
-// A fetch that fails leaves its bytes as they were. The kernel builds every filtered event of a CPU
-// in one scratch page, so a companion event, which runs just before and is never recorded, first
-// fills those bytes with marks. Memory is read twice, over two different marks: no value can be
-// taken for a failure, and no failure for a value.
+// A record does not say that a fetch has failed. There are two ways to tell, and FetchSupport says
+// which works on this kernel.
 //
-// A uprobe's failed read writes zeros instead, but one of a pointer on the way leaves the mark. So
-// a 0 is checked by witnesses, which follow the word there and the word that ends there as
-// pointers.
+// Strings. The kernel documents that a string which cannot be read is stored as none. So companion
+// events, which run just before the probe's own, fetch a string at the address of each read. Where
+// a failed read is known to give 0, only a 0 needs that proof. A string can be too long for any
+// record, so each that may be has an event to itself, and the probe's own record always fits.
+//
+// Marks, which cost less. A failed fetch may leave its bytes as they were. The kernel builds every
+// filtered event of a CPU in one scratch page, so an event that runs just before and is never
+// recorded first fills those bytes with marks. Memory is read twice, over two different marks: no
+// value can be taken for a failure, and no failure for a value. A uprobe's failed read writes zeros
+// even there, but one of a pointer on the way leaves the mark. So a 0 is checked by witnesses,
+// which follow the word there and the word that ends there as pointers.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +21,7 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/capture/fetch_support.h"
 #include "base/result.h"
 #include "wire/capture_plan.h"
 
@@ -26,7 +33,10 @@ inline constexpr uint64_t kSecondMark = 0x5a5a5a5a5a5a5a5a;
 // wider.
 inline constexpr uint64_t kChunkMark = 0xf9c1fbc0;
 inline constexpr uint32_t kChunkSize = 8;
-inline constexpr uint32_t kStackSize = 2048;
+// With no marks, each chunk starts with the last byte of the one before. Until the string has
+// ended, a chunk can then be 0 only if it has failed.
+inline constexpr uint32_t kChunkStep = kChunkSize - 1;
+inline constexpr uint32_t kSmallestPage = 4096;
 // The last string of a record that has any. One that grows while it is fetched eats into this.
 inline constexpr std::string_view kSlack = "........";
 
@@ -47,9 +57,24 @@ struct Layout {
     uint32_t argument;
   };
 
+  struct Companion {
+    enum class Kind : uint8_t {
+      Proofs,  // Of reads of numbers in the kernel. Only if it is too long is it missing.
+      Text,    // Of one String. Likewise.
+      // Of any other one read. It is missing if the read is not 0, or the string is too long: both
+      // show that the memory is there.
+      Check,
+      SizeCheck,  // The same, with the string's size in place of the string.
+    };
+    Kind kind;
+    std::vector<uint32_t> fetches;  // Their strings end the record's fields, from "text0" on.
+    std::string arguments;
+    std::string filter;  // Beside that of the probe's own event, whose fields it has too.
+  };
+
   uint32_t word_size = 0;
   bool is_uprobe = false;
-  uint32_t start = 0;  // Where the first argument is in a record. Only the kernel can say.
+  FetchSupport support;
   std::vector<Place> places;
   std::vector<View> views;
   // The first argument always fails, so it shows this if the marks were there. 0 if none are
@@ -60,14 +85,19 @@ struct Layout {
   uint32_t slack_at = 0;  // 0 if there are no strings.
   // The stack pointer, and on 32-bit ARM the link register and the eight that calls preserve.
   uint32_t frame_at = 0;
-  // The registers of a wire::StackCopy, in 8 bytes each, and then kStackSize bytes of the stack.
+  // The registers of a wire::StackCopy, in 8 bytes each, and then bytes of the stack.
   uint32_t stack_at = 0;
+  uint32_t stack_size = 0;
 
   std::string arguments;
+  std::vector<Companion> companions;  // None where there are marks.
   std::string mark_arguments;
   // Of an event that runs just after, whose last argument is left showing where the slack went.
   std::string length_arguments;
   uint32_t length_argument = 0;
+
+  bool has_marks() const { return support.failed_read == FetchSupport::FailedRead::KeepsMark; }
+  bool fails_as_zero() const { return support.failed_read == FetchSupport::FailedRead::Zero; }
 };
 
 struct LayoutOptions {
@@ -76,6 +106,8 @@ struct LayoutOptions {
   bool with_name = false;
   bool with_frame = false;
   bool is_uprobe = false;
+  bool has_selector = false;  // Its filter tests wire::kSelectorFetch.
+  FetchSupport support;
   // For each Address fetch, by its number: its value.
   std::vector<uint64_t> addresses;
 };

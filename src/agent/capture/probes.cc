@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <span>
 
 #include "agent/capture/calls.h"
@@ -113,6 +115,8 @@ class Captured final : public KernelProbes {
     ::setpriority(PRIO_PROCESS, 0, kNiceness);
     is_started_ = true;
     BOARDTAP_TRY(recorder_.instance().record(true));
+    if (has_companions()) wait_out_handlers(facts_.cpus);
+    started_ = static_cast<uint64_t>(monotonic_ns());
     return sampler_.record(true);
   }
 
@@ -169,6 +173,17 @@ class Captured final : public KernelProbes {
     return probe.plan->needs_name && !probe.layout.has_name;
   }
 
+  bool has_companions() const {
+    return std::ranges::any_of(recorder_.probes(),
+                               [](const Probe& probe) { return !probe.layout.companions.empty(); });
+  }
+
+  // The events of one kprobe run in a row on one CPU. Those of a uprobe can be preempted.
+  Companions& companions_of(const Probe& probe, const Record& record, uint32_t cpu) {
+    const std::pair key(&probe, probe.site->is_uprobe() ? record.thread() : cpu);
+    return companions_.try_emplace(key, probe.layout).first->second;
+  }
+
   uint64_t buffer_size() const {
     if (plan_.limits.buffer_size != 0) return plan_.limits.buffer_size;
     return std::clamp(facts_.memory / kBufferShareOfMemory / facts_.cpus, kLeastBuffer,
@@ -223,8 +238,7 @@ class Captured final : public KernelProbes {
       }
       if (next == nullptr || next->front()->time > until) break;
       if (is_hit) {
-        if (next->at_gap()) calls_.forget();
-        handle(*next->front(), next->cpu());
+        handle(*next);
       } else {
         threads_.apply(*next->front());
       }
@@ -233,14 +247,40 @@ class Captured final : public KernelProbes {
     return ok();
   }
 
-  void handle(const Record& record, uint32_t cpu) {
+  void handle(const Stream& stream) {
+    const Record& record = *stream.front();
+    const uint32_t cpu = stream.cpu();
+    if (stream.at_gap()) {
+      calls_.forget();
+      after_gap_.insert(cpu);
+    }
     const Source* source = recorder_.source(record.event());
     if (source == nullptr) return;
     const Probe& probe = *source->probe;
-    Hit hit(*probe.plan, probe.layout, record);
-    if (source->start != 0) hit.start_at(source->start);
+    if (source->companion != nullptr) {
+      return companions_of(probe, record, cpu).add(*source->companion, record, source->start);
+    }
+    const bool follows_gap = after_gap_.erase(cpu) != 0;
+    Hit hit(*probe.plan, probe.layout, record, source->start);
+    if (probe.layout.companions.empty()) return handle(*source, hit, record, cpu);
+
+    Companions& companions = companions_of(probe, record, cpu);
+    companions.expect_thread(record.thread());
+    hit.set_companions(companions);
+    // Its companions may have been overwritten, or have run before recording began.
+    if (follows_gap) {
+      cut_off_++;
+    } else if (record.time > started_) {
+      handle(*source, hit, record, cpu);
+    }
+    companions.clear();
+    if (probe.site->is_uprobe()) companions_.erase({&probe, record.thread()});
+  }
+
+  void handle(const Source& source, Hit& hit, const Record& record, uint32_t cpu) {
+    const Probe& probe = *source.probe;
     std::span<const uint32_t> handlers = probe.plan->handlers;
-    if (probe.first_selector != 0 && !source->is_overlong) {
+    if (probe.first_selector != 0 && !source.is_overlong) {
       handlers = selected(probe, hit);
       if (handlers.empty()) return;
     }
@@ -256,7 +296,7 @@ class Captured final : public KernelProbes {
         return;
       }
     }
-    if (source->is_overlong) {
+    if (source.is_overlong || hit.lacks_companion()) {
       overlong_++;
       return;
     }
@@ -313,7 +353,7 @@ class Captured final : public KernelProbes {
     // What was overwritten after exit() is no loss.
     if (*overruns > 0 && (met_gap_ || !run_.stopping())) {
       run_.lost(
-          "lost " + hits(*overruns + unpaired_) +
+          (has_companions() ? "lost up to " : "lost ") + hits(*overruns + cut_off_ + unpaired_) +
               ": they came faster than the agent could take them",
           "each CPU's buffer has " + std::to_string(buffer_size() >> 10) +
               " KB; raise it with -s MB, or start the handler with a test that leaves hits out");
@@ -355,6 +395,9 @@ class Captured final : public KernelProbes {
   Sampler sampler_;
   Threads threads_;
   Calls calls_;
+  std::map<std::pair<const Probe*, uint32_t>, Companions> companions_;
+  std::set<uint32_t> after_gap_;  // The CPUs that have had no hit since they lost records.
+  uint64_t started_ = 0;
   std::vector<int> descriptors_;
   std::vector<uint64_t> misses_before_;
   bool has_threads_ = false;
@@ -363,6 +406,7 @@ class Captured final : public KernelProbes {
   bool lost_threads_ = false;
   uint64_t own_hits_ = 0;
   uint64_t overlong_ = 0;
+  uint64_t cut_off_ = 0;
   uint64_t unsealed_ = 0;
   uint64_t unpaired_ = 0;
   uint64_t strangers_ = 0;

@@ -57,8 +57,7 @@ Status check_push_emulation(int64_t emulation, uint32_t cpus) {
   const Result<Tracefs> tracefs = Tracefs::open();
   BOARDTAP_TRY(tracefs);
   // Event probes came with Linux 5.15, and the fault with 5.18.
-  const Result<std::string> manual = tracefs->read("README");
-  if (manual && manual->find("<attached-event>") == std::string::npos) return ok();
+  if (tracefs->documents("kprobe_events") && !tracefs->documents("<attached-event>")) return ok();
 
   constexpr const char* kAdvice =
       "give its vmlinux with -r, and the functions that are safe can be probed, though not a "

@@ -57,7 +57,7 @@ Recorder::Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::F
       facts_(facts),
       run_(run),
       own_(own_processes(run)),
-      kprobes_(tracefs),
+      kprobes_(tracefs, plan.return_trampoline),
       instance_(tracefs, "hits") {}
 
 Recorder::~Recorder() {
@@ -72,8 +72,16 @@ Recorder::~Recorder() {
 }
 
 Status Recorder::attach(uint64_t buffer_size) {
-  // It lists the kinds of fetch argument that this kernel has.
-  if (Result<std::string> manual = tracefs_.read("README")) manual_ = std::move(*manual);
+  BOARDTAP_TRY(instance_.create(facts_.cpus, buffer_size));
+  support_ = FetchSupport::documented_in(tracefs_);
+  if (plan_.capture.trial_site != 0) {
+    trial_site_ = {.trigger = Trigger::KernelEntry,
+                   .point = wire::kTrialFunction,
+                   .text_offset = plan_.capture.trial_site};
+    BOARDTAP_TRY(try_reads(support_, trial_site_, kprobes_, instance_));
+    const bool has_marks = support_.failed_read == FetchSupport::FailedRead::KeepsMark;
+    run_.detail(std::string("failed reads are told by ") + (has_marks ? "marks" : "strings"));
+  }
   std::map<std::pair<std::string, int64_t>, uint32_t> functions;
   probes_.reserve(plan_.capture.probes.size());
   for (const wire::CaptureProbe& planned : plan_.capture.probes) {
@@ -84,7 +92,6 @@ Status Recorder::attach(uint64_t buffer_size) {
     if (site.is_stub()) BOARDTAP_TRY(aim_at_trigger(probe));
     BOARDTAP_TRY(prepare(probe));
   }
-  BOARDTAP_TRY(instance_.create(facts_.cpus, buffer_size));
   BOARDTAP_TRY(follow_target());
   BOARDTAP_TRY(attach_all());
   BOARDTAP_TRY(copy_user_stacks());
@@ -98,7 +105,9 @@ Status Recorder::copy_user_stacks() {
     const auto needs_one = [&](uint32_t handler) {
       return plan_.handlers[handler].site.needs_user_stack;
     };
-    if (source.is_overlong || std::ranges::none_of(planned.handlers, needs_one)) continue;
+    if (source.is_overlong || source.companion != nullptr ||
+        std::ranges::none_of(planned.handlers, needs_one))
+      continue;
     const int64_t target = source.probe->is_target_only ? run_.startup(wire::Intrinsic::Target) : 0;
     BOARDTAP_TRY(run_.programs().serve_event(id, filter_text({planned, own_}),
                                              static_cast<uint32_t>(target), tracepoints_));
@@ -125,18 +134,35 @@ Status Recorder::aim_at_trigger(Probe& probe) const {
   return ok();
 }
 
+Status Recorder::check_reads(const Probe& probe) const {
+  const std::vector<Fetch>& fetches = probe.plan->fetches;
+  const wire::Site& site = *probe.site;
+  if (std::ranges::none_of(fetches, &Fetch::reads_memory) || site.is_uprobe()) return ok();
+  if (!wire::is_kprobe(site.trigger)) {
+    return Error{"without BPF, a handler of " + site.point + " cannot read memory",
+                 "with a vmlinux, a tracepoint is probed in a way that can"};
+  }
+  if (support_.reads_processes || std::ranges::none_of(fetches, &Fetch::user)) return ok();
+  return Error{
+      "a handler of " + site.point + " reads a process's memory, which this kernel's probes cannot",
+      "on an ARMv8.2 core that needs Linux 5.3, or a kernel built with no CONFIG_ARM64_UAO"};
+}
+
 Status Recorder::prepare(Probe& probe) {
+  BOARDTAP_TRY(check_reads(probe));
   const wire::CaptureProbe& planned = *probe.plan;
   probe.is_target_only = is_target_only(planned.filter);
   probe.pairs_calls = std::ranges::count(planned.slots, wire::CaptureSlot::Kind::Frame,
                                          &wire::CaptureSlot::kind) > 0;
   const bool is_kprobe = wire::is_kprobe(probe.site->trigger) || probe.site->is_uprobe();
-  LayoutOptions options{.word_size = facts_.cpu == wire::Cpu::Arm ? 4U : 8U,
-                        .serial = static_cast<uint32_t>(probes_.size()),
-                        .with_name = planned.needs_name && is_kprobe && !probe.site->is_uprobe() &&
-                                     manual_.find("$comm") != std::string::npos,
-                        .with_frame = probe.pairs_calls,
-                        .is_uprobe = probe.site->is_uprobe()};
+  LayoutOptions options{
+      .word_size = facts_.cpu == wire::Cpu::Arm ? 4U : 8U,
+      .serial = static_cast<uint32_t>(probes_.size()),
+      .with_name = planned.needs_name && is_kprobe && !probe.site->is_uprobe() && support_.has_comm,
+      .with_frame = probe.pairs_calls,
+      .is_uprobe = probe.site->is_uprobe(),
+      .has_selector = probe.first_selector != 0,
+      .support = support_};
   for (const Fetch& fetch : planned.fetches) {
     const Result<uint64_t> base = fetch.anchor ? anchor(*fetch.anchor) : Result<uint64_t>(0);
     BOARDTAP_TRY(base);
@@ -147,20 +173,11 @@ Status Recorder::prepare(Probe& probe) {
     return Error{probe.site->point + ": " + layout.error().message, layout.error().advice};
   probe.layout = std::move(*layout);
 
-  if (probe.layout.seal != 0 && !is_kprobe) {
-    return Error{"without BPF, a handler of " + probe.site->point + " cannot read memory",
-                 "with a vmlinux, a tracepoint is probed in a way that can"};
-  }
-  if (probe.layout.seal != 0 && manual_.find("imm-string") == std::string::npos) {
-    return Error{"the handler of " + probe.site->point +
-                     " reads memory, and this kernel's ftrace cannot show when that fails",
-                 "it needs BPF, or the constants in fetch arguments that came with Linux 5.4"};
-  }
   if (probe.pairs_calls && options.word_size == 4 && probe.site->trigger == Trigger::KernelEntry &&
-      plan_.capture.return_trampoline != 0 && !reads_link_register(planned)) {
+      plan_.return_trampoline != 0 && !reads_link_register(planned)) {
     // Where the kernel hides its addresses, the preserved registers alone tell calls apart.
     const Result<uint64_t> text = anchor("");
-    if (text) probe.trampoline = *text + plan_.capture.return_trampoline;
+    if (text) probe.trampoline = *text + plan_.return_trampoline;
   }
   return ok();
 }
@@ -196,59 +213,88 @@ Status Recorder::attach_all() {
   return report_refusals(run_, refused, total);
 }
 
-Status Recorder::attach_kprobe(Probe& probe) {
-  enum Role { kMarks, kHit, kLength };
-  Layout& layout = probe.layout;
-  std::vector<Role> roles{kHit};
-  if (layout.seal != 0) roles.insert(roles.begin(), kMarks);
-  if (layout.slack_at != 0) roles.push_back(kLength);
-  // Return probes run in the order of their definition.
-  if (probe.site->trigger == Trigger::KernelEntry) std::ranges::reverse(roles);
-
-  if (probe.first_selector != 0 && layout.slack_at != 0) {
-    layout.length_arguments += layout.word_size == 4 ? " +48(%r1):u32" : " +96(%x0):u32";  // ip
-  }
-
-  const std::string* arguments[] = {&layout.mark_arguments, &layout.arguments,
-                                    &layout.length_arguments};
-  std::string events[3];
-  for (const Role role : roles) {
-    const Result<size_t> defined =
-        kprobes_.define(*probe.site, active_returns(plan_, *probe.site), *arguments[role]);
-    BOARDTAP_TRY(defined);
-    events[role] = kprobes_.name(*defined);
-    if (role == kHit) probe_of_kprobe_[*defined] = &probe - probes_.data();
-  }
-
-  const Result<EventFormat> format = instance_.format(events[kHit]);
+Result<std::string> Recorder::set_up_hits(Probe& probe, const std::string& event) {
+  const Layout& layout = probe.layout;
+  const Result<EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
-  if (const Result<Field> first = format->field("arg1")) layout.start = first->offset;
-  sources_[format->id] = {&probe};
+  const Result<Field> first = format->field("arg1");
+  sources_[format->id] = {.probe = &probe, .start = first ? first->offset : 0};
   std::string filter = filter_text({*probe.plan, own_, &*format, &layout});
   if (probe.first_selector != 0) {
     filter = selected(probe, layout.places[wire::kSelectorFetch].argument, filter);
   }
-  BOARDTAP_TRY(set_filter(events[kHit], filter, layout.seal != 0));
-  if (layout.seal != 0) BOARDTAP_TRY(instance_.set_event(events[kMarks], "filter", kNoHit));
-  if (layout.slack_at != 0) {
-    const Result<EventFormat> notice = instance_.format(events[kLength]);
-    BOARDTAP_TRY(notice);
-    sources_[notice->id] = {&probe, true};
-    const std::string threads = filter_text({*probe.plan, own_});
-    const size_t furthest = instance_.page_format().longest_record() - kSlack.size() - 1;
-    std::string overlong =
-        "arg" + std::to_string(layout.length_argument) + " > " + std::to_string(furthest);
-    if (probe.first_selector != 0) overlong = selected(probe, layout.length_argument + 1, overlong);
-    if (threads.empty() ||
-        !instance_.set_event(events[kLength], "filter", threads + " && " + overlong)) {
-      BOARDTAP_TRY(instance_.set_event(events[kLength], "filter", overlong));
-    }
+  BOARDTAP_TRY(set_filter(event, filter, layout.seal != 0 && !layout.is_uprobe));
+  return filter;
+}
+
+Status Recorder::set_up_companion(const Probe& probe, const Layout::Companion& companion,
+                                  const std::string& event, const std::string& filter) {
+  const Result<EventFormat> format = instance_.format(event);
+  BOARDTAP_TRY(format);
+  const Result<Field> text = format->field("text0");
+  BOARDTAP_TRY(text);
+  sources_[format->id] = {.probe = &probe, .start = text->offset, .companion = &companion};
+  const std::string& own = companion.filter;
+  const std::string both = filter.empty() || own.empty() ? filter + own : filter + " && " + own;
+  // What the kernel refused for the hit's own event, it refuses here too.
+  if (!both.empty() && !instance_.set_event(event, "filter", both) && !own.empty()) {
+    BOARDTAP_TRY(instance_.set_event(event, "filter", own));
   }
-  // A call that the length's return probe sees must be one that the others see too.
-  for (const std::string& event : events) {
-    if (!event.empty()) BOARDTAP_TRY(instance_.enable(event));
+  return instance_.enable(event);
+}
+
+Status Recorder::attach_kprobe(Probe& probe) {
+  Layout& layout = probe.layout;
+  if (probe.first_selector != 0 && layout.slack_at != 0) {
+    layout.length_arguments += layout.word_size == 4 ? " +48(%r1):u32" : " +96(%x0):u32";  // ip
   }
-  return ok();
+  // In the order that they are to run in.
+  std::vector<const std::string*> arguments;
+  if (layout.seal != 0) arguments.push_back(&layout.mark_arguments);
+  for (const Layout::Companion& each : layout.companions) arguments.push_back(&each.arguments);
+  const size_t own = arguments.size();
+  arguments.push_back(&layout.arguments);
+  if (layout.slack_at != 0) arguments.push_back(&layout.length_arguments);
+
+  std::vector<std::string> events(arguments.size());
+  for (size_t step = 0; step < events.size(); step++) {
+    // Return probes run in the order of their definition.
+    const size_t i = probe.site->trigger == Trigger::KernelEntry ? events.size() - 1 - step : step;
+    const Result<size_t> defined =
+        kprobes_.define(*probe.site, active_returns(plan_, *probe.site), *arguments[i]);
+    BOARDTAP_TRY(defined);
+    events[i] = kprobes_.name(*defined);
+    if (i == own) probe_of_kprobe_[*defined] = &probe - probes_.data();
+  }
+
+  // A call that one return probe sees must be one that those before it see too.
+  const Result<std::string> filter = set_up_hits(probe, events[own]);
+  BOARDTAP_TRY(filter);
+  if (layout.seal != 0) {
+    BOARDTAP_TRY(instance_.set_event(events.front(), "filter", kNoHit));
+    BOARDTAP_TRY(instance_.enable(events.front()));
+  }
+  for (size_t i = 0; i < layout.companions.size(); i++) {
+    BOARDTAP_TRY(set_up_companion(probe, layout.companions[i], events[i], *filter));
+  }
+  BOARDTAP_TRY(instance_.enable(events[own]));
+  return layout.slack_at != 0 ? watch_length(probe, events.back()) : ok();
+}
+
+Status Recorder::watch_length(const Probe& probe, const std::string& event) {
+  const Layout& layout = probe.layout;
+  const Result<EventFormat> notice = instance_.format(event);
+  BOARDTAP_TRY(notice);
+  sources_[notice->id] = {&probe, true};
+  const std::string threads = filter_text({*probe.plan, own_});
+  const size_t furthest = instance_.page_format().longest_record() - kSlack.size() - 1;
+  std::string overlong =
+      "arg" + std::to_string(layout.length_argument) + " > " + std::to_string(furthest);
+  if (probe.first_selector != 0) overlong = selected(probe, layout.length_argument + 1, overlong);
+  if (threads.empty() || !instance_.set_event(event, "filter", threads + " && " + overlong)) {
+    BOARDTAP_TRY(instance_.set_event(event, "filter", overlong));
+  }
+  return instance_.enable(event);
 }
 
 // Of the uprobes at one address, that which was enabled last runs first.
@@ -258,27 +304,34 @@ Status Recorder::attach_uprobe(Probe& probe) {
   const auto threads = scope_.threads(*user);
   BOARDTAP_TRY(threads);
   probe.scope = *threads;
-  Layout& layout = probe.layout;
-  for (const bool is_marks : {false, true}) {
-    if (is_marks && layout.seal == 0) break;
-    const Result<size_t> first = kprobes_.define_in_program(
-        *probe.site, is_marks ? layout.mark_arguments : layout.arguments);
+  // A return has an event for each exit of the function.
+  const auto define = [&](const std::string& arguments, const auto& set_up) -> Status {
+    const Result<size_t> first = kprobes_.define_in_program(*probe.site, arguments);
     BOARDTAP_TRY(first);
     for (size_t number = *first; number < kprobes_.size(); number++) {
-      const std::string event = kprobes_.name(number);
-      const Result<EventFormat> format = instance_.format(event);
-      BOARDTAP_TRY(format);
-      if (is_marks) {
-        BOARDTAP_TRY(instance_.set_event(event, "filter", kNoHit));
-      } else {
-        const Result<Field> argument = format->field("arg1");
-        sources_[format->id] = {&probe, false, argument ? argument->offset : 0};
-        BOARDTAP_TRY(set_filter(event, filter_text({*probe.plan, own_, &*format, &layout}), false));
-      }
-      BOARDTAP_TRY(instance_.enable(event));
+      BOARDTAP_TRY(set_up(kprobes_.name(number)));
     }
+    return ok();
+  };
+  const Layout& layout = probe.layout;
+  std::string filter;
+  const auto set_up_own = [&](const std::string& event) -> Status {
+    Result<std::string> set = set_up_hits(probe, event);
+    BOARDTAP_TRY(set);
+    filter = std::move(*set);
+    return instance_.enable(event);
+  };
+  BOARDTAP_TRY(define(layout.arguments, set_up_own));
+  for (const Layout::Companion& companion : layout.companions) {
+    BOARDTAP_TRY(define(companion.arguments, [&](const std::string& event) {
+      return set_up_companion(probe, companion, event, filter);
+    }));
   }
-  return ok();
+  if (layout.seal == 0) return ok();
+  return define(layout.mark_arguments, [&](const std::string& event) -> Status {
+    BOARDTAP_TRY(instance_.set_event(event, "filter", kNoHit));
+    return instance_.enable(event);
+  });
 }
 
 Status Recorder::attach_tracepoint(Probe& probe) {

@@ -34,7 +34,9 @@ struct Probe {
 struct Source {
   const Probe* probe = nullptr;
   bool is_overlong = false;  // A hit whose own record was too long for the kernel to keep.
-  uint32_t start = 0;  // In place of Layout::start, which differs between the exits of a function.
+  uint32_t start = 0;  // Where its first argument is. That differs between the exits of a function.
+  // The record is of this, in place of the hit's own. `start` is then where its strings are.
+  const Layout::Companion* companion = nullptr;
 };
 
 class Recorder {
@@ -59,10 +61,16 @@ class Recorder {
  private:
   Status aim_at_trigger(Probe& probe) const;
   Status prepare(Probe& probe);
+  Status check_reads(const Probe& probe) const;
   Result<uint64_t> anchor(const std::string& name);
   // These leave errno as the kernel's reason for refusing a site.
   Status attach_kprobe(Probe& probe);
+  Status watch_length(const Probe& probe, const std::string& event);
   Status attach_uprobe(Probe& probe);
+  // Each of these notes what the event's records are, and sets its filter. The first gives that.
+  Result<std::string> set_up_hits(Probe& probe, const std::string& event);
+  Status set_up_companion(const Probe& probe, const Layout::Companion& companion,
+                          const std::string& event, const std::string& filter);
   Status attach_tracepoint(Probe& probe);
   Status attach_all();
   Status set_filter(const std::string& event, const std::string& text, bool needs_one);
@@ -76,7 +84,8 @@ class Recorder {
   Run& run_;
   const OwnProcesses own_;
   user::Scope scope_{run_};
-  std::string manual_;
+  FetchSupport support_;
+  wire::Site trial_site_;
   std::map<std::string, uint64_t> anchors_;
   std::vector<Probe> probes_;
   std::map<uint32_t, Source> sources_;

@@ -21,7 +21,14 @@ constexpr uint32_t kFewLinks = 16;
 constexpr int kCannotStep = 524;  // The kernel's ENOTSUPP.
 
 Error cannot_attach(const wire::Site& site) {
-  return system_error("cannot attach a handler to " + site.point);
+  const bool is_taken = errno == EEXIST;
+  Error error = system_error("cannot attach a handler to " + site.point);
+  if (is_taken) {
+    error.advice =
+        "before Linux 4.15 a tracepoint takes one BPF program, and another tracer has this one; "
+        "try --engine capture";
+  }
+  return error;
 }
 
 bool set_program(const Fd& event, const Fd& program) {
@@ -49,7 +56,7 @@ Result<bool> Attachments::attach(const wire::Site& site, const Fd& program) {
 
 Result<bool> Attachments::attach_kprobe(const wire::Site& site, const Fd& program) {
   const std::tuple key{site.anchor, site.text_offset, site.trigger};
-  if (!kprobe_at_.contains(key)) {
+  if (plan_.kernel.is_stack_only || !kprobe_at_.contains(key)) {
     const Result<size_t> defined = kprobes_.define(site, active_returns(plan_, site));
     if (!defined && site.optional && errno != ENOMEM) return false;
     BOARDTAP_TRY(defined);
@@ -101,7 +108,7 @@ Result<bool> Attachments::attach_uprobe(const wire::Site& site, const Fd& progra
   BOARDTAP_TRY(threads);
   const auto [events, is_new] =
       uprobes_at_.try_emplace(static_cast<char>(site.trigger) + site.user + site.anchor);
-  if (is_new) {
+  if (is_new || plan_.kernel.is_stack_only) {
     const Result<size_t> first = kprobes_.define_in_program(site);
     BOARDTAP_TRY(first);
     events->second = {*first, kprobes_.size()};

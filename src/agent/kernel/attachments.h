@@ -22,7 +22,11 @@ namespace boardtap::agent {
 class Attachments {
  public:
   Attachments(Tracefs tracefs, const wire::Plan& plan, uint32_t cpus, Run& run)
-      : tracefs_(std::move(tracefs)), plan_(plan), cpus_(cpus), kprobes_(tracefs_), scope_(run) {}
+      : tracefs_(std::move(tracefs)),
+        plan_(plan),
+        cpus_(cpus),
+        kprobes_(tracefs_, plan.return_trampoline),
+        scope_(run) {}
 
   // What the site's program must start with, if it is for some processes only.
   Result<std::vector<bpf_insn>> guard_for(const wire::Site& site);

@@ -2,13 +2,13 @@
 
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
+
+#include "agent/kernel/version.h"
 
 namespace boardtap::agent {
 namespace {
@@ -35,6 +35,7 @@ uint64_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(po
 bpf_map_type type_of(wire::BpfMap::Kind kind) {
   switch (kind) {
     case wire::BpfMap::Kind::Array:
+    case wire::BpfMap::Kind::ArrayOfCpus:
       return BPF_MAP_TYPE_ARRAY;
     case wire::BpfMap::Kind::PerCpuArray:
       return BPF_MAP_TYPE_PERCPU_ARRAY;
@@ -48,17 +49,29 @@ bpf_map_type type_of(wire::BpfMap::Kind kind) {
   return BPF_MAP_TYPE_UNSPEC;
 }
 
-// Before Linux 5.0, a kprobe program must state the kernel's version.
-uint32_t kernel_version() {
-  utsname names{};
-  ::uname(&names);
-  uint32_t version = 0;
-  char* at = names.release;
-  for (int part = 0; part < 3; part++) {
-    version = version << 8 | static_cast<uint32_t>(std::min(std::strtoul(at, &at, 10), 255UL));
-    if (*at == '.') at++;
+bpf_attr program_attributes(bpf_prog_type type, std::span<const bpf_insn> code, uint32_t version) {
+  bpf_attr attr = blank();
+  attr.prog_type = type;
+  attr.insns = address_of(code.data());
+  attr.insn_cnt = static_cast<uint32_t>(code.size());
+  attr.license = address_of("GPL");  // The helpers that read memory require it.
+  attr.kern_version = version;
+  return attr;
+}
+
+// Before Linux 5.0, a kprobe program must state the kernel's LINUX_VERSION_CODE. uname has only its
+// first two parts for certain: distributions hide the third, and late stable kernels cap it at 255.
+uint32_t find_version_code() {
+  constexpr uint32_t kLastSublevel = 511;
+  constexpr bpf_insn kEmpty[] = {{BPF_ALU64 | BPF_MOV, 0, 0, 0, 0},
+                                 {BPF_JMP | BPF_EXIT, 0, 0, 0, 0}};
+  const uint32_t series = kernel_series() << 8;
+  for (uint32_t sublevel = 0; sublevel <= kLastSublevel; sublevel++) {
+    bpf_attr attr = program_attributes(BPF_PROG_TYPE_KPROBE, kEmpty, series + sublevel);
+    const Fd program(static_cast<int>(bpf(BPF_PROG_LOAD, attr)));
+    if (program || errno != EINVAL) return series + sublevel;
   }
-  return version;
+  return series;
 }
 
 // Zeros where the kernel does not say.
@@ -88,7 +101,8 @@ Result<Map> Map::create(const wire::BpfMap& shape, uint32_t cpus) {
   attr.map_type = type_of(shape.kind);
   attr.key_size = shape.key_size;
   attr.value_size = shape.value_size;
-  attr.max_entries = shape.entries;
+  const bool is_by_cpu = shape.kind == wire::BpfMap::Kind::ArrayOfCpus;
+  attr.max_entries = shape.entries * (is_by_cpu ? cpus : 1);
   Map map;
   map.fd_.reset(static_cast<int>(bpf(BPF_MAP_CREATE, attr)));
   if (!map.fd_) {
@@ -96,9 +110,11 @@ Result<Map> Map::create(const wire::BpfMap& shape, uint32_t cpus) {
     error.advice = "make arrays smaller with -DMAXMAPENTRIES, or keys with -DMAXSTRINGLEN";
     return error;
   }
-  const bool per_cpu = shape.kind == wire::BpfMap::Kind::PerCpuArray;
+  const bool per_cpu = is_by_cpu || shape.kind == wire::BpfMap::Kind::PerCpuArray;
   map.key_size_ = shape.key_size;
   map.value_size_ = per_cpu ? ((shape.value_size + 7) & ~7U) * cpus : shape.value_size;
+  map.parts_ = is_by_cpu ? cpus : 1;
+  map.entries_ = shape.entries;
   return map;
 }
 
@@ -110,16 +126,24 @@ long Map::call(bpf_cmd command, const void* key, const void* value) const {
   return bpf(command, attr);
 }
 
+bool Map::call_on_parts(bpf_cmd command, uint32_t index, const char* value) const {
+  if (key_size_ != sizeof index) return false;
+  for (uint32_t part = 0; part < parts_; part++, index += entries_) {
+    if (call(command, &index, value + size_t{part} * (value_size_ / parts_)) != 0) return false;
+  }
+  return true;
+}
+
 Result<std::string> Map::get(uint32_t index) const {
   std::string value(value_size_, '\0');
-  if (key_size_ != sizeof index || call(BPF_MAP_LOOKUP_ELEM, &index, value.data()) != 0) {
-    return system_error("cannot read a BPF map");
-  }
-  return value;
+  if (call_on_parts(BPF_MAP_LOOKUP_ELEM, index, value.data())) return value;
+  return system_error("cannot read a BPF map");
 }
 
 Status Map::set(uint32_t index, const std::string& value) const {
-  return set(std::string(reinterpret_cast<const char*>(&index), sizeof index), value);
+  if (value.size() != value_size_) return Error{"the plan does not match its own maps"};
+  if (call_on_parts(BPF_MAP_UPDATE_ELEM, index, value.data())) return ok();
+  return system_error("cannot write a BPF map");
 }
 
 Status Map::set(const std::string& key, const std::string& value) const {
@@ -133,32 +157,29 @@ Status Map::set(const std::string& key, const std::string& value) const {
 }
 
 Status Map::take_all(const std::function<void(std::string, std::string)>& take) const {
+  const auto take_one = [&](const std::string& key) {
+    std::string value(value_size_, '\0');
+    const bool is_there = call(BPF_MAP_LOOKUP_ELEM, key.data(), value.data()) == 0 &&
+                          call(BPF_MAP_DELETE_ELEM, key.data(), nullptr) == 0;
+    if (is_there) take(key, std::move(value));
+    return is_there;
+  };
+  // The first key is the one after any that the map lacks: before Linux 4.12, none may be null.
+  std::string key(key_size_, '\xff');
+  take_one(key);
   // Asking for the first key each time would search the emptied buckets again and again.
-  std::string key(key_size_, '\0');
   std::string next(key_size_, '\0');
-  bool more = call(BPF_MAP_GET_NEXT_KEY, nullptr, next.data()) == 0;
-  if (!more && errno != ENOENT) return system_error("cannot list a BPF map");
-  while (more) {
-    key = next;
+  for (bool is_entry = false, more = true; more; is_entry = true, key = next) {
     more = call(BPF_MAP_GET_NEXT_KEY, key.data(), next.data()) == 0;
     if (!more && errno != ENOENT) return system_error("cannot list a BPF map");
-    std::string value(value_size_, '\0');
-    if (call(BPF_MAP_LOOKUP_ELEM, key.data(), value.data()) != 0 ||
-        call(BPF_MAP_DELETE_ELEM, key.data(), nullptr) != 0) {
-      return system_error("cannot take an entry from a BPF map");
-    }
-    take(key, std::move(value));
+    if (is_entry && !take_one(key)) return system_error("cannot take an entry from a BPF map");
   }
   return ok();
 }
 
 Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain) {
-  bpf_attr attr = blank();
-  attr.prog_type = type;
-  attr.insns = address_of(code.data());
-  attr.insn_cnt = static_cast<uint32_t>(code.size());
-  attr.license = address_of("GPL");  // The helpers that read memory require it.
-  attr.kern_version = kernel_version();
+  static const uint32_t version = find_version_code();
+  bpf_attr attr = program_attributes(type, code, version);
   for (int tries = 0; tries < kLoadTries; tries++) {
     Fd program(static_cast<int>(bpf(BPF_PROG_LOAD, attr)));
     if (program) return program;

@@ -32,10 +32,13 @@ class Map {
 
  private:
   long call(bpf_cmd command, const void* key, const void* value) const;
+  bool call_on_parts(bpf_cmd command, uint32_t index, const char* value) const;
 
   Fd fd_;
   uint32_t key_size_ = 0;
   uint32_t value_size_ = 0;
+  uint32_t parts_ = 1;  // How many of the kernel's entries one value takes, `entries_` apart.
+  uint32_t entries_ = 0;
 };
 
 // A plan that was made with no board may have room for more than there are.

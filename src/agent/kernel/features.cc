@@ -1,8 +1,15 @@
 // Finds what the kernel can do by trying it. Vendors backport, so versions say little.
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cstdlib>
 #include <initializer_list>
 #include <vector>
 
 #include "agent/kernel/bpf.h"
+#include "agent/kernel/perf_buffers.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 
@@ -17,8 +24,8 @@ bool loads(std::initializer_list<bpf_insn> start, bpf_prog_type type = BPF_PROG_
   return static_cast<bool>(load_program(type, code, false));
 }
 
-// What every program may use: a "less than" jump, a map's value as a key, and reading a string.
-bool has_basics(const Map& array) {
+// A map's value as a key came last, after "less than" jumps and reading a string.
+bool has_map_arguments(const Map& array) {
   const bpf_insn map{BPF_LD | BPF_DW, 1, BPF_PSEUDO_MAP_FD, 0, array.fd()};
   const bpf_insn look_up{BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_map_lookup_elem};
   const bpf_insn stack{BPF_ALU64 | BPF_MOV | BPF_X, 6, 10, 0, 0};
@@ -66,6 +73,50 @@ bool has_read_helpers() {
                 {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_probe_read_kernel}});
 }
 
+bool has_event_programs() {
+  return loads({{BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_get_current_task}},
+               BPF_PROG_TYPE_PERF_EVENT);
+}
+
+// On an ARMv8.2 core, the kernel's own guard against touching a process's memory stops probe_read.
+// This has a program read a byte of ours into `array`, when we take our own name again.
+bool reads_user_memory(const Tracefs& tracefs, const Map& array) {
+  static const char kByte = 1;
+  const auto address = uint64_t{reinterpret_cast<uintptr_t>(&kByte)};
+  const bpf_insn stack{BPF_ALU64 | BPF_MOV | BPF_X, 2, 10, 0, 0};
+  const bpf_insn code[] = {{BPF_ST | BPF_MEM | BPF_DW, 10, 0, -8, 0},
+                           {BPF_ST | BPF_MEM | BPF_DW, 10, 0, -16, 0},
+                           {BPF_ALU64 | BPF_MOV | BPF_X, 1, 10, 0, 0},
+                           {BPF_ALU64, 1, 0, 0, -16},  // BPF_ADD is 0.
+                           {BPF_ALU64 | BPF_MOV, 2, 0, 0, 1},
+                           {BPF_LD | BPF_DW, 3, 0, 0, static_cast<int32_t>(address)},
+                           {0, 0, 0, 0, static_cast<int32_t>(address >> 32)},
+                           {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_probe_read},
+                           {BPF_JMP | BPF_JNE, 0, 0, 8, 0},
+                           {BPF_LD | BPF_DW, 1, BPF_PSEUDO_MAP_FD, 0, array.fd()},
+                           {},
+                           stack,
+                           {BPF_ALU64, 2, 0, 0, -8},
+                           {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_map_lookup_elem},
+                           {BPF_JMP | BPF_JEQ, 0, 0, 2, 0},
+                           {BPF_LDX | BPF_MEM | BPF_DW, 1, 10, -16, 0},
+                           {BPF_STX | BPF_XADD | BPF_DW, 0, 1, 0, 0},
+                           {BPF_ALU64 | BPF_MOV, 0, 0, 0, 1},
+                           {BPF_JMP | BPF_EXIT, 0, 0, 0, 0}};
+  const Result<Fd> program = load_program(BPF_PROG_TYPE_TRACEPOINT, code, false);
+  const Result<std::string> id = tracefs.read("events/task/task_rename/id");
+  if (!program || !id) return false;
+  const Fd event = open_thread_event(
+      {.type = PERF_TYPE_TRACEPOINT, .config = std::strtoull(id->c_str(), nullptr, 10)},
+      static_cast<uint32_t>(::getpid()));
+  if (::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program->get()) != 0) return false;
+  char name[16] = {};
+  ::prctl(PR_GET_NAME, name);
+  ::prctl(PR_SET_NAME, name);
+  const Result<std::string> sum = array.get(0);
+  return sum && sum->front() != 0;
+}
+
 }  // namespace
 
 wire::Features try_features() {
@@ -74,13 +125,18 @@ wire::Features try_features() {
   const Result<Tracefs> tracefs = Tracefs::open();
   features.kprobe_events = tracefs && tracefs->has("kprobe_events");
   features.uprobe_events = tracefs && tracefs->has("uprobe_events");
+  features.return_offsets = tracefs && tracefs->documents("(kretprobe)");
   const Result<Map> array = Map::create({}, 1);
-  features.bpf = array && Map::create({wire::BpfMap::Kind::PerfBuffers, 4, 4, 1}, 1);
+  features.bpf = array && Map::create({wire::BpfMap::Kind::PerfBuffers, 4, 4, 1}, 1) && loads({}) &&
+                 open_perf_event({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT},
+                                 static_cast<uint32_t>(::sched_getcpu()));
   if (!features.bpf) return features;
   // Where the newer helpers are, the older may not be.
   features.read_helpers = has_read_helpers();
-  features.bpf = has_basics(*array) || features.read_helpers;
-  if (!features.bpf) return features;
+  features.map_arguments = features.read_helpers || has_map_arguments(*array);
+  features.event_programs = has_event_programs();
+  features.user_reads = features.read_helpers || sizeof(void*) == 4 ||
+                        (tracefs && reads_user_memory(*tracefs, *array));
   features.map_values = has_map_values(*array);
   features.bounded_loops = has_bounded_loops();
   features.atomic_bits = has_atomic_bits();

@@ -10,6 +10,8 @@
 #include <string_view>
 
 #include "agent/kernel/lines.h"
+#include "agent/kernel/missed_returns.h"
+#include "agent/kernel/version.h"
 #include "agent/user/files.h"
 #include "wire/remedies.h"
 #include "wire/user_site.h"
@@ -46,12 +48,22 @@ bool is_orphan(const char* name) {
   return owner > 0 && (owner == ::getpid() || ::kill(owner, 0) != 0);
 }
 
+// Naming the site from _stext makes KASLR the kernel's business, and tells apart static functions
+// of one name.
+std::string place_of(const wire::Site& site) {
+  return (site.anchor.empty() ? "_stext" : site.anchor) + "+" + std::to_string(site.text_offset);
+}
+
 }  // namespace
 
-KprobeEvents::KprobeEvents(const Tracefs& tracefs)
-    : tracefs_(tracefs), prefix_(std::string(kStem) + std::to_string(::getpid()) + "_") {
+KprobeEvents::KprobeEvents(const Tracefs& tracefs, int64_t return_trampoline)
+    : tracefs_(tracefs),
+      prefix_(std::string(kStem) + std::to_string(::getpid()) + "_"),
+      return_trampoline_(return_trampoline) {
   sweep_tracefs(tracefs);
 }
+
+KprobeEvents::~KprobeEvents() { remove_all(); }
 
 void KprobeEvents::remove_all(const std::function<void(size_t)>& before_each) {
   for (size_t i = 0; i < size(); i++) {
@@ -61,6 +73,7 @@ void KprobeEvents::remove_all(const std::function<void(size_t)>& before_each) {
                           "-:" + name(i));
   }
   sites_.clear();
+  missed_returns_.reset();
 }
 
 std::string KprobeEvents::name(size_t event) const {
@@ -88,16 +101,30 @@ size_t sweep_tracefs(const Tracefs& tracefs) {
   return count;
 }
 
-// Naming the site from _stext makes KASLR the kernel's business, and tells apart static functions
-// of one name.
+// Some stable kernels count these themselves, and the two counts then agree.
+Status KprobeEvents::watch_for_misses(const wire::Site& site) {
+  if (return_trampoline_ == 0 || kernel_series() >= series_of(5, 17)) return ok();
+  if (!missed_returns_) {
+    missed_returns_ =
+        std::make_unique<MissedReturns>(tracefs_, std::string(kGroup) + prefix_ + "calls");
+    if (const Status created = missed_returns_->create(return_trampoline_); !created) {
+      errno = ENOMEM;  // Which no caller takes for a refusal of this one site.
+      return Error{"cannot count the returns that this kernel misses: " + created.error().message,
+                   created.error().advice};
+    }
+  }
+  return missed_returns_->watch(place_of(site)) ? ok() : refusal(site);
+}
+
 Result<size_t> KprobeEvents::define(const wire::Site& site, uint32_t active_returns,
                                     const std::string& fetch_arguments) {
-  const bool returns = site.trigger == wire::Trigger::KernelReturn;
-  const std::string kind = returns ? "r" + std::to_string(active_returns) : "p";
-  const std::string where =
-      (site.anchor.empty() ? "_stext" : site.anchor) + "+" + std::to_string(site.text_offset);
+  std::string kind = "p";
+  if (site.trigger == wire::Trigger::KernelReturn) {
+    BOARDTAP_TRY(watch_for_misses(site));
+    kind = "r" + (tracefs_.documents("r[maxactive]") ? std::to_string(active_returns) : "");
+  }
   if (!tracefs_.append("kprobe_events",
-                       kind + ":" + name(size()) + " " + where + " " + fetch_arguments)) {
+                       kind + ":" + name(size()) + " " + place_of(site) + " " + fetch_arguments)) {
     return refusal(site);
   }
   sites_.push_back(&site);
@@ -135,12 +162,20 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
   for_each_line(*profile, [&](const std::string& line) {
     const size_t at = line.find(" " + prefix_);
     if (at == std::string::npos) return;
+    const char* number = &line[at + 1 + prefix_.size()];
     char* rest = nullptr;
-    const size_t event = std::strtoul(&line[at + 1 + prefix_.size()], &rest, 10);
-    if (event >= counts.size()) return;
+    const size_t event = std::strtoul(number, &rest, 10);
+    if (rest == number || event >= counts.size()) return;
     counts[event].hits = std::strtoull(rest, &rest, 10);
     counts[event].missed = std::strtoull(rest, nullptr, 10);
   });
+  if (!missed_returns_) return counts;
+  auto seen = missed_returns_->counts();
+  BOARDTAP_TRY(seen);
+  for (size_t i = 0; i < counts.size(); i++) {
+    if (site(i).trigger != wire::Trigger::KernelReturn) continue;
+    counts[i].missed = std::max(counts[i].missed, (*seen)[place_of(site(i))]);
+  }
   return counts;
 }
 
@@ -172,9 +207,12 @@ void report_misses(Run& run, const std::vector<Missed>& missed) {
   if (total == 0) return;
   const Missed& worst = *std::ranges::max_element(missed, {}, &Missed::hits);
   const bool returns = worst.site->trigger == wire::Trigger::KernelReturn;
+  const char* limit = kernel_series() >= series_of(4, 12)
+                          ? "-DKRETACTIVE allows"
+                          : "the few that a return probe can follow before Linux 4.12";
   run.missed("the kernel missed " + hits(total) + ", " + std::to_string(worst.hits) +
              " of them on " + worst.site->point + ": they came from inside another probe" +
-             (returns ? ", or more calls were in progress than -DKRETACTIVE allows" : ""));
+             (returns ? std::string(", or more calls were in progress than ") + limit : ""));
 }
 
 Status report_refusals(Run& run, const std::vector<const wire::Site*>& refused, size_t total) {

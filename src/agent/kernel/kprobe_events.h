@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -15,13 +16,16 @@
 
 namespace boardtap::agent {
 
+class MissedReturns;
+
 class KprobeEvents {
  public:
   // First removes the definitions and instances that killed agents left. `tracefs` must outlive it.
-  explicit KprobeEvents(const Tracefs& tracefs);
+  // `return_trampoline` is as in wire::Plan.
+  explicit KprobeEvents(const Tracefs& tracefs, int64_t return_trampoline = 0);
   KprobeEvents(const KprobeEvents&) = delete;
   KprobeEvents& operator=(const KprobeEvents&) = delete;
-  ~KprobeEvents() { remove_all(); }
+  ~KprobeEvents();
 
   // None may be in use.
   void remove_all(const std::function<void(size_t removed)>& before_each = {});
@@ -46,8 +50,12 @@ class KprobeEvents {
   Result<std::vector<Count>> counts() const;
 
  private:
+  Status watch_for_misses(const wire::Site& site);
+
   const Tracefs& tracefs_;
   std::string prefix_;
+  int64_t return_trampoline_;
+  std::unique_ptr<MissedReturns> missed_returns_;
   std::vector<const wire::Site*> sites_;
 };
 

@@ -132,9 +132,11 @@ class Loader {
   Status load(size_t program, bool jit_may_refuse) {
     auto code = linker_.link(plan_.kernel.programs[program]);
     BOARDTAP_TRY(code);
-    const auto guard = attachments_.guard_for(site(program));
-    BOARDTAP_TRY(guard);
-    code->insert(code->begin(), guard->begin(), guard->end());
+    if (plan_.kernel.programs[program].loop_map == 0) {
+      const auto guard = attachments_.guard_for(site(program));
+      BOARDTAP_TRY(guard);
+      code->insert(code->begin(), guard->begin(), guard->end());
+    }
     Result<Fd> loaded = load_program(program_type(site(program).trigger), *code, true);
     if (loaded) loaded_[program] = std::move(*loaded);
     if (loaded || (jit_may_refuse && is_jit_refusal(loaded.error()))) return ok();

@@ -73,9 +73,9 @@ Status Losses::report(size_t buffer_size, uint64_t overlong_loops) const {
   }
   report_own_hits(run_, plan_, total->own);
   if (overlong_loops > 0) {
-    run_.lost(
-        "cut short " + hits(overlong_loops) + " that read memory in too long a loop",
-        "a loop can read in its first " + std::to_string(wire::kMaxCapturedRounds) + " rounds");
+    run_.lost("cut short " + hits(overlong_loops) + " that read memory in too long a loop",
+              "a loop can read in its first " + std::to_string(wire::kMaxCapturedRounds) +
+                  " rounds; before Linux 5.3, a long one has as few as 32");
   }
   if (total->idle > 0) {
     run_.warn("idle CPUs changed an array keyed by tid() in " + hits(total->idle) +

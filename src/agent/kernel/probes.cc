@@ -36,12 +36,13 @@ bool is_timer(const wire::Handler& handler) { return handler.site.trigger == wir
 
 bool is_valid(const wire::Plan& plan, uint32_t cpus) {
   const auto& programs = plan.kernel.programs;
-  return SharedGlobals::fits(plan, cpus) &&
+  return SharedGlobals::fits(plan, cpus) && plan.kernel.stub_map < plan.kernel.maps.size() &&
          cpu_share(plan.kernel, wire::kScratchMap) >= sizeof(wire::Counters) &&
          (plan.kernel.banks == 2 ||
           std::none_of(plan.handlers.begin(), plan.handlers.end(), is_timer)) &&
          std::all_of(programs.begin(), programs.end(), [&](const wire::BpfProgram& program) {
-           return program.handler < plan.handlers.size();
+           return program.handler < plan.handlers.size() &&
+                  program.loop_map < plan.kernel.maps.size();
          });
 }
 
@@ -137,20 +138,27 @@ class Attached final : public KernelProbes {
   Status attach_all(const std::vector<Fd>& programs) {
     const auto total = static_cast<uint32_t>(programs.size());
     std::vector<const wire::Site*> refused;
+    size_t sites = 0;
     for (uint32_t i = 0; i < total; i++) {
       if (!run_.progress(i, total)) return Error{"stopped while attaching probes"};
-      const uint32_t handler = plan_.kernel.programs[i].handler;
-      const wire::Site& site = plan_.handlers[handler].site;
+      const wire::BpfProgram& planned = plan_.kernel.programs[i];
+      const wire::Site& site = plan_.handlers[planned.handler].site;
+      const int descriptor = programs[i].get();
+      const std::string entry(reinterpret_cast<const char*>(&descriptor), sizeof descriptor);
+      if (planned.loop_map != 0) {
+        BOARDTAP_TRY(maps_[planned.loop_map].set(0, entry));
+        continue;
+      }
+      sites++;
       if (site.is_stub()) {
-        const int program = programs[i].get();
-        BOARDTAP_TRY(maps_.back().set(handler, {reinterpret_cast<const char*>(&program), 4}));
+        BOARDTAP_TRY(maps_[plan_.kernel.stub_map].set(planned.handler, entry));
         continue;
       }
       const Result<bool> attached = attachments_.attach(site, programs[i]);
       BOARDTAP_TRY(attached);
       if (!*attached) refused.push_back(&site);
     }
-    return report_refusals(run_, refused, total);
+    return report_refusals(run_, refused, sites);
   }
 
   Status set_gate(uint8_t gate) {
@@ -173,7 +181,10 @@ class Attached final : public KernelProbes {
       for (size_t ring = 0; ring < reached.size(); ring++) {
         const uint32_t cpu = buffers_.cpu(ring);
         const auto take = [&](std::string_view bytes) {
-          if (!queue_.add(cpu, bytes)) status = Error{"a record from the kernel is malformed"};
+          if (!(plan_.kernel.is_stack_only ? queue_.add_fragment(cpu, bytes)
+                                           : queue_.add(cpu, bytes))) {
+            status = Error{"a record from the kernel is malformed"};
+          }
         };
         if (reached[ring] <= before) {
           reached[ring] = buffers_.drain(ring, portion, take) ? queue_.newest() : UINT64_MAX;

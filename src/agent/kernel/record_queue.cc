@@ -13,6 +13,23 @@ wire::RecordHeader header_of(std::string_view bytes) {
   return header;
 }
 
+// The record with no links and no unused places. None if the links are malformed.
+std::optional<std::string> compacted(std::string_view linked) {
+  wire::RecordHeader header = header_of(linked);
+  std::string bytes;
+  for (uint32_t end = header.size; end != sizeof header;) {
+    wire::ItemLink link;
+    if (end < sizeof header + sizeof link) return std::nullopt;
+    end -= sizeof link;
+    std::memcpy(&link, linked.data() + end, sizeof link);
+    if (link.start > end || link.previous_end > link.start) return std::nullopt;
+    bytes.insert(0, linked.substr(link.start, end - link.start));
+    end = link.previous_end;
+  }
+  header.size = static_cast<uint16_t>(sizeof header + bytes.size());
+  return bytes.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
+}
+
 }  // namespace
 
 bool RecordQueue::add(uint32_t cpu, std::string_view bytes) {
@@ -24,6 +41,21 @@ bool RecordQueue::add(uint32_t cpu, std::string_view bytes) {
   lanes_[lane].append(bytes.substr(0, header.size));
   newest_ = header.time;
   return true;
+}
+
+bool RecordQueue::add_fragment(uint32_t cpu, std::string_view bytes) {
+  uint64_t offset = 0;
+  if (cpu >= partial_.size() || bytes.size() < sizeof offset) return false;
+  std::memcpy(&offset, bytes.data(), sizeof offset);
+  std::string& partial = partial_[cpu];
+  // A program that finds the buffer full counts its record as dropped, and sends no more of it.
+  if (offset == 0) partial.clear();
+  if (offset != partial.size()) return false;
+  partial.append(bytes.substr(sizeof offset, wire::kFragmentSize));
+  if (partial.size() < sizeof(wire::RecordHeader)) return false;
+  if (partial.size() < header_of(partial).size) return true;
+  const std::optional<std::string> record = compacted(partial);
+  return record && add(cpu, *record);
 }
 
 bool RecordQueue::empty() const {

@@ -20,10 +20,13 @@ struct Record {
 
 class RecordQueue {
  public:
-  RecordQueue(uint32_t cpus, uint32_t lanes) : per_cpu_(lanes), lanes_(size_t{cpus} * lanes) {}
+  RecordQueue(uint32_t cpus, uint32_t lanes)
+      : per_cpu_(lanes), lanes_(size_t{cpus} * lanes), partial_(cpus) {}
 
   // A lane's records come in order, and may be followed by padding. False if it is malformed.
   bool add(uint32_t cpu, std::string_view bytes);
+  // Likewise for a fragment of a record, as wire/record.h describes it.
+  bool add_fragment(uint32_t cpu, std::string_view bytes);
   bool empty() const;
   uint64_t newest() const { return newest_; }  // The time of the record that was added last.
   // The time of the oldest record, or `limit` if that is earlier.
@@ -37,6 +40,7 @@ class RecordQueue {
   uint32_t per_cpu_;
   uint64_t newest_ = 0;
   std::vector<std::string> lanes_;
+  std::vector<std::string> partial_;  // For each CPU: the fragments of a record so far.
 };
 
 }  // namespace boardtap::agent

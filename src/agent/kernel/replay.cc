@@ -136,7 +136,7 @@ bool Replay::captured(uint32_t slot, int64_t key, Value& value, HandlerError& er
   overlong_loops_++;
   error = {
       "a loop can read memory in at most " + std::to_string(wire::kMaxCapturedRounds) + " rounds",
-      "end the loop sooner"};
+      "end the loop sooner. Before Linux 5.3, a long one has as few as 32"};
   return false;
 }
 

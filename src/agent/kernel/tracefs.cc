@@ -50,6 +50,13 @@ Result<Tracefs> Tracefs::open() {
 
 bool Tracefs::has(const char* name) const { return ::faccessat(root_.get(), name, W_OK, 0) == 0; }
 
+bool Tracefs::documents(std::string_view words) const {
+  if (readme_.empty()) {
+    if (Result<std::string> text = read("README")) readme_ = std::move(*text);
+  }
+  return readme_.find(words) != std::string::npos;
+}
+
 Fd Tracefs::open_to_read(const std::string& name) const {
   return Fd(::openat(root_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
 }
@@ -71,7 +78,8 @@ Status Tracefs::replace(const char* name, const std::string& line) const {
 Status Tracefs::write(const char* name, int flags, const std::string& line) const {
   const Fd file(::openat(root_.get(), name, O_WRONLY | O_CLOEXEC | flags));
   if (!file) return system_error(std::string("cannot open ") + name + " in tracefs");
-  return write_all(file.get(), line + "\n");
+  // A list of pids on Linux 4.x never takes white space that no number follows.
+  return write_all(file.get(), line.substr(0, line.find_last_not_of(' ') + 1) + "\n");
 }
 
 Fd Tracefs::open_stream(const std::string& name) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/file.h"
@@ -14,6 +15,8 @@ class Tracefs {
   static Result<Tracefs> open();
 
   bool has(const char* name) const;
+  // Whether its README, which lists the syntax that this kernel takes, has these words.
+  bool documents(std::string_view words) const;
   Fd open_to_read(const std::string& name) const;
   Result<std::string> read(const std::string& name) const;
   // Never truncates: that would remove every other tracer's probes. Leaves errno set on failure.
@@ -31,6 +34,7 @@ class Tracefs {
   Status write(const char* name, int flags, const std::string& line) const;
 
   Fd root_;
+  mutable std::string readme_;
 };
 
 }  // namespace boardtap::agent

@@ -79,12 +79,30 @@ void Assembler::jump(Label to) {
   falls_through_ = false;
 }
 
+// False if the jump needs no such detour.
+template <class Operand>
+bool Assembler::jump_unless_opposite(int op, Reg a, Operand b, Label to) {
+  const int opposite = op == BPF_JLT    ? BPF_JGE
+                       : op == BPF_JLE  ? BPF_JGT
+                       : op == BPF_JSLT ? BPF_JSGE
+                       : op == BPF_JSLE ? BPF_JSGT
+                                        : BPF_JA;
+  if (has_less_than_ || opposite == BPF_JA) return false;
+  const Label otherwise = label();
+  jump_if(opposite, a, b, otherwise);
+  jump(to);
+  bind(otherwise);
+  return true;
+}
+
 void Assembler::jump_if(int op, Reg a, Reg b, Label to) {
+  if (jump_unless_opposite(op, a, b, to)) return;
   emit(BPF_JMP | op | BPF_X, a, b, 0, 0);
   aim_at(to);
 }
 
 void Assembler::jump_if(int op, Reg a, int32_t imm, Label to) {
+  if (jump_unless_opposite(op, a, imm, to)) return;
   emit(BPF_JMP | op, a, R0, 0, imm);
   aim_at(to);
 }
@@ -100,9 +118,9 @@ bool Assembler::recall(Fact fact) {
   return known_.facts[fact];
 }
 
-std::vector<bool> Assembler::reachable() const {
+std::vector<bool> Assembler::reachable(size_t start) const {
   std::vector<bool> reached(entries_.size());
-  std::vector<size_t> starts{0};
+  std::vector<size_t> starts{start};
   while (!starts.empty()) {
     size_t at = starts.back();
     starts.pop_back();
@@ -117,8 +135,8 @@ std::vector<bool> Assembler::reachable() const {
   return reached;
 }
 
-std::optional<wire::BpfProgram> Assembler::finish() const {
-  std::vector<bool> kept = reachable();
+std::optional<wire::BpfProgram> Assembler::finish(Label start) const {
+  std::vector<bool> kept = reachable(labels_[start.id]);
   size_t next_kept = entries_.size();
   for (size_t at = entries_.size(); at-- > 0;) {
     if (const auto& fact = entries_[at].serves; fact && !needed_[*fact]) kept[at] = false;

@@ -28,6 +28,9 @@ constexpr bool fits_immediate(int64_t value) { return value >= INT32_MIN && valu
 
 class Assembler {
  public:
+  // BPF has had "less than" jumps since Linux 4.14.
+  explicit Assembler(bool has_less_than = true) : has_less_than_(has_less_than) {}
+
   // `op` is BPF_ADD, BPF_MOV and so on. The 64-bit forms sign-extend an immediate.
   void alu(int op, Reg dst, Reg src) { emit(BPF_ALU64 | op | BPF_X, dst, src, 0, 0); }
   void alu(int op, Reg dst, int32_t imm) { emit(BPF_ALU64 | op | BPF_K, dst, R0, 0, imm); }
@@ -65,8 +68,10 @@ class Assembler {
   void remember(Fact fact, Address place, Reg value);
   bool recall(Fact fact);
 
-  // Drops unreachable code, which the verifier rejects. Empty if a jump is too long for BPF.
-  std::optional<wire::BpfProgram> finish() const;
+  size_t size() const { return entries_.size(); }
+  // The program that begins at `start`, less the code that it cannot reach, which the verifier
+  // rejects. Empty if a jump is too long for BPF.
+  std::optional<wire::BpfProgram> finish(Label start) const;
 
  private:
   struct Entry {
@@ -79,8 +84,11 @@ class Assembler {
   void emit(int code, Reg dst, Reg src, int32_t offset, int32_t imm);
   void aim_at(Label to);
   void wide(Reg dst, int64_t value);
-  std::vector<bool> reachable() const;
+  std::vector<bool> reachable(size_t start) const;
+  template <class Operand>
+  bool jump_unless_opposite(int op, Reg a, Operand b, Label to);
 
+  bool has_less_than_;
   std::vector<Entry> entries_;
   std::vector<size_t> labels_;
   std::vector<std::optional<Known>> arrivals_;  // For each label: of the jumps to it so far.

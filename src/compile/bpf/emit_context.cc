@@ -53,9 +53,17 @@ void Emitter::now() {
 void Emitter::fetch_name(Buffer into, bool padded) {
   // Some kernels do not pad the name.
   clear(into, padded);
-  code_.pointer(R1, into.at);
-  code_.constant(R2, std::min({into.capacity, kNameSize, program_.limits.string_size}));
+  const uint32_t size = std::min({into.capacity, kNameSize, program_.limits.string_size});
+  initialize(Frame::kBounce, kNameSize);
+  code_.pointer(R1, is_stack_only() ? Frame::kBounce : into.at);
+  code_.constant(R2, size);
   code_.call(BPF_FUNC_get_current_comm);
+  if (!is_stack_only()) return;
+  // The first versions of the helper copy what lies after the NUL too, or no NUL at all.
+  const Label ended = code_.label();
+  code_.constant(kCell, size - 1);
+  take_text(into.at, Frame::kBounce, size, 0, ended);
+  code_.bind(ended);
 }
 
 Buffer Emitter::kept_name() {

@@ -13,6 +13,7 @@ void Emitter::dispatch() {
   const int32_t size = (kSelector - kCallNumber + 1) * word;
   const Address copy{R10, Frame::kDeltas.offset - size};
   const auto argument = static_cast<int32_t>(trigger_argument(target_.facts.cpu));
+  initialize(copy, size);
   code_.load(R3, {kContext, argument * word}, word);
   code_.alu(BPF_ADD, R3, int32_t{kCallNumber * word});
   code_.pointer(R1, copy);
@@ -29,8 +30,7 @@ void Emitter::dispatch() {
   code_.alu32(BPF_OR, R0, 1);
   code_.load(R3, copy + (size - word), 4);
   code_.alu32(BPF_SUB, R3, R0);
-  code_.relocated(R2, wire::Relocation::Kind::Map,
-                  static_cast<uint32_t>(layout_.plan.maps.size() - 1));
+  code_.relocated(R2, wire::Relocation::Kind::Map, layout_.plan.stub_map);
   code_.move(R1, kContext);
   code_.call(BPF_FUNC_tail_call);
   code_.bind(out_);

@@ -1,10 +1,12 @@
 // Globals in maps. wire/kernel_plan.h describes their cells.
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "compile/bpf/arithmetic.h"
 #include "compile/bpf/emitter.h"
 #include "compile/ir_build.h"
+#include "compile/placed_failure.h"
 
 namespace boardtap::compile::bpf {
 
@@ -74,8 +76,30 @@ Address Emitter::make_key(const Node& node, const SharedGlobal& shared) {
   return key;
 }
 
-// Sets only R1 and R2, so that further arguments can be in place already.
-void Emitter::map_call(bpf_func_id helper, const SharedGlobal& shared, Address key) {
+void Emitter::map_call(bpf_func_id helper, const SharedGlobal& shared, Address key,
+                       std::optional<Address> cell) {
+  const bool is_new = helper == BPF_FUNC_map_update_elem && !cell;
+  if (is_stack_only()) {
+    const uint32_t key_size = layout_.plan.maps[shared.map].key_size;
+    const Address bounced = Frame::kBounce + align8(key_size);
+    const bool has_cell = helper == BPF_FUNC_map_update_elem;
+    if (align8(key_size) + (has_cell ? shared.cell_size : 0) > Frame::kBounceSize) {
+      throw PlacedFailure(program_.handlers[handler_.index].place,
+                          "an array with such large entries needs Linux 4.18");
+    }
+    use_bounce();
+    to_stack(Frame::kBounce, std::exchange(key, Frame::kBounce), key_size);
+    if (is_new) initialize(bounced, shared.cell_size);
+    if (cell) to_stack(bounced, *cell, shared.cell_size);
+    cell = bounced;
+  } else if (is_new) {
+    find_value(wire::kControlMap);
+    cell = {R0, static_cast<int32_t>(layout_.zeros)};
+  }
+  if (helper == BPF_FUNC_map_update_elem) {
+    code_.pointer(R3, cell.value());
+    code_.constant(R4, is_new ? BPF_NOEXIST : BPF_ANY);
+  }
   code_.relocated(R1, wire::Relocation::Kind::Map, shared.map);
   if (accumulates(shared.sharing) && layout_.plan.banks > 1) {
     const Label chosen = code_.label();
@@ -125,22 +149,23 @@ void Emitter::look_up_entry(const Node& node) {
   }
 }
 
-// For reading: leaves R0 pointing at the cell.
-void Emitter::find_cell(const Node& node, Label missing) {
+// For reading: gives the cell, from R0.
+Address Emitter::find_cell(const Node& node, Label missing) {
   const SharedGlobal& shared = layout_.of(node.index);
   if (shared.key_sizes.empty()) {
     find_value(wire::kControlMap);
-    return code_.alu(BPF_ADD, R0, static_cast<int32_t>(shared.offset));
+    return {R0, static_cast<int32_t>(shared.offset)};
   }
   look_up_entry(node);
   code_.jump_if(BPF_JEQ, R0, 0, missing);
+  return {R0};
 }
 
 void Emitter::load_number(const Node& node) {
   const Label missing = code_.label();
   const Label done = code_.label();
-  find_cell(node, missing);
-  node.op == Op::Has ? code_.constant(R0, 1) : code_.load(R0, {R0, wire::kCellValue});
+  const Address cell = find_cell(node, missing);
+  node.op == Op::Has ? code_.constant(R0, 1) : code_.load(R0, cell + wire::kCellValue);
   code_.jump(done);
   code_.bind(missing);
   code_.constant(R0, 0);
@@ -150,8 +175,8 @@ void Emitter::load_number(const Node& node) {
 void Emitter::load_string(const Node& node, Buffer into, bool padded) {
   const Label missing = code_.label();
   const Label done = code_.label();
-  find_cell(node, missing);
-  copy_string(into, {{R0, wire::kCellValue}, program_.limits.string_size}, padded);
+  const Address cell = find_cell(node, missing);
+  copy_string(into, {cell + wire::kCellValue, program_.limits.string_size}, padded);
   code_.jump(done);
   code_.bind(missing);
   clear(into, padded);
@@ -182,9 +207,6 @@ Address Emitter::claim_cell(const Node& node, const SharedGlobal& shared, Addres
   map_call(BPF_FUNC_map_lookup_elem, shared, key);
   code_.jump_if(BPF_JNE, R0, 0, done);
 
-  find_value(wire::kControlMap);
-  code_.pointer(R3, {R0, static_cast<int32_t>(layout_.zeros)});
-  code_.constant(R4, BPF_NOEXIST);
   map_call(BPF_FUNC_map_update_elem, shared, key);
   map_call(BPF_FUNC_map_lookup_elem, shared, key);
   code_.jump_if(BPF_JNE, R0, 0, made);
@@ -216,9 +238,7 @@ void Emitter::replace_entry(const Node& node, const SharedGlobal& shared, Addres
     copy_words({R0, wire::kCellValue}, cell + wire::kCellValue, 8);
     code_.store({R0, wire::kCellCreated}, 1, 4);
   });
-  code_.pointer(R3, cell);
-  code_.constant(R4, BPF_ANY);
-  map_call(BPF_FUNC_map_update_elem, shared, key);
+  map_call(BPF_FUNC_map_update_elem, shared, key, cell);
   code_.alu32(BPF_MOV, R0, R0);
   code_.jump_if(BPF_JEQ, R0, 0, stored);
   array_full(node);
@@ -341,14 +361,18 @@ void Emitter::sample(Address cell, Address value, const wire::Global& global) {
     // Through scratch memory, the verifier forgets which of many paths gave the bucket.
     code_.store(bucket, R0, 4);
     code_.load(R0, bucket, 4);
-    if (std::has_single_bit(bucket_count(histogram))) {
-      code_.alu32(BPF_AND, R0, count - 1);
+    if (is_stack_only()) {
+      count_in_bucket({cell.base, buckets}, 0, count, done);
     } else {
-      code_.jump_if(BPF_JGE, R0, count, done);
+      if (std::has_single_bit(bucket_count(histogram))) {
+        code_.alu32(BPF_AND, R0, count - 1);
+      } else {
+        code_.jump_if(BPF_JGE, R0, count, done);
+      }
+      code_.alu32(BPF_LSH, R0, 3);
+      code_.alu(BPF_ADD, R0, cell.base);
+      add({R0, buckets}, 1);
     }
-    code_.alu32(BPF_LSH, R0, 3);
-    code_.alu(BPF_ADD, R0, cell.base);
-    add({R0, buckets}, 1);
     code_.bind(done);
     buckets += 8 * count;
   }

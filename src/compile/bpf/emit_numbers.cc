@@ -264,7 +264,8 @@ bpf_func_id Emitter::read_helper(bool user, bool text) const {
 void Emitter::read_number(const Node& node) {
   const auto size = static_cast<uint32_t>(node.number);
   const Address address = save(node.args[0]).buffer.at;
-  const Address value = frame_.word();
+  const Address value = is_stack_only() ? Frame::kBounce : frame_.word();
+  initialize(value, 8);
   code_.move(R3, R0);
   code_.pointer(R1, value);
   code_.constant(R2, size);
@@ -284,7 +285,7 @@ void Emitter::field(const Node& node) {
   // The verifier allows only aligned loads from a record.
   if (node.index % size != 0) {
     code_.pointer(R3, at);
-    at = frame_.word();
+    at = is_stack_only() ? Frame::kBounce : frame_.word();
     code_.pointer(R1, at);
     code_.constant(R2, size);
     code_.call(read_helper(false, false));

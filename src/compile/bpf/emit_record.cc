@@ -1,5 +1,6 @@
 // Building and sending the record of a hit, as wire/record.h describes it.
 #include <algorithm>
+#include <utility>
 
 #include "compile/bpf/emitter.h"
 #include "compile/effects.h"
@@ -29,15 +30,16 @@ bool comes_with_record(Intrinsic which) {
 
 // Enough for every item that the handler could append, up to a limit.
 uint32_t Emitter::record_space() const {
+  const uint32_t bare = kItemSize + (is_stack_only() ? sizeof(wire::ItemLink) : 0);
   const auto item = [&](const Node& value) {
-    return kItemSize + (value.type == Type::String ? align8(capacities_.of(value)) : 8);
+    return bare + (value.type == Type::String ? align8(capacities_.of(value)) : 8);
   };
   const auto space = [&](const auto& self, const Node& node) -> uint64_t {
     uint64_t total = 0;
     const bool appends = node.op == Op::Print || (node.op == Op::Intrinsic && has_effect(node));
     for (const Node& arg : node.args) total += self(self, arg) + (appends ? item(arg) : 0);
-    if (appends) total += kItemSize;
-    if (node.op == Op::Capture) total += std::max(item(node), kItemSize + kFaultSize);
+    if (appends) total += bare;
+    if (node.op == Op::Capture) total += std::max(item(node), bare + kFaultSize);
     if (node.op == Op::Loop) total *= wire::kMaxCapturedRounds;
     return std::min<uint64_t>(total, kMaxRecordSpace);
   };
@@ -46,13 +48,15 @@ uint32_t Emitter::record_space() const {
     const bool keeps =
         ir::any_of(handler_.code.body, [](const Node& n) { return n.op == Op::Keep; });
     if (!keeps && total == 0) return 0;
-    total += kItemSize;
+    total += bare;
     for (const Intrinsic which : handler_.context) {
       total += which == Intrinsic::Stack ? kItemSize + stack_size() : item(ir::intrinsic(which));
     }
   } else if (ir::any_of(handler_.code.body, may_fail)) {
-    total += kItemSize + kFaultSize;
+    total += bare + kFaultSize;
   }
+  // The code that reports a failure has its place even where no failure can lead to it.
+  if (is_stack_only() && total != 0) total += bare + kFaultSize;
   return static_cast<uint32_t>(total);
 }
 
@@ -65,19 +69,22 @@ void Emitter::start_record() {
   code_.known().record_size = kHeaderSize;
 }
 
-// Gives a new item that has room for `most` bytes.
-Address Emitter::open_item(ItemKind kind, uint32_t id, uint32_t most, bool is_text) {
+Address Emitter::find_room(uint32_t most) {
   const int64_t last_start = int64_t{kHeaderSize} + record_space_ - kItemSize - align8(most);
   const std::optional<uint32_t> start = code_.known().record_size;
   if (last_start < start.value_or(kHeaderSize)) code_.jump(oversized_);
-  const Address item = start ? record_ + *start : Address{kCell};
-  if (!start) {
-    code_.load(R0, record_ + offsetof(RecordHeader, size), 2);
-    code_.alu(BPF_AND, R0, 0xfff8);
-    code_.jump_if(BPF_JGT, R0, static_cast<int32_t>(last_start), oversized_);
-    code_.pointer(kCell, record_);
-    code_.alu(BPF_ADD, kCell, R0);
-  }
+  if (start) return record_ + *start;
+  code_.load(R0, record_ + offsetof(RecordHeader, size), 2);
+  code_.alu(BPF_AND, R0, 0xfff8);
+  code_.jump_if(BPF_JGT, R0, static_cast<int32_t>(last_start), oversized_);
+  code_.pointer(kCell, record_);
+  code_.alu(BPF_ADD, kCell, R0);
+  return {kCell};
+}
+
+// Gives a new item that has room for `most` bytes.
+Address Emitter::open_item(ItemKind kind, uint32_t id, uint32_t most, bool is_text) {
+  const Address item = is_stack_only() ? open_placed_item(most) : find_room(most);
   const uint32_t head =
       static_cast<uint32_t>(kind) | (is_text ? wire::kItemIsText : 0) | most << 16;
   code_.store(item, static_cast<int32_t>(head), 4);
@@ -105,11 +112,12 @@ void Emitter::close_item(Address item) {
 }
 
 void Emitter::append(ItemKind kind, uint32_t id, const Saved* value, const Node* round) {
+  if (!sends_records()) return;  // Then nothing leads here.
   const uint32_t most = value != nullptr ? value->buffer.capacity : 0;
   const Address item = open_item(kind, id, most, value != nullptr && value->is_text);
-  if (most <= kShortString) {
+  if (most <= kShortString || is_stack_only()) {
     if (value != nullptr) copy_words(item + kItemSize, value->buffer.at, most);
-    grow_record(kItemSize + align8(most));
+    if (!is_stack_only()) grow_record(kItemSize + align8(most));
   } else {
     copy_to_nul(item + kItemSize, most, value->buffer.at);
     close_item(item);
@@ -140,10 +148,13 @@ Emitter::Saved Emitter::capture(const Node& node) {
   catchers_.push_back(failed);
   const Saved value = save(node.args[1]);
   catchers_.pop_back();
+  const uint32_t place = placed_size_;  // Only one of the two takes it.
   append(ItemKind::Captured, node.index, &value, &round);
+  const uint32_t end = std::exchange(placed_size_, place);
   code_.jump(done);
   code_.bind(failed);
   append_fault(ItemKind::CaptureFault, node.index, &round);
+  placed_size_ = std::max(placed_size_, end);
   code_.jump(catchers_.back());
   code_.bind(done);
   return value;
@@ -161,6 +172,18 @@ void Emitter::report_failure(const Node* error) {
     message ? append(ItemKind::Error, error->place, &*message) : append_fault(ItemKind::Fault, 0);
   }
   code_.jump(finished_);
+}
+
+// Goes to `done`, unless the buffer is full.
+void Emitter::send_whole(Label done) {
+  code_.load(R5, record_ + offsetof(RecordHeader, size), 2);
+  code_.jump_if(BPF_JGT, R5, static_cast<int32_t>(kHeaderSize + record_space_), oversized_);
+  code_.move(R1, kContext);
+  code_.relocated(R2, wire::Relocation::Kind::Map, wire::kRecordMap);
+  code_.alu32(BPF_MOV, R3, -1);  // BPF_F_CURRENT_CPU
+  code_.pointer(R4, record_);
+  code_.call(BPF_FUNC_perf_event_output);
+  code_.jump_if(BPF_JEQ, R0, 0, done);
 }
 
 void Emitter::send_record() {
@@ -193,14 +216,7 @@ void Emitter::send_record() {
   }
   if (site().needs_user_stack) send_user_stack();
 
-  code_.load(R5, size, 2);
-  code_.jump_if(BPF_JGT, R5, static_cast<int32_t>(kHeaderSize + record_space_), oversized_);
-  code_.move(R1, kContext);
-  code_.relocated(R2, wire::Relocation::Kind::Map, wire::kRecordMap);
-  code_.alu32(BPF_MOV, R3, -1);  // BPF_F_CURRENT_CPU
-  code_.pointer(R4, record_);
-  code_.call(BPF_FUNC_perf_event_output);
-  code_.jump_if(BPF_JEQ, R0, 0, done);
+  is_stack_only() ? send_fragments(done) : send_whole(done);
   count(offsetof(wire::Counters, dropped));
   code_.bind(done);
 }

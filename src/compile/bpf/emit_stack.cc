@@ -94,12 +94,13 @@ void Emitter::append_stack() {
 
 // The agent has set that ring to add the program's registers and stack to whatever it is sent.
 void Emitter::send_user_stack() {
+  if (is_stack_only()) to_stack(Frame::kBounce, record_, sizeof(uint64_t));
   code_.call(BPF_FUNC_get_smp_processor_id);
   code_.alu32(BPF_MOV, R3, R0);
   code_.alu32(BPF_ADD, R3, static_cast<int32_t>(target_.facts.cpus));
   code_.move(R1, kContext);
   code_.relocated(R2, wire::Relocation::Kind::Map, wire::kRecordMap);
-  code_.pointer(R4, record_);
+  code_.pointer(R4, is_stack_only() ? Frame::kBounce : record_);
   code_.constant(R5, sizeof(uint64_t));
   code_.call(BPF_FUNC_perf_event_output);
 }

@@ -11,8 +11,6 @@ namespace {
 
 using ir::Op;
 
-bool is_short(const Buffer& buffer) { return buffer.capacity <= kShortString; }
-
 // Four bytes of a string and its padding, as a little-endian word.
 int32_t word_of(const std::string& text, size_t at) {
   uint32_t word = 0;
@@ -23,6 +21,10 @@ int32_t word_of(const std::string& text, size_t at) {
 }
 
 }  // namespace
+
+bool Emitter::is_short(const Buffer& buffer) const {
+  return buffer.capacity <= kShortString || is_stack_only();
+}
 
 // Makes the buffer empty from `from`, a multiple of 8.
 void Emitter::clear(Buffer buffer, bool padded, uint32_t from) {
@@ -49,6 +51,12 @@ void Emitter::copy_string(Buffer to, Buffer from, bool padded) {
   if (is_short(from) && from.capacity <= to.capacity) {
     copy_words(to.at, from.at, from.capacity);
     return clear(to, padded, align8(from.capacity));
+  }
+  if (is_stack_only()) {
+    copy_words(to.at, from.at, to.capacity);
+    for (uint32_t at = to.capacity - 1; at < align8(to.capacity); at++)
+      code_.store(to.at + at, 0, 1);
+    return;
   }
   if (padded || is_short(to)) clear(to, true);
   copy_to_nul(to.at, std::min(to.capacity, from.capacity), from.at);
@@ -124,6 +132,17 @@ void Emitter::read_string(const Node& node, Buffer into, bool padded) {
     code_.constant(R2, most);
     code_.bind(within);
   };
+  const auto fail = [&] {
+    code_.load(R0, address);
+    fault(node.user ? wire::FaultKind::UserRead : wire::FaultKind::KernelRead, node.place);
+  };
+  if (is_stack_only()) {
+    const auto capacity = static_cast<uint32_t>(most) + 1;
+    clear(into, true, align8(capacity));
+    load_length();
+    code_.move(R0, R2);
+    return read_text({into.at, capacity}, address, node.user, fail);
+  }
   const auto read = [&](bool text) {
     code_.pointer(R1, into.at);
     code_.load(R3, address);
@@ -145,20 +164,25 @@ void Emitter::read_string(const Node& node, Buffer into, bool padded) {
   code_.jump_if(BPF_JEQ, R2, 0, done);
   read(false);
   code_.jump_if(BPF_JEQ, R0, 0, done);
-  code_.load(R0, address);
-  fault(node.user ? wire::FaultKind::UserRead : wire::FaultKind::KernelRead, node.place);
+  fail();
   code_.bind(done);
 }
 
 void Emitter::field_text(const Node& node, Buffer into, bool padded) {
   Address text{kContext, static_cast<int32_t>(node.index)};
   if (padded || is_short(into)) clear(into, true);
+  const uint32_t capacity = std::min(into.capacity, capacities_.of(node));
   if (node.number == 0) {
     code_.load(R0, text, 2);  // The low half of a __data_loc is the offset.
     code_.alu(BPF_ADD, R0, kContext);
     text = {R0};
   }
-  copy_to_nul(into.at, std::min(into.capacity, capacities_.of(node)), text);
+  if (!is_stack_only()) return copy_to_nul(into.at, capacity, text);
+  const Address address = frame_.bytes(8);
+  code_.pointer(R0, text);
+  code_.store(address, R0);
+  code_.constant(R0, capacity - 1);
+  read_text({into.at, capacity}, address, false, [] {});
 }
 
 void Emitter::concatenate(const Node& node, Buffer into, bool padded) {

@@ -16,6 +16,8 @@ using wire::ItemKind;
 
 // In the stop map. It is above every gate, as 0 is below all but the closed one.
 constexpr int32_t kStopped = 127;
+// What the agent may put before a program, to leave out other processes.
+constexpr size_t kLongestGuard = 16;
 
 Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layout& layout,
                  const Target& target)
@@ -26,12 +28,21 @@ Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layou
       capacities_(handler.code, program.limits.string_size),
       record_space_(record_space()),
       record_{kScratch, static_cast<int32_t>(layout.record)},
-      frame_(layout.record + sizeof(wire::RecordHeader) + record_space_),
+      code_(!is_stack_only()),
+      frame_(layout.record + sizeof(wire::RecordHeader) + record_space_,
+             is_stack_only() || has_chained_loops()),
       catchers_{code_.label()},
       finished_(code_.label()),
       oversized_(code_.label()),
       own_(code_.label()),
-      out_(code_.label()) {}
+      out_(code_.label()) {
+  if (!has_chained_loops()) return;
+  kept_gate_ = frame_.bytes(8);
+  uint32_t map = layout.loop_maps.at(handler.index);
+  ir::for_each(handler.code.body, [&](const Node& node) {
+    if (node.op == Op::Loop) loop_maps_[&node] = map++;
+  });
+}
 
 void Emitter::run_handler() {
   begin();
@@ -57,7 +68,9 @@ void Emitter::run_handler() {
   code_.jump(out_);
 }
 
-wire::BpfProgram Emitter::run() {
+std::vector<wire::BpfProgram> Emitter::run() {
+  const Label start = code_.label();
+  code_.bind(start);
   code_.move(kContext, R1);
   find_scratch();
   if (wire::is_kprobe(site().trigger)) {
@@ -73,14 +86,23 @@ wire::BpfProgram Emitter::run() {
     throw PlacedFailure(place, "the strings of this handler need more than a probe's 32 KB",
                         {"use fewer at once, or shorter ones with -DMAXSTRINGLEN"});
   }
-  std::optional<wire::BpfProgram> program = code_.finish();
-  // Kernels lifted this limit just before they allowed loops.
-  if (!program || (!target_.facts.features.bounded_loops && program->code.size() > BPF_MAXINSNS)) {
-    throw PlacedFailure(place, "this handler is too long for a BPF program",
-                        {"divide it among several probes on the same point"});
+  std::vector<wire::BpfProgram> programs;
+  loop_starts_[0] = start;
+  for (const auto& [map, label] : loop_starts_) {
+    std::optional<wire::BpfProgram> program = code_.finish(label);
+    // Kernels lifted this limit just before they allowed loops.
+    const bool is_older = !target_.facts.features.bounded_loops;
+    if (!program || (is_older && program->code.size() > BPF_MAXINSNS - kLongestGuard)) {
+      throw PlacedFailure(place,
+                          std::string("this handler is too long for a BPF program") +
+                              (is_older ? " before Linux 5.3" : ""),
+                          {"divide it among several probes on the same point"});
+    }
+    program->handler = handler_.index;
+    program->loop_map = map;
+    programs.push_back(std::move(*program));
   }
-  program->handler = handler_.index;
-  return std::move(*program);
+  return programs;
 }
 
 void Emitter::begin() {
@@ -88,6 +110,7 @@ void Emitter::begin() {
   find_value(wire::kControlMap);
   code_.load(R1, {R0}, 1);
   if (layout_.plan.banks > 1) code_.move(kGate, R1);
+  if (has_chained_loops()) code_.store(kept_gate_, R1);
   if (!layout_.stoppable) return code_.jump_if(BPF_JEQ, R1, wire::kGateClosed, out_);
   // Where there is no lookup, R1 survives it.
   if (!target_.facts.features.map_values) code_.move(kCell, R1);
@@ -116,7 +139,6 @@ void Emitter::find_scratch() {
 void Emitter::take_lane() {
   const Address depth{kScratch, offsetof(wire::Counters, depth)};
   const Label free = code_.label();
-  const Label taken = code_.label();
   if (layout_.is_preempted) {
     for (uint32_t lane = 0; lane < layout_.plan.lanes; lane++) {
       code_.constant(R1, 1 << lane);
@@ -137,6 +159,12 @@ void Emitter::take_lane() {
     code_.pointer(R1, {R0, 1});
     code_.store(depth, R1, 4);
   }
+  enter_lane();
+}
+
+// The lane is in R0, and kScratch is that of the first.
+void Emitter::enter_lane() {
+  const Label taken = code_.label();
   code_.store(Frame::kLane, R0);
   code_.store(Frame::kFirstScratch, kScratch);
   code_.jump_if(BPF_JEQ, R0, 0, taken);
@@ -180,7 +208,8 @@ void Emitter::allocate_locals() {
       locals_[local] = frame_.buffer(capacities_.of_local(local));
       clear(locals_[local], false);
     } else {
-      locals_[local].at = loops && local + 1 < used.size() ? frame_.bytes(8) : frame_.word();
+      const bool is_followed = !frame_.keeps_stack() && (!loops || local + 1 == used.size());
+      locals_[local].at = is_followed ? frame_.word() : frame_.bytes(8);
       code_.store(locals_[local].at, 0);
       if (const auto fact = assignment_of(local)) code_.only_for(*fact);
     }
@@ -194,7 +223,16 @@ void Emitter::find_value(wire::FixedMap map) {
     return code_.relocated(R0, wire::Relocation::Kind::MapValue, map);
   }
   const uint32_t lanes = layout_.plan.lanes;
-  if (map == wire::kDeltaMap && layout_.plan.banks * lanes > 1) {
+  const wire::BpfMap& shape = layout_.plan.maps[map];
+  if (shape.kind == wire::BpfMap::Kind::ArrayOfCpus) {
+    code_.call(BPF_FUNC_get_smp_processor_id);
+    if (shape.entries > 1) {
+      code_.alu32(BPF_MUL, R0, static_cast<int32_t>(shape.entries));
+      code_.alu32(BPF_ADD, R0, kGate);
+      code_.alu32(BPF_SUB, R0, 1);
+    }
+    code_.store(Frame::kArrayKey, R0, 4);
+  } else if (map == wire::kDeltaMap && layout_.plan.banks * lanes > 1) {
     layout_.plan.banks > 1 ? code_.pointer(R1, {kGate, -1}) : code_.constant(R1, 0);
     if (lanes > 1) {
       code_.alu(BPF_MUL, R1, static_cast<int32_t>(lanes));
@@ -271,13 +309,8 @@ void Emitter::statement(const Node& node) {
     }
     case Op::Leave:
       return code_.jump(blocks_.at(node.index));
-    case Op::Loop: {
-      const Label again = code_.label();
-      code_.known().enter_loop();
-      code_.bind(again);
-      statement(node.args[0]);
-      return code_.jump(again);
-    }
+    case Op::Loop:
+      return has_chained_loops() ? chained_loop(node) : loop(node);
     case Op::Try:
       return try_catch(node);
     case Op::SetLocal:

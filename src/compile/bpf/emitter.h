@@ -26,7 +26,8 @@ class Emitter {
   Emitter(const Handler& handler, const ir::Program& program, const Layout& layout,
           const Target& target);
 
-  wire::BpfProgram run();
+  // The handler's program, and then those that its loops go on in.
+  std::vector<wire::BpfProgram> run();
   uint32_t scratch_size() const { return frame_.scratch_size(); }
   bool sends_records() const { return record_space_ > 0; }
 
@@ -34,6 +35,9 @@ class Emitter {
   using Node = ir::Node;
 
   const wire::Site& site() const { return program_.handlers[handler_.index].site; }
+
+  bool is_stack_only() const { return layout_.plan.is_stack_only; }
+  bool has_chained_loops() const { return layout_.loop_maps.contains(handler_.index); }
 
   // A value that has been computed and put aside.
   struct Saved {
@@ -59,6 +63,7 @@ class Emitter {
   // emitter.cc: the program's frame, and statements
   void begin();
   void find_scratch();
+  void enter_lane();
   void run_handler();
   void take_lane();
   void end();
@@ -74,6 +79,22 @@ class Emitter {
   // The detail of the fault is in R0.
   void fault(wire::FaultKind kind, wire::Place place);
   Saved save(const Node& node);
+
+  // emit_loops.cc
+  void loop(const Node& node);
+  void chained_loop(const Node& node);
+  void begin_later_rounds(uint32_t map);
+
+  // emit_stack_only.cc
+  void initialize(Address on_stack, uint32_t size);
+  void use_bounce();
+  void to_stack(Address to, Address from, uint32_t size);
+  void take_text(Address to, Address from, uint32_t size, uint32_t offset, Label ended);
+  void read_text(Buffer into, Address address, bool user, const std::function<void()>& fail);
+  void read_piece(Address address, uint32_t offset, bool user, Address readable, Label failed);
+  void count_in_bucket(Address buckets, int32_t first, int32_t end, Label done);
+  Address open_placed_item(uint32_t most);
+  void send_fragments(Label done);
 
   // emit_context.cc
   void context(wire::Intrinsic which);
@@ -102,6 +123,7 @@ class Emitter {
   void string(const Node& node, Buffer into, bool padded = false);
   Buffer string_temporary(const Node& node, bool padded = false);
   void literal(const Node& node, Buffer into, bool padded);
+  bool is_short(const Buffer& buffer) const;
   void clear(Buffer buffer, bool padded, uint32_t from = 0);
   void copy_words(Address to, Address from, uint32_t bytes);
   void copy_string(Buffer to, Buffer from, bool padded = false);
@@ -117,11 +139,13 @@ class Emitter {
   void choose_kept_cells();
   void forget_cells(uint32_t global);
   Address make_key(const Node& node, const wire::SharedGlobal& shared);
-  void map_call(bpf_func_id helper, const wire::SharedGlobal& shared, Address key);
+  // An update also takes the cell, or none for a new one of zeros.
+  void map_call(bpf_func_id helper, const wire::SharedGlobal& shared, Address key,
+                std::optional<Address> cell = {});
   void use_table(const wire::SharedGlobal& shared, Address key, Label done,
                  const std::function<void()>& on_cell);
   void look_up_entry(const Node& node);
-  void find_cell(const Node& node, Label missing);
+  Address find_cell(const Node& node, Label missing);
   Address claim_cell(const Node& node, const wire::SharedGlobal& shared, Address key);
   void load_number(const Node& node);
   void load_string(const Node& node, Buffer into, bool padded);
@@ -135,6 +159,7 @@ class Emitter {
   // emit_record.cc
   uint32_t record_space() const;
   void start_record();
+  Address find_room(uint32_t most);
   Address open_item(wire::ItemKind kind, uint32_t id, uint32_t most, bool is_text);
   void grow_record(std::optional<uint32_t> by);
   void close_item(Address item);
@@ -143,6 +168,7 @@ class Emitter {
   void print(const Node& node);
   Saved capture(const Node& node);
   void report_failure(const Node* error);
+  void send_whole(Label done);
   void send_record();
 
   // emit_dispatch.cc
@@ -166,7 +192,11 @@ class Emitter {
   std::vector<KeptCell> kept_cells_;
   std::map<uint32_t, Label> blocks_;
   std::vector<Label> catchers_;  // Where a failure goes. The first is outside every try.
-  Label finished_;               // Sends the record, if there is one.
+  uint32_t placed_size_ = sizeof(wire::RecordHeader);  // With is_stack_only(): the record so far.
+  Address kept_gate_;                                  // With has_chained_loops().
+  std::map<const Node*, uint32_t> loop_maps_;
+  std::map<uint32_t, Label> loop_starts_;  // By map: of the program that is in it.
+  Label finished_;                         // Sends the record, if there is one.
   Label oversized_;
   Label own_;
   Label out_;

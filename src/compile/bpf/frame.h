@@ -23,8 +23,9 @@ struct Buffer {
 
 class Frame {
  public:
-  explicit Frame(uint32_t reserved_scratch)
-      : used_{32, reserved_scratch}, peak_(reserved_scratch) {}
+  // With `keeps_stack`, values that would be on the stack go to the scratch value where they can.
+  Frame(uint32_t reserved_scratch, bool keeps_stack)
+      : used_{32, reserved_scratch}, peak_(reserved_scratch), keeps_stack_(keeps_stack) {}
 
   static constexpr Address kArrayKey{R10, -8};
   // Only where there are several lanes.
@@ -32,15 +33,21 @@ class Frame {
   static constexpr Address kFirstScratch{R10, -24};
   static constexpr Address kDeltas{R10, -32};  // The address of the delta map's value.
 
+  // Before Linux 4.18, what a helper reads or writes passes through here.
+  static constexpr Address kBounce{R10, -512};
+  static constexpr uint32_t kBounceSize = 384;
+
+  bool keeps_stack() const { return keeps_stack_; }
+
   Address word() {
-    if (used_.stack == kStackSize) return bytes(8);
+    if (used_.stack == kStackSize - (keeps_stack_ ? kBounceSize : 0)) return bytes(8);
     used_.stack += 8;
     return {R10, -static_cast<int32_t>(used_.stack)};
   }
 
   // For a number that the verifier need not follow. The 32-bit JIT must first load the stack's
   // address, and has that of the scratch value at hand, for offsets of up to 12 bits.
-  Address number() { return used_.scratch + 8 < 4096 ? bytes(8) : word(); }
+  Address number() { return keeps_stack_ || used_.scratch + 8 < 4096 ? bytes(8) : word(); }
 
   Address bytes(uint32_t size) {
     const Address at{kScratch, static_cast<int32_t>(used_.scratch)};
@@ -61,6 +68,7 @@ class Frame {
   };
   Used used_;
   uint32_t peak_;
+  bool keeps_stack_;
 };
 
 // Frees what is taken from a frame during its lifetime.

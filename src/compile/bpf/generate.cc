@@ -1,6 +1,7 @@
 #include "compile/bpf/generate.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "compile/bpf/emitter.h"
 #include "compile/bpf/layout.h"
@@ -26,7 +27,7 @@ wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Progra
   for (const Handler& handler : handlers) {
     Emitter emitter(handler, program, layout, target);
     try {
-      layout.plan.programs.push_back(emitter.run());
+      std::ranges::move(emitter.run(), std::back_inserter(layout.plan.programs));
     } catch (const PlacedFailure&) {
       if (handler.split) throw;
       too_large.handlers.push_back(handler.index);

@@ -18,8 +18,9 @@ enum Fact : uint32_t {
   kHasTime,
   kHasNoTime,  // The time has certainly not been taken yet.
   kHasDeltas,
-  kIsNotOwn,  // The hit is not one of those that Site::skips_own leaves out.
-  kHasCell,   // One for each lookup whose result is kept.
+  kHasBounce,  // All of Frame::kBounce has been written, as the verifier of Linux 4.4 wants.
+  kIsNotOwn,   // The hit is not one of those that Site::skips_own leaves out.
+  kHasCell,    // One for each lookup whose result is kept.
   kIsAssigned = kHasCell + kMaxKeptCells,  // One for each local, while they last.
   kFacts = 128,
 };

@@ -114,13 +114,13 @@ void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& 
   plan.maps[wire::kControlMap] = {BpfMap::Kind::Array, 4, control_size + largest_cell, 1};
   plan.maps[wire::kStopMap] = {BpfMap::Kind::Array, 4, 8, 1};
   move_deltas_to_scratch(layout, delta_size);
-  plan.maps[wire::kScratchMap] = {BpfMap::Kind::PerCpuArray, 4, layout.record, plan.lanes};
+  const auto of_cpus = plan.is_stack_only ? BpfMap::Kind::ArrayOfCpus : BpfMap::Kind::PerCpuArray;
+  plan.maps[wire::kScratchMap] = {of_cpus, 4, layout.record, plan.lanes};
   if (facts.features.map_values && plan.lanes == 1 && cpus <= kMostCpusInPlainScratch) {
     const uint32_t size = cpus == 1 ? layout.record : cpus << kScratchShift;
     plan.maps[wire::kScratchMap] = {BpfMap::Kind::Array, 4, size, 1};
   }
-  plan.maps[wire::kDeltaMap] = {BpfMap::Kind::PerCpuArray, 4, std::max(delta_size, 8U),
-                                plan.banks * plan.lanes};
+  plan.maps[wire::kDeltaMap] = {of_cpus, 4, std::max(delta_size, 8U), plan.banks * plan.lanes};
   // Each CPU has a ring for records, and may have one for programs' stacks.
   plan.maps[wire::kRecordMap] = {BpfMap::Kind::PerfBuffers, 4, 4, 2 * cpus};
 }
@@ -141,6 +141,17 @@ void add_tables(Layout& layout, const ir::Program& program, const wire::Facts& f
     left--;
     shared.offset = static_cast<uint32_t>(layout.plan.maps.size());
     layout.plan.maps.push_back({BpfMap::Kind::Array, 4, kTableSize, 1});
+  }
+}
+
+void add_loop_maps(Layout& layout, const std::vector<Handler>& handlers) {
+  std::vector<BpfMap>& maps = layout.plan.maps;
+  for (const Handler& handler : handlers) {
+    ir::for_each(handler.code.body, [&](const ir::Node& node) {
+      if (node.op != ir::Op::Loop) return;
+      layout.loop_maps.emplace(handler.index, maps.size());
+      maps.push_back({BpfMap::Kind::Programs, 4, 4, 1});
+    });
   }
 }
 
@@ -167,6 +178,7 @@ uint64_t most_bytes(const wire::Global& global, Sharing sharing, const wire::Lim
 Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
                const std::vector<Share>& shares, const wire::Facts& facts) {
   Layout layout;
+  layout.plan.is_stack_only = is_stack_only(facts.features);
   for (const ir::Handler& handler : program.handlers) {
     if (handler.site.trigger == wire::Trigger::Timer) layout.plan.banks = 2;
   }
@@ -205,8 +217,9 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   }
   assign_maps(layout, program, facts);
   add_tables(layout, program, facts);
-  // The last map has the programs of stubs, by the numbers of their handlers.
+  if (!facts.features.bounded_loops) add_loop_maps(layout, handlers);
   if (std::ranges::any_of(program.handlers, &wire::Site::is_stub, &ir::Handler::site)) {
+    layout.plan.stub_map = static_cast<uint32_t>(layout.plan.maps.size());
     layout.plan.maps.push_back(
         {BpfMap::Kind::Programs, 4, 4, static_cast<uint32_t>(program.handlers.size())});
   }

@@ -27,6 +27,11 @@ inline constexpr uint32_t kScratchHeader = sizeof(wire::Counters) + 56;
 // Where the scratch map is a plain array, each CPU's value is this far after the last.
 inline constexpr int32_t kScratchShift = 15;
 
+// Before Linux 4.18. emit_stack_only.cc says what that means. With no board, no feature is known.
+constexpr bool is_stack_only(const wire::Features& features) {
+  return features.bpf && !features.map_arguments;
+}
+
 uint32_t cell_size(const wire::Global& global, wire::Sharing sharing, const wire::Limits& limits);
 
 // An upper bound on the kernel memory of an array, or the size of a scalar's cell.
@@ -37,7 +42,9 @@ struct Layout {
   wire::KernelPlan plan;
   std::map<uint32_t, size_t> shared;  // From a global to its entry in plan.globals.
   std::set<uint32_t> walked;          // Arrays whose order a foreach could show.
-  uint32_t zeros = 0;                 // Where the control map has a cell's worth of zeros.
+  // Where BPF has no loops: for each handler that has some, the first of a map for each.
+  std::map<uint32_t, uint32_t> loop_maps;
+  uint32_t zeros = 0;         // Where the control map has a cell's worth of zeros.
   bool is_preempted = false;  // Handlers need not give up their lanes in the order that they nest.
   bool stoppable = false;     // Some handler can set the stop map.
   uint32_t record = kScratchHeader;  // Where the scratch value has the record.

@@ -82,6 +82,7 @@ std::optional<uint32_t> Fetches::of_read(const ir::Node& node, const Term& addre
   if (node.op == Op::ReadNumber) {
     read.size = static_cast<uint32_t>(node.number);
     read.is_signed = node.is_signed;
+    read.is_certain = node.is_certain;
   } else if (length == kWholeString && !is_uprobe_) {
     read.kind = Kind::String;
   } else {

@@ -216,7 +216,9 @@ class StubProbes {
 
 Generated generate(ir::Program program, const Target& target) {
   const uint32_t word_size = target.facts.cpu == wire::Cpu::Arm ? 4 : 8;
-  const char* reason = target.engine ? "--engine says so" : "the kernel has no BPF";
+  const std::string reason = !target.why_capture.empty() ? target.why_capture
+                             : target.engine             ? "--engine says so"
+                                                         : "the kernel has no BPF";
   Generated generated{{.limits = program.limits, .globals = program.globals}};
   std::vector<ProbeBuilder> probes;
   std::map<decltype(site_key({})), size_t> probe_at;
@@ -243,7 +245,6 @@ Generated generate(ir::Program program, const Target& target) {
   generated.plan.bytecode = generate_bytecode(program, code);
   for (ProbeBuilder& probe : probes)
     generated.plan.capture.probes.push_back(std::move(probe).finish());
-  generated.plan.capture.return_trampoline = target.return_trampoline;
   return generated;
 }
 

@@ -108,6 +108,7 @@ Node CallRoute::saved(uint32_t offset, uint32_t size, bool is_signed) const {
       ir::make(Op::ReadNumber, Type::Long, ir::binary(Op::Add, argument(0), ir::number(offset)));
   read.number = size;
   read.is_signed = is_signed;
+  read.is_certain = true;
   return read;
 }
 

@@ -1,0 +1,53 @@
+#include "compile/bpf/features.h"
+
+#include <set>
+#include <string>
+
+#include "compile/effects.h"
+#include "compile/ir_build.h"
+#include "compile/placed_failure.h"
+
+namespace boardtap::compile::bpf {
+namespace {
+
+using ir::Op;
+using wire::Trigger;
+
+void check_operation(const ir::Node& node, wire::Place place, const wire::Features& features) {
+  if (node.op == Op::CurrentTask && !features.event_programs) {
+    throw PlacedFailure(place, "reaching the current task's task_struct needs Linux 4.9",
+                        {"pid(), tid(), uid() and execname() work, and so does a task that is the "
+                         "probe's argument"});
+  }
+  if (ir::is_intrinsic(node, wire::Intrinsic::StackFrame) && !features.map_arguments) {
+    throw PlacedFailure(place, "a backtrace needs Linux 4.18");
+  }
+  if ((node.op == Op::ReadNumber || node.op == Op::ReadString) && node.user &&
+      !features.user_reads) {
+    throw PlacedFailure(place, "reading a process's memory on this CPU needs Linux 5.5");
+  }
+}
+
+}  // namespace
+
+void check_features(const ir::Program& program, const wire::Features& features) {
+  if (!features.bpf) return;  // With no board at hand, no feature is known.
+  std::set<std::string> events;
+  for (const ir::Handler& handler : program.handlers) {
+    const wire::Site& site = handler.site;
+    if (!wire::in_kernel(site.trigger)) continue;
+    const bool is_event = site.trigger == Trigger::Event;
+    if ((is_event || site.trigger == Trigger::Profile) && !features.event_programs) {
+      throw PlacedFailure(handler.place, "a handler on " + site.point + " needs Linux 4.9");
+    }
+    if (is_event && !features.map_arguments && !events.insert(site.event).second) {
+      throw PlacedFailure(handler.place, "a second handler on " + site.point + " needs Linux 4.18",
+                          {"join the two in one"});
+    }
+    for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
+      check_operation(node, node.place != wire::kNoPlace ? node.place : handler.place, features);
+    });
+  }
+}
+
+}  // namespace boardtap::compile::bpf
