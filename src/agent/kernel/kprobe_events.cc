@@ -12,6 +12,7 @@
 #include "agent/kernel/lines.h"
 #include "agent/kernel/missed_returns.h"
 #include "agent/kernel/version.h"
+#include "agent/liveness.h"
 #include "agent/user/files.h"
 #include "wire/remedies.h"
 #include "wire/user_site.h"
@@ -95,6 +96,7 @@ size_t sweep_tracefs(const Tracefs& tracefs) {
     for_each_line(*definitions, [&](const std::string& line) {
       const size_t at = line.find(marker);
       if (at == std::string::npos || !is_orphan(&line[at + marker.size()])) return;
+      keep_alive();
       if (tracefs.append(file, "-" + line.substr(at, line.find(' ', at) - at))) count++;
     });
   }

@@ -9,6 +9,7 @@
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/symbols.h"
+#include "agent/liveness.h"
 #include "wire/user_plan.h"
 
 namespace boardtap::agent {
@@ -130,6 +131,7 @@ class Loader {
   }
 
   Status load(size_t program, bool jit_may_refuse) {
+    keep_alive();
     auto code = linker_.link(plan_.kernel.programs[program]);
     BOARDTAP_TRY(code);
     if (plan_.kernel.programs[program].loop_map == 0) {
