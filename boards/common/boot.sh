@@ -35,7 +35,6 @@ start_dropbear() {
   # Keys only, and a window wide enough for uploads not to stall.
   dropbear -s -W 1048576
   [ -z "$feeder" ] || kill -KILL "$feeder" || true
-  wait
   rm /etc/random-seed
 }
 
