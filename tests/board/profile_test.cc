@@ -77,9 +77,9 @@ class Stacks {
   std::map<std::string, std::set<uint32_t>> pids_;
 };
 
-// A starved emulator can overflow the buffer, and the recording then says so.
 void expect_brief_processes(const Stacks& stacks, const std::string& part) {
-  EXPECT_GE(stacks.processes(part), stacks.losses.empty() ? 6U : 1U);
+  EXPECT_EQ(stacks.losses.size(), 0);
+  EXPECT_GE(stacks.processes(part), 6U);
 }
 
 class Profile : public BoardTest {
@@ -129,12 +129,8 @@ class Profile : public BoardTest {
   }
 
   void expect_scenes(const Words& command) const {
-    // A loss can take a whole scene. Only one that the recording owns up to earns another try.
-    Outcome outcome;
-    for (int tries = 0; tries < 3 && (tries == 0 || !Stacks(path_).losses.empty()); tries++) {
-      outcome = take("profile", {"--off-cpu", "-F", "499"}, command);
-      ASSERT_THAT(outcome, Prints(""));
-    }
+    const Outcome outcome = take("profile", {"--off-cpu", "-F", "499"}, command);
+    ASSERT_THAT(outcome, Prints(""));
     const Stacks stacks(path_);
     SCOPED_TRACE(outcome.err + stacks.all());
     const auto expect_whole = [&](const std::string& calls, const std::string& among) {
@@ -166,8 +162,8 @@ class Profile : public BoardTest {
     expect_brief_processes(stacks, "stacks:main stacks:moment");
   }
 
-  const std::string kScenes = "signals threads varying shallow deep twins copies reads naps brief";
-  const RandomAddresses random_{board()};
+  const std::string kScenes =
+      "yield signals threads varying shallow deep twins copies reads naps brief";
   const Scratch scratch_;
   const std::string path_ = scratch_.path() + "/profile.btr";
 };
@@ -264,7 +260,8 @@ TEST_P(ProfileOnce, CutsAStackThatNothingDescribes) {
 }
 
 TEST_P(ProfileOnce, KeepsTheWholeBoardsImagesApart) {
-  ASSERT_THAT(take("profile", {"--all"}, command("stacks", "reads copies naps brief")), Prints(""));
+  ASSERT_THAT(take("profile", {"--all"}, command("stacks", "yield reads copies naps brief")),
+              Prints(""));
   const Stacks stacks(path_);
   for (const char* stack :
        {"^on swapper kernel:", "^on stacks kernel:\\w+$", "^on stacks libc.so.6:"}) {

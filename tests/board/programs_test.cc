@@ -27,7 +27,6 @@ INSTANTIATE_TEST_SUITE_P(, Workloads, testing::Values("armv7", "arm64", "vendor"
 
 // The script cases have each board's own code, in the placement that is chosen for it.
 TEST_P(Workloads, AreProbedInTheOtherCodeOfTheBoard) {
-  const RandomAddresses random(board());
   check_cases(board(), program("armv7", board() == "armv7" ? "arm/workload" : "workload"));
 }
 
@@ -65,7 +64,6 @@ TEST_P(InPrograms, AStaticFileHasItsVariablesAndMarkers) {
 }
 
 TEST_P(InPrograms, AddressesAreNamedAndChildrenFollowed) {
-  const RandomAddresses random(board());
   EXPECT_THAT(run(R"(
       probe process("./probed").begin, process("./probed").end { println(pn(), pid() == target()) }
       probe process("./probed").function("leaf") {
@@ -91,7 +89,6 @@ process("./probed").end1
 
 // Two processes of a stripped program, which call leaf(1) and leaf(2) for ever.
 TEST_P(Uprobes, RunningProcessesAreChosenAndLeftAsTheyWere) {
-  const RandomAddresses random(board());
   const Scratch host;
   ASSERT_THAT(
       Job({"aarch64-linux-gnu-strip", program(board(), "probed"), "-o", host.path() + "/probed"})

@@ -1,6 +1,4 @@
 // The cases of tests/scripts on the emulated boards.
-#include <optional>
-
 #include "support/board.h"
 #include "support/script_case.h"
 
@@ -9,11 +7,7 @@ namespace {
 
 class Script : public testing::TestWithParam<ScriptCase> {};
 
-TEST_P(Script, PrintsWhatIsExpected) {
-  std::optional<RandomAddresses> random;
-  if (GetParam().name.starts_with("user-")) random.emplace(GetParam().board);
-  GetParam().check();
-}
+TEST_P(Script, PrintsWhatIsExpected) { GetParam().check(); }
 
 INSTANTIATE_TEST_SUITE_P(, Script, testing::ValuesIn(script_cases(all_boards())),
                          [](const auto& each) { return each.param.test_name(); });

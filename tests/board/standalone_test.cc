@@ -141,7 +141,6 @@ TEST_P(AloneOnVendor, ARecorderKeepsWithinItsLimit) {
 }
 
 TEST_P(Alone, ProbesAndProfilesAProgramThatItKnowsByBuildId) {
-  const RandomAddresses random(board());
   const fs::path root = path("root");
   const std::string there = kFolder + "/app";
   fs::create_directories(root.string() + kFolder);

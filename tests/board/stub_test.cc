@@ -59,7 +59,6 @@ class Stubs : public BoardTest {
 ON_EACH_BOARD(Stubs);
 
 TEST_P(Stubs, CountEveryCallAndChangeNoResult) {
-  const RandomAddresses random(board());
   EXPECT_THAT(run(counting("harmless"), with("harmless", "all")), Prints(kCounts));
 }
 

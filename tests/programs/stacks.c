@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/loop.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -122,11 +123,25 @@ KEPT void brief_processes(char* program) {
   }
 }
 
+// From here on this runs only while its parent, the agent, has nothing to do. So however the host
+// shares its time among the emulated CPUs, no samples pile up while the agent's CPU stands still.
+static void yield_to_agent(void) {
+  cpu_set_t first;
+  CPU_ZERO(&first);
+  CPU_SET(0, &first);
+  if (sched_setaffinity(getppid(), sizeof first, &first) != 0 ||
+      sched_setaffinity(0, sizeof first, &first) != 0 ||
+      sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) != 0) {
+    abort();
+  }
+}
+
 // For a script to probe.
 KEPT void asks(void) { sink += getppid(); }
 
 int main(int argc, char** argv) {
   for (int i = 1; i < argc; i++) {
+    if (strcmp(argv[i], "yield") == 0) yield_to_agent();
     if (strcmp(argv[i], "signals") == 0) signals();
     if (strcmp(argv[i], "threads") == 0) threads();
     if (strcmp(argv[i], "varying") == 0) varying(100 * argc);
