@@ -5,8 +5,10 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "link/emulated/image.h"
 #include "link/text.h"
 #include "link/wait.h"
+#include "recording/reader.h"
 #include "support/board.h"
 
 namespace boardtap::test {
@@ -80,6 +82,23 @@ TEST_F(OwnBoard, RunsFromStartToStopWithItsKernelAtARandomAddress) {
   EXPECT_THAT(board({"list", "arm64"}), Prints("arm64       stopped\n"));
 }
 
+TEST_F(OwnBoard, BootsTheUsersKernelAndOffersNoVmlinuxForIt) {
+  const auto image = link::make_image("arm64", {.boards = source_path("boards")});
+  const std::string kernel = state_.write("my kernel, v2", file_text(image / "kernel"));
+  apart_.folder = state_.path();
+  const std::string spec = "arm64,kernel=my kernel, v2,cpus=1";
+  ASSERT_THAT(board({"start", spec}), Prints(""));
+  EXPECT_THAT(board({"list", "arm64"}), Prints(HasSubstr("as arm64,cpus=1,kernel=" + kernel)));
+  // Only DWARF knows the lines.
+  EXPECT_THAT(run_script("qemu:arm64", R"(probe kernel.statement("*@fs/read_write.c:460") {})",
+                         {"-T", "1"}, apart_),
+              FailsWith("needs the kernel's vmlinux: give it with -r"));
+
+  EXPECT_THAT(board({"start", spec}).err, HasSubstr("running already"));
+  state_.write("my kernel, v2", "built again");
+  EXPECT_THAT(board({"start", spec}), FailsWith("from before that file changed"));
+}
+
 // Programs for one CPU find their sums and make their keys in a way of their own.
 TEST_F(OwnBoard, WithIcountHasOneCpuAndRunsScripts) {
   const char* script = R"(global n, by, sizes
@@ -87,8 +106,29 @@ TEST_F(OwnBoard, WithIcountHasOneCpuAndRunsScripts) {
         if (pid() == target()) { n++; by[execname(), cpu()] += 2; sizes <<< ulong_arg(3) }
       }
       probe end { println(n, " ", by["nproc", 0], " ", @sum(sizes)) })";
-  EXPECT_THAT(run_script("qemu:arm64,icount", script, {"-c", "nproc"}, apart_),
-              Prints("1\n1 2 2\n"));
+  ASSERT_THAT(board({"start", "arm64,icount"}), Prints(""));
+  EXPECT_THAT(run_script("qemu:arm64", script, {"-c", "nproc"}, apart_), Prints("1\n1 2 2\n"));
+
+  // A clock that leaps while the board is idle would run out Dropbear's limit on a login.
+  const link::Deadline real(std::chrono::milliseconds(1900));
+  EXPECT_THAT(board({"shell", "arm64", "sleep 2"}), Prints(""));
+  EXPECT_TRUE(real.passed());
+
+  // Only here does the PMU count at a rate that this machine's load cannot change.
+  const std::string path = state_.path() + "/profile.btr";
+  ASSERT_THAT(run_boardtap({"profile", "-t", "qemu:arm64", "-o", path, "-F", "500", "--push",
+                            program("arm64", "stacks"), "-c", "./stacks shallow"},
+                           apart_),
+              Prints(""));
+  recording::Reader reader(path);
+  const recording::Profile profile = reader.profile();
+  EXPECT_TRUE(profile.sampling.uses_pmu);
+  int samples = 0;
+  reader.samples(profile, [&](const recording::Sample& sample) {
+    samples++;
+    EXPECT_NEAR(sample.weight, 2e6, 1e5);
+  });
+  EXPECT_NEAR(samples, 75, 5);  // The scene takes 150 ms.
 }
 
 bool is_alive(const std::string& pid) {

@@ -6,6 +6,7 @@
 #include <future>
 
 #include "base/failure.h"
+#include "link/wait.h"
 #include "support/command.h"
 #include "support/stand_in.h"
 
@@ -90,6 +91,53 @@ TEST_F(Images, ABoardThatDoesNotBootIsReported) {
               ThrowsMessage<Failure>("the board toy did not boot"));
 }
 
+class OwnKernel : public Images {
+ protected:
+  // The whole error, with its notes.
+  std::string refusal(const std::string& file) const {
+    try {
+      link::connect("qemu:toy,kernel=" + file, options_);
+    } catch (const Failure& failure) {
+      return failure.what() + testing::PrintToString(failure.notes());
+    }
+    return "";
+  }
+  std::string image(size_t offset, const std::string& magic) const {
+    return home_.write("image", std::string(offset, '\0') + magic + std::string(64, '\0'));
+  }
+  std::string zimage() const { return image(0x24, "\x18\x28\x6f\x01"); }
+};
+
+TEST_F(OwnKernel, ThatCannotBeReadIsRefusedBeforeTheBoardIsMade) {
+  recipe("");
+  EXPECT_THAT(refusal("/no/such"), HasSubstr("cannot read the kernel /no/such: No such file"));
+  EXPECT_THAT(refusal("/"), HasSubstr("it is not a regular file"));
+  EXPECT_THAT(refusal(""), HasSubstr("name a zImage or an Image"));
+  EXPECT_FALSE(exists(link::image_folder("toy", options_)));
+}
+
+TEST_F(OwnKernel, MustBeAnImageForTheBoardsCpu) {
+  recipe("echo qemu-system-arm >emulator");
+  EXPECT_THAT(refusal(image(0, "\177ELF")), AllOf(HasSubstr("an ELF file"), HasSubstr("zImage")));
+  EXPECT_THAT(refusal(image(0x38, "ARMd")), HasSubstr("it is a 64-bit kernel"));
+  EXPECT_THAT(refusal(image(0, "\x27\x05\x19\x56")), HasSubstr("it is a uImage"));
+  EXPECT_THAT(refusal(home_.write("empty", "")), HasSubstr("it is not a kernel image"));
+  recipe("echo qemu-system-aarch64 >emulator");
+  EXPECT_THAT(refusal(zimage()), AllOf(HasSubstr("it is a 32-bit kernel"), HasSubstr("Image.gz")));
+}
+
+TEST_F(OwnKernel, ThatPanicsIsGivenUpAtOnceWithItsLastWordsAndWhatItNeeds) {
+  const std::string emulator = home_.write_script(
+      "emulator",
+      "echo \"booting $2\"; printf 'Kernel panic: no root\\nregisters\\n'; exec sleep 900");
+  recipe("printf '%s\\n' " + emulator + " -kernel kernel >emulator");
+  const link::Deadline deadline(std::chrono::minutes(1));
+  EXPECT_THAT(refusal(zimage()),
+              AllOf(HasSubstr("booting " + zimage()), HasSubstr("no root"),
+                    testing::Not(HasSubstr("registers")), HasSubstr("BLK_DEV_INITRD")));
+  EXPECT_FALSE(deadline.passed());
+}
+
 class BoardCommand : public Images {};
 
 TEST_F(BoardCommand, NamesAMissingTool) {
@@ -121,9 +169,8 @@ TEST_F(BoardCommand, RefusesBadWords) {
   EXPECT_THAT(run_boardtap({"board", "boot", "armv7"}), FailsWith("'boot' is not start"));
   EXPECT_THAT(run_boardtap({"board", "start"}), FailsWith("name a board"));
   EXPECT_THAT(run_boardtap({"board", "stop", "armv7", "arm64"}), FailsWith("unexpected 'arm64'"));
-  EXPECT_THAT(
-      run_boardtap({"board", "start", "arm7"}),
-      AllOf(FailsWith("no emulated board 'arm7'"), FailsWith("arm64-16k, armv6, armv7,")));
+  EXPECT_THAT(run_boardtap({"board", "start", "arm7"}),
+              AllOf(FailsWith("no emulated board 'arm7'"), FailsWith("arm64-16k, armv6, armv7,")));
 }
 
 }  // namespace
