@@ -102,7 +102,7 @@ add_arm32_program(libplugin.so "-shared;-fPIC;-xc" plugin.c)
 add_test_program(bad_line tools/bad_line.cc)
 target_link_libraries(bad_line PRIVATE base)
 
-foreach(kind command board)
+foreach(kind command board matrix)
   file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cc)
   add_test_program(${kind}_test ${sources})
   target_link_libraries(${kind}_test PRIVATE support)
@@ -111,6 +111,7 @@ endforeach()
 target_link_libraries(board_test PRIVATE recording)
 add_dependencies(command_test alone-host)
 add_dependencies(board_test alone-armv5 alone-armv7 alone-arm64 alone-host)
+add_dependencies(matrix_test alone-armv7 alone-arm64)
 add_test(NAME command COMMAND command_test --gtest_brief=1)
 
 # Each board is booted once, apart from any that the user has left running. A test belongs to the
@@ -141,5 +142,21 @@ set_tests_properties(parallel_start PROPERTIES DEPENDS arm64_start)
 add_test(NAME armv6 COMMAND board_test --gtest_brief=1 --gtest_filter=*/*armv6)
 set_tests_properties(armv6 PROPERTIES TIMEOUT 2400
                      ENVIRONMENT BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running)
+
+# Other kernels get a short pass over every subcommand.
+foreach(board armv7-5.10 armv7-rt arm64-16k)
+  add_test(NAME ${board}_start COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/fresh-board
+                                       $<TARGET_FILE:boardtap> ${board})
+  add_test(NAME ${board} COMMAND matrix_test --gtest_brief=1)
+  add_test(NAME ${board}_stop COMMAND boardtap board stop ${board})
+  set_tests_properties(${board}_start PROPERTIES FIXTURES_SETUP ${board})
+  set_tests_properties(${board} PROPERTIES FIXTURES_REQUIRED ${board})
+  set_tests_properties(${board}_stop PROPERTIES FIXTURES_CLEANUP ${board})
+  set(environment BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running BOARDTAP_BOARD=${board}
+                  BOARDTAP_VMLINUX=)
+  set_tests_properties(${board}_start ${board} ${board}_stop PROPERTIES TIMEOUT 2400
+                       ENVIRONMENT "${environment}")
+endforeach()
+
 # The longest go first, so that the short ones fill the time that is left.
 set_tests_properties(armv7 arm64 armv6 PROPERTIES COST 1000)
