@@ -22,20 +22,6 @@ Words all_boards();
 // Runs a shell command line on a board, as root.
 Outcome on_board(const std::string& board, const std::string& command, const Setting& setting = {});
 
-// Has a board load programs at random addresses while this lives, as ctest's boards otherwise do
-// not.
-class RandomAddresses {
- public:
-  explicit RandomAddresses(std::string board);
-  RandomAddresses(const RandomAddresses&) = delete;
-  RandomAddresses& operator=(const RandomAddresses&) = delete;
-  ~RandomAddresses();
-
- private:
-  std::string board_;
-  bool was_fixed_;
-};
-
 class BoardTest : public testing::TestWithParam<std::string> {
  protected:
   static const std::string& board() { return GetParam(); }
