@@ -334,15 +334,12 @@ class Splitter {
 
   Cut cut_loop(const Node& node) {
     const Flow before = flow_;
-    const bool can_loop = features_.bounded_loops || features_.map_arguments;
-    const char* why = !can_loop ? "it changes in a loop, which BPF can follow from Linux 4.18"
-                      : in_loop_
-                          ? "it changes in an inner loop whose rounds only the agent can count"
-                          : "it changes in a loop";
+    const char* why = in_loop_ ? "it changes in an inner loop whose rounds only the agent can count"
+                               : "it changes in a loop";
     Cut once = cut_once(node, node.args[0], unknown(why));
     const bool enough = flow_.failure.has_value() == before.failure.has_value() &&
                         flow_.withdrawn.size() == before.withdrawn.size();
-    if (!enough && can_loop) {
+    if (!enough) {
       Flow unfollowed = std::exchange(flow_, before);
       Cut followed = follow_loop(node);
       // Nested loops share one count of rounds, on which the two halves must agree.

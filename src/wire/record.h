@@ -44,8 +44,13 @@ struct ItemLink {
   uint32_t previous_end;  // Of the link before, or of the header.
 };
 
-// Such a record is sent in fragments, each of which starts with its offset, in 8 bytes.
-inline constexpr uint32_t kFragmentSize = 376;  // At most, less that offset.
+// Such a record is sent in fragments, each of which starts with this. A loop sends the items so far
+// as a part of the record, whose header has no gate.
+struct FragmentHeader {
+  uint32_t offset;  // In its part.
+  uint32_t part;
+};
+inline constexpr uint32_t kFragmentSize = 376;  // At most, less that header.
 
 // The most rounds of a loop that the kernel half of a split handler can capture.
 inline constexpr uint32_t kMaxCapturedRounds = 256;

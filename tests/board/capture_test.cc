@@ -56,7 +56,7 @@ TEST_P(Captured, AFailedReadIsNeverAValueNorAValueAFailure) {
   const Outcome outcome =
       run(on_write(R"(try { printf("%x ", user_uint32_error(buf)) } catch { print("fault ") })"),
           command("buffers", "numbers"), {"--explain"});
-  EXPECT_THAT(outcome, Prints("7 fault a5a5a5a5 5a5a5a5a fault 78787878 "));
+  EXPECT_THAT(outcome, Prints("7 fault a5a5a5a5 5a5a5a5a fault 78787878 0 "));
   EXPECT_THAT(outcome.err, HasSubstr(board() == "vendor" ? "capture: the kernel has no BPF"
                                                          : "capture: --engine says so"));
 }

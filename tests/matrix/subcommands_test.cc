@@ -81,6 +81,31 @@ TEST_F(Subcommands, RunOnCaptures) { check_case("kernel-variables", {"--engine",
 TEST_F(Subcommands, RunAReturnProbe) { check_case("kernel-return"); }
 TEST_F(Subcommands, RunSystemCallProbes) { check_case("library-syscalls"); }
 
+// Kernels show a failed read in different ways.
+TEST_F(Subcommands, CapturesTellAFailedReadFromAValue) {
+  const char* script = R"(probe kernel.function("vfs_write") {
+      if (pid() != target()) next
+      try { printf("%x ", user_uint32_error($buf)) } catch { print("fault ") } })";
+  EXPECT_THAT(boardtap("run", {"--engine", "capture", "-e", script}, command("buffers", "numbers")),
+              Prints("7 fault a5a5a5a5 5a5a5a5a fault 78787878 0 "));
+}
+
+// Before Linux 5.17, the kernel's own count may leave these out.
+TEST_F(Subcommands, ReturnsThatFindNoSlotAreCounted) {
+  const char* script = R"(global entries, returns
+      probe kernel.function("hrtimer_nanosleep") { if (execname() == "sleep") entries++ }
+      probe kernel.function("hrtimer_nanosleep").return.maxactive(1) {
+        if (execname() == "sleep") returns++
+      }
+      probe end { print(entries - returns) })";
+  // Twelve are more than any kernel's own choice of slots. They are woken only once all sleep.
+  const char* sleepers = R"(for i in $(seq 12); do sleep 1000 & all="$all $!"; done
+      for p in $all; do until grep -q '(sleep) S' /proc/$p/stat; do :; done; done; kill $all; wait)";
+  const Outcome outcome = boardtap("run", {"-e", script, "-c", sleepers});
+  ASSERT_THAT(outcome, Prints(testing::AnyOf("11", "10", "2")));
+  EXPECT_THAT(outcome.err, HasSubstr("the kernel missed " + outcome.out + " hits"));
+}
+
 TEST_F(Subcommands, RunUserProbes) {
   const char* script = R"(
       probe process.function("describe") { println(user_string($shape->next->name)) }

@@ -62,7 +62,10 @@ std::string join(std::initializer_list<std::string> parts) {
 
 class Generator {
  public:
-  Generator(uint32_t seed, bool needs_vm) : random_(seed), needs_vm_(needs_vm) {}
+  Generator(uint32_t seed, Handlers handlers)
+      : random_(seed),
+        needs_vm_(handlers != Handlers::ForKernel),
+        is_captured_(handlers == Handlers::ForCapture) {}
 
   std::string function(int index) {
     std::string text =
@@ -80,7 +83,10 @@ class Generator {
   }
 
   // Known to the kernel whatever the VM does, and now and then past the end of the page.
-  std::string offset() {
+  std::string offset(bool of_text = false) {
+    // Byte 22 is 0, and so is 4093.
+    if (is_captured_ && of_text) return one_of({"5", "22", "4081", "4090", "4096"});
+    if (is_captured_) return one_of({"0", "22", "23", "4093", "4095", "4096"});
     if (in_loop_ && below(2) == 0) return "(k * 3 + i)";
     return below(5) == 0 ? "(4086 + i)" : "(i * " + small(300) + ")";
   }
@@ -143,7 +149,8 @@ class Generator {
       case 1:
         return "word[(i + " + small(7) + ") % 7]";
       case 2:
-        return join({"text(", offset(), ", ", one_of({"3", "10", "100", "i - 2", "10 - i"}), ")"});
+        return join(
+            {"text(", offset(true), ", ", one_of({"3", "10", "100", "i - 2", "10 - i"}), ")"});
       case 3:
         return one_of({"title", "my_text[tid()]"});
       case 6:
@@ -226,13 +233,14 @@ class Generator {
 
   std::mt19937 random_;
   bool needs_vm_;
+  bool is_captured_;
   bool in_loop_ = false;
 };
 
 }  // namespace
 
-RandomScript random_script(uint32_t seed, bool needs_vm) {
-  Generator generator(seed, needs_vm);
+RandomScript random_script(uint32_t seed, Handlers handlers) {
+  Generator generator(seed, handlers);
   std::string common = kCommon;
   std::string probes;
   std::string calls;

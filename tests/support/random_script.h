@@ -13,7 +13,12 @@ struct RandomScript {
   std::string reference;  // Calls the same functions from begin, and works out what memory holds.
 };
 
-// With `needs_vm` the handlers also do what only the VM can, and so are split.
-RandomScript random_script(uint32_t seed, bool needs_vm);
+enum class Handlers : uint8_t {
+  ForKernel,
+  ForVm,       // They also do what only the VM can, and so are split.
+  ForCapture,  // Likewise, and read only at a few constant offsets.
+};
+
+RandomScript random_script(uint32_t seed, Handlers handlers);
 
 }  // namespace boardtap::test

@@ -129,7 +129,11 @@ Hit::Outcome Hit::read_checked_text(uint32_t fetch, size_t most, std::string& te
     text = companions_->text(fetch).substr(0, most);
     return Outcome::Read;
   }
-  if (verdict != Verdict::Readable) return Outcome::Failed;
+  // Bytes that run into missing memory with no NUL are no string, but their chunks may be good.
+  const bool has_chunks = probe_.fetches[fetch].kind == Fetch::Kind::Bytes;
+  if (verdict != Verdict::Readable && !(has_chunks && layout_.fails_as_zero())) {
+    return Outcome::Failed;
+  }
   const Layout::Place& place = layout_.places[fetch];
   for (uint32_t i = 0; text.size() < most; i++) {
     if (i == place.chunks) return Outcome::CutShort;

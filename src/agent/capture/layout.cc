@@ -152,6 +152,12 @@ class Builder {
       const uint32_t width = fetch.kind == Kind::Bytes ? kChunkSize : fetch.size;
       put("value", {number_argument(fetch, width), width});
       companion.filter = "value == 0";
+      // Where the last chunk has failed, so may one that holds the end of the string.
+      if (const uint32_t chunks = layout_.places[companion.fetches.front()].chunks;
+          chunks > 1 && kind == Companion::Kind::Check) {
+        put("last", {spelled(fetch, int64_t{chunks - 1} * kChunkStep) + ":u64", kChunkSize});
+        companion.filter = "(value == 0 || last == 0)";
+      }
     }
     // The kernel pads a record to 4 bytes, which would hide the room that it made for a string.
     while (size % 4 != 0) put("pad" + std::to_string(size), {"%sp:u8", 1});

@@ -13,21 +13,19 @@ wire::RecordHeader header_of(std::string_view bytes) {
   return header;
 }
 
-// The record with no links and no unused places. None if the links are malformed.
-std::optional<std::string> compacted(std::string_view linked) {
-  wire::RecordHeader header = header_of(linked);
-  std::string bytes;
-  for (uint32_t end = header.size; end != sizeof header;) {
+// The items of a part, with no links and no unused places. None if the links are malformed.
+std::optional<std::string> linked_items(std::string_view part) {
+  std::string items;
+  for (uint32_t end = header_of(part).size; end != sizeof(wire::RecordHeader);) {
     wire::ItemLink link;
-    if (end < sizeof header + sizeof link) return std::nullopt;
+    if (end < sizeof(wire::RecordHeader) + sizeof link) return std::nullopt;
     end -= sizeof link;
-    std::memcpy(&link, linked.data() + end, sizeof link);
+    std::memcpy(&link, part.data() + end, sizeof link);
     if (link.start > end || link.previous_end > link.start) return std::nullopt;
-    bytes.insert(0, linked.substr(link.start, end - link.start));
+    items.insert(0, part.substr(link.start, end - link.start));
     end = link.previous_end;
   }
-  header.size = static_cast<uint16_t>(sizeof header + bytes.size());
-  return bytes.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
+  return items;
 }
 
 }  // namespace
@@ -44,18 +42,25 @@ bool RecordQueue::add(uint32_t cpu, std::string_view bytes) {
 }
 
 bool RecordQueue::add_fragment(uint32_t cpu, std::string_view bytes) {
-  uint64_t offset = 0;
-  if (cpu >= partial_.size() || bytes.size() < sizeof offset) return false;
-  std::memcpy(&offset, bytes.data(), sizeof offset);
-  std::string& partial = partial_[cpu];
-  // A program that finds the buffer full counts its record as dropped, and sends no more of it.
-  if (offset == 0) partial.clear();
-  if (offset != partial.size()) return false;
-  partial.append(bytes.substr(sizeof offset, wire::kFragmentSize));
-  if (partial.size() < sizeof(wire::RecordHeader)) return false;
-  if (partial.size() < header_of(partial).size) return true;
-  const std::optional<std::string> record = compacted(partial);
-  return record && add(cpu, *record);
+  wire::FragmentHeader fragment;
+  if (cpu >= partial_.size() || bytes.size() < sizeof fragment) return false;
+  std::memcpy(&fragment, bytes.data(), sizeof fragment);
+  auto& [items, part] = partial_[cpu];
+  // A program sends no more of a record once the buffer is full, or it has found nothing to do.
+  if (fragment.offset == 0) part.clear();
+  if (fragment.offset == 0 && fragment.part == 0) items.clear();
+  if (fragment.offset != part.size()) return false;
+  part.append(bytes.substr(sizeof fragment, wire::kFragmentSize));
+  if (part.size() < sizeof(wire::RecordHeader)) return false;
+  wire::RecordHeader header = header_of(part);
+  if (part.size() < header.size) return true;
+
+  const std::optional<std::string> more = linked_items(part);
+  if (!more || sizeof header + items.size() + more->size() > UINT16_MAX) return false;
+  items += *more;
+  if (header.gate == 0) return true;
+  header.size = static_cast<uint16_t>(sizeof header + items.size());
+  return add(cpu, std::string(reinterpret_cast<const char*>(&header), sizeof header) + items);
 }
 
 bool RecordQueue::empty() const {

@@ -37,10 +37,16 @@ class RecordQueue {
                const std::function<void(const Record&)>& deliver);
 
  private:
+  // A record whose fragments are coming.
+  struct Partial {
+    std::string items;  // Of the parts that are whole.
+    std::string part;
+  };
+
   uint32_t per_cpu_;
   uint64_t newest_ = 0;
   std::vector<std::string> lanes_;
-  std::vector<std::string> partial_;  // For each CPU: the fragments of a record so far.
+  std::vector<Partial> partial_;  // For each CPU.
 };
 
 }  // namespace boardtap::agent

@@ -41,6 +41,7 @@ bool is_same_entry(const ir::Node& a, const ir::Node& b) {
 
 // No other handler changes an entry that this one can read, so a lookup holds until this one does.
 void Emitter::choose_kept_cells() {
+  if (is_stack_only()) return;  // Its verifier cannot follow a pointer through two tests.
   std::vector<const Node*> seen;
   ir::for_each(handler_.code.body, [&](const Node& node) {
     if (!reads_fixed_entry(node) || kept_cells_.size() == kMaxKeptCells) return;

@@ -37,7 +37,7 @@ void Emitter::chained_loop(const Node& node) {
   const uint32_t map = loop_maps_.at(&node);
   const Label top = code_.label();
   code_.known().enter_loop();
-  code_.known().facts.reset(kHasDeltas);
+  code_.known().facts.reset(kHasDeltas).reset(kHasBounce);
   code_.jump(top);
   begin_later_rounds(map);
   code_.bind(top);
@@ -54,6 +54,7 @@ void Emitter::chained_loop(const Node& node) {
       break;
     }
   }
+  if (is_stack_only()) send_part();
   code_.move(R1, kContext);
   code_.relocated(R2, wire::Relocation::Kind::Map, map);
   code_.constant(R3, 0);

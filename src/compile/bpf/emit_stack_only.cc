@@ -20,7 +20,7 @@ constexpr Address kPageEnd{R10, Frame::kBounce.offset + kPiece};  // Another pie
 constexpr int64_t kLowBits = 0x0101010101010101;
 constexpr auto kHighBits = static_cast<int64_t>(0x8080808080808080);
 
-static_assert(sizeof(uint64_t) + wire::kFragmentSize == Frame::kBounceSize);
+static_assert(sizeof(wire::FragmentHeader) + wire::kFragmentSize == Frame::kBounceSize);
 
 }  // namespace
 
@@ -198,7 +198,10 @@ void Emitter::send_fragments(Label done) {
   use_bounce();
   for (uint32_t at = 0; at < placed_size_; at += wire::kFragmentSize) {
     const uint32_t size = std::min(wire::kFragmentSize, placed_size_ - at);
-    code_.store(Frame::kBounce, static_cast<int32_t>(at));
+    has_chained_loops() ? code_.load(R0, parts_) : code_.constant(R0, 0);
+    code_.store(Frame::kBounce + offsetof(wire::FragmentHeader, part), R0, 4);
+    code_.store(Frame::kBounce + offsetof(wire::FragmentHeader, offset), static_cast<int32_t>(at),
+                4);
     to_stack(Frame::kBounce + 8, record_ + at, size);
     code_.call(BPF_FUNC_get_smp_processor_id);
     code_.alu32(BPF_MOV, R3, R0);
@@ -212,6 +215,23 @@ void Emitter::send_fragments(Label done) {
     code_.jump_if(BPF_JLE, R0, static_cast<int32_t>(at + size), done);
   }
   code_.bind(dropped);
+}
+
+// Frees the record's places for the next rounds of a loop.
+void Emitter::send_part() {
+  const Address size = record_ + offsetof(wire::RecordHeader, size);
+  const Label sent = code_.label();
+  const Label done = code_.label();
+  code_.load(R0, size, 2);
+  code_.jump_if(BPF_JEQ, R0, sizeof(wire::RecordHeader), done);
+  leave_if_own();
+  send_fragments(sent);
+  count(offsetof(wire::Counters, dropped));
+  code_.jump(out_);
+  code_.bind(sent);
+  count(parts_.offset);
+  code_.store(size, sizeof(wire::RecordHeader), 2);
+  code_.bind(done);
 }
 
 }  // namespace boardtap::compile::bpf

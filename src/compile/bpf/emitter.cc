@@ -38,6 +38,7 @@ Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layou
       out_(code_.label()) {
   if (!has_chained_loops()) return;
   kept_gate_ = frame_.bytes(8);
+  parts_ = frame_.bytes(8);
   uint32_t map = layout.loop_maps.at(handler.index);
   ir::for_each(handler.code.body, [&](const Node& node) {
     if (node.op == Op::Loop) loop_maps_[&node] = map++;
@@ -110,7 +111,10 @@ void Emitter::begin() {
   find_value(wire::kControlMap);
   code_.load(R1, {R0}, 1);
   if (layout_.plan.banks > 1) code_.move(kGate, R1);
-  if (has_chained_loops()) code_.store(kept_gate_, R1);
+  if (has_chained_loops()) {
+    code_.store(kept_gate_, R1);
+    code_.store(parts_, 0);
+  }
   if (!layout_.stoppable) return code_.jump_if(BPF_JEQ, R1, wire::kGateClosed, out_);
   // Where there is no lookup, R1 survives it.
   if (!target_.facts.features.map_values) code_.move(kCell, R1);

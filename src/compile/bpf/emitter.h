@@ -95,6 +95,7 @@ class Emitter {
   void count_in_bucket(Address buckets, int32_t first, int32_t end, Label done);
   Address open_placed_item(uint32_t most);
   void send_fragments(Label done);
+  void send_part();
 
   // emit_context.cc
   void context(wire::Intrinsic which);
@@ -193,7 +194,9 @@ class Emitter {
   std::map<uint32_t, Label> blocks_;
   std::vector<Label> catchers_;  // Where a failure goes. The first is outside every try.
   uint32_t placed_size_ = sizeof(wire::RecordHeader);  // With is_stack_only(): the record so far.
-  Address kept_gate_;                                  // With has_chained_loops().
+  // With has_chained_loops(). The second counts the parts of the record that have been sent.
+  Address kept_gate_;
+  Address parts_;
   std::map<const Node*, uint32_t> loop_maps_;
   std::map<uint32_t, Label> loop_starts_;  // By map: of the program that is in it.
   Label finished_;                         // Sends the record, if there is one.

@@ -17,6 +17,8 @@ constexpr const char* kHeaderPage =
     "\tfield: local_t commit;\toffset:8;\tsize:4;\tsigned:1;\n"
     "\tfield: char data;\toffset:12;\tsize:4084;\tsigned:0;\n";
 
+constexpr FetchSupport kLinux510{true, true, true, true, FetchSupport::FailedRead::KeepsMark};
+
 std::string word(uint32_t value) { return {reinterpret_cast<const char*>(&value), 4}; }
 std::string entry(uint32_t type, uint32_t delta) { return word(delta << 5 | type); }
 std::string page_of(const std::string& entries, uint32_t flags = 0) {
@@ -54,7 +56,7 @@ TEST(CaptureLayout, MarksLieUnderEveryRead) {
       .fetches = {{Fetch::Kind::Register, 11, 4},
                   {.kind = Fetch::Kind::Number, .offset = -8, .size = 8, .user = true}}};
   ASSERT_TRUE(is_valid(probe));
-  const Result<Layout> layout = lay_out(probe, {.word_size = 4});
+  const Result<Layout> layout = lay_out(probe, {.word_size = 4, .support = kLinux510});
   ASSERT_TRUE(layout);
   EXPECT_EQ(layout->arguments, R"(+u0(\-8):u32 -u8(%fp):s64 -u8(%fp):s64 %fp:u32 )");
   EXPECT_EQ(layout->mark_arguments,
@@ -66,7 +68,7 @@ TEST(CaptureLayout, StringsWithLengthsShareTheRoom) {
   for (const uint32_t size : {511, 16, 511}) {
     probe.fetches.push_back({.kind = Fetch::Kind::Bytes, .size = size});
   }
-  const Result<Layout> layout = lay_out(probe, {.word_size = 8});
+  const Result<Layout> layout = lay_out(probe, {.word_size = 8, .support = kLinux510});
   ASSERT_TRUE(layout);
   EXPECT_EQ(layout->places[1].chunks, 62);
   EXPECT_EQ(layout->places[2].chunks, 3);

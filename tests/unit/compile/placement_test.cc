@@ -11,7 +11,16 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr wire::Features kEveryFeature{true, true, true, true, true, true};
+constexpr wire::Features kLinux44{.kprobe_events = true, .bpf = true, .user_reads = true};
+constexpr wire::Features kEveryFeature{.kprobe_events = true,
+                                       .bpf = true,
+                                       .bounded_loops = true,
+                                       .map_values = true,
+                                       .read_helpers = true,
+                                       .raw_tracepoints = true,
+                                       .map_arguments = true,
+                                       .event_programs = true,
+                                       .user_reads = true};
 
 Generated generated(const std::string& text, const wire::Features& features = kEveryFeature) {
   Places places;
@@ -74,7 +83,47 @@ TEST(Placement, AReadThatTheProbeCannotMakeIsRefused) {
               HasSubstr("only the agent can count"));
   wire::Features old = kEveryFeature;
   old.bounded_loops = false;
-  EXPECT_THAT(placed(walk, old), HasSubstr("this kernel's BPF has none"));
+  EXPECT_EQ(placed(walk, old), "it loops");
+}
+
+// These are the rules of that kernel's verifier which a newer one would not show to be broken.
+TEST(Placement, CodeForLinux44HasOnlyItsJumpsHelpersAndPointers) {
+  const Generated old = generated(R"(global s, n, last, want
+      probe hit { s <<< ulong_arg(1) / 3; n += pid() in want; last = execname() }
+      probe hit { if (ulong_arg(2) < 9) println(kernel_string(ulong_arg(1)), cpu()) }
+      probe hit { for (p = ulong_arg(1); p; p = kernel_pointer(p)) print(p) }
+      probe begin { want[1] = 1 }
+      probe timer { print(@hist_log(s), n, last) })",
+                                  kLinux44);
+  EXPECT_EQ(old.placements[0].engine, Engine::Kernel);
+  EXPECT_EQ(old.placements[1].engine, Engine::Kernel);
+  ASSERT_EQ(old.plan.kernel.programs.size(), 4);
+  for (const wire::BpfMap& map : old.plan.kernel.maps) {
+    EXPECT_NE(map.kind, wire::BpfMap::Kind::PerCpuArray);
+  }
+  for (const wire::BpfProgram& program : old.plan.kernel.programs) {
+    EXPECT_LE(program.code.size(), BPF_MAXINSNS);
+    uint8_t copied_to[11] = {};  // For each register: the last one that was moved to it.
+    for (const wire::BpfInstruction& in : program.code) {
+      if (in.code == (BPF_ALU64 | BPF_MOV | BPF_X)) copied_to[in.dst] = in.src;
+      if (BPF_CLASS(in.code) != BPF_JMP) continue;
+      EXPECT_LT(BPF_OP(in.code), BPF_JLT);
+      EXPECT_GE(in.offset, 0);
+      if (BPF_OP(in.code) != BPF_CALL) continue;
+      EXPECT_LE(in.imm, BPF_FUNC_perf_event_output);
+      const int memory = in.imm == BPF_FUNC_perf_event_output                                   ? 4
+                         : in.imm == BPF_FUNC_map_lookup_elem                                   ? 2
+                         : in.imm == BPF_FUNC_probe_read || in.imm == BPF_FUNC_get_current_comm ? 1
+                                                                                                : 0;
+      EXPECT_TRUE(memory == 0 || copied_to[memory] == BPF_REG_10) << "helper " << in.imm;
+    }
+  }
+}
+
+TEST(Placement, WhatAnOldKernelLacksIsLeftToTheAgent) {
+  EXPECT_THAT(placed("global a; probe hit { a[pid()]++ }", kLinux44), HasSubstr("Linux 4.9"));
+  EXPECT_THAT(placed("probe hit { println(execname() . execname()) }", kLinux44),
+              HasSubstr("Linux 4.18"));
 }
 
 TEST(Placement, OnlyScriptsThatPrintAtProbesLeaveOutTheLink) {

@@ -33,6 +33,50 @@ TEST(RecordQueue, MergesCpusAndLanesByTimeAndKeepsWhatIsNotDue) {
   EXPECT_TRUE(queue.empty());
 }
 
+template <class T>
+std::string bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+// With an unused place before each item, which has 8 bytes.
+std::string linked(uint8_t gate, const std::vector<std::string>& items, uint32_t unused) {
+  std::string bytes(sizeof(wire::RecordHeader), '?');
+  for (const std::string& item : items) {
+    const auto end = static_cast<uint32_t>(bytes.size());
+    bytes += std::string(unused, '?') + item + bytes_of(wire::ItemLink{end + unused, end});
+  }
+  const wire::RecordHeader header{
+      .time = 1, .size = static_cast<uint16_t>(bytes.size()), .gate = gate};
+  return bytes.replace(0, sizeof header, bytes_of(header));
+}
+
+bool add_part(RecordQueue& queue, uint32_t part, const std::string& bytes) {
+  bool is_sound = true;
+  for (uint32_t at = 0; at < bytes.size(); at += wire::kFragmentSize) {
+    is_sound &= queue.add_fragment(0, bytes_of(wire::FragmentHeader{at, part}) +
+                                          bytes.substr(at, wire::kFragmentSize) + "pad.");
+  }
+  return is_sound;
+}
+
+TEST(RecordQueue, JoinsFragmentsAndPartsAndForgetsARecordThatStopsShort) {
+  RecordQueue queue(1, 1);
+  ASSERT_TRUE(add_part(queue, 0, linked(0, {"not sent"}, 0)));
+  ASSERT_TRUE(add_part(queue, 1, linked(1, {"not sent"}, 400).substr(0, wire::kFragmentSize)));
+  ASSERT_TRUE(add_part(queue, 0, linked(0, {"first...", "second.."}, 400)));
+  EXPECT_TRUE(queue.empty());
+  ASSERT_TRUE(add_part(queue, 1, linked(1, {"third..."}, 8)));
+  std::vector<std::string> items;
+  queue.release([](const wire::RecordHeader&) { return true; },
+                [&](const Record& one) { items.emplace_back(one.items); });
+  EXPECT_THAT(items, ElementsAre("first...second..third..."));
+
+  std::string circular = linked(1, {"an item."}, 0);
+  circular[circular.size() - 4] = static_cast<char>(circular.size());
+  EXPECT_FALSE(add_part(queue, 0, circular));
+  EXPECT_FALSE(queue.add_fragment(0, bytes_of(wire::FragmentHeader{8, 0}) + record(1)));
+}
+
 TEST(RecordQueue, RefusesMalformedRecords) {
   RecordQueue queue(2, 1);
   EXPECT_FALSE(queue.add(2, record(1)));

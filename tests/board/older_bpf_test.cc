@@ -1,0 +1,70 @@
+// The code for the BPF of Linux 4.x, run on a kernel that takes it too.
+#include "support/board.h"
+#include "support/script_case.h"
+
+namespace boardtap::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+// Of the bytes that `events` writes from.
+std::string sums_of_first(int count) {
+  int sum = 0;
+  for (int k = 0; k < count; k++) sum += k % 23 == 22 ? 0 : 33 + k * 37 % 222;
+  return std::to_string(sum) + "\n";
+}
+
+class OlderBpf : public BoardTest {};
+ON_ONE_BOARD(OlderBpf, "armv7");
+
+TEST_P(OlderBpf, RunsTheScriptCases) {
+  for (const char* name : {"kernel-return", "kernel-report-and-clear", "user-recursion"}) {
+    ScriptCase{name, board()}.check({"--without", "map-arguments", "--engine", "split"});
+  }
+  ScriptCase{"kernel-exact-count", board()}.check(
+      {"--without", "map-arguments", "--engine", "kernel"});
+  ScriptCase{"library-hard-handlers", board()}.check({"--without", "bounded-loops"});
+}
+
+TEST_P(OlderBpf, ReadsStringsUpToTheEndOfMemory) {
+  Words options = command("buffers", "strings");
+  options.insert(options.end(), {"--without", "event-programs", "--engine", "split"});
+  EXPECT_THAT(run(R"(probe kernel.function("vfs_write") {
+        if (pid() != target()) next
+        print(strlen(user_string_n($buf, $count)), " ")
+        try { println(strlen(user_string_n($buf + 280, 25))) } catch { println("fault") }
+      })",
+                  options),
+              Prints("0 25\n5 25\n10 25\n255 fault\n255 25\n"));
+}
+
+TEST_P(OlderBpf, FollowsALoopThroughTailCallsAndSaysWhereItStops) {
+  const std::string script = R"(probe kernel.function("vfs_write") {
+        if (pid() != target()) next
+        for (i = 0; i < $count * 100; i++) sum += user_uint8_error($buf + i)
+        println(sum)
+      })";
+  for (const char* lacking : {"bounded-loops", "map-arguments"}) {
+    Words options = command("events", "writes 1 3");
+    options.insert(options.end(), {"--without", lacking, "-DMAXACTION=100000"});
+    const Outcome outcome = run(script, options);
+    EXPECT_EQ(outcome.out, sums_of_first(100) + sums_of_first(200)) << lacking;
+    EXPECT_THAT(outcome, FailsWith("a loop can read memory in at most")) << lacking;
+  }
+}
+
+TEST_P(OlderBpf, WhatItCannotDoIsCapturedOrRefused) {
+  Words options = command("workload", "io");
+  options.insert(options.end(), {"--explain", "--without", "user-reads,event-programs"});
+  const Outcome captured = run(R"(probe kernel.function("vfs_write") {
+      if (pid() == target()) println(user_string_n($buf, $count)) })",
+                               options);
+  EXPECT_THAT(captured, Prints("alpha beta\ngamma\n"));
+  EXPECT_THAT(captured.err, HasSubstr("capture: with BPF, reading a process's memory"));
+  EXPECT_THAT(run(R"(probe kernel.function("vfs_write") { println(ppid()) })", options),
+              AllOf(FailsWith("task_struct needs Linux 4.9"), FailsWith(":1:")));
+}
+
+}  // namespace
+}  // namespace boardtap::test
