@@ -3,9 +3,9 @@
 #include <deque>
 #include <unordered_map>
 
-#include "recording/page_records.h"
 #include "recording/reader.h"
 #include "recording/survey.h"
+#include "wire/page_records.h"
 
 namespace boardtap::recording {
 namespace {
@@ -119,7 +119,7 @@ class PageCursor final : public Cursor {
       return true;
     }
     pages_ = std::move(payload->pages);
-    records_ = PageRecords(pages_, survey_.description->word_size);
+    records_ = wire::PageRecords(pages_, survey_.description->word_size);
     holds_record_ = records_.next(record_);
     if (chunk->header.position > position_) {
       losses_.push_back({std::max(time_, survey_.description->start), resumption(payload->loss), 0,
@@ -137,7 +137,7 @@ class PageCursor final : public Cursor {
   }
 
   std::string pages_;
-  PageRecords records_;
+  wire::PageRecords records_;
   std::string_view record_;
   bool holds_record_ = false;  // It has been read, and waits behind `losses_`.
   bool is_behind_ = false;     // The clock has gone back, and not yet caught up.

@@ -15,9 +15,9 @@
 
 #include "base/failure.h"
 #include "recording/chunk.h"
-#include "recording/page_records.h"
 #include "recording/sample_chunks.h"
 #include "wire/codec.h"
+#include "wire/page_records.h"
 
 namespace boardtap::recording {
 namespace {
@@ -230,7 +230,7 @@ Writer::Added Writer::write_pages(Buffer buffer, uint32_t cpu, std::string_view 
   const uint64_t before = std::max(progress.time, output_->start);
   uint64_t first = before;
   Added added;
-  PageRecords records(pages, output_->word_size);
+  wire::PageRecords records(pages, output_->word_size);
   for (std::string_view record; records.next(record);) {
     const uint64_t time = records.time();
     if (added.events++ == 0) first = std::max(first, time);

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "recording/page_builder.h"
 #include "recording/writer.h"
+#include "wire/page_builder.h"
 
 namespace boardtap::test {
 namespace {
@@ -149,7 +149,7 @@ std::string MadeRecording::save() {
   uint64_t end = 0;
   for (const auto& [place, record] : entries_) {
     end = std::max(end, place.to);
-    recording::PageBuilder page(description.word_size, description.page_size);
+    wire::PageBuilder page(description.word_size, description.page_size);
     if (record.empty()) {
       writer.write_loss(recording::Buffer::Own, place);
     } else if (page.add(place.to, record)) {

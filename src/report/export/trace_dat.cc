@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "base/failure.h"
-#include "recording/page_builder.h"
 #include "report/catalog.h"
 #include "report/text.h"
+#include "wire/page_builder.h"
 
 namespace boardtap::report {
 namespace {
@@ -49,7 +49,7 @@ class Pages {
   }
 
  private:
-  recording::PageBuilder page_;
+  wire::PageBuilder page_;
   Output out_;
   std::optional<uint64_t> lost_;
   bool is_counted_ = true;

@@ -11,11 +11,11 @@
 
 #include "base/failure.h"
 #include "recording/chunk.h"
-#include "recording/page_builder.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
 #include "source_root.h"
 #include "wire/codec.h"
+#include "wire/page_builder.h"
 
 namespace boardtap::recording {
 namespace {
@@ -54,7 +54,7 @@ std::string record_of(uint32_t tid, const std::string& text) {
 
 std::string pages_of(const std::vector<std::pair<uint64_t, std::string>>& records,
                      uint32_t word_size = 4) {
-  PageBuilder page(word_size, 4096);
+  wire::PageBuilder page(word_size, 4096);
   std::string pages;
   for (const auto& [time, text] : records) {
     while (!page.add(time, record_of(9, text))) pages += page.trimmed();

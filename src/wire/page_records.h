@@ -6,19 +6,19 @@
 
 #include "wire/trace_page.h"
 
-namespace boardtap::recording {
+namespace boardtap::wire {
 
 class PageRecords {
  public:
   PageRecords() = default;
   PageRecords(std::string_view pages, uint32_t word_size)
-      : rest_(pages), header_size_(wire::kPageLengthAt + word_size) {}
+      : rest_(pages), header_size_(kPageLengthAt + word_size) {}
 
   bool next(std::string_view& record) {
     while (!page_.next(record)) {
       is_malformed_ |= page_.is_malformed();
       if (rest_.empty()) return false;
-      page_ = wire::TracePage(rest_, header_size_);
+      page_ = TracePage(rest_, header_size_);
       rest_.remove_prefix(page_.size());
     }
     return true;
@@ -30,8 +30,8 @@ class PageRecords {
  private:
   std::string_view rest_;
   uint32_t header_size_ = 0;
-  wire::TracePage page_;
+  TracePage page_;
   bool is_malformed_ = false;
 };
 
-}  // namespace boardtap::recording
+}  // namespace boardtap::wire

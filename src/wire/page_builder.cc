@@ -1,14 +1,14 @@
-#include "recording/page_builder.h"
+#include "wire/page_builder.h"
 
 #include <utility>
 
 #include "wire/trace_page.h"
 
-namespace boardtap::recording {
+namespace boardtap::wire {
 namespace {
 
-constexpr uint64_t kDeltaLimit = uint64_t{1} << wire::kEntryDeltaBits;
-constexpr size_t kLongestShortRecord = size_t{4} * (wire::kPadding - 1);
+constexpr uint64_t kDeltaLimit = uint64_t{1} << kEntryDeltaBits;
+constexpr size_t kLongestShortRecord = size_t{4} * (kPadding - 1);
 
 void append(std::string& bytes, uint64_t value, size_t size = 4) {
   bytes.append(reinterpret_cast<const char*>(&value), size);
@@ -27,18 +27,17 @@ bool PageBuilder::add(uint64_t time, std::string_view record) {
   const bool is_short = padded != 0 && padded <= kLongestShortRecord;
   const size_t size = (delta >= kDeltaLimit ? 8 : 0) + (is_short ? 4 : 8) + padded;
   // The count of a loss gives way to a record that needs the whole page.
-  const size_t reserved = wire::kPageLengthAt + word_size_ * (lost_ != 0 && !empty() ? 2 : 1);
+  const size_t reserved = kPageLengthAt + word_size_ * (lost_ != 0 && !empty() ? 2 : 1);
   if (reserved + entries_.size() + size > page_size_ || delta / kDeltaLimit > UINT32_MAX) {
     return false;
   }
   if (empty()) first_time_ = time;
   last_time_ = time;
   if (delta >= kDeltaLimit) {
-    append(entries_, (delta % kDeltaLimit) << wire::kEntryTypeBits | wire::kTimeExtend);
+    append(entries_, (delta % kDeltaLimit) << kEntryTypeBits | kTimeExtend);
     append(entries_, std::exchange(delta, 0) / kDeltaLimit);
   }
-  append(entries_,
-         delta << wire::kEntryTypeBits | (is_short ? padded / 4 : size_t{wire::kLongEntry}));
+  append(entries_, delta << kEntryTypeBits | (is_short ? padded / 4 : size_t{kLongEntry}));
   if (!is_short) append(entries_, padded + 4);
   entries_.append(record).append(padded - record.size(), '\0');
   return true;
@@ -46,10 +45,8 @@ bool PageBuilder::add(uint64_t time, std::string_view record) {
 
 std::string PageBuilder::whole() {
   const uint64_t lost = lost_;
-  const bool counts =
-      lost != 0 && wire::kPageLengthAt + 2 * word_size_ + entries_.size() <= page_size_;
-  std::string page =
-      take((follows_loss_ ? wire::kPageFollowsGap : 0) | (counts ? wire::kPageCountsGap : 0));
+  const bool counts = lost != 0 && kPageLengthAt + 2 * word_size_ + entries_.size() <= page_size_;
+  std::string page = take((follows_loss_ ? kPageFollowsGap : 0) | (counts ? kPageCountsGap : 0));
   if (counts) append(page, lost, word_size_);
   page.resize(page_size_);
   return page;
@@ -68,4 +65,4 @@ std::string PageBuilder::take(uint32_t flags) {
   return page;
 }
 
-}  // namespace boardtap::recording
+}  // namespace boardtap::wire

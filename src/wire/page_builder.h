@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace boardtap::recording {
+namespace boardtap::wire {
 
 class PageBuilder {
  public:
@@ -19,7 +19,7 @@ class PageBuilder {
   bool add(uint64_t time, std::string_view record);
 
   // Each gives the page and starts a new one: all `page_size` bytes, with any mark of a loss, or
-  // only up to its last entry, for Writer.
+  // only up to its last entry, as recordings hold it.
   std::string whole();
   std::string trimmed();
 
@@ -35,4 +35,4 @@ class PageBuilder {
   std::string entries_;
 };
 
-}  // namespace boardtap::recording
+}  // namespace boardtap::wire
