@@ -104,13 +104,11 @@ class Profile : public BoardTest {
             "-c",        "./" + name + " " + arguments};
   }
 
+  // Enough samples for 3 points to be far beyond chance. The kernel throttles arm64's PMU.
+  static std::string rounds() { return board() == "arm64" ? "1500" : "600"; }
+
   void expect_hotspots(const Words& command) const {
-    // A busy emulator's slow interrupts would have the kernel skip too many samples for 3 points.
-    ASSERT_THAT(shell("cd /proc/sys/kernel && echo 100000 >perf_event_max_sample_rate && "
-                      "echo 0 >perf_cpu_time_max_percent"),
-                Prints(""));
     const Outcome outcome = take("profile", {"-g", "-F", "1499"}, command);
-    shell("echo 25 >/proc/sys/kernel/perf_cpu_time_max_percent");
     ASSERT_THAT(outcome, Prints(""));
     EXPECT_THAT(outcome.err,
                 HasSubstr(board() == "arm64" ? "cycles with the PMU" : "the board has no PMU"));
@@ -170,10 +168,10 @@ class Profile : public BoardTest {
 INSTANTIATE_TEST_SUITE_P(, Profile, testing::Values("armv7", "arm64", "vendor"),
                          [](const auto& each) { return each.param; });
 
-TEST_P(Profile, SharesOutHotspotsByDwarf) { expect_hotspots(command("hotspots", "600")); }
+TEST_P(Profile, SharesOutHotspotsByDwarf) { expect_hotspots(command("hotspots", rounds())); }
 
 TEST_P(Profile, SharesOutHotspotsOfStrippedThumbCode) {
-  expect_hotspots(stripped("hotspots", "-mthumb -funwind-tables", "600"));
+  expect_hotspots(stripped("hotspots", "-mthumb -funwind-tables", rounds()));
 }
 
 TEST_P(Profile, FollowsHardStacks) {
@@ -200,11 +198,13 @@ TEST_P(Profile, KeepsTheRateOrThePeriodThatItIsGiven) {
     EXPECT_EQ(stacks.profile.sampling.frequency, way[2] == "-F" ? 50 : 0);
     std::map<uint32_t, uint64_t> latest;
     std::vector<double> steps;
+    uint64_t lightest = UINT64_MAX;
     stacks.reader.samples(stacks.profile, [&](const recording::Sample& sample) {
-      EXPECT_EQ(sample.weight, kPeriod);
+      lightest = std::min(lightest, sample.weight);  // One before a pause weighs that too.
       const uint64_t before = std::exchange(latest[sample.cpu], sample.time);
       if (before != 0) steps.push_back(static_cast<double>(sample.time - before));
     });
+    EXPECT_EQ(lightest, kPeriod);
     ASSERT_GE(steps.size(), 5U);
     std::ranges::sort(steps);
     EXPECT_NEAR(steps[steps.size() / 2], kPeriod, kPeriod / 3);
@@ -257,6 +257,27 @@ TEST_P(ProfileOnce, CutsAStackThatNothingDescribes) {
   const Stacks stacks(path_);
   EXPECT_EQ(stacks.share("^on hotspots \\.\\.\\. hotspots:inner hotspots:heavy$", ":heavy$"), 1)
       << stacks.all();
+}
+
+TEST_P(ProfileOnce, WeighsThePausesOfAKernelThatThrottles) {
+  constexpr uint64_t kPeriod = 500'000;
+  const std::string limit = "/proc/sys/kernel/perf_event_max_sample_rate";
+  const std::string before = shell("cat " + limit + " && echo 200 >" + limit).out;
+  const Outcome outcome = take("profile", {"-F", "2000"}, command("stacks", "shallow twins"));
+  EXPECT_THAT(shell("cat " + limit + " && echo >" + limit + " " + before), Prints("200\n"));
+  ASSERT_THAT(outcome, Prints(""));
+  const Stacks stacks(path_);
+  std::map<uint32_t, recording::Sample> latest;
+  std::vector<double> shares;  // Of the time until the next sample, for those before a pause.
+  stacks.reader.samples(stacks.profile, [&](const recording::Sample& sample) {
+    const recording::Sample last = std::exchange(latest[sample.cpu], sample);
+    if (last.weight <= kPeriod) return;
+    shares.push_back(static_cast<double>(last.weight) /
+                     static_cast<double>(sample.time - last.time));
+  });
+  ASSERT_GE(shares.size(), 10U);
+  std::ranges::sort(shares);
+  EXPECT_NEAR(shares[shares.size() / 2], 1, 0.25);
 }
 
 TEST_P(ProfileOnce, KeepsTheWholeBoardsImagesApart) {

@@ -17,17 +17,23 @@
 
 #define KEPT __attribute__((noipa))
 #define SCENE_MILLISECONDS 150
+#define LONGEST_STEP 3
 #define BRIEF_PROCESSES 6
 
 static volatile unsigned sink;
 static char source[1 << 16];
 static char copy[sizeof source];
 
-// Of this thread's own running, so that a busy emulator makes a scene no shorter.
+// How long this thread has run. The emulator can stop a CPU for longer than a scene lasts. No
+// samples are taken meanwhile, yet the kernel charges the thread, so a leap counts as one step.
 KEPT static long milliseconds(void) {
-  struct timespec now;
-  syscall(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+  static __thread long last, total;
+  struct timespec time;
+  syscall(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
+  const long now = time.tv_sec * 1000 + time.tv_nsec / 1000000;
+  total += now - last < LONGEST_STEP ? now - last : LONGEST_STEP;
+  last = now;
+  return total;
 }
 #define FOR_A_WHILE(length) for (const long end = milliseconds() + (length); milliseconds() < end;)
 

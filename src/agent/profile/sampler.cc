@@ -6,11 +6,13 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ctime>
 #include <map>
 
 #include "agent/kernel/bpf.h"
 #include "agent/profile/batch.h"
 #include "agent/profile/sources.h"
+#include "agent/profile/throttle.h"
 #include "agent/record/board_files.h"
 #include "agent/unwind/unwinder.h"
 #include "base/clock.h"
@@ -42,6 +44,12 @@ std::string online_cpus() {
   return list ? *list : "";
 }
 
+uint64_t tick_length() {
+  timespec length{};
+  ::clock_getres(CLOCK_MONOTONIC_COARSE, &length);
+  return static_cast<uint64_t>(length.tv_nsec);
+}
+
 struct Sample {
   uint64_t time = 0;
   uint64_t weight = 0;  // 0 for the usual.
@@ -52,13 +60,6 @@ struct Sample {
   std::string_view kernel;  // Addresses of 8 bytes, innermost first.
   Word link = 0;
   unwinding::UserStack user;
-};
-
-struct Cpu {
-  uint64_t latest = 0;  // The time of its last record.
-  // When its ring was seen full, until the next record, which tells of any loss.
-  uint64_t was_full = 0;
-  bool is_paused = false;
 };
 
 // A sample that has left its ring, with the code that its process had then.
@@ -78,6 +79,15 @@ struct Held {
   Sample sample;
   std::shared_ptr<process::Space> space;
   alignas(uint64_t) std::string bytes;
+};
+
+struct Cpu {
+  uint64_t latest = 0;  // The time of its last record.
+  Throttle throttle;
+  // When its ring was seen full, until the next record, which tells of any loss.
+  uint64_t was_full = 0;
+  uint32_t preempted = 0;      // The thread whose next switch is no wait.
+  std::shared_ptr<Held> last;  // The sample that began the throttle's pause.
 };
 
 class Sampler final : public record::Recorder {
@@ -106,7 +116,8 @@ class Sampler final : public record::Recorder {
     if (host_.stop_requested()) return ok();
     send(wire::SamplingBegan{sources_.pmu(), target != 0, sources_.period(), text_});
     ::setpriority(PRIO_PROCESS, 0, kNiceness);
-    cpus_.assign(facts.cpus, {static_cast<uint64_t>(monotonic_ns())});
+    const auto now = static_cast<uint64_t>(monotonic_ns());
+    cpus_.assign(facts.cpus, {now, {now, sources_.interval(), tick_length()}});
     sources_.turn(true);
     return ok();
   }
@@ -120,6 +131,7 @@ class Sampler final : public record::Recorder {
   Status deliver() override {
     const int64_t now = monotonic_ns();
     drain(static_cast<uint64_t>(now));
+    if (std::exchange(was_throttled_, false)) sources_.restore_rate_limit(now);
     if (now >= next_send_ && !host_.is_behind()) {
       next_send_ = now + kSendPeriod;
       flush();
@@ -147,6 +159,7 @@ class Sampler final : public record::Recorder {
     drain(end_);
     for (uint32_t cpu = 0; cpu < cpus_.size(); cpu++) {
       if (cpus_[cpu].was_full != 0) batch_.add({cpus_[cpu].latest, end_, cpu});
+      end_pause(cpu, end_);
     }
     while (!blocked_.empty()) resume(blocked_.begin()->first, end_);
     for (retry(); !waiting_.empty() && !host_.gone(); retry()) host_.wait(kNever);
@@ -219,40 +232,48 @@ class Sampler final : public record::Recorder {
       case PERF_RECORD_LOST:
         fields.next();
         batch_.add({cpus_[cpu].latest, record.time, cpu, fields.next()});
+        end_pause(cpu, cpus_[cpu].latest);
+        cpus_[cpu].preempted = 0;
         // Any of them may have run meanwhile.
-        ended_early_ += static_cast<uint64_t>(std::ranges::count_if(
-            blocked_, [](const auto& one) { return one.second->sample.is_off_cpu; }));
+        ended_early_ += blocked_.size();
         while (!blocked_.empty()) resume(blocked_.begin()->first, cpus_[cpu].latest);
         return;
       case PERF_RECORD_THROTTLE:
-        // The limit is for each tick, and an idle CPU has none. Its last sample stands for the
-        // pause.
-        cpus_[cpu].is_paused = record.tid == 0 && sources_.pmu() != wire::SamplingBegan::Pmu::Used;
-        was_throttled_ |=
-            !cpus_[cpu].is_paused && tracker_.thread(record.pid, record.tid) != nullptr;
-        return;
+        was_throttled_ |= record.tid != 0;
+        return cpus_[cpu].throttle.pause(record.time);
       case PERF_RECORD_UNTHROTTLE:
-        cpus_[cpu].is_paused = false;
-        return resume(~cpu, record.time);
+        return end_pause(cpu, record.time);
       default:
         return;
     }
   }
 
   void take_sample(const PerfRecord& record, uint32_t cpu) {
+    Cpu& state = cpus_[cpu];
+    if (record.body.empty()) {
+      state.preempted = record.tid;
+      return;
+    }
+    Fields fields(record.body);
+    const uint64_t weight = sources_.has_weights() ? fields.next() : 0;
+    const bool is_off_cpu = plan_.off_cpu && weight == Sources::kSwitchWeight;
+    if (!is_off_cpu) {
+      state.throttle.count_sample();
+    } else if (std::exchange(state.preempted, 0) == record.tid) {
+      return;
+    }
     process::Thread* thread = tracker_.thread(record.pid, record.tid);
     if (thread == nullptr) return;
     const process::Process& process = *thread->process;
     if (unstarted_ != 0 && process.pid == unstarted_ && !process.has_executed) return;
     if (drops_) return batch_.add({record.time, record.time, cpu, 1, true});
 
-    Fields fields(record.body);
     Sample& sample = latest_;
     sample.time = record.time;
-    sample.weight = sources_.has_weights() ? fields.next() : 0;
+    sample.weight = weight;
     sample.cpu = cpu;
     sample.pid = process.pid;
-    sample.is_off_cpu = plan_.off_cpu && sample.weight == Sources::kSwitchWeight;
+    sample.is_off_cpu = is_off_cpu;
     const bool is_leaving = thread->ended != 0 || record.tid > INT32_MAX;
     if (sample.is_off_cpu && (is_leaving || record.tid == 0 || process.pid == own_pid_)) return;
     sample.task = batch_.task(*thread, record.tid);
@@ -271,8 +292,23 @@ class Sampler final : public record::Recorder {
       sample.user = unwinding::UserStack::take(fields);
       sample.link = fields.next() != 0 && !sample.is_off_cpu ? static_cast<Word>(fields.next()) : 0;
     }
-    if (record.tid == 0 && cpus_[cpu].is_paused) return block(~cpu, sample, process.space);
-    sample.is_off_cpu ? block(record.tid, sample, process.space) : add(sample, process.space);
+    if (is_off_cpu) return block(record.tid, sample, process.space);
+    if (!state.throttle.is_paused()) return add(sample, process.space);
+    if (state.last) add(state.last->sample, state.last->space);  // The pause's end was lost.
+    state.last = std::make_shared<Held>(sample, process.space, true);
+  }
+
+  void end_pause(uint32_t cpu, uint64_t time) {
+    const std::shared_ptr<Held> held = std::exchange(cpus_[cpu].last, nullptr);
+    const uint64_t weight =
+        held && held->sample.weight != 0 ? held->sample.weight : sources_.period();
+    // The timer runs while a CPU is idle, and most counters do not.
+    const bool is_idle =
+        held && held->sample.pid == 0 && sources_.pmu() != wire::SamplingBegan::Pmu::Used;
+    const uint64_t with_pause = cpus_[cpu].throttle.resume(time, weight, is_idle);
+    if (!held) return;
+    held->sample.weight = with_pause;
+    add(held->sample, held->space);
   }
 
   void block(uint32_t tid, const Sample& sample, const std::shared_ptr<process::Space>& space) {
@@ -365,9 +401,6 @@ class Sampler final : public record::Recorder {
     if (online_cpus() != online_)
       run_.missed(
           "CPUs went on or off line, and only those that stayed on were sampled throughout");
-    if (was_throttled_) {
-      run_.missed("the kernel skipped samples, to keep under its perf_event_max_sample_rate");
-    }
     if (ended_early_ != 0) {
       run_.missed("time off the CPU is too low: " + std::to_string(ended_early_) +
                   " waits were ended where the buffer overflowed; raise it with -s");
@@ -390,7 +423,7 @@ class Sampler final : public record::Recorder {
   Sample latest_;  // Kept, since clearing a new one for each record would show in a sample's cost.
   std::vector<unwinding::UserFrame> frames_;  // Of the sample that was last unwound.
   std::vector<std::unique_ptr<Held>> waiting_;
-  std::map<uint32_t, std::unique_ptr<Held>> blocked_;  // By thread, or an idle CPU's complement.
+  std::map<uint32_t, std::unique_ptr<Held>> blocked_;  // By thread.
   size_t waiting_size_ = 0;
   size_t blocked_size_ = 0;
   size_t room_ = 0;
@@ -404,7 +437,7 @@ class Sampler final : public record::Recorder {
   uint64_t end_ = 0;
   uint64_t ended_early_ = 0;
   bool drops_ = false;
-  bool was_throttled_ = false;
+  bool was_throttled_ = false;  // Since the last look, while a CPU was busy.
 };
 
 }  // namespace

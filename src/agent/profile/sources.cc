@@ -8,7 +8,11 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <cstdlib>
 
+#include "agent/capture/event_format.h"
+#include "agent/kernel/tracefs.h"
+#include "agent/liveness.h"
 #include "agent/unwind/unwinder.h"
 #include "base/clock.h"
 
@@ -22,6 +26,8 @@ using Source = wire::SamplingPlan::Source;
 
 // The kernel lowers it for good when the PMU's interrupts take long, as those that copy stacks do.
 constexpr const char* kRateLimit = "/proc/sys/kernel/perf_event_max_sample_rate";
+constexpr int64_t kFirstRestorePause = 250 * kMillisecond;
+constexpr int kMostDoublings = 8;
 
 constexpr uint64_t kFlatBuffer = 256 << 10;
 constexpr uint64_t kLargestDefaultBuffer = 8 << 20;
@@ -64,6 +70,7 @@ Pmu try_pmu(uint32_t cpus, uint64_t& cycles_a_millisecond) {
     CPU_ZERO(&one);
     CPU_SET(ring.cpu(), &one);
     if (pmu != Pmu::Used || ::sched_setaffinity(0, sizeof one, &one) != 0) continue;
+    keep_alive();
     const uint64_t rate = try_counter(ring);
     cycles_a_millisecond = std::max(cycles_a_millisecond, rate);
     if (rate == 0) pmu = Pmu::Silent;
@@ -77,10 +84,34 @@ std::string rate_limit() {
   return text ? *text : "";
 }
 
+// From Linux 4.17 on, the record of a switch says whether the thread was preempted.
+bool marks_preemption(const std::string& release) {
+  char* rest = nullptr;
+  const unsigned long major = std::strtoul(release.c_str(), &rest, 10);
+  return major > 4 || (major == 4 && *rest == '.' && std::strtoul(rest + 1, nullptr, 10) >= 17);
+}
+
 }  // namespace
 
 Sources::~Sources() {
   turn(false);
+  write_rate_limit();
+}
+
+// One slow interrupt lowers the limit for good. If they are all slow, the kernel lowers it again at
+// the next, and says so in its log.
+void Sources::restore_rate_limit(int64_t now) {
+  if (now < next_restore_) return;
+  next_restore_ = now + (kFirstRestorePause << std::min(restores_++, kMostDoublings));
+  write_rate_limit();
+}
+
+uint64_t Sources::interval() const {
+  if (pmu_ != Pmu::Used) return period_;
+  return plan_.period != 0 ? 0 : kSecond / std::max(plan_.frequency, 1U);
+}
+
+void Sources::write_rate_limit() const {
   if (rate_limit_.empty() || rate_limit() == rate_limit_) return;
   (void)write_all(Fd(::open(kRateLimit, O_WRONLY | O_CLOEXEC)).get(), rate_limit_);
 }
@@ -143,7 +174,9 @@ Status Sources::open(const wire::Facts& facts, uint32_t target, uint32_t buffer_
                  "the rate may be above the board's kernel.perf_event_max_sample_rate"};
   }
   BOARDTAP_TRY(opened);
-  return plan_.off_cpu ? open_switches(attr, target) : ok();
+  if (!plan_.off_cpu) return ok();
+  if (!marks_preemption(facts.release)) BOARDTAP_TRY(open_preemptions(target));
+  return open_switches(attr, target);
 }
 
 // Unlike a timer, these can belong to the target's threads and miss nothing, which spares the rest
@@ -154,6 +187,28 @@ Status Sources::open_switches(perf_event_attr attr, uint32_t target) {
   attr.context_switch = 1;
   attr.exclude_idle = 1;
   return rings_.share(attr, target, switches_);
+}
+
+// The tracepoint fires just before the switch. Every state of waiting is in the low byte of
+// prev_state, and the mark of preemption, whose bit differs between kernels, is above it.
+Status Sources::open_preemptions(uint32_t target) {
+  const Result<Tracefs> tracefs = Tracefs::open();
+  const Result<std::string> format =
+      tracefs ? tracefs->read("events/sched/sched_switch/format") : tracefs.error();
+  if (!format) {
+    return Error{"--off-cpu cannot tell a blocked thread from a preempted one on this kernel",
+                 "it needs Linux 4.17, or tracepoints (CONFIG_FTRACE and CONFIG_EVENT_TRACING)"};
+  }
+  perf_event_attr attr =
+      process::timed_event(PERF_TYPE_TRACEPOINT, capture::EventFormat::parse(*format).id);
+  attr.sample_period = 1;
+  BOARDTAP_TRY(rings_.share(attr, target, switches_));
+  for (const Fd& event : switches_) {
+    if (::ioctl(event.get(), PERF_EVENT_IOC_SET_FILTER, "!(prev_state & 255)") != 0) {
+      return system_error("cannot filter the scheduler's switches");
+    }
+  }
+  return ok();
 }
 
 void Sources::turn(bool on) const {

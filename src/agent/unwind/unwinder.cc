@@ -26,6 +26,8 @@ constexpr uint64_t kArm64Registers = 1 << 7 | 1 << 11 | uint64_t{0xf} << 29;
 // In "[vectors]", only this helper uses the stack.
 constexpr Word kCompareExchange64 = 0xf60;
 constexpr Word kMemoryBarrier = 0xfa0;
+// Before Linux 5.2, arm64 has no "[sigpage]", and its code is in the 64 bytes from here.
+constexpr Word kSignalReturns = 0x500;
 
 class Memory {
  public:
@@ -217,6 +219,9 @@ std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word add
   address &= ~Word{1};
   if (!file.elf) {
     if (file.path == "[sigpage]") return UnwindRule{is_return ? Kind::Signal : Kind::None};
+    if (file.path == "[vectors]" && is_return && address >> 6 == kSignalReturns >> 6) {
+      return UnwindRule{Kind::Signal};
+    }
     const bool is_leaf =
         file.path == "[vectors]" && (address < kCompareExchange64 || address >= kMemoryBarrier);
     return UnwindRule{is_leaf ? Kind::Sp : Kind::None};
