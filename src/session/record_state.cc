@@ -271,7 +271,7 @@ std::optional<Thread> ThreadTable::apply(const wire::ThreadChange& change, uint6
       thread.name = change.name;
       if ((change.clone_flags & (CLONE_THREAD | CLONE_PARENT)) == 0) thread.parent = thread.pid;
       if ((change.clone_flags & CLONE_THREAD) == 0) thread.pid = change.tid;
-      starting_compat_.erase(change.tid);
+      starting_.erase(change.tid);
       break;
     case Kind::Renamed:
       thread.change = Thread::Change::Renamed;
@@ -280,10 +280,12 @@ std::optional<Thread> ThreadTable::apply(const wire::ThreadChange& change, uint6
     case Kind::Executed:
       thread.change = Thread::Change::Executed;
       thread.is_kernel = false;
-      thread.word_size = starting_compat_.erase(change.tid) != 0 ? 4 : usual_word_size_;
+      thread.word_size = starting_.contains(change.tid) ? starting_[change.tid] : usual_word_size_;
+      starting_.erase(change.tid);
       break;
     case Kind::Compat:
-      starting_compat_.insert(change.tid);
+    case Kind::Wide:
+      starting_[change.tid] = change.kind == Kind::Compat ? 4 : 8;
       return std::nullopt;
     default:
       return std::nullopt;

@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "recording/contents.h"
@@ -35,7 +34,7 @@ class ThreadTable {
 
   uint32_t usual_word_size_;
   std::unordered_map<uint32_t, recording::Thread> threads_;
-  std::unordered_set<uint32_t> starting_compat_;
+  std::unordered_map<uint32_t, uint32_t> starting_;  // The word size of a thread's next program.
 };
 
 }  // namespace boardtap::session

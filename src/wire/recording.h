@@ -84,7 +84,8 @@ struct RecordedPages {
 };
 
 struct ThreadChange {
-  enum class Kind : uint8_t { Born, Renamed, Compat, Executed };  // Compat comes before Executed.
+  // Compat or Wide comes before Executed, and says that the program is 32-bit or 64-bit.
+  enum class Kind : uint8_t { Born, Renamed, Compat, Executed, Wide };
 
   Kind kind = Kind::Born;
   int64_t time = 0;

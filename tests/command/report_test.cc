@@ -139,6 +139,21 @@ TEST_P(Report, AddsUpCpuTime) {
                           "<unknown> 600000"));
 }
 
+// Linux 4.9 and 4.14 leave out the last switch of a thread that they follow.
+TEST_P(Report, EndsAFollowedThreadsRunAtItsExitIfNoSwitchDoes) {
+  made.description.selection.is_followed = true;
+  made.declare("sched", "sched_process_exit", {{"int pid", 4}}, R"("pid=%d", REC->pid)");
+  made.thread(30, 30, "first");
+  made.thread(31, 31, "second");
+  made.switch_to(100 * kUs, 0, 0, 30);
+  made.add(400 * kUs, 0, 30, "sched_process_exit", {30});
+  made.switch_to(500 * kUs, 0, 0, 31);
+  made.add(700 * kUs, 0, 31, "sched_process_exit", {31});
+  made.add(900 * kUs, 1, 0, "softirq_entry", {1});
+  EXPECT_THAT(rows("cpu", {"-s", "cpu", "-C", "0"}, {"comm", "time_ns"}),
+              ElementsAre("first 300000", "second 200000", "<unknown> 300000"));
+}
+
 TEST_P(Report, MeasuresWakeUpLatency) {
   add_usual_events();
   // Woken while it still ran, then preempted: that is no wait for a wake-up.

@@ -2,15 +2,21 @@
 
 #include <dirent.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+
+#include "agent/liveness.h"
 
 namespace boardtap::agent::capture {
 namespace {
 
 constexpr uint64_t kBufferSize = 128 << 10;
 constexpr size_t kLongestName = 15;
+constexpr size_t kMostLeaving = 256;
+
+}  // namespace
 
 // /proc shows more of a kernel thread's name than the kernel's own events do.
 std::string name_in_proc(uint32_t tid) {
@@ -20,8 +26,6 @@ std::string name_in_proc(uint32_t tid) {
   const size_t work = name.starts_with("kworker/") ? name.find_first_of("+-") : name.size();
   return name.substr(0, std::min(work, kLongestName));
 }
-
-}  // namespace
 
 std::vector<uint32_t> ids_in_proc(const std::string& folder) {
   std::vector<uint32_t> ids;
@@ -35,33 +39,53 @@ std::vector<uint32_t> ids_in_proc(const std::string& folder) {
   return ids;
 }
 
-Result<EventFormat> Threads::watch(const char* event, Change& change, const char* name_field) {
+Result<EventFormat> Threads::watch(const char* event, Change& change) {
   Result<EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
-  // Where task_rename has no pid, it is always about the current thread.
-  Result<Field> tid = format->field("pid");
-  if (!tid) tid = format->field("common_pid");
+  const Result<Field> tid = format->field("pid");
   BOARDTAP_TRY(tid);
-  const Result<Field> name = format->field(name_field);
+  const Result<Field> name = format->field("comm");
   BOARDTAP_TRY(name);
   change = {format->id, *tid, *name};
   BOARDTAP_TRY(instance_.enable(event));
   return format;
 }
 
+Status Threads::watch_renames(uint32_t cpus) {
+  const char* const event = "task/task_rename";
+  const Result<EventFormat> format = instance_.format(event);
+  BOARDTAP_TRY(format);
+  BOARDTAP_TRY(renames_.read_format(*format));
+  renames_.listen(cpus);
+  renamed_ = {.event = format->id, .name = *format->field("newcomm")};
+  return instance_.enable(event);
+}
+
+// A freed thread's id can still be in use. Before Linux 5.8, a thread that calls execve takes its
+// leader's id and the leader is freed under that same id.
+void Threads::forget_later(uint32_t tid) {
+  leaving_.push_back(tid);
+  if (leaving_.size() <= kMostLeaving) return;
+  const uint32_t oldest = leaving_.front();
+  leaving_.pop_front();
+  const bool is_alive = ::access(("/proc/" + std::to_string(oldest)).c_str(), F_OK) == 0;
+  if (!is_alive) threads_.erase(oldest);
+}
+
 // The events come first, so that no thread falls between them and the listing.
 Status Threads::start(uint32_t cpus, bool with_names) {
   with_names_ = with_names;
   BOARDTAP_TRY(instance_.create(cpus, kBufferSize));
-  const Result<EventFormat> birth = watch("task/task_newtask", born_, "comm");
+  const Result<EventFormat> birth = watch("task/task_newtask", born_);
   BOARDTAP_TRY(birth);
   const Result<Field> flags = birth->field("clone_flags");
   BOARDTAP_TRY(flags);
   clone_flags_ = *flags;
-  BOARDTAP_TRY(watch("sched/sched_process_free", freed_, "comm"));
-  if (with_names) BOARDTAP_TRY(watch("task/task_rename", renamed_, "newcomm"));
+  BOARDTAP_TRY(watch("sched/sched_process_free", freed_));
+  if (with_names) BOARDTAP_TRY(watch_renames(cpus));
   BOARDTAP_TRY(instance_.record(true));
   for (const uint32_t pid : ids_in_proc("")) {
+    keep_alive();
     for (const uint32_t tid : ids_in_proc(std::to_string(pid) + "/task")) add(pid, tid);
   }
   return ok();
@@ -79,9 +103,9 @@ void Threads::apply(const Record& record) {
     return std::string(text_at(record.bytes, field.offset, field.size));
   };
   if (record.event() == freed_.event) {
-    threads_.erase(number(freed_.tid));
+    forget_later(number(freed_.tid));
   } else if (record.event() == renamed_.event) {
-    const auto thread = threads_.find(number(renamed_.tid));
+    const auto thread = threads_.find(renames_.thread_of(record));
     if (thread != threads_.end()) thread->second.name = text(renamed_.name);
   } else if (record.event() == born_.event) {
     const uint32_t tid = number(born_.tid);
@@ -90,6 +114,8 @@ void Threads::apply(const Record& record) {
       threads_[tid] = {tid, text(born_.name), parent != nullptr ? parent->ancestor : tid};
     } else if (parent != nullptr) {
       threads_[tid] = {parent->pid, text(born_.name), parent->ancestor};
+    } else {
+      threads_.erase(tid);
     }
   }
 }

@@ -3,17 +3,21 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "agent/capture/instance.h"
+#include "agent/capture/renames.h"
 #include "base/result.h"
 
 namespace boardtap::agent::capture {
 
 // The numbers that are names in a folder of /proc.
 std::vector<uint32_t> ids_in_proc(const std::string& folder);
+// A thread's name as the kernel's events would give it, or "" if it is gone.
+std::string name_in_proc(uint32_t tid);
 
 class Threads {
  public:
@@ -41,7 +45,9 @@ class Threads {
     Field name;
   };
 
-  Result<EventFormat> watch(const char* event, Change& change, const char* name_field);
+  Result<EventFormat> watch(const char* event, Change& change);
+  Status watch_renames(uint32_t cpus);
+  void forget_later(uint32_t tid);
   const Thread& add(uint32_t pid, uint32_t tid);
 
   Instance instance_;
@@ -49,7 +55,9 @@ class Threads {
   Change born_;
   Field clone_flags_;
   Change renamed_;
+  Renames renames_;
   Change freed_;
+  std::deque<uint32_t> leaving_;
   std::map<uint32_t, Thread> threads_;
   Thread idle_;
 };

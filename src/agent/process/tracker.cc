@@ -13,8 +13,9 @@
 namespace boardtap::agent::process {
 namespace {
 
+using capture::name_in_proc;
+
 constexpr size_t kRingSize = 256 << 10;
-constexpr size_t kLongestName = 15;
 // A thread runs on for a while after perf has said that it ended.
 constexpr uint64_t kAfterlife = 2 * kSecond;
 constexpr std::string_view kDeleted = " (deleted)";
@@ -22,11 +23,6 @@ constexpr const char* kAnonymous = "[anonymous]";
 // The helpers that 32-bit programs call at a fixed address. perf does not report their page.
 constexpr Word kVectors = 0xffff0000;
 constexpr Word kVectorsSize = 4096;
-
-std::string name_in_proc(uint32_t tid) {
-  const Result<std::string> name = read_file("/proc/" + std::to_string(tid) + "/comm", 256);
-  return name ? name->substr(0, std::min(name->size() - 1, kLongestName)) : "";
-}
 
 // What it overlaps is gone: the kernel does not report unmapping.
 void add(std::shared_ptr<Space>& space, Mapping mapping) {

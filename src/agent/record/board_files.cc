@@ -12,6 +12,7 @@
 
 #include "agent/capture/threads.h"
 #include "agent/kernel/lines.h"
+#include "agent/liveness.h"
 #include "base/clock.h"
 
 namespace boardtap::agent::record {
@@ -69,6 +70,7 @@ void BoardFiles::add_symbols(bool in_part) {
   for (bool wants_more = true; wants_more && !host_.stop_requested() && !host_.gone();) {
     const Result<std::string> piece = read_all(file.get(), kSymbolPiece);
     if (!piece || piece->empty()) return;
+    keep_alive();
     text += *piece;
     const size_t whole = text.rfind('\n') + 1;
     std::string kept;
@@ -84,6 +86,7 @@ void BoardFiles::add_symbols(bool in_part) {
 
 void BoardFiles::add_processes() {
   for (const uint32_t pid : capture::ids_in_proc("")) {
+    keep_alive();
     const std::string id = std::to_string(pid);
     const std::string folder = "/proc/" + id;
     for (const uint32_t tid : capture::ids_in_proc(id + "/task")) {

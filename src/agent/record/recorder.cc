@@ -45,11 +45,8 @@ class Session final : public Recorder {
     BoardFiles files(host_);
     BOARDTAP_TRY(sources().describe(files));
 
-    const bool for_compat = host_.facts(false).cpu == wire::Cpu::Arm64 &&
-                            std::ranges::any_of(plan_.events, [](const wire::ChosenEvent& event) {
-                              return event.name.starts_with("raw_syscalls/");
-                            });
-    BOARDTAP_TRY(threads_.start(host_.facts(false).cpus, for_compat));
+    BOARDTAP_TRY(threads_.start(host_.facts(false).cpus, for_compat()));
+    BOARDTAP_TRY(sources().name_target());
     const int64_t state_time = monotonic_ns();
     if (in_container()) {
       run_.warn("the shell on the board is in a container, so running processes will have no names",
@@ -141,7 +138,14 @@ class Session final : public Recorder {
   }
 
  private:
-  Sources sources() const { return {tracefs_, plan_, run_}; }
+  Sources sources() { return {tracefs_, plan_, run_, sieve_}; }
+
+  bool for_compat() {
+    return host_.facts(false).cpu == wire::Cpu::Arm64 &&
+           std::ranges::any_of(plan_.events, [](const wire::ChosenEvent& event) {
+             return event.name.starts_with("raw_syscalls/");
+           });
+  }
 
   Status claim() {
     std::vector<UndoStep> steps;
@@ -151,7 +155,7 @@ class Session final : public Recorder {
       top_lock_ = std::move(*lock);
     }
     steps.push_back({UndoStep::Action::RemoveFolder, own_.folder()});
-    threads_.plan_undo(steps);
+    threads_.plan_undo(steps, for_compat());
     return undo_.arm(steps);
   }
 
@@ -222,6 +226,7 @@ class Session final : public Recorder {
       Result<std::vector<wire::ThreadChange>> changes = threads_.take(until);
       BOARDTAP_TRY(changes);
       if (changes->empty()) return ok();
+      for (const wire::ThreadChange& change : *changes) sieve_.note(change, to_page_clock_);
       send(std::move(*changes));
     }
   }
@@ -233,8 +238,12 @@ class Session final : public Recorder {
     for (Lane& lane : lanes_) {
       Result<wire::RecordedPages> batch = lane.take(until, has_more_);
       BOARDTAP_TRY(batch);
+      if (batch->pages.empty()) continue;
+      // A thread's birth comes before its first record, so these are all that the batch needs.
+      if (sieve_.follows_births()) BOARDTAP_TRY(send_notes(end_ != 0 ? end_ : monotonic_ns()));
+      if (sieve_.is_used()) batch->pages = sieve_.sift(batch->pages, own_.page_format());
       sent_ += batch->pages.size();
-      if (!batch->pages.empty()) send(std::move(*batch));
+      if (!batch->pages.empty() || batch->follows_gap) send(std::move(*batch));
     }
     return ok();
   }
@@ -248,7 +257,13 @@ class Session final : public Recorder {
     }
     if (const Result<uint64_t> lost = threads_.instance().overruns(); lost && *lost != 0) {
       run_.missed("lost " + std::to_string(*lost) +
-                  " changes to threads, so some events will have no name or an old one");
+                  " changes to threads, so some events will have no name or an old one" +
+                  (sieve_.follows_births() ? ", and children of the process may be missing" : ""));
+    }
+    if (threads_.unsized() != 0) {
+      run_.missed("the system calls of " + std::to_string(threads_.unsized()) +
+                  " programs have no names: they ended before the agent could tell 32-bit from "
+                  "64-bit, which needs CONFIG_KPROBE_EVENTS");
     }
     return ok();
   }
@@ -270,6 +285,7 @@ class Session final : public Recorder {
   Instance own_{tracefs_, "record"};
   Instance top_{tracefs_};
   ThreadWatch threads_{tracefs_};
+  Sieve sieve_;
   std::vector<Lane> lanes_;
   std::vector<pollfd> watched_;
   std::vector<wire::ScriptText> output_;

@@ -33,21 +33,54 @@ Error bad_filter(const Tracefs& tracefs, const Instance& own, const wire::Chosen
   return error;
 }
 
+std::vector<uint32_t> threads_of_target(Run& run) {
+  return capture::ids_in_proc(std::to_string(run.startup(wire::Intrinsic::Target)) + "/task");
+}
+
+Error target_ended() { return {"the process to record has ended"}; }
+
 // Has `list` hold the target's threads. The kernel adds those that they start from then on.
 Status list_target(const Instance& instance, const char* list, Run& run) {
-  const std::string tasks = std::to_string(run.startup(wire::Intrinsic::Target)) + "/task";
   // A thread that is not yet listed can start another.
-  std::string listed = " ";
-  for (size_t before = 0; before != listed.size();) {
+  std::string listed;
+  for (size_t before = SIZE_MAX; before != listed.size();) {
     before = listed.size();
-    for (const uint32_t tid : capture::ids_in_proc(tasks)) {
-      const std::string word = std::to_string(tid) + " ";
-      if (listed.find(" " + word) == std::string::npos) listed += word;
+    for (const uint32_t tid : threads_of_target(run)) {
+      const std::string word = " " + std::to_string(tid);
+      if ((listed + " ").find(word + " ") == std::string::npos) listed += word;
     }
-    if (before != listed.size()) BOARDTAP_TRY(instance.set(list, listed.substr(before)));
+    // Old kernels take no space after the last number.
+    if (before != listed.size()) BOARDTAP_TRY(instance.set(list, listed.substr(before + 1)));
   }
-  if (listed.size() == 1) return Error{"the process to record has ended"};
+  if (listed.empty()) return target_ended();
   return ok();
+}
+
+Status sift(const Sources& sources, const Instance& instance, const std::string& event) {
+  const Result<capture::EventFormat> format = instance.format(event);
+  BOARDTAP_TRY(format);
+  sources.sieve.apply_to(event, *format);
+  return ok();
+}
+
+// Keeps a tracer to the target's threads, or else away from the agent's own.
+Status choose_threads(const Sources& sources, const Instance& instance, bool is_graph) {
+  const bool target_only = sources.plan.target_only;
+  const Status forks = instance.set("options/function-fork", target_only ? "1" : "0");
+  if (target_only && forks) return list_target(instance, "set_ftrace_pid", sources.run);
+  if (!target_only) {
+    if (in_container()) return ok();
+    // To send a page takes more calls than a page holds.
+    bool is_listed = true;
+    for (const uint32_t pid : own_processes(sources.run)) {
+      is_listed = is_listed && instance.set("set_ftrace_notrace_pid", std::to_string(pid));
+      sources.sieve.drop(pid);
+    }
+    if (is_listed) return ok();
+  }
+  if (!is_graph) return sift(sources, instance, "ftrace/function");
+  BOARDTAP_TRY(sift(sources, instance, "ftrace/funcgraph_entry"));
+  return sift(sources, instance, "ftrace/funcgraph_exit");
 }
 
 Status start_tracer(const Sources& sources, const Instance& instance, const char* tracer,
@@ -72,17 +105,7 @@ Status start_tracer(const Sources& sources, const Instance& instance, const char
                    "available_filter_functions in tracefs lists them; an inlined one is not there"};
     }
   }
-  const bool target_only = sources.plan.target_only;
-  const Status forks = instance.set("options/function-fork", target_only ? "1" : "0");
-  if (target_only) {
-    BOARDTAP_TRY(forks);
-    BOARDTAP_TRY(list_target(instance, "set_ftrace_pid", sources.run));
-  } else if (!in_container()) {
-    // To send a page takes more calls than a page holds. Kernels before 5.7 have no such list.
-    for (const uint32_t pid : own_processes(sources.run)) {
-      (void)instance.set("set_ftrace_notrace_pid", std::to_string(pid));
-    }
-  }
+  BOARDTAP_TRY(choose_threads(sources, instance, tracer == std::string_view("function_graph")));
   return instance.set("current_tracer", tracer);
 }
 
@@ -96,10 +119,9 @@ bool names_functions(const std::string& format) {
 }  // namespace
 
 Status Sources::set_up_own(const Instance& own) const {
-  if (plan.target_only && !plan.events.empty()) {
-    BOARDTAP_TRY(own.set("options/event-fork", "1"));
-    BOARDTAP_TRY(list_target(own, "set_event_pid", run));
-  }
+  const bool follows = plan.target_only && !plan.events.empty();
+  const bool kernel_follows = follows && own.set("options/event-fork", "1");
+  if (kernel_follows) BOARDTAP_TRY(list_target(own, "set_event_pid", run));
   const auto total = static_cast<uint32_t>(plan.events.size());
   uint32_t done = 0;
   for (const wire::ChosenEvent& event : plan.events) {
@@ -107,6 +129,7 @@ Status Sources::set_up_own(const Instance& own) const {
     if (!event.filter.empty() && !own.set_event(event.name, "filter", event.filter)) {
       return bad_filter(tracefs, own, event);
     }
+    if (follows && !kernel_follows) BOARDTAP_TRY(sift(*this, own, event.name));
     if (own.enable(event.name)) continue;
     const Error refusal = system_error("the kernel will not record " + shown(event.name));
     if (!event.optional) return refusal;
@@ -128,6 +151,15 @@ Status Sources::set_up_top_level(const Instance& top, const Instance& own) const
     BOARDTAP_TRY(top.set("tracing_thresh", "0"));
   }
   return start_tracer(*this, top, "function_graph", "set_graph_function", plan.graphs);
+}
+
+Status Sources::name_target() const {
+  if (!plan.target_only || !sieve.is_used()) return ok();
+  const std::vector<uint32_t> threads = threads_of_target(run);
+  if (threads.empty()) return target_ended();
+  sieve.keep_family(threads);
+  run.detail("this kernel cannot follow a process's children, so the agent picks out their events");
+  return ok();
 }
 
 Status Sources::describe(BoardFiles& files) const {

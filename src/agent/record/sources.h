@@ -6,6 +6,7 @@
 #include "agent/capture/instance.h"
 #include "agent/kernel/probes.h"
 #include "agent/record/board_files.h"
+#include "agent/record/sieve.h"
 #include "wire/recording.h"
 
 namespace boardtap::agent::record {
@@ -15,11 +16,14 @@ struct Sources {
   const Tracefs& tracefs;
   const wire::RecordingPlan& plan;
   Run& run;
+  Sieve& sieve;  // Is given the filtering by thread that the kernel cannot do.
 
   // Tracepoints and the function tracer.
   Status set_up_own(const capture::Instance& own) const;
   // Markers and the function-graph tracer.
   Status set_up_top_level(const capture::Instance& top, const capture::Instance& own) const;
+  // Once births are being watched, has the sieve start from the target's threads.
+  Status name_target() const;
   // The files that it takes to decode them all.
   Status describe(BoardFiles& files) const;
 };

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/capture/instance.h"
+#include "agent/capture/renames.h"
 #include "agent/record/undo.h"
 #include "wire/recording.h"
 
@@ -17,10 +18,13 @@ class ThreadWatch {
   explicit ThreadWatch(const Tracefs& tracefs) : tracefs_(tracefs), instance_(tracefs, "names") {}
 
   // The steps that remove all that start() can make.
-  void plan_undo(std::vector<UndoStep>& steps) const;
+  void plan_undo(std::vector<UndoStep>& steps, bool for_compat) const;
   // With `for_compat`, it tries to see which programs of an arm64 kernel are 32-bit.
   Status start(uint32_t cpus, bool for_compat);
-  bool sees_compat() const;
+  // Whether every program that is not shown to be 32-bit is 64-bit.
+  bool sees_compat() const { return sees_compat_; }
+  // How many programs ended before their word size could be read.
+  uint64_t unsized() const { return unsized_; }
   capture::Instance& instance() { return instance_; }
 
   // The oldest changes up to the time `until`, in order. None when there are no more.
@@ -35,10 +39,17 @@ class ThreadWatch {
   };
 
   Status watch(wire::ThreadChange::Kind kind, const std::string& event, const char* name_field);
+  Status watch_compat();
+  void add(wire::ThreadChange::Kind kind, const capture::Record& record,
+           std::vector<wire::ThreadChange>& changes);
 
   const Tracefs& tracefs_;
   capture::Instance instance_;
   Source sources_[4];  // By kind.
+  capture::Renames renames_;
+  bool sees_compat_ = false;
+  bool reads_programs_ = false;
+  uint64_t unsized_ = 0;
 };
 
 }  // namespace boardtap::agent::record

@@ -10,6 +10,7 @@
 
 #include "agent/capture/threads.h"
 #include "agent/kernel/tracefs.h"
+#include "agent/liveness.h"
 
 namespace boardtap::agent::record {
 namespace {
@@ -17,6 +18,8 @@ namespace {
 // A killed agent's files may close some time after the one that wakes the keeper.
 constexpr int kMostTries = 250;
 constexpr useconds_t kPause = 20'000;
+// Turning off each of a thousand events waits out a grace period.
+constexpr int kTimeoutSeconds = 300;
 
 bool take(const Tracefs& tracefs, const UndoStep& step) {
   for (int tries = 0; tries < kMostTries; tries++, ::usleep(kPause)) {
@@ -67,9 +70,13 @@ Status Undo::arm(const std::vector<UndoStep>& steps) {
 Status Undo::run() {
   to_keeper_.reset();
   int status = 0;
-  while (keeper_ > 0 && ::waitpid(keeper_, &status, 0) < 0 && errno == EINTR) {
+  const pid_t keeper = std::exchange(keeper_, -1);
+  const auto wait = [&] { return long{::waitpid(keeper, &status, 0)}; };
+  // A keeper that is late is left to finish.
+  if (keeper > 0 && call_with_timeout(kTimeoutSeconds, wait) < 0 && errno == ETIMEDOUT) {
+    return Error{"the board is still putting tracefs back, after five minutes",
+                 "look at the process boardtap-undo there"};
   }
-  keeper_ = -1;
   if (status == 0) return ok();
   return Error{"cannot put back every setting of the top-level trace buffer",
                "another program may have opened its trace_pipe; see current_tracer in tracefs"};

@@ -64,7 +64,11 @@ EventType::EventType(std::string system_name, const ParsedFormat& format, uint32
     if (std::ranges::any_of(fields, is_taken)) made.name += "_" + std::to_string(fields.size());
     fields.push_back(std::move(made));
   }
-  if (format.print && compile(*format.print, format.arguments)) style_ = Style::Pieces;
+  // Kernels print this event's addresses as names, though before 5.x its format says otherwise.
+  const bool hides_names = full_name == "ftrace:function" && format.print == " %lx <-- %lx";
+  if (format.print && compile(hides_names ? " %ps <-- %ps" : *format.print, format.arguments)) {
+    style_ = Style::Pieces;
+  }
   if (system != "ftrace") return;
   // The kernel prints these with code of their own, not by their formats.
   const bool is_graph = field("func") != nullptr && field("depth") != nullptr;

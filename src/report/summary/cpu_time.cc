@@ -17,7 +17,11 @@ struct Use {
 class CpuTime {
  public:
   CpuTime(const Source& source, const Style& style)
-      : source_(source), switches_(source.trace, "cpu"), owners_(style.threads) {}
+      : source_(source), switches_(source.trace, "cpu"), owners_(style.threads) {
+    if (source.trace.description().selection.is_followed) {
+      exit_ = source.trace.type_named("sched:sched_process_exit");
+    }
+  }
 
   void follow(const Walk& walk) {
     owners_.follow(walk);
@@ -25,6 +29,7 @@ class CpuTime {
       Cpu& cpu = cpu_at(loss->cpu);
       if (start_) end_run(walk, cpu, loss->from);
       cpu.tid.reset();
+      cpu.exited_at.reset();
       cpu.is_sure = false;
       cpu.since = cpu.last = loss->to;
     }
@@ -40,6 +45,7 @@ class CpuTime {
       cpu.tid = event->tid;
       cpu.name = event->thread_name();
     }
+    if (event->type == exit_ && cpu.tid == event->tid) cpu.exited_at = event->time;
   }
 
   void finish(const Walk& walk) {
@@ -47,7 +53,9 @@ class CpuTime {
     const auto& ending = source_.trace.reader().ending();
     const bool is_whole = ending && source_.trace.reader().problems().empty();
     if (is_whole && start_) end_ = std::max(end_, ending->time);
-    for (auto& [number, cpu] : cpus_) end_run(walk, cpu, is_whole ? end_ : cpu.last);
+    for (auto& [number, cpu] : cpus_) {
+      end_run(walk, cpu, cpu.exited_at.value_or(is_whole ? end_ : cpu.last));
+    }
   }
 
   void write(const Style& style, Output& out) {
@@ -88,6 +96,8 @@ class CpuTime {
     std::optional<uint32_t> tid;
     std::string name;
     bool is_sure = false;  // Whether a switch gave `tid`.
+    // Kernels before 4.19 stop following a thread as it exits, and so leave out its last switch.
+    std::optional<uint64_t> exited_at;
     uint64_t since = 0;
     uint64_t last = 0;
     uint64_t known = 0;  // The time that is accounted for.
@@ -119,6 +129,8 @@ class CpuTime {
       cpu.tid = from.tid;
       cpu.name = from.name;
       end_run(walk, cpu, event.time);
+    } else if (cpu.exited_at) {
+      end_run(walk, cpu, *cpu.exited_at);
     } else if (cpu.is_sure) {
       ++mismatches_;
     }
@@ -126,11 +138,13 @@ class CpuTime {
     cpu.tid = to.tid;
     cpu.name = to.name;
     cpu.is_sure = true;
+    cpu.exited_at.reset();
     cpu.since = event.time;
   }
 
   const Source& source_;
   Switches switches_;
+  const EventType* exit_ = nullptr;
   Owners<Use> owners_;
   std::map<uint32_t, Cpu> cpus_;
   Use idle_;
