@@ -132,7 +132,7 @@ TEST_F(Sifting, KeepsRecordsAfterTheClockWentBackwards) {
 }
 
 TEST(Renames, AreOfThePidInTheRecordOnOldKernels) {
-  for (const char* kernel : {"4.9", "4.19"}) {
+  for (const char* kernel : {"4.4", "4.9", "4.19"}) {
     const EventFormat format = format_of(kernel, "task_rename");
     capture::Renames renames;
     ASSERT_TRUE(renames.read_format(format));

@@ -41,7 +41,7 @@ class OldKernel : public testing::TestWithParam<std::string> {
     return types;
   }
 };
-INSTANTIATE_TEST_SUITE_P(, OldKernel, testing::Values("4.9", "4.19"));
+INSTANTIATE_TEST_SUITE_P(, OldKernel, testing::Values("4.4", "4.9", "4.19"));
 
 // A line of "printed" is the thread, the time and the text, from the kernel's `trace` file.
 TEST_P(OldKernel, RecordsPrintAsTheKernelPrintedThem) {
