@@ -29,11 +29,16 @@ start_dropbear() {
   feeder=
   if [ "$(cat /proc/sys/kernel/random/entropy_avail || echo 0)" -lt 256 ]; then
     cat /etc/random-seed >/dev/urandom
+    # Before Linux 4.8, what is counted reaches getrandom() only once a minute.
+    interval=/proc/sys/kernel/random/urandom_min_reseed_secs
+    [ ! -e $interval ] || echo 0 >$interval
     rngd --foreground --rng-device=/dev/urandom --no-tpm=1 &
     feeder=$!
   fi
   # Keys only, and a window wide enough for uploads not to stall.
   dropbear -s -W 1048576
+  # There it takes reads to move it along.
+  [ -z "$feeder" ] || for _ in 1 2 3 4; do head -c 64 /dev/urandom >/dev/null; done
   [ -z "$feeder" ] || kill -KILL "$feeder" || true
   rm /etc/random-seed
 }

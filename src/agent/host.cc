@@ -232,6 +232,7 @@ void Host::receive_all() {
 
 void Host::on(const wire::KeepAlive& sign) {
   patience_ = sign.patience * kSecond;
+  heard_at_ = monotonic_ns();
   send(sign);
 }
 

@@ -191,6 +191,9 @@ KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<u
     stack.is_of_kernel_thread = name == "ret_from_fork";
     if (stack.is_whole) return stack;
   }
+  if (kernel_.word_size == 8 && !frames.empty()) {
+    stack.is_whole = symbols::can_end_stack(name_of(stack.frames.back()));
+  }
   // 32-bit ARM's unwinder takes a function's frame to be there from its first instruction to its
   // last. Where it is not, what follows is chance, and all but never leads to the stack's end.
   if (kernel_.word_size == 4) return {{frames.front()}, false, stack.has_no_program};

@@ -12,6 +12,7 @@ inline constexpr uint8_t kGateClosed = 0;
 struct Counters {
   uint64_t runs;        // Of programs on kprobes, modulo 2^32.
   uint64_t dropped;     // Records that the buffer had no room for.
+  uint64_t sent;        // Records, counted only where the kernel may not say that one was dropped.
   uint64_t oversized;   // Records that outgrew the space to build them in.
   uint64_t suppressed;  // Errors under --suppress-handler-errors.
   uint64_t idle;        // Changes to thread-keyed arrays by thread 0, which every idle CPU is.

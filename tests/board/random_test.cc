@@ -60,6 +60,9 @@ TEST_P(RandomHandlers, PrintTheSameOnOlderKernels) {
   compare(1000, seeds() / 4, Handlers::ForKernel,
           {"--without", "bounded-loops,map-values,read-helpers"});
   compare(2000, seeds() / 4, Handlers::ForVm, {"--without", "bounded-loops"}, {"45"});
+}
+
+TEST_P(RandomHandlers, PrintTheSameWithOnlyTheStack) {
   compare(3000, seeds() / 4, Handlers::ForKernel, {"--without", "map-arguments"}, {"24", "13"});
   compare(4000, seeds() / 4, Handlers::ForVm, {"--without", "event-programs"}, {"24", "13"});
 }

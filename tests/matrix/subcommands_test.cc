@@ -6,6 +6,7 @@
 
 #include "link/emulated/image.h"
 #include "support/board.h"
+#include "support/random_script.h"
 #include "support/readers.h"
 #include "support/script_case.h"
 
@@ -90,6 +91,30 @@ TEST_F(Subcommands, CapturesTellAFailedReadFromAValue) {
               Prints("7 fault a5a5a5a5 5a5a5a5a fault 78787878 0 "));
 }
 
+// Before Linux 5.1, a BPF program is not told that its record was dropped.
+TEST_F(Subcommands, DeliveredPlusLostIsMade) {
+  const char* script = R"(global n
+      probe kernel.function("vfs_write") {
+        if (pid() != target()) next
+        if (++n < 20) for (i = 0; i < 20000; i++) {}
+      }
+      probe end { print(20000 - n) })";
+  const Outcome outcome = boardtap("run", {"-e", script, "-s", "16K", "-DMAXACTION=10000000"},
+                                   command("events", "writes 4 5000"));
+  EXPECT_THAT(outcome, FailsWith("lost " + outcome.out + " hits"));
+}
+
+TEST_F(Subcommands, CapturedRandomHandlersPrintWhatTheVmDoes) {
+  const RandomScript script = random_script(100, Handlers::ForCapture);
+  const Words limits{"-w", "-DMAXACTION=1000000", "-DMAXSTRINGLEN=256"};
+  Words options = command("events", "writes 1 " + std::to_string(RandomScript::kHits));
+  options.insert(options.end(), limits.begin(), limits.end());
+  EXPECT_THAT(
+      boardtap("run", {"-e", script.probed, "--engine", "capture", "--suppress-handler-errors"},
+               options),
+      Prints(run_script("local", script.reference, limits).out));
+}
+
 // Before Linux 5.17, the kernel's own count may leave these out.
 TEST_F(Subcommands, ReturnsThatFindNoSlotAreCounted) {
   const char* script = R"(global entries, returns
@@ -160,7 +185,11 @@ TEST_F(Subcommands, ProfileWithStacks) {
 TEST_F(Subcommands, Doctor) {
   const Outcome found = boardtap("doctor", {"--json"});
   EXPECT_THAT(found, Prints(HasSubstr(R"("detail":"one fired")")));
-  const char* query = R"([.abilities[] | select(.state == "missing").name] | join(" "))";
+  const char* query =
+      R"([.abilities[] | select(.state == "missing").name] - ["newer-bpf"] | join(" "))";
+  if (vmlinux_.empty()) {
+    EXPECT_THAT(found.out, HasSubstr(R"("newer-bpf","state":"works")"));
+  }
   // QEMU gives a 32-bit kernel no PMU.
   EXPECT_THAT(Job({"jq", "-j", query}, {.input = found.out}).finish(),
               Prints(cpu_ == "arm64" ? "" : "pmu"))

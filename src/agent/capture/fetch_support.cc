@@ -111,11 +111,21 @@ class Trial {
 
 }  // namespace
 
+bool overruns_filtered_events(const KernelVersion& version) {
+  // Stable releases that are known to have the fix.
+  constexpr KernelVersion kFixed[] = {{4, 19, 222}, {5, 4, 286}, {5, 10, 223}};
+  for (const KernelVersion& fixed : kFixed) {
+    if (version >= fixed && version < KernelVersion{fixed.major, fixed.minor + 1}) return false;
+  }
+  return version >= KernelVersion{4, 7} && version < KernelVersion{5, 13};
+}
+
 FetchSupport FetchSupport::documented_in(const Tracefs& tracefs) {
   return {.has_comm = tracefs.documents("$comm"),
           .has_arrays = tracefs.documents("<array-size>"),
           .has_user_prefix = tracefs.documents("[u]<offset>"),
-          .has_constants = tracefs.documents("imm-string")};
+          .has_constants = tracefs.documents("imm-string"),
+          .overruns_filtered_events = capture::overruns_filtered_events(kernel_version())};
 }
 
 Status try_reads(FetchSupport& support, const wire::Site& site, KprobeEvents& kprobes,
@@ -129,13 +139,10 @@ Status try_reads(FetchSupport& support, const wire::Site& site, KprobeEvents& kp
                         : missing.number == 0                            ? FailedRead::Zero
                                                                          : FailedRead::Unknown;
   support.empty_looks_failed = !there.has_string && there.has_room && !missing.has_room;
-  const bool strings_tell =
-      !missing.has_string &&
-      (there.has_string || support.empty_looks_failed || !support.reads_processes);
-  if (there.is_in_order && missing.is_in_order &&
-      (support.failed_read == FailedRead::KeepsMark || strings_tell)) {
-    return ok();
-  }
+  // With marks, a string's first byte tells whether it is empty.
+  const bool tells_empty = there.has_string || support.empty_looks_failed ||
+                           support.failed_read == FailedRead::KeepsMark || !support.reads_processes;
+  if (there.is_in_order && missing.is_in_order && !missing.has_string && tells_empty) return ok();
   return Error{"this kernel's ftrace does not show when a read of memory fails",
                "without BPF, its handlers can use registers and tracepoints' fields"};
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "agent/kernel/tracefs.h"
+#include "agent/kernel/version.h"
 #include "base/result.h"
 #include "wire/plan.h"
 
@@ -32,9 +33,14 @@ struct FetchSupport {
   bool reads_processes = true;
   // A process's empty string is stored as a fault is, but its record has had room made for it.
   bool empty_looks_failed = false;
+  bool overruns_filtered_events = false;
 
   static FetchSupport documented_in(const Tracefs& tracefs);
 };
+
+// From Linux 4.7, a filtered event is built in one page. Until a fix in 5.13, a longer one writes
+// over whatever follows that. It cannot be tried, so a kernel that hides its sublevel is suspect.
+bool overruns_filtered_events(const KernelVersion& version);
 
 // Has a kprobe at `site`, which is wire::kTrialFunction, read a page of the agent's own: once while
 // it is there and once while it is not. Leaves its events defined but off, and `instance` empty.

@@ -178,20 +178,10 @@ Value Hit::plain_value(uint32_t fetch) const {
   return {0, std::string(text_at(record_.bytes, text.offset, text.size))};
 }
 
-// The kernel takes an empty string of a process for a fault, and gives a string whose pointer it
-// could not follow the place of the next.
-Hit::Outcome Hit::read_string(const Layout::Place& place, std::string& text) const {
-  const std::optional<int64_t> first = read_twice(place.at, 1, false);
-  if (!first) return Outcome::Failed;
-  if (*first == 0) return Outcome::Read;
-  const Location string(record_.bytes, start_ + place.text_at);
-  const Location next(record_.bytes, start_ + place.text_at + 4);
-  const Location slack(record_.bytes, start_ + layout_.slack_at);
-  if (string.size == 0 || next.offset != string.offset + string.size || slack.size == 0) {
-    return Outcome::Failed;
-  }
-  text = text_at(record_.bytes, string.offset, string.size);
-  return Outcome::Read;
+// Some kernels store a process's empty string as they do a fault.
+Hit::Outcome Hit::read_string(uint32_t fetch, std::string& text) const {
+  const bool is_empty = layout_.has_marks() && read_twice(layout_.places[fetch].at, 1, false) == 0;
+  return is_empty ? Outcome::Read : read_checked_text(fetch, SIZE_MAX, text);
 }
 
 Hit::Outcome Hit::read_bytes(const Layout::Place& place, uint64_t address, size_t most,
@@ -219,10 +209,7 @@ Hit::Outcome Hit::read_bytes(const Layout::Place& place, uint64_t address, size_
 Hit::Outcome Hit::read(uint32_t fetch, uint64_t address, Value& value) const {
   const Fetch& what = probe_.fetches[fetch];
   const Layout::Place& place = layout_.places[fetch];
-  if (what.kind == Fetch::Kind::String) {
-    return layout_.has_marks() ? read_string(place, value.text)
-                               : read_checked_text(fetch, SIZE_MAX, value.text);
-  }
+  if (what.kind == Fetch::Kind::String) return read_string(fetch, value.text);
   if (what.kind == Fetch::Kind::Bytes) {
     const auto most = static_cast<size_t>(std::clamp<int64_t>(length_, 0, what.size));
     return layout_.has_marks() ? read_bytes(place, address, most, value.text)

@@ -26,7 +26,7 @@ class Hit final : public Event {
   Hit(const wire::CaptureProbe& probe, const Layout& layout, const Record& record, uint32_t start)
       : probe_(probe), layout_(layout), record_(record), start_(start) {}
 
-  // Where there are no marks. They must outlive this.
+  // They must outlive this.
   void set_companions(const Companions& companions) { companions_ = &companions; }
   Setting& setting() { return setting_; }
   // If not, there is no telling which of its reads failed.
@@ -54,7 +54,7 @@ class Hit final : public Event {
   std::string stack() const;
   Value plain_value(uint32_t fetch) const;
   Outcome read(uint32_t fetch, uint64_t address, Value& value) const;
-  Outcome read_string(const Layout::Place& place, std::string& text) const;
+  Outcome read_string(uint32_t fetch, std::string& text) const;
   Outcome read_bytes(const Layout::Place& place, uint64_t address, size_t most,
                      std::string& text) const;
 

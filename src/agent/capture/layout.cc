@@ -70,7 +70,7 @@ class Builder {
       const std::string failing(kFailingFetch);
       add(options_.is_uprobe ? "+0(" + failing + ")" : failing, 4, layout_.seal);
     }
-    add_strings();
+    add_name();
     each(Kind::Number,
          [&](const Fetch& fetch, Layout::Place& place) { add_twice(fetch, fetch.size, place); });
     each(Kind::String,
@@ -83,6 +83,9 @@ class Builder {
     add_registers();
     const bool has_chunks = add_chunks();
     if (!has_chunks) layout_.mark_arguments = std::move(marks);
+    for (uint32_t i = 0; i < fetches_.size(); i++) {
+      if (fetches_[i].kind == Kind::String) add_companion(Companion::Kind::Text, {i});
+    }
   }
 
   void add_with_companions() {
@@ -139,15 +142,19 @@ class Builder {
       companion.arguments += name + "=" + argument.text + " ";
       size += argument.size;
     };
+    // The companions of one probe are all size checks, or none is.
+    layout_.is_unfiltered =
+        options_.support.overruns_filtered_events && kind != Companion::Kind::SizeCheck;
     std::set<uint32_t> filtered;
     find_filtered(probe_.filter, filtered);
     for (const Layout::View& view : layout_.views) filtered.insert(view.argument);
     if (options_.has_selector) filtered.insert(layout_.places[wire::kSelectorFetch].argument);
     filtered.erase(0);
+    if (layout_.is_unfiltered) filtered.clear();
     for (const uint32_t number : filtered) put("arg" + std::to_string(number), added_[number - 1]);
 
     const bool is_check = kind == Companion::Kind::Check || kind == Companion::Kind::SizeCheck;
-    if (is_check && layout_.fails_as_zero()) {
+    if (is_check && layout_.fails_as_zero() && !layout_.is_unfiltered) {
       const Fetch& fetch = fetches_[companion.fetches.front()];
       const uint32_t width = fetch.kind == Kind::Bytes ? kChunkSize : fetch.size;
       put("value", {number_argument(fetch, width), width});
@@ -225,22 +232,6 @@ class Builder {
   void add_name() {
     layout_.has_name = options_.with_name;
     if (layout_.has_name) layout_.name_at = add("$comm:string", 4);
-  }
-
-  void add_strings() {
-    bool any = false;
-    each(Kind::String, [&](const Fetch& fetch, Layout::Place& place) {
-      place.text_at = add(spelled(fetch) + ":string", 4);
-      any = true;
-    });
-    add_name();
-    if (!any) return;
-    for (uint32_t i = 0; i < count(); i++) {
-      layout_.length_arguments += std::string(kFailingFetch) + ":u32 ";
-    }
-    layout_.length_arguments += std::string(kFailingFetch) + ":u16";
-    layout_.slack_at = add("\\\"" + std::string(kSlack) + "\":string", 4, UINT32_MAX);
-    layout_.length_argument = count();
   }
 
   void add_twice(const Fetch& fetch, uint32_t size, Layout::Place& place) {

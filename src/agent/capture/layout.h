@@ -1,12 +1,13 @@
 // Spells a probe's fetches as the arguments of kprobe events, and says where each lands.
 //
-// A record does not say that a fetch has failed. There are two ways to tell, and FetchSupport says
-// which works on this kernel.
+// A record does not say that a fetch has failed, but the kernel documents that a string which
+// cannot be read is stored as none. Strings are fetched by companion events, which run just before
+// the probe's own. One can be too long for any record, so the probe's own record has none.
 //
-// Strings. The kernel documents that a string which cannot be read is stored as none. So companion
-// events, which run just before the probe's own, fetch a string at the address of each read. Where
-// a failed read is known to give 0, only a 0 needs that proof. A string can be too long for any
-// record, so each that may be has an event to itself, and the probe's own record always fits.
+// For other reads there are two ways to tell, and FetchSupport says which works on this kernel.
+//
+// Strings. A companion fetches a string at the read's address. Where a failed read is known to give
+// 0, only a 0 needs that proof.
 //
 // Marks, which cost less. A failed fetch may leave its bytes as they were. The kernel builds every
 // filtered event of a CPU in one scratch page, so an event that runs just before and is never
@@ -37,14 +38,11 @@ inline constexpr uint32_t kChunkSize = 8;
 // ended, a chunk can then be 0 only if it has failed.
 inline constexpr uint32_t kChunkStep = kChunkSize - 1;
 inline constexpr uint32_t kSmallestPage = 4096;
-// The last string of a record that has any. One that grows while it is fetched eats into this.
-inline constexpr std::string_view kSlack = "........";
 
 struct Layout {
   struct Place {
     uint32_t at = 0;  // From the first argument. Of a String: the two reads of its first byte.
     uint32_t argument = 0;    // Which one is there, counting from 1.
-    uint32_t text_at = 0;     // String: its __data_loc, which another follows.
     uint32_t witness_at = 0;  // In a uprobe: the two witnesses of a read.
     uint32_t chunks = 0;      // Bytes
     uint64_t address = 0;     // Address: its value.
@@ -82,7 +80,6 @@ struct Layout {
   uint32_t seal = 0;
   bool has_name = false;
   uint32_t name_at = 0;
-  uint32_t slack_at = 0;  // 0 if there are no strings.
   // The stack pointer, and on 32-bit ARM the link register and the eight that calls preserve.
   uint32_t frame_at = 0;
   // The registers of a wire::StackCopy, in 8 bytes each, and then bytes of the stack.
@@ -90,11 +87,11 @@ struct Layout {
   uint32_t stack_size = 0;
 
   std::string arguments;
-  std::vector<Companion> companions;  // None where there are marks.
+  std::vector<Companion> companions;
   std::string mark_arguments;
-  // Of an event that runs just after, whose last argument is left showing where the slack went.
-  std::string length_arguments;
-  uint32_t length_argument = 0;
+  // A string would overrun a filtered event. The probe's own must then pass every hit too, or the
+  // companions of one that it left out could be taken for the next one's.
+  bool is_unfiltered = false;
 
   bool has_marks() const { return support.failed_read == FetchSupport::FailedRead::KeepsMark; }
   bool fails_as_zero() const { return support.failed_read == FetchSupport::FailedRead::Zero; }

@@ -262,7 +262,7 @@ class Captured final : public KernelProbes {
     }
     const bool follows_gap = after_gap_.erase(cpu) != 0;
     Hit hit(*probe.plan, probe.layout, record, source->start);
-    if (probe.layout.companions.empty()) return handle(*source, hit, record, cpu);
+    if (probe.layout.companions.empty()) return handle(probe, hit, record, cpu);
 
     Companions& companions = companions_of(probe, record, cpu);
     companions.expect_thread(record.thread());
@@ -271,16 +271,15 @@ class Captured final : public KernelProbes {
     if (follows_gap) {
       cut_off_++;
     } else if (record.time > started_) {
-      handle(*source, hit, record, cpu);
+      handle(probe, hit, record, cpu);
     }
     companions.clear();
     if (probe.site->is_uprobe()) companions_.erase({&probe, record.thread()});
   }
 
-  void handle(const Source& source, Hit& hit, const Record& record, uint32_t cpu) {
-    const Probe& probe = *source.probe;
+  void handle(const Probe& probe, Hit& hit, const Record& record, uint32_t cpu) {
     std::span<const uint32_t> handlers = probe.plan->handlers;
-    if (probe.first_selector != 0 && !source.is_overlong) {
+    if (probe.first_selector != 0) {
       handlers = selected(probe, hit);
       if (handlers.empty()) return;
     }
@@ -296,7 +295,7 @@ class Captured final : public KernelProbes {
         return;
       }
     }
-    if (source.is_overlong || hit.lacks_companion()) {
+    if (hit.lacks_companion()) {
       overlong_++;
       return;
     }

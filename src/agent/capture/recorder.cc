@@ -105,9 +105,7 @@ Status Recorder::copy_user_stacks() {
     const auto needs_one = [&](uint32_t handler) {
       return plan_.handlers[handler].site.needs_user_stack;
     };
-    if (source.is_overlong || source.companion != nullptr ||
-        std::ranges::none_of(planned.handlers, needs_one))
-      continue;
+    if (source.companion != nullptr || std::ranges::none_of(planned.handlers, needs_one)) continue;
     const int64_t target = source.probe->is_target_only ? run_.startup(wire::Intrinsic::Target) : 0;
     BOARDTAP_TRY(run_.programs().serve_event(id, filter_text({planned, own_}),
                                              static_cast<uint32_t>(target), tracepoints_));
@@ -223,6 +221,7 @@ Result<std::string> Recorder::set_up_hits(Probe& probe, const std::string& event
   if (probe.first_selector != 0) {
     filter = selected(probe, layout.places[wire::kSelectorFetch].argument, filter);
   }
+  if (layout.is_unfiltered) filter.clear();
   BOARDTAP_TRY(set_filter(event, filter, layout.seal != 0 && !layout.is_uprobe));
   return filter;
 }
@@ -244,17 +243,14 @@ Status Recorder::set_up_companion(const Probe& probe, const Layout::Companion& c
 }
 
 Status Recorder::attach_kprobe(Probe& probe) {
-  Layout& layout = probe.layout;
-  if (probe.first_selector != 0 && layout.slack_at != 0) {
-    layout.length_arguments += layout.word_size == 4 ? " +48(%r1):u32" : " +96(%x0):u32";  // ip
-  }
+  const Layout& layout = probe.layout;
   // In the order that they are to run in.
   std::vector<const std::string*> arguments;
-  if (layout.seal != 0) arguments.push_back(&layout.mark_arguments);
+  arguments.reserve(layout.companions.size() + 2);
   for (const Layout::Companion& each : layout.companions) arguments.push_back(&each.arguments);
+  if (layout.seal != 0) arguments.push_back(&layout.mark_arguments);
   const size_t own = arguments.size();
   arguments.push_back(&layout.arguments);
-  if (layout.slack_at != 0) arguments.push_back(&layout.length_arguments);
 
   std::vector<std::string> events(arguments.size());
   for (size_t step = 0; step < events.size(); step++) {
@@ -271,30 +267,13 @@ Status Recorder::attach_kprobe(Probe& probe) {
   const Result<std::string> filter = set_up_hits(probe, events[own]);
   BOARDTAP_TRY(filter);
   if (layout.seal != 0) {
-    BOARDTAP_TRY(instance_.set_event(events.front(), "filter", kNoHit));
-    BOARDTAP_TRY(instance_.enable(events.front()));
+    BOARDTAP_TRY(instance_.set_event(events[own - 1], "filter", kNoHit));
+    BOARDTAP_TRY(instance_.enable(events[own - 1]));
   }
   for (size_t i = 0; i < layout.companions.size(); i++) {
     BOARDTAP_TRY(set_up_companion(probe, layout.companions[i], events[i], *filter));
   }
-  BOARDTAP_TRY(instance_.enable(events[own]));
-  return layout.slack_at != 0 ? watch_length(probe, events.back()) : ok();
-}
-
-Status Recorder::watch_length(const Probe& probe, const std::string& event) {
-  const Layout& layout = probe.layout;
-  const Result<EventFormat> notice = instance_.format(event);
-  BOARDTAP_TRY(notice);
-  sources_[notice->id] = {&probe, true};
-  const std::string threads = filter_text({*probe.plan, own_});
-  const size_t furthest = instance_.page_format().longest_record() - kSlack.size() - 1;
-  std::string overlong =
-      "arg" + std::to_string(layout.length_argument) + " > " + std::to_string(furthest);
-  if (probe.first_selector != 0) overlong = selected(probe, layout.length_argument + 1, overlong);
-  if (threads.empty() || !instance_.set_event(event, "filter", threads + " && " + overlong)) {
-    BOARDTAP_TRY(instance_.set_event(event, "filter", overlong));
-  }
-  return instance_.enable(event);
+  return instance_.enable(events[own]);
 }
 
 // Of the uprobes at one address, that which was enabled last runs first.
@@ -340,7 +319,10 @@ Status Recorder::attach_tracepoint(Probe& probe) {
   BOARDTAP_TRY(format);
   sources_[format->id] = {&probe};
   // An interrupt can come while a filtered tracepoint has the page that the marks need.
-  if (std::ranges::none_of(probes_, [](const Probe& other) { return other.layout.seal != 0; })) {
+  // The path of a program can be too long for that page.
+  const bool may_overrun = support_.overruns_filtered_events && event == "sched/sched_process_exec";
+  if (!may_overrun &&
+      std::ranges::none_of(probes_, [](const Probe& other) { return other.layout.seal != 0; })) {
     BOARDTAP_TRY(
         set_filter(event, filter_text({*probe.plan, own_, &*format, &probe.layout}), false));
   }

@@ -33,7 +33,6 @@ struct Probe {
 // What a record of one event stands for.
 struct Source {
   const Probe* probe = nullptr;
-  bool is_overlong = false;  // A hit whose own record was too long for the kernel to keep.
   uint32_t start = 0;  // Where its first argument is. That differs between the exits of a function.
   // The record is of this, in place of the hit's own. `start` is then where its strings are.
   const Layout::Companion* companion = nullptr;
@@ -65,7 +64,6 @@ class Recorder {
   Result<uint64_t> anchor(const std::string& name);
   // These leave errno as the kernel's reason for refusing a site.
   Status attach_kprobe(Probe& probe);
-  Status watch_length(const Probe& probe, const std::string& event);
   Status attach_uprobe(Probe& probe);
   // Each of these notes what the event's records are, and sets its filter. The first gives that.
   Result<std::string> set_up_hits(Probe& probe, const std::string& event);

@@ -14,7 +14,9 @@
 #include "agent/kernel/version.h"
 #include "agent/liveness.h"
 #include "agent/user/files.h"
+#include "wire/interrupts.h"
 #include "wire/remedies.h"
+#include "wire/user_plan.h"
 #include "wire/user_site.h"
 
 namespace boardtap::agent {
@@ -48,6 +50,9 @@ bool is_orphan(const char* name) {
   const auto owner = static_cast<pid_t>(std::strtol(name, nullptr, 10));
   return owner > 0 && (owner == ::getpid() || ::kill(owner, 0) != 0);
 }
+
+// Those are the handler's reads of missing memory.
+bool counts_faults_as_misses() { return kernel_version() < KernelVersion{5, 14}; }
 
 // Naming the site from _stext makes KASLR the kernel's business, and tells apart static functions
 // of one name.
@@ -105,7 +110,7 @@ size_t sweep_tracefs(const Tracefs& tracefs) {
 
 // Some stable kernels count these themselves, and the two counts then agree.
 Status KprobeEvents::watch_for_misses(const wire::Site& site) {
-  if (return_trampoline_ == 0 || kernel_series() >= series_of(5, 17)) return ok();
+  if (return_trampoline_ == 0 || kernel_version() >= KernelVersion{5, 17}) return ok();
   if (!missed_returns_) {
     missed_returns_ =
         std::make_unique<MissedReturns>(tracefs_, std::string(kGroup) + prefix_ + "calls");
@@ -161,6 +166,7 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
   if (counts.empty()) return counts;
   const Result<std::string> profile = tracefs_.read("kprobe_profile");
   if (!profile) return profile.error();
+  const bool faults_are_misses = counts_faults_as_misses();
   for_each_line(*profile, [&](const std::string& line) {
     const size_t at = line.find(" " + prefix_);
     if (at == std::string::npos) return;
@@ -169,7 +175,9 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
     const size_t event = std::strtoul(number, &rest, 10);
     if (rest == number || event >= counts.size()) return;
     counts[event].hits = std::strtoull(rest, &rest, 10);
-    counts[event].missed = std::strtoull(rest, nullptr, 10);
+    const wire::Site& where = site(event);
+    const bool never_nests = wire::never_in_interrupt(where) || wire::is_stub_trigger(where);
+    if (!never_nests || !faults_are_misses) counts[event].missed = std::strtoull(rest, nullptr, 10);
   });
   if (!missed_returns_) return counts;
   auto seen = missed_returns_->counts();
@@ -209,12 +217,15 @@ void report_misses(Run& run, const std::vector<Missed>& missed) {
   if (total == 0) return;
   const Missed& worst = *std::ranges::max_element(missed, {}, &Missed::hits);
   const bool returns = worst.site->trigger == wire::Trigger::KernelReturn;
-  const char* limit = kernel_series() >= series_of(4, 12)
+  const char* limit = kernel_version() >= KernelVersion{4, 12}
                           ? "-DKRETACTIVE allows"
                           : "the few that a return probe can follow before Linux 4.12";
+  std::string causes = "they came from inside another probe";
+  if (returns) causes += std::string(", or more calls were in progress than ") + limit;
+  if (counts_faults_as_misses())
+    causes += "; this kernel counts a handler's failed reads with them";
   run.missed("the kernel missed " + hits(total) + ", " + std::to_string(worst.hits) +
-             " of them on " + worst.site->point + ": they came from inside another probe" +
-             (returns ? std::string(", or more calls were in progress than ") + limit : ""));
+             " of them on " + worst.site->point + ": " + causes);
 }
 
 Status report_refusals(Run& run, const std::vector<const wire::Site*>& refused, size_t total) {

@@ -21,7 +21,7 @@ class Losses {
 
   Status start();
   uint64_t dropped() const;
-  Status report(size_t buffer_size, uint64_t overlong_loops) const;
+  Status report(size_t buffer_size, uint64_t received, uint64_t overlong_loops) const;
 
  private:
   Result<wire::Counters> counters() const;

@@ -107,6 +107,7 @@ bool PerfBuffers::drain(size_t index, size_t bytes,
       sample = joined.assign(sample).append(data, header.size - sample.size());
     }
     tail += header.size;
+    if (header.type == PERF_RECORD_LOST) take({});
     if (header.type != PERF_RECORD_SAMPLE || sample.size() <= kSampleStart) continue;
     take(sample.substr(kSampleStart));
     enough = tail - start >= bytes;

@@ -39,6 +39,7 @@ class PerfBuffers {
   // Notes how far each ring has been written.
   void mark();
   // Takes records from before the mark until they come to `bytes`. True if some are left.
+  // An empty one stands for records that the ring had no room for.
   bool drain(size_t index, size_t bytes, const std::function<void(std::string_view record)>& take);
 
  private:

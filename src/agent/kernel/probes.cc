@@ -98,7 +98,9 @@ class Attached final : public KernelProbes {
     return check_stop_map();
   }
 
-  uint64_t dropped() const override { return plan_.kernel.sends_records ? losses_.dropped() : 0; }
+  uint64_t dropped() const override {
+    return plan_.kernel.sends_records ? std::max(losses_.dropped(), gaps_) : 0;
+  }
 
   bool takes_most_time(int64_t now) override { return handler_time_.is_over_half(programs_, now); }
 
@@ -124,7 +126,7 @@ class Attached final : public KernelProbes {
     BOARDTAP_TRY(release([](const wire::RecordHeader&) { return true; }));
     if (!stopped_by_timer) BOARDTAP_TRY(globals_.fold(bank));
     BOARDTAP_TRY(globals_.fetch_thread_arrays());
-    return losses_.report(buffers_.size(), replay_.overlong_loops());
+    return losses_.report(buffers_.size(), queue_.added(), replay_.overlong_loops());
   }
 
  private:
@@ -181,6 +183,10 @@ class Attached final : public KernelProbes {
       for (size_t ring = 0; ring < reached.size(); ring++) {
         const uint32_t cpu = buffers_.cpu(ring);
         const auto take = [&](std::string_view bytes) {
+          if (bytes.empty()) {
+            gaps_++;
+            return queue_.skip_to_next_record(cpu);
+          }
           if (!(plan_.kernel.is_stack_only ? queue_.add_fragment(cpu, bytes)
                                            : queue_.add(cpu, bytes))) {
             status = Error{"a record from the kernel is malformed"};
@@ -229,6 +235,7 @@ class Attached final : public KernelProbes {
   std::string control_;
   uint8_t gate_ = wire::kGateClosed;
   uint64_t delivered_until_ = 0;
+  uint64_t gaps_ = 0;  // Places in the rings where records were lost.
   bool timers_ran_last_ = false;
 };
 

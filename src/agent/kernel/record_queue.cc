@@ -38,6 +38,7 @@ bool RecordQueue::add(uint32_t cpu, std::string_view bytes) {
   if (header.size < sizeof header || header.size > bytes.size()) return false;
   lanes_[lane].append(bytes.substr(0, header.size));
   newest_ = header.time;
+  added_++;
   return true;
 }
 
@@ -45,10 +46,14 @@ bool RecordQueue::add_fragment(uint32_t cpu, std::string_view bytes) {
   wire::FragmentHeader fragment;
   if (cpu >= partial_.size() || bytes.size() < sizeof fragment) return false;
   std::memcpy(&fragment, bytes.data(), sizeof fragment);
-  auto& [items, part] = partial_[cpu];
+  auto& [items, part, is_broken] = partial_[cpu];
   // A program sends no more of a record once the buffer is full, or it has found nothing to do.
   if (fragment.offset == 0) part.clear();
-  if (fragment.offset == 0 && fragment.part == 0) items.clear();
+  if (fragment.offset == 0 && fragment.part == 0) {
+    items.clear();
+    is_broken = false;
+  }
+  if (is_broken) return true;
   if (fragment.offset != part.size()) return false;
   part.append(bytes.substr(sizeof fragment, wire::kFragmentSize));
   if (part.size() < sizeof(wire::RecordHeader)) return false;

@@ -27,6 +27,9 @@ class RecordQueue {
   bool add(uint32_t cpu, std::string_view bytes);
   // Likewise for a fragment of a record, as wire/record.h describes it.
   bool add_fragment(uint32_t cpu, std::string_view bytes);
+  // Fragments have been lost here.
+  void skip_to_next_record(uint32_t cpu) { partial_[cpu].is_broken = true; }
+  uint64_t added() const { return added_; }  // Whole records.
   bool empty() const;
   uint64_t newest() const { return newest_; }  // The time of the record that was added last.
   // The time of the oldest record, or `limit` if that is earlier.
@@ -41,10 +44,12 @@ class RecordQueue {
   struct Partial {
     std::string items;  // Of the parts that are whole.
     std::string part;
+    bool is_broken = false;
   };
 
   uint32_t per_cpu_;
   uint64_t newest_ = 0;
+  uint64_t added_ = 0;
   std::vector<std::string> lanes_;
   std::vector<Partial> partial_;  // For each CPU.
 };

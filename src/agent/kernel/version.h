@@ -1,21 +1,33 @@
-// The running kernel's version, for the few things that cannot be found by trying.
+// The running kernel's version, for the few things that cannot be found, or safely, by trying.
 #pragma once
 
 #include <sys/utsname.h>
 
+#include <compare>
 #include <cstdint>
 #include <cstdlib>
 
 namespace boardtap::agent {
 
-constexpr uint32_t series_of(uint32_t major, uint32_t minor) { return major << 8 | minor; }
+struct KernelVersion {
+  uint32_t major = 0;
+  uint32_t minor = 0;
+  uint32_t sublevel = 0;  // Some distributions show 0 for it.
 
-inline uint32_t kernel_series() {
+  auto operator<=>(const KernelVersion&) const = default;
+};
+
+inline KernelVersion kernel_version() {
   utsname names{};
   ::uname(&names);
-  char* rest = nullptr;
-  const auto major = static_cast<uint32_t>(std::strtoul(names.release, &rest, 10));
-  return series_of(major, static_cast<uint32_t>(std::strtoul(rest + 1, nullptr, 10)));
+  KernelVersion version;
+  char* at = names.release;
+  for (uint32_t* part : {&version.major, &version.minor, &version.sublevel}) {
+    *part = static_cast<uint32_t>(std::strtoul(at, &at, 10));
+    if (*at != '.') break;
+    at++;
+  }
+  return version;
 }
 
 }  // namespace boardtap::agent

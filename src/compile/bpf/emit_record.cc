@@ -216,6 +216,8 @@ void Emitter::send_record() {
   }
   if (site().needs_user_stack) send_user_stack();
 
+  // Before Linux 5.1, sending succeeds even if the buffer is full.
+  if (!target_.facts.features.read_helpers) count(offsetof(wire::Counters, sent));
   is_stack_only() ? send_fragments(done) : send_whole(done);
   count(offsetof(wire::Counters, dropped));
   code_.bind(done);

@@ -70,6 +70,19 @@ TEST_F(Reads, Linux44IsAskedInItsOwnSyntaxAndOnlyOfTheOutermost) {
             "@0xc0001004:u16 ");
 }
 
+// Linux 4.9.229 then writes over the next page, and can stop recording a CPU for good.
+TEST_F(Reads, NoStringGoesInAFilteredEventThatItCouldOverrun) {
+  for (const KernelVersion version : {KernelVersion{4, 7}, {4, 9, 229}, {5, 4, 0}, {5, 12, 1}}) {
+    EXPECT_TRUE(overruns_filtered_events(version)) << version.minor;
+  }
+  for (const KernelVersion version : {KernelVersion{4, 4, 178}, {4, 19, 222}, {5, 13}, {6, 1}}) {
+    EXPECT_FALSE(overruns_filtered_events(version)) << version.minor;
+  }
+  use({.failed_read = FailedRead::Zero, .overruns_filtered_events = true});
+  EXPECT_TRUE(layout_.is_unfiltered);
+  EXPECT_EQ(layout_.companions[0].filter, "");
+}
+
 TEST_F(Reads, Linux44MakesRoomEvenForAFault) {
   use(kLinux44);
   check(1, 1, 4);

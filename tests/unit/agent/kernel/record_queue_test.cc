@@ -71,6 +71,10 @@ TEST(RecordQueue, JoinsFragmentsAndPartsAndForgetsARecordThatStopsShort) {
                 [&](const Record& one) { items.emplace_back(one.items); });
   EXPECT_THAT(items, ElementsAre("first...second..third..."));
 
+  queue.skip_to_next_record(0);
+  ASSERT_TRUE(add_part(queue, 2, linked(1, {"headless"}, 400)));
+  EXPECT_EQ(queue.added(), 1);
+
   std::string circular = linked(1, {"an item."}, 0);
   circular[circular.size() - 4] = static_cast<char>(circular.size());
   EXPECT_FALSE(add_part(queue, 0, circular));
