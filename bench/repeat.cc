@@ -6,9 +6,9 @@
 #include <string>
 
 #include "base/failure.h"
-#include "recording/page_builder.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
+#include "wire/page_builder.h"
 
 namespace boardtap::recording {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kBatch = 256 << 10;
 
 struct Cpu {
-  PageBuilder page;
+  wire::PageBuilder page;
   std::string pages;
 };
 

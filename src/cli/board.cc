@@ -7,6 +7,7 @@
 
 #include "link/emulated/boards.h"
 #include "link/text.h"
+#include "session/interrupt.h"
 #include "session/resources.h"
 
 namespace boardtap::cli {
@@ -60,12 +61,14 @@ int board_main(Parser& parser) {
 
   const std::string board = words.size() > 1 ? words[1] : "";
   const session::Resources resources = session::find_resources();
-  const link::Options options{
-      .agents = resources.agents, .boards = resources.boards, .progress = say};
+  link::Options options{.agents = resources.agents, .boards = resources.boards, .progress = say};
   if (verb == "shell") {
     return link::run_board_shell(board, shell_command({words.begin() + 2, words.end()}), options);
   }
   if (verb == "start") {
+    // An emulator that is still booting would otherwise outlive us, unknown to 'board stop'.
+    session::catch_interrupts();
+    options.interrupted = [] { return session::interrupts() > 0; };
     say(board + (link::start_board(board, options) ? ": running" : ": running already"));
   } else if (verb == "stop") {
     say(board + (link::stop_board(board, options) ? ": stopped" : ": not running"));

@@ -296,8 +296,11 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
           compile_once(captured, board, kernel, its_own, "with BPF, " + beyond.reason);
       warnings = std::move(its_own);
       return compiled;
-    } catch (const lang::ScriptError&) {
-      throw lang::ScriptError(beyond);  // That one says what a newer kernel would do.
+    } catch (const lang::ScriptError& other) {
+      lang::Diagnostic both = beyond.diagnostic();
+      both.notes.push_back(std::string("the capture engine cannot run the script in its place: ") +
+                           other.what());
+      throw lang::ScriptError(std::move(both));
     }
   }
 }

@@ -191,9 +191,6 @@ std::optional<std::string> kernel_obstacle(const Node& node, const ir::Program& 
       if (node.index != ir::kNone) return "it uses the message of an error";
       return std::nullopt;
     case Op::Intrinsic:
-      if (ir::is_intrinsic(node, Intrinsic::Strlen) && bpf::is_stack_only(features)) {
-        return "it measures a string, which BPF can from Linux 4.18";
-      }
       return intrinsic_obstacle(node);
     default:
       return std::nullopt;

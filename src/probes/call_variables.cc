@@ -63,7 +63,7 @@ int64_t words_of(const SystemCall& call) {
 // Leaves of `reads` what this kernel can do. ftrace makes every read for every call, and has room
 // for few.
 int64_t within_reach(int64_t reads, const wire::Features& features) {
-  if (!features.bounded_loops) reads &= ~kArgumentList;
+  if (!features.map_arguments) reads &= ~kArgumentList;
   if (features.bpf) return reads;
   int64_t text_words = 0;
   for (const wire::CallSlot slot : {wire::kFirstText, wire::kSecondText, wire::kThirdText}) {

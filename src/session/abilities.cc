@@ -37,7 +37,7 @@ constexpr Ability kAbilities[] = {
     {"uprobes", "probes in 64-bit programs", remedy::kUprobes, "CONFIG_UPROBE_EVENTS=y"},
     {"bpf", "cheap probes that can read any memory", remedy::kBpf,
      "CONFIG_BPF_SYSCALL=y CONFIG_PERF_EVENTS=y"},
-    {"newer-bpf", "loops, and the arguments of tracepoints", remedy::kNewerBpf, ""},
+    {"newer-bpf", "longer handlers in the kernel, and cheaper tracepoints", remedy::kNewerBpf, ""},
     {"bpf-jit", "cheaper probes still", remedy::kJit, "CONFIG_BPF_JIT=y"},
     {"function-tracer", "record --function and --graph", remedy::kFunctionTracer,
      "CONFIG_FUNCTION_GRAPH_TRACER=y CONFIG_DYNAMIC_FTRACE=y"},

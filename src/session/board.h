@@ -52,6 +52,8 @@ class Board {
   compile::Board for_compiler();
   // The text of the kernel's .config. The board must be connected, or absent.
   std::optional<std::string> read_config();
+  // As an emulated board does for its own kernel. It must be connected.
+  bool supplies_kernel_files() { return link_->kernel_config().has_value(); }
   wire::Symbol name_symbol(const wire::AskSymbol& question);
 
  private:

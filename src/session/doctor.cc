@@ -199,7 +199,11 @@ class Examination {
     }
     findings_.judge("newer-bpf", lacking.empty(),
                     lacking.empty() ? "" : fmt::format("it lacks {}", fmt::join(lacking, ", ")));
-    findings_.judge("bpf-jit", !setting("/proc/sys/net/core/bpf_jit_enable").empty());
+    // Before Linux 4.18, the switch of 32-bit ARM is for socket filters, or for a JIT that is
+    // unsound.
+    const bool is_usable = facts_.cpu != wire::Cpu::Arm || facts_.features.map_arguments;
+    findings_.judge("bpf-jit", is_usable && !setting("/proc/sys/net/core/bpf_jit_enable").empty(),
+                    is_usable ? "" : "on 32-bit ARM it needs Linux 4.18");
   }
 
   void try_debug_files() {
@@ -220,7 +224,7 @@ class Examination {
       return findings_.judge("vmlinux", false, with_notes(failure, 2));
     }
     if (kernel().debug_info_at_hand()) return findings_.judge("debug-info", true);
-    if (!given_ && board_.target().starts_with("qemu:")) {
+    if (!given_ && board_.supplies_kernel_files()) {
       return findings_.judge("debug-info", true, "it is fetched when a script needs it");
     }
     const wire::Remedy remedy{remedy::kDebugInfo.options, remedy::kVmlinux.action};

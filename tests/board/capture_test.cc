@@ -125,6 +125,13 @@ TEST_P(CapturedOnVendor, AMissedReturnDoesNotShiftTheOthers) {
   EXPECT_THAT(outcome.err, HasSubstr("the kernel missed 3 hits"));
 }
 
+TEST_P(CapturedOnVendor, ABacktraceSavedAtTheEntryGoesPastTheCaller) {
+  EXPECT_THAT(run(R"(probe kernel.function("version_proc_show").return {
+                       print_syms(@entry(backtrace())) })",
+                  {"-c", "grep -q Linux /proc/version"}),
+              Prints(HasSubstr("seq_read_iter")));
+}
+
 TEST_P(CapturedOnVendor, TheAgentsOwnOutputIsNotTraced) {
   EXPECT_THAT(run(R"(probe kernel.function("vfs_write") { println(execname()) })",
                   command("events", "writes 1 2")),

@@ -19,11 +19,12 @@ class OlderBpf : public BoardTest {};
 ON_ONE_BOARD(OlderBpf, "armv7");
 
 TEST_P(OlderBpf, RunsTheScriptCases) {
-  for (const char* name : {"kernel-return", "kernel-report-and-clear", "user-recursion"}) {
+  for (const char* name : {"kernel-return", "user-recursion"}) {
     ScriptCase{name, board()}.check({"--without", "map-arguments", "--engine", "split"});
   }
-  ScriptCase{"kernel-exact-count", board()}.check(
-      {"--without", "map-arguments", "--engine", "kernel"});
+  for (const char* name : {"kernel-exact-count", "kernel-report-and-clear"}) {
+    ScriptCase{name, board()}.check({"--without", "map-arguments", "--engine", "kernel"});
+  }
   ScriptCase{"library-hard-handlers", board()}.check({"--without", "bounded-loops"});
 }
 

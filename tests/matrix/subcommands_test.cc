@@ -185,14 +185,12 @@ TEST_F(Subcommands, ProfileWithStacks) {
 TEST_F(Subcommands, Doctor) {
   const Outcome found = boardtap("doctor", {"--json"});
   EXPECT_THAT(found, Prints(HasSubstr(R"("detail":"one fired")")));
-  const char* query =
-      R"([.abilities[] | select(.state == "missing").name] - ["newer-bpf"] | join(" "))";
-  if (vmlinux_.empty()) {
-    EXPECT_THAT(found.out, HasSubstr(R"("newer-bpf","state":"works")"));
-  }
+  const char* query = R"([.abilities[] | select(.state == "missing").name] - $old | join(" "))";
+  const char* of_old_kernels = vmlinux_.empty() ? "[]" : R"(["newer-bpf", "bpf-jit"])";
   // QEMU gives a 32-bit kernel no PMU.
-  EXPECT_THAT(Job({"jq", "-j", query}, {.input = found.out}).finish(),
-              Prints(cpu_ == "arm64" ? "" : "pmu"))
+  EXPECT_THAT(
+      Job({"jq", "-j", "--argjson", "old", of_old_kernels, query}, {.input = found.out}).finish(),
+      Prints(cpu_ == "arm64" ? "" : "pmu"))
       << found;
 }
 

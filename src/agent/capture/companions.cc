@@ -11,7 +11,7 @@ Companions::Companions(const Layout& layout)
       if_missing_(layout.places.size()),
       texts_(layout.places.size()) {
   for (const Layout::Companion& companion : layout.companions) {
-    const bool is_check = companion.kind == Kind::Check || companion.kind == Kind::SizeCheck;
+    const bool is_check = companion.kind == Kind::Check;
     for (const uint32_t fetch : companion.fetches) {
       if_missing_[fetch] = is_check ? Verdict::Readable : Verdict::TooLong;
     }
@@ -25,9 +25,7 @@ void Companions::add(const Layout::Companion& companion, const Record& record, u
     const Location string(record.bytes, text_at);
     bool is_read = string.size != 0;
     texts_[fetch].clear();
-    if (companion.kind == Kind::SizeCheck) {
-      is_read = number_at(record.bytes, text_at, 4) == 1;
-    } else if (companion.kind != Kind::Proofs) {
+    if (companion.kind != Kind::Proofs) {
       is_read |= empty_looks_failed_ && record.bytes.size() > text_at + 4;
       texts_[fetch] = capture::text_at(record.bytes, string.offset, string.size);
     }

@@ -111,13 +111,13 @@ class Trial {
 
 }  // namespace
 
-bool overruns_filtered_events(const KernelVersion& version) {
+bool overruns_filtered_events(uint32_t version) {
   // Stable releases that are known to have the fix.
-  constexpr KernelVersion kFixed[] = {{4, 19, 222}, {5, 4, 286}, {5, 10, 223}};
-  for (const KernelVersion& fixed : kFixed) {
-    if (version >= fixed && version < KernelVersion{fixed.major, fixed.minor + 1}) return false;
+  for (const uint32_t fixed :
+       {linux_version(4, 19, 222), linux_version(5, 4, 286), linux_version(5, 10, 223)}) {
+    if (series_of(version) == series_of(fixed) && version >= fixed) return false;
   }
-  return version >= KernelVersion{4, 7} && version < KernelVersion{5, 13};
+  return version >= linux_version(4, 7) && version < linux_version(5, 13);
 }
 
 FetchSupport FetchSupport::documented_in(const Tracefs& tracefs) {

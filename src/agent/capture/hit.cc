@@ -101,6 +101,18 @@ bool Hit::shows_page(uint32_t fetch, uint64_t base, uint64_t page) const {
   return starts_there && (verdict == Verdict::Readable || verdict == Verdict::Text);
 }
 
+// For a uprobe's 0. The stack and the program's own variables are there, and no process has the
+// lowest or the highest addresses.
+bool Hit::may_be_there(const Fetch& read, uint64_t address) const {
+  constexpr int64_t kStackPointer = 31;
+  constexpr uint64_t kBeyondUser = 0x00f0'0000'0000'0000;  // The top byte may be a tag.
+  if (!layout_.is_uprobe || address < kSmallestPage || (address & kBeyondUser) != 0) return false;
+  const Fetch& base = probe_.fetches[read.base];
+  took_zero_on_trust_ |= base.kind != Fetch::Kind::Address &&
+                         (base.kind != Fetch::Kind::Register || base.offset != kStackPointer);
+  return true;
+}
+
 std::optional<int64_t> Hit::checked_number(uint32_t fetch) const {
   const Fetch& what = probe_.fetches[fetch];
   const int64_t value =
@@ -116,15 +128,15 @@ std::optional<int64_t> Hit::checked_number(uint32_t fetch) const {
       is_there = other.kind == Fetch::Kind::Number && other.base == what.base &&
                  other.user == what.user && shows_page(i, *base, byte / kSmallestPage);
     }
-    if (!is_there) return std::nullopt;
+    if (!is_there && !may_be_there(what, byte)) return std::nullopt;
   }
   return value;
 }
 
-Hit::Outcome Hit::read_checked_text(uint32_t fetch, size_t most, std::string& text) const {
+Hit::Outcome Hit::read_checked_text(uint32_t fetch, uint64_t address, size_t most,
+                                    std::string& text) const {
   if (most == 0) return Outcome::Read;
-  if (companions_ == nullptr) return Outcome::Failed;
-  const Verdict verdict = companions_->verdict(fetch);
+  const Verdict verdict = companions_ != nullptr ? companions_->verdict(fetch) : Verdict::None;
   if (verdict == Verdict::Text) {
     text = companions_->text(fetch).substr(0, most);
     return Outcome::Read;
@@ -138,7 +150,9 @@ Hit::Outcome Hit::read_checked_text(uint32_t fetch, size_t most, std::string& te
   for (uint32_t i = 0; text.size() < most; i++) {
     if (i == place.chunks) return Outcome::CutShort;
     const uint64_t bytes = unsigned_at(place.at + i * kChunkSize, kChunkSize);
-    if (bytes == 0) return Outcome::Failed;
+    if (bytes == 0 && !(i == 0 && may_be_there(probe_.fetches[fetch], address))) {
+      return Outcome::Failed;
+    }
     for (uint32_t shift = i == 0 ? 0 : 8; shift < 64 && text.size() < most; shift += 8) {
       const auto byte = static_cast<char>(bytes >> shift);
       if (byte == '\0') return Outcome::Read;
@@ -181,7 +195,7 @@ Value Hit::plain_value(uint32_t fetch) const {
 // Some kernels store a process's empty string as they do a fault.
 Hit::Outcome Hit::read_string(uint32_t fetch, std::string& text) const {
   const bool is_empty = layout_.has_marks() && read_twice(layout_.places[fetch].at, 1, false) == 0;
-  return is_empty ? Outcome::Read : read_checked_text(fetch, SIZE_MAX, text);
+  return is_empty ? Outcome::Read : read_checked_text(fetch, 0, SIZE_MAX, text);
 }
 
 Hit::Outcome Hit::read_bytes(const Layout::Place& place, uint64_t address, size_t most,
@@ -213,7 +227,7 @@ Hit::Outcome Hit::read(uint32_t fetch, uint64_t address, Value& value) const {
   if (what.kind == Fetch::Kind::Bytes) {
     const auto most = static_cast<size_t>(std::clamp<int64_t>(length_, 0, what.size));
     return layout_.has_marks() ? read_bytes(place, address, most, value.text)
-                               : read_checked_text(fetch, most, value.text);
+                               : read_checked_text(fetch, address, most, value.text);
   }
   const std::optional<int64_t> found = number(fetch);
   value.number = found.value_or(0);

@@ -33,6 +33,8 @@ class Hit final : public Event {
   bool is_sealed() const { return layout_.seal == 0 || unsigned_at(0, 4) == layout_.seal; }
   // Whether a companion that it needs was too long to be recorded.
   bool lacks_companion() const;
+  // Whether a handler has been given a 0 that may have been a failed read.
+  bool took_zero_on_trust() const { return took_zero_on_trust_; }
   // None if the fetch failed.
   std::optional<int64_t> number(uint32_t fetch) const;
   // One of those at Layout::frame_at.
@@ -49,8 +51,9 @@ class Hit final : public Event {
   std::optional<int64_t> read_twice(uint32_t at, uint32_t size, bool is_signed) const;
   bool is_witnessed(const Layout::Place& place) const;
   bool shows_page(uint32_t fetch, uint64_t base, uint64_t page) const;
+  bool may_be_there(const wire::Fetch& read, uint64_t address) const;
   std::optional<int64_t> checked_number(uint32_t fetch) const;
-  Outcome read_checked_text(uint32_t fetch, size_t most, std::string& text) const;
+  Outcome read_checked_text(uint32_t fetch, uint64_t address, size_t most, std::string& text) const;
   std::string stack() const;
   Value plain_value(uint32_t fetch) const;
   Outcome read(uint32_t fetch, uint64_t address, Value& value) const;
@@ -65,6 +68,7 @@ class Hit final : public Event {
   const Companions* companions_ = nullptr;
   Setting setting_;
   int64_t length_ = 0;
+  mutable bool took_zero_on_trust_ = false;
 };
 
 }  // namespace boardtap::agent::capture

@@ -96,15 +96,14 @@ class Builder {
     });
     add_registers();
     add_chunks();
+    if (options_.is_uprobe) return;
     std::vector<uint32_t> in_kernel;
     for (uint32_t i = 0; i < fetches_.size(); i++) {
       const Fetch& fetch = fetches_[i];
       if (fetch.kind == Kind::String) {
         add_companion(Companion::Kind::Text, {i});
       } else if (fetch.kind == Kind::Bytes || (needs_proof(fetch) && fetch.user)) {
-        // A long string overruns a uprobe's buffer, in kernels that have a type for the size.
-        const bool is_unsafe = options_.is_uprobe && !options_.support.has_constants;
-        add_companion(is_unsafe ? Companion::Kind::SizeCheck : Companion::Kind::Check, {i});
+        add_companion(Companion::Kind::Check, {i});
       } else if (needs_proof(fetch)) {
         in_kernel.push_back(i);
       }
@@ -135,6 +134,14 @@ class Builder {
     }
   }
 
+  bool tests_uncertain_read(const HitFilter& filter) const {
+    if (filter.kind == HitFilter::Kind::Value || filter.kind == HitFilter::Kind::Faults) {
+      return fetches_[filter.fetch].reads_memory() && !fetches_[filter.fetch].is_certain;
+    }
+    return std::ranges::any_of(filter.parts,
+                               [&](const HitFilter& part) { return tests_uncertain_read(part); });
+  }
+
   void add_companion(Companion::Kind kind, std::vector<uint32_t> fetches) {
     Companion companion{kind, std::move(fetches)};
     uint32_t size = 0;
@@ -142,9 +149,9 @@ class Builder {
       companion.arguments += name + "=" + argument.text + " ";
       size += argument.size;
     };
-    // The companions of one probe are all size checks, or none is.
-    layout_.is_unfiltered =
-        options_.support.overruns_filtered_events && kind != Companion::Kind::SizeCheck;
+    // A companion has no marks under its own reads, so it could not be filtered by them.
+    layout_.is_unfiltered = options_.support.overruns_filtered_events ||
+                            (layout_.has_marks() && tests_uncertain_read(probe_.filter));
     std::set<uint32_t> filtered;
     find_filtered(probe_.filter, filtered);
     for (const Layout::View& view : layout_.views) filtered.insert(view.argument);
@@ -153,24 +160,21 @@ class Builder {
     if (layout_.is_unfiltered) filtered.clear();
     for (const uint32_t number : filtered) put("arg" + std::to_string(number), added_[number - 1]);
 
-    const bool is_check = kind == Companion::Kind::Check || kind == Companion::Kind::SizeCheck;
-    if (is_check && layout_.fails_as_zero() && !layout_.is_unfiltered) {
+    if (kind == Companion::Kind::Check && layout_.fails_as_zero() && !layout_.is_unfiltered) {
       const Fetch& fetch = fetches_[companion.fetches.front()];
       const uint32_t width = fetch.kind == Kind::Bytes ? kChunkSize : fetch.size;
       put("value", {number_argument(fetch, width), width});
       companion.filter = "value == 0";
       // Where the last chunk has failed, so may one that holds the end of the string.
-      if (const uint32_t chunks = layout_.places[companion.fetches.front()].chunks;
-          chunks > 1 && kind == Companion::Kind::Check) {
+      if (const uint32_t chunks = layout_.places[companion.fetches.front()].chunks; chunks > 1) {
         put("last", {spelled(fetch, int64_t{chunks - 1} * kChunkStep) + ":u64", kChunkSize});
         companion.filter = "(value == 0 || last == 0)";
       }
     }
     // The kernel pads a record to 4 bytes, which would hide the room that it made for a string.
     while (size % 4 != 0) put("pad" + std::to_string(size), {"%sp:u8", 1});
-    const char* type = kind == Companion::Kind::SizeCheck ? ":string_size" : ":string";
     for (size_t i = 0; i < companion.fetches.size(); i++) {
-      put("text" + std::to_string(i), {spelled(fetches_[companion.fetches[i]]) + type, 4});
+      put("text" + std::to_string(i), {spelled(fetches_[companion.fetches[i]]) + ":string", 4});
     }
     fits_ &= companion.arguments.size() <= kLongestArguments;
     layout_.companions.push_back(std::move(companion));

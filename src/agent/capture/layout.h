@@ -7,7 +7,8 @@
 // For other reads there are two ways to tell, and FetchSupport says which works on this kernel.
 //
 // Strings. A companion fetches a string at the read's address. Where a failed read is known to give
-// 0, only a 0 needs that proof.
+// 0, only a 0 needs that proof. A uprobe has no such proof, since a string of about a page makes
+// the kernel overrun its buffer, or warn and taint itself.
 //
 // Marks, which cost less. A failed fetch may leave its bytes as they were. The kernel builds every
 // filtered event of a CPU in one scratch page, so an event that runs just before and is never
@@ -62,7 +63,6 @@ struct Layout {
       // Of any other one read. It is missing if the read is not 0, or the string is too long: both
       // show that the memory is there.
       Check,
-      SizeCheck,  // The same, with the string's size in place of the string.
     };
     Kind kind;
     std::vector<uint32_t> fetches;  // Their strings end the record's fields, from "text0" on.
@@ -94,7 +94,9 @@ struct Layout {
   bool is_unfiltered = false;
 
   bool has_marks() const { return support.failed_read == FetchSupport::FailedRead::KeepsMark; }
-  bool fails_as_zero() const { return support.failed_read == FetchSupport::FailedRead::Zero; }
+  bool fails_as_zero() const {
+    return support.failed_read == FetchSupport::FailedRead::Zero || (is_uprobe && !has_marks());
+  }
 };
 
 struct LayoutOptions {

@@ -178,10 +178,9 @@ class Captured final : public KernelProbes {
                                [](const Probe& probe) { return !probe.layout.companions.empty(); });
   }
 
-  // The events of one kprobe run in a row on one CPU. Those of a uprobe can be preempted.
-  Companions& companions_of(const Probe& probe, const Record& record, uint32_t cpu) {
-    const std::pair key(&probe, probe.site->is_uprobe() ? record.thread() : cpu);
-    return companions_.try_emplace(key, probe.layout).first->second;
+  // The events of one kprobe run in a row on one CPU.
+  Companions& companions_of(const Probe& probe, uint32_t cpu) {
+    return companions_.try_emplace({&probe, cpu}, probe.layout).first->second;
   }
 
   uint64_t buffer_size() const {
@@ -258,13 +257,13 @@ class Captured final : public KernelProbes {
     if (source == nullptr) return;
     const Probe& probe = *source->probe;
     if (source->companion != nullptr) {
-      return companions_of(probe, record, cpu).add(*source->companion, record, source->start);
+      return companions_of(probe, cpu).add(*source->companion, record, source->start);
     }
     const bool follows_gap = after_gap_.erase(cpu) != 0;
     Hit hit(*probe.plan, probe.layout, record, source->start);
     if (probe.layout.companions.empty()) return handle(probe, hit, record, cpu);
 
-    Companions& companions = companions_of(probe, record, cpu);
+    Companions& companions = companions_of(probe, cpu);
     companions.expect_thread(record.thread());
     hit.set_companions(companions);
     // Its companions may have been overwritten, or have run before recording began.
@@ -274,7 +273,6 @@ class Captured final : public KernelProbes {
       handle(probe, hit, record, cpu);
     }
     companions.clear();
-    if (probe.site->is_uprobe()) companions_.erase({&probe, record.thread()});
   }
 
   void handle(const Probe& probe, Hit& hit, const Record& record, uint32_t cpu) {
@@ -307,6 +305,7 @@ class Captured final : public KernelProbes {
       unsealed_++;
     } else {
       run_handlers(handlers, hit);
+      if (hit.took_zero_on_trust()) unproved_++;
     }
   }
 
@@ -374,6 +373,12 @@ class Captured final : public KernelProbes {
       run_.lost("lost " + hits(strangers_) + " in threads whose process is not known",
                 "tid() is known for every hit");
     }
+    if (unproved_ > 0) {
+      run_.warn("in " + hits(unproved_) +
+                    ", a read of a 64-bit program's memory gave 0 or an empty string. Without BPF, "
+                    "this kernel gives the same for an address that the program has not mapped",
+                wire::kNoPlace);
+    }
     if (gone_ > 0) {
       run_.warn("in " + hits(gone_) +
                     " of timer.profile, the thread was ending and had no id: "
@@ -409,6 +414,7 @@ class Captured final : public KernelProbes {
   uint64_t unsealed_ = 0;
   uint64_t unpaired_ = 0;
   uint64_t strangers_ = 0;
+  uint64_t unproved_ = 0;
   uint64_t gone_ = 0;
 };
 

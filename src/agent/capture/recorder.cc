@@ -57,7 +57,7 @@ Recorder::Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::F
       facts_(facts),
       run_(run),
       own_(own_processes(run)),
-      kprobes_(tracefs, plan.return_trampoline),
+      kprobes_(tracefs, plan.return_trampoline, run),
       instance_(tracefs, "hits") {}
 
 Recorder::~Recorder() {
@@ -172,7 +172,7 @@ Status Recorder::prepare(Probe& probe) {
   probe.layout = std::move(*layout);
 
   if (probe.pairs_calls && options.word_size == 4 && probe.site->trigger == Trigger::KernelEntry &&
-      plan_.return_trampoline != 0 && !reads_link_register(planned)) {
+      plan_.return_trampoline != 0 && !reads_link_register(planned) && !planned.needs_stack) {
     // Where the kernel hides its addresses, the preserved registers alone tell calls apart.
     const Result<uint64_t> text = anchor("");
     if (text) probe.trampoline = *text + plan_.return_trampoline;
@@ -293,19 +293,11 @@ Status Recorder::attach_uprobe(Probe& probe) {
     return ok();
   };
   const Layout& layout = probe.layout;
-  std::string filter;
   const auto set_up_own = [&](const std::string& event) -> Status {
-    Result<std::string> set = set_up_hits(probe, event);
-    BOARDTAP_TRY(set);
-    filter = std::move(*set);
+    BOARDTAP_TRY(set_up_hits(probe, event));
     return instance_.enable(event);
   };
   BOARDTAP_TRY(define(layout.arguments, set_up_own));
-  for (const Layout::Companion& companion : layout.companions) {
-    BOARDTAP_TRY(define(companion.arguments, [&](const std::string& event) {
-      return set_up_companion(probe, companion, event, filter);
-    }));
-  }
   if (layout.seal == 0) return ok();
   return define(layout.mark_arguments, [&](const std::string& event) -> Status {
     BOARDTAP_TRY(instance_.set_event(event, "filter", kNoHit));
@@ -319,9 +311,7 @@ Status Recorder::attach_tracepoint(Probe& probe) {
   BOARDTAP_TRY(format);
   sources_[format->id] = {&probe};
   // An interrupt can come while a filtered tracepoint has the page that the marks need.
-  // The path of a program can be too long for that page.
-  const bool may_overrun = support_.overruns_filtered_events && event == "sched/sched_process_exec";
-  if (!may_overrun &&
+  if (!may_overrun_filter(event) &&
       std::ranges::none_of(probes_, [](const Probe& other) { return other.layout.seal != 0; })) {
     BOARDTAP_TRY(
         set_filter(event, filter_text({*probe.plan, own_, &*format, &probe.layout}), false));

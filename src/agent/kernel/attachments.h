@@ -25,7 +25,7 @@ class Attachments {
       : tracefs_(std::move(tracefs)),
         plan_(plan),
         cpus_(cpus),
-        kprobes_(tracefs_, plan.return_trampoline),
+        kprobes_(tracefs_, plan.return_trampoline, run),
         scope_(run) {}
 
   // What the site's program must start with, if it is for some processes only.

@@ -65,8 +65,7 @@ uint32_t find_version_code() {
   constexpr uint32_t kLastSublevel = 511;
   constexpr bpf_insn kEmpty[] = {{BPF_ALU64 | BPF_MOV, 0, 0, 0, 0},
                                  {BPF_JMP | BPF_EXIT, 0, 0, 0, 0}};
-  const KernelVersion running = kernel_version();
-  const uint32_t series = running.major << 16 | running.minor << 8;
+  const uint32_t series = series_of(kernel_version()) << 8;
   for (uint32_t sublevel = 0; sublevel <= kLastSublevel; sublevel++) {
     bpf_attr attr = program_attributes(BPF_PROG_TYPE_KPROBE, kEmpty, series + sublevel);
     const Fd program(static_cast<int>(bpf(BPF_PROG_LOAD, attr)));

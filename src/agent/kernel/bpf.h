@@ -59,6 +59,9 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
 bool is_jit_refusal(const Error& error);
 Fd open_raw_tracepoint(const std::string& name, const Fd& program);
 bool is_jit_compiled(const Fd& program);
+inline constexpr const char* kJitSwitch = "/proc/sys/net/core/bpf_jit_enable";
+// The first JIT for 32-bit ARM, in Linux 4.14, gets tail calls wrong.
+constexpr bool has_unsound_jit(bool is_stack_only) { return is_stack_only && sizeof(void*) == 4; }
 
 // The kernel times every BPF program while this is open, from Linux 5.8 on.
 Fd time_programs();

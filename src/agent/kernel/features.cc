@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "agent/kernel/bpf.h"
+#include "agent/kernel/held_switch.h"
 #include "agent/kernel/perf_buffers.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
@@ -17,11 +18,22 @@ namespace boardtap::agent {
 namespace {
 
 // Loads the instructions, followed by `return 0`.
-bool loads(std::initializer_list<bpf_insn> start, bpf_prog_type type = BPF_PROG_TYPE_KPROBE) {
+Result<Fd> load(std::initializer_list<bpf_insn> start, bpf_prog_type type = BPF_PROG_TYPE_KPROBE) {
   std::vector<bpf_insn> code(start);
   code.push_back({BPF_ALU64 | BPF_MOV, 0, 0, 0, 0});
   code.push_back({BPF_JMP | BPF_EXIT, 0, 0, 0, 0});
-  return static_cast<bool>(load_program(type, code, false));
+  return load_program(type, code, false);
+}
+
+bool loads(std::initializer_list<bpf_insn> start, bpf_prog_type type = BPF_PROG_TYPE_KPROBE) {
+  return static_cast<bool>(load(start, type));
+}
+
+// It cannot with CONFIG_BPF_JIT_ALWAYS_ON.
+bool can_interpret() {
+  const HeldSwitch jit(kJitSwitch, Position::Off);
+  const Result<Fd> program = load({});
+  return program && !is_jit_compiled(*program);
 }
 
 // A map's value as a key came last, after "less than" jumps and reading a string.
@@ -134,6 +146,8 @@ wire::Features try_features() {
   // Where the newer helpers are, the older may not be.
   features.read_helpers = has_read_helpers();
   features.map_arguments = features.read_helpers || has_map_arguments(*array);
+  features.bpf = !has_unsound_jit(!features.map_arguments) || can_interpret();
+  if (!features.bpf) return features;
   features.event_programs = has_event_programs();
   features.user_reads = features.read_helpers || sizeof(void*) == 4 ||
                         (tracefs && reads_user_memory(*tracefs, *array));

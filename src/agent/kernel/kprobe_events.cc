@@ -52,7 +52,7 @@ bool is_orphan(const char* name) {
 }
 
 // Those are the handler's reads of missing memory.
-bool counts_faults_as_misses() { return kernel_version() < KernelVersion{5, 14}; }
+bool counts_faults_as_misses() { return kernel_version() < linux_version(5, 14); }
 
 // Naming the site from _stext makes KASLR the kernel's business, and tells apart static functions
 // of one name.
@@ -62,10 +62,11 @@ std::string place_of(const wire::Site& site) {
 
 }  // namespace
 
-KprobeEvents::KprobeEvents(const Tracefs& tracefs, int64_t return_trampoline)
+KprobeEvents::KprobeEvents(const Tracefs& tracefs, int64_t return_trampoline, Run& run)
     : tracefs_(tracefs),
       prefix_(std::string(kStem) + std::to_string(::getpid()) + "_"),
-      return_trampoline_(return_trampoline) {
+      return_trampoline_(return_trampoline),
+      run_(run) {
   sweep_tracefs(tracefs);
 }
 
@@ -110,14 +111,17 @@ size_t sweep_tracefs(const Tracefs& tracefs) {
 
 // Some stable kernels count these themselves, and the two counts then agree.
 Status KprobeEvents::watch_for_misses(const wire::Site& site) {
-  if (return_trampoline_ == 0 || kernel_version() >= KernelVersion{5, 17}) return ok();
+  if (return_trampoline_ == 0 || kernel_version() >= linux_version(5, 17)) return ok();
   if (!missed_returns_) {
     missed_returns_ =
         std::make_unique<MissedReturns>(tracefs_, std::string(kGroup) + prefix_ + "calls");
     if (const Status created = missed_returns_->create(return_trampoline_); !created) {
-      errno = ENOMEM;  // Which no caller takes for a refusal of this one site.
-      return Error{"cannot count the returns that this kernel misses: " + created.error().message,
-                   created.error().advice};
+      run_.warn("returns that this kernel misses for want of a slot will not be counted: " +
+                    created.error().message,
+                wire::kNoPlace);
+      missed_returns_.reset();
+      return_trampoline_ = 0;
+      return ok();
     }
   }
   return missed_returns_->watch(place_of(site)) ? ok() : refusal(site);
@@ -132,7 +136,11 @@ Result<size_t> KprobeEvents::define(const wire::Site& site, uint32_t active_retu
   }
   if (!tracefs_.append("kprobe_events",
                        kind + ":" + name(size()) + " " + place_of(site) + " " + fetch_arguments)) {
-    return refusal(site);
+    Error error = refusal(site);
+    const int reason = errno;
+    if (missed_returns_ && kind != "p") missed_returns_->unwatch(place_of(site));
+    errno = reason;
+    return error;
   }
   sites_.push_back(&site);
   return size() - 1;
@@ -182,9 +190,11 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
   if (!missed_returns_) return counts;
   auto seen = missed_returns_->counts();
   BOARDTAP_TRY(seen);
+  if (first_counts_.empty()) first_counts_ = counts;
   for (size_t i = 0; i < counts.size(); i++) {
     if (site(i).trigger != wire::Trigger::KernelReturn) continue;
-    counts[i].missed = std::max(counts[i].missed, (*seen)[place_of(site(i))]);
+    counts[i].missed =
+        std::max(counts[i].missed, first_counts_[i].missed + (*seen)[place_of(site(i))]);
   }
   return counts;
 }
@@ -217,15 +227,17 @@ void report_misses(Run& run, const std::vector<Missed>& missed) {
   if (total == 0) return;
   const Missed& worst = *std::ranges::max_element(missed, {}, &Missed::hits);
   const bool returns = worst.site->trigger == wire::Trigger::KernelReturn;
-  const char* limit = kernel_version() >= KernelVersion{4, 12}
-                          ? "-DKRETACTIVE allows"
-                          : "the few that a return probe can follow before Linux 4.12";
+  const char* limit = kernel_version() < linux_version(4, 12)
+                          ? "the few that a return probe can follow before Linux 4.12"
+                      : worst.site->active_returns != 0 ? ".maxactive allows"
+                                                        : "-DKRETACTIVE allows";
   std::string causes = "they came from inside another probe";
   if (returns) causes += std::string(", or more calls were in progress than ") + limit;
-  if (counts_faults_as_misses())
-    causes += "; this kernel counts a handler's failed reads with them";
-  run.missed("the kernel missed " + hits(total) + ", " + std::to_string(worst.hits) +
-             " of them on " + worst.site->point + ": " + causes);
+  const bool may_be_faults = counts_faults_as_misses();
+  if (may_be_faults) causes += ", or they were no hits but a handler's failed reads";
+  run.missed((may_be_faults && !returns ? "the kernel may have missed " : "the kernel missed ") +
+             hits(total) + ", " + std::to_string(worst.hits) + " of them on " + worst.site->point +
+             ": " + causes);
 }
 
 Status report_refusals(Run& run, const std::vector<const wire::Site*>& refused, size_t total) {

@@ -22,7 +22,7 @@ class KprobeEvents {
  public:
   // First removes the definitions and instances that killed agents left. `tracefs` must outlive it.
   // `return_trampoline` is as in wire::Plan.
-  explicit KprobeEvents(const Tracefs& tracefs, int64_t return_trampoline = 0);
+  KprobeEvents(const Tracefs& tracefs, int64_t return_trampoline, Run& run);
   KprobeEvents(const KprobeEvents&) = delete;
   KprobeEvents& operator=(const KprobeEvents&) = delete;
   ~KprobeEvents();
@@ -54,7 +54,10 @@ class KprobeEvents {
 
   const Tracefs& tracefs_;
   std::string prefix_;
-  int64_t return_trampoline_;
+  int64_t return_trampoline_;  // 0 if missed returns are not to be counted.
+  Run& run_;
+  // What kprobe_profile first said. The calls before that are no part of the run.
+  mutable std::vector<Count> first_counts_;
   std::unique_ptr<MissedReturns> missed_returns_;
   std::vector<const wire::Site*> sites_;
 };

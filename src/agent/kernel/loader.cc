@@ -21,7 +21,6 @@ using Kind = wire::Relocation::Kind;
 // of the 14 MB that modules share, and freeing each flushes the TLB over most of the kernel's
 // addresses.
 constexpr size_t kMostForJit = 32;
-constexpr const char* kJitSwitch = "/proc/sys/net/core/bpf_jit_enable";
 
 bpf_prog_type program_type(wire::Trigger trigger) {
   if (trigger == wire::Trigger::Tracepoint) return BPF_PROG_TYPE_RAW_TRACEPOINT;
@@ -164,7 +163,7 @@ Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<
   }
   Linker linker(maps, std::move(anchors), run);
   Loader loader(plan, linker, attachments);
-  BOARDTAP_TRY(loader.load_compiled());
+  if (!has_unsound_jit(plan.kernel.is_stack_only)) BOARDTAP_TRY(loader.load_compiled());
   BOARDTAP_TRY(loader.load_interpreted());
   std::vector<Fd> programs = loader.take();
   const auto compiled = std::count_if(programs.begin(), programs.end(), is_jit_compiled);

@@ -20,9 +20,8 @@ MissedReturns::MissedReturns(const Tracefs& tracefs, std::string prefix)
 
 MissedReturns::~MissedReturns() {
   instance_.remove();
-  for (size_t i = 0; i < event_at_.size(); i++) {
-    (void)tracefs_.append("kprobe_events", "-:" + prefix_ + std::to_string(i));
-  }
+  for (const auto& each : watch_at_)
+    (void)tracefs_.append("kprobe_events", "-:" + each.second.event);
 }
 
 Status MissedReturns::create(int64_t trampoline) {
@@ -38,35 +37,42 @@ Status MissedReturns::create(int64_t trampoline) {
 
 // At one address, the kprobe that was defined last runs first.
 Status MissedReturns::watch(const std::string& place) {
-  if (event_at_.contains(place)) return ok();
-  const std::string event = prefix_ + std::to_string(event_at_.size());
+  if (watch_at_.contains(place)) return ok();
+  const std::string event = prefix_ + std::to_string(watch_at_.size());
   BOARDTAP_TRY(tracefs_.append("kprobe_events", "p:" + event + " " + place + kLinkRegister));
-  uint32_t& id = event_at_[place];
+  Watch& added = watch_at_[place] = {event};
   const Result<capture::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
-  id = format->id;
+  added.id = format->id;
   BOARDTAP_TRY(instance_.set_event(event, "filter", filter_));
   return instance_.enable(event);
 }
 
+void MissedReturns::unwatch(const std::string& place) {
+  (void)instance_.set_event(watch_at_[place].event, "enable", "0");
+}
+
 Result<std::map<std::string, uint64_t>> MissedReturns::counts() {
   BOARDTAP_TRY(instance_.record(false));
+  std::map<uint32_t, uint64_t> recorded;  // By event.
   for (capture::Stream& stream : instance_.streams()) {
     do {
       BOARDTAP_TRY(stream.advance());
-      if (stream.front() != nullptr) recorded_[stream.front()->event()]++;
+      if (stream.front() != nullptr) recorded[stream.front()->event()]++;
     } while (stream.front() != nullptr);
   }
   const Result<uint64_t> overwritten = instance_.overruns();
   BOARDTAP_TRY(overwritten);
   BOARDTAP_TRY(instance_.record(true));
 
-  std::map<std::string, uint64_t> missed;
-  for (const auto& [place, event] : event_at_) missed[place] = recorded_[event];
+  const std::optional<uint64_t> before = std::exchange(overwritten_, *overwritten);
+  if (!before) recorded.clear();
   // The total is exact. Where records were overwritten, the worst place is given their number.
   const auto worst =
-      std::ranges::max_element(missed, {}, [](const auto& each) { return each.second; });
-  if (worst != missed.end()) worst->second += *overwritten;
+      std::ranges::max_element(recorded, {}, [](const auto& each) { return each.second; });
+  if (before && worst != recorded.end()) worst->second += *overwritten - *before;
+  std::map<std::string, uint64_t> missed;
+  for (auto& [place, watch] : watch_at_) missed[place] = watch.missed += recorded[watch.id];
   return missed;
 }
 

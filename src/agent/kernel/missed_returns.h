@@ -7,8 +7,8 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "agent/capture/instance.h"
 #include "agent/kernel/tracefs.h"
@@ -29,17 +29,25 @@ class MissedReturns {
   Status create(int64_t trampoline);
   // Call it before a return probe is defined at `place`, which is as kprobe_events spells it.
   Status watch(const std::string& place);
-  // So far, by place.
+  // For a place whose return probe has been refused.
+  void unwatch(const std::string& place);
+  // Since the first call of this, by place.
   Result<std::map<std::string, uint64_t>> counts();
 
  private:
+  struct Watch {
+    std::string event;
+    uint32_t id = 0;
+    uint64_t missed = 0;
+  };
+
   const Tracefs& tracefs_;
   std::string prefix_;
   std::string filter_;
   record::Undo undo_;
   capture::Instance instance_;
-  std::map<std::string, uint32_t> event_at_;
-  std::map<uint32_t, uint64_t> recorded_;  // By event.
+  std::map<std::string, Watch> watch_at_;
+  std::optional<uint64_t> overwritten_;  // When counts() was last called.
 };
 
 }  // namespace boardtap::agent

@@ -3,31 +3,29 @@
 
 #include <sys/utsname.h>
 
-#include <compare>
 #include <cstdint>
 #include <cstdlib>
 
 namespace boardtap::agent {
 
-struct KernelVersion {
-  uint32_t major = 0;
-  uint32_t minor = 0;
-  uint32_t sublevel = 0;  // Some distributions show 0 for it.
+// These compare as versions do.
+constexpr uint32_t linux_version(uint32_t major, uint32_t minor, uint32_t sublevel = 0) {
+  return major << 24 | minor << 16 | sublevel;
+}
+constexpr uint32_t series_of(uint32_t version) { return version >> 16; }
 
-  auto operator<=>(const KernelVersion&) const = default;
-};
-
-inline KernelVersion kernel_version() {
+// Some distributions show 0 for the sublevel.
+inline uint32_t kernel_version() {
   utsname names{};
   ::uname(&names);
-  KernelVersion version;
+  uint32_t parts[3] = {};
   char* at = names.release;
-  for (uint32_t* part : {&version.major, &version.minor, &version.sublevel}) {
-    *part = static_cast<uint32_t>(std::strtoul(at, &at, 10));
+  for (uint32_t& part : parts) {
+    part = static_cast<uint16_t>(std::strtoul(at, &at, 10));
     if (*at != '.') break;
     at++;
   }
-  return version;
+  return linux_version(parts[0], parts[1], parts[2]);
 }
 
 }  // namespace boardtap::agent

@@ -310,7 +310,7 @@ Result<std::unique_ptr<Recorder>> Recorder::create(const std::string& encoded_pl
     return profile::make_sampler(*plan, {}, host, run);
   Result<Tracefs> tracefs = Tracefs::open();
   BOARDTAP_TRY(tracefs);
-  { const KprobeEvents sweeper(*tracefs); }
+  sweep_tracefs(*tracefs);
   expand_top_level(*tracefs);
   std::unique_ptr<Recorder> events(new Session(std::move(*tracefs), *plan, host, run));
   if (!plan->sampling) return events;

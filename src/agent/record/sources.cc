@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "agent/capture/fetch_support.h"
 #include "agent/capture/threads.h"
 #include "agent/kernel/own_processes.h"
 #include "wire/remedies.h"
@@ -126,6 +127,10 @@ Status Sources::set_up_own(const Instance& own) const {
   uint32_t done = 0;
   for (const wire::ChosenEvent& event : plan.events) {
     if (!run.progress(done++, total)) return Error{"stopped while turning events on"};
+    if (!event.filter.empty() && capture::may_overrun_filter(event.name)) {
+      return Error{"a filter on " + shown(event.name) + " needs Linux 5.13",
+                   "a long path could then overwrite this kernel's memory; record it unfiltered"};
+    }
     if (!event.filter.empty() && !own.set_event(event.name, "filter", event.filter)) {
       return bad_filter(tracefs, own, event);
     }

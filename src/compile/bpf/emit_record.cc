@@ -174,10 +174,8 @@ void Emitter::report_failure(const Node* error) {
   code_.jump(finished_);
 }
 
-// Goes to `done`, unless the buffer is full.
+// R5 has its size. Goes to `done`, unless the buffer is full.
 void Emitter::send_whole(Label done) {
-  code_.load(R5, record_ + offsetof(RecordHeader, size), 2);
-  code_.jump_if(BPF_JGT, R5, static_cast<int32_t>(kHeaderSize + record_space_), oversized_);
   code_.move(R1, kContext);
   code_.relocated(R2, wire::Relocation::Kind::Map, wire::kRecordMap);
   code_.alu32(BPF_MOV, R3, -1);  // BPF_F_CURRENT_CPU
@@ -216,6 +214,10 @@ void Emitter::send_record() {
   }
   if (site().needs_user_stack) send_user_stack();
 
+  if (!is_stack_only()) {
+    code_.load(R5, size, 2);
+    code_.jump_if(BPF_JGT, R5, static_cast<int32_t>(kHeaderSize + record_space_), oversized_);
+  }
   // Before Linux 5.1, sending succeeds even if the buffer is full.
   if (!target_.facts.features.read_helpers) count(offsetof(wire::Counters, sent));
   is_stack_only() ? send_fragments(done) : send_whole(done);

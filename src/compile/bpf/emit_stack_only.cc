@@ -158,6 +158,25 @@ void Emitter::read_text(Buffer into, Address address, bool user,
   code_.bind(done);
 }
 
+// Leaves in R0 how many of its bytes are not 0.
+void Emitter::count_characters(Buffer text) {
+  code_.constant(R0, 0);
+  code_.constant(R4, kLowBits);
+  code_.constant(R5, ~kHighBits);
+  for (uint32_t at = 0; at < text.capacity; at += 8) {
+    code_.load(R1, text.at + at);
+    code_.move(R2, R1);
+    code_.alu(BPF_AND, R2, R5);
+    code_.alu(BPF_ADD, R2, R5);
+    code_.alu(BPF_OR, R1, R2);  // The top bit of each byte is now set unless the byte was 0.
+    code_.alu(BPF_RSH, R1, 7);
+    code_.alu(BPF_AND, R1, R4);
+    code_.alu(BPF_MUL, R1, R4);
+    code_.alu(BPF_RSH, R1, 56);
+    code_.alu(BPF_ADD, R0, R1);
+  }
+}
+
 // Adds 1 to bucket R0, which is from `first` to before `end`.
 void Emitter::count_in_bucket(Address buckets, int32_t first, int32_t end, Label done) {
   if (end - first == 1) {

@@ -239,6 +239,7 @@ void Emitter::branch_unless_literal(Buffer value, const std::string& text, Label
 
 void Emitter::string_length(const Node& node) {
   const Buffer text = string_temporary(node);
+  if (is_stack_only()) return count_characters(text);
   copy_to_nul(frame_.bytes(text.capacity), text.capacity, text.at);
   code_.alu(BPF_SUB, R0, 1);
 }

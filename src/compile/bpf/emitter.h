@@ -92,6 +92,7 @@ class Emitter {
   void take_text(Address to, Address from, uint32_t size, uint32_t offset, Label ended);
   void read_text(Buffer into, Address address, bool user, const std::function<void()>& fail);
   void read_piece(Address address, uint32_t offset, bool user, Address readable, Label failed);
+  void count_characters(Buffer text);
   void count_in_bucket(Address buckets, int32_t first, int32_t end, Label done);
   Address open_placed_item(uint32_t most);
   void send_fragments(Label done);

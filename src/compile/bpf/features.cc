@@ -20,7 +20,7 @@ void check_operation(const ir::Node& node, wire::Place place, const wire::Featur
                          "probe's argument"});
   }
   if (ir::is_intrinsic(node, wire::Intrinsic::StackFrame) && !features.map_arguments) {
-    throw PlacedFailure(place, "a backtrace needs Linux 4.18");
+    throw PlacedFailure(place, "a backtrace in BPF needs Linux 4.18");
   }
   if ((node.op == Op::ReadNumber || node.op == Op::ReadString) && node.user &&
       !features.user_reads) {

@@ -72,11 +72,13 @@ TEST_F(Reads, Linux44IsAskedInItsOwnSyntaxAndOnlyOfTheOutermost) {
 
 // Linux 4.9.229 then writes over the next page, and can stop recording a CPU for good.
 TEST_F(Reads, NoStringGoesInAFilteredEventThatItCouldOverrun) {
-  for (const KernelVersion version : {KernelVersion{4, 7}, {4, 9, 229}, {5, 4, 0}, {5, 12, 1}}) {
-    EXPECT_TRUE(overruns_filtered_events(version)) << version.minor;
+  for (const uint32_t version : {linux_version(4, 7), linux_version(4, 9, 229),
+                                 linux_version(5, 4, 0), linux_version(5, 12, 1)}) {
+    EXPECT_TRUE(overruns_filtered_events(version)) << std::hex << version;
   }
-  for (const KernelVersion version : {KernelVersion{4, 4, 178}, {4, 19, 222}, {5, 13}, {6, 1}}) {
-    EXPECT_FALSE(overruns_filtered_events(version)) << version.minor;
+  for (const uint32_t version : {linux_version(4, 4, 178), linux_version(4, 19, 222),
+                                 linux_version(5, 13), linux_version(6, 1)}) {
+    EXPECT_FALSE(overruns_filtered_events(version)) << std::hex << version;
   }
   use({.failed_read = FailedRead::Zero, .overruns_filtered_events = true});
   EXPECT_TRUE(layout_.is_unfiltered);
