@@ -138,9 +138,10 @@ endforeach()
 set_tests_properties(parallel_start parallel parallel_stop PROPERTIES
                      ENVIRONMENT BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running-parallel)
 set_tests_properties(parallel_start PROPERTIES DEPENDS arm64_start)
-# Its tests start and stop this board themselves.
+# Its tests start and stop this board themselves. ctest starts first the tests that wait for others,
+# and this is long.
 add_test(NAME armv6 COMMAND board_test --gtest_brief=1 --gtest_filter=*/*armv6)
-set_tests_properties(armv6 PROPERTIES TIMEOUT 2400
+set_tests_properties(armv6 PROPERTIES TIMEOUT 2400 FIXTURES_REQUIRED boards
                      ENVIRONMENT BOARDTAP_STATE=${CMAKE_CURRENT_BINARY_DIR}/running)
 
 # Other kernels get a short pass over every subcommand.

@@ -383,8 +383,9 @@ class Splitter {
     if (is_alone && node.number != 0) most = std::min(most, node.number);
     Node bound = ir::when(ir::binary(Op::GreaterEqual, round, ir::number(most)),
                           ir::statements(keep(), give_up()));
-    return {counted(std::move(bound), std::move(body.kernel)),
-            counted(ir::nothing(), std::move(body.vm))};
+    Node kernel = counted(std::move(bound), std::move(body.kernel));
+    kernel.args.back().number = most;
+    return {std::move(kernel), counted(ir::nothing(), std::move(body.vm))};
   }
 
   Cut cut_try(const Node& node) {

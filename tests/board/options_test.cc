@@ -37,10 +37,10 @@ class OptionsAnywhere : public Options {};
 ON_ONE_BOARD(OptionsAnywhere, "arm64");
 
 TEST_P(OptionsAnywhere, WithoutTakesAFeatureFromTheKernel) {
-  const std::string walk = "probe vfs.read { for (p = file; p; p = kernel_pointer(p)) print(p) }";
-  EXPECT_THAT(run(walk, {"-p4"}), Prints(""));
-  EXPECT_THAT(run(walk, {"-p4", "--without=map-values,bounded-loops"}),
-              FailsWith("this kernel's BPF has none"));
+  const std::string script = "probe vfs.read { print(ppid()) }";
+  EXPECT_THAT(run(script, {"-p4"}), Prints(""));
+  EXPECT_THAT(run(script, {"-p4", "--without=map-values,event-programs"}),
+              FailsWith("needs Linux 4.9"));
 }
 
 TEST_P(OptionsAnywhere, ExplainShowsThePlacementThatEngineForces) {

@@ -152,7 +152,7 @@ TEST_P(Placed, MissedReturnsAreReported) {
                               command("events", "blocked 40"));
   EXPECT_LE(number_in(outcome.out, "seen "), 10) << outcome;
   EXPECT_GE(number_in(outcome.err, "the kernel missed "), 30) << outcome;
-  EXPECT_THAT(outcome.err, HasSubstr("KRETACTIVE"));
+  EXPECT_THAT(outcome.err, HasSubstr("than .maxactive allows"));
 }
 
 TEST_P(Placed, AFailedReadIsAnErrorOnlyWhereItIsReached) {

@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { kPageSize = 4096, kMostThreads = 1000 };
+enum { kPageSize = 4096, kLargestPage = 65536, kMostThreads = 1000 };
 
 static unsigned char* page;
 static long writes;
@@ -59,9 +59,10 @@ int main(int argc, char** argv) {
   const int blocked = strcmp(argv[1], "blocked") == 0;
   writes = argc > 3 ? atol(argv[3]) : 0;
   null = open("/dev/null", O_WRONLY);
-  page = mmap(NULL, 2 * kPageSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (page == MAP_FAILED || mprotect(page + kPageSize, kPageSize, PROT_NONE) || pipe(ends))
+  page = mmap(NULL, 2 * kLargestPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED || mprotect(page + kLargestPage, kLargestPage, PROT_NONE) || pipe(ends))
     return 1;
+  page += kLargestPage - kPageSize;
   for (int k = 0; k < kPageSize; k++) page[k] = k % 23 == 22 ? 0 : 33 + k * 37 % 222;
 
   static pthread_t thread[kMostThreads];

@@ -77,12 +77,14 @@ bool has_atomic_bits() {
                 {BPF_STX | BPF_ATOMIC | BPF_W, 10, 1, -8, BPF_OR | BPF_FETCH}});
 }
 
-bool has_read_helpers() {
-  return loads({{BPF_ALU64 | BPF_MOV | BPF_X, 1, 10, 0, 0},
+// A kernel that is locked down has none of these.
+bool can_read_by(bpf_func_id helper) {
+  return loads({{BPF_ST | BPF_MEM | BPF_DW, 10, 0, -8, 0},
+                {BPF_ALU64 | BPF_MOV | BPF_X, 1, 10, 0, 0},
                 {BPF_ALU64, 1, 0, 0, -8},  // BPF_ADD is 0.
                 {BPF_ALU64 | BPF_MOV, 2, 0, 0, 8},
                 {BPF_ALU64 | BPF_MOV, 3, 0, 0, 0},
-                {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_probe_read_kernel}});
+                {BPF_JMP | BPF_CALL, 0, 0, 0, helper}});
 }
 
 bool has_event_programs() {
@@ -144,9 +146,10 @@ wire::Features try_features() {
                                  static_cast<uint32_t>(::sched_getcpu()));
   if (!features.bpf) return features;
   // Where the newer helpers are, the older may not be.
-  features.read_helpers = has_read_helpers();
+  features.read_helpers = can_read_by(BPF_FUNC_probe_read_kernel);
   features.map_arguments = features.read_helpers || has_map_arguments(*array);
-  features.bpf = !has_unsound_jit(!features.map_arguments) || can_interpret();
+  features.bpf = (features.read_helpers || can_read_by(BPF_FUNC_probe_read)) &&
+                 (!has_unsound_jit(!features.map_arguments) || can_interpret());
   if (!features.bpf) return features;
   features.event_programs = has_event_programs();
   features.user_reads = features.read_helpers || sizeof(void*) == 4 ||

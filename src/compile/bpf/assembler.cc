@@ -118,6 +118,14 @@ bool Assembler::recall(Fact fact) {
   return known_.facts[fact];
 }
 
+size_t Assembler::branches_since(size_t size) const {
+  size_t count = 0;
+  for (size_t at = size; at < entries_.size(); at++) {
+    count += entries_[at].target && entries_[at].instruction.code != (BPF_JMP | BPF_JA) ? 1 : 0;
+  }
+  return count;
+}
+
 std::vector<bool> Assembler::reachable(size_t start) const {
   std::vector<bool> reached(entries_.size());
   std::vector<size_t> starts{start};

@@ -69,6 +69,7 @@ class Assembler {
   bool recall(Fact fact);
 
   size_t size() const { return entries_.size(); }
+  size_t branches_since(size_t size) const;
   // The program that begins at `start`, less the code that it cannot reach, which the verifier
   // rejects. Empty if a jump is too long for BPF.
   std::optional<wire::BpfProgram> finish(Label start) const;

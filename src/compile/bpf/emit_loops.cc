@@ -1,5 +1,6 @@
 // Loops. Before Linux 5.3 no jump may go back, so a loop's body is repeated a few times and then
 // makes a tail call to a program that starts at the loop's top. A hit may make 32 of those.
+// So it is with a loop that has more branches than a newer verifier can follow.
 #include "compile/bpf/emitter.h"
 #include "compile/ir_build.h"
 
@@ -7,8 +8,8 @@ namespace boardtap::compile::bpf {
 namespace {
 
 constexpr uint32_t kTailCalls = 32;
-// For the bodies of all of a handler's loops.
-constexpr size_t kRepeatedInstructions = 1200;
+// For the bodies of all of a handler's loops: where a program has 4,096, and where it has more.
+constexpr size_t kRepeatedInstructions[] = {1200, 12000};
 
 }  // namespace
 
@@ -16,8 +17,12 @@ void Emitter::loop(const Node& node) {
   const Label again = code_.label();
   code_.known().enter_loop();
   code_.bind(again);
+  const size_t start = code_.size();
+  const uint64_t before = branches_in_rounds_;
   statement(node.args[0]);
   code_.jump(again);
+  // Nested loops share one count of rounds.
+  branches_in_rounds_ = before + code_.branches_since(start) * node.number;
 }
 
 // The later rounds have a new stack, and find all else where the earlier ones left it.
@@ -45,12 +50,13 @@ void Emitter::chained_loop(const Node& node) {
   // A loop that has another inside is not repeated, since each can have only one top.
   const bool nests =
       ir::any_of(node.args[0], [](const Node& part) { return part.op == ir::Op::Loop; });
+  const size_t budget = kRepeatedInstructions[target_.facts.features.bounded_loops ? 1 : 0];
   const size_t start = code_.size();
   for (size_t rounds = 1;; rounds++) {
     statement(node.args[0]);
     const size_t with_another = (code_.size() - start) / rounds * (rounds + 1);
-    if (nests || rounds * kTailCalls >= wire::kMaxCapturedRounds ||
-        with_another > kRepeatedInstructions / loop_maps_.size()) {
+    if (nests || rounds * kTailCalls >= wire::kMaxCapturedRounds * loop_maps_.size() ||
+        with_another > budget / loop_maps_.size()) {
       break;
     }
   }

@@ -29,6 +29,8 @@ class Emitter {
   // The handler's program, and then those that its loops go on in.
   std::vector<wire::BpfProgram> run();
   uint32_t scratch_size() const { return frame_.scratch_size(); }
+  // At most, over all the rounds of the loops that the verifier goes through.
+  uint64_t branches_in_rounds() const { return branches_in_rounds_; }
   bool sends_records() const { return record_space_ > 0; }
 
  private:
@@ -198,6 +200,7 @@ class Emitter {
   // With has_chained_loops(). The second counts the parts of the record that have been sent.
   Address kept_gate_;
   Address parts_;
+  uint64_t branches_in_rounds_ = 0;
   std::map<const Node*, uint32_t> loop_maps_;
   std::map<uint32_t, Label> loop_starts_;  // By map: of the program that is in it.
   Label finished_;                         // Sends the record, if there is one.

@@ -17,11 +17,14 @@ bool prints(const Handler& handler) {
   });
 }
 
-}  // namespace
+// The verifier gives up with 8,192 branches still to follow.
+constexpr uint64_t kMostBranches = 8000;
 
-wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Program& program,
-                          const std::vector<Share>& shares, const Target& target) {
-  Layout layout = lay_out(handlers, program, shares, target.facts);
+// Adds to `chained` the handlers whose loops turn out to have too many branches.
+wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& program,
+                      const std::vector<Share>& shares, const Target& target,
+                      std::set<uint32_t>& chained) {
+  Layout layout = lay_out(handlers, program, shares, target.facts, chained);
   const bool survives = program.limits.errors > 0;
   TooLarge too_large;
   for (const Handler& handler : handlers) {
@@ -32,6 +35,10 @@ wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Progra
       if (handler.split) throw;
       too_large.handlers.push_back(handler.index);
     }
+    // After a tail call, a handler that can be preempted could not find its lane.
+    if (emitter.branches_in_rounds() > kMostBranches && !layout.is_preempted) {
+      chained.insert(handler.index);
+    }
     layout.plan.sends_records |= emitter.sends_records();
     layout.plan.streams |=
         emitter.sends_records() && (handler.split || survives || prints(handler));
@@ -40,6 +47,15 @@ wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Progra
   }
   if (!too_large.handlers.empty()) throw std::move(too_large);
   return std::move(layout.plan);
+}
+
+}  // namespace
+
+wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Program& program,
+                          const std::vector<Share>& shares, const Target& target) {
+  std::set<uint32_t> chained;
+  wire::KernelPlan plan = emit(handlers, program, shares, target, chained);
+  return chained.empty() ? plan : emit(handlers, program, shares, target, chained);
 }
 
 }  // namespace boardtap::compile::bpf

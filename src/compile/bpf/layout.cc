@@ -144,15 +144,13 @@ void add_tables(Layout& layout, const ir::Program& program, const wire::Facts& f
   }
 }
 
-void add_loop_maps(Layout& layout, const std::vector<Handler>& handlers) {
+void add_loop_maps(Layout& layout, const Handler& handler) {
   std::vector<BpfMap>& maps = layout.plan.maps;
-  for (const Handler& handler : handlers) {
-    ir::for_each(handler.code.body, [&](const ir::Node& node) {
-      if (node.op != ir::Op::Loop) return;
-      layout.loop_maps.emplace(handler.index, maps.size());
-      maps.push_back({BpfMap::Kind::Programs, 4, 4, 1});
-    });
-  }
+  ir::for_each(handler.code.body, [&](const ir::Node& node) {
+    if (node.op != ir::Op::Loop) return;
+    layout.loop_maps.emplace(handler.index, maps.size());
+    maps.push_back({BpfMap::Kind::Programs, 4, 4, 1});
+  });
 }
 
 }  // namespace
@@ -176,7 +174,8 @@ uint64_t most_bytes(const wire::Global& global, Sharing sharing, const wire::Lim
 }
 
 Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
-               const std::vector<Share>& shares, const wire::Facts& facts) {
+               const std::vector<Share>& shares, const wire::Facts& facts,
+               const std::set<uint32_t>& chained) {
   Layout layout;
   layout.plan.is_stack_only = is_stack_only(facts.features);
   for (const ir::Handler& handler : program.handlers) {
@@ -217,7 +216,10 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   }
   assign_maps(layout, program, facts);
   add_tables(layout, program, facts);
-  if (!facts.features.bounded_loops) add_loop_maps(layout, handlers);
+  for (const Handler& handler : handlers) {
+    if (!facts.features.bounded_loops || chained.contains(handler.index))
+      add_loop_maps(layout, handler);
+  }
   if (std::ranges::any_of(program.handlers, &wire::Site::is_stub, &ir::Handler::site)) {
     layout.plan.stub_map = static_cast<uint32_t>(layout.plan.maps.size());
     layout.plan.maps.push_back(

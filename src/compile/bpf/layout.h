@@ -42,7 +42,7 @@ struct Layout {
   wire::KernelPlan plan;
   std::map<uint32_t, size_t> shared;  // From a global to its entry in plan.globals.
   std::set<uint32_t> walked;          // Arrays whose order a foreach could show.
-  // Where BPF has no loops: for each handler that has some, the first of a map for each.
+  // For each handler whose loops go through tail calls: the first of a map for each loop.
   std::map<uint32_t, uint32_t> loop_maps;
   uint32_t zeros = 0;         // Where the control map has a cell's worth of zeros.
   bool is_preempted = false;  // Handlers need not give up their lanes in the order that they nest.
@@ -61,7 +61,9 @@ struct Layout {
   }
 };
 
+// The loops of the `chained` handlers go through tail calls, as all do where BPF has none.
 Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
-               const std::vector<Share>& shares, const wire::Facts& facts);
+               const std::vector<Share>& shares, const wire::Facts& facts,
+               const std::set<uint32_t>& chained);
 
 }  // namespace boardtap::compile::bpf
