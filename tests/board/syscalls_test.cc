@@ -141,11 +141,14 @@ TEST_P(Strace, AgreesInCallsOrderPathsAndResults) {
     ./tar cf made.tar files
     ./sqlite3 data.db 'create table t(a); insert into t values (1), (2); select sum(a) from t'
     true)sh");
+  // The loader trims a library's mapping only where its random address is not aligned.
+  const std::string randomization = " >/proc/sys/kernel/randomize_va_space";
+  ASSERT_THAT(shell("echo 0" + randomization), Prints(""));
   const Outcome theirs =
       run("probe never {}", {"--push", archive, "--push", job, "--push",
                              program(board(), "workload"), "-c", "./job strace"});
   const Outcome ours = trace({"-c", "/tmp/peer/job"});
-  shell("rm -r /tmp/peer");
+  shell("rm -r /tmp/peer; echo 2" + randomization);
   ASSERT_EQ(ours.status, 0) << ours.err;
   auto expected = calls_by_program(theirs.out);
   auto found = calls_by_program(ours.out);

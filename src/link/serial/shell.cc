@@ -213,11 +213,13 @@ std::optional<std::string> ConsoleShell::ask(const std::string& command) {
   return await() == Heard::Ending ? std::optional(answer_) : std::nullopt;
 }
 
+// A Ctrl-C that comes just as a relay ends keeps the shell from logging out. The variable stays, so
+// the next run, which finds that login and takes it for the user's, logs it out all the same.
 void ConsoleShell::launch(const std::string& code) {
-  send(
-      fmt::format(" (cd /proc;c='{}';[ \"$(printf %s \"$c\"|{})\" = '{}  -' ]&&exec sh -c "
-                  "\"$c\"){};echo {}$?\r",
-                  code, hasher(), hash_of(code), logged_in_ ? "&&exit" : "", new_marker()));
+  send(fmt::format(
+      " {}(cd /proc;c='{}';[ \"$(printf %s \"$c\"|{})\" = '{}  -' ]&&exec sh -c "
+      "\"$c\")&&${{boardtap_end-:}};echo {}$?\r",
+      logged_in_ ? "boardtap_end=exit;" : "", code, hasher(), hash_of(code), new_marker()));
 }
 
 void ConsoleShell::give_name() {
