@@ -346,8 +346,13 @@ class Captured final : public KernelProbes {
   }
 
   Status report_losses() {
-    const Result<uint64_t> overruns = recorder_.instance().overruns();
+    Result<uint64_t> overruns = recorder_.instance().overruns();
     BOARDTAP_TRY(overruns);
+    // A buffer that has overrun can be left with entries that no read gives.
+    for (const Stream& stream : recorder_.instance().streams()) {
+      const Result<uint64_t> unread = recorder_.instance().statistic(stream.cpu(), "entries");
+      if (unread && !run_.stopping()) *overruns += *unread;
+    }
     // What was overwritten after exit() is no loss.
     if (*overruns > 0 && (met_gap_ || !run_.stopping())) {
       run_.lost(

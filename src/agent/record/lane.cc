@@ -83,7 +83,8 @@ Result<uint64_t> Lane::count_gap(const char* page) {
 
 Result<wire::RecordedPages> Lane::take_unmarked_loss() const {
   wire::RecordedPages batch = blank();
-  for (const char* name : {"overrun", "commit overrun", "dropped events"}) {
+  // A buffer that has overrun can be left with entries that no read gives.
+  for (const char* name : {"overrun", "commit overrun", "dropped events", "entries"}) {
     const Result<uint64_t> count = instance_->statistic(stream_->cpu(), name);
     BOARDTAP_TRY(count);
     batch.lost += *count;
