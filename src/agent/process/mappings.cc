@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "agent/kernel/lines.h"
+#include "agent/process/live_thread.h"
 
 namespace boardtap::agent::process {
 namespace {
@@ -40,7 +41,7 @@ Fd open_if_regular(const std::string& path, uint64_t inode = 0, uint64_t device 
 // "00400000-00401000 r-xp 00000000 00:01 1234    /bin/app"
 std::vector<Mapping> read_mappings(uint32_t pid) {
   std::vector<Mapping> all;
-  const Result<std::string> text = read_file("/proc/" + std::to_string(pid) + "/maps", SIZE_MAX);
+  const Result<std::string> text = read_file(live_path(pid, "maps"), SIZE_MAX);
   if (!text) return all;
   for_each_line(*text, [&](const std::string& line) {
     Mapping mapping;
@@ -66,10 +67,9 @@ std::vector<Mapping> read_mappings(uint32_t pid) {
 
 Fd open_mapped_file(uint32_t pid, const Mapping& mapping) {
   if (!mapping.path.starts_with('/')) return {};
-  const std::string folder = "/proc/" + std::to_string(pid);
   // perf's paths start at the process's root, and those of /proc at the reader's. Two images of one
   // system have the same inodes under the same paths, so the process's own comes first.
-  for (const std::string& path : {folder + "/root" + mapping.path, mapping.path}) {
+  for (const std::string& path : {live_path(pid, "root" + mapping.path), mapping.path}) {
     if (Fd file = open_if_regular(path, mapping.inode, mapping.device)) return file;
   }
   // By now the process may have something else there. An overlay can give one file two inodes.
@@ -77,7 +77,7 @@ Fd open_mapped_file(uint32_t pid, const Mapping& mapping) {
     if (now.inode != mapping.inode || !now.path.ends_with(mapping.path)) continue;
     char range[48];
     std::snprintf(range, sizeof range, "%" PRIx64 "-%" PRIx64, now.start, now.end);
-    return open_if_regular(folder + "/map_files/" + range);
+    return open_if_regular(live_path(pid, "map_files/") + range);
   }
   return {};
 }
