@@ -35,6 +35,7 @@ enum class Purity : uint8_t {
   X(AtUser, "__at_user", "l", Site)                   \
   X(NamedProcess, "__named_process", "s", Lowered)    \
   X(InKernel, "__in_kernel", "l", Lowered)            \
+  X(ResultForm, "__result_form", "l", Lowered)        \
   X(AtCall, "__at_call", "l", Site)                   \
   X(Pid, "__pid", "l", Context)                       \
   X(Tid, "__tid", "l", Context)                       \
@@ -56,6 +57,8 @@ enum class Purity : uint8_t {
   X(Anchor, "__anchor", "ls", State)                  \
   X(Symbol, "__symbol", "sll", State)                 \
   X(UserSymbol, "__user_symbol", "slll", State)       \
+  X(KeepAddress, "__keep_address", "sll", State)      \
+  X(KeptSymbol, "__kept_symbol", "slsl", State)       \
   X(IsProgram, "__is_program", "llss", State)         \
   X(Stack, "__stack", "s", Context)                   \
   X(StackFrame, "__stack_frame", "ll", State)         \
@@ -102,6 +105,8 @@ enum class Purity : uint8_t {
 // FileText is a procfs probe's $value. SetFileText replaces it, or with 1 adds to it.
 //
 // AtUser is Site::user_word. UserSymbol takes a process, an address in it and a SymbolTopic.
+// KeepAddress gives such an address as a word of a backtrace, and remembers whose code it is.
+// KeptSymbol is UserSymbol for such a word. ResultForm is the probed function's probes::ResultForm.
 // NamedProcess is the argument of process(...).begin and its kin: a path on the board, or a pid.
 // IsProgram takes a process, the name that it gave to execve or "" to look, and such a path.
 //
