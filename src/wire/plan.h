@@ -75,16 +75,18 @@ struct Site {
   std::optional<ServedFile> file;  // A Timer with a file has no period: it runs when that is used.
   uint8_t user_word = 0;           // Bytes in a pointer of the probed program, or 0 for none.
   std::string user;                // With `user_word`: an encoded UserSite.
+  bool has_stub = false;           // In AArch64 code. Its uprobe is then on the stub's trigger.
 
   bool is_entry() const {
     return (trigger == Trigger::KernelEntry || trigger == Trigger::UserEntry) && !is_inside;
   }
   bool is_uprobe() const { return user_word == 8; }
-  bool is_stub() const { return user_word == 4; }
+  bool is_stub() const { return user_word == 4 || has_stub; }
   static auto fields(auto& s) {
     return std::tie(s.trigger, s.point, s.name, s.function, s.sequence, s.period_ns, s.jitter_ns,
                     s.text_offset, s.active_returns, s.optional, s.skips_own, s.anchor, s.event,
-                    s.is_inside, s.frame_end, s.needs_user_stack, s.file, s.user_word, s.user);
+                    s.is_inside, s.frame_end, s.needs_user_stack, s.file, s.user_word, s.user,
+                    s.has_stub);
   }
 };
 
@@ -112,7 +114,7 @@ struct Plan {
   // Where a function under a return probe returns to, from _stext. 0 if it is not known.
   int64_t return_trampoline = 0;
   CallTable calls;    // Empty unless a handler names or shows a system call.
-  std::string stubs;  // An encoded UserPlan, or nothing if no 32-bit code is probed.
+  std::string stubs;  // An encoded UserPlan, or nothing if no site has a stub.
   static auto fields(auto& s) {
     return std::tie(s.limits, s.globals, s.handlers, s.bytecode, s.kernel, s.capture,
                     s.unchecked_push, s.return_trampoline, s.calls, s.stubs);
