@@ -7,6 +7,7 @@
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
+#include "probes/result_form.h"
 
 namespace boardtap::compile::lowering {
 
@@ -158,6 +159,9 @@ Typed Code::intrinsic(const Expr& expr) {
     case Intrinsic::AtProfile:
       if (site_ == nullptr) break;
       return {ir::number(site_->wire && site_->wire->trigger == wire::Trigger::Profile ? 1 : 0)};
+    case Intrinsic::ResultForm:
+      if (site_ == nullptr) return {ir::number(probes::kUnknownResult)};
+      return {ir::number(probes::result_form(*site_, unit_.kernel()))};
     case Intrinsic::NamedProcess:
       return {named_process(expr)};
     case Intrinsic::InKernel:

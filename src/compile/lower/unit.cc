@@ -26,7 +26,8 @@ std::vector<bool> find_site_users(const std::vector<lang::Function>& functions) 
       return expr.kind == ExprKind::Context || expr.kind == ExprKind::ContextText ||
              expr.kind == ExprKind::Entry ||
              (expr.kind == ExprKind::Intrinsic &&
-              expr.index == static_cast<uint32_t>(wire::Intrinsic::InKernel));
+              (expr.index == static_cast<uint32_t>(wire::Intrinsic::InKernel) ||
+               expr.index == static_cast<uint32_t>(wire::Intrinsic::ResultForm)));
     });
     if (uses_site) pending.push_back(index);
   }
