@@ -1,15 +1,15 @@
 #include "alone/addresses.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <iterator>
 #include <utility>
 
+#include "agent/kernel/hidden_addresses.h"
 #include "agent/kernel/lines.h"
 #include "wire/codec.h"
+#include "wire/no_addresses.h"
 #include "wire/stack.h"
 #include "wire/unwind_table.h"
 
@@ -34,7 +34,7 @@ wire::Symbol Addresses::answer(const wire::AskSymbol& question) {
   // A script may hold a 32-bit address with its sign extended.
   const uint64_t address = cpu == wire::Cpu::Arm ? question.address & UINT32_MAX : question.address;
   if (question.file.empty() && cpu != wire::Cpu::Other && question.text_address == 0) {
-    return {false, "cannot name a kernel address: that needs root and /proc/kallsyms"};
+    return {false, wire::kNoKernelAddresses};
   }
   text_address_ = question.file.empty() ? question.text_address : 0;
   std::string text =
@@ -119,7 +119,8 @@ std::optional<Addresses::Located> Addresses::locate_call(uint64_t return_address
 std::vector<Addresses::ModuleSymbol> Addresses::read_module_list() {
   // "loop 32768 0 - Live 0xbf000000"
   std::vector<ModuleSymbol> starts;
-  const Result<std::string> list = read_file("/proc/modules", kLongestModuleList);
+  const Result<std::string> list =
+      read_all(agent::open_with_addresses("/proc/modules").get(), kLongestModuleList);
   agent::for_each_line(list ? *list : "", [&](const std::string& line) {
     const size_t name_end = line.find(' ');
     const size_t place = line.rfind(" 0x");
@@ -145,7 +146,7 @@ std::vector<Addresses::ModuleSymbol> Addresses::read_module_symbols(
     if (home == starts.end() || address < home->address || address >= home->end) return;
     symbols.push_back({address, home->end, module, line.substr(name, tab - name)});
   };
-  const Fd file(starts.empty() ? -1 : ::open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
+  const Fd file = starts.empty() ? Fd() : agent::open_with_addresses("/proc/kallsyms");
   for (std::string lines; file;) {
     const Result<std::string> piece = read_all(file.get(), kPiece);
     if (!piece || piece->empty()) break;

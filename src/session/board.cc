@@ -15,6 +15,7 @@
 #include "session/resources.h"
 #include "session/trials.h"
 #include "symbols/addresses.h"
+#include "wire/no_addresses.h"
 #include "wire/remedies.h"
 
 namespace boardtap::session {
@@ -214,7 +215,7 @@ wire::Symbol Board::name_symbol(const wire::AskSymbol& question) {
     return {true, question.topic == wire::SymbolTopic::Module ? "" : fmt::format("{:#x}", address)};
   }
   if (question.text_address == 0) {
-    return {false, "cannot name a kernel address: that needs root and /proc/kallsyms"};
+    return {false, wire::kNoKernelAddresses};
   }
   try {
     return {true,

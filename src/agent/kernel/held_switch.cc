@@ -49,8 +49,8 @@ HeldSwitch::HeldSwitch(const char* path, Position position)
   if (call_with_timeout(kLockTimeoutSeconds, lock) != 0 && errno == ETIMEDOUT) return;
   char before = 0;
   if (position == Position::Unchanged || ::pread(switch_.get(), &before, 1, 0) != 1) return;
-  const char wanted = position == Position::On ? '1' : '0';
-  if ((before == '0') == (wanted == '0')) return;
+  const char wanted = position == Position::Off ? '0' : '1';
+  if (position == Position::AtMostOne ? before <= '1' : (before == '0') == (wanted == '0')) return;
   int ends[2];
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
   to_keeper_.reset(ends[0]);

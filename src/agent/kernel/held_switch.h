@@ -9,7 +9,8 @@
 
 namespace boardtap::agent {
 
-enum class Position : uint8_t { On, Off, Unchanged };
+// On is any value but 0. AtMostOne lowers a higher one to 1.
+enum class Position : uint8_t { On, Off, AtMostOne, Unchanged };
 
 // Meanwhile no other run moves it. A switch that is missing, will not move, or is held by another
 // run for 30 s, is left as it is.
@@ -20,6 +21,7 @@ class HeldSwitch {
   HeldSwitch& operator=(const HeldSwitch&) = delete;
   ~HeldSwitch();
 
+  bool is_moved() const { return keeper_ > 0; }
   void let_go_if_unmoved() {
     if (keeper_ < 0) switch_.reset();
   }

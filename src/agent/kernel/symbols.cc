@@ -1,9 +1,8 @@
 #include "agent/kernel/symbols.h"
 
-#include <fcntl.h>
-
 #include <cstdlib>
 
+#include "agent/kernel/hidden_addresses.h"
 #include "agent/kernel/probes.h"
 #include "base/file.h"
 #include "wire/remedies.h"
@@ -24,11 +23,15 @@ std::string line_end(const std::string& anchor) {
 Result<uint64_t> unless_hidden(const char* digits) {
   const uint64_t address = std::strtoull(digits, nullptr, 16);
   if (address != 0) return address;
-  return Error{"the kernel hides its addresses", wire::advice(wire::remedy::kAddresses)};
+  return Error{"the kernel hides its addresses, and the agent cannot lower kptr_restrict",
+               wire::advice(wire::remedy::kAddresses)};
 }
 
 Result<uint64_t> section_address(const std::string& module, const std::string& section) {
-  const auto text = read_file("/sys/module/" + module + "/sections/" + section, kPiece);
+  const std::string path = "/sys/module/" + module + "/sections/" + section;
+  const Fd file = open_with_addresses(path);
+  if (!file) return system_error("cannot open " + path);
+  const auto text = read_all(file.get(), kPiece);
   BOARDTAP_TRY(text);
   return unless_hidden(text->c_str());
 }
@@ -41,7 +44,7 @@ Result<uint64_t> anchor_address(const std::string& anchor) {
   if (const size_t slash = anchor.find('/'); slash != std::string::npos) {
     return section_address(anchor.substr(0, slash), anchor.substr(slash + 1));
   }
-  const Fd file(::open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
+  const Fd file = open_with_addresses("/proc/kallsyms");
   if (!file) return system_error("cannot open /proc/kallsyms");
   const std::string wanted = line_end(anchor);
   std::string lines;

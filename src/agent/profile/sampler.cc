@@ -10,6 +10,7 @@
 #include <map>
 
 #include "agent/kernel/bpf.h"
+#include "agent/kernel/hidden_addresses.h"
 #include "agent/profile/batch.h"
 #include "agent/profile/sources.h"
 #include "agent/profile/throttle.h"
@@ -186,7 +187,7 @@ class Sampler final : public record::Recorder {
     if (!events_) files.copy("/proc/sys/kernel/hostname");
     for (const char* path : {"/proc/kallsyms", "/proc/modules"}) {
       if (!plan_.copies_kallsyms) break;
-      files.copy(wire::kForSamples + std::string(path), Fd(::open(path, O_RDONLY | O_CLOEXEC)));
+      files.copy(wire::kForSamples + std::string(path), open_with_addresses(path));
     }
     files.flush();
     if (events_) return events_->start();

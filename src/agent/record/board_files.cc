@@ -11,8 +11,10 @@
 #include <cstring>
 
 #include "agent/capture/threads.h"
+#include "agent/kernel/hidden_addresses.h"
 #include "agent/kernel/lines.h"
 #include "agent/liveness.h"
+#include "agent/process/live_thread.h"
 #include "base/clock.h"
 
 namespace boardtap::agent::record {
@@ -40,7 +42,7 @@ void BoardFiles::add(const std::string& name, std::string bytes) {
 }
 
 void BoardFiles::copy(const std::string& path, size_t limit) {
-  copy(path, Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC)), limit);
+  copy(path, open_with_addresses(process::live_path(path)), limit);
 }
 
 void BoardFiles::copy(const std::string& name, const Fd& file, size_t limit) {
@@ -65,7 +67,7 @@ void BoardFiles::add_symbols(bool in_part) {
   if (!in_part) return copy(path);
   const Result<std::string> modules = read_file("/proc/modules", 1);
   const bool has_modules = modules && !modules->empty();
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Fd file = open_with_addresses(path);
   std::string text;
   for (bool wants_more = true; wants_more && !host_.stop_requested() && !host_.gone();) {
     const Result<std::string> piece = read_all(file.get(), kSymbolPiece);
@@ -92,20 +94,21 @@ void BoardFiles::add_processes() {
     for (const uint32_t tid : capture::ids_in_proc(id + "/task")) {
       copy(folder + "/task/" + std::to_string(tid) + "/stat");
     }
-    const std::string program = folder + "/exe";
+    const std::string live = std::to_string(process::live_thread(pid));
+    const std::string program = "/proc/" + live + "/exe";
     std::string path = link_target(program);
     if (path.empty()) continue;  // It is the kernel's, or has ended.
-    add(program, std::move(path));
+    add(folder + "/exe", std::move(path));
     if (Result<std::string> head = read_file(program, kElfHead)) {
       add(folder + wire::kProgramHead, std::move(*head));
     }
     copy(folder + "/cmdline", kLongestArguments);
     copy(folder + "/maps");
-    std::vector<uint32_t> descriptors = capture::ids_in_proc(id + "/fd");
+    std::vector<uint32_t> descriptors = capture::ids_in_proc(live + "/fd");
     descriptors.push_back(0);  // It is no id.
     for (const uint32_t descriptor : descriptors) {
       const std::string link = folder + "/fd/" + std::to_string(descriptor);
-      add(link, link_target(link));
+      add(link, link_target(process::live_path(link)));
       copy(folder + "/fdinfo/" + std::to_string(descriptor), kFileInfoHead);
     }
   }
