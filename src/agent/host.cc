@@ -8,10 +8,12 @@
 #include <cstdlib>
 
 #include "agent/facts.h"
+#include "agent/kernel/hidden_addresses.h"
 #include "agent/kernel/peek.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 #include "agent/liveness.h"
+#include "agent/process/live_thread.h"
 #include "agent/program.h"
 #include "agent/signals.h"
 #include "agent/trials.h"
@@ -58,7 +60,7 @@ Result<std::string> running_code(const char* range) {
 // The output of the board's gzip, which is not whole if that fails.
 Fd gzip_of(const std::string& path, pid_t& packer) {
   const std::optional<std::string> program = search_path("gzip");
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  const Fd file = open_with_addresses(process::live_path(path));
   int ends[2];
   if (!program || !file || ::pipe2(ends, O_CLOEXEC) != 0) return {};
   packer = ::fork();
@@ -248,9 +250,14 @@ void Host::on(const wire::AskFile& question) {
     return send(wire::FileChunk{wire::encode(run_trials(question.path != wire::kTrials)), true});
   }
   const bool is_listing = question.path.starts_with(wire::kNamesIn);
-  if (is_listing || question.path.starts_with(wire::kIdentityOf)) {
+  const bool is_any_copy = question.path.starts_with(wire::kCopiesOf);
+  const bool is_of_others = is_any_copy || question.path.starts_with(wire::kReplacedAt);
+  if (is_listing || is_of_others || question.path.starts_with(wire::kIdentityOf)) {
     const std::string path = question.path.substr(question.path.find(':') + 1);
-    const Result<std::string> bytes = is_listing ? user::names_in(path) : user::identity_of(path);
+    const Result<std::string> bytes =
+        is_listing     ? user::names_in(path)
+        : is_of_others ? Result<std::string>(user::others_named(path, is_any_copy))
+                       : user::identity_of(path);
     if (!bytes) return send(wire::Refusal{bytes.error().message});
     for (size_t at = 0; at < bytes->size(); at += wire::kChunkSize) {
       send(wire::FileChunk{bytes->substr(at, wire::kChunkSize),
@@ -261,7 +268,7 @@ void Host::on(const wire::AskFile& question) {
   if (question.path.starts_with(wire::kGzipped)) {
     file_ = gzip_of(question.path.substr(wire::kGzipped.size()), packer_);
   } else if (!question.path.starts_with(wire::kInTracefs)) {
-    file_.reset(::open(question.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    file_ = open_with_addresses(process::live_path(question.path));
   } else if (const Result<Tracefs> tracefs = can_probe(facts_) ? Tracefs::open() : Error{}) {
     file_ = tracefs->open_to_read(question.path.substr(wire::kInTracefs.size()));
   } else {

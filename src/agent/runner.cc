@@ -22,6 +22,7 @@
 #include "agent/services.h"
 #include "agent/timers.h"
 #include "agent/unwind/programs.h"
+#include "agent/user/files.h"
 #include "agent/user/names.h"
 #include "agent/vm/vm.h"
 #include "base/clock.h"
@@ -129,9 +130,10 @@ class Runner final : public Run {
       const auto cpu = static_cast<uint32_t>(hit_->context(wire::Intrinsic::Cpu).number);
       return Value{programs_.frame(arguments, cpu)};
     }
-    if (which == wire::Intrinsic::UserSymbol) {
+    if (which == wire::Intrinsic::UserSymbol || which == wire::Intrinsic::KeepAddress ||
+        which == wire::Intrinsic::KeptSymbol) {
       const auto time = static_cast<uint64_t>(hit_->context(wire::Intrinsic::Now).number);
-      return user::name_address(arguments, time, programs_, host_);
+      return names_.serve(which, arguments, time);
     }
     Result<Value> value = services_.serve(which, arguments);
     if (services_.failed() && !aborted_) check(value);
@@ -212,9 +214,10 @@ class Runner final : public Run {
     }
     BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
     BOARDTAP_TRY(files_.create());
+    BOARDTAP_TRY(user::check_unmarked_files(plan_));
     if (!plan_.stubs.empty())
       BOARDTAP_TRY(keep(patch::Patcher::start(plan_.stubs, *this), patcher_));
-    BOARDTAP_TRY(programs_.start(plan_));
+    BOARDTAP_TRY(programs_.start(plan_, static_cast<uint32_t>(startup(wire::Intrinsic::Target))));
     if (options_.recording.empty()) return attach_probes();
     BOARDTAP_TRY(keep(record::Recorder::create(options_.recording, host_, *this), recorder_));
     BOARDTAP_TRY(attach_probes());
@@ -349,12 +352,19 @@ class Runner final : public Run {
 
   void sum_up() {
     if (programs_.changes_lost() != 0) {
-      missed("lost " + counted(programs_.changes_lost(), "change") +
-             " to processes, so programs' names and backtraces may be missing or wrong");
+      lost("lost " + counted(programs_.changes_lost(), "change") +
+               " to processes, so programs' names and backtraces may be missing or wrong",
+           "");
     }
     if (programs_.stacks_lost() != 0) {
-      missed("lost the program's stack in " + counted(programs_.stacks_lost(), "hit") +
-             ", whose backtrace is only '...'; raise the buffer with -s");
+      lost("lost the program's stack in " + counted(programs_.stacks_lost(), "hit") +
+               ", whose backtrace is only '...'",
+           "raise the buffer with -s, or take fewer backtraces");
+    }
+    if (names_.lost() != 0) {
+      lost("lost the names of " + counted(names_.lost(), "frame") +
+               ": the backtraces had more addresses than the agent has room to remember",
+           "keep sprint_ubacktrace(), which has its names already");
     }
     for (const Timers::Timer& timer : timers_.all()) {
       if (timer.skipped == 0) continue;
@@ -377,6 +387,7 @@ class Runner final : public Run {
   Services services_{host_, *this, plan_.limits.string_size - 1};
   ServedFiles files_{plan_, host_};
   unwinding::Programs programs_{host_};
+  user::Names names_{programs_, host_};
   std::unique_ptr<Vm> vm_;
   std::unique_ptr<record::Recorder> recorder_;
   std::unique_ptr<patch::Patcher> patcher_;

@@ -182,7 +182,7 @@ std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
     const wire::Site& site = program.handlers[i].site;
     if (!site.is_stub()) continue;
     if (!handlers.contains(site.anchor)) {
-      find_guard(open(site.anchor, user_site(site).build_id), site.anchor);
+      find_guard(open(site.anchor, kernel_.programs().at(site.anchor).build_id()), site.anchor);
     }
     handlers[site.anchor][address_of(site)].push_back(i);
   }

@@ -23,7 +23,7 @@ std::vector<UserPlace> files_named(const lang::ProbePoint& point, symbols::Progr
     pid = static_cast<uint32_t>(*number);
     users = {&programs.of_process(pid)};
   } else {
-    users = process.text() != nullptr ? programs.matching(*process.text())
+    users = process.text() != nullptr ? programs.with_replaced(*process.text())
                                       : std::vector{&programs.of_target()};
   }
 
@@ -32,7 +32,7 @@ std::vector<UserPlace> files_named(const lang::ProbePoint& point, symbols::Progr
     const std::string head = fmt::format(
         "process({})", pid != 0 ? std::to_string(pid) : lang::string_literal(user->path()));
     if (point.components[1].name != "library") {
-      files.push_back({user, head, {.build_id = user->build_id(), .pid = pid}});
+      files.push_back({user, head, {.build_id = user->fingerprint(), .pid = pid}});
       continue;
     }
     const uint32_t running = pid != 0 ? pid : programs.target_pid();
@@ -40,10 +40,11 @@ std::vector<UserPlace> files_named(const lang::ProbePoint& point, symbols::Progr
          programs.libraries(*user, *point.components[1].text(), running)) {
       if (std::ranges::count(files, library, &UserPlace::program) > 0 && programs.has_target())
         continue;
-      files.push_back(
-          {library,
-           fmt::format("{}.library({})", head, lang::string_literal(library->path())),
-           {.build_id = library->build_id(), .pid = pid, .program = pid != 0 ? "" : user->path()}});
+      files.push_back({library,
+                       fmt::format("{}.library({})", head, lang::string_literal(library->path())),
+                       {.build_id = library->fingerprint(),
+                        .pid = pid,
+                        .program = pid != 0 ? "" : user->path()}});
     }
   }
   return files;

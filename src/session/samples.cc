@@ -9,6 +9,8 @@
 
 #include "session/unwinding.h"
 #include "symbols/code_names.h"
+#include "wire/fingerprint.h"
+#include "wire/no_addresses.h"
 
 namespace boardtap::session {
 namespace {
@@ -88,11 +90,13 @@ std::string SampleWriter::method() const {
   return fmt::format("sampling with the timer, {}{}", rate, why);
 }
 
-uint32_t SampleWriter::image_number(const Image& image, uint64_t file_size) {
-  const auto known = std::ranges::find_if(
-      images_, [&](const Known& one) { return Image::fields(one.image) == Image::fields(image); });
+uint32_t SampleWriter::image_number(const Image& image, uint64_t file_size,
+                                    const std::string& fingerprint) {
+  const auto known = std::ranges::find_if(images_, [&](const Known& one) {
+    return Image::fields(one.image) == Image::fields(image) && one.fingerprint == fingerprint;
+  });
   if (known != images_.end()) return static_cast<uint32_t>(known - images_.begin());
-  images_.push_back({image, file_size});
+  images_.push_back({image, file_size, fingerprint});
   added_.images.push_back(image);
   const auto number = static_cast<uint32_t>(images_.size() - 1);
   // These are written at once, for a recording that is cut off.
@@ -110,9 +114,10 @@ uint32_t SampleWriter::image_of_file(uint32_t file) {
   if (file >= files_.size()) throw MalformedSamples{};
   auto& [described, image] = files_[file];
   if (!image) {
-    image =
-        image_number({kind_of(described), described.path, described.build_id, described.word_size},
-                     described.size);
+    const std::string& fingerprint = described.build_id;
+    const std::string build_id = fingerprint.starts_with(wire::kCodeSumMark) ? "" : fingerprint;
+    image = image_number({kind_of(described), described.path, build_id, described.word_size},
+                         described.size, fingerprint);
   }
   return *image;
 }
@@ -257,7 +262,7 @@ void SampleWriter::write_names(uint32_t number) {
     }
   } else if (image.kind == Image::Kind::File && board_ != nullptr) {
     const symbols::HostCopy copy =
-        find_program(*board_, image.path, image.build_id, images_[number].file_size);
+        find_program(*board_, image.path, images_[number].fingerprint, images_[number].file_size);
     const std::optional<symbols::CodeNames> file = open_names(copy);
     if (!file) return;
     names.host_path = absolute(copy.debug.empty() ? copy.code : copy.debug);
@@ -294,6 +299,10 @@ std::string SampleWriter::where_rules_lack() const {
 }
 
 void SampleWriter::advise(Console& console) const {
+  const auto is_kernel = [](const Known& one) { return one.image.kind == Image::Kind::Kernel; };
+  if (began_.text_address == 0 && std::ranges::any_of(images_, is_kernel)) {
+    console.warning({{}, wire::kNoKernelAddresses});
+  }
   for (const std::string& module : changed_modules_) console.warning({{}, change_of(module)});
   std::map<Gap, uint64_t> by_cause;
   for (const auto& [stop, count] : cut_) by_cause[stop.first] += count;

@@ -49,6 +49,7 @@ class SampleWriter {
   struct Known {
     recording::Image image;
     uint64_t file_size = 0;
+    std::string fingerprint;
     std::set<uint64_t> addresses;  // To be named.
   };
   struct File {
@@ -62,7 +63,8 @@ class SampleWriter {
     std::optional<Stop> stop;
   };
 
-  uint32_t image_number(const recording::Image& image, uint64_t file_size = 0);
+  uint32_t image_number(const recording::Image& image, uint64_t file_size = 0,
+                        const std::string& fingerprint = "");
   uint32_t image_of_file(uint32_t file);
   recording::Frame program_frame(const wire::SampledFrame& frame);
   const Stack& stack_of(uint32_t sent);

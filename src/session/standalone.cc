@@ -61,6 +61,7 @@ Standalone::Standalone(const Options& options, Board& board, Console& console)
   check_is_replaceable(options.standalone->path);
   contents_.facts = board.for_compiler().facts;
   contents_.facts.features = {};
+  board.kernel().programs().leave_out_replaced();
   if (board.is_absent()) {
     if (const std::optional<std::string> text = board.read_config()) config_.emplace(*text);
     contents_.facts.cpus = std::min(most_cpus(config()).value_or(kUsualCpus), kUsualCpus);
@@ -176,17 +177,11 @@ void Standalone::add_recording() {
 void Standalone::add_program_tables(const compile::Compiled& compiled) {
   if (contents_.facts.cpu == wire::Cpu::Other) return;
   symbols::Kernel& kernel = board_.kernel();
-  for (const symbols::Program* program : kernel.programs().opened()) {
-    if (!program->build_id().empty()) continue;
-    console_.warning(
-        {{},
-         program->path() + " has no build id, so another build of it cannot be refused",
-         {"link it with -Wl,--build-id"}});
-  }
   const wire::RecordingPlan* plan = options_.recording ? &options_.recording->plan : nullptr;
   const bool samples_stacks = plan != nullptr && plan->sampling && plan->sampling->stack_size != 0;
   const ProgramNeeds needs{
-      .names = uses(compiled.plan, wire::Intrinsic::UserSymbol),
+      .names = uses(compiled.plan, wire::Intrinsic::UserSymbol) ||
+               uses(compiled.plan, wire::Intrinsic::KeptSymbol),
       .lines = calls(compiled, "usymfileline") || calls(compiled, "print_ubacktrace_fileline"),
       .unwinding = samples_stacks || uses(compiled.plan, wire::Intrinsic::UserFrame)};
   contents_.programs = add_programs(kernel, options_.standalone->described, needs, store_);

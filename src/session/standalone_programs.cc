@@ -74,7 +74,7 @@ void walk_lines(const symbols::CodeNames& names, const std::vector<Segment>& seg
 }
 
 wire::ProgramTables tables_of(const Program& program, const ProgramNeeds& needs, Store& store) {
-  wire::ProgramTables tables{program.build_id()};
+  wire::ProgramTables tables{program.fingerprint()};
   const std::vector<Segment> segments = segments_of(program);
   const symbols::CodeNames names(program.code_path(), program.debug_path());
   if (needs.names) {
@@ -124,7 +124,7 @@ std::vector<wire::ProgramTables> add_programs(symbols::Kernel& kernel,
   }
   std::vector<wire::ProgramTables> all;
   for (const Program* program : programs.opened()) {
-    if (!program->build_id().empty()) all.push_back(tables_of(*program, needs, store));
+    all.push_back(tables_of(*program, needs, store));
   }
   return all;
 }

@@ -25,6 +25,7 @@ class Program {
 
   const std::string& path() const { return path_; }
   const std::string& build_id() const { return build_id_; }
+  const std::string& fingerprint() const { return copy_.fingerprint; }
   // On the host. The second is empty if nothing has a symbol table.
   const std::string& code_path() const { return copy_.code; }
   const std::string& debug_path() const { return copy_.debug; }

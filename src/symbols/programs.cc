@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 
 #include "arch/cpu.h"
@@ -85,7 +86,10 @@ Program& Programs::open(const BoardFile& file) {
     throw Unreadable(Reason::NotDefined, file.path + " is not an ELF program or library",
                      {"for a script, probe its interpreter"});
   }
-  const HostCopy& copy = files_.find(file.path, file.build_id);
+  // The sysroot may have a replaced file under its old name, or the file that replaced it.
+  const bool is_replaced = !file.former_path.empty() && !file.build_id.empty();
+  HostCopy copy = files_.find(is_replaced ? file.former_path : file.path, file.build_id);
+  if (is_replaced) copy.mismatches.clear();
   if (copy.code.empty() && copy.mismatches.empty()) {
     throw Failure(fmt::format("cannot get a copy of {}", file.path),
                   {"give --sysroot a folder that has it"});
@@ -154,6 +158,26 @@ std::vector<Program*> Programs::matching(const std::string& pattern) {
   if (!found.empty()) return found;
   throw Unreadable(Reason::NotDefined, fmt::format("no program matches '{}'", pattern),
                    {"a wildcard stands for pushed files, or is part of a whole path"});
+}
+
+const std::vector<BoardFile>& Programs::replaced_at(const std::string& path) {
+  const auto [known, is_new] = replaced_.try_emplace(path);
+  // A -c command can start only what has a name.
+  if (is_new && finds_replaced_ && sources_.command.empty())
+    known->second = files_.replaced_at(path);
+  return known->second;
+}
+
+std::vector<Program*> Programs::with_replaced(const std::string& pattern) {
+  const bool is_deleted =
+      !has_wildcard(pattern) && !locate(pattern) && !replaced_at(pattern).empty();
+  std::vector<Program*> found = is_deleted ? std::vector<Program*>() : matching(pattern);
+  std::vector<std::string> paths(is_deleted ? 1 : 0, pattern);
+  for (const Program* program : found) paths.push_back(program->path());
+  for (const std::string& path : paths) {
+    for (const BoardFile& file : replaced_at(path)) found.push_back(&open(file));
+  }
+  return found;
 }
 
 Program& Programs::of_process(uint32_t pid) {
@@ -242,15 +266,29 @@ std::optional<BoardFile> Programs::locate_library(Program& user, const std::stri
   return found;
 }
 
-std::set<std::string> Programs::mapped_by(uint32_t pid) const {
-  std::set<std::string> paths;
-  if (pid == 0 || !sources_.read_board_file) return paths;
+std::set<std::pair<std::string, std::string>> Programs::mapped_by(uint32_t pid) const {
+  std::set<std::pair<std::string, std::string>> files;
+  if (pid == 0 || !sources_.read_board_file) return files;
   const auto maps = sources_.read_board_file(fmt::format("/proc/{}/maps", pid));
+  std::set<std::string> seen;
+  // "00400000-00401000 r-xp 00000000 00:01 1234    /bin/app (deleted)"
   for (const std::string& line : parts_of(maps.value_or(""), "\n")) {
     const size_t start = line.find('/');
-    if (start != std::string::npos && line.find("xp ") < start) paths.insert(line.substr(start));
+    if (start == std::string::npos || line.find("xp ") > start) continue;
+    std::string path = line.substr(start);
+    if (!seen.insert(path).second) continue;
+    constexpr std::string_view kDeleted = " (deleted)";
+    if (!path.ends_with(kDeleted)) {
+      files.emplace(path, path);
+      continue;
+    }
+    char* rest = nullptr;
+    const uint64_t from = std::strtoull(line.c_str(), &rest, 16);
+    const uint64_t to = *rest == '-' ? std::strtoull(rest + 1, nullptr, 16) : 0;
+    path.resize(path.size() - kDeleted.size());
+    files.emplace(path, fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, from, to));
   }
-  return paths;
+  return files;
 }
 
 std::vector<Program*> Programs::libraries(Program& user, const std::string& pattern, uint32_t pid) {
@@ -261,17 +299,12 @@ std::vector<Program*> Programs::libraries(Program& user, const std::string& patt
       found.push_back(program);
     }
   };
-  for (const std::string& path : mapped_by(pid)) {
-    constexpr std::string_view kDeleted = " (deleted)";
-    const bool is_deleted = path.ends_with(kDeleted);
-    if (!names_library(pattern, path.substr(0, path.size() - (is_deleted ? kDeleted.size() : 0)))) {
-      continue;
-    }
-    const std::optional<BoardFile> file = locate(path);
+  for (const auto& [path, way] : mapped_by(pid)) {
+    if (!names_library(pattern, path)) continue;
+    const std::optional<BoardFile> file = locate(way);
     if (!file) {
       throw Failure(fmt::format("process {} has loaded {}, which is out of reach", pid, path),
-                    {"restart a process whose library has been replaced; for one in a chroot, "
-                     "give the library's whole path"});
+                    {"for one in a chroot, give the library's whole path"});
     }
     add(file);
   }

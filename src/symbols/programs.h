@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "symbols/kernel.h"
@@ -24,6 +25,10 @@ class Programs {
   Program& named(const std::string& name);
   // The same, with wildcards. It leaves out the files that are not programs.
   std::vector<Program*> matching(const std::string& pattern);
+  // The same, and the files that processes still run after they were replaced at those paths.
+  std::vector<Program*> with_replaced(const std::string& pattern);
+  // For a plan that is to run later.
+  void leave_out_replaced() { finds_replaced_ = false; }
   Program& of_process(uint32_t pid);
   Program& of_target();  // That of -c or -x.
   bool has_target() const { return sources_.pid != 0 || !sources_.command.empty(); }
@@ -43,16 +48,20 @@ class Programs {
  private:
   std::optional<BoardFile> locate(const std::string& name);
   Program& open(const BoardFile& file);
+  const std::vector<BoardFile>& replaced_at(const std::string& path);
   std::vector<std::string> expand(const std::string& pattern);
   std::optional<BoardFile> locate_library(Program& user, const std::string& name);
   const std::vector<std::string>& listed_libraries(Program& user);
-  std::set<std::string> mapped_by(uint32_t pid) const;
+  // Each file's path, and a path that is sure to lead to it.
+  std::set<std::pair<std::string, std::string>> mapped_by(uint32_t pid) const;
 
   UserFiles& files_;
   const KernelSources& sources_;
   std::map<std::string, std::optional<BoardFile>> located_;
   std::map<std::string, std::unique_ptr<Program>> opened_;
   std::optional<std::vector<std::string>> listed_libraries_;
+  std::map<std::string, std::vector<BoardFile>> replaced_;
+  bool finds_replaced_ = true;
 };
 
 }  // namespace boardtap::symbols

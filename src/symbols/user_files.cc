@@ -18,6 +18,7 @@
 #include "symbols/kallsyms.h"
 #include "wire/board_files.h"
 #include "wire/codec.h"
+#include "wire/fingerprint.h"
 #include "wire/frames.h"
 
 namespace boardtap::symbols {
@@ -35,9 +36,31 @@ struct Survey {
   std::string debug_link;
   uint32_t link_checksum = 0;
   uint32_t code_checksum = 0;
+  std::string code_fingerprint;  // What its fingerprint is if it has no build id.
   bool has_code = false;
   int knowledge = 0;  // 1 with a symbol table, and 2 with DWARF.
 };
+
+std::string code_fingerprint_of(Elf* elf, const GElf_Ehdr& header) {
+  size_t size = 0;
+  const char* bytes = elf_rawfile(elf, &size);
+  const uint64_t headers_end = header.e_phoff + uint64_t{header.e_phnum} * header.e_phentsize;
+  wire::Checksum code;
+  GElf_Phdr segment;
+  for (int i = 0; bytes != nullptr && gelf_getphdr(elf, i, &segment) != nullptr; i++) {
+    const uint64_t start = std::max(segment.p_offset, headers_end);
+    const uint64_t end = std::min<uint64_t>(segment.p_offset + segment.p_filesz, size);
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 || start >= end) continue;
+    code.add({bytes + start, end - start});
+  }
+  return wire::fingerprint_of(code);
+}
+
+bool has_checksum(std::string_view bytes, const BoardFile& file) {
+  wire::Checksum sum;
+  sum.add(bytes);
+  return bytes.size() == file.size && sum.value() == file.checksum;
+}
 
 Survey survey(const std::string& path, bool sums_code = false) {
   Survey found;
@@ -50,6 +73,7 @@ Survey survey(const std::string& path, bool sums_code = false) {
   GElf_Ehdr header;
   if (gelf_getehdr(elf.get(), &header) == nullptr) return found;
   found.machine = header.e_machine;
+  if (sums_code) found.code_fingerprint = code_fingerprint_of(elf.get(), header);
 
   const void* bytes = nullptr;
   const ssize_t size = dwelf_elf_gnu_build_id(elf.get(), &bytes);
@@ -134,13 +158,15 @@ class UserFiles::Search {
       : files_(files),
         sources_(files.sources_),
         path_(std::move(path)),
-        build_id_(std::move(build_id)),
+        wanted_code_(build_id.starts_with(wire::kCodeSumMark) ? build_id : ""),
+        build_id_(wanted_code_.empty() ? std::move(build_id) : ""),
         fetching_(fetching),
         cached_(cache_path(sources_.cache_directory, build_id_).value_or("")),
         is_sought_by_id_(build_id_.size() > 2 && cache_path(".", build_id_)) {}
 
   HostCopy run(const std::string& hint) && {
-    if (build_id_.empty()) take_unmarked(hint);
+    copy_.fingerprint = build_id_;
+    if (build_id_.empty()) find_unmarked(hint);
     consider(hint, true);
     for (const std::string& pushed : sources_.pushed) consider(pushed, false);
     consider_sysroot();
@@ -149,7 +175,11 @@ class UserFiles::Search {
       consider(cached_ + ".debug", false);
     }
     if (is_sought_by_id_) consider(kDebugFolder + by_build_id(build_id_) + ".debug", false);
-    if (copy_.code.empty() && is_sought_by_id_) fetch(path_, ".elf");
+    if (copy_.code.empty() && is_sought_by_id_ && !fetch(path_, ".elf")) {
+      for (const BoardFile& file : files_.ask_for_files(wire::kCopiesOf, path_)) {
+        if (copy_.code.empty()) fetch(file, ".elf");
+      }
+    }
     if (knowledge_ < 2) follow_debug_link();
     if (is_sought_by_id_) ask_others();
     return std::move(copy_);
@@ -157,17 +187,32 @@ class UserFiles::Search {
 
  private:
   // A file with no build id is known by all its bytes, and other copies of it by their code.
-  void take_unmarked(const std::string& hint) {
-    std::string path = path_.starts_with("./") ? files_.pushed(path_) : "";
-    if (path.empty() && sources_.read_board_file) {
-      if (const std::optional<BoardFile> file = files_.identify(path_)) path = fetch_by_sum(*file);
+  void find_unmarked(const std::string& hint) {
+    const bool is_known = !wanted_code_.empty();
+    if (path_.starts_with("./") && take_unmarked(files_.pushed(path_))) return;
+    if (is_known && take_unmarked(files_.pushed(fs::path(path_).filename()))) return;
+    if (sources_.read_board_file) {
+      const std::optional<BoardFile> file = files_.identify(path_);
+      if (file && take_unmarked(fetch_by_sum(*file))) return;
+      // Something must tell which of the others is meant.
+      for (const BoardFile& other : is_known || fetching_.size != 0
+                                        ? files_.ask_for_files(wire::kCopiesOf, path_)
+                                        : std::vector<BoardFile>()) {
+        if (take_unmarked(fetch_by_sum(other))) return;
+      }
     }
-    if (path.empty()) path = hint;
-    if (path.empty() && !sources_.read_board_file) path = in_sysroot(path_);
+    if (take_unmarked(hint)) return;
+    if (is_known || (hint.empty() && !sources_.read_board_file)) take_unmarked(in_sysroot(path_));
+  }
+
+  bool take_unmarked(const std::string& path) {
     const Survey found = survey(path, true);
-    if (!found.has_code || !found.build_id.empty()) return;
+    if (!found.has_code || !found.build_id.empty()) return false;
+    if (!wanted_code_.empty() && found.code_fingerprint != wanted_code_) return false;
     code_checksum_ = found.code_checksum;
+    copy_.fingerprint = found.code_fingerprint;
     take(path, found);
+    return true;
   }
 
   std::string fetch_by_sum(const BoardFile& file) {
@@ -175,10 +220,15 @@ class UserFiles::Search {
     if (fetching_.size != 0 && file.size != fetching_.size) return "";
     const std::string kept =
         cache_path(sources_.cache_directory, fmt::format("{:016x}", file.checksum)).value_or("");
-    if (!kept.empty() && survey(kept + ".sum").has_code) return kept + ".sum";
+    const std::string path = kept.empty() ? "" : kept + ".sum";
+    if (const Result<std::string> old = read_file(path, SIZE_MAX);
+        old && has_checksum(*old, file)) {
+      return path;
+    }
     if (file.size > fetching_.largest) return "";
+    // The file may have been replaced since it was identified.
     const std::optional<std::string> bytes = sources_.read_board_file(file.path);
-    return bytes ? keep(*bytes, kept.empty() ? "" : kept + ".sum") : "";
+    return bytes && has_checksum(*bytes, file) ? keep(*bytes, path) : "";
   }
 
   std::string in_sysroot(const std::string& path) const {
@@ -225,20 +275,32 @@ class UserFiles::Search {
     consider(ask_debuginfod(build_id_, "debuginfod_find_executable"), false);
   }
 
-  void fetch(const std::string& path, const char* ending) {
-    if (!sources_.read_board_file) return;
-    const std::optional<BoardFile> file = files_.identify(path);
-    if (!file || file->build_id != build_id_ || file->size > fetching_.largest) return;
-    if (const std::optional<std::string> bytes = sources_.read_board_file(file->path)) {
-      consider(keep(*bytes, cached_.empty() ? "" : cached_ + ending), false);
-    }
+  // False if the board has no file of this build there.
+  bool fetch(const std::string& path, const char* ending) {
+    const std::optional<BoardFile> file =
+        sources_.read_board_file ? files_.identify(path) : std::nullopt;
+    return file && fetch(*file, ending);
+  }
+
+  bool fetch(const BoardFile& file, const char* ending) {
+    if (file.build_id != build_id_) return false;
+    if (file.size > fetching_.largest) return true;
+    const std::optional<std::string> bytes = sources_.read_board_file(file.path);
+    if (!bytes) return true;
+    if (bytes->size() != file.size || survey(in_memory(*bytes)).build_id != build_id_) return false;
+    files_.uncached_.pop_back();
+    consider(keep(*bytes, cached_.empty() ? "" : cached_ + ending), false);
+    return true;
   }
 
   // Gives a path to the bytes, even if the cache cannot be written.
   std::string keep(const std::string& bytes, const std::string& path) {
     if (!path.empty()) write_cache_file(path, bytes);
-    std::error_code missing;
-    if (fs::file_size(path, missing) == bytes.size()) return path;
+    const Result<std::string> written = read_file(path, SIZE_MAX);
+    return written && *written == bytes ? path : in_memory(bytes);
+  }
+
+  std::string in_memory(const std::string& bytes) {
     const Fd& file = files_.uncached_.emplace_back(::memfd_create("boardtap", MFD_CLOEXEC));
     return write_all(file.get(), bytes) ? fmt::format("/proc/self/fd/{}", file.get()) : "";
   }
@@ -279,6 +341,7 @@ class UserFiles::Search {
   UserFiles& files_;
   const UserFileSources& sources_;
   const std::string path_;
+  const std::string wanted_code_;  // A fingerprint that is no build id.
   const std::string build_id_;
   const Fetching fetching_;
   const std::string cached_;
@@ -311,6 +374,18 @@ std::optional<BoardFile> UserFiles::identify(const std::string& name) const {
     return BoardFile{path, found.build_id, found.machine};
   }
   return std::nullopt;
+}
+
+std::vector<BoardFile> UserFiles::ask_for_files(std::string_view question,
+                                                const std::string& path) const {
+  if (!sources_.read_board_file || !path.starts_with('/') || path.starts_with("/proc/")) return {};
+  const auto answer = sources_.read_board_file(std::string(question) + path);
+  if (!answer) return {};
+  return value_or_throw(wire::decode<std::vector<BoardFile>>(*answer));
+}
+
+std::vector<BoardFile> UserFiles::replaced_at(const std::string& path) const {
+  return ask_for_files(wire::kReplacedAt, path);
 }
 
 BoardFile UserFiles::identify_on_host(const std::string& path) const {

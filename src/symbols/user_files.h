@@ -30,6 +30,7 @@ struct HostCopy {
   std::string debug;  // Has DWARF, or else a symbol table. It may be `code`. Empty likewise.
   // A sentence for each file that had the right name and was of another build.
   std::vector<std::string> mismatches;
+  std::string fingerprint;  // See wire/fingerprint.h.
 };
 
 using BoardFile = wire::FileIdentity;
@@ -49,12 +50,15 @@ class UserFiles {
   // Looks at `hint`, the pushed files, the sysroot, .build-id folders, the cache, debug links and
   // debuginfod. If none has the code, it fetches the board's own file, and caches that.
   // With no `build_id`, only the board's own file will do, or with no board, one of that name.
+  // A fingerprint may stand for it. The file may have been replaced at `board_path` since.
   // The reference is good for as long as this object.
   const HostCopy& find(const std::string& board_path, const std::string& build_id,
                        const std::string& hint = "", Fetching fetching = {});
 
   // Asks the board. A name with no slash is sought in its PATH. None if there is no such file.
   std::optional<BoardFile> identify(const std::string& name) const;
+  // The files that were at that path, and that the board's processes still run.
+  std::vector<BoardFile> replaced_at(const std::string& path) const;
   BoardFile identify_on_host(const std::string& path) const;
   // The names in one of the board's folders, or with no board, in the sysroot's.
   std::vector<std::string> list(const std::string& folder) const;
@@ -65,6 +69,8 @@ class UserFiles {
 
  private:
   class Search;
+
+  std::vector<BoardFile> ask_for_files(std::string_view question, const std::string& path) const;
 
   UserFileSources sources_;
   std::vector<Fd> uncached_;  // Fetched files that are only in memory.

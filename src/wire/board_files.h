@@ -16,6 +16,12 @@ inline constexpr std::string_view kRunningCode = "code:";
 inline constexpr std::string_view kIdentityOf = "identity:";
 // Likewise for the names in a folder, as a list of strings.
 inline constexpr std::string_view kNamesIn = "names:";
+// Likewise for a list of FileIdentity: the files that processes still have mapped after they were
+// deleted from a path, or replaced there.
+inline constexpr std::string_view kReplacedAt = "replaced:";
+// The same, with those that have the path in a chroot, and those that only the agent still has
+// open.
+inline constexpr std::string_view kCopiesOf = "copies:";
 
 struct FileIdentity {
   std::string path;       // With its links followed.
@@ -23,8 +29,9 @@ struct FileIdentity {
   uint16_t machine = 0;   // As in the ELF header. 0 for any other kind of file.
   uint64_t checksum = 0;  // Of an ELF file with no build id.
   uint64_t size = 0;
+  std::string former_path;  // Of a deleted file, whose `path` is in /proc.
   static auto fields(auto& s) {
-    return std::tie(s.path, s.build_id, s.machine, s.checksum, s.size);
+    return std::tie(s.path, s.build_id, s.machine, s.checksum, s.size, s.former_path);
   }
 };
 

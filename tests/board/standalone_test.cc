@@ -164,6 +164,23 @@ TEST_P(Alone, ProbesAndProfilesAProgramThatItKnowsByBuildId) {
   EXPECT_THAT(run_there("app", "./built -T 1"), FailsWith("is not the build"));
 }
 
+TEST_P(Alone, KnowsAProgramWithNoBuildIdByItsCode) {
+  const fs::path root = path("root");
+  const std::string there = kFolder + "/app";
+  fs::create_directories(root.string() + kFolder);
+  fs::copy(program(board(), "unmarked"), root.string() + there);
+  const Words libraries{"cpio", "-idF", image_of(board()) / "initrd", "lib/*"};
+  ASSERT_EQ(Job(libraries, {.folder = root}).finish().status, 0);
+  build({"-W", "--sysroot", root, "-e",
+         "global kept; probe process(\"" + there + R"(").function("work") {
+            kept = ubacktrace() } probe end { print_usyms(kept) })"});
+  fs::copy(program(board(), "unmarked-stripped"), path("app"));
+  fs::copy(program(board(), "rebuilt"), path("rebuilt"));
+  EXPECT_THAT(run_there("app rebuilt built", "./built -c './app deep'"),
+              Prints(AllOf(HasSubstr(" : work+"), HasSubstr(" : main+"))));
+  EXPECT_THAT(run_there("built", "mv rebuilt app; ./built -T 1"), FailsWith("is not the build"));
+}
+
 // The names of the abilities that do not work, as "bpf pmu".
 std::string missing_in(const Outcome& diagnosis) {
   const char* query = R"([.abilities[] | select(.state == "missing").name] | join(" "))";
@@ -198,6 +215,7 @@ ON_ONE_BOARD(Restricted, "arm64");
 TEST_P(Restricted, TheDoctorAndTheErrorsGiveOneAdvice) {
   ASSERT_THAT(run_boardtap({"board", "start", board() + ",cpus=1"}, own_), Prints(""));
   const std::string restrict = R"(echo 2 >/proc/sys/kernel/kptr_restrict; cd /sys/kernel
+      mount --bind /proc/sys /proc/sys; mount -o remount,bind,ro /proc/sys
       mount -t securityfs none security; echo confidentiality >security/lockdown; umount security)";
   ASSERT_THAT(on_board(board(), restrict, own_), Prints(""));
   const Outcome found = run_boardtap({"doctor", "-t", target(), "--json"}, own_);

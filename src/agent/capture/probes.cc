@@ -124,8 +124,10 @@ class Captured final : public KernelProbes {
 
   Status deliver() override {
     const auto now = static_cast<uint64_t>(monotonic_ns());
+    if (user::ProbedFiles::kAreFollowed) recorder_.files().follow();
     BOARDTAP_TRY(refill());
     descriptors_ = recorder_.instance().descriptors();
+    recorder_.files().add_descriptors(descriptors_);
     for (const int descriptor : threads_.instance().descriptors())
       descriptors_.push_back(descriptor);
     for (const SampleStream& stream : sampler_.streams())
@@ -162,6 +164,7 @@ class Captured final : public KernelProbes {
       missed.push_back({recorder_.probes()[i].site, (*misses)[i] - misses_before_[i]});
     }
     report_misses(run_, missed);
+    if (user::ProbedFiles::kAreFollowed) recorder_.files().finish();
     report_own_hits(run_, plan_, own_hits_);
     return report_losses();
   }

@@ -14,6 +14,7 @@
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/perf_buffers.h"
 #include "agent/kernel/symbols.h"
+#include "agent/liveness.h"
 #include "agent/unwind/programs.h"
 #include "wire/user_plan.h"
 
@@ -64,6 +65,7 @@ Recorder::~Recorder() {
   std::optional<Hurry> hurry;
   if (kprobes_.size() > kFewKprobes) hurry.emplace();
   tracepoints_.clear();
+  stack_events_.clear();
   // Kprobes cannot be removed while it uses them.
   instance_.remove();
   const auto total = static_cast<uint32_t>(kprobes_.size());
@@ -95,20 +97,42 @@ Status Recorder::attach(uint64_t buffer_size) {
   BOARDTAP_TRY(follow_target());
   BOARDTAP_TRY(attach_all());
   BOARDTAP_TRY(copy_user_stacks());
+  if (user::ProbedFiles::kAreFollowed) follow_files();
   return keep_tracepoints_on();
+}
+
+void Recorder::follow_files() {
+  const auto attach_again = [this](const std::string& anchor) -> Status {
+    for (const bool returns : {true, false}) {  // As attach_all() has them.
+      for (Probe& probe : probes_) {
+        const wire::Site& site = *probe.site;
+        if (!site.is_uprobe() || site.anchor != anchor) continue;
+        keep_alive();
+        if (wire::is_return(site.trigger) == returns) BOARDTAP_TRY(attach_uprobe(probe));
+      }
+    }
+    return copy_user_stacks();
+  };
+  const auto turn_off = [this](size_t event) {
+    (void)instance_.set_event(kprobes_.name(event), "enable", "0");
+    const Result<EventFormat> format = instance_.format(kprobes_.name(event));
+    if (format) stack_events_.erase(format->id);
+  };
+  files().start({attach_again, turn_off});
 }
 
 // perf must come after ftrace at a tracepoint, as it does at a kprobe.
 Status Recorder::copy_user_stacks() {
-  for (const auto& [id, source] : sources_) {
+  for (auto& [id, source] : sources_) {
     const wire::CaptureProbe& planned = *source.probe->plan;
     const auto needs_one = [&](uint32_t handler) {
       return plan_.handlers[handler].site.needs_user_stack;
     };
     if (source.companion != nullptr || std::ranges::none_of(planned.handlers, needs_one)) continue;
+    if (std::exchange(source.copies_stack, true)) continue;
     const int64_t target = source.probe->is_target_only ? run_.startup(wire::Intrinsic::Target) : 0;
     BOARDTAP_TRY(run_.programs().serve_event(id, filter_text({planned, own_}),
-                                             static_cast<uint32_t>(target), tracepoints_));
+                                             static_cast<uint32_t>(target), stack_events_[id]));
   }
   return ok();
 }

@@ -36,6 +36,7 @@ struct Source {
   uint32_t start = 0;  // Where its first argument is. That differs between the exits of a function.
   // The record is of this, in place of the hit's own. `start` is then where its strings are.
   const Layout::Companion* companion = nullptr;
+  bool copies_stack = false;
 };
 
 class Recorder {
@@ -51,6 +52,7 @@ class Recorder {
   Instance& instance() { return instance_; }
   const Instance& instance() const { return instance_; }
   const std::vector<Probe>& probes() const { return probes_; }
+  user::ProbedFiles& files() { return kprobes_.files(); }
   const OwnProcesses& own() const { return own_; }
   // Null for an event that is not ours.
   const Source* source(uint32_t event) const;
@@ -72,7 +74,8 @@ class Recorder {
   Status attach_tracepoint(Probe& probe);
   Status attach_all();
   Status set_filter(const std::string& event, const std::string& text, bool needs_one);
-  Status copy_user_stacks();
+  Status copy_user_stacks();  // At the events that do not do so yet.
+  void follow_files();
   Status keep_tracepoints_on();
   Status follow_target();
 
@@ -89,6 +92,7 @@ class Recorder {
   std::map<uint32_t, Source> sources_;
   std::map<size_t, size_t> probe_of_kprobe_;
   std::vector<Fd> tracepoints_;
+  std::map<uint32_t, std::vector<Fd>> stack_events_;  // By the id of the event that they follow.
   KprobeEvents kprobes_;
   Instance instance_;
 };

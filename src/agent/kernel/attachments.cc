@@ -11,6 +11,7 @@
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/perf_buffers.h"
+#include "agent/liveness.h"
 
 namespace boardtap::agent {
 namespace {
@@ -39,7 +40,10 @@ bool set_program(const Fd& event, const Fd& program) {
 
 Result<bool> Attachments::attach(const wire::Site& site, const Fd& program) {
   if (wire::is_kprobe(site.trigger)) return attach_kprobe(site, program);
-  if (site.is_uprobe()) return attach_uprobe(site, program);
+  if (site.is_uprobe()) {
+    uprobes_.emplace_back(&site, &program);
+    return attach_uprobe(site, program);
+  }
   Status status = ok();
   if (site.trigger == Trigger::Profile) {
     status = attach_profile(site, program);
@@ -115,12 +119,31 @@ Result<bool> Attachments::attach_uprobe(const wire::Site& site, const Fd& progra
     programs_.resize(kprobes_.size());
   }
   for (size_t event = events->second.first; event < events->second.second; event++) {
+    size_t link = links_.size();
     const Status opened =
         open_event(kprobes_.name(event), site, &program, user->pid != 0 ? *threads : nullptr);
+    for (; link < links_.size(); link++) links_of_uprobe_.emplace(event, link);
     if (!opened && site.optional && (errno == kCannotStep || errno == EINVAL)) return false;
     BOARDTAP_TRY(opened);
   }
   return true;
+}
+
+void Attachments::follow_files() {
+  const auto attach_again = [this](const std::string& anchor) -> Status {
+    uprobes_at_.clear();
+    for (const auto& [site, program] : uprobes_) {
+      keep_alive();
+      if (site->anchor == anchor) BOARDTAP_TRY(attach_uprobe(*site, *program));
+    }
+    return ok();
+  };
+  const auto turn_off = [this](size_t event) {
+    for (auto [link, end] = links_of_uprobe_.equal_range(event); link != end; ++link) {
+      links_[link->second].reset();
+    }
+  };
+  files().start({attach_again, turn_off});
 }
 
 // A program belongs to the event itself, so it runs on every CPU, and enabled or not.

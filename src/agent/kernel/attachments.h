@@ -35,6 +35,11 @@ class Attachments {
   // Gives false for an optional site that the kernel will not probe.
   Result<bool> attach(const wire::Site& site, const Fd& program);
 
+  // After the last attach(). The programs must outlive this.
+  void follow_files();
+  user::ProbedFiles& files() { return kprobes_.files(); }
+  const user::ProbedFiles& files() const { return kprobes_.files(); }
+
   // Removes every probe, which takes a while if there are many.
   void detach(Run& run);
 
@@ -61,8 +66,10 @@ class Attachments {
   user::Scope scope_;
   std::map<const std::vector<uint32_t>*, user::Family> families_;
   std::map<std::string, std::pair<size_t, size_t>> uprobes_at_;  // A range of events.
-  std::vector<uint32_t> programs_;                               // How many each kprobe has.
-  std::vector<Fd> links_;  // After the kprobes, so that these go first.
+  std::vector<std::pair<const wire::Site*, const Fd*>> uprobes_;
+  std::multimap<size_t, size_t> links_of_uprobe_;  // From an event to its places in `links_`.
+  std::vector<uint32_t> programs_;                 // How many each kprobe has.
+  std::vector<Fd> links_;                          // After the kprobes, so that these go first.
 };
 
 }  // namespace boardtap::agent

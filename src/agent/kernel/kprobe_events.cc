@@ -13,7 +13,6 @@
 #include "agent/kernel/missed_returns.h"
 #include "agent/kernel/version.h"
 #include "agent/liveness.h"
-#include "agent/user/files.h"
 #include "wire/interrupts.h"
 #include "wire/remedies.h"
 #include "wire/user_plan.h"
@@ -148,16 +147,17 @@ Result<size_t> KprobeEvents::define(const wire::Site& site, uint32_t active_retu
 
 Result<size_t> KprobeEvents::define_in_program(const wire::Site& site,
                                                const std::string& fetch_arguments) {
+  if (!user::ProbedFiles::kAreFollowed) return Error{"uprobes are only for 64-bit code"};
   Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
   BOARDTAP_TRY(user);
-  // A path may have spaces, and may name another file by the time that the kernel looks.
-  const Result<Fd> file = user::open_probed_file(site.anchor, user->build_id);
-  BOARDTAP_TRY(file);
   if (site.trigger == wire::Trigger::UserEntry) user->exits = {{user->offset}};
   const size_t first = size();
+  // A path may have spaces, and may name another file by the time that the kernel looks.
+  const Result<int> file = files_.open(site.anchor, *user, first, user->exits.size());
+  BOARDTAP_TRY(file);
   for (const wire::Exit& exit : user->exits) {
     std::string line = (exit.is_tail ? "r:" : "p:") + name(size()) + " /proc/self/fd/" +
-                       std::to_string(file->get()) + ":" + std::to_string(exit.offset);
+                       std::to_string(*file) + ":" + std::to_string(exit.offset);
     if (user->semaphore_offset != 0) line += "(" + std::to_string(user->semaphore_offset) + ")";
     if (!tracefs_.append("uprobe_events", line.append(" ").append(fetch_arguments))) {
       Error error = system_error("the kernel will not probe " + site.point);

@@ -11,6 +11,7 @@
 
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
+#include "agent/user/probed_files.h"
 #include "base/result.h"
 #include "wire/plan.h"
 
@@ -37,6 +38,9 @@ class KprobeEvents {
   // Likewise for a uprobe, whose return has an event for each of its exits. They end at size().
   Result<size_t> define_in_program(const wire::Site& site, const std::string& fetch_arguments = "");
 
+  user::ProbedFiles& files() { return files_; }
+  const user::ProbedFiles& files() const { return files_; }
+
   size_t size() const { return sites_.size(); }
   const wire::Site& site(size_t event) const { return *sites_[event]; }
   // "boardtap/btPID_N", its folder under events/.
@@ -56,6 +60,7 @@ class KprobeEvents {
   std::string prefix_;
   int64_t return_trampoline_;  // 0 if missed returns are not to be counted.
   Run& run_;
+  user::ProbedFiles files_{run_};
   // What kprobe_profile first said. The calls before that are no part of the run.
   mutable std::vector<Count> first_counts_;
   std::unique_ptr<MissedReturns> missed_returns_;

@@ -75,7 +75,9 @@ class Attached final : public KernelProbes {
     Result<std::vector<Fd>> programs = load_programs(plan_, maps_, attachments_, run_);
     BOARDTAP_TRY(programs);
     programs_ = std::move(*programs);
-    return attach_all(programs_);
+    BOARDTAP_TRY(attach_all(programs_));
+    if (user::ProbedFiles::kAreFollowed) attachments_.follow_files();
+    return ok();
   }
 
   Status start() override {
@@ -87,10 +89,15 @@ class Attached final : public KernelProbes {
     return set_gate(1);
   }
 
-  std::vector<int> descriptors() const override { return buffers_.descriptors(); }
+  std::vector<int> descriptors() const override {
+    std::vector<int> all = buffers_.descriptors();
+    attachments_.files().add_descriptors(all);
+    return all;
+  }
 
   Status deliver() override {
     timers_ran_last_ = false;
+    if (user::ProbedFiles::kAreFollowed) attachments_.files().follow();
     const auto now = static_cast<uint64_t>(monotonic_ns());
     if (queue_.empty() && buffers_.empty()) return ok();
     wait_out_handlers(facts_.cpus);
@@ -126,6 +133,7 @@ class Attached final : public KernelProbes {
     BOARDTAP_TRY(release([](const wire::RecordHeader&) { return true; }));
     if (!stopped_by_timer) BOARDTAP_TRY(globals_.fold(bank));
     BOARDTAP_TRY(globals_.fetch_thread_arrays());
+    if (user::ProbedFiles::kAreFollowed) attachments_.files().finish();
     return losses_.report(buffers_.size(), queue_.added(), replay_.overlong_loops());
   }
 

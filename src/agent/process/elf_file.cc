@@ -7,6 +7,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/liveness.h"
+#include "wire/fingerprint.h"
+
 namespace boardtap::agent::process {
 namespace {
 
@@ -41,6 +44,7 @@ bool ElfFile::read_headers() {
   ProgramHeader all[kMostSegments];
   const size_t size = header.e_phnum * sizeof(ProgramHeader);
   if (read_at(header.e_phoff, all, size) != size) return false;
+  headers_end_ = header.e_phoff + size;
   for (size_t i = 0; i < header.e_phnum; i++) {
     const ProgramHeader& one = all[i];
     segments_.push_back(
@@ -76,6 +80,24 @@ std::string ElfFile::build_id() const {
     }
   }
   return "";
+}
+
+std::string ElfFile::fingerprint() const {
+  if (std::string id = build_id(); !id.empty()) return id;
+  wire::Checksum code;
+  std::string block(wire::Checksum::kBlock, '\0');
+  for (const Segment& segment : segments_) {
+    if (segment.type != PT_LOAD || !segment.is_executable) continue;
+    const uint64_t end = segment.offset + segment.size;
+    for (uint64_t at = std::max(segment.offset, headers_end_); at < end; at += block.size()) {
+      const size_t count = read_at(at, block.data(),
+                                   static_cast<size_t>(std::min<uint64_t>(block.size(), end - at)));
+      if (count == 0) break;
+      code.add({block.data(), count});
+      Heartbeat::beat();
+    }
+  }
+  return wire::fingerprint_of(code);
 }
 
 // A mapping starts at a page, which may be before its segment does.

@@ -30,6 +30,8 @@ class ElfFile {
   uint64_t size() const;  // Of the whole file. 0 if it is read from memory.
   // In lower-case hexadecimal. Empty if it has none.
   std::string build_id() const;
+  // As wire/fingerprint.h defines it. With no build id, this reads all of the code.
+  std::string fingerprint() const;
 
   // The link address of the first byte of code that is mapped from `offset` on.
   std::optional<uint64_t> address_of_mapping(uint64_t offset) const;
@@ -45,6 +47,7 @@ class ElfFile {
   uint64_t start_ = 0;
   uint32_t word_size_ = 0;
   uint64_t entry_ = 0;
+  uint64_t headers_end_ = 0;
   std::vector<Segment> segments_;
 };
 

@@ -58,11 +58,18 @@ std::vector<Mapping> read_mappings(uint32_t pid) {
     mapping.device = makedev(major_number, minor_number);
     mapping.inode = std::strtoull(rest, &rest, 10);
     std::string_view path = rest + std::strspn(rest, " ");
-    if (path.ends_with(kDeleted)) path.remove_suffix(kDeleted.size());
+    mapping.is_deleted = path.ends_with(kDeleted);
+    if (mapping.is_deleted) path.remove_suffix(kDeleted.size());
     mapping.path = path;
     all.push_back(std::move(mapping));
   });
   return all;
+}
+
+std::string link_to(uint32_t pid, const Mapping& mapping) {
+  char name[64];
+  std::snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, mapping.start, mapping.end);
+  return live_path(pid, name);
 }
 
 Fd open_mapped_file(uint32_t pid, const Mapping& mapping) {
@@ -75,9 +82,7 @@ Fd open_mapped_file(uint32_t pid, const Mapping& mapping) {
   // By now the process may have something else there. An overlay can give one file two inodes.
   for (const Mapping& now : read_mappings(pid)) {
     if (now.inode != mapping.inode || !now.path.ends_with(mapping.path)) continue;
-    char range[48];
-    std::snprintf(range, sizeof range, "%" PRIx64 "-%" PRIx64, now.start, now.end);
-    return open_if_regular(live_path(pid, "map_files/") + range);
+    return open_if_regular(link_to(pid, now));
   }
   return {};
 }

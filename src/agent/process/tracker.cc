@@ -8,6 +8,7 @@
 
 #include "agent/capture/threads.h"
 #include "agent/kernel/own_processes.h"
+#include "agent/process/live_thread.h"
 #include "base/clock.h"
 
 namespace boardtap::agent::process {
@@ -48,7 +49,7 @@ void add(std::shared_ptr<Space>& space, Mapping mapping) {
 // The vDSO is the same in every process of one word size, and this one outlives the others.
 std::optional<ElfFile> open_vdso(uint32_t pid, Word start) {
   const bool is_like_own = sizeof(Word) == 4 || start > UINT32_MAX;
-  const std::string owner = is_like_own ? "self" : std::to_string(pid);
+  const std::string owner = is_like_own ? "self" : std::to_string(live_thread(pid));
   return ElfFile::open(Fd(::open(("/proc/" + owner + "/mem").c_str(), O_RDONLY | O_CLOEXEC)),
                        is_like_own ? ::getauxval(AT_SYSINFO_EHDR) : start);
 }
@@ -58,6 +59,11 @@ bool is_special(const std::string& path) {
 }
 
 }  // namespace
+
+const std::string& File::fingerprint() const {
+  if (known_fingerprint.empty() && elf) known_fingerprint = elf->fingerprint();
+  return known_fingerprint;
+}
 
 Status Tracker::start(uint32_t cpus, uint32_t only) {
   perf_event_attr attr = timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
@@ -92,12 +98,23 @@ void Tracker::read_process(uint32_t pid) {
   process->has_executed = lost_ != 0;
   for (Mapping& mapping : read_mappings(pid)) {
     if (!mapping.is_executable) continue;
+    note(mapping);
     process->space->push_back({static_cast<Word>(mapping.start),
                                static_cast<Word>(mapping.end - mapping.start), std::move(mapping)});
   }
   for (const uint32_t tid : capture::ids_in_proc(std::to_string(pid) + "/task")) {
     threads_[tid] = {process, name_in_proc(tid)};
   }
+}
+
+void Tracker::note(const Mapping& mapping) {
+  if (std::ranges::count(remembered_inodes_, mapping.inode) == 0 || !remembers_all()) return;
+  const auto is_same = [&](const Region& known) {
+    return known.start == mapping.start && known.mapping.inode == mapping.inode;
+  };
+  if (std::ranges::any_of(remembered_, is_same)) return;
+  remembered_.push_back(
+      {static_cast<Word>(mapping.start), static_cast<Word>(mapping.end - mapping.start), mapping});
 }
 
 // It was missed, or has given up its id on the way out.
@@ -124,7 +141,8 @@ void Tracker::apply_until(uint64_t time) {
   std::erase_if(threads_, [&](const auto& entry) {
     const auto& [tid, thread] = entry;
     // A process is found by its first thread, which may end before the others.
-    const bool is_needed = tid == thread.process->pid && thread.process.use_count() > 1;
+    const bool is_needed =
+        tid == remembered_pid_ || (tid == thread.process->pid && thread.process.use_count() > 1);
     return thread.ended != 0 && thread.ended + kAfterlife < time && !is_needed;
   });
 }
@@ -180,6 +198,7 @@ void Tracker::apply(const PerfRecord& record) {
     if (mapping.path.ends_with(kDeleted)) {
       mapping.path.resize(mapping.path.size() - kDeleted.size());
     }
+    note(mapping);
     add(changed->process->space, std::move(mapping));
   }
 }

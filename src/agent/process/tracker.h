@@ -25,6 +25,10 @@ struct File {
   uint64_t device = 0;
   std::optional<ElfFile> elf;
   std::string build_id;
+  mutable std::string known_fingerprint;
+
+  // That of `elf`, which it must have.
+  const std::string& fingerprint() const;
 };
 
 struct Region {
@@ -57,6 +61,14 @@ class Tracker {
  public:
   // It tracks `only` and its later children, or with 0 every process.
   Status start(uint32_t cpus, uint32_t only);
+  // Before start(): has it keep one process, and where any has mapped the files with these inodes,
+  // after they have ended.
+  void remember(uint32_t pid, std::vector<uint64_t> inodes) {
+    remembered_pid_ = pid;
+    remembered_inodes_ = std::move(inodes);
+  }
+  std::vector<Region>& remembered() { return remembered_; }  // They may overlap.
+  bool remembers_all() const { return remembered_.size() < kMostRemembered; }
 
   // Call advance() when one of these is readable.
   void add_descriptors(std::vector<int>& descriptors) const;
@@ -74,17 +86,20 @@ class Tracker {
   }
   // With its file. Null if no code is mapped there.
   Region* find(uint32_t pid, Space& space, Word address);
+  void identify(uint32_t pid, Region& region);  // Gives it its file.
 
   const std::deque<File>& files() const { return files_; }
   uint64_t lost() const { return lost_; }  // Changes that found the buffer full.
 
  private:
+  static constexpr size_t kMostRemembered = 4096;
+
   Thread* unknown_thread(uint32_t pid, uint32_t tid);
   void apply_until(uint64_t time);
   void apply(const PerfRecord& record);
   void read_all();
   void read_process(uint32_t pid);
-  void identify(uint32_t pid, Region& region);
+  void note(const Mapping& mapping);
 
   PerfRings rings_;
   uint32_t only_ = 0;
@@ -93,6 +108,9 @@ class Tracker {
   uint64_t lost_ = 0;
   std::map<uint32_t, Thread> threads_;
   std::deque<File> files_;
+  uint32_t remembered_pid_ = 0;
+  std::vector<uint64_t> remembered_inodes_;
+  std::vector<Region> remembered_;
 };
 
 }  // namespace boardtap::agent::process

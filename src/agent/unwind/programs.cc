@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "agent/user/files.h"
 #include "base/clock.h"
 #include "wire/intrinsics.h"
 
@@ -30,7 +31,8 @@ bool asks_of_programs(const wire::Bytecode& bytecode) {
     for (const wire::Instruction& instruction : function.code) {
       const auto which = static_cast<wire::Intrinsic>(instruction.c);
       if (instruction.op == wire::Opcode::Intrinsic &&
-          (which == wire::Intrinsic::UserFrame || which == wire::Intrinsic::UserSymbol)) {
+          (which == wire::Intrinsic::UserFrame || which == wire::Intrinsic::UserSymbol ||
+           which == wire::Intrinsic::KeptSymbol)) {
         return true;
       }
     }
@@ -48,10 +50,18 @@ perf_event_attr stack_event(uint32_t type, uint64_t config, uint32_t size) {
 
 }  // namespace
 
-Status Programs::start(const wire::Plan& plan) {
+Status Programs::start(const wire::Plan& plan, uint32_t target) {
   const wire::Facts& facts = host_.facts(false);
   if (facts.cpu == wire::Cpu::Other || !asks_of_programs(plan.bytecode)) return ok();
   lift_resource_limits();
+  target_ = target;
+  std::vector<uint64_t> probed;
+  for (const wire::Handler& handler : plan.handlers) {
+    if (!wire::is_user(handler.site.trigger)) continue;
+    const uint64_t inode = user::key_of(handler.site.anchor).second;
+    if (inode != 0 && std::ranges::count(probed, inode) == 0) probed.push_back(inode);
+  }
+  tracker_.remember(target, std::move(probed));
   BOARDTAP_TRY(tracker_.start(facts.cpus, 0));
   const auto needs_stack = [](const wire::Handler& one) { return one.site.needs_user_stack; };
   if (std::ranges::none_of(plan.handlers, needs_stack)) return ok();
@@ -103,14 +113,36 @@ void Programs::drop_before(PerfRing& ring, uint64_t time) {
   for (; ring.front().time < time; ring.pop()) dropped_[ring.cpu()] = ring.front().time;
 }
 
-std::optional<Programs::Place> Programs::locate(uint32_t pid, uint64_t address, uint64_t time) {
+Programs::Place Programs::locate(uint32_t pid, uint64_t address, uint64_t time) {
   tracker_.look();
   tracker_.advance(time);
   const auto word = static_cast<Word>(address);
   const process::Region* region =
       tracker_.find(pid, *tracker_.thread(pid, pid)->process->space, word);
-  if (region == nullptr) return std::nullopt;
-  return Place{region->file, word - region->bias};
+  if (region == nullptr) return {};
+  return {region->file, word - region->bias};
+}
+
+Programs::Place Programs::locate_in_traced(uint64_t address, uint64_t time) {
+  tracker_.look();
+  tracker_.advance(time);
+  const Place in_target = target_ != 0 ? locate(target_, address, time) : Place{};
+  Place found;
+  bool agree = true;
+  for (process::Region& region : tracker_.remembered()) {
+    if (address - region.start >= region.size) continue;
+    if (region.file == nullptr) tracker_.identify(target_, region);
+    const Place place{region.file, static_cast<Word>(address) - region.bias};
+    if (place == in_target) return place;
+    agree &= found.file == nullptr || found == place;
+    found = place;
+  }
+  if (found.file == nullptr) return in_target;
+  return agree && tracker_.remembers_all() ? found : Place{};
+}
+
+bool Programs::is_in_latest_stack(uint64_t address, uint64_t time) const {
+  return static_cast<uint64_t>(hit_time_) == time && std::ranges::count(addresses_, address) > 0;
 }
 
 int64_t Programs::frame(const Value* arguments, uint32_t cpu) {

@@ -23,7 +23,7 @@ class Programs {
   explicit Programs(Host& host) : host_(host) {}
 
   // Before the probes are attached. It does nothing for a plan that asks nothing.
-  Status start(const wire::Plan& plan);
+  Status start(const wire::Plan& plan, uint32_t target);
   // For BPF: enters the rings in the second half of the map of records.
   Status serve_map(const Map& records, uint32_t half) const;
   // For ftrace: copies the stack at each hit of the event that passes `filter`, while `kept` lives.
@@ -38,9 +38,14 @@ class Programs {
   struct Place {
     const process::File* file = nullptr;
     uint64_t address = 0;  // The link address, if the file has `elf`.
+    bool operator==(const Place&) const = default;
   };
-  // None if the process had no code there at that time.
-  std::optional<Place> locate(uint32_t pid, uint64_t address, uint64_t time);
+  // It has no file if the process had no code there at that time. Any of its threads will do.
+  Place locate(uint32_t pid, uint64_t address, uint64_t time);
+  // For an address of no known process: in the target, or where any process has had a probed file,
+  // even if they have ended. It has no file if those disagree.
+  Place locate_in_traced(uint64_t address, uint64_t time);
+  bool is_in_latest_stack(uint64_t address, uint64_t time) const;
   // Intrinsic::UserFrame.
   int64_t frame(const Value* arguments, uint32_t cpu);
   uint64_t stacks_lost() const { return lost_; }
@@ -56,6 +61,7 @@ class Programs {
   process::PerfRings rings_;
   std::vector<uint64_t> dropped_;  // For each CPU, the time of the last stack that has gone.
   uint32_t stack_size_ = 0;
+  uint32_t target_ = 0;
   uint64_t delivered_ = 0;
   uint64_t lost_ = 0;
   int64_t hit_thread_ = -1;  // These say whose `addresses_` are.

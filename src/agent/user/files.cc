@@ -6,62 +6,140 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdlib>
 
+#include "agent/capture/threads.h"
+#include "agent/liveness.h"
 #include "agent/process/elf_file.h"
+#include "agent/process/live_thread.h"
+#include "agent/process/mappings.h"
 #include "agent/program.h"
+#include "agent/record/board_files.h"
 #include "wire/board_files.h"
 #include "wire/codec.h"
-#include "wire/frames.h"
+#include "wire/fingerprint.h"
+#include "wire/user_site.h"
 
 namespace boardtap::agent::user {
 namespace {
 
-constexpr size_t kBlock = 65536;
+constexpr std::string_view kDeleted = " (deleted)";
 
-// Opening a device can have effects of its own.
-Fd open_regular(const std::string& path) {
-  struct stat status {};
-  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  return Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+std::optional<process::ElfFile> elf_in(const Fd& file) {
+  return process::ElfFile::open(Fd(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)));
 }
 
-std::optional<std::string> build_id_in(const Fd& file) {
-  const auto elf = process::ElfFile::open(Fd(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)));
-  return elf ? std::optional(elf->build_id()) : std::nullopt;
+// Where a link in /proc says that its deleted file was. Empty for any other.
+std::string former_path_of(const std::string& link) {
+  const std::string target = record::link_target(link);
+  return target.ends_with(kDeleted) ? target.substr(0, target.size() - kDeleted.size()) : "";
 }
 
 uint64_t checksum_of(const Fd& file) {
-  uint64_t sum = 0;
+  wire::Checksum sum;
   while (true) {
-    const Result<std::string> block = read_all(file.get(), kBlock);
-    if (!block || block->empty()) return sum;
-    sum = sum * 0x100000001b3 + wire::crc32(*block);
+    const Result<std::string> block = read_all(file.get(), wire::Checksum::kBlock);
+    if (!block || block->empty()) return sum.value();
+    sum.add(*block);
   }
 }
 
-}  // namespace
-
-Result<std::string> identity_of(const std::string& name) {
+Result<wire::FileIdentity> identify(const std::string& name) {
   const bool is_command = name.find('/') == std::string::npos;
-  const std::string path = is_command ? search_path(name).value_or("") : name;
+  const std::string path = is_command ? search_path(name).value_or("") : process::live_path(name);
   const Fd file = open_regular(path);
   if (!file) return Error{"there is no such file"};
 
   // /proc reaches a program that is deleted or in a chroot, which its own name would not.
   char real[PATH_MAX];
   const bool has_name = ::realpath(path.c_str(), real) != nullptr && is_same_file(real, path);
-  wire::FileIdentity identity{has_name ? real : path};
+  wire::FileIdentity identity{has_name ? real : is_command ? path : name};
+  if (!has_name) identity.former_path = former_path_of(path);
   if (struct stat status{}; ::fstat(file.get(), &status) == 0) identity.size = status.st_size;
-  if (const std::optional<std::string> build_id = build_id_in(file)) {
-    identity.build_id = *build_id;
+  if (const std::optional<process::ElfFile> elf = elf_in(file)) {
+    identity.build_id = elf->build_id();
     if (::pread(file.get(), &identity.machine, 2, offsetof(Elf32_Ehdr, e_machine)) != 2) {
       return system_error("cannot read " + path);
     }
-    if (build_id->empty()) identity.checksum = checksum_of(file);
+    if (identity.build_id.empty()) identity.checksum = checksum_of(file);
   }
-  return wire::encode(identity);
+  return identity;
+}
+
+// Gathers links to files other than the one at a path, one for each.
+class Others {
+ public:
+  explicit Others(const std::string& path) : seen_{FileKey(), key_of(path)} {}
+
+  void add(const std::string& link) {
+    const FileKey key = key_of(link);
+    if (std::ranges::count(seen_, key) != 0) return;
+    seen_.push_back(key);
+    links.push_back(link);
+  }
+
+  std::vector<std::string> links;
+
+ private:
+  std::vector<FileKey> seen_;
+};
+
+void add_mapped(Others& others, const std::string& path, bool is_any_copy, uint32_t only) {
+  for (const uint32_t pid : only != 0 ? std::vector{only} : capture::ids_in_proc("")) {
+    Heartbeat::beat();
+    for (const process::Mapping& mapping : process::read_mappings(pid)) {
+      const bool is_named =
+          is_any_copy ? mapping.path.ends_with(path) : mapping.is_deleted && mapping.path == path;
+      if (is_named && mapping.is_executable) others.add(process::link_to(pid, mapping));
+    }
+  }
+}
+
+}  // namespace
+
+// Opening a device can have effects of its own.
+Fd open_regular(const std::string& name) {
+  const std::string path = process::live_path(name);
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  return Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+std::string fingerprint_of(const Fd& file) {
+  const std::optional<process::ElfFile> elf = elf_in(file);
+  return elf ? elf->fingerprint() : "";
+}
+
+Result<std::string> identity_of(const std::string& name) {
+  const Result<wire::FileIdentity> identity = identify(name);
+  BOARDTAP_TRY(identity);
+  return wire::encode(*identity);
+}
+
+std::vector<std::string> replaced_at(const std::string& path, uint32_t pid) {
+  Others others(path);
+  add_mapped(others, path, false, pid);
+  return std::move(others.links);
+}
+
+std::string others_named(const std::string& path, bool is_any_copy) {
+  Others others(path);
+  // These come first, since they outlast the processes.
+  for (const uint32_t fd :
+       is_any_copy ? capture::ids_in_proc("self/fd") : std::vector<uint32_t>()) {
+    const std::string link = "/proc/self/fd/" + std::to_string(fd);
+    if (record::link_target(link).ends_with(path) || former_path_of(link).ends_with(path)) {
+      others.add(link);
+    }
+  }
+  add_mapped(others, path, is_any_copy, 0);
+  std::vector<wire::FileIdentity> all;
+  for (const std::string& link : others.links) {
+    if (Result<wire::FileIdentity> identity = identify(link)) all.push_back(std::move(*identity));
+  }
+  return wire::encode(all);
 }
 
 Result<std::string> names_in(const std::string& folder) {
@@ -75,17 +153,32 @@ Result<std::string> names_in(const std::string& folder) {
   return wire::encode(names);
 }
 
-Result<Fd> open_probed_file(const std::string& path, const std::string& build_id) {
+Result<Fd> open_probed_file(const std::string& path, const std::string& fingerprint) {
   Fd file = open_regular(path);
   if (!file) return system_error("cannot open " + path + " to probe it");
-  if (build_id_in(file) == build_id) return file;
+  if (fingerprint_of(file) == fingerprint) return file;
   return Error{path + " is not the build that the script was compiled for",
                "compile it again against the board's own file"};
 }
 
+Status check_unmarked_files(const wire::Plan& plan) {
+  std::vector<std::string> checked;
+  for (const wire::Handler& handler : plan.handlers) {
+    const wire::Site& site = handler.site;
+    if (!site.is_stub() || std::ranges::count(checked, site.anchor) != 0) continue;
+    checked.push_back(site.anchor);
+    const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
+    if (!user || !user->build_id.starts_with(wire::kCodeSumMark)) continue;
+    BOARDTAP_TRY(open_probed_file(site.anchor, user->build_id));
+  }
+  return ok();
+}
+
 FileKey key_of(const std::string& path) {
   struct stat status {};
-  return ::stat(path.c_str(), &status) == 0 ? FileKey(status.st_dev, status.st_ino) : FileKey();
+  return ::stat(process::live_path(path).c_str(), &status) == 0
+             ? FileKey(status.st_dev, status.st_ino)
+             : FileKey();
 }
 
 bool is_same_file(const std::string& a, const std::string& b) {

@@ -4,18 +4,31 @@
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/file.h"
 #include "base/result.h"
+#include "wire/plan.h"
 
 namespace boardtap::agent::user {
 
 // The answers to wire::kIdentityOf and wire::kNamesIn.
 Result<std::string> identity_of(const std::string& name);
 Result<std::string> names_in(const std::string& folder);
+// Likewise for wire::kReplacedAt, or with `is_any_copy` wire::kCopiesOf.
+std::string others_named(const std::string& path, bool is_any_copy);
 
+// Paths in /proc, one for each file of wire::kReplacedAt. With a `pid`, only that process's.
+std::vector<std::string> replaced_at(const std::string& path, uint32_t pid = 0);
+
+// None unless it is a regular file.
+Fd open_regular(const std::string& name);
+// Empty unless it is an ELF file.
+std::string fingerprint_of(const Fd& file);
 // Fails unless the file is of the build that its probes were compiled for.
-Result<Fd> open_probed_file(const std::string& path, const std::string& build_id);
+Result<Fd> open_probed_file(const std::string& path, const std::string& fingerprint);
+// The same for each file of the plan's stubs that has no build id to be told by.
+Status check_unmarked_files(const wire::Plan& plan);
 
 // A device and an inode. Both are 0 where there is no file.
 using FileKey = std::pair<uint64_t, uint64_t>;

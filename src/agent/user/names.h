@@ -5,13 +5,34 @@
 
 #include "agent/host.h"
 #include "agent/unwind/programs.h"
+#include "agent/user/kept_addresses.h"
 #include "agent/vm/value.h"
 #include "base/result.h"
+#include "wire/intrinsics.h"
 
 namespace boardtap::agent::user {
 
-// Intrinsic::UserSymbol, for a hit at `time`.
-Result<Value> name_address(const Value* arguments, uint64_t time, unwinding::Programs& programs,
-                           Host& host);
+class Names {
+ public:
+  Names(unwinding::Programs& programs, Host& host);
+
+  // UserSymbol, KeepAddress or KeptSymbol, for a hit at `time`. The process is -1 in a handler that
+  // has none, such as `end`.
+  Result<Value> serve(wire::Intrinsic which, const Value* arguments, uint64_t time);
+  // How often an address went unnamed because there had been no room to keep it.
+  uint64_t lost() const { return lost_; }
+
+ private:
+  using Place = KeptAddresses::Place;
+
+  Place place_of_number(int64_t pid, uint64_t address, uint64_t time);
+  Place place_of_word(int64_t pid, const std::string& word, uint64_t address, uint64_t time);
+  Result<Value> describe(Place place, uint64_t address, wire::SymbolTopic topic);
+
+  unwinding::Programs& programs_;
+  Host& host_;
+  KeptAddresses kept_;
+  uint64_t lost_ = 0;
+};
 
 }  // namespace boardtap::agent::user

@@ -4,15 +4,14 @@
 #include <cstdlib>
 
 #include "agent/capture/threads.h"
+#include "agent/process/live_thread.h"
 
 namespace boardtap::agent::user {
 namespace {
 
 using capture::ids_in_proc;
 
-std::string in_proc(uint32_t pid, const std::string& name) {
-  return "/proc/" + std::to_string(pid) + "/" + name;
-}
+std::string in_proc(uint32_t pid, const std::string& name) { return process::live_path(pid, name); }
 
 uint32_t parent_of(uint32_t pid) {
   // "PID (NAME) STATE PARENT ..."

@@ -184,6 +184,12 @@ class Interpreter {
     set_text(result, std::move(value.text));
   }
 
+  // Only what was made from a backtrace can be over the limit.
+  void load(Value& result, Value value) {
+    if (value.text.size() > hit_.longest_string) hit_.allow_backtraces();
+    result = std::move(value);
+  }
+
   void arithmetic(const Instruction& in) {
     const int64_t right = registers_[in.c].number;
     if (right == 0 && (in.op == Opcode::Divide || in.op == Opcode::Modulo)) {
@@ -318,9 +324,10 @@ class Interpreter {
       const Entry* entry = table.find_packed(cursor.keys[cursor.next++]);
       if (entry == nullptr) continue;
       for (size_t i = 0; i < walk.key_registers.size(); ++i) {
-        registers_[walk.key_registers[i]] = table.key_of(*entry, i);
+        load(registers_[walk.key_registers[i]], table.key_of(*entry, i));
       }
-      if (walk.value_register != wire::kNoRegister) registers_[walk.value_register] = entry->value;
+      if (walk.value_register != wire::kNoRegister)
+        load(registers_[walk.value_register], entry->value);
       return;
     }
     cursor = {};
@@ -331,7 +338,7 @@ class Interpreter {
     const Value* keys = registers_ + in.b;
     if (in.op == Opcode::Load) {
       const Entry* entry = table.find(keys);
-      registers_[in.a] = entry != nullptr ? entry->value : Value{};
+      load(registers_[in.a], entry != nullptr ? entry->value : Value{});
     } else if (in.op == Opcode::Has) {
       registers_[in.a].number = table.has(keys, in.d);
     } else if (in.op == Opcode::Delete) {

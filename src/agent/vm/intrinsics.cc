@@ -7,6 +7,7 @@
 #include <array>
 #include <iterator>
 #include <string_view>
+#include <utility>
 
 #include "agent/vm/arithmetic.h"
 #include "agent/vm/system_calls.h"
@@ -30,6 +31,7 @@ void abort_run(Call& call) {
 }
 
 void symbol(Call& call) {
+  call.hit.allow_backtraces();
   const Result<std::string> name = call.hit.environment.symbol(
       bits(number(call, 0)), static_cast<wire::SymbolTopic>(number(call, 1)));
   if (name) {
@@ -48,8 +50,36 @@ void from_board(Call& call) {
   }
 }
 
+void user_frame(Call& call) {
+  call.hit.allow_backtraces();
+  from_board(call);
+}
+
+// A script that takes a backtrace apart names each word just after strtol(). The word says more
+// than its number does.
+void user_symbol(Call& call) {
+  Hit& hit = call.hit;
+  hit.allow_backtraces();
+  Value arguments[] = {call.arguments[0], call.arguments[1], call.arguments[2]};
+  if (!wire::in_kernel(hit.site.trigger)) arguments[0].number = -1;
+  if (call.id == Intrinsic::UserSymbol && !hit.parsed_word.empty() &&
+      leading_number(hit.parsed_word, 16) == number(call, 1)) {
+    call.id = Intrinsic::KeptSymbol;
+    arguments[1].text = hit.parsed_word;
+  }
+  const Value* given = std::exchange(call.arguments, arguments);
+  from_board(call);
+  call.arguments = given;
+}
+
+void parse_number(Call& call) {
+  call.result.number = leading_number(text(call, 0), number(call, 1));
+  if (number(call, 1) == 16) call.hit.parsed_word = text(call, 0);
+}
+
 void stack_frame(Call& call) {
   Hit& hit = call.hit;
+  hit.allow_backtraces();
   if (hit.frames.empty()) {
     auto frames = unwind(hit.event.context(Intrinsic::Stack).text, hit.site, hit.environment);
     if (!frames) {
@@ -173,7 +203,9 @@ constexpr Row kRows[] = {
     {Intrinsic::KernelString, from_board},
     {Intrinsic::Anchor, from_board},
     {Intrinsic::ProcessName, from_board},
-    {Intrinsic::UserSymbol, from_board},
+    {Intrinsic::UserSymbol, user_symbol},
+    {Intrinsic::KeepAddress, from_board},
+    {Intrinsic::KeptSymbol, user_symbol},
     {Intrinsic::IsProgram, from_board},
     {Intrinsic::System, from_board},
     {Intrinsic::SwitchFile, from_board},
@@ -182,15 +214,14 @@ constexpr Row kRows[] = {
     {Intrinsic::SetFileText, from_board},
     {Intrinsic::Symbol, symbol},
     {Intrinsic::StackFrame, stack_frame},
-    {Intrinsic::UserFrame, from_board},
+    {Intrinsic::UserFrame, user_frame},
     {Intrinsic::TickRate, tick_rate},
     {Intrinsic::PageSize, [](Call& call) { call.result.number = sysconf(_SC_PAGESIZE); }},
     {Intrinsic::Strlen, [](Call& call) { call.result.number = std::ssize(text(call, 0)); }},
     {Intrinsic::Substr, substring},
     {Intrinsic::Strpos, position_of},
     {Intrinsic::CharAt, character_at},
-    {Intrinsic::Strtol,
-     [](Call& call) { call.result.number = leading_number(text(call, 0), number(call, 1)); }},
+    {Intrinsic::Strtol, parse_number},
     {Intrinsic::Replace, replace},
     {Intrinsic::Escape, escape_text},
     {Intrinsic::ErrnoName,

@@ -21,6 +21,10 @@ inline bool is_interruptible(wire::Trigger trigger) {
          trigger == wire::Trigger::Error;
 }
 
+// The limit on strings in a handler that deals with backtraces, whatever MAXSTRINGLEN is.
+// library/backtrace.stpm has it too.
+inline constexpr size_t kLongestBacktrace = 65535;
+
 // What intrinsics can see, and what they remember, during one run of a handler.
 struct Hit {
   Environment& environment;
@@ -33,6 +37,9 @@ struct Hit {
   const wire::Pattern* matched_pattern = nullptr;  // Null unless the latest `=~` matched.
   std::string matched_subject;
   std::vector<uint64_t> frames;  // Empty until the stack is unwound.
+  std::string parsed_word;       // What Strtol last read in hexadecimal.
+
+  void allow_backtraces() { longest_string = kLongestBacktrace; }
 };
 
 struct IntrinsicCall {

@@ -27,3 +27,19 @@ add_custom_command(OUTPUT ${folder}/workload
   DEPENDS ${workload} VERBATIM)
 add_custom_target(workload-arm DEPENDS ${folder}/workload)
 add_dependencies(programs-armv7 workload-arm)
+
+# Two builds of `lasting` with no build id, which have their code at one address.
+function(add_unmarked board triplet)
+  set(folder ${CMAKE_BINARY_DIR}/tests/programs/${board})
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/../lasting.c)
+  set(compile ${triplet}gcc -O2 -g -pthread -no-pie -Wl,--build-id=none ${source})
+  add_custom_command(OUTPUT ${folder}/unmarked ${folder}/unmarked-stripped ${folder}/rebuilt
+    COMMAND ${compile} -o ${folder}/unmarked
+    COMMAND ${triplet}strip ${folder}/unmarked -o ${folder}/unmarked-stripped
+    COMMAND ${compile} -DREBUILT -o ${folder}/rebuilt
+    DEPENDS ${source} VERBATIM)
+  add_custom_target(unmarked-${board} DEPENDS ${folder}/unmarked)
+  add_dependencies(programs-${board} unmarked-${board})
+endfunction()
+add_unmarked(armv7 arm-linux-gnueabihf-)
+add_unmarked(arm64 aarch64-linux-gnu-)

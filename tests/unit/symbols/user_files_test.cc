@@ -3,8 +3,13 @@
 
 #include <elf.h>
 #include <gmock/gmock.h>
+#include <unistd.h>
 
+#include <filesystem>
+
+#include "base/failure.h"
 #include "wire/codec.h"
+#include "wire/fingerprint.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -16,6 +21,7 @@ using testing::IsEmpty;
 std::vector<std::string> fetched(const std::string& build_id, Fetching fetching) {
   std::vector<std::string> paths;
   const auto read = [&](const std::string& question) -> std::optional<std::string> {
+    if (question.starts_with(wire::kCopiesOf)) return std::nullopt;
     if (!question.starts_with(wire::kIdentityOf)) {
       paths.push_back(question);
       return std::nullopt;
@@ -36,6 +42,29 @@ TEST(UserFiles, AreFetchedOnlyUpToALimit) {
 TEST(UserFiles, WithNoBuildIdMustHaveTheSizeOfWhatIsMapped) {
   EXPECT_THAT(fetched("", {.size = 100}), ElementsAre("/app"));
   EXPECT_THAT(fetched("", {.size = 104}), IsEmpty());
+}
+
+// The board's file changes between its identification and its fetching.
+TEST(UserFiles, AreCachedOnlyIfTheyAreWhatWasAskedFor) {
+  const std::string bytes = value_or_throw(read_file("/proc/self/exe", SIZE_MAX));
+  const std::string own_id = build_id_of("/proc/self/exe");
+  ASSERT_NE(own_id, "");
+  wire::Checksum sum;
+  sum.add(bytes);
+  const auto caches = [&](const std::string& build_id, uint64_t checksum) {
+    const auto read = [&](const std::string& question) -> std::optional<std::string> {
+      if (question == "/app") return bytes;
+      if (question != std::string(wire::kIdentityOf) + "/app") return std::nullopt;
+      return wire::encode(BoardFile{"/app", build_id, EM_ARM, checksum, bytes.size()});
+    };
+    const std::string cache = testing::TempDir() + "fetched-" + std::to_string(::getpid());
+    UserFiles({.cache_directory = cache, .read_board_file = read}).find("/app", build_id);
+    return std::filesystem::remove_all(cache) > 0;
+  };
+  EXPECT_TRUE(caches(own_id, 0));
+  EXPECT_FALSE(caches("c0ffee", 0));
+  EXPECT_TRUE(caches("", sum.value()));
+  EXPECT_FALSE(caches("", sum.value() + 1));
 }
 
 }  // namespace
