@@ -50,6 +50,9 @@ function(add_agent name compiler)
     if(source MATCHES ${hot})
       set(own_flags -O2 -fno-tree-loop-distribute-patterns) # Short copies stay loops.
     endif()
+    if(source STREQUAL agent/crash.cc)
+      set(own_flags -DBOARDTAP_AGENT_NAME="${name}")
+    endif()
     if(source MATCHES ^alone/)
       set(own_flags -I${CMAKE_BINARY_DIR}/layers/alone)
     endif()
@@ -79,6 +82,17 @@ function(add_agent name compiler)
       COMMENT "Linking ${program}-${name}"
       VERBATIM)
   endforeach()
+  # The host names the place of a crash from this list. Stripping moves nothing.
+  set(unstripped agent-objects/${name}/unstripped)
+  add_custom_command(
+    OUTPUT agents/agent-${name}.symbols
+    COMMAND ${compiler} -static -no-pie -Wl,--gc-sections ${BOARDTAP_LEAN_LINK} ${agent_objects}
+            -latomic -o ${unstripped}
+    COMMAND sh -c "`$0 -print-prog-name=nm` -nC --defined-only $1 >$2" ${compiler} ${unstripped}
+            agents/agent-${name}.symbols
+    DEPENDS ${agent_objects}
+    COMMENT "Listing the symbols of agent-${name}"
+    VERBATIM)
   # The relay links no library at all, and must run on a CPU with no floating point.
   add_custom_command(
     OUTPUT agents/relay-${name}
@@ -92,6 +106,7 @@ function(add_agent name compiler)
     VERBATIM)
   # CMake would take a relative path that ends in the target's name for the target itself.
   add_custom_target(agent-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/agent-${name}
+                                              ${CMAKE_BINARY_DIR}/agents/agent-${name}.symbols
                                               ${CMAKE_BINARY_DIR}/agents/relay-${name})
   add_custom_target(alone-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/alone-${name})
   add_dependencies(alone-${name} agent-${name})

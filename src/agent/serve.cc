@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "agent/clean.h"
+#include "agent/crash.h"
 #include "agent/host.h"
 #include "agent/runner.h"
 #include "agent/signals.h"
@@ -56,6 +57,7 @@ int complain(const std::string& message) {
 
 int serve(StartedBy starter) {
   const bool local = starter != StartedBy::Link;
+  report_crashes();
   if (const Status installed = signals::install(); !installed) {
     return complain(installed.error().message);
   }

@@ -8,9 +8,10 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
-#include "agent/kernel/link_depth.h"
+#include "agent/kernel/output_readers.h"
 #include "agent/liveness.h"
 #include "agent/serve.h"
 #include "base/clock.h"
@@ -73,28 +74,30 @@ Error unexpected(const wire::ToHost& message) {
 Result<std::unique_ptr<Agent>> Agent::start(bool prints) {
   int up[2];
   int down[2];
-  if (::pipe2(up, O_CLOEXEC) != 0 || ::pipe2(down, O_CLOEXEC) != 0) {
+  int errors[2];
+  if (::pipe2(up, O_CLOEXEC) != 0 || ::pipe2(down, O_CLOEXEC) != 0 ||
+      ::pipe2(errors, O_CLOEXEC | O_NONBLOCK) != 0) {
     return system_error("cannot make a pipe");
   }
   const pid_t child = ::fork();
   if (child < 0) return system_error("cannot start the agent");
   if (child == 0) {
     ::setsid();  // Out of the reach of Ctrl-C, so that the run can end in order.
+    agent::note_standalone_parent(prints);
     ::dup2(down[0], STDIN_FILENO);
     ::dup2(up[1], STDOUT_FILENO);
     // Whoever reads our standard error must see it end when we go into the background.
-    ::dup2(Fd(::open("/dev/null", O_WRONLY)).get(), STDERR_FILENO);
-    for (const int end : {up[0], up[1], down[0], down[1]}) ::close(end);
-    if (!prints) agent::limit_own_processes(2);
+    ::dup2(errors[1], STDERR_FILENO);
+    for (const int end : {up[0], up[1], down[0], down[1], errors[0], errors[1]}) ::close(end);
     ::_exit(agent::serve(agent::StartedBy::StandaloneFile));
   }
-  ::close(up[1]);
-  ::close(down[0]);
+  for (const int end : {up[1], down[0], errors[1]}) ::close(end);
   catch_interrupts();
   std::unique_ptr<Agent> agent(new Agent);
   agent->pid_ = child;
   agent->from_.reset(up[0]);
   agent->to_.reset(down[1]);
+  agent->last_words_.reset(errors[0]);
   agent->channel_.emplace(up[0], down[1], wire::kMaxToHost);
   return agent;
 }
@@ -147,6 +150,20 @@ void Agent::wait() {
   watched[0].revents != 0 ? channel_->transfer() : channel_->write_some();
 }
 
+Error Agent::death() {
+  const std::optional<int> status = agent::wait_for_child(pid_);
+  Error error{"the process that held the probes has died"};
+  if (status && WIFSIGNALED(*status)) {
+    const int number = WTERMSIG(*status);
+    error.message += " of signal " + std::to_string(number) + " (" + ::strsignal(number) + ")";
+  }
+  std::string words(kInputSize, '\0');
+  words.resize(std::max<ssize_t>(::read(last_words_.get(), words.data(), words.size()), 0));
+  const size_t place = words.find("at pc ");
+  error.advice = place != std::string::npos ? words.substr(place) : words;
+  return error;
+}
+
 Result<wire::ToHost> Agent::next() {
   while (true) {
     const Result<std::optional<std::string>> payload = channel_->receive();
@@ -157,7 +174,7 @@ Result<wire::ToHost> Agent::next() {
       if (message && wire::is_only_a_sign(*message)) continue;
       return message;
     }
-    if (channel_->input_ended()) return Error{"the process that held the probes has died"};
+    if (channel_->input_ended()) return death();
     if (silence_.is_too_long()) return wire::no_answer("the agent", activity_.text(), silence_);
     wait();
   }

@@ -37,10 +37,12 @@ class Agent {
  private:
   Agent();
   void wait();
+  Error death();
 
   pid_t pid_ = 0;
   Fd from_;
   Fd to_;
+  Fd last_words_;
   std::optional<wire::Channel> channel_;
   wire::Silence silence_;
   wire::Activity activity_;

@@ -93,6 +93,16 @@ become_root() {
   exec sudo -kS -p '' sh -c 'while read -r l && [ "$l" != "$0" ]; do :; done; exec sh' "$tag"
 }
 
+# The shell stays, since only a parent can tell that the agent was killed. It outlasts the signals
+# on which the agent ends in order: an ssh server may close the link when its child has gone.
+run_agent() {
+  trap : HUP INT TERM
+  "./$file"
+  ended=$?
+  [ "$ended" -le 128 ] || echo "boardtap agent: died of signal $((ended - 128))" >&2
+  exit "$ended"
+}
+
 if [ -t 0 ] || [ -t 1 ]; then fail terminal; fi
 choose_agent
 choose_tools
@@ -104,7 +114,7 @@ part=boardtap-$tag
 for place; do
   if try_place have_agent; then
     say start "$folder/$file"
-    exec "./$file"
+    run_agent
   fi
   [ -z "$why" ] || say skip "$place $why"
 done

@@ -18,6 +18,7 @@
 #include "lang/diagnostic.h"
 #include "link/deploy.h"
 #include "link/text.h"
+#include "session/agent_death.h"
 #include "session/console.h"
 #include "session/interrupt.h"
 #include "session/kernel_config.h"
@@ -327,7 +328,14 @@ void Agent::fail_ended() {
   for (const wire::ToHost& message : inbox_) {
     if (const auto* notice = std::get_if<wire::Notice>(&message)) notes.push_back(notice->message);
   }
-  if (std::string words = link_.last_words(); !words.empty()) notes.push_back(std::move(words));
+  std::string words = link_.last_words();
+  if (const std::optional<Error> death = agent_death(target_, words)) {
+    if (!death->advice.empty()) {
+      for (std::string& note : link::split(death->advice, '\n')) notes.push_back(std::move(note));
+    }
+    throw LinkFailure(death->message, notes);
+  }
+  if (!words.empty()) notes.push_back(std::move(words));
   throw LinkFailure("lost the link to " + target_, notes);
 }
 

@@ -109,12 +109,20 @@ TEST_P(EndingAnywhere, ByAHangUpOnTheBoard) {
   EXPECT_THAT(finish(job), FailsWith("the agent was ended by signal 1"));
 }
 
+TEST_P(EndingAnywhere, ByACrashWhosePlaceIsNamed) {
+  const Outcome outcome = run("probe end {}", {"-c", "kill -SEGV $PPID; sleep 600"});
+  EXPECT_THAT(outcome, FailsWith("died of signal 11 (Segmentation fault)"));
+  EXPECT_THAT(outcome.err, testing::ContainsRegex("its pc was 0x[0-9a-f]+ in [^\n]+\\+0x"));
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("link to")));
+  EXPECT_THAT(run("probe end {}", {"-c", "true"}), Prints(""));
+}
+
 TEST_P(EndingAnywhere, ByTheLinkDying) {
-  // The agent's parent is the ssh server's process for this connection.
+  // The agent's parent is a shell, whose own is the ssh server's process for this connection.
   Job job(words("", kEndless));
   job.wait_for_out("\n");
   const std::string agent = job.out().substr(0, job.out().find(' '));
-  shell("kill -KILL $(cut -d' ' -f4 /proc/" + agent + "/stat)");
+  shell("up() { cut -d' ' -f4 /proc/$1/stat; }; kill -KILL $(up $(up " + agent + "))");
   EXPECT_THAT(finish(job), FailsWith("lost the link to " + target()));
 }
 
@@ -132,7 +140,7 @@ TEST_P(EndingAnywhere, WhatAKilledAgentLeavesGoesWithTheNextRun) {
   job.wait_for_out("\n");
   shell("kill -KILL " + job.out().substr(0, job.out().find(' ')));
   const Outcome killed = job.finish();
-  EXPECT_THAT(killed, FailsWith("lost the link"));
+  EXPECT_THAT(killed, FailsWith("the agent on " + target() + " died of signal 9"));
   EXPECT_THAT(Job(words("probe begin { exit() }", kEndless)).finish(), Prints(EndsWith("reads")));
   EXPECT_EQ(leftovers(killed.out), "");
 }

@@ -124,7 +124,7 @@ TEST_P(Faults, TheAgentIsKilledAndTheNextRunSweepsUp) {
   note_state();
   const auto job = start(target());
   shell("kill -KILL " + agent_of(*job));
-  EXPECT_THAT(job->finish(), FailsWith("lost the link"));
+  EXPECT_THAT(job->finish(), FailsWith("died of signal 9"));
   EXPECT_THAT(state(), HasSubstr("kprobe_events:r"));
   EXPECT_THAT(run("probe kernel.function(\"vfs_write\") { exit() }", {"-c", "true"}), Prints(""));
   expect_state_as_it_was();
@@ -219,7 +219,7 @@ TEST_P(OwnFaults, CleanRemovesAllThatIsLeftButNotWhatIsInUse) {
   const auto killed = start(target());
   const auto living = start(target());
   on_board(board(), "kill -KILL " + agent_of(*killed), setting_);
-  EXPECT_THAT(killed->finish(), FailsWith("lost the link"));
+  EXPECT_THAT(killed->finish(), FailsWith("died of signal 9"));
   const std::string buffers = "instances/boardtap-" + agent_of(*killed) + "-";
   EXPECT_THAT(state_once([&](const std::string& text) { return text.find(buffers) == text.npos; }),
               AllOf(Not(HasSubstr(buffers)), HasSubstr("instances/boardtap-")));

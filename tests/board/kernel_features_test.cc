@@ -50,6 +50,20 @@ TEST_P(AnyKernel, OutputDoesNotFeedItsOwnProbe) {
   EXPECT_THAT(run(script, {"-T", "1", "-DTRACE_SELF"}), Prints(HasSubstr("own\n")));
 }
 
+TEST_P(AnyKernel, OnlyTheProcessesThatCarryTheOutputAreLeftOut) {
+  Job job(boardtap_words({"run", "-v", "-t", target(), "-T", "60", "-e", R"(
+      probe syscall.accept { println(execname()); exit() })"}));
+  job.wait_for_err("live");
+  shell("true");
+  EXPECT_THAT(job.finish(), Prints("dropbear\n"));
+  const std::string through_pipes = "exec:" + link::shell_word(build_path("boardtap")) +
+                                    " board shell " + board() + " 'sh | cat | cat'";
+  EXPECT_THAT(run_script(through_pipes, R"(probe begin { println("begin") }
+      probe syscall.write { println(execname()) })",
+                         {"-T", "0.5"}),
+              Prints("begin\n"));
+}
+
 // The command shows where the probes are on its standard error.
 TEST_P(AnyKernel, AnEntryProbedPastItsPrologueSeesWhatTheFirstInstructionDoes) {
   const std::string script = R"(

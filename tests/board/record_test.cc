@@ -332,7 +332,7 @@ TEST_P(RecordOnVendor, AKillOfEitherSideLeavesTheFileReadableAndTheBoardAsItWas)
     const Trace trace(path_);
     EXPECT_THAT(trace.markers(), ElementsAre("hello\n"));
     EXPECT_THAT(trace.reader.problems(),
-                ElementsAre(HasSubstr(kills_host ? "stops at byte" : "lost the link")));
+                ElementsAre(HasSubstr(kills_host ? "stops at byte" : "died of signal 9")));
     EXPECT_EQ(settings(), before);
   }
 }

@@ -165,10 +165,10 @@ TEST(Ending, ASignalToTheAgentClearsUpAndFails) {
   EXPECT_TRUE(std::filesystem::is_empty(temporary.path()));
 }
 
-TEST(Ending, ADeadLinkKeepsTheOutputSoFar) {
+TEST(Ending, AKilledAgentKeepsTheOutputSoFar) {
   Job job(in_shell("\"$@\" | { read -r agent; echo seen; kill -9 $agent; cat; }", kWaiting));
   const Outcome outcome = job.finish();
-  EXPECT_THAT(outcome, AllOf(FailsWith("lost the link to local"), FailsWith("note: the agent")));
+  EXPECT_THAT(outcome, FailsWith("the agent on local died of signal 9 (Killed)"));
   EXPECT_EQ(outcome.out, "seen\n");
 }
 

@@ -4,11 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 
-#include "agent/kernel/link_depth.h"
-#include "base/file.h"
+#include "agent/kernel/output_readers.h"
 #include "wire/interrupts.h"
 #include "wire/remedies.h"
 
@@ -17,19 +15,7 @@ namespace {
 
 constexpr ino_t kFirstPidNamespace = 0xeffffffc;
 
-size_t most_own = wire::kOwnProcesses;
-
-uint32_t parent_of(uint32_t pid) {
-  const Result<std::string> stat = read_file("/proc/" + std::to_string(pid) + "/stat", 256);
-  // The line goes "PID (NAME) STATE PARENT", and the name can hold anything.
-  const size_t name_end = stat ? stat->rfind(')') : std::string::npos;
-  if (name_end == std::string::npos || name_end + 4 >= stat->size()) return 0;
-  return static_cast<uint32_t>(std::strtoul(stat->c_str() + name_end + 4, nullptr, 10));
-}
-
 }  // namespace
-
-void limit_own_processes(size_t count) { most_own = std::min(count, most_own); }
 
 bool in_container() {
   struct stat space {};
@@ -42,10 +28,10 @@ OwnProcesses own_processes(Run& run) {
     own.fill(INT32_MAX);  // No process has this id, where ours would be a stranger's.
     return own;
   }
-  auto pid = static_cast<uint32_t>(::getpid());
-  own.fill(pid);
-  for (size_t i = 1; i < most_own && (pid = parent_of(pid)) > 1; i++) {
-    if (pid != run.startup(wire::Intrinsic::Target)) own[i] = pid;
+  own.fill(static_cast<uint32_t>(::getpid()));
+  size_t count = 1;
+  for (const uint32_t pid : output_readers()) {
+    if (count < own.size() && pid != run.startup(wire::Intrinsic::Target)) own[count++] = pid;
   }
   return own;
 }

@@ -11,7 +11,7 @@ namespace boardtap::agent {
 
 using OwnProcesses = std::array<uint32_t, wire::kOwnProcesses>;
 
-// The agent and its nearest ancestors, less init and the target. Spare places repeat the agent.
+// The agent and its output_readers(), less the target. Spare places repeat the agent.
 OwnProcesses own_processes(Run& run);
 
 // Warns if any of them may have been an interrupt. Otherwise only -v shows the count.

@@ -74,6 +74,7 @@ HandlerError Replay::error_of(const Item& item) const {
 
 // The arguments keep their memory from one record to the next.
 Status Replay::act(const wire::Handler& handler) {
+  run_.enter(*this);
   size_t count = 0;
   Item item;
   for (std::string_view bytes = record_->items; !bytes.empty();) {
