@@ -18,6 +18,7 @@
 #include "agent/signals.h"
 #include "agent/trials.h"
 #include "agent/user/files.h"
+#include "agent/watcher.h"
 #include "base/clock.h"
 #include "wire/board_files.h"
 #include "wire/codec.h"
@@ -180,11 +181,19 @@ void Host::wait(int64_t until, std::span<const int> others) {
   if (patience_ != 0) until = std::min(until, heard_at_ + patience_);
   const auto [input, output] = channel_.watched();
   std::vector<pollfd> watched = {input, output, {signals::descriptor(), POLLIN, 0}};
+  const size_t first_watcher = watched.size();
+  for (const Watcher* watcher : Watcher::all()) {
+    watched.push_back({watcher->descriptor(), POLLIN, 0});
+    until = std::min(until, watcher->due());
+  }
   for (const int other : others) watched.push_back({other, POLLIN, 0});
   const int64_t looked_at = monotonic_ns();
   poll_until(watched, gone() ? 0 : until);
   served_at_ = monotonic_ns();
   Heartbeat::beat();
+  for (size_t i = first_watcher; Watcher * watcher : Watcher::all()) {
+    if (watched[i++].revents != 0 || served_at_ >= watcher->due()) watcher->look();
+  }
   if (watched[0].revents != 0) heard_at_ = served_at_;
   host_is_silent_ |= patience_ != 0 && looked_at >= heard_at_ + patience_;
 

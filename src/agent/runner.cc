@@ -12,6 +12,7 @@
 #include "agent/capture/push_check.h"
 #include "agent/command.h"
 #include "agent/kernel/grace.h"
+#include "agent/kernel/hotplug.h"
 #include "agent/kernel/probes.h"
 #include "agent/liveness.h"
 #include "agent/overload.h"
@@ -25,6 +26,7 @@
 #include "agent/user/files.h"
 #include "agent/user/names.h"
 #include "agent/vm/vm.h"
+#include "agent/wall_clock.h"
 #include "base/clock.h"
 #include "wire/silence.h"
 
@@ -59,16 +61,23 @@ class Runner final : public Run {
   Runner(const wire::Plan& plan, const wire::RunOptions& options, Host& host)
       : plan_(plan), options_(options), host_(host) {}
 
+  // The members serve the link as they go, and no watcher may then use them.
+  ~Runner() override {
+    hotplug_.stop();
+    wall_clock_.stop();
+  }
+
   wire::Outcome run() {
     const Status prepared = prepare();
     if (host_.stop_requested()) return wire::Outcome::Cancelled;
     if (!check(prepared) || host_.gone()) return wire::Outcome::Failed;
 
     run_all(Trigger::Begin);
-    if (!stopping() && (!kernel_ || check(kernel_->start()))) {
+    if (!stopping() && (!kernel_ || check(kernel_->start(wall_clock_.offset())))) {
       is_live_ = true;
       loop();
       is_live_ = false;
+      hotplug_.finish(*this);
       if (recorder_) check(recorder_->freeze());
       if (kernel_) check(kernel_->stop());
     }
@@ -117,7 +126,8 @@ class Runner final : public Run {
   int64_t startup(wire::Intrinsic which) override {
     if (which == wire::Intrinsic::Target) return command_ ? int64_t{command_->pid()} : options_.pid;
     if (which == wire::Intrinsic::AgentPid) return ::getpid();
-    return which == wire::Intrinsic::BootTime ? boot_time_ : 0;
+    if (which != wire::Intrinsic::BootTime) return 0;
+    return wall_clock_.offset_at(hit_->context(wire::Intrinsic::Now).number);
   }
   Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic) override {
     return host_.symbol(address, topic);
@@ -172,6 +182,11 @@ class Runner final : public Run {
     next_progress_ = now + kProgressPeriod;
     host_.send(progress);
     host_.wait(now);
+  }
+
+  void follow_clock(const WallClock::Step& step) {
+    if (kernel_) check(kernel_->step_clock(step.offset));
+    if (recorder_) recorder_->step_clock(step.time, step.offset);
   }
 
   void watch_load(int64_t now) {
@@ -253,6 +268,7 @@ class Runner final : public Run {
     for (const auto& [sequence, index] : order) {
       if (host_.gone() || (trigger == Trigger::Begin && stopping())) return;
       if (trigger == Trigger::End && aborted_) return;
+      wall_clock_.look();
       run_handler(plan_.handlers[index], monotonic_ns());
     }
   }
@@ -261,7 +277,7 @@ class Runner final : public Run {
     const int64_t start = monotonic_ns();
     const auto duration = static_cast<int64_t>(std::min(options_.duration_ns, kLongestDuration));
     deadline_ = duration == 0 ? kNever : start + duration;
-    timers_ = Timers(plan_.handlers, start, static_cast<uint64_t>(boot_time_ + start));
+    timers_ = Timers(plan_.handlers, start, static_cast<uint64_t>(wall_clock_.offset() + start));
     host_.send(wire::Live{});
     if (command_) command_->release();
 
@@ -382,7 +398,8 @@ class Runner final : public Run {
   const wire::Plan& plan_;
   const wire::RunOptions& options_;
   Host& host_;
-  const int64_t boot_time_ = clock_ns(CLOCK_REALTIME) - monotonic_ns();
+  WallClock wall_clock_{[this](const WallClock::Step& step) { follow_clock(step); }};
+  Hotplug hotplug_;
   std::unique_ptr<Command> command_;
   Services services_{host_, *this, plan_.limits.string_size - 1};
   ServedFiles files_{plan_, host_};

@@ -38,6 +38,7 @@ enum class Kind : uint16_t {
   SampleTables = 11,
   Samples = 12,
   Names = 13,
+  ClockStep = 14,
   Transcript = 32,  // As wire::kTranscriptKind.
 };
 

@@ -60,6 +60,14 @@ struct Description {
   }
 };
 
+// The board's time of day was set. From `time` on, this takes the place of the description's
+// offset.
+struct ClockStep {
+  uint64_t time = 0;
+  int64_t realtime_offset = 0;
+  static auto fields(auto& s) { return std::tie(s.time, s.realtime_offset); }
+};
+
 struct KernelSymbol {
   uint64_t address = 0;  // At run time.
   uint64_t size = 0;     // Up to the next symbol.

@@ -24,6 +24,7 @@ const Description& Reader::description() const {
 }
 
 const State& Reader::state() const { return survey_->state; }
+const std::vector<ClockStep>& Reader::clock_steps() const { return survey_->clock_steps; }
 Items Reader::items() const { return Items(*survey_); }
 const std::optional<Ending>& Reader::ending() const { return survey_->ending; }
 const std::vector<Damage>& Reader::damage() const { return survey_->damage; }

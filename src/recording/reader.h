@@ -50,6 +50,7 @@ class Reader {
 
   const Description& description() const;
   const State& state() const;
+  const std::vector<ClockStep>& clock_steps() const;
   // By address. Empty unless an event has a kernel address to name. Each call reads them anew.
   std::vector<KernelSymbol> symbols() const;
   Items items() const;

@@ -135,6 +135,12 @@ bool Survey::note(const Chunk& chunk) {
       if (text) warnings.push_back(std::move(*text));
       return text.has_value();
     }
+    case Kind::ClockStep: {
+      if (!admit(header)) return false;
+      const std::optional<ClockStep> step = load<ClockStep>(chunk);
+      if (step) clock_steps.push_back(*step);
+      return step.has_value();
+    }
     case Kind::State: {
       if (!admit(header)) return false;
       std::optional<State> part = load<State>(chunk);

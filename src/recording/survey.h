@@ -49,6 +49,7 @@ struct Survey {
   State state;
   std::optional<Sampling> sampling;
   std::optional<Ending> ending;
+  std::vector<ClockStep> clock_steps;
   std::vector<std::string> warnings;
   std::map<StreamName, Span> streams;
   std::vector<Damage> damage;

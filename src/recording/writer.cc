@@ -254,6 +254,8 @@ void Writer::write_loss(Buffer buffer, const Loss& loss) {
   output_->put_pages(stream_of(buffer, loss.cpu), {loss}, 0);
 }
 
+void Writer::write(const ClockStep& step) { output_->put(Kind::ClockStep, wire::encode(step)); }
+
 void Writer::write_warning(const std::string& text) {
   output_->put(Kind::Warning, wire::encode(text));
 }

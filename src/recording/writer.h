@@ -22,6 +22,7 @@ class Writer {
 
   void write(const State& state);
   void write(const std::vector<KernelSymbol>& symbols);
+  void write(const ClockStep& step);
   // Each of these two in time order, over all calls.
   void write(const std::vector<Thread>& changes);
   void write(const std::vector<Text>& output);

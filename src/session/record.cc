@@ -212,6 +212,13 @@ void Recording::on(const wire::RecordingBegan& began) {
   if (::isatty(STDERR_FILENO) == 0) next_status_ = host_start_ + kLogPeriod;
 }
 
+void Recording::on(const wire::ClockStepped& step) {
+  writer_->write(
+      recording::ClockStep{on_page_clock(step.time),
+                           static_cast<int64_t>(static_cast<uint64_t>(step.to_realtime) -
+                                                static_cast<uint64_t>(began_->to_page_clock))});
+}
+
 void Recording::on(const wire::SamplingBegan& began) {
   if (samples_ || !options_.plan.sampling) throw MalformedSamples{};
   if (sampling_.board == nullptr) sampling_.plan = *options_.plan.sampling;

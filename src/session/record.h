@@ -63,6 +63,7 @@ class Recording {
   void on(const std::vector<wire::ThreadChange>& changes);
   void on(std::vector<wire::ScriptText>& output);
   void on(const wire::RecordingEnded& ended) { end_ = on_page_clock(ended.time); }
+  void on(const wire::ClockStepped& step);
   void on(const wire::SamplingBegan& began);
   void on(const wire::Sampled& batch);
   // Runs `write`. If the file cannot be written it says so and stops the run.

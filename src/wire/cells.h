@@ -3,15 +3,32 @@
 
 #include <cstdint>
 
+#include "wire/kernel_plan.h"
+
 namespace boardtap::wire {
 
 // The first byte of the control map: closed, or one more than the bank that handlers add to.
 // It is a single byte so that a handler never sees half of a change.
 inline constexpr uint8_t kGateClosed = 0;
+// The time of day is ahead of CLOCK_MONOTONIC by one of two numbers there, and a byte says which.
+// After a step, the agent writes the other one and then changes the byte.
+inline constexpr uint32_t kClockChoiceAt = 1;
+inline constexpr uint32_t kClockOffsetsAt = 8;
+inline constexpr uint32_t kControlHeaderSize = 24;
+
+// A CPU that has just come on line has no perf buffer until the agent has opened one. Its records
+// wait in this hash map, which is the first after the fixed ones.
+inline constexpr uint32_t kSpillMap = kFixedMaps;
+struct SpillKey {
+  uint32_t serial;
+  uint16_t cpu;
+  uint16_t lane;
+};
 
 struct Counters {
   uint64_t runs;        // Of programs on kprobes, modulo 2^32.
   uint64_t dropped;     // Records that the buffer had no room for.
+  uint64_t unbuffered;  // Records that found no buffer, whether the spill map took them or not.
   uint64_t sent;        // Records, counted only where the kernel may not say that one was dropped.
   uint64_t oversized;   // Records that outgrew the space to build them in.
   uint64_t suppressed;  // Errors under --suppress-handler-errors.

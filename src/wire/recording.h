@@ -111,9 +111,16 @@ struct RecordingEnded {
   static auto fields(auto& s) { return std::tie(s.time); }
 };
 
+// The board's clock was set: from `time` on, this takes the place of RecordingBegan's.
+struct ClockStepped {
+  int64_t time = 0;
+  int64_t to_realtime = 0;
+  static auto fields(auto& s) { return std::tie(s.time, s.to_realtime); }
+};
+
 using RecordingPart =
     std::variant<std::vector<BoardFile>, RecordingBegan, RecordedPages, std::vector<ThreadChange>,
-                 std::vector<ScriptText>, RecordingEnded, SamplingBegan, Sampled>;
+                 std::vector<ScriptText>, RecordingEnded, SamplingBegan, Sampled, ClockStepped>;
 
 Recorded pack(const RecordingPart& part);
 Result<RecordingPart> unpack(const Recorded& message);

@@ -108,7 +108,7 @@ class Captured final : public KernelProbes {
                  "reach the board outside the container, or start it with --pid=host"};
   }
 
-  Status start() override {
+  Status start(int64_t /*clock_offset*/) override {
     auto misses = recorder_.misses();
     BOARDTAP_TRY(misses);
     misses_before_ = std::move(*misses);
@@ -117,7 +117,8 @@ class Captured final : public KernelProbes {
     BOARDTAP_TRY(recorder_.instance().record(true));
     if (has_companions()) wait_out_handlers(facts_.cpus);
     started_ = static_cast<uint64_t>(monotonic_ns());
-    return sampler_.record(true);
+    sampler_.record(true);
+    return ok();
   }
 
   std::vector<int> descriptors() const override { return descriptors_; }
@@ -153,7 +154,7 @@ class Captured final : public KernelProbes {
 
   Status stop() override {
     if (!std::exchange(is_started_, false)) return ok();
-    BOARDTAP_TRY(sampler_.record(false));
+    sampler_.record(false);
     BOARDTAP_TRY(recorder_.instance().record(false));
     const auto misses = recorder_.misses();
     BOARDTAP_TRY(misses);

@@ -12,7 +12,6 @@
 #include "agent/capture/filter_text.h"
 #include "agent/capture/threads.h"
 #include "agent/kernel/held_switch.h"
-#include "agent/kernel/perf_buffers.h"
 #include "agent/kernel/symbols.h"
 #include "agent/liveness.h"
 #include "agent/unwind/programs.h"
@@ -365,7 +364,7 @@ Status Recorder::keep_tracepoints_on() {
     const Result<EventFormat> format = instance_.format(site.event);
     BOARDTAP_TRY(format);
     perf_event_attr attr{.type = PERF_TYPE_TRACEPOINT, .config = format->id, .disabled = 1};
-    tracepoints_.push_back(open_perf_event(attr, 0));
+    tracepoints_.push_back(open_perf_event(attr));
     if (!tracepoints_.back()) BOARDTAP_TRY(instance_.set_event(site.event, "trigger", "traceon:0"));
   }
   return ok();

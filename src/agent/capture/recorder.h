@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "agent/capture/instance.h"
 #include "agent/capture/layout.h"
+#include "agent/kernel/cpu_events.h"
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/probes.h"
@@ -92,7 +94,7 @@ class Recorder {
   std::map<uint32_t, Source> sources_;
   std::map<size_t, size_t> probe_of_kprobe_;
   std::vector<Fd> tracepoints_;
-  std::map<uint32_t, std::vector<Fd>> stack_events_;  // By the id of the event that they follow.
+  std::map<uint32_t, std::list<CpuEvents>> stack_events_;  // By the id of their tracepoint.
   KprobeEvents kprobes_;
   Instance instance_;
 };

@@ -46,8 +46,8 @@ void Renames::listen(uint32_t cpus) {
   perf_event_attr attr = process::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
   attr.comm = 1;
   auto rings = std::make_unique<process::PerfRings>();
-  if (!rings->open(attr, cpus, kRingSize)) return;
-  rings->turn(true);
+  if (!rings->open("new names of threads", attr, cpus, kRingSize)) return;
+  rings->events().turn(true);
   rings_ = std::move(rings);
 }
 

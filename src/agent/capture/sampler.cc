@@ -1,7 +1,6 @@
 #include "agent/capture/sampler.h"
 
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,7 +13,6 @@
 #include <utility>
 
 #include "agent/kernel/own_processes.h"
-#include "agent/kernel/perf_buffers.h"
 #include "wire/remedies.h"
 
 namespace boardtap::agent::capture {
@@ -87,19 +85,10 @@ bool Sample::captured(uint32_t slot, int64_t /*key*/, Value& value, HandlerError
   return true;
 }
 
-SampleStream::SampleStream(const Probe& probe, uint32_t cpu, Fd event, void* memory, size_t size)
-    : event_(std::move(event)), page_(static_cast<perf_event_mmap_page*>(memory)), size_(size) {
+SampleStream::SampleStream(const Probe& probe, const CpuEvents& clocks, uint32_t cpu, size_t size)
+    : clocks_(clocks), page_(clocks.ring(cpu)), size_(size) {
   front_.probe = &probe;
   front_.cpu = cpu;
-}
-
-SampleStream::~SampleStream() { ::munmap(page_, page_size() + size_); }
-
-Status SampleStream::record(bool on) const {
-  if (::ioctl(event_.get(), on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) == 0) {
-    return ok();
-  }
-  return system_error("cannot switch the clock of " + front_.probe->site->point);
 }
 
 void SampleStream::copy(unsigned long position, void* to, size_t size) const {
@@ -173,13 +162,14 @@ Result<uint64_t> SampleStream::count_lost() {
   if (!has_front_) BOARDTAP_TRY(advance());
   if (has_front_ || !was_full_) return lost_;
   uint64_t period = kShortPeriodNs;
-  ::ioctl(event_.get(), PERF_EVENT_IOC_PERIOD, &period);
-  BOARDTAP_TRY(record(true));
-  for (int waits = 0; !has_front_ && waits < kMostWaits; waits++) {
+  const int clock = clocks_.event(front_.cpu);
+  ::ioctl(clock, PERF_EVENT_IOC_PERIOD, &period);
+  ::ioctl(clock, PERF_EVENT_IOC_ENABLE, 0);
+  for (int waits = 0; clock >= 0 && !has_front_ && waits < kMostWaits; waits++) {
     ::usleep(kShortPeriodNs / 1000);
     BOARDTAP_TRY(advance());
   }
-  BOARDTAP_TRY(record(false));
+  ::ioctl(clock, PERF_EVENT_IOC_DISABLE, 0);
   if (has_front_) return lost_;
   return Error{"the samples of CPU " + std::to_string(front_.cpu) +
                " filled their buffer, and the kernel does not say how many were lost"};
@@ -204,29 +194,21 @@ Status Sampler::attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size) 
   attr.clockid = CLOCK_MONOTONIC;
   attr.watermark = 1;
   attr.wakeup_watermark = static_cast<uint32_t>(size_ / 8);
+  CpuEvents& clocks = clocks_.emplace_back();
+  const Status opened = clocks.open("hits of timer.profile", attr, cpus, size_);
+  if (!opened && errno == ENOSYS) {
+    return Error{point + " needs the kernel's perf events",
+                 wire::advice(wire::remedy::kPerf) + "; timer.ms() works everywhere"};
+  }
+  BOARDTAP_TRY(opened);
   for (uint32_t cpu = 0; cpu < cpus; cpu++) {
-    Fd event = open_perf_event(attr, cpu);
-    if (!event && errno == ENODEV) continue;
-    if (!event && errno == ENOSYS) {
-      return Error{point + " needs the kernel's perf events",
-                   wire::advice(wire::remedy::kPerf) + "; timer.ms() works everywhere"};
-    }
-    if (!event) return system_error("cannot start the clock of " + point);
-    void* memory =
-        ::mmap(nullptr, page_size() + size_, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
-    if (memory == MAP_FAILED) {
-      Error error = system_error("cannot make a buffer for the samples of " + point);
-      error.advice = "ask for a smaller one with -s";
-      return error;
-    }
-    streams_.emplace_back(probe, cpu, std::move(event), memory, size_);
+    if (clocks.ring(cpu) != nullptr) streams_.emplace_back(probe, clocks, cpu, size_);
   }
   return ok();
 }
 
-Status Sampler::record(bool on) const {
-  for (const SampleStream& stream : streams_) BOARDTAP_TRY(stream.record(on));
-  return ok();
+void Sampler::record(bool on) {
+  for (CpuEvents& clocks : clocks_) clocks.turn(on);
 }
 
 Status Sampler::refill() {

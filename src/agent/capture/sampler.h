@@ -6,12 +6,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <list>
 #include <string_view>
 #include <vector>
 
 #include "agent/capture/recorder.h"
+#include "agent/kernel/cpu_events.h"
 #include "agent/vm/environment.h"
-#include "base/file.h"
 #include "base/result.h"
 
 namespace boardtap::agent::capture {
@@ -37,13 +38,11 @@ struct Sample final : Event {
 // The samples of one probe on one CPU, in time order.
 class SampleStream {
  public:
-  SampleStream(const Probe& probe, uint32_t cpu, Fd event, void* memory, size_t size);
+  SampleStream(const Probe& probe, const CpuEvents& clocks, uint32_t cpu, size_t size);
   SampleStream(const SampleStream&) = delete;
   SampleStream& operator=(const SampleStream&) = delete;
-  ~SampleStream();
 
-  int descriptor() const { return event_.get(); }
-  Status record(bool on) const;
+  int descriptor() const { return clocks_.ring_descriptor(front_.cpu); }
 
   // Null if there is none now.
   Sample* front() { return has_front_ ? &front_ : nullptr; }
@@ -58,7 +57,7 @@ class SampleStream {
   void copy(unsigned long position, void* to, size_t size) const;
   void decode(uint16_t flags, std::string_view body);
 
-  Fd event_;
+  const CpuEvents& clocks_;
   perf_event_mmap_page* page_;
   size_t size_;
   Sample front_;
@@ -72,7 +71,7 @@ class Sampler {
  public:
   // `probe` must outlive it. Nothing is sampled until record(true).
   Status attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size);
-  Status record(bool on) const;
+  void record(bool on);
 
   std::deque<SampleStream>& streams() { return streams_; }
   Status refill();
@@ -83,6 +82,7 @@ class Sampler {
   Status report_losses(Run& run);
 
  private:
+  std::list<CpuEvents> clocks_;  // For each probe.
   std::deque<SampleStream> streams_;
   size_t size_ = 0;
 };

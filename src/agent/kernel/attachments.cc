@@ -10,7 +10,6 @@
 #include "agent/capture/event_format.h"
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/held_switch.h"
-#include "agent/kernel/perf_buffers.h"
 #include "agent/liveness.h"
 
 namespace boardtap::agent {
@@ -32,8 +31,8 @@ Error cannot_attach(const wire::Site& site) {
   return error;
 }
 
-bool set_program(const Fd& event, const Fd& program) {
-  return event && ::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program.get()) == 0;
+bool set_program(int event, const Fd& program) {
+  return ::ioctl(event, PERF_EVENT_IOC_SET_BPF, program.get()) == 0;
 }
 
 }  // namespace
@@ -157,9 +156,11 @@ Status Attachments::open_event(const std::string& event, const wire::Site& site,
   attr.sample_period = 1;
   attr.disabled = 1;
   for (const uint32_t tid : threads != nullptr ? *threads : std::vector<uint32_t>{0}) {
-    Fd link = tid != 0 ? open_thread_event(attr, tid) : open_perf_event(attr, 0);
+    Fd link =
+        tid != 0 ? open_perf_event(attr, static_cast<int>(tid), kEveryCpu) : open_perf_event(attr);
     if (!link && errno == ESRCH) continue;
-    if (!link || (program != nullptr && !set_program(link, *program))) return cannot_attach(site);
+    if (!link || (program != nullptr && !set_program(link.get(), *program)))
+      return cannot_attach(site);
     program = nullptr;
     links_.push_back(std::move(link));
   }
@@ -171,16 +172,15 @@ Status Attachments::attach_profile(const wire::Site& site, const Fd& program) {
   attr.type = PERF_TYPE_SOFTWARE;
   attr.config = PERF_COUNT_SW_CPU_CLOCK;
   attr.sample_period = site.period_ns;
-  for (uint32_t cpu = 0; cpu < cpus_; cpu++) {
-    Fd link = open_perf_event(attr, cpu);
-    if (!link && errno == ENODEV) continue;
-    if (!set_program(link, program)) return cannot_attach(site);
-    links_.push_back(std::move(link));
-  }
-  return ok();
+  CpuEvents& clocks = clocks_.emplace_back();
+  BOARDTAP_TRY(clocks.open("hits of timer.profile", attr, cpus_));
+  return clocks.set_up_each([&site, &program](int event, uint32_t /*cpu*/) {
+    return set_program(event, program) ? ok() : cannot_attach(site);
+  });
 }
 
 void Attachments::detach(Run& run) {
+  clocks_.clear();
   const auto total = static_cast<uint32_t>(links_.size());
   std::optional<Hurry> hurry;
   if (total > kFewLinks) hurry.emplace();

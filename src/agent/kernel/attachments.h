@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "agent/kernel/cpu_events.h"
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
@@ -31,7 +33,7 @@ class Attachments {
   // What the site's program must start with, if it is for some processes only.
   Result<std::vector<bpf_insn>> guard_for(const wire::Site& site);
 
-  // Programs on one site run in the order that they were attached.
+  // Programs on one site run in the order that they were attached. Each must last until detach().
   // Gives false for an optional site that the kernel will not probe.
   Result<bool> attach(const wire::Site& site, const Fd& program);
 
@@ -69,6 +71,7 @@ class Attachments {
   std::vector<std::pair<const wire::Site*, const Fd*>> uprobes_;
   std::multimap<size_t, size_t> links_of_uprobe_;  // From an event to its places in `links_`.
   std::vector<uint32_t> programs_;                 // How many each kprobe has.
+  std::list<CpuEvents> clocks_;                    // Of timer.profile.
   std::vector<Fd> links_;                          // After the kprobes, so that these go first.
 };
 

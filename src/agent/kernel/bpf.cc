@@ -32,6 +32,14 @@ long bpf(bpf_cmd command, bpf_attr& attr) {
 
 uint64_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
+long call_on_entry(bpf_cmd command, int map, const void* key, const void* value) {
+  bpf_attr attr = blank();
+  attr.map_fd = static_cast<uint32_t>(map);
+  attr.key = address_of(key);
+  attr.value = address_of(value);
+  return bpf(command, attr);
+}
+
 bpf_map_type type_of(wire::BpfMap::Kind kind) {
   switch (kind) {
     case wire::BpfMap::Kind::Array:
@@ -119,11 +127,7 @@ Result<Map> Map::create(const wire::BpfMap& shape, uint32_t cpus) {
 }
 
 long Map::call(bpf_cmd command, const void* key, const void* value) const {
-  bpf_attr attr = blank();
-  attr.map_fd = static_cast<uint32_t>(fd());
-  attr.key = address_of(key);
-  attr.value = address_of(value);
-  return bpf(command, attr);
+  return call_on_entry(command, fd(), key, value);
 }
 
 bool Map::call_on_parts(bpf_cmd command, uint32_t index, const char* value) const {
@@ -177,6 +181,22 @@ Status Map::take_all(const std::function<void(std::string, std::string)>& take) 
   return ok();
 }
 
+void wait_for_programs() {
+  const auto make = [](bpf_map_type type, int inner) {
+    bpf_attr attr = blank();
+    attr.map_type = type;
+    attr.key_size = attr.value_size = sizeof(uint32_t);
+    attr.max_entries = 1;
+    attr.inner_map_fd = static_cast<uint32_t>(inner);
+    return Fd(static_cast<int>(bpf(BPF_MAP_CREATE, attr)));
+  };
+  static const Fd inner = make(BPF_MAP_TYPE_ARRAY, 0);
+  static const Fd outer = make(BPF_MAP_TYPE_ARRAY_OF_MAPS, inner.get());
+  const uint32_t index = 0;
+  const int value = inner.get();
+  if (outer) call_on_entry(BPF_MAP_UPDATE_ELEM, outer.get(), &index, &value);
+}
+
 Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain) {
   static const uint32_t version = find_version_code();
   bpf_attr attr = program_attributes(type, code, version);
@@ -216,6 +236,14 @@ Fd open_raw_tracepoint(const std::string& name, const Fd& program) {
   attr.raw_tracepoint.name = address_of(name.c_str());
   attr.raw_tracepoint.prog_fd = static_cast<uint32_t>(program.get());
   return Fd(static_cast<int>(bpf(BPF_RAW_TRACEPOINT_OPEN, attr)));
+}
+
+bool run_once(const Fd& program, std::span<const uint64_t> arguments) {
+  bpf_attr attr = blank();
+  attr.test.prog_fd = static_cast<uint32_t>(program.get());
+  attr.test.ctx_in = address_of(arguments.data());
+  attr.test.ctx_size_in = static_cast<uint32_t>(arguments.size_bytes());
+  return bpf(BPF_PROG_TEST_RUN, attr) == 0 && attr.test.retval == 0;
 }
 
 bool is_jit_compiled(const Fd& program) { return info_of(program).jited_prog_len > 0; }

@@ -53,11 +53,17 @@ inline uint32_t cpu_share(const wire::KernelPlan& plan, uint32_t map) {
   return shape.value_size / (shape.kind == wire::BpfMap::Kind::Array ? planned_cpus(plan) : 1);
 }
 
+// From Linux 4.20, a change to a map of maps returns once no BPF program can have the old value.
+// This makes one, to maps that it keeps for the purpose.
+void wait_for_programs();
+
 // With `explain`, a refusal carries the end of the verifier's log.
 Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain);
 // Whether the program passed the verifier, and may yet load with the JIT off.
 bool is_jit_refusal(const Error& error);
 Fd open_raw_tracepoint(const std::string& name, const Fd& program);
+// Runs a raw tracepoint's program in the agent's thread. True if it gives 0.
+bool run_once(const Fd& program, std::span<const uint64_t> arguments);
 bool is_jit_compiled(const Fd& program);
 inline constexpr const char* kJitSwitch = "/proc/sys/net/core/bpf_jit_enable";
 // The first JIT for 32-bit ARM, in Linux 4.14, gets tail calls wrong.

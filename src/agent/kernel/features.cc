@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "agent/kernel/bpf.h"
+#include "agent/kernel/cpu_events.h"
 #include "agent/kernel/held_switch.h"
-#include "agent/kernel/perf_buffers.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 
@@ -120,9 +120,9 @@ bool reads_user_memory(const Tracefs& tracefs, const Map& array) {
   const Result<Fd> program = load_program(BPF_PROG_TYPE_TRACEPOINT, code, false);
   const Result<std::string> id = tracefs.read("events/task/task_rename/id");
   if (!program || !id) return false;
-  const Fd event = open_thread_event(
-      {.type = PERF_TYPE_TRACEPOINT, .config = std::strtoull(id->c_str(), nullptr, 10)},
-      static_cast<uint32_t>(::getpid()));
+  const Fd event = open_perf_event(
+      {.type = PERF_TYPE_TRACEPOINT, .config = std::strtoull(id->c_str(), nullptr, 10)}, ::getpid(),
+      kEveryCpu);
   if (::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program->get()) != 0) return false;
   char name[16] = {};
   ::prctl(PR_GET_NAME, name);
@@ -142,8 +142,7 @@ wire::Features try_features() {
   features.return_offsets = tracefs && tracefs->documents("(kretprobe)");
   const Result<Map> array = Map::create({}, 1);
   features.bpf = array && Map::create({wire::BpfMap::Kind::PerfBuffers, 4, 4, 1}, 1) && loads({}) &&
-                 open_perf_event({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT},
-                                 static_cast<uint32_t>(::sched_getcpu()));
+                 open_perf_event({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT});
   if (!features.bpf) return features;
   // Where the newer helpers are, the older may not be.
   features.read_helpers = can_read_by(BPF_FUNC_probe_read_kernel);

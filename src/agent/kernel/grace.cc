@@ -1,15 +1,14 @@
 #include "agent/kernel/grace.h"
 
 #include <fcntl.h>
-#include <linux/bpf.h>
 #include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cstring>
 #include <string>
 
+#include "agent/kernel/bpf.h"
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/tracefs.h"
 #include "agent/record/undo.h"
@@ -43,39 +42,6 @@ class SpareBuffer {
   std::string file_;
 };
 
-// From Linux 4.20, a change to a map of maps returns once no BPF program can have the old value.
-class SpareMaps {
- public:
-  void wait() const {
-    const uint32_t index = 0;
-    const int value = inner_.get();
-    bpf_attr attr = blank();
-    attr.map_fd = static_cast<uint32_t>(outer_.get());
-    attr.key = reinterpret_cast<uintptr_t>(&index);
-    attr.value = reinterpret_cast<uintptr_t>(&value);
-    if (outer_) ::syscall(SYS_bpf, BPF_MAP_UPDATE_ELEM, &attr, sizeof attr);
-  }
-
- private:
-  static bpf_attr blank() {
-    bpf_attr attr;
-    std::memset(&attr, 0, sizeof attr);
-    return attr;
-  }
-
-  static Fd make(bpf_map_type type, int inner) {
-    bpf_attr attr = blank();
-    attr.map_type = type;
-    attr.key_size = attr.value_size = sizeof(uint32_t);
-    attr.max_entries = 1;
-    attr.inner_map_fd = static_cast<uint32_t>(inner);
-    return Fd(static_cast<int>(::syscall(SYS_bpf, BPF_MAP_CREATE, &attr, sizeof attr)));
-  }
-
-  Fd inner_ = make(BPF_MAP_TYPE_ARRAY, 0);
-  Fd outer_ = make(BPF_MAP_TYPE_ARRAY_OF_MAPS, inner_.get());
-};
-
 }  // namespace
 
 void wait_out_handlers(uint32_t cpus) {
@@ -87,8 +53,7 @@ void wait_out_handlers(uint32_t cpus) {
   }
   // With one CPU online membarrier does not wait, yet the agent may have preempted a handler. That
   // can happen only to a BPF program, and only on kernels that have this wait.
-  static const SpareMaps maps;
-  maps.wait();
+  wait_for_programs();
 }
 
 // The kernel starts after five ticks, and reading its setting takes the lock that it then holds.

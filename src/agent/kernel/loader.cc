@@ -1,7 +1,6 @@
 #include "agent/kernel/loader.h"
 
 #include <algorithm>
-#include <iterator>
 #include <optional>
 #include <string>
 
@@ -66,8 +65,10 @@ class Linker {
     }
     if (relocation.kind == Kind::OwnProcess) return own_[relocation.which % own_.size()];
     if (relocation.kind == Kind::Startup) {
-      if (relocation.which >= std::size(wire::kIntrinsics)) return malformed();
-      return static_cast<uint64_t>(run_.startup(static_cast<wire::Intrinsic>(relocation.which)));
+      const auto which = static_cast<wire::Intrinsic>(relocation.which);
+      if (which != wire::Intrinsic::Target && which != wire::Intrinsic::AgentPid)
+        return malformed();
+      return static_cast<uint64_t>(run_.startup(which));
     }
     if (relocation.which >= maps_.size()) return malformed();
     return static_cast<uint64_t>(maps_[relocation.which].fd());

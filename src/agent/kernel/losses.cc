@@ -23,6 +23,7 @@ Result<wire::Counters> Losses::counters() const {
     std::memcpy(&cpu, scratch.data() + at, sizeof cpu);
     total.runs += cpu.runs;
     total.dropped += cpu.dropped;
+    total.unbuffered += cpu.unbuffered;
     total.sent += cpu.sent;
     total.oversized += cpu.oversized;
     total.suppressed += cpu.suppressed;
@@ -51,14 +52,22 @@ uint64_t Losses::dropped() const {
   return total ? total->dropped : 0;
 }
 
-Status Losses::report(size_t buffer_size, uint64_t received, uint64_t overlong_loops) const {
+Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
+                      uint64_t overlong_loops) const {
   const auto tally = attachments_.tally();
   BOARDTAP_TRY(tally);
   const auto total = counters();
   BOARDTAP_TRY(total);
   report_misses(*tally, total->runs - runs_before_);
 
-  const uint64_t dropped = std::max(total->dropped, total->sent - std::min(total->sent, received));
+  const uint64_t unbuffered = total->unbuffered - std::min(total->unbuffered, spilled);
+  if (unbuffered > 0) {
+    run_.lost(
+        "lost " + hits(unbuffered) + " on a CPU that had just come on line, before it had a buffer",
+        "--without bpf loses none there, and nor does counting in the handler");
+  }
+  const uint64_t dropped =
+      std::max(total->dropped, total->sent - std::min(total->sent, received + unbuffered));
   if (dropped > 0) {
     run_.lost("lost " + hits(dropped) + ": they came faster than the agent could take them",
               "each CPU's buffer has " + std::to_string(buffer_size >> 10) +

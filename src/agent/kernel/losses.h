@@ -21,7 +21,9 @@ class Losses {
 
   Status start();
   uint64_t dropped() const;
-  Status report(size_t buffer_size, uint64_t received, uint64_t overlong_loops) const;
+  // Of the records `received`, `spilled` came through the spill map.
+  Status report(size_t buffer_size, uint64_t received, uint64_t spilled,
+                uint64_t overlong_loops) const;
 
  private:
   Result<wire::Counters> counters() const;

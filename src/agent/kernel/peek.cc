@@ -1,8 +1,5 @@
 #include "agent/kernel/peek.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -62,14 +59,7 @@ Result<Peek> Peek::create() {
 
 Result<std::string> Peek::read(uint64_t address, uint32_t size) const {
   const uint64_t arguments[] = {address, size};
-  bpf_attr attr;
-  std::memset(&attr, 0, sizeof attr);
-  attr.test.prog_fd = static_cast<uint32_t>(program_.get());
-  attr.test.ctx_in = reinterpret_cast<uintptr_t>(arguments);
-  attr.test.ctx_size_in = sizeof arguments;
-  if (::syscall(SYS_bpf, BPF_PROG_TEST_RUN, &attr, sizeof attr) != 0 || attr.test.retval != 0) {
-    return fault_at(address);
-  }
+  if (!run_once(program_, arguments)) return fault_at(address);
   return map_.get(0);
 }
 

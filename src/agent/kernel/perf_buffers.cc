@@ -1,13 +1,11 @@
 #include "agent/kernel/perf_buffers.h"
 
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cerrno>
 #include <cstring>
 #include <string>
 
@@ -25,22 +23,6 @@ unsigned long head_of(const perf_event_mmap_page* page) {
 
 }  // namespace
 
-Fd open_perf_event(perf_event_attr attr, uint32_t cpu) {
-  attr.size = sizeof attr;
-  return Fd(
-      static_cast<int>(::syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
-}
-
-Fd open_thread_event(perf_event_attr attr, uint32_t tid) {
-  attr.size = sizeof attr;
-  return Fd(
-      static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
-}
-
-PerfBuffers::~PerfBuffers() {
-  for (const Ring& ring : rings_) ::munmap(ring.page, page_size_ + size_);
-}
-
 Status PerfBuffers::open(const Map& map, uint32_t cpus, size_t bytes) {
   page_size_ = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
   size_ = std::bit_ceil(std::max(bytes, page_size_));
@@ -51,28 +33,17 @@ Status PerfBuffers::open(const Map& map, uint32_t cpus, size_t bytes) {
   attr.sample_period = 1;
   attr.watermark = 1;
   attr.wakeup_watermark = static_cast<uint32_t>(size_ / 8);
+  BOARDTAP_TRY(events_.open("records", attr, cpus, size_));
   for (uint32_t cpu = 0; cpu < cpus; cpu++) {
-    Fd event = open_perf_event(attr, cpu);
-    if (!event && errno == ENODEV) continue;
-    if (!event) return system_error("cannot open a buffer for records");
-    void* memory =
-        ::mmap(nullptr, page_size_ + size_, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
-    if (memory == MAP_FAILED) {
-      Error error = system_error("cannot make a buffer for records");
-      error.advice = "ask for a smaller one with -s";
-      return error;
-    }
-    const int fd = event.get();
-    rings_.push_back({std::move(event), cpu, static_cast<perf_event_mmap_page*>(memory)});
-    BOARDTAP_TRY(map.set(cpu, std::string(reinterpret_cast<const char*>(&fd), sizeof fd)));
+    if (events_.ring(cpu) != nullptr) rings_.push_back({cpu, events_.ring(cpu)});
   }
-  return ok();
+  return events_.enter_in(map, 0);
 }
 
 std::vector<int> PerfBuffers::descriptors() const {
   std::vector<int> fds;
   fds.reserve(rings_.size());
-  for (const Ring& ring : rings_) fds.push_back(ring.event.get());
+  for (const Ring& ring : rings_) fds.push_back(events_.ring_descriptor(ring.cpu));
   return fds;
 }
 

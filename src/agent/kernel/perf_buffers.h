@@ -10,24 +10,14 @@
 #include <vector>
 
 #include "agent/kernel/bpf.h"
-#include "base/file.h"
+#include "agent/kernel/cpu_events.h"
 #include "base/result.h"
 
 namespace boardtap::agent {
 
-// For every process on one CPU.
-Fd open_perf_event(perf_event_attr attr, uint32_t cpu);
-// For one thread, on every CPU.
-Fd open_thread_event(perf_event_attr attr, uint32_t tid);
-
 class PerfBuffers {
  public:
-  PerfBuffers() = default;
-  PerfBuffers(const PerfBuffers&) = delete;
-  PerfBuffers& operator=(const PerfBuffers&) = delete;
-  ~PerfBuffers();
-
-  // Gives each CPU that is online a ring of at least `bytes`, and enters it in `map`.
+  // Gives each CPU a ring of at least `bytes`, and enters it in `map`.
   Status open(const Map& map, uint32_t cpus, size_t bytes);
 
   size_t size() const { return size_; }
@@ -35,6 +25,7 @@ class PerfBuffers {
   bool empty() const;
   size_t count() const { return rings_.size(); }
   uint32_t cpu(size_t ring) const { return rings_[ring].cpu; }
+  uint64_t reopened_at() const { return events_.reopened_at(); }
 
   // Notes how far each ring has been written.
   void mark();
@@ -44,13 +35,13 @@ class PerfBuffers {
 
  private:
   struct Ring {
-    Fd event;
     uint32_t cpu = 0;
     perf_event_mmap_page* page = nullptr;
     unsigned long mark = 0;
     size_t resident = 0;  // The bytes that have been read since its pages were last unmapped.
   };
 
+  CpuEvents events_;
   std::vector<Ring> rings_;
   size_t page_size_ = 0;
   size_t size_ = 0;

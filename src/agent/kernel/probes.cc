@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "agent/kernel/attachments.h"
@@ -36,7 +37,10 @@ bool is_timer(const wire::Handler& handler) { return handler.site.trigger == wir
 
 bool is_valid(const wire::Plan& plan, uint32_t cpus) {
   const auto& programs = plan.kernel.programs;
-  return SharedGlobals::fits(plan, cpus) && plan.kernel.stub_map < plan.kernel.maps.size() &&
+  return SharedGlobals::fits(plan, cpus) && plan.kernel.maps.size() > wire::kSpillMap &&
+         plan.kernel.maps[wire::kSpillMap].key_size == sizeof(wire::SpillKey) &&
+         plan.kernel.maps[wire::kControlMap].value_size >= wire::kControlHeaderSize &&
+         plan.kernel.stub_map < plan.kernel.maps.size() &&
          cpu_share(plan.kernel, wire::kScratchMap) >= sizeof(wire::Counters) &&
          (plan.kernel.banks == 2 ||
           std::none_of(plan.handlers.begin(), plan.handlers.end(), is_timer)) &&
@@ -80,13 +84,23 @@ class Attached final : public KernelProbes {
     return ok();
   }
 
-  Status start() override {
+  Status start(int64_t clock_offset) override {
     control_.assign(maps_[wire::kControlMap].value_size(), '\0');
     BOARDTAP_TRY(globals_.upload(control_));
-    BOARDTAP_TRY(set_gate(wire::kGateClosed));  // The values must be there before it opens.
+    BOARDTAP_TRY(step_clock(clock_offset));  // The values must be there before the gate opens.
     BOARDTAP_TRY(losses_.start());
     if (plan_.kernel.streams) ::setpriority(PRIO_PROCESS, 0, kNiceness);
     return set_gate(1);
+  }
+
+  Status step_clock(int64_t clock_offset) override {
+    if (control_.empty()) return ok();  // It has not started.
+    const char other = control_[wire::kClockChoiceAt] == 0 ? 1 : 0;
+    std::memcpy(&control_[wire::kClockOffsetsAt + other * sizeof clock_offset], &clock_offset,
+                sizeof clock_offset);
+    BOARDTAP_TRY(set_gate(gate_));
+    control_[wire::kClockChoiceAt] = other;
+    return set_gate(gate_);
   }
 
   std::vector<int> descriptors() const override {
@@ -99,7 +113,9 @@ class Attached final : public KernelProbes {
     timers_ran_last_ = false;
     if (user::ProbedFiles::kAreFollowed) attachments_.files().follow();
     const auto now = static_cast<uint64_t>(monotonic_ns());
-    if (queue_.empty() && buffers_.empty()) return ok();
+    const bool may_have_spilled =
+        std::exchange(reopened_at_, buffers_.reopened_at()) != buffers_.reopened_at();
+    if (queue_.empty() && buffers_.empty() && !may_have_spilled) return ok();
     wait_out_handlers(facts_.cpus);
     BOARDTAP_TRY(release([&](const wire::RecordHeader& record) { return record.time <= now; }));
     return check_stop_map();
@@ -134,7 +150,7 @@ class Attached final : public KernelProbes {
     if (!stopped_by_timer) BOARDTAP_TRY(globals_.fold(bank));
     BOARDTAP_TRY(globals_.fetch_thread_arrays());
     if (user::ProbedFiles::kAreFollowed) attachments_.files().finish();
-    return losses_.report(buffers_.size(), queue_.added(), replay_.overlong_loops());
+    return losses_.report(buffers_.size(), queue_.added(), spilled_, replay_.overlong_loops());
   }
 
  private:
@@ -177,12 +193,22 @@ class Attached final : public KernelProbes {
     return maps_[wire::kControlMap].set(0, control_);
   }
 
+  Status take_spilled() {
+    if (facts_.cpus == 1 || !plan_.kernel.sends_records) return ok();
+    return maps_[wire::kSpillMap].take_all(
+        [&](const std::string& bytes, const std::string& record) {
+          wire::SpillKey key;
+          std::memcpy(&key, bytes.data(), sizeof key);
+          if (queue_.add_spilled(key.cpu, record)) spilled_++;
+        });
+  }
+
   // Delivers what is due of all that has been sent so far.
   template <class Due>
   Status release(const Due& due) {
     // Where handlers nest, a ring is not in time order, and no part of it can go before the rest.
     const size_t portion = plan_.kernel.lanes == 1 ? kPortion : SIZE_MAX;
-    Status status = ok();
+    Status status = take_spilled();
     buffers_.mark();
     // For each ring, a time before all that it still holds.
     std::vector<uint64_t> reached(buffers_.count(), 0);
@@ -244,6 +270,8 @@ class Attached final : public KernelProbes {
   uint8_t gate_ = wire::kGateClosed;
   uint64_t delivered_until_ = 0;
   uint64_t gaps_ = 0;  // Places in the rings where records were lost.
+  uint64_t spilled_ = 0;
+  uint64_t reopened_at_ = 0;
   bool timers_ran_last_ = false;
 };
 

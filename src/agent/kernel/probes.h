@@ -52,7 +52,10 @@ class KernelProbes {
   virtual ~KernelProbes() = default;
 
   // After the begin probes: gives the kernel the globals it reads, and lets handlers run.
-  virtual Status start() = 0;
+  // The time of day is `clock_offset` ahead of CLOCK_MONOTONIC.
+  virtual Status start(int64_t clock_offset) = 0;
+  // It may be called from a handler.
+  virtual Status step_clock(int64_t /*clock_offset*/) { return ok(); }
 
   // Call deliver() when one of these is readable, and at least every kDeliveryMs.
   static constexpr int kDeliveryMs = 50;

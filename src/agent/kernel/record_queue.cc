@@ -30,14 +30,36 @@ std::optional<std::string> linked_items(std::string_view part) {
 
 }  // namespace
 
-bool RecordQueue::add(uint32_t cpu, std::string_view bytes) {
-  if (bytes.size() < sizeof(wire::RecordHeader)) return false;
+size_t RecordQueue::lane_of(uint32_t cpu, std::string_view bytes) const {
+  if (bytes.size() < sizeof(wire::RecordHeader)) return SIZE_MAX;
   const wire::RecordHeader header = header_of(bytes);
-  const size_t lane = size_t{cpu} * per_cpu_ + header.lane;
-  if (header.lane >= per_cpu_ || lane >= lanes_.size()) return false;
-  if (header.size < sizeof header || header.size > bytes.size()) return false;
+  if (header.lane >= per_cpu_ || cpu >= partial_.size()) return SIZE_MAX;
+  if (header.size < sizeof header || header.size > bytes.size()) return SIZE_MAX;
+  return size_t{cpu} * per_cpu_ + header.lane;
+}
+
+bool RecordQueue::add(uint32_t cpu, std::string_view bytes) {
+  const size_t lane = lane_of(cpu, bytes);
+  if (lane == SIZE_MAX) return false;
+  const wire::RecordHeader header = header_of(bytes);
   lanes_[lane].append(bytes.substr(0, header.size));
   newest_ = header.time;
+  added_++;
+  return true;
+}
+
+bool RecordQueue::add_spilled(uint32_t cpu, std::string_view bytes) {
+  const size_t lane = lane_of(cpu, bytes);
+  if (lane == SIZE_MAX) return false;
+  const size_t first = partial_.size() * per_cpu_;
+  lanes_.resize(2 * first);
+  std::string& records = lanes_[first + lane];
+  const wire::RecordHeader header = header_of(bytes);
+  std::string_view later = records;
+  while (!later.empty() && header_of(later).time <= header.time) {
+    later.remove_prefix(header_of(later).size);
+  }
+  records.insert(records.size() - later.size(), bytes.substr(0, header.size));
   added_++;
   return true;
 }
@@ -85,16 +107,19 @@ void RecordQueue::release(const std::function<bool(const wire::RecordHeader&)>& 
   std::vector<std::string_view> waiting(lanes_.begin(), lanes_.end());
   while (true) {
     std::optional<Record> next;
+    uint32_t from = 0;
     for (uint32_t lane = 0; lane < waiting.size(); lane++) {
       if (waiting[lane].empty()) continue;
       const wire::RecordHeader header = header_of(waiting[lane]);
       if (due(header) && (!next || header.time < next->header.time)) {
-        next = {header, lane / per_cpu_,
-                waiting[lane].substr(sizeof header, header.size - sizeof header)};
+        from = lane;
+        next = {header, 0, waiting[lane].substr(sizeof header, header.size - sizeof header)};
       }
     }
     if (!next) break;
-    waiting[size_t{next->cpu} * per_cpu_ + next->header.lane].remove_prefix(next->header.size);
+    next->cpu = from / per_cpu_;
+    if (next->cpu >= partial_.size()) next->cpu -= static_cast<uint32_t>(partial_.size());
+    waiting[from].remove_prefix(next->header.size);
     deliver(*next);
   }
   for (size_t lane = 0; lane < lanes_.size(); lane++) {

@@ -27,6 +27,8 @@ class RecordQueue {
   bool add(uint32_t cpu, std::string_view bytes);
   // Likewise for a fragment of a record, as wire/record.h describes it.
   bool add_fragment(uint32_t cpu, std::string_view bytes);
+  // Likewise for a record of wire::kSpillMap. Those come in any order.
+  bool add_spilled(uint32_t cpu, std::string_view bytes);
   // Fragments have been lost here.
   void skip_to_next_record(uint32_t cpu) { partial_[cpu].is_broken = true; }
   uint64_t added() const { return added_; }  // Whole records.
@@ -47,11 +49,14 @@ class RecordQueue {
     bool is_broken = false;
   };
 
+  // Of a whole record in `bytes`, or SIZE_MAX.
+  size_t lane_of(uint32_t cpu, std::string_view bytes) const;
+
   uint32_t per_cpu_;
   uint64_t newest_ = 0;
   uint64_t added_ = 0;
-  std::vector<std::string> lanes_;
-  std::vector<Partial> partial_;  // For each CPU.
+  std::vector<std::string> lanes_;  // Spilled records have a second set, once there are any.
+  std::vector<Partial> partial_;    // For each CPU.
 };
 
 }  // namespace boardtap::agent

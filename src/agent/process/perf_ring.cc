@@ -1,8 +1,6 @@
 #include "agent/process/perf_ring.h"
 
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -34,23 +32,12 @@ perf_event_attr timed_event(uint32_t type, uint64_t config) {
   return attr;
 }
 
-Fd open_event(const perf_event_attr& attr, int tid, uint32_t cpu) {
-  return Fd(
-      static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
-}
-
-PerfRing::PerfRing(Fd event, uint32_t cpu, void* memory, size_t size)
-    : event_(std::move(event)),
+PerfRing::PerfRing(const CpuEvents& events, uint32_t cpu, size_t size)
+    : descriptor_(events.ring_descriptor(cpu)),
       cpu_(cpu),
-      page_(static_cast<perf_event_mmap_page*>(memory)),
-      data_(static_cast<const char*>(memory) + page_size()),
+      page_(events.ring(cpu)),
+      data_(reinterpret_cast<const char*>(page_) + page_size()),
       size_(size) {}
-
-PerfRing::~PerfRing() { ::munmap(page_, page_size() + size_); }
-
-void PerfRing::turn(bool on) const {
-  ::ioctl(event_.get(), on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-}
 
 // The kernel's positions are a word wide, whatever the size of their fields.
 Word PerfRing::head() const { return *reinterpret_cast<const volatile Word*>(&page_->data_head); }
@@ -91,49 +78,40 @@ void PerfRing::pop() {
   *reinterpret_cast<volatile Word*>(&page_->data_tail) = tail_;
 }
 
-Status PerfRings::open(perf_event_attr attr, uint32_t cpus, size_t size) {
+Status PerfRings::open(const char* what, perf_event_attr attr, uint32_t cpus, size_t size) {
   size = std::max(size, page_size());
   attr.watermark = 1;
   attr.wakeup_watermark = static_cast<uint32_t>(size / 4);
+  BOARDTAP_TRY(events_.open(what, attr, cpus, size));
   for (uint32_t cpu = 0; cpu < cpus; cpu++) {
-    Fd event = open_event(attr, -1, cpu);
-    if (!event && errno == ENODEV) continue;
-    if (!event && errno == ENOSYS) return Error{"this kernel was built without CONFIG_PERF_EVENTS"};
-    if (!event) return system_error("cannot open a perf event");
-    // Faults on a stack's pages would cost more than to unwind it, and disturb what is sampled.
-    const int flags = MAP_SHARED | (attr.sample_stack_user != 0 ? MAP_POPULATE : 0);
-    void* memory =
-        ::mmap(nullptr, page_size() + size, PROT_READ | PROT_WRITE, flags, event.get(), 0);
-    if (memory == MAP_FAILED) {
-      return Error{system_error("cannot make a buffer for samples").message,
-                   "ask for a smaller one with -s"};
-    }
-    emplace_back(std::move(event), cpu, memory, size);
+    if (events_.ring(cpu) != nullptr) emplace_back(events_, cpu, size);
   }
-  if (empty()) return system_error("cannot open a perf event");
   return ok();
 }
 
-Status PerfRings::share(perf_event_attr attr, uint32_t target, std::vector<Fd>& kept) const {
+Status PerfRings::share(const char* what, perf_event_attr attr, uint32_t target,
+                        std::list<CpuEvents>& kept, const std::string& filter,
+                        bool needs_filter) const {
   attr.inherit = target != 0 ? 1 : 0;
   const std::vector<uint32_t> threads = target != 0
                                             ? capture::ids_in_proc(std::to_string(target) + "/task")
                                             : std::vector<uint32_t>{UINT32_MAX};
-  for (const uint32_t tid : threads) {
-    for (const PerfRing& ring : *this) {
-      Fd event = open_event(attr, static_cast<int>(tid), ring.cpu());
-      if (!event && errno == ESRCH) continue;
-      if (!event || ::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.descriptor()) != 0) {
-        return system_error("cannot have perf copy programs' stacks");
-      }
-      kept.push_back(std::move(event));
+  const CpuEvents::SetUp join = [=, this](int event, uint32_t cpu) -> Status {
+    if (!filter.empty() && ::ioctl(event, PERF_EVENT_IOC_SET_FILTER, filter.c_str()) != 0 &&
+        needs_filter) {
+      return system_error(std::string("cannot filter ") + what);
     }
+    if (::ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, events_.ring_descriptor(cpu)) == 0) return ok();
+    return system_error(std::string("cannot have perf record ") + what);
+  };
+  for (const uint32_t tid : threads) {
+    CpuEvents& events = kept.emplace_back();
+    const Status opened = events.open(what, attr, events_.cpus(), 0, static_cast<int>(tid));
+    if (!opened && errno == ESRCH) continue;
+    BOARDTAP_TRY(opened);
+    BOARDTAP_TRY(events.set_up_each(join));
   }
   return ok();
-}
-
-void PerfRings::turn(bool on) const {
-  for (const PerfRing& ring : *this) ring.turn(on);
 }
 
 PerfRing* PerfRings::oldest(uint64_t until) {

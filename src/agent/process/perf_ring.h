@@ -7,11 +7,12 @@
 #include <cstdint>
 #include <cstring>
 #include <deque>
+#include <list>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/file.h"
+#include "agent/kernel/cpu_events.h"
 #include "base/result.h"
 
 namespace boardtap::agent::process {
@@ -21,8 +22,6 @@ using Word = unsigned long;
 
 // Switched off. Every record will have its thread and its time, on CLOCK_MONOTONIC.
 perf_event_attr timed_event(uint32_t type, uint64_t config);
-// A `tid` of -1 is every thread. Leaves errno set when it fails.
-Fd open_event(const perf_event_attr& attr, int tid, uint32_t cpu);
 
 // Takes the fields of a record in turn. Past its end they are zeros.
 class Fields {
@@ -60,14 +59,12 @@ struct PerfRecord {
 
 class PerfRing {
  public:
-  PerfRing(Fd event, uint32_t cpu, void* memory, size_t size);
+  PerfRing(const CpuEvents& events, uint32_t cpu, size_t size);
   PerfRing(const PerfRing&) = delete;
   PerfRing& operator=(const PerfRing&) = delete;
-  ~PerfRing();
 
-  int descriptor() const { return event_.get(); }
+  int descriptor() const { return descriptor_; }
   uint32_t cpu() const { return cpu_; }
-  void turn(bool on) const;
 
   // Its time is UINT64_MAX if there is none now. It is good until pop().
   const PerfRecord& front() {
@@ -82,7 +79,7 @@ class PerfRing {
   Word head() const;
   void read_front();
 
-  Fd event_;
+  int descriptor_;
   uint32_t cpu_;
   perf_event_mmap_page* page_;
   const char* data_;
@@ -95,14 +92,18 @@ class PerfRing {
 
 class PerfRings : public std::deque<PerfRing> {
  public:
-  // One for each CPU that is online. `size` is a power of two. Leaves errno set when it fails.
-  Status open(perf_event_attr attr, uint32_t cpus, size_t size);
+  // One for each CPU, as CpuEvents::open() makes them.
+  Status open(const char* what, perf_event_attr attr, uint32_t cpus, size_t size);
   // Has another event write to them while `kept` lives: that of the process `target`, its threads
-  // and later children, or with 0 of all.
-  Status share(perf_event_attr attr, uint32_t target, std::vector<Fd>& kept) const;
-  void turn(bool on) const;
+  // and later children, or with 0 of all. A tracepoint may have a `filter`.
+  Status share(const char* what, perf_event_attr attr, uint32_t target, std::list<CpuEvents>& kept,
+               const std::string& filter = "", bool needs_filter = true) const;
+  CpuEvents& events() { return events_; }
   // The one whose front() is the earliest. Null if none is as early as `until`.
   PerfRing* oldest(uint64_t until);
+
+ private:
+  CpuEvents events_;
 };
 
 }  // namespace boardtap::agent::process

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "agent/capture/threads.h"
+#include "agent/kernel/output_readers.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/process/live_thread.h"
 #include "base/clock.h"
@@ -68,10 +69,11 @@ const std::string& File::fingerprint() const {
 Status Tracker::start(uint32_t cpus, uint32_t only) {
   perf_event_attr attr = timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
   attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
-  BOARDTAP_TRY(rings_.open(attr, cpus, kRingSize));
-  rings_.turn(true);
+  BOARDTAP_TRY(rings_.open("changes to processes", attr, cpus, kRingSize));
+  rings_.events().turn(true);
   only_ = only;
   if (only != 0) {
+    older_ = capture::ids_in_proc("");
     read_process(only);
   } else {
     // A container has no number for the threads outside it.
@@ -88,20 +90,25 @@ void Tracker::add_descriptors(std::vector<int>& descriptors) const {
 
 void Tracker::read_all() {
   for (const uint32_t pid : capture::ids_in_proc("")) {
-    if (only_ == 0 || threads_.contains(pid)) read_process(pid);
+    if (only_ == 0 || threads_.contains(pid) ||
+        (std::ranges::count(older_, pid) == 0 && threads_.contains(parent_of(pid)))) {
+      read_process(pid);
+    }
   }
 }
 
 void Tracker::read_process(uint32_t pid) {
   auto process = std::make_shared<Process>(Process{pid, name_in_proc(pid)});
   process->space = std::make_shared<Space>();
-  process->has_executed = lost_ != 0;
+  process->has_executed = lost_ != 0 || reread_at_ != 0;
   for (Mapping& mapping : read_mappings(pid)) {
     if (!mapping.is_executable) continue;
     note(mapping);
     process->space->push_back({static_cast<Word>(mapping.start),
                                static_cast<Word>(mapping.end - mapping.start), std::move(mapping)});
   }
+  // One that has just ended shows no mappings, and its last samples need those that it had.
+  if (process->space->empty() && threads_.contains(pid)) return;
   for (const uint32_t tid : capture::ids_in_proc(std::to_string(pid) + "/task")) {
     threads_[tid] = {process, name_in_proc(tid)};
   }
@@ -130,12 +137,19 @@ Thread* Tracker::unknown_thread(uint32_t pid, uint32_t tid) {
 }
 
 void Tracker::apply_until(uint64_t time) {
+  // A CPU that came on line told of nothing until then.
+  const uint64_t reopened = rings_.events().reopened_at();
+  if (reopened > reread_at_ && reopened <= time) {
+    apply_until(reread_at_ = reopened);
+    read_all();
+  }
   while (PerfRing* ring = rings_.oldest(time)) {
     apply(ring->front());
     ring->pop();
   }
   PerfRing* next = rings_.oldest(UINT64_MAX);
   next_change_ = next != nullptr ? next->front().time : UINT64_MAX;
+  if (reopened > reread_at_) next_change_ = std::min(next_change_, reopened);
   if (time < next_sweep_) return;
   next_sweep_ = time + kAfterlife;
   std::erase_if(threads_, [&](const auto& entry) {

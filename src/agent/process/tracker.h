@@ -103,6 +103,8 @@ class Tracker {
 
   PerfRings rings_;
   uint32_t only_ = 0;
+  std::vector<uint32_t> older_;  // With `only_`: the processes that were there at the start.
+  uint64_t reread_at_ = 0;
   uint64_t next_change_ = 0;
   uint64_t next_sweep_ = 0;
   uint64_t lost_ = 0;

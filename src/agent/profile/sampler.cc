@@ -40,11 +40,6 @@ constexpr uint64_t kHeldShare = 12;
 constexpr uint64_t kMostHeld = 48 << 20;
 constexpr size_t kLargestSampleHead = 2048;  // All but its program's stack.
 
-std::string online_cpus() {
-  const Result<std::string> list = read_file("/sys/devices/system/cpu/online", 4096);
-  return list ? *list : "";
-}
-
 uint64_t tick_length() {
   timespec length{};
   ::clock_getres(CLOCK_MONOTONIC_COARSE, &length);
@@ -146,6 +141,10 @@ class Sampler final : public record::Recorder {
     if (events_) events_->note(text, hit);
   }
   void save() override {}
+  void step_clock(int64_t time, int64_t offset) override {
+    if (events_) return events_->step_clock(time, offset);
+    if (!cpus_.empty() && end_ == 0) send(wire::ClockStepped{time, offset});
+  }
 
   Status freeze() override {
     if (end_ == 0) {
@@ -399,9 +398,6 @@ class Sampler final : public record::Recorder {
   }
 
   void sum_up() {
-    if (online_cpus() != online_)
-      run_.missed(
-          "CPUs went on or off line, and only those that stayed on were sampled throughout");
     if (ended_early_ != 0) {
       run_.missed("time off the CPU is too low: " + std::to_string(ended_early_) +
                   " waits were ended where the buffer overflowed; raise it with -s");
@@ -431,7 +427,6 @@ class Sampler final : public record::Recorder {
   std::vector<Cpu> cpus_;
   const uint32_t own_pid_ = static_cast<uint32_t>(::getpid());
   pid_t watched_ = 0;  // A profile ends with it.
-  const std::string online_ = online_cpus();
   uint32_t unstarted_ = 0;
   Word text_ = 0;
   int64_t next_send_ = 0;

@@ -29,6 +29,9 @@ constexpr const char* kRateLimit = "/proc/sys/kernel/perf_event_max_sample_rate"
 constexpr int64_t kFirstRestorePause = 250 * kMillisecond;
 constexpr int kMostDoublings = 8;
 
+constexpr const char* kSamples = "samples";
+constexpr const char* kSwitches = "context switches";
+
 constexpr uint64_t kFlatBuffer = 256 << 10;
 constexpr uint64_t kLargestDefaultBuffer = 8 << 20;
 constexpr uint64_t kShareOfMemory = 12;
@@ -40,19 +43,19 @@ constexpr int64_t kShortestTrial = 5 * kMillisecond;
 constexpr int64_t kLongestTrial = 2 * kSecond;
 
 // Keeps this CPU busy until its counter interrupts. Gives its cycles a millisecond, or 0.
-uint64_t try_counter(PerfRing& ring) {
+uint64_t try_counter(int event, PerfRing& ring) {
   const int64_t start = monotonic_ns();
-  ring.turn(true);
+  ::ioctl(event, PERF_EVENT_IOC_ENABLE, 0);
   uint64_t count = 0;
   int64_t spent = 0;
   bool has_interrupted = false;
   while (spent < kShortestTrial ||
          (!has_interrupted && count < kTrialPeriod * kTrialPeriods && spent < kLongestTrial)) {
-    if (::read(ring.descriptor(), &count, sizeof count) != sizeof count) break;
+    if (::read(event, &count, sizeof count) != sizeof count) break;
     spent = monotonic_ns() - start;
     has_interrupted = ring.front().time != UINT64_MAX;
   }
-  ring.turn(false);
+  ::ioctl(event, PERF_EVENT_IOC_DISABLE, 0);
   return has_interrupted ? count * kMillisecond / static_cast<uint64_t>(spent) : 0;
 }
 
@@ -61,7 +64,7 @@ Pmu try_pmu(uint32_t cpus, uint64_t& cycles_a_millisecond) {
   perf_event_attr attr = process::timed_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES);
   attr.sample_period = kTrialPeriod;
   process::PerfRings rings;
-  if (!rings.open(attr, cpus, 0)) return errno == EOPNOTSUPP ? Pmu::Silent : Pmu::Absent;
+  if (!rings.open(kSamples, attr, cpus, 0)) return errno == EOPNOTSUPP ? Pmu::Silent : Pmu::Absent;
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return Pmu::Absent;
   Pmu pmu = Pmu::Used;
@@ -71,7 +74,8 @@ Pmu try_pmu(uint32_t cpus, uint64_t& cycles_a_millisecond) {
     CPU_SET(ring.cpu(), &one);
     if (pmu != Pmu::Used || ::sched_setaffinity(0, sizeof one, &one) != 0) continue;
     keep_alive();
-    const uint64_t rate = try_counter(ring);
+    const uint64_t rate = try_counter(rings.events().event(ring.cpu()), ring);
+    if (::sched_getcpu() != static_cast<int>(ring.cpu())) continue;  // That CPU went off line.
     cycles_a_millisecond = std::max(cycles_a_millisecond, rate);
     if (rate == 0) pmu = Pmu::Silent;
   }
@@ -165,7 +169,7 @@ Status Sources::open(const wire::Facts& facts, uint32_t target, uint32_t buffer_
     attr.sample_regs_intr = sizeof(Word) == 4 ? 0 : 1 << 30;
   }
   if (attr.sample_regs_intr != 0) attr.sample_type |= PERF_SAMPLE_REGS_INTR;
-  const Status opened = rings_.open(attr, facts.cpus, static_cast<size_t>(size));
+  const Status opened = rings_.open(kSamples, attr, facts.cpus, static_cast<size_t>(size));
   if (!opened && pmu_ == Pmu::Used && (errno == ENOENT || errno == EOPNOTSUPP)) {
     return Error{"this board's PMU does not count that event"};
   }
@@ -186,7 +190,7 @@ Status Sources::open_switches(perf_event_attr attr, uint32_t target) {
   attr.sample_period = kSwitchWeight;
   attr.context_switch = 1;
   attr.exclude_idle = 1;
-  return rings_.share(attr, target, switches_);
+  return rings_.share(kSwitches, attr, target, switches_);
 }
 
 // The tracepoint fires just before the switch. Every state of waiting is in the low byte of
@@ -202,20 +206,12 @@ Status Sources::open_preemptions(uint32_t target) {
   perf_event_attr attr =
       process::timed_event(PERF_TYPE_TRACEPOINT, capture::EventFormat::parse(*format).id);
   attr.sample_period = 1;
-  BOARDTAP_TRY(rings_.share(attr, target, switches_));
-  for (const Fd& event : switches_) {
-    if (::ioctl(event.get(), PERF_EVENT_IOC_SET_FILTER, "!(prev_state & 255)") != 0) {
-      return system_error("cannot filter the scheduler's switches");
-    }
-  }
-  return ok();
+  return rings_.share(kSwitches, attr, target, switches_, "!(prev_state & 255)");
 }
 
-void Sources::turn(bool on) const {
-  rings_.turn(on);
-  for (const Fd& event : switches_) {
-    ::ioctl(event.get(), on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-  }
+void Sources::turn(bool on) {
+  rings_.events().turn(on);
+  for (CpuEvents& events : switches_) events.turn(on);
 }
 
 }  // namespace boardtap::agent::profile

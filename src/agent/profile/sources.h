@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <string>
-#include <vector>
 
 #include "agent/process/perf_ring.h"
 #include "wire/facts.h"
@@ -23,7 +23,7 @@ class Sources {
 
   // `target` is 0 for the whole board. With a `buffer_size` of 0 it chooses one.
   Status open(const wire::Facts& facts, uint32_t target, uint32_t buffer_size);
-  void turn(bool on) const;
+  void turn(bool on);
 
   // Puts back the rate limit that the kernel has lowered, though less and less often.
   void restore_rate_limit(int64_t now);
@@ -45,7 +45,7 @@ class Sources {
 
   const wire::SamplingPlan& plan_;
   process::PerfRings rings_;
-  std::vector<Fd> switches_;
+  std::list<CpuEvents> switches_;
   wire::SamplingBegan::Pmu pmu_ = wire::SamplingBegan::Pmu::NotWanted;
   uint64_t period_ = 0;
   std::string rate_limit_;

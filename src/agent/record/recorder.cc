@@ -1,6 +1,7 @@
 #include "agent/record/recorder.h"
 
 #include <poll.h>
+#include <sched.h>
 
 #include <algorithm>
 
@@ -115,6 +116,10 @@ class Session final : public Recorder {
 
   void save() override { must_save_ = plan_.flight; }
 
+  void step_clock(int64_t time, int64_t offset) override {
+    if (next_period_ != 0 && end_ == 0) send(wire::ClockStepped{time, offset});
+  }
+
   Status freeze() override {
     if (end_ != 0) return ok();
     BOARDTAP_TRY(record(false));
@@ -193,7 +198,8 @@ class Session final : public Recorder {
 
   Status begin(int64_t state_time) {
     if (plan_.clock != "mono") {
-      const Result<uint64_t> microseconds = own_.statistic(0, "now ts");
+      const Result<uint64_t> microseconds =
+          own_.statistic(static_cast<uint32_t>(std::max(::sched_getcpu(), 0)), "now ts");
       BOARDTAP_TRY(microseconds);
       to_page_clock_ = static_cast<int64_t>(*microseconds) * 1000 - monotonic_ns();
     }

@@ -31,6 +31,8 @@ class Recorder {
   virtual void note(std::string_view text, Event& hit) = 0;
   // Has a flight recorder send what it holds, at the next deliver().
   virtual void save() = 0;
+  // From `time` on, the time of day is `offset` ahead of CLOCK_MONOTONIC.
+  virtual void step_clock(int64_t time, int64_t offset) = 0;
 
   // Turns the events off.
   virtual Status freeze() = 0;

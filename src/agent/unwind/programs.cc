@@ -1,6 +1,5 @@
 #include "agent/unwind/programs.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,6 +20,7 @@ constexpr uint64_t kRoomyBuffer = 4 << 20;
 constexpr uint64_t kShareOfMemory = 12;
 constexpr uint64_t kSmallestBuffer = 128 << 10;
 constexpr uint64_t kLargestDefaultBuffer = 8 << 20;
+constexpr const char* kStacks = "programs' stacks";
 constexpr Word kMissingFrames = 0;
 
 // The arguments of Intrinsic::UserFrame.
@@ -70,30 +70,22 @@ Status Programs::start(const wire::Plan& plan, uint32_t target) {
   stack_size_ = size < kRoomyBuffer ? kSmallStackSize : kStackSize;
   dropped_.resize(facts.cpus);
   const uint64_t source = plan.capture.empty() ? PERF_COUNT_SW_BPF_OUTPUT : PERF_COUNT_SW_DUMMY;
-  return rings_.open(stack_event(PERF_TYPE_SOFTWARE, source, stack_size_), facts.cpus,
+  return rings_.open(kStacks, stack_event(PERF_TYPE_SOFTWARE, source, stack_size_), facts.cpus,
                      static_cast<size_t>(std::bit_floor(std::max(size, kSmallestBuffer))));
 }
 
-Status Programs::serve_map(const Map& records, uint32_t half) const {
-  for (const PerfRing& ring : rings_) {
-    const int event = ring.descriptor();
-    BOARDTAP_TRY(records.set(half + ring.cpu(),
-                             std::string(reinterpret_cast<const char*>(&event), sizeof event)));
-  }
-  return ok();
+Status Programs::serve_map(const Map& records, uint32_t half) {
+  return rings_.events().enter_in(records, half);
 }
 
 Status Programs::serve_event(uint32_t id, const std::string& filter, uint32_t target,
-                             std::vector<Fd>& kept) const {
+                             std::list<CpuEvents>& kept) const {
   // Reading the hits makes more of them.
   const std::string others = "common_pid != " + std::to_string(::getpid());
   const std::string both = filter.empty() ? others : "(" + filter + ") && " + others;
-  const size_t first = kept.size();
-  BOARDTAP_TRY(rings_.share(stack_event(PERF_TYPE_TRACEPOINT, id, stack_size_), target, kept));
-  for (size_t i = first; i < kept.size(); i++) {
-    ::ioctl(kept[i].get(), PERF_EVENT_IOC_SET_FILTER, both.c_str());  // It only saves room.
-  }
-  return ok();
+  // The filter only saves room.
+  return rings_.share(kStacks, stack_event(PERF_TYPE_TRACEPOINT, id, stack_size_), target, kept,
+                      both, false);
 }
 
 void Programs::add_descriptors(std::vector<int>& descriptors) const {

@@ -25,11 +25,11 @@ class Programs {
   // Before the probes are attached. It does nothing for a plan that asks nothing.
   Status start(const wire::Plan& plan, uint32_t target);
   // For BPF: enters the rings in the second half of the map of records.
-  Status serve_map(const Map& records, uint32_t half) const;
+  Status serve_map(const Map& records, uint32_t half);
   // For ftrace: copies the stack at each hit of the event that passes `filter`, while `kept` lives.
   // With a `target`, only in that process and its children.
   Status serve_event(uint32_t id, const std::string& filter, uint32_t target,
-                     std::vector<Fd>& kept) const;
+                     std::list<CpuEvents>& kept) const;
 
   void add_descriptors(std::vector<int>& descriptors) const;
   // Call it after each delivery of hits, with the time before that began.

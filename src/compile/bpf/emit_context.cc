@@ -22,6 +22,8 @@ void Emitter::context(Intrinsic which) {
       return half_of(BPF_FUNC_get_smp_processor_id, kHasCpu, kCpu, false);
     case Intrinsic::Now:
       return now();
+    case Intrinsic::BootTime:
+      return clock_offset();
     default:
       throw std::logic_error("placement left an intrinsic that BPF does not have");
   }
@@ -48,6 +50,19 @@ void Emitter::now() {
   code_.store(time, R0);
   code_.bind(taken);
   code_.known().facts.set(kHasTime).reset(kHasNoTime);
+}
+
+void Emitter::clock_offset() {
+  const Label second = code_.label();
+  const Label done = code_.label();
+  find_value(wire::kControlMap);
+  code_.load(R1, {R0, wire::kClockChoiceAt}, 1);
+  code_.jump_if(BPF_JNE, R1, 0, second);
+  code_.load(R0, {R0, wire::kClockOffsetsAt});
+  code_.jump(done);
+  code_.bind(second);
+  code_.load(R0, {R0, wire::kClockOffsetsAt + 8});
+  code_.bind(done);
 }
 
 void Emitter::fetch_name(Buffer into, bool padded) {

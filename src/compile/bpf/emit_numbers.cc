@@ -68,7 +68,8 @@ bool is_immediate(const ir::Node& node) {
 
 bool Emitter::is_simple(const Node& node) const {
   if (node.op == Op::Intrinsic) {
-    return wire::info(ir::intrinsic_of(node)).purity == wire::Purity::Startup;
+    return wire::info(ir::intrinsic_of(node)).purity == wire::Purity::Startup &&
+           !ir::is_intrinsic(node, Intrinsic::BootTime);
   }
   return node.op == Op::Number || node.op == Op::Local || node.op == Op::Register ||
          node.op == Op::KernelAddress;

@@ -1,5 +1,6 @@
 // Building and sending the record of a hit, as wire/record.h describes it.
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
 #include "compile/bpf/emitter.h"
@@ -184,6 +185,33 @@ void Emitter::send_whole(Label done) {
   code_.jump_if(BPF_JEQ, R0, 0, done);
 }
 
+// R0 has the reason that the record was not sent.
+void Emitter::keep_unsent() {
+  if (target_.facts.cpus == 1) return count(offsetof(wire::Counters, dropped));
+  const Label no_buffer = code_.label();
+  const Label done = code_.label();
+  code_.jump_if(BPF_JEQ, R0, -ENOENT, no_buffer);
+  code_.jump_if(BPF_JEQ, R0, -EOPNOTSUPP, no_buffer);
+  count(offsetof(wire::Counters, dropped));
+  code_.jump(done);
+  code_.bind(no_buffer);
+  count(offsetof(wire::Counters, unbuffered));
+  if (spills()) {
+    const Address key = Frame::kArrayKey;
+    code_.store(key + offsetof(wire::SpillKey, serial), R0, 4);
+    code_.call(BPF_FUNC_get_smp_processor_id);
+    code_.store(key + offsetof(wire::SpillKey, cpu), R0, 2);
+    code_.load(R0, record_ + offsetof(RecordHeader, lane), 1);
+    code_.store(key + offsetof(wire::SpillKey, lane), R0, 2);
+    code_.relocated(R1, wire::Relocation::Kind::Map, wire::kSpillMap);
+    code_.pointer(R2, key);
+    code_.pointer(R3, record_);
+    code_.constant(R4, BPF_NOEXIST);
+    code_.call(BPF_FUNC_map_update_elem);
+  }
+  code_.bind(done);
+}
+
 void Emitter::send_record() {
   const Address size = record_ + offsetof(RecordHeader, size);
   const Label done = code_.label();
@@ -221,7 +249,7 @@ void Emitter::send_record() {
   // Before Linux 5.1, sending succeeds even if the buffer is full.
   if (!target_.facts.features.read_helpers) count(offsetof(wire::Counters, sent));
   is_stack_only() ? send_fragments(done) : send_whole(done);
-  count(offsetof(wire::Counters, dropped));
+  keep_unsent();
   code_.bind(done);
 }
 

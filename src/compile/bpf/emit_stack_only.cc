@@ -245,7 +245,7 @@ void Emitter::send_part() {
   code_.jump_if(BPF_JEQ, R0, sizeof(wire::RecordHeader), done);
   leave_if_own();
   send_fragments(sent);
-  count(offsetof(wire::Counters, dropped));
+  keep_unsent();
   code_.jump(out_);
   code_.bind(sent);
   count(parts_.offset);

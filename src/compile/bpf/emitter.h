@@ -32,6 +32,9 @@ class Emitter {
   // At most, over all the rounds of the loops that the verifier goes through.
   uint64_t branches_in_rounds() const { return branches_in_rounds_; }
   bool sends_records() const { return record_space_ > 0; }
+  uint32_t record_size() const { return sizeof(wire::RecordHeader) + record_space_; }  // At most.
+  // Whether it uses wire::kSpillMap.
+  bool spills() const { return sends_records() && target_.facts.cpus > 1 && !is_stack_only(); }
 
  private:
   using Node = ir::Node;
@@ -104,6 +107,7 @@ class Emitter {
   void context(wire::Intrinsic which);
   void half_of(bpf_func_id helper, Fact fact, Address kept, bool upper);
   void now();
+  void clock_offset();
   void fetch_name(Buffer into, bool padded);
   Buffer kept_name();
   void name(Buffer into, bool padded);
@@ -173,6 +177,7 @@ class Emitter {
   Saved capture(const Node& node);
   void report_failure(const Node* error);
   void send_whole(Label done);
+  void keep_unsent();
   void send_record();
 
   // emit_dispatch.cc

@@ -20,6 +20,9 @@ bool prints(const Handler& handler) {
 // The verifier gives up with 8,192 branches still to follow.
 constexpr uint64_t kMostBranches = 8000;
 
+constexpr uint32_t kSpillBytes = 512 << 10;
+constexpr uint32_t kSpillEntryOverhead = 64;
+
 // Adds to `chained` the handlers whose loops turn out to have too many branches.
 wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& program,
                       const std::vector<Share>& shares, const Target& target,
@@ -27,6 +30,7 @@ wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& p
   Layout layout = lay_out(handlers, program, shares, target.facts, chained);
   const bool survives = program.limits.errors > 0;
   TooLarge too_large;
+  wire::BpfMap& spill = layout.plan.maps[wire::kSpillMap];
   for (const Handler& handler : handlers) {
     Emitter emitter(handler, program, layout, target);
     try {
@@ -44,6 +48,10 @@ wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& p
         emitter.sends_records() && (handler.split || survives || prints(handler));
     uint32_t& scratch_size = layout.plan.maps[wire::kScratchMap].value_size;
     scratch_size = std::max(scratch_size, emitter.scratch_size());
+    if (emitter.spills()) spill.value_size = std::max(spill.value_size, emitter.record_size());
+    if (emitter.spills() && layout.plan.streams) {
+      spill.entries = kSpillBytes / (spill.value_size + kSpillEntryOverhead);
+    }
   }
   if (!too_large.handlers.empty()) throw std::move(too_large);
   return std::move(layout.plan);

@@ -88,8 +88,8 @@ void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& 
   wire::KernelPlan& plan = layout.plan;
   const uint32_t cpus = facts.cpus;
   layout.owner_size = cpus * plan.lanes > 1 ? wire::kOwnerSize : 0;
-  plan.maps.resize(wire::kFixedMaps);
-  uint32_t control_size = 8;
+  plan.maps.resize(wire::kSpillMap + 1);
+  uint32_t control_size = wire::kControlHeaderSize;
   uint32_t delta_size = 0;
   uint32_t largest_cell = 0;
   for (wire::SharedGlobal& shared : plan.globals) {
@@ -121,6 +121,7 @@ void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& 
     plan.maps[wire::kScratchMap] = {BpfMap::Kind::Array, 4, size, 1};
   }
   plan.maps[wire::kDeltaMap] = {of_cpus, 4, std::max(delta_size, 8U), plan.banks * plan.lanes};
+  plan.maps[wire::kSpillMap] = {BpfMap::Kind::Hash, sizeof(wire::SpillKey), 8, 1};
   // Each CPU has a ring for records, and may have one for programs' stacks.
   plan.maps[wire::kRecordMap] = {BpfMap::Kind::PerfBuffers, 4, 4, 2 * cpus};
 }

@@ -260,7 +260,12 @@ class Events {
 }  // namespace
 
 void write_ctf(const Source& source, Destination& destination) {
-  CtfWriter ctf(source.trace.description(), destination);
+  // A CTF clock has one offset, and the board's last is the best guess at the true time.
+  recording::Description about = source.trace.description();
+  for (const recording::ClockStep& step : source.trace.reader().clock_steps()) {
+    about.realtime_offset = step.realtime_offset;
+  }
+  CtfWriter ctf(about, destination);
   write_state_dump(ctf, source.trace);
   Events events(source.trace, ctf);
   Calls calls(source.trace);

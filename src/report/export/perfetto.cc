@@ -136,23 +136,29 @@ class Perfetto {
     for (const EventType& type : trace.types()) types_.push_back(map_type(type));
   }
 
-  // Perfetto takes ftrace's times as CLOCK_BOOTTIME. It needs the machine to name system calls,
-  // and the release to read a thread's state.
-  void describe_board() {
+  // Perfetto takes ftrace's times as CLOCK_BOOTTIME.
+  void write_clocks(const recording::ClockStep& from, bool is_first) {
     constexpr uint32_t kRealtime = 1;
     constexpr uint32_t kMonotonic = 3;
     constexpr uint32_t kBootTime = 6;
-    const recording::Description& about = trace_.description();
     write_packet([&](Message& top) {
-      top.add_uint32(packet::kSequenceFlags, 1);  // Interned data starts here.
+      if (is_first) top.add_uint32(packet::kSequenceFlags, 1);  // Interned data starts here.
       Message snapshot(top, packet::kClockSnapshot);
       for (const uint32_t id : {kBootTime, kMonotonic, kRealtime}) {
         Message clock(snapshot, 1);
         clock.add_uint32(1, id);
-        const auto offset = static_cast<uint64_t>(id == kRealtime ? about.realtime_offset : 0);
-        clock.add_uint64(2, about.start + offset);
+        const auto offset = static_cast<uint64_t>(id == kRealtime ? from.realtime_offset : 0);
+        clock.add_uint64(2, from.time + offset);
       }
     });
+  }
+
+  // It needs the machine to name system calls, and the release to read a thread's state.
+  void describe_board() {
+    const recording::Description& about = trace_.description();
+    write_clocks({about.start, about.realtime_offset}, true);
+    for (const recording::ClockStep& step : trace_.reader().clock_steps())
+      write_clocks(step, false);
     write_packet([&](Message& top) {
       Message info(top, packet::kSystemInfo);
       Message name(info, 1);

@@ -8,9 +8,9 @@
 namespace boardtap::report {
 namespace {
 
-Cell date_of(const recording::Description& about) {
+Cell date_of(uint64_t time, int64_t realtime_offset) {
   const auto moment =
-      static_cast<time_t>((about.start + static_cast<uint64_t>(about.realtime_offset)) / kSecond);
+      static_cast<time_t>((time + static_cast<uint64_t>(realtime_offset)) / kSecond);
   tm parts{};
   char text[64];
   if (::gmtime_r(&moment, &parts) == nullptr) return {};
@@ -94,10 +94,18 @@ void write_info(const Source& source, const Style& style, Output& out) {
               {"whole", "Whole"}});
   head.add({Cell::words(about.command_line), Cell::words(about.writer), Cell::words(about.hostname),
             Cell::words(about.machine), Cell::words(about.release), Cell::count(about.cpus),
-            Cell::words(about.clock), date_of(about), Cell::time(about.start),
-            total != 0 ? Cell::time(first) : Cell{}, total != 0 ? Cell::time(last) : Cell{},
-            Cell::count(total), Cell::count(lost), Cell::flag(is_whole)});
+            Cell::words(about.clock), date_of(about.start, about.realtime_offset),
+            Cell::time(about.start), total != 0 ? Cell::time(first) : Cell{},
+            total != 0 ? Cell::time(last) : Cell{}, Cell::count(total), Cell::count(lost),
+            Cell::flag(is_whole)});
   head.write_sideways(style, out);
+  if (const auto& steps = source.trace.reader().clock_steps(); !steps.empty()) {
+    write_list(
+        Table("clock_step", "The board's clock was set", {{"time", "AT"}, {"date", "TO"}}), steps,
+        style, out, [](const recording::ClockStep& step) {
+          return std::vector{Cell::time(step.time), date_of(step.time, step.realtime_offset)};
+        });
+  }
   if (source.trace.reader().sampling()) write_sampling(source, style, out);
 
   std::vector<const EventType*> types;

@@ -33,6 +33,16 @@ TEST(RecordQueue, MergesCpusAndLanesByTimeAndKeepsWhatIsNotDue) {
   EXPECT_TRUE(queue.empty());
 }
 
+TEST(RecordQueue, SpilledRecordsFallInPlaceWhateverTheirOrder) {
+  RecordQueue queue(2, 2);
+  ASSERT_TRUE(queue.add_spilled(1, record(5) + "unused") && queue.add_spilled(1, record(3)));
+  ASSERT_TRUE(queue.add_spilled(1, record(4, 1)));
+  ASSERT_TRUE(queue.add(1, record(1)) && queue.add(1, record(6)) && queue.add(0, record(2)));
+  EXPECT_FALSE(queue.add_spilled(2, record(7)));
+  EXPECT_THAT(released(queue, 9), ElementsAre("1@1", "2@0", "3@1", "4@1", "5@1", "6@1"));
+  EXPECT_TRUE(queue.empty());
+}
+
 template <class T>
 std::string bytes_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
