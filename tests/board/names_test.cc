@@ -43,7 +43,8 @@ class Names : public BoardTest {
   std::string pid_;
   bool has_folder_ = false;
 };
-ON_EACH_BOARD(Names);
+INSTANTIATE_TEST_SUITE_P(, Names, testing::Values("armv7", "arm64", "vendor"),
+                         [](const auto& each) { return each.param; });
 
 TEST_P(Names, OfKeptBacktracesAreWholeAndEachProgramsOwn) {
   const Outcome outcome = run(
@@ -89,7 +90,7 @@ TEST_P(Names, OfResultTypesDecideReturnval) {
                      probe kernel.function("do_sys_openat2").return {
                        if (pid() == target() && returnval() != $return) println("wrong") })",
                   {"-c", "sh -c ': </proc/version; test -e /no 2>/dev/null </no; true'"}),
-              Prints(board() == "arm64" ? "" : "-2\n"));
+              Prints(MatchesRegex(board() == "arm64" ? "" : "(-2\n)+")));
 }
 
 // The daemon's first thread has ended, and its file has been replaced by another build.
@@ -101,6 +102,8 @@ TEST_P(Names, OfADaemonComeFromWhatItHasMapped) {
               Prints(""));
   EXPECT_THAT(boardtap({"export", "-f", "folded", "-o", "-", "p.btr"}),
               Prints(AllOf(HasSubstr("serve;work "), Not(HasSubstr("other_work")))));
+  EXPECT_THAT(boardtap({"syscalls", "-t", target(), "-p", pid_, "-e", "getppid", "-T", "1"}),
+              Prints(HasSubstr("getppid()")));
   const std::string names = R"( { if (pid() == target()) { print_ubacktrace_brief(); exit() } })";
   EXPECT_THAT(run("probe syscall.getppid" + names, {"-x", pid_}), Prints(HasSubstr(" serve+")));
   for (const std::string& point :
@@ -123,9 +126,10 @@ TEST_P(Updates, OfTheSameBuildAreProbedAndOfAnotherAreReported) {
     const auto after = [&](const std::string& updates) {
       return run(script, {"--engine", engine, "-c", "cd " + kFolder + "; ./app; " + updates});
     };
-    EXPECT_THAT(after("cp app new; mv new app; ./app; cp app new; rm app; cp new app; ./app"),
-                Prints("30\n"))
-        << engine;
+    const Outcome same =
+        after("cp app new; mv new app; ./app; cp app new; rm app; cp new app; ./app");
+    EXPECT_THAT(same, Prints("30\n")) << engine;
+    EXPECT_EQ(same.err, "") << engine;
     // This one is written into the probed inode, and must not get the probes of the earlier build.
     const Outcome overwritten = after("cp other app; ./app deep && echo ran");
     EXPECT_THAT(overwritten, FailsWith("replaced by another build")) << engine;

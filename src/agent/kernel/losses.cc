@@ -105,7 +105,8 @@ void Losses::report_misses(const Attachments::Tally& tally, uint64_t runs) const
                 " that interrupted other BPF work on their CPU");
   }
   std::vector<Missed> missed;
-  for (size_t i = 0; i < tally.missed.size(); i++) {
+  // Later events are the uprobes of updated files, which miss nothing.
+  for (size_t i = 0; i < before_.missed.size(); i++) {
     missed.push_back({&attachments_.site(i), tally.missed[i] - before_.missed[i]});
   }
   agent::report_misses(run_, missed);
