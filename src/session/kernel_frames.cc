@@ -15,6 +15,9 @@ using recording::Image;
 using recording::ImageSymbol;
 
 constexpr uint64_t kLargestKernel = 256 << 20;
+constexpr int kPageBits = 12;
+// Code of BPF and kprobes is in no module, and each reading shows in the samples.
+constexpr size_t kMostReadings = 64;
 
 // The frame outside one of these was interrupted, and made no call.
 bool takes_interrupt(const std::string& name) {
@@ -50,8 +53,8 @@ KernelFrames::KernelFrames(Board* board, const BoardFiles& files,
       kernel_{Image::Kind::Kernel, "kernel", description.build_id, description.word_size,
               text_address},
       listed_(symbols_from(files)),
-      first_modules_(state_from(files, 0).modules) {
-  if (board == nullptr) modules_ = first_modules_;
+      modules_(state_from(files, 0).modules),
+      earlier_modules_(modules_) {
   has_symbols_ = text_address != 0 && symbol_at(text_address, false).has_value();
   if (has_symbols_ || text_address == 0 || board == nullptr) return;
   // _stext itself may be a label that is in no function.
@@ -66,21 +69,44 @@ std::string KernelFrames::host_path() {
   });
 }
 
-Image KernelFrames::image_at(uint64_t address) {
-  if (own_symbol({address})) return kernel_;
-  if (!modules_) modules_ = modules_in(board_->agent().read_file("/proc/modules").value_or(""));
+const recording::Module* KernelFrames::module_at(uint64_t address) const {
   // Since Linux 6.4 a module's size counts data that lies elsewhere, so ranges can overlap.
   const auto distance = [&](const recording::Module& module) { return address - module.address; };
-  const auto module = std::ranges::min_element(*modules_, {}, distance);
-  if (module == modules_->end() || module->address == 0 || distance(*module) >= module->size) {
+  const auto module = std::ranges::min_element(modules_, {}, distance);
+  const bool holds_it =
+      module != modules_.end() && module->address != 0 && distance(*module) < module->size;
+  return holds_it ? &*module : nullptr;
+}
+
+void KernelFrames::read_modules() {
+  earlier_modules_.insert(earlier_modules_.end(), modules_.begin(), modules_.end());
+  modules_ = modules_in(board_->agent().read_file("/proc/modules").value_or(""));
+  board_->kernel().modules().forget_loaded();
+}
+
+std::string KernelFrames::build_id_of(const std::string& module) const {
+  return unless_unreadable(
+      [&] { return board_ != nullptr ? board_->kernel().modules().get(module).build_id() : ""; });
+}
+
+Image KernelFrames::image_at(uint64_t address) {
+  if (own_symbol({address})) return kernel_;
+  // A module may have been loaded since.
+  if (board_ != nullptr && strange_pages_.size() < kMostReadings &&
+      (strange_pages_.empty() || module_at(address) == nullptr) &&
+      strange_pages_.insert(address >> kPageBits).second) {
+    read_modules();
+  }
+  const recording::Module* module = module_at(address);
+  if (module == nullptr) {
     const bool is_own = kernel_.base == 0 || address - kernel_.base < kLargestKernel;
     return is_own ? kernel_ : Image{.path = "[kernel, unknown]", .word_size = kernel_.word_size};
   }
-  const auto seen = std::ranges::find(seen_modules_, module->name, &Image::path);
-  if (seen != seen_modules_.end()) return *seen;
-  const std::string build_id = unless_unreadable([&] {
-    return board_ != nullptr ? board_->kernel().modules().get(module->name).build_id() : "";
+  const auto seen = std::ranges::find_if(seen_modules_, [&](const Image& one) {
+    return one.path == module->name && one.base == module->address;
   });
+  if (seen != seen_modules_.end()) return *seen;
+  const std::string build_id = build_id_of(module->name);
   return seen_modules_.emplace_back(Image{Image::Kind::Module, module->name, build_id,
                                           kernel_.word_size, module->address, module->size});
 }
@@ -93,11 +119,14 @@ std::vector<std::string> KernelFrames::changed_modules(const std::string& table)
   };
   std::vector<std::string> changed;
   for (const Image& seen : seen_modules_) {
-    const bool took_a_place = std::ranges::any_of(first_modules_, [&](const auto& early) {
+    const bool took_a_place = std::ranges::any_of(earlier_modules_, [&](const auto& early) {
       return !has_stayed(early.name, early.address) && early.address < seen.base + seen.size &&
              seen.base < early.address + early.size;
     });
-    if (took_a_place || !has_stayed(seen.path, seen.base)) changed.push_back(seen.path);
+    if (took_a_place || !has_stayed(seen.path, seen.base) ||
+        build_id_of(seen.path) != seen.build_id) {
+      changed.push_back(seen.path);
+    }
   }
   return changed;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -47,14 +48,18 @@ class KernelFrames {
  private:
   std::optional<recording::ImageSymbol> own_symbol(const KernelFrame& frame);
   std::string name_of(const KernelFrame& frame);
+  const recording::Module* module_at(uint64_t address) const;
+  void read_modules();
+  std::string build_id_of(const std::string& module) const;
   uint64_t stubs_of(const std::string& module);  // 0 if it has none.
   void add_link(std::vector<KernelFrame>& frames, uint64_t link);
 
   Board* board_;
   recording::Image kernel_;
   std::vector<recording::KernelSymbol> listed_;
-  std::vector<recording::Module> first_modules_;
-  std::optional<std::vector<recording::Module>> modules_;  // When one was first sampled.
+  std::vector<recording::Module> modules_;          // As they were last read.
+  std::vector<recording::Module> earlier_modules_;  // At each reading before that.
+  std::set<uint64_t> strange_pages_;                // Those for which they have been read.
   std::vector<recording::Image> seen_modules_;
   std::map<std::string, uint64_t> stubs_;
   bool has_symbols_ = true;

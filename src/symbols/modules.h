@@ -26,6 +26,11 @@ class Modules {
   std::optional<TextOffset> offset_of(uint64_t address);
   const std::vector<std::unique_ptr<Module>>& opened() const { return opened_; }
   Module* defining(std::string_view function);
+  // Has the board asked again which are loaded. Those that are open stay as they were.
+  void forget_loaded() {
+    loaded_.reset();
+    kallsyms_.reset();
+  }
 
   // For @cast, from the modules in a list such as "ext4:kernel<linux/fs.h>". None if it is for the
   // kernel to say. Throws Unreadable.
