@@ -220,7 +220,7 @@ class UserFiles::Search {
     if (fetching_.size != 0 && file.size != fetching_.size) return "";
     const std::string kept =
         cache_path(sources_.cache_directory, fmt::format("{:016x}", file.checksum)).value_or("");
-    const std::string path = kept.empty() ? "" : kept + ".sum";
+    std::string path = kept.empty() ? "" : kept + ".sum";
     if (const Result<std::string> old = read_file(path, SIZE_MAX);
         old && has_checksum(*old, file)) {
       return path;

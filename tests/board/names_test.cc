@@ -108,7 +108,8 @@ TEST_P(Names, OfADaemonComeFromWhatItHasMapped) {
   EXPECT_THAT(run("probe syscall.getppid" + names, {"-x", pid_}), Prints(HasSubstr(" serve+")));
   for (const std::string& point :
        {std::string("process"), "process(" + pid_ + ")", "process(\"" + kFolder + "/daemon\")"}) {
-    EXPECT_THAT(run("probe " + point + ".function(\"work\")" + names, {"-x", pid_, "-T", "60"}),
+    EXPECT_THAT(run(("probe " + point).append(".function(\"work\")").append(names),
+                    {"-x", pid_, "-T", "60"}),
                 Prints(ContainsRegex("^ work.0x0\n serve.0x")))
         << point;
   }
@@ -120,11 +121,12 @@ ON_ONE_BOARD(Updates, "arm64");
 TEST_P(Updates, OfTheSameBuildAreProbedAndOfAnotherAreReported) {
   const std::string script = "global n; probe process(\"" + kFolder + R"(/app").function("work") {
       n++ } probe end { println(n) })";
+  const std::string first = "cd " + kFolder + "; ./app; ";
   install("rebuilt", "other");
   for (const char* engine : {"kernel", "capture"}) {
     install("lasting", "app");
     const auto after = [&](const std::string& updates) {
-      return run(script, {"--engine", engine, "-c", "cd " + kFolder + "; ./app; " + updates});
+      return run(script, {"--engine", engine, "-c", first + updates});
     };
     const Outcome same =
         after("cp app new; mv new app; ./app; cp app new; rm app; cp new app; ./app");
