@@ -1,8 +1,8 @@
 #!/bin/bash
-# Probes in 32-bit code: what a hit costs, how many functions take one, and that a busy program
+# Probes by stubs: what a hit costs, how many functions take one, and that a busy program
 # comes to no harm. docs/stub.md has the method.
 #
-# usage: ./dev bench stub [cost] [coverage] [rounds]
+# usage: ./dev bench stub [cost] [coverage] [rounds] [stress]
 # shellcheck source=bench/common/setup.sh
 source "$(dirname "$0")/common/setup.sh"
 
@@ -53,8 +53,20 @@ rounds() {
   stop_board armv7
 }
 
+stress() {
+  build boardtap alone-armv7 alone-arm64 restless-armv7 restless-arm64
+  local board found
+  for board in armv7 arm64; do
+    start_board "$board"
+    found=$(tests/support/stress-rounds "$boardtap" "$board" "build/tests/programs/$board" 14 500)
+    [[ $found == ok ]] || fail "the program was harmed on $board: $found"
+    echo "500 rounds on $board did the program no harm"
+    stop_board "$board"
+  done
+}
+
 (($# > 0)) || set -- cost coverage
 for part; do
-  [[ $part =~ ^(cost|coverage|rounds)$ ]] || fail "'$part' is no part of it: see the top of $0"
+  [[ $part =~ ^(cost|coverage|rounds|stress)$ ]] || fail "'$part' is no part of it: see the top of $0"
   "$part"
 done

@@ -81,6 +81,7 @@ add_programs(armv7 arm-linux-gnueabihf-)
 add_programs(armv6 arm-linux-gnueabi-)
 add_programs(arm64 aarch64-linux-gnu-)
 add_subdirectory(programs/user)
+add_subdirectory(programs/restless)
 
 # tests/programs/arm32 becomes programs/arm32/NAME, in each of the ways that 32-bit code is built.
 function(add_arm32_program name flags)

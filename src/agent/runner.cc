@@ -230,8 +230,14 @@ class Runner final : public Run {
     BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
     BOARDTAP_TRY(files_.create());
     BOARDTAP_TRY(user::check_unmarked_files(plan_));
-    if (!plan_.stubs.empty())
-      BOARDTAP_TRY(keep(patch::Patcher::start(plan_.stubs, *this), patcher_));
+    if (plan_.unchecked_push) {
+      BOARDTAP_TRY(capture::check_push_emulation(*plan_.unchecked_push, host_.facts(true).cpus));
+    }
+    if (!plan_.stubs.empty()) {
+      const uint32_t cpus = host_.facts(false).cpus;
+      BOARDTAP_TRY(
+          keep(patch::Patcher::start(plan_.stubs, *this, command_ != nullptr, cpus), patcher_));
+    }
     BOARDTAP_TRY(programs_.start(plan_, static_cast<uint32_t>(startup(wire::Intrinsic::Target))));
     if (options_.recording.empty()) return attach_probes();
     BOARDTAP_TRY(keep(record::Recorder::create(options_.recording, host_, *this), recorder_));
@@ -241,9 +247,6 @@ class Runner final : public Run {
 
   Status attach_probes() {
     if (plan_.kernel.empty() && plan_.capture.empty()) return ok();
-    if (plan_.unchecked_push) {
-      BOARDTAP_TRY(capture::check_push_emulation(*plan_.unchecked_push, host_.facts(true).cpus));
-    }
     const auto attach = plan_.capture.empty() ? KernelProbes::attach : capture::attach;
     BOARDTAP_TRY(keep(attach(plan_, host_.facts(true), *vm_, *this), kernel_));
     const auto is_kprobe = [](const auto& handler) {

@@ -6,6 +6,7 @@
 
 #include "compile/ir_build.h"
 #include "compile/placed_failure.h"
+#include "compile/stub_files.h"
 #include "wire/user_plan.h"
 
 namespace boardtap::compile {
@@ -105,13 +106,34 @@ class Rewriter {
   std::map<uint32_t, uint32_t> locals_;  // For each register.
 };
 
+// A stub in AArch64 code reaches its trigger with all but the pc, x16 and x17 as they were.
+void correct_wide(Node& node, const wire::Site& site, const wire::UserSite& user) {
+  constexpr uint32_t kSp = 31;
+  constexpr uint32_t kPc = 32;
+  for (Node& arg : node.args) correct_wide(arg, site, user);
+  const auto live = [](uint32_t number) { return ir::indexed(Op::Register, Type::Long, number); };
+  if (node.op == Op::Register && node.index == kPc) {
+    node = ir::binary(Op::Add, std::move(node),
+                      ir::number(site.text_offset - static_cast<int64_t>(user.trigger_address)));
+  } else if (node.op == Op::Frame) {
+    // Tail calls share a stack pointer, but not a thunk.
+    node = ir::binary(Op::Add, live(kSp),
+                      ir::binary(Op::ShiftLeft, live(user.selector_register), ir::number(32)));
+  }
+}
+
 }  // namespace
+
+uint32_t selector_register(const wire::Site& site) { return user_site(site).selector_register; }
 
 Node register_at_trigger(wire::Cpu cpu, uint32_t number, uint32_t size) {
   return read(ir::indexed(Op::Register, Type::Long, trigger_argument(cpu)),
               size_t{number} * (cpu == wire::Cpu::Arm ? 4 : 8), size, false);
 }
 
-void read_through_trigger(ir::Handler& handler, wire::Cpu cpu) { Rewriter(handler, cpu).run(); }
+void read_through_trigger(ir::Handler& handler, wire::Cpu cpu) {
+  if (!handler.site.has_stub) return Rewriter(handler, cpu).run();
+  correct_wide(handler.code.body, handler.site, user_site(handler.site));
+}
 
 }  // namespace boardtap::compile

@@ -4,14 +4,12 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 #include <utility>
 #include <vector>
 
-#include "arch/stub/image.h"
 #include "compile/notices.h"
 #include "compile/placed_failure.h"
-#include "symbols/code_files.h"
+#include "compile/stub_files.h"
 #include "symbols/probe_rules.h"
 #include "symbols/programs.h"
 #include "wire/user_plan.h"
@@ -20,22 +18,16 @@
 namespace boardtap::compile {
 namespace {
 
-using arch::stub::Hook;
 using arch::stub::Patch;
 using arch::stub::Probe;
 using wire::Trigger;
 
-wire::UserSite user_site(const wire::Site& site) {
-  return value_or_throw(wire::decode<wire::UserSite>(site.user));
-}
-
-uint32_t address_of(const wire::Site& site) {
-  return static_cast<uint32_t>(site.text_offset) | (user_site(site).is_thumb ? 1 : 0);
-}
-
-bool is_before(const wire::Facts& facts, char version) {
-  return facts.machine.starts_with("armv") && facts.machine.size() > 4 &&
-         facts.machine[4] < version;
+// In AArch64 code, a site just after a function's landing pad shares the probe of its entry.
+uint32_t address_of(const wire::Site& site, const arch::stub::CodeFile& code) {
+  const auto address = static_cast<uint32_t>(site.text_offset);
+  if (!code.is_wide()) return address | (user_site(site).is_thumb ? 1 : 0);
+  const bool follows_pad = site.is_inside && wide_patch_address(code, address - 4) == address;
+  return follows_pad ? address - 4 : address;
 }
 
 // The handler that saves values for @entry comes just before the one that it serves.
@@ -48,59 +40,24 @@ bool saves_for_next(const ir::Program& program, size_t handler) {
 }
 
 // Adds a handler that counts what a stub tells it, and one that warns of that at the end.
-uint32_t add_notice(ir::Program& program, const std::string& name, const std::string& format) {
-  ir::Handler counter{{.trigger = Trigger::UserEntry, .point = name, .user_word = 4}};
-  counter.code.body = add_counter(program, name);
+uint32_t add_notice(ir::Program& program, wire::Site site, const std::string& format) {
+  ir::Handler counter{std::move(site)};
+  counter.code.body = add_counter(program, counter.site.point + counter.site.anchor);
   add_warning(program, counter.code.body, format);
   program.handlers.push_back(std::move(counter));
   return static_cast<uint32_t>(program.handlers.size() - 1);
 }
 
-// For a library that names none, or names musl's, which only a program's loader shows the way to.
-// The agent checks that a process has this one.
-const symbols::Program* usual_c_library(symbols::Kernel& kernel) {
-  try {
-    symbols::Programs& programs = kernel.programs();
-    const symbols::Program* library =
-        programs.has_target() ? programs.c_library(programs.of_target()) : nullptr;
-    if (library != nullptr && library->word_size() == 4) return library;
-  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): the target may be a script.
-  }
-  for (const char* path : {"/lib/arm-linux-gnueabihf/libc.so.6", "/lib/arm-linux-gnueabi/libc.so.6",
-                           "/lib/libc.so.6", "/lib/ld-musl-armhf.so.1", "/lib/ld-musl-arm.so.1"}) {
-    try {
-      const symbols::Program& library = kernel.programs().named(path);
-      if (library.word_size() == 4) return &library;
-    } catch (const Failure&) {
-      continue;
-    }
-  }
-  return nullptr;
-}
-
-// It finds its tables without asking the C library, so it cannot be told of the thunks.
-bool has_llvm_unwinder(symbols::Programs& programs, symbols::Program& user,
-                       const arch::stub::CodeFile& code) {
-  constexpr const char* kLibrary = "libunwind.so.1";
-  if (code.function("__unw_init_local") != nullptr || code.function("unw_init_local") != nullptr) {
-    return true;
-  }
-  const std::vector<std::string> needed = user.dynamic_strings(DT_NEEDED);
-  if (std::ranges::count(needed, kLibrary) > 0) return true;
-  const auto may_need_it = [](const std::string& name) { return name.starts_with("libc++"); };
-  try {
-    return std::ranges::any_of(needed, may_need_it) && !programs.libraries(user, kLibrary).empty();
-  } catch (const Failure&) {
-    return false;
-  }
-}
-
-wire::Site trigger_site(symbols::Kernel& kernel, wire::Cpu cpu, wire::Place place) {
-  const char* name = cpu == wire::Cpu::Arm ? "arm_syscall" : "compat_arm_syscall";
+// None if a kprobe can be at its entry.
+std::optional<std::string> why_no_kprobe(symbols::Kernel& kernel, const char* name) {
   const symbols::Symbol* function = kernel.symbols().find(name);
-  const auto why = function != nullptr ? kernel.probe_rules().why_unprobeable(function->offset)
-                                       : std::optional<std::string>("this kernel lacks");
-  if (why) {
+  if (function == nullptr) return "this kernel lacks";
+  return kernel.probe_rules().why_unprobeable(function->offset);
+}
+
+wire::Site narrow_trigger(symbols::Kernel& kernel, wire::Cpu cpu, wire::Place place) {
+  const char* name = cpu == wire::Cpu::Arm ? "arm_syscall" : "compat_arm_syscall";
+  if (const auto why = why_no_kprobe(kernel, name)) {
     throw PlacedFailure(place, fmt::format("a probe in 32-bit code needs one in the kernel's {}, "
                                            "which {}",
                                            name, *why));
@@ -109,87 +66,53 @@ wire::Site trigger_site(symbols::Kernel& kernel, wire::Cpu cpu, wire::Place plac
       .trigger = Trigger::KernelEntry, .point = std::string(wire::kStubTrigger), .anchor = name};
 }
 
+// Both ways of asking for seccomp go through the first, unless it has been inlined.
+std::vector<std::string> seccomp_sites(symbols::Kernel& kernel) {
+  for (const std::vector<std::string>& names :
+       std::initializer_list<std::vector<std::string>>{{"do_seccomp"},
+                                                       {"prctl_set_seccomp", "__arm64_sys_seccomp"},
+                                                       {"prctl_set_seccomp", "sys_seccomp"}}) {
+    const auto is_refused = [&](const std::string& name) {
+      return why_no_kprobe(kernel, name.c_str()).has_value();
+    };
+    if (std::ranges::none_of(names, is_refused)) return names;
+  }
+  return {};
+}
+
+bool has_returns(const StubFile& file) {
+  return std::ranges::any_of(
+      file.patches, [](const Patch& patch) { return !patch.probes[0].return_selectors.empty(); });
+}
+
 }  // namespace
 
-struct Stubs::File {
-  symbols::PatchableFile read;
-  std::string build_id;
-  std::vector<Patch> hooks;  // Only in a guard: a C library, or a static program.
-  std::string guard;         // The path of that, if there is one.
-  std::optional<std::string> why_no_returns;
-  std::optional<std::string> why_unguarded;  // Against seccomp.
-  std::vector<Patch> patches;                // Their selectors are numbers of handlers.
-};
-
-Stubs::Stubs(symbols::Kernel& kernel, const wire::Facts& facts) : kernel_(kernel), facts_(facts) {}
+Stubs::Stubs(symbols::Kernel& kernel, const wire::Facts& facts)
+    : kernel_(kernel), facts_(facts), files_(std::make_unique<StubFiles>(kernel, facts)) {}
 Stubs::~Stubs() = default;
-
-Stubs::File& Stubs::open(const std::string& path, const std::string& build_id) {
-  std::unique_ptr<File>& file = files_[path];
-  if (!file) {
-    const symbols::Program& program = kernel_.programs().at(path);
-    file = std::make_unique<File>(
-        File{symbols::read_patchable(program.code_path(), program.debug_path()), build_id});
-  }
-  return *file;
-}
-
-void Stubs::find_guard(File& file, const std::string& path) {
-  const char* risk = "an exception could not pass a return probe, since ";
-  const bool is_static = !file.read.is_library && !file.read.needs_libraries;
-  const symbols::Program* library = &kernel_.programs().at(path);
-  std::string missing = "its C library was not found";
-  // musl's may have no name of its own.
-  const bool is_own_guard = is_static || file.read.code.function("__libc_start_main") != nullptr;
-  try {
-    if (!is_own_guard) library = kernel_.programs().c_library(kernel_.programs().at(path));
-  } catch (const Failure& failure) {
-    library = nullptr;
-    missing = failure.what();
-  }
-  if (library == nullptr) library = usual_c_library(kernel_);
-  if (library == nullptr) {
-    file.why_unguarded = missing;
-    file.why_no_returns = risk + missing;
-    return;
-  }
-  File& guard = open(library->path(), library->build_id());
-  arch::stub::Patches hooks(guard.read.code, !is_before(facts_, '7'));
-  bool unwinds = is_static && guard.read.code.function("_Unwind_RaiseException") == nullptr;
-  for (const Probe& hook : arch::stub::hooks_of(guard.read.code)) {
-    const bool is_made = !hooks.add(hook);
-    unwinds |= is_made && (hook.hook == Hook::FindTable || hook.hook == Hook::SearchTable);
-    if (!is_made && (hook.hook == Hook::Prctl || hook.hook == Hook::Syscall)) {
-      file.why_unguarded = "prctl or syscall cannot be patched in " + library->path();
-    }
-  }
-  // A static program with symbols has neither if it calls neither.
-  if (guard.read.code.function(is_static ? "__libc_start_main" : "prctl") == nullptr) {
-    file.why_unguarded = library->path() + " has no symbol for prctl";
-  }
-  guard.hooks = hooks.all();
-  if (!guard.hooks.empty()) file.guard = library->path();
-  if (!unwinds) file.why_no_returns = risk + library->path() + " has no unwinder to hook";
-  if (has_llvm_unwinder(kernel_.programs(), kernel_.programs().at(path), file.read.code)) {
-    file.why_no_returns = risk + path + " is linked to LLVM's libunwind";
-  }
-}
 
 // Makes the patches of each file, and gives the reasons of the handlers that have none.
 std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
+  for (auto& [path, file] : files_->all()) file.patches.clear();
   std::map<std::string, std::map<uint32_t, std::vector<uint32_t>>> handlers;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
     const wire::Site& site = program.handlers[i].site;
     if (!site.is_stub()) continue;
-    if (!handlers.contains(site.anchor)) {
-      find_guard(open(site.anchor, kernel_.programs().at(site.anchor).build_id()), site.anchor);
-    }
-    handlers[site.anchor][address_of(site)].push_back(i);
+    if (!handlers.contains(site.anchor)) files_->open_guarded(site.anchor);
+    handlers[site.anchor][address_of(site, files_->all().at(site.anchor).read.code)].push_back(i);
   }
   std::map<uint32_t, std::string> refused;
   for (const auto& [path, at_addresses] : handlers) {
-    File& file = *files_.at(path);
-    arch::stub::Patches patches(file.read.code, !is_before(facts_, '7'), file.hooks);
+    StubFile& file = files_->all().at(path);
+    if (file.read.code.is_wide()) {
+      const auto trigger = find_wide_trigger(file.read.code, files_->probed_in(path));
+      file.trigger = trigger.value_or(arch::stub::WideTrigger());
+      if (!trigger) {
+        file.why_no_returns = "it may leave by a jump, which takes a stub, and " + path +
+                              " has no PLT for one to go through";
+      }
+    }
+    arch::stub::Patches patches(file.read.code, files_->has_thumb2(), file.hooks);
     for (const auto& [address, numbers] : at_addresses) {
       Probe probe{address};
       for (const uint32_t i : numbers) {
@@ -215,7 +138,40 @@ std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
     }
     file.patches = patches.all();
   }
+  refuse_uprobes_on_hooks(program, refused);
   return refused;
+}
+
+void Stubs::refuse_uprobes_on_hooks(const ir::Program& program,
+                                    std::map<uint32_t, std::string>& refused) const {
+  for (uint32_t i = 0; i < program.handlers.size(); i++) {
+    const wire::Site& site = program.handlers[i].site;
+    const auto guard = files_->all().find(site.anchor);
+    if (!site.is_uprobe() || guard == files_->all().end()) continue;
+    for (const Patch& hook : guard->second.hooks) {
+      if (site.text_offset == hook.address() || site.text_offset == hook.probes[0].address) {
+        refused.emplace(i, arch::stub::kHookIsThere);
+      }
+    }
+  }
+}
+
+// The kernel would step over a patched instruction by running the file's own.
+void Stubs::give_neighbours_stubs(ir::Program& program) const {
+  for (ir::Handler& handler : program.handlers) {
+    wire::Site& site = handler.site;
+    const auto found = files_->all().find(site.anchor);
+    if (!site.is_uprobe() || found == files_->all().end()) continue;
+    const StubFile& file = found->second;
+    const auto at = static_cast<uint32_t>(site.text_offset);
+    site.has_stub |= site.trigger == Trigger::UserEntry &&
+                     std::ranges::binary_search(file.patches, at, {}, &Patch::address);
+    if (!site.has_stub) continue;
+    wire::UserSite user = user_site(site);
+    user.selector_register = file.trigger.selector_register();
+    user.trigger_address = file.trigger.address;
+    site.user = wire::encode(user);
+  }
 }
 
 void Stubs::choose(ir::Program& program, const Places& places, lang::Warnings& warnings) {
@@ -224,6 +180,10 @@ void Stubs::choose(ir::Program& program, const Places& places, lang::Warnings& w
   if (first == program.handlers.end()) return;
   const wire::Place place = first->place;
 
+  for (const ir::Handler& handler : program.handlers) {
+    if (!wire::is_user(handler.site.trigger)) continue;
+    files_->note_probed(handler.site.anchor, static_cast<uint32_t>(handler.site.text_offset));
+  }
   const std::map<uint32_t, std::string> refused = refusals(program);
   size_t sites = 0;
   size_t skipped = 0;
@@ -231,7 +191,7 @@ void Stubs::choose(ir::Program& program, const Places& places, lang::Warnings& w
   std::vector<ir::Handler> kept;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
     ir::Handler& handler = program.handlers[i];
-    const bool counts = is_stub(handler) && !saves_for_next(program, i);
+    const bool counts = wire::is_user(handler.site.trigger) && !saves_for_next(program, i);
     sites += counts ? 1 : 0;
     const auto why = refused.find(i);
     if (why == refused.end()) {
@@ -247,115 +207,63 @@ void Stubs::choose(ir::Program& program, const Places& places, lang::Warnings& w
   }
   program.handlers = std::move(kept);
   if (example) {
-    const std::string message =
-        fmt::format("{} of {} sites in 32-bit code cannot be patched safely, such as {}", skipped,
-                    sites, example->what());
+    const std::string message = fmt::format("{} of {} sites cannot be patched safely, such as {}",
+                                            skipped, sites, example->what());
     if (skipped == sites) throw PlacedFailure(example->place(), message);
     warnings.push_back(places.diagnostic(example->place(), message));
-    refusals(program);  // The handlers have new numbers.
   }
-  for (const auto& [path, file] : files_) {
-    if (!file->why_unguarded) continue;
-    warnings.push_back(places.diagnostic(
-        place,
-        fmt::format("a process that asks for seccomp may be killed for a probe in {}, since {}",
-                    path, *file->why_unguarded)));
-  }
+  give_neighbours_stubs(program);
+  refusals(program);  // The handlers have new numbers.
   add_own_handlers(program, place);
 }
 
 void Stubs::add_own_handlers(ir::Program& program, wire::Place place) {
-  const auto is_return = [](const ir::Handler& handler) {
-    return handler.site.is_stub() && handler.site.trigger == Trigger::UserReturn;
-  };
-  if (std::ranges::any_of(program.handlers, is_return)) {
-    lost_handler_ = add_notice(program, "lost returns",
-                               "missed %d returns: their functions are called from more places, or "
-                               "by longer chains of tail calls, than there are thunks");
+  script_handlers_ = program.handlers.size();
+  const char* lost =
+      "missed %d returns: their functions are called from more places, or by longer chains of tail "
+      "calls, than there are thunks";
+  std::vector<wire::Site> triggers;
+  std::optional<uint32_t> narrow_lost;
+  bool has_narrow = false;
+  for (auto& [path, file] : files_->all()) {
+    if (file.patches.empty()) continue;
+    wire::Site site{.trigger = Trigger::UserEntry, .point = "lost returns", .user_word = 4};
+    if (!file.read.code.is_wide()) {
+      has_narrow = true;
+      if (has_returns(file) && !narrow_lost) narrow_lost = add_notice(program, site, lost);
+      file.lost_handler = narrow_lost.value_or(0);
+      continue;
+    }
+    const auto is_its = [&path = path](const ir::Handler& each) {
+      return each.site.has_stub && each.site.anchor == path;
+    };
+    const wire::UserSite any = user_site(std::ranges::find_if(program.handlers, is_its)->site);
+    site.anchor = path;
+    site.text_offset = file.trigger.address;
+    site.user_word = 8;
+    site.user =
+        wire::encode(wire::UserSite{.build_id = any.build_id,
+                                    .offset = file.read.code.offset_of(file.trigger.address),
+                                    .selector_register = any.selector_register,
+                                    .trigger_address = any.trigger_address});
+    triggers.push_back(site);
+    triggers.back().point = wire::kStubTrigger;
+    site.has_stub = true;
+    file.lost_handler = add_notice(program, site, lost);
   }
-  confined_handler_ =
-      add_notice(program, "seccomp",
-                 "probes went off in a process that asked for seccomp, whose filter "
-                 "could have killed it for them (%d in all)");
-  program.handlers.push_back({trigger_site(kernel_, facts_.cpu, place)});
+  if (has_narrow) {
+    confined_handler_ =
+        add_notice(program, {.trigger = Trigger::UserEntry, .point = "seccomp", .user_word = 4},
+                   "probes went off in a process that asked for seccomp, whose filter "
+                   "could have killed it for them (%d in all)");
+    triggers.push_back(narrow_trigger(kernel_, facts_.cpu, place));
+    has_seccomp_ = kernel_.symbols().find("prctl_set_seccomp") != nullptr;
+    if (has_seccomp_) seccomp_sites_ = seccomp_sites(kernel_);
+  }
+  for (wire::Site& site : triggers) program.handlers.push_back({std::move(site)});
   if (program.handlers.size() > 1U << wire::kSelectorProbeShift) {
-    throw PlacedFailure(place, "a script that probes 32-bit code can have at most 65,536 sites");
+    throw PlacedFailure(place, "a script that probes code by stubs can have at most 65,536 sites");
   }
-}
-
-void Stubs::add_to(wire::Plan& plan) const {
-  if (files_.empty()) return;
-  std::vector<uint32_t> selectors(plan.handlers.size());
-  for (uint32_t i = 0; i < selectors.size(); i++) selectors[i] = i;
-  for (uint32_t probe = 0; probe < plan.capture.probes.size(); probe++) {
-    for (const uint32_t i : plan.capture.probes[probe].handlers) {
-      selectors[i] |= probe << wire::kSelectorProbeShift;
-    }
-  }
-  const bool has_exclusives = !is_before(facts_, '6');
-  wire::UserPlan stubs;
-  std::map<std::string, uint32_t> guards;
-  for (const auto& [path, file] : files_) {
-    if (file->hooks.empty()) continue;
-    guards[path] = static_cast<uint32_t>(stubs.images.size());
-    stubs.images.push_back({path, file->build_id});
-    make_image(file->read.code, file->hooks, {has_exclusives}, stubs.images.back());
-  }
-  for (const auto& [path, file] : files_) {
-    // A library has an image for each program that is named with it, and last one for any other.
-    std::set<std::string, std::greater<>> programs;
-    std::set<uint32_t> pids;
-    for (const wire::Handler& handler : plan.handlers) {
-      if (!handler.site.is_stub() || handler.site.anchor != path) continue;
-      const wire::UserSite site = user_site(handler.site);
-      if (site.pid != 0) {
-        pids.insert(site.pid);
-      } else {
-        programs.insert(site.program);
-      }
-    }
-    // A process(PID) may be outside the target's family, so the last has its probes alone.
-    std::vector<std::pair<std::string, bool>> kinds;
-    kinds.reserve(programs.size() + 1);
-    for (const std::string& program : programs) kinds.emplace_back(program, false);
-    if (!pids.empty()) kinds.emplace_back("", true);
-    for (const auto& kind : kinds) {
-      wire::StubImage image{path, file->build_id, file->read.is_library};
-      image.program = kind.first;
-      image.is_only_for_pids = kind.second;
-      if (image.is_only_for_pids) image.pids.assign(pids.begin(), pids.end());
-      if (!file->guard.empty()) image.guard = guards.at(file->guard);
-      std::set<std::pair<uint32_t, uint32_t>> semaphores;
-      const auto select = [&](std::vector<uint32_t>& numbers) {
-        std::vector<uint32_t> chosen;
-        for (const uint32_t i : numbers) {
-          const wire::UserSite site = user_site(plan.handlers[i].site);
-          if (!site.program.empty() && site.program != image.program) continue;
-          if (image.is_only_for_pids && site.pid == 0) continue;
-          chosen.push_back(selectors[i]);
-          if (site.semaphore_address != 0) {
-            semaphores.emplace(site.semaphore_address, site.semaphore_offset);
-          }
-        }
-        numbers = std::move(chosen);
-      };
-      std::vector<Patch> patches = file->patches;
-      for (Patch& patch : patches) {
-        for (Probe& probe : patch.probes) {
-          select(probe.selectors);
-          select(probe.return_selectors);
-        }
-      }
-      make_image(file->read.code, patches,
-                 {has_exclusives,
-                  selectors[lost_handler_],
-                  selectors[confined_handler_],
-                  {semaphores.begin(), semaphores.end()}},
-                 image);
-      stubs.images.push_back(std::move(image));
-    }
-  }
-  plan.stubs = wire::encode(stubs);
 }
 
 }  // namespace boardtap::compile

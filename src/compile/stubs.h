@@ -1,10 +1,11 @@
-// Probes in 32-bit code: which of their sites can be patched, and the stubs that go with a plan.
+// Probes by stubs: which of their sites can be patched, and the stubs that go with a plan.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "compile/ir.h"
 #include "compile/places.h"
@@ -13,6 +14,8 @@
 #include "wire/facts.h"
 
 namespace boardtap::compile {
+
+class StubFiles;
 
 class Stubs {
  public:
@@ -26,18 +29,19 @@ class Stubs {
   void add_to(wire::Plan& plan) const;
 
  private:
-  struct File;
-
-  File& open(const std::string& path, const std::string& build_id);
-  void find_guard(File& file, const std::string& path);
   std::map<uint32_t, std::string> refusals(const ir::Program& program);
+  void refuse_uprobes_on_hooks(const ir::Program& program,
+                               std::map<uint32_t, std::string>& refused) const;
+  void give_neighbours_stubs(ir::Program& program) const;
   void add_own_handlers(ir::Program& program, wire::Place place);
 
   symbols::Kernel& kernel_;
   const wire::Facts& facts_;
-  std::map<std::string, std::unique_ptr<File>> files_;  // By their paths on the board.
-  uint32_t lost_handler_ = 0;
+  std::unique_ptr<StubFiles> files_;
+  size_t script_handlers_ = 0;  // Those that stubs need come after them.
   uint32_t confined_handler_ = 0;
+  bool has_seccomp_ = false;
+  std::vector<std::string> seccomp_sites_;
 };
 
 }  // namespace boardtap::compile

@@ -195,10 +195,12 @@ class Finder {
     const std::string tail = fmt::format("function({}){}", lang::string_literal(name), suffix);
     UserPlace place = place_;
     place.wire.is_thumb = function.is_thumb;
+    bool has_stub = false;
     if (is_return && program_.word_size() == 8) {
       if (!exits_) exits_.emplace(file_);
       const symbols::ExitFinder::Exits exits = exits_->exits_of(function);
       if (!exits.hazard.empty()) return refuse(tail, exits.hazard);
+      has_stub = exits.needs_stub;
       for (const auto& [address, is_tail] : exits.ways) {
         if (const auto why = is_tail ? why_no_uprobe(file_, address) : std::nullopt) {
           return refuse(tail, *why);
@@ -208,7 +210,8 @@ class Finder {
     }
     Site* site =
         add_site(std::move(place), file_.address_of(function.offset), tail, name, is_return);
-    if (site == nullptr) return;
+    if (site == nullptr || !site->wire) return;
+    site->wire->has_stub = has_stub;
     site->symbol = function.name;
     site->suffix = suffix;
     if (!is_wild_ && !is_return && loops_to_entry(file_, function)) {

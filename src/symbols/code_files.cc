@@ -23,13 +23,13 @@ class File {
   explicit File(const std::string& path) : fd_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
     elf_version(EV_CURRENT);
     if (fd_) elf_.reset(elf_begin(fd_.get(), ELF_C_READ_MMAP, nullptr));
-    const Elf32_Ehdr* header = elf32_getehdr(get());
-    if (header == nullptr || header->e_machine != EM_ARM ||
-        header->e_ident[EI_DATA] != ELFDATA2LSB) {
-      throw Failure(path + " is not a little-endian 32-bit ARM program or library");
+    if (gelf_getehdr(get(), &header_) == nullptr || header_.e_ident[EI_DATA] != ELFDATA2LSB ||
+        (header_.e_machine != EM_ARM && header_.e_machine != EM_AARCH64)) {
+      throw Failure(path + " is not a little-endian ARM program or library");
     }
   }
 
+  const GElf_Ehdr& header() const { return header_; }
   Elf* get() const { return elf_.get(); }
 
   // The linker writes a PLT in ARM code.
@@ -52,7 +52,8 @@ class File {
     // $a, $d and $t start ARM code, data and Thumb code.
     std::map<uint32_t, bool> is_thumb;
     for (Elf_Scn* section = nullptr; (section = elf_nextscn(get(), section)) != nullptr;) {
-      const Elf32_Shdr* header = elf32_getshdr(section);
+      GElf_Shdr copy;
+      const GElf_Shdr* header = gelf_getshdr(section, &copy);
       if (header == nullptr || (header->sh_type != SHT_SYMTAB && header->sh_type != SHT_DYNSYM)) {
         continue;
       }
@@ -108,6 +109,7 @@ class File {
 
  private:
   Fd fd_;
+  GElf_Ehdr header_{};
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
 };
 
@@ -117,7 +119,7 @@ PatchableFile read_patchable(const std::string& code_path, const std::string& de
   const File file(code_path);
   std::vector<arch::stub::Segment> segments;
   bool needs_libraries = false;
-  bool is_library = elf32_getehdr(file.get())->e_type == ET_DYN;
+  bool is_library = file.header().e_type == ET_DYN;
   bool has_own_name = false;
   Range exidx;
   GElf_Phdr header;
@@ -132,6 +134,9 @@ PatchableFile read_patchable(const std::string& code_path, const std::string& de
         elf_getdata_rawchunk(file.get(), static_cast<int64_t>(header.p_offset), header.p_filesz,
                              header.p_type == PT_LOAD ? ELF_T_BYTE : ELF_T_DYN);
     if (data == nullptr) throw Failure(code_path + " is cut short");
+    if (header.p_vaddr + header.p_filesz > UINT32_MAX) {
+      throw Failure(code_path + " is linked at an address that is too high for a stub");
+    }
     if (header.p_type == PT_LOAD) {
       segments.push_back({static_cast<uint32_t>(header.p_vaddr),
                           static_cast<uint32_t>(header.p_offset), (header.p_flags & PF_X) != 0,
@@ -147,10 +152,14 @@ PatchableFile read_patchable(const std::string& code_path, const std::string& de
   if (segments.empty()) throw Failure(code_path + " has no code");
   std::vector<arch::stub::Function> functions;
   std::vector<Range> not_thumb;
-  file.add_sections(not_thumb);
   file.add_symbols(functions, not_thumb);
   if (!debug_path.empty() && debug_path != code_path)
     File(debug_path).add_symbols(functions, not_thumb);
+  if (file.header().e_machine == EM_AARCH64) {
+    return {arch::stub::CodeFile::wide(std::move(segments), std::move(functions)),
+            is_library || has_own_name, needs_libraries};
+  }
+  file.add_sections(not_thumb);
   return {{std::move(segments), std::move(functions), std::move(not_thumb), exidx, file.imports()},
           is_library || has_own_name,
           needs_libraries};

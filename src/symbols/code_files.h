@@ -1,4 +1,4 @@
-// Reads what stubs need of a 32-bit program or library.
+// Reads what stubs need of a program or library.
 #pragma once
 
 #include <string>

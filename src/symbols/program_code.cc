@@ -20,10 +20,10 @@ constexpr uint32_t kReturn = 0xd65f03c0;
 constexpr int kDeepestTail = 4;
 constexpr uint64_t kLongestAtomicSequence = 32;
 constexpr uint64_t kLongestTableJump = 16;
-// Parts of the names of functions that look at their return address, or unwind past it.
+// Parts of the names of functions that look at their return address.
 constexpr std::string_view kAddressReaders[] = {
-    "setjmp",  "getcontext",      "swapcontext", "vfork",     "dlsym",    "dlvsym",       "dlopen",
-    "dlmopen", "dl_iterate_phdr", "mcount",      "backtrace", "_Unwind_", "pthread_exit", "qsort"};
+    "setjmp", "getcontext", "swapcontext",     "vfork",  "dlsym",     "dlvsym",
+    "dlopen", "dlmopen",    "dl_iterate_phdr", "mcount", "backtrace", "_Unwind_"};
 
 // The starts of names in the C library that neither call back nor are points of cancellation.
 constexpr std::string_view kNeverUnwind[] = {"mem",    "str",     "free",         "malloc",
@@ -194,14 +194,6 @@ struct ExitFinder::Survey {
 };
 
 ExitFinder::ExitFinder(const Vmlinux& file) : file_(file) {
-  const std::string_view imported = file.code().section(".dynstr");
-  for (const char* sign : {"__gxx_personality_v0", "__cxa_throw", "rust_eh_personality",
-                           "libstdc++.so", "libc++.so"}) {
-    unwinds_ |=
-        imported.find(sign) != std::string_view::npos || file.symbols().find(sign) != nullptr;
-  }
-  unwinds_ |= file.code().section_range(".gopclntab").has_value();
-
   const uint64_t start = file.code().section_range(".text").value_or(AddressRange()).start;
   const std::string_view code = file.bytes_at({start});
   for (size_t at = 0; const auto step = arch::decode(InstructionSet::Arm64, code, at); at += 4) {
@@ -269,23 +261,21 @@ bool ExitFinder::may_throw(uint64_t target, int depth) const {
 
 ExitFinder::Exits ExitFinder::exits_of(const Symbol& function) const {
   const Survey found = survey(function);
-  Exits exits{found.is_complete ? found.ways : std::vector{Way{{address_of(function)}, true}}};
-  if (found.is_complete && found.targets.empty()) return exits;
+  if (found.is_complete && found.targets.empty()) return {found.ways};
   if (reads_return_address(function.name)) {
-    exits.hazard = "it depends on its return address, which the kernel's return probe replaces";
-  } else if (!found.is_complete && unwinds_) {
-    exits.hazard =
-        "it may leave by a jump, and an exception cannot get past the kernel's return probe";
+    return {.hazard = "it depends on its return address, which a return probe replaces"};
   }
+  bool needs_stub = !found.is_complete;
   for (const uint64_t target : found.targets) {
-    const bool reads = reads_return_address(name_at(target));
-    if (!exits.hazard.empty() || (!reads && !(unwinds_ && may_throw(target, 0)))) continue;
-    exits.hazard =
-        fmt::format("it ends with a jump to {}, {} the kernel's return probe",
-                    without_signature(demangle(name_at(target))),
-                    reads ? "which cannot run under" : "whose exceptions cannot get past");
+    needs_stub |= may_throw(target, 0);
+    if (!reads_return_address(name_at(target))) continue;
+    return {.hazard = fmt::format("it ends with a jump to {}, and that reads its return address",
+                                  without_signature(demangle(name_at(target))))};
   }
-  return exits;
+  if (needs_stub && file_.code().section_range(".gopclntab")) {
+    return {.hazard = "it may leave by a jump, and Go's runtime cannot pass a return probe"};
+  }
+  return needs_stub ? Exits{.needs_stub = true} : Exits{found.ways};
 }
 
 std::optional<std::string> why_no_uprobe(const Vmlinux& file, LinkAddress address) {

@@ -12,8 +12,8 @@
 namespace boardtap::symbols {
 
 // The kernel's return probe replaces the return address, which no exception can then get past, and
-// nests only 64 deep. So an AArch64 function is probed at each `ret`, and the kernel's probe is put
-// only on a jump to another function, or on the entry if the ways out cannot all be found.
+// nests only 64 deep. So an AArch64 function is probed at each `ret`. The kernel's probe is put
+// only on a jump to a function that calls no other. Any other way out takes a stub.
 class ExitFinder {
  public:
   explicit ExitFinder(const Vmlinux& file);
@@ -23,7 +23,8 @@ class ExitFinder {
     bool is_tail = false;
   };
   struct Exits {
-    std::vector<Way> ways;
+    std::vector<Way> ways;  // None if it needs a stub.
+    bool needs_stub = false;
     std::string hazard;  // Why the program could not survive them, or empty.
   };
   Exits exits_of(const Symbol& function) const;
@@ -36,7 +37,6 @@ class ExitFinder {
   bool may_throw(uint64_t target, int depth) const;
 
   const Vmlinux& file_;
-  bool unwinds_ = false;
   std::set<uint64_t> shared_;  // The functions that others jump into, and leave by the same ways.
 };
 

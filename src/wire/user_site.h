@@ -29,11 +29,14 @@ struct UserSite {
   // A marker's 16-bit counter, to be raised while the probe is on. 0 if it has none.
   uint64_t semaphore_address = 0;
   uint64_t semaphore_offset = 0;
-  std::vector<Exit> exits;  // Of a UserReturn in AArch64 code.
+  std::vector<Exit> exits;  // Of a UserReturn in AArch64 code with no stub.
+  // With Site::has_stub, and at that stub's trigger: 16 or 17, and the trigger's link address.
+  uint32_t selector_register = 0;
+  uint64_t trigger_address = 0;
 
   static auto fields(auto& s) {
     return std::tie(s.build_id, s.offset, s.is_thumb, s.pid, s.program, s.semaphore_address,
-                    s.semaphore_offset, s.exits);
+                    s.semaphore_offset, s.exits, s.selector_register, s.trigger_address);
   }
 };
 

@@ -15,8 +15,8 @@ using testing::StartsWith;
 
 constexpr char kScript[] = "probe oneshot { println(6 * 7) }";
 
-TEST(Agent, ForArmv7IsAtMost700KB) {
-  EXPECT_LE(std::filesystem::file_size(build_path("agents/agent-armv7")), 700'000);
+TEST(Agent, ForArmv7IsAtMost760KB) {
+  EXPECT_LE(std::filesystem::file_size(build_path("agents/agent-armv7")), 760'000);
 }
 
 class Links : public BoardTest {

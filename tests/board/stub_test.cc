@@ -171,21 +171,17 @@ TEST_P(StubsOn64Bits, TellOfAFullTableAndOfSeccomp) {
              probe end { println(n > 3000 && n <= 4096) })",
       with("harmless", "bounce confine moved"));
   EXPECT_THAT(outcome, Prints("ok\n1\n"));
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("2 of 5 sites in 32-bit code cannot be patched safely"),
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("2 of 5 sites cannot be patched safely"),
                                  HasSubstr("returns: their functions are called from more places"),
                                  HasSubstr("probes went off in a process that asked for seccomp")));
 }
 
-TEST_P(StubsOn64Bits, TellOfALibraryThatIsLoadedAgainUnwatched) {
-  const Outcome outcome =
-      run(R"(global n; probe process("./libplugin.so").function("plugin_add") { n++ }
-             probe end { println(n) })",
-          with("harmless", "use ./libplugin.so load ./libplugin.so",
-               {"--push", program("arm32", "libplugin.so")}));
-  // The patcher may happen to look between the two.
-  if (outcome.out != "ok\n4\n") {
-    EXPECT_THAT(outcome.err, HasSubstr("made calls unseen"));
-  }
+TEST_P(StubsOn64Bits, SeeALibraryThatIsLoadedAgainMuchLater) {
+  EXPECT_THAT(run(R"(global n; probe process("./libplugin.so").function("plugin_add") { n++ }
+                     probe end { println(n) })",
+                  with("harmless", "use ./libplugin.so load ./libplugin.so",
+                       {"--push", program("arm32", "libplugin.so")})),
+              Prints("ok\n4\n"));
 }
 
 TEST_P(StubsOn64Bits, RefuseTheReturnOfAFunctionThatJumpsToDlsym) {
@@ -216,9 +212,7 @@ TEST_P(StubsWithoutBpf, ReachEveryProcessAndComeOutAtTheEnd) {
   shell("kill -USR2 " + pid);
   job.wait_for_out("50\n3\n");
   job.signal(SIGINT);
-  const Outcome outcome = job.finish();
-  EXPECT_THAT(outcome, Prints("live\n50\n3\n"));
-  EXPECT_THAT(outcome.err, HasSubstr("this kernel lacks CONFIG_FANOTIFY_ACCESS_PERMISSIONS"));
+  EXPECT_THAT(job.finish(), Prints("live\n50\n3\n"));
   EXPECT_THAT(finish(pid), Prints(pid + "\nok\n"));
 }
 

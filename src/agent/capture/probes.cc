@@ -53,9 +53,11 @@ uint64_t sign_of_call(const Hit& hit, const Layout& layout) {
 
 // The handler that a stub has named. None if it is another's stub, or another system call.
 std::span<const uint32_t> selected(const Probe& probe, const Hit& hit) {
-  if (hit.number(wire::kCallFetch) != wire::kStubCall) return {};
+  const bool is_wide = probe.site->is_uprobe();
+  if (!is_wide && hit.number(wire::kCallFetch) != wire::kStubCall) return {};
+  const auto selector = static_cast<uint64_t>(hit.number(probe.selector_fetch).value_or(0));
   const uint32_t handler =
-      static_cast<uint32_t>(hit.number(wire::kSelectorFetch).value_or(0)) - probe.first_selector;
+      static_cast<uint32_t>(selector >> (is_wide ? 32 : 0)) - probe.first_selector;
   const std::vector<uint32_t>& all = probe.plan->handlers;
   const auto [first, last] = std::equal_range(all.begin(), all.end(), handler);
   return {first, last};

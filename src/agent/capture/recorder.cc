@@ -43,8 +43,10 @@ bool is_system_call_work(const wire::Site& site) {
 // Narrows a filter to the hits of stubs that are for this probe.
 std::string selected(const Probe& probe, uint32_t argument, const std::string& filter) {
   const std::string field = "arg" + std::to_string(argument);
-  return field + " >= " + std::to_string(probe.first_selector) + " && " + field + " < " +
-         std::to_string(probe.first_selector + (1U << wire::kSelectorProbeShift)) +
+  const int shift = probe.site->is_uprobe() ? 32 : 0;
+  const uint64_t first = probe.first_selector;
+  return field + " >= " + std::to_string(first << shift) + " && " + field + " < " +
+         std::to_string((first + (1U << wire::kSelectorProbeShift)) << shift) +
          (filter.empty() ? "" : " && " + filter);
 }
 
@@ -146,10 +148,16 @@ Result<uint64_t> Recorder::anchor(const std::string& name) {
 }
 
 Status Recorder::aim_at_trigger(Probe& probe) const {
-  probe.site = &plan_.handlers.back().site;
-  if (!wire::is_stub_trigger(*probe.site) || probe.plan->fetches.size() <= wire::kSelectorFetch) {
+  const bool is_wide = probe.site->has_stub;
+  const auto trigger = std::ranges::find_if(plan_.handlers, [&](const wire::Handler& each) {
+    return wire::is_stub_trigger(each.site) && each.site.is_uprobe() == is_wide &&
+           (!is_wide || each.site.anchor == probe.site->anchor);
+  });
+  probe.selector_fetch = is_wide ? wire::kWideSelectorFetch : wire::kSelectorFetch;
+  if (trigger == plan_.handlers.end() || probe.plan->fetches.size() <= probe.selector_fetch) {
     return Error{"the kernel's part of the plan is malformed"};
   }
+  probe.site = &trigger->site;
   probe.first_selector = wire::stub_token(static_cast<uint32_t>(::getpid())) +
                          (static_cast<uint32_t>(probes_.size() - 1) << wire::kSelectorProbeShift);
   return ok();
@@ -242,7 +250,7 @@ Result<std::string> Recorder::set_up_hits(Probe& probe, const std::string& event
   sources_[format->id] = {.probe = &probe, .start = first ? first->offset : 0};
   std::string filter = filter_text({*probe.plan, own_, &*format, &layout});
   if (probe.first_selector != 0) {
-    filter = selected(probe, layout.places[wire::kSelectorFetch].argument, filter);
+    filter = selected(probe, layout.places[probe.selector_fetch].argument, filter);
   }
   if (layout.is_unfiltered) filter.clear();
   BOARDTAP_TRY(set_filter(event, filter, layout.seal != 0 && !layout.is_uprobe));
@@ -305,7 +313,7 @@ Status Recorder::attach_uprobe(Probe& probe) {
   BOARDTAP_TRY(user);
   const auto threads = scope_.threads(*user);
   BOARDTAP_TRY(threads);
-  probe.scope = *threads;
+  if (!wire::is_stub_trigger(*probe.site)) probe.scope = *threads;  // The patcher has chosen.
   // A return has an event for each exit of the function.
   const auto define = [&](const std::string& arguments, const auto& set_up) -> Status {
     const Result<size_t> first = kprobes_.define_in_program(*probe.site, arguments);

@@ -26,6 +26,7 @@ struct Probe {
   const std::vector<uint32_t>* scope = nullptr;
   // Of a probe on the trigger of stubs: what a hit has for its selector, less the handler's number.
   uint32_t first_selector = 0;
+  uint32_t selector_fetch = 0;
   bool pairs_calls = false;
   uint32_t function = 0;  // The same for the entry and the return of one function.
   // At an entry that runs after the return probe: the link register if that took the call.

@@ -11,6 +11,7 @@
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/held_switch.h"
 #include "agent/liveness.h"
+#include "wire/user_plan.h"
 
 namespace boardtap::agent {
 namespace {
@@ -74,7 +75,9 @@ Result<bool> Attachments::attach_kprobe(const wire::Site& site, const Fd& progra
 }
 
 Result<std::vector<bpf_insn>> Attachments::guard_for(const wire::Site& site) {
-  if (!site.is_uprobe()) return std::vector<bpf_insn>();
+  // The patcher chooses the processes that get stubs.
+  if (!site.is_uprobe() || site.has_stub || wire::is_stub_trigger(site))
+    return std::vector<bpf_insn>();
   const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
   BOARDTAP_TRY(user);
   const auto threads = scope_.threads(*user);

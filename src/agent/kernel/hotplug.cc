@@ -129,11 +129,14 @@ void Hotplug::finish(Run& run) {
   look();
   stop();
   if (failure_) run.lost("cannot follow a CPU as it comes on line: " + failure_->message, "");
-  if (missed_.empty()) return;
-  run.missed("a CPU came on line " +
-             (returns_ == 1 ? "once" : std::to_string(returns_) + " times") + ", and for up to " +
-             std::to_string(gap_ / kMillisecond + 1) + " ms in all its " + missed_ +
-             " were not recorded");
+  if (!missed_.empty()) run.missed(gaps());
+}
+
+std::string Hotplug::gaps() const {
+  if (missed_.empty()) return "";
+  return "a CPU came on line " + (returns_ == 1 ? "once" : std::to_string(returns_) + " times") +
+         ", and for up to " + std::to_string(gap_ / kMillisecond + 1) + " ms in all its " +
+         missed_ + " were not recorded";
 }
 
 }  // namespace boardtap::agent

@@ -27,6 +27,8 @@ class Hotplug final : public Watcher {
   void look() override;
   // Takes a last look and reports. No event is opened after it.
   void finish(Run& run);
+  // What it would report so far. Empty if no CPU has come on line.
+  std::string gaps() const;
 
  private:
   struct Cpu {

@@ -1,4 +1,4 @@
-// Puts stubs into a process whose threads are held, and takes their patches out.
+// Turns a process's stubs on and off, and writes and removes the branches to them.
 //
 // The order of the writes is such that the process runs on correctly from any one of them.
 #pragma once
@@ -15,21 +15,19 @@ namespace boardtap::agent::patch {
 // The name of a process that looks after a run's patches.
 inline constexpr const char* kPatcherName = "boardtap-patch";
 
-// Whether every offset in the image lies inside it. The rest need that.
-bool is_valid(const wire::StubImage& image);
-wire::StubHeader header_of(const wire::StubImage& image);
-wire::StubPatch patch_of(const wire::StubImage& image, uint32_t which);
+// Does all that can be done while the process runs.
+Status switch_on(Process& process, Stub& stub, const wire::StubImage& image, uint32_t token);
+// The threads that could be in 32-bit code there must be held.
+Status add_branches(Tracer& tracer, const Process& process, const Stub& stub,
+                    const wire::StubImage& image);
 
-// The process's stub of that image, if an earlier run or this one has made it.
-Stub* find_stub(Process& process, const wire::StubImage& image, uint32_t bias);
-// Whether the loader has mapped the data that the image's semaphores are in.
-bool has_semaphores_mapped(const Process& process, const wire::StubImage& image, uint32_t bias);
-
-Status install(Tracer& tracer, Process& process, const wire::StubImage& image, uint32_t bias,
-               uint32_t token);
+void switch_off(const Process& process, Stub& stub);
+// From then on no stub of it makes a system call, wherever its threads are. Gives whether one of
+// this run's was on.
+bool silence(Process& process);
 
 // Takes out the patches that no living run owns, and with `own`, this process's.
-void take_out(Process& process, bool own);
+Status take_out(Tracer& tracer, Process& process, bool own);
 
 // Does that in every process, holding each that has any. Gives whether it restored any code.
 bool sweep(Tracer& tracer);

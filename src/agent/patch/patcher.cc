@@ -7,15 +7,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <climits>
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
 #include "agent/capture/threads.h"
 #include "agent/kernel/lines.h"
+#include "agent/patch/catchers.h"
+#include "agent/patch/image.h"
 #include "agent/patch/install.h"
 #include "agent/patch/watcher.h"
+#include "agent/record/board_files.h"
+#include "agent/user/files.h"
 #include "wire/codec.h"
+#include "wire/fingerprint.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -23,13 +28,14 @@ namespace {
 // Programs wait while it works.
 constexpr int kNiceness = -15;
 
-Result<Identity> identify(const std::string& path) {
-  char real[PATH_MAX];
+// A link in /proc may lead to a file that has been deleted.
+Result<Identity> identify(const std::string& name) {
+  const Fd file = user::open_regular(name);
   struct stat status {};
-  if (::realpath(path.c_str(), real) == nullptr || ::stat(real, &status) != 0) {
-    return system_error("cannot find " + path + " on the board");
-  }
-  return Identity{real, status.st_ino};
+  if (::fstat(file.get(), &status) != 0) return Error{"cannot find " + name + " on the board"};
+  std::string path = record::link_target("/proc/self/fd/" + std::to_string(file.get()));
+  if (status.st_nlink == 0) path.resize(std::min(path.size(), path.rfind(" (deleted)")));
+  return Identity{path, status.st_ino, user::fingerprint_of(file)};
 }
 
 Status add_files(const wire::StubImage& image, Job& job) {
@@ -42,8 +48,10 @@ Status add_files(const wire::StubImage& image, Job& job) {
     BOARDTAP_TRY(file);
     job.files.push_back(std::move(*file));
   }
-  const auto elf = process::ElfFile::open(Fd(::open(image.path.c_str(), O_RDONLY | O_CLOEXEC)));
-  if (elf && elf->build_id() == image.build_id) return ok();
+  const std::string& found = job.file_of(image).fingerprint;
+  if (image.build_id.empty() ? found.starts_with(wire::kCodeSumMark) : found == image.build_id) {
+    return ok();
+  }
   return Error{"the board's " + image.path + " is not the build that the script was compiled for"};
 }
 
@@ -55,7 +63,6 @@ void become_patcher(Heartbeat& heartbeat, int kept, int other_kept) {
   ::prctl(PR_SET_NAME, kPatcherName);
   ::setpriority(PRIO_PROCESS, 0, kNiceness);
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
-  ::signal(SIGCHLD, [](int) {});
   ::close(STDIN_FILENO);
   for (const uint32_t each : capture::ids_in_proc("self/fd")) {
     const auto fd = static_cast<int>(each);
@@ -65,12 +72,15 @@ void become_patcher(Heartbeat& heartbeat, int kept, int other_kept) {
 
 }  // namespace
 
-Result<std::unique_ptr<Patcher>> Patcher::start(const std::string& stubs, Run& run) {
+Result<std::unique_ptr<Patcher>> Patcher::start(const std::string& stubs, Run& run, bool is_command,
+                                                uint32_t cpus) {
   Result<wire::UserPlan> plan = wire::decode<wire::UserPlan>(stubs);
   BOARDTAP_TRY(plan);
   Job job{.plan = std::move(*plan),
           .target = static_cast<pid_t>(run.startup(wire::Intrinsic::Target)),
-          .token = wire::stub_token(static_cast<uint32_t>(::getpid()))};
+          .is_command = is_command,
+          .token = wire::stub_token(static_cast<uint32_t>(::getpid())),
+          .cpus = cpus};
   for (const wire::StubImage& image : job.plan.images) BOARDTAP_TRY(add_files(image, job));
 
   int life[2];
@@ -113,7 +123,10 @@ Status Patcher::listen(bool waits) {
   const ssize_t count = ::read(news_.get(), lines.data(), lines.size());
   if (count == 0) {
     news_.reset();
-    return life_ ? Status(Error{"the process that patches programs was killed"}) : ok();
+    return life_ ? Status(Error{"the process that patches programs was killed",
+                                "that happens if it keeps a program waiting for " +
+                                    std::to_string(kSecondsUntilKilled) + " s"})
+                 : ok();
   }
   lines.resize(count > 0 ? static_cast<size_t>(count) : 0);
   Status status = ok();
@@ -131,11 +144,15 @@ Status Patcher::listen(bool waits) {
 Status Patcher::finish() {
   life_.reset();
   if (pid_ == 0) return ok();
+  ::kill(pid_, SIGCONT);
   Status status = ok();
   while (news_) {
     if (Status more = listen(true); !more) status = std::move(more);
   }
-  if (wait_for_child(std::exchange(pid_, 0)) != 0) remove_leftovers();
+  if (const pid_t pid = std::exchange(pid_, 0); wait_for_child(pid) != 0) {
+    remove_leftovers();
+    Catchers::remove_probes_of(pid);
+  }
   return status;
 }
 

@@ -1,63 +1,41 @@
 #include "agent/patch/watcher.h"
 
 #include <poll.h>
-#include <sys/ptrace.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
 #include <csignal>
-#include <string_view>
+#include <list>
 #include <utility>
 
 #include "agent/capture/threads.h"
-#include "agent/liveness.h"
-#include "agent/patch/gate.h"
+#include "agent/patch/catchers.h"
+#include "agent/patch/image.h"
+#include "agent/patch/inject.h"
 #include "agent/patch/install.h"
-#include "agent/patch/opens.h"
+#include "agent/patch/needs.h"
+#include "agent/patch/visit.h"
 #include "base/clock.h"
 
 namespace boardtap::agent::patch {
 namespace {
 
-using process::Mapping;
-using wire::StubImage;
-
-constexpr int kCallStop = SIGTRAP | 0x80;
-constexpr uint32_t kMunmap = 91;
-constexpr uint32_t kMmap2 = 192;
-constexpr uint32_t kExitGroup = 248;
-// A loader maps a file within a few system calls of opening it.
-constexpr int kStepsAfterOpen = 64;
-constexpr int kStepsToGuard = 4000;
-// A library may be unloaded at once. Each hit takes two steps as well, so they cannot go on for
-// good.
-constexpr int kStepsAfterLoad = 200;
-constexpr int64_t kSearchPeriod = 100 * kMillisecond;
+// Of looks at every process. With catchers they find only what a program has undone in silence.
+constexpr int64_t kBlindPeriod = 100 * kMillisecond;
+constexpr int64_t kCheckPeriod = kSecond;
+constexpr int64_t kCheckShare = 200;  // Of the time.
 constexpr int64_t kRetryPeriod = 2 * kMillisecond;
 constexpr int kMostTries = 100;
+constexpr int kTriesOfAStop = 25;
 constexpr int kMostSearches = 8;
-constexpr int kMostOpensAtOnce = 16;
 // New processes can bring troubles as fast as old ones are settled.
 constexpr int64_t kLongestSettling = 30 * kSecond;
 constexpr int kMostWarnings = 5;
 constexpr const char* kLate = "was probed late, and may have made calls unseen";
-constexpr std::string_view kLibraryNames[] = {"/libc.so", "/libc-", "/ld-musl", "/libuClibc"};
-
-// What a process lacks.
-struct Needs {
-  struct Install {
-    const StubImage* image;
-    uint32_t bias;
-  };
-  std::vector<Install> installs;  // A guard comes before what it guards.
-  bool is_loading = false;        // The loader has yet to map something that is sure to come.
-  bool lacks_library = false;
-  bool has_unloaded = false;  // It has had a library that it lacks.
-  std::string unguarded;      // Why it would not be seen to ask for seccomp.
-  std::string obstacle;
-};
+constexpr const char* kUndone =
+    "dropped or remapped probed code, and may have made calls unseen until it was patched again";
+constexpr const char* kConfined =
+    "it is under seccomp, whose filter could kill it for a probe's system call";
 
 struct Trouble {
   pid_t pid = 0;
@@ -65,239 +43,192 @@ struct Trouble {
   std::string reason;
 };
 
-class Watcher {
+bool has(const std::vector<uint32_t>& pids, pid_t pid) {
+  return std::ranges::count(pids, static_cast<uint32_t>(pid)) > 0;
+}
+
+bool is_confined(const Process& process) {
+  return std::ranges::any_of(process.threads(), [](uint32_t tid) {
+    return status_number(static_cast<pid_t>(tid), "Seccomp") != 0;
+  });
+}
+
+class Patching {
  public:
-  Watcher(const Job& job, int life, int news)
-      : job_(job), images_(job.plan.images), life_(life), news_(news) {}
+  Patching(const Job& job, int life, int news) : job_(job), life_(life), news_(news) {}
 
   void run() {
-    sweep(tracer_);
-    start_watching();
-    // A process may fork after it has been listed, and before it is patched.
-    for (int round = 0; round < kMostSearches && search(); round++) {
-    }
-    ready_by_ = monotonic_ns() + kLongestSettling;
-    while (serve()) {
-    }
-    if (tracer_.sees_exits) look_for_reloads(false);
+    tracer_.work_with(catchers_);
+    tracer_.repeat([this] {
+      sweep(tracer_);
+      return false;
+    });
+    start_catching();
+    tracer_.repeat([this] { return std::exchange(has_begun_, true) ? serve() : begin(); });
+    is_ending_ = true;
+    visits_.clear();
+    search();
     for (Trouble& trouble : troubles_) {
       if (trouble.tries < kMostTries) refuse(trouble);
     }
-    gate_.close();
-    tracer_.follows = tracer_.sees_exits = false;
-    for (Tracer::Thread& thread : tracer_.threads()) thread.steps = 0;
+    if (const std::string gaps = catchers_.gaps(); !gaps.empty()) tell(News::Warning, gaps);
     sweep(tracer_);
-    if (warnings_ > kMostWarnings) {
-      tell(News::Warning, std::to_string(warnings_ - kMostWarnings) +
-                              " more processes were not probed, or not from their start");
-    }
+    catchers_.stop();
+    sum_up();
   }
 
  private:
+  bool begin() {
+    if (job_.target != 0) family_.push_back(static_cast<uint32_t>(job_.target));
+    // A process may fork after it has been listed, and before it is patched.
+    for (int round = 0; round < kMostSearches && search(); round++) {
+    }
+    if (job_.is_command && tracer_.keep(job_.target, job_.target))
+      visits_.emplace_back(job_.target);
+    ready_by_ = monotonic_ns() + kLongestSettling;
+    return true;
+  }
+
   void tell(News kind, const std::string& text) const {
     const std::string line = static_cast<char>(kind) + text + "\n";
     [[maybe_unused]] const ssize_t put = ::write(news_, line.data(), line.size());
   }
 
-  void warn(pid_t pid, const std::string& what, bool is_failure) {
+  void warn(pid_t pid, const std::string& what, bool is_failure = false) {
     if (!is_failure && ++warnings_ > kMostWarnings) return;
     const std::string name = status_of(pid, "Name");
     tell(is_failure ? News::Failure : News::Warning,
          "process " + std::to_string(pid) + (name.empty() ? " " : " (" + name + ") ") + what);
   }
 
-  static bool is_guard(const StubImage& image) { return header_of(image).is_guard != 0; }
-
-  const Identity& file_of(const StubImage& image, size_t which = 0) const {
-    return job_.files[2 * static_cast<size_t>(&image - images_.data()) + which];
+  void sum_up() const {
+    if (warnings_ > kMostWarnings) {
+      tell(News::Warning, std::to_string(warnings_ - kMostWarnings) +
+                              " more times a process was not probed, or not from its start");
+    }
+    for (const bool is_real_time : {false, true}) {
+      const Tracer::Stop& stop = tracer_.longest_stop(is_real_time);
+      if (stop.tid == 0) continue;
+      tell(is_real_time ? News::Warning : News::Detail,
+           std::string("the longest that patching stopped a ") +
+               (is_real_time ? "real-time " : "") + "thread was " +
+               std::to_string(stop.length / 1000) + " us, in thread " + std::to_string(stop.tid));
+    }
   }
 
-  // A target and its descendants are traced throughout. Other processes can be caught in time only
-  // by the gate, which is not used where it can be spared: Debian's kernels count it as a taint.
-  void start_watching() {
-    std::vector<std::string> paths;
-    for (const StubImage& image : images_) {
-      if (is_guard(image)) continue;
-      is_everywhere_ |= job_.target == 0 && !image.is_only_for_pids;
-      has_libraries_ |= image.is_library;
-      paths.push_back(file_of(image).path);
+  void start_catching() {
+    if (const Status started = catchers_.start(); !started) {
+      tell(News::Warning,
+           "a program that starts or loads a probed library from now on is probed "
+           "only after about 100 ms, since " +
+               started.error().message);
+    } else if (!catchers_.is_real_time()) {
+      tell(News::Detail, "real-time priority is refused, so new programs may be probed late");
     }
-    tracer_.follows = !is_everywhere_;
-    tracer_.sees_exits = tracer_.follows && has_libraries_;
-    for (const StubImage& image : images_) {
-      if (tracer_.follows && image.is_library) opens_.watch(file_of(image).path);
-    }
-    if (!is_everywhere_ || gate_.open(paths)) return;
-    tell(News::Warning,
-         "this kernel lacks CONFIG_FANOTIFY_ACCESS_PERMISSIONS, so a 32-bit program that starts "
-         "or loads a probed library from now on is probed only after about 100 ms. With -c or -x "
-         "it is probed from the start");
   }
 
-  // A traced process may unload a library, and load it again.
-  bool searches() const { return is_everywhere_ ? gate_.descriptor() < 0 : has_libraries_; }
-
-  static bool descends(pid_t pid, uint32_t from) {
-    if (static_cast<uint32_t>(::getsid(pid)) == from) return true;
-    for (auto each = static_cast<uint32_t>(pid); each != 0;) {
-      if (each == from) return true;
-      each = status_number(static_cast<pid_t>(each), "PPid");
+  bool descends(pid_t pid) const {
+    if (::getsid(pid) == job_.target) return true;
+    for (pid_t each = pid; each > 1; each = static_cast<pid_t>(status_number(each, "PPid"))) {
+      if (has(family_, each)) return true;
     }
     return false;
   }
 
-  static bool is_named(const StubImage& image, pid_t pid) {
-    return std::ranges::count(image.pids, static_cast<uint32_t>(pid)) > 0;
+  // A daemon leaves its parent and its session, so forks are noted as they come.
+  bool is_in_target(pid_t pid) const { return job_.target == 0 || has(family_, pid); }
+
+  Visit* visit_of(pid_t tid) {
+    const auto found = std::ranges::find(visits_, tid, &Visit::tid);
+    return found != visits_.end() ? &*found : nullptr;
   }
 
-  bool is_named(pid_t pid) const {
-    return std::ranges::any_of(images_,
-                               [&](const StubImage& image) { return is_named(image, pid); });
-  }
-
-  bool is_outsider(pid_t pid) const {
-    return std::ranges::count(outsiders_, static_cast<uint32_t>(pid)) > 0;
-  }
-
-  void add_outsider(pid_t pid) {
-    std::erase_if(outsiders_, [&](uint32_t each) {
-      return static_cast<pid_t>(each) == pid || ::kill(static_cast<pid_t>(each), 0) != 0;
-    });
-    outsiders_.push_back(static_cast<uint32_t>(pid));
-  }
-
-  // A daemon leaves its parent and its session, but not its tracer. That also follows the family of
-  // a process(PID), which need not be the target's.
-  bool is_in_target(pid_t pid) {
-    if (job_.target == 0) return true;
-    const bool is_followed = tracer_.follows && tracer_.find(pid) != nullptr;
-    if (is_followed && outsiders_.empty() && !is_named(pid)) return true;
-    if (descends(pid, static_cast<uint32_t>(job_.target))) return true;
-    if (is_named(pid) ||
-        (is_followed && is_outsider(static_cast<pid_t>(status_number(pid, "PPid"))))) {
-      add_outsider(pid);
-    }
-    return is_followed && !is_outsider(pid);
-  }
-
-  // For each image, whether the process is within its scope. Empty if it is within none.
-  std::string scopes_of(pid_t pid) {
-    if (pid == ::getpid() || pid == ::getppid()) return "";
-    const bool in_target = is_in_target(pid);
-    std::string scopes;
-    for (const StubImage& image : images_) {
-      scopes += static_cast<char>(!is_guard(image) &&
-                                  (is_named(image, pid) || (in_target && !image.is_only_for_pids)));
-    }
-    return scopes.find('\1') != std::string::npos ? scopes : "";
-  }
-
-  bool runs_program(pid_t pid, const StubImage& image) const {
-    struct stat program {};
-    return image.program.empty() ||
-           (::stat(("/proc/" + std::to_string(pid) + "/exe").c_str(), &program) == 0 &&
-            program.st_ino == file_of(image, 1).inode);
-  }
-
-  // Gives whether the process has the image's file. On an overlay, a mapping may show the inode of
-  // a lower layer. A guard serves any copy of its library, as in a chroot.
-  bool note_copies(Process& process, const StubImage& image, Needs& needs) const {
-    const Identity& file = file_of(image);
-    bool has_any = false;
-    for (const Mapping& mapping : process.mappings()) {
-      const uint64_t into = image.first_offset - mapping.offset;
-      if (!mapping.is_executable || mapping.inode == 0 || into >= mapping.end - mapping.start) {
-        continue;
+  // Every CPU waits for this.
+  void see(const Sighting& seen) {
+    using enum Sighting::Kind;
+    if (seen.kind == Fork) {
+      std::erase(family_, static_cast<uint32_t>(seen.pid));
+      if (has(family_, seen.parent)) family_.push_back(static_cast<uint32_t>(seen.pid));
+      forget_trouble(seen.pid);
+    } else if (seen.kind == Seccomp) {
+      if (Process process(seen.pid); silence(process)) {
+        warn(seen.pid,
+             "asked for seccomp, whose filter could have killed it for its probes, so "
+             "they went off");
       }
-      const bool may_be = mapping.path == file.path || is_guard(image);
-      if (mapping.inode != file.inode && (!may_be || image.build_id.empty())) continue;
-      const auto bias =
-          static_cast<uint32_t>(mapping.start + into) - (patch_of(image, 0).address & ~1U);
-      const auto elf = process.elf_at(bias + image.header_address);
-      if (!elf || elf->build_id() != image.build_id) continue;
-      has_any = true;
-      const Stub* stub = find_stub(process, image, bias);
-      const auto is_listed = [&](const Needs::Install& other) {
-        return other.image == &image && other.bias == bias;
-      };
-      if (!has_semaphores_mapped(process, image, bias)) {
-        needs.is_loading = true;
-      } else if ((stub == nullptr || !process.is_patched(*stub) ||
-                  (!is_guard(image) && stub->state.owner != static_cast<uint32_t>(::getpid()))) &&
-                 std::ranges::none_of(needs.installs, is_listed)) {
-        needs.installs.insert(is_guard(image) ? needs.installs.begin() : needs.installs.end(),
-                              {&image, bias});
-      }
-    }
-    return has_any;
-  }
-
-  void note_guard(Process& process, const StubImage& image, Needs& needs) const {
-    for (const Mapping& mapping : process.mappings()) {
-      if (header_of(image).thunks != 0 &&
-          mapping.path.find("/libunwind.so.1") != std::string::npos) {
-        needs.obstacle =
-            "an exception could not pass a return probe, since it has LLVM's libunwind";
-      }
-    }
-    if (image.guard == wire::kNoGuard || note_copies(process, images_[image.guard], needs)) return;
-    for (const Mapping& mapping : process.mappings()) {
-      const auto is_part = [&](std::string_view name) {
-        return mapping.path.find(name) != std::string::npos;
-      };
-      if (!mapping.is_executable || std::ranges::none_of(kLibraryNames, is_part)) continue;
-      needs.unguarded =
-          "its C library is " + mapping.path + " and not " + images_[image.guard].path;
-      if (header_of(image).thunks != 0) {
-        needs.obstacle = "an exception could not pass a return probe, since " + needs.unguarded;
-      }
+    } else if (is_ending_) {
       return;
+    } else if (seen.kind == Loss) {
+      if (!std::exchange(has_lost_, true)) {
+        tell(News::Warning, "programs started too fast to follow, and some may have run unprobed");
+      }
+      next_search_ = 0;
+    } else if (Visit* visit = visit_of(seen.tid)) {
+      visit->add(seen);
+    } else if (is_in_scope(job_, seen.pid, is_in_target(seen.pid))) {
+      if (tracer_.keep(seen.pid, seen.tid)) {
+        visits_.emplace_back(seen);
+        tracer_.mind(seen.pid);
+      } else if (has_ended(seen.tid)) {
+        warn(seen.pid, kLate);
+      } else {
+        note_failure(seen.pid, why_untraceable(seen.tid), true);
+      }
     }
-    needs.is_loading = true;
   }
 
-  Needs needs_of(Process& process, const std::string& scopes) const {
-    Needs needs;
-    const std::string* served = nullptr;
-    for (size_t i = 0; i < scopes.size() && !process.mappings().empty(); i++) {
-      const StubImage& image = images_[i];
-      if (scopes[i] == 0 || (served != nullptr && *served == image.path) ||
-          !runs_program(process.pid(), image)) {
-        continue;
-      }
-      served = &image.path;
-      if (note_copies(process, image, needs)) {
-        note_guard(process, image, needs);
-      } else {
-        needs.lacks_library |= image.is_library && process.mappings().back().start <= UINT32_MAX;
-        for (const Stub& stub : process.stubs()) {
-          needs.has_unloaded |= stub.state.owner == static_cast<uint32_t>(::getpid()) &&
-                                std::ranges::equal(stub.header.hash, header_of(image).hash);
-        }
-      }
+  Status add_stubs(Process& process, const Visit* visit, Needs& needs) {
+    const auto lacks_stub = [&](const Needs::Install& each) {
+      return find_stub(process, *each.image, each.bias) == nullptr;
+    };
+    if (std::ranges::none_of(needs.installs, lacks_stub)) return ok();
+    const Trouble* trouble = trouble_of(process.pid());
+    const Result<pid_t> tid = tracer_.hold_one(process, visit != nullptr ? visit->tid() : 0,
+                                               trouble != nullptr ? trouble->tries / 2 : 0);
+    BOARDTAP_TRY(tid);
+    if (status_number(*tid, "Seccomp") != 0 && !Tracer::suspend_seccomp(*tid)) {
+      needs.obstacle = kConfined;
+      return Error{kConfined};
     }
-    return needs;
+    if (visit == nullptr) {  // It may have called execve meanwhile.
+      process = Process(process.pid());
+      needs = needs_of(job_, process, is_in_target(process.pid()));
+    }
+    for (const Needs::Install& each : needs.installs) {
+      if (lacks_stub(each)) BOARDTAP_TRY(inject(tracer_, *tid, process, *each.image, each.bias));
+    }
+    return ok();
   }
 
   // A failure with `needs.obstacle` is for good.
-  Status patch(pid_t pid, const std::string& scopes, Needs& needs) {
-    BOARDTAP_TRY(tracer_.hold(pid));
-    Process process(pid);
-    take_out(process, false);
-    needs = needs_of(process, scopes);
-    for (const Tracer::Thread& thread : tracer_.threads()) {
-      if (thread.is_held && !needs.installs.empty() && status_number(thread.tid, "Seccomp") != 0) {
-        needs.obstacle =
-            "it is under seccomp, whose filter could kill it for a probe's system call";
-      }
+  Status patch(Process& process, const Visit* visit, Needs& needs) {
+    const auto check = [&]() -> Status {
+      if (!process.is_wide() && is_confined(process)) needs.obstacle = kConfined;
+      return needs.obstacle.empty() ? ok() : Error{needs.obstacle};
+    };
+    BOARDTAP_TRY(check());
+    BOARDTAP_TRY(add_stubs(process, visit, needs));
+    // No other thread can be in a file that is being loaded. One write changes a 64-bit
+    // instruction.
+    bool needs_hold = false;
+    for (const Needs::Install& each : needs.installs) {
+      Stub* stub = find_stub(process, *each.image, each.bias);
+      if (stub == nullptr) return Error{"its stub has gone"};
+      BOARDTAP_TRY(switch_on(process, *stub, *each.image, job_.token));
+      needs_hold |=
+          visit == nullptr || !visit->is_fresh() ||
+          (!visit->has_started() && visit->address() - each.start >= each.end - each.start);
+      tracer_.catch_up();
     }
-    Status status = needs.obstacle.empty() ? ok() : Error{needs.obstacle};
-    for (size_t i = 0; i < needs.installs.size() && status; i++) {
-      status =
-          install(tracer_, process, *needs.installs[i].image, needs.installs[i].bias, job_.token);
+    // From here on, the catchers would find the stubs.
+    BOARDTAP_TRY(check());
+    if (needs_hold && !process.is_wide()) BOARDTAP_TRY(tracer_.hold(process));
+    if (needs_hold) BOARDTAP_TRY(take_out(tracer_, process, false));
+    for (const Needs::Install& each : needs.installs) {
+      const Stub& stub = *find_stub(process, *each.image, each.bias);
+      BOARDTAP_TRY(add_branches(tracer_, process, stub, *each.image));
     }
-    if (!needs.obstacle.empty()) take_out(process, true);
-    return status;
+    return ok();
   }
 
   Trouble* trouble_of(pid_t pid) {
@@ -307,227 +238,241 @@ class Watcher {
 
   void forget_trouble(pid_t pid) {
     std::erase_if(troubles_, [&](const Trouble& trouble) { return trouble.pid == pid; });
+    std::erase(told_, static_cast<uint32_t>(pid));
   }
 
   void note_failure(pid_t pid, const Error& error, bool is_final) {
     Trouble* trouble = trouble_of(pid);
     if (trouble == nullptr) trouble = &troubles_.emplace_back(Trouble{pid});
+    if (trouble->tries >= kMostTries) return;
     trouble->reason = error.message;
-    if (is_final || error.message == kDoesNotStop || ++trouble->tries == kMostTries)
-      refuse(*trouble);
+    trouble->tries += error.message == kDoesNotStop ? kTriesOfAStop : 1;
+    if (is_final || trouble->tries >= kMostTries) refuse(*trouble);
   }
 
   void refuse(Trouble& trouble) {
     const pid_t pid = trouble.pid;
     trouble.tries = kMostTries;
-    warn(pid, "cannot be probed: " + trouble.reason, pid == job_.target || is_named(pid));
+    warn(pid, "cannot be probed: " + trouble.reason, pid == job_.target || is_named(job_, pid));
+  }
+
+  void tell_of_gaps(pid_t pid, const Needs& needs) {
+    if (!needs.unguarded.empty() && !catchers_.sees_seccomp() && job_.plan.has_seccomp &&
+        !std::exchange(has_told_of_guard_, true)) {
+      warn(pid, "may be killed for a probe if it asks for seccomp, since " + needs.unguarded);
+    }
+    if ((needs.other_build.empty() && needs.replaced.empty()) || has(told_, pid)) return;
+    told_.push_back(static_cast<uint32_t>(pid));
+    warn(pid, needs.replaced.empty()
+                  ? "is not probed in " + needs.other_build + ", of which it has another build"
+                  : "has replaced the code of " + needs.replaced + ", and so lost its probes");
+  }
+
+  // If the patcher were killed, thunks would be left with no guard. Only the loader runs before
+  // that.
+  bool waits_for_guard(const Process& process, Visit* visit, const Needs& needs) {
+    const process::Mapping* loader = needs.awaits_guard ? process.loader() : nullptr;
+    if (loader == nullptr ||
+        std::ranges::count(needs.installs, loader->start, &Needs::Install::start) > 0) {
+      return false;
+    }
+    if (visit != nullptr) return visit->postpone();
+    const pid_t tid = process.live_thread();
+    if (!tracer_.keep(process.pid(), tid)) return false;
+    visits_.emplace_back(Sighting{.pid = process.pid(), .tid = tid, .time = monotonic_ns()});
+    return true;
   }
 
   // Gives whether it changed the process.
-  bool examine(pid_t pid, bool has_execed = false) {
-    keep_alive();
-    if (has_execed) forget_trouble(pid);
-    Trouble* trouble = trouble_of(pid);
+  bool examine(pid_t pid, Visit* visit, Needs& needs) {
+    const Trouble* trouble = trouble_of(pid);
     const bool is_retry = trouble != nullptr;
-    if (is_retry && trouble->tries == kMostTries) return false;
-    const std::string scopes = scopes_of(pid);
-    if (scopes.empty() && !is_retry) return false;
+    if (is_retry && trouble->tries >= kMostTries) return false;
     Process process(pid);
-    if (is_retry && is_ready_ && process.mappings().empty()) {
-      refuse(*trouble);  // It has run to its end unprobed.
+    needs = needs_of(job_, process, is_in_target(pid));
+    // What it has only just mapped is its visit's to patch, once that is whole.
+    tracer_.catch_up();
+    if (visit == nullptr && std::ranges::count(visits_, pid, &Visit::pid) > 0) return false;
+    if (process.mappings().empty()) {
+      Trouble* last = trouble_of(pid);
+      last != nullptr&& is_ready_ ? refuse(*last) : forget_trouble(pid);  // It ran unprobed.
       return false;
     }
-    Needs needs = needs_of(process, scopes);
-    const bool is_traced = std::ranges::count(tracer_.threads(), pid, &Tracer::Thread::pid) > 0;
-    const bool has_work = !needs.installs.empty() || !needs.obstacle.empty() ||
-                          (tracer_.follows && (!is_traced || is_retry));
-    const Status status =
-        has_work && !process.mappings().empty() ? patch(pid, scopes, needs) : ok();
-    if (!status) {
-      note_failure(pid, status.error(), !needs.obstacle.empty());
-    } else if (is_retry) {
-      if (is_ready_ && has_work) warn(pid, kLate, false);
-      forget_trouble(pid);
+    // Its stubs make no system call, and the agent follows the files that have uprobes.
+    if (process.is_wide()) needs.unguarded = needs.other_build = "";
+    tell_of_gaps(pid, needs);
+    if (needs.installs.empty() && needs.obstacle.empty()) {
+      if (is_retry) std::erase_if(troubles_, [&](const Trouble& each) { return each.pid == pid; });
+      return false;
     }
-    if (status && !needs.unguarded.empty() && !std::exchange(has_told_of_guard_, true)) {
-      warn(pid, "may be killed for a probe if it asks for seccomp, since " + needs.unguarded,
-           false);
+    const bool is_undone = !needs.installs.empty() && [&] {
+      const Needs::Install& last = needs.installs.back();
+      const Stub* stub = find_stub(process, *last.image, last.bias);
+      return stub != nullptr && stub->state.token == job_.token && visit == nullptr;
+    }();
+    if (is_ending_) {
+      // One that is ending has lost its memory and not its patches.
+      if (is_undone && process.word(needs.installs.back().start) != 0) warn(pid, kUndone);
+      return false;
     }
-    const bool has_loaded = tracer_.sees_exits && is_ready_ && !needs.installs.empty();
-    const int steps = tracer_.follows && needs.lacks_library ? INT_MAX
-                      : needs.is_loading                     ? kStepsToGuard
-                      : has_loaded                           ? kStepsAfterLoad
-                                                             : 0;
-    for (Tracer::Thread& thread : tracer_.threads()) {
-      if (thread.pid != pid) continue;
-      if (steps == INT_MAX && thread.steps <= 0 && thread.stop == 0) {
-        tracer_.interrupt(pid, thread.tid);
-        thread.is_new = true;
-      }
-      if (steps > 0 || has_work || has_execed) thread.steps = steps;
-      thread.opens = opens_.count();
+    if (waits_for_guard(process, visit, needs)) return false;
+    const Status status = patch(process, visit, needs);
+    if (!needs.obstacle.empty() && !process.stubs().empty() &&
+        (process.is_wide() || tracer_.hold(process))) {
+      (void)take_out(tracer_, process, true);
     }
     tracer_.release();
-    return has_work && status && !process.mappings().empty();
+    if (!status) {
+      note_failure(pid, status.error(), !needs.obstacle.empty());
+      return false;
+    }
+    std::erase_if(troubles_, [&](const Trouble& each) { return each.pid == pid; });
+    const bool is_in_time = visit != nullptr && !is_retry && !visit->is_late() &&
+                            (visit->is_fresh() || process.threads().size() == 1);
+    if (!is_ready_ || is_in_time) return true;
+    warn(pid, is_undone || (visit != nullptr && !visit->is_late() && !is_retry) ? kUndone : kLate);
+    return true;
   }
 
   bool search() {
+    const int64_t start = monotonic_ns();
+    const std::vector<uint32_t> pids = capture::ids_in_proc("");
     bool has_changed = false;
-    for (const uint32_t pid : capture::ids_in_proc(""))
-      has_changed |= examine(static_cast<pid_t>(pid));
+    for (const uint32_t id : pids) {
+      const auto pid = static_cast<pid_t>(id);
+      if (pid == ::getpid() || pid == ::getppid() || catchers_.is_own(pid)) continue;
+      if (!is_in_target(pid) && !knows_family_ && descends(pid)) family_.push_back(id);
+      Needs needs;
+      if (is_in_scope(job_, pid, is_in_target(pid))) has_changed |= examine(pid, nullptr, needs);
+      tracer_.catch_up();
+      while (serve_stop()) {
+      }
+    }
+    // The kernel may still have to tell of the forks of one that has ended.
+    std::vector<uint32_t> ended;
+    for (const uint32_t id : family_) {
+      if (::kill(static_cast<pid_t>(id), 0) != 0) ended.push_back(id);
+    }
+    tracer_.catch_up();
+    std::erase_if(family_, [&](uint32_t id) { return has(ended, static_cast<pid_t>(id)); });
+    std::erase_if(told_, [](uint32_t id) { return ::kill(static_cast<pid_t>(id), 0) != 0; });
     std::erase_if(troubles_, [](const Trouble& trouble) {
-      return trouble.tries == kMostTries && ::kill(trouble.pid, 0) != 0;
+      return trouble.tries >= kMostTries && ::kill(trouble.pid, 0) != 0;
     });
+    knows_family_ = catchers_.is_on() && !has_lost_;
+    const int64_t now = monotonic_ns();
+    const int64_t share = is_ready_ && !has_changed ? (now - start) * kCheckShare : 0;
+    next_search_ = now + (catchers_.is_on() ? std::clamp(share, kCheckPeriod, 10 * kCheckPeriod)
+                                            : kBlindPeriod);
     return has_changed;
   }
 
-  // For a process with a thread that no longer stops at system calls. With `goes_on`, it is
-  // patched.
-  void look_for_reload(pid_t pid, bool goes_on) {
-    if (trouble_of(pid) != nullptr) return;
-    const uint32_t before = opens_.count();
-    Process process(pid);
-    const Needs needs = needs_of(process, scopes_of(pid));
-    const uint32_t after = opens_.count();
-    bool is_unwatched = false;
-    bool may_have_opened = false;
-    for (Tracer::Thread& thread : tracer_.threads()) {
-      if (thread.pid != pid || thread.steps > 0) continue;
-      is_unwatched = true;
-      may_have_opened |= std::exchange(thread.opens, before) != after;
+  int request_for(Visit& visit, int stop) {
+    using enum Visit::Step;
+    const Visit::Step step = visit.at(stop);
+    if (step == Wait) return PTRACE_CONT;
+    if (step == Abandon) next_search_ = 0;
+    if (step != Patch) return step == Follow ? PTRACE_SYSCALL : PTRACE_DETACH;
+    if (visit.is_new_program()) forget_trouble(visit.pid());
+    Needs needs;
+    if (!examine(visit.pid(), &visit, needs) && visit.is_late()) {
+      const Process process(visit.pid());
+      const process::Mapping* mapping = process.mapping_at(visit.address());
+      if (mapping == nullptr || mapping->inode == 0) warn(visit.pid(), kLate);
     }
-    if (!is_unwatched) return;
-    const bool is_late = std::ranges::any_of(
-        needs.installs, [](const Needs::Install& install) { return install.image->is_library; });
-    if (!is_late && !needs.lacks_library) return;
-    if (Process(pid).mappings().empty()) return;  // It ended while it was read.
-    if (goes_on) examine(pid);
-    if (is_late) {
-      warn(pid, kLate, false);
-    } else if (needs.has_unloaded && may_have_opened) {
-      warn(pid, "unloaded a probed library, and may have loaded it again and made calls unseen",
-           false);
-    }
-  }
-
-  void look_for_reloads(bool goes_on) {
-    std::vector<uint32_t> pids;
-    for (const Tracer::Thread& thread : tracer_.threads()) {
-      const auto pid = static_cast<uint32_t>(thread.pid);
-      if (thread.steps <= 0 && std::ranges::count(pids, pid) == 0) pids.push_back(pid);
-    }
-    for (const uint32_t pid : pids) look_for_reload(static_cast<pid_t>(pid), goes_on);
-  }
-
-  void serve_opens() {
-    for (int served = 0; served < kMostOpensAtOnce; served++) {
-      const pid_t opener = gate_.next_opener();
-      if (opener == 0) return;
-      const auto pid = static_cast<pid_t>(status_number(opener, "Tgid"));
-      std::vector<uint32_t> threads{static_cast<uint32_t>(opener)};
-      if (!gate_.names_threads()) threads = capture::ids_in_proc(std::to_string(pid) + "/task");
-      if (pid == 0 || scopes_of(pid).empty()) threads.clear();
-      for (const uint32_t tid : threads) {
-        if (Tracer::Thread* thread = tracer_.interrupt(pid, static_cast<pid_t>(tid))) {
-          thread->is_new |= thread->steps <= 0;
-          thread->steps = std::max(thread->steps, kStepsAfterOpen);
-        } else if (const uint32_t other = status_number(static_cast<pid_t>(tid), "TracerPid")) {
-          warn(pid, "cannot be probed: process " + std::to_string(other) + " is tracing it", false);
-        }
-      }
-      gate_.let_pass(opener);
-    }
-  }
-
-  // An execve cannot be held up until it is traced, so it may have got ahead.
-  static bool has_left_loader(pid_t pid, pid_t tid) {
-    Registers now;
-    const Process process(pid);
-    const Mapping* code = get_registers(tid, now) ? process.mapping_at(now.pc) : nullptr;
-    // The kernel starts a program with 0 in lr.
-    return code != nullptr && code->path.find("/ld-") == std::string::npos && now.lr != 0;
+    return visit.goes_on(needs.is_loading, needs.lacks_library) ? PTRACE_SYSCALL : PTRACE_DETACH;
   }
 
   // Gives whether there was one.
   bool serve_stop() {
-    Tracer::Thread* thread = tracer_.next_stopped();
+    const Tracer::Thread* thread = tracer_.next_stopped();
     if (thread == nullptr) return false;
     const pid_t tid = thread->tid;
-    const bool has_execed = thread->stop >> 8 == PTRACE_EVENT_EXEC;
-    const pid_t pid = thread->pid;
-    const bool is_new = std::exchange(thread->is_new, false);
-    const bool is_late = is_new && is_everywhere_ && !has_execed && has_left_loader(pid, tid);
-    bool may_have_more = has_execed || is_new;
-    Registers now;
-    const int event = thread->stop >> 8;
-    if (thread->stop == kCallStop) {
-      if (--thread->steps == 0) thread->opens = opens_.count();
-      const bool may_unload = tracer_.sees_exits && thread->steps < kStepsToGuard;
-      // At such a stop, ip tells an exit from an entry. r4 is the file that mmap2 maps.
-      may_have_more |=
-          get_registers(tid, now) && now.r[12] == 1 &&
-          ((now.r[7] == kMmap2 && now.r[4] != UINT32_MAX) || (now.r[7] == kMunmap && may_unload));
-    } else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) {
-      if (is_outsider(pid)) add_outsider(new_child_of(tid));
-    } else if (event == PTRACE_EVENT_EXIT) {
-      // A thread that another's execve has ended must not wait: that call may have /proc locked.
-      may_have_more = false;
-      if (get_registers(tid, now) && now.r[7] == kExitGroup) look_for_reload(pid, false);
-    }
-    if (may_have_more && examine(pid, has_execed) && is_late) warn(pid, kLate, false);
-    tracer_.resume(tid);
+    const int stop = thread->stop;
+    const bool is_minded = thread->is_minded;
+    tracer_.catch_up();
+    Visit* visit = visit_of(tid);
+    const int request = visit != nullptr                ? request_for(*visit, stop)
+                        : is_minded && !visits_.empty() ? PTRACE_CONT
+                                                        : PTRACE_DETACH;
+    if (request == PTRACE_DETACH) visits_.remove_if([&](Visit& each) { return each.tid() == tid; });
+    tracer_.resume(tid, request);
     return true;
+  }
+
+  // Gives when it is next due.
+  int64_t check_visits(int64_t now) {
+    visits_.remove_if([&](const Visit& visit) { return tracer_.find(visit.tid()) == nullptr; });
+    int64_t due = now + kSecond;
+    for (const Visit& visit : visits_) {
+      if (now > visit.deadline()) tracer_.keep(visit.pid(), visit.tid());
+      if (now < visit.deadline()) due = std::min(due, visit.deadline() + 1);
+    }
+    return due;
   }
 
   // Gives false at the end of the run.
   bool serve() {
-    serve_opens();
-    const bool is_busy = serve_stop();
-    int64_t now = monotonic_ns();
+    tracer_.catch_up();
+    bool is_busy = serve_stop();
+    if (catchers_.follow_cpus()) {
+      knows_family_ = false;
+      next_search_ = 0;
+    }
+    const int64_t now = monotonic_ns();
+    int64_t due = check_visits(now);
     std::vector<uint32_t> unsettled;
     for (const Trouble& trouble : troubles_) {
       if (trouble.tries < kMostTries) unsettled.push_back(static_cast<uint32_t>(trouble.pid));
     }
-    if ((unsettled.empty() || now >= ready_by_) && !std::exchange(is_ready_, true))
+    if ((unsettled.empty() || now >= ready_by_) && !std::exchange(is_ready_, true)) {
       tell(News::Ready, "");
-    if (now >= next_look_ && (searches() || !unsettled.empty())) {
-      for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid));
-      if (unsettled.empty()) is_everywhere_ ? static_cast<void>(search()) : look_for_reloads(true);
-      now = monotonic_ns();
-      next_look_ = now + (unsettled.empty() ? kSearchPeriod : kRetryPeriod);
-      // It must not sleep: waiting for a thread may have used up the signal of another's stop.
-      pollfd ended{life_, POLLIN, 0};
-      return ::poll(&ended, 1, 0) <= 0;
     }
-    const bool is_timed = is_busy || searches() || !unsettled.empty();
-    const timespec pause{0,
-                         static_cast<long>(is_busy ? 0 : std::max<int64_t>(next_look_ - now, 0))};
-    pollfd sources[] = {{life_, POLLIN, 0}, {gate_.descriptor(), POLLIN, 0}};
+    if (!unsettled.empty() && now >= next_retry_) {
+      Needs needs;
+      for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid), nullptr, needs);
+      next_retry_ = monotonic_ns() + kRetryPeriod;
+      is_busy = true;
+    } else if (!is_busy && now >= next_search_) {
+      search();
+      is_busy = true;
+    }
+    is_busy |= visits_.empty() && tracer_.is_minding();
+    // After any work it must not sleep: a wait may have used up the signal of another's stop.
+    std::vector<pollfd> sources{{life_, POLLIN, 0}};
+    due = std::min(
+        {due, next_search_, catchers_.watch(sources), unsettled.empty() ? kNever : next_retry_});
+    const int64_t pause = is_busy ? 0 : std::max<int64_t>(due - now, 0);
+    const timespec timeout{static_cast<time_t>(pause / kSecond),
+                           static_cast<long>(pause % kSecond)};
     sigset_t none;
     ::sigemptyset(&none);
-    return ::ppoll(sources, 2, is_timed ? &pause : nullptr, &none) <= 0 || sources[0].revents == 0;
+    return ::ppoll(sources.data(), sources.size(), &timeout, &none) <= 0 || sources[0].revents == 0;
   }
 
   const Job& job_;
-  const std::vector<StubImage>& images_;
   const int life_;
   const int news_;
   Tracer tracer_;
-  Gate gate_;
-  Opens opens_;
-  std::vector<uint32_t> outsiders_;  // Processes that are followed, and are not the target's.
+  Catchers catchers_{job_, [this](const Sighting& seen) { see(seen); }};
+  std::list<Visit> visits_;
+  std::vector<uint32_t> family_;  // The target and its descendants.
+  std::vector<uint32_t> told_;    // Those that have had a warning of tell_of_gaps().
   std::vector<Trouble> troubles_;
-  int64_t next_look_ = 0;
+  int64_t next_search_ = 0;
+  int64_t next_retry_ = 0;
   int64_t ready_by_ = 0;
   int warnings_ = 0;
-  bool is_everywhere_ = false;
-  bool has_libraries_ = false;
+  bool knows_family_ = false;
+  bool has_begun_ = false;
   bool is_ready_ = false;
+  bool is_ending_ = false;
+  bool has_lost_ = false;
   bool has_told_of_guard_ = false;
 };
 
 }  // namespace
 
-void watch(const Job& job, int life, int news) { Watcher(job, life, news).run(); }
+void watch(const Job& job, int life, int news) { Patching(job, life, news).run(); }
 
 }  // namespace boardtap::agent::patch

@@ -81,7 +81,7 @@ void PerfRing::pop() {
 Status PerfRings::open(const char* what, perf_event_attr attr, uint32_t cpus, size_t size) {
   size = std::max(size, page_size());
   attr.watermark = 1;
-  attr.wakeup_watermark = static_cast<uint32_t>(size / 4);
+  if (attr.wakeup_watermark == 0) attr.wakeup_watermark = static_cast<uint32_t>(size / 4);
   BOARDTAP_TRY(events_.open(what, attr, cpus, size));
   for (uint32_t cpu = 0; cpu < cpus; cpu++) {
     if (events_.ring(cpu) != nullptr) emplace_back(events_, cpu, size);

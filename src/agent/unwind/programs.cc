@@ -164,7 +164,8 @@ void Programs::take_stack(PerfRing& ring, const Value* arguments) {
   UserStack stack = UserStack::take(fields);
   if (stack.start == 0) return;
   const auto given = [&](Argument which) { return static_cast<Word>(arguments[which].number); };
-  if (given(kPc) != 0) {
+  if (given(kPc) != 0) stack.registers.pc = given(kPc);
+  if (given(kSp) != 0) {
     stack.registers = {given(kPc), given(kSp), given(kLr), given(kFp), given(kThumbFp)};
   }
   tracker_.look();

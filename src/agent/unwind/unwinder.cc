@@ -177,11 +177,10 @@ std::optional<Cut> Unwinder::unwind(const UserStack& stack, uint32_t pid, proces
       if (!is_return) frames.push_back({nullptr, address});
       return Cut::NoRule;
     }
-    if (!region->file->elf && is_return && stack.word_size == 4 && thunk_at != frames.size())
-        [[unlikely]] {
+    if (!region->file->elf && is_return && thunk_at != frames.size()) [[unlikely]] {
       // A return probe has put a thunk in the caller's place.
       thunk_at = frames.size();
-      const Word real = patch::real_return_address(pid, static_cast<uint32_t>(at.pc));
+      const auto real = static_cast<Word>(patch::real_return_address(pid, at.pc));
       if (std::exchange(at.pc, real) != real) continue;
     }
     const UnwindRule* rule = rule_at(*region->file, at.pc - region->bias, is_return);

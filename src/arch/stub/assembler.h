@@ -9,10 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "wire/user_plan.h"
+
 namespace boardtap::arch::stub {
 
 enum Reg : uint32_t { R0, R1, R2, R3, R4, R5, R6, R7, Ip = 12, Sp, Lr, Pc };
-enum Condition : uint32_t { Equal, NotEqual, Lower = 3, Less = 11, Always = 14 };
+enum Condition : uint32_t { Equal, NotEqual, Lower = 3, Higher = 8, Less = 11, Always = 14 };
 enum class Alu : uint32_t {
   And,
   Sub = 2,
@@ -51,7 +53,7 @@ class Assembler {
  public:
   uint32_t here() const { return static_cast<uint32_t>(bytes_.size()); }
   std::string& bytes() { return bytes_; }
-  const std::vector<uint32_t>& relocations() const { return relocations_; }
+  const std::vector<wire::StubRelocation>& relocations() const { return relocations_; }
 
   void half(uint32_t bits) { append(static_cast<uint16_t>(bits)); }
   void wide(uint32_t first, uint32_t second) { word(second << 16 | first); }
@@ -65,7 +67,9 @@ class Assembler {
     relocate(here());
     word(link);
   }
-  void relocate(uint32_t at) { relocations_.push_back(at); }
+  void relocate(uint32_t at, wire::StubRelocation::Kind kind = wire::StubRelocation::Kind::Bias) {
+    relocations_.push_back({at, kind});
+  }
   void align() {
     if (here() % 4 != 0) half(0xbf00);
   }
@@ -177,7 +181,7 @@ class Assembler {
   }
 
   std::string bytes_;
-  std::vector<uint32_t> relocations_;
+  std::vector<wire::StubRelocation> relocations_;
   std::vector<Literal> literals_;
 };
 

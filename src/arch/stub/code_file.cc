@@ -68,6 +68,16 @@ CodeFile::CodeFile(std::vector<Segment> segments, std::vector<Function> function
     follow(address, seeds);
   }
   mark_pointers();
+  find_big_endian_code();
+}
+
+CodeFile CodeFile::wide(std::vector<Segment> segments, std::vector<Function> functions) {
+  CodeFile file;
+  file.is_wide_ = true;
+  file.segments_ = std::move(segments);
+  file.functions_ = std::move(functions);
+  std::ranges::stable_sort(file.functions_, {}, &Function::address);
+  return file;
 }
 
 // The address of a label has no Thumb bit. It need not be in a word either: a table may hold

@@ -1,9 +1,10 @@
-// The code of a 32-bit program or library, and where in it a jump can land.
+// The code of a program or library, and where in 32-bit code a jump can land.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,7 +38,11 @@ class CodeFile {
   CodeFile(std::vector<Segment> segments, std::vector<Function> functions,
            std::vector<Range> not_thumb = {}, Range exidx = {},
            std::map<uint32_t, std::string> imports = {});
+  // Of AArch64 code.
+  static CodeFile wide(std::vector<Segment> segments, std::vector<Function> functions);
 
+  bool is_wide() const { return is_wide_; }
+  const std::vector<Segment>& segments() const { return segments_; }
   // The four bytes at an address of the code. Those past its end are 0.
   std::optional<uint32_t> word(uint32_t address) const;
   // `address` has the Thumb bit, if it is Thumb code.
@@ -58,7 +63,13 @@ class CodeFile {
   // Whether a word of the file has that address, or a computed goto may work it out.
   bool is_pointed_at(uint32_t address) const { return has(address, kPointed); }
 
+  // After a SETEND. A stub's own data is little-endian.
+  bool may_be_big_endian(uint32_t address) const { return big_endian_.contains(address & ~1U); }
+  bool may_return_big_endian(uint32_t function) const;
+
  private:
+  CodeFile() = default;
+
   enum Mark : uint8_t { kStart = 1, kTarget = 2, kPointed = 4, kNotThumb = 8 };
 
   std::optional<size_t> code_segment(uint32_t address) const;
@@ -66,6 +77,9 @@ class CodeFile {
   bool set(uint32_t address, Mark mark);  // False if it was set, or is outside the code.
   void follow(uint32_t address, std::vector<uint32_t>& seeds);
   void mark_pointers();
+  void find_big_endian_code();
+  void read_byte_order(uint32_t start);
+  bool is_undone(uint32_t address) const;
   bool has_computed_goto(const Function& function) const;
   std::string_view bytes_at(uint32_t address) const;  // To the end of any segment.
   void read_landing_pads(uint32_t entry, std::vector<uint32_t>& seeds);
@@ -75,6 +89,9 @@ class CodeFile {
   std::vector<Segment> segments_;
   std::vector<Function> functions_;
   std::map<uint32_t, std::string> imports_;
+  bool is_wide_ = false;
+  std::set<uint32_t> big_endian_;         // Instructions.
+  std::set<uint32_t> leaves_big_endian_;  // Those of them that return, or jump to places unknown.
   std::vector<std::vector<uint8_t>> marks_;  // For each halfword of each segment of code.
 };
 

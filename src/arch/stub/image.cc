@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "arch/stub/runtime.h"
+#include "arch/stub/wide_runtime.h"
 
 namespace boardtap::arch::stub {
 namespace {
@@ -52,13 +53,46 @@ void write_probe(const Probe& probe, bool is_thumb, const Routines& routines, As
   is_thumb ? code.wide(0xe8bd, kSaved) : code.pop(kSaved);
 }
 
+// It tries which byte order the CPU has, and changes no flag.
+void write_probe_for_either_order(const Probe& probe, bool is_thumb, const Routines& routines,
+                                  Assembler& code) {
+  const auto put = [&](std::initializer_list<uint32_t> thumb, std::initializer_list<uint32_t> arm) {
+    for (const uint32_t bits : is_thumb ? thumb : arm) is_thumb ? code.half(bits) : code.word(bits);
+  };
+  const auto pop = [&] { put({0xbc01, 0xb001}, {0xe49d0004, 0xe28dd004}); };
+  const auto leap = [&] {
+    code.word(0);
+    return code.here() - 4;
+  };
+  const auto land = [&](uint32_t from) {
+    code.add_at(from, wire::stub_branch(from | (is_thumb ? 1 : 0), code.here()));
+  };
+  // Stores a word on the stack, and by its first byte passes over the leap if that is the top one.
+  // Thumb stores 1 and tests with cbz. ARM stores ~4, and adds that bit to the pc.
+  put({0xb081, 0xb401, 0xf04f, 0x0001, 0x9001, 0xf89d, 0x0004, 0xb108},
+      {0xe24dd004, 0xe52d0004, 0xe3e00004, 0xe58d0004, 0xe5dd0004, 0xe2000004, 0xe08ff000,
+       0xe1a00000});
+  const uint32_t little = leap();
+  pop();
+  put({0xb650}, {0xf1010000});  // setend le
+  write_probe(probe, is_thumb, routines, code);
+  put({0xb658}, {0xf1010200});  // setend be
+  const uint32_t done = leap();
+  land(little);
+  pop();
+  write_probe(probe, is_thumb, routines, code);
+  land(done);
+}
+
 // Each instruction of an IT block gets a condition of its own, so a thread can be moved to one.
 wire::StubPatch write_patch(const Patch& patch, const Routines& routines, Assembler& code) {
   const uint32_t thumb = patch.is_thumb ? 1 : 0;
   wire::StubPatch written{patch.address() | thumb, patch.original, code.here(), 0};
   const auto probe_at = [&](uint32_t address) {
     const auto probe = std::ranges::find(patch.probes, address | thumb, &Probe::address);
-    if (probe != patch.probes.end()) write_probe(*probe, patch.is_thumb, routines, code);
+    if (probe == patch.probes.end()) return;
+    const auto write = patch.may_be_big_endian ? write_probe_for_either_order : write_probe;
+    write(*probe, patch.is_thumb, routines, code);
   };
   const Instruction* block = nullptr;
   for (const Instruction& it : patch.moved) {
@@ -76,7 +110,8 @@ wire::StubPatch write_patch(const Patch& patch, const Routines& routines, Assemb
     }
   }
   probe_at(patch.end());
-  patch.is_thumb ? code.thumb_address(Pc, patch.end() | 1) : code.arm_address(Pc, patch.end());
+  code.relocate(code.here(), wire::StubRelocation::Kind::Branch);
+  code.word(patch.end() | thumb);
   code.pool();
   return written;
 }
@@ -92,6 +127,9 @@ uint64_t hash_of(const std::string& bytes) {
 void make_image(const CodeFile& file, const std::vector<Patch>& patches,
                 const ImageOptions& options, wire::StubImage& image) {
   wire::StubHeader header{.magic = wire::kStubMagic,
+                          .word_size = file.is_wide() ? 8U : 4U,
+                          .code_start = patches.at(0).address() & -wire::kSmallestPage,
+                          .code_end = patches.back().end(),
                           .is_guard = patches.at(0).probes[0].hook != Hook::None ? 1U : 0U,
                           .thunks = thunks_for(patches),
                           .patches = static_cast<uint32_t>(patches.size()),
@@ -100,12 +138,17 @@ void make_image(const CodeFile& file, const std::vector<Patch>& patches,
                           .lost_selectors = {options.lost_selector, kEndOfList}};
   Assembler code;
   code.append(header);
-  code.relocate(offsetof(wire::StubHeader, bias));
-  const Routines routines = write_runtime(header, options.has_exclusives, code);
-
+  for (const size_t at : {offsetof(wire::StubHeader, bias), offsetof(wire::StubHeader, code_start),
+                          offsetof(wire::StubHeader, code_end)}) {
+    code.relocate(static_cast<uint32_t>(at));
+  }
   std::vector<wire::StubPatch> table;
-  table.reserve(patches.size());
-  for (const Patch& patch : patches) table.push_back(write_patch(patch, routines, code));
+  if (file.is_wide()) {
+    table = write_wide_stub(file, patches, options.trigger, header, code);
+  } else {
+    const Routines routines = write_runtime(header, options.has_exclusives, code);
+    for (const Patch& patch : patches) table.push_back(write_patch(patch, routines, code));
+  }
   header.patches_offset = code.here();
   for (const wire::StubPatch& patch : table) code.append(patch);
   for (const auto& [address, offset] : options.semaphores) {
@@ -118,6 +161,7 @@ void make_image(const CodeFile& file, const std::vector<Patch>& patches,
   std::memcpy(header.hash, &hash, sizeof hash);
   std::memcpy(image.code.data(), &header, sizeof header);
   image.relocations = code.relocations();
+  image.is_guard = header.is_guard != 0;
   image.header_address = file.header_address();
   image.first_offset = file.offset_of(patches[0].address());
 }

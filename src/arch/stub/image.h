@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "arch/stub/patches.h"
+#include "arch/stub/wide_patches.h"
 #include "wire/user_plan.h"
 
 namespace boardtap::arch::stub {
@@ -15,9 +15,11 @@ struct ImageOptions {
   uint32_t lost_selector = 0;
   uint32_t confined_selector = 0;
   std::vector<std::pair<uint32_t, uint32_t>> semaphores;  // Link address and offset in the file.
+  WideTrigger trigger;
 };
 
 // Fills in the code, and what it takes to find the patches. There must be at least one.
+// Throws Failure if they are too many.
 void make_image(const CodeFile& file, const std::vector<Patch>& patches,
                 const ImageOptions& options, wire::StubImage& image);
 

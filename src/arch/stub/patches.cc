@@ -4,13 +4,15 @@
 #include <string_view>
 #include <utility>
 
+#include "arch/stub/wide_patches.h"
+
 namespace boardtap::arch::stub {
 namespace {
 
 using Kind = Instruction::Kind;
+using wire::kSmallestPage;
 using Reason = std::optional<std::string>;
 
-constexpr uint32_t kSmallestPage = 4096;
 constexpr uint32_t kLongestIfThen = 14;  // From an IT instruction to the last that it governs.
 constexpr uint32_t kLongestExclusive = 48;
 constexpr uint32_t kPrologue = 96;
@@ -23,7 +25,10 @@ constexpr std::string_view kKnowCaller[] = {"dlopen",          "dlmopen",     "d
                                             "dlvsym",          "mcount",      "gnu_mcount_nc",
                                             "dl_iterate_phdr", "dlsym_time64"};
 constexpr std::string_view kNotCalled[] = {"dl_runtime_resolve", "dl_runtime_profile",
-                                           "gnu_thumb1_case_", "restore_core_regs"};
+                                           "gnu_thumb1_case_",   "restore_core_regs",
+                                           "dl_tlsdesc",         "OUTLINED_FUNCTION"};
+constexpr const char* kReads = "reads its return address, which a return probe replaces";
+constexpr const char* kBigEndian = "a SETEND may have made the CPU big-endian there";
 
 Reason why_unmovable(const Instruction& it) {
   if (it.is_movable()) return std::nullopt;
@@ -78,12 +83,11 @@ std::string_view bare(std::string_view name) {
 
 // What a function, or an entry of the PLT, does that a thunk would upset. Null if nothing.
 const char* habit_at(const CodeFile& file, uint32_t address) {
-  const char* reads = "reads its return address, which a return probe replaces";
   std::vector<std::string_view> names{file.import_at(address)};
   for (const Function* function : file.functions_at(address)) names.emplace_back(function->name);
   for (const std::string_view name : names) {
     if (std::ranges::count(kReturnTwice, bare(name)) > 0) return "returns twice";
-    if (std::ranges::count(kKnowCaller, bare(name)) > 0) return reads;
+    if (std::ranges::count(kKnowCaller, bare(name)) > 0) return kReads;
   }
   const bool is_thumb = address % 2 == 1;
   bool copies = false;
@@ -96,7 +100,7 @@ const char* habit_at(const CodeFile& file, uint32_t address) {
     copies |= it.bits == 0x46f7;
     return !copies;
   });
-  return copies ? reads : nullptr;
+  return copies ? kReads : nullptr;
 }
 
 }  // namespace
@@ -123,19 +127,27 @@ Reason Patches::make(uint32_t address, bool is_entry, Patch& patch) const {
       return "a call returns among the four bytes that a probe replaces";
     }
     if (Reason why = why_unmovable(*it)) return why;
+    patch.may_be_big_endian |=
+        file_.may_be_big_endian(it->address) || file_.may_be_big_endian(it->end());
     if (governed > 0 && it->kind == Kind::IfThen) return "it is not code";
     governed = it->kind == Kind::IfThen ? it->governed() : governed - std::min(governed, 1U);
     patch.moved.push_back(*it);
   }
+  // Moved code finds addresses in words of the stub's.
+  const auto loads_address = [](const Instruction& it) {
+    return it.kind != Kind::Plain && it.kind != Kind::Leave && it.kind != Kind::IfThen;
+  };
+  if (patch.may_be_big_endian && std::ranges::any_of(patch.moved, loads_address)) return kBigEndian;
   // A write to two pages can be cut short between them.
   if (start % kSmallestPage > kSmallestPage - 4) return "its first four bytes lie in two pages";
+  return why_not_beside_hooks(patch);
+}
+
+Reason Patches::why_not_beside_hooks(const Patch& patch) const {
   const auto overlaps = [&](const Patch& other) {
-    return start < other.end() && other.address() < patch.end();
+    return patch.address() < other.end() && other.address() < patch.end();
   };
-  if (std::ranges::any_of(reserved_, overlaps)) {
-    return "boardtap steps in there itself, to keep exceptions and seccomp working";
-  }
-  return std::nullopt;
+  return std::ranges::any_of(reserved_, overlaps) ? Reason(kHookIsThere) : std::nullopt;
 }
 
 Reason Patches::why_not_inside(uint32_t address) const {
@@ -166,6 +178,13 @@ bool Patches::leads_to(const Patch& patch, uint32_t address) const {
 }
 
 Reason Patches::add(const Probe& probe) {
+  if (file_.is_wide()) {
+    Patch patch;
+    Reason why = make_wide_patch(file_, probe, patch);
+    if (!why) why = why_not_beside_hooks(patch);
+    if (!why) patches_.push_back(std::move(patch));
+    return why;
+  }
   const uint32_t start = probe.address & ~1U;
   const bool is_thumb = probe.address != start;
   if (is_thumb && !has_thumb2_) return "it is Thumb code, and this CPU has no long Thumb branch";
@@ -197,8 +216,8 @@ Reason Patches::add(const Probe& probe) {
 }
 
 Reason why_not_entry(const CodeFile& file, uint32_t address) {
-  bool loops = false;
-  walk(file, address, UINT32_MAX, [&](const Instruction& it) {
+  bool loops = file.is_wide() && loops_to_wide_patch(file, address);
+  walk(file, address, file.is_wide() ? 0 : UINT32_MAX, [&](const Instruction& it) {
     loops = it.kind == Kind::Branch && it.target == address;
     return !loops;
   });
@@ -214,6 +233,9 @@ Reason why_not_return(const CodeFile& file, uint32_t address) {
       return "it is not called as a function is";
     }
   }
+  if (file.is_wide())
+    return copies_wide_link(file, address) ? Reason(std::string("it ") + kReads) : std::nullopt;
+  if (file.may_be_big_endian(address) || file.may_return_big_endian(address)) return kBigEndian;
   if (const char* habit = habit_at(file, address)) return std::string("it ") + habit;
 
   // A function that is jumped to inherits the return address.
@@ -245,10 +267,17 @@ std::vector<Probe> hooks_of(const CodeFile& file) {
     }
     return function != nullptr;
   };
-  // A static program's unwinder asks nobody for its table.
-  if (!add("__gnu_Unwind_Find_exidx", Hook::FindTable)) add("search_EIT_table", Hook::SearchTable);
-  add("prctl", Hook::Prctl);
-  add("syscall", Hook::Syscall);
+  if (file.is_wide()) {
+    add("_dl_find_object", Hook::FindTable);
+    add("dl_iterate_phdr", Hook::SearchTable);
+  } else {
+    // A static program's unwinder asks nobody for its table.
+    if (!add("__gnu_Unwind_Find_exidx", Hook::FindTable))
+      add("search_EIT_table", Hook::SearchTable);
+    add("prctl", Hook::Prctl);
+    add("syscall", Hook::Syscall);
+  }
+  add("madvise", Hook::Advise);
   std::ranges::sort(hooks, {}, &Probe::address);
   return hooks;
 }

@@ -11,7 +11,11 @@
 namespace boardtap::arch::stub {
 
 // A function of the C library at which a stub must step in.
-enum class Hook : uint8_t { None, FindTable, SearchTable, Prctl, Syscall };
+// In AArch64 code, FindTable is _dl_find_object and SearchTable is dl_iterate_phdr.
+enum class Hook : uint8_t { None, FindTable, SearchTable, Prctl, Syscall, Advise };
+
+inline constexpr const char* kHookIsThere =
+    "boardtap steps in there itself, to keep exceptions and seccomp working";
 
 struct Probe {
   uint32_t address = 0;             // With the Thumb bit.
@@ -27,6 +31,7 @@ struct Patch {
   // They start with those bytes, and run in the stub.
   std::vector<Instruction> moved;
   std::vector<Probe> probes;  // Each is at one of them, or just after the last.
+  bool may_be_big_endian = false;
 
   uint32_t address() const { return moved.front().address; }
   uint32_t end() const { return moved.back().end(); }
@@ -47,6 +52,7 @@ class Patches {
   std::optional<std::string> make(uint32_t address, bool is_entry, Patch& patch) const;
   std::optional<std::string> why_not_inside(uint32_t address) const;
   bool is_reached_otherwise(uint32_t address, bool is_entry) const;
+  std::optional<std::string> why_not_beside_hooks(const Patch& patch) const;
   bool leads_to(const Patch& patch, uint32_t address) const;
 
   const CodeFile& file_;

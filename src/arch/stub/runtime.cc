@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <stdexcept>
 
+#include "arch/stub/layout.h"
 #include "arch/stub/patches.h"
 
 namespace boardtap::arch::stub {
@@ -14,14 +15,10 @@ using wire::StubFrame;
 using wire::StubHeader;
 using wire::StubState;
 
-constexpr int64_t kState = -int64_t{sizeof(StubState)};
 constexpr int64_t kFirstSlot = kState - int64_t{sizeof(wire::StubSlot)};
-constexpr int64_t kToken = kState + int64_t{offsetof(StubState, token)};
 constexpr int64_t kOwnWords = offsetof(StubFrame, r0);  // What a routine adds to kSaved.
 constexpr uint32_t kThumbState = 0x20;
 constexpr uint32_t kKernelExchange = 0xffff0fc0;  // A helper that every ARMv5 kernel maps.
-constexpr int32_t kMostTries = 64;
-constexpr uint32_t kHashFactor = 0x9e3779b1;
 
 // From the ARM exception handling ABI, and the registers as libgcc keeps them.
 constexpr int64_t kUnwoundLr = 4 + 4 * Lr;
@@ -33,8 +30,9 @@ constexpr int32_t kContinueUnwind = 8;
 constexpr uint32_t kSetSeccomp = 22;
 constexpr uint32_t kPrctlCall = 172;
 constexpr uint32_t kSeccompCall = 383;
-
-constexpr int64_t in_state(size_t offset) { return kState + static_cast<int64_t>(offset); }
+constexpr uint32_t kAdviseCall = 220;
+constexpr uint32_t kMapCall = 192;
+constexpr uint32_t kUnmapCall = 91;
 
 class Writer {
  public:
@@ -56,8 +54,12 @@ class Writer {
   }
 
   Routines hook_routines() {
-    return {0, write_find(Hook::FindTable), write_find(Hook::SearchTable),
-            write_confine(Hook::Prctl), write_confine(Hook::Syscall)};
+    return {0,
+            write_find(Hook::FindTable),
+            write_find(Hook::SearchTable),
+            write_confine(Hook::Prctl),
+            write_confine(Hook::Syscall),
+            write_advise()};
   }
 
  private:
@@ -122,15 +124,16 @@ class Writer {
     code_.land(only_looking);
     code_.move(R0, kContinueUnwind);
     code_.pop(set_of({R4, Pc}));
-    constexpr uint32_t kEntry = offsetof(StubHeader, exidx);
-    header_.exidx[0] = (0 - kEntry) & INT32_MAX;
-    header_.exidx[1] = table - kEntry - 4;
+    constexpr uint32_t kEntry = offsetof(StubHeader, unwinding);
+    header_.unwinding[0] = (0 - kEntry) & INT32_MAX;
+    header_.unwinding[1] = table - kEntry - 4;
   }
 
-  void trigger() {
-    code_.constant(R7, wire::kStubCall);
+  void system_call(uint32_t number) {
+    code_.constant(R7, number);
     code_.arm(0x0f000000);  // svc 0
   }
+  void trigger() { system_call(wire::kStubCall); }
 
   // Enters the kernel for each selector of the list at r0. It changes all of kSaved.
   void fire() {
@@ -147,6 +150,7 @@ class Writer {
     code_.load(Lr, Lr, offsetof(Record, address));
     code_.load(R0, Sp, offsetof(StubFrame, r0));
     trigger();
+    header_.triggers[triggers_++] = code_.here() - 4;
     code_.load(R0, Sp, offsetof(StubFrame, cursor));
     code_.jump(next);
     code_.land(ended);
@@ -323,7 +327,7 @@ class Writer {
         code_.move(R0, 1);
         code_.store(R0, R1, 0);
       }
-      code_.add(R0, R7, offsetof(StubHeader, exidx));
+      code_.add(R0, R7, offsetof(StubHeader, unwinding));
       code_.store(R0, Sp, 0);
       code_.pop(kSaved);
       code_.exchange(Lr);
@@ -360,8 +364,46 @@ class Writer {
     return start;
   }
 
+  // If madvise would drop patched pages, this does it, and then has the patcher put them back.
+  uint32_t write_advise() {
+    const uint32_t start = code_.here();
+    code_.compare(R2, kDontNeed);
+    code_.compare(R2, kDontNeedLocked, NotEqual);
+    code_.exchange(Lr, NotEqual);
+    for_each_stub([&] {
+      code_.load(Ip, R7, kToken);
+      code_.compare(Ip, 0);
+      code_.load(Ip, R7, offsetof(StubHeader, code_end), NotEqual);
+      code_.compare(Ip, Operand::reg(R0), NotEqual);
+      const uint32_t off = code_.leap(Higher ^ 1);
+      code_.load(Ip, R7, offsetof(StubHeader, code_start));
+      code_.alu(Alu::Add, R3, R0, Operand::reg(R1));
+      code_.compare(R3, Operand::reg(Ip));
+      const uint32_t below = code_.leap(Higher ^ 1);
+      system_call(kAdviseCall);
+      code_.compare(R0, 0);
+      code_.exchange(Lr, NotEqual);  // The function fails again, and sets errno.
+      code_.push(set_of({R4, R5}));
+      code_.constant(R1, wire::kDropSignSize);
+      code_.move(R2, kExecutable);
+      code_.move(R3, kPrivateAnonymous);
+      code_.move(R4, -1);
+      code_.move(R5, 0);
+      system_call(kMapCall);
+      system_call(kUnmapCall);
+      code_.pop(set_of({R4, R5}));
+      code_.pop(kSaved);
+      code_.move(R0, 0);
+      code_.exchange(Lr);
+      code_.land(off);
+      code_.land(below);
+    });
+    return start;
+  }
+
   StubHeader& header_;
   Assembler& code_;
+  uint32_t triggers_ = 0;
   uint32_t exchange_ = 0;
   uint32_t count_ = 0;
 };

@@ -21,9 +21,9 @@ struct Record {
 };
 
 // Where the routine of each Hook is.
-using Routines = std::array<uint32_t, 5>;
+using Routines = std::array<uint32_t, 6>;
 
-// Writes the routines and the thunks after the header, and fills in the header's exidx.
+// Writes the routines and the thunks after the header, and fills in the header's entry for them.
 Routines write_runtime(wire::StubHeader& header, bool has_exclusives, Assembler& code);
 
 }  // namespace boardtap::arch::stub

@@ -1,4 +1,4 @@
-// The one program on the trigger of stubs. It goes on to the handler that the stub names, so that a
+// The one program on a trigger of stubs. It goes on to the handler that the stub names, so that a
 // hit costs the same however many sites there are.
 #include "compile/bpf/emitter.h"
 #include "compile/stub_registers.h"
@@ -12,15 +12,20 @@ void Emitter::dispatch() {
   const int32_t word = target_.facts.cpu == wire::Cpu::Arm ? 4 : 8;
   const int32_t size = (kSelector - kCallNumber + 1) * word;
   const Address copy{R10, Frame::kDeltas.offset - size};
-  const auto argument = static_cast<int32_t>(trigger_argument(target_.facts.cpu));
-  initialize(copy, size);
-  code_.load(R3, {kContext, argument * word}, word);
-  code_.alu(BPF_ADD, R3, int32_t{kCallNumber * word});
-  code_.pointer(R1, copy);
-  code_.constant(R2, size);
-  code_.call(read_helper(false, false));
-  code_.load(R0, copy, 4);
-  code_.jump_if(BPF_JNE, R0, static_cast<int32_t>(wire::kStubCall), out_);
+  Address selector = copy + (size - word);
+  if (site().is_uprobe()) {
+    selector = {kContext, static_cast<int32_t>(selector_register(site())) * word + 4};
+  } else {
+    const auto argument = static_cast<int32_t>(trigger_argument(target_.facts.cpu));
+    initialize(copy, size);
+    code_.load(R3, {kContext, argument * word}, word);
+    code_.alu(BPF_ADD, R3, int32_t{kCallNumber * word});
+    code_.pointer(R1, copy);
+    code_.constant(R2, size);
+    code_.call(read_helper(false, false));
+    code_.load(R0, copy, 4);
+    code_.jump_if(BPF_JNE, R0, static_cast<int32_t>(wire::kStubCall), out_);
+  }
 
   // As wire::stub_token() has it.
   code_.relocated(R0, wire::Relocation::Kind::Startup,
@@ -28,7 +33,7 @@ void Emitter::dispatch() {
   code_.alu32(BPF_MUL, R0, static_cast<int32_t>(wire::kTokenFactor));
   code_.alu32(BPF_RSH, R0, 2);
   code_.alu32(BPF_OR, R0, 1);
-  code_.load(R3, copy + (size - word), 4);
+  code_.load(R3, selector, 4);
   code_.alu32(BPF_SUB, R3, R0);
   code_.relocated(R2, wire::Relocation::Kind::Map, layout_.plan.stub_map);
   code_.move(R1, kContext);

@@ -34,7 +34,7 @@ class ProbeBuilder {
   ProbeBuilder(uint32_t word_size, const ir::Program& program, const wire::Site& site)
       : program_(program), fetches_(word_size, program.limits.string_size, site.is_uprobe()) {
     probe_.filter.kind = wire::HitFilter::Kind::Any;
-    if (site.is_stub()) add_selector(word_size == 4 ? wire::Cpu::Arm : wire::Cpu::Arm64);
+    if (site.is_stub()) add_selector(site, word_size == 4 ? wire::Cpu::Arm : wire::Cpu::Arm64);
   }
 
   // What it would fetch with `handler` added. None if that is more than an event can hold.
@@ -72,8 +72,12 @@ class ProbeBuilder {
   }
 
  private:
-  // These are wire::kCallFetch and wire::kSelectorFetch.
-  void add_selector(wire::Cpu cpu) {
+  // These are wire::kCallFetch and wire::kSelectorFetch, or wire::kWideSelectorFetch.
+  void add_selector(const wire::Site& site, wire::Cpu cpu) {
+    if (site.has_stub) {
+      fetches_.of_value(ir::indexed(Op::Register, Type::Long, selector_register(site)));
+      return;
+    }
     ir::Function reads;
     reads.body = ir::statements(register_at_trigger(cpu, 7, 4), register_at_trigger(cpu, 12, 4));
     survey(reads, program_, fetches_);
@@ -187,17 +191,18 @@ class StubProbes {
     if (std::ranges::none_of(texts, [](const auto& each) { return each.kind > Kind::Number; })) {
       texts.clear();
     }
-    for (const auto& [probe, its_texts] : made_) {
-      if (its_texts != texts) continue;
+    const std::string trigger = handler.site.has_stub ? handler.site.anchor : "";
+    for (const auto& [probe, its_texts, its_trigger] : made_) {
+      if (its_texts != texts || its_trigger != trigger) continue;
       const auto both = probes_[probe].fetches_with(handler);
       if (both && both->size() <= std::max(kMostShared, probes_[probe].fetch_count())) {
         return probes_[probe];
       }
     }
     if (probes_.size() >= wire::kMostSelectors >> wire::kSelectorProbeShift) {
-      refuse(handler.place, "32-bit code cannot be probed beside so many other sites", {});
+      refuse(handler.place, "code cannot be probed by a stub beside so many other sites", {});
     }
-    made_.emplace_back(probes_.size(), std::move(texts));
+    made_.emplace_back(probes_.size(), std::move(texts), trigger);
     return probes_.emplace_back(empty);
   }
 
@@ -208,8 +213,8 @@ class StubProbes {
   uint32_t word_size_;
   const ir::Program& program_;
   std::vector<ProbeBuilder>& probes_;
-  // Each probe, and all its fetches if one is of text.
-  std::vector<std::pair<size_t, std::vector<wire::Fetch>>> made_;
+  // Each probe, all its fetches if one is of text, and the file of its trigger if that is a uprobe.
+  std::vector<std::tuple<size_t, std::vector<wire::Fetch>, std::string>> made_;
 };
 
 }  // namespace

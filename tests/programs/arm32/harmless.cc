@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -337,10 +336,26 @@ bool read_proc(int pid, const char* name, char (&text)[128]) {
   return count > 0;
 }
 
+// Its work passes from one thread to the next. Gives false unless `pid` is a process.
+bool seize_threads_of(int pid) {
+  if (syscall(SYS_tgkill, pid, pid, 0) != 0) return false;
+  // On a busy workstation, an emulated CPU is slow to wake another.
+  const cpu_set_t first{{1}};
+  sched_setaffinity(0, sizeof first, &first);
+  for (int tid = pid; tid < pid + 8; tid++) {
+    if (syscall(SYS_tgkill, pid, tid, 0) != 0) continue;
+    ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE);
+    ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+    sched_setaffinity(tid, sizeof first, &first);
+  }
+  return true;
+}
+
 // Kills boardtap's next patcher and its agent, just before the patcher's `step`th use of ptrace or
 // write to a process. A negative step counts only writes, as it takes its patches out.
 void kill_at(int step) {
-  setpriority(PRIO_PROCESS, 0, -20);
+  const sched_param above_the_patcher{10};
+  sched_setscheduler(0, SCHED_FIFO, &above_the_patcher);
   alarm(300);
   char text[128];
   int pid = 0;
@@ -348,21 +363,17 @@ void kill_at(int step) {
     usleep(15000);
     read_proc(0, "loadavg", text);
     const int newest = atoi(strrchr(text, ' '));
-    for (pid = newest; pid > newest - 3; pid--) {
+    for (pid = newest; pid > newest - 8; pid--) {
       if (read_proc(pid, "stat", text) && strstr(text, "(boardtap-patch) ") != nullptr) break;
     }
-  } while (strstr(text, "(boardtap-patch) ") == nullptr ||
-           ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD) != 0);
+  } while (strstr(text, "(boardtap-patch) ") == nullptr || !seize_threads_of(pid));
   const int agent = atoi(strrchr(text, ')') + 4);
-  // On a busy workstation, an emulated CPU is slow to wake another.
-  const cpu_set_t first{{1}};
-  for (const int each : {0, pid}) sched_setaffinity(each, sizeof first, &first);
   bool is_attached = false;
-  ptrace(PTRACE_INTERRUPT, pid, 0, 0);
-  for (int status = 0; waitpid(pid, &status, 0) == pid && WIFSTOPPED(status);) {
+  for (int status = 0, tid = 0; (tid = waitpid(-1, &status, __WALL)) > 0;) {
+    if (!WIFSTOPPED(status)) continue;
     unsigned registers[18] = {};
     iovec buffer{registers, sizeof registers};
-    ptrace(PTRACE_GETREGSET, pid, 1, &buffer);
+    ptrace(PTRACE_GETREGSET, tid, 1, &buffer);
     const bool is_entry = WSTOPSIG(status) == (SIGTRAP | 0x80) && registers[12] == 0;
     const unsigned call = is_entry ? registers[7] : 0;
     is_attached |= call == SYS_ppoll || call == SYS_ppoll_time64;
@@ -374,7 +385,8 @@ void kill_at(int step) {
       kill(pid, SIGKILL);
       return;
     }
-    ptrace(PTRACE_SYSCALL, pid, 0, WSTOPSIG(status) == SIGCHLD ? SIGCHLD : 0);
+    ptrace(PTRACE_SYSCALL, tid, 0,
+           status >> 16 == 0 && WSTOPSIG(status) < 0x80 ? WSTOPSIG(status) : 0);
   }
 }
 

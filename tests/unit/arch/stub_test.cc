@@ -144,6 +144,19 @@ TEST(StubSites, SeeWhereAnExceptionLands) {
   EXPECT_TRUE(CodeFile({all}, {}, data, {kStart + 8, kStart + 16}).is_jumped_to(kStart + 6));
 }
 
+TEST(StubSites, KnowWhereTheCpuMayBeBigEndian) {
+  constexpr uint16_t kBig = 0xb658;
+  constexpr uint16_t kLittle = 0xb650;
+  const CodeFile file = thumb({kAdds, kBig, kAdds, kAdds, kLittle, kAdds, kAdds, kReturn});
+  for (uint32_t offset = 0; offset < 14; offset += 2) {
+    EXPECT_EQ(file.may_be_big_endian(kStart + offset), offset >= 4 && offset <= 8) << offset;
+  }
+  EXPECT_FALSE(why_not_return(file, kStart | 1));
+  // ldr r1, [pc, #4] would find its own address swapped.
+  EXPECT_THAT(refusal({kBig, kAdds, 0x4901, 0x4901, kLittle, kReturn}, 4), HasSubstr("SETEND"));
+  EXPECT_TRUE(why_not_return(thumb({kBig, kReturn, kLittle, kReturn}), kStart | 1));
+}
+
 TEST(StubSites, ShareAPatchOrStartAnInstructionEarlier) {
   const CodeFile file = thumb({kAdds, kAdds, kAdds, kAdds, kReturn, kAdds});
   Patches patches(file, true);
