@@ -23,7 +23,17 @@ function(add_agent name compiler)
   set(flags -std=gnu++20 -Os -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-pie
             -fno-asynchronous-unwind-tables -ffunction-sections -fdata-sections
             -fno-strict-aliasing -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64 ${BOARDTAP_WARNINGS})
-  add_prelude(${name} COMPILER ${compiler} ${flags} HEADERS ${BOARDTAP_AGENT_HEADERS})
+  set(link -static -no-pie -Wl,--gc-sections ${BOARDTAP_LEAN_LINK})
+  set(strip -s)
+  set(sanitizers)
+  if(BOARDTAP_SANITIZE_AGENTS)
+    # These need the board's C library.
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -funwind-tables -w)
+    set(link -no-pie ${sanitizers} -static-libasan -static-libubsan -static-libstdc++
+             -Wl,-Bstatic,-latomic,-Bdynamic,--as-needed)
+    set(strip)
+  endif()
+  add_prelude(${name} COMPILER ${compiler} ${flags} ${sanitizers} HEADERS ${BOARDTAP_AGENT_HEADERS})
   set(sources)
   foreach(layer base wire agent)
     file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src
@@ -47,7 +57,7 @@ function(add_agent name compiler)
     get_filename_component(folder ${CMAKE_BINARY_DIR}/${object} DIRECTORY)
     file(MAKE_DIRECTORY ${folder})
     set(own_flags)
-    if(source MATCHES ${hot})
+    if(source MATCHES ${hot} AND NOT BOARDTAP_SANITIZE_AGENTS) # GCC 12 crashes with both.
       set(own_flags -O2 -fno-tree-loop-distribute-patterns) # Short copies stay loops.
     endif()
     if(source STREQUAL agent/crash.cc)
@@ -58,8 +68,8 @@ function(add_agent name compiler)
     endif()
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} ${flags} ${prelude_${name}} ${own_flags}
-              -MD -MF ${object}.d -c ${BOARDTAP_ROOT}/src/${source} -o ${object}
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compiler} ${flags} ${sanitizers} ${prelude_${name}}
+              ${own_flags} -MD -MF ${object}.d -c ${BOARDTAP_ROOT}/src/${source} -o ${object}
       DEPENDS ${BOARDTAP_ROOT}/src/${source} prelude-${name}
       DEPFILE ${object}.d
       COMMENT "Building ${source} for agent-${name}"
@@ -76,8 +86,8 @@ function(add_agent name compiler)
   foreach(program agent alone)
     add_custom_command(
       OUTPUT agents/${program}-${name}
-      COMMAND ${compiler} -static -no-pie -s -Wl,--gc-sections ${BOARDTAP_LEAN_LINK}
-              ${${program}_objects} -latomic -o agents/${program}-${name}
+      COMMAND ${compiler} ${link} ${strip} ${${program}_objects} -latomic
+              -o agents/${program}-${name}
       DEPENDS ${${program}_objects}
       COMMENT "Linking ${program}-${name}"
       VERBATIM)
@@ -86,8 +96,7 @@ function(add_agent name compiler)
   set(unstripped agent-objects/${name}/unstripped)
   add_custom_command(
     OUTPUT agents/agent-${name}.symbols
-    COMMAND ${compiler} -static -no-pie -Wl,--gc-sections ${BOARDTAP_LEAN_LINK} ${agent_objects}
-            -latomic -o ${unstripped}
+    COMMAND ${compiler} ${link} ${agent_objects} -latomic -o ${unstripped}
     COMMAND sh -c "`$0 -print-prog-name=nm` -nC --defined-only $1 >$2" ${compiler} ${unstripped}
             agents/agent-${name}.symbols
     DEPENDS ${agent_objects}

@@ -3,6 +3,7 @@
 get_filename_component(BOARDTAP_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
 option(BOARDTAP_TESTS "Configure the tests, which need more packages" OFF)
 option(BOARDTAP_FUZZ "Build for libFuzzer, with the sanitizers (needs clang)" OFF)
+option(BOARDTAP_SANITIZE_AGENTS "Build the agents with the sanitizers" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
