@@ -174,7 +174,6 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
   if (counts.empty()) return counts;
   const Result<std::string> profile = tracefs_.read("kprobe_profile");
   if (!profile) return profile.error();
-  const bool faults_are_misses = counts_faults_as_misses();
   for_each_line(*profile, [&](const std::string& line) {
     const size_t at = line.find(" " + prefix_);
     if (at == std::string::npos) return;
@@ -183,18 +182,35 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
     const size_t event = std::strtoul(number, &rest, 10);
     if (rest == number || event >= counts.size()) return;
     counts[event].hits = std::strtoull(rest, &rest, 10);
-    const wire::Site& where = site(event);
-    const bool never_nests = wire::never_in_interrupt(where) || wire::is_stub_trigger(where);
-    if (!never_nests || !faults_are_misses) counts[event].missed = std::strtoull(rest, nullptr, 10);
+    counts[event].missed = std::strtoull(rest, nullptr, 10);
   });
-  if (!missed_returns_) return counts;
-  auto seen = missed_returns_->counts();
-  BOARDTAP_TRY(seen);
+  std::map<std::string, uint64_t> without_slot;
+  if (missed_returns_) {
+    auto seen = missed_returns_->counts();
+    BOARDTAP_TRY(seen);
+    without_slot = std::move(*seen);
+  }
   if (first_counts_.empty()) first_counts_ = counts;
+  const bool faults_are_misses = counts_faults_as_misses();
+  bool has_returns = false;
+  uint64_t doubtful = 0;
   for (size_t i = 0; i < counts.size(); i++) {
-    if (site(i).trigger != wire::Trigger::KernelReturn) continue;
-    counts[i].missed =
-        std::max(counts[i].missed, first_counts_[i].missed + (*seen)[place_of(site(i))]);
+    const wire::Site& where = site(i);
+    const bool is_return = where.trigger == wire::Trigger::KernelReturn;
+    has_returns |= is_return;
+    const uint64_t sure = is_return ? without_slot[place_of(where)] : 0;
+    const uint64_t all = std::max(counts[i].missed - first_counts_[i].missed, sure);
+    counts[i].missed = faults_are_misses ? sure : all;
+    if (!wire::never_in_interrupt(where) && !wire::is_stub_trigger(where)) {
+      doubtful += all - counts[i].missed;
+    }
+  }
+  // Interrupts are off in a kprobe, so a hit inside one is of a call that its own handler made.
+  // They can be on around the handler of a return.
+  if (doubtful != 0 && has_returns) {
+    run_.missed("the kernel counted " + std::to_string(doubtful) +
+                " times that a handler's read failed or a hit was missed; before Linux 5.14 it "
+                "does not tell the two apart");
   }
   return counts;
 }
@@ -233,11 +249,8 @@ void report_misses(Run& run, const std::vector<Missed>& missed) {
                                                         : "-DKRETACTIVE allows";
   std::string causes = "they came from inside another probe";
   if (returns) causes += std::string(", or more calls were in progress than ") + limit;
-  const bool may_be_faults = counts_faults_as_misses();
-  if (may_be_faults) causes += ", or they were no hits but a handler's failed reads";
-  run.missed((may_be_faults && !returns ? "the kernel may have missed " : "the kernel missed ") +
-             hits(total) + ", " + std::to_string(worst.hits) + " of them on " + worst.site->point +
-             ": " + causes);
+  run.missed("the kernel missed " + hits(total) + ", " + std::to_string(worst.hits) +
+             " of them on " + worst.site->point + ": " + causes);
 }
 
 Status report_refusals(Run& run, const std::vector<const wire::Site*>& refused, size_t total) {

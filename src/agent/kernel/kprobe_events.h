@@ -50,7 +50,7 @@ class KprobeEvents {
     uint64_t hits = 0;
     uint64_t missed = 0;  // Hits that the kernel could not handle.
   };
-  // One for each event.
+  // One for each event. Call it at the start of the run and at its end.
   Result<std::vector<Count>> counts() const;
 
  private:
