@@ -61,6 +61,8 @@ TEST_F(Standalone, EndsWithItsCommandItsTimeOrASignal) {
   folder_.write("note", "here\n");
   EXPECT_THAT(here({"./tracer", "-c", "cat note"}), Prints("1\nhere\nend"));
   EXPECT_THAT(here({"./tracer", "-c", "false"}), FailsWith("exited with status 1"));
+  EXPECT_THAT(here({"./tracer", "-c", "kill -SEGV $PPID; sleep 600"}),
+              testing::AllOf(FailsWith("has died of signal 11"), FailsWith("at pc 0x")));
   EXPECT_THAT(here({"./tracer", "-x", "1", "-T", "0.01", "-o", "out%%"}), Prints(""));
   EXPECT_EQ(file_text(path("out%")), "1\nend");
   Job job({path("tracer")});

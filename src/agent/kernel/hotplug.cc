@@ -116,6 +116,8 @@ bool Hotplug::revive(uint32_t number) {
     const bool is_for_bpf = events->attr_.type == PERF_TYPE_SOFTWARE &&
                             events->attr_.config == PERF_COUNT_SW_BPF_OUTPUT;
     if (is_for_bpf || missed_.find(events->what_) != std::string::npos) continue;
+    if (const size_t at = missed_.find(" and "); at != std::string::npos)
+      missed_.replace(at, 5, ", ");
     missed_.append(missed_.empty() ? "" : " and ").append(events->what_);
   }
   const int64_t now = monotonic_ns();

@@ -98,8 +98,18 @@ void Tracker::read_all() {
 }
 
 void Tracker::read_process(uint32_t pid) {
+  clockid_t clock = 0;
+  const int64_t cpu_time =
+      ::clock_getcpuclockid(static_cast<pid_t>(pid), &clock) == 0 ? clock_ns(clock) : 0;
+  // One that has not run has not changed.
+  if (const auto known = threads_.find(pid);
+      known != threads_.end() && cpu_time != 0 &&
+      std::exchange(known->second.process->cpu_time, cpu_time) == cpu_time) {
+    return;
+  }
   auto process = std::make_shared<Process>(Process{pid, name_in_proc(pid)});
   process->space = std::make_shared<Space>();
+  process->cpu_time = cpu_time;
   process->has_executed = lost_ != 0 || reread_at_ != 0;
   for (Mapping& mapping : read_mappings(pid)) {
     if (!mapping.is_executable) continue;

@@ -48,6 +48,7 @@ struct Process {
   std::string name;
   std::shared_ptr<Space> space;
   bool has_executed = false;  // Since the tracker started.
+  int64_t cpu_time = 0;       // Just before it was last read from /proc.
 };
 
 struct Thread {
