@@ -144,9 +144,10 @@ void Recording::guard(const Write& write) {
 void Recording::take(const wire::Recorded& message) {
   Result<wire::RecordingPart> part = wire::unpack(message);
   if (!part) throw LinkFailure("the agent sent a malformed part of the recording");
-  const bool is_opening = std::holds_alternative<std::vector<wire::BoardFile>>(*part) ||
-                          std::holds_alternative<wire::RecordingBegan>(*part);
-  if (is_opening == began_.has_value()) fail_out_of_turn();
+  if (!std::holds_alternative<std::vector<wire::BoardFile>>(*part) &&
+      std::holds_alternative<wire::RecordingBegan>(*part) == began_.has_value()) {
+    fail_out_of_turn();
+  }
   if (is_broken_) return;
   if (std::holds_alternative<wire::RecordedPages>(*part)) link_bytes_ += message.bytes.size();
   if (std::holds_alternative<wire::Sampled>(*part)) sample_bytes_ += message.bytes.size();
@@ -190,6 +191,7 @@ void Recording::on(const wire::RecordingBegan& began) {
   }
   describe_from(files, description);
   const recording::State state = state_from(files, on_page_clock(began.state_time));
+  modules_ = state.modules;
   threads_.emplace(state, began.word_size == 4 || began.sees_compat ? began.word_size : 0);
   const std::vector<recording::KernelSymbol> symbols = symbols_from(files);
   if (symbols.empty() && files.contains("/proc/kallsyms")) {
@@ -210,6 +212,18 @@ void Recording::on(const wire::RecordingBegan& began) {
   writer_->write(symbols);
   host_start_ = monotonic_ns();
   if (::isatty(STDERR_FILENO) == 0) next_status_ = host_start_ + kLogPeriod;
+}
+
+// The agent has sent its modules again if they have changed.
+void Recording::on(const wire::RecordingEnded& ended) {
+  end_ = on_page_clock(ended.time);
+  if (files_.empty()) return;
+  const LaterModules later = later_modules(std::exchange(files_, {}), modules_);
+  writer_->write(later.symbols);
+  for (const std::string& warning : later.warnings) {
+    writer_->write_warning(warning);
+    if (agent_ != nullptr) console_.warning({{}, warning});
+  }
 }
 
 void Recording::on(const wire::ClockStepped& step) {

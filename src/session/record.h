@@ -62,7 +62,7 @@ class Recording {
   void on(const wire::RecordedPages& pages);
   void on(const std::vector<wire::ThreadChange>& changes);
   void on(std::vector<wire::ScriptText>& output);
-  void on(const wire::RecordingEnded& ended) { end_ = on_page_clock(ended.time); }
+  void on(const wire::RecordingEnded& ended);
   void on(const wire::ClockStepped& step);
   void on(const wire::SamplingBegan& began);
   void on(const wire::Sampled& batch);
@@ -87,6 +87,7 @@ class Recording {
   recording::Selection selection_;
   BoardFiles files_;
   size_t files_size_ = 0;
+  std::vector<recording::Module> modules_;  // At the start.
   std::optional<wire::RecordingBegan> began_;
   std::optional<recording::Writer> writer_;
   std::optional<ThreadTable> threads_;

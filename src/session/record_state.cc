@@ -249,6 +249,34 @@ std::vector<recording::KernelSymbol> symbols_from(const BoardFiles& files) {
   return symbols;
 }
 
+// A symbol has no time, so an address keeps the name that it had first.
+LaterModules later_modules(const BoardFiles& files, const std::vector<recording::Module>& first) {
+  State now;
+  add_modules(file(files, "/proc/modules"), now);
+  LaterModules later{symbols_from(files)};
+  std::vector<std::string> added;
+  for (const recording::Module& module : now.modules) {
+    const auto before = std::ranges::find_if(first, [&](const recording::Module& old) {
+      const auto is_there = [&](const recording::Module& each) {
+        return each.name == old.name && each.address == old.address;
+      };
+      // One that has stayed shares no place, though its size may count memory elsewhere.
+      if (std::ranges::any_of(now.modules, is_there)) return is_there(module);
+      return module.address - old.address < old.size || old.address - module.address < module.size;
+    });
+    if (before == first.end()) {
+      added.push_back(module.name);
+    } else if (before->name != module.name || before->address != module.address) {
+      later.warnings.push_back("the module " + module.name + " was loaded where " + before->name +
+                               " had been, so its functions are shown with the old names");
+    }
+  }
+  std::erase_if(later.symbols, [&](const recording::KernelSymbol& symbol) {
+    return std::ranges::count(added, symbol.module) == 0;
+  });
+  return later;
+}
+
 ThreadTable::ThreadTable(const State& state, uint32_t usual_word_size)
     : usual_word_size_(usual_word_size) {
   for (const Thread& thread : state.threads) threads_[thread.tid] = thread;

@@ -21,6 +21,13 @@ void describe_from(const BoardFiles& files, recording::Description& description)
 recording::State state_from(const BoardFiles& files, uint64_t time);
 std::vector<recording::KernelSymbol> symbols_from(const BoardFiles& files);
 
+// What a second copy of /proc/modules and /proc/kallsyms adds to the modules of the start.
+struct LaterModules {
+  std::vector<recording::KernelSymbol> symbols;
+  std::vector<std::string> warnings;
+};
+LaterModules later_modules(const BoardFiles& files, const std::vector<recording::Module>& first);
+
 // Turns each change into all that is then known of its thread.
 class ThreadTable {
  public:

@@ -373,5 +373,18 @@ TEST(RecordOptions, AreCheckedBeforeAnyBoardIsReached) {
   EXPECT_EQ(file_text(old), "precious");
 }
 
+class RecordedModules : public BoardTest {};
+ON_ONE_BOARD(RecordedModules, "armv7");
+
+TEST_P(RecordedModules, OneThatIsLoadedMeanwhileHasNames) {
+  const Scratch files;
+  const std::string path = files.path() + "/r.btr";
+  ASSERT_THAT(shell("rmmod loop"), Prints(""));
+  EXPECT_THAT(run_boardtap({"record", "-t", target(), "-o", path, "-e", "kmem:kmalloc", "-F", "-c",
+                            "insmod $(grep loop /etc/modules)"}),
+              Prints(""));
+  EXPECT_THAT(run_boardtap({"report", path}), Prints(HasSubstr("call_site=loop_add")));
+}
+
 }  // namespace
 }  // namespace boardtap::test

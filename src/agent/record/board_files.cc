@@ -46,7 +46,7 @@ void BoardFiles::copy(const std::string& path, size_t limit) {
 }
 
 void BoardFiles::copy(const std::string& name, const Fd& file, size_t limit) {
-  while (file && limit > 0 && !host_.stop_requested() && !host_.gone()) {
+  while (file && limit > 0 && is_wanted()) {
     const size_t wanted = std::min(limit, kBatchSize);
     Result<std::string> piece = read_all(file.get(), wanted);
     if (!piece) return;
@@ -62,14 +62,24 @@ void BoardFiles::flush() {
   while (host_.is_behind()) host_.wait(kNever);
 }
 
+std::string module_places() {
+  std::string places;
+  const Result<std::string> table = read_all(open_with_addresses("/proc/modules").get(), SIZE_MAX);
+  for_each_line(table ? *table : "", [&](const std::string& line) {
+    places += line.substr(0, line.find(' ')) + line.substr(line.rfind(" 0x") + 1) + "\n";
+  });
+  return places;
+}
+
 void BoardFiles::add_symbols(bool in_part) {
   const std::string path = "/proc/kallsyms";
+  has_symbols_ = true;
   if (!in_part) return copy(path);
   const Result<std::string> modules = read_file("/proc/modules", 1);
   const bool has_modules = modules && !modules->empty();
   const Fd file = open_with_addresses(path);
   std::string text;
-  for (bool wants_more = true; wants_more && !host_.stop_requested() && !host_.gone();) {
+  for (bool wants_more = true; wants_more && is_wanted();) {
     const Result<std::string> piece = read_all(file.get(), kSymbolPiece);
     if (!piece || piece->empty()) return;
     keep_alive();

@@ -44,7 +44,9 @@ class Session final : public Recorder {
     BOARDTAP_TRY(claim());
     BOARDTAP_TRY(set_up_buffers());
     BoardFiles files(host_);
+    modules_ = module_places();
     BOARDTAP_TRY(sources().describe(files));
+    has_symbols_ = files.has_symbols();
 
     BOARDTAP_TRY(threads_.start(host_.facts(false).cpus, for_compat()));
     BOARDTAP_TRY(sources().name_target());
@@ -255,6 +257,12 @@ class Session final : public Recorder {
   }
 
   Status send_ending() {
+    if (has_symbols_ && module_places() != modules_) {
+      BoardFiles files(host_, true);
+      files.copy("/proc/modules");
+      files.add_symbols(true);
+      files.flush();
+    }
     send(wire::RecordingEnded{end_});
     for (const Lane& lane : lanes_) {
       Result<wire::RecordedPages> rest = lane.take_unmarked_loss();
@@ -301,6 +309,8 @@ class Session final : public Recorder {
   int64_t next_period_ = 0;
   int64_t rest_until_ = 0;
   int64_t end_ = 0;
+  std::string modules_;
+  bool has_symbols_ = false;
   bool has_more_ = false;
   bool must_save_ = false;
 };
