@@ -147,6 +147,22 @@ TEST_P(PatchedOn32Bits, AreLetGoByAPatcherThatIsStuck) {
   EXPECT_THAT(shell("pidof boardtap-patch boardtap-catch || true"), Prints(""));
 }
 
+class PatchedOn64Bits : public Patched {};
+ON_ONE_BOARD(PatchedOn64Bits, "arm64");
+
+TEST_P(PatchedOn64Bits, GetBackTheUprobesOfAPageThatTheyDrop) {
+  const std::string pid = start("pid await ready drop await go call");
+  Job job(boardtap_words({"run", "-t", target(), "-x", pid, "-e", R"(global told
+      probe timer.ms(10) { if (!told++) println("live") }
+      probe process.function("work") { println("hit") })"}));
+  job.wait_for_out("live\n");
+  there("touch ready");
+  job.wait_for_err("dropped probed code of /dev/restless/restless");
+  EXPECT_THAT(finish(pid), Prints("ok\n"));
+  job.signal(SIGINT);
+  EXPECT_THAT(job.finish(), Prints("live\nhit\n"));
+}
+
 class PatchedWithoutBpf : public Patched {};
 ON_ONE_BOARD(PatchedWithoutBpf, "vendor");
 

@@ -119,7 +119,7 @@ void Recorder::follow_files() {
     const Result<EventFormat> format = instance_.format(kprobes_.name(event));
     if (format) stack_events_.erase(format->id);
   };
-  files().start({attach_again, turn_off});
+  files().start({attach_again, turn_off}, facts_.cpus);
 }
 
 // perf must come after ftrace at a tracepoint, as it does at a kprobe.

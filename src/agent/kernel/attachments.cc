@@ -145,7 +145,7 @@ void Attachments::follow_files() {
       links_[link->second].reset();
     }
   };
-  files().start({attach_again, turn_off});
+  files().start({attach_again, turn_off}, cpus_);
 }
 
 // A program belongs to the event itself, so it runs on every CPU, and enabled or not.

@@ -152,13 +152,11 @@ Result<size_t> KprobeEvents::define_in_program(const wire::Site& site,
   BOARDTAP_TRY(user);
   if (site.trigger == wire::Trigger::UserEntry) user->exits = {{user->offset}};
   const size_t first = size();
-  // A path may have spaces, and may name another file by the time that the kernel looks.
   const Result<int> file = files_.open(site.anchor, *user, first, user->exits.size());
   BOARDTAP_TRY(file);
   for (const wire::Exit& exit : user->exits) {
-    std::string line = (exit.is_tail ? "r:" : "p:") + name(size()) + " /proc/self/fd/" +
-                       std::to_string(*file) + ":" + std::to_string(exit.offset);
-    if (user->semaphore_offset != 0) line += "(" + std::to_string(user->semaphore_offset) + ")";
+    std::string line = (exit.is_tail ? "r:" : "p:") + name(size()) + " " +
+                       user::uprobe_place(*file, exit.offset, user->semaphore_offset);
     if (!tracefs_.append("uprobe_events", line.append(" ").append(fetch_arguments))) {
       Error error = system_error("the kernel will not probe " + site.point);
       if (user->semaphore_offset != 0) error.advice = "a marker with a semaphore needs Linux 4.20";

@@ -172,7 +172,7 @@ class Patching {
       } else if (has_ended(seen.tid)) {
         warn(seen.pid, kLate);
       } else {
-        note_failure(seen.pid, why_untraceable(seen.tid), true);
+        note_failure(seen.pid, why_untraceable(seen.tid), false);
       }
     }
   }

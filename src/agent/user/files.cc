@@ -174,6 +174,12 @@ Status check_unmarked_files(const wire::Plan& plan) {
   return ok();
 }
 
+// A path may have spaces, and may name another file by the time that the kernel looks.
+std::string uprobe_place(int file, uint64_t offset, uint64_t semaphore) {
+  return "/proc/self/fd/" + std::to_string(file) + ":" + std::to_string(offset) +
+         (semaphore != 0 ? "(" + std::to_string(semaphore) + ")" : "");
+}
+
 FileKey key_of(const std::string& path) {
   struct stat status {};
   return ::stat(process::live_path(path).c_str(), &status) == 0

@@ -30,6 +30,9 @@ Result<Fd> open_probed_file(const std::string& path, const std::string& fingerpr
 // The same for each file of the plan's stubs that has no build id to be told by.
 Status check_unmarked_files(const wire::Plan& plan);
 
+// As uprobe_events takes it. A `semaphore` of 0 is none.
+std::string uprobe_place(int file, uint64_t offset, uint64_t semaphore);
+
 // A device and an inode. Both are 0 where there is no file.
 using FileKey = std::pair<uint64_t, uint64_t>;
 FileKey key_of(const std::string& path);

@@ -41,11 +41,14 @@ Result<int> ProbedFiles::open(const std::string& anchor, const wire::UserSite& s
   path->is_for_one_process &= site.pid != 0;
   Version& version = path->versions.back();
   for (size_t event = first; event < first + count; event++) version.events.push_back(event);
+  for (const wire::Exit& exit : site.exits) version.offsets[exit.offset] = site.semaphore_offset;
+  names_processes_ |= site.pid != 0;
   return version.file.get();
 }
 
-void ProbedFiles::start(Actions actions) {
+void ProbedFiles::start(Actions actions, uint32_t cpus) {
   actions_ = std::move(actions);
+  if (!paths_.empty()) drops_ = DroppedPages::watch(run_, cpus, !names_processes_);
   std::vector<std::string> names;
   for (Path& path : paths_) {
     if (path.name.starts_with("/proc/")) continue;  // It has no name to be replaced under.
@@ -76,6 +79,18 @@ void ProbedFiles::probe_replaced(Path& path) {
 
 void ProbedFiles::add_descriptors(std::vector<int>& descriptors) const {
   if (watch_.descriptor() >= 0) descriptors.push_back(watch_.descriptor());
+  if (drops_) drops_->add_descriptors(descriptors);
+}
+
+void ProbedFiles::follow_drops() {
+  if (!drops_) return;
+  std::vector<DroppedPages::File> files;
+  for (const Path& path : paths_) {
+    for (const Version& version : path.versions) {
+      files.push_back({path.name, version.file.get(), version.key.second, version.offsets});
+    }
+  }
+  drops_->follow(files);
 }
 
 void ProbedFiles::take_messages() {
@@ -91,6 +106,7 @@ void ProbedFiles::take_messages() {
 
 void ProbedFiles::follow() {
   take_messages();
+  follow_drops();
   const int64_t now = monotonic_ns();
   if (now < next_look_) return;
   next_look_ = now + kLookPeriod;
@@ -104,6 +120,8 @@ void ProbedFiles::follow() {
 
 void ProbedFiles::finish() {
   take_messages();
+  follow_drops();
+  drops_.reset();
   for (Path* path : followed_) {
     const Stamp stamp = stamp_of(path->name);
     if (stamp != path->known && update(*path)) tell_of_gap(*path);

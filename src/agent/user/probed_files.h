@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "agent/kernel/probes.h"
+#include "agent/user/dropped_pages.h"
 #include "agent/user/files.h"
 #include "agent/user/update_watch.h"
 #include "wire/user_site.h"
@@ -34,7 +35,7 @@ class ProbedFiles {
                    size_t count);
 
   // Once all sites are attached.
-  void start(Actions actions);
+  void start(Actions actions, uint32_t cpus);
   // Call follow() when one of these is readable, and several times a second.
   void add_descriptors(std::vector<int>& descriptors) const;
   void follow();
@@ -48,6 +49,7 @@ class ProbedFiles {
     FileKey key;
     Fd file;
     std::vector<size_t> events;
+    std::map<uint64_t, uint64_t> offsets;  // As in DroppedPages::File.
   };
   struct Path {
     std::string name;
@@ -62,6 +64,7 @@ class ProbedFiles {
 
   static Stamp stamp_of(const std::string& path);
   void take_messages();
+  void follow_drops();
   // Whether it has attached a file.
   bool update(Path& path);
   bool attach(Path& path, Fd file);
@@ -74,6 +77,8 @@ class ProbedFiles {
   std::vector<Path> paths_;
   std::vector<Path*> followed_;
   UpdateWatch watch_;
+  std::unique_ptr<DroppedPages> drops_;
+  bool names_processes_ = false;
   int64_t next_look_ = 0;
 };
 
