@@ -139,10 +139,10 @@ TEST_P(PatchedOn32Bits, AreLetGoByAPatcherThatIsStuck) {
   Job job(tracing());
   job.wait_for_out("live\n");
   // The patcher stays with the loader, which waits to open a pipe.
-  EXPECT_THAT(there("mkfifo pipe; LD_PRELOAD=./pipe ./restless 2>/dev/null &"
+  EXPECT_THAT(there("cp restless other; mkfifo pipe; LD_PRELOAD=./pipe ./restless 2>/dev/null &"
                     "until grep -q 'TracerPid:.[1-9]' /proc/$!/status; do usleep 1000; done;"
-                    "killall -STOP boardtap-patch; : >pipe; wait; rm -r $PWD"),
-              Prints("ok\n"));
+                    "./other freeze $(pidof boardtap-patch); wait; rm -r $PWD"),
+              Prints("ok\nok\n"));
   EXPECT_THAT(job.finish(), FailsWith("if it keeps a program waiting for 5 s"));
   EXPECT_THAT(shell("pidof boardtap-patch boardtap-catch || true"), Prints(""));
 }

@@ -91,10 +91,6 @@ Tracer::Tracer() : knows_sharers_(compare_memory(::getpid(), ::getpid()) == 0) {
   const sigset_t set = waking_signals();
   ::sigprocmask(SIG_BLOCK, &set, nullptr);
   for (const int number : {SIGCHLD, kPoke}) ::signal(number, [](int) {});
-  sigevent death{};
-  death.sigev_notify = SIGEV_SIGNAL;
-  death.sigev_signo = SIGKILL;
-  ::syscall(SYS_timer_create, CLOCK_MONOTONIC, &death, &deadline_);
 }
 
 // It must outrank what it has stopped, or a thread of middling priority could stretch the stop.
@@ -114,8 +110,8 @@ void Tracer::settle() {
     return;
   }
   armed_at_ = now;
-  const long times[] = {0, 0, now != 0 ? kSecondsUntilKilled : 0, 0};  // An itimerspec.
-  ::syscall(SYS_timer_settime, deadline_, 0, times, nullptr);
+  revival_.set(now != 0 ? 1 : 0);
+  death_.set(now != 0 ? kSecondsUntilKilled : 0);
 }
 
 void Tracer::catch_up() {

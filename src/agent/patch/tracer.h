@@ -1,8 +1,8 @@
 // Stops and resumes the threads of other processes with ptrace, each for a moment.
 //
 // The tracer may be killed between any two steps. So it sets no breakpoint, leaves each signal with
-// the kernel until it passes it on, and changes a thread only in ways that the thread can undo. If
-// it gets stuck with a thread attached, a timer kills it, and the kernel lets that thread go.
+// the kernel until it passes it on, and changes a thread only in ways that the thread can undo.
+// With a thread attached, a timer wakes it if it is stopped, and another kills it if it is stuck.
 #pragma once
 
 #include <sys/types.h>
@@ -16,6 +16,7 @@
 
 #include "agent/patch/process.h"
 #include "agent/patch/waits.h"
+#include "agent/signal_timer.h"
 #include "base/result.h"
 
 namespace boardtap::agent::patch {
@@ -111,7 +112,8 @@ class Tracer {
   uint32_t holds_ = 0;
   bool wants_brake_ = false;
   bool knows_sharers_ = false;
-  int deadline_ = -1;  // A timer, by the kernel's number.
+  SignalTimer revival_{SIGCONT};
+  SignalTimer death_{SIGKILL};
   int64_t armed_at_ = 0;
   Stop longest_[2];
 };

@@ -7,7 +7,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +17,7 @@
 #include "agent/capture/threads.h"
 #include "agent/liveness.h"
 #include "agent/process/mappings.h"
+#include "agent/signal_timer.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
 
@@ -45,20 +45,13 @@ bool is_mapped(const std::string& path) {
 // With no fanotify permission events in the kernel, it holds nobody.
 class Hold {
  public:
-  explicit Hold(pid_t agent) : agent_(agent) {
-    // The end of this process lets everyone go too, and this signal ends it even if it is stopped.
-    sigevent fatal{};
-    fatal.sigev_notify = SIGEV_SIGNAL;
-    fatal.sigev_signo = SIGKILL;
-    // The C library's function would link in all of its threads.
-    has_timer_ = ::syscall(SYS_timer_create, CLOCK_MONOTONIC, &fatal, &timer_) == 0;
-  }
+  explicit Hold(pid_t agent) : agent_(agent) {}
 
   void add(const std::string& path) {
-    if (!events_ && has_timer_) {
+    if (!events_ && death_.exists()) {
       events_.reset(::fanotify_init(FAN_CLASS_CONTENT | FAN_NONBLOCK, O_RDONLY | O_LARGEFILE));
       deadline_ = monotonic_ns() + kLongestHoldSeconds * kSecond;
-      if (events_) set_timer(kLongestHoldSeconds + 1);
+      if (events_) death_.set(kLongestHoldSeconds + 1);
     }
     ::fanotify_mark(events_.get(), FAN_MARK_ADD, FAN_OPEN_PERM, AT_FDCWD, path.c_str());
   }
@@ -83,18 +76,12 @@ class Hold {
     if (!events_) return;
     events_.reset();
     held_.clear();
-    set_timer(0);
+    death_.set(0);
   }
 
  private:
-  void set_timer(int seconds) const {
-    const long interval_and_first[4] = {0, 0, seconds, 0};
-    ::syscall(SYS_timer_settime, timer_, 0, interval_and_first, nullptr);
-  }
-
   pid_t agent_;
-  int timer_ = 0;
-  bool has_timer_ = false;
+  SignalTimer death_{SIGKILL};  // The end of this process lets everyone go too.
   Fd events_;
   std::vector<Fd> held_;
   int64_t deadline_ = 0;

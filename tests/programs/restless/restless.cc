@@ -1,5 +1,6 @@
 // Does what a tracer that stayed attached would upset, and checks each result itself. Each argument
 // is a step. It calls work() once as it starts.
+#include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -291,6 +292,22 @@ void block(int timeout) {
   for (const pid_t child : children) wait_for(child);
 }
 
+// Keeps every thread of a process from running until it is killed.
+void freeze(int pid) {
+  char folder[32];
+  snprintf(folder, sizeof folder, "/proc/%d/task", pid);
+  DIR* threads = opendir(folder);
+  expect(threads != nullptr, folder);
+  while (const dirent* entry = readdir(threads)) {
+    ptrace(PTRACE_SEIZE, atoi(entry->d_name), 0, 0);
+    ptrace(PTRACE_INTERRUPT, atoi(entry->d_name), 0, 0);
+  }
+  closedir(threads);
+  close(open("pipe", O_WRONLY));
+  while (waitpid(-1, nullptr, __WALL) > 0) {
+  }
+}
+
 // Seeded steps, beside threads that wait and work, until the file "stop" is there.
 void churn(unsigned seed) {
   static unsigned ways = seed;
@@ -349,6 +366,7 @@ int main(int count, char** words) {
     }
 #endif
     if (is("block")) block(number);
+    if (is("freeze")) freeze(number);
     if (is("pid")) dprintf(1, "%d\n", getpid());
     if (is("await")) await_file(words[i + 1]);
     if (is("leave")) {

@@ -15,12 +15,13 @@ enum { kSecondsOfPatience = 120 };
 
 static unsigned seed;
 static int round_number;
+static int way;  // Of ending this round's run.
 
 static int choose(int count) { return rand_r(&seed) / 16 % count; }
 static void pause_up_to(int milliseconds) { usleep(choose(milliseconds * 10) * 100); }
 
 static void fail(const char* what, int number) {
-  printf("round %d: %s %#x\n", round_number, what, number);
+  printf("round %d, way %d: %s %#x\n", round_number, way, what, number);
   exit(1);
 }
 
@@ -69,7 +70,7 @@ static void set_cpu(const char* state) {
 }
 
 // Gives whether the run must still succeed.
-static int end_run(pid_t tracer, pid_t agent, int way) {
+static int end_run(pid_t tracer, pid_t agent) {
   const char* patcher = "(boardtap-patch)";
   if (way <= 2) kill(tracer, SIGINT);
   if (way == 2) pause_up_to(150);
@@ -102,8 +103,8 @@ static void run_round(int log) {
   pause_up_to(400);
   if (has_hotplug && choose(2)) set_cpu("1");
   pause_up_to(400);
-  const int way = choose(8);
-  const int must_succeed = end_run(tracer, agent, way);
+  way = choose(8);
+  const int must_succeed = end_run(tracer, agent);
   pause_up_to(300);
   if (has_hotplug) set_cpu("1");
 
@@ -118,7 +119,7 @@ static void run_round(int log) {
   }
   for (int waited = 0; signal_named("(boardtap-patch)", 0) || signal_named("(boardtap-catch)", 0);
        waited++) {
-    if (waited == kSecondsOfPatience * 20) fail("a process is left after way", way);
+    if (waited == kSecondsOfPatience * 20) fail("a process is left", 0);
     usleep(50000);
   }
 }
