@@ -38,7 +38,7 @@ class Hotplug final : public Watcher {
   };
 
   void start(uint32_t cpus);
-  bool revive(uint32_t cpu);
+  bool revive(uint32_t number);
 
   static inline Hotplug* current_ = nullptr;
   std::vector<CpuEvents*> followed_;
