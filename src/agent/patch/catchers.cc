@@ -4,6 +4,7 @@
 #include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -30,6 +31,7 @@ constexpr int kMostProbes = 2;
 
 // The longest that the CPUs are held, for a sighting or a brake.
 constexpr int64_t kLongestHold = 250 * kMillisecond;
+constexpr int64_t kLonePeriod = 5 * kMillisecond;  // Of looks, once a catcher has gone.
 constexpr int64_t kLongestStart = 5 * kSecond;
 constexpr timespec kBlink{0, 100'000};
 constexpr int64_t kLongestOpening = 200 * kMillisecond;
@@ -40,6 +42,9 @@ std::string_view name_in(std::string_view path) { return path.substr(path.rfind(
 std::string probe_name(pid_t patcher, int number) {
   return "boardtap/bt" + std::to_string(patcher) + "_seccomp" + std::to_string(number);
 }
+
+// The tracer may have collected it, and its number may then be another's.
+bool is_living_child(pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) == 0; }
 
 }  // namespace
 
@@ -120,6 +125,7 @@ Status Catchers::start() {
 }
 
 void Catchers::stop() {
+  std::erase_if(pids_, [](pid_t pid) { return !is_living_child(pid); });
   for (const pid_t pid : pids_) ::kill(pid, SIGKILL);
   for (const pid_t pid : pids_) kill_child(pid);
   pids_.clear();
@@ -266,7 +272,9 @@ void Catchers::keep_cpu(uint32_t cpu, pid_t patcher) {
 }
 
 void Catchers::poke_all() const {
-  for (const pid_t pid : pids_) ::kill(pid, kPoke);
+  for (const pid_t pid : pids_) {
+    if (is_living_child(pid)) ::kill(pid, kPoke);
+  }
 }
 
 bool Catchers::is_waiting() const {
@@ -295,7 +303,13 @@ int64_t Catchers::watch(std::vector<pollfd>& sources) const {
   for (const process::PerfRing& ring : feed_->rings)
     sources.push_back({ring.descriptor(), POLLIN, 0});
   sources.push_back({feed_->hotplug.descriptor(), POLLIN, 0});
-  return feed_->hotplug.due();
+  return std::min(feed_->hotplug.due(), is_whole_ ? kNever : monotonic_ns() + kLonePeriod);
+}
+
+bool Catchers::has_lost_one() {
+  if (!is_whole_ || std::ranges::all_of(pids_, is_living_child)) return false;
+  is_whole_ = is_real_time_ = false;
+  return true;
 }
 
 bool Catchers::follow_cpus() {

@@ -65,6 +65,8 @@ class Catchers {
   // Hands on what has been seen, and lets the CPUs go. No slow step may come between two calls.
   void serve();
   bool is_waiting() const;
+  // True only once.
+  bool has_lost_one();
   // Gives whether a CPU has come on line since the last call.
   bool follow_cpus();
   // Gives when those two are next due, if none of the descriptors is readable first.
@@ -105,6 +107,7 @@ class Catchers {
   uint64_t reopened_at_ = 0;
   int64_t braked_at_ = 0;
   bool is_real_time_ = false;
+  bool is_whole_ = true;
   bool is_serving_ = false;
 };
 

@@ -73,6 +73,16 @@ constexpr uint32_t kWideCode[] = {
     0xd4000001,  // svc 0
 };
 
+// A goroutine's stack, or a coroutine's, may have no room for the frame. A thread's has a guard.
+bool is_on_whole_stack(const Process& process, Word sp) {
+  constexpr uint64_t kLargestGuard = 1 << 20;
+  const process::Mapping* stack = process.mapping_at(sp);
+  const process::Mapping* guard = stack != nullptr ? process.mapping_at(stack->start - 1) : nullptr;
+  return stack != nullptr &&
+         (stack->path == "[stack]" ||
+          (guard != nullptr && guard->inode == 0 && guard->end - guard->start <= kLargestGuard));
+}
+
 bool start_wide(const Detour& detour, pid_t tid, const Process& memory, Registers now) {
   constexpr uint32_t kFloatMagic = 0x46508001;
   constexpr uint64_t kInvalidFlags = 4;  // The kernel then leaves the alternate stack as it is.
@@ -136,7 +146,8 @@ bool Detour::start(pid_t tid, const Process& memory) const {
   now.number() = call.number();
   now.pc = code;
   now.sp -= kScratchSize + data_size;
-  if (now.is_wide()) return start_wide(*this, tid, memory, now);
+  if (now.is_wide())
+    return is_on_whole_stack(memory, before.sp) && start_wide(*this, tid, memory, now);
 
   constexpr uint32_t kBigEndianState = 0x200;
   if ((before.status & (kIfThenState | kBigEndianState)) != 0) return false;

@@ -161,7 +161,6 @@ bool sweep_one(Tracer& tracer, pid_t pid, bool& has_restored) {
       has_restored |= static_cast<bool>(take_out(tracer, process, true));
     }
     tracer.release();
-    tracer.finish_minding();
   }
   return has_patches || (has_guard && !is_in_use);
 }
@@ -249,14 +248,25 @@ Status take_out(Tracer& tracer, Process& process, bool own) {
 // A process may fork while it is swept, and its calls in progress take a moment to return.
 bool sweep(Tracer& tracer) {
   bool has_restored = false;
-  for (int round = 0; round < kMostSweeps; round++) {
-    bool has_more = false;
-    for (const uint32_t pid : capture::ids_in_proc("")) {
-      has_more |= sweep_one(tracer, static_cast<pid_t>(pid), has_restored);
+  bool has_more = true;
+  int rounds = 0;
+  std::vector<uint32_t> left;
+  tracer.repeat([&] {
+    if (left.empty()) {
+      if (!std::exchange(has_more, false) || rounds == kMostSweeps) return false;
+      if (rounds++ > 1) ::poll(nullptr, 0, kSweepPauseMs);
+      left = capture::ids_in_proc("");
+      std::ranges::reverse(left);
     }
-    if (!has_more) break;
-    if (round > 0) ::poll(nullptr, 0, kSweepPauseMs);
-  }
+    if (left.empty()) return false;
+    has_more |= sweep_one(tracer, static_cast<pid_t>(left.back()), has_restored);
+    left.pop_back();
+    // One that was blocked when it was held has stopped since.
+    while (const Tracer::Thread* late = tracer.next_stopped()) {
+      tracer.resume(late->tid, PTRACE_DETACH);
+    }
+    return true;
+  });
   return has_restored;
 }
 

@@ -17,6 +17,7 @@
 #include "agent/patch/detour.h"
 #include "agent/patch/new_thread.h"
 #include "base/clock.h"
+#include "base/file.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -30,13 +31,16 @@ constexpr int64_t kBlockedWait = 2 * kMillisecond;
 constexpr int64_t kForkWait = kSecond / 2;
 constexpr int64_t kLongestMinding = 50 * kMillisecond;
 constexpr int64_t kExecWait = 20 * kMillisecond;
-// For a thread to stop, while others are stopped and while none is.
+// For the first thread to stop, for the others, and for a detour.
+constexpr int64_t kFirstPatience = kSecond / 4;
 constexpr int64_t kShortPatience = kSecond;
 constexpr int64_t kLongPatience = 10 * kSecond;
 // However busy the tracer is, it stops putting off its death when a thread has waited so long.
 constexpr int64_t kLongestStop = 15 * kSecond;
 // Of a chase after a thread that always stops for another reason, or threads that start others.
 constexpr int kMostRounds = 1000;
+constexpr size_t kMostLookedAt = 32;
+constexpr int kMostGlimpses = 20;
 constexpr int kMostBrakes = 4;
 constexpr size_t kLargestVectorState = 16 << 10;
 
@@ -117,6 +121,7 @@ void Tracer::settle() {
 void Tracer::catch_up() {
   keep_alive();
   if (catchers_ != nullptr) catchers_->serve();
+  look_at_minded();
   settle();
 }
 
@@ -142,7 +147,13 @@ Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid, const Process* process) 
   }
   if (known == nullptr) seize(tid, threads_);
   std::optional<Sleep> sleep = process != nullptr ? sleep_of(tid, *process) : std::nullopt;
-  if (sleep && (!sleep->call || sleep->call->is_timed())) sleep->since = asleep_since(tid);
+  const int64_t since = sleep && (!sleep->call || sleep->call->is_timed()) ? asleep_since(tid) : 0;
+  // Once a wide thread has stopped, its call's first argument may be gone.
+  if (process != nullptr && process->is_wide() && (!sleep || since != 0)) {
+    sleep.reset();
+    for (int i = 0; i < kMostGlimpses && !sleep; i++) sleep = sleep_of(tid, *process);
+  }
+  if (sleep) sleep->since = since;
   Thread& thread = *find(tid);
   thread.sleep = sleep;
   thread.priority = priority_of(tid);
@@ -159,19 +170,41 @@ bool Tracer::keep(pid_t pid, pid_t tid) {
   return thread != nullptr;
 }
 
-void Tracer::mind(pid_t pid) {
-  const std::vector<uint32_t> tids = capture::ids_in_proc(std::to_string(pid) + "/task");
-  for (const uint32_t id : tids.size() > 1 ? tids : std::vector<uint32_t>()) {
+bool Tracer::mind(pid_t pid, pid_t traced) {
+  // Such signals are sent to a process's first thread, and to the parent of a child.
+  const std::string children = in_proc(traced, "task/") + std::to_string(traced) + "/children";
+  if (const auto listed = read_file(children, 1); traced != pid && listed && listed->empty())
+    return false;
+  for (const uint32_t id : capture::ids_in_proc(std::to_string(pid) + "/task")) {
     const auto tid = static_cast<pid_t>(id);
-    if (find(tid) != nullptr || !seize(tid, threads_)) continue;
+    if (tid == traced || find(tid) != nullptr || !seize(tid, threads_)) continue;
     threads_.push_back({.tid = tid, .pid = pid, .is_minded = true});
+  }
+  look_at_minded();
+  return true;
+}
+
+// Until a stop has been looked at, the tracer's death would leave its effects.
+void Tracer::look_at_minded() {
+  for (size_t i = std::min(threads_.size(), kMostLookedAt); i-- > 0;) {
+    const pid_t tid = threads_[i].tid;
+    if (!threads_[i].is_minded || threads_[i].stop != 0 || look(tid) != nullptr) continue;
+    Thread* thread = kHasWideThreads ? find(tid) : nullptr;
+    const std::optional<Sleep> sleep = thread != nullptr ? wide_sleep_of(tid) : std::nullopt;
+    if (sleep) thread->sleep = sleep;
   }
 }
 
 bool Tracer::is_minding() const {
-  return !threads_.empty() && std::ranges::all_of(threads_, &Thread::is_minded);
+  const auto is_unwanted = [now = monotonic_ns()](const Thread& thread) {
+    const bool is_given_up =
+        !thread.is_kept && thread.stop == 0 && now > thread.stopped_at + kLongestStop;
+    return thread.is_minded || is_given_up;
+  };
+  return !threads_.empty() && std::ranges::all_of(threads_, is_unwanted);
 }
 
+// A thread that such a signal has woken must first come to its stop.
 void Tracer::finish_minding() {
   const timespec pause{0, kMillisecond / 4};
   const int64_t limit = monotonic_ns() + kLongestMinding;
@@ -191,21 +224,24 @@ void Tracer::finish_minding() {
 }
 
 void Tracer::repeat(const std::function<bool()>& step) {
+  const auto set_worker = [this](pid_t tid) {
+    if (catchers_ != nullptr) catchers_->set_worker(tid);
+  };
   bool goes_on = true;
   while (goes_on) {
     // Between two threads, the catchers must not keep it from running.
     set_own_priority(kCatcherPriority + 1);
     run_in_new_thread([&] {
-      catchers_->set_worker(static_cast<pid_t>(::syscall(SYS_gettid)));
+      set_worker(static_cast<pid_t>(::syscall(SYS_gettid)));
       while ((goes_on = step()) && !is_minding()) {
       }
       finish_minding();
       set_own_priority(kCatcherPriority + 1);
-      catchers_->set_worker(0);
+      set_worker(0);
     });
     threads_.clear();
   }
-  catchers_->set_worker(::getpid());
+  set_worker(::getpid());
   settle();
 }
 
@@ -267,6 +303,11 @@ void Tracer::resume(pid_t tid, int request) {
   if (request == PTRACE_DETACH) forget(tid);
 }
 
+bool Tracer::keeps_others_than(pid_t tid) const {
+  return std::ranges::any_of(threads_,
+                             [&](const Thread& each) { return each.is_kept && each.tid != tid; });
+}
+
 // Null if it has ended. It has no `stop` if time ran out, or if it is blocked and has a `sleep`.
 Tracer::Thread* Tracer::wait_for(pid_t tid, int64_t patience, const Process* if_blocked) {
   const sigset_t set = waking_signals();
@@ -285,7 +326,8 @@ Tracer::Thread* Tracer::wait_for(pid_t tid, int64_t patience, const Process* if_
         if (!thread->sleep || thread->sleep->sp != sleep->sp) thread->sleep = sleep;
         return thread;
       }
-      if (waited > patience) {
+      if (waited > patience ||
+          (patience == kFirstPatience && waited > kExecWait && keeps_others_than(tid))) {
         thread->sleep.reset();
         return thread;
       }
@@ -313,9 +355,10 @@ bool Tracer::halt(pid_t tid, int64_t patience, const Process* if_blocked) {
 
 Status Tracer::hold_threads(const Process& process, const std::vector<uint32_t>& tids,
                             int64_t patience) {
-  mind(process.pid());
+  bool has_minded = false;
   for (const uint32_t id : tids) {
     const auto tid = static_cast<pid_t>(id);
+    if (!has_minded) has_minded = mind(process.pid(), tid);
     if (Thread* thread = interrupt(process.pid(), tid, &process)) {
       thread->is_held = true;
     } else if (!has_ended(tid)) {
@@ -338,7 +381,8 @@ Result<pid_t> Tracer::hold_one(const Process& process, pid_t wanted, int turn) {
     if (state.empty() || state[0] == 'Z') continue;
     const std::optional<Sleep> sleep = sleep_of(tid, process);
     const bool minds = sleep && sleep->may_be(Call::kFragile);
-    const int cost = (state[0] == 'D' ? 8 : 0) + (priority_of(tid) != 0 ? 4 : 0) + (minds ? 2 : 0) +
+    const int cost = (state[0] == 'D' ? 16 : 0) + (priority_of(tid) != 0 ? 8 : 0) +
+                     (minds ? 4 : 0) + (tid == process.pid() ? 2 : 0) +
                      (sleep && sleep->may_be(Call::kMasks) ? 1 : 0);
     choices.emplace_back(cost, tid);
     if (cost == 0 && turn == 0) break;
@@ -349,7 +393,7 @@ Result<pid_t> Tracer::hold_one(const Process& process, pid_t wanted, int turn) {
     wanted = static_cast<pid_t>(choices[static_cast<size_t>(turn) % choices.size()].second);
   }
   if (wanted != 0) {
-    BOARDTAP_TRY(hold_threads(process, {static_cast<uint32_t>(wanted)}, kLongPatience));
+    BOARDTAP_TRY(hold_threads(process, {static_cast<uint32_t>(wanted)}, kFirstPatience));
   }
   const Thread* held = find(wanted);
   if (held == nullptr || !held->is_held) return Error{"its threads keep ending"};
@@ -431,13 +475,32 @@ std::vector<Word> Tracer::sleeping_stacks() const {
   return stacks;
 }
 
+// Only the kernel knows whether a handler ends a call, so the thread must be in it for the signal.
+void Tracer::resume_call(pid_t tid) {
+  Thread* thread = find(tid);
+  uint64_t mask = 0;
+  const uint64_t all = UINT64_MAX;
+  if (thread == nullptr || !std::exchange(thread->has_called, false) ||
+      resume_wait(tid, thread->sleep) || trace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) != 0) {
+    return;
+  }
+  trace(PTRACE_SETSIGMASK, tid, sizeof all, &all);
+  for (int round = 0;
+       round < kMostRounds && thread != nullptr && thread->stop != 0 && thread->stop != kCallStop;
+       round++) {
+    go_on(*thread, PTRACE_SYSCALL);
+    thread = wait_for(tid, kLongPatience, nullptr);
+  }
+  trace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask);
+}
+
 // The last to be stopped go on first.
 void Tracer::release() {
+  for (const pid_t tid : stopped()) resume_call(tid);
   for (size_t i = threads_.size(); i-- > 0;) {
     Thread& thread = threads_[i];
     if (!std::exchange(thread.is_held, false)) continue;
     const pid_t tid = thread.tid;
-    if (std::exchange(thread.has_called, false)) resume_wait(tid, thread.sleep);
     // One that was blocked, or that a failure left, may have stopped since.
     if (!thread.is_kept && (thread.stop != 0 || look(tid) != nullptr)) resume(tid, PTRACE_DETACH);
   }

@@ -23,7 +23,6 @@ namespace boardtap::agent::patch {
 
 class Catchers;
 
-// The tracer has waited long for that, so it is not worth many more tries.
 inline constexpr const char* kDoesNotStop = "a thread of it does not stop";
 inline constexpr int kSecondsUntilKilled = 5;
 
@@ -61,11 +60,10 @@ class Tracer {
   // Makes a thread stop soon, and keeps it attached. False if it cannot be traced.
   bool keep(pid_t pid, pid_t tid);
   // While one thread is traced, the kernel queues signals that its process ignores, and may end
-  // another thread's wait with one. So the others are attached too, without a stop.
-  void mind(pid_t pid);
+  // another thread's wait with one. So the others are attached too, without a stop. Gives
+  // whether that was needed.
+  bool mind(pid_t pid, pid_t traced);
   bool is_minding() const;  // And doing nothing else.
-  // Before the tracer ends: detaches from all that have stopped, or are about to for such a signal.
-  void finish_minding();
   // Only the end of their tracer lets them go without a stop. So this runs `step` in a thread of
   // its own, and in a new one whenever no others are attached, until that gives false.
   void repeat(const std::function<bool()>& step);
@@ -104,6 +102,10 @@ class Tracer {
   bool halt(pid_t tid, int64_t patience, const Process* if_blocked);
   void forget(pid_t tid);
   void settle();
+  void look_at_minded();
+  void finish_minding();
+  void resume_call(pid_t tid);
+  bool keeps_others_than(pid_t tid) const;
 
   Catchers* catchers_ = nullptr;
   std::vector<Thread> threads_;

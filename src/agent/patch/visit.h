@@ -22,6 +22,7 @@ class Visit {
   Word address() const { return address_; }
   // Whether code of that file may have run, on this thread or on others.
   bool is_late() const { return is_late_; }
+  bool is_awaited() const { return !has_arrived_ && !is_command_; }  // It may be running that.
   bool is_fresh() const { return !is_late_ && (has_started_ || is_by_loader_); }
   bool has_started() const { return has_started_; }  // A new program.
   bool is_new_program() const { return has_started_ && !has_patched_; }

@@ -74,7 +74,8 @@ bool has_left_handler(pid_t tid, const Registers& now) {
 }
 
 // The result has replaced it, and ptrace shows only a 32-bit thread's. /proc shows a wide one's
-// while that counts as being in a call, which by now it does not.
+// while that counts as being in a call, but newer kernels put the result there as ptrace makes it
+// count.
 std::optional<Word> first_argument_of(pid_t tid, const Registers& now) {
   if (!now.is_wide()) {
     return now.first_argument != UINT32_MAX ? std::optional(now.first_argument) : std::nullopt;
@@ -85,7 +86,8 @@ std::optional<Word> first_argument_of(pid_t tid, const Registers& now) {
   const std::string start = std::to_string(std::exchange(number, -1)) + " ";
   copy_registers(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number, sizeof number);
   if (!text.starts_with(start)) return std::nullopt;
-  return static_cast<Word>(std::strtoull(&text[start.size()], nullptr, 0));
+  const auto shown = static_cast<Word>(std::strtoull(&text[start.size()], nullptr, 0));
+  return shown != now.r[0] ? std::optional(shown) : std::nullopt;
 }
 
 // `after` is at the instruction that follows the call.
@@ -98,7 +100,9 @@ bool is_same_call(const std::optional<Sleep>& sleep, const Registers& after) {
 bool may_change_registers(const Process& process, Word pc) {
   const process::Mapping* code = process.mapping_at(pc);
   return code != nullptr && code->inode != 0 &&
-         (is_c_library(*code) || std::ranges::none_of(process.mappings(), is_c_library));
+         (is_c_library(*code) || code->path.find("/libpthread") != std::string::npos ||
+          code->path.find("/librt") != std::string::npos ||
+          std::ranges::none_of(process.mappings(), is_c_library));
 }
 
 int64_t last_run(pid_t tid) {
@@ -132,6 +136,15 @@ void shorten_timeout(const Process& process, const Call& call, int64_t waited, R
   }
 }
 
+// A line goes "... TYPE STATE INODE PATH", and the inode is padded to five places.
+bool is_unix_stream(pid_t tid, uint64_t inode) {
+  std::string number = std::to_string(inode);
+  number.insert(0, 5 - std::min<size_t>(number.size(), 5), ' ');
+  const std::string sockets = read_proc(tid, "net/unix");
+  return sockets.find(" 0001 03 " + number + " ") != std::string::npos ||
+         sockets.find(" 0001 03 " + number + "\n") != std::string::npos;
+}
+
 // Whether only a signal makes that call on that descriptor give less than was asked for.
 bool waits_for_all(pid_t tid, const Call& call, const Registers& again, bool was_asleep) {
   const Word flags = call.argument != 0 ? again.r[call.argument] : 0;
@@ -152,7 +165,9 @@ bool waits_for_all(pid_t tid, const Call& call, const Registers& again, bool was
   char name[32] = {};
   ::getxattr(link.c_str(), "system.sockprotoname", name, sizeof name - 1);
   const std::string_view protocol = name;
-  return (flags & MSG_WAITALL) != 0 && (protocol.starts_with("TCP") || protocol == "UNIX-STREAM");
+  return (flags & MSG_WAITALL) != 0 &&
+         (protocol.starts_with("TCP") ||
+          (protocol.starts_with("UNIX") && is_unix_stream(tid, file.st_ino)));
 }
 
 // Puts what is left of a vector, and for sendmsg its header, below the stack pointer.
@@ -201,6 +216,21 @@ void finish_transfer(pid_t tid, const Call& call, Detour detour, bool was_asleep
   if (detour.code != 0) detour.start(tid, process);
 }
 
+std::optional<Sleep> shown_sleep(pid_t tid, bool is_wide) {
+  std::string text = read_proc(tid, "syscall");
+  if (text[0] < '0' || text[0] > '9') return std::nullopt;
+  char* rest = text.data();
+  const auto next = [&] {
+    const auto number = static_cast<Word>(std::strtoull(rest, &rest, 0));
+    return is_wide ? number : static_cast<uint32_t>(number);
+  };
+  Sleep sleep{call_numbered(next(), is_wide)};
+  for (Word& argument : sleep.arguments) argument = next();
+  sleep.sp = next();
+  sleep.pc = next();
+  return sleep;
+}
+
 bool has_rest_in_kernel(const Call& call, const Registers& now) {
   constexpr Word kFutexCommand = 0x7f;  // FUTEX_WAIT is 0.
   const Word argument = now.r[call.argument];
@@ -219,23 +249,15 @@ bool shows_call_numbers() {
   return shows;
 }
 
+std::optional<Sleep> wide_sleep_of(pid_t tid) { return shown_sleep(tid, true); }
+
 std::optional<Sleep> sleep_of(pid_t tid, const Process& process) {
-  std::string text = read_proc(tid, "syscall");
-  if (text[0] < '0' || text[0] > '9') return std::nullopt;
-  char* rest = text.data();
-  const auto next = [&] {
-    const auto number = static_cast<Word>(std::strtoull(rest, &rest, 0));
-    return process.is_wide() ? number : static_cast<uint32_t>(number);
-  };
-  Sleep sleep{call_numbered(next(), process.is_wide())};
-  for (Word& argument : sleep.arguments) argument = next();
-  sleep.sp = next();
-  sleep.pc = next();
-  if (shows_call_numbers()) return sleep;
-  sleep.call.reset();
-  const uint32_t before = process.word(sleep.pc - 4);
+  std::optional<Sleep> sleep = shown_sleep(tid, process.is_wide());
+  if (!sleep || shows_call_numbers()) return sleep;
+  sleep->call.reset();
+  const uint32_t before = process.word(sleep->pc - 4);
   const bool follows_call = before >> 16 == 0xdf00 || (before & 0x0fffffff) == 0x0f000000;
-  return follows_call ? std::optional(sleep) : std::nullopt;
+  return follows_call ? sleep : std::nullopt;
 }
 
 // The scheduler notes when each thread last ran. Its clocks drift apart, so this goes to that CPU.
@@ -269,7 +291,8 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
       (!was_asleep && has_left_handler(tid, now))) {
     return;
   }
-  const std::optional<Word> first = first_argument_of(tid, now);
+  const std::optional<Word> first =
+      was_asleep && now.is_wide() ? sleep->arguments[0] : first_argument_of(tid, now);
   if (!first) return;
   again.r[0] = *first;
   if (!has_failed) {
@@ -283,20 +306,23 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
   }
 }
 
-void resume_wait(pid_t tid, const std::optional<Sleep>& sleep) {
+bool resume_wait(pid_t tid, const std::optional<Sleep>& sleep) {
   Registers now;
-  if (!get_registers(tid, now) || !is_call(peek(tid, now.pc), now)) return;
+  if (!get_registers(tid, now) || !is_call(peek(tid, now.pc), now)) return true;
   const Call call = call_in(now);
+  const bool has_signal = has_handler_due(tid, 0);
   Registers after = now;
   after.pc += now.call_size();
-  if (call.is(Call::kEndsForSignal) && has_handler_due(tid, 0)) {
+  if (call.is(Call::kEndsForSignal) && has_signal) {
     after.r[0] = static_cast<Word>(-EINTR);
-    set_registers(tid, after);
-  } else if (is_same_call(sleep, after) && has_rest_in_kernel(call, now) &&
-             may_change_registers(Process(tid), now.pc)) {
+    return set_registers(tid, after);
+  }
+  if (is_same_call(sleep, after) && has_rest_in_kernel(call, now) &&
+      may_change_registers(Process(tid), now.pc)) {
     now.number() = now.is_wide() ? 128 : 0;  // restart_syscall
     set_registers(tid, now);
   }
+  return !has_signal || !is_same_call(sleep, after) || call.is(Call::kMasks);
 }
 
 }  // namespace boardtap::agent::patch

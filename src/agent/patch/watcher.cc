@@ -26,7 +26,7 @@ constexpr int64_t kCheckPeriod = kSecond;
 constexpr int64_t kCheckShare = 200;  // Of the time.
 constexpr int64_t kRetryPeriod = 2 * kMillisecond;
 constexpr int kMostTries = 100;
-constexpr int kTriesOfAStop = 25;
+constexpr int64_t kLongestTrouble = 10 * kSecond;
 constexpr int kMostSearches = 8;
 // New processes can bring troubles as fast as old ones are settled.
 constexpr int64_t kLongestSettling = 30 * kSecond;
@@ -41,6 +41,7 @@ struct Trouble {
   pid_t pid = 0;
   int tries = 0;  // At kMostTries it has been refused.
   std::string reason;
+  int64_t since = monotonic_ns();
 };
 
 bool has(const std::vector<uint32_t>& pids, pid_t pid) {
@@ -59,14 +60,11 @@ class Patching {
 
   void run() {
     tracer_.work_with(catchers_);
-    tracer_.repeat([this] {
-      sweep(tracer_);
-      return false;
-    });
+    sweep(tracer_);
     start_catching();
     tracer_.repeat([this] { return std::exchange(has_begun_, true) ? serve() : begin(); });
     is_ending_ = true;
-    visits_.clear();
+    for (const Visit& visit : std::exchange(visits_, {})) leave_alone(visit.pid());
     search();
     for (Trouble& trouble : troubles_) {
       if (trouble.tries < kMostTries) refuse(trouble);
@@ -157,7 +155,7 @@ class Patching {
              "they went off");
       }
     } else if (is_ending_) {
-      return;
+      leave_alone(seen.pid);
     } else if (seen.kind == Loss) {
       if (!std::exchange(has_lost_, true)) {
         tell(News::Warning, "programs started too fast to follow, and some may have run unprobed");
@@ -168,7 +166,7 @@ class Patching {
     } else if (is_in_scope(job_, seen.pid, is_in_target(seen.pid))) {
       if (tracer_.keep(seen.pid, seen.tid)) {
         visits_.emplace_back(seen);
-        tracer_.mind(seen.pid);
+        tracer_.mind(seen.pid, seen.tid);
       } else if (has_ended(seen.tid)) {
         warn(seen.pid, kLate);
       } else {
@@ -241,13 +239,20 @@ class Patching {
     std::erase(told_, static_cast<uint32_t>(pid));
   }
 
+  // What it lacks at the end of the run is no fault.
+  void leave_alone(pid_t pid) {
+    if (trouble_of(pid) == nullptr) troubles_.push_back({pid, kMostTries});
+  }
+
   void note_failure(pid_t pid, const Error& error, bool is_final) {
     Trouble* trouble = trouble_of(pid);
     if (trouble == nullptr) trouble = &troubles_.emplace_back(Trouble{pid});
     if (trouble->tries >= kMostTries) return;
     trouble->reason = error.message;
-    trouble->tries += error.message == kDoesNotStop ? kTriesOfAStop : 1;
-    if (is_final || trouble->tries >= kMostTries) refuse(*trouble);
+    if (error.message != kDoesNotStop) trouble->tries++;
+    if (is_final || trouble->tries >= kMostTries ||
+        monotonic_ns() > trouble->since + kLongestTrouble)
+      refuse(*trouble);
   }
 
   void refuse(Trouble& trouble) {
@@ -312,7 +317,8 @@ class Patching {
     }();
     if (is_ending_) {
       // One that is ending has lost its memory and not its patches.
-      if (is_undone && process.word(needs.installs.back().start) != 0) warn(pid, kUndone);
+      if (is_undone && trouble_of(pid) == nullptr && process.word(needs.installs.back().start) != 0)
+        warn(pid, kUndone);
       return false;
     }
     if (waits_for_guard(process, visit, needs)) return false;
@@ -402,7 +408,11 @@ class Patching {
 
   // Gives when it is next due.
   int64_t check_visits(int64_t now) {
-    visits_.remove_if([&](const Visit& visit) { return tracer_.find(visit.tid()) == nullptr; });
+    visits_.remove_if([&](const Visit& visit) {
+      const bool has_gone = tracer_.find(visit.tid()) == nullptr;
+      if (has_gone && visit.is_awaited()) warn(visit.pid(), kLate);
+      return has_gone;
+    });
     int64_t due = now + kSecond;
     for (const Visit& visit : visits_) {
       if (now > visit.deadline()) tracer_.keep(visit.pid(), visit.tid());
@@ -415,6 +425,11 @@ class Patching {
   bool serve() {
     tracer_.catch_up();
     bool is_busy = serve_stop();
+    if (catchers_.has_lost_one()) {
+      tell(News::Warning,
+           "a process boardtap-catch has ended, so new programs may be probed late, "
+           "and one that asks for seccomp by its own system call may be killed");
+    }
     if (catchers_.follow_cpus()) {
       knows_family_ = false;
       next_search_ = 0;
@@ -428,10 +443,12 @@ class Patching {
     if ((unsettled.empty() || now >= ready_by_) && !std::exchange(is_ready_, true)) {
       tell(News::Ready, "");
     }
-    if (!unsettled.empty() && now >= next_retry_) {
+    // A try may be slow, and threads that are being visited wait meanwhile.
+    const int64_t next_retry = retried_at_ + (visits_.empty() ? kRetryPeriod : kCheckPeriod);
+    if (!unsettled.empty() && !is_busy && now >= next_retry) {
       Needs needs;
       for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid), nullptr, needs);
-      next_retry_ = monotonic_ns() + kRetryPeriod;
+      retried_at_ = monotonic_ns();
       is_busy = true;
     } else if (!is_busy && now >= next_search_) {
       search();
@@ -441,7 +458,7 @@ class Patching {
     // After any work it must not sleep: a wait may have used up the signal of another's stop.
     std::vector<pollfd> sources{{life_, POLLIN, 0}};
     due = std::min(
-        {due, next_search_, catchers_.watch(sources), unsettled.empty() ? kNever : next_retry_});
+        {due, next_search_, catchers_.watch(sources), unsettled.empty() ? kNever : next_retry});
     const int64_t pause = is_busy ? 0 : std::max<int64_t>(due - now, 0);
     const timespec timeout{static_cast<time_t>(pause / kSecond),
                            static_cast<long>(pause % kSecond)};
@@ -460,7 +477,7 @@ class Patching {
   std::vector<uint32_t> told_;    // Those that have had a warning of tell_of_gaps().
   std::vector<Trouble> troubles_;
   int64_t next_search_ = 0;
-  int64_t next_retry_ = 0;
+  int64_t retried_at_ = 0;
   int64_t ready_by_ = 0;
   int warnings_ = 0;
   bool knows_family_ = false;

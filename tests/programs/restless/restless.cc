@@ -237,7 +237,8 @@ void transfer(int way, const Before& before_reading) {
   const ssize_t count = way == 0   ? write(ends[1], sent, kLong)
                         : way == 1 ? writev(ends[1], parts, 3)
                                    : sendmsg(ends[1], &message, 0);
-  expect(count == kLong, "a whole write");
+  errno = count < 0 ? errno : 0;
+  expect(count == kLong, way == 0 ? "write" : way == 1 ? "writev" : "sendmsg");
   close(ends[1]);
   wait_for(reader);
 }
