@@ -16,6 +16,30 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxConfigSize = 4 << 20;  // A distribution's is 300 KB.
 
+// Editors and web pages also leave byte order marks and no-break spaces.
+std::string_view trimmed(std::string_view text) {
+  for (size_t before = 0; before != text.size();) {
+    before = text.size();
+    for (const std::string_view space : {" ", "\t", "\f", "\v", "\u00a0", "\ufeff"}) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return text;
+}
+
+// Without its quotes, or a comment after it. Kconfig takes "n" for "is not set".
+std::string_view value_in(std::string_view text) {
+  text = trimmed(text);
+  if (!text.starts_with('"')) {
+    text = trimmed(text.substr(0, text.find('#')));
+    return text == "n" ? "" : text;
+  }
+  size_t end = 1;
+  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+  return text.substr(1, end - 1);
+}
+
 std::vector<fs::path> config_candidates(const std::string& kernel, const std::string& sysroot) {
   std::error_code missing;
   const fs::path path = kernel;
@@ -34,17 +58,18 @@ std::vector<fs::path> config_candidates(const std::string& kernel, const std::st
 }  // namespace
 
 KernelConfig::KernelConfig(std::string_view text) {
+  constexpr std::string_view kUnset = "is not set";
   while (!text.empty()) {
-    std::string_view line = text.substr(0, text.find('\n'));
+    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (line.ends_with('\r')) line.remove_suffix(1);
+    line = trimmed(line);
+    // Fragments are appended to a configuration, and the last word counts.
+    if (line.starts_with('#') && line.ends_with(kUnset)) {
+      values_.erase(std::string(trimmed(line.substr(1, line.size() - 1 - kUnset.size()))));
+    }
     const size_t equals = line.find('=');
     if (!line.starts_with("CONFIG_") || equals == std::string_view::npos) continue;
-    std::string_view value = line.substr(equals + 1);
-    if (value.size() >= 2 && value.front() == '"' && value.back() == '"') {
-      value = value.substr(1, value.size() - 2);
-    }
-    values_[std::string(line.substr(0, equals))] = value;
+    values_[std::string(trimmed(line.substr(0, equals)))] = value_in(line.substr(equals + 1));
   }
 }
 

@@ -16,6 +16,18 @@ TEST(KernelConfig, ReadsEachKindOfLine) {
   EXPECT_EQ(config.value("CONFIG_LAST"), "m");
 }
 
+TEST(KernelConfig, IgnoresWhatEditorsAdd) {
+  const KernelConfig config(
+      "\ufeffCONFIG_A=y \n\tCONFIG_B = m\t\rCONFIG_C=\" a#b \" # why\r\nCONFIG_D=y\u00a0# why\n"
+      "CONFIG_E=n\nCONFIG_F=y\n # CONFIG_F is not set \n");
+  EXPECT_EQ(config.value("CONFIG_A"), "y");
+  EXPECT_EQ(config.value("CONFIG_B"), "m");
+  EXPECT_EQ(config.value("CONFIG_C"), " a#b ");
+  EXPECT_EQ(config.value("CONFIG_D"), "y");
+  EXPECT_EQ(config.value("CONFIG_E"), "");
+  EXPECT_EQ(config.value("CONFIG_F"), "");
+}
+
 TEST(KernelConfig, UnpacksOnlyAWholeFile) {
   const std::string packed =
       "\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\x73\xf6\xf7\x73\xf3\x74\x8f"
