@@ -62,6 +62,24 @@ Sampled try_sampling(uint32_t type, uint64_t event) {
   return found;
 }
 
+std::vector<uint64_t> pmu_events() {
+  std::vector<uint64_t> found;
+  const auto attempt = [&](uint32_t type, uint64_t config) {
+    perf_event_attr attr{.type = type, .size = PERF_ATTR_SIZE_VER0, .config = config};
+    if (Fd(static_cast<int>(::syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0)))) {
+      found.push_back(wire::pmu_key(type, config));
+    }
+  };
+  for (uint32_t event = 0; event < PERF_COUNT_HW_MAX; event++) attempt(PERF_TYPE_HARDWARE, event);
+  for (uint32_t cache = 0; cache < PERF_COUNT_HW_CACHE_MAX; cache++) {
+    // Loads and stores, and the misses of each.
+    for (const uint32_t access : {0, 1 << 8, 1 << 16, 1 << 16 | 1 << 8}) {
+      attempt(PERF_TYPE_HW_CACHE, cache | access);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 wire::Trials run_trials(bool tries_perf) {
@@ -75,6 +93,7 @@ wire::Trials run_trials(bool tries_perf) {
   const Sampled cycles = try_sampling(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES);
   trials.counts_cycles = cycles.counts;
   trials.samples_cycles = cycles.interrupts;
+  if (cycles.interrupts) trials.pmu_events = pmu_events();
   return trials;
 }
 

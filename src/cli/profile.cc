@@ -33,7 +33,7 @@ session::Options read_profile_options(Parser& parser) {
   parser.option("-p", "PID", pid, "A running process. The same as -x");
   parser.flag("--all", all, "The whole board, for as long as -c or -p runs");
   sampling.declare(true);
-  parser.flag("--list", list, "List the events that -e takes");
+  parser.flag("--list", list, "List the events that -e takes on the board");
   parser.group("The recording");
   parser.option("-o", "FILE", output, "Where it goes. Default: profile.btr");
   parser.flag("--force", force, "Overwrite that file");
@@ -44,7 +44,7 @@ session::Options read_profile_options(Parser& parser) {
         fmt::format("unexpected '{}': a command to sample goes after -c, in quotes", operands[0]));
   }
   if (list) {
-    fmt::print("{}", sampling_event_names());
+    list_sampling_events(common.read().board);
     throw Answered{};
   }
 

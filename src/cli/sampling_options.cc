@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/near_names.h"
+#include "session/trials.h"
 
 namespace boardtap::cli {
 namespace {
@@ -61,10 +62,28 @@ std::optional<PmuEvent> raw_event(const std::string& name) {
 
 }  // namespace
 
-std::string sampling_event_names() {
-  std::string lines = fmt::format("{}\n", kTimer);
-  for (const PmuEvent& event : pmu_events()) lines += event.name + "\n";
-  return lines + "rHEX\n";
+void list_sampling_events(const session::BoardOptions& board) {
+  session::Console console;
+  std::vector<PmuEvent> events = pmu_events();
+  if (board.target) {
+    session::Board reached(board, true, console);
+    session::Agent& agent = reached.agent();
+    session::check_is_root_on_arm(agent.facts(false), reached.target(), "profiles");
+    const wire::Trials trials = session::run_trials(agent, true);
+    if (!trials.samples_clock) {
+      throw Failure(fmt::format("the kernel on {} cannot take samples", reached.target()),
+                    {session::kAskTheDoctor});
+    }
+    std::erase_if(events, [&](const PmuEvent& event) {
+      return std::ranges::count(trials.pmu_events, wire::pmu_key(event.type, event.config)) == 0;
+    });
+    if (events.empty()) console.say(reached.target() + " has no PMU that can take samples");
+  } else {
+    console.say("all but cpu-clock need a PMU that has them; with -t, this lists only the board's");
+  }
+  fmt::print("{}\n", kTimer);
+  for (const PmuEvent& event : events) fmt::print("{}\n", event.name);
+  if (!events.empty()) fmt::print("rHEX\n");
 }
 
 void SamplingOptions::declare(bool is_for_profile) {

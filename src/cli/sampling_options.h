@@ -6,6 +6,7 @@
 
 #include "cli/parser.h"
 #include "cli/run_options.h"
+#include "session/board.h"
 #include "session/record_options.h"
 
 namespace boardtap::cli {
@@ -33,7 +34,7 @@ class SamplingOptions {
   bool off_cpu_ = false;
 };
 
-// What --list shows, a line for each.
-std::string sampling_event_names();
+// Prints what --list shows: the events that the board can sample, or with none named, every name.
+void list_sampling_events(const session::BoardOptions& board);
 
 }  // namespace boardtap::cli

@@ -174,6 +174,16 @@ TEST_P(Profile, SharesOutHotspotsOfStrippedThumbCode) {
   expect_hotspots(stripped("hotspots", "-mthumb -funwind-tables", rounds()));
 }
 
+TEST_P(Profile, ListsOnlyTheEventsOfTheBoard) {
+  const Outcome outcome = take("profile", {"--list"});
+  if (board() == "arm64") {
+    EXPECT_THAT(outcome, Prints(testing::StartsWith("cpu-clock\ncycles\n")));
+    EXPECT_THAT(outcome.out, testing::Not(HasSubstr("LLC-loads")));
+  } else {
+    EXPECT_THAT(outcome, Prints("cpu-clock\n"));
+  }
+}
+
 TEST_P(Profile, FollowsHardStacks) {
   if (board() != "vendor") expect_scenes(command("stacks", kScenes));
   if (board() != "armv7") {
