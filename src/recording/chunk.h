@@ -39,6 +39,7 @@ enum class Kind : uint16_t {
   Samples = 12,
   Names = 13,
   ClockStep = 14,
+  BlockDevices = 15,
   Transcript = 32,  // As wire::kTranscriptKind.
 };
 

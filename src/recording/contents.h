@@ -148,6 +148,14 @@ struct Module {
   static auto fields(auto& s) { return std::tie(s.name, s.address, s.size); }
 };
 
+// A disk or a partition.
+struct BlockDevice {
+  uint32_t major = 0;
+  uint32_t minor = 0;
+  std::string name;
+  static auto fields(auto& s) { return std::tie(s.major, s.minor, s.name); }
+};
+
 // The system just before the first event.
 struct State {
   uint64_t time = 0;
@@ -158,6 +166,7 @@ struct State {
   std::vector<Interrupt> interrupts;
   std::vector<Interface> interfaces;
   std::vector<Module> modules;
+  std::vector<BlockDevice> block_devices;  // They have chunks of their own.
   static auto fields(auto& s) {
     return std::tie(s.time, s.threads, s.processes, s.mappings, s.files, s.interrupts, s.interfaces,
                     s.modules);

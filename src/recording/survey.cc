@@ -147,6 +147,12 @@ bool Survey::note(const Chunk& chunk) {
       if (part) extend(state, *part);
       return part.has_value();
     }
+    case Kind::BlockDevices: {
+      if (!admit(header)) return false;
+      auto part = load<std::vector<BlockDevice>>(chunk);
+      if (part) extend(state.block_devices, *part);
+      return part.has_value();
+    }
     case Kind::Ending:
       ending = load<Ending>(chunk);
       return ending.has_value();

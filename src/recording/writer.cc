@@ -170,6 +170,7 @@ void Writer::write(const State& state) {
   put(&State::interrupts);
   put(&State::interfaces);
   put(&State::modules);
+  output_->put_list(Kind::BlockDevices, state.block_devices);
 }
 
 void Writer::write(const std::vector<KernelSymbol>& symbols) {

@@ -194,6 +194,17 @@ void add_modules(std::string_view table, State& state) {
   }
 }
 
+// " 179       2 mmcblk0p2 5310 ...". Unlike /proc/partitions, it has devices with no medium too.
+void add_block_devices(std::string_view table, State& state) {
+  while (!table.empty()) {
+    std::string_view line = take(table, '\n');
+    recording::BlockDevice& device = state.block_devices.emplace_back();
+    device.major = number<uint32_t>(take_word(line));
+    device.minor = number<uint32_t>(take_word(line));
+    device.name = take_word(line);
+  }
+}
+
 }  // namespace
 
 void describe_from(const BoardFiles& files, recording::Description& description) {
@@ -214,6 +225,7 @@ State state_from(const BoardFiles& files, uint64_t time) {
   add_interrupts(file(files, "/proc/interrupts"), state);
   add_interfaces(files, state);
   add_modules(file(files, "/proc/modules"), state);
+  add_block_devices(file(files, "/proc/diskstats"), state);
   return state;
 }
 

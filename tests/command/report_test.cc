@@ -388,6 +388,7 @@ TEST_P(Report, CtfHasLttngsNumbersForRequestsAndPriorities) {
 TEST_P(Report, ExportsAgreeWithTheReport) {
   made.state.interrupts = {{27, "GIC", "arch_timer"}};
   made.state.interfaces = {{"eth0", "", {"10.0.2.15", "fe80::1"}}};
+  made.state.block_devices = {{179, 2, "mmcblk0p2"}};
   made.symbols.clear();
   made.declare("drv", "odd", {{"s16 struct", 2, true}, {"u16 event[3]", 6}, {"u64 big", 8}},
                R"("%hd %llu", REC->struct, REC->big)");
@@ -407,12 +408,28 @@ TEST_P(Report, ExportsAgreeWithTheReport) {
   EXPECT_THAT(ctf.err, AllOf(HasSubstr("discarded 12 events"), HasSubstr("discarded 1 packet")));
   EXPECT_THAT(ctf.out, AllOf(HasSubstr("{ tid = 11, vtid = 11, pid = 10, vpid = 10, ppid = 1,"),
                              HasSubstr(R"({ irq = 27, name = "GIC", action = "arch_timer" })"),
+                             HasSubstr(R"({ dev = 187695106, diskname = "mmcblk0p2" })"),
                              HasSubstr(R"({ name = "eth0", address_ipv4 = 0xA00020F })")));
   EXPECT_THAT(read_export(path, "trace-dat").out,
               AllOf(HasSubstr("CPU:0 [12 EVENTS DROPPED]"), HasSubstr("CPU:1 [EVENTS DROPPED]")));
   EXPECT_THAT(read_export(path, "perfetto").out, HasSubstr("  1 {\n    1: 0\n    3: 1\n"));
   EXPECT_THAT(read_export(path, "trace-dat", {"-e", "print"}).out,
               AllOf(HasSubstr("tracing_mark_write: unnamed"), Not(HasSubstr("sched_switch"))));
+}
+
+TEST_P(Report, PerfettoIsToldWhichThreadLinux614Renames) {
+  made.declare("task", "task_rename", {{"char oldcomm[16]", 16}, {"char newcomm[16]", 16}},
+               R"("%s %s", REC->oldcomm, REC->newcomm)");
+  made.add(100 * kUs, 0, 10, "task_rename", {"worker", "pool"});
+  made.add(200 * kUs, 0, 20, "task_rename", {"other", "pool"});
+  made.add(300 * kUs, 0, 10, "task_rename", {"app", "unseen"});
+  made.changes = {{101 * kUs, Change::Renamed, 11, 10, 1, "pool"},
+                  {199 * kUs, Change::Renamed, 20, 20, 1, "pool"}};
+  const auto renames = [](const std::string& tid, const std::string& name) {
+    return testing::ContainsRegex("236 \\{\n +1: " + tid + "\n +2: \"" + name);
+  };
+  EXPECT_THAT(read_export(made.save(), "perfetto").out,
+              AllOf(renames("11", "worker"), renames("20", "other"), renames("10", "app")));
 }
 
 TEST_P(Report, ExportsNameFunctions) {

@@ -126,7 +126,7 @@ void BoardFiles::add_processes() {
 
 void BoardFiles::add_system() {
   for (const char* path : {"/proc/sys/kernel/hostname", "/proc/interrupts", "/proc/modules",
-                           "/proc/net/dev", "/proc/net/if_inet6"}) {
+                           "/proc/net/dev", "/proc/net/if_inet6", "/proc/diskstats"}) {
     copy(path);
   }
   const Result<std::string> devices = read_file("/proc/net/dev", kBatchSize);

@@ -151,6 +151,12 @@ void write_state_dump(CtfWriter& ctf, const Trace& trace) {
       ctf.number("address_ipv4", kUnsigned, ntohl(address), true);
     }
   }
+  for (const recording::BlockDevice& device : state.block_devices) {
+    constexpr int kMinorBits = 20;  // As in the block events.
+    begin("block_device");
+    ctf.number("dev", kUnsigned, device.major << kMinorBits | device.minor);
+    ctf.text("diskname", device.name);
+  }
   for (const recording::Module& module : state.modules) {
     ctf.begin(moment, "boardtap_statedump_module");
     ctf.text("name", module.name);

@@ -7,6 +7,7 @@
 #include "report/calls.h"
 #include "report/catalog.h"
 #include "report/export/functions.h"
+#include "report/export/renames.h"
 #include "report/text.h"
 
 namespace boardtap::report {
@@ -134,6 +135,13 @@ class Perfetto {
  public:
   Perfetto(const Trace& trace, Output& out) : trace_(trace), out_(out) {
     for (const EventType& type : trace.types()) types_.push_back(map_type(type));
+    const EventType* rename = trace.type_named("task:task_rename");
+    if (rename == nullptr || rename->field("pid") != nullptr) return;
+    new_name_ = rename->field("newcomm", Field::Kind::Text);
+    rename_with_no_pid_ = new_name_ != nullptr ? rename : nullptr;
+    for (Walk walk(trace); walk.next();) {
+      if (const Thread* change = walk.change()) renames_.add(*change);
+    }
   }
 
   // Perfetto takes ftrace's times as CLOCK_BOOTTIME.
@@ -279,6 +287,10 @@ class Perfetto {
   // Every kind of number in these messages is a plain varint, with a negative one in 64 bits.
   void add_mapped(Message& parent, const Event& event, const Mapped& mapped) {
     Message message(parent, mapped.number);
+    if (event.type == rename_with_no_pid_) {
+      message.add_uint32(
+          1, renames_.thread_named(new_name_->text(event.record), event.time, event.tid));
+    }
     for (const Mapped::Slot& slot : mapped.slots) {
       const Field& field = *slot.field;
       const auto add = [&](int64_t value) { message.add_int64(slot.number, value); };
@@ -333,6 +345,9 @@ class Perfetto {
   const Trace& trace_;
   Output& out_;
   std::vector<Mapped> types_;
+  const EventType* rename_with_no_pid_ = nullptr;
+  const Field* new_name_ = nullptr;
+  Renames renames_;
   std::map<uint32_t, Bundle> bundles_;
   std::unordered_set<uint64_t> interned_;
   std::string raw_;

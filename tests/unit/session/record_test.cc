@@ -79,6 +79,7 @@ TEST(RecordState, ComesFromProc) {
                   {"/sys/class/net/eth0/address", "52:54\n"},
                   {wire::kAddressList, "eth0:1 10.0.2.15\n"},
                   {"/proc/net/if_inet6", "fe800000000000000000000000000001 02 40 20 80     eth0\n"},
+                  {"/proc/diskstats", " 179       2 mmcblk0p2 53 0 9\n"},
                   {"/proc/modules", "loop 32768 0 - Live 0xbf000000 (E)\n"}},
                  5);
   EXPECT_THAT(state.threads, ElementsAre(FieldsAre(5, recording::Thread::Change::Found, 13, 12, 1,
@@ -92,6 +93,7 @@ TEST(RecordState, ComesFromProc) {
   EXPECT_THAT(state.interfaces,
               ElementsAre(FieldsAre("eth0", "52:54", Words{"10.0.2.15", "fe80::1"})));
   EXPECT_THAT(state.modules, ElementsAre(FieldsAre("loop", 0xbf000000, 32768)));
+  EXPECT_THAT(state.block_devices, ElementsAre(FieldsAre(179, 2, "mmcblk0p2")));
 }
 
 TEST(RecordState, SymbolsReachToTheNextAddress) {
