@@ -51,8 +51,42 @@ TEST_P(OlderBpf, FollowsALoopThroughTailCallsAndSaysWhereItStops) {
     options.insert(options.end(), {"--without", lacking, "-DMAXACTION=100000"});
     const Outcome outcome = run(script, options);
     EXPECT_EQ(outcome.out, sums_of_first(100) + sums_of_first(200)) << lacking;
-    EXPECT_THAT(outcome, FailsWith("a loop can read memory in at most")) << lacking;
+    EXPECT_THAT(outcome, FailsWith("loop can read memory in")) << lacking;
   }
+}
+
+class BranchyLoops : public BoardTest {};
+ON_ONE_BOARD(BranchyLoops, "arm64");
+
+// Their rounds have over 8,192 branches in all. Beside a uprobe, a handler can be preempted.
+TEST_P(BranchyLoops, HaveAllTheirRoundsBesideAUprobe) {
+  std::string reads;
+  for (int i = 0; i < 24; i++)
+    reads += "if (size == " + std::to_string(i + 2) + ") sum += user_uint8_error(buf); ";
+  const std::string script = R"(
+      probe process.function("main") { println("main") }
+      probe kernel.function("vfs_write") {
+        if (pid() != target()) next
+        size = $count; buf = $buf
+        for (i = 0; i < size * 250; i++) { sum += user_uint8_error(buf + i); )" +
+                             reads + R"( }
+        println(sum)
+      }
+      probe kernel.function("vfs_write") {
+        if (pid() != target()) next
+        size = $count; buf = $buf
+        for (i = 0; i < size * 40; i++) {
+          for (j = 0; j < size * 4; j++) { sum += user_uint8_error(buf + i * 4 + j); )" +
+                             reads + R"( }
+        }
+        println(sum)
+      })";
+  Words options = command("events", "writes 1 1");
+  options.insert(options.end(), {"-v", "--engine", "split", "-DMAXACTION=100000"});
+  const Outcome outcome = run(script, options);
+  EXPECT_THAT(outcome, Prints("main\n" + sums_of_first(250) + sums_of_first(160)));
+  // One for each handler, and one for each loop.
+  EXPECT_THAT(outcome.err, HasSubstr("loaded 6 BPF programs"));
 }
 
 TEST_P(OlderBpf, WhatItCannotDoIsCapturedOrRefused) {

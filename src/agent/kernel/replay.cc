@@ -52,6 +52,7 @@ Status Replay::deliver(const Record& record) {
 bool Replay::parse(std::string_view bytes) {
   items_.clear();
   next_item_ = 0;
+  is_cut_short_ = false;
   while (!bytes.empty()) {
     if (!take_item(bytes, items_.emplace_back())) return false;
   }
@@ -134,10 +135,14 @@ bool Replay::captured(uint32_t slot, int64_t key, Value& value, HandlerError& er
     error = error_of(item);
     return false;
   }
-  overlong_loops_++;
+  if (!std::exchange(is_cut_short_, true)) overlong_loops_++;
   error = {
       "a loop can read memory in at most " + std::to_string(wire::kMaxCapturedRounds) + " rounds",
-      "end the loop sooner. Before Linux 5.3, a long one has as few as 32"};
+      "end the loop sooner"};
+  if (key < wire::kMaxCapturedRounds) {
+    error = {"this loop can read memory in only its first " + std::to_string(key) + " rounds",
+             "its body is too long for this kernel's BPF to run more; shorten the body"};
+  }
   return false;
 }
 

@@ -45,6 +45,7 @@ class Replay final : private Event {
   size_t next_item_ = 0;  // The VM mostly asks for them in order.
   std::vector<Value> arguments_;
   uint64_t overlong_loops_ = 0;
+  bool is_cut_short_ = false;  // This record has been counted there.
 };
 
 }  // namespace boardtap::agent

@@ -154,10 +154,18 @@ std::optional<wire::BpfProgram> Assembler::finish(Label start) const {
     }
     if (kept[at]) next_kept = at;
   }
-  std::vector<int64_t> position(entries_.size() + 1);
+  // The later rounds of an inner loop start after code that they can reach.
+  const size_t first = labels_[start.id];
+  const bool starts_later = next_kept < first;
+  std::vector<int64_t> position(entries_.size() + 1, starts_later ? 1 : 0);
   for (size_t at = 0; at < entries_.size(); at++) position[at + 1] = position[at] + kept[at];
 
   wire::BpfProgram program;
+  if (starts_later) {
+    if (position[first] > INT16_MAX) return std::nullopt;
+    program.code.push_back(
+        {.code = BPF_JMP | BPF_JA, .offset = static_cast<int16_t>(position[first] - 1)});
+  }
   for (size_t at = 0; at < entries_.size(); at++) {
     if (!kept[at]) continue;
     Entry entry = entries_[at];

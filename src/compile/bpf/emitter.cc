@@ -39,6 +39,7 @@ Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layou
   if (!has_chained_loops()) return;
   kept_gate_ = frame_.bytes(8);
   parts_ = frame_.bytes(8);
+  if (target.facts.features.bounded_loops) rounds_ = frame_.word();
   uint32_t map = layout.loop_maps.at(handler.index);
   ir::for_each(handler.code.body, [&](const Node& node) {
     if (node.op == Op::Loop) loop_maps_[&node] = map++;
@@ -114,6 +115,7 @@ void Emitter::begin() {
   if (has_chained_loops()) {
     code_.store(kept_gate_, R1);
     code_.store(parts_, 0);
+    start_counting_rounds();
   }
   if (!layout_.stoppable) return code_.jump_if(BPF_JEQ, R1, wire::kGateClosed, out_);
   // Where there is no lookup, R1 survives it.

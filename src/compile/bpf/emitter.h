@@ -88,6 +88,10 @@ class Emitter {
   // emit_loops.cc
   void loop(const Node& node);
   void chained_loop(const Node& node);
+  void repeat_body(const Node& node);
+  void loop_for_a_while(const Node& node, Label top);
+  void find_held_lane();
+  void start_counting_rounds();
   void begin_later_rounds(uint32_t map);
 
   // emit_stack_only.cc
@@ -205,6 +209,7 @@ class Emitter {
   // With has_chained_loops(). The second counts the parts of the record that have been sent.
   Address kept_gate_;
   Address parts_;
+  Address rounds_;  // Where BPF has loops: how many rounds this program has made.
   uint64_t branches_in_rounds_ = 0;
   std::map<const Node*, uint32_t> loop_maps_;
   std::map<uint32_t, Label> loop_starts_;  // By map: of the program that is in it.

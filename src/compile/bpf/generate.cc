@@ -17,9 +17,6 @@ bool prints(const Handler& handler) {
   });
 }
 
-// The verifier gives up with 8,192 branches still to follow.
-constexpr uint64_t kMostBranches = 8000;
-
 constexpr uint32_t kSpillBytes = 512 << 10;
 constexpr uint32_t kSpillEntryOverhead = 64;
 
@@ -39,10 +36,7 @@ wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& p
       if (handler.split) throw;
       too_large.handlers.push_back(handler.index);
     }
-    // After a tail call, a handler that can be preempted could not find its lane.
-    if (emitter.branches_in_rounds() > kMostBranches && !layout.is_preempted) {
-      chained.insert(handler.index);
-    }
+    if (emitter.branches_in_rounds() > kMostBranches) chained.insert(handler.index);
     layout.plan.sends_records |= emitter.sends_records();
     layout.plan.streams |=
         emitter.sends_records() && (handler.split || survives || prints(handler));

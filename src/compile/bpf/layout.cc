@@ -191,6 +191,10 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
       layout.is_preempted = true;
     }
   }
+  if (layout.is_preempted && !chained.empty()) {
+    layout.lane_holder = layout.record;
+    layout.record += 8;
+  }
   for (const ir::Walk& walk : program.walks) layout.walked.insert(walk.global);
   const std::set<uint32_t> filled = filled_at_start(program);
   for (const Handler& handler : handlers) {

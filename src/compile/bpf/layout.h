@@ -22,6 +22,9 @@ inline constexpr uint32_t kMaxScratchSize = 32760;
 inline constexpr uint32_t kMaxValueSize = 16000;
 inline constexpr uint32_t kMaxCellSize = 16000;
 
+// The verifier gives up with 8,192 branches still to follow.
+inline constexpr uint64_t kMostBranches = 8000;
+
 // A scratch value starts with the counters, a fault and what a handler keeps of its context.
 inline constexpr uint32_t kScratchHeader = sizeof(wire::Counters) + 56;
 // Where the scratch map is a plain array, each CPU's value is this far after the last.
@@ -48,7 +51,9 @@ struct Layout {
   bool is_preempted = false;  // Handlers need not give up their lanes in the order that they nest.
   bool stoppable = false;     // Some handler can set the stop map.
   uint32_t record = kScratchHeader;  // Where the scratch value has the record.
-  uint32_t owner_size = 0;           // Of what an accumulator's key starts with.
+  // With `is_preempted`: where a lane's scratch value names the hit that is making a tail call.
+  uint32_t lane_holder = 0;
+  uint32_t owner_size = 0;  // Of what an accumulator's key starts with.
 
   // Then a program has the address of its scratch value with no lookup.
   bool has_plain_scratch() const {
