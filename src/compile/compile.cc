@@ -235,8 +235,9 @@ Compiled compile_once(const Request& request, const Board& board, symbols::Kerne
   probes::Catalog catalog(kernel, std::move(options));
   FeatureCheck& check = checking.emplace(catalog, board);
 
-  const lang::Program script =
-      lang::analyze(request.script, options_for(request, board, defines.limits), check, warnings);
+  lang::Options language = options_for(request, board, defines.limits);
+  language.has_loops = [&] { return used_features(check.features(), request).bounded_loops; };
+  const lang::Program script = lang::analyze(request.script, language, check, warnings);
   Places places(script.sources);
   ir::Program program = lower(script, sites_of(catalog), kernel, defines, places);
   if (catalog.is_outdated()) {

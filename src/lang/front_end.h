@@ -26,6 +26,8 @@ struct Options {
   std::vector<Source> library;  // .stp and .stpm files. Of two equal definitions the first wins.
   std::vector<std::pair<std::string, std::string>> globals;  // -G NAME=VALUE
   uint32_t map_entries = wire::Limits().map_entries;         // For arrays declared with no size.
+  // Whether a kernel probe's handler can read memory in a long loop. Also only if one asks.
+  std::function<bool()> has_loops;
 };
 
 // Reads a script, or standard input for "-". Throws Failure.

@@ -134,12 +134,6 @@ TEST_P(ToolsOn64Bits, BiolatencyCountsRequests) {
               Prints(AllOf(HasSubstr("device 7:5, 7 writes"), HasSubstr("device 7:5, 3 reads"))));
 }
 
-TEST_P(ToolsOn64Bits, FilewritesAddsUpEachKindOfWrite) {
-  EXPECT_THAT(tool({"filewrites"}, command("known", "write")),
-              Prints(MatchesRegex(".*FILE\n +1234 +3 tmpfs +known +/tmp/known.log\n"
-                                  " +77 +1 tmpfs +known +/tmp/known.copy\n")));
-}
-
 TEST_P(ToolsOn32Bits, FaultsCountsTouchedPages) {
   const Outcome outcome = tool({"faults"}, command("known", "touch"));
   ASSERT_THAT(outcome, Prints(HasSubstr(" known ")));

@@ -2,18 +2,18 @@
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <mtd/ubi-user.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <uchar.h>
@@ -66,16 +66,48 @@ static void describe(void) {
   expect(unlink("file") == 0 && rmdir("/known") == 0, "unlink");
 }
 
-static void write_files(void) {
-  static char block[1000];
-  int log = open("/tmp/known.log", O_CREAT | O_RDWR | O_TRUNC, 0600);
-  int copy = open("/tmp/known.copy", O_CREAT | O_WRONLY | O_TRUNC, 0600);
-  struct iovec parts[] = {{block, 30}, {block, 4}};
-  expect(write(log, block, 1000) == 1000 && pwrite(log, block, 200, 5000) == 200, "write");
-  expect(writev(log, parts, 2) == 34, "writev");
-  expect(sendfile(copy, log, &(off_t){0}, 77) == 77, "sendfile");
-  expect(write(open("/dev/null", O_WRONLY), block, 9) == 9, "write");
-  expect(unlink("/tmp/known.log") == 0 && unlink("/tmp/known.copy") == 0, "unlink");
+static int create(const char *name, int flags) {
+  const int file = open(name, O_CREAT | O_RDWR | O_TRUNC | flags, 0600);
+  expect(file >= 0, name);
+  return file;
+}
+
+// In each folder. Of each file, as many pages of 4 KB reach storage as its name says.
+static void write_files(char **folders) {
+  static char block[5 * 4096] __attribute__((aligned(4096)));
+  for (; *folders != NULL; folders++) {
+    expect(chdir(*folders) == 0, *folders);
+    int file = create("synced-3", 0);
+    for (int i = 0; i < 3; i++) expect(pwrite(file, block, 4096, 0) == 4096 && !fsync(file), "sync");
+
+    file = create("overwritten-1", 0);
+    for (int i = 0; i < 10; i++) expect(pwrite(file, block, 100, 0) == 100, "pwrite");
+    expect(fsync(file) == 0, "fsync");
+
+    file = create("deleted-0", 0);
+    expect(write(file, block, 4096) == 4096 && !close(file) && !unlink("deleted-0"), "unlink");
+
+    // Not every file system has these two.
+    file = create("mapped-2", 0);
+    expect(ftruncate(file, sizeof block) == 0, "ftruncate");
+    char *mapped = mmap(NULL, sizeof block, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (mapped != MAP_FAILED) {
+      mapped[0] = mapped[1] = mapped[3 * 4096] = 1;
+      expect(msync(mapped, sizeof block, MS_SYNC) == 0, "msync");
+    }
+    file = open("direct-5", O_CREAT | O_RDWR | O_DIRECT, 0600);
+    if (file >= 0) {
+      expect(write(file, block, sizeof block) == sizeof block, "write");
+      expect(pread(file, block, sizeof block, 0) == sizeof block, "pread");
+    }
+  }
+}
+
+// BusyBox has no ubimkvol.
+static void make_volume(void) {
+  struct ubi_mkvol_req request = {
+      .alignment = 1, .bytes = 2 << 20, .vol_type = UBI_DYNAMIC_VOLUME, .name_len = 1, .name = "v"};
+  expect(ioctl(open("/dev/ubi0", O_RDONLY), UBI_IOCMKVOL, &request) == 0, "UBI_IOCMKVOL");
 }
 
 // Prints the faults that the kernel has counted.
@@ -116,9 +148,10 @@ int main(int argc, char **argv) {
   const char *mode = argc > 1 ? argv[1] : "";
   if (!strcmp(mode, "restart")) restart(argv[0]);
   else if (!strcmp(mode, "describe")) describe();
-  else if (!strcmp(mode, "write")) write_files();
+  else if (!strcmp(mode, "write")) write_files(argv + 2);
+  else if (!strcmp(mode, "volume")) make_volume();
   else if (!strcmp(mode, "touch")) touch_pages();
   else if (!strcmp(mode, "starve")) starve();
-  else return fputs("usage: known restart|write|touch|starve\n", stderr), 2;
+  else return fputs("usage: known restart|describe|write|volume|touch|starve\n", stderr), 2;
   return 0;
 }

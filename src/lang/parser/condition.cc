@@ -14,8 +14,9 @@
 namespace boardtap::lang::parser {
 namespace {
 
-constexpr std::string_view kFacts[] = {"arch",    "guru_mode",           "kernel_v",   "kernel_vr",
-                                       "runtime", "systemtap_privilege", "systemtap_v"};
+constexpr std::string_view kFacts[] = {"arch",        "guru_mode", "kernel_v",
+                                       "kernel_vr",   "runtime",   "systemtap_privilege",
+                                       "systemtap_v", "bpf_loops"};
 constexpr const char* kLanguageVersion = "4.8";
 // With only -a there is no kernel and nothing runs, and our own library must not stop -p2.
 constexpr const char* kAssumedRelease = "6.1.0";
@@ -141,6 +142,7 @@ class Evaluator {
     if (token.is("systemtap_v")) return kLanguageVersion;
     if (token.is("systemtap_privilege")) return "stapdev";
     if (token.is("runtime")) return "kernel";
+    if (token.is("bpf_loops")) return !options_.has_loops || options_.has_loops() ? "y" : "";
     if (operand.is_option()) return option(token);
     const auto& ask = token.is("arch") ? options_.arch : options_.kernel_release;
     if (!ask) refuse_unknown(token);

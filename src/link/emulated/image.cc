@@ -28,11 +28,14 @@ fs::path recipe(const std::string& board, const Options& options) {
   return options.boards / (board + ".sh");
 }
 
-// Of the board's own files, NAME.*, and of those that all boards share.
+// Of the board's own files, NAME.*, of a recipe that it builds on, and of those that all share.
 std::string recipe_hash(const std::string& board, const Options& options) {
+  const Result<std::string> own = read_file(recipe(board, options), kLargestRecipe);
   std::vector<fs::path> files;
   for (const fs::path& file : fs::recursive_directory_iterator(options.boards)) {
-    const bool used = file.stem() == board || file.parent_path().filename() == "common";
+    const bool used =
+        file.stem() == board || file.parent_path().filename() == "common" ||
+        (own && own->find(")/" + file.filename().string() + '"') != std::string::npos);
     if (used && is_regular_file(file)) files.push_back(file);
   }
   std::ranges::sort(files);
