@@ -145,14 +145,11 @@ class Runner final : public Run {
       const auto time = static_cast<uint64_t>(hit_->context(wire::Intrinsic::Now).number);
       return names_.serve(which, arguments, time);
     }
-    Result<Value> value = services_.serve(which, arguments);
-    if (services_.failed() && !aborted_) check(value);
-    return value;
+    return services_.serve(which, arguments);
   }
 
   void handler_failed(const wire::Handler& handler, const HandlerError& error) override {
     if (aborted_ && wire::in_kernel(handler.site.trigger)) return;  // It came after the end.
-    if (services_.failed()) return;                                 // The user has been told.
     ++errors_;
     if (!std::exchange(is_cut_short_, false) && plan_.limits.suppress_handler_errors) return;
     host_.post({Severity::Error, error.message, error.advice, error.place, handler.site.point});
@@ -162,6 +159,14 @@ class Runner final : public Run {
   bool stopping() const override { return exiting_ || aborted_ || host_.gone(); }
   void lost(const std::string& message, const std::string& advice) override {
     host_.post({.message = message, .advice = advice, .is_loss = true});
+    failed_ = true;
+  }
+  void overran(uint64_t count, const std::string& advice) override {
+    host_.post({.message = "lost " + counted(count, "hit") +
+                           ": they came faster than the agent could take them",
+                .advice = advice,
+                .is_loss = true,
+                .lost_hits = count});
     failed_ = true;
   }
   void missed(const std::string& message) override {
@@ -228,6 +233,7 @@ class Runner final : public Run {
       BOARDTAP_TRY(keep(Command::hold(*options_.command, sink), command_));
     }
     BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
+    BOARDTAP_TRY(services_.prepare(plan_));
     BOARDTAP_TRY(files_.create());
     BOARDTAP_TRY(user::check_unmarked_files(plan_));
     if (plan_.unchecked_push) {

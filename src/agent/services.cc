@@ -21,7 +21,46 @@ Value process_name(int64_t pid) {
   return {0, name ? name->substr(0, std::min<size_t>(name->size() - 1, 15)) : ""};
 }
 
+// Whether the function does, or one that it calls. `seen` has those that need no second look.
+bool reads_kernel(const wire::Bytecode& bytecode, uint32_t function, std::vector<char>& seen) {
+  for (std::vector<uint32_t> left{function}; !left.empty();) {
+    function = left.back();
+    left.pop_back();
+    if (std::exchange(seen[function], 1) != 0) continue;
+    for (const wire::Instruction& step : bytecode.functions[function].code) {
+      if (step.op == wire::Opcode::Call) left.push_back(step.c);
+      const auto which = static_cast<Intrinsic>(step.c);
+      if (step.op == wire::Opcode::Intrinsic &&
+          (which == Intrinsic::KernelNumber || which == Intrinsic::KernelString ||
+           which == Intrinsic::CurrentTask)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 }  // namespace
+
+Status Services::prepare(const wire::Plan& plan) {
+  std::vector<char> seen(plan.bytecode.functions.size());
+  const auto reader = std::ranges::find_if(plan.handlers, [&](const wire::Handler& handler) {
+    return handler.function != wire::kNoFunction &&
+           reads_kernel(plan.bytecode, handler.function, seen);
+  });
+  if (reader == plan.handlers.end()) return ok();
+  const wire::Facts& facts = host_.facts(false);
+  Result<Peek> made = facts.cpu != wire::Cpu::Other && facts.uid == 0
+                          ? Peek::create()
+                          : Error{"that needs root on an ARM board"};
+  if (!made) {
+    return Error{
+        "probe " + reader->site.point + " reads the kernel's memory, but " + made.error().message,
+        "read the value in a kernel probe, and keep it in a global"};
+  }
+  peek_ = std::move(*made);
+  return ok();
+}
 
 Result<Value> Services::serve(Intrinsic which, const Value* arguments) {
   switch (which) {
@@ -60,16 +99,7 @@ Result<Value> Services::anchor(const std::string& name) {
 
 Result<Value> Services::read_kernel(Intrinsic which, const Value* arguments) {
   const wire::Cpu cpu = host_.facts(false).cpu;
-  if (!peek_) {
-    Result<Peek> made = cpu != wire::Cpu::Other && host_.facts(false).uid == 0
-                            ? Peek::create()
-                            : Error{"reading the kernel's memory needs root on an ARM board"};
-    if (!made) {
-      failed_ = true;
-      return made.error();
-    }
-    peek_ = std::move(*made);
-  }
+  if (!peek_) return Error{"the plan asks for an unknown service"};
   const uint64_t mask = cpu == wire::Cpu::Arm ? UINT32_MAX : UINT64_MAX;
   if (which == Intrinsic::CurrentTask) return Value{static_cast<int64_t>(peek_->own_task() & mask)};
 

@@ -22,9 +22,9 @@ class Services {
   Services(Host& host, Run& run, size_t longest_string)
       : host_(host), run_(run), longest_string_(longest_string) {}
 
+  // Refuses a verified plan whose handlers would read a kernel that the agent cannot read.
+  Status prepare(const wire::Plan& plan);
   Result<Value> serve(wire::Intrinsic which, const Value* arguments);
-  // The kernel cannot be read at all, which is no error for a script to catch.
-  bool failed() const { return failed_; }
 
   // Call carry_on() when one of these is readable, or a signal has come.
   void add_descriptors(std::vector<int>& descriptors) const;
@@ -42,7 +42,6 @@ class Services {
   size_t longest_string_;
   std::optional<Peek> peek_;
   std::optional<user::RunningPrograms> programs_;
-  bool failed_ = false;
   std::vector<std::pair<std::string, uint64_t>> anchors_;
   std::vector<std::string> waiting_;
   std::vector<std::unique_ptr<Command>> running_;

@@ -21,6 +21,7 @@ std::shared_ptr<session::ScriptReader> reader_for(const report::CallFollower::Op
       .read = [=](std::string_view bytes) { return follower->value().read(bytes); },
       .has_ended = [=] { return follower->value().has_ended(); },
       .finish = [=] { return follower->value().finish(); },
+      .describe_loss = [=](uint64_t hits) { return follower->value().describe_loss(hits); },
       .needs_whole_output = options.json});
 }
 

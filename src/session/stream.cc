@@ -42,7 +42,10 @@ class Follower {
 
   void finish_reading() {
     const ScriptReader* reader = std::exchange(reader_, nullptr);
-    if (reader != nullptr && is_live_) write(wire::Stream::Script, reader->finish());
+    if (reader == nullptr || !is_live_) return;
+    write(wire::Stream::Script, reader->finish());
+    if (lost_hits_ == 0) return;
+    console_.error(Failure(reader->describe_loss(lost_hits_)));
   }
 
  private:
@@ -103,6 +106,10 @@ class Follower {
       return;
     }
     if (notice.severity == wire::Severity::Note) return console_.say(notice.message);
+    if (reader_ != nullptr && notice.lost_hits != 0) {
+      lost_hits_ += notice.lost_hits;
+      return;
+    }
     if (recording_ != nullptr && notice.is_loss) recording_->keep_warning(notice.message);
     std::vector<std::string> notes;
     if (!notice.point.empty()) notes.push_back("in probe " + notice.point);
@@ -147,6 +154,7 @@ class Follower {
   Sink* file_;
   Recording* recording_;
   const ScriptReader* reader_;
+  uint64_t lost_hits_ = 0;  // The reader tells of them, once it has finished.
   std::string first_file_;
   uint64_t files_ = 0;  // After the first.
   Console& console_;

@@ -126,10 +126,11 @@ struct Notice {
   std::string message;
   std::string advice;
   Place place = kNoPlace;
-  std::string point;     // The probe point whose handler failed, if one did.
-  bool is_loss = false;  // Events are missing, which a recording must remember.
+  std::string point;       // The probe point whose handler failed, if one did.
+  bool is_loss = false;    // Events are missing, which a recording must remember.
+  uint64_t lost_hits = 0;  // If it is about hits that found their buffer full: how many.
   static auto fields(auto& s) {
-    return std::tie(s.severity, s.message, s.advice, s.place, s.point, s.is_loss);
+    return std::tie(s.severity, s.message, s.advice, s.place, s.point, s.is_loss, s.lost_hits);
   }
 };
 

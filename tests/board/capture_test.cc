@@ -115,6 +115,31 @@ TEST_P(Captured, DeliveredPlusLostIsMade) {
   EXPECT_EQ(number_in(outcome.out, "delivered ") + number_in(outcome.err, "lost "), 20000);
 }
 
+TEST_P(CapturedOnVendor, LossIsCountedInHitsHoweverManyRecordsEachTakes) {
+  const std::string slow = "if (++n < 20) for (i = 0; i < 20000; i++) {}";
+  for (
+      const std::string& probe :
+      {on_write("text = user_string(buf); if (text == \"\") print(user_int(buf + 22));" + slow),
+       R"(probe kernel.function("vfs_write").return { if (pid() != target() || !@entry($count)) next; )" +
+           slow + "}"}) {
+    const Outcome outcome =
+        run("global n; " + probe + "probe end { println(\"delivered \", n) }",
+            command("events", "writes 4 2000"), {"-s", "16K", "-DMAXACTION=10000000"});
+    EXPECT_THAT(outcome, FailsWith("raise it with -s"));
+    EXPECT_EQ(number_in(outcome.out, "delivered ") + number_in(outcome.err, "lost "), 8000)
+        << probe;
+  }
+}
+
+TEST_P(CapturedOnVendor, TheOrderOfReturnProbesIsTried) {
+  const Outcome outcome = run(R"(probe kernel.function("getname_flags").return {
+        if (pid() == target() && isinstr(name = kernel_string($return->name), "such")) println(name)
+      })",
+                              command("workload", "io"), {"-v"});
+  EXPECT_THAT(outcome, Prints("/no/such/file\n/no/such/dir/new\n"));
+  EXPECT_THAT(outcome.err, HasSubstr("return probes run oldest first"));
+}
+
 // With one slot only the outermost call of each recursion returns through the probe.
 TEST_P(CapturedOnVendor, AMissedReturnDoesNotShiftTheOthers) {
   const Outcome outcome = run(R"(probe kernel.function("__ep_eventpoll_poll").return.maxactive(1) {
@@ -163,6 +188,12 @@ TEST_P(CapturedOnVendor, WhatNeedsBpfIsRefused) {
               AllOf(FailsWith("cannot be made without BPF"), FailsWith(":2:"),
                     FailsWith("CONFIG_BPF_SYSCALL")));
   EXPECT_THAT(run(on_write("println(size)"), {"--engine", "split"}), FailsWith("needs BPF"));
+  const Outcome late = run(R"(function peek(at) { return kernel_int(at) }
+      probe begin { println("began"); exit() } probe end { println(peek(8)) })",
+                           {});
+  EXPECT_THAT(late, AllOf(FailsWith("probe end reads the kernel's memory"),
+                          FailsWith("CONFIG_BPF_SYSCALL")));
+  EXPECT_EQ(late.out, "");
 }
 
 TEST_P(CapturedOnVendor, LeavesOtherTracersAloneAndSweepsUpAfterAKilledAgent) {

@@ -17,8 +17,9 @@ void check_cases(const std::string& board, const std::string& workload, Words op
            file_text(source_path("tests/scripts/user-recursion" + ending));
   };
   options.insert(options.end(), {"--push", workload, "-c", "./workload calls"});
-  EXPECT_THAT(run_script("qemu:" + board, both(".stp", between), options),
-              Prints(both(".expected", printed)));
+  const Outcome outcome = run_script("qemu:" + board, both(".stp", between), options);
+  EXPECT_THAT(outcome, Prints(both(".expected", printed)));
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("has not mapped")));
 }
 
 class Workloads : public BoardTest {};
@@ -49,9 +50,11 @@ TEST_P(Uprobes, TellAZeroFromAFailedReadWithoutBpf) {
         printf("%d %d\n", $shape->next->corner[0]->x, $shape->next->next)
         try { println($shape->next->next->kind) } catch { println("no number") }
         try { println(user_string($shape->next->next)) } catch { println("no string") }
+        try { println(user_int_error($shape + 0x70000000)) } catch { println("not mapped") }
+        try { println(user_string_n($shape + 0x70000000, 4)) } catch { println("not mapped") }
       }
       )",
-              "0 0\nno number\nno string\n");
+              "0 0\nno number\nno string\nnot mapped\nnot mapped\n");
 }
 
 TEST_P(InPrograms, AStaticFileHasItsVariablesAndMarkers) {

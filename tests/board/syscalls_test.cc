@@ -50,6 +50,18 @@ TEST_P(Syscalls, AreDecodedInOrder) { expect_hard_calls(board()); }
 class CompatSyscalls : public Syscalls {};
 ON_ONE_BOARD(CompatSyscalls, "arm64");
 
+TEST_P(CompatSyscalls, ShownPlusLostIsMade) {
+  Words options = command("events", "writes 4 3000");
+  options.insert(options.end(), {"-e", "write", "-s", "4K", "--summary", "--json"});
+  const Outcome outcome = trace(options);
+  std::smatch shown;
+  std::smatch lost;
+  ASSERT_TRUE(std::regex_search(outcome.out, shown, std::regex(R"("calls":(\d+))"))) << outcome;
+  ASSERT_TRUE(std::regex_search(outcome.err, lost, std::regex(R"(lost (\d+) calls)"))) << outcome;
+  EXPECT_EQ(std::stol(shown[1]) + std::stol(lost[1]), 12000);
+  EXPECT_EQ(outcome.status, 1);
+}
+
 TEST_P(CompatSyscalls, HaveTheNumbersAndPairsOf32BitArm) {
   expect_hard_calls("armv7");
   const std::string name = source_path("tests/scripts/library-syscall-arguments");

@@ -147,4 +147,35 @@ Status try_reads(FetchSupport& support, const wire::Site& site, KprobeEvents& kp
                "without BPF, its handlers can use registers and tracepoints' fields"};
 }
 
+bool try_returns(FetchSupport& support, const wire::Site& site, KprobeEvents& kprobes,
+                 Instance& instance) {
+  const pid_t self = ::getpid();
+  std::array<std::string, 2> events;
+  for (std::string& event : events) {
+    const Result<size_t> defined = kprobes.define(site, 0);
+    if (!defined) return false;
+    event = kprobes.name(*defined);
+  }
+  const Result<EventFormat> first = instance.format(events[0]);
+  if (!first) return false;
+  const auto turn = [&](const char* on) {
+    for (const std::string& event : events) (void)instance.set_event(event, "enable", on);
+    (void)instance.set("tracing_on", on);
+  };
+  turn("1");
+  ::getpgid(self);
+  turn("0");
+  // Other threads may have called it too. The last two of ours are of one call.
+  size_t seen = 0;
+  for (Stream& stream : instance.streams()) {
+    while (stream.advance() && stream.front() != nullptr) {
+      if (stream.front()->thread() != static_cast<uint32_t>(self)) continue;
+      seen++;
+      support.returns_in_order = stream.front()->event() != first->id;
+    }
+  }
+  support.returns_in_order |= seen < 2;
+  return seen >= 2;
+}
+
 }  // namespace boardtap::agent::capture

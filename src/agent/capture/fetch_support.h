@@ -35,6 +35,8 @@ struct FetchSupport {
   // A process's empty string is stored as a fault is, but its record has had room made for it.
   bool empty_looks_failed = false;
   bool overruns_filtered_events = false;
+  // Of the return probes on one function, that which was defined first runs first.
+  bool returns_in_order = true;
 
   static FetchSupport documented_in(const Tracefs& tracefs);
 };
@@ -50,6 +52,9 @@ inline bool may_overrun_filter(const std::string& event) {
 // Has a kprobe at `site`, which is wire::kTrialFunction, read a page of the agent's own: once while
 // it is there and once while it is not. Leaves its events defined but off, and `instance` empty.
 Status try_reads(FetchSupport& support, const wire::Site& site, KprobeEvents& kprobes,
+                 Instance& instance);
+// Likewise finds `returns_in_order`, with two return probes at `site`. False if it cannot.
+bool try_returns(FetchSupport& support, const wire::Site& site, KprobeEvents& kprobes,
                  Instance& instance);
 
 }  // namespace boardtap::agent::capture

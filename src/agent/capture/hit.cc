@@ -101,15 +101,15 @@ bool Hit::shows_page(uint32_t fetch, uint64_t base, uint64_t page) const {
   return starts_there && (verdict == Verdict::Readable || verdict == Verdict::Text);
 }
 
-// For a uprobe's 0. The stack and the program's own variables are there, and no process has the
-// lowest or the highest addresses.
+// For a uprobe's 0. If its faults are not known, the stack is there, and no process has the lowest
+// or the highest addresses.
 bool Hit::may_be_there(const Fetch& read, uint64_t address) const {
   constexpr int64_t kStackPointer = 31;
   constexpr uint64_t kBeyondUser = 0x00f0'0000'0000'0000;  // The top byte may be a tag.
   if (!layout_.is_uprobe || address < kSmallestPage || (address & kBeyondUser) != 0) return false;
+  if (setting_.failed_reads) return !setting_.failed_reads->has(address);
   const Fetch& base = probe_.fetches[read.base];
-  took_zero_on_trust_ |= base.kind != Fetch::Kind::Address &&
-                         (base.kind != Fetch::Kind::Register || base.offset != kStackPointer);
+  took_zero_on_trust_ |= base.kind != Fetch::Kind::Register || base.offset != kStackPointer;
   return true;
 }
 
@@ -150,7 +150,9 @@ Hit::Outcome Hit::read_checked_text(uint32_t fetch, uint64_t address, size_t mos
   for (uint32_t i = 0; text.size() < most; i++) {
     if (i == place.chunks) return Outcome::CutShort;
     const uint64_t bytes = unsigned_at(place.at + i * kChunkSize, kChunkSize);
-    if (bytes == 0 && !(i == 0 && may_be_there(probe_.fetches[fetch], address))) {
+    const Fetch& what = probe_.fetches[fetch];
+    if (bytes == 0 &&
+        !(i == 0 && may_be_there(what, address) && may_be_there(what, address + kChunkSize - 1))) {
       return Outcome::Failed;
     }
     for (uint32_t shift = i == 0 ? 0 : 8; shift < 64 && text.size() < most; shift += 8) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "agent/capture/companions.h"
+#include "agent/capture/faults.h"
 #include "agent/capture/layout.h"
 #include "agent/capture/page.h"
 #include "agent/vm/environment.h"
@@ -21,6 +22,7 @@ class Hit final : public Event {
     uint32_t pid = 0;
     std::string_view name;
     uint64_t frame = 0;
+    std::optional<FailedReads> failed_reads;  // Of a uprobe, if they are known.
   };
 
   Hit(const wire::CaptureProbe& probe, const Layout& layout, const Record& record, uint32_t start)

@@ -130,10 +130,10 @@ std::vector<int> Instance::descriptors() const {
   return all;
 }
 
-Result<uint64_t> Instance::overruns() const {
+Result<uint64_t> Instance::sum_of(std::initializer_list<const char*> statistics) const {
   uint64_t total = 0;
   for (const Stream& stream : streams_) {
-    for (const char* name : {"overrun", "commit overrun"}) {
+    for (const char* name : statistics) {
       const Result<uint64_t> count = statistic(stream.cpu(), name);
       BOARDTAP_TRY(count);
       total += *count;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -76,11 +77,15 @@ class Instance {
   // Empty if the kernel would wake its reader for every record.
   std::vector<int> descriptors() const;
   // How many records the buffers had no room for.
-  Result<uint64_t> overruns() const;
+  Result<uint64_t> overruns() const { return sum_of({"overrun", "commit overrun"}); }
+  // How many records wait to be read.
+  Result<uint64_t> entries() const { return sum_of({"entries"}); }
   // A line of a CPU's stats, such as "overrun".
   Result<uint64_t> statistic(uint32_t cpu, const std::string& name) const;
 
  private:
+  Result<uint64_t> sum_of(std::initializer_list<const char*> statistics) const;
+
   const Tracefs& tracefs_;
   std::string folder_;
   bool exists_ = false;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <set>
 
+#include "agent/capture/faults.h"
 #include "agent/kernel/read_fault.h"
 #include "wire/user_plan.h"
 
@@ -89,6 +90,9 @@ class Builder {
   }
 
   void add_with_companions() {
+    layout_.opens_with_fault =
+        options_.is_uprobe && std::ranges::any_of(fetches_, &Fetch::reads_memory);
+    if (layout_.opens_with_fault) add("@" + hexadecimal(kOpeningFault), 1);
     add_name();
     each(Kind::Number, [&](const Fetch& fetch, Layout::Place& place) {
       place.at = add(number_argument(fetch, fetch.size), fetch.size);

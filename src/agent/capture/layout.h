@@ -7,8 +7,8 @@
 // For other reads there are two ways to tell, and FetchSupport says which works on this kernel.
 //
 // Strings. A companion fetches a string at the read's address. Where a failed read is known to give
-// 0, only a 0 needs that proof. A uprobe has no such proof, since a string of about a page makes
-// the kernel overrun its buffer, or warn and taint itself.
+// 0, only a 0 needs that proof. A uprobe must do without, since a string of about a page makes the
+// kernel overrun its buffer, or warn and taint itself. agent/capture/faults.h has its proof.
 //
 // Marks, which cost less. A failed fetch may leave its bytes as they were. The kernel builds every
 // filtered event of a CPU in one scratch page, so an event that runs just before and is never
@@ -78,6 +78,7 @@ struct Layout {
   // The first argument always fails, so it shows this if the marks were there. 0 if none are
   // needed.
   uint32_t seal = 0;
+  bool opens_with_fault = false;  // Its first argument reads kOpeningFault.
   bool has_name = false;
   uint32_t name_at = 0;
   // The stack pointer, and on 32-bit ARM the link register and the eight that calls preserve.
@@ -93,6 +94,7 @@ struct Layout {
   // companions of one that it left out could be taken for the next one's.
   bool is_unfiltered = false;
 
+  bool takes_several_records() const { return opens_with_fault || !companions.empty(); }
   bool has_marks() const { return support.failed_read == FetchSupport::FailedRead::KeepsMark; }
   bool fails_as_zero() const {
     return support.failed_read == FetchSupport::FailedRead::Zero || (is_uprobe && !has_marks());

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "agent/capture/calls.h"
+#include "agent/capture/faults.h"
 #include "agent/capture/hit.h"
 #include "agent/capture/recorder.h"
 #include "agent/capture/sampler.h"
@@ -78,8 +79,9 @@ class Captured final : public KernelProbes {
     BOARDTAP_TRY(check_process_ids(run_));
     // Unlike BPF programs, these buffers and their probes would outlive a killed agent.
     constexpr auto kRemove = record::UndoStep::Action::RemoveFolder;
-    BOARDTAP_TRY(undo_.arm(
-        {{kRemove, recorder_.instance().folder()}, {kRemove, threads_.instance().folder()}}));
+    BOARDTAP_TRY(undo_.arm({{kRemove, recorder_.instance().folder()},
+                            {kRemove, recorder_.tally_folder()},
+                            {kRemove, threads_.instance().folder()}}));
     const bool only_samples = std::ranges::all_of(plan_.capture.probes, [&](const auto& probe) {
       return plan_.handlers[probe.handlers.front()].site.trigger == Trigger::Profile;
     });
@@ -119,6 +121,8 @@ class Captured final : public KernelProbes {
     BOARDTAP_TRY(recorder_.instance().record(true));
     if (has_companions()) wait_out_handlers(facts_.cpus);
     started_ = static_cast<uint64_t>(monotonic_ns());
+    // It is on for less time than the buffer, so it counts no hit that could not have been there.
+    if (const Instance* tally = recorder_.tally()) BOARDTAP_TRY(tally->record(true));
     sampler_.record(true);
     return ok();
   }
@@ -157,6 +161,7 @@ class Captured final : public KernelProbes {
   Status stop() override {
     if (!std::exchange(is_started_, false)) return ok();
     sampler_.record(false);
+    if (const Instance* tally = recorder_.tally()) BOARDTAP_TRY(tally->record(false));
     BOARDTAP_TRY(recorder_.instance().record(false));
     const auto misses = recorder_.misses();
     BOARDTAP_TRY(misses);
@@ -180,8 +185,9 @@ class Captured final : public KernelProbes {
   }
 
   bool has_companions() const {
-    return std::ranges::any_of(recorder_.probes(),
-                               [](const Probe& probe) { return !probe.layout.companions.empty(); });
+    return std::ranges::any_of(recorder_.probes(), [](const Probe& probe) {
+      return probe.layout.takes_several_records();
+    });
   }
 
   // The events of one kprobe run in a row on one CPU.
@@ -257,16 +263,29 @@ class Captured final : public KernelProbes {
     const uint32_t cpu = stream.cpu();
     if (stream.at_gap()) {
       calls_.forget();
+      faults_.forget();
       after_gap_.insert(cpu);
     }
     const Source* source = recorder_.source(record.event());
     if (source == nullptr) return;
+    if (source->probe == nullptr) {
+      return faults_.add(record.thread(), number_at(record.bytes, source->start, 8));
+    }
     const Probe& probe = *source->probe;
     if (source->companion != nullptr) {
       return companions_of(probe, cpu).add(*source->companion, record, source->start);
     }
     const bool follows_gap = after_gap_.erase(cpu) != 0;
     Hit hit(*probe.plan, probe.layout, record, source->start);
+    const bool is_counted = !probe.is_only_for_return;
+    if (is_counted && record.time > started_) received_++;
+    if (probe.layout.opens_with_fault) {
+      hit.setting().failed_reads = faults_.take(record.thread());
+      if (!hit.setting().failed_reads && (follows_gap || record.time <= started_)) {
+        if (follows_gap && is_counted) cut_off_++;
+        return;
+      }
+    }
     if (probe.layout.companions.empty()) return handle(probe, hit, record, cpu);
 
     Companions& companions = companions_of(probe, cpu);
@@ -274,7 +293,7 @@ class Captured final : public KernelProbes {
     hit.set_companions(companions);
     // Its companions may have been overwritten, or have run before recording began.
     if (follows_gap) {
-      cut_off_++;
+      if (is_counted) cut_off_++;
     } else if (record.time > started_) {
       handle(probe, hit, record, cpu);
     }
@@ -351,19 +370,40 @@ class Captured final : public KernelProbes {
     }
   }
 
+  // How many hits the buffer had no room for, out of `records` that it lost.
+  Result<uint64_t> hits_among(uint64_t records) {
+    const Instance* tally = recorder_.tally();
+    if (tally == nullptr) return records;
+    // Those after an exit() are not lost.
+    for (Stream& stream : recorder_.instance().streams()) {
+      while (stream.front() != nullptr) {
+        const Source* source = recorder_.source(stream.front()->event());
+        if (source != nullptr && source->probe != nullptr && source->companion == nullptr &&
+            !source->probe->is_only_for_return) {
+          received_++;
+        }
+        BOARDTAP_TRY(stream.advance());
+      }
+    }
+    const Result<uint64_t> kept = tally->entries();
+    BOARDTAP_TRY(kept);
+    const Result<uint64_t> overwritten = tally->overruns();
+    BOARDTAP_TRY(overwritten);
+    return std::max(*kept + *overwritten, received_) - received_;
+  }
+
   Status report_losses() {
     Result<uint64_t> overruns = recorder_.instance().overruns();
     BOARDTAP_TRY(overruns);
     // A buffer that has overrun can be left with entries that no read gives.
-    for (const Stream& stream : recorder_.instance().streams()) {
-      const Result<uint64_t> unread = recorder_.instance().statistic(stream.cpu(), "entries");
-      if (unread && !run_.stopping()) *overruns += *unread;
-    }
+    const Result<uint64_t> unread = recorder_.instance().entries();
+    if (unread && !run_.stopping()) *overruns += *unread;
     // What was overwritten after exit() is no loss.
     if (*overruns > 0 && (met_gap_ || !run_.stopping())) {
-      run_.lost(
-          (has_companions() ? "lost up to " : "lost ") + hits(*overruns + cut_off_ + unpaired_) +
-              ": they came faster than the agent could take them",
+      const Result<uint64_t> lost = hits_among(*overruns);
+      BOARDTAP_TRY(lost);
+      run_.overran(
+          std::max<uint64_t>(*lost + cut_off_ + unpaired_, 1),
           "each CPU's buffer has " + std::to_string(buffer_size() >> 10) +
               " KB; raise it with -s MB, or start the handler with a test that leaves hits out");
     }
@@ -387,7 +427,8 @@ class Captured final : public KernelProbes {
     if (unproved_ > 0) {
       run_.warn("in " + hits(unproved_) +
                     ", a read of a 64-bit program's memory gave 0 or an empty string. Without BPF, "
-                    "this kernel gives the same for an address that the program has not mapped",
+                    "this kernel gives the same for an address that the program has not mapped, "
+                    "and its faults could not be watched",
                 wire::kNoPlace);
     }
     if (gone_ > 0) {
@@ -410,6 +451,7 @@ class Captured final : public KernelProbes {
   Sampler sampler_;
   Threads threads_;
   Calls calls_;
+  Faults faults_;
   std::map<std::pair<const Probe*, uint32_t>, Companions> companions_;
   std::set<uint32_t> after_gap_;  // The CPUs that have had no hit since they lost records.
   uint64_t started_ = 0;
@@ -419,6 +461,7 @@ class Captured final : public KernelProbes {
   bool is_started_ = false;
   bool met_gap_ = false;
   bool lost_threads_ = false;
+  uint64_t received_ = 0;  // Of the hits that the tally counts.
   uint64_t own_hits_ = 0;
   uint64_t overlong_ = 0;
   uint64_t cut_off_ = 0;

@@ -1,11 +1,11 @@
 #include "agent/capture/push_check.h"
 
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <string>
 
 #include "agent/capture/instance.h"
+#include "agent/kernel/own_rename.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/read_fault.h"
 #include "wire/thumb_push.h"
@@ -23,9 +23,7 @@ Result<std::string> fetch_once(const Tracefs& tracefs, const std::string& event,
   BOARDTAP_TRY(format);
   BOARDTAP_TRY(instance.enable(event));
   BOARDTAP_TRY(instance.record(true));
-  char name[16] = {};
-  ::prctl(PR_GET_NAME, name);
-  ::prctl(PR_SET_NAME, name);
+  rename_self();
   BOARDTAP_TRY(instance.record(false));
   BOARDTAP_TRY(instance.set_event(event, "enable", "0"));
   for (Stream& stream : instance.streams()) {

@@ -9,6 +9,7 @@
 #include <set>
 #include <string_view>
 
+#include "agent/capture/faults.h"
 #include "agent/capture/filter_text.h"
 #include "agent/capture/threads.h"
 #include "agent/kernel/held_switch.h"
@@ -25,6 +26,7 @@ using wire::Trigger;
 
 constexpr int64_t kArmLinkRegister = 14;
 constexpr size_t kFewKprobes = 16;
+constexpr uint64_t kTallySize = 8 << 10;
 
 bool reads_link_register(const wire::CaptureProbe& probe) {
   return std::ranges::any_of(probe.fetches, [](const Fetch& fetch) {
@@ -60,7 +62,8 @@ Recorder::Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::F
       run_(run),
       own_(own_processes(run)),
       kprobes_(tracefs, plan.return_trampoline, run),
-      instance_(tracefs, "hits") {}
+      instance_(tracefs, "hits"),
+      tally_(tracefs, "tally") {}
 
 Recorder::~Recorder() {
   std::optional<Hurry> hurry;
@@ -69,6 +72,7 @@ Recorder::~Recorder() {
   stack_events_.clear();
   // Kprobes cannot be removed while it uses them.
   instance_.remove();
+  tally_.remove();
   const auto total = static_cast<uint32_t>(kprobes_.size());
   kprobes_.remove_all(
       [&](size_t done) { run_.removal_progress(static_cast<uint32_t>(done), total); });
@@ -95,7 +99,13 @@ Status Recorder::attach(uint64_t buffer_size) {
     if (site.is_stub()) BOARDTAP_TRY(aim_at_trigger(probe));
     BOARDTAP_TRY(prepare(probe));
   }
+  try_order_of_returns();
+  has_tally_ = std::ranges::any_of(probes_, [](const Probe& probe) {
+    return probe.layout.takes_several_records() || probe.is_only_for_return;
+  });
+  if (has_tally_) BOARDTAP_TRY(tally_.create(facts_.cpus, kTallySize));
   BOARDTAP_TRY(follow_target());
+  BOARDTAP_TRY(watch_faults());
   BOARDTAP_TRY(attach_all());
   BOARDTAP_TRY(copy_user_stacks());
   if (user::ProbedFiles::kAreFollowed) follow_files();
@@ -116,15 +126,59 @@ void Recorder::follow_files() {
   };
   const auto turn_off = [this](size_t event) {
     (void)instance_.set_event(kprobes_.name(event), "enable", "0");
+    if (has_tally_) (void)tally_.set_event(kprobes_.name(event), "enable", "0");
     const Result<EventFormat> format = instance_.format(kprobes_.name(event));
     if (format) stack_events_.erase(format->id);
   };
   files().start({attach_again, turn_off}, facts_.cpus);
 }
 
+void Recorder::try_order_of_returns() {
+  if (std::ranges::none_of(probes_, [](const Probe& probe) {
+        return probe.site->trigger == Trigger::KernelReturn &&
+               (probe.layout.seal != 0 || !probe.layout.companions.empty());
+      })) {
+    return;
+  }
+  trial_return_site_ = trial_site_;
+  trial_return_site_.trigger = Trigger::KernelReturn;
+  if (!tracefs_.documents("(kretprobe)")) {  // Then it can be placed only by name.
+    trial_return_site_.anchor = wire::kTrialFunction;
+    trial_return_site_.text_offset = 0;
+  }
+  const bool is_known = try_returns(support_, trial_return_site_, kprobes_, instance_);
+  run_.detail(std::string("return probes ") + (is_known ? "run " : "are taken to run ") +
+              (support_.returns_in_order ? "oldest first" : "newest first"));
+}
+
+// Where the kernel refuses this, each hit is found to lack its opening fault.
+Status Recorder::watch_faults() {
+  if (std::ranges::none_of(probes_, &Layout::opens_with_fault, &Probe::layout)) return ok();
+  fault_site_ = {
+      .trigger = Trigger::KernelEntry, .point = kFaultFunction, .anchor = kFaultFunction};
+  const Result<size_t> defined = kprobes_.define(fault_site_, 0, "address=%x0:u64");
+  if (!defined) return ok();
+  const std::string event = kprobes_.name(*defined);
+  const Result<EventFormat> format = instance_.format(event);
+  BOARDTAP_TRY(format);
+  const Result<Field> address = format->field("address");
+  BOARDTAP_TRY(address);
+  sources_[format->id] = {.start = address->offset};
+  return instance_.enable(event);
+}
+
+// A filter that the kernel refuses here, it has refused for the hit's own record too.
+Status Recorder::add_to_tally(const Probe& probe, const std::string& event,
+                              const std::string& filter) {
+  if (!has_tally_ || probe.is_only_for_return) return ok();
+  if (!filter.empty()) (void)tally_.set_event(event, "filter", filter);
+  return tally_.enable(event);
+}
+
 // perf must come after ftrace at a tracepoint, as it does at a kprobe.
 Status Recorder::copy_user_stacks() {
   for (auto& [id, source] : sources_) {
+    if (source.probe == nullptr) continue;
     const wire::CaptureProbe& planned = *source.probe->plan;
     const auto needs_one = [&](uint32_t handler) {
       return plan_.handlers[handler].site.needs_user_stack;
@@ -183,6 +237,11 @@ Status Recorder::prepare(Probe& probe) {
   probe.is_target_only = is_target_only(planned.filter);
   probe.pairs_calls = std::ranges::count(planned.slots, wire::CaptureSlot::Kind::Frame,
                                          &wire::CaptureSlot::kind) > 0;
+  probe.is_only_for_return =
+      probe.pairs_calls && std::ranges::all_of(planned.handlers, [&](uint32_t handler) {
+        const wire::Site& site = plan_.handlers[handler].site;
+        return site.is_entry() && site.point.find(").return") != std::string::npos;
+      });
   const bool is_kprobe = wire::is_kprobe(probe.site->trigger) || probe.site->is_uprobe();
   LayoutOptions options{
       .word_size = facts_.cpu == wire::Cpu::Arm ? 4U : 8U,
@@ -254,6 +313,7 @@ Result<std::string> Recorder::set_up_hits(Probe& probe, const std::string& event
   }
   if (layout.is_unfiltered) filter.clear();
   BOARDTAP_TRY(set_filter(event, filter, layout.seal != 0 && !layout.is_uprobe));
+  BOARDTAP_TRY(add_to_tally(probe, event, filter));
   return filter;
 }
 
@@ -285,8 +345,8 @@ Status Recorder::attach_kprobe(Probe& probe) {
 
   std::vector<std::string> events(arguments.size());
   for (size_t step = 0; step < events.size(); step++) {
-    // Return probes run in the order of their definition.
-    const size_t i = probe.site->trigger == Trigger::KernelEntry ? events.size() - 1 - step : step;
+    const bool in_order = probe.site->trigger != Trigger::KernelEntry && support_.returns_in_order;
+    const size_t i = in_order ? step : events.size() - 1 - step;
     const Result<size_t> defined =
         kprobes_.define(*probe.site, active_returns(plan_, *probe.site), *arguments[i]);
     BOARDTAP_TRY(defined);
@@ -341,12 +401,14 @@ Status Recorder::attach_tracepoint(Probe& probe) {
   const Result<EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
   sources_[format->id] = {&probe};
+  std::string filter;
   // An interrupt can come while a filtered tracepoint has the page that the marks need.
   if (!may_overrun_filter(event) &&
       std::ranges::none_of(probes_, [](const Probe& other) { return other.layout.seal != 0; })) {
-    BOARDTAP_TRY(
-        set_filter(event, filter_text({*probe.plan, own_, &*format, &probe.layout}), false));
+    filter = filter_text({*probe.plan, own_, &*format, &probe.layout});
+    BOARDTAP_TRY(set_filter(event, filter, false));
   }
+  BOARDTAP_TRY(add_to_tally(probe, event, filter));
   return instance_.enable(event);
 }
 
@@ -360,8 +422,8 @@ Status Recorder::set_filter(const std::string& event, const std::string& text, b
   return needs_one ? instance_.set_event(event, "filter", kEveryHit) : ok();
 }
 
-// A disabled perf event keeps a tracepoint running and records nothing. So, on a kernel with no
-// perf, does a trigger with no turns left.
+// A perf event that only counts keeps a tracepoint running. So, on a kernel with no perf, does a
+// trigger with no turns left.
 Status Recorder::keep_tracepoints_on() {
   std::set<std::string> events;
   for (const wire::Handler& handler : plan_.handlers) {
@@ -371,7 +433,7 @@ Status Recorder::keep_tracepoints_on() {
     }
     const Result<EventFormat> format = instance_.format(site.event);
     BOARDTAP_TRY(format);
-    perf_event_attr attr{.type = PERF_TYPE_TRACEPOINT, .config = format->id, .disabled = 1};
+    perf_event_attr attr{.type = PERF_TYPE_TRACEPOINT, .config = format->id};
     tracepoints_.push_back(open_perf_event(attr));
     if (!tracepoints_.back()) BOARDTAP_TRY(instance_.set_event(site.event, "trigger", "traceon:0"));
   }
@@ -385,6 +447,7 @@ Status Recorder::follow_target() {
     return probe.is_target_only && is_system_call_work(*probe.site);
   });
   if (target == 0 || !is_enough || !instance_.set("trace_options", "event-fork")) return ok();
+  if (has_tally_) BOARDTAP_TRY(tally_.set("trace_options", "event-fork"));
   // A thread that is not yet listed can start another.
   std::set<uint32_t> listed;
   for (size_t before = SIZE_MAX; before != listed.size();) {
@@ -393,7 +456,9 @@ Status Recorder::follow_target() {
     for (const uint32_t tid : ids_in_proc(std::to_string(target) + "/task")) {
       if (listed.insert(tid).second) more += std::to_string(tid) + " ";
     }
-    if (!more.empty()) BOARDTAP_TRY(instance_.set("set_event_pid", more));
+    if (more.empty()) continue;
+    BOARDTAP_TRY(instance_.set("set_event_pid", more));
+    if (has_tally_) BOARDTAP_TRY(tally_.set("set_event_pid", more));
   }
   run_.detail("recording only the target's hits");
   return ok();

@@ -28,14 +28,15 @@ struct Probe {
   uint32_t first_selector = 0;
   uint32_t selector_fetch = 0;
   bool pairs_calls = false;
-  uint32_t function = 0;  // The same for the entry and the return of one function.
+  bool is_only_for_return = false;  // An entry that the script has only as @entry.
+  uint32_t function = 0;            // The same for the entry and the return of one function.
   // At an entry that runs after the return probe: the link register if that took the call.
   uint64_t trampoline = 0;
 };
 
 // What a record of one event stands for.
 struct Source {
-  const Probe* probe = nullptr;
+  const Probe* probe = nullptr;  // Null for the event on kFaultFunction.
   uint32_t start = 0;  // Where its first argument is. That differs between the exits of a function.
   // The record is of this, in place of the hit's own. `start` is then where its strings are.
   const Layout::Companion* companion = nullptr;
@@ -56,6 +57,10 @@ class Recorder {
   const Instance& instance() const { return instance_; }
   const std::vector<Probe>& probes() const { return probes_; }
   user::ProbedFiles& files() { return kprobes_.files(); }
+  // It has each hit once and is never read. Null unless a hit can take several of instance()'s
+  // records, which would leave no telling how many hits those that are lost stand for.
+  const Instance* tally() const { return has_tally_ ? &tally_ : nullptr; }
+  const std::string& tally_folder() const { return tally_.folder(); }
   const OwnProcesses& own() const { return own_; }
   // Null for an event that is not ours.
   const Source* source(uint32_t event) const;
@@ -76,6 +81,9 @@ class Recorder {
                           const std::string& event, const std::string& filter);
   Status attach_tracepoint(Probe& probe);
   Status attach_all();
+  void try_order_of_returns();
+  Status watch_faults();
+  Status add_to_tally(const Probe& probe, const std::string& event, const std::string& filter);
   Status set_filter(const std::string& event, const std::string& text, bool needs_one);
   Status copy_user_stacks();  // At the events that do not do so yet.
   void follow_files();
@@ -90,6 +98,8 @@ class Recorder {
   user::Scope scope_{run_};
   FetchSupport support_;
   wire::Site trial_site_;
+  wire::Site trial_return_site_;
+  wire::Site fault_site_;
   std::map<std::string, uint64_t> anchors_;
   std::vector<Probe> probes_;
   std::map<uint32_t, Source> sources_;
@@ -98,6 +108,8 @@ class Recorder {
   std::map<uint32_t, std::list<CpuEvents>> stack_events_;  // By the id of their tracepoint.
   KprobeEvents kprobes_;
   Instance instance_;
+  Instance tally_;
+  bool has_tally_ = false;
 };
 
 }  // namespace boardtap::agent::capture

@@ -148,7 +148,8 @@ void Attachments::follow_files() {
   files().start({attach_again, turn_off}, cpus_);
 }
 
-// A program belongs to the event itself, so it runs on every CPU, and enabled or not.
+// A program belongs to the trace event itself, so it runs on every CPU. The perf event only counts,
+// and is enabled once it has its program.
 Status Attachments::open_event(const std::string& event, const wire::Site& site, const Fd* program,
                                const std::vector<uint32_t>* threads) {
   const Result<std::string> id = tracefs_.read("events/" + event + "/id");
@@ -156,14 +157,15 @@ Status Attachments::open_event(const std::string& event, const wire::Site& site,
   perf_event_attr attr{};
   attr.type = PERF_TYPE_TRACEPOINT;
   attr.config = std::strtoull(id->c_str(), nullptr, 10);
-  attr.sample_period = 1;
   attr.disabled = 1;
   for (const uint32_t tid : threads != nullptr ? *threads : std::vector<uint32_t>{0}) {
     Fd link =
         tid != 0 ? open_perf_event(attr, static_cast<int>(tid), kEveryCpu) : open_perf_event(attr);
     if (!link && errno == ESRCH) continue;
-    if (!link || (program != nullptr && !set_program(link.get(), *program)))
+    if (!link || (program != nullptr && !set_program(link.get(), *program)) ||
+        ::ioctl(link.get(), PERF_EVENT_IOC_ENABLE, 0) != 0) {
       return cannot_attach(site);
+    }
     program = nullptr;
     links_.push_back(std::move(link));
   }

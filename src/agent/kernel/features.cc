@@ -1,7 +1,6 @@
 // Finds what the kernel can do by trying it. Vendors backport, so versions say little.
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -11,6 +10,7 @@
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/cpu_events.h"
 #include "agent/kernel/held_switch.h"
+#include "agent/kernel/own_rename.h"
 #include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 
@@ -124,9 +124,7 @@ bool reads_user_memory(const Tracefs& tracefs, const Map& array) {
       {.type = PERF_TYPE_TRACEPOINT, .config = std::strtoull(id->c_str(), nullptr, 10)}, ::getpid(),
       kEveryCpu);
   if (::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program->get()) != 0) return false;
-  char name[16] = {};
-  ::prctl(PR_GET_NAME, name);
-  ::prctl(PR_SET_NAME, name);
+  rename_self();
   const Result<std::string> sum = array.get(0);
   return sum && sum->front() != 0;
 }

@@ -129,15 +129,16 @@ Status KprobeEvents::watch_for_misses(const wire::Site& site) {
 Result<size_t> KprobeEvents::define(const wire::Site& site, uint32_t active_returns,
                                     const std::string& fetch_arguments) {
   std::string kind = "p";
-  if (site.trigger == wire::Trigger::KernelReturn) {
+  if (site.trigger == wire::Trigger::KernelReturn) kind = "r";
+  if (active_returns != 0) {
     BOARDTAP_TRY(watch_for_misses(site));
-    kind = "r" + (tracefs_.documents("r[maxactive]") ? std::to_string(active_returns) : "");
+    if (tracefs_.documents("r[maxactive]")) kind += std::to_string(active_returns);
   }
   if (!tracefs_.append("kprobe_events",
                        kind + ":" + name(size()) + " " + place_of(site) + " " + fetch_arguments)) {
     Error error = refusal(site);
     const int reason = errno;
-    if (missed_returns_ && kind != "p") missed_returns_->unwatch(place_of(site));
+    if (missed_returns_ && active_returns != 0) missed_returns_->unwatch(place_of(site));
     errno = reason;
     return error;
   }

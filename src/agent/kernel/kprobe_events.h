@@ -33,6 +33,7 @@ class KprobeEvents {
 
   // Gives the new event's number, counting from 0. On failure, errno is the kernel's reason.
   // `site` must outlive this. `fetch_arguments` are in the syntax of kprobe_events.
+  // A return probe with no `active_returns` has the kernel's few, and its misses are not watched.
   Result<size_t> define(const wire::Site& site, uint32_t active_returns,
                         const std::string& fetch_arguments = "");
   // Likewise for a uprobe, whose return has an event for each of its exits. They end at size().

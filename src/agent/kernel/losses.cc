@@ -5,7 +5,6 @@
 #include <string>
 
 #include "agent/kernel/own_processes.h"
-#include "wire/record.h"
 
 namespace boardtap::agent {
 
@@ -69,9 +68,9 @@ Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
   const uint64_t dropped =
       std::max(total->dropped, total->sent - std::min(total->sent, received + unbuffered));
   if (dropped > 0) {
-    run_.lost("lost " + hits(dropped) + ": they came faster than the agent could take them",
-              "each CPU's buffer has " + std::to_string(buffer_size >> 10) +
-                  " KB; raise it with -s MB, or filter or count in the handler instead");
+    run_.overran(dropped,
+                 "each CPU's buffer has " + std::to_string(buffer_size >> 10) +
+                     " KB; raise it with -s MB, or filter or count in the handler instead");
   }
   if (total->oversized > 0) {
     run_.lost("lost " + hits(total->oversized) + " that had more than 16 KB to send",
@@ -85,8 +84,7 @@ Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
   report_own_hits(run_, plan_, total->own);
   if (overlong_loops > 0) {
     run_.lost("cut short " + hits(overlong_loops) + " that read memory in too long a loop",
-              "a loop can read in its first " + std::to_string(wire::kMaxCapturedRounds) +
-                  " rounds; before Linux 5.3, a long one has as few as 32");
+              "end the loop sooner");
   }
   if (total->idle > 0) {
     run_.warn("idle CPUs changed an array keyed by tid() in " + hits(total->idle) +

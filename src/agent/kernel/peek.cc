@@ -21,12 +21,9 @@ Error fault_at(uint64_t address) {
 }  // namespace
 
 Result<Peek> Peek::create() {
-  const Error unable{
-      "this kernel lets only a kernel probe read its memory",
-      "begin, end and timer probes need BPF and Linux 5.10 for that; read the value in a kernel "
-      "probe, and keep it in a global"};
+  const Error unable{"outside a kernel probe that needs Linux 5.10"};
   Result<Map> map = Map::create({.value_size = kTaskSize + kPiece}, 1);
-  if (!map) return unable;
+  if (!map) return Error{unable.message + " and CONFIG_BPF_SYSCALL"};
   // Its arguments are the address and the size.
   // NOLINTBEGIN(misc-redundant-expression): several of the kernel's opcode parts are 0.
   const bpf_insn code[] = {

@@ -33,7 +33,9 @@ class Run : public Environment {
   virtual bool stopping() const = 0;
   // Tells the user of events that were lost. The run's result is then not a success.
   virtual void lost(const std::string& message, const std::string& advice) = 0;
-  // The same, as a warning: the run can still succeed.
+  // The same, for hits that found their buffer full.
+  virtual void overran(uint64_t count, const std::string& advice) = 0;
+  // As lost(), but a warning: the run can still succeed.
   virtual void missed(const std::string& message) = 0;
   virtual unwinding::Programs& programs() = 0;
   // For -v.

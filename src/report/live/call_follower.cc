@@ -1,5 +1,7 @@
 #include "report/live/call_follower.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -35,6 +37,9 @@ std::string CallFollower::read(std::string_view bytes) {
         threads_.erase(record->tid);
         show_pending(record->tid);
         break;
+      case CallRecord::Kind::Total:
+        made_ = record->time;
+        break;
       case CallRecord::Kind::Tick:
         // A thread that calls exec takes the first one's id, a moment after that has ended.
         quiet_ticks_ = process_ended_ && threads_.empty() ? quiet_ticks_ + 1 : 0;
@@ -51,11 +56,28 @@ std::string CallFollower::finish() {
   return std::exchange(out_, {}) + (options_.summary ? lines_.summary() : "");
 }
 
+Error CallFollower::describe_loss(uint64_t hits) const {
+  const auto calls = [](uint64_t count) {
+    return fmt::format("{} {}", count, count == 1 ? "call" : "calls");
+  };
+  const uint64_t halves = lone_entries_ + lone_returns_;
+  const uint64_t seen = entries_ + lone_returns_;
+  // With no BPF the agent does the counting, and it is the agent that picks out the wanted calls.
+  std::string text = made_ > entries_ ? "lost " + calls(*made_ - std::min(*made_, seen))
+                                      : "lost up to " + calls((hits - std::min(hits, halves)) / 2) +
+                                            " of any process, wanted or not";
+  if (halves > 0) text += fmt::format(", and the start or end of {} more", halves);
+  return {text + ": they came faster than the agent could take them",
+          "raise each CPU's buffer with -s MB, or choose fewer calls with -e"};
+}
+
 void CallFollower::enter(CallRecord record) {
   const int64_t tid = record.tid;
   if (!start_) start_ = record.time;
   if (options_.process != 0) threads_.insert(tid);
-  show_pending(tid);  // Its return was lost.
+  entries_++;
+  lone_entries_ += pending_.count(tid);
+  show_pending(tid);
   const arch::SystemCall* call = arch::find_system_call(cpu_, record.key);
   pending_[tid] = {std::move(record)};
   if (call != nullptr && call->never_returns) show_pending(tid);
@@ -64,6 +86,8 @@ void CallFollower::enter(CallRecord record) {
 void CallFollower::leave(const CallRecord& record) {
   const auto entry = pending_.find(record.tid);
   if (entry == pending_.end() || entry->second.record.key != record.key) {
+    lone_entries_ += pending_.count(record.tid);
+    lone_returns_++;
     show_pending(record.tid);
     return show({record, true});
   }

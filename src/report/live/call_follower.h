@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/result.h"
 #include "report/live/call_lines.h"
 
 namespace boardtap::report {
@@ -28,6 +29,8 @@ class CallFollower {
   // Takes what the script has printed, and gives what to show. Throws Failure.
   std::string read(std::string_view bytes);
   std::string finish();
+  // In calls, what the loss of this many of the script's hits has cost. Call it after finish().
+  Error describe_loss(uint64_t hits) const;
   // Whether `process` has ended, and so have its threads and children that were seen.
   bool has_ended() const { return quiet_ticks_ > 1; }
 
@@ -47,6 +50,10 @@ class CallFollower {
   std::optional<uint64_t> start_;
   std::map<int64_t, SeenCall> pending_;  // By thread.
   std::set<int64_t> threads_;
+  std::optional<uint64_t> made_;
+  uint64_t entries_ = 0;
+  uint64_t lone_entries_ = 0;  // Their returns were lost.
+  uint64_t lone_returns_ = 0;
   bool process_ended_ = false;
   int quiet_ticks_ = 0;
 };

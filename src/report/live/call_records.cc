@@ -44,12 +44,18 @@ probe kernel.event("sched:sched_process_exec") {
 
 constexpr const char* kTick = R"(probe timer.ms(300) { printf("T%x%c", __now(), 0) })";
 
+// In the kernel, this count takes in the calls whose records are lost.
+constexpr const char* kTotal = R"(
+global __calls_made
+probe end { printf("N%x%c", __calls_made, 0) }
+)";
+
 [[noreturn]] void refuse() { throw Failure("the board sent a malformed record of a system call"); }
 
 size_t texts_of(CallRecord::Kind kind) {
   using enum CallRecord::Kind;
   if (kind == Entry || kind == Return) return 1 + wire::kCallSlots;
-  if (kind != Exec && kind != Fork && kind != Exit && kind != Tick) refuse();
+  if (kind != Exec && kind != Fork && kind != Exit && kind != Tick && kind != Total) refuse();
   return kind == Exec ? 1 : 0;
 }
 
@@ -80,10 +86,11 @@ std::string CallScript::text() const {
     const char* end = is_return ? ".return?" : is_on_both ? "?" : "";
     std::string points = calls.empty() ? fmt::format(", syscall.*{}", end) : "";
     for (const std::string& call : calls) points += fmt::format(", syscall.{}{}", call, end);
-    script += fmt::format("probe {} {{ if (@wanted) __call_print({}, {}) }}\n", points.substr(2),
+    script += fmt::format("probe {} {{ if (@wanted) {{ {}__call_print({}, {}) }} }}\n",
+                          points.substr(2), is_return ? "" : "__calls_made++; ",
                           int{is_return ? 'R' : 'E'}, reads_arguments ? "__call_reads" : "0");
   }
-  return script + kExec + (ticks ? kTick : "");
+  return script + kExec + kTotal + (ticks ? kTick : "");
 }
 
 wire::CallValues CallRecord::values() const {

@@ -29,6 +29,7 @@ struct CallRecord {
     Fork = 'F',  // `tid` is the new thread's.
     Exit = 'X',
     Tick = 'T',
+    Total = 'N',  // The last. `time` is how many calls the script saw begin.
   };
   Kind kind = Kind::Tick;
   uint64_t time = 0;

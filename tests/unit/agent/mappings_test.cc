@@ -2,8 +2,7 @@
 #include "agent/process/mappings.h"
 
 #include <gtest/gtest.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,12 +28,13 @@ TEST(MappedFile, HasTheSizeOfMoreThanItsSegments) {
 
 TEST(MappedFile, IsNotItsNamesakeOnAnotherDevice) {
   constexpr uint32_t kEnded = UINT32_MAX;
-  Mapping mapping = own_mapping();
-  struct statfs system {};
-  ASSERT_EQ(::statfs(mapping.path.c_str(), &system), 0);
-  if (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC) {
-    GTEST_SKIP() << "this file system has no one device";
-  }
+  // Unlike this program, it cannot be on a file system that has several devices.
+  Mapping mapping;
+  mapping.path = "/proc/version";
+  struct stat status {};
+  ASSERT_EQ(::stat(mapping.path.c_str(), &status), 0);
+  mapping.inode = status.st_ino;
+  mapping.device = status.st_dev;
   EXPECT_TRUE(open_mapped_file(kEnded, mapping));
   mapping.device++;
   EXPECT_FALSE(open_mapped_file(kEnded, mapping));

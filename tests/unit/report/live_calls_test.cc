@@ -170,5 +170,21 @@ TEST(CallTable, GivesEachNumberOnceAndNoCallOverSixWords) {
   EXPECT_EQ(arch::system_call_name(arch::Abi::Arm64, 471), "rseq_slice_yield");
 }
 
+TEST(LostCalls, AreCountedAsCallsAndNotAsRecords) {
+  const Made read{63};
+  const Made write{64};
+  // A whole call, an entry with no return, and a return with no entry.
+  const std::string records =
+      read.record('E', 1) + read.record('R', 2) + read.record('E', 3) + write.record('R', 9);
+  CallFollower counted(Cpu::Arm64, {});
+  counted.read(records + "Na\0"s);
+  EXPECT_THAT(counted.describe_loss(16).message,
+              HasSubstr("lost 7 calls, and the start or end of 2 more:"));
+  // With no BPF, the script counts only the entries that arrive.
+  CallFollower uncounted(Cpu::Arm64, {});
+  uncounted.read(records + "N2\0"s);
+  EXPECT_THAT(uncounted.describe_loss(16).message, HasSubstr("lost up to 7 calls of any process"));
+}
+
 }  // namespace
 }  // namespace boardtap::report
