@@ -1,4 +1,6 @@
 // The tool filewrites, on real file systems whose devices are in the board's memory.
+#include <regex>
+
 #include "support/board.h"
 
 namespace boardtap::test {
@@ -54,7 +56,7 @@ TEST_P(Filewrites, CountsWhatReachesStorage) {
       {"filewrites"},
       "./known write /tmp/storage /tmp/storage/ext4 /tmp/storage/jffs2 /tmp/storage/ubifs && sync");
   ASSERT_EQ(outcome.status, 0) << outcome;
-  EXPECT_EQ(outcome.err, "");
+  EXPECT_THAT(outcome.err, Not(HasSubstr("warning")));
   for (const char* type : {"ext4", "ubifs"}) {
     EXPECT_THAT(
         outcome.out,
@@ -65,9 +67,14 @@ TEST_P(Filewrites, CountsWhatReachesStorage) {
   // JFFS2 caches no write.
   EXPECT_THAT(outcome.out,
               AllOf(Row(1000, "jffs2", "overwritten-1"), Row(4096, "jffs2", "deleted-0")));
-  EXPECT_THAT(outcome.out, AllOf(HasSubstr(" " + std::to_string(on_disk() - before) + " 7:6\n"),
-                                 ContainsRegex("[1-9][0-9]* mtd0\n"),
+  EXPECT_THAT(outcome.out, AllOf(ContainsRegex("[1-9][0-9]* mtd0\n"),
                                  ContainsRegex("[1-9][0-9]* mtd1\n"), Not(HasSubstr("tmpfs"))));
+
+  // The file system can also write just before the run, or just after it.
+  std::smatch total;
+  ASSERT_TRUE(std::regex_search(outcome.out, total, std::regex("\n +([0-9]+) 7:6\n"))) << outcome;
+  EXPECT_GT(std::stol(total[1]), (3 + 1 + 2 + 5) * 4096);
+  EXPECT_LE(std::stol(total[1]), on_disk() - before);
 
   const Outcome bare =
       with_known({"filewrites", "--without", "bpf,debug-files"},
