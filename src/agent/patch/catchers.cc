@@ -223,7 +223,8 @@ void Catchers::keep_cpu(uint32_t cpu, pid_t patcher) {
   int64_t looks_until = 0;
   uint32_t cpu_changes = 0;
   uint32_t braked = 0;
-  while (is_open) {
+  if (!is_open) ::_exit(1);
+  while (true) {
     ::ppoll(sources.data(), sources.size(), monotonic_ns() < looks_until ? &kBlink : nullptr,
             &none);
     if (sources.back().revents != 0 && has_opened_probed(opens)) {
@@ -268,7 +269,6 @@ void Catchers::keep_cpu(uint32_t cpu, pid_t patcher) {
     for (own.braking = brake; shared_->brake == brake && monotonic_ns() < limit;) ::sched_yield();
     own.braking = 0;
   }
-  ::_exit(0);
 }
 
 void Catchers::poke_all() const {

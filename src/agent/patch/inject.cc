@@ -15,7 +15,7 @@ namespace boardtap::agent::patch {
 namespace {
 
 constexpr int64_t kThumbReach = (16 << 20) - 32;         // A stub goes back to just after a patch.
-constexpr int64_t kWideRoom = wire::kWideReach / 4 * 3;  // The stub's own branches go further.
+constexpr int64_t kWideRoom = int64_t{wire::kWideReach} / 4 * 3;  // The stub's own branches go further.
 constexpr int64_t kLowestAddress = 0x10000;
 constexpr int64_t kHighestNarrowAddress = 0xffff0000;
 constexpr int64_t kStackRoom = 64 << 20;

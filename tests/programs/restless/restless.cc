@@ -312,6 +312,11 @@ void freeze(int pid) {
 // Seeded steps, beside threads that wait and work, until the file "stop" is there.
 void churn(unsigned seed) {
   static unsigned ways = seed;
+  // With no tracer too, a child that ends while posix_spawn has signals blocked can end a wait.
+  sigset_t children;
+  sigemptyset(&children);
+  sigaddset(&children, SIGCHLD);
+  pthread_sigmask(SIG_BLOCK, &children, nullptr);
   for (void* (*body)(void*) : std::initializer_list<void* (*)(void*)>{
            [](void*) -> void* {
              while (true) wait_for_nothing(static_cast<int>(ways++ % 3), 150);
@@ -321,6 +326,7 @@ void churn(unsigned seed) {
            }}) {
     start(body);
   }
+  pthread_sigmask(SIG_UNBLOCK, &children, nullptr);
   while (access("stop", F_OK) != 0) {
     const int choice = rand_r(&seed) % 9;
     char name[] = "churn";
