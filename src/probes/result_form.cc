@@ -62,9 +62,11 @@ constexpr std::string_view kInts =
 // "malloc" for "__libc_malloc", and "memcpy" for "__memcpy_neon", which an IFUNC chooses.
 std::string_view public_name(std::string_view symbol) {
   const bool is_variant = symbol.starts_with("__mem") || symbol.starts_with("__str");
+  // A program's own functions may start with these words too, but not with an underscore.
+  const bool is_reserved = symbol.starts_with("__") || symbol.starts_with("_IO_");
   symbol.remove_prefix(std::min(symbol.size(), symbol.find_first_not_of('_')));
   for (const std::string_view prefix : {"libc_", "IO_", "new_"}) {
-    if (symbol.starts_with(prefix)) symbol.remove_prefix(prefix.size());
+    if (is_reserved && symbol.starts_with(prefix)) symbol.remove_prefix(prefix.size());
   }
   return symbol.substr(0, symbol.find_first_of(is_variant ? "_@" : "@"));
 }
