@@ -165,11 +165,23 @@ std::optional<Addresses::Located> Addresses::locate_in_modules(uint64_t address)
   std::vector<ModuleSymbol> starts = read_module_list();
   if (starts != module_starts_) {
     modules_ = read_module_symbols(starts);
+    for (const ModuleSymbol& start : starts) {
+      if (std::ranges::count(earlier_starts_, start) == 0) earlier_starts_.push_back(start);
+    }
     module_starts_ = std::move(starts);
   }
   const auto next = std::ranges::upper_bound(modules_, address, {}, &ModuleSymbol::address);
   if (next == modules_.begin() || address >= std::prev(next)->end) return std::nullopt;
   const ModuleSymbol& symbol = *std::prev(next);
+  std::erase_if(earlier_starts_, [&](const ModuleSymbol& early) {
+    if (address < early.address || address >= early.end ||
+        std::ranges::count(module_starts_, early) != 0) {
+      return false;
+    }
+    warning_ = "the module '" + symbol.module + "' is where '" + early.module +
+               "' was, so an address that was taken before that gets a wrong name";
+    return true;
+  });
   const uint64_t end = next == modules_.end() ? symbol.end : std::min(symbol.end, next->address);
   return Located{symbol.module, symbol.name, address, address - symbol.address,
                  end - symbol.address};

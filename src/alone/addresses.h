@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "alone/payload.h"
@@ -13,10 +14,13 @@ namespace boardtap::alone {
 
 class Addresses {
  public:
-  explicit Addresses(const Payload& payload) : payload_(payload) {}
+  explicit Addresses(const Payload& payload)
+      : payload_(payload), earlier_starts_(read_module_list()) {}
 
   wire::Symbol answer(const wire::AskSymbol& question);
   wire::Unwinding answer(const wire::AskUnwinding& question) const;
+  // What the user should know of the answers since the last call. Empty if nothing.
+  std::string take_warning() { return std::exchange(warning_, ""); }
 
  private:
   struct Found {
@@ -53,6 +57,8 @@ class Addresses {
   std::string describe(uint64_t address, wire::SymbolTopic topic);
 
   const Payload& payload_;
+  std::vector<ModuleSymbol> earlier_starts_;  // Each module that has been seen, in each place.
+  std::string warning_;
   uint64_t text_address_ = 0;
   std::vector<ModuleSymbol> module_starts_;
   std::vector<ModuleSymbol> modules_;  // By address.

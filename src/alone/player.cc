@@ -239,7 +239,11 @@ class Player {
   }
 
   void on(const wire::Recorded& part) { record(part); }
-  void on(const wire::AskSymbol& question) { agent_->send(addresses_.answer(question)); }
+  void on(const wire::AskSymbol& question) {
+    agent_->send(addresses_.answer(question));
+    std::string warning = addresses_.take_warning();
+    if (!warning.empty()) on(wire::Notice{Severity::Warning, std::move(warning)});
+  }
   void on(const wire::AskUnwinding& question) { agent_->send(addresses_.answer(question)); }
   void on(const wire::AskInput& /*question*/) { agent_->forward_input(); }
   template <class Other>

@@ -18,7 +18,8 @@ symbols::HostCopy find_program(Board& board, const std::string& path, const std:
 
 wire::Unwinding Unwinding::answer(const wire::TableWanted& wanted) {
   if (wanted.path.empty()) return {};
-  const std::pair name(wanted.path, wanted.build_id);
+  const std::pair name(wanted.path,
+                       wanted.build_id.empty() ? std::to_string(wanted.size) : wanted.build_id);
   auto file = files_.find(name);
   if (file == files_.end()) {
     const symbols::HostCopy copy = find_program(board_, wanted.path, wanted.build_id, wanted.size);

@@ -18,6 +18,7 @@ namespace {
 using capture::name_in_proc;
 
 constexpr size_t kRingSize = 256 << 10;
+constexpr uint64_t kLargestSummed = 8 << 20;
 // A thread runs on for a while after perf has said that it ended.
 constexpr uint64_t kAfterlife = 2 * kSecond;
 constexpr std::string_view kDeleted = " (deleted)";
@@ -64,6 +65,10 @@ bool is_special(const std::string& path) {
 const std::string& File::fingerprint() const {
   if (known_fingerprint.empty() && elf) known_fingerprint = elf->fingerprint();
   return known_fingerprint;
+}
+
+const std::string& File::quick_fingerprint() const {
+  return elf && elf->size() <= kLargestSummed ? fingerprint() : build_id;
 }
 
 Status Tracker::start(uint32_t cpus, uint32_t only) {

@@ -29,6 +29,8 @@ struct File {
 
   // That of `elf`, which it must have.
   const std::string& fingerprint() const;
+  // Empty if finding it would hold up a profile's samples. The file's size must then tell it.
+  const std::string& quick_fingerprint() const;
 };
 
 struct Region {

@@ -10,8 +10,6 @@ using process::Word;
 
 constexpr int kSlotBits = 16;
 constexpr int32_t kMicrosecond = 1000;
-// Reading more of a file with no build id would hold up the samples. Its size must then tell it.
-constexpr uint64_t kLargestSummed = 8 << 20;
 
 }  // namespace
 
@@ -28,8 +26,7 @@ void Batch::show(process::Region& region, uint32_t pid) {
   region.shown_for = pid;
   for (; files_ <= region.file->number; files_++) {
     const process::File& file = tracker_.files()[files_];
-    const bool is_quick = file.elf && file.elf->size() <= kLargestSummed;
-    next_.files.push_back({file.path, is_quick ? file.fingerprint() : file.build_id,
+    next_.files.push_back({file.path, file.quick_fingerprint(),
                            file.elf ? file.elf->word_size() : 0, file.elf ? file.elf->size() : 0});
   }
   next_.mappings.push_back(

@@ -183,6 +183,7 @@ class Sampler final : public record::Recorder {
 
   Status describe() {
     record::BoardFiles files(host_);
+    if (plan_.copies_kallsyms) modules_ = record::module_places();
     if (!events_) files.copy("/proc/sys/kernel/hostname");
     for (const char* path : {"/proc/kallsyms", "/proc/modules"}) {
       if (!plan_.copies_kallsyms) break;
@@ -398,6 +399,11 @@ class Sampler final : public record::Recorder {
   }
 
   void sum_up() {
+    if (plan_.copies_kallsyms && record::module_places() != modules_) {
+      run_.missed(
+          "modules were loaded or unloaded during the run, and their samples are named as at its "
+          "start, which may be wrong");
+    }
     if (ended_early_ != 0) {
       run_.missed("time off the CPU is too low: " + std::to_string(ended_early_) +
                   " waits were ended where the buffer overflowed; raise it with -s");
@@ -414,7 +420,7 @@ class Sampler final : public record::Recorder {
   Run& run_;
   Sources sources_{plan_};
   process::Tracker tracker_;
-  unwinding::Unwinder unwinder_{host_, tracker_};
+  unwinding::Unwinder unwinder_{host_, tracker_, true};
   unwinding::RecentCallers recent_;  // Their labels are the batch's frames.
   Batch batch_{tracker_};
   Sample latest_;  // Kept, since clearing a new one for each record would show in a sample's cost.
@@ -425,6 +431,7 @@ class Sampler final : public record::Recorder {
   size_t blocked_size_ = 0;
   size_t room_ = 0;
   std::vector<Cpu> cpus_;
+  std::string modules_;  // At the start, if there is no workstation to follow them.
   const uint32_t own_pid_ = static_cast<uint32_t>(::getpid());
   pid_t watched_ = 0;  // A profile ends with it.
   uint32_t unstarted_ = 0;

@@ -252,7 +252,8 @@ std::optional<UnwindRule> Unwinder::from_host(const process::File& file, Word ad
   });
   if (page == pages_.end()) {
     if (pages_.size() >= kMostPages && !pages_.front().question) pages_.erase(pages_.begin());
-    const wire::TableWanted wanted{file.path, file.fingerprint(), number, file.elf->size()};
+    const std::string& build = is_for_profile_ ? file.quick_fingerprint() : file.fingerprint();
+    const wire::TableWanted wanted{file.path, build, number, file.elf->size()};
     pages_.push_back({file.number, number, host_.ask_for_table(wire::encode(wanted))});
     return std::nullopt;
   }

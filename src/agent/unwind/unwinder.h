@@ -42,7 +42,8 @@ struct UserFrame {
 
 class Unwinder {
  public:
-  Unwinder(Host& host, process::Tracker& tracker) : host_(host), tracker_(tracker) {}
+  Unwinder(Host& host, process::Tracker& tracker, bool is_for_profile = false)
+      : is_for_profile_(is_for_profile), host_(host), tracker_(tracker) {}
 
   // Fills `frames`, innermost first, and says why if they stop short. After Cut::TableLate, try
   // again when take_tables() is true. If `recent` knows the callers, it gives only the innermost.
@@ -70,6 +71,7 @@ class Unwinder {
   std::optional<wire::UnwindRule> work_out(const process::File& file, Word address, bool is_return);
   std::optional<wire::UnwindRule> from_host(const process::File& file, Word address);
 
+  bool is_for_profile_;
   Host& host_;
   process::Tracker& tracker_;
   std::vector<Page> pages_;
