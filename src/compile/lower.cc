@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "compile/anchors.h"
@@ -94,10 +95,19 @@ ir::Program lower(const lang::Program& script, const SiteLookup& sites, symbols:
   std::vector<lowering::CallHandler> calls;
   for (const lang::Handler& handler : script.handlers) {
     EntryArrays arrays(unit);
+    std::set<const symbols::Program*> left_out;
     for (const lang::SiteId id : handler.sites) {
       const probes::Site& site = sites(id);
-      if (site.wire)
+      if (!site.wire) continue;
+      try {
         depth = std::max(depth, lower_site(unit, handler, site, *site.wire, arrays, calls));
+      } catch (const lowering::Unresolved& cause) {
+        if (!site.user || !site.user->is_replaced) throw;
+        const auto& warn = kernel.user_files().sources().warn;
+        if (!warn || !left_out.insert(site.user->program).second) continue;
+        warn(site.wire->point +
+             " is in a file that has been replaced, and is not probed: " + cause.what());
+      }
     }
     arrays.warn_of_misses(handler.location);
   }

@@ -31,8 +31,9 @@ std::vector<UserPlace> files_named(const lang::ProbePoint& point, symbols::Progr
   for (symbols::Program* user : users) {
     const std::string head = fmt::format(
         "process({})", pid != 0 ? std::to_string(pid) : lang::string_literal(user->path()));
+    const bool is_replaced = user != users.front() && user->path().starts_with("/proc/");
     if (point.components[1].name != "library") {
-      files.push_back({user, head, {.build_id = user->fingerprint(), .pid = pid}});
+      files.push_back({user, head, {.build_id = user->fingerprint(), .pid = pid}, {}, is_replaced});
       continue;
     }
     const uint32_t running = pid != 0 ? pid : programs.target_pid();

@@ -16,6 +16,8 @@ struct UserPlace {
   std::string head;  // Of its points: process("PATH"), and any .library("PATH").
   wire::UserSite wire;
   std::optional<symbols::Marker> marker;
+  // The point names its path, which has another file now. A handler need not fit it.
+  bool is_replaced = false;
 };
 
 // The sites in one file. `rest` is what follows `file.head` in the point. Throws Unreadable.

@@ -164,7 +164,7 @@ const std::vector<BoardFile>& Programs::replaced_at(const std::string& path) {
   const auto [known, is_new] = replaced_.try_emplace(path);
   // A -c command can start only what has a name.
   if (is_new && finds_replaced_ && sources_.command.empty())
-    known->second = files_.replaced_at(path);
+    known->second = files_.replaced_at(path, sources_.pid);
   return known->second;
 }
 
@@ -175,7 +175,16 @@ std::vector<Program*> Programs::with_replaced(const std::string& pattern) {
   std::vector<std::string> paths(is_deleted ? 1 : 0, pattern);
   for (const Program* program : found) paths.push_back(program->path());
   for (const std::string& path : paths) {
-    for (const BoardFile& file : replaced_at(path)) found.push_back(&open(file));
+    for (const BoardFile& file : replaced_at(path)) {
+      try {
+        found.push_back(&open(file));
+      } catch (const Failure& cause) {
+        if (is_deleted) throw;
+        if (!sources_.warn) continue;
+        sources_.warn(
+            fmt::format("an earlier {} still runs, and is not probed: {}", path, cause.what()));
+      }
+    }
   }
   return found;
 }

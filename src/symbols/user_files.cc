@@ -384,8 +384,9 @@ std::vector<BoardFile> UserFiles::ask_for_files(std::string_view question,
   return value_or_throw(wire::decode<std::vector<BoardFile>>(*answer));
 }
 
-std::vector<BoardFile> UserFiles::replaced_at(const std::string& path) const {
-  return ask_for_files(wire::kReplacedAt, path);
+std::vector<BoardFile> UserFiles::replaced_at(const std::string& path, uint32_t pid) const {
+  return ask_for_files(std::string(wire::kReplacedAt) + (pid != 0 ? std::to_string(pid) : ""),
+                       path);
 }
 
 BoardFile UserFiles::identify_on_host(const std::string& path) const {

@@ -121,22 +121,39 @@ ON_ONE_BOARD(Updates, "arm64");
 TEST_P(Updates, OfTheSameBuildAreProbedAndOfAnotherAreReported) {
   const std::string script = "global n; probe process(\"" + kFolder + R"(/app").function("work") {
       n++ } probe end { println(n) })";
-  const std::string first = "cd " + kFolder + "; ./app; ";
+  // A new file is held once the watch has it open. A writer of a probed one waits by itself.
+  const std::string first = "watched() { until ls -l /proc/[0-9]*/fd 2>/dev/null | grep -q '" +
+                            kFolder + "/app$'; do sleep 0.1; done; }; cd " + kFolder + "; ./app; ";
   install("rebuilt", "other");
   for (const char* engine : {"kernel", "capture"}) {
     install("lasting", "app");
     const auto after = [&](const std::string& updates) {
-      return run(script, {"--engine", engine, "-c", first + updates});
+      return run(script, {"--engine", engine, "-T", "60", "-c", first + updates});
     };
     const Outcome same =
-        after("cp app new; mv new app; ./app; cp app new; rm app; cp new app; ./app");
+        after("cp app new; mv new app; watched; ./app; cat app >new; cat new >app; ./app");
     EXPECT_THAT(same, Prints("30\n")) << engine;
     EXPECT_EQ(same.err, "") << engine;
     // This one is written into the probed inode, and must not get the probes of the earlier build.
-    const Outcome overwritten = after("cp other app; ./app deep && echo ran");
+    const Outcome overwritten = after("cat other >app; ./app deep && echo ran");
     EXPECT_THAT(overwritten, FailsWith("replaced by another build")) << engine;
     EXPECT_EQ(overwritten.out, "ran\n10\n") << engine;
   }
+}
+
+TEST_P(Updates, LeaveOutAnEarlierBuildThatTheScriptDoesNotFit) {
+  install("rebuilt", "app");
+  serve("app");
+  install("lasting", "app");
+  const std::string script =
+      "probe process(\"" + kFolder +
+      "/app\").function(\"*work\") { println($rounds) } probe begin { exit() }";
+  const Outcome everywhere = run(script);
+  EXPECT_THAT(everywhere, Prints(""));
+  EXPECT_THAT(everywhere.err, HasSubstr("has been replaced, and is not probed"));
+  const Outcome in_kthreadd = run(script, {"-x", "2"});
+  EXPECT_THAT(in_kthreadd, Prints(""));
+  EXPECT_EQ(in_kthreadd.err, "");
 }
 
 class HiddenAddresses : public Names {

@@ -11,6 +11,7 @@
 // Built with -DREBUILT, it has a function of another name at about the same address.
 #ifdef REBUILT
 #define work other_work
+#define rounds turns
 #endif
 
 static volatile unsigned sink;

@@ -154,6 +154,7 @@ Result<size_t> KprobeEvents::define_in_program(const wire::Site& site,
   if (site.trigger == wire::Trigger::UserEntry) user->exits = {{user->offset}};
   const size_t first = size();
   const Result<int> file = files_.open(site.anchor, *user, first, user->exits.size());
+  if (!file && files_.leaves_out(site.anchor)) return first;
   BOARDTAP_TRY(file);
   for (const wire::Exit& exit : user->exits) {
     std::string line = (exit.is_tail ? "r:" : "p:") + name(size()) + " " +
@@ -190,6 +191,7 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
     without_slot = std::move(*seen);
   }
   if (first_counts_.empty()) first_counts_ = counts;
+  first_counts_.resize(counts.size());  // An update of a program adds events.
   const bool faults_are_misses = counts_faults_as_misses();
   bool has_returns = false;
   uint64_t doubtful = 0;

@@ -38,16 +38,21 @@ Result<Identity> identify(const std::string& name) {
   return Identity{path, status.st_ino, user::fingerprint_of(file)};
 }
 
-Status add_files(const wire::StubImage& image, Job& job) {
+Status add_files(const wire::StubImage& image, Job& job, Run& run) {
   if (!is_valid(image) ||
       (image.guard != wire::kNoGuard && image.guard >= job.plan.images.size())) {
     return Error{"a stub of the plan is malformed"};
   }
   for (const std::string* path : {&image.path, &image.program}) {
     Result<Identity> file = path->empty() ? Identity() : identify(*path);
+    if (!file && user::is_gone_copy(*path)) {
+      run.warn(user::gone_copy_warning(*path), wire::kNoPlace);
+      file = Identity();  // No process has that.
+    }
     BOARDTAP_TRY(file);
     job.files.push_back(std::move(*file));
   }
+  if (job.file_of(image).path.empty()) return ok();
   const std::string& found = job.file_of(image).fingerprint;
   if (image.build_id.empty() ? found.starts_with(wire::kCodeSumMark) : found == image.build_id) {
     return ok();
@@ -81,7 +86,7 @@ Result<std::unique_ptr<Patcher>> Patcher::start(const std::string& stubs, Run& r
           .is_command = is_command,
           .token = wire::stub_token(static_cast<uint32_t>(::getpid())),
           .cpus = cpus};
-  for (const wire::StubImage& image : job.plan.images) BOARDTAP_TRY(add_files(image, job));
+  for (const wire::StubImage& image : job.plan.images) BOARDTAP_TRY(add_files(image, job, run));
 
   int life[2];
   int news[2];

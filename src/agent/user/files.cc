@@ -17,6 +17,7 @@
 #include "agent/process/mappings.h"
 #include "agent/program.h"
 #include "agent/record/board_files.h"
+#include "agent/user/scope.h"
 #include "wire/board_files.h"
 #include "wire/codec.h"
 #include "wire/fingerprint.h"
@@ -87,7 +88,7 @@ class Others {
 };
 
 void add_mapped(Others& others, const std::string& path, bool is_any_copy, uint32_t only) {
-  for (const uint32_t pid : only != 0 ? std::vector{only} : capture::ids_in_proc("")) {
+  for (const uint32_t pid : only != 0 ? family_of(only) : capture::ids_in_proc("")) {
     Heartbeat::beat();
     for (const process::Mapping& mapping : process::read_mappings(pid)) {
       const bool is_named =
@@ -124,7 +125,19 @@ std::vector<std::string> replaced_at(const std::string& path, uint32_t pid) {
   return std::move(others.links);
 }
 
-std::string others_named(const std::string& path, bool is_any_copy) {
+bool is_gone_copy(const std::string& path) {
+  return path.starts_with("/proc/") && path.find("/map_files/") != std::string::npos &&
+         key_of(path) == FileKey();
+}
+
+std::string gone_copy_warning(const std::string& path) {
+  return "the replaced file " + path + " is not probed, since that process has ended";
+}
+
+std::string others_named(const std::string& question, bool is_any_copy) {
+  char* rest = nullptr;
+  const auto pid = static_cast<uint32_t>(std::strtoul(question.c_str(), &rest, 10));
+  const std::string path = rest;
   Others others(path);
   // These come first, since they outlast the processes.
   for (const uint32_t fd :
@@ -134,7 +147,7 @@ std::string others_named(const std::string& path, bool is_any_copy) {
       others.add(link);
     }
   }
-  add_mapped(others, path, is_any_copy, 0);
+  add_mapped(others, path, is_any_copy, pid);
   std::vector<wire::FileIdentity> all;
   for (const std::string& link : others.links) {
     if (Result<wire::FileIdentity> identity = identify(link)) all.push_back(std::move(*identity));
@@ -169,7 +182,8 @@ Status check_unmarked_files(const wire::Plan& plan) {
     checked.push_back(site.anchor);
     const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
     if (!user || !user->build_id.starts_with(wire::kCodeSumMark)) continue;
-    BOARDTAP_TRY(open_probed_file(site.anchor, user->build_id));
+    const Result<Fd> file = open_probed_file(site.anchor, user->build_id);
+    if (!file && !is_gone_copy(site.anchor)) return file.error();
   }
   return ok();
 }

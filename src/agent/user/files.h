@@ -15,11 +15,15 @@ namespace boardtap::agent::user {
 // The answers to wire::kIdentityOf and wire::kNamesIn.
 Result<std::string> identity_of(const std::string& name);
 Result<std::string> names_in(const std::string& folder);
-// Likewise for wire::kReplacedAt, or with `is_any_copy` wire::kCopiesOf.
-std::string others_named(const std::string& path, bool is_any_copy);
+// Likewise for wire::kReplacedAt, or with `is_any_copy` wire::kCopiesOf. The question is a path,
+// after the pid of a family if only that counts.
+std::string others_named(const std::string& question, bool is_any_copy);
 
-// Paths in /proc, one for each file of wire::kReplacedAt. With a `pid`, only that process's.
+// Paths in /proc, one for each file of wire::kReplacedAt. With a `pid`, only its family's.
 std::vector<std::string> replaced_at(const std::string& path, uint32_t pid = 0);
+// Whether it is such a path, and its process has ended. Its probes are then left out.
+bool is_gone_copy(const std::string& path);
+std::string gone_copy_warning(const std::string& path);
 
 // None unless it is a regular file.
 Fd open_regular(const std::string& name);

@@ -28,6 +28,12 @@ ProbedFiles::Stamp ProbedFiles::stamp_of(const std::string& path) {
           status.st_mtim.tv_nsec};
 }
 
+bool ProbedFiles::leaves_out(const std::string& anchor) {
+  if (std::ranges::count(paths_, anchor, &Path::name) != 0 || !is_gone_copy(anchor)) return false;
+  if (gone_.insert(anchor).second) run_.warn(gone_copy_warning(anchor), wire::kNoPlace);
+  return true;
+}
+
 Result<int> ProbedFiles::open(const std::string& anchor, const wire::UserSite& site, size_t first,
                               size_t count) {
   auto path = std::ranges::find(paths_, anchor, &Path::name);
@@ -94,13 +100,34 @@ void ProbedFiles::follow_drops() {
 }
 
 void ProbedFiles::take_messages() {
-  while (const std::optional<UpdateWatch::Message> message = watch_.next()) {
+  using Kind = UpdateWatch::Message::Kind;
+  if (watch_.descriptor() < 0) return;
+  while (std::optional<UpdateWatch::Message> message = watch_.next()) {
     Path& path = *followed_[message->path];
-    if (message->is_of_gap != 0) {
+    if (message->kind == Kind::Gap) {
       tell_of_gap(path);
-    } else {
-      watch_.answer({message->path, update(path) ? 1U : 0U});
+    } else if (message->kind == Kind::Write) {
+      turn_off(message->file);
+      watch_.answer(*message);
+    } else if (message->kind == Kind::Update) {
+      if (update(path)) message->kind = Kind::Gap;
+      watch_.answer(*message);
     }
+  }
+  if (watch_.descriptor() >= 0) return;
+  run_.warn(
+      "the process boardtap-files has ended, so an update of a probed file is now noticed up to a "
+      "second late; do not overwrite one until the run ends",
+      wire::kNoPlace);
+}
+
+void ProbedFiles::turn_off(FileKey file) {
+  for (Path& path : paths_) {
+    const auto probed = std::ranges::find(path.versions, file, &Version::key);
+    if (probed == path.versions.end()) continue;
+    for (const size_t event : probed->events) actions_.turn_off(event);
+    probed->key = {};
+    path.known = path.last_seen = {};  // It needs a look even if the writer changes nothing.
   }
 }
 
@@ -135,18 +162,17 @@ void ProbedFiles::finish() {
 }
 
 bool ProbedFiles::update(Path& path) {
-  path.known = stamp_of(path.name);
+  const Stamp stamp = path.known = stamp_of(path.name);
   Fd file = open_regular(path.name);
   if (!file) return false;
   const std::string fingerprint = fingerprint_of(file);
-  const auto probed = std::ranges::find(path.versions, key_in(file), &Version::key);
+  const FileKey key = key_in(file);
   if (fingerprint == path.fingerprint) {
-    return probed == path.versions.end() && attach(path, std::move(file));
+    return std::ranges::count(path.versions, key, &Version::key) == 0 &&
+           attach(path, std::move(file));
   }
-  if (probed != path.versions.end()) {
-    for (const size_t event : probed->events) actions_.turn_off(event);
-    probed->key = {};
-  }
+  turn_off(key);
+  path.known = stamp;
   if (!fingerprint.empty() && !std::exchange(path.has_told_of_build, true)) {
     tell(path, path.name + " was replaced by another build, whose processes are not probed",
          "run the script again to probe that one");

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -30,6 +31,8 @@ class ProbedFiles {
 
   explicit ProbedFiles(Run& run) : run_(run) {}
 
+  // Whether it is_gone_copy(), and has not been opened. It warns once.
+  bool leaves_out(const std::string& anchor);
   // The descriptor of the file in which to define `count` events, which are numbered from `first`.
   Result<int> open(const std::string& anchor, const wire::UserSite& site, size_t first,
                    size_t count);
@@ -64,6 +67,7 @@ class ProbedFiles {
 
   static Stamp stamp_of(const std::string& path);
   void take_messages();
+  void turn_off(FileKey file);
   void follow_drops();
   // Whether it has attached a file.
   bool update(Path& path);
@@ -76,6 +80,7 @@ class ProbedFiles {
   Actions actions_;
   std::vector<Path> paths_;
   std::vector<Path*> followed_;
+  std::set<std::string> gone_;
   UpdateWatch watch_;
   std::unique_ptr<DroppedPages> drops_;
   bool names_processes_ = false;

@@ -21,7 +21,10 @@ uint32_t parent_of(uint32_t pid) {
   return static_cast<uint32_t>(std::strtoul(text->c_str() + at + 4, nullptr, 10));
 }
 
-void add_descendants(std::vector<uint32_t>& family) {
+}  // namespace
+
+std::vector<uint32_t> family_of(uint32_t root) {
+  std::vector<uint32_t> family{root};
   std::vector<std::pair<uint32_t, uint32_t>> parents;
   for (const uint32_t pid : ids_in_proc("")) parents.emplace_back(pid, parent_of(pid));
   for (size_t next = 0; next < family.size(); next++) {
@@ -29,9 +32,8 @@ void add_descendants(std::vector<uint32_t>& family) {
       if (parent == family[next] && std::ranges::count(family, pid) == 0) family.push_back(pid);
     }
   }
+  return family;
 }
-
-}  // namespace
 
 Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserSite& site) {
   const auto target = static_cast<uint32_t>(run_.startup(wire::Intrinsic::Target));
@@ -43,8 +45,7 @@ Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserSite& site) 
 
   std::vector<uint32_t> processes;
   if (root != 0) {
-    processes.push_back(root);
-    if (site.pid == 0) add_descendants(processes);
+    processes = site.pid == 0 ? family_of(root) : std::vector{root};
   } else {
     for (const uint32_t pid : ids_in_proc("")) {
       if (is_same_file(in_proc(pid, "exe"), site.program)) processes.push_back(pid);
@@ -52,6 +53,10 @@ Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserSite& site) 
   }
   for (const uint32_t pid : processes) {
     for (const uint32_t tid : ids_in_proc(std::to_string(pid) + "/task")) threads.push_back(tid);
+  }
+  if (root == 0 && is_gone_copy(site.program)) {
+    run_.warn(gone_copy_warning(site.program), wire::kNoPlace);
+    return &threads;
   }
   if (threads.empty()) {
     return Error{root != 0 ? "process " + entry->first + " has ended"

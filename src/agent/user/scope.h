@@ -14,6 +14,9 @@
 
 namespace boardtap::agent::user {
 
+// A process, then its descendants.
+std::vector<uint32_t> family_of(uint32_t root);
+
 // Their later threads and children count too.
 class Scope {
  public:

@@ -7,14 +7,18 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <ctime>
+#include <map>
+#include <utility>
 
 #include "agent/capture/threads.h"
+#include "agent/kernel/version.h"
 #include "agent/liveness.h"
 #include "agent/process/mappings.h"
 #include "agent/signal_timer.h"
@@ -25,13 +29,22 @@ namespace boardtap::agent::user {
 namespace {
 
 using Message = UpdateWatch::Message;
+using Kind = Message::Kind;
 
 constexpr int kLongestHoldSeconds = 2;
 constexpr int kNiceness = -20;
 
-bool is_mapped(const std::string& path) {
-  const FileKey key = key_of(path);
-  for (const uint32_t pid : capture::ids_in_proc("")) {
+bool is_executed(FileKey key) {
+  return std::ranges::any_of(capture::ids_in_proc(""), [&](uint32_t pid) {
+    return key_of("/proc/" + std::to_string(pid) + "/exe") == key;
+  });
+}
+
+// The maps of a process that is held in execve cannot be opened until it is let go.
+bool exec_locks_maps() { return kernel_version() < linux_version(5, 7); }
+
+bool is_mapped(FileKey key, const std::vector<uint32_t>& processes) {
+  for (const uint32_t pid : processes) {
     for (const process::Mapping& mapping : process::read_mappings(pid)) {
       if (mapping.is_executable && mapping.inode == key.second &&
           key_of(process::link_to(pid, mapping)) == key) {
@@ -47,118 +60,236 @@ class Hold {
  public:
   explicit Hold(pid_t agent) : agent_(agent) {}
 
-  void add(const std::string& path) {
-    if (!events_ && death_.exists()) {
-      events_.reset(::fanotify_init(FAN_CLASS_CONTENT | FAN_NONBLOCK, O_RDONLY | O_LARGEFILE));
+  void add(const Fd& file) {
+    if (!is_on()) {
       deadline_ = monotonic_ns() + kLongestHoldSeconds * kSecond;
-      if (events_) death_.set(kLongestHoldSeconds + 1);
+      if (!death_.exists()) return;
+      events_.reset(::fanotify_init(FAN_CLASS_CONTENT | FAN_NONBLOCK, O_RDONLY | O_LARGEFILE));
+      death_.set(kLongestHoldSeconds + 1);
     }
-    ::fanotify_mark(events_.get(), FAN_MARK_ADD, FAN_OPEN_PERM, AT_FDCWD, path.c_str());
+    ::fanotify_mark(events_.get(), FAN_MARK_ADD, FAN_OPEN_PERM, file.get(), nullptr);
   }
 
   int descriptor() const { return events_.get(); }
-  int milliseconds_left() const {
-    if (!events_) return -1;
-    return static_cast<int>(std::max<int64_t>(deadline_ - monotonic_ns(), 0) / kMillisecond);
-  }
+  bool is_on() const { return deadline_ != 0; }
+  int64_t time_left() const { return std::max<int64_t>(deadline_ - monotonic_ns(), 0); }
 
   void let_agent_pass() {
     fanotify_event_metadata event;
     while (events_ && ::read(events_.get(), &event, sizeof event) == sizeof event) {
-      held_.emplace_back(event.fd);  // The kernel knows an opener by this number.
+      held_.emplace_back(event.pid, Fd(event.fd));  // The kernel knows an opener by this number.
       const fanotify_response answer{event.fd, FAN_ALLOW};
       if (event.pid == agent_ && ::write(events_.get(), &answer, sizeof answer) > 0)
         held_.pop_back();
     }
   }
 
+  std::vector<uint32_t> free_processes() {
+    std::vector<uint32_t> all = capture::ids_in_proc("");
+    let_agent_pass();
+    for (const auto& [pid, file] : held_) std::erase(all, pid);
+    return all;
+  }
+
   void release() {
-    if (!events_) return;
     events_.reset();
     held_.clear();
-    death_.set(0);
+    deadline_ = 0;
+    if (death_.exists()) death_.set(0);
   }
 
  private:
   pid_t agent_;
   SignalTimer death_{SIGKILL};  // The end of this process lets everyone go too.
   Fd events_;
-  std::vector<Fd> held_;
+  std::vector<std::pair<uint32_t, Fd>> held_;
   int64_t deadline_ = 0;
+};
+
+// A file that has been at a probed path. Its lease stops a writer in open(), before any byte has
+// changed. Where there is no lease, inotify tells of the first write.
+struct Inode {
+  enum class Lease : uint8_t { None, Held, Breaking };
+
+  void take_lease() {
+    if (lease == Lease::None && ::fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0) lease = Lease::Held;
+  }
+  void let_writer_pass() {
+    if (lease != Lease::Breaking) return;
+    ::fcntl(file.get(), F_SETLEASE, F_UNLCK);
+    lease = Lease::None;
+  }
+  bool is_deleted() const {
+    struct stat status {};
+    return ::fstat(file.get(), &status) != 0 || status.st_nlink == 0;
+  }
+
+  Fd file;
+  int watch = -1;
+  Lease lease = Lease::None;
+  bool awaits_close = false;  // Of the writer that broke the lease.
+  bool is_write_told = false;
+  bool was_closed = false;  // By a reader, since its update.
 };
 
 class Watcher {
  public:
-  explicit Watcher(const std::vector<std::string>& paths) {
+  Watcher(const std::vector<std::string>& paths, int socket, pid_t agent)
+      : socket_(socket), hold_(agent) {
+    // A lease that is being broken sends this signal, which only has to end a ppoll.
+    sigset_t blocked;
+    ::sigemptyset(&blocked);
+    ::sigaddset(&blocked, SIGIO);
+    ::sigprocmask(SIG_BLOCK, &blocked, &while_waiting_);
+    ::sigdelset(&while_waiting_, SIGIO);
+    ::signal(SIGIO, [](int) {});
     for (const std::string& path : paths) {
       const size_t name = path.rfind('/') + 1;
       const int folder = ::inotify_add_watch(changes_.get(), path.substr(0, name).c_str(),
                                              IN_MOVED_TO | IN_CLOSE_WRITE);
-      files_.push_back({path, path.substr(name), folder});
+      paths_.push_back({path, path.substr(name), folder});
+      const FileKey key = key_of(path);
+      if (Inode* inode = inode_at(path, key)) watch(*inode, 0);
     }
   }
 
-  int descriptor() const { return changes_.get(); }
-
-  void run(int socket, pid_t agent) {
-    Hold hold(agent);
+  void run() {
+    if (!changes_) return;
+    for (auto& [key, inode] : inodes_) inode.take_lease();
+    send({Kind::Ready});
     while (true) {
       pollfd watched[] = {
-          {changes_.get(), POLLIN, 0}, {hold.descriptor(), POLLIN, 0}, {socket, POLLIN, 0}};
-      ::poll(watched, 3, hold.milliseconds_left());
-      read_changes(hold, socket);
-      hold.let_agent_pass();
+          {changes_.get(), POLLIN, 0}, {hold_.descriptor(), POLLIN, 0}, {socket_, POLLIN, 0}};
+      const int64_t time = hold_.time_left();
+      const timespec left{static_cast<time_t>(time / kSecond), static_cast<long>(time % kSecond)};
+      ::ppoll(watched, 3, hold_.is_on() ? &left : nullptr, &while_waiting_);
+      read_changes();
+      hold_.let_agent_pass();
       if (watched[2].revents != 0) {
         Message answer;
-        if (::read(socket, &answer, sizeof answer) != sizeof answer) return;
-        File& file = files_[answer.path];
-        // One that has run the file either has it still, or has closed it.
-        const bool is_running = answer.is_of_gap != 0 && is_mapped(file.path);
-        read_changes(hold, socket);
-        if (answer.is_of_gap != 0 && (is_running || file.was_closed)) {
-          ::send(socket, &answer, sizeof answer, MSG_NOSIGNAL);
-        }
-        unanswered_--;
+        if (::read(socket_, &answer, sizeof answer) != sizeof answer) return;
+        take(answer);
       }
-      if (unanswered_ == 0 || hold.milliseconds_left() == 0) hold.release();
+      bool is_waiting = unanswered_ != 0;
+      for (auto& [key, inode] : inodes_) {
+        look_at_lease(key, inode);
+        is_waiting |= inode.awaits_close;
+      }
+      if (hold_.is_on() && (!is_waiting || hold_.time_left() == 0)) release();
     }
   }
 
  private:
-  struct File {
+  struct Path {
     std::string path;
     std::string name;
     int folder_watch = -1;
-    int own_watch = -1;
-    bool was_closed = false;  // By a reader, since its update.
   };
 
-  void read_changes(Hold& hold, int socket) {
+  bool send(const Message& message) const {
+    return ::send(socket_, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+  }
+  void ask(const Message& message) { unanswered_ += send(message) ? 1 : 0; }
+
+  // Each is opened once, before it is held, or this process would wait for itself.
+  Inode* inode_at(const std::string& path, FileKey key) {
+    if (const auto known = inodes_.find(key); known != inodes_.end()) return &known->second;
+    Fd file = open_regular(path);
+    return file ? &(inodes_[key] = {std::move(file)}) : nullptr;
+  }
+
+  void watch(Inode& inode, uint32_t more_events) const {
+    const std::string link = "/proc/self/fd/" + std::to_string(inode.file.get());
+    inode.watch = ::inotify_add_watch(changes_.get(), link.c_str(), IN_MODIFY | more_events);
+  }
+
+  void look_at_lease(FileKey key, Inode& inode) {
+    inode.take_lease();
+    if (inode.lease != Inode::Lease::Held || ::fcntl(inode.file.get(), F_GETLEASE) == F_RDLCK)
+      return;
+    inode.lease = Inode::Lease::Breaking;
+    inode.awaits_close = true;
+    hold_.add(inode.file);
+    ask({Kind::Write, 0, key});
+  }
+
+  void take(const Message& answer) {
+    unanswered_--;
+    const auto found = inodes_.find(answer.file);
+    if (found == inodes_.end()) return;
+    Inode& inode = found->second;
+    if (answer.kind == Kind::Write) {
+      inode.is_write_told = false;
+      return inode.let_writer_pass();
+    }
+    if (answer.kind == Kind::Gap) {
+      // One that has run the file either has it still, or has closed it.
+      const bool must_wait = hold_.descriptor() >= 0 && exec_locks_maps();
+      const bool is_running =
+          must_wait ? is_executed(answer.file) : is_mapped(answer.file, capture::ids_in_proc(""));
+      read_changes();
+      if (is_running || inode.was_closed) {
+        send(answer);
+      } else if (must_wait) {
+        unchecked_.push_back(answer);
+      }
+    }
+    if (unanswered_ == 0) watch(inode, 0);
+  }
+
+  void release() {
+    const auto processes = unchecked_.empty() ? std::vector<uint32_t>() : hold_.free_processes();
+    hold_.release();
+    for (auto& [key, inode] : inodes_) {
+      inode.let_writer_pass();
+      inode.awaits_close = false;
+    }
+    std::erase_if(inodes_, [](const auto& each) { return each.second.is_deleted(); });
+    for (const Message& gap : std::exchange(unchecked_, {})) {
+      if (is_mapped(gap.file, processes)) send(gap);
+    }
+  }
+
+  void read_changes() {
     char bytes[4096];
     for (ssize_t size = 0; (size = ::read(changes_.get(), bytes, sizeof bytes)) > 0;) {
       inotify_event event;
       for (const char* at = bytes; at < bytes + size; at += sizeof event + event.len) {
         std::memcpy(&event, at, sizeof event);
-        for (uint32_t i = 0; i < files_.size(); i++) {
-          File& file = files_[i];
-          file.was_closed |= event.wd == file.own_watch && (event.mask & IN_CLOSE_NOWRITE) != 0;
-          if (event.wd != file.folder_watch || event.len == 0 || file.name != at + sizeof event) {
-            continue;
-          }
-          hold.add(file.path);
-          file.own_watch =
-              ::inotify_add_watch(changes_.get(), file.path.c_str(), IN_CLOSE_NOWRITE | IN_ONESHOT);
-          file.was_closed = false;
-          const Message update{i};
-          if (::send(socket, &update, sizeof update, MSG_NOSIGNAL | MSG_DONTWAIT) > 0)
-            unanswered_++;
+        for (auto& [key, inode] : inodes_) {
+          if (event.wd == inode.watch) note_use(key, inode, event.mask);
+        }
+        for (uint32_t i = 0; i < paths_.size() && event.len != 0; i++) {
+          if (event.wd == paths_[i].folder_watch && paths_[i].name == at + sizeof event) update(i);
         }
       }
     }
   }
 
+  void note_use(FileKey key, Inode& inode, uint32_t events) {
+    inode.was_closed |= (events & IN_CLOSE_NOWRITE) != 0;
+    // Under a lease, only its time can have changed.
+    if ((events & IN_MODIFY) == 0 || inode.lease != Inode::Lease::None) return;
+    if (!std::exchange(inode.is_write_told, true)) ask({Kind::Write, 0, key});
+  }
+
+  void update(uint32_t path) {
+    const FileKey key = key_of(paths_[path].path);
+    Inode* inode = inode_at(paths_[path].path, key);
+    if (inode == nullptr) return;
+    hold_.add(inode->file);
+    watch(*inode, IN_CLOSE_NOWRITE);
+    inode->was_closed = inode->awaits_close = inode->is_write_told = false;
+    ask({Kind::Update, path, key});
+  }
+
+  int socket_;
+  Hold hold_;
+  sigset_t while_waiting_{};
   Fd changes_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-  std::vector<File> files_;
+  std::vector<Path> paths_;
+  std::map<FileKey, Inode> inodes_;
+  std::vector<Message> unchecked_;  // Gaps to look for once nobody is held.
   uint32_t unanswered_ = 0;
 };
 
@@ -169,9 +300,8 @@ UpdateWatch::~UpdateWatch() {
 }
 
 void UpdateWatch::start(const std::vector<std::string>& paths) {
-  Watcher watcher(paths);
   int ends[2];
-  if (watcher.descriptor() < 0 ||
+  if (!Fd(::inotify_init1(0)) ||
       ::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
     return;
   }
@@ -179,17 +309,21 @@ void UpdateWatch::start(const std::vector<std::string>& paths) {
   const Fd other(ends[1]);
   const pid_t agent = ::getpid();
   pid_ = ::fork();
-  if (pid_ != 0) return;
+  if (pid_ != 0) {
+    pollfd ready{socket_.get(), POLLIN, 0};
+    if (pid_ > 0) ::poll(&ready, 1, kLongestHoldSeconds * 1000);
+    return;
+  }
   ::prctl(PR_SET_NAME, "boardtap-files");
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::setpriority(PRIO_PROCESS, 0, kNiceness);
   // It must not keep the agent's probes or its link open.
   for (const uint32_t each : capture::ids_in_proc("self/fd")) {
     const auto fd = static_cast<int>(each);
-    if (fd != other.get() && fd != watcher.descriptor()) ::close(fd);
+    if (fd != other.get()) ::close(fd);
   }
   ::close(STDIN_FILENO);  // It is no id.
-  watcher.run(other.get(), agent);
+  Watcher(paths, other.get(), agent).run();
   ::_exit(0);
 }
 

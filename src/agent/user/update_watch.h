@@ -1,4 +1,5 @@
-// Tells at once when a file is put at a probed path, and holds up whoever opens it meanwhile.
+// Tells at once when a file is put at a probed path or is about to be overwritten, and holds up
+// whoever opens it meanwhile.
 //
 // It is a process of its own, so that its deadline holds while the agent is busy. It holds only
 // that file, and only from the update until the agent's answer.
@@ -11,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/user/files.h"
 #include "base/file.h"
 
 namespace boardtap::agent::user {
@@ -18,10 +20,17 @@ namespace boardtap::agent::user {
 class UpdateWatch {
  public:
   struct Message {
+    enum class Kind : uint32_t {
+      Ready,
+      Update,  // A file is at `path`.
+      Write,   // `file` is being written, or is about to be.
+      // From the watch: a process ran the file before the answer to its update.
+      // As that answer: the file has just been given probes, so that matters.
+      Gap,
+    };
+    Kind kind = Kind::Ready;
     uint32_t path = 0;  // Its place in the list.
-    // From the watch: this is no update, but says that a process ran the file before the answer.
-    // To the watch: the file has just been given probes, so that matters.
-    uint32_t is_of_gap = 0;
+    FileKey file;
   };
 
   UpdateWatch() = default;
@@ -33,7 +42,7 @@ class UpdateWatch {
   // Readable when there is a message. -1 if there is no watch.
   int descriptor() const { return socket_.get(); }
   std::optional<Message> next();
-  // Each update needs one answer.
+  // Each Update and each Write needs one answer.
   void answer(Message message) const;
 
  private:
