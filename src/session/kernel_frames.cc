@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <iterator>
 
 #include "symbols/addresses.h"
@@ -22,7 +23,7 @@ constexpr size_t kMostReadings = 64;
 // The frame outside one of these was interrupted, and made no call.
 bool takes_interrupt(const std::string& name) {
   return name == "__irq_svc" || name == "__dabt_svc" || name == "__und_svc" ||
-         name.starts_with("el1h_64_") || name == "el1_irq" || name == "el1_sync";
+         symbols::is_arm64_vector(name);
 }
 
 bool changes_program(const std::string& name) {
@@ -198,6 +199,19 @@ void KernelFrames::add_link(std::vector<KernelFrame>& frames, uint64_t link) {
   frames.insert(frames.begin() + 1, added);
 }
 
+bool KernelFrames::misleads_unwinder(const KernelFrame& innermost) {
+  const std::optional<ImageSymbol> own = own_symbol(innermost);
+  if (board_ == nullptr || innermost.is_return || !own) return false;
+  symbols::Kernel& kernel = board_->kernel();
+  // Since Linux 5.18 it knows that a function has no frame at its first instruction.
+  if (own->address == innermost.address &&
+      ::strverscmp(kernel.identity().release.c_str(), "5.18") >= 0) {
+    return false;
+  }
+  return symbols::is_between_frames(kernel,
+                                    {static_cast<int64_t>(innermost.address - kernel_.base)});
+}
+
 KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<uint64_t> link) {
   if (link) add_link(frames, *link);
   // The scheduler's samples have their first caller twice.
@@ -213,13 +227,20 @@ KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<u
         exact && exact->address == frame.address && symbols::is_outermost(exact->name);
     frame.is_return &= !starts_exit && !was_interrupted;
     const std::string name = name_of(frame);
+    // It may have had no frame record, and its link register is not known.
+    frame.may_lack_caller = kernel_.word_size == 8 && was_interrupted && !takes_interrupt(name);
     was_interrupted = takes_interrupt(name);
     stack.frames.push_back(frame);
     stack.has_no_program |= changes_program(name);
     stack.is_whole = symbols::is_outermost(name);
     stack.is_of_kernel_thread = name == "ret_from_fork";
-    if (stack.is_whole) return stack;
+    if (stack.is_whole) break;
   }
+  // If its caller's frame is of the size that is missing, the rest looks right without that caller.
+  if (kernel_.word_size == 4 && stack.is_whole && stack.frames.size() > 1) {
+    stack.is_whole = !misleads_unwinder(frames.front());
+  }
+  if (stack.is_whole) return stack;
   if (kernel_.word_size == 8 && !frames.empty()) {
     stack.is_whole = symbols::can_end_stack(name_of(stack.frames.back()));
   }

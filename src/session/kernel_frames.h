@@ -18,6 +18,7 @@ namespace boardtap::session {
 struct KernelFrame {
   uint64_t address = 0;
   bool is_return = false;
+  bool may_lack_caller = false;
 };
 
 struct KernelStack {
@@ -52,6 +53,7 @@ class KernelFrames {
   void read_modules();
   std::string build_id_of(const std::string& module) const;
   uint64_t stubs_of(const std::string& module);  // 0 if it has none.
+  bool misleads_unwinder(const KernelFrame& innermost);
   void add_link(std::vector<KernelFrame>& frames, uint64_t link);
 
   Board* board_;

@@ -173,6 +173,8 @@ const SampleWriter::Stack& SampleWriter::stack_of(uint32_t sent) {
   for (const KernelFrame& frame : checked.frames) {
     const Image image = kernel_.image_at(frame.address - (frame.is_return ? 1 : 0));
     frames.push_back({kNone, image_number(image), frame.address, frame.is_return});
+    if (frame.may_lack_caller && &frame != &checked.frames.back())
+      frames.push_back(gap(Gap::Kernel));
   }
   const bool has_lost_program = checked.has_no_program && !checked.is_of_kernel_thread;
   if (!checked.is_whole || has_lost_program) frames.push_back(gap(Gap::Kernel));

@@ -67,6 +67,7 @@ constexpr std::string_view kOnceOutermost[] = {
     "el0_svc",        "el0_svc_compat", "el0_da",    "el0_ia",    "el0_fpsimd_acc",
     "el0_fpsimd_exc", "el0_sve_acc",    "el0_sp_pc", "el0_undef", "el0_sys",
     "el0_cp15",       "el0_dbg",        "el0_inv"};
+constexpr std::string_view kArm64Vectors[] = {"el1h_64_", "el1_irq", "el1_sync"};
 constexpr std::string_view kTracing[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_",
                                          "perf_trace_"};
 constexpr std::string_view kHiding[] = {"__kretprobe_trampoline", "kretprobe_trampoline",
@@ -243,6 +244,7 @@ FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
   FrameRule rule{Role::Ordinary, static_cast<uint32_t>(found->symbol.offset - (is_call ? 1 : 0))};
   if (can_end_stack(found->symbol.name)) rule.role = Role::Outermost;
   if (is_among(found->symbol.name, kTracing)) rule.role = Role::Tracing;
+  if (is_arm64_vector(found->symbol.name)) rule.role = Role::Interrupt;
   if (kernel.identity().cpu != wire::Cpu::Arm) return rule;
   const DebugInfo* info = debug_info_of(*found->image, found->image != &kernel);
   if (info == nullptr) return rule;
@@ -344,6 +346,26 @@ std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset) {
 }
 
 bool is_outermost(std::string_view name) { return is_among(name, kOutermost); }
+
+bool is_arm64_vector(std::string_view name) { return is_among(name, kArm64Vectors); }
+
+bool is_between_frames(Kernel& kernel, TextOffset offset) {
+  const Symbol* function = kernel.symbols().containing(offset);
+  if (function == nullptr || !kernel.debug_info_at_hand()) return false;
+  const DebugInfo* info = debug_info_of(kernel, false);
+  if (info == nullptr) return false;
+  FrameRule here;
+  add_call_frame(*info, offset, here);
+  if (here.base != FrameRule::Base::Sp) return false;
+  const int64_t end = function->offset.bytes + static_cast<int64_t>(function->size);
+  for (int64_t at = function->offset.bytes; at < end; at = next_frame_row(info, at)) {
+    FrameRule row;
+    add_call_frame(*info, {at}, row);
+    if (row.base != FrameRule::Base::None && (row.base != here.base || row.end > here.end))
+      return true;
+  }
+  return false;
+}
 
 bool can_end_stack(std::string_view name) {
   return is_outermost(name) || std::ranges::count(kOnceOutermost, name) > 0;

@@ -38,6 +38,11 @@ void walk_frames(Kernel& kernel, const StepVisitor& visit);
 std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset);
 // Whether a thread's kernel stack starts in the function of that name.
 bool is_outermost(std::string_view name);
+// Whether arm64 enters it when the kernel's own code is interrupted.
+bool is_arm64_vector(std::string_view name);
+// On 32-bit ARM: whether the function there has not made all of its frame yet, or has given some
+// up. False if no vmlinux is at hand to tell.
+bool is_between_frames(Kernel& kernel, TextOffset offset);
 // Whether a stack whose last frame is there is whole. On some kernels, more frames follow.
 bool can_end_stack(std::string_view name);
 

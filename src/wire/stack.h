@@ -30,6 +30,7 @@ struct FrameRule {
     Ordinary,
     Tracing,    // It leads from a tracepoint to the handler.
     Outermost,  // Where a thread starts, or enters the kernel.
+    Interrupt,  // Where arm64 takes an exception from the kernel's own code.
   };
   // What the frame's end is counted from. None if the frame cannot be unwound.
   enum class Base : uint8_t { None, Sp, Fp, ThumbFp };

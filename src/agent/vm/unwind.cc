@@ -38,6 +38,12 @@ class Unwinder {
     for (size_t i = 0; i < frames_.size(); i++) {
       if (rule_of(i).role == Role::Unknown) frames_[i] = kMissingFrames;
     }
+    // The interrupted function may have had no frame record, and its link register is not known.
+    for (size_t i = 2; i < frames_.size(); i++) {
+      if (rule_of(i - 2).role != Role::Interrupt || rule_of(i - 1).role == Role::Interrupt)
+        continue;
+      frames_.insert(frames_.begin() + static_cast<ptrdiff_t>(i), kMissingFrames);
+    }
     if (frames_.empty() || rule_of(frames_.size() - 1).role != Role::Outermost) {
       frames_.push_back(kMissingFrames);
     }

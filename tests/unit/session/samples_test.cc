@@ -34,7 +34,9 @@ const BoardFiles kFiles{{"/proc/modules", kAes + kOthers}, {"/proc/kallsyms", R"
 10000200 T ret_from_fork
 10000300 T vfs_read
 10000400 T do_exit
-10000500 T _etext
+10000500 t el1h_64_irq
+10000600 T el1h_64_irq_handler
+10000700 T _etext
 01000000 t cipher	[aes]
 01000100 t round	[aes]
 02000000 t disk_read	[disk]
@@ -142,6 +144,13 @@ TEST_F(SampleWriting, MarksTheFramesOfAProgramThatIsEndingAsMissing) {
   in_kernel({kEntry}, kExit, kExit);
   in_kernel({kFork}, kExit, kExit);
   EXPECT_THAT(stacks(), ElementsAre("... el0t_64_sync do_exit", "ret_from_fork do_exit"));
+}
+
+TEST_F(SampleWriting, MarksAGapAboveAnInterruptedFunction) {
+  in_kernel({kEntry, kRead, kText + 0x510, kText + 0x610}, kDisk, kDisk);
+  EXPECT_THAT(
+      stacks(),
+      ElementsAre("/app el0t_64_sync ... vfs_read el1h_64_irq el1h_64_irq_handler disk_read"));
 }
 
 TEST_F(SampleWriting, AddsUpACauseOverItsImages) {
