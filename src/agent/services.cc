@@ -72,6 +72,15 @@ Result<Value> Services::serve(Intrinsic which, const Value* arguments) {
       if (!programs_) programs_.emplace();
       return Value{programs_->is_program(static_cast<uint32_t>(arguments[0].number),
                                          arguments[1].text, arguments[2].text)};
+    case Intrinsic::TargetThread: {
+      const auto which = static_cast<uint64_t>(arguments[0].number);
+      if (which == 0) {
+        relatives_ = user::relatives_of(static_cast<uint32_t>(run_.startup(Intrinsic::Target)));
+      }
+      if (which >= relatives_.size()) return Value{};
+      const user::Relative& relative = relatives_[static_cast<size_t>(which)];
+      return Value{int64_t{relative.maker} << 32 | relative.tid};
+    }
     case Intrinsic::SwitchFile:
       host_.send(wire::Output{wire::Stream::NextFile});
       return Value{};

@@ -42,6 +42,7 @@ class Services {
   size_t longest_string_;
   std::optional<Peek> peek_;
   std::optional<user::RunningPrograms> programs_;
+  std::vector<user::Relative> relatives_;
   std::vector<std::pair<std::string, uint64_t>> anchors_;
   std::vector<std::string> waiting_;
   std::vector<std::unique_ptr<Command>> running_;

@@ -60,6 +60,7 @@ enum class Purity : uint8_t {
   X(KeepAddress, "__keep_address", "sll", State)      \
   X(KeptSymbol, "__kept_symbol", "slsl", State)       \
   X(IsProgram, "__is_program", "llss", State)         \
+  X(TargetThread, "__target_thread", "ll", State)     \
   X(Stack, "__stack", "s", Context)                   \
   X(StackFrame, "__stack_frame", "ll", State)         \
   X(UserFrame, "__user_frame", "lllllllll", State)    \
@@ -109,6 +110,8 @@ enum class Purity : uint8_t {
 // KeptSymbol is UserSymbol for such a word. ResultForm is the probed function's probes::ResultForm.
 // NamedProcess is the argument of process(...).begin and its kin: a path on the board, or a pid.
 // IsProgram takes a process, the name that it gave to execve or "" to look, and such a path.
+// TargetThread(n) is a thread that the target or a descendant had at the start, with its maker's
+// process in the upper half. It is 0 after the last.
 //
 // AtCall is 1 in a probe of system calls. CallName takes a key of Plan::calls, and CallNumber gives
 // one, or -1. CallText takes a key, an argument's number or -1 for all, and a wire::CallValues.

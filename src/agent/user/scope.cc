@@ -35,6 +35,17 @@ std::vector<uint32_t> family_of(uint32_t root) {
   return family;
 }
 
+std::vector<Relative> relatives_of(uint32_t pid) {
+  if (pid == 0) return {};
+  std::vector<Relative> all;
+  for (const uint32_t each : family_of(pid)) {
+    for (const uint32_t tid : ids_in_proc(std::to_string(each) + "/task")) {
+      if (tid != pid) all.push_back({tid, tid == each ? parent_of(each) : each});
+    }
+  }
+  return all;
+}
+
 Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserSite& site) {
   const auto target = static_cast<uint32_t>(run_.startup(wire::Intrinsic::Target));
   const uint32_t root = site.pid != 0 ? site.pid : target;

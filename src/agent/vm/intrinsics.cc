@@ -207,6 +207,7 @@ constexpr Row kRows[] = {
     {Intrinsic::KeepAddress, from_board},
     {Intrinsic::KeptSymbol, user_symbol},
     {Intrinsic::IsProgram, from_board},
+    {Intrinsic::TargetThread, from_board},
     {Intrinsic::System, from_board},
     {Intrinsic::SwitchFile, from_board},
     {Intrinsic::SaveRecording, [](Call& call) { call.hit.environment.save_recording(); }},
