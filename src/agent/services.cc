@@ -73,12 +73,12 @@ Result<Value> Services::serve(Intrinsic which, const Value* arguments) {
       return Value{programs_->is_program(static_cast<uint32_t>(arguments[0].number),
                                          arguments[1].text, arguments[2].text)};
     case Intrinsic::TargetThread: {
-      const auto which = static_cast<uint64_t>(arguments[0].number);
-      if (which == 0) {
+      const auto number = static_cast<uint64_t>(arguments[0].number);
+      if (number == 0) {
         relatives_ = user::relatives_of(static_cast<uint32_t>(run_.startup(Intrinsic::Target)));
       }
-      if (which >= relatives_.size()) return Value{};
-      const user::Relative& relative = relatives_[static_cast<size_t>(which)];
+      if (number >= relatives_.size()) return Value{};
+      const user::Relative& relative = relatives_[static_cast<size_t>(number)];
       return Value{int64_t{relative.maker} << 32 | relative.tid};
     }
     case Intrinsic::SwitchFile:

@@ -153,14 +153,16 @@ TEST_P(ToolsWithNoBpf, SigsnoopShowsAnIgnoredSignal) {
 
 TEST_P(ToolsWithNoBpf, TheTargetSetHasTheChildrenThatAreAlreadyThere) {
   const std::string pids =
-      shell("sh -c 'sleep 600 & echo -n $$ $! >/dev/pids; wait' >/dev/null 2>&1 </dev/null &"
-            "until [ -s /dev/pids ]; do usleep 10000; done; cat /dev/pids; rm /dev/pids")
+      shell(
+          "sh -c 'sleep 600 & echo -n $$ $! >/dev/pids; wait' >/dev/null 2>&1 </dev/null &"
+          "until [ -s /dev/pids ]; do usleep 10000; done; cat /dev/pids; rm /dev/pids")
           .out;
   const std::string parent = pids.substr(0, pids.find(' '));
   const std::string child = pids.substr(pids.find(' ') + 1);
-  EXPECT_THAT(run("probe begin { println(target_set_pid(" + child + "), target_set_pid(1)) exit() }",
-                  {"-x", parent}),
-              Prints("10\n"));
+  EXPECT_THAT(
+      run("probe begin { println(target_set_pid(" + child + "), target_set_pid(1)) exit() }",
+          {"-x", parent}),
+      Prints("10\n"));
   shell("kill " + child);
 }
 

@@ -14,6 +14,7 @@
 #include "agent/patch/inject.h"
 #include "agent/patch/install.h"
 #include "agent/patch/needs.h"
+#include "agent/patch/troubles.h"
 #include "agent/patch/visit.h"
 #include "base/clock.h"
 
@@ -25,24 +26,14 @@ constexpr int64_t kBlindPeriod = 100 * kMillisecond;
 constexpr int64_t kCheckPeriod = kSecond;
 constexpr int64_t kCheckShare = 200;  // Of the time.
 constexpr int64_t kRetryPeriod = 2 * kMillisecond;
-constexpr int kMostTries = 100;
-constexpr int64_t kLongestTrouble = 10 * kSecond;
 constexpr int kMostSearches = 8;
 // New processes can bring troubles as fast as old ones are settled.
 constexpr int64_t kLongestSettling = 30 * kSecond;
-constexpr int kMostWarnings = 5;
 constexpr const char* kLate = "was probed late, and may have made calls unseen";
 constexpr const char* kUndone =
     "dropped or remapped probed code, and may have made calls unseen until it was patched again";
 constexpr const char* kConfined =
     "it is under seccomp, whose filter could kill it for a probe's system call";
-
-struct Trouble {
-  pid_t pid = 0;
-  int tries = 0;  // At kMostTries it has been refused.
-  std::string reason;
-  int64_t since = monotonic_ns();
-};
 
 bool has(const std::vector<uint32_t>& pids, pid_t pid) {
   return std::ranges::count(pids, static_cast<uint32_t>(pid)) > 0;
@@ -56,7 +47,7 @@ bool is_confined(const Process& process) {
 
 class Patching {
  public:
-  Patching(const Job& job, int life, int news) : job_(job), life_(life), news_(news) {}
+  Patching(const Job& job, int life, int news) : job_(job), life_(life), troubles_(job, news) {}
 
   void run() {
     tracer_.work_with(catchers_);
@@ -64,15 +55,15 @@ class Patching {
     start_catching();
     tracer_.repeat([this] { return std::exchange(has_begun_, true) ? serve() : begin(); });
     is_ending_ = true;
-    for (const Visit& visit : std::exchange(visits_, {})) leave_alone(visit.pid());
+    // What is being loaded just now lacks its patches by no fault.
+    for (const Visit& visit : std::exchange(visits_, {})) troubles_.leave_alone(visit.pid());
     search();
-    for (Trouble& trouble : troubles_) {
-      if (trouble.tries < kMostTries) refuse(trouble);
-    }
-    if (const std::string gaps = catchers_.gaps(); !gaps.empty()) tell(News::Warning, gaps);
+    if (const std::string gaps = catchers_.gaps(); !gaps.empty())
+      troubles_.tell(News::Warning, gaps);
     sweep(tracer_);
     catchers_.stop();
-    sum_up();
+    troubles_.sum_up();
+    tell_of_stops();
   }
 
  private:
@@ -87,41 +78,27 @@ class Patching {
     return true;
   }
 
-  void tell(News kind, const std::string& text) const {
-    const std::string line = static_cast<char>(kind) + text + "\n";
-    [[maybe_unused]] const ssize_t put = ::write(news_, line.data(), line.size());
-  }
-
-  void warn(pid_t pid, const std::string& what, bool is_failure = false) {
-    if (!is_failure && ++warnings_ > kMostWarnings) return;
-    const std::string name = status_of(pid, "Name");
-    tell(is_failure ? News::Failure : News::Warning,
-         "process " + std::to_string(pid) + (name.empty() ? " " : " (" + name + ") ") + what);
-  }
-
-  void sum_up() const {
-    if (warnings_ > kMostWarnings) {
-      tell(News::Warning, std::to_string(warnings_ - kMostWarnings) +
-                              " more times a process was not probed, or not from its start");
-    }
+  void tell_of_stops() const {
     for (const bool is_real_time : {false, true}) {
       const Tracer::Stop& stop = tracer_.longest_stop(is_real_time);
       if (stop.tid == 0) continue;
-      tell(is_real_time ? News::Warning : News::Detail,
-           std::string("the longest that patching stopped a ") +
-               (is_real_time ? "real-time " : "") + "thread was " +
-               std::to_string(stop.length / 1000) + " us, in thread " + std::to_string(stop.tid));
+      troubles_.tell(is_real_time ? News::Warning : News::Detail,
+                     std::string("the longest that patching stopped a ") +
+                         (is_real_time ? "real-time " : "") + "thread was " +
+                         std::to_string(stop.length / 1000) + " us, in thread " +
+                         std::to_string(stop.tid));
     }
   }
 
   void start_catching() {
     if (const Status started = catchers_.start(); !started) {
-      tell(News::Warning,
-           "a program that starts or loads a probed library from now on is probed "
-           "only after about 100 ms, since " +
-               started.error().message);
+      troubles_.tell(News::Warning,
+                     "a program that starts or loads a probed library from now on is probed "
+                     "only after about 100 ms, since " +
+                         started.error().message);
     } else if (!catchers_.is_real_time()) {
-      tell(News::Detail, "real-time priority is refused, so new programs may be probed late");
+      troubles_.tell(News::Detail,
+                     "real-time priority is refused, so new programs may be probed late");
     }
   }
 
@@ -147,18 +124,19 @@ class Patching {
     if (seen.kind == Fork) {
       std::erase(family_, static_cast<uint32_t>(seen.pid));
       if (has(family_, seen.parent)) family_.push_back(static_cast<uint32_t>(seen.pid));
-      forget_trouble(seen.pid);
+      troubles_.forget(seen.pid);
     } else if (seen.kind == Seccomp) {
       if (Process process(seen.pid); silence(process)) {
-        warn(seen.pid,
-             "asked for seccomp, whose filter could have killed it for its probes, so "
-             "they went off");
+        troubles_.warn(seen.pid,
+                       "asked for seccomp, whose filter could have killed it for its probes, so "
+                       "they went off");
       }
     } else if (is_ending_) {
-      leave_alone(seen.pid);
+      troubles_.leave_alone(seen.pid);
     } else if (seen.kind == Loss) {
       if (!std::exchange(has_lost_, true)) {
-        tell(News::Warning, "programs started too fast to follow, and some may have run unprobed");
+        troubles_.tell(News::Warning,
+                       "programs started too fast to follow, and some may have run unprobed");
       }
       next_search_ = 0;
     } else if (Visit* visit = visit_of(seen.tid)) {
@@ -168,9 +146,9 @@ class Patching {
         visits_.emplace_back(seen);
         tracer_.mind(seen.pid, seen.tid);
       } else if (has_ended(seen.tid)) {
-        warn(seen.pid, kLate);
+        troubles_.warn(seen.pid, kLate);
       } else {
-        note_failure(seen.pid, why_untraceable(seen.tid), false);
+        troubles_.note_failure(seen.pid, why_untraceable(seen.tid), false);
       }
     }
   }
@@ -180,9 +158,8 @@ class Patching {
       return find_stub(process, *each.image, each.bias) == nullptr;
     };
     if (std::ranges::none_of(needs.installs, lacks_stub)) return ok();
-    const Trouble* trouble = trouble_of(process.pid());
     const Result<pid_t> tid = tracer_.hold_one(process, visit != nullptr ? visit->tid() : 0,
-                                               trouble != nullptr ? trouble->tries / 2 : 0);
+                                               troubles_.tries(process.pid()) / 2);
     BOARDTAP_TRY(tid);
     if (status_number(*tid, "Seccomp") != 0 && !Tracer::suspend_seccomp(*tid)) {
       needs.obstacle = kConfined;
@@ -229,48 +206,17 @@ class Patching {
     return ok();
   }
 
-  Trouble* trouble_of(pid_t pid) {
-    const auto found = std::ranges::find(troubles_, pid, &Trouble::pid);
-    return found != troubles_.end() ? &*found : nullptr;
-  }
-
-  void forget_trouble(pid_t pid) {
-    std::erase_if(troubles_, [&](const Trouble& trouble) { return trouble.pid == pid; });
-    std::erase(told_, static_cast<uint32_t>(pid));
-  }
-
-  // What it lacks at the end of the run is no fault.
-  void leave_alone(pid_t pid) {
-    if (trouble_of(pid) == nullptr) troubles_.push_back({pid, kMostTries});
-  }
-
-  void note_failure(pid_t pid, const Error& error, bool is_final) {
-    Trouble* trouble = trouble_of(pid);
-    if (trouble == nullptr) trouble = &troubles_.emplace_back(Trouble{pid});
-    if (trouble->tries >= kMostTries) return;
-    trouble->reason = error.message;
-    if (error.message != kDoesNotStop) trouble->tries++;
-    if (is_final || trouble->tries >= kMostTries ||
-        monotonic_ns() > trouble->since + kLongestTrouble)
-      refuse(*trouble);
-  }
-
-  void refuse(Trouble& trouble) {
-    const pid_t pid = trouble.pid;
-    trouble.tries = kMostTries;
-    warn(pid, "cannot be probed: " + trouble.reason, pid == job_.target || is_named(job_, pid));
-  }
-
   void tell_of_gaps(pid_t pid, const Needs& needs) {
     if (!needs.unguarded.empty() && !catchers_.sees_seccomp() && job_.plan.has_seccomp &&
         !std::exchange(has_told_of_guard_, true)) {
-      warn(pid, "may be killed for a probe if it asks for seccomp, since " + needs.unguarded);
+      troubles_.warn(pid,
+                     "may be killed for a probe if it asks for seccomp, since " + needs.unguarded);
     }
-    if ((needs.other_build.empty() && needs.replaced.empty()) || has(told_, pid)) return;
-    told_.push_back(static_cast<uint32_t>(pid));
-    warn(pid, needs.replaced.empty()
-                  ? "is not probed in " + needs.other_build + ", of which it has another build"
-                  : "has replaced the code of " + needs.replaced + ", and so lost its probes");
+    if (needs.other_build.empty() && needs.replaced.empty()) return;
+    troubles_.warn_once(
+        pid, needs.replaced.empty()
+                 ? "is not probed in " + needs.other_build + ", of which it has another build"
+                 : "has replaced the code of " + needs.replaced + ", and so lost its probes");
   }
 
   // If the patcher were killed, thunks would be left with no guard. Only the loader runs before
@@ -290,24 +236,22 @@ class Patching {
 
   // Gives whether it changed the process.
   bool examine(pid_t pid, Visit* visit, Needs& needs) {
-    const Trouble* trouble = trouble_of(pid);
-    const bool is_retry = trouble != nullptr;
-    if (is_retry && trouble->tries >= kMostTries) return false;
+    const bool is_retry = troubles_.has(pid);
+    if (troubles_.is_refused(pid)) return false;
     Process process(pid);
     needs = needs_of(job_, process, is_in_target(pid));
     // What it has only just mapped is its visit's to patch, once that is whole.
     tracer_.catch_up();
     if (visit == nullptr && std::ranges::count(visits_, pid, &Visit::pid) > 0) return false;
     if (process.mappings().empty()) {
-      Trouble* last = trouble_of(pid);
-      last != nullptr&& is_ready_ ? refuse(*last) : forget_trouble(pid);  // It ran unprobed.
+      is_ready_ ? troubles_.refuse(pid) : troubles_.forget(pid);  // It ran unprobed.
       return false;
     }
     // Its stubs make no system call, and the agent follows the files that have uprobes.
     if (process.is_wide()) needs.unguarded = needs.other_build = "";
     tell_of_gaps(pid, needs);
     if (needs.installs.empty() && needs.obstacle.empty()) {
-      if (is_retry) std::erase_if(troubles_, [&](const Trouble& each) { return each.pid == pid; });
+      if (is_retry) troubles_.settle(pid);
       return false;
     }
     const bool is_undone = !needs.installs.empty() && [&] {
@@ -317,8 +261,8 @@ class Patching {
     }();
     if (is_ending_) {
       // One that is ending has lost its memory and not its patches.
-      if (is_undone && trouble_of(pid) == nullptr && process.word(needs.installs.back().start) != 0)
-        warn(pid, kUndone);
+      if (is_undone && !troubles_.has(pid) && process.word(needs.installs.back().start) != 0)
+        troubles_.warn(pid, kUndone);
       return false;
     }
     if (waits_for_guard(process, visit, needs)) return false;
@@ -329,14 +273,15 @@ class Patching {
     }
     tracer_.release();
     if (!status) {
-      note_failure(pid, status.error(), !needs.obstacle.empty());
+      troubles_.note_failure(pid, status.error(), !needs.obstacle.empty());
       return false;
     }
-    std::erase_if(troubles_, [&](const Trouble& each) { return each.pid == pid; });
+    troubles_.settle(pid);
     const bool is_in_time = visit != nullptr && !is_retry && !visit->is_late() &&
                             (visit->is_fresh() || process.threads().size() == 1);
     if (!is_ready_ || is_in_time) return true;
-    warn(pid, is_undone || (visit != nullptr && !visit->is_late() && !is_retry) ? kUndone : kLate);
+    troubles_.warn(
+        pid, is_undone || (visit != nullptr && !visit->is_late() && !is_retry) ? kUndone : kLate);
     return true;
   }
 
@@ -361,10 +306,7 @@ class Patching {
     }
     tracer_.catch_up();
     std::erase_if(family_, [&](uint32_t id) { return has(ended, static_cast<pid_t>(id)); });
-    std::erase_if(told_, [](uint32_t id) { return ::kill(static_cast<pid_t>(id), 0) != 0; });
-    std::erase_if(troubles_, [](const Trouble& trouble) {
-      return trouble.tries >= kMostTries && ::kill(trouble.pid, 0) != 0;
-    });
+    troubles_.forget_ended();
     knows_family_ = catchers_.is_on() && !has_lost_;
     const int64_t now = monotonic_ns();
     const int64_t share = is_ready_ && !has_changed ? (now - start) * kCheckShare : 0;
@@ -379,12 +321,12 @@ class Patching {
     if (step == Wait) return PTRACE_CONT;
     if (step == Abandon) next_search_ = 0;
     if (step != Patch) return step == Follow ? PTRACE_SYSCALL : PTRACE_DETACH;
-    if (visit.is_new_program()) forget_trouble(visit.pid());
+    if (visit.is_new_program()) troubles_.forget(visit.pid());
     Needs needs;
     if (!examine(visit.pid(), &visit, needs) && visit.is_late()) {
       const Process process(visit.pid());
       const process::Mapping* mapping = process.mapping_at(visit.address());
-      if (mapping == nullptr || mapping->inode == 0) warn(visit.pid(), kLate);
+      if (mapping == nullptr || mapping->inode == 0) troubles_.warn(visit.pid(), kLate);
     }
     return visit.goes_on(needs.is_loading, needs.lacks_library) ? PTRACE_SYSCALL : PTRACE_DETACH;
   }
@@ -410,7 +352,7 @@ class Patching {
   int64_t check_visits(int64_t now) {
     visits_.remove_if([&](const Visit& visit) {
       const bool has_gone = tracer_.find(visit.tid()) == nullptr;
-      if (has_gone && visit.is_awaited()) warn(visit.pid(), kLate);
+      if (has_gone && visit.is_awaited()) troubles_.warn(visit.pid(), kLate);
       return has_gone;
     });
     int64_t due = now + kSecond;
@@ -426,9 +368,9 @@ class Patching {
     tracer_.catch_up();
     bool is_busy = serve_stop();
     if (catchers_.has_lost_one()) {
-      tell(News::Warning,
-           "a process boardtap-catch has ended, so new programs may be probed late, "
-           "and one that asks for seccomp by its own system call may be killed");
+      troubles_.tell(News::Warning,
+                     "a process boardtap-catch has ended, so new programs may be probed late, "
+                     "and one that asks for seccomp by its own system call may be killed");
     }
     if (catchers_.follow_cpus()) {
       knows_family_ = false;
@@ -436,12 +378,9 @@ class Patching {
     }
     const int64_t now = monotonic_ns();
     int64_t due = check_visits(now);
-    std::vector<uint32_t> unsettled;
-    for (const Trouble& trouble : troubles_) {
-      if (trouble.tries < kMostTries) unsettled.push_back(static_cast<uint32_t>(trouble.pid));
-    }
+    const std::vector<uint32_t> unsettled = troubles_.unsettled();
     if ((unsettled.empty() || now >= ready_by_) && !std::exchange(is_ready_, true)) {
-      tell(News::Ready, "");
+      troubles_.tell(News::Ready, "");
     }
     // A try may be slow, and threads that are being visited wait meanwhile.
     const int64_t next_retry = retried_at_ + (visits_.empty() ? kRetryPeriod : kCheckPeriod);
@@ -469,17 +408,14 @@ class Patching {
 
   const Job& job_;
   const int life_;
-  const int news_;
+  Troubles troubles_;
   Tracer tracer_;
   Catchers catchers_{job_, [this](const Sighting& seen) { see(seen); }};
   std::list<Visit> visits_;
   std::vector<uint32_t> family_;  // The target and its descendants.
-  std::vector<uint32_t> told_;    // Those that have had a warning of tell_of_gaps().
-  std::vector<Trouble> troubles_;
   int64_t next_search_ = 0;
   int64_t retried_at_ = 0;
   int64_t ready_by_ = 0;
-  int warnings_ = 0;
   bool knows_family_ = false;
   bool has_begun_ = false;
   bool is_ready_ = false;
