@@ -92,9 +92,11 @@ TEST_P(Patched, UnwindAndNestThroughATailCall) {
       probe end { println(sum, " ", ["work", 1] in names) })";
   EXPECT_THAT(run(counting("./restless") + pairs, with("./restless unwind deep")),
               Prints("ok\n108 101\n4892 1\n"));
-  EXPECT_THAT(run(counting("./restless-fixed"),
+  const std::string caller = R"( probe process.function("work") {
+      if (calls == 1) println(usymname(ustack(0)), " ", usymname(ustack(1))) })";
+  EXPECT_THAT(run(counting("./restless-fixed") + caller,
                   with("./restless-fixed unwind deep", {"--engine", "capture"})),
-              Prints("ok\n108 101\n"));
+              Prints(AllOf(HasSubstr("work main\n"), HasSubstr("ok\n"), HasSubstr("108 101\n"))));
 }
 
 TEST_P(Patched, StayInTheirCallsWhileATracerComesAndGoes) {

@@ -222,7 +222,7 @@ TEST_P(Placed, ALoopTooLongToCaptureIsNeverSilent) {
       run(on_write("try { for (k = 0; k < 300; k++) n += user_uint8_error(ulong_arg(2) + k) } "
                    "catch {} println(n)"),
           writes(1, 1, {"-DMAXACTION=10000"})),
-      FailsWith("first 256 rounds"));
+      FailsWith("read memory in too long a loop"));
 }
 
 TEST_P(Placed, WhatAKilledAgentLeftIsSweptUp) {

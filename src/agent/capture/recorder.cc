@@ -42,6 +42,12 @@ bool is_system_call_work(const wire::Site& site) {
   return site.function.starts_with("vfs_") || site.function.find("sys_") != std::string::npos;
 }
 
+bool needs_user_stack(const Probe& probe, const wire::Plan& plan) {
+  return std::ranges::any_of(probe.plan->handlers, [&](uint32_t handler) {
+    return plan.handlers[handler].site.needs_user_stack;
+  });
+}
+
 // Narrows a filter to the hits of stubs that are for this probe.
 std::string selected(const Probe& probe, uint32_t argument, const std::string& filter) {
   const std::string field = "arg" + std::to_string(argument);
@@ -122,7 +128,7 @@ void Recorder::follow_files() {
         if (wire::is_return(site.trigger) == returns) BOARDTAP_TRY(attach_uprobe(probe));
       }
     }
-    return copy_user_stacks();
+    return ok();
   };
   const auto turn_off = [this](size_t event) {
     (void)instance_.set_event(kprobes_.name(event), "enable", "0");
@@ -178,18 +184,17 @@ Status Recorder::add_to_tally(const Probe& probe, const std::string& event,
 // perf must come after ftrace at a tracepoint, as it does at a kprobe.
 Status Recorder::copy_user_stacks() {
   for (auto& [id, source] : sources_) {
-    if (source.probe == nullptr) continue;
-    const wire::CaptureProbe& planned = *source.probe->plan;
-    const auto needs_one = [&](uint32_t handler) {
-      return plan_.handlers[handler].site.needs_user_stack;
-    };
-    if (source.companion != nullptr || std::ranges::none_of(planned.handlers, needs_one)) continue;
-    if (std::exchange(source.copies_stack, true)) continue;
-    const int64_t target = source.probe->is_target_only ? run_.startup(wire::Intrinsic::Target) : 0;
-    BOARDTAP_TRY(run_.programs().serve_event(id, filter_text({planned, own_}),
-                                             static_cast<uint32_t>(target), stack_events_[id]));
+    if (source.probe == nullptr || source.probe->site->is_uprobe()) continue;
+    if (source.companion != nullptr || !needs_user_stack(*source.probe, plan_)) continue;
+    if (!std::exchange(source.copies_stack, true)) BOARDTAP_TRY(copy_user_stack(*source.probe, id));
   }
   return ok();
+}
+
+Status Recorder::copy_user_stack(const Probe& probe, uint32_t event) {
+  const int64_t target = probe.is_target_only ? run_.startup(wire::Intrinsic::Target) : 0;
+  return run_.programs().serve_event(event, filter_text({*probe.plan, own_}),
+                                     static_cast<uint32_t>(target), stack_events_[event]);
 }
 
 Result<uint64_t> Recorder::anchor(const std::string& name) {
@@ -383,6 +388,13 @@ Status Recorder::attach_uprobe(Probe& probe) {
     }
     return ok();
   };
+  // A uprobe's event serves ftrace or perf, but not both.
+  const auto copy_stacks = [&](const std::string& event) -> Status {
+    const Result<EventFormat> format = instance_.format(event);
+    BOARDTAP_TRY(format);
+    return copy_user_stack(probe, format->id);
+  };
+  if (needs_user_stack(probe, plan_)) BOARDTAP_TRY(define("", copy_stacks));
   const Layout& layout = probe.layout;
   const auto set_up_own = [&](const std::string& event) -> Status {
     BOARDTAP_TRY(set_up_hits(probe, event));

@@ -85,7 +85,9 @@ class Recorder {
   Status watch_faults();
   Status add_to_tally(const Probe& probe, const std::string& event, const std::string& filter);
   Status set_filter(const std::string& event, const std::string& text, bool needs_one);
-  Status copy_user_stacks();  // At the events that do not do so yet.
+  Status copy_user_stacks();
+  Status copy_user_stack(const Probe& probe,
+                         uint32_t event);  // At the events that do not do so yet.
   void follow_files();
   Status keep_tracepoints_on();
   Status follow_target();

@@ -139,6 +139,15 @@ Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid, const Process* process) 
   Thread* known = find(tid);
   if (known != nullptr) known->is_minded = false;
   if (known != nullptr && known->stop != 0) return known;
+  // Once it is attached, a signal that it ignores may end its sleep at any moment.
+  std::optional<Sleep> sleep = process != nullptr ? sleep_of(tid, *process) : std::nullopt;
+  const int64_t since = sleep && (!sleep->call || sleep->call->is_timed()) ? asleep_since(tid) : 0;
+  // Once a wide thread has stopped, its call's first argument may be gone.
+  if (process != nullptr && process->is_wide() && (!sleep || since != 0)) {
+    std::optional<Sleep> later;
+    for (int i = 0; i < kMostGlimpses && !later; i++) later = sleep_of(tid, *process);
+    if (later) sleep = later;
+  }
   if (known == nullptr) threads_.push_back({.tid = tid, .pid = pid});
   if (armed_at_ == 0) {
     const int priority = priority_of(0);
@@ -146,16 +155,9 @@ Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid, const Process* process) 
     set_own_priority(priority);
   }
   if (known == nullptr) seize(tid, threads_);
-  std::optional<Sleep> sleep = process != nullptr ? sleep_of(tid, *process) : std::nullopt;
-  const int64_t since = sleep && (!sleep->call || sleep->call->is_timed()) ? asleep_since(tid) : 0;
-  // Once a wide thread has stopped, its call's first argument may be gone.
-  if (process != nullptr && process->is_wide() && (!sleep || since != 0)) {
-    sleep.reset();
-    for (int i = 0; i < kMostGlimpses && !sleep; i++) sleep = sleep_of(tid, *process);
-  }
-  if (sleep) sleep->since = since;
   Thread& thread = *find(tid);
-  thread.sleep = sleep;
+  if (sleep) sleep->since = since;
+  if (sleep || known == nullptr) thread.sleep = sleep;
   thread.priority = priority_of(tid);
   if (thread.priority >= priority_of(0) && thread.priority != 0) settle();
   thread.stopped_at = monotonic_ns();
@@ -177,10 +179,11 @@ bool Tracer::mind(pid_t pid, pid_t traced) {
     return false;
   for (const uint32_t id : capture::ids_in_proc(std::to_string(pid) + "/task")) {
     const auto tid = static_cast<pid_t>(id);
-    if (tid == traced || find(tid) != nullptr || !seize(tid, threads_)) continue;
-    threads_.push_back({.tid = tid, .pid = pid, .is_minded = true});
+    if (tid == traced || find(tid) != nullptr) continue;
+    const std::optional<Sleep> sleep = kHasWideThreads ? wide_sleep_of(tid) : std::nullopt;
+    if (!seize(tid, threads_)) continue;
+    threads_.push_back({.tid = tid, .pid = pid, .is_minded = true, .sleep = sleep});
   }
-  look_at_minded();
   return true;
 }
 
@@ -293,7 +296,7 @@ void Tracer::resume(pid_t tid, int request) {
   const bool is_stopped =
       event_of(thread->stop) == PTRACE_EVENT_STOP && thread->stop != kInterruptStop;
   const Stop stop{monotonic_ns() - thread->stopped_at, tid};
-  thread->sleep.reset();
+  if (!thread->is_minded) thread->sleep.reset();
   thread->is_kept = request != PTRACE_DETACH && !thread->is_minded;
   // One that has been killed meanwhile must still be collected.
   if (!go_on(*thread, is_stopped && request != PTRACE_DETACH ? PTRACE_LISTEN : request)) return;

@@ -1,5 +1,6 @@
 #include "agent/user/probed_files.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -110,7 +111,7 @@ void ProbedFiles::take_messages() {
       turn_off(message->file);
       watch_.answer(*message);
     } else if (message->kind == Kind::Update) {
-      if (update(path)) message->kind = Kind::Gap;
+      if (update(path, &*message)) message->kind = Kind::Gap;
       watch_.answer(*message);
     }
   }
@@ -161,12 +162,13 @@ void ProbedFiles::finish() {
   }
 }
 
-bool ProbedFiles::update(Path& path) {
+bool ProbedFiles::update(Path& path, const UpdateWatch::Message* news) {
   const Stamp stamp = path.known = stamp_of(path.name);
-  Fd file = open_regular(path.name);
-  if (!file) return false;
-  const std::string fingerprint = fingerprint_of(file);
+  const bool is_leased = news != nullptr && news->fingerprint[0] != '\0';
+  Fd file = is_leased ? Fd(::open(path.name.c_str(), O_PATH | O_CLOEXEC)) : open_regular(path.name);
   const FileKey key = key_in(file);
+  if (!file || (is_leased && key != news->file)) return false;  // A later message tells of that.
+  const std::string fingerprint = is_leased ? news->fingerprint + 1 : fingerprint_of(file);
   if (fingerprint == path.fingerprint) {
     return std::ranges::count(path.versions, key, &Version::key) == 0 &&
            attach(path, std::move(file));

@@ -70,7 +70,7 @@ class ProbedFiles {
   void turn_off(FileKey file);
   void follow_drops();
   // Whether it has attached a file.
-  bool update(Path& path);
+  bool update(Path& path, const UpdateWatch::Message* news = nullptr);
   bool attach(Path& path, Fd file);
   void probe_replaced(Path& path);
   void tell_of_gap(Path& path);

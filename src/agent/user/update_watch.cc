@@ -55,17 +55,26 @@ bool is_mapped(FileKey key, const std::vector<uint32_t>& processes) {
   return false;
 }
 
-// With no fanotify permission events in the kernel, it holds nobody.
+// For a file that is overwritten, which no lease can hold across its writer's close. With no
+// fanotify permission events in the kernel, it holds nobody. Debian's kernels count them as a
+// taint.
 class Hold {
  public:
   explicit Hold(pid_t agent) : agent_(agent) {}
 
-  void add(const Fd& file) {
+  // Gives whether there is a deadline.
+  bool begin() {
     if (!is_on()) {
       deadline_ = monotonic_ns() + kLongestHoldSeconds * kSecond;
-      if (!death_.exists()) return;
+      if (death_.exists()) death_.set(kLongestHoldSeconds + 1);
+    }
+    return death_.exists();
+  }
+
+  void add(const Fd& file) {
+    if (!begin()) return;
+    if (!events_) {
       events_.reset(::fanotify_init(FAN_CLASS_CONTENT | FAN_NONBLOCK, O_RDONLY | O_LARGEFILE));
-      death_.set(kLongestHoldSeconds + 1);
     }
     ::fanotify_mark(events_.get(), FAN_MARK_ADD, FAN_OPEN_PERM, file.get(), nullptr);
   }
@@ -109,13 +118,13 @@ class Hold {
 // A file that has been at a probed path. Its lease stops a writer in open(), before any byte has
 // changed. Where there is no lease, inotify tells of the first write.
 struct Inode {
-  enum class Lease : uint8_t { None, Held, Breaking };
+  enum class Lease : uint8_t { None, Held, Breaking, Exclusive };
 
   void take_lease() {
     if (lease == Lease::None && ::fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0) lease = Lease::Held;
   }
-  void let_writer_pass() {
-    if (lease != Lease::Breaking) return;
+  void let_pass() {
+    if (lease != Lease::Breaking && lease != Lease::Exclusive) return;
     ::fcntl(file.get(), F_SETLEASE, F_UNLCK);
     lease = Lease::None;
   }
@@ -220,9 +229,9 @@ class Watcher {
     Inode& inode = found->second;
     if (answer.kind == Kind::Write) {
       inode.is_write_told = false;
-      return inode.let_writer_pass();
+      return inode.let_pass();
     }
-    if (answer.kind == Kind::Gap) {
+    if (answer.kind == Kind::Gap && inode.lease != Inode::Lease::Exclusive) {
       // One that has run the file either has it still, or has closed it.
       const bool must_wait = hold_.descriptor() >= 0 && exec_locks_maps();
       const bool is_running =
@@ -241,7 +250,7 @@ class Watcher {
     const auto processes = unchecked_.empty() ? std::vector<uint32_t>() : hold_.free_processes();
     hold_.release();
     for (auto& [key, inode] : inodes_) {
-      inode.let_writer_pass();
+      inode.let_pass();
       inode.awaits_close = false;
     }
     std::erase_if(inodes_, [](const auto& each) { return each.second.is_deleted(); });
@@ -275,12 +284,22 @@ class Watcher {
 
   void update(uint32_t path) {
     const FileKey key = key_of(paths_[path].path);
+    const bool is_new = !inodes_.contains(key);
     Inode* inode = inode_at(paths_[path].path, key);
     if (inode == nullptr) return;
-    hold_.add(inode->file);
+    Message message{Kind::Update, path, key};
+    // This lease stops every opener. It is refused if anyone has the file open already.
+    if (hold_.begin() && is_new && ::fcntl(inode->file.get(), F_SETLEASE, F_WRLCK) == 0) {
+      inode->lease = Inode::Lease::Exclusive;
+    } else if (!is_new && inode->lease != Inode::Lease::Exclusive) {
+      hold_.add(inode->file);
+    }
+    if (inode->lease == Inode::Lease::Exclusive) {
+      ("=" + fingerprint_of(inode->file)).copy(message.fingerprint, sizeof message.fingerprint - 1);
+    }
     watch(*inode, IN_CLOSE_NOWRITE);
     inode->was_closed = inode->awaits_close = inode->is_write_told = false;
-    ask({Kind::Update, path, key});
+    ask(message);
   }
 
   int socket_;

@@ -31,6 +31,9 @@ class UpdateWatch {
     Kind kind = Kind::Ready;
     uint32_t path = 0;  // Its place in the list.
     FileKey file;
+    // "=" and that of an Update's file, if a lease holds it. Only O_PATH then opens it without
+    // waiting.
+    char fingerprint[96] = {};
   };
 
   UpdateWatch() = default;

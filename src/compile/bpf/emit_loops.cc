@@ -8,8 +8,10 @@ namespace boardtap::compile::bpf {
 namespace {
 
 constexpr uint32_t kTailCalls = 32;
-// For the bodies of all of a handler's loops, where a program has 4,096.
-constexpr size_t kRepeatedInstructions = 1200;
+// For the bodies of all of a handler's loops: where a program has 4,096, and where it has more.
+constexpr size_t kRepeatedInstructions[] = {1200, 12000};
+// The verifier follows each later loop again for each count of the rounds before it.
+constexpr size_t kMostCountedLoops = 2;
 
 }  // namespace
 
@@ -71,12 +73,13 @@ void Emitter::repeat_body(const Node& node) {
   // A loop that has another inside is not repeated, since each can have only one top.
   const bool nests =
       ir::any_of(node.args[0], [](const Node& part) { return part.op == ir::Op::Loop; });
+  const size_t budget = kRepeatedInstructions[target_.facts.features.bounded_loops ? 1 : 0];
   const size_t start = code_.size();
   for (size_t rounds = 1;; rounds++) {
     statement(node.args[0]);
     const size_t with_another = (code_.size() - start) / rounds * (rounds + 1);
     if (nests || rounds * kTailCalls >= wire::kMaxCapturedRounds * loop_maps_.size() ||
-        with_another > kRepeatedInstructions / loop_maps_.size()) {
+        with_another > budget / loop_maps_.size()) {
       return;
     }
   }
@@ -103,7 +106,9 @@ void Emitter::chained_loop(const Node& node) {
   begin_later_rounds(map);
   code_.bind(top);
 
-  target_.facts.features.bounded_loops ? loop_for_a_while(node, top) : repeat_body(node);
+  const bool counts =
+      target_.facts.features.bounded_loops && loop_maps_.size() <= kMostCountedLoops;
+  counts ? loop_for_a_while(node, top) : repeat_body(node);
   if (is_stack_only()) send_part();
   const Address holder{kScratch, static_cast<int32_t>(layout_.lane_holder)};
   if (layout_.is_preempted) code_.store(holder, kContext);

@@ -35,7 +35,6 @@ std::string CallFollower::read(std::string_view bytes) {
       case CallRecord::Kind::Exit:
         process_ended_ |= record->tid == options_.process;
         threads_.erase(record->tid);
-        callers_.erase(record->tid);
         show_pending(record->tid);
         break;
       case CallRecord::Kind::Total:
@@ -77,7 +76,6 @@ void CallFollower::enter(CallRecord record) {
   if (!start_) start_ = record.time;
   if (options_.process != 0) threads_.insert(tid);
   entries_++;
-  callers_.insert(tid);
   lone_entries_ += pending_.count(tid);
   show_pending(tid);
   const arch::SystemCall* call = arch::find_system_call(cpu_, record.key);
@@ -89,8 +87,7 @@ void CallFollower::leave(const CallRecord& record) {
   const auto entry = pending_.find(record.tid);
   if (entry == pending_.end() || entry->second.record.key != record.key) {
     lone_entries_ += pending_.count(record.tid);
-    // A thread's first record may be of a call that is older than the run, or of its fork.
-    lone_returns_ += callers_.count(record.tid);
+    lone_returns_++;
     show_pending(record.tid);
     return show({record, true});
   }

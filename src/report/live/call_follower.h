@@ -50,7 +50,6 @@ class CallFollower {
   std::optional<uint64_t> start_;
   std::map<int64_t, SeenCall> pending_;  // By thread.
   std::set<int64_t> threads_;
-  std::set<int64_t> callers_;  // The threads that have entered a call.
   std::optional<uint64_t> made_;
   uint64_t entries_ = 0;
   uint64_t lone_entries_ = 0;  // Their returns were lost.

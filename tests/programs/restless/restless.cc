@@ -10,6 +10,7 @@
 #include <spawn.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -287,6 +288,11 @@ void block(int timeout) {
       expect(wait_for_nothing(way - 3, timeout) < timeout * 5 / 4, "the rest of a timeout");
     }
     _exit(0);
+  }
+  const pid_t pest = fork();
+  if (pest == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
+  for (; pest == 0; usleep(10000)) {
+    for (int way = 3; way < 6; way++) kill(children[way], SIGWINCH);
   }
   usleep(timeout * 500);
   dprintf(1, "%d\n", getpid());

@@ -180,9 +180,6 @@ TEST(LostCalls, AreCountedAsCallsAndNotAsRecords) {
   counted.read(records + "Na\0"s);
   EXPECT_THAT(counted.describe_loss(16).message,
               HasSubstr("lost 7 calls, and the start or end of 2 more:"));
-  CallFollower attached(Cpu::Arm64, {});
-  attached.read(write.record('R', 1) + records + "Na\0"s);
-  EXPECT_EQ(attached.describe_loss(16).message, counted.describe_loss(16).message);
   // With no BPF, the script counts only the entries that arrive.
   CallFollower uncounted(Cpu::Arm64, {});
   uncounted.read(records + "N2\0"s);
