@@ -182,6 +182,14 @@ TEST_P(PatchedWithoutBpf, AreCaughtAtThePathOfAFileThatIsReplaced) {
               AllOf(HasSubstr("of which it has another build"), Not(HasSubstr("late"))));
 }
 
+TEST_P(PatchedWithoutBpf, MayWaitLongForTheStartOfTheRun) {
+  const std::string slow =
+      " probe begin { for (t = gettimeofday_s(); gettimeofday_s() < t + 7;) {} }";
+  EXPECT_THAT(
+      run(counting("./restless") + slow, with("./restless call", {"-DMAXACTION=2000000000"})),
+      Prints("ok\n2 2\n"));
+}
+
 TEST_P(PatchedWithoutBpf, HaveAPatchThatTheyDropInSilenceReported) {
   const std::string pid = start("pid await ready drop-unseen await go");
   Job job(tracing({"-x", pid}));

@@ -10,10 +10,10 @@ constexpr uint16_t kEvents = kFragile | kEndsForSignal;
 constexpr uint16_t kMaskedWait = kEndsForSignal | kMasks;
 
 constexpr Call kCalls[] = {
-    {252, 0, kEvents, kMilliseconds, 3},            // epoll_wait
-    {346, 22, kEvents | kMasks, kMilliseconds, 3},  // epoll_pwait
-    {441, 441, kEvents | kMasks, kTimespec64, 3},   // epoll_pwait2
-    {177, 137, kEvents, kTimespec, 2},              // rt_sigtimedwait
+    {252, 0, kEvents, kMilliseconds, 3},               // epoll_wait
+    {346, 22, kEvents | kMasks, kMilliseconds, 3, 4},  // epoll_pwait
+    {441, 441, kEvents | kMasks, kTimespec64, 3, 4},   // epoll_pwait2
+    {177, 137, kEvents, kTimespec, 2},                 // rt_sigtimedwait
     {421, 0, kEvents, kTimespec64, 2},
     {298, 193, kEvents},                // semop
     {312, 192, kEvents, kTimespec, 3},  // semtimedop
@@ -52,10 +52,10 @@ constexpr Call kCalls[] = {
     {407, 0, kEndsForSignal, kClockSleep, 1},
     {240, 98, 0, kFutex, 1},  // futex
     {422, 0, 0, kFutex, 1},
-    {335, 72, kMaskedWait},  // pselect6
-    {413, 0, kMaskedWait},
-    {336, 73, kMaskedWait},  // ppoll
-    {414, 0, kMaskedWait},
+    {335, 72, kMaskedWait, kNothing, 0, 5},  // pselect6
+    {413, 0, kMaskedWait, kNothing, 0, 5},
+    {336, 73, kMaskedWait, kNothing, 0, 3},  // ppoll
+    {414, 0, kMaskedWait, kNothing, 0, 3},
     {72, 0, kMasks},  // sigsuspend
     {179, 133, kMasks},
 
@@ -95,6 +95,11 @@ Call call_numbered(Word number, bool is_wide) {
     if (number != 0 && number == (is_wide ? call.wide : call.narrow)) return call;
   }
   return {};
+}
+
+bool has_own_mask(const Registers& registers) {
+  const Call call = call_in(registers);
+  return call.is(Call::kMasks) && (call.mask_argument == 0 || registers.r[call.mask_argument] != 0);
 }
 
 }  // namespace boardtap::agent::patch

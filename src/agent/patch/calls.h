@@ -37,6 +37,7 @@ struct Call {
   uint16_t traits;
   Form form = kNothing;
   uint8_t argument = 0;
+  uint8_t mask_argument = 0;  // With kMasks: one that is 0 for no mask, unless this is 0.
 
   bool is(Trait trait) const { return (traits & trait) != 0; }
   bool is_timed() const { return form >= kMilliseconds && form <= kTimespec64; }
@@ -47,5 +48,8 @@ Call call_numbered(Word number, bool is_wide);
 inline Call call_in(const Registers& registers) {
   return call_numbered(registers.number(), registers.is_wide());
 }
+
+// Whether it is a kMasks call that has been given a mask.
+bool has_own_mask(const Registers& registers);
 
 }  // namespace boardtap::agent::patch

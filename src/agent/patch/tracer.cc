@@ -525,8 +525,7 @@ std::optional<long> Tracer::call(const Process& process, pid_t tid, Word code, W
   std::ranges::copy(arguments, detour.call.r);
   detour.call.number() = number;
   uint64_t mask = 0;
-  if (!call_in(detour.before).is(Call::kMasks) &&
-      trace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) == 0) {
+  if (!has_own_mask(detour.before) && trace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) == 0) {
     detour.mask = &mask;
   }
   // A system call clears what SVE adds to the vector registers.
@@ -541,7 +540,7 @@ std::optional<long> Tracer::call(const Process& process, pid_t tid, Word code, W
 
   Thread* thread = find(tid);
   thread->has_called = true;
-  for (int stops = 0, round = 0; stops < 2 && signal_of(thread->stop) == 0; round++) {
+  for (int stops = 0, round = 0; stops < 2 && is_ignored(tid, signal_of(thread->stop)); round++) {
     if (round == kMostRounds) return std::nullopt;
     go_on(*thread, PTRACE_SYSCALL);
     thread = wait_for(tid, kLongPatience, nullptr);

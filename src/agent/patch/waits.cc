@@ -276,6 +276,14 @@ int64_t asleep_since(pid_t tid) {
   return has_moved && own >= its ? now - (own - its) : 0;
 }
 
+bool is_ignored(pid_t tid, int signal) {
+  if (signal == 0) return true;
+  const uint64_t bit = uint64_t{1} << (signal - 1);
+  const bool is_by_default = signal == SIGCHLD || signal == SIGWINCH || signal == SIGURG;
+  return (signals_in(tid, "SigIgn") & bit) != 0 ||
+         (is_by_default && (signals_in(tid, "SigCgt") & bit) == 0);
+}
+
 void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
   Registers now;
   if ((stop != kInterruptStop && signal_of(stop) == 0) || !get_registers(tid, now)) return;
@@ -322,7 +330,7 @@ bool resume_wait(pid_t tid, const std::optional<Sleep>& sleep) {
     now.number() = now.is_wide() ? 128 : 0;  // restart_syscall
     set_registers(tid, now);
   }
-  return !has_signal || !is_same_call(sleep, after) || call.is(Call::kMasks);
+  return !has_signal || !is_same_call(sleep, after) || has_own_mask(now);
 }
 
 }  // namespace boardtap::agent::patch

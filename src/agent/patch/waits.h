@@ -30,6 +30,9 @@ std::optional<Sleep> wide_sleep_of(pid_t tid);
 // On the monotonic clock. 0 if the kernel does not tell.
 int64_t asleep_since(pid_t tid);
 
+// True of 0, which is no signal.
+bool is_ignored(pid_t tid, int signal);
+
 // At each stop. A wait that it has failed starts again, with what is left of its timeout, and a
 // transfer that it has cut short goes on. `sleep` is from just before the thread was interrupted.
 void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep);

@@ -357,8 +357,11 @@ class Patching {
     });
     int64_t due = now + kSecond;
     for (const Visit& visit : visits_) {
-      if (now > visit.deadline()) tracer_.keep(visit.pid(), visit.tid());
-      if (now < visit.deadline()) due = std::min(due, visit.deadline() + 1);
+      if (now > visit.deadline()) {
+        tracer_.keep(visit.pid(), visit.tid());
+      } else {
+        due = std::min(due, visit.deadline());
+      }
     }
     return due;
   }
