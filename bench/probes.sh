@@ -1,5 +1,5 @@
 #!/bin/bash
-# What a hit costs, in board instructions, beside bpftrace and ply. docs/performance.md has the
+# What a hit costs, in board instructions, beside bpftrace and ply. docs/reference/performance.md has the
 # method.
 #
 # usage: ./dev bench probes [--hits N] [--alone] [--smp] [BOARD...] [JOB...]

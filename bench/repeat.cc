@@ -6,9 +6,9 @@
 #include <string>
 
 #include "base/failure.h"
+#include "linux/page_builder.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
-#include "wire/page_builder.h"
 
 namespace boardtap::recording {
 namespace {

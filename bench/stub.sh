@@ -1,6 +1,6 @@
 #!/bin/bash
 # Probes by stubs: what a hit costs, how many functions take one, and that a busy program
-# comes to no harm. docs/stub.md has the method.
+# comes to no harm. docs/internals/stub.md has the method.
 #
 # usage: ./dev bench stub [cost] [coverage] [rounds] [stress]
 # shellcheck source=bench/common/setup.sh
@@ -54,7 +54,7 @@ rounds() {
 }
 
 stress() {
-  build boardtap alone-armv7 alone-arm64 restless-armv7 restless-arm64
+  build boardtap standalone-armv7 standalone-arm64 restless-armv7 restless-arm64
   local board found
   for board in armv7 arm64; do
     start_board "$board"

@@ -8,7 +8,7 @@
 
 #include "arch/stub/patches.h"
 #include "base/failure.h"
-#include "symbols/code_files.h"
+#include "symbols/user/code_files.h"
 
 namespace stub = boardtap::arch::stub;
 

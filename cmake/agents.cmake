@@ -20,7 +20,7 @@ list(APPEND BOARDTAP_LEAN_LINK
 
 function(add_agent name compiler)
   # The agent reads memory that it shares with the kernel, which ignores C's aliasing rules.
-  set(flags -std=gnu++20 -Os -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-pie
+  set(flags -std=gnu++20 -Ulinux -Os -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-pie
             -fno-asynchronous-unwind-tables -ffunction-sections -fdata-sections
             -fno-strict-aliasing -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64 ${BOARDTAP_WARNINGS})
   set(link -static -no-pie -Wl,--gc-sections ${BOARDTAP_LEAN_LINK})
@@ -35,19 +35,19 @@ function(add_agent name compiler)
   endif()
   add_prelude(${name} COMPILER ${compiler} ${flags} ${sanitizers} HEADERS ${BOARDTAP_AGENT_HEADERS})
   set(sources)
-  foreach(layer base wire agent)
+  foreach(layer base linux wire agent)
     file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src
          ${BOARDTAP_ROOT}/src/${layer}/*.cc)
     list(APPEND sources ${found})
     list(APPEND flags -I${CMAKE_BINARY_DIR}/layers/${layer})
   endforeach()
 
-  file(GLOB found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src ${BOARDTAP_ROOT}/src/alone/*.cc)
+  file(GLOB found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src ${BOARDTAP_ROOT}/src/standalone/*.cc)
   list(APPEND sources ${found})
 
   # Every record or sample passes through these, so their speed matters more than their size.
   set(hot frames perf_buffers printf record_queue replay
-          codec perf_ring profile/batch profile/sampler unwinder)
+          codec perf_ring sampler/batch sampler/sampler unwinder)
   list(JOIN hot | hot)
   set(hot "/(${hot})\\.cc$")
 
@@ -60,11 +60,11 @@ function(add_agent name compiler)
     if(source MATCHES ${hot} AND NOT BOARDTAP_SANITIZE_AGENTS) # GCC 12 crashes with both.
       set(own_flags -O2 -fno-tree-loop-distribute-patterns) # Short copies stay loops.
     endif()
-    if(source STREQUAL agent/crash.cc)
+    if(source STREQUAL agent/core/crash.cc)
       set(own_flags -DBOARDTAP_AGENT_NAME="${name}")
     endif()
-    if(source MATCHES ^alone/)
-      set(own_flags -I${CMAKE_BINARY_DIR}/layers/alone)
+    if(source MATCHES ^standalone/)
+      set(own_flags -I${CMAKE_BINARY_DIR}/layers/standalone)
     endif()
     add_custom_command(
       OUTPUT ${object}
@@ -78,12 +78,12 @@ function(add_agent name compiler)
   endforeach()
 
   file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/agents)
-  # alone-NAME is the program of a standalone file: the agent, with src/alone for its host.
+  # standalone-NAME is the program of a standalone file: the agent, with src/standalone for its host.
   set(agent_objects ${objects})
-  list(FILTER agent_objects EXCLUDE REGEX "^agent-objects/${name}/alone/")
-  set(alone_objects ${objects})
-  list(FILTER alone_objects EXCLUDE REGEX "/agent/main\\.cc\\.o$")
-  foreach(program agent alone)
+  list(FILTER agent_objects EXCLUDE REGEX "^agent-objects/${name}/standalone/")
+  set(standalone_objects ${objects})
+  list(FILTER standalone_objects EXCLUDE REGEX "/agent/main\\.cc\\.o$")
+  foreach(program agent standalone)
     add_custom_command(
       OUTPUT agents/${program}-${name}
       COMMAND ${compiler} ${link} ${strip} ${${program}_objects} -latomic
@@ -117,6 +117,6 @@ function(add_agent name compiler)
   add_custom_target(agent-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/agent-${name}
                                               ${CMAKE_BINARY_DIR}/agents/agent-${name}.symbols
                                               ${CMAKE_BINARY_DIR}/agents/relay-${name})
-  add_custom_target(alone-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/alone-${name})
-  add_dependencies(alone-${name} agent-${name})
+  add_custom_target(standalone-${name} ALL DEPENDS ${CMAKE_BINARY_DIR}/agents/standalone-${name})
+  add_dependencies(standalone-${name} agent-${name})
 endfunction()

@@ -40,6 +40,6 @@ function(use_prelude target name)
                ${BOARDTAP_ROOT}/scripts/append-flags "${flags}" ${CMAKE_CXX_COMPILER_LAUNCHER})
 endfunction()
 
-add_prelude(layers COMPILER ${CMAKE_CXX_COMPILER} -std=gnu++20 -O1 HEADERS ${BOARDTAP_HOST_HEADERS})
-add_prelude(tests COMPILER ${CMAKE_CXX_COMPILER} -std=gnu++20 -DGTEST_HAS_PTHREAD=1
+add_prelude(layers COMPILER ${CMAKE_CXX_COMPILER} -std=gnu++20 -Ulinux -O1 HEADERS ${BOARDTAP_HOST_HEADERS})
+add_prelude(tests COMPILER ${CMAKE_CXX_COMPILER} -std=gnu++20 -Ulinux -DGTEST_HAS_PTHREAD=1
             HEADERS ${BOARDTAP_HOST_HEADERS} gmock/gmock.h gtest/gtest.h)

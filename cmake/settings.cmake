@@ -14,6 +14,8 @@ set(BOARDTAP_WARNINGS -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initiali
 # With precompiled headers, it forgets the pragmas that keep these out of std::string.
 set(BOARDTAP_FALSE_WARNINGS -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
 
+add_compile_options(-Ulinux) # A namespace has that name.
+
 if(BOARDTAP_FUZZ)
   add_compile_options(-g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)

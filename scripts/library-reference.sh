@@ -1,5 +1,5 @@
 #!/bin/bash
-# Writes docs/library/ from the comments in library/. With --check, fails if that would change it.
+# Writes docs/reference/library/ from the comments in library/. With --check, fails if that would change it.
 set -euo pipefail
 export LC_ALL=C
 cd "$(dirname "$0")/.."
@@ -10,13 +10,13 @@ page() {
     xargs awk -v page="$1" -f scripts/library-reference.awk
 }
 
-mkdir -p docs/library
+mkdir -p docs/reference/library
 for name in functions probes; do
   text=$(page "$name")
   if [[ ${1:-} != --check ]]; then
-    printf '%s\n' "$text" >"docs/library/$name.md"
-  elif ! diff -u "docs/library/$name.md" - <<<"$text"; then
-    echo "docs/library/$name.md is out of date: run scripts/library-reference.sh" >&2
+    printf '%s\n' "$text" >"docs/reference/library/$name.md"
+  elif ! diff -u "docs/reference/library/$name.md" - <<<"$text"; then
+    echo "docs/reference/library/$name.md is out of date: run scripts/library-reference.sh" >&2
     exit 1
   fi
 done

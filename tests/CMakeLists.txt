@@ -15,7 +15,7 @@ function(add_test_program name)
 endfunction()
 
 # Each folder of tests/unit is one program, named for the layer that it tests.
-foreach(layer base wire agent lang arch symbols probes compile link recording report session cli)
+foreach(layer base linux wire agent lang arch symbols probes compile link recording report session cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${layer}/*.cc)
   if(sources)
     add_test_program(${layer}_test ${sources})
@@ -110,9 +110,9 @@ foreach(kind command board matrix)
   add_dependencies(${kind}_test boardtap bad_line)
 endforeach()
 target_link_libraries(board_test PRIVATE recording)
-add_dependencies(command_test alone-host)
-add_dependencies(board_test alone-armv5 alone-armv7 alone-arm64 alone-host)
-add_dependencies(matrix_test alone-armv7 alone-arm64)
+add_dependencies(command_test standalone-host)
+add_dependencies(board_test standalone-armv5 standalone-armv7 standalone-arm64 standalone-host)
+add_dependencies(matrix_test standalone-armv7 standalone-arm64)
 add_test(NAME command COMMAND command_test --gtest_brief=1)
 
 # Each board is booted once, apart from any that the user has left running. A test belongs to the

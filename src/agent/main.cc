@@ -1,7 +1,7 @@
 // The agent's command line.
 #include <string_view>
 
-#include "agent/serve.h"
+#include "agent/run/serve.h"
 
 int main(int argc, char** argv) {
   using namespace boardtap::agent;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "wire/facts.h"
+#include "wire/protocol/facts.h"
 
 namespace boardtap::arch {
 

@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint32_t kAlways = 14;
 // From an IT to the last of its four instructions.
-constexpr size_t kLongestItReach = 14;
+constexpr size_t kMaxItReach = 14;
 
 template <class Word>
 uint32_t load(std::string_view code, size_t at) {
@@ -114,7 +114,7 @@ bool starts_instruction(std::string_view code, size_t at) {
 }
 
 bool is_in_it_block(std::string_view code, size_t at) {
-  for (size_t back = 2; back <= kLongestItReach && back <= at; back += 2) {
+  for (size_t back = 2; back <= kMaxItReach && back <= at; back += 2) {
     const uint32_t half = load<uint16_t>(code, at - back);
     const uint32_t mask = field(half, 0, 4);
     if ((half & 0xff00) != 0xbf00 || mask == 0 || !starts_instruction(code, at - back)) continue;

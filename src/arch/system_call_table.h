@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "wire/facts.h"
-#include "wire/system_calls.h"
+#include "wire/plan/system_calls.h"
+#include "wire/protocol/facts.h"
 
 namespace boardtap::arch {
 

@@ -5,7 +5,7 @@
 namespace boardtap {
 namespace {
 
-constexpr size_t kLongestName = 256;
+constexpr size_t kMaxNameLength = 256;
 constexpr size_t kShortestPart = 4;  // A shorter name lies inside too many others by chance.
 constexpr size_t kPerEdit = 4;       // An edit weighs as much as this many added characters.
 
@@ -54,7 +54,7 @@ size_t NearNames::edits_to(std::string_view candidate) {
 }
 
 void NearNames::consider(std::string_view candidate) {
-  if (candidate == wanted_ || std::max(candidate.size(), wanted_.size()) > kLongestName) return;
+  if (candidate == wanted_ || std::max(candidate.size(), wanted_.size()) > kMaxNameLength) return;
   fold(candidate, candidate_);
   const size_t longer = std::max(candidate.size(), wanted_.size());
   const size_t difference = longer - std::min(candidate.size(), wanted_.size());

@@ -7,8 +7,8 @@
 
 #include "link/emulated/boards.h"
 #include "link/text.h"
-#include "session/interrupt.h"
-#include "session/resources.h"
+#include "session/board/resources.h"
+#include "session/terminal/interrupt.h"
 
 namespace boardtap::cli {
 namespace {

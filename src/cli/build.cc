@@ -10,17 +10,17 @@
 #include "cli/script_options.h"
 #include "cli/tools.h"
 #include "cli/version.h"
-#include "session/record_options.h"
-#include "session/standalone.h"
+#include "session/build/standalone.h"
+#include "session/record/options.h"
 
 namespace boardtap::cli {
 namespace {
 
 using Text = std::optional<std::string>;
 
-constexpr uint32_t kMostCpus = 8192;
+constexpr uint32_t kMaxCpus = 8192;
 constexpr uint32_t kUsualMegabytes = 16;
-constexpr uint32_t kMostMegabytes = 1 << 20;
+constexpr uint32_t kMaxMegabytes = 1 << 20;
 
 session::Options read_script_options(Parser& parser) {
   ScriptOptions common(parser);
@@ -101,12 +101,12 @@ int build_main(Parser& parser) {
   const bool has_own_name = &kind == &kScript && script.extension() == ".stp";
   const RunOptions numbers(parser);
   const uint64_t limit =
-      megabytes ? numbers.whole_number("-S", *megabytes, kMostMegabytes) : kUsualMegabytes;
+      megabytes ? numbers.whole_number("-S", *megabytes, kMaxMegabytes) : kUsualMegabytes;
   options.standalone = std::make_shared<session::StandaloneOptions>(session::StandaloneOptions{
       .path = name.value_or(has_own_name ? script.stem().string() : kind.usual_name),
       .version = version(),
       .described = described,
-      .cpus = cpus ? numbers.whole_number("--cpus", *cpus, kMostCpus) : 0,
+      .cpus = cpus ? numbers.whole_number("--cpus", *cpus, kMaxCpus) : 0,
       .size_limit = limit << 20});
   options.request.is_standalone = true;
   return session::execute(std::move(options));

@@ -2,9 +2,9 @@
 
 #include <cstdlib>
 
-#include "session/board.h"
-#include "session/interrupt.h"
-#include "session/stream.h"
+#include "session/board/board.h"
+#include "session/run/stream.h"
+#include "session/terminal/interrupt.h"
 
 namespace boardtap::cli {
 

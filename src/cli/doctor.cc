@@ -8,8 +8,8 @@
 #include "cli/script_options.h"
 #include "lang/diagnostic.h"
 #include "report/text.h"
-#include "session/doctor.h"
-#include "session/interrupt.h"
+#include "session/doctor/doctor.h"
+#include "session/terminal/interrupt.h"
 
 namespace boardtap::cli {
 namespace {

@@ -24,7 +24,7 @@
 #include "cli/tools.h"
 #include "cli/version.h"
 #include "link/password.h"
-#include "session/console.h"
+#include "session/terminal/console.h"
 
 namespace boardtap::cli {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/parser.h"
-#include "session/session.h"
+#include "session/run/session.h"
 
 namespace boardtap::cli {
 

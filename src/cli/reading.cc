@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "link/emulated/image.h"
-#include "session/console.h"
+#include "session/terminal/console.h"
 
 namespace boardtap::cli {
 

@@ -13,7 +13,7 @@
 #include "cli/version.h"
 #include "lang/front_end.h"
 #include "link/text.h"
-#include "session/record_options.h"
+#include "session/record/options.h"
 
 namespace boardtap::cli {
 namespace {
@@ -21,12 +21,12 @@ namespace {
 using Text = std::optional<std::string>;
 
 constexpr uint32_t kDeepestGraph = 1000;
-constexpr size_t kLongestCommandLine = 1 << 20;
+constexpr size_t kMaxCommandLineLength = 1 << 20;
 constexpr std::string_view kNameCharacters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
 std::string command_line() {
-  const Result<std::string> words = read_file("/proc/self/cmdline", kLongestCommandLine);
+  const Result<std::string> words = read_file("/proc/self/cmdline", kMaxCommandLineLength);
   std::string line = "boardtap";
   if (!words) return line;
   for (size_t end = words->find('\0'); end != std::string::npos && end + 1 < words->size();) {

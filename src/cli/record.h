@@ -4,8 +4,8 @@
 #include <string>
 
 #include "cli/parser.h"
-#include "session/record_options.h"
-#include "session/session.h"
+#include "session/record/options.h"
+#include "session/run/session.h"
 
 namespace boardtap::cli {
 

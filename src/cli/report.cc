@@ -8,8 +8,8 @@
 
 #include "cli/reading.h"
 #include "report/catalog.h"
-#include "session/console.h"
-#include "session/transcript.h"
+#include "session/record/transcript.h"
+#include "session/terminal/console.h"
 
 namespace boardtap::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/near_names.h"
-#include "session/trials.h"
+#include "session/doctor/trials.h"
 
 namespace boardtap::cli {
 namespace {
@@ -21,7 +21,7 @@ constexpr uint32_t kUsualFrequency = 997;
 constexpr uint32_t kHighestFrequency = 50'000;
 constexpr uint32_t kShortestTimer = 20'000;
 constexpr uint32_t kUsualStackKb = 24;
-constexpr uint32_t kLargestStackKb = 60;  // A sample and all that is in it must be under 64 KB.
+constexpr uint32_t kMaxStackKb = 60;  // A sample and all that is in it must be under 64 KB.
 constexpr const char* kTimer = "cpu-clock";
 
 struct PmuEvent {
@@ -145,7 +145,7 @@ void SamplingOptions::read(session::RecordOptions& options) const {
     return;
   }
   plan.stack_size =
-      1024 * (stack_size_ ? numbers_.whole_number("--stack-size", *stack_size_, kLargestStackKb)
+      1024 * (stack_size_ ? numbers_.whole_number("--stack-size", *stack_size_, kMaxStackKb)
                           : kUsualStackKb);
 }
 

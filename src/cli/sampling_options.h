@@ -6,8 +6,8 @@
 
 #include "cli/parser.h"
 #include "cli/run_options.h"
-#include "session/board.h"
-#include "session/record_options.h"
+#include "session/board/board.h"
+#include "session/record/options.h"
 
 namespace boardtap::cli {
 

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "link/text.h"
-#include "wire/features.h"
+#include "wire/protocol/features.h"
 
 namespace boardtap::cli {
 

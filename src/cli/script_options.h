@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/parser.h"
-#include "session/session.h"
+#include "session/run/session.h"
 
 namespace boardtap::cli {
 

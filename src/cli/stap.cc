@@ -14,8 +14,8 @@
 #include "base/failure.h"
 #include "base/file.h"
 #include "cli/version.h"
-#include "session/console.h"
-#include "wire/frames.h"
+#include "session/terminal/console.h"
+#include "wire/protocol/frames.h"
 
 namespace boardtap::cli {
 namespace {
@@ -44,7 +44,8 @@ constexpr int kMaybe = optional_argument;
 
 constexpr const char* kNoServer = "it compiles on this machine, with no server";
 constexpr const char* kOfFile = "build a file with -p4, and give that -o with -D or -S";
-constexpr const char* kUseList = "-l and -L list probe points, and docs/library.md has the library";
+constexpr const char* kUseList =
+    "-l and -L list probe points, and docs/reference/library.md has the library";
 
 constexpr Option kOptions[] = {
     {"e", kValue, Use::Own},

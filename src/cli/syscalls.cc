@@ -9,7 +9,7 @@
 #include "cli/script_options.h"
 #include "report/live/call_follower.h"
 #include "report/live/call_selection.h"
-#include "session/script_reader.h"
+#include "session/run/script_reader.h"
 
 namespace boardtap::cli {
 namespace {

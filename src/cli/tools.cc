@@ -12,7 +12,7 @@
 #include "lang/diagnostic.h"
 #include "lang/front_end.h"
 #include "link/text.h"
-#include "session/resources.h"
+#include "session/board/resources.h"
 
 namespace boardtap::cli {
 namespace {

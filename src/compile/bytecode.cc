@@ -7,10 +7,10 @@
 #include <string>
 #include <utility>
 
-#include "compile/agent_reads.h"
-#include "compile/ir_build.h"
-#include "compile/placed_failure.h"
-#include "wire/pattern.h"
+#include "compile/ir/build.h"
+#include "compile/ir/placed_failure.h"
+#include "compile/passes/agent_reads.h"
+#include "wire/runtime/pattern.h"
 
 namespace boardtap::compile {
 namespace {

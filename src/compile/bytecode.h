@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "compile/ir.h"
-#include "wire/bytecode.h"
+#include "compile/ir/ir.h"
+#include "wire/plan/bytecode.h"
 
 namespace boardtap::compile {
 

@@ -7,16 +7,16 @@
 #include "arch/cpu.h"
 #include "arch/system_call_table.h"
 #include "compile/defines.h"
-#include "compile/ir_build.h"
-#include "compile/kprobe_needs.h"
+#include "compile/ir/build.h"
+#include "compile/ir/placed_failure.h"
 #include "compile/listing.h"
-#include "compile/lower.h"
-#include "compile/placed_failure.h"
-#include "compile/stubs.h"
+#include "compile/lower/lower.h"
+#include "compile/passes/kprobe_needs.h"
+#include "compile/stubs/stubs.h"
 #include "lang/front_end.h"
 #include "probes/catalog.h"
-#include "wire/board_files.h"
-#include "wire/features.h"
+#include "wire/protocol/board_files.h"
+#include "wire/protocol/features.h"
 
 namespace boardtap::compile {
 namespace {

@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "compile/generate.h"
-#include "compile/places.h"
+#include "compile/ir/places.h"
 #include "lang/diagnostic.h"
 #include "lang/source.h"
-#include "symbols/kernel.h"
-#include "wire/facts.h"
-#include "wire/plan.h"
+#include "symbols/kernel/kernel.h"
+#include "wire/plan/plan.h"
+#include "wire/protocol/facts.h"
 
 namespace boardtap::compile {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "lang/diagnostic.h"
-#include "wire/facts.h"
-#include "wire/limits.h"
+#include "wire/plan/limits.h"
+#include "wire/protocol/facts.h"
 
 namespace boardtap::compile {
 

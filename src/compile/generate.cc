@@ -3,20 +3,20 @@
 #include <algorithm>
 #include <utility>
 
-#include "compile/agent_reads.h"
 #include "compile/bpf/features.h"
 #include "compile/bpf/generate.h"
 #include "compile/bytecode.h"
 #include "compile/capture/generate.h"
-#include "compile/effects.h"
-#include "compile/inline_calls.h"
-#include "compile/ir_build.h"
-#include "compile/late_entries.h"
-#include "compile/own_hits.h"
-#include "compile/placed_failure.h"
-#include "compile/placement.h"
-#include "compile/simplify.h"
-#include "compile/stub_registers.h"
+#include "compile/ir/build.h"
+#include "compile/ir/effects.h"
+#include "compile/ir/placed_failure.h"
+#include "compile/passes/agent_reads.h"
+#include "compile/passes/inline_calls.h"
+#include "compile/passes/late_entries.h"
+#include "compile/passes/own_hits.h"
+#include "compile/passes/simplify.h"
+#include "compile/placement/placement.h"
+#include "compile/stubs/registers.h"
 
 namespace boardtap::compile {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "compile/ir.h"
-#include "wire/facts.h"
-#include "wire/plan.h"
+#include "compile/ir/ir.h"
+#include "wire/plan/plan.h"
+#include "wire/protocol/facts.h"
 
 namespace boardtap::compile {
 

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "compile/lower.h"
+#include "compile/lower/lower.h"
 #include "lang/diagnostic.h"
 #include "lang/front_end.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::compile {
 

@@ -11,8 +11,8 @@ namespace {
 
 constexpr size_t kWindowBytes = 160;  // Of a longer line, only this much is shown.
 constexpr size_t kTabWidth = 8;
-constexpr size_t kLongestQuote = 200;
-constexpr size_t kMostExpansionNotes = 4;
+constexpr size_t kMaxQuoteLength = 200;
+constexpr size_t kMaxExpansionNotes = 4;
 
 bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
 
@@ -108,7 +108,7 @@ std::vector<std::string> expansion_notes(const Location& location) {
   if (!is_shown(location.written())) return notes;
   for (const Expansion* at = location.expansion; at != nullptr; at = at->call.expansion) {
     const bool outermost = at->call.expansion == nullptr;
-    if (notes.size() + 1 >= kMostExpansionNotes && !outermost) continue;
+    if (notes.size() + 1 >= kMaxExpansionNotes && !outermost) continue;
     const char* what = at->name.starts_with('$') ? "script argument" : "macro";
     notes.push_back(
         note_at(at->call, fmt::format("in expansion of {} {}", what, in_quotes(at->name))));
@@ -171,8 +171,8 @@ std::string printable(std::string_view text) {
 }
 
 std::string in_quotes(std::string_view text) {
-  if (text.size() <= kLongestQuote) return "'" + printable(text) + "'";
-  return "'" + printable(text.substr(0, character_start(text, kLongestQuote))) + "...'";
+  if (text.size() <= kMaxQuoteLength) return "'" + printable(text) + "'";
+  return "'" + printable(text.substr(0, character_start(text, kMaxQuoteLength))) + "...'";
 }
 
 Diagnostic::Diagnostic(const Location& location, std::string text, std::vector<std::string> advice)

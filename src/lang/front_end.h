@@ -11,7 +11,7 @@
 #include "lang/probe_point.h"
 #include "lang/program.h"
 #include "lang/source.h"
-#include "wire/limits.h"
+#include "wire/plan/limits.h"
 
 namespace boardtap::lang {
 

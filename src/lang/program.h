@@ -9,7 +9,7 @@
 #include "lang/probe_point.h"
 #include "lang/source.h"
 #include "lang/tree.h"
-#include "wire/globals.h"
+#include "wire/plan/globals.h"
 
 namespace boardtap::lang {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "lang/source.h"
-#include "wire/globals.h"
+#include "wire/plan/globals.h"
 
 namespace boardtap::lang {
 

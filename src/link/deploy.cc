@@ -23,8 +23,8 @@ constexpr std::string_view kScript =
 #include "deploy.sh.inc"
     ;
 
-constexpr size_t kLargestAgent = 64 << 20;
-constexpr size_t kLongestGreeting = 1 << 20;
+constexpr size_t kMaxAgentSize = 64 << 20;
+constexpr size_t kMaxGreetingLength = 1 << 20;
 
 std::string describe_agent(const std::string& name, const std::string& agent) {
   if (agent.empty()) return fmt::format("size_{}=\n", name);
@@ -53,17 +53,17 @@ bool may_use_sudo() {
 // One conversation with a board's shell.
 class Deployment {
  public:
-  Deployment(Carrier& carrier, const std::string& board, std::chrono::seconds patience,
+  Deployment(Carrier& carrier, const std::string& board, std::chrono::seconds timeout,
              const Options& options, Password& password)
       : carrier_(carrier),
         board_(board),
-        patience_(patience),
+        timeout_(timeout),
         options_(options),
         password_(password) {
     std::random_device random;
     tag_ = fmt::format("{:08x}{:08x}", random(), random());
     for (const std::string name : kAgentNames) {
-      auto agent = read_file(options.agents / ("agent-" + name), kLargestAgent);
+      auto agent = read_file(options.agents / ("agent-" + name), kMaxAgentSize);
       agents_[name] = agent ? std::move(*agent) : "";
     }
   }
@@ -156,11 +156,11 @@ class Deployment {
   }
 
   void await_carrier(int fd, short events) {
-    Deadline deadline(patience_);
+    Deadline deadline(timeout_);
     while (!await(fd, events, options_)) {
       // The user may take any time over a password.
-      if (carrier_.lend_terminal()) deadline = Deadline(patience_);
-      if (deadline.passed()) throw silence(fmt::format("in {} s", patience_.count()));
+      if (carrier_.lend_terminal()) deadline = Deadline(timeout_);
+      if (deadline.passed()) throw silence(fmt::format("in {} s", timeout_.count()));
     }
   }
 
@@ -192,7 +192,7 @@ class Deployment {
     for (char byte = 0;; line += byte) {
       await_carrier(carrier_.from_agent(), POLLIN);
       if (::read(carrier_.from_agent(), &byte, 1) != 1) return std::nullopt;
-      if (++received_ > kLongestGreeting) throw silence("in a megabyte of output");
+      if (++received_ > kMaxGreetingLength) throw silence("in a megabyte of output");
       if (byte == '\n') return line;
     }
   }
@@ -209,7 +209,7 @@ class Deployment {
 
   Carrier& carrier_;
   const std::string& board_;
-  std::chrono::seconds patience_;
+  std::chrono::seconds timeout_;
   const Options& options_;
   Password& password_;
   std::string sudo_password_;
@@ -240,11 +240,11 @@ Failure not_built(const std::filesystem::path& program) {
   return Failure("cannot read " + program.string(), {"build it with ./dev build"});
 }
 
-bool deploy(Carrier& carrier, const std::string& board, std::chrono::seconds patience,
+bool deploy(Carrier& carrier, const std::string& board, std::chrono::seconds timeout,
             const Options& options, Password* password) {
   try {
     Password unasked;
-    return Deployment(carrier, board, patience, options, password != nullptr ? *password : unasked)
+    return Deployment(carrier, board, timeout, options, password != nullptr ? *password : unasked)
         .run();
   } catch (const Failure&) {
     carrier.abandon();

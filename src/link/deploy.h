@@ -25,7 +25,7 @@ std::chrono::seconds connect_timeout(std::chrono::seconds usual = std::chrono::s
 // Returns false if the carrier ended before the shell said anything, for the caller to explain.
 // Throws Failure for all else. `board` is the target's name in messages. `password` is the
 // login's, if logging in may have needed it.
-[[nodiscard]] bool deploy(Carrier& carrier, const std::string& board, std::chrono::seconds patience,
+[[nodiscard]] bool deploy(Carrier& carrier, const std::string& board, std::chrono::seconds timeout,
                           const Options& options, Password* password = nullptr);
 
 }  // namespace boardtap::link

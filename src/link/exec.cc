@@ -10,12 +10,12 @@ std::unique_ptr<Link> connect_exec(const std::string& command, const Options& op
   if (command.find_first_not_of(" \t\n") == std::string::npos) {
     refuse_target("exec:" + command, "it names no command");
   }
-  const std::chrono::seconds patience = connect_timeout();
+  const std::chrono::seconds timeout = connect_timeout();
   const std::string board = "'" + escaped(command) + "'";
   auto carrier =
       std::make_unique<Carrier>("the command", Command{.words = {"/bin/sh", "-c", command}},
                                 Traits{.can_lose_host = true, .can_lose_board = true});
-  if (deploy(*carrier, board, patience, options)) return carrier;
+  if (deploy(*carrier, board, timeout, options)) return carrier;
   std::vector<std::string> notes = carrier->last_word_lines();
   notes.emplace_back(
       "the command must start a shell that reads its standard input, "

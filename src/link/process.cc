@@ -21,7 +21,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr off_t kLongestLog = 4 << 20;
+constexpr off_t kMaxLogLength = 4 << 20;
 
 void reset_signals() {
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
@@ -90,7 +90,7 @@ Pipe::Pipe() {
 }
 
 Log::Log() : file_(::memfd_create("log", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
-  if (!file_ || ::ftruncate(fd(), kLongestLog) != 0 ||
+  if (!file_ || ::ftruncate(fd(), kMaxLogLength) != 0 ||
       ::fcntl(fd(), F_ADD_SEALS, F_SEAL_GROW) != 0) {
     throw Failure(system_error("cannot make a file in memory"));
   }
@@ -103,7 +103,7 @@ Log::Log(const std::string& path)
 
 std::string Log::text() const {
   // The child shares our offset, so that is how much it has written.
-  const off_t written = std::clamp<off_t>(::lseek(fd(), 0, SEEK_CUR), 0, kLongestLog);
+  const off_t written = std::clamp<off_t>(::lseek(fd(), 0, SEEK_CUR), 0, kMaxLogLength);
   std::string text(static_cast<size_t>(written), '\0');
   text.resize(
       static_cast<size_t>(std::max<ssize_t>(::pread(fd(), text.data(), text.size(), 0), 0)));

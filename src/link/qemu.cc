@@ -11,13 +11,13 @@ namespace {
 
 class QemuLink : public Link {
  public:
-  QemuLink(const std::string& board, std::chrono::seconds patience, const Options& options)
+  QemuLink(const std::string& board, std::chrono::seconds timeout, const Options& options)
       : options_(options),
         board_(use_board(board, options)),
-        carrier_(
-            board_.console.empty()
-                ? start_agent_by_ssh(board_.login(), "qemu:" + board, patience, options)
-                : start_agent_by_serial({board_.console}, "qemu:" + board, patience, options)) {}
+        carrier_(board_.console.empty()
+                     ? start_agent_by_ssh(board_.login(), "qemu:" + board, timeout, options)
+                     : start_agent_by_serial({board_.console}, "qemu:" + board, timeout, options)) {
+  }
 
   int from_agent() const override { return carrier_->from_agent(); }
   int to_agent() const override { return carrier_->to_agent(); }

@@ -18,10 +18,10 @@ namespace {
 // A console on which the relay is running.
 class Line {
  public:
-  Line(const SerialAddress& address, const std::string& board, std::chrono::seconds patience,
+  Line(const SerialAddress& address, const std::string& board, std::chrono::seconds timeout,
        const Options& options)
       : options_(options), port_(address, options_) {
-    ConsoleShell shell(port_, address.user, password_, board, patience, options_);
+    ConsoleShell shell(port_, address.user, password_, board, timeout, options_);
     start_relay(shell, board, options_);
   }
 
@@ -29,10 +29,9 @@ class Line {
   // A process of its own goes on answering the relay while we are busy or suspended, and outlives
   // us for long enough to give the console back.
   Command pump_command() const {
-    return {
-        .words = {"the serial link"},
-        .inherited = port_.fd(),
-        .function = [fd = port_.fd(), patience = link_timeout()] { return pump(fd, patience); }};
+    return {.words = {"the serial link"},
+            .inherited = port_.fd(),
+            .function = [fd = port_.fd(), timeout = link_timeout()] { return pump(fd, timeout); }};
   }
 
  private:
@@ -43,12 +42,12 @@ class Line {
 
 class SerialLink : private Line, public Carrier {
  public:
-  SerialLink(const SerialAddress& address, const std::string& board, std::chrono::seconds patience,
+  SerialLink(const SerialAddress& address, const std::string& board, std::chrono::seconds timeout,
              const Options& options)
-      : Line(address, board, patience, options),
+      : Line(address, board, timeout, options),
         Carrier("the serial link", pump_command(), {.is_slow = true}) {
     value_or_throw(write_all(to_agent(), "exec sh\n"));
-    if (deploy(*this, board, patience, options, &password())) return;
+    if (deploy(*this, board, timeout, options, &password())) return;
     throw Failure(fmt::format("lost the link to {} before its shell answered", board),
                   last_word_lines());
   }
@@ -64,8 +63,8 @@ std::string one_line(const std::string& command) {
 }  // namespace
 
 std::unique_ptr<Link> start_agent_by_serial(const SerialAddress& address, const std::string& board,
-                                            std::chrono::seconds patience, const Options& options) {
-  return std::make_unique<SerialLink>(address, board, patience, options);
+                                            std::chrono::seconds timeout, const Options& options) {
+  return std::make_unique<SerialLink>(address, board, timeout, options);
 }
 
 std::unique_ptr<Link> connect_serial(const std::string& address, const Options& options) {
@@ -74,7 +73,7 @@ std::unique_ptr<Link> connect_serial(const std::string& address, const Options& 
 }
 
 int run_on_console(const SerialAddress& address, const std::string& board,
-                   const std::string& command, std::chrono::seconds patience,
+                   const std::string& command, std::chrono::seconds timeout,
                    const Options& options) {
   if (command.empty()) {
     Port port(address, options);
@@ -82,7 +81,7 @@ int run_on_console(const SerialAddress& address, const std::string& board,
     attach_terminal(port);
     return 0;
   }
-  const Line line(address, board, patience, options);
+  const Line line(address, board, timeout, options);
   Pipe input;
   const Process feeder({.words = {"sh", "-c", "printf %s \"$0\"; exec cat", one_line(command)},
                         .bond = Bond::Foreground,

@@ -12,12 +12,12 @@ namespace boardtap::link {
 
 // `board` is the target's name in messages.
 std::unique_ptr<Link> start_agent_by_serial(const SerialAddress& address, const std::string& board,
-                                            std::chrono::seconds patience, const Options& options);
+                                            std::chrono::seconds timeout, const Options& options);
 
 // Runs a shell command on our own standard streams, and returns its status. With no command, it
 // joins them to the console itself.
 int run_on_console(const SerialAddress& address, const std::string& board,
-                   const std::string& command, std::chrono::seconds patience,
+                   const std::string& command, std::chrono::seconds timeout,
                    const Options& options);
 
 }  // namespace boardtap::link

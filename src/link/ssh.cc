@@ -118,11 +118,11 @@ Command ssh_command(const SshLogin& login, const std::string& remote) {
   std::vector<std::string>& words = command.words;
   words.insert(words.end(), login.flags.begin(), login.flags.end());
   // Of two values for an option ssh takes the first. It gives up an interval after the last try.
-  const int64_t patience = link_timeout().count();
-  const int64_t interval = std::clamp<int64_t>(patience / 3, 1, 5);
+  const int64_t timeout = link_timeout().count();
+  const int64_t interval = std::clamp<int64_t>(timeout / 3, 1, 5);
   words.insert(words.end(), {fmt::format("-oServerAliveInterval={}", interval),
                              fmt::format("-oServerAliveCountMax={}",
-                                         std::max<int64_t>(patience / interval - 1, 1)),
+                                         std::max<int64_t>(timeout / interval - 1, 1)),
                              "--"});
   words.push_back(login.destination);
   if (!remote.empty()) words.push_back(remote);
@@ -130,14 +130,14 @@ Command ssh_command(const SshLogin& login, const std::string& remote) {
 }
 
 std::unique_ptr<Link> start_agent_by_ssh(SshLogin login, const std::string& board,
-                                         std::chrono::seconds patience, const Options& options) {
+                                         std::chrono::seconds timeout, const Options& options) {
   login.flags.insert(login.flags.end(),
                      {"-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes"});
-  const Deadline deadline(patience / 3);
+  const Deadline deadline(timeout / 3);
   while (true) {
     auto carrier = std::make_unique<Carrier>("ssh", ssh_command(login, login.start_shell),
                                              Traits{.can_lose_host = true});
-    if (deploy(*carrier, board, patience, options)) return carrier;
+    if (deploy(*carrier, board, timeout, options)) return carrier;
     const std::vector<std::string> lines = carrier->last_word_lines();
     // Dropbear hangs up at once on a sixth login in progress from one address.
     const bool busy = mentions(lines, "kex_exchange_identification");

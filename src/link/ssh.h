@@ -28,6 +28,6 @@ Command ssh_command(const SshLogin& login, const std::string& remote);
 
 // `board` is the target's name in messages.
 std::unique_ptr<Link> start_agent_by_ssh(SshLogin login, const std::string& board,
-                                         std::chrono::seconds patience, const Options& options);
+                                         std::chrono::seconds timeout, const Options& options);
 
 }  // namespace boardtap::link

@@ -32,13 +32,13 @@ std::string escaped(std::string_view text) {
 }
 
 std::vector<std::string> last_lines(std::string_view text, size_t count) {
-  constexpr size_t kLongestLine = 300;
+  constexpr size_t kMaxLineLength = 300;
   std::vector<std::string> lines = split(text, '\n');
   for (std::string& line : lines) line.erase(line.find_last_not_of(" \t\r") + 1);
   std::erase(lines, "");
   lines.erase(lines.begin(), lines.end() - static_cast<ptrdiff_t>(std::min(count, lines.size())));
   for (std::string& line : lines) {
-    line = escaped(line.substr(0, kLongestLine)) + (line.size() > kLongestLine ? "..." : "");
+    line = escaped(line.substr(0, kMaxLineLength)) + (line.size() > kMaxLineLength ? "..." : "");
   }
   return lines;
 }

@@ -9,7 +9,7 @@
 #include "base/failure.h"
 #include "link/text.h"
 #include "link/wait.h"
-#include "wire/places.h"
+#include "wire/protocol/places.h"
 
 namespace boardtap::link {
 namespace {

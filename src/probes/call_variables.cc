@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "probes/call_set.h"
-#include "wire/call_text.h"
+#include "wire/runtime/call_text.h"
 
 namespace boardtap::probes {
 namespace {

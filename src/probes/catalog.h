@@ -11,7 +11,7 @@
 
 #include "lang/probe_point.h"
 #include "probes/site.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::probes {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "probes/spot_sites.h"
-#include "symbols/source_search.h"
+#include "symbols/dwarf/source_search.h"
 
 namespace boardtap::probes {
 namespace {
@@ -17,14 +17,13 @@ using symbols::Symbol;
 using symbols::SymbolName;
 using symbols::Unreadable;
 
-constexpr size_t kMostNamed = 3;
+constexpr size_t kMaxNamed = 3;
 
 std::string list_some(const std::set<std::string>& names) {
   std::string text;
   size_t count = 0;
   for (const std::string& name : names) {
-    if (count++ == kMostNamed)
-      return fmt::format("{} and {} more", text, names.size() - kMostNamed);
+    if (count++ == kMaxNamed) return fmt::format("{} and {} more", text, names.size() - kMaxNamed);
     text += (text.empty() ? "" : ", ") + name;
   }
   return text;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "symbols/kernel.h"
-#include "symbols/source_pattern.h"
+#include "symbols/dwarf/source_pattern.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::probes {
 

@@ -9,7 +9,7 @@
 #include "lang/probe_point.h"
 #include "probes/catalog.h"
 #include "probes/site.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::probes {
 

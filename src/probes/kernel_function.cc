@@ -9,7 +9,7 @@
 #include "probes/family.h"
 #include "probes/missing_function.h"
 #include "probes/spot_sites.h"
-#include "symbols/source_search.h"
+#include "symbols/dwarf/source_search.h"
 
 namespace boardtap::probes {
 namespace {
@@ -20,8 +20,8 @@ using symbols::SourceSearch;
 using symbols::Symbol;
 using symbols::SymbolName;
 
-constexpr int64_t kMostActiveReturns = 4096;  // The kernel's KRETPROBE_MAXACTIVE_MAX.
-constexpr size_t kMostWithoutIndex = 500;
+constexpr int64_t kMaxActiveReturns = 4096;  // The kernel's KRETPROBE_MAXACTIVE_MAX.
+constexpr size_t kMaxWithoutIndex = 500;
 
 // One symbol for each address, under the best of the names that match.
 Functions functions_named(const SourcePattern& pattern, const symbols::SymbolTable& table) {
@@ -76,9 +76,9 @@ Site site_for(const Symbol& function, const lang::ProbePoint& point, bool is_wil
 std::optional<Match> refuse_early(const lang::ProbePoint& point, Kernel& kernel) {
   if (point.components.size() > 3) {
     const int64_t active = *point.components[3].number();
-    if (active < 1 || active > kMostActiveReturns) {
+    if (active < 1 || active > kMaxActiveReturns) {
       return no_match(fmt::format("maxactive({}) is out of range", active),
-                      {fmt::format("the kernel takes 1 to {}", kMostActiveReturns)});
+                      {fmt::format("the kernel takes 1 to {}", kMaxActiveReturns)});
     }
   }
   if (kernel.has_symbols()) return std::nullopt;
@@ -120,7 +120,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   if (search && wants_inlined) {
     calls = lists_many ? search->one_inlined_call_each() : search->inlined_calls();
   }
-  if (lists_many && functions.size() > kMostWithoutIndex && kernel.debug_info_at_hand()) {
+  if (lists_many && functions.size() > kMaxWithoutIndex && kernel.debug_info_at_hand()) {
     kernel.debug_info(pattern.name).index();  // For full_point().
   }
   if (search && !pattern.file.empty()) {

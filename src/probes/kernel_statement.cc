@@ -2,7 +2,7 @@
 #include "probes/family.h"
 #include "probes/missing_function.h"
 #include "probes/spot_sites.h"
-#include "symbols/source_search.h"
+#include "symbols/dwarf/source_search.h"
 
 namespace boardtap::probes {
 namespace {

@@ -10,7 +10,7 @@
 #include "probes/family.h"
 #include "probes/missing_function.h"
 #include "probes/tracepoint.h"
-#include "symbols/source_pattern.h"
+#include "symbols/dwarf/source_pattern.h"
 
 namespace boardtap::probes {
 namespace {

@@ -9,7 +9,7 @@
 #include "arch/system_calls.h"
 #include "base/near_names.h"
 #include "probes/coverage.h"
-#include "symbols/debug_info.h"
+#include "symbols/dwarf/debug_info.h"
 
 namespace boardtap::probes {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "probes/family.h"
-#include "symbols/kernel.h"
-#include "symbols/source_pattern.h"
+#include "symbols/dwarf/source_pattern.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::probes {
 

@@ -7,8 +7,8 @@
 
 #include "probes/family.h"
 #include "probes/missing_function.h"
-#include "symbols/modules.h"
-#include "symbols/source_pattern.h"
+#include "symbols/dwarf/source_pattern.h"
+#include "symbols/kernel/modules.h"
 
 namespace boardtap::probes {
 namespace {

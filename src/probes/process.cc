@@ -6,8 +6,8 @@
 
 #include "probes/family.h"
 #include "probes/user_place.h"
-#include "symbols/programs.h"
-#include "symbols/source_pattern.h"
+#include "symbols/dwarf/source_pattern.h"
+#include "symbols/user/programs.h"
 
 namespace boardtap::probes {
 namespace {

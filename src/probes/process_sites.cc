@@ -9,10 +9,10 @@
 #include "base/near_names.h"
 #include "probes/spot_sites.h"
 #include "probes/user_place.h"
-#include "symbols/code_names.h"
-#include "symbols/entries.h"
-#include "symbols/program_code.h"
-#include "symbols/source_search.h"
+#include "symbols/dwarf/entries.h"
+#include "symbols/dwarf/source_search.h"
+#include "symbols/elf/code_names.h"
+#include "symbols/user/program_code.h"
 
 namespace boardtap::probes {
 namespace {

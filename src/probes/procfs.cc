@@ -2,18 +2,18 @@
 #include <fmt/core.h>
 
 #include "probes/family.h"
-#include "wire/served_files.h"
+#include "wire/plan/served_files.h"
 
 namespace boardtap::probes {
 namespace {
 
-constexpr int64_t kLargestFile = 1 << 20;  // What a pipe can hold without privilege.
-constexpr size_t kLongestName = 200;
+constexpr int64_t kMaxFileSize = 1 << 20;  // What a pipe can hold without privilege.
+constexpr size_t kMaxNameLength = 200;
 constexpr uint32_t kAllReadAndWrite = 0666;
 constexpr uint32_t kOwnerReadsAndWrites = 0600;
 
 bool is_plain_name(const std::string& name) {
-  return !name.empty() && name.size() <= kLongestName && name[0] != '.' &&
+  return !name.empty() && name.size() <= kMaxNameLength && name[0] != '.' &&
          name.find('/') == std::string::npos;
 }
 
@@ -30,9 +30,9 @@ Match match(const lang::ProbePoint& point, const Context& /*context*/) {
       file.mode |= kAllReadAndWrite & ~static_cast<uint32_t>(*component.number());
     }
     if (component.name != "maxsize") continue;
-    if (*component.number() < 1 || *component.number() > kLargestFile) {
+    if (*component.number() < 1 || *component.number() > kMaxFileSize) {
       return no_match(fmt::format("maxsize({}) is out of range", *component.number()),
-                      {fmt::format("it takes 1 to {} bytes", kLargestFile)});
+                      {fmt::format("it takes 1 to {} bytes", kMaxFileSize)});
     }
     file.max_size = static_cast<uint32_t>(*component.number());
   }

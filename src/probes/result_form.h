@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "probes/site.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::probes {
 

@@ -4,7 +4,7 @@
 
 #include "lang/probe_point.h"
 #include "probes/user_place.h"
-#include "symbols/debug_info.h"
+#include "symbols/dwarf/debug_info.h"
 
 namespace boardtap::probes {
 

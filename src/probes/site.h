@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "symbols/kernel.h"
-#include "symbols/scope.h"
-#include "wire/plan.h"
+#include "symbols/kernel/kernel.h"
+#include "symbols/values/scope.h"
+#include "wire/plan/plan.h"
 
 namespace boardtap::probes {
 

@@ -8,9 +8,9 @@
 
 #include "probes/family.h"
 #include "probes/site.h"
-#include "symbols/kernel.h"
-#include "symbols/source_pattern.h"
-#include "symbols/spot.h"
+#include "symbols/dwarf/source_pattern.h"
+#include "symbols/dwarf/spot.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::probes {
 

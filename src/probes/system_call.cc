@@ -49,10 +49,10 @@ Site site_for(CallSet set) {
     for (const SystemCall* call : set.calls) names.insert(call->script_name);
     std::string list;
     for (const std::string_view name : names) list += fmt::format(",{}", name);
-    constexpr size_t kMostListed = 8;
-    site.point += is_one                                        ? "." + list.substr(1)
-                  : names.empty() || names.size() > kMostListed ? ".*"
-                                                                : ".{" + list.substr(1) + "}";
+    constexpr size_t kMaxListed = 8;
+    site.point += is_one                                       ? "." + list.substr(1)
+                  : names.empty() || names.size() > kMaxListed ? ".*"
+                                                               : ".{" + list.substr(1) + "}";
   }
   if (set.is_return) site.point += ".return";
   return {.wire = std::move(site), .calls = std::make_shared<const CallSet>(std::move(set))};

@@ -14,8 +14,8 @@ namespace {
 constexpr int64_t kSecond = 1'000'000'000;
 constexpr int64_t kShortestPeriod = 100'000;  // The agent's loop could not keep up with less.
 // Ten years: any longer is a mistake, and sums of times cannot overflow.
-constexpr int64_t kLongestPeriod = kSecond * 3600 * 24 * 3650;
-constexpr int64_t kMostJiffies = 1'000'000;
+constexpr int64_t kMaxPeriod = kSecond * 3600 * 24 * 3650;
+constexpr int64_t kMaxJiffies = 1'000'000;
 
 struct Unit {
   std::string_view name;
@@ -63,7 +63,7 @@ Match in_jiffies(const lang::ProbePoint& point, const Context& context) {
         "timer.jiffies needs the kernel's CONFIG_HZ, and its configuration is not at hand",
         {"give the kernel's build tree with -r, or use timer.ms"});
   }
-  return periodic(point, kSecond / *hz, kMostJiffies);
+  return periodic(point, kSecond / *hz, kMaxJiffies);
 }
 
 Match match(const lang::ProbePoint& point, const Context& context) {
@@ -75,7 +75,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
     return timer(point, (kSecond + *unit.number() - 1) / *unit.number(), 0);
   }
   const int64_t tick = std::ranges::find(kUnits, unit.name, &Unit::name)->nanoseconds;
-  return periodic(point, tick, kLongestPeriod / tick);
+  return periodic(point, tick, kMaxPeriod / tick);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 #include "lang/probe_point.h"
 #include "probes/spot_sites.h"
-#include "symbols/source_search.h"
+#include "symbols/dwarf/source_search.h"
 
 namespace boardtap::probes {
 namespace {

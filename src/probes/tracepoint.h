@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "symbols/kernel.h"
-#include "symbols/trace_events.h"
-#include "wire/plan.h"
+#include "symbols/kernel/kernel.h"
+#include "symbols/kernel/trace_events.h"
+#include "wire/plan/plan.h"
 
 namespace boardtap::probes {
 

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "probes/family.h"
-#include "symbols/markers.h"
-#include "symbols/program.h"
-#include "wire/user_site.h"
+#include "symbols/user/markers.h"
+#include "symbols/user/program.h"
+#include "wire/plan/user_site.h"
 
 namespace boardtap::probes {
 

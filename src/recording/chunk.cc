@@ -3,7 +3,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "wire/trace_page.h"
+#include "linux/trace_page.h"
 
 namespace boardtap::recording {
 namespace {
@@ -47,7 +47,7 @@ std::optional<ChunkHeader> ChunkHeader::decode(std::string_view bytes) {
                            word_in<uint32_t>(bytes, 24),
                            word_in<uint32_t>(bytes, 28),
                            word_in<uint32_t>(bytes, 32)};
-  if (header.size > kLargestPayload || header.stored_size > kLargestPayload) return std::nullopt;
+  if (header.size > kMaxPayloadSize || header.stored_size > kMaxPayloadSize) return std::nullopt;
   return header;
 }
 

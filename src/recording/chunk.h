@@ -21,7 +21,7 @@ inline constexpr size_t kFileHeaderSize = 12;
 
 inline constexpr std::string_view kChunkMark = "\267BTC";
 inline constexpr size_t kChunkHeaderSize = 40;
-inline constexpr uint32_t kLargestPayload = 32 << 20;
+inline constexpr uint32_t kMaxPayloadSize = 32 << 20;
 
 // A number is never given to another kind.
 enum class Kind : uint16_t {

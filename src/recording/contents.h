@@ -1,4 +1,4 @@
-// What a recording holds. docs/btr.md specifies how it is stored.
+// What a recording holds. docs/reference/btr.md specifies how it is stored.
 //
 // A struct's fields() is its layout on disk, so it never changes: new data gets a new chunk kind.
 // Times are nanoseconds on the recording's clock. Text came from a board or a file, and can hold

@@ -3,9 +3,9 @@
 #include <deque>
 #include <unordered_map>
 
+#include "linux/page_records.h"
 #include "recording/reader.h"
 #include "recording/survey.h"
-#include "wire/page_records.h"
 
 namespace boardtap::recording {
 namespace {

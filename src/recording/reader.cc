@@ -10,7 +10,7 @@
 namespace boardtap::recording {
 namespace {
 
-constexpr size_t kMostDamageNamed = 5;
+constexpr size_t kMaxDamageNamed = 5;
 
 }  // namespace
 
@@ -49,7 +49,7 @@ std::vector<std::string> Reader::problems() const {
   const Survey& survey = *survey_;
   std::vector<std::string> all;
   for (const Damage& hole : survey.damage) {
-    if (all.size() == kMostDamageNamed) {
+    if (all.size() == kMaxDamageNamed) {
       all.push_back(
           fmt::format("'{}' is damaged in {} places in all", survey.path, survey.damage.size()));
       break;

@@ -1,5 +1,5 @@
-// The samples of a recording, and the tables that they point into. docs/btr.md says how they are
-// stored.
+// The samples of a recording, and the tables that they point into. docs/reference/btr.md says how
+// they are stored.
 //
 // As in contents.h, a struct's fields() is its layout on disk, and text can hold any bytes.
 #pragma once

@@ -10,7 +10,7 @@
 #include <iterator>
 
 #include "base/failure.h"
-#include "wire/trace_page.h"
+#include "linux/trace_page.h"
 
 namespace boardtap::recording {
 namespace {
@@ -18,13 +18,13 @@ namespace {
 constexpr size_t kSearchBlock = 4096;
 // How far to look for a chunk in a file that does not start as a recording does.
 constexpr uint64_t kFurthestFirstChunk = 64 << 20;
-constexpr uint32_t kMostCpus = 8192;
+constexpr uint32_t kMaxCpus = 8192;
 // What stays in memory may unpack to this much, plus this multiple of its size in the file.
 constexpr uint64_t kHeldFreely = 8 << 20;
 constexpr uint64_t kHeldPerStoredByte = 32;
 
 bool is_possible(const Description& description) {
-  return description.cpus >= 1 && description.cpus <= kMostCpus &&
+  return description.cpus >= 1 && description.cpus <= kMaxCpus &&
          (description.word_size == 4 || description.word_size == 8) &&
          description.page_size >= 1024 && description.page_size <= 1 << 20;
 }
@@ -168,7 +168,7 @@ bool Survey::note(const Chunk& chunk) {
       if (header.stream != 0) return false;
       break;
     case Kind::Pages:
-      if (header.stream > stream_of(Buffer::TopLevel, kMostCpus)) return false;
+      if (header.stream > stream_of(Buffer::TopLevel, kMaxCpus)) return false;
       break;
     default:
       ++unknown_chunks;

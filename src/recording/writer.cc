@@ -14,10 +14,10 @@
 #include <thread>
 
 #include "base/failure.h"
+#include "linux/page_records.h"
 #include "recording/chunk.h"
 #include "recording/sample_chunks.h"
-#include "wire/codec.h"
-#include "wire/page_records.h"
+#include "wire/protocol/codec.h"
 
 namespace boardtap::recording {
 namespace {
@@ -91,9 +91,9 @@ struct Writer::Output {
   }
 
   void put(Kind kind, const std::string& payload, uint32_t stream = 0, uint64_t position = 0) {
-    if (payload.size() > kLargestPayload) {
+    if (payload.size() > kMaxPayloadSize) {
       throw Failure(fmt::format("cannot write '{}': a part of it is over {} MB", name,
-                                kLargestPayload >> 20));
+                                kMaxPayloadSize >> 20));
     }
     put(packer.pack({.kind = kind, .recording = recording, .stream = stream, .position = position},
                     payload));

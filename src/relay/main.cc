@@ -11,7 +11,7 @@
 #include <linux/wait.h>
 
 #include "relay/kernel.h"
-#include "wire/packets.h"
+#include "wire/protocol/packets.h"
 
 namespace boardtap::relay {
 namespace {
@@ -36,7 +36,7 @@ struct State {
   bool has_sent_end;
   Packets::Ticks now;
   size_t packet_size;
-  uint8_t packet[Packets::kLongestPacket];
+  uint8_t packet[Packets::kMaxPacketLength];
   Packets packets;
 };
 constinit State state{};
@@ -157,12 +157,12 @@ void carry_output() {
   state.has_sent_end = true;
 }
 
-void carry(Packets::Ticks patience) {
+void carry(Packets::Ticks timeout) {
   state.watched[kToLine].fd = 1;
   look_at_clock();
   state.packets.start(true, state.now);
   state.packets.send(Packets::Kind::Bytes, 0);  // It is repeated until the host knows of us.
-  while (state.packets.silence(state.now) < patience) {
+  while (state.packets.silence(state.now) < timeout) {
     wait_for_work();
     if (is_ready(kToLine)) send_packet();
     if ((is_ready(kFromLine) && !read_line()) || (is_ready(kSignals) && !read_signal())) break;

@@ -14,7 +14,7 @@
 namespace boardtap::report {
 namespace {
 
-constexpr size_t kLongestThreadName = 15;
+constexpr size_t kMaxThreadNameLength = 15;
 
 std::optional<uint32_t> whole_number(std::string_view text) {
   uint32_t number = 0;
@@ -95,7 +95,7 @@ Selection::Selection(const Trace& trace, const Filters& filters) : types_(trace.
       ids_.push_back(*id);
     } else {
       const bool is_pattern = process.find_first_of("*?[") != std::string::npos;
-      names_.push_back(is_pattern ? process : process.substr(0, kLongestThreadName));
+      names_.push_back(is_pattern ? process : process.substr(0, kMaxThreadNameLength));
       names_.push_back(process);  // Workers' names in the state dump are not cut short.
     }
   }

@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint32_t kIds = 1 << 16;
 // So that a record of boardtap's own fits any page of a trace.dat.
-constexpr size_t kLongestPayload = 3000;
+constexpr size_t kMaxPayloadLength = 3000;
 
 struct OwnType {
   std::string_view name;
@@ -96,7 +96,7 @@ bool Walk::next() {
     const EventType* type = raw->id < kIds ? trace_.by_id_[raw->id] : nullptr;
     event_ = {raw->time, raw->cpu, raw->tid, type, raw->bytes, thread(raw->tid)};
     if (type == nullptr || !type->fits(raw->bytes)) {
-      make_own(*trace_.undecoded_, raw->bytes.substr(0, kLongestPayload));
+      make_own(*trace_.undecoded_, raw->bytes.substr(0, kMaxPayloadLength));
     }
   } else if (const auto* output = std::get_if<recording::Text>(item_)) {
     event_ = {output->time, output->cpu, 0, nullptr, {}, &trace_.script_};
@@ -107,9 +107,9 @@ bool Walk::next() {
 }
 
 void Walk::take_line() {
-  size_t size = std::min({lines_.find('\n'), lines_.size(), kLongestPayload});
+  size_t size = std::min({lines_.find('\n'), lines_.size(), kMaxPayloadLength});
   // A line that is too long goes on in the next event, from the start of a character.
-  while (size > kLongestPayload - 3 && size < lines_.size() && (lines_[size] & 0xc0) == 0x80)
+  while (size > kMaxPayloadLength - 3 && size < lines_.size() && (lines_[size] & 0xc0) == 0x80)
     --size;
   // A NUL would hide the rest of the line, so it ends one too.
   size = std::min(size, lines_.substr(0, size).find('\0'));

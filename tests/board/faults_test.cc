@@ -27,7 +27,7 @@ const std::string kScript = R"(
   probe kernel.function("vfs_read").return { reads++ }
   probe timer.ms(200) { if (!told++) println(stp_pid()) }
   probe end { if (reads >= 0) print("end") })";
-const std::string kShortPatience = "BOARDTAP_LINK_TIMEOUT=10";
+const std::string kShortTimeout = "BOARDTAP_LINK_TIMEOUT=10";
 
 class Faults : public BoardTest {
  protected:
@@ -94,7 +94,7 @@ TEST_P(Faults, TheHostIsKilledOrItsTerminalCloses) {
 
 TEST_P(Faults, TheLinkFallsSilent) {
   note_state();
-  setting_.environment = {kShortPatience};
+  setting_.environment = {kShortTimeout};
   const auto job = start(plain_link());
   const int carrier = std::stoi(file_text(files_.path() + "/link"));
   ::kill(-carrier, SIGSTOP);
@@ -169,7 +169,7 @@ TEST_P(Faults, OutputThatHoldsTheProbesOnPastTheirTimeIsReported) {
 class OwnFaults : public Faults {
  protected:
   void SetUp() override {
-    setting_.environment = {"BOARDTAP_STATE=" + files_.path(), kShortPatience};
+    setting_.environment = {"BOARDTAP_STATE=" + files_.path(), kShortTimeout};
     ASSERT_THAT(run_boardtap({"board", "start", board()}, setting_), Prints(""));
   }
   void TearDown() override { run_boardtap({"board", "stop", board()}, setting_); }
@@ -284,7 +284,7 @@ class Serial : public Faults {
   }
 
   static inline bool is_ours = false;
-  Variable patience_{"BOARDTAP_CONNECT_TIMEOUT", "120"};
+  Variable timeout_{"BOARDTAP_CONNECT_TIMEOUT", "120"};
   link::BoardInUse used_ = link::use_board(board(), options());
 };
 ON_ONE_BOARD(Serial, "armv6");
@@ -353,7 +353,7 @@ TEST_P(Serial, HandlersThatAreTooLongForTheJitOfArmv6AreInterpreted) {
 
 TEST_P(Serial, TheConsoleComesBackWhenTheHostIsKilledOrTheCableIsPulled) {
   note_state();
-  setting_.environment = {kShortPatience};
+  setting_.environment = {kShortTimeout};
   {
     SerialLine cable = line("4000000");
     start(cable.target(), vmlinux())->signal(SIGKILL);

@@ -45,7 +45,7 @@ class Links : public BoardTest {
     return "ssh://" + user + "@127.0.0.1:" + std::to_string(used_.port);
   }
 
-  Variable patience_{"BOARDTAP_CONNECT_TIMEOUT", "120"};
+  Variable timeout_{"BOARDTAP_CONNECT_TIMEOUT", "120"};
   StandIns agents_;
   Scratch folder_;
   link::BoardInUse used_ = link::use_board(board(), agents_.options());

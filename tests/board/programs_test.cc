@@ -13,8 +13,8 @@ using testing::MatchesRegex;
 void check_cases(const std::string& board, const std::string& workload, Words options = {},
                  const std::string& between = "", const std::string& printed = "") {
   const auto both = [](const std::string& ending, const std::string& middle) {
-    return file_text(source_path("tests/scripts/user-arguments" + ending)) + middle +
-           file_text(source_path("tests/scripts/user-recursion" + ending));
+    return file_text(source_path("tests/scripts/user/arguments" + ending)) + middle +
+           file_text(source_path("tests/scripts/user/recursion" + ending));
   };
   options.insert(options.end(), {"--push", workload, "-c", "./workload calls"});
   const Outcome outcome = run_script("qemu:" + board, both(".stp", between), options);

@@ -64,7 +64,7 @@ TEST_P(CompatSyscalls, ShownPlusLostIsMade) {
 
 TEST_P(CompatSyscalls, HaveTheNumbersAndPairsOf32BitArm) {
   expect_hard_calls("armv7");
-  const std::string name = source_path("tests/scripts/library-syscall-arguments");
+  const std::string name = source_path("tests/scripts/library/syscall-arguments");
   EXPECT_THAT(run_boardtap({"run", "-t", target(), name + ".stp", "--push",
                             program("armv7", "calls"), "-c", "./calls"}),
               Prints(file_text(name + ".expected")));

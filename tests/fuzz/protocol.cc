@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "wire/command_line.h"
-#include "wire/frames.h"
-#include "wire/messages.h"
-#include "wire/recording.h"
+#include "wire/protocol/frames.h"
+#include "wire/protocol/messages.h"
+#include "wire/protocol/recording.h"
+#include "wire/runtime/command_line.h"
 
 namespace boardtap::wire {
 namespace {

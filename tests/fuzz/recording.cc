@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "recording/chunk.h"
 #include "recording/reader.h"
-#include "wire/codec.h"
+#include "wire/protocol/codec.h"
 
 namespace boardtap::recording {
 namespace {

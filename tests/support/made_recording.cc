@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "linux/page_builder.h"
 #include "recording/writer.h"
-#include "wire/page_builder.h"
 
 namespace boardtap::test {
 namespace {

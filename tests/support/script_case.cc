@@ -11,7 +11,9 @@
 namespace boardtap::test {
 namespace {
 
-std::string case_file(const std::string& name, const std::string& extension) {
+// The case "kernel-return" is kernel/return.stp.
+std::string case_file(std::string name, const std::string& extension) {
+  name[name.find('-')] = '/';
   return source_path("tests/scripts/" + name + extension);
 }
 
@@ -75,8 +77,10 @@ std::vector<ScriptCase> script_cases(const std::vector<std::string>& boards) {
   Words names;
   std::error_code none_yet;
   for (const auto& file :
-       std::filesystem::directory_iterator(source_path("tests/scripts"), none_yet)) {
-    if (file.path().extension() == ".stp") names.push_back(file.path().stem());
+       std::filesystem::recursive_directory_iterator(source_path("tests/scripts"), none_yet)) {
+    if (file.path().extension() != ".stp") continue;
+    names.push_back(file.path().parent_path().filename().string() + "-" +
+                    file.path().stem().string());
   }
   std::ranges::sort(names);
   std::vector<ScriptCase> cases;

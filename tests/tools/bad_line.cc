@@ -23,7 +23,7 @@
 namespace boardtap::test {
 namespace {
 
-constexpr int64_t kLongestBurst = 20 * kMillisecond;
+constexpr int64_t kMaxBurstTime = 20 * kMillisecond;
 constexpr int kStepMs = 5;
 
 volatile sig_atomic_t is_out = 0;
@@ -37,7 +37,7 @@ struct Direction {
   // Returns false at the end of the input.
   bool carry(int64_t byte_time, unsigned long one_in) {
     const int64_t now = monotonic_ns();
-    free_at = std::max(free_at, now - kLongestBurst);
+    free_at = std::max(free_at, now - kMaxBurstTime);
     char bytes[4096];
     const int64_t room = std::min<int64_t>((now - free_at) / byte_time, sizeof bytes);
     if (room <= 0) return true;

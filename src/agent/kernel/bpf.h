@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/result.h"
-#include "wire/kernel_plan.h"
+#include "wire/plan/kernel_plan.h"
 
 namespace boardtap::agent {
 

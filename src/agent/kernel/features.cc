@@ -11,8 +11,8 @@
 #include "agent/kernel/cpu_events.h"
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/own_rename.h"
-#include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
+#include "agent/sources/bpf/probes.h"
 
 namespace boardtap::agent {
 namespace {

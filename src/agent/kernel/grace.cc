@@ -11,7 +11,7 @@
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/tracefs.h"
-#include "agent/record/undo.h"
+#include "agent/kernel/undo.h"
 #include "base/file.h"
 
 namespace boardtap::agent {

@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "agent/liveness.h"
+#include "agent/core/liveness.h"
 
 namespace boardtap::agent {
 namespace {

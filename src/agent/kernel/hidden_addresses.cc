@@ -6,9 +6,9 @@
 
 #include <utility>
 
+#include "agent/core/liveness.h"
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/version.h"
-#include "agent/liveness.h"
 
 namespace boardtap::agent {
 namespace {

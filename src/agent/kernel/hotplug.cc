@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "agent/kernel/cpu_events.h"
-#include "agent/kernel/probes.h"
+#include "agent/sources/bpf/probes.h"
 
 namespace boardtap::agent {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/watcher.h"
+#include "agent/core/watcher.h"
 #include "base/result.h"
 
 namespace boardtap::agent {

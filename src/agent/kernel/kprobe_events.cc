@@ -9,14 +9,14 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "agent/core/liveness.h"
 #include "agent/kernel/lines.h"
 #include "agent/kernel/missed_returns.h"
 #include "agent/kernel/version.h"
-#include "agent/liveness.h"
-#include "wire/interrupts.h"
-#include "wire/remedies.h"
-#include "wire/user_plan.h"
-#include "wire/user_site.h"
+#include "wire/plan/interrupts.h"
+#include "wire/plan/user_plan.h"
+#include "wire/plan/user_site.h"
+#include "wire/protocol/remedies.h"
 
 namespace boardtap::agent {
 namespace {
@@ -26,7 +26,7 @@ constexpr std::string_view kGroup = "boardtap/";
 constexpr std::string_view kStem = "bt";
 constexpr std::string_view kInstanceStem = "boardtap-";
 
-constexpr uint32_t kMostActiveReturns = 4096;  // The kernel's limit.
+constexpr uint32_t kMaxActiveReturns = 4096;  // The kernel's limit.
 constexpr uint32_t kLeastActiveReturns = 128;
 constexpr uint64_t kActiveReturnsInAll = 65536;
 constexpr uint64_t kMemoryPerActiveReturn = 8192;  // A slot takes about a hundredth of that.
@@ -220,7 +220,7 @@ uint32_t active_returns(const wire::Plan& plan, const wire::Site& site) {
   if (site.trigger != wire::Trigger::KernelReturn) return 0;
   const uint32_t asked =
       site.active_returns != 0 ? site.active_returns : plan.limits.active_returns;
-  if (asked != 0) return std::min(asked, kMostActiveReturns);
+  if (asked != 0) return std::min(asked, kMaxActiveReturns);
   const auto returns = std::count_if(
       plan.handlers.begin(), plan.handlers.end(),
       [](const wire::Handler& h) { return h.site.trigger == wire::Trigger::KernelReturn; });
@@ -229,7 +229,7 @@ uint32_t active_returns(const wire::Plan& plan, const wire::Site& site) {
   const auto in_all = static_cast<uint32_t>(std::min(
       kActiveReturnsInAll, uint64_t{board.totalram} * board.mem_unit / kMemoryPerActiveReturn));
   return std::clamp(in_all / std::max(static_cast<uint32_t>(returns), 1U), kLeastActiveReturns,
-                    kMostActiveReturns);
+                    kMaxActiveReturns);
 }
 
 std::string instance_folder(const std::string& purpose) {

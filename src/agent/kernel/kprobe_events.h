@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
+#include "agent/sources/bpf/probes.h"
 #include "agent/user/probed_files.h"
 #include "base/result.h"
-#include "wire/plan.h"
+#include "wire/plan/plan.h"
 
 namespace boardtap::agent {
 

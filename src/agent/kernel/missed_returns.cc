@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "agent/facts.h"
-#include "agent/kernel/probes.h"
+#include "agent/kernel/facts.h"
 #include "agent/kernel/read_fault.h"
+#include "agent/sources/bpf/probes.h"
 
 namespace boardtap::agent {
 namespace {

@@ -10,9 +10,9 @@
 #include <optional>
 #include <string>
 
-#include "agent/capture/instance.h"
+#include "agent/kernel/instance.h"
 #include "agent/kernel/tracefs.h"
-#include "agent/record/undo.h"
+#include "agent/kernel/undo.h"
 #include "base/result.h"
 
 namespace boardtap::agent {

@@ -8,14 +8,14 @@
 #include <cstdlib>
 #include <string>
 
-#include "agent/capture/threads.h"
-#include "agent/record/board_files.h"
+#include "agent/process/threads.h"
+#include "agent/sources/recorder/board_files.h"
 #include "base/file.h"
 
 namespace boardtap::agent {
 namespace {
 
-constexpr size_t kLongestChain = 16;
+constexpr size_t kMaxChainLength = 16;
 
 bool is_standalone = false;
 bool parent_prints = false;
@@ -94,7 +94,7 @@ std::vector<uint32_t> output_readers() {
     return readers;
   }
   for (bool in_pipeline = true;
-       readers.size() < kLongestChain && (writer = reader_of(writer, in_pipeline)) > 1;) {
+       readers.size() < kMaxChainLength && (writer = reader_of(writer, in_pipeline)) > 1;) {
     readers.push_back(writer);
   }
   return readers;

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "agent/kernel/output_readers.h"
-#include "wire/interrupts.h"
-#include "wire/remedies.h"
+#include "wire/plan/interrupts.h"
+#include "wire/protocol/remedies.h"
 
 namespace boardtap::agent {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
-#include "agent/kernel/probes.h"
-#include "wire/kernel_plan.h"
+#include "agent/sources/bpf/probes.h"
+#include "wire/plan/kernel_plan.h"
 
 namespace boardtap::agent {
 

@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "agent/kernel/hidden_addresses.h"
-#include "agent/kernel/probes.h"
+#include "agent/sources/bpf/probes.h"
 #include "base/file.h"
-#include "wire/remedies.h"
+#include "wire/protocol/remedies.h"
 
 namespace boardtap::agent {
 namespace {

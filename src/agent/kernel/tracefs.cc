@@ -8,7 +8,7 @@
 
 #include <cerrno>
 
-#include "wire/remedies.h"
+#include "wire/protocol/remedies.h"
 
 namespace boardtap::agent {
 namespace {

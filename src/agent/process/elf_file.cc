@@ -7,15 +7,15 @@
 #include <algorithm>
 #include <cstring>
 
-#include "agent/liveness.h"
-#include "wire/fingerprint.h"
+#include "agent/core/liveness.h"
+#include "wire/protocol/fingerprint.h"
 
 namespace boardtap::agent::process {
 namespace {
 
-constexpr size_t kMostSegments = 64;
-constexpr uint32_t kLongestBuildId = 64;
-constexpr int kMostNotes = 64;
+constexpr size_t kMaxSegments = 64;
+constexpr uint32_t kMaxBuildIdLength = 64;
+constexpr int kMaxNotes = 64;
 
 uint64_t padded(uint64_t size) { return (size + 3) & ~uint64_t{3}; }
 
@@ -38,10 +38,10 @@ template <class Header, class ProgramHeader>
 bool ElfFile::read_headers() {
   Header header{};
   if (read_at(0, &header, sizeof header) != sizeof header) return false;
-  if (header.e_phentsize != sizeof(ProgramHeader) || header.e_phnum > kMostSegments) return false;
+  if (header.e_phentsize != sizeof(ProgramHeader) || header.e_phnum > kMaxSegments) return false;
   word_size_ = sizeof header.e_entry;
   entry_ = header.e_entry;
-  ProgramHeader all[kMostSegments];
+  ProgramHeader all[kMaxSegments];
   const size_t size = header.e_phnum * sizeof(ProgramHeader);
   if (read_at(header.e_phoff, all, size) != size) return false;
   headers_end_ = header.e_phoff + size;
@@ -61,18 +61,18 @@ uint64_t ElfFile::size() const {
 std::string ElfFile::build_id() const {
   for (const Segment& segment : segments_) {
     uint64_t at = 0;
-    for (int notes = 0; segment.type == PT_NOTE && at < segment.size && notes < kMostNotes;
+    for (int notes = 0; segment.type == PT_NOTE && at < segment.size && notes < kMaxNotes;
          notes++) {
       struct {
         Elf32_Nhdr head;
         char owner[4];
-        unsigned char bytes[kLongestBuildId];
+        unsigned char bytes[kMaxBuildIdLength];
       } note{};
       read_at(segment.offset + at, &note, sizeof note);
       at += sizeof note.head + padded(note.head.n_namesz) + padded(note.head.n_descsz);
       if (note.head.n_type != NT_GNU_BUILD_ID || std::memcmp(note.owner, "GNU", 4) != 0) continue;
       std::string digits;
-      for (uint32_t i = 0; i < std::min(note.head.n_descsz, kLongestBuildId); i++) {
+      for (uint32_t i = 0; i < std::min(note.head.n_descsz, kMaxBuildIdLength); i++) {
         digits += "0123456789abcdef"[note.bytes[i] >> 4];
         digits += "0123456789abcdef"[note.bytes[i] & 15];
       }

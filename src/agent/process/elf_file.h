@@ -30,7 +30,7 @@ class ElfFile {
   uint64_t size() const;  // Of the whole file. 0 if it is read from memory.
   // In lower-case hexadecimal. Empty if it has none.
   std::string build_id() const;
-  // As wire/fingerprint.h defines it. With no build id, this reads all of the code.
+  // As wire/protocol/fingerprint.h defines it. With no build id, this reads all of the code.
   std::string fingerprint() const;
 
   // The link address of the first byte of code that is mapped from `offset` on.

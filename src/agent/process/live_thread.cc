@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "agent/capture/threads.h"
+#include "agent/process/threads.h"
 
 namespace boardtap::agent::process {
 namespace {

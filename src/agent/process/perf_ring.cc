@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <ctime>
 
-#include "agent/capture/threads.h"
+#include "agent/process/threads.h"
 
 namespace boardtap::agent::process {
 namespace {

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
-#include "agent/capture/threads.h"
 #include "agent/kernel/output_readers.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/process/live_thread.h"
+#include "agent/process/threads.h"
 #include "base/clock.h"
 
 namespace boardtap::agent::process {
@@ -18,7 +18,7 @@ namespace {
 using capture::name_in_proc;
 
 constexpr size_t kRingSize = 256 << 10;
-constexpr uint64_t kLargestSummed = 8 << 20;
+constexpr uint64_t kMaxSummedSize = 8 << 20;
 // A thread runs on for a while after perf has said that it ended.
 constexpr uint64_t kAfterlife = 2 * kSecond;
 constexpr std::string_view kDeleted = " (deleted)";
@@ -68,7 +68,7 @@ const std::string& File::fingerprint() const {
 }
 
 const std::string& File::quick_fingerprint() const {
-  return elf && elf->size() <= kLargestSummed ? fingerprint() : build_id;
+  return elf && elf->size() <= kMaxSummedSize ? fingerprint() : build_id;
 }
 
 Status Tracker::start(uint32_t cpus, uint32_t only) {

@@ -71,7 +71,7 @@ class Tracker {
     remembered_inodes_ = std::move(inodes);
   }
   std::vector<Region>& remembered() { return remembered_; }  // They may overlap.
-  bool remembers_all() const { return remembered_.size() < kMostRemembered; }
+  bool remembers_all() const { return remembered_.size() < kMaxRemembered; }
 
   // Call advance() when one of these is readable.
   void add_descriptors(std::vector<int>& descriptors) const;
@@ -95,7 +95,7 @@ class Tracker {
   uint64_t lost() const { return lost_; }  // Changes that found the buffer full.
 
  private:
-  static constexpr size_t kMostRemembered = 4096;
+  static constexpr size_t kMaxRemembered = 4096;
 
   Thread* unknown_thread(uint32_t pid, uint32_t tid);
   void apply_until(uint64_t time);

@@ -167,15 +167,15 @@ uint32_t Code::half(Word address) {
 
 InstructionSet instruction_set_at(Code& code, Word address) {
   constexpr Word kWords = 48;
-  constexpr int kMostInherited = 10;  // The code may change its set at any function.
+  constexpr int kMaxInherited = 10;  // The code may change its set at any function.
   if (code.file().word_size() == 8) return InstructionSet::Arm64;
   if (address % 4 != 0) return InstructionSet::Thumb;
   int likeness = arm_likeness(code.word(address));
   for (const Word step : {Word{4}, -Word{4}}) {
     int side = 0;
     for (Word i = kWords; i > 0; i--) {
-      side = std::clamp(side + arm_likeness(code.word(address + i * step)), -kMostInherited,
-                        kMostInherited);
+      side = std::clamp(side + arm_likeness(code.word(address + i * step)), -kMaxInherited,
+                        kMaxInherited);
     }
     likeness += side;
   }

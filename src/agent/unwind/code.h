@@ -6,7 +6,7 @@
 
 #include "agent/process/elf_file.h"
 #include "agent/process/perf_ring.h"
-#include "wire/unwind_table.h"
+#include "wire/protocol/unwind_table.h"
 
 namespace boardtap::agent::unwinding {
 

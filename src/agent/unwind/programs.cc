@@ -7,7 +7,7 @@
 
 #include "agent/user/files.h"
 #include "base/clock.h"
-#include "wire/intrinsics.h"
+#include "wire/plan/intrinsics.h"
 
 namespace boardtap::agent::unwinding {
 namespace {
@@ -19,7 +19,7 @@ constexpr uint32_t kSmallStackSize = 8 << 10;  // Where the buffers are small.
 constexpr uint64_t kRoomyBuffer = 4 << 20;
 constexpr uint64_t kShareOfMemory = 12;
 constexpr uint64_t kSmallestBuffer = 128 << 10;
-constexpr uint64_t kLargestDefaultBuffer = 8 << 20;
+constexpr uint64_t kMaxDefaultBufferSize = 8 << 20;
 constexpr const char* kStacks = "programs' stacks";
 constexpr Word kMissingFrames = 0;
 
@@ -65,7 +65,7 @@ Status Programs::start(const wire::Plan& plan, uint32_t target) {
   BOARDTAP_TRY(tracker_.start(facts.cpus, 0));
   const auto needs_stack = [](const wire::Handler& one) { return one.site.needs_user_stack; };
   if (std::ranges::none_of(plan.handlers, needs_stack)) return ok();
-  const uint64_t wanted = std::max<uint64_t>(plan.limits.buffer_size, kLargestDefaultBuffer);
+  const uint64_t wanted = std::max<uint64_t>(plan.limits.buffer_size, kMaxDefaultBufferSize);
   const uint64_t size = std::min(wanted, facts.memory / kShareOfMemory / facts.cpus);
   stack_size_ = size < kRoomyBuffer ? kSmallStackSize : kStackSize;
   dropped_.resize(facts.cpus);

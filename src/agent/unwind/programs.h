@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "agent/host.h"
+#include "agent/host/host.h"
 #include "agent/kernel/bpf.h"
 #include "agent/process/tracker.h"
 #include "agent/unwind/unwinder.h"
 #include "agent/vm/value.h"
-#include "wire/plan.h"
+#include "wire/plan/plan.h"
 
 namespace boardtap::agent::unwinding {
 

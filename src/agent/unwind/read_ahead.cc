@@ -12,8 +12,8 @@ namespace {
 using wire::UnwindRule;
 using Kind = UnwindRule::Kind;
 
-constexpr int kMostSteps = 4096;
-constexpr size_t kMostBranches = 128;
+constexpr int kMaxSteps = 4096;
+constexpr size_t kMaxBranches = 128;
 
 // By their 32-bit numbers. AArch64's x29 and x30 go by r11's and lr's.
 constexpr uint32_t kThumbFp = 7;
@@ -405,7 +405,7 @@ class Search {
   void follow(Path& path) {
     // After `addeq sp, #8` is passed over, so must `popeq {pc}` be.
     bool skipped_a_move = false;
-    while (found_.kind == Kind::None && ++steps_ < kMostSteps) {
+    while (found_.kind == Kind::None && ++steps_ < kMaxSteps) {
       if (!path.fetch(code_)) {
         skipped_a_move = false;
         if (!goes_on(path, path.execute())) return;
@@ -426,7 +426,7 @@ class Search {
     if (flow == Flow::Next) return true;
     if (flow == Flow::Returns) found_ = path.rule();
     if (flow == Flow::Calls) leave_by_table(path);
-    if (flow != Flow::Jumps || branches_.size() == kMostBranches) {
+    if (flow != Flow::Jumps || branches_.size() == kMaxBranches) {
       met_unknown_ = true;
       return false;
     }
@@ -461,9 +461,9 @@ UnwindRule rule_by_reading_ahead(Code& code, Word address, InstructionSet set) {
 }
 
 UnwindRule rule_of_epilogue(Code& code, Word address, InstructionSet set) {
-  constexpr int kLongest = 6;
+  constexpr int kMaxLength = 6;
   Path path(address, set);
-  for (int steps = 0; steps < kLongest && !path.fetch(code); steps++) {
+  for (int steps = 0; steps < kMaxLength && !path.fetch(code); steps++) {
     const Flow flow = path.execute();
     if (flow == Flow::Returns && path.rule().lr != 0) return path.rule();
     if (flow != Flow::Next) break;

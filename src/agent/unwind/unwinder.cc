@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "agent/patch/thunks.h"
+#include "agent/sources/patcher/thunks.h"
 #include "agent/unwind/code.h"
-#include "wire/codec.h"
+#include "wire/protocol/codec.h"
 
 namespace boardtap::agent::unwinding {
 namespace {
@@ -14,10 +14,10 @@ using wire::Cut;
 using wire::UnwindRule;
 using Kind = UnwindRule::Kind;
 
-constexpr size_t kMostFrames = 512;
+constexpr size_t kMaxFrames = 512;
 constexpr int kKnownBits = 12;
-constexpr size_t kMostPages = 512;
-constexpr Word kLongestEntryCode = 0x60;
+constexpr size_t kMaxPages = 512;
+constexpr Word kMaxEntryCodeLength = 0x60;
 
 // perf's numbers. arm64 gives a 32-bit program's sp, lr and pc where its own would be.
 constexpr uint64_t kArmRegisters = 1 << 7 | 1 << 11 | 7 << 13;
@@ -107,7 +107,7 @@ bool is_entry_code(const process::File& file, Code& code, Word address, Instruct
   const std::string_view name = std::string_view(file.path).substr(file.path.rfind('/') + 1);
   const bool is_library = name.find(".so") != std::string_view::npos && !name.starts_with("ld");
   const auto entry = static_cast<Word>(file.elf->entry()) & ~Word{1};
-  return !is_library && entry != 0 && address - entry < kLongestEntryCode &&
+  return !is_library && entry != 0 && address - entry < kMaxEntryCodeLength &&
          !saves_link(code, entry, address, set);
 }
 
@@ -168,7 +168,7 @@ std::optional<Cut> Unwinder::unwind(const UserStack& stack, uint32_t pid, proces
   Registers at = stack.registers;
   process::Region* region = nullptr;
   size_t thunk_at = 0;
-  for (bool is_return = false; frames.size() < kMostFrames;) {
+  for (bool is_return = false; frames.size() < kMaxFrames;) {
     const Word address = at.pc & ~Word{1};
     if (region == nullptr || address - region->start >= region->size) {
       region = tracker_.find(pid, space, address);
@@ -251,7 +251,7 @@ std::optional<UnwindRule> Unwinder::from_host(const process::File& file, Word ad
     return one.file == file.number && (one.number == number || one.is_file_bare);
   });
   if (page == pages_.end()) {
-    if (pages_.size() >= kMostPages && !pages_.front().question) pages_.erase(pages_.begin());
+    if (pages_.size() >= kMaxPages && !pages_.front().question) pages_.erase(pages_.begin());
     const std::string& build = is_for_profile_ ? file.quick_fingerprint() : file.fingerprint();
     const wire::TableWanted wanted{file.path, build, number, file.elf->size()};
     pages_.push_back({file.number, number, host_.ask_for_table(wire::encode(wanted))});

@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/host.h"
+#include "agent/host/host.h"
 #include "agent/process/tracker.h"
 #include "agent/unwind/recent.h"
-#include "wire/sampling.h"
-#include "wire/unwind_table.h"
+#include "wire/protocol/sampling.h"
+#include "wire/protocol/unwind_table.h"
 
 namespace boardtap::agent::unwinding {
 

@@ -8,8 +8,8 @@
 #include <cstring>
 #include <utility>
 
-#include "agent/capture/event_format.h"
-#include "agent/liveness.h"
+#include "agent/core/liveness.h"
+#include "agent/kernel/event_format.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
 

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "agent/kernel/probes.h"
 #include "agent/kernel/tracefs.h"
 #include "agent/process/tracker.h"
+#include "agent/sources/bpf/probes.h"
 
 namespace boardtap::agent::user {
 

@@ -3,7 +3,7 @@
 namespace boardtap::agent::user {
 namespace {
 
-constexpr uint32_t kMostThreads = 16384;
+constexpr uint32_t kMaxThreads = 16384;
 constexpr bpf_insn kExit{BPF_JMP | BPF_EXIT, 0, 0, 0, 0};
 
 constexpr bpf_insn copy(uint8_t to, uint8_t from) {
@@ -15,7 +15,7 @@ constexpr bpf_insn clear(uint8_t to) { return {BPF_ALU64 | BPF_MOV, to, 0, 0, 0}
 }  // namespace
 
 Result<Family> Family::of(const std::vector<uint32_t>& threads) {
-  Result<Map> members = Map::create({wire::BpfMap::Kind::Hash, 4, 4, kMostThreads}, 1);
+  Result<Map> members = Map::create({wire::BpfMap::Kind::Hash, 4, 4, kMaxThreads}, 1);
   BOARDTAP_TRY(members);
   for (const uint32_t tid : threads) BOARDTAP_TRY(members->set(tid, std::string(4, '\0')));
   return Family(std::move(*members));

@@ -10,18 +10,18 @@
 #include <climits>
 #include <cstdlib>
 
-#include "agent/capture/threads.h"
-#include "agent/liveness.h"
+#include "agent/core/liveness.h"
 #include "agent/process/elf_file.h"
 #include "agent/process/live_thread.h"
 #include "agent/process/mappings.h"
-#include "agent/program.h"
-#include "agent/record/board_files.h"
+#include "agent/process/program.h"
+#include "agent/process/threads.h"
+#include "agent/sources/recorder/board_files.h"
 #include "agent/user/scope.h"
-#include "wire/board_files.h"
-#include "wire/codec.h"
-#include "wire/fingerprint.h"
-#include "wire/user_site.h"
+#include "wire/plan/user_site.h"
+#include "wire/protocol/board_files.h"
+#include "wire/protocol/codec.h"
+#include "wire/protocol/fingerprint.h"
 
 namespace boardtap::agent::user {
 namespace {

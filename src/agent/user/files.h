@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/result.h"
-#include "wire/plan.h"
+#include "wire/plan/plan.h"
 
 namespace boardtap::agent::user {
 

@@ -3,12 +3,12 @@
 
 #include <cstdint>
 
-#include "agent/host.h"
+#include "agent/host/host.h"
 #include "agent/unwind/programs.h"
 #include "agent/user/kept_addresses.h"
 #include "agent/vm/value.h"
 #include "base/result.h"
-#include "wire/intrinsics.h"
+#include "wire/plan/intrinsics.h"
 
 namespace boardtap::agent::user {
 

@@ -14,7 +14,7 @@ namespace {
 // For the updates that the watch cannot see, such as that of a whole folder.
 constexpr int64_t kLookPeriod = 500 * kMillisecond;
 // Each keeps its room on the disk until the run ends.
-constexpr size_t kMostVersions = 64;
+constexpr size_t kMaxVersions = 64;
 
 FileKey key_in(const Fd& file) { return key_of("/proc/self/fd/" + std::to_string(file.get())); }
 
@@ -184,7 +184,7 @@ bool ProbedFiles::update(Path& path, const UpdateWatch::Message* news) {
 
 bool ProbedFiles::attach(Path& path, Fd file) {
   Status attached = Error{"it has been replaced too often"};
-  if (path.versions.size() < kMostVersions) {
+  if (path.versions.size() < kMaxVersions) {
     path.versions.push_back({key_in(file), std::move(file)});
     attached = actions_.attach(path.name);
   }

@@ -10,11 +10,11 @@
 #include <tuple>
 #include <vector>
 
-#include "agent/kernel/probes.h"
+#include "agent/sources/bpf/probes.h"
 #include "agent/user/dropped_pages.h"
 #include "agent/user/files.h"
 #include "agent/user/update_watch.h"
-#include "wire/user_site.h"
+#include "wire/plan/user_site.h"
 
 namespace boardtap::agent::user {
 

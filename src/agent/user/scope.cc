@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "agent/capture/threads.h"
 #include "agent/process/live_thread.h"
+#include "agent/process/threads.h"
 
 namespace boardtap::agent::user {
 namespace {

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "agent/kernel/probes.h"
+#include "agent/sources/bpf/probes.h"
 #include "agent/user/files.h"
 #include "base/result.h"
-#include "wire/user_site.h"
+#include "wire/plan/user_site.h"
 
 namespace boardtap::agent::user {
 

@@ -17,11 +17,11 @@
 #include <map>
 #include <utility>
 
-#include "agent/capture/threads.h"
+#include "agent/core/liveness.h"
+#include "agent/core/signal_timer.h"
 #include "agent/kernel/version.h"
-#include "agent/liveness.h"
 #include "agent/process/mappings.h"
-#include "agent/signal_timer.h"
+#include "agent/process/threads.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
 
@@ -31,7 +31,7 @@ namespace {
 using Message = UpdateWatch::Message;
 using Kind = Message::Kind;
 
-constexpr int kLongestHoldSeconds = 2;
+constexpr int kMaxHoldSeconds = 2;
 constexpr int kNiceness = -20;
 
 bool is_executed(FileKey key) {
@@ -65,8 +65,8 @@ class Hold {
   // Gives whether there is a deadline.
   bool begin() {
     if (!is_on()) {
-      deadline_ = monotonic_ns() + kLongestHoldSeconds * kSecond;
-      if (death_.exists()) death_.set(kLongestHoldSeconds + 1);
+      deadline_ = monotonic_ns() + kMaxHoldSeconds * kSecond;
+      if (death_.exists()) death_.set(kMaxHoldSeconds + 1);
     }
     return death_.exists();
   }
@@ -330,7 +330,7 @@ void UpdateWatch::start(const std::vector<std::string>& paths) {
   pid_ = ::fork();
   if (pid_ != 0) {
     pollfd ready{socket_.get(), POLLIN, 0};
-    if (pid_ > 0) ::poll(&ready, 1, kLongestHoldSeconds * 1000);
+    if (pid_ > 0) ::poll(&ready, 1, kMaxHoldSeconds * 1000);
     return;
   }
   ::prctl(PR_SET_NAME, "boardtap-files");

@@ -7,9 +7,9 @@
 
 #include "agent/vm/value.h"
 #include "base/result.h"
-#include "wire/intrinsics.h"
-#include "wire/plan.h"
-#include "wire/symbol_topic.h"
+#include "wire/plan/intrinsics.h"
+#include "wire/plan/plan.h"
+#include "wire/protocol/symbol_topic.h"
 
 namespace boardtap::agent {
 

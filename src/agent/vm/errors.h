@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "agent/vm/value.h"
-#include "wire/globals.h"
+#include "wire/plan/globals.h"
 
 namespace boardtap::agent {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "wire/globals.h"
+#include "wire/plan/globals.h"
 
 namespace boardtap::agent {
 

@@ -9,9 +9,9 @@
 #include "agent/vm/environment.h"
 #include "agent/vm/table.h"
 #include "agent/vm/value.h"
-#include "wire/format.h"
-#include "wire/pattern.h"
-#include "wire/plan.h"
+#include "wire/plan/plan.h"
+#include "wire/runtime/format.h"
+#include "wire/runtime/pattern.h"
 
 namespace boardtap::agent {
 

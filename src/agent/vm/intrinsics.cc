@@ -14,7 +14,7 @@
 #include "agent/vm/text.h"
 #include "agent/vm/unwind.h"
 #include "base/clock.h"
-#include "wire/errno_names.h"
+#include "wire/runtime/errno_names.h"
 
 namespace boardtap::agent {
 namespace {

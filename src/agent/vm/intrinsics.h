@@ -9,9 +9,9 @@
 
 #include "agent/vm/environment.h"
 #include "agent/vm/value.h"
-#include "wire/intrinsics.h"
-#include "wire/pattern.h"
-#include "wire/plan.h"
+#include "wire/plan/intrinsics.h"
+#include "wire/plan/plan.h"
+#include "wire/runtime/pattern.h"
 
 namespace boardtap::agent {
 
@@ -23,7 +23,7 @@ inline bool is_interruptible(wire::Trigger trigger) {
 
 // The limit on strings in a handler that deals with backtraces, whatever MAXSTRINGLEN is.
 // library/backtrace.stpm has it too.
-inline constexpr size_t kLongestBacktrace = 65535;
+inline constexpr size_t kMaxBacktraceLength = 65535;
 
 // What intrinsics can see, and what they remember, during one run of a handler.
 struct Hit {
@@ -39,7 +39,7 @@ struct Hit {
   std::vector<uint64_t> frames;  // Empty until the stack is unwound.
   std::string parsed_word;       // What Strtol last read in hexadecimal.
 
-  void allow_backtraces() { longest_string = kLongestBacktrace; }
+  void allow_backtraces() { longest_string = kMaxBacktraceLength; }
 };
 
 struct IntrinsicCall {

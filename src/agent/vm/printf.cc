@@ -18,7 +18,7 @@ using namespace std::string_view_literals;
 using wire::FormatPiece;
 using Kind = FormatPiece::Kind;
 
-constexpr size_t kMostDigits = 22;  // For 64 bits in octal.
+constexpr size_t kMaxDigits = 22;  // For 64 bits in octal.
 
 // A conversion's sizes, once any `*` has taken its argument.
 struct Layout {
@@ -89,7 +89,7 @@ char* write_digits(Kind kind, int64_t number, char* end) {
 }
 
 void add_number(std::string& out, const FormatPiece& piece, const Layout& layout, int64_t number) {
-  char room[kMostDigits];
+  char room[kMaxDigits];
   const char* digits = write_digits(piece.kind, number, std::end(room));
   const auto count = static_cast<size_t>(std::end(room) - digits);
   const std::string_view prefix = prefix_of(piece, number);
@@ -142,19 +142,19 @@ void add_conversion(std::string& out, const FormatPiece& piece, const Value*& ar
 std::string render(const wire::Format& format, const Value* arguments) {
   std::string out;
   // Most pieces are so short that appending each by itself would be most of their cost.
-  char gathered[4 * kMostDigits];
+  char gathered[4 * kMaxDigits];
   char* end = gathered;
   for (const FormatPiece& piece : format.pieces) {
-    const bool is_short = piece.kind == Kind::Text && piece.text.size() <= kMostDigits;
+    const bool is_short = piece.kind == Kind::Text && piece.text.size() <= kMaxDigits;
     const bool is_bare =
         piece.kind == Kind::Signed && piece.text.size() == 2 && arguments->number > 0;
-    if (end != gathered && (!(is_short || is_bare) || end + kMostDigits > std::end(gathered))) {
+    if (end != gathered && (!(is_short || is_bare) || end + kMaxDigits > std::end(gathered))) {
       out.append(gathered, std::exchange(end, gathered) - gathered);
     }
     if (is_short) {
       for (const char character : piece.text) *end++ = character;
     } else if (is_bare) {
-      char room[kMostDigits];
+      char room[kMaxDigits];
       const char* digit = write_digits(Kind::Signed, (arguments++)->number, std::end(room));
       while (digit != std::end(room)) *end++ = *digit++;
     } else if (piece.kind == Kind::Text) {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/vm/value.h"
-#include "wire/format.h"
+#include "wire/runtime/format.h"
 
 namespace boardtap::agent {
 

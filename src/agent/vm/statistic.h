@@ -9,8 +9,8 @@
 
 #include "agent/vm/value.h"
 #include "agent/vm/variance.h"
-#include "wire/bytecode.h"
-#include "wire/globals.h"
+#include "wire/plan/bytecode.h"
+#include "wire/plan/globals.h"
 
 namespace boardtap::agent {
 

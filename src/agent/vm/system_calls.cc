@@ -1,6 +1,6 @@
 #include "agent/vm/system_calls.h"
 
-#include "wire/call_text.h"
+#include "wire/runtime/call_text.h"
 
 namespace boardtap::agent {
 

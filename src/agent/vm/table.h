@@ -12,8 +12,8 @@
 
 #include "agent/vm/statistic.h"
 #include "agent/vm/value.h"
-#include "wire/bytecode.h"
-#include "wire/globals.h"
+#include "wire/plan/bytecode.h"
+#include "wire/plan/globals.h"
 
 namespace boardtap::agent {
 

@@ -7,7 +7,7 @@
 namespace boardtap::agent {
 namespace {
 
-constexpr int64_t kLargestBase = 36;
+constexpr int64_t kMaxBase = 36;
 
 // Appends as many characters as fit, and says whether all did.
 bool append_escaped(std::string& out, std::string_view text, size_t longest) {
@@ -24,7 +24,7 @@ int64_t digit_value(char character) {
   if (character >= '0' && character <= '9') return character - '0';
   if (character >= 'a' && character <= 'z') return character - 'a' + 10;
   if (character >= 'A' && character <= 'Z') return character - 'A' + 10;
-  return kLargestBase;
+  return kMaxBase;
 }
 
 }  // namespace
@@ -77,7 +77,7 @@ int64_t leading_number(std::string_view text, int64_t base) {
   const bool hex_prefix = text.starts_with("0x") || text.starts_with("0X");
   if (base == 0) base = hex_prefix ? 16 : text.starts_with('0') ? 8 : 10;
   if (base == 16 && hex_prefix) text.remove_prefix(2);
-  if (base > kLargestBase) return 0;
+  if (base > kMaxBase) return 0;
 
   int64_t number = 0;
   for (const char character : text) {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "wire/codec.h"
-#include "wire/stack.h"
+#include "wire/protocol/codec.h"
+#include "wire/runtime/stack.h"
 
 namespace boardtap::agent {
 namespace {
@@ -16,8 +16,8 @@ using wire::Trigger;
 using Role = FrameRule::Role;
 using Base = FrameRule::Base;
 
-constexpr size_t kMostFrames = 128;
-constexpr size_t kMostTracingFrames = 10;
+constexpr size_t kMaxFrames = 128;
+constexpr size_t kMaxTracingFrames = 10;
 // Pointer authentication signs the bits above these.
 constexpr uint64_t kPlainBits = (uint64_t{1} << 39) - 1;
 
@@ -83,7 +83,7 @@ class Unwinder {
   // 32-bit ARM keeps no chain of frames, so the host describes each.
   void follow_rules() {
     wire::StackCopy at = start_;
-    for (bool first = true; frames_.size() < kMostFrames; first = false) {
+    for (bool first = true; frames_.size() < kMaxFrames; first = false) {
       frames_.push_back(at.pc & ~uint64_t{1});
       const FrameRule rule = rule_of(frames_.size() - 1);
       if (rule.base == Base::None || rule.role == Role::Outermost) return;
@@ -111,7 +111,7 @@ class Unwinder {
       for (size_t at = 0; at < bytes_.size(); at += 8) frames_.push_back(word_at(start_.sp + at));
     } else {
       frames_.push_back(start_.pc);
-      for (uint64_t fp = start_.fp; word_at(fp + 8) != 0 && frames_.size() < kMostFrames;) {
+      for (uint64_t fp = start_.fp; word_at(fp + 8) != 0 && frames_.size() < kMaxFrames;) {
         frames_.push_back(unsigned_address(word_at(fp + 8)));
         fp = word_at(fp);
       }
@@ -138,7 +138,7 @@ class Unwinder {
   }
 
   void drop_tracing() {
-    for (size_t i = std::min(frames_.size(), kMostTracingFrames); i-- > 0;) {
+    for (size_t i = std::min(frames_.size(), kMaxTracingFrames); i-- > 0;) {
       if (rule_of(i).role != Role::Tracing) continue;
       frames_.erase(frames_.begin(), frames_.begin() + static_cast<ptrdiff_t>(i) + 1);
       dropped_ = true;

@@ -7,7 +7,7 @@
 
 #include "agent/vm/environment.h"
 #include "base/result.h"
-#include "wire/plan.h"
+#include "wire/plan/plan.h"
 
 namespace boardtap::agent {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "wire/plan.h"
+#include "wire/plan/plan.h"
 
 namespace boardtap::agent {
 

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "base/result.h"
-#include "wire/format.h"
-#include "wire/plan.h"
+#include "wire/plan/plan.h"
+#include "wire/runtime/format.h"
 
 namespace boardtap::agent {
 

@@ -11,7 +11,7 @@
 #include "agent/vm/environment.h"
 #include "agent/vm/value.h"
 #include "base/result.h"
-#include "wire/plan.h"
+#include "wire/plan/plan.h"
 
 namespace boardtap::agent {
 

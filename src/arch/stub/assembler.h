@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "wire/user_plan.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::arch::stub {
 

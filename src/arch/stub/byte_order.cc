@@ -7,8 +7,8 @@
 namespace boardtap::arch::stub {
 namespace {
 
-constexpr size_t kMostFollowed = 65536;  // Instructions.
-constexpr uint32_t kLongestStretch = 1024;
+constexpr size_t kMaxFollowed = 65536;  // Instructions.
+constexpr uint32_t kMaxStretchLength = 1024;
 
 enum class Order : uint8_t { Unchanged, Little, Big };
 
@@ -24,7 +24,7 @@ Order order_set_by(const Instruction& it, bool is_thumb) {
 void CodeFile::read_byte_order(uint32_t start) {
   std::vector<uint32_t> ways{start};
   std::set<uint32_t> seen;
-  while (!ways.empty() && seen.size() < kMostFollowed) {
+  while (!ways.empty() && seen.size() < kMaxFollowed) {
     const uint32_t at = ways.back();
     ways.pop_back();
     const std::optional<Instruction> it = instruction(at);
@@ -60,7 +60,7 @@ void CodeFile::find_big_endian_code() {
 
 // Two bytes of data can look like Thumb's SETEND BE, but are seldom followed by a SETEND LE.
 bool CodeFile::is_undone(uint32_t address) const {
-  for (uint32_t at = address - 1; at < address + kLongestStretch; at += 2) {
+  for (uint32_t at = address - 1; at < address + kMaxStretchLength; at += 2) {
     if ((word(at).value_or(0) & 0xffff) == 0xb650) return true;
   }
   return false;

@@ -14,14 +14,14 @@ namespace {
 // A function needs a thunk for each place that calls it.
 constexpr size_t kThunksPerFunction = 32;
 constexpr size_t kLeastThunks = 4096;
-constexpr size_t kMostThunks = 32768;
+constexpr size_t kMaxThunks = 32768;
 
 uint32_t thunks_for(const std::vector<Patch>& patches) {
   const auto returns = static_cast<size_t>(std::ranges::count_if(
       patches, [](const Patch& patch) { return !patch.probes[0].return_selectors.empty(); }));
   if (returns == 0) return 0;
   return static_cast<uint32_t>(
-      std::bit_ceil(std::clamp(returns * kThunksPerFunction, kLeastThunks, kMostThunks)));
+      std::bit_ceil(std::clamp(returns * kThunksPerFunction, kLeastThunks, kMaxThunks)));
 }
 
 void write_list(const std::vector<uint32_t>& selectors, Assembler& code) {

@@ -1,4 +1,4 @@
-// Makes the stub of one file, as wire/user_plan.h lays it out.
+// Makes the stub of one file, as wire/plan/user_plan.h lays it out.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "arch/stub/wide_patches.h"
-#include "wire/user_plan.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::arch::stub {
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "wire/user_plan.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::arch::stub {
 
@@ -13,7 +13,7 @@ constexpr int64_t in_state(size_t offset) { return kState + static_cast<int64_t>
 inline constexpr int64_t kToken = in_state(offsetof(wire::StubState, token));
 
 // Of the search for a thunk.
-inline constexpr int32_t kMostTries = 64;
+inline constexpr int32_t kMaxTries = 64;
 inline constexpr uint32_t kHashFactor = 0x9e3779b1;
 
 // Arguments of madvise and mmap.

@@ -13,10 +13,10 @@ using Kind = Instruction::Kind;
 using wire::kSmallestPage;
 using Reason = std::optional<std::string>;
 
-constexpr uint32_t kLongestIfThen = 14;  // From an IT instruction to the last that it governs.
-constexpr uint32_t kLongestExclusive = 48;
+constexpr uint32_t kMaxIfThenLength = 14;  // From an IT instruction to the last that it governs.
+constexpr uint32_t kMaxExclusiveLength = 48;
 constexpr uint32_t kPrologue = 96;
-constexpr size_t kMostTailCalls = 64;
+constexpr size_t kMaxTailCalls = 64;
 
 // Without leading underscores.
 constexpr std::string_view kReturnTwice[] = {"setjmp",  "sigsetjmp",  "vfork",
@@ -153,14 +153,14 @@ Reason Patches::why_not_beside_hooks(const Patch& patch) const {
 Reason Patches::why_not_inside(uint32_t address) const {
   const bool is_thumb = address % 2 == 1;
   bool is_stored = false;
-  for (uint32_t back = is_thumb ? 2 : 4; back <= kLongestExclusive; back += is_thumb ? 2 : 4) {
+  for (uint32_t back = is_thumb ? 2 : 4; back <= kMaxExclusiveLength; back += is_thumb ? 2 : 4) {
     if (is_thumb && !file_.starts_instruction(address - back)) continue;
     const std::optional<Instruction> it = file_.instruction(address - back);
     if (!it) break;
     is_stored |= stores_exclusive(*it, is_thumb);
     // Entering the kernel there would make the store fail for ever.
     if (it->kind == Kind::LoadExclusive && !is_stored) return "it is inside an atomic operation";
-    if (it->kind != Kind::IfThen || back > kLongestIfThen) continue;
+    if (it->kind != Kind::IfThen || back > kMaxIfThenLength) continue;
     uint32_t end = it->end();
     for (uint32_t i = 0; i < it->governed(); i++) {
       end = decode_thumb(end, file_.word(end).value_or(0)).end();
@@ -240,7 +240,7 @@ Reason why_not_return(const CodeFile& file, uint32_t address) {
 
   // A function that is jumped to inherits the return address.
   std::vector<uint32_t> reached{address};
-  for (size_t next = 0; next < std::min(reached.size(), kMostTailCalls); next++) {
+  for (size_t next = 0; next < std::min(reached.size(), kMaxTailCalls); next++) {
     const uint32_t from = reached[next];
     if (const char* habit = next > 0 ? habit_at(file, from) : nullptr) {
       const std::vector<const Function*> named = file.functions_at(from);

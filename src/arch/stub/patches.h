@@ -20,7 +20,7 @@ inline constexpr const char* kHookIsThere =
 struct Probe {
   uint32_t address = 0;             // With the Thumb bit.
   bool is_entry = false;            // Each hit must be a call of a function.
-  std::vector<uint32_t> selectors;  // As in wire/user_plan.h.
+  std::vector<uint32_t> selectors;  // As in wire/plan/user_plan.h.
   std::vector<uint32_t> return_selectors;
   Hook hook = Hook::None;
 };

@@ -237,7 +237,7 @@ class Writer {
     code_.arm(0x00050091);  // mul r5, r1, r0
     const auto bits = static_cast<uint32_t>(std::countr_zero(header_.thunks));
     code_.alu(Alu::Move, R5, R0, Operand::right(R5, 32 - bits));
-    code_.move(R6, kMostTries);
+    code_.move(R6, kMaxTries);
     const uint32_t look = code_.here();
     code_.point(R2, kFirstSlot);
     code_.alu(Alu::Sub, R2, R2, Operand::reg(R5, 3));

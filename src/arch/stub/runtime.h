@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "arch/stub/assembler.h"
-#include "wire/user_plan.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::arch::stub {
 

@@ -231,7 +231,7 @@ class Writer {
     code_.add(1, kLink, data_, 11);
     code_.multiply32(3, 1, 0);
     code_.extract(3, 3, 32 - bits, bits);
-    code_.set(4, kMostTries);
+    code_.set(4, kMaxTries);
     const uint32_t look = code_.here();
     code_.point(2, kFirstSlot);
     code_.add(1, 3, 3, 1);

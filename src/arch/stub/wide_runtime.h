@@ -5,7 +5,7 @@
 
 #include "arch/stub/assembler.h"
 #include "arch/stub/wide_patches.h"
-#include "wire/user_plan.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::arch::stub {
 

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "compile/bpf/assembler.h"
-#include "wire/facts.h"
-#include "wire/globals.h"
+#include "wire/plan/globals.h"
+#include "wire/protocol/facts.h"
 
 namespace boardtap::compile::bpf {
 

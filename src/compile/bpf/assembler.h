@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "compile/bpf/known.h"
-#include "wire/kernel_plan.h"
+#include "wire/plan/kernel_plan.h"
 
 namespace boardtap::compile::bpf {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 
 namespace boardtap::compile::bpf {
 

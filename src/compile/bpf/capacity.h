@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "compile/ir.h"
+#include "compile/ir/ir.h"
 
 namespace boardtap::compile::bpf {
 

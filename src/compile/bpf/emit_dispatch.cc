@@ -1,8 +1,8 @@
 // The one program on a trigger of stubs. It goes on to the handler that the stub names, so that a
 // hit costs the same however many sites there are.
 #include "compile/bpf/emitter.h"
-#include "compile/stub_registers.h"
-#include "wire/user_plan.h"
+#include "compile/stubs/registers.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::compile::bpf {
 

@@ -1,12 +1,12 @@
-// Globals in maps. wire/kernel_plan.h describes their cells.
+// Globals in maps. wire/plan/kernel_plan.h describes their cells.
 #include <algorithm>
 #include <bit>
 #include <utility>
 
 #include "compile/bpf/arithmetic.h"
 #include "compile/bpf/emitter.h"
-#include "compile/ir_build.h"
-#include "compile/placed_failure.h"
+#include "compile/ir/build.h"
+#include "compile/ir/placed_failure.h"
 
 namespace boardtap::compile::bpf {
 

@@ -2,7 +2,7 @@
 // makes a tail call to a program that starts at the loop's top. A hit may make 32 of those.
 // A loop with more branches than a newer verifier can follow makes a few rounds between such calls.
 #include "compile/bpf/emitter.h"
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 
 namespace boardtap::compile::bpf {
 namespace {
@@ -11,7 +11,7 @@ constexpr uint32_t kTailCalls = 32;
 // For the bodies of all of a handler's loops: where a program has 4,096, and where it has more.
 constexpr size_t kRepeatedInstructions[] = {1200, 12000};
 // The verifier follows each later loop again for each count of the rounds before it.
-constexpr size_t kMostCountedLoops = 2;
+constexpr size_t kMaxCountedLoops = 2;
 
 }  // namespace
 
@@ -90,7 +90,7 @@ void Emitter::loop_for_a_while(const Node& node, Label top) {
   const size_t start = code_.size();
   statement(node.args[0]);
   const uint64_t wanted = (wire::kMaxCapturedRounds / kTailCalls + 1) * loop_maps_.size();
-  const uint64_t most = std::min(wanted, kMostBranches / (code_.branches_since(start) + 1));
+  const uint64_t most = std::min(wanted, kMaxBranches / (code_.branches_since(start) + 1));
   code_.load(R0, rounds_);
   code_.alu(BPF_ADD, R0, 1);
   code_.store(rounds_, R0);
@@ -106,8 +106,7 @@ void Emitter::chained_loop(const Node& node) {
   begin_later_rounds(map);
   code_.bind(top);
 
-  const bool counts =
-      target_.facts.features.bounded_loops && loop_maps_.size() <= kMostCountedLoops;
+  const bool counts = target_.facts.features.bounded_loops && loop_maps_.size() <= kMaxCountedLoops;
   counts ? loop_for_a_while(node, top) : repeat_body(node);
   if (is_stack_only()) send_part();
   const Address holder{kScratch, static_cast<int32_t>(layout_.lane_holder)};

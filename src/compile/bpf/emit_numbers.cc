@@ -3,7 +3,7 @@
 
 #include "compile/bpf/arithmetic.h"
 #include "compile/bpf/emitter.h"
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 
 namespace boardtap::compile::bpf {
 namespace {

@@ -1,11 +1,11 @@
-// Building and sending the record of a hit, as wire/record.h describes it.
+// Building and sending the record of a hit, as wire/runtime/record.h describes it.
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "compile/bpf/emitter.h"
-#include "compile/effects.h"
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
+#include "compile/ir/effects.h"
 
 namespace boardtap::compile::bpf {
 namespace {

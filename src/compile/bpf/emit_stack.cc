@@ -1,9 +1,10 @@
-// The copy of the kernel's stack that a backtrace is made from, as wire/stack.h describes it.
+// The copy of the kernel's stack that a backtrace is made from, as wire/runtime/stack.h describes
+// it.
 #include <cstddef>
 
 #include "compile/bpf/emitter.h"
-#include "compile/ir_build.h"
-#include "wire/stack.h"
+#include "compile/ir/build.h"
+#include "wire/runtime/stack.h"
 
 namespace boardtap::compile::bpf {
 namespace {

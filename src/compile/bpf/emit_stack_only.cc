@@ -7,12 +7,12 @@
 #include <algorithm>
 
 #include "compile/bpf/emitter.h"
-#include "compile/placed_failure.h"
+#include "compile/ir/placed_failure.h"
 
 namespace boardtap::compile::bpf {
 namespace {
 
-constexpr uint32_t kLongestCopyByWords = 32;
+constexpr uint32_t kMaxCopyByWordsLength = 32;
 constexpr int32_t kSmallestPage = 4096;
 constexpr int32_t kPiece = 64;  // Of a string.
 constexpr Address kText = Frame::kBounce;
@@ -38,7 +38,7 @@ void Emitter::use_bounce() {
 
 // `from` is in the scratch value.
 void Emitter::to_stack(Address to, Address from, uint32_t size) {
-  if (size <= kLongestCopyByWords) {
+  if (size <= kMaxCopyByWordsLength) {
     for (uint32_t at = 0; at < size; at += 4) {
       code_.load(R0, from + at, 4);
       code_.store(to + at, R0, 4);
@@ -193,7 +193,8 @@ void Emitter::count_in_bucket(Address buckets, int32_t first, int32_t end, Label
   count_in_bucket(buckets, middle, end, done);
 }
 
-// Gives the next place in the record, and makes it the last item, as wire/record.h describes.
+// Gives the next place in the record, and makes it the last item, as wire/runtime/record.h
+// describes.
 Address Emitter::open_placed_item(uint32_t most) {
   const uint32_t start = placed_size_;
   const Address link = record_ + start + sizeof(wire::ItemHeader) + align8(most);

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "compile/bpf/emitter.h"
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 
 namespace boardtap::compile::bpf {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <stdexcept>
 
-#include "compile/effects.h"
-#include "compile/ir_build.h"
-#include "compile/placed_failure.h"
-#include "wire/user_plan.h"
+#include "compile/ir/build.h"
+#include "compile/ir/effects.h"
+#include "compile/ir/placed_failure.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::compile::bpf {
 
@@ -17,7 +17,7 @@ using wire::ItemKind;
 // In the stop map. It is above every gate, as 0 is below all but the closed one.
 constexpr int32_t kStopped = 127;
 // What the agent may put before a program, to leave out other processes.
-constexpr size_t kLongestGuard = 16;
+constexpr size_t kMaxGuardLength = 16;
 
 Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layout& layout,
                  const Target& target)
@@ -94,7 +94,7 @@ std::vector<wire::BpfProgram> Emitter::run() {
     std::optional<wire::BpfProgram> program = code_.finish(label);
     // Kernels lifted this limit just before they allowed loops.
     const bool is_older = !target_.facts.features.bounded_loops;
-    if (!program || (is_older && program->code.size() > BPF_MAXINSNS - kLongestGuard)) {
+    if (!program || (is_older && program->code.size() > BPF_MAXINSNS - kMaxGuardLength)) {
       throw PlacedFailure(place,
                           std::string("this handler is too long for a BPF program") +
                               (is_older ? " before Linux 5.3" : ""),

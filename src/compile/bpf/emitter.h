@@ -17,7 +17,7 @@
 #include "compile/bpf/frame.h"
 #include "compile/bpf/generate.h"
 #include "compile/bpf/layout.h"
-#include "wire/record.h"
+#include "wire/runtime/record.h"
 
 namespace boardtap::compile::bpf {
 

@@ -3,9 +3,9 @@
 #include <set>
 #include <string>
 
-#include "compile/effects.h"
-#include "compile/ir_build.h"
-#include "compile/placed_failure.h"
+#include "compile/ir/build.h"
+#include "compile/ir/effects.h"
+#include "compile/ir/placed_failure.h"
 
 namespace boardtap::compile::bpf {
 namespace {

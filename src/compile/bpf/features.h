@@ -1,8 +1,8 @@
 // What an older kernel's BPF cannot do at all, wherever a handler is placed.
 #pragma once
 
-#include "compile/ir.h"
-#include "wire/facts.h"
+#include "compile/ir/ir.h"
+#include "wire/protocol/facts.h"
 
 namespace boardtap::compile::bpf {
 

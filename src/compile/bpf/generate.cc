@@ -5,8 +5,8 @@
 
 #include "compile/bpf/emitter.h"
 #include "compile/bpf/layout.h"
-#include "compile/ir_build.h"
-#include "compile/placed_failure.h"
+#include "compile/ir/build.h"
+#include "compile/ir/placed_failure.h"
 
 namespace boardtap::compile::bpf {
 namespace {
@@ -36,7 +36,7 @@ wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& p
       if (handler.split) throw;
       too_large.handlers.push_back(handler.index);
     }
-    if (emitter.branches_in_rounds() > kMostBranches) chained.insert(handler.index);
+    if (emitter.branches_in_rounds() > kMaxBranches) chained.insert(handler.index);
     layout.plan.sends_records |= emitter.sends_records();
     layout.plan.streams |=
         emitter.sends_records() && (handler.split || survives || prints(handler));

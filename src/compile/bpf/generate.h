@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "compile/generate.h"
-#include "compile/ir.h"
-#include "compile/sharing.h"
-#include "wire/kernel_plan.h"
+#include "compile/ir/ir.h"
+#include "compile/placement/sharing.h"
+#include "wire/plan/kernel_plan.h"
 
 namespace boardtap::compile::bpf {
 

@@ -7,8 +7,8 @@
 
 #include "compile/bpf/capacity.h"
 #include "compile/bpf/generate.h"
-#include "compile/effects.h"
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
+#include "compile/ir/effects.h"
 
 namespace boardtap::compile::bpf {
 namespace {
@@ -19,11 +19,11 @@ using wire::Type;
 
 constexpr uint32_t kHashEntryOverhead = 64;
 // More would crowd out the record, and lie beyond the reach of one ARM instruction.
-constexpr uint32_t kMostDeltasInScratch = 3584;
-constexpr uint32_t kMostCpusInPlainScratch = 8;
+constexpr uint32_t kMaxDeltasInScratch = 3584;
+constexpr uint32_t kMaxCpusInPlainScratch = 8;
 constexpr uint32_t kTableSize = wire::kTableThreads * wire::kTableCellSize;
 constexpr uint64_t kTablesShareOfMemory = 128;
-constexpr uint64_t kMostTables = 4;
+constexpr uint64_t kMaxTables = 4;
 
 uint32_t size_of(Type type, const wire::Limits& limits) {
   return type == Type::String ? align8(limits.string_size) : 8;
@@ -76,7 +76,7 @@ void note_use(Layout& layout, const ir::Node& node, const Handler& handler,
 
 // With no timer, nothing empties the deltas while handlers run, so they need no map of their own.
 void move_deltas_to_scratch(Layout& layout, uint32_t delta_size) {
-  if (layout.plan.banks > 1 || delta_size > kMostDeltasInScratch) return;
+  if (layout.plan.banks > 1 || delta_size > kMaxDeltasInScratch) return;
   layout.plan.delta_map = wire::kScratchMap;
   for (wire::SharedGlobal& shared : layout.plan.globals) {
     if (accumulates(shared.sharing) && shared.key_sizes.empty()) shared.offset += layout.record;
@@ -116,7 +116,7 @@ void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& 
   move_deltas_to_scratch(layout, delta_size);
   const auto of_cpus = plan.is_stack_only ? BpfMap::Kind::ArrayOfCpus : BpfMap::Kind::PerCpuArray;
   plan.maps[wire::kScratchMap] = {of_cpus, 4, layout.record, plan.lanes};
-  if (facts.features.map_values && plan.lanes == 1 && cpus <= kMostCpusInPlainScratch) {
+  if (facts.features.map_values && plan.lanes == 1 && cpus <= kMaxCpusInPlainScratch) {
     const uint32_t size = cpus == 1 ? layout.record : cpus << kScratchShift;
     plan.maps[wire::kScratchMap] = {BpfMap::Kind::Array, 4, size, 1};
   }
@@ -131,7 +131,7 @@ void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& 
 void add_tables(Layout& layout, const ir::Program& program, const wire::Facts& facts) {
   const wire::Limits& limits = program.limits;
   if (!facts.features.map_values || limits.errors > 0 || limits.suppress_handler_errors) return;
-  uint64_t left = std::min(kMostTables, facts.memory / kTablesShareOfMemory / kTableSize);
+  uint64_t left = std::min(kMaxTables, facts.memory / kTablesShareOfMemory / kTableSize);
   for (wire::SharedGlobal& shared : layout.plan.globals) {
     const wire::Global& global = program.globals[shared.global];
     if (left == 0 || shared.sharing != Sharing::Thread || global.type != Type::Long ||

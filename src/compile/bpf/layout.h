@@ -7,11 +7,11 @@
 #include <set>
 #include <vector>
 
-#include "compile/ir.h"
-#include "compile/sharing.h"
-#include "wire/cells.h"
-#include "wire/facts.h"
-#include "wire/kernel_plan.h"
+#include "compile/ir/ir.h"
+#include "compile/placement/sharing.h"
+#include "wire/plan/kernel_plan.h"
+#include "wire/protocol/facts.h"
+#include "wire/runtime/cells.h"
 
 namespace boardtap::compile::bpf {
 
@@ -23,7 +23,7 @@ inline constexpr uint32_t kMaxValueSize = 16000;
 inline constexpr uint32_t kMaxCellSize = 16000;
 
 // The verifier gives up with 8,192 branches still to follow.
-inline constexpr uint64_t kMostBranches = 8000;
+inline constexpr uint64_t kMaxBranches = 8000;
 
 // A scratch value starts with the counters, a fault and what a handler keeps of its context.
 inline constexpr uint32_t kScratchHeader = sizeof(wire::Counters) + 56;

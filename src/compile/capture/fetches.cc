@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "compile/placed_failure.h"
-#include "wire/remedies.h"
+#include "compile/ir/placed_failure.h"
+#include "wire/protocol/remedies.h"
 
 namespace boardtap::compile::capture {
 namespace {
@@ -18,8 +18,8 @@ constexpr uint64_t kNullPage = 4096;
 constexpr int64_t kWholeString = 0x7fffffff;
 // What the agent adds: its checks, the thread's name, and the registers that pair a return.
 constexpr uint32_t kAgentArguments = 14;
-constexpr size_t kLongestType = sizeof ":string" - 1;
-constexpr size_t kLongestWitness = sizeof "+2147483640():u8";
+constexpr size_t kMaxTypeLength = sizeof ":string" - 1;
+constexpr size_t kMaxWitnessLength = sizeof "+2147483640():u8";
 // With any that are left over, the agent reads further.
 constexpr uint32_t kLeastChunks = 9;
 
@@ -89,8 +89,8 @@ std::optional<uint32_t> Fetches::of_read(const ir::Node& node, const Term& addre
     read.kind = Kind::Bytes;
     read.size = std::clamp<int64_t>(length.value_or(kWholeString), 0, string_size_ - 1);
   }
-  if (spelled_length(read) + (is_uprobe_ ? kLongestWitness : kLongestType) >
-      wire::kLongestFetchArgument) {
+  if (spelled_length(read) + (is_uprobe_ ? kMaxWitnessLength : kMaxTypeLength) >
+      wire::kMaxFetchArgumentLength) {
     refuse_read(node.place, "lies at the end of too long a chain of pointers");
   }
   return add(read, node.place);
@@ -113,7 +113,7 @@ uint32_t Fetches::add(const Fetch& fetch, wire::Place place) {
     return static_cast<uint32_t>(&other - fetches_.data());
   }
   arguments_ += arguments(fetch);
-  if (arguments_ + kAgentArguments > wire::kMostFetchArguments) {
+  if (arguments_ + kAgentArguments > wire::kMaxFetchArguments) {
     refuse(place, "so many values cannot be read at one probe point",
            {"ftrace has room for about 50 numbers; read fewer here"});
   }

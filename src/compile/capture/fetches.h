@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "compile/capture/known.h"
-#include "compile/ir.h"
-#include "wire/capture_plan.h"
+#include "compile/ir/ir.h"
+#include "wire/plan/capture_plan.h"
 
 namespace boardtap::compile::capture {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "compile/effects.h"
+#include "compile/ir/effects.h"
 
 namespace boardtap::compile::capture {
 namespace {
@@ -18,7 +18,7 @@ using Kind = HitFilter::Kind;
 using Relation = HitFilter::Relation;
 using Source = Term::Source;
 
-constexpr size_t kLargestFilter = 24;
+constexpr size_t kMaxFilterSize = 24;
 
 HitFilter always() { return {Kind::All}; }
 HitFilter never() { return {Kind::Any}; }
@@ -32,7 +32,7 @@ size_t size_of(const HitFilter& filter) {
 HitFilter joined(Kind kind, HitFilter a, HitFilter b) {
   HitFilter decided = kind == Kind::All ? never() : always();
   if (a == decided || b == decided) return decided;
-  if (size_of(a) + size_of(b) > kLargestFilter) return kind == Kind::All ? a : always();
+  if (size_of(a) + size_of(b) > kMaxFilterSize) return kind == Kind::All ? a : always();
   HitFilter whole{kind};
   const auto add = [&](const HitFilter& part) {
     if (std::ranges::count(whole.parts, part) == 0) whole.parts.push_back(part);

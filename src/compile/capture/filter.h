@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compile/capture/survey.h"
-#include "compile/ir.h"
-#include "wire/capture_plan.h"
+#include "compile/ir/ir.h"
+#include "wire/plan/capture_plan.h"
 
 namespace boardtap::compile::capture {
 

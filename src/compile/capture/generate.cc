@@ -10,11 +10,11 @@
 #include "compile/capture/fetches.h"
 #include "compile/capture/filter.h"
 #include "compile/capture/survey.h"
-#include "compile/effects.h"
-#include "compile/ir_build.h"
-#include "compile/placed_failure.h"
-#include "compile/stub_registers.h"
-#include "wire/user_plan.h"
+#include "compile/ir/build.h"
+#include "compile/ir/effects.h"
+#include "compile/ir/placed_failure.h"
+#include "compile/stubs/registers.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::compile::capture {
 namespace {
@@ -26,7 +26,7 @@ using wire::Intrinsic;
 using wire::Trigger;
 using SlotKind = wire::CaptureSlot::Kind;
 
-constexpr uint32_t kLongestName = 15;
+constexpr uint32_t kMaxNameLength = 15;
 
 // Gathers the handlers of one site into one probe.
 class ProbeBuilder {
@@ -60,7 +60,7 @@ class ProbeBuilder {
     // The kernel would compare all of a name that the script sees only the start of.
     // A uprobe shows a failed read as a 0, which a filter would take for a value.
     const bool misleads = handler.site.is_uprobe() && !found.reads.empty();
-    probe_.filter = program_.limits.string_size > kLongestName && !misleads
+    probe_.filter = program_.limits.string_size > kMaxNameLength && !misleads
                         ? either(std::move(probe_.filter), filter_of(handler.code.body, found))
                         : wire::HitFilter();
     rewrite(handler.code.body, handler.code, found);
@@ -195,11 +195,11 @@ class StubProbes {
     for (const auto& [probe, its_texts, its_trigger] : made_) {
       if (its_texts != texts || its_trigger != trigger) continue;
       const auto both = probes_[probe].fetches_with(handler);
-      if (both && both->size() <= std::max(kMostShared, probes_[probe].fetch_count())) {
+      if (both && both->size() <= std::max(kMaxShared, probes_[probe].fetch_count())) {
         return probes_[probe];
       }
     }
-    if (probes_.size() >= wire::kMostSelectors >> wire::kSelectorProbeShift) {
+    if (probes_.size() >= wire::kMaxSelectors >> wire::kSelectorProbeShift) {
       refuse(handler.place, "code cannot be probed by a stub beside so many other sites", {});
     }
     made_.emplace_back(probes_.size(), std::move(texts), trigger);
@@ -208,7 +208,7 @@ class StubProbes {
 
  private:
   using Kind = wire::Fetch::Kind;
-  static constexpr size_t kMostShared = 24;
+  static constexpr size_t kMaxShared = 24;
 
   uint32_t word_size_;
   const ir::Program& program_;

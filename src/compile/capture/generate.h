@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compile/generate.h"
-#include "compile/ir.h"
+#include "compile/ir/ir.h"
 
 namespace boardtap::compile::capture {
 

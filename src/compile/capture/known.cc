@@ -9,7 +9,7 @@ namespace {
 
 using ir::Op;
 
-constexpr size_t kMostTerms = 8;
+constexpr size_t kMaxTerms = 8;
 constexpr const char* kComputed = "takes more than adding a constant to a pointer";
 
 std::optional<int64_t> calculate(Op op, int64_t a, int64_t b) {
@@ -79,7 +79,7 @@ Known::Known(const std::vector<Term>& terms) {
   for (const Term& term : terms) {
     if (std::ranges::count(state.terms, term) == 0) state.terms.push_back(term);
   }
-  if (state.terms.size() > kMostTerms) state = {{}, "can be one of too many pointers"};
+  if (state.terms.size() > kMaxTerms) state = {{}, "can be one of too many pointers"};
   state_ = std::make_shared<const State>(std::move(state));
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "compile/ir.h"
+#include "compile/ir/ir.h"
 
 namespace boardtap::compile::capture {
 

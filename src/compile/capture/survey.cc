@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "compile/effects.h"
-#include "compile/ir_build.h"
-#include "compile/placed_failure.h"
+#include "compile/ir/build.h"
+#include "compile/ir/effects.h"
+#include "compile/ir/placed_failure.h"
 
 namespace boardtap::compile::capture {
 namespace {
@@ -15,9 +15,9 @@ using ir::Node;
 using ir::Op;
 using wire::Intrinsic;
 
-constexpr int kMostRounds = 64;
+constexpr int kMaxRounds = 64;
 // Loops are followed on trial, so nesting multiplies the work.
-constexpr size_t kMostVisits = 500'000;
+constexpr size_t kMaxVisits = 500'000;
 
 // None where no path leads.
 using Locals = std::optional<std::vector<Known>>;
@@ -227,7 +227,7 @@ class Surveyor {
 
   bool follow_rounds(const Node& body) {
     try {
-      for (int round = 0; round <= kMostRounds && state_.locals && visits_ < kMostVisits; round++) {
+      for (int round = 0; round <= kMaxRounds && state_.locals && visits_ < kMaxVisits; round++) {
         visit(body);
       }
       return !state_.locals;

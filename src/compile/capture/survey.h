@@ -7,7 +7,7 @@
 
 #include "compile/capture/fetches.h"
 #include "compile/capture/known.h"
-#include "compile/ir.h"
+#include "compile/ir/ir.h"
 
 namespace boardtap::compile::capture {
 

@@ -1,5 +1,5 @@
 // Lowers assignments. The keys come first, then the right side, and only then is the variable read.
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"

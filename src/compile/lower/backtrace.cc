@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "compile/effects.h"
-#include "compile/ir_build.h"
-#include "symbols/addresses.h"
+#include "compile/ir/build.h"
+#include "compile/ir/effects.h"
+#include "symbols/kernel/addresses.h"
 
 namespace boardtap::compile::lowering {
 

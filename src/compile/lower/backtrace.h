@@ -1,7 +1,7 @@
 // What a handler that takes a backtrace needs of its site.
 #pragma once
 
-#include "compile/ir.h"
+#include "compile/ir/ir.h"
 #include "compile/lower/unit.h"
 
 namespace boardtap::compile::lowering {

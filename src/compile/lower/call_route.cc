@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/failure.h"
-#include "compile/ir_build.h"
-#include "symbols/probe_rules.h"
-#include "symbols/trace_events.h"
+#include "compile/ir/build.h"
+#include "symbols/kernel/probe_rules.h"
+#include "symbols/kernel/trace_events.h"
 
 namespace boardtap::compile::lowering {
 namespace {

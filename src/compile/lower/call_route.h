@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "compile/ir.h"
-#include "symbols/event_format.h"
-#include "symbols/kernel.h"
+#include "compile/ir/ir.h"
+#include "symbols/kernel/event_format.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::compile::lowering {
 

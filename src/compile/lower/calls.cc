@@ -3,7 +3,7 @@
 
 #include <ctime>
 
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"

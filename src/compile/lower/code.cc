@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 

@@ -8,12 +8,12 @@
 #include <utility>
 #include <vector>
 
-#include "compile/ir.h"
+#include "compile/ir/ir.h"
 #include "compile/lower/unit.h"
 #include "lang/program.h"
 #include "probes/site.h"
-#include "symbols/program.h"
-#include "symbols/value.h"
+#include "symbols/user/program.h"
+#include "symbols/values/value.h"
 
 namespace boardtap::compile::lowering {
 

@@ -4,15 +4,15 @@
 #include <stdexcept>
 
 #include "arch/cpu.h"
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/entry.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 #include "probes/tracepoint.h"
 #include "probes/user_place.h"
-#include "symbols/debug_info.h"
-#include "symbols/modules.h"
+#include "symbols/dwarf/debug_info.h"
+#include "symbols/kernel/modules.h"
 
 namespace boardtap::compile::lowering {
 

@@ -1,12 +1,12 @@
 // Lowers the context expressions that give text: $x$, $$vars and their kin.
 #include <fmt/core.h>
 
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
 #include "probes/tracepoint.h"
-#include "symbols/debug_info.h"
-#include "symbols/pretty.h"
+#include "symbols/dwarf/debug_info.h"
+#include "symbols/values/pretty.h"
 
 namespace boardtap::compile::lowering {
 

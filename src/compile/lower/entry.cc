@@ -6,10 +6,10 @@
 #include <bit>
 #include <stdexcept>
 
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
+#include "compile/ir/notices.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
-#include "compile/notices.h"
 #include "probes/user_place.h"
 
 namespace boardtap::compile::lowering {

@@ -1,7 +1,7 @@
 // Lowers operators and reads of variables.
 #include <stdexcept>
 
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"

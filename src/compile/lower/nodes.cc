@@ -3,8 +3,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "compile/fold.h"
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
+#include "compile/ir/fold.h"
 
 namespace boardtap::compile::lowering {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "compile/ir.h"
+#include "compile/ir/ir.h"
 #include "lang/tree.h"
 
 namespace boardtap::compile::lowering {

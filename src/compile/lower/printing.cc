@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "base/failure.h"
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
-#include "wire/format.h"
+#include "wire/runtime/format.h"
 
 namespace boardtap::compile::lowering {
 
@@ -22,7 +22,7 @@ namespace {
 
 constexpr int64_t kWord = 8;
 // Up to this many bytes are read with no loop, which lets the handler stay in the kernel.
-constexpr int64_t kMostUnrolled = 64;
+constexpr int64_t kMaxUnrolled = 64;
 
 Node choose(Node condition, Node then, Node otherwise) {
   if (const auto truth = known_truth(condition)) return *truth ? then : otherwise;
@@ -84,7 +84,7 @@ class Code::Printer {
     const Node behind = not_negative(minus(minus(ir::number(0), width), shown));
 
     if (!piece.left) add_spaces(before);
-    if (size.op == Op::Number && size.number <= kMostUnrolled) {
+    if (size.op == Op::Number && size.number <= kMaxUnrolled) {
       add_words(piece, address, size.number);
     } else {
       check_ends(piece, address, size);

@@ -3,12 +3,12 @@
 
 #include <charconv>
 
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 #include "probes/user_place.h"
-#include "symbols/programs.h"
+#include "symbols/user/programs.h"
 
 namespace boardtap::compile::lowering {
 

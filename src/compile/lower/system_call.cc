@@ -7,11 +7,11 @@
 #include <map>
 #include <span>
 
-#include "compile/inline_calls.h"
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/call_route.h"
-#include "compile/simplify.h"
-#include "wire/user_plan.h"
+#include "compile/passes/inline_calls.h"
+#include "compile/passes/simplify.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::compile::lowering {
 namespace {

@@ -1,8 +1,8 @@
 // Settles where a tracepoint's handler runs, once it is known what the handler reads.
 #pragma once
 
-#include "compile/ir.h"
-#include "compile/places.h"
+#include "compile/ir/ir.h"
+#include "compile/ir/places.h"
 #include "probes/tracepoint.h"
 
 namespace boardtap::compile::lowering {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/syntax.h"
 

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "compile/ir.h"
-#include "compile/places.h"
+#include "compile/ir/ir.h"
+#include "compile/ir/places.h"
 #include "lang/diagnostic.h"
 #include "lang/program.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::compile::lowering {
 

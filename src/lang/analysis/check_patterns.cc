@@ -6,7 +6,7 @@
 
 #include "lang/analysis/passes.h"
 #include "lang/analysis/walk.h"
-#include "wire/pattern.h"
+#include "wire/runtime/pattern.h"
 
 namespace boardtap::lang {
 

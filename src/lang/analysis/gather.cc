@@ -13,7 +13,7 @@
 #include "lang/analysis/uses.h"
 #include "lang/analysis/walk.h"
 #include "lang/diagnostic.h"
-#include "wire/intrinsics.h"
+#include "wire/plan/intrinsics.h"
 
 namespace boardtap::lang {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "lang/analysis/walk.h"
 #include "lang/diagnostic.h"
-#include "wire/bytecode.h"
+#include "wire/plan/bytecode.h"
 
 namespace boardtap::lang {
 namespace {

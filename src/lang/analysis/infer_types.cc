@@ -10,8 +10,8 @@
 #include "lang/analysis/printing.h"
 #include "lang/analysis/type_slots.h"
 #include "lang/analysis/walk.h"
-#include "wire/format.h"
-#include "wire/intrinsics.h"
+#include "wire/plan/intrinsics.h"
+#include "wire/runtime/format.h"
 
 namespace boardtap::lang {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "lang/diagnostic.h"
-#include "wire/format.h"
+#include "wire/runtime/format.h"
 
 namespace boardtap::lang {
 namespace {

@@ -7,7 +7,7 @@
 namespace boardtap::lang::parser {
 namespace {
 
-constexpr int64_t kLargestVarianceShift = 62;
+constexpr int64_t kMaxVarianceShift = 62;
 
 Expr number(Cursor& cursor) {
   Expr expr{.kind = ExprKind::Number, .location = cursor.peek().location};
@@ -28,7 +28,7 @@ void extract(Cursor& cursor, Expr& expr) {
   if (expr.index != static_cast<uint32_t>(Extractor::Variance) || !cursor.accept(",")) return;
   // The shift buys precision in SystemTap. Our variance is exact without it.
   const Expr shift = number(cursor);
-  if (shift.number < 0 || shift.number > kLargestVarianceShift) {
+  if (shift.number < 0 || shift.number > kMaxVarianceShift) {
     throw ScriptError(shift.location, "the shift of @variance must be from 0 to 62");
   }
 }

@@ -8,7 +8,7 @@
 namespace boardtap::lang::parser {
 namespace {
 
-constexpr size_t kMostDollars = 2;
+constexpr size_t kMaxDollars = 2;
 
 // Makes `expr` the first operand of a new node, which takes its place.
 void wrap(Expr& expr, ExprKind kind, Operator op = Operator::None) {
@@ -46,7 +46,7 @@ void check_assignable(const Expr& expr, const Token& sign) {
 // Removes the $ or $$ that asks for pretty-printing from the end of `word`, and counts them.
 int64_t strip_dollars(std::string_view& word) {
   size_t count = 0;
-  while (count < kMostDollars && word.ends_with('$')) {
+  while (count < kMaxDollars && word.ends_with('$')) {
     word.remove_suffix(1);
     ++count;
   }

@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kMostCpus = 8;  // The limit of the machine's interrupt controller.
+constexpr int kMaxCpus = 8;  // The limit of the machine's interrupt controller.
 constexpr std::string_view kReady = "the board is ready";  // Printed by boards/common/init.
 constexpr std::string_view kLacks = "the kernel lacks ";   // Likewise, by boot.sh.
 constexpr std::string_view kPanic = "Kernel panic";
@@ -157,10 +157,10 @@ void apply_option(BoardSpec& spec, const std::string& option) {
   } else if (option.starts_with("kernel=")) {
     spec.kernel = kernel_path(option.substr(7));
   } else if (option.starts_with("cpus=")) {
-    spec.cpus = positive_number(option.substr(5), kMostCpus).value_or(0);
+    spec.cpus = positive_number(option.substr(5), kMaxCpus).value_or(0);
     if (spec.cpus == 0) {
       throw Failure(fmt::format("bad board option '{}'", escaped(option)),
-                    {fmt::format("a board has from 1 to {} CPUs", kMostCpus)});
+                    {fmt::format("a board has from 1 to {} CPUs", kMaxCpus)});
     }
   } else {
     throw Failure(fmt::format("unknown board option '{}'", escaped(option)),

@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kLargestRecipe = 1 << 20;
+constexpr size_t kMaxRecipeSize = 1 << 20;
 constexpr int kKernelIsGone = 66;  // As in recipe.sh.
 
 fs::path cache() { return user_folder("XDG_CACHE_HOME", ".cache"); }
@@ -30,7 +30,7 @@ fs::path recipe(const std::string& board, const Options& options) {
 
 // Of the board's own files, NAME.*, of a recipe that it builds on, and of those that all share.
 std::string recipe_hash(const std::string& board, const Options& options) {
-  const Result<std::string> own = read_file(recipe(board, options), kLargestRecipe);
+  const Result<std::string> own = read_file(recipe(board, options), kMaxRecipeSize);
   std::vector<fs::path> files;
   for (const fs::path& file : fs::recursive_directory_iterator(options.boards)) {
     const bool used =
@@ -40,7 +40,7 @@ std::string recipe_hash(const std::string& board, const Options& options) {
   }
   std::ranges::sort(files);
   std::string text;
-  for (const fs::path& file : files) text += value_or_throw(read_file(file, kLargestRecipe));
+  for (const fs::path& file : files) text += value_or_throw(read_file(file, kMaxRecipeSize));
   char hash[SHA256_DIGEST_STRING_LENGTH];
   return {SHA256Data(reinterpret_cast<const uint8_t*>(text.data()), text.size(), hash), 12};
 }
@@ -145,7 +145,7 @@ std::vector<std::string> board_names(const Options& options) {
 }
 
 bool has_network(const std::string& board, const Options& options) {
-  const auto text = read_file(recipe(board, options), kLargestRecipe);
+  const auto text = read_file(recipe(board, options), kMaxRecipeSize);
   return !text || text->find("\n# console only\n") == std::string::npos;
 }
 

@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "link/text.h"
 #include "link/wait.h"
-#include "wire/packets.h"
+#include "wire/protocol/packets.h"
 
 namespace boardtap::link {
 namespace {
@@ -26,7 +26,7 @@ constexpr int kFailed = 255;      // As ssh has it.
 constexpr int kSmallPipe = 8192;  // So that a progress bar shows what has really left.
 constexpr int kRestMs = 50;
 constexpr int kQuitTries = 4;
-constexpr size_t kMostText = 4096;
+constexpr size_t kMaxText = 4096;
 
 volatile sig_atomic_t signalled = 0;
 
@@ -36,18 +36,18 @@ Packets::Ticks now() {
 
 class Pump {
  public:
-  Pump(int line, std::chrono::seconds patience) : line_(line), patience_(patience) {
+  Pump(int line, std::chrono::seconds timeout) : line_(line), timeout_(timeout) {
     packets_.start(false, now());
   }
 
   int run() {
     while (!status_ && signalled == 0 && !packets_.heard_quit() && !(last_ && last_->passed())) {
       if (!turn()) return complain("the serial device has gone");
-      if (packets_.silence(now()) >= patience_.count() * Packets::kTicksPerSecond) {
+      if (packets_.silence(now()) >= timeout_.count() * Packets::kTicksPerSecond) {
         for (const std::string& line : last_lines(text_, 6)) complain("it printed: " + line);
         return complain(fmt::format(
             "nothing came for {} s: the board has hung or restarted, or the cable is out",
-            patience_.count()));
+            timeout_.count()));
       }
     }
     if (packets_.heard_quit()) return complain("the relay was ended on the board");
@@ -76,7 +76,7 @@ class Pump {
   // Returns false if the device has failed.
   bool turn() {
     if (outgoing_.empty()) {
-      uint8_t packet[Packets::kLongestPacket];
+      uint8_t packet[Packets::kMaxPacketLength];
       outgoing_.assign(reinterpret_cast<char*>(packet), packets_.next_packet(packet, now()));
     }
     const bool reads = !input_ended_ && !is_quitting_ && packets_.has_room();
@@ -122,12 +122,12 @@ class Pump {
       text_ += bytes[i];
       if (packets_.take(static_cast<uint8_t>(bytes[i]), now())) text_.clear();
     }
-    if (text_.size() > kMostText) text_.erase(0, text_.size() - kMostText);
+    if (text_.size() > kMaxText) text_.erase(0, text_.size() - kMaxText);
     return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
   }
 
   int line_;
-  std::chrono::seconds patience_;
+  std::chrono::seconds timeout_;
   Packets packets_;
   std::string outgoing_;
   std::string text_;  // Since the last packet: the kernel's last words, if it has died.
@@ -139,12 +139,12 @@ class Pump {
 
 }  // namespace
 
-int pump(int line, std::chrono::seconds patience) {
+int pump(int line, std::chrono::seconds timeout) {
   for (const int number : {SIGHUP, SIGINT, SIGTERM})
     std::signal(number, [](int) { signalled = 1; });
   std::signal(SIGPIPE, SIG_IGN);
   ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, kSmallPipe);
-  return Pump(line, patience).run();
+  return Pump(line, timeout).run();
 }
 
 }  // namespace boardtap::link

@@ -25,13 +25,13 @@ constexpr const char* kFreshLine = "\x11\x15\r";
 constexpr const char* kInterrupts = "\x11\x03\x03\x03";  // It takes three to end a relay.
 constexpr auto kFirstQuiet = 2000ms;
 constexpr auto kLoginTime = 6000ms;  // A refusal comes only after some seconds.
-constexpr auto kLongestTyping = 20s;
+constexpr auto kMaxTypingTime = 20s;
 constexpr const char* kWordsOfChange[] = {"new ",   "old ",     "current", "retype",
                                           "repeat", "re-enter", "create",  "confirm"};
 constexpr size_t kEchoEnd = 3;
-constexpr size_t kMostKept = 8192;
-constexpr int kMostRefusals = 2;  // The first may be the line's fault.
-constexpr int kMostFailedChecks = 8;
+constexpr size_t kMaxKept = 8192;
+constexpr int kMaxRefusals = 2;  // The first may be the line's fault.
+constexpr int kMaxFailedChecks = 8;
 
 // The length of "[   12.345678] TEXT\n" or of an escape sequence at the start of `text`, or 0.
 size_t noise_length(std::string_view text) {
@@ -76,7 +76,7 @@ Heard prompt_in(const std::string& text) {
 
 void keep(std::string& text, const std::string& more) {
   text += more;
-  if (text.size() > kMostKept) text.erase(0, text.size() - kMostKept);
+  if (text.size() > kMaxKept) text.erase(0, text.size() - kMaxKept);
 }
 
 // How long the board has said nothing but noise. A kernel message counts as text until its line
@@ -99,12 +99,12 @@ class Lull {
 }  // namespace
 
 ConsoleShell::ConsoleShell(Port& port, std::string user, Password& password, std::string board,
-                           std::chrono::seconds patience, const Options& options)
+                           std::chrono::seconds timeout, const Options& options)
     : port_(port),
       user_(std::move(user)),
       password_(password),
       board_(std::move(board)),
-      patience_(patience),
+      timeout_(timeout),
       options_(options),
       markers_(std::random_device()()) {
   note_progress();
@@ -113,11 +113,11 @@ ConsoleShell::ConsoleShell(Port& port, std::string user, Password& password, std
 // A board that has been slow to answer gets longer.
 std::chrono::milliseconds ConsoleShell::usual_quiet() const {
   return std::max(kFirstQuiet,
-                  std::min<std::chrono::milliseconds>(4 * longest_pause_, patience_ / 3));
+                  std::min<std::chrono::milliseconds>(4 * longest_pause_, timeout_ / 3));
 }
 
 void ConsoleShell::note_progress() {
-  give_up_at_ = Clock::now() + patience_;
+  give_up_at_ = Clock::now() + timeout_;
   quiet_ = usual_quiet();
 }
 
@@ -175,7 +175,7 @@ Heard ConsoleShell::await(const std::vector<std::string>& wanted) {
   // A board that never stops printing must not keep us here.
   for (const Deadline limit(4 * quiet_ + 2 * sending_time_); !limit.passed();) {
     if (Clock::now() > give_up_at_) {
-      throw failure(fmt::format("no answer from a shell on {} in {} s", board_, patience_.count()),
+      throw failure(fmt::format("no answer from a shell on {} in {} s", board_, timeout_.count()),
                     {"check the cable and the speed, that the board has booted to a login or a "
                      "prompt, and that no other program is reading the device",
                      "BOARDTAP_CONNECT_TIMEOUT=SECONDS gives a slow board more time"});
@@ -203,7 +203,7 @@ Heard ConsoleShell::await(const std::vector<std::string>& wanted) {
       prompt = Heard::Silence;
   }
   if (prompt == Heard::Silence || !marker_.empty())
-    quiet_ = std::max(quiet_, std::min<std::chrono::milliseconds>(2 * quiet_, patience_ / 3));
+    quiet_ = std::max(quiet_, std::min<std::chrono::milliseconds>(2 * quiet_, timeout_ / 3));
   return last_ = prompt;
 }
 
@@ -223,7 +223,7 @@ void ConsoleShell::launch(const std::string& code) {
 }
 
 void ConsoleShell::give_name() {
-  if (heard_.find("incorrect") != std::string::npos && logged_in_ && ++refusals_ == kMostRefusals) {
+  if (heard_.find("incorrect") != std::string::npos && logged_in_ && ++refusals_ == kMaxRefusals) {
     logged_in_ = false;
     throw failure(fmt::format("{} refused the login of {}", board_, user_),
                   {"name the user as serial:USER@DEVICE, and check the password"});
@@ -250,7 +250,7 @@ void ConsoleShell::give_password(bool follows_name) {
     // The board may have given up, and would take it for a name. It is given at the next login.
     const bool has_moved_on =
         without_noise(port_.read(0ms)).find_first_not_of(" \n") != std::string::npos;
-    if (password && (spent > kLongestTyping || has_moved_on)) {
+    if (password && (spent > kMaxTypingTime || has_moved_on)) {
       password = "";
       refusals_--;
     }
@@ -275,7 +275,7 @@ bool ConsoleShell::checks_text() {
   has_shell_ = true;
   if (sum->starts_with(hash_of("\n"))) return true;
   has_md5_ = !has_md5_;
-  if (++failed_checks_ < kMostFailedChecks) return false;
+  if (++failed_checks_ < kMaxFailedChecks) return false;
   throw failure(board_ + " has no md5sum or sha256sum command",
                 {"BusyBox has both: enable one, or put it in the login's PATH"});
 }

@@ -10,7 +10,7 @@
 #include "base/failure.h"
 #include "link/password.h"
 #include "link/serial/port.h"
-#include "wire/packets.h"
+#include "wire/protocol/packets.h"
 
 namespace boardtap::link {
 
@@ -19,7 +19,7 @@ class ConsoleShell {
  public:
   // `board` is the target's name in messages.
   ConsoleShell(Port& port, std::string user, Password& password, std::string board,
-               std::chrono::seconds patience, const Options& options);
+               std::chrono::seconds timeout, const Options& options);
 
   enum class Heard { Wanted, Ending, Relay, Prompt, Login, PasswordPrompt, Silence };
 
@@ -59,7 +59,7 @@ class ConsoleShell {
   std::string user_;
   Password& password_;
   std::string board_;
-  std::chrono::seconds patience_;
+  std::chrono::seconds timeout_;
   const Options& options_;
   std::chrono::steady_clock::time_point give_up_at_;
   std::chrono::milliseconds quiet_{};  // How long a silence must be to count as no answer.

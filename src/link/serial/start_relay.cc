@@ -35,8 +35,8 @@ constexpr const char* kDamagedStatus = "1";
 constexpr const char* kNowhereStatus = "5";
 
 constexpr size_t kLineLength = 400;
-constexpr size_t kLargestRelay = 64 << 10;
-constexpr int kMostSilences = 3;
+constexpr size_t kMaxRelaySize = 64 << 10;
+constexpr int kMaxSilences = 3;
 
 // As a format for printf that means nothing to a shell, should a line of it reach one.
 std::string as_escapes(std::string_view bytes) {
@@ -70,7 +70,7 @@ class Starter {
       : shell_(shell), board_(board), options_(options) {
     std::string all;
     for (const std::string name : kAgentNames) {
-      auto relay = read_file(options.agents / ("relay-" + name), kLargestRelay);
+      auto relay = read_file(options.agents / ("relay-" + name), kMaxRelaySize);
       if (relay) all += relays_[name] = std::move(*relay);
     }
     file_ = "boardtap-r" + md5_of(all).substr(0, 8);
@@ -104,7 +104,7 @@ class Starter {
     const std::string* relay = choose_relay();
     if (relay == nullptr) return false;
     const std::string script =
-        fmt::format("file={} hasher={} sum={} patience={}\nset -- {}\n", file_, shell_.hasher(),
+        fmt::format("file={} hasher={} sum={} timeout={}\nset -- {}\n", file_, shell_.hasher(),
                     shell_.hash_of(*relay), link_timeout().count(), place_words()) +
         with_folder_functions(kScript);
     const std::string text = as_escapes(script) + "Z" + as_escapes(*relay);
@@ -134,7 +134,7 @@ class Starter {
         fmt::format("{}_{}_{}", number, piece, shell_.hash_of(std::to_string(number) + piece));
     // The answer has the number that is wanted next, and then '?' if the line was damaged.
     const std::string refused = fmt::format("={}?", number);
-    for (int silences = 0; silences < kMostSilences;) {
+    for (int silences = 0; silences < kMaxSilences;) {
       shell_.type(line);
       const Heard heard =
           shell_.await({refused, fmt::format("={}=", number + 1), fmt::format("={}?", number + 1)});

@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "base/failure.h"
+#include "linux/page_builder.h"
 #include "report/catalog.h"
 #include "report/text.h"
-#include "wire/page_builder.h"
 
 namespace boardtap::report {
 namespace {

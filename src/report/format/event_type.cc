@@ -8,7 +8,7 @@
 namespace boardtap::report {
 namespace {
 
-constexpr size_t kMostFields = 512;
+constexpr size_t kMaxFields = 512;
 constexpr int64_t kDeepestIndent = 64;
 
 bool is_integer_size(uint32_t size) { return size == 1 || size == 2 || size == 4 || size == 8; }
@@ -53,7 +53,7 @@ EventType::EventType(std::string system_name, const ParsedFormat& format, uint32
       id(static_cast<uint32_t>(format.id)),
       word_size_(word_size) {
   for (const ParsedField& member : format.members) {
-    if (member.is_common || fields.size() == kMostFields) continue;
+    if (member.is_common || fields.size() == kMaxFields) continue;
     // The kernel fills these with one register each. A 64-bit argument of a 32-bit call takes an
     // aligned pair, so it and those after it hold something else.
     const bool is_pair = integer_named(member.type, word_size).value_or(Integer{}).size > word_size;
@@ -83,7 +83,7 @@ bool EventType::compile(const std::string& print, const std::vector<Term>& argum
   std::string_view format = unescaped;
   std::span<const Term> terms = arguments;
   while (!format.empty()) {
-    if (pieces_.size() == kMostFields) return false;
+    if (pieces_.size() == kMaxFields) return false;
     Piece& piece = pieces_.emplace_back();
     std::optional<Conversion> conversion = take_conversion(format, piece.before, word_size_);
     if (!conversion) return false;

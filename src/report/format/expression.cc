@@ -12,7 +12,7 @@ namespace {
 using Kind = Expression::Kind;
 using Use = Expression::Use;
 
-constexpr size_t kMostTerms = 600;  // Which bounds every recursion here.
+constexpr size_t kMaxTerms = 600;  // Which bounds every recursion here.
 constexpr Integer kInt{4, true};
 
 struct Unsupported {};
@@ -462,7 +462,7 @@ std::optional<Expression> take_expression(std::span<const Term>& terms, Use use,
                                           const std::vector<Field>& fields, uint32_t word_size) {
   std::optional<Tree> tree;
   try {
-    size_t budget = kMostTerms;
+    size_t budget = kMaxTerms;
     tree = take_tree(terms, budget);
     const Tree grouped = Regrouping::of(*tree);
     const Builder build(fields, word_size);

@@ -18,16 +18,16 @@ extern "C" {
 #include "base/failure.h"
 #include "base/file.h"
 #include "report/format/field.h"
-#include "wire/codec.h"
+#include "wire/protocol/codec.h"
 
 namespace boardtap::report {
 namespace {
 
 constexpr std::string_view kPrint = "\nprint fmt: ";
-constexpr size_t kLongestFormat = 1 << 18;
-constexpr size_t kMostOutput = 1 << 28;
+constexpr size_t kMaxFormatLength = 1 << 18;
+constexpr size_t kMaxOutput = 1 << 28;
 // Each costs a process, and perhaps a second. After these, the remaining formats are given up.
-constexpr int kMostDeaths = 16;
+constexpr int kMaxDeaths = 16;
 
 bool is_word_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_'; }
 
@@ -125,7 +125,7 @@ void add_terms(const tep_print_arg* argument, std::vector<Term>& terms) {
 
 // What it allocates goes when the process does.
 std::optional<ParsedFormat> parse(tep_handle* library, const FormatText& format, bool with_print) {
-  if (format.text.size() > kLongestFormat) return std::nullopt;
+  if (format.text.size() > kMaxFormatLength) return std::nullopt;
   const size_t print_at = format.text.find(kPrint);
   with_print = with_print && print_at != std::string_view::npos;
   std::string text(format.text.substr(0, print_at));
@@ -196,7 +196,7 @@ std::string output_of(const Job& job) {
     work(job, to.get());
   }
   to.reset();
-  Result<std::string> output = read_all(from.get(), kMostOutput);
+  Result<std::string> output = read_all(from.get(), kMaxOutput);
   ::kill(child, SIGKILL);
   while (::waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
   }
@@ -209,7 +209,7 @@ std::vector<std::optional<ParsedFormat>> parse_formats(const std::vector<FormatT
                                                        uint32_t word_size) {
   std::vector<std::optional<ParsedFormat>> results;
   bool retrying = false;
-  for (int deaths = 0; results.size() < texts.size() && deaths < kMostDeaths; ++deaths) {
+  for (int deaths = 0; results.size() < texts.size() && deaths < kMaxDeaths; ++deaths) {
     const size_t first = results.size();
     const std::string output = output_of({texts, word_size, first, retrying});
     std::string_view rest = output;

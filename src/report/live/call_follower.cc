@@ -11,7 +11,7 @@ namespace boardtap::report {
 namespace {
 
 // A call that has taken this long is shown before it ends.
-constexpr uint64_t kPatience = 200'000'000;
+constexpr uint64_t kTimeout = 200'000'000;
 
 }  // namespace
 
@@ -125,7 +125,7 @@ void CallFollower::note_exec(const CallRecord& record) {
 
 void CallFollower::announce(uint64_t now) {
   for (auto& [tid, call] : pending_) {
-    if (call.was_announced || call.record.time + kPatience > now) continue;
+    if (call.was_announced || call.record.time + kTimeout > now) continue;
     show(call);
     call.was_announced = true;
   }

@@ -8,7 +8,7 @@
 
 #include "arch/system_call_table.h"
 #include "report/text.h"
-#include "wire/errno_names.h"
+#include "wire/runtime/errno_names.h"
 
 namespace boardtap::report {
 namespace {

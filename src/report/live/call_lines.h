@@ -7,7 +7,7 @@
 #include <string>
 
 #include "report/live/call_records.h"
-#include "wire/facts.h"
+#include "wire/protocol/facts.h"
 
 namespace boardtap::report {
 

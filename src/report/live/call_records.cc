@@ -11,7 +11,7 @@
 namespace boardtap::report {
 namespace {
 
-constexpr size_t kLongestRecord = 1 << 16;
+constexpr size_t kMaxRecordLength = 1 << 16;
 
 // A thread is noted before it first runs and dropped as it ends, so the array needs no lock.
 constexpr const char* kFollowing = R"(
@@ -108,7 +108,7 @@ std::optional<CallRecord> take_call_record(std::string_view& bytes) {
   while (parts.size() <= texts) {
     const size_t end = bytes.find('\0', at);
     if (end == std::string_view::npos) {
-      if (bytes.size() > kLongestRecord) refuse();
+      if (bytes.size() > kMaxRecordLength) refuse();
       return std::nullopt;
     }
     parts.push_back(bytes.substr(at, end - at));

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "wire/call_text.h"
+#include "wire/runtime/call_text.h"
 
 namespace boardtap::report {
 

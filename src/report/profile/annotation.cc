@@ -15,8 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kLargestSource = size_t{64} << 20;
-constexpr uint32_t kLongestSkip = 12;  // More lines than this with no code are left out.
+constexpr size_t kMaxSourceSize = size_t{64} << 20;
+constexpr uint32_t kMaxSkipLength = 12;  // More lines than this with no code are left out.
 
 using Spot = std::pair<std::string, uint32_t>;  // A file and a line.
 
@@ -69,7 +69,7 @@ class SourceFiles {
 
   std::vector<std::string> read(const std::string& path, const std::string& built) const {
     const std::optional<fs::path> found = find(path);
-    const Result<std::string> bytes = read_file(found.value_or(""), kLargestSource);
+    const Result<std::string> bytes = read_file(found.value_or(""), kMaxSourceSize);
     if (!bytes) {
       source_.gaps.add({"cannot read the source " + path, {"give its tree with --source-dir"}});
       return {};
@@ -240,7 +240,7 @@ class Annotation {
       for (uint32_t last = at->first.second; at != by_line_.end() && at->first.first == file;
            ++at) {
         const uint32_t line = at->first.second;
-        while (line - last <= kLongestSkip && last + 1 < line) add(++last, {});
+        while (line - last <= kMaxSkipLength && last + 1 < line) add(++last, {});
         add(last = line, at->second);
       }
       if (at == by_line_.end() && unplaced.total.samples != 0) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "symbols/code_names.h"
+#include "symbols/elf/code_names.h"
 
 namespace boardtap::report {
 

@@ -6,9 +6,9 @@
 #include <filesystem>
 
 #include "base/failure.h"
-#include "symbols/find_modules.h"
-#include "symbols/find_vmlinux.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
+#include "symbols/store/find_modules.h"
+#include "symbols/store/find_vmlinux.h"
 
 namespace boardtap::report {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "recording/samples.h"
 #include "report/profile/options.h"
-#include "symbols/code_names.h"
-#include "symbols/user_files.h"
+#include "symbols/elf/code_names.h"
+#include "symbols/store/user_files.h"
 
 namespace boardtap::report {
 

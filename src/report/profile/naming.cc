@@ -13,9 +13,9 @@ using recording::ImageSymbol;
 using Kind = recording::Image::Kind;
 
 const ImageSymbol* recorded_symbol(const std::vector<ImageSymbol>& sorted, uint64_t address) {
-  constexpr int kMostNested = 8;
+  constexpr int kMaxNested = 8;
   auto at = std::ranges::upper_bound(sorted, address, {}, &ImageSymbol::address);
-  for (int step = 0; step < kMostNested && at != sorted.begin(); ++step) {
+  for (int step = 0; step < kMaxNested && at != sorted.begin(); ++step) {
     --at;
     if (address - at->address < at->size) return &*at;
   }

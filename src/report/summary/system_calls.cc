@@ -11,7 +11,7 @@
 namespace boardtap::report {
 namespace {
 
-constexpr int64_t kLargestErrno = 4095;
+constexpr int64_t kMaxErrno = 4095;
 
 struct Totals {
   uint64_t calls = 0;
@@ -21,7 +21,7 @@ struct Totals {
 
 // What sigreturn returns is a register of the interrupted program.
 bool has_failed(const Call& call) {
-  return call.result < 0 && call.result >= -kLargestErrno && !call.name.ends_with("sigreturn");
+  return call.result < 0 && call.result >= -kMaxErrno && !call.name.ends_with("sigreturn");
 }
 
 }  // namespace

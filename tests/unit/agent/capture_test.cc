@@ -1,9 +1,9 @@
 // Decoding what ftrace records. tests/board checks it against real kernels.
 #include <gmock/gmock.h>
 
-#include "agent/capture/calls.h"
-#include "agent/capture/layout.h"
-#include "agent/capture/page.h"
+#include "agent/kernel/page.h"
+#include "agent/sources/ftrace/calls.h"
+#include "agent/sources/ftrace/layout.h"
 
 namespace boardtap::agent::capture {
 namespace {

@@ -1,4 +1,4 @@
-#include "agent/facts.h"
+#include "agent/kernel/facts.h"
 
 #include <gtest/gtest.h>
 

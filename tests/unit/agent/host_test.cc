@@ -1,10 +1,10 @@
-#include "agent/host.h"
+#include "agent/host/host.h"
 
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 
-#include "agent/liveness.h"
-#include "agent/overload.h"
+#include "agent/core/liveness.h"
+#include "agent/core/overload.h"
 #include "base/clock.h"
 
 namespace boardtap::agent {

@@ -1,4 +1,4 @@
-#include "agent/liveness.h"
+#include "agent/core/liveness.h"
 
 #include <gmock/gmock.h>
 #include <linux/filter.h>
@@ -12,8 +12,8 @@
 #include <csignal>
 #include <filesystem>
 
-#include "agent/watchdog.h"
-#include "agent/workspace.h"
+#include "agent/core/workspace.h"
+#include "agent/run/watchdog.h"
 #include "base/file.h"
 
 namespace boardtap::agent {

@@ -8,15 +8,15 @@
 #include <future>
 #include <thread>
 
-#include "agent/capture/renames.h"
-#include "agent/profile/throttle.h"
-#include "agent/record/program_class.h"
-#include "agent/record/sieve.h"
+#include "agent/kernel/renames.h"
+#include "agent/sources/recorder/program_class.h"
+#include "agent/sources/recorder/sieve.h"
+#include "agent/sources/sampler/throttle.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "linux/page_builder.h"
+#include "linux/page_records.h"
 #include "source_root.h"
-#include "wire/page_builder.h"
-#include "wire/page_records.h"
 
 namespace boardtap::agent {
 namespace {

@@ -1,4 +1,4 @@
-#include "agent/timers.h"
+#include "agent/core/timers.h"
 
 #include <gtest/gtest.h>
 

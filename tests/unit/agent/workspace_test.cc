@@ -1,4 +1,4 @@
-#include "agent/workspace.h"
+#include "agent/core/workspace.h"
 
 #include <gtest/gtest.h>
 

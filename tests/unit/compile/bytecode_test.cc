@@ -7,8 +7,8 @@
 
 #include "../agent/vm/fakes.h"
 #include "agent/vm/vm.h"
-#include "compile/ir_build.h"
-#include "compile/placed_failure.h"
+#include "compile/ir/build.h"
+#include "compile/ir/placed_failure.h"
 
 namespace boardtap::compile {
 namespace {

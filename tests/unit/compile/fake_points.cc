@@ -1,7 +1,7 @@
 #include "fake_points.h"
 
 #include "compile/compile.h"
-#include "compile/lower.h"
+#include "compile/lower/lower.h"
 #include "lang/front_end.h"
 #include "source_root.h"
 

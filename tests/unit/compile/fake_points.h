@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "compile/ir.h"
-#include "compile/places.h"
+#include "compile/ir/ir.h"
+#include "compile/ir/places.h"
 
 namespace boardtap::compile {
 

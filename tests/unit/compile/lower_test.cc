@@ -1,10 +1,10 @@
 // The shapes of IR that later passes rely on. tests/scripts checks what the IR means.
-#include "compile/lower.h"
+#include "compile/lower/lower.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "compile/ir_build.h"
+#include "compile/ir/build.h"
 #include "fake_points.h"
 
 namespace boardtap::compile {

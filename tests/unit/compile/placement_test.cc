@@ -3,7 +3,7 @@
 #include <linux/bpf.h>
 
 #include "compile/generate.h"
-#include "compile/placed_failure.h"
+#include "compile/ir/placed_failure.h"
 #include "fake_points.h"
 
 namespace boardtap::compile {

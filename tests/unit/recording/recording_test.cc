@@ -10,12 +10,12 @@
 #include <random>
 
 #include "base/failure.h"
+#include "linux/page_builder.h"
 #include "recording/chunk.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
 #include "source_root.h"
-#include "wire/codec.h"
-#include "wire/page_builder.h"
+#include "wire/protocol/codec.h"
 
 namespace boardtap::recording {
 namespace {

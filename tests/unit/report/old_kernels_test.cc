@@ -4,9 +4,9 @@
 #include <sstream>
 
 #include "base/file.h"
+#include "linux/trace_page.h"
 #include "report/format/event_type.h"
 #include "source_root.h"
-#include "wire/trace_page.h"
 
 namespace boardtap::report {
 namespace {

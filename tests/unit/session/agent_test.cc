@@ -1,12 +1,12 @@
-#include "session/agent.h"
+#include "session/board/agent.h"
 
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "session/board.h"
-#include "session/progress.h"
+#include "session/board/board.h"
+#include "session/terminal/progress.h"
 
 namespace boardtap::session {
 namespace {

@@ -1,4 +1,4 @@
-#include "session/kernel_config.h"
+#include "session/board/kernel_config.h"
 
 #include <gtest/gtest.h>
 

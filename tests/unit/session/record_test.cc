@@ -5,9 +5,9 @@
 #include <random>
 
 #include "base/failure.h"
-#include "session/record_events.h"
-#include "session/record_state.h"
-#include "wire/codec.h"
+#include "session/record/events.h"
+#include "session/record/state.h"
+#include "wire/protocol/codec.h"
 
 namespace boardtap::session {
 namespace {

@@ -1,5 +1,5 @@
 // What becomes of the agent's samples in a recording, for a board that is long gone.
-#include "session/samples.h"
+#include "session/record/samples.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>

@@ -5,7 +5,7 @@
 
 #include "fake_board.h"
 #include "small_kernel.h"
-#include "symbols/modules.h"
+#include "symbols/kernel/modules.h"
 
 namespace boardtap::symbols {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::symbols::test {
 

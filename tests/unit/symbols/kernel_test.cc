@@ -2,12 +2,12 @@
 #include <random>
 
 #include "small_kernel.h"
-#include "symbols/addresses.h"
-#include "symbols/kallsyms.h"
-#include "symbols/pretty.h"
-#include "symbols/source_search.h"
-#include "wire/codec.h"
-#include "wire/stack.h"
+#include "symbols/dwarf/source_search.h"
+#include "symbols/kernel/addresses.h"
+#include "symbols/kernel/kallsyms.h"
+#include "symbols/values/pretty.h"
+#include "wire/protocol/codec.h"
+#include "wire/runtime/stack.h"
 
 namespace boardtap::symbols::test {
 namespace {

@@ -4,7 +4,7 @@
 #include "fake_board.h"
 #include "small_kernel.h"
 #include "source_root.h"
-#include "symbols/modules.h"
+#include "symbols/kernel/modules.h"
 
 namespace boardtap::symbols {
 namespace {

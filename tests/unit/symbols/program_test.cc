@@ -1,9 +1,9 @@
 // The names of C++ functions, and the operands of markers.
 #include <gtest/gtest.h>
 
-#include "symbols/entries.h"
-#include "symbols/markers.h"
-#include "symbols/source_pattern.h"
+#include "symbols/dwarf/entries.h"
+#include "symbols/dwarf/source_pattern.h"
+#include "symbols/user/markers.h"
 
 namespace boardtap::symbols {
 namespace {

@@ -14,8 +14,8 @@
 #include <string>
 
 #include "source_root.h"
-#include "symbols/debug_info.h"
-#include "symbols/kernel.h"
+#include "symbols/dwarf/debug_info.h"
+#include "symbols/kernel/kernel.h"
 
 namespace boardtap::symbols::test {
 

@@ -1,6 +1,6 @@
 // Sites are refused where a kprobe would panic a Thumb-2 kernel.
 #include "small_kernel.h"
-#include "symbols/probe_rules.h"
+#include "symbols/kernel/probe_rules.h"
 
 namespace boardtap::symbols::test {
 namespace {

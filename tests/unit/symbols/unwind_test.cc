@@ -6,8 +6,8 @@
 
 #include "agent/unwind/code.h"
 #include "small_kernel.h"
-#include "symbols/code_names.h"
-#include "symbols/unwind_tables.h"
+#include "symbols/dwarf/unwind_tables.h"
+#include "symbols/elf/code_names.h"
 
 namespace boardtap::symbols {
 namespace {

@@ -1,5 +1,5 @@
 // Which of a board's files a search fetches.
-#include "symbols/user_files.h"
+#include "symbols/store/user_files.h"
 
 #include <elf.h>
 #include <gmock/gmock.h>
@@ -8,8 +8,8 @@
 #include <filesystem>
 
 #include "base/failure.h"
-#include "wire/codec.h"
-#include "wire/fingerprint.h"
+#include "wire/protocol/codec.h"
+#include "wire/protocol/fingerprint.h"
 
 namespace boardtap::symbols {
 namespace {

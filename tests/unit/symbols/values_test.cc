@@ -1,6 +1,6 @@
 // Recipes for variables, run against data that the compiler laid out.
 #include "small_kernel.h"
-#include "symbols/pretty.h"
+#include "symbols/values/pretty.h"
 
 namespace boardtap::symbols::test {
 namespace {

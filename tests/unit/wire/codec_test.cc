@@ -1,10 +1,10 @@
-#include "wire/codec.h"
+#include "wire/protocol/codec.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "wire/messages.h"
+#include "wire/protocol/messages.h"
 
 namespace boardtap::wire {
 namespace {

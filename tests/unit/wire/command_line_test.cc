@@ -1,4 +1,4 @@
-#include "wire/command_line.h"
+#include "wire/runtime/command_line.h"
 
 #include <gmock/gmock.h>
 

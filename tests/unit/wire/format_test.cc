@@ -1,4 +1,4 @@
-#include "wire/format.h"
+#include "wire/runtime/format.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "wire/frames.h"
+#include "wire/protocol/frames.h"
 
 #include <gmock/gmock.h>
 #include <sys/socket.h>
@@ -6,8 +6,8 @@
 #include <random>
 
 #include "base/file.h"
-#include "wire/channel.h"
-#include "wire/packets.h"
+#include "wire/protocol/channel.h"
+#include "wire/protocol/packets.h"
 
 namespace boardtap::wire {
 namespace {
@@ -96,7 +96,7 @@ struct LineEnd {
       packets.send(Packets::Kind::Bytes, size);
       unsent.erase(0, size);
     }
-    uint8_t packet[Packets::kLongestPacket];
+    uint8_t packet[Packets::kMaxPacketLength];
     while (const size_t size = packets.next_packet(packet, now)) {
       on_line.append(reinterpret_cast<char*>(packet), size);
     }

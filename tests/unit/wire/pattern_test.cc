@@ -1,4 +1,4 @@
-#include "wire/pattern.h"
+#include "wire/runtime/pattern.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

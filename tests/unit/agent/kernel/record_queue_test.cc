@@ -1,4 +1,4 @@
-#include "agent/kernel/record_queue.h"
+#include "agent/sources/bpf/record_queue.h"
 
 #include <gmock/gmock.h>
 

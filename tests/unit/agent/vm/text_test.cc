@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "wire/errno_names.h"
+#include "wire/runtime/errno_names.h"
 
 namespace boardtap::agent {
 namespace {

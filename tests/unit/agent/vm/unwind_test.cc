@@ -5,8 +5,8 @@
 #include <map>
 
 #include "fakes.h"
-#include "wire/codec.h"
-#include "wire/stack.h"
+#include "wire/protocol/codec.h"
+#include "wire/runtime/stack.h"
 
 namespace boardtap::agent {
 namespace {

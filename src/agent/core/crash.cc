@@ -1,0 +1,87 @@
+#include "agent/core/crash.h"
+
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdint>
+#include <string_view>
+
+#ifndef BOARDTAP_AGENT_NAME
+#define BOARDTAP_AGENT_NAME "host"
+#endif
+
+namespace boardtap::agent {
+namespace {
+
+pid_t agent_pid = 0;
+char spare_stack[32 << 10];  // The fault may be that the usual one is full.
+
+// It uses no heap, which may be what is damaged.
+class Line {
+ public:
+  void add(std::string_view words, uintptr_t number, unsigned base) {
+    size_ += words.copy(text_ + size_, words.size());
+    add_digits(number, base);
+  }
+  void write() {
+    text_[size_++] = '\n';
+    [[maybe_unused]] const ssize_t put = ::write(STDERR_FILENO, text_, size_);
+  }
+
+ private:
+  void add_digits(uintptr_t number, unsigned base) {
+    if (number >= base) add_digits(number / base, base);
+    text_[size_++] = "0123456789abcdef"[number % base];
+  }
+
+  char text_[192];
+  size_t size_ = 0;
+};
+
+struct Place {
+  uintptr_t pc = 0;
+  uintptr_t lr = 0;
+};
+
+Place place_in([[maybe_unused]] const mcontext_t& registers) {
+#if defined(__arm__)
+  return {registers.arm_pc, registers.arm_lr};
+#elif defined(__aarch64__)
+  return {registers.pc, registers.regs[30]};
+#elif defined(__x86_64__)
+  return {static_cast<uintptr_t>(registers.gregs[REG_RIP])};
+#else
+  return {};
+#endif
+}
+
+void on_crash(int number, siginfo_t* info, void* context) {
+  // A forked helper has this handler too, and the agent reports the end of those.
+  if (::getpid() == agent_pid) {
+    const Place place = place_in(static_cast<ucontext_t*>(context)->uc_mcontext);
+    Line line;
+    line.add("\nboardtap agent: died of signal ", static_cast<uintptr_t>(number), 10);
+    line.add(" in agent-" BOARDTAP_AGENT_NAME " at pc 0x", place.pc, 16);
+    if (place.lr != 0) line.add(", lr 0x", place.lr, 16);
+    if (info->si_code > 0) line.add(", address 0x", reinterpret_cast<uintptr_t>(info->si_addr), 16);
+    line.write();
+  }
+  ::raise(number);
+}
+
+}  // namespace
+
+void report_crashes() {
+  agent_pid = ::getpid();
+  const stack_t stack{.ss_sp = spare_stack, .ss_size = sizeof spare_stack};
+  ::sigaltstack(&stack, nullptr);
+  struct sigaction action {};
+  action.sa_sigaction = on_crash;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND;
+  for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS}) {
+    ::sigaction(number, &action, nullptr);
+  }
+}
+
+}  // namespace boardtap::agent

@@ -1,0 +1,314 @@
+#include "agent/host/host.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "agent/core/liveness.h"
+#include "agent/core/signals.h"
+#include "agent/core/watcher.h"
+#include "agent/kernel/facts.h"
+#include "agent/kernel/hidden_addresses.h"
+#include "agent/kernel/peek.h"
+#include "agent/kernel/tracefs.h"
+#include "agent/process/live_thread.h"
+#include "agent/process/program.h"
+#include "agent/run/trials.h"
+#include "agent/sources/bpf/probes.h"
+#include "agent/user/files.h"
+#include "base/clock.h"
+#include "wire/protocol/board_files.h"
+#include "wire/protocol/codec.h"
+#include "wire/protocol/compress.h"
+
+namespace boardtap::agent {
+namespace {
+
+// Every write to the link makes events of its own, which a script may be tracing.
+constexpr int64_t kBatchTime = 50 * kMillisecond;
+constexpr int64_t kMaxQuietTime = 20 * kSecond;
+constexpr int64_t kServicePeriod = 200 * kMillisecond;  // In the middle of slow work.
+constexpr int64_t kReceiptPeriod = 2 * kSecond;
+constexpr size_t kMaxBacklog = 2 * wire::kChunkSize;
+constexpr size_t kMaxCachedSymbols = 32768;
+
+void poll_until(std::vector<pollfd>& watched, int64_t until) {
+  // The caller looks again, so a long wait can be cut to what any time_t holds.
+  const int64_t left = std::clamp<int64_t>(until - monotonic_ns(), 0, 3600 * kSecond);
+  timespec timeout{};
+  timeout.tv_sec = static_cast<time_t>(left / kSecond);
+  timeout.tv_nsec = static_cast<long>(left % kSecond);
+  ::ppoll(watched.data(), watched.size(), &timeout, nullptr);
+}
+
+bool can_probe(const wire::Facts& facts) { return facts.uid == 0 && facts.cpu != wire::Cpu::Other; }
+
+Result<std::string> running_code(const char* range) {
+  char* rest = nullptr;
+  const uint64_t offset = std::strtoull(range, &rest, 10);
+  const size_t size = std::strtoul(rest, nullptr, 10);
+  if (size > wire::kChunkSize) return Error{"that is too much code for one message"};
+  const Result<uint64_t> text = kernel_text_address();
+  BOARDTAP_TRY(text);
+  const Result<Peek> peek = Peek::create();
+  BOARDTAP_TRY(peek);
+  return peek->bytes(*text + offset, size);
+}
+
+// The output of the board's gzip, which is not whole if that fails.
+Fd gzip_of(const std::string& path, pid_t& packer) {
+  const std::optional<std::string> program = search_path("gzip");
+  const Fd file = open_with_addresses(process::live_path(path));
+  int ends[2];
+  if (!program || !file || ::pipe2(ends, O_CLOEXEC) != 0) return {};
+  packer = ::fork();
+  if (packer == 0) {
+    ::dup2(file.get(), STDIN_FILENO);
+    ::dup2(ends[1], STDOUT_FILENO);
+    ::execl(program->c_str(), "gzip", nullptr);
+    ::_exit(127);
+  }
+  ::close(ends[1]);
+  return Fd(ends[0]);
+}
+
+}  // namespace
+
+Host::Host(int input, int output, Workspace& workspace)
+    : channel_(input, output, wire::kMaxToAgent),
+      workspace_(workspace),
+      facts_(gather_facts()),
+      pid_(::getpid()) {
+  served_at_ = monotonic_ns();
+  next_flush_ = served_at_;
+  set_link_service([this] { serve_if_due(); });
+}
+
+Host::~Host() { set_link_service({}); }
+
+// A forked helper has a copy of this object, and must leave the link alone.
+void Host::serve_if_due() {
+  if (monotonic_ns() - served_at_ >= kServicePeriod && ::getpid() == pid_) wait(0);
+}
+
+std::optional<wire::Start> Host::wait_for_start() {
+  while (!start_ && !stop_requested_ && !clean_requested_ && !gone()) wait(kNever);
+  return std::exchange(start_, std::nullopt);
+}
+
+const wire::Facts& Host::facts(bool with_features) {
+  if (with_features && can_probe(facts_) && !std::exchange(tried_features_, true)) {
+    facts_.features = try_features();
+  }
+  return facts_;
+}
+
+bool Host::gone() const {
+  return channel_.input_ended() || channel_.output_failed() || host_is_silent_ || fault_ ||
+         signals::fatal() != 0;
+}
+
+bool Host::is_behind() const { return channel_.backlog() > kMaxBacklog && !gone(); }
+
+void Host::print(wire::Stream stream, std::string_view bytes) {
+  while (!bytes.empty() && !gone()) {
+    auto* output = batch_.empty() ? nullptr : std::get_if<wire::Output>(&batch_.back());
+    if (output == nullptr || output->stream != stream) {
+      output = std::get_if<wire::Output>(&batch_.emplace_back(wire::Output{stream}));
+    }
+    const std::string_view part = bytes.substr(0, wire::kChunkSize - batch_size_);
+    output->bytes += part;
+    bytes.remove_prefix(part.size());
+    added_to_batch(part.size());
+  }
+}
+
+void Host::post(wire::Notice notice) {
+  if (gone()) return;
+  for (std::string* text : {&notice.message, &notice.advice, &notice.point}) {
+    if (text->size() > wire::kChunkSize) text->replace(wire::kChunkSize, std::string::npos, "...");
+  }
+  const size_t size = sizeof notice + notice.message.size() + notice.advice.size();
+  batch_.emplace_back(std::move(notice));
+  added_to_batch(size);
+}
+
+void Host::send(const wire::ToHost& message) {
+  batch_.push_back(message);
+  flush();
+}
+
+void Host::added_to_batch(size_t size) {
+  batch_size_ += size;
+  if (batch_size_ >= wire::kChunkSize) flush();
+  for (; is_behind(); blocked_until_ = monotonic_ns()) wait(kNever);
+}
+
+void Host::flush() {
+  for (const wire::ToHost& message : batch_) channel_.send(wire::encode_message(message));
+  channel_.write_some();
+  batch_.clear();
+  batch_size_ = 0;
+  next_flush_ = monotonic_ns() + kBatchTime;
+}
+
+Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic, const std::string& file,
+                                 const std::string& build_id) {
+  std::tuple key(address, topic, build_id + file);
+  auto known = symbols_.find(key);
+  if (known == symbols_.end()) {
+    if (!text_address_ && file.empty()) {
+      const auto text = can_probe(facts_) ? kernel_text_address() : Result<uint64_t>(0);
+      text_address_ = text ? *text : 0;
+    }
+    symbol_.reset();
+    send(wire::AskSymbol{address, text_address_.value_or(0), topic, file, build_id});
+    while (!symbol_ && !gone()) wait(kNever);
+    if (!symbol_) return Error{"the host did not name the symbol"};
+    if (symbols_.size() == kMaxCachedSymbols) symbols_.clear();
+    known = symbols_.emplace(std::move(key), std::move(*symbol_)).first;
+  }
+  if (!known->second.found) return Error{known->second.text};
+  return known->second.text;
+}
+
+void Host::wait(int64_t until, std::span<const int> others) {
+  has_stalled_ |= is_behind();
+  if (!batch_.empty()) until = std::min(until, next_flush_);
+  if (timeout_ != 0) until = std::min(until, heard_at_ + timeout_);
+  const auto [input, output] = channel_.watched();
+  std::vector<pollfd> watched = {input, output, {signals::descriptor(), POLLIN, 0}};
+  const size_t first_watcher = watched.size();
+  for (const Watcher* watcher : Watcher::all()) {
+    watched.push_back({watcher->descriptor(), POLLIN, 0});
+    until = std::min(until, watcher->due());
+  }
+  for (const int other : others) watched.push_back({other, POLLIN, 0});
+  const int64_t looked_at = monotonic_ns();
+  poll_until(watched, gone() ? 0 : until);
+  served_at_ = monotonic_ns();
+  Heartbeat::beat();
+  for (size_t i = first_watcher; Watcher * watcher : Watcher::all()) {
+    if (watched[i++].revents != 0 || served_at_ >= watcher->due()) watcher->look();
+  }
+  if (watched[0].revents != 0) heard_at_ = served_at_;
+  host_is_silent_ |= timeout_ != 0 && looked_at >= heard_at_ + timeout_;
+
+  if (watched[2].revents != 0) signals::drain();
+  if (!batch_.empty() && monotonic_ns() >= next_flush_) flush();
+  if (watched[0].revents != 0 || watched[1].revents != 0) {
+    channel_.transfer();
+    receive_all();
+  }
+  // The host's KeepAlive cannot overtake a large plan or file that is crossing a slow link.
+  if (watched[0].revents != 0 && served_at_ >= next_flush_ + kReceiptPeriod) {
+    send(wire::KeepAlive{});
+  }
+  send_file();
+}
+
+int64_t Host::test_link(int64_t now) {
+  if (now >= next_flush_ + kMaxQuietTime) send(wire::Output{});
+  return next_flush_ + kMaxQuietTime;
+}
+
+void Host::finish(wire::Outcome outcome) {
+  if (const int number = signals::fatal(); number != 0) {
+    send(wire::Notice{wire::Severity::Error,
+                      "the agent was ended by signal " + std::to_string(number) + " on the board"});
+  }
+  send(wire::Done{outcome});
+  while (channel_.backlog() > 0 && !gone()) wait(kNever);
+}
+
+void Host::receive_all() {
+  while (!fault_) {
+    auto payload = channel_.receive();
+    if (!payload) {
+      fault_ = payload.error();
+      return;
+    }
+    const std::optional<std::string>& bytes = *payload;
+    if (!bytes) return;
+    if (auto message = wire::decode_to_agent(*bytes)) {
+      std::visit([this](auto& chosen) { this->on(chosen); }, *message);
+    } else {
+      fault_ = message.error();
+    }
+  }
+}
+
+void Host::on(const wire::KeepAlive& sign) {
+  timeout_ = sign.timeout * kSecond;
+  heard_at_ = monotonic_ns();
+  send(sign);
+}
+
+void Host::on(const wire::AskFacts& question) { send(facts(question.features)); }
+
+void Host::on(const wire::AskFile& question) {
+  if (question.path.starts_with(wire::kRunningCode) && can_probe(facts_)) {
+    auto code = running_code(&question.path[wire::kRunningCode.size()]);
+    if (!code) return send(wire::Refusal{code.error().message});
+    return send(wire::FileChunk{std::move(*code), true});
+  }
+  if (question.path.starts_with(wire::kTrials) && can_probe(facts_)) {
+    return send(wire::FileChunk{wire::encode(run_trials(question.path != wire::kTrials)), true});
+  }
+  const bool is_listing = question.path.starts_with(wire::kNamesIn);
+  const bool is_any_copy = question.path.starts_with(wire::kCopiesOf);
+  const bool is_of_others = is_any_copy || question.path.starts_with(wire::kReplacedAt);
+  if (is_listing || is_of_others || question.path.starts_with(wire::kIdentityOf)) {
+    const std::string path = question.path.substr(question.path.find(':') + 1);
+    const Result<std::string> bytes =
+        is_listing     ? user::names_in(path)
+        : is_of_others ? Result<std::string>(user::others_named(path, is_any_copy))
+                       : user::identity_of(path);
+    if (!bytes) return send(wire::Refusal{bytes.error().message});
+    for (size_t at = 0; at < bytes->size(); at += wire::kChunkSize) {
+      send(wire::FileChunk{bytes->substr(at, wire::kChunkSize),
+                           at + wire::kChunkSize >= bytes->size()});
+    }
+    return;
+  }
+  if (question.path.starts_with(wire::kGzipped)) {
+    file_ = gzip_of(question.path.substr(wire::kGzipped.size()), packer_);
+  } else if (!question.path.starts_with(wire::kInTracefs)) {
+    file_ = open_with_addresses(process::live_path(question.path));
+  } else if (const Result<Tracefs> tracefs = can_probe(facts_) ? Tracefs::open() : Error{}) {
+    file_ = tracefs->open_to_read(question.path.substr(wire::kInTracefs.size()));
+  } else {
+    file_.reset();
+  }
+  if (!file_) send(wire::Refusal{system_error("cannot open " + question.path).message});
+}
+
+// Sends as much as the link has room for. Room for more will wake wait().
+void Host::send_file() {
+  while (file_ && channel_.backlog() < wire::kChunkSize && !gone()) {
+    auto bytes = read_all(file_.get(), wire::kChunkSize);
+    const bool last = !bytes || bytes->size() < wire::kChunkSize;
+    if (last) file_.reset();
+    if (last && packer_ > 0) kill_child(std::exchange(packer_, 0));
+    if (bytes) {
+      send(wire::FileChunk{std::move(*bytes), last});
+    } else {
+      send(wire::Refusal{bytes.error().message});
+    }
+  }
+}
+
+void Host::on(const wire::PushChunk& chunk) {
+  if (push_failed_) return;  // The host sent this before it heard.
+  if (const Status stored = workspace_.store(chunk); !stored) {
+    push_failed_ = true;
+    send(wire::Refusal{stored.error().message});
+  } else if (chunk.last) {
+    send(wire::Stored{});
+  }
+}
+
+}  // namespace boardtap::agent

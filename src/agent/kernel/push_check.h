@@ -1,0 +1,13 @@
+// Looks for the fault of wire/runtime/thumb_push.h in the running kernel, with no kprobe.
+#pragma once
+
+#include <cstdint>
+
+#include "base/result.h"
+
+namespace boardtap::agent::capture {
+
+// Fails if the kernel has it. `emulation` is Plan::unchecked_push.
+Status check_push_emulation(int64_t emulation, uint32_t cpus);
+
+}  // namespace boardtap::agent::capture

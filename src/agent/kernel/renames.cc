@@ -1,0 +1,89 @@
+#include "agent/kernel/renames.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "agent/kernel/own_processes.h"
+#include "agent/process/perf_ring.h"
+#include "agent/process/threads.h"
+#include "base/clock.h"
+
+namespace boardtap::agent::capture {
+namespace {
+
+constexpr size_t kRingSize = 128 << 10;
+constexpr size_t kMaxReports = 4096;
+// The kernel makes perf's report just after the tracepoint's record, and can be preempted between.
+constexpr int64_t kLatestReport = 20 * kMillisecond;
+constexpr useconds_t kPause = 500;
+
+// Without perf: only a thread of the same process can be renamed, and /proc may still show which.
+uint32_t thread_named(uint32_t maker, std::string_view name) {
+  if (name_in_proc(maker) == name) return maker;
+  uint32_t newest = maker;
+  for (const uint32_t tid : ids_in_proc(std::to_string(maker) + "/task")) {
+    if (name_in_proc(tid) == name) newest = tid;
+  }
+  return newest;
+}
+
+}  // namespace
+
+Renames::Renames() = default;
+Renames::~Renames() = default;
+
+Status Renames::read_format(const EventFormat& format) {
+  const Result<Field> name = format.field("newcomm");
+  BOARDTAP_TRY(name);
+  name_ = *name;
+  if (const Result<Field> tid = format.field("pid")) tid_ = *tid;
+  return ok();
+}
+
+void Renames::listen(uint32_t cpus) {
+  if (tid_ || in_container()) return;  // In a container, perf's ids are not ftrace's.
+  perf_event_attr attr = process::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  attr.comm = 1;
+  auto rings = std::make_unique<process::PerfRings>();
+  if (!rings->open("new names of threads", attr, cpus, kRingSize)) return;
+  rings->events().turn(true);
+  rings_ = std::move(rings);
+}
+
+void Renames::add(Report report) {
+  if (reports_.size() == kMaxReports) reports_.pop_front();
+  reports_.push_back(std::move(report));
+}
+
+std::optional<uint32_t> Renames::take_report(const Record& record, std::string_view name) {
+  while (process::PerfRing* ring = rings_ ? rings_->oldest(UINT64_MAX) : nullptr) {
+    if (const process::PerfRecord& front = ring->front(); front.type == PERF_RECORD_COMM) {
+      process::Fields fields(front.body);
+      fields.next<uint32_t>();
+      add({front.time, front.tid, fields.next<uint32_t>(), fields.text()});
+    }
+    ring->pop();
+  }
+  const auto found = std::ranges::find_if(reports_, [&](const Report& report) {
+    return report.time >= record.time && report.maker == record.thread() && report.name == name;
+  });
+  if (found == reports_.end()) return std::nullopt;
+  const uint32_t tid = found->tid;
+  found->time = 0;
+  while (!reports_.empty() && reports_.front().time < record.time) reports_.pop_front();
+  return tid;
+}
+
+uint32_t Renames::thread_of(const Record& record) {
+  if (tid_) return static_cast<uint32_t>(number_at(record.bytes, tid_->offset, tid_->size));
+  const std::string_view name = text_at(record.bytes, name_.offset, name_.size);
+  while (true) {
+    if (const std::optional<uint32_t> tid = take_report(record, name)) return *tid;
+    if (!rings_ || monotonic_ns() > static_cast<int64_t>(record.time) + kLatestReport) break;
+    ::usleep(kPause);
+  }
+  return thread_named(record.thread(), name);
+}
+
+}  // namespace boardtap::agent::capture

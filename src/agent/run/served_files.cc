@@ -1,0 +1,191 @@
+#include "agent/run/served_files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/clock.h"
+#include "wire/plan/served_files.h"
+
+namespace boardtap::agent {
+namespace {
+
+// Nothing wakes a process when a reader opens a named pipe, so the agent has to look.
+constexpr int64_t kLookPeriod = 100 * kMillisecond;
+constexpr size_t kReadSize = 4096;
+
+Status make_pipe(const std::string& path, uint32_t mode) {
+  if (::mkfifo(path.c_str(), 0) == 0 && ::chmod(path.c_str(), mode & DEFFILEMODE) == 0) return ok();
+  return system_error("cannot make " + path);
+}
+
+}  // namespace
+
+Status ServedFiles::create() {
+  bool has_input = false;
+  for (const wire::Handler& handler : plan_.handlers) {
+    if (!handler.site.file) continue;
+    if (wire::is_input(handler.site.file->name)) {
+      has_input = true;
+    } else {
+      BOARDTAP_TRY(add(*handler.site.file));
+    }
+  }
+  for (const File& file : files_) {
+    host_.post({wire::Severity::Note, (file.spec->is_written ? "write to " : "read from ") +
+                                          file.path + " on the board"});
+  }
+  if (has_input) host_.send(wire::AskInput{});
+  return ok();
+}
+
+Status ServedFiles::add(const wire::ServedFile& spec) {
+  for (File& file : files_) {
+    if (file.spec->name != spec.name) continue;
+    if (file.spec->is_written != spec.is_written) {
+      return Error{"the procfs file '" + spec.name + "' is both read and written",
+                   "it is a named pipe, which goes one way: use two names"};
+    }
+    if (spec.max_size > file.spec->max_size) file.spec = &spec;
+    return ok();
+  }
+  if (spec.name.find('/') != std::string::npos) return Error{"a procfs file's name has a '/'"};
+  BOARDTAP_TRY(host_.workspace().create());
+  File& file = files_.emplace_back();
+  file.spec = &spec;
+  file.path = host_.workspace().path() + "/" + spec.name;
+  BOARDTAP_TRY(make_pipe(file.path, spec.mode));
+  if (!spec.is_written) return ok();
+  // With a writer of its own, the pipe does not end when the others leave.
+  file.pipe.reset(::open(file.path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+  return file.pipe ? ok() : system_error("cannot open " + file.path);
+}
+
+int64_t ServedFiles::watch(std::vector<int>& descriptors) const {
+  int64_t until = kNever;
+  for (const File& file : files_) {
+    if (file.spec->is_written) {
+      descriptors.push_back(file.pipe.get());
+    } else {
+      until = next_look_;
+    }
+  }
+  return host_.has_input() ? 0 : until;
+}
+
+bool ServedFiles::gather() {
+  input_ = host_.take_input();
+  bool found = input_.has_value();
+  if (files_.empty()) return found;
+  const int64_t now = monotonic_ns();
+  const bool looks = now >= next_look_;
+  if (looks) next_look_ = now + kLookPeriod;
+  for (File& file : files_) {
+    if (file.spec->is_written) {
+      char bytes[kReadSize];
+      const ssize_t size = ::read(file.pipe.get(), bytes, sizeof bytes);
+      if (size > 0) file.text.append(bytes, static_cast<size_t>(size));
+      found |= !file.text.empty();
+    } else if (looks) {
+      file.pipe.reset(::open(file.path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+      found |= static_cast<bool>(file.pipe);
+    }
+  }
+  return found;
+}
+
+Status ServedFiles::serve(const RunHandler& run) {
+  if (input_) serve_input(*input_, run);
+  for (File& file : files_) {
+    if (file.spec->is_written) {
+      serve_writer(file, run);
+    } else if (file.pipe) {
+      BOARDTAP_TRY(serve_reader(file, run));
+    }
+  }
+  return ok();
+}
+
+Status ServedFiles::serve_reader(File& file, const RunHandler& run) {
+  const Fd pipe = std::move(file.pipe);
+  // This reader keeps the old pipe, so that it is not taken for the next one.
+  const std::string next = host_.workspace().path() + "/." + file.spec->name;
+  BOARDTAP_TRY(make_pipe(next, file.spec->mode));
+  if (::rename(next.c_str(), file.path.c_str()) != 0) return system_error("cannot make " + next);
+
+  set_value("");
+  if (file.spec->max_size != 0) room_ = file.spec->max_size;
+  run_handlers(file.spec->name, run);
+  // The pipe takes the whole text at once, so that a slow reader cannot hold up the agent.
+  ::fcntl(pipe.get(), F_SETPIPE_SZ, static_cast<int>(value_.size()));
+  const ssize_t sent = ::write(pipe.get(), value_.data(), value_.size());
+  is_cut_ |= sent >= 0 && static_cast<size_t>(sent) < value_.size();
+  if (is_cut_ && !std::exchange(file.has_overflowed, true)) {
+    host_.post({wire::Severity::Warning, "the text of the file '" + file.spec->name + "' was cut",
+                "raise its limit with .read.maxsize(N)"});
+  }
+  return ok();
+}
+
+// A pipe does not keep writes apart, so each line counts as one.
+void ServedFiles::serve_writer(File& file, const RunHandler& run) {
+  const bool has_more = file.text.size() >= kReadSize;
+  std::string_view rest = file.text;
+  while (!rest.empty()) {
+    const size_t end = rest.find('\n');
+    if (end == std::string_view::npos && has_more && rest.size() < kReadSize) break;
+    const std::string_view line = rest.substr(0, std::min(end, rest.size() - 1) + 1);
+    rest.remove_prefix(line.size());
+    set_value(line);
+    run_handlers(file.spec->name, run);
+  }
+  file.text.erase(0, file.text.size() - rest.size());
+}
+
+void ServedFiles::serve_input(std::string_view bytes, const RunHandler& run) {
+  for (const char& byte : bytes) {
+    if (line_.size() < plan_.limits.string_size) line_ += byte;
+    for (const wire::Handler& handler : plan_.handlers) {
+      if (!handler.site.file) continue;
+      const std::string& name = handler.site.file->name;
+      if (name != wire::kInputBytes && (name != wire::kInputLines || byte != '\n')) continue;
+      set_value(name == wire::kInputBytes ? std::string_view(&byte, 1) : line_);
+      run(handler);
+    }
+    if (byte == '\n') line_.clear();
+  }
+  if (!bytes.empty()) {
+    host_.send(wire::AskInput{});
+  } else if (!line_.empty()) {
+    set_value(line_);
+    run_handlers(wire::kInputLines, run);
+  }
+}
+
+void ServedFiles::run_handlers(std::string_view name, const RunHandler& run) {
+  for (const wire::Handler& handler : plan_.handlers) {
+    if (handler.site.file && handler.site.file->name == name) run(handler);
+  }
+}
+
+void ServedFiles::set_value(std::string_view text) {
+  room_ = plan_.limits.string_size - 1;
+  value_ = text.substr(0, std::min(room_, text.find('\0')));
+  is_cut_ = false;
+}
+
+Value ServedFiles::access(wire::Intrinsic which, const Value* arguments) {
+  if (which == wire::Intrinsic::FileText) {
+    return {.text = value_.substr(0, plan_.limits.string_size - 1)};
+  }
+  if (arguments[1].number == 0) value_.clear();
+  const std::string& more = arguments[0].text;
+  is_cut_ |= more.size() > room_ - value_.size();
+  value_.append(more, 0, room_ - value_.size());
+  return {};
+}
+
+}  // namespace boardtap::agent

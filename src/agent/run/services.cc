@@ -1,0 +1,167 @@
+#include "agent/run/services.h"
+
+#include <algorithm>
+
+#include "agent/kernel/symbols.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+namespace boardtap::agent {
+namespace {
+
+using wire::Intrinsic;
+
+constexpr size_t kMaxRunning = 8;
+constexpr size_t kMaxWaiting = 1024;
+constexpr int64_t kLastWait = 10 * kSecond;
+
+Value process_name(int64_t pid) {
+  const Result<std::string> name = read_file("/proc/" + std::to_string(pid) + "/comm", 256);
+  // A worker's name goes on with its work, which is not in the task_struct.
+  return {0, name ? name->substr(0, std::min<size_t>(name->size() - 1, 15)) : ""};
+}
+
+// Whether the function does, or one that it calls. `seen` has those that need no second look.
+bool reads_kernel(const wire::Bytecode& bytecode, uint32_t function, std::vector<char>& seen) {
+  for (std::vector<uint32_t> left{function}; !left.empty();) {
+    function = left.back();
+    left.pop_back();
+    if (std::exchange(seen[function], 1) != 0) continue;
+    for (const wire::Instruction& step : bytecode.functions[function].code) {
+      if (step.op == wire::Opcode::Call) left.push_back(step.c);
+      const auto which = static_cast<Intrinsic>(step.c);
+      if (step.op == wire::Opcode::Intrinsic &&
+          (which == Intrinsic::KernelNumber || which == Intrinsic::KernelString ||
+           which == Intrinsic::CurrentTask)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Status Services::prepare(const wire::Plan& plan) {
+  std::vector<char> seen(plan.bytecode.functions.size());
+  const auto reader = std::ranges::find_if(plan.handlers, [&](const wire::Handler& handler) {
+    return handler.function != wire::kNoFunction &&
+           reads_kernel(plan.bytecode, handler.function, seen);
+  });
+  if (reader == plan.handlers.end()) return ok();
+  const wire::Facts& facts = host_.facts(false);
+  Result<Peek> made = facts.cpu != wire::Cpu::Other && facts.uid == 0
+                          ? Peek::create()
+                          : Error{"that needs root on an ARM board"};
+  if (!made) {
+    return Error{
+        "probe " + reader->site.point + " reads the kernel's memory, but " + made.error().message,
+        "read the value in a kernel probe, and keep it in a global"};
+  }
+  peek_ = std::move(*made);
+  return ok();
+}
+
+Result<Value> Services::serve(Intrinsic which, const Value* arguments) {
+  switch (which) {
+    case Intrinsic::Anchor:
+      return anchor(arguments[0].text);
+    case Intrinsic::ProcessName:
+      return process_name(arguments[0].number);
+    case Intrinsic::IsProgram:
+      if (!programs_) programs_.emplace();
+      return Value{programs_->is_program(static_cast<uint32_t>(arguments[0].number),
+                                         arguments[1].text, arguments[2].text)};
+    case Intrinsic::TargetThread: {
+      const auto number = static_cast<uint64_t>(arguments[0].number);
+      if (number == 0) {
+        relatives_ = user::relatives_of(static_cast<uint32_t>(run_.startup(Intrinsic::Target)));
+      }
+      if (number >= relatives_.size()) return Value{};
+      const user::Relative& relative = relatives_[static_cast<size_t>(number)];
+      return Value{int64_t{relative.maker} << 32 | relative.tid};
+    }
+    case Intrinsic::SwitchFile:
+      host_.send(wire::Output{wire::Stream::NextFile});
+      return Value{};
+    case Intrinsic::System:
+      if (waiting_.size() == kMaxWaiting) {
+        return Error{"system() has 1024 commands waiting to start", "call it less often"};
+      }
+      // The shell stays until what it put in the background has ended too.
+      waiting_.push_back(arguments[0].text + "\nwait");
+      return Value{};
+    default:
+      return read_kernel(which, arguments);
+  }
+}
+
+Result<Value> Services::anchor(const std::string& name) {
+  for (const auto& [known, address] : anchors_) {
+    if (known == name) return Value{static_cast<int64_t>(address)};
+  }
+  const Result<uint64_t> address = anchor_address(name);
+  BOARDTAP_TRY(address);
+  anchors_.emplace_back(name, *address);
+  return Value{static_cast<int64_t>(*address)};
+}
+
+Result<Value> Services::read_kernel(Intrinsic which, const Value* arguments) {
+  const wire::Cpu cpu = host_.facts(false).cpu;
+  if (!peek_) return Error{"the plan asks for an unknown service"};
+  const uint64_t mask = cpu == wire::Cpu::Arm ? UINT32_MAX : UINT64_MAX;
+  if (which == Intrinsic::CurrentTask) return Value{static_cast<int64_t>(peek_->own_task() & mask)};
+
+  const uint64_t address = static_cast<uint64_t>(arguments[0].number) & mask;
+  if (which == Intrinsic::KernelNumber) {
+    const Result<int64_t> number = peek_->number(
+        address, static_cast<uint32_t>(arguments[1].number), arguments[2].number != 0);
+    BOARDTAP_TRY(number);
+    return Value{*number};
+  }
+  const auto most =
+      std::clamp(arguments[1].number, int64_t{0}, static_cast<int64_t>(longest_string_));
+  Result<std::string> text = peek_->string(address, static_cast<size_t>(most));
+  BOARDTAP_TRY(text);
+  return Value{0, std::move(*text)};
+}
+
+void Services::add_descriptors(std::vector<int>& descriptors) const {
+  for (const auto& command : running_) {
+    for (const int descriptor : command->descriptors()) descriptors.push_back(descriptor);
+  }
+}
+
+void Services::carry_on() {
+  for (const auto& command : running_) command->carry_output();
+  std::erase_if(running_, [](const auto& command) { return command->ended(); });
+  while (!waiting_.empty() && running_.size() < kMaxRunning) {
+    auto command = Command::hold(
+        waiting_.front(),
+        [this](wire::Stream stream, std::string_view bytes) { host_.print(stream, bytes); });
+    waiting_.erase(waiting_.begin());
+    if (command) {
+      running_.emplace_back(std::move(*command))->release();
+    } else {
+      run_.lost("system(): " + command.error().message, "");
+    }
+  }
+}
+
+void Services::finish() {
+  const int64_t limit = monotonic_ns() + kLastWait;
+  for (carry_on(); !running_.empty() && !host_.gone(); carry_on()) {
+    if (monotonic_ns() >= limit) {
+      run_.warn("ended " + std::to_string(running_.size() + waiting_.size()) +
+                    " of system()'s commands, 10 seconds after the script",
+                wire::kNoPlace);
+      break;
+    }
+    std::vector<int> descriptors;
+    add_descriptors(descriptors);
+    host_.wait(limit, descriptors);
+  }
+  running_.clear();
+}
+
+}  // namespace boardtap::agent

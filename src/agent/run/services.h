@@ -1,0 +1,51 @@
+// The intrinsics that read or change the board: kernel memory, /proc, system() and switch_file().
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "agent/host/host.h"
+#include "agent/kernel/peek.h"
+#include "agent/process/command.h"
+#include "agent/sources/bpf/probes.h"
+#include "agent/user/scope.h"
+
+namespace boardtap::agent {
+
+class Services {
+ public:
+  Services(Host& host, Run& run, size_t longest_string)
+      : host_(host), run_(run), longest_string_(longest_string) {}
+
+  // Refuses a verified plan whose handlers would read a kernel that the agent cannot read.
+  Status prepare(const wire::Plan& plan);
+  Result<Value> serve(wire::Intrinsic which, const Value* arguments);
+
+  // Call carry_on() when one of these is readable, or a signal has come.
+  void add_descriptors(std::vector<int>& descriptors) const;
+  // Carries the output of system()'s commands, and starts those that wait.
+  void carry_on();
+  // Gives the commands a while to end, and then ends them.
+  void finish();
+
+ private:
+  Result<Value> read_kernel(wire::Intrinsic which, const Value* arguments);
+  Result<Value> anchor(const std::string& name);
+
+  Host& host_;
+  Run& run_;
+  size_t longest_string_;
+  std::optional<Peek> peek_;
+  std::optional<user::RunningPrograms> programs_;
+  std::vector<user::Relative> relatives_;
+  std::vector<std::pair<std::string, uint64_t>> anchors_;
+  std::vector<std::string> waiting_;
+  std::vector<std::unique_ptr<Command>> running_;
+};
+
+}  // namespace boardtap::agent

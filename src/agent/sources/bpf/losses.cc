@@ -1,0 +1,113 @@
+#include "agent/sources/bpf/losses.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "agent/kernel/own_processes.h"
+
+namespace boardtap::agent {
+
+Result<wire::Counters> Losses::counters() const {
+  std::string scratch;
+  for (uint32_t lane = 0; lane < plan_.kernel.lanes; lane++) {
+    const Result<std::string> values = maps_[wire::kScratchMap].get(lane);
+    BOARDTAP_TRY(values);
+    scratch += *values;
+  }
+  const size_t stride = cpu_share(plan_.kernel, wire::kScratchMap);
+  wire::Counters total{};
+  for (size_t at = 0; at + stride <= scratch.size(); at += stride) {
+    wire::Counters cpu;
+    std::memcpy(&cpu, scratch.data() + at, sizeof cpu);
+    total.runs += cpu.runs;
+    total.dropped += cpu.dropped;
+    total.unbuffered += cpu.unbuffered;
+    total.sent += cpu.sent;
+    total.oversized += cpu.oversized;
+    total.suppressed += cpu.suppressed;
+    total.idle += cpu.idle;
+    total.own += cpu.own;
+    total.too_deep += cpu.too_deep;
+  }
+  return total;
+}
+
+// The kernel skips a program, uncounted, while another is running on its CPU. That shows as more
+// hits than runs. Probes fire while the two are read, so runs are read first here and last in
+// report(): the difference can then be too small, but never too large.
+Status Losses::start() {
+  const auto before = counters();
+  BOARDTAP_TRY(before);
+  runs_before_ = before->runs;
+  auto tally = attachments_.tally();
+  BOARDTAP_TRY(tally);
+  before_ = std::move(*tally);
+  return ok();
+}
+
+uint64_t Losses::dropped() const {
+  const auto total = counters();
+  return total ? total->dropped : 0;
+}
+
+Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
+                      uint64_t overlong_loops) const {
+  const auto tally = attachments_.tally();
+  BOARDTAP_TRY(tally);
+  const auto total = counters();
+  BOARDTAP_TRY(total);
+  report_misses(*tally, total->runs - runs_before_);
+
+  const uint64_t unbuffered = total->unbuffered - std::min(total->unbuffered, spilled);
+  if (unbuffered > 0) {
+    run_.lost(
+        "lost " + hits(unbuffered) + " on a CPU that had just come on line, before it had a buffer",
+        "--without bpf loses none there, and nor does counting in the handler");
+  }
+  const uint64_t dropped =
+      std::max(total->dropped, total->sent - std::min(total->sent, received + unbuffered));
+  if (dropped > 0) {
+    run_.overran(dropped,
+                 "each CPU's buffer has " + std::to_string(buffer_size >> 10) +
+                     " KB; raise it with -s MB, or filter or count in the handler instead");
+  }
+  if (total->oversized > 0) {
+    run_.lost("lost " + hits(total->oversized) + " that had more than 16 KB to send",
+              "print or read less in one handler, or lower -DMAXSTRINGLEN");
+  }
+  if (total->too_deep > 0) {
+    run_.lost("lost " + hits(total->too_deep) +
+                  " that came while four handlers were running on their CPU",
+              "probe fewer tracepoints at once");
+  }
+  report_own_hits(run_, plan_, total->own);
+  if (overlong_loops > 0) {
+    run_.lost("cut short " + hits(overlong_loops) + " that read memory in too long a loop",
+              "end the loop sooner");
+  }
+  if (total->idle > 0) {
+    run_.warn("idle CPUs changed an array keyed by tid() in " + hits(total->idle) +
+                  ". They are all thread 0, so add cpu() to the key",
+              wire::kNoPlace);
+  }
+  const wire::Handler& any = plan_.handlers[plan_.kernel.programs.front().handler];
+  for (uint64_t i = 0; i < total->suppressed; i++) run_.handler_failed(any, {});
+  return ok();
+}
+
+void Losses::report_misses(const Attachments::Tally& tally, uint64_t runs) const {
+  const auto skipped = static_cast<int32_t>(tally.runs - before_.runs - runs);
+  if (skipped > 0) {
+    run_.missed("the kernel skipped at least " + hits(skipped) +
+                " that interrupted other BPF work on their CPU");
+  }
+  std::vector<Missed> missed;
+  // Later events are the uprobes of updated files, which miss nothing.
+  for (size_t i = 0; i < before_.missed.size(); i++) {
+    missed.push_back({&attachments_.site(i), tally.missed[i] - before_.missed[i]});
+  }
+  agent::report_misses(run_, missed);
+}
+
+}  // namespace boardtap::agent

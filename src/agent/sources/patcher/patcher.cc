@@ -1,0 +1,176 @@
+#include "agent/sources/patcher/patcher.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include "agent/kernel/lines.h"
+#include "agent/process/threads.h"
+#include "agent/sources/patcher/catchers.h"
+#include "agent/sources/patcher/image.h"
+#include "agent/sources/patcher/install.h"
+#include "agent/sources/patcher/watcher.h"
+#include "agent/sources/recorder/board_files.h"
+#include "agent/user/files.h"
+#include "wire/protocol/codec.h"
+#include "wire/protocol/fingerprint.h"
+
+namespace boardtap::agent::patch {
+namespace {
+
+// Programs wait while it works.
+constexpr int kNiceness = -15;
+
+// A link in /proc may lead to a file that has been deleted.
+Result<Identity> identify(const std::string& name) {
+  const Fd file = user::open_regular(name);
+  struct stat status {};
+  if (::fstat(file.get(), &status) != 0) return Error{"cannot find " + name + " on the board"};
+  std::string path = record::link_target("/proc/self/fd/" + std::to_string(file.get()));
+  if (status.st_nlink == 0) path.resize(std::min(path.size(), path.rfind(" (deleted)")));
+  return Identity{path, status.st_ino, user::fingerprint_of(file)};
+}
+
+Status add_files(const wire::StubImage& image, Job& job, Run& run) {
+  if (!is_valid(image) ||
+      (image.guard != wire::kNoGuard && image.guard >= job.plan.images.size())) {
+    return Error{"a stub of the plan is malformed"};
+  }
+  for (const std::string* path : {&image.path, &image.program}) {
+    Result<Identity> file = path->empty() ? Identity() : identify(*path);
+    if (!file && user::is_gone_copy(*path)) {
+      run.warn(user::gone_copy_warning(*path), wire::kNoPlace);
+      file = Identity();  // No process has that.
+    }
+    BOARDTAP_TRY(file);
+    job.files.push_back(std::move(*file));
+  }
+  if (job.file_of(image).path.empty()) return ok();
+  const std::string& found = job.file_of(image).fingerprint;
+  if (image.build_id.empty() ? found.starts_with(wire::kCodeSumMark) : found == image.build_id) {
+    return ok();
+  }
+  return Error{"the board's " + image.path + " is not the build that the script was compiled for"};
+}
+
+// It keeps none of the agent's descriptors, and outlives any signal that ends the agent.
+void become_patcher(Heartbeat& heartbeat, int kept, int other_kept) {
+  heartbeat.adopt();
+  set_link_service({});
+  ::setsid();
+  ::prctl(PR_SET_NAME, kPatcherName);
+  ::setpriority(PRIO_PROCESS, 0, kNiceness);
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
+  ::close(STDIN_FILENO);
+  for (const uint32_t each : capture::ids_in_proc("self/fd")) {
+    const auto fd = static_cast<int>(each);
+    if (fd != kept && fd != other_kept) ::close(fd);
+  }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Patcher>> Patcher::start(const std::string& stubs, Run& run, bool is_command,
+                                                uint32_t cpus) {
+  Result<wire::UserPlan> plan = wire::decode<wire::UserPlan>(stubs);
+  BOARDTAP_TRY(plan);
+  Job job{.plan = std::move(*plan),
+          .target = static_cast<pid_t>(run.startup(wire::Intrinsic::Target)),
+          .is_command = is_command,
+          .token = wire::stub_token(static_cast<uint32_t>(::getpid())),
+          .cpus = cpus};
+  for (const wire::StubImage& image : job.plan.images) BOARDTAP_TRY(add_files(image, job, run));
+
+  int life[2];
+  int news[2];
+  if (::pipe2(life, O_CLOEXEC) != 0) return system_error("cannot make a pipe");
+  std::unique_ptr<Patcher> patcher(new Patcher(run));
+  patcher->life_.reset(life[1]);
+  const Fd life_end(life[0]);
+  if (::pipe2(news, O_CLOEXEC | O_NONBLOCK) != 0) return system_error("cannot make a pipe");
+  patcher->news_.reset(news[0]);
+  Fd news_end(news[1]);
+  const pid_t child = ::fork();
+  if (child < 0) return system_error("cannot start the process that patches programs");
+  if (child == 0) {
+    become_patcher(patcher->heartbeat_, life[0], news[1]);
+    watch(job, life[0], news[1]);
+    ::_exit(0);
+  }
+  patcher->pid_ = child;
+  news_end.reset();
+  while (!patcher->is_ready_) BOARDTAP_TRY(patcher->listen(true));
+  return patcher;
+}
+
+Patcher::~Patcher() { (void)finish(); }
+
+Status Patcher::listen(bool waits) {
+  // A read that finds nothing would still be an event, which a script may be counting.
+  pollfd ready{news_.get(), POLLIN, 0};
+  const auto wait = [&] { return ::poll(&ready, 1, -1); };
+  if (!news_ || (!waits && ::poll(&ready, 1, 0) <= 0)) return ok();
+  if (waits && call_with_timeout(kChildTimeoutSeconds, wait, &heartbeat_) < 0) {
+    ::kill(pid_, SIGKILL);
+    news_.reset();
+    return Error{"the process that patches programs did nothing for " +
+                     std::to_string(kChildTimeoutSeconds) + " s, and was killed",
+                 "a process that it was reading may be stuck in the kernel"};
+  }
+  std::string lines(1 << 16, '\0');  // All that a pipe holds, so no line is cut.
+  const ssize_t count = ::read(news_.get(), lines.data(), lines.size());
+  if (count == 0) {
+    news_.reset();
+    return life_ ? Status(Error{"the process that patches programs was killed",
+                                "that happens if it keeps a program waiting for " +
+                                    std::to_string(kSecondsUntilKilled) + " s"})
+                 : ok();
+  }
+  lines.resize(count > 0 ? static_cast<size_t>(count) : 0);
+  Status status = ok();
+  for_each_line(lines, [&](const std::string& line) {
+    const auto kind = static_cast<News>(line[0]);
+    const char* text = line.c_str() + (line.empty() ? 0 : 1);
+    is_ready_ |= kind == News::Ready;
+    if (kind == News::Detail) run_.detail(text);
+    if (kind == News::Warning) run_.warn(text, wire::kNoPlace);
+    if (kind == News::Failure) status = Error{text};
+  });
+  return status;
+}
+
+Status Patcher::finish() {
+  life_.reset();
+  if (pid_ == 0) return ok();
+  ::kill(pid_, SIGCONT);
+  Status status = ok();
+  while (news_) {
+    if (Status more = listen(true); !more) status = std::move(more);
+  }
+  if (const pid_t pid = std::exchange(pid_, 0); wait_for_child(pid) != 0) {
+    remove_leftovers();
+    Catchers::remove_probes_of(pid);
+  }
+  return status;
+}
+
+// In a process of its own, since a thread that is slow to stop stays traced until its tracer ends.
+bool remove_leftovers() {
+  Heartbeat heartbeat;
+  const pid_t child = ::fork();
+  if (child == 0) {
+    become_patcher(heartbeat, -1, -1);
+    Tracer tracer;
+    ::_exit(sweep(tracer) ? 0 : 1);
+  }
+  return child > 0 && wait_for_child(child, 0, &heartbeat) == 0;
+}
+
+}  // namespace boardtap::agent::patch

@@ -1,0 +1,90 @@
+// A process's memory, and the stubs that are in it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "agent/process/elf_file.h"
+#include "agent/process/mappings.h"
+#include "agent/sources/patcher/ptrace.h"
+#include "base/file.h"
+#include "wire/plan/user_plan.h"
+
+namespace boardtap::agent::patch {
+
+struct Stub {
+  Word base = 0;  // Where its header is.
+  wire::StubHeader header{};
+  wire::StubState state{};
+
+  bool is_wide() const { return kHasWideThreads && header.word_size == 8; }
+  Word bias() const { return static_cast<Word>(header.bias); }
+  Word state_at(size_t offset) const { return base - (sizeof state - offset); }
+  // Of a link address.
+  Word address_of(uint32_t link) const {
+    return is_wide() ? link + bias() : static_cast<uint32_t>(link + bias());
+  }
+  Word address_of(const wire::StubPatch& patch) const { return address_of(patch.address & ~1U); }
+  uint32_t branch_of(const wire::StubPatch& patch) const {
+    const auto from = static_cast<uint32_t>(address_of(patch.address));
+    const auto to = static_cast<uint32_t>(base + patch.entry);
+    return is_wide() ? wire::wide_stub_branch(from, to) : wire::stub_branch(from, to);
+  }
+};
+
+bool is_c_library(const process::Mapping& mapping);
+
+// As it was when this was made. Once the process has ended or called execve, its memory fails.
+class Process {
+ public:
+  explicit Process(pid_t pid);
+
+  pid_t pid() const { return pid_; }
+  pid_t live_thread() const { return live_thread_; }
+  bool is_wide() const { return kHasWideThreads && is_wide_; }
+  Word word_size() const { return is_wide() ? 8 : 4; }
+  std::vector<uint32_t> threads() const;  // As they are now.
+  const std::vector<process::Mapping>& mappings() const { return mappings_; }
+  const process::Mapping* mapping_at(Word address) const;
+  // The code of its dynamic loader. Null if it has none.
+  const process::Mapping* loader() const;
+  std::vector<Stub>& stubs() { return stubs_; }  // By rising address.
+  // The file whose ELF header is there.
+  std::optional<process::ElfFile> elf_at(uint64_t address) const;
+
+  // A write reaches code too, and flushes the instruction cache.
+  bool read(Word address, void* to, size_t size) const;
+  bool write(Word address, const void* from, size_t size) const;
+  template <class T>
+  bool read(Word address, T& value) const {
+    return read(address, &value, sizeof value);
+  }
+  template <class T>
+  bool write(Word address, const T& value) const {
+    return write(address, &value, sizeof value);
+  }
+  uint32_t word(Word address) const;  // 0 if it cannot be read.
+  // These are of the size of its pointers. Empty if they cannot be read.
+  std::vector<Word> words(Word address, size_t count) const;
+  bool write_words(Word address, const std::vector<Word>& words) const;
+
+  std::vector<wire::StubPatch> patches_of(const Stub& stub) const;
+  // Patches go in from the first and come out from the last, and a program can drop whole pages. So
+  // the first of each page tells of the rest.
+  enum class Patched : uint8_t { None, Some, All };
+  Patched patched(const Stub& stub) const;
+
+ private:
+  pid_t pid_;
+  pid_t live_thread_;
+  bool is_wide_ = false;
+  Fd memory_;
+  std::vector<process::Mapping> mappings_;
+  std::vector<Stub> stubs_;
+};
+
+}  // namespace boardtap::agent::patch

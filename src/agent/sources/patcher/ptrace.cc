@@ -1,0 +1,121 @@
+#include "agent/sources/patcher/ptrace.h"
+
+#include <elf.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/file.h"
+
+namespace boardtap::agent::patch {
+namespace {
+
+// NT_PRSTATUS
+using Narrow = uint32_t[18];
+using Wide = uint64_t[34];
+
+}  // namespace
+
+long trace(int request, pid_t tid, uintptr_t address, uintptr_t data) {
+  return ::syscall(SYS_ptrace, request, tid, address, data);
+}
+
+long trace(int request, pid_t tid, uintptr_t address, const void* data) {
+  return trace(request, tid, address, reinterpret_cast<uintptr_t>(data));
+}
+
+size_t copy_registers(int request, pid_t tid, int set, void* bytes, size_t size) {
+  iovec buffer{bytes, size};
+  return trace(request, tid, static_cast<uintptr_t>(set), &buffer) == 0 ? buffer.iov_len : 0;
+}
+
+bool get_registers(pid_t tid, Registers& registers) {
+  union {
+    Narrow narrow;
+    Wide wide;
+  } all{};
+  const size_t size = copy_registers(PTRACE_GETREGSET, tid, NT_PRSTATUS, &all, sizeof all);
+  if (kHasWideThreads && size == sizeof all.wide) {
+    registers = {{}, Word(all.wide[31]), Word(all.wide[32]), Word(all.wide[33]), 0, true};
+    std::copy_n(all.wide, 31, registers.r);
+    return true;
+  }
+  registers = {{}, all.narrow[13], all.narrow[15], all.narrow[16], all.narrow[17], false};
+  std::copy_n(all.narrow, 15, registers.r);
+  return size == sizeof all.narrow;
+}
+
+bool set_registers(pid_t tid, const Registers& registers) {
+  if (registers.is_wide()) {
+    Wide all;
+    std::ranges::copy(std::initializer_list<Word>{registers.sp, registers.pc, registers.status},
+                      std::copy_n(registers.r, 31, all));
+    return copy_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, all, sizeof all) != 0;
+  }
+  Narrow all;
+  std::ranges::copy(std::initializer_list<Word>{registers.sp, registers.link(), registers.pc,
+                                                registers.status, registers.first_argument},
+                    std::copy_n(registers.r, 13, all));
+  return copy_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, all, sizeof all) != 0;
+}
+
+std::string in_proc(pid_t id, const char* name) {
+  return "/proc/" + std::to_string(id) + "/" + name;
+}
+
+std::string read_proc(pid_t id, const char* name) {
+  Result<std::string> text = read_file(in_proc(id, name), 1 << 20);
+  return text ? std::move(*text) : "";
+}
+
+std::string status_of(pid_t id, const char* name) {
+  const std::string text = "\n" + read_proc(id, "status");
+  const std::string label = "\n" + std::string(name) + ":\t";
+  const size_t at = text.find(label);
+  if (at == std::string::npos) return "";
+  return text.substr(at + label.size(), text.find('\n', at + 1) - at - label.size());
+}
+
+uint32_t status_number(pid_t id, const char* name) {
+  return static_cast<uint32_t>(std::strtoul(status_of(id, name).c_str(), nullptr, 10));
+}
+
+uint64_t signals_in(pid_t id, const char* name) {
+  return std::strtoull(status_of(id, name).c_str(), nullptr, 16);
+}
+
+int64_t stat_field(pid_t id, int number) {
+  const std::string text = read_proc(id, "stat");
+  size_t at = text.rfind(')');
+  for (int field = 2; field < number && at != std::string::npos; field++) {
+    at = text.find(' ', at + 1);
+  }
+  return at != std::string::npos ? std::strtoll(&text[at], nullptr, 10) : 0;
+}
+
+bool has_ended(pid_t tid) {
+  const std::string state = status_of(tid, "State");
+  return state.empty() || state[0] == 'Z' || state[0] == 'X';
+}
+
+int priority_of(pid_t tid) {
+  sched_param its{};
+  return ::sched_getparam(tid, &its) == 0 ? its.sched_priority : 0;
+}
+
+bool set_own_priority(int priority) {
+  const sched_param wanted{std::min(priority, ::sched_get_priority_max(SCHED_FIFO))};
+  return ::sched_setscheduler(0, priority != 0 ? SCHED_FIFO : SCHED_OTHER, &wanted) == 0;
+}
+
+bool stay_on_cpu(uint32_t cpu) {
+  cpu_set_t only{};
+  CPU_SET(cpu, &only);
+  return ::sched_setaffinity(0, sizeof only, &only) == 0;
+}
+
+}  // namespace boardtap::agent::patch

@@ -1,0 +1,56 @@
+// The processes that the patcher has failed to probe, and what it tells the agent.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/sources/patcher/job.h"
+#include "base/result.h"
+
+namespace boardtap::agent::patch {
+
+class Troubles {
+ public:
+  Troubles(const Job& job, int news) : job_(job), news_(news) {}
+
+  void tell(News kind, const std::string& text) const;
+  // Only the first few are told one by one, and sum_up() counts the rest.
+  void warn(pid_t pid, const std::string& what);
+  void warn_once(pid_t pid, const std::string& what);
+  // Refuses each process that is still being tried.
+  void sum_up();
+
+  // A process is tried again until it is refused: now with `is_final`, or else after a while.
+  void note_failure(pid_t pid, const Error& error, bool is_final);
+  void refuse(pid_t pid);
+  void leave_alone(pid_t pid);  // With no word of it.
+  bool has(pid_t pid) const { return tries(pid) >= 0; }
+  bool is_refused(pid_t pid) const { return tries(pid) >= kMaxTries; }
+  int tries(pid_t pid) const;  // -1 if it has not failed.
+  std::vector<uint32_t> unsettled() const;
+
+  void settle(pid_t pid);
+  void forget(pid_t pid);  // It runs another program, or the number is another's.
+  void forget_ended();
+
+ private:
+  static constexpr int kMaxTries = 100;
+
+  struct Trouble {
+    pid_t pid = 0;
+    int tries = 0;
+    std::string reason;
+    int64_t since = 0;
+  };
+
+  const Job& job_;
+  const int news_;
+  std::vector<Trouble> troubles_;
+  std::vector<uint32_t> warned_;
+  int warnings_ = 0;
+};
+
+}  // namespace boardtap::agent::patch

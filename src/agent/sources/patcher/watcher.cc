@@ -1,0 +1,434 @@
+#include "agent/sources/patcher/watcher.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <list>
+#include <utility>
+
+#include "agent/process/threads.h"
+#include "agent/sources/patcher/catchers.h"
+#include "agent/sources/patcher/image.h"
+#include "agent/sources/patcher/inject.h"
+#include "agent/sources/patcher/install.h"
+#include "agent/sources/patcher/needs.h"
+#include "agent/sources/patcher/troubles.h"
+#include "agent/sources/patcher/visit.h"
+#include "base/clock.h"
+
+namespace boardtap::agent::patch {
+namespace {
+
+// Of looks at every process. With catchers they find only what a program has undone in silence.
+constexpr int64_t kBlindPeriod = 100 * kMillisecond;
+constexpr int64_t kCheckPeriod = kSecond;
+constexpr int64_t kCheckShare = 200;  // Of the time.
+constexpr int64_t kRetryPeriod = 2 * kMillisecond;
+constexpr int kMaxSearches = 8;
+// New processes can bring troubles as fast as old ones are settled.
+constexpr int64_t kMaxSettlingTime = 30 * kSecond;
+constexpr const char* kLate = "was probed late, and may have made calls unseen";
+constexpr const char* kUndone =
+    "dropped or remapped probed code, and may have made calls unseen until it was patched again";
+constexpr const char* kConfined =
+    "it is under seccomp, whose filter could kill it for a probe's system call";
+
+bool has(const std::vector<uint32_t>& pids, pid_t pid) {
+  return std::ranges::count(pids, static_cast<uint32_t>(pid)) > 0;
+}
+
+bool is_confined(const Process& process) {
+  return std::ranges::any_of(process.threads(), [](uint32_t tid) {
+    return status_number(static_cast<pid_t>(tid), "Seccomp") != 0;
+  });
+}
+
+class Patching {
+ public:
+  Patching(const Job& job, int life, int news) : job_(job), life_(life), troubles_(job, news) {}
+
+  void run() {
+    tracer_.work_with(catchers_);
+    sweep(tracer_);
+    start_catching();
+    tracer_.repeat([this] { return std::exchange(has_begun_, true) ? serve() : begin(); });
+    is_ending_ = true;
+    // What is being loaded just now lacks its patches by no fault.
+    for (const Visit& visit : std::exchange(visits_, {})) troubles_.leave_alone(visit.pid());
+    search();
+    if (const std::string gaps = catchers_.gaps(); !gaps.empty())
+      troubles_.tell(News::Warning, gaps);
+    sweep(tracer_);
+    catchers_.stop();
+    troubles_.sum_up();
+    tell_of_stops();
+  }
+
+ private:
+  bool begin() {
+    if (job_.target != 0) family_.push_back(static_cast<uint32_t>(job_.target));
+    // A process may fork after it has been listed, and before it is patched.
+    for (int round = 0; round < kMaxSearches && search(); round++) {
+    }
+    if (job_.is_command && tracer_.keep(job_.target, job_.target))
+      visits_.emplace_back(job_.target);
+    ready_by_ = monotonic_ns() + kMaxSettlingTime;
+    return true;
+  }
+
+  void tell_of_stops() const {
+    for (const bool is_real_time : {false, true}) {
+      const Tracer::Stop& stop = tracer_.longest_stop(is_real_time);
+      if (stop.tid == 0) continue;
+      troubles_.tell(is_real_time ? News::Warning : News::Detail,
+                     std::string("the longest that patching stopped a ") +
+                         (is_real_time ? "real-time " : "") + "thread was " +
+                         std::to_string(stop.length / 1000) + " us, in thread " +
+                         std::to_string(stop.tid));
+    }
+  }
+
+  void start_catching() {
+    if (const Status started = catchers_.start(); !started) {
+      troubles_.tell(News::Warning,
+                     "a program that starts or loads a probed library from now on is probed "
+                     "only after about 100 ms, since " +
+                         started.error().message);
+    } else if (!catchers_.is_real_time()) {
+      troubles_.tell(News::Detail,
+                     "real-time priority is refused, so new programs may be probed late");
+    }
+  }
+
+  bool descends(pid_t pid) const {
+    if (::getsid(pid) == job_.target) return true;
+    for (pid_t each = pid; each > 1; each = static_cast<pid_t>(status_number(each, "PPid"))) {
+      if (has(family_, each)) return true;
+    }
+    return false;
+  }
+
+  // A daemon leaves its parent and its session, so forks are noted as they come.
+  bool is_in_target(pid_t pid) const { return job_.target == 0 || has(family_, pid); }
+
+  Visit* visit_of(pid_t tid) {
+    const auto found = std::ranges::find(visits_, tid, &Visit::tid);
+    return found != visits_.end() ? &*found : nullptr;
+  }
+
+  // Every CPU waits for this.
+  void see(const Sighting& seen) {
+    using enum Sighting::Kind;
+    if (seen.kind == Fork) {
+      std::erase(family_, static_cast<uint32_t>(seen.pid));
+      if (has(family_, seen.parent)) family_.push_back(static_cast<uint32_t>(seen.pid));
+      troubles_.forget(seen.pid);
+    } else if (seen.kind == Seccomp) {
+      if (Process process(seen.pid); silence(process)) {
+        troubles_.warn(seen.pid,
+                       "asked for seccomp, whose filter could have killed it for its probes, so "
+                       "they went off");
+      }
+    } else if (is_ending_) {
+      troubles_.leave_alone(seen.pid);
+    } else if (seen.kind == Loss) {
+      if (!std::exchange(has_lost_, true)) {
+        troubles_.tell(News::Warning,
+                       "programs started too fast to follow, and some may have run unprobed");
+      }
+      next_search_ = 0;
+    } else if (Visit* visit = visit_of(seen.tid)) {
+      visit->add(seen);
+    } else if (is_in_scope(job_, seen.pid, is_in_target(seen.pid))) {
+      if (tracer_.keep(seen.pid, seen.tid)) {
+        visits_.emplace_back(seen);
+        tracer_.mind(seen.pid, seen.tid);
+      } else if (has_ended(seen.tid)) {
+        troubles_.warn(seen.pid, kLate);
+      } else {
+        troubles_.note_failure(seen.pid, why_untraceable(seen.tid), false);
+      }
+    }
+  }
+
+  Status add_stubs(Process& process, const Visit* visit, Needs& needs) {
+    const auto lacks_stub = [&](const Needs::Install& each) {
+      return find_stub(process, *each.image, each.bias) == nullptr;
+    };
+    if (std::ranges::none_of(needs.installs, lacks_stub)) return ok();
+    const Result<pid_t> tid = tracer_.hold_one(process, visit != nullptr ? visit->tid() : 0,
+                                               troubles_.tries(process.pid()) / 2);
+    BOARDTAP_TRY(tid);
+    if (status_number(*tid, "Seccomp") != 0 && !Tracer::suspend_seccomp(*tid)) {
+      needs.obstacle = kConfined;
+      return Error{kConfined};
+    }
+    if (visit == nullptr) {  // It may have called execve meanwhile.
+      process = Process(process.pid());
+      needs = needs_of(job_, process, is_in_target(process.pid()));
+    }
+    for (const Needs::Install& each : needs.installs) {
+      if (lacks_stub(each)) BOARDTAP_TRY(inject(tracer_, *tid, process, *each.image, each.bias));
+    }
+    return ok();
+  }
+
+  // A failure with `needs.obstacle` is for good.
+  Status patch(Process& process, const Visit* visit, Needs& needs) {
+    const auto check = [&]() -> Status {
+      if (!process.is_wide() && is_confined(process)) needs.obstacle = kConfined;
+      return needs.obstacle.empty() ? ok() : Error{needs.obstacle};
+    };
+    BOARDTAP_TRY(check());
+    BOARDTAP_TRY(add_stubs(process, visit, needs));
+    // No other thread can be in a file that is being loaded. One write changes a 64-bit
+    // instruction.
+    bool needs_hold = false;
+    for (const Needs::Install& each : needs.installs) {
+      Stub* stub = find_stub(process, *each.image, each.bias);
+      if (stub == nullptr) return Error{"its stub has gone"};
+      BOARDTAP_TRY(switch_on(process, *stub, *each.image, job_.token));
+      needs_hold |=
+          visit == nullptr || !visit->is_fresh() ||
+          (!visit->has_started() && visit->address() - each.start >= each.end - each.start);
+      tracer_.catch_up();
+    }
+    // From here on, the catchers would find the stubs.
+    BOARDTAP_TRY(check());
+    if (needs_hold && !process.is_wide()) BOARDTAP_TRY(tracer_.hold(process));
+    if (needs_hold) BOARDTAP_TRY(take_out(tracer_, process, false));
+    for (const Needs::Install& each : needs.installs) {
+      const Stub& stub = *find_stub(process, *each.image, each.bias);
+      BOARDTAP_TRY(add_branches(tracer_, process, stub, *each.image));
+    }
+    return ok();
+  }
+
+  void tell_of_gaps(pid_t pid, const Needs& needs) {
+    if (!needs.unguarded.empty() && !catchers_.sees_seccomp() && job_.plan.has_seccomp &&
+        !std::exchange(has_told_of_guard_, true)) {
+      troubles_.warn(pid,
+                     "may be killed for a probe if it asks for seccomp, since " + needs.unguarded);
+    }
+    if (needs.other_build.empty() && needs.replaced.empty()) return;
+    troubles_.warn_once(
+        pid, needs.replaced.empty()
+                 ? "is not probed in " + needs.other_build + ", of which it has another build"
+                 : "has replaced the code of " + needs.replaced + ", and so lost its probes");
+  }
+
+  // If the patcher were killed, thunks would be left with no guard. Only the loader runs before
+  // that.
+  bool waits_for_guard(const Process& process, Visit* visit, const Needs& needs) {
+    const process::Mapping* loader = needs.awaits_guard ? process.loader() : nullptr;
+    if (loader == nullptr ||
+        std::ranges::count(needs.installs, loader->start, &Needs::Install::start) > 0) {
+      return false;
+    }
+    if (visit != nullptr) return visit->postpone();
+    const pid_t tid = process.live_thread();
+    if (!tracer_.keep(process.pid(), tid)) return false;
+    visits_.emplace_back(Sighting{.pid = process.pid(), .tid = tid, .time = monotonic_ns()});
+    return true;
+  }
+
+  // Gives whether it changed the process.
+  bool examine(pid_t pid, Visit* visit, Needs& needs) {
+    const bool is_retry = troubles_.has(pid);
+    if (troubles_.is_refused(pid)) return false;
+    Process process(pid);
+    needs = needs_of(job_, process, is_in_target(pid));
+    // What it has only just mapped is its visit's to patch, once that is whole.
+    tracer_.catch_up();
+    if (visit == nullptr && std::ranges::count(visits_, pid, &Visit::pid) > 0) return false;
+    if (process.mappings().empty()) {
+      is_ready_ ? troubles_.refuse(pid) : troubles_.forget(pid);  // It ran unprobed.
+      return false;
+    }
+    // Its stubs make no system call, and the agent follows the files that have uprobes.
+    if (process.is_wide()) needs.unguarded = needs.other_build = "";
+    tell_of_gaps(pid, needs);
+    if (needs.installs.empty() && needs.obstacle.empty()) {
+      if (is_retry) troubles_.settle(pid);
+      return false;
+    }
+    const bool is_undone = !needs.installs.empty() && [&] {
+      const Needs::Install& last = needs.installs.back();
+      const Stub* stub = find_stub(process, *last.image, last.bias);
+      return stub != nullptr && stub->state.token == job_.token && visit == nullptr;
+    }();
+    if (is_ending_) {
+      // One that is ending has lost its memory and not its patches.
+      if (is_undone && !troubles_.has(pid) && process.word(needs.installs.back().start) != 0)
+        troubles_.warn(pid, kUndone);
+      return false;
+    }
+    if (waits_for_guard(process, visit, needs)) return false;
+    const Status status = patch(process, visit, needs);
+    if (!needs.obstacle.empty() && !process.stubs().empty() &&
+        (process.is_wide() || tracer_.hold(process))) {
+      (void)take_out(tracer_, process, true);
+    }
+    tracer_.release();
+    if (!status) {
+      troubles_.note_failure(pid, status.error(), !needs.obstacle.empty());
+      return false;
+    }
+    troubles_.settle(pid);
+    const bool is_in_time = visit != nullptr && !is_retry && !visit->is_late() &&
+                            (visit->is_fresh() || process.threads().size() == 1);
+    if (!is_ready_ || is_in_time) return true;
+    troubles_.warn(
+        pid, is_undone || (visit != nullptr && !visit->is_late() && !is_retry) ? kUndone : kLate);
+    return true;
+  }
+
+  bool search() {
+    const int64_t start = monotonic_ns();
+    const std::vector<uint32_t> pids = capture::ids_in_proc("");
+    bool has_changed = false;
+    for (const uint32_t id : pids) {
+      const auto pid = static_cast<pid_t>(id);
+      if (pid == ::getpid() || pid == ::getppid() || catchers_.is_own(pid)) continue;
+      if (!is_in_target(pid) && !knows_family_ && descends(pid)) family_.push_back(id);
+      Needs needs;
+      if (is_in_scope(job_, pid, is_in_target(pid))) has_changed |= examine(pid, nullptr, needs);
+      tracer_.catch_up();
+      while (serve_stop()) {
+      }
+    }
+    // The kernel may still have to tell of the forks of one that has ended.
+    std::vector<uint32_t> ended;
+    for (const uint32_t id : family_) {
+      if (::kill(static_cast<pid_t>(id), 0) != 0) ended.push_back(id);
+    }
+    tracer_.catch_up();
+    std::erase_if(family_, [&](uint32_t id) { return has(ended, static_cast<pid_t>(id)); });
+    troubles_.forget_ended();
+    knows_family_ = catchers_.is_on() && !has_lost_;
+    const int64_t now = monotonic_ns();
+    const int64_t share = is_ready_ && !has_changed ? (now - start) * kCheckShare : 0;
+    next_search_ = now + (catchers_.is_on() ? std::clamp(share, kCheckPeriod, 10 * kCheckPeriod)
+                                            : kBlindPeriod);
+    return has_changed;
+  }
+
+  int request_for(Visit& visit, int stop) {
+    using enum Visit::Step;
+    const Visit::Step step = visit.at(stop);
+    if (step == Wait) return PTRACE_CONT;
+    if (step == Abandon) next_search_ = 0;
+    if (step != Patch) return step == Follow ? PTRACE_SYSCALL : PTRACE_DETACH;
+    if (visit.is_new_program()) troubles_.forget(visit.pid());
+    Needs needs;
+    if (!examine(visit.pid(), &visit, needs) && visit.is_late()) {
+      const Process process(visit.pid());
+      const process::Mapping* mapping = process.mapping_at(visit.address());
+      if (mapping == nullptr || mapping->inode == 0) troubles_.warn(visit.pid(), kLate);
+    }
+    return visit.goes_on(needs.is_loading, needs.lacks_library) ? PTRACE_SYSCALL : PTRACE_DETACH;
+  }
+
+  // Gives whether there was one.
+  bool serve_stop() {
+    const Tracer::Thread* thread = tracer_.next_stopped();
+    if (thread == nullptr) return false;
+    const pid_t tid = thread->tid;
+    const int stop = thread->stop;
+    const bool is_minded = thread->is_minded;
+    tracer_.catch_up();
+    Visit* visit = visit_of(tid);
+    const int request = visit != nullptr                ? request_for(*visit, stop)
+                        : is_minded && !visits_.empty() ? PTRACE_CONT
+                                                        : PTRACE_DETACH;
+    if (request == PTRACE_DETACH) visits_.remove_if([&](Visit& each) { return each.tid() == tid; });
+    tracer_.resume(tid, request);
+    return true;
+  }
+
+  // Gives when it is next due.
+  int64_t check_visits(int64_t now) {
+    visits_.remove_if([&](const Visit& visit) {
+      const bool has_gone = tracer_.find(visit.tid()) == nullptr;
+      if (has_gone && visit.is_awaited()) troubles_.warn(visit.pid(), kLate);
+      return has_gone;
+    });
+    int64_t due = now + kSecond;
+    for (const Visit& visit : visits_) {
+      if (now > visit.deadline()) {
+        tracer_.keep(visit.pid(), visit.tid());
+      } else {
+        due = std::min(due, visit.deadline());
+      }
+    }
+    return due;
+  }
+
+  // Gives false at the end of the run.
+  bool serve() {
+    tracer_.catch_up();
+    bool is_busy = serve_stop();
+    if (catchers_.has_lost_one()) {
+      troubles_.tell(News::Warning,
+                     "a process boardtap-catch has ended, so new programs may be probed late, "
+                     "and one that asks for seccomp by its own system call may be killed");
+    }
+    if (catchers_.follow_cpus()) {
+      knows_family_ = false;
+      next_search_ = 0;
+    }
+    const int64_t now = monotonic_ns();
+    int64_t due = check_visits(now);
+    const std::vector<uint32_t> unsettled = troubles_.unsettled();
+    if ((unsettled.empty() || now >= ready_by_) && !std::exchange(is_ready_, true)) {
+      troubles_.tell(News::Ready, "");
+    }
+    // A try may be slow, and threads that are being visited wait meanwhile.
+    const int64_t next_retry = retried_at_ + (visits_.empty() ? kRetryPeriod : kCheckPeriod);
+    if (!unsettled.empty() && !is_busy && now >= next_retry) {
+      Needs needs;
+      for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid), nullptr, needs);
+      retried_at_ = monotonic_ns();
+      is_busy = true;
+    } else if (!is_busy && now >= next_search_) {
+      search();
+      is_busy = true;
+    }
+    is_busy |= visits_.empty() && tracer_.is_minding();
+    // After any work it must not sleep: a wait may have used up the signal of another's stop.
+    std::vector<pollfd> sources{{life_, POLLIN, 0}};
+    due = std::min(
+        {due, next_search_, catchers_.watch(sources), unsettled.empty() ? kNever : next_retry});
+    const int64_t pause = is_busy ? 0 : std::max<int64_t>(due - now, 0);
+    const timespec timeout{static_cast<time_t>(pause / kSecond),
+                           static_cast<long>(pause % kSecond)};
+    sigset_t none;
+    ::sigemptyset(&none);
+    return ::ppoll(sources.data(), sources.size(), &timeout, &none) <= 0 || sources[0].revents == 0;
+  }
+
+  const Job& job_;
+  const int life_;
+  Troubles troubles_;
+  Tracer tracer_;
+  Catchers catchers_{job_, [this](const Sighting& seen) { see(seen); }};
+  std::list<Visit> visits_;
+  std::vector<uint32_t> family_;  // The target and its descendants.
+  int64_t next_search_ = 0;
+  int64_t retried_at_ = 0;
+  int64_t ready_by_ = 0;
+  bool knows_family_ = false;
+  bool has_begun_ = false;
+  bool is_ready_ = false;
+  bool is_ending_ = false;
+  bool has_lost_ = false;
+  bool has_told_of_guard_ = false;
+};
+
+}  // namespace
+
+void watch(const Job& job, int life, int news) { Patching(job, life, news).run(); }
+
+}  // namespace boardtap::agent::patch

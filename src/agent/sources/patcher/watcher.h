@@ -1,0 +1,11 @@
+// The work of the patcher's process: finds the processes that a run probes, now and as they come.
+#pragma once
+
+#include "agent/sources/patcher/job.h"
+
+namespace boardtap::agent::patch {
+
+// Keeps processes patched until the pipe `life` closes, and then takes the patches out.
+void watch(const Job& job, int life, int news);
+
+}  // namespace boardtap::agent::patch

@@ -1,0 +1,162 @@
+#include "agent/sources/recorder/board_files.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstring>
+
+#include "agent/core/liveness.h"
+#include "agent/kernel/hidden_addresses.h"
+#include "agent/kernel/lines.h"
+#include "agent/process/live_thread.h"
+#include "agent/process/threads.h"
+#include "base/clock.h"
+
+namespace boardtap::agent::record {
+namespace {
+
+constexpr size_t kBatchSize = 64 << 10;
+constexpr size_t kSymbolPiece = 4096;
+constexpr size_t kMaxArgumentsLength = 4096;
+constexpr size_t kFileInfoHead = 64;  // The flags are on the second line.
+constexpr size_t kElfHead = 5;        // The last byte is the class.
+constexpr size_t kMaxAddresses = 256;
+
+}  // namespace
+
+std::string link_target(const std::string& path) {
+  char target[PATH_MAX];
+  const ssize_t size = ::readlink(path.c_str(), target, sizeof target);
+  return {target, size > 0 ? static_cast<size_t>(size) : 0};
+}
+
+void BoardFiles::add(const std::string& name, std::string bytes) {
+  batch_size_ += name.size() + bytes.size();
+  batch_.push_back({name, std::move(bytes)});
+  if (batch_size_ >= kBatchSize) flush();
+}
+
+void BoardFiles::copy(const std::string& path, size_t limit) {
+  copy(path, open_with_addresses(process::live_path(path)), limit);
+}
+
+void BoardFiles::copy(const std::string& name, const Fd& file, size_t limit) {
+  while (file && limit > 0 && is_wanted()) {
+    const size_t wanted = std::min(limit, kBatchSize);
+    Result<std::string> piece = read_all(file.get(), wanted);
+    if (!piece) return;
+    limit = piece->size() < wanted ? 0 : limit - wanted;
+    add(name, std::move(*piece));
+  }
+}
+
+void BoardFiles::flush() {
+  host_.send(wire::pack(std::exchange(batch_, {})));
+  batch_size_ = 0;
+  host_.wait(0);
+  while (host_.is_behind()) host_.wait(kNever);
+}
+
+std::string module_places() {
+  std::string places;
+  const Result<std::string> table = read_all(open_with_addresses("/proc/modules").get(), SIZE_MAX);
+  for_each_line(table ? *table : "", [&](const std::string& line) {
+    places += line.substr(0, line.find(' ')) + line.substr(line.rfind(" 0x") + 1) + "\n";
+  });
+  return places;
+}
+
+void BoardFiles::add_symbols(bool in_part) {
+  const std::string path = "/proc/kallsyms";
+  has_symbols_ = true;
+  if (!in_part) return copy(path);
+  const Result<std::string> modules = read_file("/proc/modules", 1);
+  const bool has_modules = modules && !modules->empty();
+  const Fd file = open_with_addresses(path);
+  std::string text;
+  for (bool wants_more = true; wants_more && is_wanted();) {
+    const Result<std::string> piece = read_all(file.get(), kSymbolPiece);
+    if (!piece || piece->empty()) return;
+    keep_alive();
+    text += *piece;
+    const size_t whole = text.rfind('\n') + 1;
+    std::string kept;
+    for_each_line(text.substr(0, whole), [&](const std::string& line) {
+      const bool is_start = line.ends_with(" _stext");
+      if (is_start || line.ends_with(']')) kept += line + "\n";
+      if (is_start) wants_more = has_modules;
+    });
+    text.erase(0, whole);
+    if (!kept.empty()) add(path, std::move(kept));
+  }
+}
+
+void BoardFiles::add_processes() {
+  for (const uint32_t pid : capture::ids_in_proc("")) {
+    keep_alive();
+    const std::string id = std::to_string(pid);
+    const std::string folder = "/proc/" + id;
+    for (const uint32_t tid : capture::ids_in_proc(id + "/task")) {
+      copy(folder + "/task/" + std::to_string(tid) + "/stat");
+    }
+    const std::string live = std::to_string(process::live_thread(pid));
+    const std::string program = "/proc/" + live + "/exe";
+    std::string path = link_target(program);
+    if (path.empty()) continue;  // It is the kernel's, or has ended.
+    add(folder + "/exe", std::move(path));
+    if (Result<std::string> head = read_file(program, kElfHead)) {
+      add(folder + wire::kProgramHead, std::move(*head));
+    }
+    copy(folder + "/cmdline", kMaxArgumentsLength);
+    copy(folder + "/maps");
+    std::vector<uint32_t> descriptors = capture::ids_in_proc(live + "/fd");
+    descriptors.push_back(0);  // It is no id.
+    for (const uint32_t descriptor : descriptors) {
+      const std::string link = folder + "/fd/" + std::to_string(descriptor);
+      add(link, link_target(process::live_path(link)));
+      copy(folder + "/fdinfo/" + std::to_string(descriptor), kFileInfoHead);
+    }
+  }
+}
+
+void BoardFiles::add_system() {
+  for (const char* path : {"/proc/sys/kernel/hostname", "/proc/interrupts", "/proc/modules",
+                           "/proc/net/dev", "/proc/net/if_inet6", "/proc/diskstats"}) {
+    copy(path);
+  }
+  const Result<std::string> devices = read_file("/proc/net/dev", kBatchSize);
+  for_each_line(devices ? *devices : "", [&](const std::string& line) {
+    const size_t start = line.find_first_not_of(' ');
+    const size_t end = line.find(':');
+    if (end == std::string::npos) return;
+    copy("/sys/class/net/" + line.substr(start, end - start) + "/address");
+  });
+  add_addresses();
+}
+
+// No file lists IPv4 addresses. Any socket can ask for them, even one that leads nowhere.
+void BoardFiles::add_addresses() {
+  int ends[2];
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
+  const Fd asker(ends[0]);
+  ::close(ends[1]);
+  ifreq entries[kMaxAddresses] = {};
+  ifconf list{.ifc_len = sizeof entries, .ifc_ifcu = {.ifcu_req = entries}};
+  if (::ioctl(asker.get(), SIOCGIFCONF, &list) != 0) return;
+  for (size_t i = 0; i < static_cast<size_t>(list.ifc_len) / sizeof(ifreq); i++) {
+    std::string line = entries[i].ifr_name;
+    // The address follows the port.
+    for (size_t at = 2; at < 6; at++) {
+      line += at == 2 ? ' ' : '.';
+      line += std::to_string(static_cast<uint32_t>(entries[i].ifr_addr.sa_data[at] & 0xff));
+    }
+    add(wire::kAddressList, line + "\n");
+  }
+}
+
+}  // namespace boardtap::agent::record

@@ -1,0 +1,42 @@
+// Reads the pages of one CPU's buffer in batches, and accounts for every record that it lost.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "agent/kernel/instance.h"
+#include "wire/protocol/recording.h"
+
+namespace boardtap::agent::record {
+
+class Lane {
+ public:
+  Lane(const capture::Instance& instance, capture::Stream& stream, bool is_top_level)
+      : instance_(&instance), stream_(&stream), is_top_level_(is_top_level) {}
+
+  std::optional<int> descriptor() const { return stream_->descriptor(); }
+  // A loss before this lane has next caught up is the link's fault.
+  void blame_link() { link_was_behind_ = true; }
+
+  // Pages that follow each other with no gap. Sets `has_more` unless it has reached the time
+  // `until` on the pages' clock, or the end of the buffer.
+  Result<wire::RecordedPages> take(uint64_t until, bool& has_more);
+  // After the last page: the records that were lost and that no page told of.
+  Result<wire::RecordedPages> take_unmarked_loss() const;
+
+ private:
+  Result<uint64_t> count_gap(const char* page);
+  wire::RecordedPages blank() const;
+
+  const capture::Instance* instance_;
+  capture::Stream* stream_;
+  bool is_top_level_;
+  bool link_was_behind_ = false;
+  std::string held_;  // A page after a gap, which starts the next batch.
+  uint64_t held_lost_ = 0;
+  uint64_t counted_ = 0;
+  bool may_be_ahead_ = false;  // `counted_` may include records that the next page will claim.
+};
+
+}  // namespace boardtap::agent::record

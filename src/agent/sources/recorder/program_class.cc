@@ -1,0 +1,60 @@
+#include "agent/sources/recorder/program_class.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "agent/core/liveness.h"
+#include "base/file.h"
+
+namespace boardtap::agent::record {
+namespace {
+
+constexpr size_t kHeadSize = 256;
+constexpr int kMaxInterpreters = 4;
+constexpr size_t kPiece = 16 << 10;
+
+// Opening a device or a pipe that has taken the file's name could do anything.
+std::string head_of(const std::string& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
+  const Result<std::string> head = read_file(path, kHeadSize);
+  return head ? *head : "";
+}
+
+}  // namespace
+
+uint32_t word_size_of_program(uint32_t pid, const std::string& path) {
+  const std::string process = "/proc/" + std::to_string(pid);
+  std::string file = path;
+  for (int depth = 0; depth <= kMaxInterpreters; depth++) {
+    // These names mean something else to the agent.
+    const bool is_private = file.starts_with("/proc/") || file.starts_with("/dev/fd/");
+    const bool is_absolute = file.starts_with('/');
+    std::string head = head_of(
+        is_private ? process + "/exe" : (process + (is_absolute ? "/root" : "/cwd/")).append(file));
+    if (head.empty() && is_absolute && !is_private) head = head_of(file);  // The process has ended.
+    if (head.starts_with("\177ELF\1")) return 4;
+    if (head.starts_with("\177ELF\2")) return 8;
+    const size_t start = head.find_first_not_of(" \t", 2);
+    if (!head.starts_with("#!") || start == std::string::npos) break;
+    file = head.substr(start, head.find_first_of(" \t\n", start) - start);
+  }
+  return 0;
+}
+
+// The table of 32-bit calls holds this function's address, so no compiler can inline it away.
+bool lacks_compat(const char* kallsyms) {
+  const Fd file(::open(kallsyms, O_RDONLY | O_CLOEXEC));
+  bool has_calls = false;
+  for (std::string lines; file; keep_alive()) {
+    const Result<std::string> piece = read_all(file.get(), kPiece);
+    if (!piece) return false;
+    if (piece->empty()) break;
+    lines.erase(0, lines.rfind('\n') + 1).append(*piece);
+    if (lines.find("compat_sys_rt_sigreturn") != std::string::npos) return false;
+    has_calls |= lines.find("sys_rt_sigreturn") != std::string::npos;
+  }
+  return has_calls;
+}
+
+}  // namespace boardtap::agent::record

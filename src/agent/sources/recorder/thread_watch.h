@@ -1,0 +1,55 @@
+// Follows the births, names and programs of threads, since an event has only its thread's id.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/kernel/instance.h"
+#include "agent/kernel/renames.h"
+#include "agent/kernel/undo.h"
+#include "wire/protocol/recording.h"
+
+namespace boardtap::agent::record {
+
+class ThreadWatch {
+ public:
+  // Its events have an instance to themselves, where no flood or filter can touch them.
+  explicit ThreadWatch(const Tracefs& tracefs) : tracefs_(tracefs), instance_(tracefs, "names") {}
+
+  // The steps that remove all that start() can make.
+  void plan_undo(std::vector<UndoStep>& steps, bool for_compat) const;
+  // With `for_compat`, it tries to see which programs of an arm64 kernel are 32-bit.
+  Status start(uint32_t cpus, bool for_compat);
+  // Whether every program that is not shown to be 32-bit is 64-bit.
+  bool sees_compat() const { return sees_compat_; }
+  // How many programs ended before their word size could be read.
+  uint64_t unsized() const { return unsized_; }
+  capture::Instance& instance() { return instance_; }
+
+  // The oldest changes up to the time `until`, in order. None when there are no more.
+  Result<std::vector<wire::ThreadChange>> take(int64_t until);
+
+ private:
+  struct Source {
+    uint32_t event = 0;
+    capture::Field tid;
+    capture::Field name;
+    capture::Field clone_flags;
+  };
+
+  Status watch(wire::ThreadChange::Kind kind, const std::string& event, const char* name_field);
+  Status watch_compat();
+  void add(wire::ThreadChange::Kind kind, const capture::Record& record,
+           std::vector<wire::ThreadChange>& changes);
+
+  const Tracefs& tracefs_;
+  capture::Instance instance_;
+  Source sources_[4];  // By kind.
+  capture::Renames renames_;
+  bool sees_compat_ = false;
+  bool reads_programs_ = false;
+  uint64_t unsized_ = 0;
+};
+
+}  // namespace boardtap::agent::record

@@ -1,0 +1,30 @@
+#include "compile/passes/anchors.h"
+
+#include "compile/ir/build.h"
+#include "symbols/kernel/modules.h"
+
+namespace boardtap::compile {
+
+void anchor_modules(ir::Program& program, symbols::Kernel& kernel) {
+  const symbols::Modules& modules = kernel.modules();
+  const auto anchor_address = [&](ir::Node& node) {
+    if (node.op != ir::Op::KernelAddress) return;
+    if (const symbols::Module* module = modules.at({node.number})) {
+      symbols::Anchored found = module->address_anchor({node.number});
+      node.text = std::move(found.anchor);
+      node.number = found.offset;
+    }
+  };
+  for (ir::Function& function : program.functions) ir::for_each(function.body, anchor_address);
+  for (ir::Handler& handler : program.handlers) {
+    ir::for_each(handler.code.body, anchor_address);
+    wire::Site& site = handler.site;
+    if (symbols::Module* module = modules.at({site.text_offset})) {
+      symbols::Anchored found = module->probe_anchor({site.text_offset});
+      site.anchor = std::move(found.anchor);
+      site.text_offset = found.offset;
+    }
+  }
+}
+
+}  // namespace boardtap::compile

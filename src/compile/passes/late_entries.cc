@@ -1,0 +1,73 @@
+#include "compile/passes/late_entries.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "arch/prologue.h"
+#include "compile/ir/build.h"
+
+namespace boardtap::compile {
+namespace {
+
+using ir::Node;
+using ir::Op;
+
+// The code of each must be fetched from the board.
+constexpr size_t kMaxFunctions = 64;
+
+using Handlers = std::vector<ir::Handler*>;
+
+bool needs_what_is_lost(const Node& node, const arch::LateEntry& entry) {
+  if (node.op == Op::Frame || ir::is_intrinsic(node, wire::Intrinsic::StackFrame)) return true;
+  return node.op == Op::Register &&
+         (node.index >= entry.registers.size() || !entry.registers[node.index]);
+}
+
+void find_registers(Node& node, const arch::LateEntry& entry) {
+  for (Node& arg : node.args) find_registers(arg, entry);
+  if (node.op != Op::Register) return;
+  const auto [index, addend] = entry.registers.at(node.index).value();
+  node.index = index;
+  if (addend != 0) node = ir::binary(Op::Add, node, ir::number(addend));
+}
+
+}  // namespace
+
+void move_to_late_entries(ir::Program& program, const Target& target) {
+  if (target.facts.cpu != wire::Cpu::Arm64 || !target.function_code) return;
+  std::map<int64_t, Handlers> at_offset;
+  for (ir::Handler& handler : program.handlers) {
+    if (wire::is_kprobe(handler.site.trigger) && handler.site.anchor.empty()) {
+      at_offset[handler.site.text_offset].push_back(&handler);
+    }
+  }
+  // A return probe must be on the first instruction, and an entry probe there shares its traps.
+  const auto can_move = [](const auto& place) {
+    return std::ranges::all_of(place.second,
+                               [](const auto* each) { return each->site.is_entry(); });
+  };
+  if (static_cast<size_t>(std::ranges::count_if(at_offset, can_move)) > kMaxFunctions) return;
+
+  for (const auto& place : at_offset) {
+    if (!can_move(place)) continue;
+    const auto& [offset, handlers] = place;
+    const std::optional<arch::LateEntry> entry =
+        arch::find_late_entry(target.function_code(offset));
+    if (!entry) continue;
+    // It must still fire before the probes on the function's statements.
+    const auto next = at_offset.upper_bound(offset);
+    if (next != at_offset.end() && next->first <= offset + entry->offset) continue;
+    const auto is_lost = [&](const Node& node) { return needs_what_is_lost(node, *entry); };
+    if (std::ranges::any_of(handlers,
+                            [&](auto* each) { return any_of(each->code.body, is_lost); })) {
+      continue;
+    }
+    for (ir::Handler* handler : handlers) {
+      find_registers(handler->code.body, *entry);
+      handler->site.text_offset += entry->offset;
+    }
+  }
+}
+
+}  // namespace boardtap::compile

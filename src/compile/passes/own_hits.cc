@@ -1,0 +1,65 @@
+#include "compile/passes/own_hits.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "compile/ir/build.h"
+#include "compile/ir/effects.h"
+
+namespace boardtap::compile {
+namespace {
+
+// These happen to a process. They are not its doing, and mostly concern another.
+constexpr std::string_view kIncidentalEvents[] = {"block/", "ipi/",   "irq/",
+                                                  "power/", "sched/", "timer/"};
+constexpr std::string_view kIncidentalFunctions[] = {"bio_endio", "finish_task_switch",
+                                                     "sched_tick", "scheduler_tick"};
+
+bool is_incidental(const wire::Site& site) {
+  return site.trigger == wire::Trigger::Profile ||
+         std::ranges::count(kIncidentalFunctions, site.function) > 0 ||
+         std::ranges::any_of(kIncidentalEvents, [&](std::string_view system) {
+           return site.event.starts_with(system);
+         });
+}
+
+bool prints(const ir::Handler& handler, const ir::Program& program) {
+  bool found = false;
+  for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
+    found |= node.op == ir::Op::Print || node.op == ir::Op::PrintHistogram ||
+             ir::is_intrinsic(node, wire::Intrinsic::Warn);
+  });
+  return found;
+}
+
+bool always_exits(const ir::Node& node, const ir::Program& program) {
+  if (node.op == ir::Op::Call) {
+    const ir::Function& callee = program.functions[node.index];
+    const auto calls = [](const ir::Node& each) { return each.op == ir::Op::Call; };
+    return !ir::any_of(callee.body, calls) && always_exits(callee.body, program);
+  }
+  if (node.op != ir::Op::Sequence && node.op != ir::Op::Block) {
+    return ir::is_intrinsic(node, wire::Intrinsic::Exit);
+  }
+  for (const ir::Node& step : node.args) {
+    if (always_exits(step, program)) return true;
+    if (ir::any_of(step, [](const ir::Node& each) { return each.op == ir::Op::Leave; })) break;
+  }
+  return false;
+}
+
+}  // namespace
+
+void leave_out_own_hits(ir::Program& program, bool is_standalone) {
+  const bool feeds = std::ranges::any_of(program.handlers, [&](const ir::Handler& handler) {
+    // On an idle board with no host, the one hit that such a handler waits for may have to be ours.
+    if (is_standalone && always_exits(handler.code.body, program)) return false;
+    return wire::in_kernel(handler.site.trigger) && prints(handler, program);
+  });
+  if (!feeds || program.limits.trace_self != 0) return;
+  for (ir::Handler& handler : program.handlers) {
+    handler.site.skips_own = wire::in_kernel(handler.site.trigger) && !is_incidental(handler.site);
+  }
+}
+
+}  // namespace boardtap::compile

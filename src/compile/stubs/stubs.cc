@@ -1,0 +1,269 @@
+#include "compile/stubs/stubs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "compile/ir/notices.h"
+#include "compile/ir/placed_failure.h"
+#include "compile/stubs/files.h"
+#include "symbols/kernel/probe_rules.h"
+#include "symbols/user/programs.h"
+#include "wire/plan/user_plan.h"
+#include "wire/plan/user_site.h"
+
+namespace boardtap::compile {
+namespace {
+
+using arch::stub::Patch;
+using arch::stub::Probe;
+using wire::Trigger;
+
+// In AArch64 code, a site just after a function's landing pad shares the probe of its entry.
+uint32_t address_of(const wire::Site& site, const arch::stub::CodeFile& code) {
+  const auto address = static_cast<uint32_t>(site.text_offset);
+  if (!code.is_wide()) return address | (user_site(site).is_thumb ? 1 : 0);
+  const bool follows_pad = site.is_inside && wide_patch_address(code, address - 4) == address;
+  return follows_pad ? address - 4 : address;
+}
+
+// The handler that saves values for @entry comes just before the one that it serves.
+bool saves_for_next(const ir::Program& program, size_t handler) {
+  if (handler + 1 >= program.handlers.size()) return false;
+  const ir::Handler& next = program.handlers[handler + 1];
+  const wire::Site& site = program.handlers[handler].site;
+  return site.trigger == Trigger::UserEntry && next.site.trigger == Trigger::UserReturn &&
+         site.point == next.site.point;
+}
+
+// Adds a handler that counts what a stub tells it, and one that warns of that at the end.
+uint32_t add_notice(ir::Program& program, wire::Site site, const std::string& format) {
+  ir::Handler counter{std::move(site)};
+  counter.code.body = add_counter(program, counter.site.point + counter.site.anchor);
+  add_warning(program, counter.code.body, format);
+  program.handlers.push_back(std::move(counter));
+  return static_cast<uint32_t>(program.handlers.size() - 1);
+}
+
+// None if a kprobe can be at its entry.
+std::optional<std::string> why_no_kprobe(symbols::Kernel& kernel, const char* name) {
+  const symbols::Symbol* function = kernel.symbols().find(name);
+  if (function == nullptr) return "this kernel lacks";
+  return kernel.probe_rules().why_unprobeable(function->offset);
+}
+
+wire::Site narrow_trigger(symbols::Kernel& kernel, wire::Cpu cpu, wire::Place place) {
+  const char* name = cpu == wire::Cpu::Arm ? "arm_syscall" : "compat_arm_syscall";
+  if (const auto why = why_no_kprobe(kernel, name)) {
+    throw PlacedFailure(place, fmt::format("a probe in 32-bit code needs one in the kernel's {}, "
+                                           "which {}",
+                                           name, *why));
+  }
+  return {
+      .trigger = Trigger::KernelEntry, .point = std::string(wire::kStubTrigger), .anchor = name};
+}
+
+// Both ways of asking for seccomp go through the first, unless it has been inlined.
+std::vector<std::string> seccomp_sites(symbols::Kernel& kernel) {
+  for (const std::vector<std::string>& names :
+       std::initializer_list<std::vector<std::string>>{{"do_seccomp"},
+                                                       {"prctl_set_seccomp", "__arm64_sys_seccomp"},
+                                                       {"prctl_set_seccomp", "sys_seccomp"}}) {
+    const auto is_refused = [&](const std::string& name) {
+      return why_no_kprobe(kernel, name.c_str()).has_value();
+    };
+    if (std::ranges::none_of(names, is_refused)) return names;
+  }
+  return {};
+}
+
+bool has_returns(const StubFile& file) {
+  return std::ranges::any_of(
+      file.patches, [](const Patch& patch) { return !patch.probes[0].return_selectors.empty(); });
+}
+
+}  // namespace
+
+Stubs::Stubs(symbols::Kernel& kernel, const wire::Facts& facts)
+    : kernel_(kernel), facts_(facts), files_(std::make_unique<StubFiles>(kernel, facts)) {}
+Stubs::~Stubs() = default;
+
+// Makes the patches of each file, and gives the reasons of the handlers that have none.
+std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
+  for (auto& [path, file] : files_->all()) file.patches.clear();
+  std::map<std::string, std::map<uint32_t, std::vector<uint32_t>>> handlers;
+  for (uint32_t i = 0; i < program.handlers.size(); i++) {
+    const wire::Site& site = program.handlers[i].site;
+    if (!site.is_stub()) continue;
+    if (!handlers.contains(site.anchor)) files_->open_guarded(site.anchor);
+    handlers[site.anchor][address_of(site, files_->all().at(site.anchor).read.code)].push_back(i);
+  }
+  std::map<uint32_t, std::string> refused;
+  for (const auto& [path, at_addresses] : handlers) {
+    StubFile& file = files_->all().at(path);
+    if (file.read.code.is_wide()) {
+      const auto trigger = find_wide_trigger(file.read.code, files_->probed_in(path));
+      file.trigger = trigger.value_or(arch::stub::WideTrigger());
+      if (!trigger) {
+        file.why_no_returns = "it may leave by a jump, which takes a stub, and " + path +
+                              " has no PLT for one to go through";
+      }
+    }
+    arch::stub::Patches patches(file.read.code, files_->has_thumb2(), file.hooks);
+    for (const auto& [address, numbers] : at_addresses) {
+      Probe probe{address};
+      for (const uint32_t i : numbers) {
+        const wire::Site& site = program.handlers[i].site;
+        const bool is_return = site.trigger == Trigger::UserReturn;
+        std::optional<std::string> why;
+        if (!site.is_inside) why = arch::stub::why_not_entry(file.read.code, address);
+        if (!why && (is_return || saves_for_next(program, i))) {
+          why = file.why_no_returns ? file.why_no_returns
+                                    : arch::stub::why_not_return(file.read.code, address);
+        }
+        if (why) {
+          refused[i] = *why;
+        } else {
+          probe.is_entry |= !site.is_inside;
+          (is_return ? probe.return_selectors : probe.selectors).push_back(i);
+        }
+      }
+      if (probe.selectors.empty() && probe.return_selectors.empty()) continue;
+      if (const auto why = patches.add(probe)) {
+        for (const uint32_t i : numbers) refused.emplace(i, *why);
+      }
+    }
+    file.patches = patches.all();
+  }
+  refuse_uprobes_on_hooks(program, refused);
+  return refused;
+}
+
+void Stubs::refuse_uprobes_on_hooks(const ir::Program& program,
+                                    std::map<uint32_t, std::string>& refused) const {
+  for (uint32_t i = 0; i < program.handlers.size(); i++) {
+    const wire::Site& site = program.handlers[i].site;
+    const auto guard = files_->all().find(site.anchor);
+    if (!site.is_uprobe() || guard == files_->all().end()) continue;
+    for (const Patch& hook : guard->second.hooks) {
+      if (site.text_offset == hook.address() || site.text_offset == hook.probes[0].address) {
+        refused.emplace(i, arch::stub::kHookIsThere);
+      }
+    }
+  }
+}
+
+// The kernel would step over a patched instruction by running the file's own.
+void Stubs::give_neighbours_stubs(ir::Program& program) const {
+  for (ir::Handler& handler : program.handlers) {
+    wire::Site& site = handler.site;
+    const auto found = files_->all().find(site.anchor);
+    if (!site.is_uprobe() || found == files_->all().end()) continue;
+    const StubFile& file = found->second;
+    const auto at = static_cast<uint32_t>(site.text_offset);
+    site.has_stub |= site.trigger == Trigger::UserEntry &&
+                     std::ranges::binary_search(file.patches, at, {}, &Patch::address);
+    if (!site.has_stub) continue;
+    wire::UserSite user = user_site(site);
+    user.selector_register = file.trigger.selector_register();
+    user.trigger_address = file.trigger.address;
+    site.user = wire::encode(user);
+  }
+}
+
+void Stubs::choose(ir::Program& program, const Places& places, lang::Warnings& warnings) {
+  const auto is_stub = [](const ir::Handler& handler) { return handler.site.is_stub(); };
+  const auto first = std::ranges::find_if(program.handlers, is_stub);
+  if (first == program.handlers.end()) return;
+  const wire::Place place = first->place;
+
+  for (const ir::Handler& handler : program.handlers) {
+    if (!wire::is_user(handler.site.trigger)) continue;
+    files_->note_probed(handler.site.anchor, static_cast<uint32_t>(handler.site.text_offset));
+  }
+  const std::map<uint32_t, std::string> refused = refusals(program);
+  size_t sites = 0;
+  size_t skipped = 0;
+  std::optional<PlacedFailure> example;
+  std::vector<ir::Handler> kept;
+  for (uint32_t i = 0; i < program.handlers.size(); i++) {
+    ir::Handler& handler = program.handlers[i];
+    const bool counts = wire::is_user(handler.site.trigger) && !saves_for_next(program, i);
+    sites += counts ? 1 : 0;
+    const auto why = refused.find(i);
+    if (why == refused.end()) {
+      kept.push_back(std::move(handler));
+    } else if (counts) {
+      const std::string reason = handler.site.point + ": " + why->second;
+      if (!handler.site.optional) {
+        throw PlacedFailure(handler.place, "cannot probe " + reason,
+                            {"probe a function that calls it, or another line"});
+      }
+      if (skipped++ == 0) example.emplace(handler.place, reason);
+    }
+  }
+  program.handlers = std::move(kept);
+  if (example) {
+    const std::string message = fmt::format("{} of {} sites cannot be patched safely, such as {}",
+                                            skipped, sites, example->what());
+    if (skipped == sites) throw PlacedFailure(example->place(), message);
+    warnings.push_back(places.diagnostic(example->place(), message));
+  }
+  give_neighbours_stubs(program);
+  refusals(program);  // The handlers have new numbers.
+  add_own_handlers(program, place);
+}
+
+void Stubs::add_own_handlers(ir::Program& program, wire::Place place) {
+  script_handlers_ = program.handlers.size();
+  const char* lost =
+      "missed %d returns: their functions are called from more places, or by longer chains of tail "
+      "calls, than there are thunks";
+  std::vector<wire::Site> triggers;
+  std::optional<uint32_t> narrow_lost;
+  bool has_narrow = false;
+  for (auto& [path, file] : files_->all()) {
+    if (file.patches.empty()) continue;
+    wire::Site site{.trigger = Trigger::UserEntry, .point = "lost returns", .user_word = 4};
+    if (!file.read.code.is_wide()) {
+      has_narrow = true;
+      if (has_returns(file) && !narrow_lost) narrow_lost = add_notice(program, site, lost);
+      file.lost_handler = narrow_lost.value_or(0);
+      continue;
+    }
+    const auto is_its = [&path = path](const ir::Handler& each) {
+      return each.site.has_stub && each.site.anchor == path;
+    };
+    const wire::UserSite any = user_site(std::ranges::find_if(program.handlers, is_its)->site);
+    site.anchor = path;
+    site.text_offset = file.trigger.address;
+    site.user_word = 8;
+    site.user =
+        wire::encode(wire::UserSite{.build_id = any.build_id,
+                                    .offset = file.read.code.offset_of(file.trigger.address),
+                                    .selector_register = any.selector_register,
+                                    .trigger_address = any.trigger_address});
+    triggers.push_back(site);
+    triggers.back().point = wire::kStubTrigger;
+    site.has_stub = true;
+    file.lost_handler = add_notice(program, site, lost);
+  }
+  if (has_narrow) {
+    confined_handler_ =
+        add_notice(program, {.trigger = Trigger::UserEntry, .point = "seccomp", .user_word = 4},
+                   "probes went off in a process that asked for seccomp, whose filter "
+                   "could have killed it for them (%d in all)");
+    triggers.push_back(narrow_trigger(kernel_, facts_.cpu, place));
+    has_seccomp_ = kernel_.symbols().find("prctl_set_seccomp") != nullptr;
+    if (has_seccomp_) seccomp_sites_ = seccomp_sites(kernel_);
+  }
+  for (wire::Site& site : triggers) program.handlers.push_back({std::move(site)});
+  if (program.handlers.size() > 1U << wire::kSelectorProbeShift) {
+    throw PlacedFailure(place, "a script that probes code by stubs can have at most 65,536 sites");
+  }
+}
+
+}  // namespace boardtap::compile

@@ -1,0 +1,224 @@
+#include "standalone/addresses.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <iterator>
+#include <utility>
+
+#include "agent/kernel/hidden_addresses.h"
+#include "agent/kernel/lines.h"
+#include "wire/protocol/codec.h"
+#include "wire/protocol/no_addresses.h"
+#include "wire/protocol/unwind_table.h"
+#include "wire/runtime/stack.h"
+
+namespace boardtap::standalone {
+namespace {
+
+using wire::SymbolTopic;
+
+constexpr size_t kPiece = 65536;
+constexpr size_t kMaxModuleListLength = 1 << 20;
+constexpr std::string_view kKernel = "kernel";
+
+std::string hexadecimal(uint64_t number) {
+  char digits[16];
+  return "0x" + std::string(digits, std::to_chars(digits, std::end(digits), number, 16).ptr);
+}
+
+}  // namespace
+
+wire::Symbol Addresses::answer(const wire::AskSymbol& question) {
+  const wire::Cpu cpu = payload_.contents.facts.cpu;
+  // A script may hold a 32-bit address with its sign extended.
+  const uint64_t address = cpu == wire::Cpu::Arm ? question.address & UINT32_MAX : question.address;
+  if (question.file.empty() && cpu != wire::Cpu::Other && question.text_address == 0) {
+    return {false, wire::kNoKernelAddresses};
+  }
+  text_address_ = question.file.empty() ? question.text_address : 0;
+  std::string text =
+      question.file.empty() ? describe(address, question.topic) : describe_in_program(question);
+  return error_ ? wire::Symbol{false, error_->message} : wire::Symbol{true, std::move(text)};
+}
+
+const wire::ProgramTables& Addresses::program(const std::string& build_id) const {
+  static const wire::ProgramTables kNone;
+  const std::vector<wire::ProgramTables>& all = payload_.contents.programs;
+  const auto found = std::ranges::find(all, build_id, &wire::ProgramTables::build_id);
+  return found != all.end() ? *found : kNone;
+}
+
+wire::Unwinding Addresses::answer(const wire::AskUnwinding& question) const {
+  const Result<wire::TableWanted> wanted = wire::decode<wire::TableWanted>(question.bytes);
+  if (!wanted) return {};
+  for (const wire::StoredBlock& page : program(wanted->build_id).unwinding) {
+    if (static_cast<uint64_t>(page.first) != wanted->page) continue;
+    if (Result<std::string> bytes = payload_.read(page.piece)) return {std::move(*bytes)};
+  }
+  return {};
+}
+
+std::string Addresses::describe_in_program(const wire::AskSymbol& question) {
+  const SymbolTopic topic = question.topic;
+  if (topic == SymbolTopic::Module) return question.file;
+  const wire::ProgramTables& tables = program(question.build_id);
+  const uint64_t back = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine ? 1 : 0;
+  const bool wants_line = topic == SymbolTopic::Line || topic == SymbolTopic::CallLine;
+  const auto found = look_up(wants_line ? tables.lines : tables.names, question.address - back);
+  if (wants_line) return found ? found->text + ":" + std::to_string(found->number) : "";
+  if (topic == SymbolTopic::Name) return found ? found->text : "";
+  const std::string file = " [" + question.file + "]";
+  if (!found) return hexadecimal(question.address) + file;
+  return found->text + "+" + hexadecimal(found->number + found->beyond + back) + "/" +
+         hexadecimal(found->size) + file;
+}
+
+std::optional<Addresses::Found> Addresses::look_up(const std::vector<wire::StoredBlock>& table,
+                                                   uint64_t address) {
+  const auto offset = static_cast<int64_t>(address - text_address_);
+  const auto next = std::ranges::upper_bound(table, offset, {}, &wire::StoredBlock::first);
+  if (next == table.begin()) return std::nullopt;
+  const wire::StoredBlock& stored = *std::prev(next);
+  const Result<std::string> bytes = payload_.read(stored.piece);
+  const auto block = bytes ? wire::decode<wire::StepBlock>(*bytes) : bytes.error();
+  if (!block) {
+    error_ = block.error();
+    return std::nullopt;
+  }
+  uint64_t beyond = static_cast<uint64_t>(offset) - static_cast<uint64_t>(stored.first);
+  const wire::Step* found = nullptr;
+  for (const wire::Step& step : block->steps) {
+    if (step.gap > beyond) break;
+    beyond -= step.gap;
+    found = &step;
+  }
+  if (found == nullptr || found->text >= block->texts.size() || block->texts[found->text].empty()) {
+    return std::nullopt;
+  }
+  return Found{block->texts[found->text], found->number, found->size, beyond};
+}
+
+std::optional<Addresses::Located> Addresses::locate(uint64_t address) {
+  std::optional<Found> found = look_up(payload_.contents.tables.names, address);
+  if (!found) return text_address_ == 0 ? std::nullopt : locate_in_modules(address);
+  return Located{
+      std::string(kKernel), std::move(found->text), address, found->number / 2 + found->beyond,
+      found->size,          found->number % 2 != 0};
+}
+
+std::optional<Addresses::Located> Addresses::locate_call(uint64_t return_address) {
+  std::optional<Located> found = locate(return_address);
+  if (found && found->is_returned_to) return found;
+  found = locate(return_address - 1);
+  if (found) found->offset++;
+  return found;
+}
+
+// Which modules a board will have loaded, and where, cannot be known when the file is built.
+std::vector<Addresses::ModuleSymbol> Addresses::read_module_list() {
+  // "loop 32768 0 - Live 0xbf000000"
+  std::vector<ModuleSymbol> starts;
+  const Result<std::string> list =
+      read_all(agent::open_with_addresses("/proc/modules").get(), kMaxModuleListLength);
+  agent::for_each_line(list ? *list : "", [&](const std::string& line) {
+    const size_t name_end = line.find(' ');
+    const size_t place = line.rfind(" 0x");
+    if (place == std::string::npos) return;
+    const uint64_t start = std::strtoull(&line[place], nullptr, 16);
+    const uint64_t size = std::strtoull(&line[name_end], nullptr, 10);
+    if (start != 0) starts.push_back({start, start + size, line.substr(0, name_end)});
+  });
+  return starts;
+}
+
+std::vector<Addresses::ModuleSymbol> Addresses::read_module_symbols(
+    const std::vector<ModuleSymbol>& starts) {
+  // "bf000010 t lo_open\t[loop]"
+  std::vector<ModuleSymbol> symbols = starts;
+  const auto add = [&](const std::string& line) {
+    const size_t tab = line.find("\t[");
+    const size_t name = line.find(' ') + 3;
+    if (tab == std::string::npos || name >= tab || line[name] == '$' || line[name] == '.') return;
+    const std::string module = line.substr(tab + 2, line.find(']', tab) - tab - 2);
+    const auto home = std::ranges::find(starts, module, &ModuleSymbol::module);
+    const uint64_t address = std::strtoull(line.c_str(), nullptr, 16);
+    if (home == starts.end() || address < home->address || address >= home->end) return;
+    symbols.push_back({address, home->end, module, line.substr(name, tab - name)});
+  };
+  const Fd file = starts.empty() ? Fd() : agent::open_with_addresses("/proc/kallsyms");
+  for (std::string lines; file;) {
+    const Result<std::string> piece = read_all(file.get(), kPiece);
+    if (!piece || piece->empty()) break;
+    const size_t whole = lines.append(*piece).rfind('\n') + 1;
+    agent::for_each_line(lines.substr(0, whole), add);
+    lines.erase(0, whole);
+  }
+  std::ranges::sort(symbols, [](const ModuleSymbol& a, const ModuleSymbol& b) {
+    return a.address != b.address ? a.address < b.address : a.name.empty() && !b.name.empty();
+  });
+  return symbols;
+}
+
+std::optional<Addresses::Located> Addresses::locate_in_modules(uint64_t address) {
+  // Modules come and go in a long run.
+  std::vector<ModuleSymbol> starts = read_module_list();
+  if (starts != module_starts_) {
+    modules_ = read_module_symbols(starts);
+    for (const ModuleSymbol& start : starts) {
+      if (std::ranges::count(earlier_starts_, start) == 0) earlier_starts_.push_back(start);
+    }
+    module_starts_ = std::move(starts);
+  }
+  const auto next = std::ranges::upper_bound(modules_, address, {}, &ModuleSymbol::address);
+  if (next == modules_.begin() || address >= std::prev(next)->end) return std::nullopt;
+  const ModuleSymbol& symbol = *std::prev(next);
+  std::erase_if(earlier_starts_, [&](const ModuleSymbol& early) {
+    if (address < early.address || address >= early.end ||
+        std::ranges::count(module_starts_, early) != 0) {
+      return false;
+    }
+    warning_ = "the module '" + symbol.module + "' is where '" + early.module +
+               "' was, so an address that was taken before that gets a wrong name";
+    return true;
+  });
+  const uint64_t end = next == modules_.end() ? symbol.end : std::min(symbol.end, next->address);
+  return Located{symbol.module, symbol.name, address, address - symbol.address,
+                 end - symbol.address};
+}
+
+std::string Addresses::frame_rule(uint64_t address) {
+  const bool is_call = address % 2 != 0;
+  const std::optional<Located> found = is_call ? locate_call(address + 1) : locate(address);
+  wire::FrameRule rule;
+  if (found && found->module != kKernel) {
+    rule.role = wire::FrameRule::Role::Ordinary;
+  } else if (const auto step =
+                 found ? look_up(payload_.contents.tables.frames, found->address) : std::nullopt) {
+    if (const auto stored = wire::decode<wire::FrameRule>(step->text)) rule = *stored;
+  }
+  if (found && rule.role != wire::FrameRule::Role::Unknown) {
+    rule.offset = static_cast<uint32_t>(found->offset - (is_call ? 1 : 0));
+  }
+  return wire::encode(rule);
+}
+
+std::string Addresses::describe(uint64_t address, SymbolTopic topic) {
+  if (topic == SymbolTopic::Frame) return frame_rule(address);
+  const bool is_call = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine;
+  const std::optional<Located> found = is_call ? locate_call(address) : locate(address);
+  if (topic == SymbolTopic::Module) return found ? found->module : "";
+
+  std::string unnamed = hexadecimal(address);
+  if (!found) return unnamed;
+  if (topic == SymbolTopic::Line || topic == SymbolTopic::CallLine) {
+    const std::optional<Found> line = look_up(payload_.contents.tables.lines, found->address);
+    return line ? line->text + ":" + std::to_string(line->number) : unnamed;
+  }
+  if (topic == SymbolTopic::Name) return found->name.empty() ? unnamed : found->name;
+  const std::string place =
+      found->name + "+" + hexadecimal(found->offset) + "/" + hexadecimal(found->size);
+  return (found->name.empty() ? unnamed : place) + " [" + found->module + "]";
+}
+
+}  // namespace boardtap::standalone

@@ -1,0 +1,144 @@
+#include "standalone/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "base/clock.h"
+#include "wire/protocol/codec.h"
+#include "wire/protocol/frames.h"
+
+namespace boardtap::standalone {
+namespace {
+
+constexpr int kWriting = O_WRONLY | O_CLOEXEC | O_NOCTTY;
+// As docs/btr.md has them.
+constexpr std::string_view kFileStart{"\211BTR\r\n\032\n\1\0\0\0", 12};
+constexpr std::string_view kChunkStart{"\267BTC\1\0", 6};
+
+constexpr size_t kMaxFailureLength = 200;
+constexpr size_t kRoomForEnding = 256;
+constexpr size_t kRoomForWarnings = 1024;     // Those of losses come last.
+constexpr int64_t kSyncPeriod = 2 * kSecond;  // About as much is lost with the board's power.
+
+bool is_regular(const Fd& file) {
+  struct stat status {};
+  return ::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+}  // namespace
+
+std::string OutputFiles::name(uint64_t number) const {
+  const bool is_numbered = number > 0 || settings_.size_limit != 0;
+  return settings_.output + (is_numbered ? "." + std::to_string(number) : "");
+}
+
+Status OutputFiles::next() {
+  if (!is_regular_) return ok();  // A device or a pipe stays as it is.
+  if (settings_.most_files != 0 && count_ >= settings_.most_files) {
+    ::unlink(name(count_ - settings_.most_files).c_str());
+  }
+  const std::string path = name(count_++);
+  file_.reset(::open(path.c_str(), kWriting | O_CREAT | O_TRUNC, 0666));
+  if (!file_) return system_error("cannot write '" + path + "'");
+  size_ = 0;
+  is_regular_ = is_regular(file_);
+  return ok();
+}
+
+Status OutputFiles::write(std::string_view bytes) {
+  const uint64_t limit = is_regular_ ? settings_.size_limit : 0;
+  while (!bytes.empty()) {
+    std::string_view part = bytes;
+    const bool overflows = limit != 0 && bytes.size() > limit - size_;
+    if (overflows) {
+      // A line is cut only if it is longer than a file.
+      part = bytes.substr(0, static_cast<size_t>(limit - size_));
+      const size_t lines = part.rfind('\n') + 1;
+      if (lines > 0 || size_ > 0) part = part.substr(0, lines);
+    }
+    if (!write_all(file_.get(), part)) {
+      return system_error("cannot write '" + name(count_ - 1) + "'");
+    }
+    size_ += part.size();
+    bytes.remove_prefix(part.size());
+    if (overflows) BOARDTAP_TRY(next());
+  }
+  return ok();
+}
+
+Transcript::~Transcript() {
+  if (is_new_ && !has_begun()) ::unlink(settings_.output.c_str());
+}
+
+Status Transcript::claim(wire::TranscriptOpening opening) {
+  const std::string& path = settings_.output;
+  file_.reset(::open(path.c_str(), kWriting | O_CREAT | O_EXCL, 0666));
+  is_new_ = static_cast<bool>(file_);
+  if (!file_ && errno == EEXIST) file_.reset(::open(path.c_str(), kWriting));
+  if (!file_) return Error{system_error("cannot write '" + path + "'").message, "-o names another"};
+  if (is_regular(file_) && ::flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    return Error{"another recording is being written to '" + path + "'"};
+  }
+  const bool holds_data = ::lseek(file_.get(), 0, SEEK_END) > 0;
+  if (holds_data && !settings_.may_overwrite) {
+    return Error{"'" + path + "' exists already",
+                 "name another file with -o, or overwrite it with -f"};
+  }
+  ::lseek(file_.get(), 0, SEEK_SET);
+  opening_ = std::move(opening);
+  number_ = wire::crc32(std::to_string(clock_ns(CLOCK_REALTIME) ^ monotonic_ns() << 20));
+  return ok();
+}
+
+std::string Transcript::chunk(const wire::TranscriptEntry& entry) const {
+  const std::string payload = wire::encode(entry);
+  const auto size = static_cast<uint32_t>(payload.size());
+  std::string bytes(kChunkStart);
+  const auto put = [&](auto... words) {
+    (bytes.append(reinterpret_cast<const char*>(&words), sizeof words), ...);
+  };
+  put(wire::kTranscriptKind, number_, uint32_t{0}, chunks_, size, size, wire::crc32(payload));
+  put(wire::crc32(bytes));
+  return bytes + payload;
+}
+
+Status Transcript::append(const std::string& bytes) {
+  chunks_++;
+  size_ += bytes.size();
+  is_broken_ = !write_all(file_.get(), bytes);
+  if (!is_broken_ && monotonic_ns() >= next_sync_) {
+    is_broken_ = ::fdatasync(file_.get()) != 0 && errno != EINVAL && errno != EROFS;
+    next_sync_ = monotonic_ns() + kSyncPeriod;
+  }
+  return is_broken_ ? Status(system_error("cannot write '" + settings_.output + "'")) : ok();
+}
+
+Status Transcript::add(const wire::TranscriptEntry& entry) {
+  const bool is_warning = std::holds_alternative<wire::TranscriptWarning>(entry);
+  if ((is_full_ && !is_warning) || is_broken_) return ok();
+  if (!has_begun()) {
+    if (is_regular(file_) && ::ftruncate(file_.get(), 0) != 0) {
+      is_broken_ = true;
+      return system_error("cannot write '" + settings_.output + "'");
+    }
+    BOARDTAP_TRY(append(std::string(kFileStart) + chunk(opening_)));
+  }
+  const std::string bytes = chunk(entry);
+  const size_t kept = kRoomForEnding + (is_warning ? 0 : kRoomForWarnings);
+  if (size_ + bytes.size() + kept <= settings_.size_limit) return append(bytes);
+  is_full_ = true;
+  return ok();
+}
+
+Status Transcript::finish(const std::string& failure) {
+  if (!has_begun() || is_broken_) return ok();
+  next_sync_ = 0;
+  return append(chunk(wire::TranscriptEnding{failure.substr(0, kMaxFailureLength)}));
+}
+
+}  // namespace boardtap::standalone

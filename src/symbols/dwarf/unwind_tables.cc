@@ -1,0 +1,177 @@
+#include "symbols/dwarf/unwind_tables.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <fcntl.h>
+#include <gelf.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "base/file.h"
+#include "symbols/elf/zstd_sections.h"
+
+namespace boardtap::symbols {
+namespace {
+
+using wire::UnwindRule;
+using Kind = UnwindRule::Kind;
+
+// As DWARF numbers them.
+struct Registers {
+  int sp = 0;
+  int fp = 0;
+  int thumb_fp = 0;  // -1 for none.
+};
+constexpr Registers kArm{13, 11, 7};
+constexpr Registers kArm64{31, 29, -1};
+
+constexpr uint64_t kShortestInstruction = 2;
+
+struct Row {
+  UnwindRule rule;
+  uint64_t end = 0;
+};
+
+enum class Saved : uint8_t { Followed, Undefined, Elsewhere };
+
+Saved read_saved(Dwarf_Frame* frame, int number, int32_t& offset) {
+  Dwarf_Op space[3];
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_register(frame, number, space, &ops, &count) != 0) return Saved::Elsewhere;
+  if (count == 0) return ops == nullptr ? Saved::Followed : Saved::Undefined;
+  if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst) {
+    return Saved::Elsewhere;
+  }
+  offset = static_cast<int32_t>(ops[1].number);
+  return Saved::Followed;
+}
+
+UnwindRule rule_of(Dwarf_Frame* frame, int return_register, const Registers& registers) {
+  UnwindRule rule;
+  const Saved lr = read_saved(frame, return_register, rule.lr);
+  if (lr == Saved::Undefined) return {Kind::Outermost};
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (lr == Saved::Elsewhere || dwarf_frame_cfa(frame, &ops, &count) != 0 || count != 1 ||
+      ops[0].atom != DW_OP_bregx) {
+    return {};
+  }
+  // One of these that is kept elsewhere matters only to a caller that counts from it. The agent
+  // then finds that its return address follows no call.
+  read_saved(frame, registers.fp, rule.fp);
+  if (registers.thumb_fp >= 0) read_saved(frame, registers.thumb_fp, rule.thumb_fp);
+  const auto base = static_cast<int>(ops[0].number);
+  if (base == registers.sp) rule.kind = Kind::Sp;
+  if (base == registers.fp) rule.kind = Kind::Fp;
+  if (base == registers.thumb_fp) rule.kind = Kind::ThumbFp;
+  rule.end = static_cast<int32_t>(ops[0].number2);
+  return rule.has_frame() ? rule : UnwindRule{};
+}
+
+}  // namespace
+
+// One section of one file.
+class UnwindTables::CallFrames {
+ public:
+  CallFrames(const std::string& path, bool is_debug_frame)
+      : file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (is_debug_frame) file_ = with_sections_unpacked(std::move(file_), path);
+    elf_version(EV_CURRENT);
+    elf_.reset(elf_begin(file_.get(), ELF_C_READ_MMAP, nullptr));
+    GElf_Ehdr header;
+    if (gelf_getehdr(elf_.get(), &header) == nullptr) return;
+    if (header.e_machine != EM_ARM && header.e_machine != EM_AARCH64) return;
+    registers_ = header.e_machine == EM_ARM ? kArm : kArm64;
+    if (is_debug_frame) {
+      dwarf_.reset(dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr));
+      table_ = dwarf_getcfi(dwarf_.get());
+    } else {
+      own_table_.reset(dwarf_getcfi_elf(elf_.get()));
+      // On 32-bit ARM the section is nearly always there, and empty.
+      if (header.e_machine == EM_AARCH64 || has_eh_frames()) table_ = own_table_.get();
+    }
+    // The entries of functions that the linker dropped lie at address 0, over the true code.
+    uint64_t end = 0;
+    while (const std::optional<Row> row = at(end)) end = row->end;
+    dropped_end_ = end;
+  }
+
+  bool empty() const { return table_ == nullptr; }
+
+  std::optional<Row> at(uint64_t address) const {
+    Dwarf_Frame* frame = nullptr;
+    if (empty() || address < dropped_end_ || dwarf_cfi_addrframe(table_, address, &frame) != 0) {
+      return std::nullopt;
+    }
+    const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owned(frame, std::free);
+    Dwarf_Addr end = 0;
+    const int return_register = dwarf_frame_info(frame, nullptr, &end, nullptr);
+    if (return_register < 0 || end <= address) return std::nullopt;
+    return Row{rule_of(frame, return_register, registers_), end};
+  }
+
+ private:
+  bool has_eh_frames() const {
+    size_t names = 0;
+    elf_getshdrstrndx(elf_.get(), &names);
+    for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf_.get(), handle)) != nullptr;) {
+      GElf_Shdr section;
+      if (gelf_getshdr(handle, &section) == nullptr) continue;
+      const char* name = elf_strptr(elf_.get(), names, section.sh_name);
+      if (name != nullptr && std::string_view(name) == ".eh_frame") return section.sh_size > 4;
+    }
+    return true;  // It may have lost its sections, and kept its segments.
+  }
+
+  Fd file_;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_{nullptr, dwarf_end};
+  std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> own_table_{nullptr, dwarf_cfi_end};
+  Dwarf_CFI* table_ = nullptr;
+  Registers registers_;
+  uint64_t dropped_end_ = 0;
+};
+
+UnwindTables::UnwindTables(const std::string& code_path, const std::string& debug_path) {
+  const auto add = [&](const std::string& path, bool is_debug_frame) {
+    auto source = std::make_unique<CallFrames>(path, is_debug_frame);
+    if (!source->empty()) sources_.push_back(std::move(source));
+  };
+  add(code_path, false);
+  add(code_path, true);
+  if (debug_path != code_path) add(debug_path, true);
+}
+
+UnwindTables::UnwindTables(UnwindTables&&) noexcept = default;
+UnwindTables::~UnwindTables() = default;
+
+bool UnwindTables::empty() const { return sources_.empty(); }
+
+wire::UnwindTable UnwindTables::page(uint64_t number) const {
+  constexpr uint64_t kSize = uint64_t{1} << wire::kUnwindPageBits;
+  const uint64_t start = number << wire::kUnwindPageBits;
+  wire::UnwindTable table{{UnwindRule{}}};
+  uint64_t last = 0;
+  uint16_t current = 0;
+  for (uint64_t offset = 0; offset < kSize;) {
+    std::optional<Row> row;
+    for (const auto& source : sources_) {
+      if (!row) row = source->at(start + offset);
+    }
+    const UnwindRule rule = row ? row->rule : UnwindRule{};
+    const auto index =
+        static_cast<uint16_t>(std::ranges::find(table.rules, rule) - table.rules.begin());
+    if (index == table.rules.size()) table.rules.push_back(rule);
+    if (std::exchange(current, index) != index) {
+      table.rows.push_back({static_cast<uint16_t>(offset - last), index});
+      last = offset;
+    }
+    offset = row ? row->end - start : offset + kShortestInstruction;
+  }
+  return table;
+}
+
+}  // namespace boardtap::symbols

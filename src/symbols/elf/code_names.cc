@@ -1,0 +1,279 @@
+#include "symbols/elf/code_names.h"
+
+#include <cxxabi.h>
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <unordered_map>
+
+#include "base/failure.h"
+#include "symbols/dwarf/source_map.h"
+#include "symbols/elf/symbol_table.h"
+#include "symbols/elf/zstd_sections.h"
+#include "symbols/kernel/module_file.h"
+
+namespace boardtap::symbols {
+namespace {
+
+constexpr uint64_t kMaxStartTime = 128;
+constexpr GElf_Versym kOldVersion = 0x8000;
+
+struct Section {
+  std::string_view name;
+  Elf_Scn* handle = nullptr;
+  GElf_Shdr header{};
+
+  bool is_code() const { return (header.sh_flags & SHF_EXECINSTR) != 0; }
+};
+
+struct File {
+  Fd descriptor;
+  std::unique_ptr<Elf, int (*)(Elf*)> owned{nullptr, elf_end};
+  Elf* elf = nullptr;
+  GElf_Ehdr header{};
+  std::vector<Section> sections;  // By index.
+
+  void open(const std::string& path) {
+    descriptor.reset(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat status {};
+    if (!descriptor || ::fstat(descriptor.get(), &status) != 0) {
+      throw Failure(system_error("cannot open " + path));
+    }
+    elf_version(EV_CURRENT);
+    if (S_ISREG(status.st_mode)) owned.reset(dwelf_elf_begin(descriptor.get()));
+    if (Fd copy = unpacked_copy(owned.get(), path)) {
+      owned.reset(dwelf_elf_begin(copy.get()));
+      descriptor = std::move(copy);
+    }
+    if (!read(owned.get())) throw Failure(path + " is not an ELF file, or is damaged");
+  }
+
+  bool read(Elf* opened) {
+    elf = opened;
+    size_t names = 0;
+    if (gelf_getehdr(elf, &header) == nullptr || elf_getshdrstrndx(elf, &names) != 0) return false;
+    sections.assign(1, {});
+    for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf, handle)) != nullptr;) {
+      Section& section = sections.emplace_back(Section{.handle = handle});
+      if (gelf_getshdr(handle, &section.header) == nullptr) return false;
+      if (const char* name = elf_strptr(elf, names, section.header.sh_name)) section.name = name;
+    }
+    return true;
+  }
+
+  const Section* of_type(uint32_t type) const {
+    const auto found =
+        std::ranges::find(sections, type, [](const Section& each) { return each.header.sh_type; });
+    return found != sections.end() ? &*found : nullptr;
+  }
+
+  bool has_dwarf() const {
+    return std::ranges::any_of(sections, [](const Section& each) {
+      return (each.name == ".debug_info" || each.name == ".zdebug_info") &&
+             each.header.sh_type != SHT_NOBITS;
+    });
+  }
+};
+
+TextOffset offset_of(uint64_t address) { return {static_cast<int64_t>(address)}; }
+
+std::optional<CodeKind> marked_kind(std::string_view name) {
+  if (name.starts_with("$a")) return CodeKind::Arm;
+  if (name.starts_with("$t")) return CodeKind::Thumb;
+  if (name.starts_with("$x")) return CodeKind::Arm64;
+  if (name.starts_with("$d")) return CodeKind::Data;
+  return std::nullopt;
+}
+
+}  // namespace
+
+struct CodeNames::State {
+  std::unique_ptr<Vmlinux> module;
+  File code;
+  File debug;
+  std::string dwarf_path;
+  std::optional<SymbolTable> table;
+  std::vector<std::pair<uint64_t, CodeKind>> marks;
+  bool are_marks_sorted = false;
+  std::unordered_map<std::string_view, std::optional<uint64_t>> by_name;
+  std::optional<SourceMap> source;
+
+  const File& either() const { return code.elf != nullptr ? code : debug; }
+  const File& with_dwarf() const { return debug.has_dwarf() ? debug : code; }
+
+  void link_module(const std::string& code_path, const std::string& debug_path) {
+    const bool is_arm = either().header.e_machine == EM_ARM;
+    const arch::Architecture& cpu = *arch::architecture(is_arm ? wire::Cpu::Arm : wire::Cpu::Arm64);
+    const ModuleFile described(debug_path.empty() ? code_path : debug_path, cpu);
+    const ModuleFile running(code_path.empty() ? debug_path : code_path, cpu);
+    const auto anywhere = [](const std::string&) { return std::optional<uint64_t>(); };
+    module = make_image(described.path(), cpu, described.link(running, anywhere), {});
+    code = {};
+    debug = {};
+    code.read(module->elf());
+  }
+
+  void add_symbols(const File& file, const Section& section, std::vector<Symbol>& all) {
+    Elf_Data* entries = elf_getdata(section.handle, nullptr);
+    const Section* versions =
+        section.header.sh_type == SHT_DYNSYM ? file.of_type(SHT_GNU_versym) : nullptr;
+    Elf_Data* version_data = versions != nullptr ? elf_getdata(versions->handle, nullptr) : nullptr;
+    const bool is_kernel = std::ranges::count(file.sections, "__param", &Section::name) != 0;
+    GElf_Sym entry;
+    for (int i = 1; gelf_getsym(entries, i, &entry) != nullptr; ++i) {
+      const char* text = elf_strptr(file.elf, section.header.sh_link, entry.st_name);
+      const int type = GELF_ST_TYPE(entry.st_info);
+      const bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+      if (text == nullptr || *text == '\0' || entry.st_shndx >= file.sections.size() ||
+          !file.sections[entry.st_shndx].is_code() || (!is_function && type != STT_NOTYPE)) {
+        continue;
+      }
+      const std::string_view name = text;
+      if (const auto kind = marked_kind(name)) marks.emplace_back(entry.st_value, *kind);
+      if (is_marker(name)) continue;
+      const size_t version_at = name.find('@');
+      GElf_Versym version = 0;
+      gelf_getversym(version_data, i, &version);
+      // Of a C library's aliases, the weak one is the well-known one, and one of an old version is
+      // not: cfree beside free.
+      const bool is_old =
+          (version & kOldVersion) != 0 || (version_at != name.npos && name.find("@@") == name.npos);
+      const int binding = GELF_ST_BIND(entry.st_info);
+      const bool is_thumb =
+          file.header.e_machine == EM_ARM && is_function && (entry.st_value & 1) != 0;
+      all.push_back({name.substr(0, version_at), offset_of(entry.st_value - (is_thumb ? 1 : 0)),
+                     entry.st_size, is_function ? Symbol::Kind::Function : Symbol::Kind::Label,
+                     binding != STB_LOCAL && !is_old, is_kernel && binding == STB_WEAK, is_thumb});
+    }
+  }
+
+  // The C library's _start has no size on 32-bit ARM. It ends where its constants begin.
+  void size_entry_point(std::vector<Symbol>& all) const {
+    const uint64_t entry = either().header.e_entry & ~uint64_t{1};
+    uint64_t size = kMaxStartTime;
+    for (const auto& [address, kind] : marks) {
+      if (address > entry) size = std::min(size, address - entry);
+    }
+    for (Symbol& symbol : all) {
+      if (symbol.offset == offset_of(entry) && symbol.size == 0 && size < kMaxStartTime) {
+        symbol.size = size;
+      }
+    }
+  }
+
+  const SymbolTable& symbols() {
+    if (table) return *table;
+    std::vector<Symbol> all;
+    const File& full = debug.of_type(SHT_SYMTAB) != nullptr ? debug : code;
+    if (const Section* section = full.of_type(SHT_SYMTAB)) {
+      add_symbols(full, *section, all);
+    } else if (const Section* exported = code.of_type(SHT_DYNSYM)) {
+      add_symbols(code, *exported, all);
+    }
+    size_entry_point(all);
+    for (const Section& section : either().sections) {
+      if (section.name != ".plt" && section.name != ".iplt") continue;
+      all.push_back({section.name, offset_of(section.header.sh_addr), section.header.sh_size});
+    }
+    return table.emplace(std::move(all));
+  }
+};
+
+CodeNames::CodeNames(const std::string& code_path, const std::string& debug_path)
+    : state_(std::make_unique<State>()) {
+  if (!code_path.empty()) state_->code.open(code_path);
+  if (!debug_path.empty()) state_->debug.open(debug_path);
+  state_->dwarf_path = state_->debug.has_dwarf() ? debug_path : code_path;
+  if (state_->either().header.e_type == ET_REL) state_->link_module(code_path, debug_path);
+}
+
+CodeNames::CodeNames(CodeNames&&) noexcept = default;
+CodeNames::~CodeNames() = default;
+
+bool CodeNames::has_code() const {
+  return std::ranges::any_of(state_->either().sections, [](const Section& each) {
+    return each.is_code() && each.header.sh_type != SHT_NOBITS;
+  });
+}
+
+bool CodeNames::has_symbol_table() const {
+  return state_->debug.of_type(SHT_SYMTAB) != nullptr ||
+         state_->code.of_type(SHT_SYMTAB) != nullptr;
+}
+
+bool CodeNames::has_debug_info() const { return state_->with_dwarf().has_dwarf(); }
+
+std::optional<CodeSymbol> CodeNames::symbol_at(uint64_t address) const {
+  const Symbol* symbol = state_->symbols().containing(offset_of(address));
+  if (symbol == nullptr) return std::nullopt;
+  return CodeSymbol{static_cast<uint64_t>(symbol->offset.bytes), symbol->size,
+                    std::string(symbol->name)};
+}
+
+std::vector<SourceFrame> CodeNames::frames_at(uint64_t address) const {
+  const std::optional<CodeSymbol> symbol = symbol_at(address);
+  std::vector<SourceFrame> frames(1);
+  if (has_debug_info()) {
+    if (!state_->source) state_->source.emplace(state_->with_dwarf().elf, state_->dwarf_path);
+    frames = state_->source->frames_at(address, symbol ? symbol->address : 0);
+  }
+  if (symbol) frames.back().function = demangle(symbol->name);
+  return frames;
+}
+
+std::optional<uint64_t> CodeNames::address_of(std::string_view symbol) const {
+  auto& by_name = state_->by_name;
+  if (by_name.empty()) {
+    for (const Symbol& each : state_->symbols().all()) {
+      const auto address = static_cast<uint64_t>(each.offset.bytes);
+      std::optional<uint64_t>& known = by_name.try_emplace(each.name, address).first->second;
+      if (known != address) known.reset();
+    }
+  }
+  const auto found = by_name.find(symbol);
+  return found != by_name.end() ? found->second : std::nullopt;
+}
+
+std::string_view CodeNames::code_at(uint64_t address) const {
+  for (const File* file : {&state_->code, &state_->debug}) {
+    for (const Section& section : file->sections) {
+      const uint64_t into = address - section.header.sh_addr;
+      if (!section.is_code() || into >= section.header.sh_size) continue;
+      const Elf_Data* data = elf_getdata(section.handle, nullptr);
+      if (data == nullptr || data->d_buf == nullptr || into >= data->d_size) continue;
+      return {static_cast<const char*>(data->d_buf) + into, data->d_size - into};
+    }
+  }
+  return {};
+}
+
+CodeKind CodeNames::kind_at(uint64_t address) const {
+  const Symbol* symbol = state_->symbols().containing(offset_of(address));
+  auto& marks = state_->marks;
+  if (!std::exchange(state_->are_marks_sorted, true)) std::ranges::sort(marks);
+  const auto next =
+      std::ranges::partition_point(marks, [&](const auto& mark) { return mark.first <= address; });
+  if (next != marks.begin() &&
+      (symbol == nullptr || offset_of(std::prev(next)->first) >= symbol->offset)) {
+    return std::prev(next)->second;
+  }
+  const uint16_t machine = state_->either().header.e_machine;
+  if (machine == EM_AARCH64) return CodeKind::Arm64;
+  if (machine != EM_ARM || symbol == nullptr) return CodeKind::Other;
+  return symbol->is_thumb ? CodeKind::Thumb : CodeKind::Arm;
+}
+
+std::string demangle(std::string_view symbol) {
+  std::string name(symbol);
+  if (!symbol.starts_with("_Z")) return name;
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return plain ? plain.get() : name;
+}
+
+}  // namespace boardtap::symbols

@@ -1,0 +1,372 @@
+#include "symbols/elf/vmlinux.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <gelf.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/failure.h"
+#include "symbols/elf/image_kind.h"
+#include "symbols/elf/zstd_sections.h"
+
+namespace boardtap::symbols {
+namespace {
+
+constexpr size_t kSignatureBytes = 1024;
+constexpr size_t kMaxBannerLength = 512;
+constexpr std::string_view kBannerStart = "Linux version ";
+
+Failure truncated(const std::string& path, uint64_t size) {
+  return Failure(fmt::format("{} is truncated: it ends after {} bytes", path, size),
+                 {"copy or download it again"});
+}
+
+Failure damaged(const std::string& path) {
+  return Failure(fmt::format("{} is damaged: its ELF headers cannot be read", path),
+                 {"copy or download it again"});
+}
+
+std::string_view contents(Elf_Scn* section) {
+  const Elf_Data* data = elf_rawdata(section, nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  return {static_cast<const char*>(data->d_buf), data->d_size};
+}
+
+std::string_view string_at(std::string_view strings, uint64_t offset) {
+  if (offset >= strings.size()) return {};
+  strings.remove_prefix(offset);
+  return strings.substr(0, strings.find('\0'));
+}
+
+// libelf shows a file that has lost its section headers as one with no sections.
+template <class Header>
+bool holds_section_headers(std::string_view start, uint64_t file_size) {
+  Header header;
+  if (start.size() < sizeof header) return false;
+  std::memcpy(&header, start.data(), sizeof header);
+  return header.e_shoff <= file_size &&
+         uint64_t{header.e_shnum} * header.e_shentsize <= file_size - header.e_shoff;
+}
+
+}  // namespace
+
+Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin)
+    : Vmlinux(std::move(path), std::move(file), origin, "") {}
+
+std::unique_ptr<Vmlinux> Vmlinux::of_program(const std::string& name, const std::string& code,
+                                             const std::string& debug) {
+  std::unique_ptr<Vmlinux> running(new Vmlinux(code, {}, {}, name));
+  if (debug.empty() || debug == code) return running;
+  std::unique_ptr<Vmlinux> described(new Vmlinux(debug, {}, {}, name));
+  described->code_ = std::move(running);
+  return described;
+}
+
+Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin, std::string program)
+    : path_(std::move(path)),
+      file_(std::move(file)),
+      origin_(origin),
+      program_(std::move(program)) {
+  if (!file_) file_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!file_ || fstat(file_.get(), &status) != 0) {
+    throw Failure(system_error("cannot open " + path_));
+  }
+  if (!S_ISREG(status.st_mode)) throw Failure(fmt::format("{} is not a regular file", path_));
+  const std::string start = value_or_throw(read_all(file_.get(), kSignatureBytes));
+  file_ = with_sections_unpacked(std::move(file_), path_);
+  if (fstat(file_.get(), &status) != 0) throw Failure(system_error("cannot read " + path_));
+  const auto file_size = static_cast<uint64_t>(status.st_size);
+  check_header(start, file_size);
+  read_sections(file_size);
+}
+
+void Vmlinux::check_header(std::string_view start, uint64_t file_size) {
+  if (!start.starts_with(ELFMAG)) refuse_image(path_, start);
+  if (start.size() < EI_NIDENT) throw truncated(path_, file_size);
+  if (start[EI_DATA] == ELFDATA2MSB) {
+    throw Failure(fmt::format("{} is big-endian", path_),
+                  {"boardtap probes little-endian arm and arm64 kernels"});
+  }
+  const bool is_64_bit = start[EI_CLASS] == ELFCLASS64;
+  if (!(is_64_bit ? holds_section_headers<Elf64_Ehdr>(start, file_size)
+                  : holds_section_headers<Elf32_Ehdr>(start, file_size))) {
+    throw truncated(path_, file_size);
+  }
+
+  elf_version(EV_CURRENT);
+  elf_.reset(elf_begin(file_.get(), ELF_C_READ_MMAP, nullptr));
+  GElf_Ehdr header;
+  if (gelf_getehdr(elf(), &header) == nullptr) throw damaged(path_);
+  cpu_ = arch::architecture_of_elf(header.e_machine);
+  if (cpu_ == nullptr || is_64_bit != (cpu_->word_size == 8)) {
+    const char* machine = dwelf_elf_e_machine_string(header.e_machine);
+    throw Failure(
+        fmt::format("{} is built for {}, not for arm or arm64", is_program() ? program_ : path_,
+                    machine != nullptr ? machine : "an unknown CPU"),
+        {is_program() ? "build it with the board's cross compiler"
+                      : "give -r the vmlinux of the board's kernel, not this machine's"});
+  }
+  if (header.e_type != ET_EXEC && header.e_type != ET_DYN) {
+    if (is_program()) throw Failure(program_ + " is not a program or a shared library");
+    throw Failure(
+        fmt::format("{} is a module, an object file or a core dump, not a vmlinux", path_),
+        {kWhereVmlinuxIs});
+  }
+  has_old_abi_ = cpu_->cpu == wire::Cpu::Arm && EF_ARM_EABI_VERSION(header.e_flags) == 0;
+  passes_floats_apart_ = is_program() && (header.e_flags & EF_ARM_ABI_FLOAT_HARD) != 0;
+}
+
+void Vmlinux::read_sections(uint64_t file_size) {
+  size_t names_index = 0;
+  if (elf_getshdrstrndx(elf(), &names_index) != 0) throw damaged(path_);
+  const std::string_view names = contents(elf_getscn(elf(), names_index));
+  sections_.emplace_back();
+  for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf(), handle)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(handle, &header) == nullptr) throw damaged(path_);
+    if (header.sh_type != SHT_NOBITS &&
+        (header.sh_offset > file_size || header.sh_size > file_size - header.sh_offset)) {
+      throw truncated(path_, file_size);
+    }
+    sections_.push_back({string_at(names, header.sh_name), handle, header.sh_type, header.sh_flags,
+                         header.sh_addr, header.sh_link, header.sh_size});
+  }
+  if (!section(".piggydata").empty()) {
+    throw Failure(fmt::format("{} is the decompressor of a zImage, not the kernel", path_),
+                  {kWhereVmlinuxIs});
+  }
+}
+
+const Vmlinux::Section* Vmlinux::section_of_type(uint32_t type) const {
+  const auto found = std::ranges::find(sections_, type, &Section::type);
+  return found == sections_.end() ? nullptr : &*found;
+}
+
+std::optional<AddressRange> Vmlinux::section_range(std::string_view name) const {
+  const auto found = std::ranges::find(sections_, name, &Section::name);
+  if (found == sections_.end()) return std::nullopt;
+  return AddressRange{found->address, found->address + found->size};
+}
+
+std::string_view Vmlinux::section(std::string_view name) const {
+  const auto found = std::ranges::find(sections_, name, &Section::name);
+  if (found == sections_.end()) return {};
+  // Unlike the raw data, this is what libdw has decompressed.
+  const Elf_Data* data = elf_getdata(found->handle, nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  return {static_cast<const char*>(data->d_buf), data->d_size};
+}
+
+std::string_view Vmlinux::bytes_at(LinkAddress address) const {
+  if (code_) return code_->bytes_at(address);
+  for (const Section& candidate : sections_) {
+    if ((candidate.flags & SHF_ALLOC) == 0 || address.value < candidate.address) continue;
+    const std::string_view bytes = contents(candidate.handle);
+    const uint64_t offset = address.value - candidate.address;
+    if (offset < bytes.size()) return bytes.substr(offset);
+  }
+  return {};
+}
+
+std::string Vmlinux::build_id() const {
+  const void* bytes = nullptr;
+  const ssize_t size = dwelf_elf_gnu_build_id(elf(), &bytes);
+  std::string text;
+  for (ssize_t i = 0; i < size; ++i) {
+    text += fmt::format("{:02x}", static_cast<const uint8_t*>(bytes)[i]);
+  }
+  return text;
+}
+
+std::string Vmlinux::banner() const {
+  std::string_view bytes;
+  if (!has_symbols()) {
+    bytes = section(".rodata");
+    bytes.remove_prefix(std::min(bytes.size(), bytes.find(kBannerStart)));
+  } else if (const Symbol* symbol = symbols().find("linux_banner")) {
+    bytes = bytes_at(address_of(symbol->offset));
+  }
+  if (!bytes.starts_with(kBannerStart)) return "";
+  bytes = bytes.substr(0, kMaxBannerLength);
+  return {bytes.begin(), std::ranges::find_if(bytes, [](char c) { return c < ' ' || c > '~'; })};
+}
+
+std::string Vmlinux::release() const {
+  std::string text = banner();
+  text.erase(0, kBannerStart.size());
+  return text.substr(0, text.find(' '));
+}
+
+bool Vmlinux::has_debug_info() const {
+  return has_symbols() && std::ranges::any_of(sections_, [](const Section& candidate) {
+           return candidate.type != SHT_NOBITS &&
+                  (candidate.name == ".debug_info" || candidate.name == ".zdebug_info");
+         });
+}
+
+bool Vmlinux::has_symbols() const { return is_program() || section_of_type(SHT_SYMTAB) != nullptr; }
+
+const SymbolTable& Vmlinux::symbols() const {
+  if (!symbols_) read_symbols();
+  return *symbols_;  // NOLINT(bugprone-unchecked-optional-access)
+}
+
+const std::vector<Symbol>& Vmlinux::indirect_functions() const {
+  symbols();
+  return indirect_functions_;
+}
+
+const std::map<uint64_t, std::string_view>& Vmlinux::got() const {
+  if (code_) return code_->got();
+  if (got_) return *got_;
+  auto& slots = got_.emplace();
+  const Section* table = section_of_type(SHT_DYNSYM);
+  if (table == nullptr) return slots;
+  const std::string_view names = section(".dynstr");
+  const size_t word = cpu_->word_size;
+  for (const Section& each : sections_) {
+    if (each.type != SHT_REL && each.type != SHT_RELA) continue;
+    const std::string_view entries = contents(each.handle);
+    const size_t size = word * (each.type == SHT_REL ? 2 : 3);
+    for (size_t at = 0; at + size <= entries.size(); at += size) {
+      uint64_t address = 0;
+      uint64_t info = 0;
+      std::memcpy(&address, &entries[at], word);
+      std::memcpy(&info, &entries[at + word], word);
+      const uint64_t type = word == 4 ? ELF32_R_TYPE(info) : ELF64_R_TYPE(info);
+      const auto index = static_cast<int>(word == 4 ? ELF32_R_SYM(info) : ELF64_R_SYM(info));
+      const bool is_slot = word == 4 ? type == R_ARM_GLOB_DAT || type == R_ARM_JUMP_SLOT
+                                     : type == R_AARCH64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT;
+      GElf_Sym symbol;
+      if (is_slot && gelf_getsym(elf_getdata(table->handle, nullptr), index, &symbol) != nullptr) {
+        slots[address] = string_at(names, symbol.st_name);
+      }
+    }
+  }
+  return slots;
+}
+
+const Vmlinux& Vmlinux::file_with_symbols() const {
+  return section_of_type(SHT_SYMTAB) != nullptr ? *this : code();
+}
+
+void Vmlinux::read_symbols() const {
+  const Vmlinux& file = file_with_symbols();
+  const std::vector<Section>& sections = file.sections_;
+  const Section* table = file.section_of_type(SHT_SYMTAB);
+  std::string_view versions;
+  if (table == nullptr && is_program()) {
+    table = file.section_of_type(SHT_DYNSYM);
+    versions = file.section(".gnu.version");
+    if (table == nullptr) {
+      symbols_.emplace(std::vector<Symbol>());
+      return;
+    }
+  }
+  if (table == nullptr || table->link >= sections.size()) throw damaged(path_);
+  const std::string_view names = contents(sections[table->link].handle);
+  Elf_Data* data = elf_getdata(table->handle, nullptr);
+
+  std::vector<Symbol> symbols;
+  std::optional<uint64_t> text_start = is_program() ? std::optional(0) : std::nullopt;
+  GElf_Sym entry;
+  for (int i = 0; gelf_getsym(data, i, &entry) != nullptr; ++i) {
+    const std::string_view name = string_at(names, entry.st_name);
+    if (entry.st_shndx >= sections.size() || name.empty() || is_marker(name)) continue;
+    const uint64_t flags = sections[entry.st_shndx].flags;
+    const int type = GELF_ST_TYPE(entry.st_info);
+    if ((flags & SHF_ALLOC) == 0 || type == STT_TLS) continue;
+
+    Symbol symbol{.name = name, .size = entry.st_size, .kind = Symbol::Kind::Data};
+    symbol.is_global = GELF_ST_BIND(entry.st_info) != STB_LOCAL;
+    symbol.is_weak = GELF_ST_BIND(entry.st_info) == STB_WEAK;
+    if (is_program()) {
+      // A library's weak names are its well-known ones. Those to avoid are of old versions.
+      const size_t flag = size_t{2} * i + 1;
+      symbol.name = name.substr(0, name.find('@'));
+      symbol.is_weak = flag < versions.size() ? (versions[flag] & 0x80) != 0
+                                              : symbol.name != name && name.find("@@") == name.npos;
+    }
+    if (type == STT_FUNC || type == STT_GNU_IFUNC) {
+      symbol.kind = Symbol::Kind::Function;
+      symbol.is_thumb = (entry.st_value & 1) != 0;
+      entry.st_value &= ~uint64_t{1};
+    } else if (type == STT_NOTYPE && (flags & SHF_EXECINSTR) != 0) {
+      symbol.kind = Symbol::Kind::Label;
+    }
+    symbol.offset = {static_cast<int64_t>(entry.st_value)};
+    if (name == "_stext" && !is_program()) text_start = entry.st_value - origin_.bytes;
+    (type == STT_GNU_IFUNC ? indirect_functions_ : symbols).push_back(symbol);
+  }
+  if (!text_start) {
+    throw Failure(fmt::format("{} is not a Linux kernel: it has no symbol _stext", path_),
+                  {kWhereVmlinuxIs});
+  }
+  text_start_ = {*text_start};
+  for (Symbol& symbol : symbols) {
+    symbol.offset = {static_cast<int64_t>(symbol.offset.bytes - *text_start)};
+  }
+  symbols_.emplace(std::move(symbols));
+}
+
+TextOffset Vmlinux::offset_of(LinkAddress address) const {
+  symbols();
+  return {static_cast<int64_t>(address.value - text_start_.value)};
+}
+
+LinkAddress Vmlinux::address_of(TextOffset offset) const {
+  symbols();
+  return {text_start_.value + offset.bytes};
+}
+
+std::vector<uint64_t> Vmlinux::words_at(LinkAddress address, size_t count) const {
+  const std::string_view bytes = bytes_at(address);
+  std::vector<uint64_t> words(std::min<size_t>(count, bytes.size() / cpu_->word_size));
+  for (size_t i = 0; i < words.size(); ++i) {
+    std::memcpy(&words[i], &bytes[i * cpu_->word_size], cpu_->word_size);
+  }
+  relocate(address, words);
+  return words;
+}
+
+std::vector<TextOffset> Vmlinux::code_table(std::string_view start, std::string_view stop) const {
+  const Symbol* first = symbols().find(start);
+  const Symbol* last = symbols().find(stop);
+  if (first == nullptr || last == nullptr || last->offset < first->offset) return {};
+  const LinkAddress table = address_of(first->offset);
+  const std::vector<uint64_t> words =
+      words_at(table, (address_of(last->offset).value - table.value) / cpu_->word_size);
+  std::vector<TextOffset> offsets;
+  for (const uint64_t word : words) {
+    if (word != 0) offsets.push_back(offset_of({word & ~uint64_t{1}}));
+  }
+  std::ranges::sort(offsets);
+  return offsets;
+}
+
+std::vector<TextOffset> Vmlinux::arm_table(const std::string& section) const {
+  if (cpu_->cpu != wire::Cpu::Arm) return {};
+  return code_table("__start_" + section, "__stop_" + section);
+}
+
+// A relocatable arm64 kernel is linked with zeros in place of its pointers.
+void Vmlinux::relocate(LinkAddress table, std::vector<uint64_t>& words) const {
+  if (cpu_->cpu != wire::Cpu::Arm64) return;
+  const std::string_view relocations = section(".rela.dyn");
+  for (size_t i = 0; i < relocations.size() / sizeof(Elf64_Rela); ++i) {
+    Elf64_Rela relocation;
+    std::memcpy(&relocation, &relocations[i * sizeof relocation], sizeof relocation);
+    const uint64_t index = (relocation.r_offset - table.value) / sizeof(uint64_t);
+    if (index < words.size() && ELF64_R_TYPE(relocation.r_info) == R_AARCH64_RELATIVE) {
+      words[index] = relocation.r_addend;
+    }
+  }
+}
+
+}  // namespace boardtap::symbols

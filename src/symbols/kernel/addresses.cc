@@ -1,0 +1,419 @@
+#include "symbols/kernel/addresses.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <iterator>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "symbols/dwarf/debug_info.h"
+#include "symbols/kernel/modules.h"
+#include "wire/protocol/codec.h"
+#include "wire/runtime/stack.h"
+
+namespace boardtap::symbols {
+namespace {
+
+using wire::FrameRule;
+using wire::SymbolTopic;
+using Role = FrameRule::Role;
+
+// 32-bit ARM's registers, as DWARF numbers them.
+constexpr int kThumbFp = 7;
+constexpr int kFp = 11;
+constexpr int kSp = 13;
+constexpr int kLr = 14;
+
+constexpr uint64_t kMaxEntryCodeLength = 64;
+
+// How the names of functions begin.
+constexpr std::string_view kOutermost[] = {"ret_fast_syscall",
+                                           "__ret_fast_syscall",
+                                           "ret_from_",
+                                           "vector_swi",
+                                           "local_restart",
+                                           "no_work_pending",
+                                           "ret_to_user",
+                                           "slow_work_pending",
+                                           "__irq_usr",
+                                           "__dabt_usr",
+                                           "__pabt_usr",
+                                           "__und_usr",
+                                           "el0t_",
+                                           "el0_sync",
+                                           "el0_irq",
+                                           "start_kernel",
+                                           "secondary_start_kernel",
+                                           "__primary_switched",
+                                           "__secondary_switched",
+                                           "work_pending",
+                                           "work_resched",
+                                           "fast_work_pending",
+                                           "finish_ret_to_user",
+                                           "__sys_trace",
+                                           "ni_sys",
+                                           "__ni_sys_trace",
+                                           "el0_svc_naked",
+                                           "el0_error"};
+// On arm64 before Linux 5.5 these are assembler, and no frame follows. Since then, two do.
+constexpr std::string_view kOnceOutermost[] = {
+    "el0_svc",        "el0_svc_compat", "el0_da",    "el0_ia",    "el0_fpsimd_acc",
+    "el0_fpsimd_exc", "el0_sve_acc",    "el0_sp_pc", "el0_undef", "el0_sys",
+    "el0_cp15",       "el0_dbg",        "el0_inv"};
+constexpr std::string_view kArm64Vectors[] = {"el1h_64_", "el1_irq", "el1_sync"};
+constexpr std::string_view kTracing[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_",
+                                         "perf_trace_"};
+constexpr std::string_view kHiding[] = {"__kretprobe_trampoline", "kretprobe_trampoline",
+                                        "return_to_handler"};
+
+bool is_among(std::string_view name, std::span<const std::string_view> beginnings) {
+  return std::ranges::any_of(beginnings, [&](auto start) { return name.starts_with(start); });
+}
+
+struct Found {
+  Kernel* image;
+  std::string module;
+  TextOffset offset;
+  Kernel::Located symbol;
+};
+
+// Some of the assembler that leads back to a program has only a label, with no size.
+std::optional<Kernel::Located> in_entry_code(const SymbolTable& symbols, TextOffset offset) {
+  const auto next = std::ranges::upper_bound(symbols.all(), offset, {}, &Symbol::offset);
+  if (next == symbols.all().begin() || next == symbols.all().end()) return std::nullopt;
+  for (const Symbol& label : symbols.at(std::prev(next)->offset)) {
+    const auto into = static_cast<uint64_t>(offset.bytes - label.offset.bytes);
+    const auto size = static_cast<uint64_t>(next->offset.bytes - label.offset.bytes);
+    if (into < kMaxEntryCodeLength && is_among(label.name, kOutermost)) {
+      return Kernel::Located{std::string(label.name), into, size};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Kernel::Located> in_image(Kernel& kernel, TextOffset offset) {
+  std::optional<Kernel::Located> symbol = kernel.locate(offset);
+  return symbol ? symbol : in_entry_code(kernel.symbols(), offset);
+}
+
+bool is_returned_to(std::string_view name) {
+  return is_among(name, kOutermost) || is_among(name, kHiding);
+}
+
+std::optional<Found> find(Kernel& kernel, uint64_t address, uint64_t text_address) {
+  const TextOffset own{static_cast<int64_t>(address - text_address)};
+  std::optional<Kernel::Located> symbol = in_image(kernel, own);
+  if (symbol) return Found{&kernel, "kernel", own, std::move(*symbol)};
+  const std::optional<TextOffset> offset = kernel.modules().offset_of(address);
+  Module* module = offset ? kernel.modules().at(*offset) : nullptr;
+  if (module == nullptr) return std::nullopt;
+  return Found{&module->kernel(), module->name(), *offset,
+               module->kernel().locate(*offset).value_or(Kernel::Located{})};
+}
+
+// A call can be the last instruction of its function. Only assembler "returns" to a symbol's start.
+std::optional<Found> find_call(Kernel& kernel, uint64_t return_address, uint64_t text_address) {
+  std::optional<Found> found = find(kernel, return_address, text_address);
+  if (found && is_returned_to(found->symbol.name)) return found;
+  found = find(kernel, return_address - 1, text_address);
+  if (found) found->symbol.offset++;
+  return found;
+}
+
+// A run does not wait for a module's file to be fetched.
+const DebugInfo* debug_info_of(Kernel& image, bool is_module) {
+  if (is_module && !image.debug_info_at_hand()) return nullptr;
+  try {
+    return &image.debug_info("");
+  } catch (const Unreadable&) {
+    return nullptr;
+  }
+}
+
+class FunctionLines {
+ public:
+  FunctionLines(const DebugInfo& info, const Symbol& function)
+      : info_(info), first_(info.file().address_of(function.offset)) {
+    unit_ = info.unit_of_function(first_);
+    if (const auto described = info.function_at(first_, SymbolName(function.name).function)) {
+      first_ = info.described_entry(*described, first_);
+    }
+  }
+
+  AddressStep at(TextOffset offset) {
+    if (!unit_) return {offset.bytes};
+    const LinkAddress address = std::max(info_.file().address_of(offset), first_);
+    Dwarf_Line* line = dwarf_getsrc_die(&*unit_, address.value);
+    int number = 0;
+    const char* path = line != nullptr ? dwarf_linesrc(line, nullptr, nullptr) : nullptr;
+    if (path == nullptr || dwarf_lineno(line, &number) != 0) return {offset.bytes};
+    if (std::exchange(path_, path) != path) file_ = info_.source_path(path, *unit_);
+    return {offset.bytes, file_, static_cast<uint64_t>(number)};
+  }
+
+ private:
+  const DebugInfo& info_;
+  LinkAddress first_;
+  std::optional<Dwarf_Die> unit_;
+  const char* path_ = nullptr;
+  std::string_view file_;
+};
+
+std::optional<std::string> line_at(Kernel& kernel, const Found& found) {
+  const DebugInfo* info = debug_info_of(*found.image, found.image != &kernel);
+  const Symbol* function = found.image->symbols().containing(found.offset);
+  if (info == nullptr || function == nullptr) return std::nullopt;
+  const AddressStep line = FunctionLines(*info, *function).at(found.offset);
+  if (line.text.empty()) return std::nullopt;
+  return fmt::format("{}:{}", line.text, line.number);
+}
+
+// False for a rule that is more than "unchanged" or "saved at an offset".
+bool read_saved(Dwarf_Frame* frame, int number, std::optional<int32_t>& offset) {
+  Dwarf_Op space[3];
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_register(frame, number, space, &ops, &count) != 0) return false;
+  if (count == 0) return true;
+  if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst) {
+    return false;
+  }
+  offset = static_cast<int32_t>(ops[1].number);
+  return true;
+}
+
+void add_call_frame(const DebugInfo& info, TextOffset offset, FrameRule& rule) {
+  Dwarf_Frame* frame = nullptr;
+  if (info.call_frames() == nullptr ||
+      dwarf_cfi_addrframe(info.call_frames(), info.file().address_of(offset).value, &frame) != 0) {
+    return;
+  }
+  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owned(frame, std::free);
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_cfa(frame, &ops, &count) != 0 || count != 1 || ops[0].atom != DW_OP_bregx ||
+      !read_saved(frame, kLr, rule.lr) || !read_saved(frame, kFp, rule.fp) ||
+      !read_saved(frame, kThumbFp, rule.thumb_fp)) {
+    return;
+  }
+  if (ops[0].number == kSp) rule.base = FrameRule::Base::Sp;
+  if (ops[0].number == kFp) rule.base = FrameRule::Base::Fp;
+  if (ops[0].number == kThumbFp) rule.base = FrameRule::Base::ThumbFp;
+  rule.end = static_cast<int32_t>(ops[0].number2);
+}
+
+// How far below its frame pointer a function in ARM state keeps the stack pointer, which DWARF does
+// not say. None if that is not a constant.
+std::optional<int32_t> depth_below_fp(const Vmlinux& file, const Symbol& function) {
+  constexpr uint32_t kSetsFp = 0xe28db000;    // add fp, sp, #N
+  constexpr uint32_t kLowersSp = 0xe24dd000;  // sub sp, sp, #N
+  constexpr uint32_t kLowersSpByRegister = 0xe04dd000;
+  constexpr uint32_t kAlignsSp = 0xe3cdd000;
+  const std::string_view code =
+      file.bytes_at(file.address_of(function.offset)).substr(0, function.size);
+  std::optional<int32_t> depth;
+  for (size_t at = 0; at + 4 <= code.size() && !function.is_thumb; at += 4) {
+    uint32_t word = 0;
+    std::memcpy(&word, &code[at], sizeof word);
+    const uint32_t operation = word & 0xfffff000;
+    const auto constant =
+        static_cast<int32_t>(std::rotr(word & 0xff, static_cast<int>(word >> 7 & 0x1e)));
+    if (operation == kLowersSpByRegister || operation == kAlignsSp) return std::nullopt;
+    if (operation == kSetsFp && depth) return std::nullopt;
+    if (operation == kSetsFp) depth = constant;
+    if (operation == kLowersSp && depth) *depth += constant;
+  }
+  return depth;
+}
+
+FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
+  const bool is_call = address % 2 != 0;
+  const std::optional<Found> found =
+      is_call ? find_call(kernel, address + 1, text_address) : find(kernel, address, text_address);
+  if (!found || is_among(found->symbol.name, kHiding)) return {};
+  const Symbol* symbol = found->image->symbols().containing(found->offset);
+  if (symbol != nullptr && symbol->kind == Symbol::Kind::Data) return {};
+
+  FrameRule rule{Role::Ordinary, static_cast<uint32_t>(found->symbol.offset - (is_call ? 1 : 0))};
+  if (can_end_stack(found->symbol.name)) rule.role = Role::Outermost;
+  if (is_among(found->symbol.name, kTracing)) rule.role = Role::Tracing;
+  if (is_arm64_vector(found->symbol.name)) rule.role = Role::Interrupt;
+  if (kernel.identity().cpu != wire::Cpu::Arm) return rule;
+  const DebugInfo* info = debug_info_of(*found->image, found->image != &kernel);
+  if (info == nullptr) return rule;
+  add_call_frame(*info, found->offset, rule);
+  if (rule.base == FrameRule::Base::Fp && symbol != nullptr) {
+    rule.fp_above_sp = depth_below_fp(info->file(), *symbol);
+  }
+  return rule;
+}
+
+// Wherever one name may give way to another, in order.
+std::vector<int64_t> name_edges(const SymbolTable& symbols) {
+  std::vector<int64_t> edges;
+  for (const Symbol& symbol : symbols.all()) {
+    const int64_t start = symbol.offset.bytes;
+    edges.insert(edges.end(), {start, start + static_cast<int64_t>(symbol.size)});
+    if (is_among(symbol.name, kOutermost)) edges.push_back(start + int64_t{kMaxEntryCodeLength});
+  }
+  std::ranges::sort(edges);
+  edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
+  return edges;
+}
+
+// The first instruction after `start` that has other call frame information, or none.
+int64_t next_frame_row(const DebugInfo* info, int64_t start) {
+  Dwarf_Frame* frame = nullptr;
+  if (info == nullptr || info->call_frames() == nullptr) return INT64_MAX;
+  if (dwarf_cfi_addrframe(info->call_frames(), info->file().address_of({start}).value, &frame) !=
+      0) {
+    return start + 2;
+  }
+  Dwarf_Addr end = 0;
+  dwarf_frame_info(frame, nullptr, &end, nullptr);
+  std::free(frame);
+  return std::max(start + 2, (info->file().offset_of({end}).bytes + 1) & ~int64_t{1});
+}
+
+}  // namespace
+
+void walk_names(Kernel& kernel, const StepVisitor& visit) {
+  for (const int64_t edge : name_edges(kernel.symbols())) {
+    const Kernel::Located symbol = in_image(kernel, {edge}).value_or(Kernel::Located{});
+    visit({edge, symbol.name, 2 * symbol.offset + (is_returned_to(symbol.name) ? 1 : 0),
+           symbol.size});
+  }
+}
+
+void walk_lines(Kernel& kernel, const StepVisitor& visit) {
+  const DebugInfo* info = debug_info_of(kernel, false);
+  if (info == nullptr) return;
+  std::vector<int64_t> edges = name_edges(kernel.symbols());
+  for (Dwarf_Die unit : info->units()) {
+    Dwarf_Lines* lines = nullptr;
+    size_t count = 0;
+    if (dwarf_getsrclines(&unit, &lines, &count) != 0) continue;
+    for (size_t i = 0; i < count; i++) {
+      Dwarf_Addr address = 0;
+      dwarf_lineaddr(dwarf_onesrcline(lines, i), &address);
+      const int64_t edge = info->file().offset_of({address}).bytes;
+      if (edge != edges.back()) edges.push_back(edge);
+    }
+  }
+  std::ranges::sort(edges);
+  const Symbol* current = nullptr;
+  std::optional<FunctionLines> lines;
+  for (const int64_t edge : edges) {
+    const Symbol* function = kernel.symbols().containing({edge});
+    if (std::exchange(current, function) != function) {
+      lines.reset();
+      if (function != nullptr && function->kind != Symbol::Kind::Data) {
+        lines.emplace(*info, *function);
+      }
+    }
+    visit(lines ? lines->at({edge}) : AddressStep{edge});
+  }
+}
+
+void walk_frames(Kernel& kernel, const StepVisitor& visit) {
+  const bool has_rows = kernel.identity().cpu == wire::Cpu::Arm;
+  const DebugInfo* info = has_rows ? debug_info_of(kernel, false) : nullptr;
+  const std::vector<int64_t> edges = name_edges(kernel.symbols());
+  for (size_t i = 0; i < edges.size(); i++) {
+    const Symbol* symbol = kernel.symbols().containing({edges[i]});
+    if (edges[i] % 2 != 0 || i + 1 == edges.size() || !in_image(kernel, {edges[i]}) ||
+        (symbol != nullptr && symbol->kind == Symbol::Kind::Data)) {
+      visit({edges[i]});
+      continue;
+    }
+    for (int64_t at = edges[i]; at < edges[i + 1]; at = next_frame_row(info, at)) {
+      FrameRule rule = frame_rule(kernel, static_cast<uint64_t>(at), 0);
+      rule.offset = 0;
+      visit({at, wire::encode(rule)});
+    }
+  }
+}
+
+std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset) {
+  return in_image(kernel, offset);
+}
+
+bool is_outermost(std::string_view name) { return is_among(name, kOutermost); }
+
+bool is_arm64_vector(std::string_view name) { return is_among(name, kArm64Vectors); }
+
+bool is_between_frames(Kernel& kernel, TextOffset offset) {
+  const Symbol* function = kernel.symbols().containing(offset);
+  if (function == nullptr || !kernel.debug_info_at_hand()) return false;
+  const DebugInfo* info = debug_info_of(kernel, false);
+  if (info == nullptr) return false;
+  FrameRule here;
+  add_call_frame(*info, offset, here);
+  if (here.base != FrameRule::Base::Sp) return false;
+  const int64_t end = function->offset.bytes + static_cast<int64_t>(function->size);
+  for (int64_t at = function->offset.bytes; at < end; at = next_frame_row(info, at)) {
+    FrameRule row;
+    add_call_frame(*info, {at}, row);
+    if (row.base != FrameRule::Base::None && (row.base != here.base || row.end > here.end))
+      return true;
+  }
+  return false;
+}
+
+bool can_end_stack(std::string_view name) {
+  return is_outermost(name) || std::ranges::count(kOnceOutermost, name) > 0;
+}
+
+std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,
+                             SymbolTopic topic) {
+  if (topic == SymbolTopic::Frame) return wire::encode(frame_rule(kernel, address, text_address));
+  const bool is_call = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine;
+  const std::optional<Found> found = (is_call ? find_call : find)(kernel, address, text_address);
+  if (topic == SymbolTopic::Module) return found ? found->module : "";
+
+  std::string unnamed = fmt::format("{:#x}", address);
+  if (!found) return unnamed;
+  if (topic == SymbolTopic::Line || topic == SymbolTopic::CallLine) {
+    return line_at(kernel, *found).value_or(unnamed);
+  }
+  const Kernel::Located& symbol = found->symbol;
+  if (topic == SymbolTopic::Name) return symbol.name.empty() ? unnamed : symbol.name;
+  if (symbol.name.empty()) return fmt::format("{} [{}]", unnamed, found->module);
+  return fmt::format("{}+{:#x}/{:#x} [{}]", symbol.name, symbol.offset, symbol.size, found->module);
+}
+
+std::optional<ArgumentsFrame> find_arguments_frame(Kernel& kernel, size_t arguments) {
+  const DebugInfo* info = debug_info_of(kernel, false);
+  const Symbol* symbol = kernel.symbols().find(fmt::format("bpf_trace_run{}", arguments));
+  if (info == nullptr || symbol == nullptr) return std::nullopt;
+  const auto function = info->function_at(info->file().address_of(symbol->offset), symbol->name);
+  if (!function) return std::nullopt;
+
+  ArgumentsFrame found;
+  for (Dwarf_Die child : Children(*function)) {
+    Dwarf_Attribute location;
+    Dwarf_Op* ops = nullptr;
+    size_t count = 0;
+    if (name_of(child) == "args" && dwarf_attr(&child, DW_AT_location, &location) != nullptr &&
+        dwarf_getlocation(&location, &ops, &count) == 0 && count == 1 &&
+        ops[0].atom == DW_OP_fbreg && static_cast<int64_t>(ops[0].number) < 0) {
+      found.end = static_cast<uint32_t>(-ops[0].number);
+    }
+  }
+  for (uint64_t at = 0; at < symbol->size && found.end != 0; at += 2) {
+    found.code = {symbol->offset.bytes + static_cast<int64_t>(at)};
+    FrameRule rule;
+    add_call_frame(*info, found.code, rule);
+    if (rule.lr) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace boardtap::symbols

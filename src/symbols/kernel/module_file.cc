@@ -1,0 +1,304 @@
+#include "symbols/kernel/module_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <gelf.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <span>
+
+#include "base/failure.h"
+#include "symbols/elf/zstd_sections.h"
+
+namespace boardtap::symbols {
+namespace {
+
+constexpr size_t kMaxModuleSize = size_t{1} << 30;
+// So that an address just outside an object is still nearest to the object's own section.
+constexpr uint64_t kGap = 1 << 16;
+
+Failure damaged(const std::string& path) {
+  return Failure(fmt::format("{} is damaged or cut short", path), {"copy or download it again"});
+}
+
+// libdw unpacks the other formats itself.
+Fd unpack_module(const Fd& file, const std::string& path) {
+  const std::optional<std::string> bytes =
+      unpack_zstd(value_or_throw(read_all(file.get(), kMaxModuleSize)), kMaxModuleSize);
+  if (!bytes) throw damaged(path);
+  return memory_file(*bytes);
+}
+
+struct Section {
+  std::string name;
+  Elf_Scn* handle = nullptr;
+  GElf_Shdr header{};
+};
+
+std::vector<Section> sections_of(Elf* elf, const std::string& path) {
+  size_t names = 0;
+  if (elf_getshdrstrndx(elf, &names) != 0) throw damaged(path);
+  std::vector<Section> sections(1);
+  for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf, handle)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(handle, &header) == nullptr) throw damaged(path);
+    const char* name = elf_strptr(elf, names, header.sh_name);
+    sections.push_back({name != nullptr ? name : "", handle, header});
+  }
+  if (sections.size() == 1) throw damaged(path);
+  return sections;
+}
+
+// In the order of the image.
+enum class Region : uint8_t { Code, InitCode, InitData, PerCpu, Data, Debug, Dropped };
+
+Region region_of(const Section& section) {
+  const uint64_t flags = section.header.sh_flags;
+  if (section.name.starts_with(".debug_")) return Region::Debug;
+  if ((flags & SHF_ALLOC) == 0 || section.header.sh_size == 0) return Region::Dropped;
+  const bool is_code = (flags & SHF_EXECINSTR) != 0;
+  if (section.name.starts_with(".init")) return is_code ? Region::InitCode : Region::InitData;
+  if (section.name.starts_with(".data..percpu")) return Region::PerCpu;
+  return is_code ? Region::Code : Region::Data;
+}
+
+// What the kernel's own linker script calls the two ends of a region or a table.
+struct Bounds {
+  const char* start;
+  const char* end;
+};
+const std::map<Region, Bounds> kRegionBounds{
+    {Region::Code, {"_stext", "_etext"}},
+    {Region::InitCode, {"_sinittext", "_einittext"}},
+    {Region::InitData, {"__init_begin", "__init_end"}},
+    {Region::PerCpu, {"__per_cpu_start", "__per_cpu_end"}},
+};
+const std::map<std::string, Bounds> kSectionBounds{
+    {"__ex_table", {"__start___ex_table", "__stop___ex_table"}},
+    {"__jump_table", {"__start___jump_table", "__stop___jump_table"}},
+    {"_kprobe_blacklist", {"__start_kprobe_blacklist", "__stop_kprobe_blacklist"}},
+    {".kprobes.text", {"__kprobes_text_start", "__kprobes_text_end"}},
+    {".noinstr.text", {"__noinstr_text_start", "__noinstr_text_end"}},
+};
+
+class Linker {
+ public:
+  Linker(Elf* elf, const std::string& path, ImageParts& parts)
+      : elf_(elf), path_(path), parts_(parts), sections_(sections_of(elf, path)) {
+    GElf_Ehdr header;
+    is_arm_ = gelf_getehdr(elf, &header) != nullptr && header.e_machine == EM_ARM;
+    const auto table = std::ranges::find(sections_, uint32_t{SHT_SYMTAB},
+                                         [](const Section& each) { return each.header.sh_type; });
+    if (table == sections_.end()) throw Failure(path + " is stripped: it has no symbols");
+    symbols_ = elf_getdata(table->handle, nullptr);
+    names_ = table->header.sh_link;
+  }
+
+  void lay_out(const ModuleFile::CodePlace& place) {
+    uint64_t end = kImageStart;
+    for (const Region region : {Region::Code, Region::InitCode, Region::InitData, Region::PerCpu,
+                                Region::Data, Region::Debug}) {
+      const uint64_t start = end;
+      const size_t first = parts_.sections.size();
+      for (const Section& section : sections_) {
+        if (region_of(section) != region) continue;
+        if (region == Region::Debug) {
+          parts_.sections.push_back({section.name});
+          continue;
+        }
+        if (section.header.sh_size > kMaxModuleSize || end > UINT32_MAX / 2) throw damaged(path_);
+        const std::optional<uint64_t> known =
+            region == Region::Code ? place(section.name) : std::nullopt;
+        const uint64_t address = known ? kImageStart + *known : (end / kGap + 2) * kGap;
+        parts_.sections.push_back({section.name, "",
+                                   section.header.sh_flags & (SHF_ALLOC | SHF_EXECINSTR), address,
+                                   section.header.sh_size});
+        end = std::max(end, address + section.header.sh_size);
+        mark(kSectionBounds, section.name, address, address + section.header.sh_size);
+      }
+      if (region == Region::Code || parts_.sections.size() > first) {
+        mark(kRegionBounds, region, start, end);
+      }
+    }
+  }
+
+  // Takes the bytes of each section that has none yet.
+  void fill() {
+    const std::vector<ImageParts::Section*> laid = laid_sections();
+    std::vector<bool> is_filled(sections_.size());
+    for (size_t i = 1; i < sections_.size(); ++i) {
+      const Section& section = sections_[i];
+      if (laid[i] == nullptr || !laid[i]->bytes.empty() || section.header.sh_type == SHT_NOBITS) {
+        continue;
+      }
+      if ((section.header.sh_flags & SHF_COMPRESSED) != 0 &&
+          elf_compress(section.handle, 0, 0) < 0) {
+        throw Failure(fmt::format("cannot unpack {} in {}", section.name, path_),
+                      {"'objcopy --decompress-debug-sections' unpacks it"});
+      }
+      const Elf_Data* data = elf_getdata(section.handle, nullptr);
+      if (data == nullptr) throw damaged(path_);
+      if (data->d_buf == nullptr) continue;
+      laid[i]->bytes.assign(static_cast<const char*>(data->d_buf), data->d_size);
+      is_filled[i] = true;
+    }
+    for (const Section& section : sections_) {
+      const GElf_Shdr& header = section.header;
+      if ((header.sh_type == SHT_REL || header.sh_type == SHT_RELA) &&
+          header.sh_info < sections_.size() && is_filled[header.sh_info]) {
+        relocate(section, *laid[header.sh_info], laid);
+      }
+    }
+  }
+
+  void add_symbols() {
+    const std::vector<ImageParts::Section*> laid = laid_sections();
+    GElf_Sym symbol;
+    for (int i = 1; gelf_getsym(symbols_, i, &symbol) != nullptr; ++i) {
+      const char* name = elf_strptr(elf_, names_, symbol.st_name);
+      const ImageParts::Section* home =
+          symbol.st_shndx < laid.size() ? laid[symbol.st_shndx] : nullptr;
+      if (name == nullptr || home == nullptr || home->address == 0) continue;
+      parts_.symbols.push_back({name, static_cast<size_t>(home - parts_.sections.data()),
+                                home->address + symbol.st_value, symbol.st_size, symbol.st_info});
+    }
+  }
+
+ private:
+  template <class Key>
+  void mark(const std::map<Key, Bounds>& table, const Key& key, uint64_t start, uint64_t end) {
+    const auto found = table.find(key);
+    if (found == table.end()) return;
+    parts_.symbols.push_back({found->second.start, 0, start});
+    parts_.symbols.push_back({found->second.end, 0, end});
+  }
+
+  // By this file's own numbers. A stripped file and its debug file agree only on names.
+  std::vector<ImageParts::Section*> laid_sections() const {
+    std::multimap<std::string, ImageParts::Section*> unclaimed;
+    for (ImageParts::Section& each : parts_.sections) unclaimed.emplace(each.name, &each);
+    std::vector<ImageParts::Section*> laid;
+    for (const Section& section : sections_) {
+      const auto found = unclaimed.lower_bound(section.name);
+      const bool has = region_of(section) != Region::Dropped && found != unclaimed.end() &&
+                       found->first == section.name;
+      laid.push_back(has ? found->second : nullptr);
+      if (has) unclaimed.erase(found);
+    }
+    return laid;
+  }
+
+  struct Patch {
+    size_t size = 0;
+    bool is_relative = false;
+  };
+
+  // Those that make addresses and offsets. The rest complete instructions, which nothing here runs.
+  Patch patch_for(uint32_t type) const {
+    if (is_arm_) {
+      if (type == R_ARM_ABS32 || type == R_ARM_TARGET1) return {4};
+      return type == R_ARM_REL32 ? Patch{4, true} : Patch{};
+    }
+    if (type == R_AARCH64_ABS32 || type == R_AARCH64_PREL32) return {4, type == R_AARCH64_PREL32};
+    if (type == R_AARCH64_ABS64 || type == R_AARCH64_PREL64) return {8, type == R_AARCH64_PREL64};
+    return {};
+  }
+
+  void relocate(const Section& table, ImageParts::Section& target,
+                std::span<ImageParts::Section* const> laid) const {
+    Elf_Data* data = elf_getdata(table.handle, nullptr);
+    if (data == nullptr) throw damaged(path_);
+    const bool has_addends = table.header.sh_type == SHT_RELA;
+    GElf_Rela entry;
+    GElf_Rel plain;
+    for (int i = 0; has_addends ? gelf_getrela(data, i, &entry) != nullptr
+                                : gelf_getrel(data, i, &plain) != nullptr;
+         ++i) {
+      if (!has_addends) entry = {plain.r_offset, plain.r_info, 0};
+      const Patch patch = patch_for(GELF_R_TYPE(entry.r_info));
+      if (patch.size == 0) continue;
+      GElf_Sym symbol;
+      if (gelf_getsym(symbols_, static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol) == nullptr ||
+          target.bytes.size() < patch.size || entry.r_offset > target.bytes.size() - patch.size) {
+        throw damaged(path_);
+      }
+      const ImageParts::Section* home =
+          symbol.st_shndx < laid.size() ? laid[symbol.st_shndx] : nullptr;
+      uint64_t value = entry.r_addend;
+      if (!has_addends) std::memcpy(&value, &target.bytes[entry.r_offset], patch.size);
+      // What is outside the module gets address 0, which stands for none.
+      value = home != nullptr ? value + home->address + symbol.st_value : 0;
+      if (patch.is_relative) value -= target.address + entry.r_offset;
+      std::memcpy(&target.bytes[entry.r_offset], &value, patch.size);
+    }
+  }
+
+  Elf* elf_;
+  const std::string& path_;
+  ImageParts& parts_;
+  std::vector<Section> sections_;
+  Elf_Data* symbols_ = nullptr;
+  size_t names_ = 0;
+  bool is_arm_ = false;
+};
+
+}  // namespace
+
+ModuleFile::ModuleFile(std::string path, const arch::Architecture& cpu) : path_(std::move(path)) {
+  file_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!file_ || fstat(file_.get(), &status) != 0) {
+    throw Failure(system_error("cannot open " + path_));
+  }
+  if (!S_ISREG(status.st_mode)) throw Failure(path_ + " is not a regular file");
+  if (path_.ends_with(".zst")) file_ = unpack_module(file_, path_);
+  elf_version(EV_CURRENT);
+  elf_.reset(dwelf_elf_begin(file_.get()));
+  if (Fd copy = unpacked_copy(elf_.get(), path_)) {
+    elf_.reset(dwelf_elf_begin(copy.get()));
+    file_ = std::move(copy);
+  }
+  GElf_Ehdr header;
+  if (gelf_getehdr(elf_.get(), &header) == nullptr || header.e_type != ET_REL) {
+    throw Failure(path_ + " is not a kernel module, or is damaged");
+  }
+  if (header.e_machine != cpu.elf_machine || header.e_ident[EI_DATA] != ELFDATA2LSB) {
+    throw Failure(fmt::format("{} is not built for {}", path_, cpu.name));
+  }
+  sections_of(elf_.get(), path_);
+}
+
+std::string ModuleFile::build_id() const {
+  const void* bytes = nullptr;
+  const ssize_t size = dwelf_elf_gnu_build_id(elf_.get(), &bytes);
+  const std::span id(static_cast<const uint8_t*>(bytes), std::max<ssize_t>(size, 0));
+  return fmt::format("{:02x}", fmt::join(id, ""));
+}
+
+bool ModuleFile::has_debug_info() const {
+  return std::ranges::any_of(sections_of(elf_.get(), path_), [](const Section& section) {
+    return section.name == ".debug_info" && section.header.sh_type != SHT_NOBITS;
+  });
+}
+
+bool ModuleFile::has_code() const {
+  return std::ranges::any_of(sections_of(elf_.get(), path_), [](const Section& section) {
+    return region_of(section) == Region::Code && section.header.sh_type != SHT_NOBITS;
+  });
+}
+
+ImageParts ModuleFile::link(const ModuleFile& code, const CodePlace& place) const {
+  ImageParts parts;
+  Linker linker(elf_.get(), path_, parts);
+  linker.lay_out(place);
+  linker.fill();
+  if (&code != this) Linker(code.elf_.get(), code.path_, parts).fill();
+  linker.add_symbols();
+  return parts;
+}
+
+}  // namespace boardtap::symbols

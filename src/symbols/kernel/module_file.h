@@ -1,0 +1,38 @@
+// A kernel module's file, and linking it so that it can be read as a vmlinux is.
+#pragma once
+
+#include <libelf.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+#include "symbols/elf/made_image.h"
+
+namespace boardtap::symbols {
+
+class ModuleFile {
+ public:
+  // It may be compressed with gzip, xz or zstd. Throws Failure unless it is a module for `cpu`.
+  ModuleFile(std::string path, const arch::Architecture& cpu);
+
+  const std::string& path() const { return path_; }
+  std::string build_id() const;  // Empty if it has none.
+  bool has_debug_info() const;
+  bool has_code() const;  // A separate debug file has none.
+
+  // The distance of a section of resident code from the module's start, if that is known.
+  using CodePlace = std::function<std::optional<uint64_t>(const std::string& section)>;
+  // `code` gives the bytes that this file lacks. Other sections come after the code, far apart.
+  ImageParts link(const ModuleFile& code, const CodePlace& place) const;
+
+ private:
+  std::string path_;
+  Fd file_;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+};
+
+}  // namespace boardtap::symbols

@@ -1,0 +1,126 @@
+#include "symbols/values/expression.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+namespace boardtap::symbols {
+namespace {
+
+using Op = Expression::Op;
+
+bool is_shift(Op op) {
+  return op == Op::ShiftLeft || op == Op::ShiftRight || op == Op::ShiftRightUnsigned;
+}
+
+int64_t neutral_element(Op op) {
+  if (op == Op::Multiply) return 1;
+  return op == Op::And ? -1 : 0;
+}
+
+const char* sign_of(Op op) {
+  switch (op) {
+    case Op::Add:
+      return "+";
+    case Op::Multiply:
+      return "*";
+    case Op::And:
+      return "&";
+    case Op::Or:
+      return "|";
+    case Op::ShiftLeft:
+      return "<<";
+    case Op::ShiftRight:
+      return ">>";
+    default:
+      return ">>>";
+  }
+}
+
+}  // namespace
+
+int64_t apply(Op op, int64_t a, int64_t b) {
+  const auto left = static_cast<uint64_t>(a);
+  const auto right = static_cast<uint64_t>(b);
+  switch (op) {
+    case Op::Add:
+      return static_cast<int64_t>(left + right);
+    case Op::Multiply:
+      return static_cast<int64_t>(left * right);
+    case Op::And:
+      return a & b;
+    case Op::Or:
+      return a | b;
+    case Op::ShiftLeft:
+      return static_cast<int64_t>(left << (right % 64));
+    case Op::ShiftRight:
+      return a >> (right % 64);
+    default:
+      return static_cast<int64_t>(left >> (right % 64));
+  }
+}
+
+Expression Expression::read(Expression address, uint32_t size, bool is_signed) {
+  Expression result{Op::Read, size, is_signed};
+  result.args.push_back(std::move(address));
+  return result;
+}
+
+Expression Expression::binary(Op op, Expression a, Expression b) {
+  if (!is_shift(op) && a.op == Op::Constant) std::swap(a, b);
+  if (b.op == Op::Constant) {
+    if (a.op == Op::Constant) return constant(apply(op, a.number, b.number));
+    if (b.number == neutral_element(op)) return a;
+    if (op == Op::Add && a.op == Op::TextAddress) {
+      return text_address({apply(op, a.number, b.number)});
+    }
+    if (!is_shift(op) && a.op == op && a.args[1].op == Op::Constant) {
+      return binary(op, std::move(a.args[0]), apply(op, a.args[1].number, b.number));
+    }
+  }
+  Expression result{op};
+  result.args.push_back(std::move(a));
+  result.args.push_back(std::move(b));
+  return result;
+}
+
+Expression Expression::binary(Op op, Expression a, int64_t b) {
+  return binary(op, std::move(a), constant(b));
+}
+
+std::optional<int64_t> Expression::as_constant() const {
+  return op == Op::Constant ? std::optional(number) : std::nullopt;
+}
+
+Expression extract_bits(Expression value, uint32_t low, uint32_t width, bool is_signed) {
+  if (is_signed) {
+    value = Expression::binary(Op::ShiftLeft, std::move(value), 64 - low - width);
+    return Expression::binary(Op::ShiftRight, std::move(value), 64 - width);
+  }
+  value = Expression::binary(Op::ShiftRightUnsigned, std::move(value), low);
+  if (low + width >= 64) return value;
+  return Expression::binary(Op::And, std::move(value),
+                            static_cast<int64_t>((uint64_t{1} << width) - 1));
+}
+
+std::string to_string(const Expression& expression) {
+  const int64_t number = expression.number;
+  switch (expression.op) {
+    case Op::Constant:
+      return number > 4096 ? fmt::format("{:#x}", number) : fmt::format("{}", number);
+    case Op::Register:
+      return fmt::format("r{}", number);
+    case Op::TextAddress:
+      return fmt::format("_stext{:+#x}", number);
+    case Op::Operand:
+      return fmt::format("%{}", number);
+    case Op::Read:
+      return fmt::format("{}{}[{}]", expression.is_signed ? 's' : 'u', number * 8,
+                         to_string(expression.args[0]));
+    default:
+      return fmt::format("({} {} {})", to_string(expression.args[0]), sign_of(expression.op),
+                         to_string(expression.args[1]));
+  }
+}
+
+}  // namespace boardtap::symbols
