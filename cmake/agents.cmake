@@ -110,7 +110,7 @@ function(add_agent name compiler)
             -nostdlib -static -no-pie -s -Wl,--gc-sections,--build-id=none,-z,noseparate-code
             -Wl,-z,norelro ${BOARDTAP_ROOT}/src/relay/main.cc -o agents/relay-${name}
     DEPENDS ${BOARDTAP_ROOT}/src/relay/main.cc ${BOARDTAP_ROOT}/src/relay/kernel.h
-            ${BOARDTAP_ROOT}/src/wire/packets.h
+            ${BOARDTAP_ROOT}/src/wire/protocol/packets.h
     COMMENT "Building relay-${name}"
     VERBATIM)
   # CMake would take a relative path that ends in the target's name for the target itself.
