@@ -1,15 +1,28 @@
 # add_layer(), which makes one folder of src/ a library.
 
+# The sources of src/arch that only the host links, as the layer arch_host.
+set(BOARDTAP_HOST_ONLY "(^|/src/)arch/(.*/)?(host|stub)/")
+
+# FOLDER is the layer's name unless given. ONLY and EXCEPT select among its sources by regex.
 function(add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LIBRARIES")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${BOARDTAP_ROOT}/src/${name}/*.cc)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "FOLDER;ONLY;EXCEPT" "USES;LIBRARIES")
+  if(NOT layer_FOLDER)
+    set(layer_FOLDER ${name})
+  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${BOARDTAP_ROOT}/src/${layer_FOLDER}/*.cc)
+  if(layer_ONLY)
+    list(FILTER sources INCLUDE REGEX ${layer_ONLY})
+  endif()
+  if(layer_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${layer_EXCEPT})
+  endif()
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(${name} STATIC EXCLUDE_FROM_ALL ${sources})
   use_prelude(${name} layers)
   # An include path that holds this folder alone makes an include of a higher layer fail.
-  set(view ${CMAKE_BINARY_DIR}/layers/${name})
+  set(view ${CMAKE_BINARY_DIR}/layers/${layer_FOLDER})
   file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${BOARDTAP_ROOT}/src/${name} ${view}/${name} SYMBOLIC)
+  file(CREATE_LINK ${BOARDTAP_ROOT}/src/${layer_FOLDER} ${view}/${layer_FOLDER} SYMBOLIC)
   target_include_directories(${name} PUBLIC ${view})
   target_link_libraries(${name} PUBLIC ${layer_USES} ${layer_LIBRARIES})
 endfunction()

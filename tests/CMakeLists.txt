@@ -23,6 +23,7 @@ foreach(layer base linux wire agent lang arch symbols probes compile link record
     add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   endif()
 endforeach()
+target_link_libraries(arch_test PRIVATE arch_host)
 # The back ends are checked by running what they emit.
 target_link_libraries(compile_test PRIVATE agent)
 # The host's unwind tables and the agent's reading of code check each other.

@@ -5,7 +5,7 @@
 namespace boardtap::arch {
 namespace {
 
-constexpr Architecture kArm{.cpu = wire::Cpu::Arm,
+constexpr Architecture kArm{.cpu = Cpu::Arm,
                             .name = "arm",
                             .elf_machine = EM_ARM,
                             .word_size = 4,
@@ -13,7 +13,7 @@ constexpr Architecture kArm{.cpu = wire::Cpu::Arm,
                             .stack_pointer = 13,
                             .last_register = 14};
 
-constexpr Architecture kArm64{.cpu = wire::Cpu::Arm64,
+constexpr Architecture kArm64{.cpu = Cpu::Arm64,
                               .name = "arm64",
                               .elf_machine = EM_AARCH64,
                               .word_size = 8,
@@ -23,7 +23,7 @@ constexpr Architecture kArm64{.cpu = wire::Cpu::Arm64,
 
 }  // namespace
 
-const Architecture* architecture(wire::Cpu cpu) {
+const Architecture* architecture(Cpu cpu) {
   if (cpu == kArm.cpu) return &kArm;
   return cpu == kArm64.cpu ? &kArm64 : nullptr;
 }

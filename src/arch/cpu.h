@@ -4,12 +4,13 @@
 #include <cstdint>
 #include <string_view>
 
-#include "wire/protocol/facts.h"
-
 namespace boardtap::arch {
 
+// Recordings store these values. Other stands for every CPU that boardtap has no probes for.
+enum class Cpu : uint8_t { Other, Arm, Arm64 };
+
 struct Architecture {
-  wire::Cpu cpu;
+  Cpu cpu;
   std::string_view name;  // As -a and the kernel's source tree spell it.
   uint16_t elf_machine;
   uint32_t word_size;           // Bytes in a pointer, a long and a word of struct pt_regs.
@@ -20,7 +21,7 @@ struct Architecture {
 };
 
 // Null for Cpu::Other.
-const Architecture* architecture(wire::Cpu cpu);
+const Architecture* architecture(Cpu cpu);
 const Architecture* architecture_of_elf(uint16_t elf_machine);
 // Takes the names of -a and of uname -m: "arm", "armv7l", "arm64", "aarch64". Null for others.
 const Architecture* architecture_named(std::string_view name);

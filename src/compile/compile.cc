@@ -5,7 +5,7 @@
 #include <iterator>
 
 #include "arch/cpu.h"
-#include "arch/system_call_table.h"
+#include "arch/host/system_call_table.h"
 #include "compile/defines.h"
 #include "compile/ir/build.h"
 #include "compile/ir/placed_failure.h"
@@ -35,7 +35,7 @@ class FeatureCheck : public lang::PointResolver {
   FeatureCheck(probes::Catalog& catalog, const Board& board) : catalog_(catalog), board_(board) {}
 
   lang::Resolution resolve(const lang::ProbePoint& point) override {
-    if (needs_kernel(point) && board_.facts.cpu != wire::Cpu::Other) {
+    if (needs_kernel(point) && board_.facts.cpu != arch::Cpu::Other) {
       features();
     }
     return catalog_.resolve(point);
@@ -167,7 +167,7 @@ Target target_for(const ir::Program& program, const Request& request, const Boar
 }
 
 // As much of the table as the program's code uses.
-wire::CallTable calls_for(const ir::Program& program, wire::Cpu cpu) {
+wire::CallTable calls_for(const ir::Program& program, arch::Cpu cpu) {
   const auto uses = [&](wire::Intrinsic id) {
     const auto in = [&](const ir::Function& code) {
       return ir::any_of(code.body,

@@ -86,10 +86,10 @@ int64_t number_for(std::string_view name, const std::string& text, int64_t least
 
 }  // namespace
 
-Defines read_defines(const std::vector<std::string>& defines, wire::Cpu cpu,
+Defines read_defines(const std::vector<std::string>& defines, arch::Cpu cpu,
                      lang::Warnings& warnings) {
   Limits limits;
-  if (cpu == wire::Cpu::Arm) limits.string_size = kStringSizeOn32Bits;
+  if (cpu == arch::Cpu::Arm) limits.string_size = kStringSizeOn32Bits;
 
   bool first_instruction = false;
   std::set<std::string> given;

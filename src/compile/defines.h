@@ -17,7 +17,7 @@ struct Defines {
 };
 
 // Each is "NAME=VALUE", or "NAME" for a value of 1. Throws Failure.
-Defines read_defines(const std::vector<std::string>& defines, wire::Cpu cpu,
+Defines read_defines(const std::vector<std::string>& defines, arch::Cpu cpu,
                      lang::Warnings& warnings);
 
 }  // namespace boardtap::compile

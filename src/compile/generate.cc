@@ -74,7 +74,7 @@ void check_reads(const ir::Handler& handler, const ir::Program& program,
 }
 
 void prepare(ir::Program& program, const Target& target) {
-  const Test is_beyond_agent = target.facts.cpu == wire::Cpu::Other ? reads_probe : needs_probe;
+  const Test is_beyond_agent = target.facts.cpu == arch::Cpu::Other ? reads_probe : needs_probe;
   const std::vector<bool> kernel_readers = probe_readers(program, reads_probe);
   const std::vector<bool> agent_readers = probe_readers(program, is_beyond_agent);
   const std::vector<bool> all(kernel_readers.size(), true);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "arch/system_call_table.h"
+#include "arch/host/system_call_table.h"
 #include "lang/probe_point.h"
 #include "probes/site.h"
 
@@ -37,14 +37,14 @@ struct CallGroup {
 
 // Divides the calls by what the variables `names`, or all if that is null, are for them.
 std::vector<CallGroup> group_calls(const CallSet& set, const std::vector<std::string>* names,
-                                   wire::Cpu cpu);
+                                   arch::Cpu cpu);
 
 Site site_for(CallSet set);
 
 // What the sites have between them, for each family and end.
-std::vector<CallSet> joined_calls(const std::vector<const Site*>& sites, wire::Cpu cpu);
+std::vector<CallSet> joined_calls(const std::vector<const Site*>& sites, arch::Cpu cpu);
 
 // Empty unless only 32-bit programs on a 64-bit kernel make these calls.
-std::string why_rarely_hit(const CallSet& set, wire::Cpu cpu);
+std::string why_rarely_hit(const CallSet& set, arch::Cpu cpu);
 
 }  // namespace boardtap::probes

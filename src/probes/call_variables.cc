@@ -110,7 +110,7 @@ std::string_view without_suffix(std::string_view name, std::string_view suffix) 
 // The variables of one call. `call` is null for a number that the table lacks.
 class Describer {
  public:
-  Describer(const CallSet& set, const SystemCall* call, wire::Cpu cpu)
+  Describer(const CallSet& set, const SystemCall* call, arch::Cpu cpu)
       : set_(set), call_(call), cpu_(cpu) {}
 
   Variables describe() && {
@@ -157,7 +157,7 @@ class Describer {
       case Kind::Unsigned:
       case Kind::Mode:
       case Kind::CreationMode:
-        return cpu_ == wire::Cpu::Arm ? low : fmt::format("({} & 0xffffffff)", low);
+        return cpu_ == arch::Cpu::Arm ? low : fmt::format("({} & 0xffffffff)", low);
       default:
         return low;
     }
@@ -205,7 +205,7 @@ class Describer {
 
   const CallSet& set_;
   const SystemCall* call_;
-  wire::Cpu cpu_;
+  arch::Cpu cpu_;
   Variables all_;
 };
 
@@ -251,7 +251,7 @@ int64_t reads_of(const SystemCall& call, bool at_return) {
 }
 
 std::vector<CallGroup> group_calls(const CallSet& set, const std::vector<std::string>* names,
-                                   wire::Cpu cpu) {
+                                   arch::Cpu cpu) {
   std::vector<const SystemCall*> calls = set.calls;
   if (set.with_unknown) calls.push_back(nullptr);
   std::map<Variables, size_t> group_of;

@@ -62,7 +62,7 @@ std::vector<std::string> Catalog::shapes() const {
 std::vector<lang::SharedSite> Catalog::share(const std::vector<lang::SiteId>& sites,
                                              const std::vector<std::string>* names,
                                              const lang::Location& point) {
-  const wire::Cpu cpu = kernel_.identity().cpu;
+  const arch::Cpu cpu = kernel_.identity().cpu;
   std::vector<const Site*> parts;
   parts.reserve(sites.size());
   for (const lang::SiteId id : sites) parts.push_back(&site(id));

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "arch/system_calls.h"
+#include "arch/host/system_calls.h"
 #include "base/near_names.h"
 #include "probes/coverage.h"
 #include "symbols/dwarf/debug_info.h"
@@ -66,7 +66,7 @@ std::optional<Match> explain_system_call(const std::string& name, symbols::Kerne
 
 Match explain_pattern(const std::string& pattern, symbols::Kernel& kernel) {
   Match match = no_match(fmt::format("no kernel function matches '{}'", pattern));
-  if (pattern.starts_with("sys_") && kernel.identity().cpu == wire::Cpu::Arm64) {
+  if (pattern.starts_with("sys_") && kernel.identity().cpu == arch::Cpu::Arm64) {
     match.notes.push_back(fmt::format("on arm64, system calls are __arm64_{}", pattern));
   }
   return match;

@@ -63,7 +63,7 @@ Match match_all(std::string pattern, const lang::ProbePoint& point, const Contex
 }
 
 Match match(const lang::ProbePoint& point, const Context& context) {
-  if (context.kernel.identity().cpu == wire::Cpu::Other) return explain_no_kernel();
+  if (context.kernel.identity().cpu == arch::Cpu::Other) return explain_no_kernel();
   const std::string& text = *point.components[0].text();
   if (symbols::has_wildcard(text)) return match_all(text, point, context);
   symbols::Module* module = nullptr;

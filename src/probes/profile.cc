@@ -14,7 +14,7 @@ constexpr int64_t kHighestRate = 10'000;  // More would leave a slow CPU no time
 constexpr uint32_t kLowestTickRate = 100;
 
 Match match(const lang::ProbePoint& point, const Context& context) {
-  if (context.kernel.identity().cpu == wire::Cpu::Other) return explain_no_kernel();
+  if (context.kernel.identity().cpu == arch::Cpu::Other) return explain_no_kernel();
   Match result;
   int64_t rate = 0;
   if (const int64_t* given = point.components.back().number()) {

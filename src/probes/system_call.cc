@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "arch/system_calls.h"
+#include "arch/host/system_calls.h"
 #include "probes/call_set.h"
 #include "probes/family.h"
 #include "probes/missing_function.h"
@@ -20,8 +20,8 @@ constexpr const char* kAny = "syscall_any";
 bool can_end(const SystemCall& call, bool is_return) { return !is_return || !call.never_returns; }
 
 Match match(const lang::ProbePoint& point, const Context& context) {
-  const wire::Cpu cpu = context.kernel.identity().cpu;
-  if (cpu == wire::Cpu::Other) return explain_no_kernel();
+  const arch::Cpu cpu = context.kernel.identity().cpu;
+  if (cpu == arch::Cpu::Other) return explain_no_kernel();
   CallSet set{point.components[0].name, point.components.back().name == "return"};
   const std::string name = set.family == kAny ? "" : point.components[1].name;
   for (const SystemCall& call : arch::system_calls(cpu)) {
@@ -58,7 +58,7 @@ Site site_for(CallSet set) {
   return {.wire = std::move(site), .calls = std::make_shared<const CallSet>(std::move(set))};
 }
 
-std::vector<CallSet> joined_calls(const std::vector<const Site*>& sites, wire::Cpu cpu) {
+std::vector<CallSet> joined_calls(const std::vector<const Site*>& sites, arch::Cpu cpu) {
   // The calls lie in one vector, so their addresses rise with their keys.
   std::map<std::pair<std::string, bool>, std::set<const SystemCall*>> joined;
   for (const Site* site : sites) {
@@ -77,7 +77,7 @@ std::vector<CallSet> joined_calls(const std::vector<const Site*>& sites, wire::C
   return sets;
 }
 
-std::string why_rarely_hit(const CallSet& set, wire::Cpu cpu) {
+std::string why_rarely_hit(const CallSet& set, arch::Cpu cpu) {
   if (set.calls.empty() || set.calls.front()->key < wire::kCompatCall) return "";
   const std::string_view name = set.calls.front()->script_name;
   const auto replacement = arch::replacement_system_call(cpu, name);
@@ -87,7 +87,7 @@ std::string why_rarely_hit(const CallSet& set, wire::Cpu cpu) {
 
 Family system_call_family() {
   std::map<std::string_view, bool> returns;
-  for (const SystemCall& call : arch::system_calls(wire::Cpu::Arm64)) {
+  for (const SystemCall& call : arch::system_calls(arch::Cpu::Arm64)) {
     for (const std::string_view name : {call.name, call.script_name, call.older_name}) {
       if (!name.empty()) returns[name] = !call.never_returns;
     }

@@ -22,7 +22,7 @@ Calls::Calls(const Trace& trace)
   }
   // A 64-bit kernel calls itself armv8l to a 32-bit shell.
   if (arch::architecture_named(trace.description().machine) == nullptr) return;
-  for (const auto& call : arch::system_calls(is_64_bit_ ? wire::Cpu::Arm64 : wire::Cpu::Arm)) {
+  for (const auto& call : arch::system_calls(is_64_bit_ ? arch::Cpu::Arm64 : arch::Cpu::Arm)) {
     by_key_[call.key] = &call;
   }
 }

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "arch/system_call_table.h"
+#include "arch/host/system_call_table.h"
 #include "report/trace.h"
 
 namespace boardtap::report {

@@ -30,10 +30,10 @@ std::string hexadecimal(uint64_t number) {
 }  // namespace
 
 wire::Symbol Addresses::answer(const wire::AskSymbol& question) {
-  const wire::Cpu cpu = payload_.contents.facts.cpu;
+  const arch::Cpu cpu = payload_.contents.facts.cpu;
   // A script may hold a 32-bit address with its sign extended.
-  const uint64_t address = cpu == wire::Cpu::Arm ? question.address & UINT32_MAX : question.address;
-  if (question.file.empty() && cpu != wire::Cpu::Other && question.text_address == 0) {
+  const uint64_t address = cpu == arch::Cpu::Arm ? question.address & UINT32_MAX : question.address;
+  if (question.file.empty() && cpu != arch::Cpu::Other && question.text_address == 0) {
     return {false, wire::kNoKernelAddresses};
   }
   text_address_ = question.file.empty() ? question.text_address : 0;

@@ -12,7 +12,7 @@ namespace {
 using namespace boardtap;
 
 compile::Board board() {
-  return {.facts = {.cpu = wire::Cpu::Arm, .machine = "armv7l", .release = "6.1.0-18-armmp"},
+  return {.facts = {.cpu = arch::Cpu::Arm, .machine = "armv7l", .release = "6.1.0-18-armmp"},
           .kernel_config = [](const std::string& option) {
             return option == "CONFIG_HZ" ? "100" : "";
           }};
@@ -38,7 +38,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       .library = library};
   try {
     check_reprint(request);
-    symbols::Kernel kernel({.cpu = wire::Cpu::Arm});
+    symbols::Kernel kernel({.cpu = arch::Cpu::Arm});
     lang::Warnings warnings;
     compile::compile(request, board(), kernel, warnings);
   } catch (const Failure&) {

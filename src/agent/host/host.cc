@@ -44,7 +44,7 @@ void poll_until(std::vector<pollfd>& watched, int64_t until) {
   ::ppoll(watched.data(), watched.size(), &timeout, nullptr);
 }
 
-bool can_probe(const wire::Facts& facts) { return facts.uid == 0 && facts.cpu != wire::Cpu::Other; }
+bool can_probe(const wire::Facts& facts) { return facts.uid == 0 && facts.cpu != arch::Cpu::Other; }
 
 Result<std::string> running_code(const char* range) {
   char* rest = nullptr;

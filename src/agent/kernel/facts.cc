@@ -46,10 +46,10 @@ std::string hexadecimal(std::string_view bytes) {
 
 }  // namespace
 
-wire::Cpu cpu_of_machine(std::string_view machine) {
-  if (machine == "aarch64") return wire::Cpu::Arm64;
+arch::Cpu cpu_of_machine(std::string_view machine) {
+  if (machine == "aarch64") return arch::Cpu::Arm64;
   // A big-endian kernel's name ends in "b".
-  return machine.starts_with("arm") && machine.ends_with('l') ? wire::Cpu::Arm : wire::Cpu::Other;
+  return machine.starts_with("arm") && machine.ends_with('l') ? arch::Cpu::Arm : arch::Cpu::Other;
 }
 
 std::string build_id_in_notes(std::string_view notes) {

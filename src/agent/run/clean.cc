@@ -24,7 +24,7 @@ class Cleaner {
 
   wire::Outcome run() {
     const wire::Facts& facts = host_.facts(false);
-    if (facts.cpu != wire::Cpu::Other) clean_kernel(facts.uid);
+    if (facts.cpu != arch::Cpu::Other) clean_kernel(facts.uid);
     host_.workspace().let_go_of_parent();
     for (const char* place : wire::kPlaces)
       clean_place(*place == '$' ? std::getenv(place + 1) : place);

@@ -50,7 +50,7 @@ Status Services::prepare(const wire::Plan& plan) {
   });
   if (reader == plan.handlers.end()) return ok();
   const wire::Facts& facts = host_.facts(false);
-  Result<Peek> made = facts.cpu != wire::Cpu::Other && facts.uid == 0
+  Result<Peek> made = facts.cpu != arch::Cpu::Other && facts.uid == 0
                           ? Peek::create()
                           : Error{"that needs root on an ARM board"};
   if (!made) {
@@ -107,9 +107,9 @@ Result<Value> Services::anchor(const std::string& name) {
 }
 
 Result<Value> Services::read_kernel(Intrinsic which, const Value* arguments) {
-  const wire::Cpu cpu = host_.facts(false).cpu;
+  const arch::Cpu cpu = host_.facts(false).cpu;
   if (!peek_) return Error{"the plan asks for an unknown service"};
-  const uint64_t mask = cpu == wire::Cpu::Arm ? UINT32_MAX : UINT64_MAX;
+  const uint64_t mask = cpu == arch::Cpu::Arm ? UINT32_MAX : UINT64_MAX;
   if (which == Intrinsic::CurrentTask) return Value{static_cast<int64_t>(peek_->own_task() & mask)};
 
   const uint64_t address = static_cast<uint64_t>(arguments[0].number) & mask;

@@ -44,7 +44,7 @@ void kill_and_sweep(pid_t agent, const std::string& workspace_parent) {
   }
   remove_abandoned_workspaces(workspace_parent);
   const wire::Facts facts = gather_facts();
-  if (facts.uid != 0 || facts.cpu == wire::Cpu::Other) return;
+  if (facts.uid != 0 || facts.cpu == arch::Cpu::Other) return;
   if (const Result<Tracefs> tracefs = Tracefs::open()) sweep_tracefs(*tracefs);
 }
 

@@ -52,7 +52,7 @@ perf_event_attr stack_event(uint32_t type, uint64_t config, uint32_t size) {
 
 Status Programs::start(const wire::Plan& plan, uint32_t target) {
   const wire::Facts& facts = host_.facts(false);
-  if (facts.cpu == wire::Cpu::Other || !asks_of_programs(plan.bytecode)) return ok();
+  if (facts.cpu == arch::Cpu::Other || !asks_of_programs(plan.bytecode)) return ok();
   lift_resource_limits();
   target_ = target;
   std::vector<uint64_t> probed;

@@ -78,7 +78,7 @@ bool Emitter::is_simple(const Node& node) const {
 // Touches no other register.
 void Emitter::simple(const Node& node, Reg into) {
   const bool narrow =
-      target_.facts.cpu == wire::Cpu::Arm && site().trigger != wire::Trigger::Tracepoint;
+      target_.facts.cpu == arch::Cpu::Arm && site().trigger != wire::Trigger::Tracepoint;
   const uint32_t word = narrow ? 4 : 8;
   switch (node.op) {
     case Op::Number:
@@ -128,7 +128,7 @@ void Emitter::number(const Node& node) {
     case Op::CurrentTask:
       code_.call(BPF_FUNC_get_current_task);
       // The helper may sign-extend a 32-bit pointer.
-      if (target_.facts.cpu == wire::Cpu::Arm) code_.alu32(BPF_MOV, R0, R0);
+      if (target_.facts.cpu == arch::Cpu::Arm) code_.alu32(BPF_MOV, R0, R0);
       return;
     case Op::ReadNumber:
       return read_number(node);
@@ -245,7 +245,7 @@ void Emitter::branch(const Node& node, bool when, Label to) {
 }
 
 void Emitter::frame_address() {
-  const bool arm = target_.facts.cpu == wire::Cpu::Arm;
+  const bool arm = target_.facts.cpu == arch::Cpu::Arm;
   if (arm && site().trigger == wire::Trigger::KernelReturn) {
     code_.alu32(BPF_MOV, R0, kContext);
     return code_.alu(BPF_ADD, R0, static_cast<int32_t>(target_.return_frame_size));

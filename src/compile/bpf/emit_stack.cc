@@ -23,14 +23,14 @@ ir::Node register_word(uint32_t index) { return ir::indexed(Op::Register, Type::
 }  // namespace
 
 uint32_t Emitter::stack_size() const {
-  return sizeof(StackCopy) + (target_.facts.cpu == wire::Cpu::Arm ? kCopiedBytes : kWalkedBytes);
+  return sizeof(StackCopy) + (target_.facts.cpu == arch::Cpu::Arm ? kCopiedBytes : kWalkedBytes);
 }
 
 // 32-bit ARM's own unwinder goes wrong at a function's entry and in a tracepoint, so there the
 // agent gets the bytes.
 void Emitter::append_stack() {
   const Temporaries temporaries(frame_);
-  const bool arm = target_.facts.cpu == wire::Cpu::Arm;
+  const bool arm = target_.facts.cpu == arch::Cpu::Arm;
   const Trigger trigger = site().trigger;
   const bool has_registers = trigger != Trigger::Tracepoint && trigger != Trigger::Event;
   const Address item = open_item(

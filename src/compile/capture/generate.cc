@@ -34,7 +34,7 @@ class ProbeBuilder {
   ProbeBuilder(uint32_t word_size, const ir::Program& program, const wire::Site& site)
       : program_(program), fetches_(word_size, program.limits.string_size, site.is_uprobe()) {
     probe_.filter.kind = wire::HitFilter::Kind::Any;
-    if (site.is_stub()) add_selector(site, word_size == 4 ? wire::Cpu::Arm : wire::Cpu::Arm64);
+    if (site.is_stub()) add_selector(site, word_size == 4 ? arch::Cpu::Arm : arch::Cpu::Arm64);
   }
 
   // What it would fetch with `handler` added. None if that is more than an event can hold.
@@ -73,7 +73,7 @@ class ProbeBuilder {
 
  private:
   // These are wire::kCallFetch and wire::kSelectorFetch, or wire::kWideSelectorFetch.
-  void add_selector(const wire::Site& site, wire::Cpu cpu) {
+  void add_selector(const wire::Site& site, arch::Cpu cpu) {
     if (site.has_stub) {
       fetches_.of_value(ir::indexed(Op::Register, Type::Long, selector_register(site)));
       return;
@@ -220,7 +220,7 @@ class StubProbes {
 }  // namespace
 
 Generated generate(ir::Program program, const Target& target) {
-  const uint32_t word_size = target.facts.cpu == wire::Cpu::Arm ? 4 : 8;
+  const uint32_t word_size = target.facts.cpu == arch::Cpu::Arm ? 4 : 8;
   const std::string reason = !target.why_capture.empty() ? target.why_capture
                              : target.engine             ? "--engine says so"
                                                          : "the kernel has no BPF";

@@ -10,7 +10,7 @@ namespace boardtap::compile::lowering {
 
 bool needs_call_frames(const ir::Handler& handler, Unit& unit) {
   if (!wire::in_kernel(handler.site.trigger) || wire::is_user(handler.site.trigger) ||
-      unit.kernel().identity().cpu != wire::Cpu::Arm) {
+      unit.kernel().identity().cpu != arch::Cpu::Arm) {
     return false;
   }
   std::optional<wire::Place> place;

@@ -47,7 +47,7 @@ int64_t function_offset(symbols::Kernel& kernel, const char* name, bool has_bpf)
 }  // namespace
 
 CallRoute::CallRoute(symbols::Kernel& kernel, const wire::Features& features, CallNeeds needs)
-    : word_size_(kernel.identity().cpu == wire::Cpu::Arm ? 4 : 8),
+    : word_size_(kernel.identity().cpu == arch::Cpu::Arm ? 4 : 8),
       has_bpf_(features.bpf),
       kind_(features.bpf && features.raw_tracepoints && !needs.stack ? Kind::Raw : Kind::Kprobe) {
   if (kind_ == Kind::Raw) return;

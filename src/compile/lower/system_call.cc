@@ -223,7 +223,7 @@ class Finisher {
     const Node low = ir::binary(Op::BitAnd, word, ir::number(UINT32_MAX));
     Node narrow = choice(ir::binary(Op::Greater, low, ir::number(0xfffff000)),
                          ir::binary(Op::Subtract, low, ir::number(int64_t{1} << 32)), low);
-    if (cpu_ == wire::Cpu::Arm64) {
+    if (cpu_ == arch::Cpu::Arm64) {
       narrow = choice(ir::binary(Op::GreaterEqual, key_, ir::number(wire::kCompatCall)),
                       std::move(narrow), word);
     }
@@ -243,11 +243,11 @@ class Finisher {
     std::map<int64_t, int64_t> members;
     if (set_.with_unknown) {
       for (const SystemCall& call : arch::system_calls(cpu_)) members[call.key] = 0;
-      members[wire::kStubCall + (cpu_ == wire::Cpu::Arm ? 0 : wire::kCompatCall)] = 0;
+      members[wire::kStubCall + (cpu_ == arch::Cpu::Arm ? 0 : wire::kCompatCall)] = 0;
     }
     for (const SystemCall* call : set_.calls) members[call->key] = 1;
     body = ir::when(is_among(members, set_.with_unknown, key_), std::move(body));
-    if (cpu_ == wire::Cpu::Arm) {
+    if (cpu_ == arch::Cpu::Arm) {
       return ir::statements(ir::set_local(key_.index, route.number(false)), std::move(body));
     }
     Node in_range = ir::binary(
@@ -273,7 +273,7 @@ class Finisher {
   ir::Program& program_;
   size_t index_;
   const probes::CallSet& set_;
-  wire::Cpu cpu_;
+  arch::Cpu cpu_;
   bool is_return_;
   Node key_;
 };

@@ -35,7 +35,7 @@ void find_registers(Node& node, const arch::LateEntry& entry) {
 }  // namespace
 
 void move_to_late_entries(ir::Program& program, const Target& target) {
-  if (target.facts.cpu != wire::Cpu::Arm64 || !target.function_code) return;
+  if (target.facts.cpu != arch::Cpu::Arm64 || !target.function_code) return;
   std::map<int64_t, Handlers> at_offset;
   for (ir::Handler& handler : program.handlers) {
     if (wire::is_kprobe(handler.site.trigger) && handler.site.anchor.empty()) {

@@ -32,7 +32,7 @@ Node read(Node base, size_t offset, uint32_t size, bool user) {
 
 class Rewriter {
  public:
-  Rewriter(ir::Handler& handler, wire::Cpu cpu)
+  Rewriter(ir::Handler& handler, arch::Cpu cpu)
       : handler_(handler),
         cpu_(cpu),
         // The kernel half of a split handler can read memory in only so many rounds of a loop.
@@ -54,7 +54,7 @@ class Rewriter {
  private:
   // ftrace follows only a pointer as wide as the kernel's. The upper half is 0.
   Node live(uint32_t number) const {
-    return register_at_trigger(cpu_, number, cpu_ == wire::Cpu::Arm ? 4 : 8);
+    return register_at_trigger(cpu_, number, cpu_ == arch::Cpu::Arm ? 4 : 8);
   }
 
   Node saved(size_t offset) const { return read(live(Sp), offset, 4, true); }
@@ -101,7 +101,7 @@ class Rewriter {
   }
 
   ir::Handler& handler_;
-  wire::Cpu cpu_;
+  arch::Cpu cpu_;
   bool reads_first_;
   std::map<uint32_t, uint32_t> locals_;  // For each register.
 };
@@ -126,12 +126,12 @@ void correct_wide(Node& node, const wire::Site& site, const wire::UserSite& user
 
 uint32_t selector_register(const wire::Site& site) { return user_site(site).selector_register; }
 
-Node register_at_trigger(wire::Cpu cpu, uint32_t number, uint32_t size) {
+Node register_at_trigger(arch::Cpu cpu, uint32_t number, uint32_t size) {
   return read(ir::indexed(Op::Register, Type::Long, trigger_argument(cpu)),
-              size_t{number} * (cpu == wire::Cpu::Arm ? 4 : 8), size, false);
+              size_t{number} * (cpu == arch::Cpu::Arm ? 4 : 8), size, false);
 }
 
-void read_through_trigger(ir::Handler& handler, wire::Cpu cpu) {
+void read_through_trigger(ir::Handler& handler, arch::Cpu cpu) {
   if (!handler.site.has_stub) return Rewriter(handler, cpu).run();
   correct_wide(handler.code.body, handler.site, user_site(handler.site));
 }

@@ -12,15 +12,15 @@ namespace boardtap::compile {
 inline constexpr uint32_t kSiteRegister = 17;
 
 // The argument by which the trigger's function has the kernel's copy of the registers.
-constexpr uint32_t trigger_argument(wire::Cpu cpu) { return cpu == wire::Cpu::Arm ? 1 : 0; }
+constexpr uint32_t trigger_argument(arch::Cpu cpu) { return cpu == arch::Cpu::Arm ? 1 : 0; }
 
 // Of a stub in AArch64 code, or of its trigger.
 uint32_t selector_register(const wire::Site& site);
 
 // Register `number`, as it was at the trigger.
-ir::Node register_at_trigger(wire::Cpu cpu, uint32_t number, uint32_t size);
+ir::Node register_at_trigger(arch::Cpu cpu, uint32_t number, uint32_t size);
 
 // Turns the registers that a stub's handler reads into reads from there. Its calls must be inlined.
-void read_through_trigger(ir::Handler& handler, wire::Cpu cpu);
+void read_through_trigger(ir::Handler& handler, arch::Cpu cpu);
 
 }  // namespace boardtap::compile

@@ -55,8 +55,8 @@ std::optional<std::string> why_no_kprobe(symbols::Kernel& kernel, const char* na
   return kernel.probe_rules().why_unprobeable(function->offset);
 }
 
-wire::Site narrow_trigger(symbols::Kernel& kernel, wire::Cpu cpu, wire::Place place) {
-  const char* name = cpu == wire::Cpu::Arm ? "arm_syscall" : "compat_arm_syscall";
+wire::Site narrow_trigger(symbols::Kernel& kernel, arch::Cpu cpu, wire::Place place) {
+  const char* name = cpu == arch::Cpu::Arm ? "arm_syscall" : "compat_arm_syscall";
   if (const auto why = why_no_kprobe(kernel, name)) {
     throw PlacedFailure(place, fmt::format("a probe in 32-bit code needs one in the kernel's {}, "
                                            "which {}",

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "arch/system_call_table.h"
+#include "arch/host/system_call_table.h"
 
 namespace boardtap::report {
 namespace {

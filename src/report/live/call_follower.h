@@ -23,7 +23,7 @@ class CallFollower {
     int64_t process = 0;  // The one that -p names.
   };
 
-  CallFollower(wire::Cpu cpu, Options options)
+  CallFollower(arch::Cpu cpu, Options options)
       : cpu_(cpu), options_(std::move(options)), lines_(cpu, options_.json) {}
 
   // Takes what the script has printed, and gives what to show. Throws Failure.
@@ -42,7 +42,7 @@ class CallFollower {
   void show_pending(int64_t tid);
   void show(const SeenCall& call);
 
-  wire::Cpu cpu_;
+  arch::Cpu cpu_;
   Options options_;
   CallLines lines_;
   std::string unread_;

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <vector>
 
-#include "arch/system_call_table.h"
+#include "arch/host/system_call_table.h"
 #include "report/text.h"
 #include "wire/runtime/errno_names.h"
 
@@ -70,7 +70,7 @@ std::string json_argument(const wire::CallDescription& call, size_t index, const
 
 }  // namespace
 
-CallLines::CallLines(wire::Cpu cpu, bool json)
+CallLines::CallLines(arch::Cpu cpu, bool json)
     : cpu_(cpu), json_(json), table_(arch::call_table(cpu)) {}
 
 std::string CallLines::name_of(int64_t key) const {
@@ -80,7 +80,7 @@ std::string CallLines::name_of(int64_t key) const {
 
 wire::CallDescription CallLines::described(int64_t key) const {
   if (const wire::CallDescription* call = wire::find_call(table_, key)) return *call;
-  wire::CallDescription unknown{.is_32_bit = cpu_ == wire::Cpu::Arm || key >= wire::kCompatCall};
+  wire::CallDescription unknown{.is_32_bit = cpu_ == arch::Cpu::Arm || key >= wire::kCompatCall};
   for (uint8_t word = 0; word < wire::kCallWords; word++)
     unknown.arguments.push_back({Kind::Hex, word});
   return unknown;

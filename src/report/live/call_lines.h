@@ -21,7 +21,7 @@ struct SeenCall {
 
 class CallLines {
  public:
-  CallLines(wire::Cpu cpu, bool json);
+  CallLines(arch::Cpu cpu, bool json);
 
   // The kernel's name for it.
   std::string name_of(int64_t key) const;
@@ -43,7 +43,7 @@ class CallLines {
   wire::CallDescription described(int64_t key) const;
   std::string json_line(const SeenCall& call) const;
 
-  wire::Cpu cpu_;
+  arch::Cpu cpu_;
   bool json_;
   wire::CallTable table_;
   std::map<std::string, Tally> tallies_;

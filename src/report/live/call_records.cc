@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "arch/system_call_table.h"
+#include "arch/host/system_call_table.h"
 #include "base/failure.h"
 
 namespace boardtap::report {
@@ -80,7 +80,7 @@ std::string CallScript::text() const {
   std::string script = follows_target ? kFollowing : kEveryone;
   // If not, a 32-bit board is to say that it has none of them.
   const bool is_on_both = std::ranges::any_of(
-      arch::system_calls(wire::Cpu::Arm),
+      arch::system_calls(arch::Cpu::Arm),
       [&](const auto& call) { return std::ranges::find(calls, call.name) != calls.end(); });
   for (const bool is_return : {false, true}) {
     const char* end = is_return ? ".return?" : is_on_both ? "?" : "";

@@ -8,7 +8,7 @@
 #include <set>
 #include <sstream>
 
-#include "arch/system_call_table.h"
+#include "arch/host/system_call_table.h"
 #include "base/failure.h"
 #include "base/near_names.h"
 
@@ -62,7 +62,7 @@ bool is_named(const SystemCall& call, const std::string& item) {
 Names named_by(const std::string& item) {
   Names names;
   Names all;
-  for (const SystemCall& call : arch::system_calls(wire::Cpu::Arm64)) {
+  for (const SystemCall& call : arch::system_calls(arch::Cpu::Arm64)) {
     (is_named(call, item) ? names : all).emplace(call.name);
   }
   if (!names.empty()) return names;

@@ -27,15 +27,15 @@ std::string this_machine() {
   return name.machine;
 }
 
-wire::Cpu cpu_named(const std::string& name) {
+arch::Cpu cpu_named(const std::string& name) {
   const arch::Architecture* architecture = arch::architecture_named(name);
-  return architecture != nullptr ? architecture->cpu : wire::Cpu::Other;
+  return architecture != nullptr ? architecture->cpu : arch::Cpu::Other;
 }
 
 }  // namespace
 
 void check_is_root_on_arm(const wire::Facts& facts, const std::string& target, const char* what) {
-  if (facts.cpu == wire::Cpu::Other) {
+  if (facts.cpu == arch::Cpu::Other) {
     throw Failure(
         fmt::format("{} need an ARM board, and the target '{}' is {}", what, target, facts.machine),
         {wire::advice(wire::remedy::kArm)});
@@ -58,7 +58,7 @@ void check_can_probe(const wire::Facts& facts, const std::string& target) {
 Board::Board(BoardOptions options, bool must_connect, Console& console)
     : options_(std::move(options)), target_(options_.target.value_or("local")), console_(console) {
   const std::string& architecture = options_.architecture;
-  const bool arm = cpu_named(architecture) != wire::Cpu::Other;
+  const bool arm = cpu_named(architecture) != arch::Cpu::Other;
   if (!architecture.empty() && !arm && architecture != this_machine()) {
     throw Failure(fmt::format("unknown architecture '{}'", architecture),
                   {"-a takes arm or arm64"});
@@ -104,7 +104,7 @@ void Board::connect() {
 void Board::check_architecture() const {
   const std::string& asked = options_.architecture;
   if (asked.empty() || asked == facts_.machine) return;
-  if (facts_.cpu != wire::Cpu::Other && facts_.cpu == cpu_named(asked)) return;
+  if (facts_.cpu != arch::Cpu::Other && facts_.cpu == cpu_named(asked)) return;
   throw Failure(fmt::format("-a {} contradicts the target '{}', whose kernel is {}", asked, target_,
                             facts_.machine),
                 {options_.target ? "leave -a out: the board says what it is"
@@ -210,8 +210,8 @@ wire::Symbol Board::name_symbol(const wire::AskSymbol& question) {
   }
   // A script may hold a 32-bit address with its sign extended.
   const uint64_t address =
-      facts_.cpu == wire::Cpu::Arm ? question.address & UINT32_MAX : question.address;
-  if (facts_.cpu == wire::Cpu::Other) {
+      facts_.cpu == arch::Cpu::Arm ? question.address & UINT32_MAX : question.address;
+  if (facts_.cpu == arch::Cpu::Other) {
     return {true, question.topic == wire::SymbolTopic::Module ? "" : fmt::format("{:#x}", address)};
   }
   if (question.text_address == 0) {

@@ -97,7 +97,7 @@ compile::Board Standalone::for_compiler() {
 
 std::string Standalone::program_name() {
   const wire::Facts& facts = contents_.facts;
-  if (facts.cpu != wire::Cpu::Arm) return facts.cpu == wire::Cpu::Arm64 ? "arm64" : "host";
+  if (facts.cpu != arch::Cpu::Arm) return facts.cpu == arch::Cpu::Arm64 ? "arm64" : "host";
   const std::string& asked = options_.board.architecture;
   if (asked == "armhf" || asked.starts_with("armv7")) return "armv7";
   if (!asked.empty() && asked != "arm") return "armv5";
@@ -110,7 +110,7 @@ std::string Standalone::program_name() {
 void Standalone::add_identity() {
   symbols::Kernel& kernel = board_.kernel();
   wire::Facts& facts = contents_.facts;
-  if (facts.cpu == wire::Cpu::Other) {
+  if (facts.cpu == arch::Cpu::Other) {
     facts.release = facts.build_id = "";
     return;
   }
@@ -141,7 +141,7 @@ void Standalone::add_script(const compile::Compiled& compiled) {
   }
 
   const bool unwinds = uses(plan, wire::Intrinsic::StackFrame);
-  if (contents_.facts.cpu == wire::Cpu::Other) return;
+  if (contents_.facts.cpu == arch::Cpu::Other) return;
   if (!unwinds && !uses(plan, wire::Intrinsic::Symbol)) return;
   symbols::Kernel& kernel = board_.kernel();
   const int64_t start = monotonic_ns();
@@ -175,7 +175,7 @@ void Standalone::add_recording() {
 }
 
 void Standalone::add_program_tables(const compile::Compiled& compiled) {
-  if (contents_.facts.cpu == wire::Cpu::Other) return;
+  if (contents_.facts.cpu == arch::Cpu::Other) return;
   symbols::Kernel& kernel = board_.kernel();
   const wire::RecordingPlan* plan = options_.recording ? &options_.recording->plan : nullptr;
   const bool samples_stacks = plan != nullptr && plan->sampling && plan->sampling->stack_size != 0;

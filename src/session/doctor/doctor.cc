@@ -116,8 +116,8 @@ class Examination {
         findings_(parsed(config_)) {}
 
   Diagnosis run() && {
-    findings_.judge("arm", facts_.cpu != wire::Cpu::Other, facts_.machine);
-    if (facts_.cpu != wire::Cpu::Other) {
+    findings_.judge("arm", facts_.cpu != arch::Cpu::Other, facts_.machine);
+    if (facts_.cpu != arch::Cpu::Other) {
       findings_.judge("root", facts_.uid == 0, fmt::format("uid {}", facts_.uid));
       findings_.judge("config", config_.has_value());
       if (facts_.uid == 0) try_board();
@@ -131,7 +131,7 @@ class Examination {
  private:
   // That of -r comes last, since it may be another kernel's.
   std::optional<std::string> read_config() {
-    if (facts_.cpu == wire::Cpu::Other) return std::nullopt;
+    if (facts_.cpu == arch::Cpu::Other) return std::nullopt;
     if (auto text = board_.read_config(); text || options_.kernel.empty()) return text;
     if (auto text = read_as_config(options_.kernel)) return text;
     return read_config_near(options_.kernel, options_.sysroot);
@@ -201,7 +201,7 @@ class Examination {
                     lacking.empty() ? "" : fmt::format("it lacks {}", fmt::join(lacking, ", ")));
     // Before Linux 4.18, the switch of 32-bit ARM is for socket filters, or for a JIT that is
     // unsound.
-    const bool is_usable = facts_.cpu != wire::Cpu::Arm || facts_.features.map_arguments;
+    const bool is_usable = facts_.cpu != arch::Cpu::Arm || facts_.features.map_arguments;
     findings_.judge("bpf-jit", is_usable && !setting("/proc/sys/net/core/bpf_jit_enable").empty(),
                     is_usable ? "" : "on 32-bit ARM it needs Linux 4.18");
   }

@@ -41,7 +41,7 @@ void check_pushed(const std::vector<std::string>& paths) {
 
 void check_defines(const compile::Request& request) {
   lang::Warnings repeated_later;
-  compile::read_defines(request.defines, wire::Cpu::Other, repeated_later);
+  compile::read_defines(request.defines, arch::Cpu::Other, repeated_later);
 }
 
 // Finds the syntax errors that come before the first conditional on the board.

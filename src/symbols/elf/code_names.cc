@@ -108,7 +108,7 @@ struct CodeNames::State {
 
   void link_module(const std::string& code_path, const std::string& debug_path) {
     const bool is_arm = either().header.e_machine == EM_ARM;
-    const arch::Architecture& cpu = *arch::architecture(is_arm ? wire::Cpu::Arm : wire::Cpu::Arm64);
+    const arch::Architecture& cpu = *arch::architecture(is_arm ? arch::Cpu::Arm : arch::Cpu::Arm64);
     const ModuleFile described(debug_path.empty() ? code_path : debug_path, cpu);
     const ModuleFile running(code_path.empty() ? debug_path : code_path, cpu);
     const auto anywhere = [](const std::string&) { return std::optional<uint64_t>(); };

@@ -10,7 +10,7 @@ using arch::InstructionSet;
 MachineCode::MachineCode(const Vmlinux& file, std::span<const AddressRange> ranges,
                          std::span<const TextOffset> patched)
     : file_(file), patched_(patched) {
-  if (file.cpu().cpu == wire::Cpu::Arm64) set_ = InstructionSet::Arm64;
+  if (file.cpu().cpu == arch::Cpu::Arm64) set_ = InstructionSet::Arm64;
   for (const AddressRange& range : ranges) {
     parts_.push_back(
         {range.start, file.bytes_at({range.start}).substr(0, range.end - range.start)});

@@ -21,7 +21,7 @@ class Writer {
     header_.e_type = ET_EXEC;
     header_.e_machine = cpu.elf_machine;
     header_.e_version = EV_CURRENT;
-    header_.e_flags = cpu.cpu == wire::Cpu::Arm ? EF_ARM_EABI_VER5 : 0;
+    header_.e_flags = cpu.cpu == arch::Cpu::Arm ? EF_ARM_EABI_VER5 : 0;
   }
 
   void write(const ImageParts& parts) {

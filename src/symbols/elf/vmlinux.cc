@@ -118,7 +118,7 @@ void Vmlinux::check_header(std::string_view start, uint64_t file_size) {
         fmt::format("{} is a module, an object file or a core dump, not a vmlinux", path_),
         {kWhereVmlinuxIs});
   }
-  has_old_abi_ = cpu_->cpu == wire::Cpu::Arm && EF_ARM_EABI_VERSION(header.e_flags) == 0;
+  has_old_abi_ = cpu_->cpu == arch::Cpu::Arm && EF_ARM_EABI_VERSION(header.e_flags) == 0;
   passes_floats_apart_ = is_program() && (header.e_flags & EF_ARM_ABI_FLOAT_HARD) != 0;
 }
 
@@ -351,13 +351,13 @@ std::vector<TextOffset> Vmlinux::code_table(std::string_view start, std::string_
 }
 
 std::vector<TextOffset> Vmlinux::arm_table(const std::string& section) const {
-  if (cpu_->cpu != wire::Cpu::Arm) return {};
+  if (cpu_->cpu != arch::Cpu::Arm) return {};
   return code_table("__start_" + section, "__stop_" + section);
 }
 
 // A relocatable arm64 kernel is linked with zeros in place of its pointers.
 void Vmlinux::relocate(LinkAddress table, std::vector<uint64_t>& words) const {
-  if (cpu_->cpu != wire::Cpu::Arm64) return;
+  if (cpu_->cpu != arch::Cpu::Arm64) return;
   const std::string_view relocations = section(".rela.dyn");
   for (size_t i = 0; i < relocations.size() / sizeof(Elf64_Rela); ++i) {
     Elf64_Rela relocation;

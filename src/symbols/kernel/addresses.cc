@@ -245,7 +245,7 @@ FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
   if (can_end_stack(found->symbol.name)) rule.role = Role::Outermost;
   if (is_among(found->symbol.name, kTracing)) rule.role = Role::Tracing;
   if (is_arm64_vector(found->symbol.name)) rule.role = Role::Interrupt;
-  if (kernel.identity().cpu != wire::Cpu::Arm) return rule;
+  if (kernel.identity().cpu != arch::Cpu::Arm) return rule;
   const DebugInfo* info = debug_info_of(*found->image, found->image != &kernel);
   if (info == nullptr) return rule;
   add_call_frame(*info, found->offset, rule);
@@ -323,7 +323,7 @@ void walk_lines(Kernel& kernel, const StepVisitor& visit) {
 }
 
 void walk_frames(Kernel& kernel, const StepVisitor& visit) {
-  const bool has_rows = kernel.identity().cpu == wire::Cpu::Arm;
+  const bool has_rows = kernel.identity().cpu == arch::Cpu::Arm;
   const DebugInfo* info = has_rows ? debug_info_of(kernel, false) : nullptr;
   const std::vector<int64_t> edges = name_edges(kernel.symbols());
   for (size_t i = 0; i < edges.size(); i++) {

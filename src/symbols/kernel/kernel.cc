@@ -92,7 +92,7 @@ struct Kernel::State {
   }
 
   void check_cpu(const Vmlinux& file) const {
-    if (identity.cpu == file.cpu().cpu || (!sources.board && identity.cpu == wire::Cpu::Other)) {
+    if (identity.cpu == file.cpu().cpu || (!sources.board && identity.cpu == arch::Cpu::Other)) {
       return;
     }
     const std::string mismatch =
@@ -214,7 +214,7 @@ struct Kernel::State {
                             : "kernel symbols need a board (-t) or a vmlinux (-r)",
                     {kWhereVmlinuxIs});
     }
-    if (identity.cpu == wire::Cpu::Other) {
+    if (identity.cpu == arch::Cpu::Other) {
       throw Failure("kernel symbols need an arm or arm64 board", {"name one with -t"});
     }
     if (auto cached = load_cached_symbols(sources.cache_directory, identity.build_id)) {
@@ -286,7 +286,7 @@ Kernel& Kernel::image_at(TextOffset address) {
 
 bool Kernel::has_symbols() {
   return state_->vmlinux || state_->sources.module != nullptr ||
-         (state_->sources.board && state_->identity.cpu != wire::Cpu::Other);
+         (state_->sources.board && state_->identity.cpu != arch::Cpu::Other);
 }
 
 const SymbolTable& Kernel::symbols() {
@@ -305,7 +305,7 @@ std::optional<Kernel::Located> Kernel::locate(TextOffset address) {
 }
 
 uint32_t Kernel::return_frame_size() {
-  if (identity().cpu != wire::Cpu::Arm) return 0;
+  if (identity().cpu != arch::Cpu::Arm) return 0;
   const bool is_older = symbols().find("__kretprobe_trampoline") == nullptr &&
                         symbols().find("kretprobe_trampoline") != nullptr;
   return is_older ? kOlderReturnFrame : kReturnFrame;

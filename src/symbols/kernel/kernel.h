@@ -28,7 +28,7 @@ class UserFiles;
 // Any callback may be empty.
 struct KernelSources {
   std::optional<wire::Facts> board;  // None when compiling with no board.
-  wire::Cpu cpu = wire::Cpu::Other;  // -a, if given.
+  arch::Cpu cpu = arch::Cpu::Other;  // -a, if given.
   std::string vmlinux;               // -r: a vmlinux, a build tree or a release name.
   std::string sysroot;               // --sysroot
   std::vector<std::string> pushed;   // --push
@@ -54,7 +54,7 @@ struct KernelSources {
 std::string default_symbol_cache();
 
 struct KernelIdentity {
-  wire::Cpu cpu = wire::Cpu::Other;
+  arch::Cpu cpu = arch::Cpu::Other;
   std::string release;   // Empty if unknown.
   std::string build_id;  // Likewise.
 };

@@ -98,7 +98,7 @@ Module& Modules::get(const std::string& text) {
                      "this is neither a module's name nor the path of a .ko file",
                      {"the types and variables of programs cannot be read"});
   }
-  if (base_.identity().cpu == wire::Cpu::Other) {
+  if (base_.identity().cpu == arch::Cpu::Other) {
     throw Unreadable(Unreadable::Reason::NoDebugInfo,
                      "a module needs an ARM board (-t) or its vmlinux (-r)");
   }

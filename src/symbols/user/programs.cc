@@ -101,8 +101,8 @@ Program& Programs::open(const BoardFile& file) {
     throw Failure(fmt::format("the workstation's copy of {} is of another build", file.path),
                   notes);
   }
-  const wire::Cpu kernel = sources_.board ? sources_.board->cpu : sources_.cpu;
-  if (kernel == wire::Cpu::Arm && program->word_size() == 8) {
+  const arch::Cpu kernel = sources_.board ? sources_.board->cpu : sources_.cpu;
+  if (kernel == arch::Cpu::Arm && program->word_size() == 8) {
     throw Failure(
         fmt::format("{} is an arm64 program, and the board's kernel is 32-bit", file.path));
   }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "arch/calling_convention.h"
+#include "arch/host/calling_convention.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/dwarf/die.h"
 #include "symbols/dwarf/globals.h"

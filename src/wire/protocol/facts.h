@@ -5,10 +5,9 @@
 #include <string>
 #include <tuple>
 
-namespace boardtap::wire {
+#include "arch/cpu.h"
 
-// The kernel's architecture. Other stands for every CPU that boardtap has no probes for.
-enum class Cpu : uint8_t { Other, Arm, Arm64 };
+namespace boardtap::wire {
 
 // Each is found by trying it.
 struct Features {
@@ -34,7 +33,7 @@ struct Features {
 };
 
 struct Facts {
-  Cpu cpu = Cpu::Other;
+  arch::Cpu cpu = arch::Cpu::Other;
   std::string machine;   // uname -m
   std::string release;   // uname -r
   std::string build_id;  // Lower-case hexadecimal. Empty if the kernel shows none.

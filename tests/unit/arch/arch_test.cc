@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "arch/calling_convention.h"
+#include "arch/host/calling_convention.h"
 #include "arch/instructions.h"
 #include "arch/prologue.h"
 
@@ -82,9 +82,9 @@ TEST(CallingConvention, LosesSightOfAResultInMemory) {
 
 TEST(Architecture, GoesByUnamesNames) {
   for (const char* name : {"armv5tejl", "armv7l", "armhf"}) {
-    EXPECT_EQ(architecture_named(name), architecture(wire::Cpu::Arm)) << name;
+    EXPECT_EQ(architecture_named(name), architecture(arch::Cpu::Arm)) << name;
   }
-  EXPECT_EQ(architecture_named("aarch64"), architecture(wire::Cpu::Arm64));
+  EXPECT_EQ(architecture_named("aarch64"), architecture(arch::Cpu::Arm64));
   for (const char* name : {"armv7b", "x86_64", "armv", ""}) {
     EXPECT_EQ(architecture_named(name), nullptr) << name;
   }

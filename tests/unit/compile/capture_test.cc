@@ -17,7 +17,7 @@ wire::CaptureProbe probe_of(const std::string& body) {
   Places places;
   const std::string text = "global g; probe kernel.function(\"f\") { p = pointer_arg(1); " + body +
                            " } probe begin { g = 1 } probe timer { println(g++) }";
-  const Target target{.facts = {.cpu = wire::Cpu::Arm, .features = {.kprobe_events = true}}};
+  const Target target{.facts = {.cpu = arch::Cpu::Arm, .features = {.kprobe_events = true}}};
   return generate(lower_text(text, places), target).plan.capture.probes.at(0);
 }
 

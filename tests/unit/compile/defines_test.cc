@@ -7,7 +7,7 @@ namespace {
 
 using testing::HasSubstr;
 
-wire::Limits limits_of(const std::vector<std::string>& defines, wire::Cpu cpu = wire::Cpu::Arm64) {
+wire::Limits limits_of(const std::vector<std::string>& defines, arch::Cpu cpu = arch::Cpu::Arm64) {
   lang::Warnings warnings;
   return read_defines(defines, cpu, warnings).limits;
 }
@@ -22,9 +22,9 @@ std::string refusal_of(const std::string& define) {
 }
 
 TEST(Defines, StringsFollowTheWordSize) {
-  EXPECT_EQ(limits_of({}, wire::Cpu::Arm).string_size, 256);
-  EXPECT_EQ(limits_of({}, wire::Cpu::Arm64).string_size, 512);
-  EXPECT_EQ(limits_of({"MAXSTRINGLEN=0x400"}, wire::Cpu::Arm).string_size, 1024);
+  EXPECT_EQ(limits_of({}, arch::Cpu::Arm).string_size, 256);
+  EXPECT_EQ(limits_of({}, arch::Cpu::Arm64).string_size, 512);
+  EXPECT_EQ(limits_of({"MAXSTRINGLEN=0x400"}, arch::Cpu::Arm).string_size, 1024);
 }
 
 TEST(Defines, InterruptibleActionsAreTenTimesAsManyUnlessGiven) {
@@ -50,7 +50,7 @@ TEST(Defines, UnknownNamesGetNearOnes) {
 
 TEST(Defines, SettingsOfSystemTapsModuleOnlyWarn) {
   lang::Warnings warnings;
-  read_defines({"MAXSKIPPED=9"}, wire::Cpu::Arm, warnings);
+  read_defines({"MAXSKIPPED=9"}, arch::Cpu::Arm, warnings);
   ASSERT_EQ(warnings.size(), 1);
   EXPECT_EQ(warnings[0].message, "-D MAXSKIPPED has no effect in boardtap");
 }

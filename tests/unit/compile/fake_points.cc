@@ -48,7 +48,7 @@ ir::Program lower_text(const std::string& text, Places& places) {
   FakePoints points;
   lang::Warnings warnings;
   const lang::Program script = lang::analyze({"test.stp", text}, options, points, warnings);
-  symbols::Kernel kernel({.cpu = wire::Cpu::Arm});
+  symbols::Kernel kernel({.cpu = arch::Cpu::Arm});
   places = Places(script.sources);
   const auto sites = [&](lang::SiteId id) -> const probes::Site& { return points.site(id); };
   return lower(script, sites, kernel, {}, places);

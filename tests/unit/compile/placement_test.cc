@@ -25,7 +25,7 @@ constexpr wire::Features kEveryFeature{.kprobe_events = true,
 Generated generated(const std::string& text, const wire::Features& features = kEveryFeature) {
   Places places;
   return generate(lower_text("probe hit = kernel.function(\"f\") {}\n" + text, places),
-                  {.facts = {.cpu = wire::Cpu::Arm, .cpus = 2, .features = features}});
+                  {.facts = {.cpu = arch::Cpu::Arm, .cpus = 2, .features = features}});
 }
 
 // "kernel", or why the first handler is split, or why it is refused.
@@ -177,7 +177,7 @@ TEST(Placement, ArraysTogetherTakeAnEighthOfTheBoardsMemory) {
           probe kernel.trace("x/a") { a[pid()]++ } probe kernel.trace("x/b") { b[pid()]++ }
           probe kernel.trace("x/c") { c[pid()]++ })",
                           places),
-               {.facts = {.cpu = wire::Cpu::Arm, .memory = 32 << 20, .features = kEveryFeature}});
+               {.facts = {.cpu = arch::Cpu::Arm, .memory = 32 << 20, .features = kEveryFeature}});
   EXPECT_EQ(result.placements[1].engine, Engine::Kernel);
   EXPECT_THAT(result.placements[2].reason, HasSubstr("too much of the kernel's memory"));
 }
@@ -186,7 +186,7 @@ TEST(LateEntries, AreTakenOnlyIfEveryHandlerOfTheFunctionCanMove) {
   const auto first_offset = [](const std::string& text) {
     // mov x9, x30; nop; mov x0, #0; cbz x1, .+4
     const uint32_t words[] = {0xaa1e03e9, 0xd503201f, 0xd2800000, 0xb4000021};
-    Target target{.facts = {.cpu = wire::Cpu::Arm64, .features = kEveryFeature}};
+    Target target{.facts = {.cpu = arch::Cpu::Arm64, .features = kEveryFeature}};
     target.function_code = [&](int64_t) {
       return std::string(reinterpret_cast<const char*>(words), sizeof words);
     };

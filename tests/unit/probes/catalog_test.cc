@@ -295,7 +295,7 @@ TEST_P(Points, WarnOfALineThatMayCountTwice) {
 }
 
 TEST(WithNoVmlinux, FunctionsAreFoundByName) {
-  Resolver board({.board = wire::Facts{wire::Cpu::Arm64}, .read_board_file = [](auto&) {
+  Resolver board({.board = wire::Facts{arch::Cpu::Arm64}, .read_board_file = [](auto&) {
                     return "1000 T _stext\n1010 T vfs_read\n1020 t vfs_read.part.0\n"
                            "1030 T __arm64_sys_openat\n1040 T _etext\n";
                   }});
@@ -310,7 +310,7 @@ TEST(WithNoVmlinux, FunctionsAreFoundByName) {
 
 TEST(WithAVmlinuxFetchedLate, PointsAreOutdatedAndRulesAreNot) {
   Resolver board(
-      {.board = wire::Facts{.cpu = wire::Cpu::Arm,
+      {.board = wire::Facts{.cpu = arch::Cpu::Arm,
                             .build_id = symbols::Vmlinux(vmlinux(kArm)).build_id()},
        .board_vmlinux =
            [](bool fetch) { return fetch ? std::optional(vmlinux(kArm)) : std::nullopt; },

@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-#include "arch/system_call_table.h"
+#include "arch/host/system_call_table.h"
 #include "base/failure.h"
 #include "report/live/call_follower.h"
 #include "report/live/call_selection.h"
@@ -15,13 +15,13 @@ namespace boardtap::report {
 namespace {
 
 using namespace std::string_literals;
+using arch::Cpu;
 using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::EndsWith;
 using testing::HasSubstr;
 using testing::Not;
-using wire::Cpu;
 
 struct Made {
   int64_t key = 0;

@@ -121,7 +121,7 @@ TEST(Silence, AsksOnceAndALeapOfTheClockCountsForOneWait) {
 }
 
 TEST(Agent, FactsAreNotTrusted) {
-  EXPECT_THAT(failure_of_facts(said({wire::Facts{wire::Cpu{9}}})), HasSubstr("impossible"));
+  EXPECT_THAT(failure_of_facts(said({wire::Facts{arch::Cpu{9}}})), HasSubstr("impossible"));
   EXPECT_THAT(failure_of_facts(said({wire::Facts{.build_id = "../x"}})), HasSubstr("impossible"));
   EXPECT_THAT(failure_of_facts(said({wire::Facts{.cpus = 0}})), HasSubstr("impossible"));
   RecordedLink link(said({wire::Facts{.release = "../6.1\033[2J"}}));
@@ -138,7 +138,7 @@ TEST(Board, EachThingThatKernelProbesLackIsNamed) {
   wire::Facts facts{.machine = "riscv64", .uid = 1000};
   const auto check = [&] { check_can_probe(facts, "board"); };
   EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("is riscv64")));
-  facts.cpu = wire::Cpu::Arm;
+  facts.cpu = arch::Cpu::Arm;
   EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("not root")));
   facts.uid = 0;
   EXPECT_THAT(check, ThrowsMessage<Failure>(HasSubstr("does not offer kprobes")));

@@ -21,7 +21,7 @@ struct FakeBoard {
     return result;
   }
 
-  wire::Cpu cpu = wire::Cpu::Arm;
+  arch::Cpu cpu = arch::Cpu::Arm;
   std::map<std::string, std::string> files;
   std::vector<std::string> warnings;
 };

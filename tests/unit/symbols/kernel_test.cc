@@ -36,7 +36,7 @@ std::string refusal(const KernelSources& sources) {
 }
 
 wire::Facts board(const std::string& build_id) {
-  return {wire::Cpu::Arm, "armv7l", "6.1.0-small", build_id};
+  return {arch::Cpu::Arm, "armv7l", "6.1.0-small", build_id};
 }
 
 KernelSources running(const std::string& kallsyms, const std::string& cache = "") {
@@ -95,7 +95,7 @@ TEST(Vmlinux, MustBeTheBoards) {
                              HasSubstr("build id abcd"), HasSubstr("build id " + id)));
   EXPECT_THAT(refusal({.board = board(id), .vmlinux = vmlinux(kArm64)}),
               HasSubstr("is an arm64 kernel, but the board is armv7l"));
-  EXPECT_THAT(refusal({.cpu = wire::Cpu::Arm, .vmlinux = vmlinux(kArm64)}),
+  EXPECT_THAT(refusal({.cpu = arch::Cpu::Arm, .vmlinux = vmlinux(kArm64)}),
               HasSubstr("-a asks for arm"));
 }
 
@@ -228,7 +228,7 @@ TEST(Kallsyms, StacksOfArm64Before5Point5EndInItsAssembler) {
   KernelSources sources = running(
       "1000 T _stext\n1100 t el0_da\n1200 t el0_ia\n1300 t work_pending\n1400 t el0_svc\n"
       "1500 T el0_svc_handler\n1600 t el0_svc_common\n1700 T _etext\n");
-  sources.board->cpu = wire::Cpu::Arm64;
+  sources.board->cpu = arch::Cpu::Arm64;
   Kernel kernel(sources);
   for (uint64_t address = 0x1108; address < 0x1700; address += 0x100) {
     const auto rule = wire::decode<wire::FrameRule>(

@@ -102,7 +102,7 @@ TEST(Module, IsReadInEveryForm) {
 
 TEST(Module, IsReadOnArm64) {
   Loading board;
-  board.cpu = wire::Cpu::Arm64;
+  board.cpu = arch::Cpu::Arm64;
   expect_readable(board.open(sysroot("true", kArm64)));
 }
 

@@ -19,7 +19,7 @@ class Values : public testing::TestWithParam<std::string> {
   Kernel kernel{{.vmlinux = vmlinux(GetParam())}};
   Machine machine{kernel};
   Value head = kernel.global("head");
-  bool is_64_bit = kernel.identity().cpu == wire::Cpu::Arm64;
+  bool is_64_bit = kernel.identity().cpu == arch::Cpu::Arm64;
 };
 
 INSTANTIATE_TEST_SUITE_P(, Values,

@@ -249,7 +249,7 @@ Status Recorder::prepare(Probe& probe) {
       });
   const bool is_kprobe = wire::is_kprobe(probe.site->trigger) || probe.site->is_uprobe();
   LayoutOptions options{
-      .word_size = facts_.cpu == wire::Cpu::Arm ? 4U : 8U,
+      .word_size = facts_.cpu == arch::Cpu::Arm ? 4U : 8U,
       .serial = static_cast<uint32_t>(probes_.size()),
       .with_name = planned.needs_name && is_kprobe && !probe.site->is_uprobe() && support_.has_comm,
       .with_frame = probe.pairs_calls,

@@ -148,7 +148,7 @@ class Session final : public Recorder {
   Sources sources() { return {tracefs_, plan_, run_, sieve_}; }
 
   bool for_compat() {
-    return host_.facts(false).cpu == wire::Cpu::Arm64 &&
+    return host_.facts(false).cpu == arch::Cpu::Arm64 &&
            std::ranges::any_of(plan_.events, [](const wire::ChosenEvent& event) {
              return event.name.starts_with("raw_syscalls/");
            });
@@ -319,7 +319,7 @@ class Session final : public Recorder {
 
 Result<std::unique_ptr<Recorder>> Recorder::create(const std::string& encoded_plan, Host& host,
                                                    Run& run) {
-  if (host.facts(false).cpu == wire::Cpu::Other) return Error{"this is not an ARM board"};
+  if (host.facts(false).cpu == arch::Cpu::Other) return Error{"this is not an ARM board"};
   Result<wire::RecordingPlan> plan = wire::decode<wire::RecordingPlan>(encoded_plan);
   BOARDTAP_TRY(plan);
   if (plan->sampling && plan->sampling->is_alone)

@@ -1,4 +1,4 @@
-#include "arch/system_calls.h"
+#include "arch/host/system_calls.h"
 
 namespace boardtap::arch {
 namespace {
@@ -61,8 +61,8 @@ constexpr Replacement kNotOnArm64[] = {
 
 }  // namespace
 
-std::optional<std::string_view> replacement_system_call(wire::Cpu cpu, std::string_view call) {
-  if (cpu != wire::Cpu::Arm64) return std::nullopt;
+std::optional<std::string_view> replacement_system_call(Cpu cpu, std::string_view call) {
+  if (cpu != Cpu::Arm64) return std::nullopt;
   for (const Replacement& replacement : kNotOnArm64) {
     if (replacement.old_call == call) return replacement.new_call;
   }

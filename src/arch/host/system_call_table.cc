@@ -1,4 +1,4 @@
-#include "arch/system_call_table.h"
+#include "arch/host/system_call_table.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,10 +13,10 @@ using Kind = wire::CallArgument::Kind;
 using Words = std::vector<std::string_view>;
 
 constexpr std::string_view kCalls =
-#include "system_calls.txt.inc"
+#include "host/system_calls.txt.inc"
     ;
 constexpr std::string_view kConstants =
-#include "named_constants.txt.inc"
+#include "host/named_constants.txt.inc"
     ;
 
 // These repeat older calls with times of 64 bits.
@@ -129,22 +129,22 @@ void add_calls(std::vector<SystemCall>& calls, Abi abi, int64_t first_key) {
   }
 }
 
-std::vector<SystemCall> calls_of(wire::Cpu cpu) {
+std::vector<SystemCall> calls_of(Cpu cpu) {
   std::vector<SystemCall> calls;
-  if (cpu == wire::Cpu::Arm64) add_calls(calls, Abi::Arm64, 0);
-  add_calls(calls, Abi::Arm, cpu == wire::Cpu::Arm64 ? wire::kCompatCall : 0);
+  if (cpu == Cpu::Arm64) add_calls(calls, Abi::Arm64, 0);
+  add_calls(calls, Abi::Arm, cpu == Cpu::Arm64 ? wire::kCompatCall : 0);
   std::ranges::sort(calls, {}, &SystemCall::key);
   return calls;
 }
 
 }  // namespace
 
-const std::vector<SystemCall>& system_calls(wire::Cpu cpu) {
-  if (cpu == wire::Cpu::Arm) {
+const std::vector<SystemCall>& system_calls(Cpu cpu) {
+  if (cpu == Cpu::Arm) {
     static const std::vector<SystemCall> calls = calls_of(cpu);
     return calls;
   }
-  if (cpu == wire::Cpu::Arm64) {
+  if (cpu == Cpu::Arm64) {
     static const std::vector<SystemCall> calls = calls_of(cpu);
     return calls;
   }
@@ -152,7 +152,7 @@ const std::vector<SystemCall>& system_calls(wire::Cpu cpu) {
   return none;
 }
 
-const SystemCall* find_system_call(wire::Cpu cpu, int64_t key) {
+const SystemCall* find_system_call(Cpu cpu, int64_t key) {
   const std::vector<SystemCall>& calls = system_calls(cpu);
   const auto found = std::ranges::lower_bound(calls, key, {}, &SystemCall::key);
   return found != calls.end() && found->key == key ? &*found : nullptr;
@@ -160,8 +160,7 @@ const SystemCall* find_system_call(wire::Cpu cpu, int64_t key) {
 
 std::string_view system_call_name(Abi abi, int64_t number) {
   if (number >= wire::kCompatCall) return {};
-  const SystemCall* call =
-      find_system_call(abi == Abi::Arm ? wire::Cpu::Arm : wire::Cpu::Arm64, number);
+  const SystemCall* call = find_system_call(abi == Abi::Arm ? Cpu::Arm : Cpu::Arm64, number);
   return call != nullptr ? call->name : std::string_view();
 }
 
@@ -172,7 +171,7 @@ wire::CallDescription describe(const SystemCall& call) {
   return described;
 }
 
-wire::CallTable call_table(wire::Cpu cpu) {
+wire::CallTable call_table(Cpu cpu) {
   wire::CallTable table;
   for (const SystemCall& call : system_calls(cpu)) table.calls.push_back(describe(call));
   for (const Words& entry : entries_of(kConstants)) table.constants.push_back(constants_of(entry));

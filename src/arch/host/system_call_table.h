@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "arch/cpu.h"
 #include "wire/plan/system_calls.h"
-#include "wire/protocol/facts.h"
 
 namespace boardtap::arch {
 
@@ -38,12 +38,12 @@ struct SystemCall {
 };
 
 // All that a kernel for `cpu` may serve, by rising key. None for Cpu::Other.
-const std::vector<SystemCall>& system_calls(wire::Cpu cpu);
+const std::vector<SystemCall>& system_calls(Cpu cpu);
 
 // Null if there is none.
-const SystemCall* find_system_call(wire::Cpu cpu, int64_t key);
+const SystemCall* find_system_call(Cpu cpu, int64_t key);
 
 wire::CallDescription describe(const SystemCall& call);
-wire::CallTable call_table(wire::Cpu cpu);
+wire::CallTable call_table(Cpu cpu);
 
 }  // namespace boardtap::arch

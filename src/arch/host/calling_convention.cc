@@ -1,4 +1,4 @@
-#include "arch/calling_convention.h"
+#include "arch/host/calling_convention.h"
 
 #include <algorithm>
 
@@ -110,14 +110,14 @@ Passing pass_on_arm64(Allocator& allocator, Shape shape) {
 bool returns_through_memory(const Architecture& cpu, const Shape& result, Floats floats) {
   if (result.is_by_address) return true;
   if (floats == Floats::Hard && result.floats > 0) return false;
-  return result.is_composite && result.size > (cpu.cpu == wire::Cpu::Arm ? 4 : 16);
+  return result.is_composite && result.size > (cpu.cpu == Cpu::Arm ? 4 : 16);
 }
 
 }  // namespace
 
 std::vector<Passing> pass_arguments(const Architecture& cpu, const Shape& result,
                                     std::span<const Shape> arguments, Floats floats) {
-  const bool is_arm = cpu.cpu == wire::Cpu::Arm;
+  const bool is_arm = cpu.cpu == Cpu::Arm;
   Allocator allocator(cpu);
   // The result's address is a hidden first argument on arm. On arm64 it has x8 to itself.
   if (is_arm && returns_through_memory(cpu, result, floats)) pass_on_arm(allocator, {4, 4}, floats);
@@ -136,7 +136,7 @@ std::vector<Passing> pass_arguments(const Architecture& cpu, const Shape& result
 Passing pass_result(const Architecture& cpu, const Shape& result, Floats floats) {
   Passing passing;
   const bool in_float_registers =
-      (cpu.cpu == wire::Cpu::Arm64 || floats == Floats::Hard) && result.floats > 0;
+      (cpu.cpu == Cpu::Arm64 || floats == Floats::Hard) && result.floats > 0;
   if (in_float_registers || returns_through_memory(cpu, result, floats) || result.size > 16)
     return passing;
   Allocator(cpu).take_registers(result.size, passing);
