@@ -5,7 +5,7 @@ packages_for() {
   case $1 in
     host)
       echo g++ cmake ninja-build ccache pkgconf
-      echo libbpf-dev libzstd-dev libtraceevent-dev libprotozero-dev libcapstone-dev
+      echo libbpf-dev libzstd-dev libtraceevent-dev libprotozero-dev libcapstone-dev libutfcpp-dev
       echo libcli11-dev libdebuginfod-dev libdw-dev libelf-dev libfmt-dev liblzma-dev libmd-dev zlib1g-dev
       ;;
     armv7) echo g++-arm-linux-gnueabihf ;;

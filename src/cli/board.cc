@@ -50,13 +50,13 @@ int board_main(Parser& parser) {
   if (words.empty()) parser.refuse("say what to do: start, stop, shell or list");
   const std::string& verb = words[0];
   if (verb != "start" && verb != "stop" && verb != "shell" && verb != "list") {
-    parser.refuse(fmt::format("'{}' is not start, stop, shell or list", link::escaped(verb)));
+    parser.refuse(fmt::format("'{}' is not start, stop, shell or list", printable(verb)));
   }
   if (words.size() < 2 && verb != "list") {
     parser.refuse("name a board; 'boardtap board list' shows them");
   }
   if (words.size() > 2 && verb != "shell") {
-    parser.refuse(fmt::format("unexpected '{}' after the board", link::escaped(words[2])));
+    parser.refuse(fmt::format("unexpected '{}' after the board", printable(words[2])));
   }
 
   const std::string board = words.size() > 1 ? words[1] : "";

@@ -43,15 +43,15 @@ std::string as_text(const Diagnosis& diagnosis) {
   heading += ": Linux" + (diagnosis.release.empty() ? "" : " " + diagnosis.release);
   if (!diagnosis.machine.empty()) heading += " on " + diagnosis.machine;
   if (!diagnosis.build_id.empty()) heading += ", build id " + diagnosis.build_id;
-  std::string text = lang::printable(heading) + "\n\n";
+  std::string text = printable(heading) + "\n\n";
   const auto add = [&](std::string_view label, const std::string& line) {
-    if (!line.empty()) text += fmt::format("{:>25} {}\n", label, lang::printable(line));
+    if (!line.empty()) text += fmt::format("{:>25} {}\n", label, printable(line));
   };
   for (const Finding& finding : diagnosis.findings) {
     const bool is_missing = finding.state == State::Missing;
     const bool is_short = !is_missing && !finding.detail.empty();
     text += fmt::format("{:9}{:17}{}{}\n", word_for(finding.state), finding.name, finding.purpose,
-                        is_short ? " (" + lang::printable(finding.detail) + ")" : "");
+                        is_short ? " (" + printable(finding.detail) + ")" : "");
     if (!is_missing) continue;
     add("found:", finding.detail);
     for (const std::string& line : finding.config) add("set:", line);

@@ -20,8 +20,6 @@ using ir::Op;
 using ir::Type;
 using wire::Opcode;
 
-static_assert(static_cast<int>(ir::Extractor::Variance) ==
-              static_cast<int>(wire::Extractor::Variance));
 static_assert(static_cast<int>(ir::Walk::Order::Value) ==
               static_cast<int>(wire::Walk::Order::Value));
 static_assert(ir::kNone == wire::kNoRegister);
@@ -73,49 +71,6 @@ class Pools {
   std::map<std::string, uint32_t> pattern_numbers_;
   wire::Bytecode bytecode_;
 };
-
-// The instruction for an operation on two values. `>` and `>=` swap the operands of theirs.
-std::optional<Opcode> binary_opcode(const Node& node) {
-  const bool text = !node.args.empty() && node.args[0].type == Type::String;
-  switch (node.op) {
-    case Op::Add:
-      return Opcode::Add;
-    case Op::Subtract:
-      return Opcode::Subtract;
-    case Op::Multiply:
-      return Opcode::Multiply;
-    case Op::Divide:
-      return Opcode::Divide;
-    case Op::Modulo:
-      return Opcode::Modulo;
-    case Op::BitAnd:
-      return Opcode::BitAnd;
-    case Op::BitOr:
-      return Opcode::BitOr;
-    case Op::BitXor:
-      return Opcode::BitXor;
-    case Op::ShiftLeft:
-      return Opcode::ShiftLeft;
-    case Op::ShiftRight:
-      return Opcode::ShiftRight;
-    case Op::ShiftRightUnsigned:
-      return Opcode::ShiftRightUnsigned;
-    case Op::Equal:
-      return text ? Opcode::TextEqual : Opcode::Equal;
-    case Op::NotEqual:
-      return text ? Opcode::TextNotEqual : Opcode::NotEqual;
-    case Op::Less:
-    case Op::Greater:
-      return text ? Opcode::TextLess : Opcode::Less;
-    case Op::LessEqual:
-    case Op::GreaterEqual:
-      return text ? Opcode::TextLessEqual : Opcode::LessEqual;
-    case Op::Concat:
-      return Opcode::Concat;
-    default:
-      return std::nullopt;
-  }
-}
 
 // The instruction for an operation whose arguments go into a row of registers.
 std::optional<Opcode> row_opcode(const Node& node) {
@@ -265,7 +220,7 @@ class FunctionWriter {
       default:
         break;
     }
-    if (const auto opcode = binary_opcode(node)) return emit_binary(node, *opcode, result);
+    if (is_binary_operator(node.op)) return emit_binary(node, result);
     if (const auto opcode = row_opcode(node)) return emit_row_operation(node, *opcode, result);
     if (agent_can_read(node)) return emit_operation(read_by_agent(node), result);
     throw PlacedFailure(node.place, "registers and memory can be read only in a kernel probe",
@@ -288,13 +243,17 @@ class FunctionWriter {
     return first;
   }
 
-  void emit_binary(const Node& node, Opcode opcode, uint32_t result) {
+  void emit_binary(const Node& node, uint32_t result) {
     const Node& first = node.args[0];
     const bool in_place = first.op == Op::Local && !sets_a_local(node.args[1]);
-    uint32_t left = in_place ? first.index : into_temporary(first);
-    uint32_t right = into_register(node.args[1]);
-    if (node.op == Op::Greater || node.op == Op::GreaterEqual) std::swap(left, right);
-    add({.op = opcode, .a = result, .b = left, .c = right, .place = node.place});
+    const uint32_t left = in_place ? first.index : into_temporary(first);
+    const uint32_t right = into_register(node.args[1]);
+    const auto opcode = operator_cast<Opcode>(node.op);
+    if (is_comparison(opcode) && first.type == Type::String) {
+      add({Opcode::CompareText, result, left, right, static_cast<uint32_t>(opcode), node.place});
+    } else {
+      add({.op = opcode, .a = result, .b = left, .c = right, .place = node.place});
+    }
   }
 
   void emit_row_operation(const Node& node, Opcode opcode, uint32_t result) {
@@ -357,7 +316,7 @@ class FunctionWriter {
                           .value_register = walk.value_local,
                           .order = static_cast<wire::Walk::Order>(walk.order),
                           .sort_key = walk.sort_key,
-                          .extractor = static_cast<wire::Extractor>(walk.extractor),
+                          .extractor = walk.extractor,
                           .descending = walk.descending});
 
     const uint32_t first = reserve(keys + 1);

@@ -96,7 +96,7 @@ class VariableLister {
 
 std::string line(std::string name, const Words& variables) {
   for (const std::string& variable : variables) name += " " + variable;
-  return lang::printable(name) + "\n";
+  return printable(name) + "\n";
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
-#include "lang/utf8.h"
+#include <clocale>
+#include <cwchar>
 
 namespace boardtap::lang {
 namespace {
@@ -47,13 +47,13 @@ std::string position_in(const Source& source, const Line& line) {
   return fmt::format("{}:{}:{}", printable(source.name), line.number, column);
 }
 
-std::string escape(const Character& character) {
-  const auto code = static_cast<uint32_t>(character.code);
-  if (code == '\n') return "\\n";
-  if (code == '\t') return "\\t";
-  if (code == '\r') return "\\r";
-  if (!character.valid || code < 0x80) return fmt::format("\\x{:02x}", code);
-  return fmt::format("<U+{:04X}>", code);
+// How many cells of a terminal it takes, whatever the user's locale is.
+size_t display_width(char32_t code) {
+  static const locale_t kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t before = uselocale(kUtf8);
+  const int width = wcwidth(static_cast<wchar_t>(code));
+  uselocale(before);
+  return width < 0 ? 1 : width;
 }
 
 // Text as the terminal will show it, and how many cells it has taken.
@@ -72,7 +72,7 @@ struct Row {
       if (text[0] == '\t') {
         add_plain(std::string(kTabWidth - width % kTabWidth, ' '));
       } else if (is_control(character)) {
-        add_plain(escape(character));
+        add_plain(printable(text.substr(0, character.size)));
       } else {
         shown += text.substr(0, character.size);
         width += display_width(character.code);
@@ -151,23 +151,6 @@ std::string excerpt(const Location& location) {
 
 std::string note_at(const Location& location, const std::string& text) {
   return is_shown(location) ? text + '\n' + excerpt(location) : text;
-}
-
-std::string printable(std::string_view text) {
-  if (std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; })) {
-    return std::string(text);
-  }
-  std::string result;
-  while (!text.empty()) {
-    const Character character = first_character(text);
-    if (is_control(character)) {
-      result += escape(character);
-    } else {
-      result += text.substr(0, character.size);
-    }
-    text.remove_prefix(character.size);
-  }
-  return result;
 }
 
 std::string in_quotes(std::string_view text) {

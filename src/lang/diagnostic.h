@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/failure.h"
+#include "base/unicode.h"
 #include "lang/source.h"
 
 namespace boardtap::lang {
@@ -18,9 +19,6 @@ std::string excerpt(const Location& location);
 
 // A note that shows a second place: `text`, then the excerpt.
 std::string note_at(const Location& location, const std::string& text);
-
-// `text` with control characters and bytes that are not UTF-8 written as escapes.
-std::string printable(std::string_view text);
 
 // 'text', printable, and cut short if it is very long.
 std::string in_quotes(std::string_view text);

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "lang/utf8.h"
+#include "base/unicode.h"
 
 namespace boardtap::lang {
 
@@ -31,7 +31,7 @@ std::string shape_of(const ProbePoint& point) {
 }
 
 std::string string_literal(std::string_view text) {
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  const auto is_plain = [](char c) { return is_printable_ascii(c) && c != '"' && c != '\\'; };
   const size_t plain = std::find_if_not(text.begin(), text.end(), is_plain) - text.begin();
   std::string literal = "\"";
   literal.reserve(text.size() + 2);

@@ -5,69 +5,49 @@
 namespace boardtap::lang {
 namespace {
 
-struct Entry {
-  Operator op;
-  std::string_view text;
-  Precedence precedence;
-};
-
-constexpr Entry kOperators[] = {
-    {Operator::None, "", Precedence::Assignment},
-    {Operator::Plus, "+", Precedence::Unary},
-    {Operator::Negate, "-", Precedence::Unary},
-    {Operator::Not, "!", Precedence::Unary},
-    {Operator::Complement, "~", Precedence::Unary},
-    {Operator::Add, "+", Precedence::Sum},
-    {Operator::Subtract, "-", Precedence::Sum},
-    {Operator::Multiply, "*", Precedence::Product},
-    {Operator::Divide, "/", Precedence::Product},
-    {Operator::Modulo, "%", Precedence::Product},
-    {Operator::BitAnd, "&", Precedence::BitAnd},
-    {Operator::BitOr, "|", Precedence::BitOr},
-    {Operator::BitXor, "^", Precedence::BitXor},
-    {Operator::ShiftLeft, "<<", Precedence::Shift},
-    {Operator::ShiftRight, ">>", Precedence::Shift},
-    {Operator::ShiftRightUnsigned, ">>>", Precedence::Shift},
-    {Operator::And, "&&", Precedence::And},
-    {Operator::Or, "||", Precedence::Or},
-    {Operator::Equal, "==", Precedence::Comparison},
-    {Operator::NotEqual, "!=", Precedence::Comparison},
-    {Operator::Less, "<", Precedence::Comparison},
-    {Operator::LessEqual, "<=", Precedence::Comparison},
-    {Operator::Greater, ">", Precedence::Comparison},
-    {Operator::GreaterEqual, ">=", Precedence::Comparison},
-    {Operator::Concat, ".", Precedence::Concat},
-};
-
+constexpr std::string_view kUnary[] = {"", "+", "-", "!", "~"};
 constexpr std::string_view kExtractors[] = {"@count", "@sum", "@min", "@max", "@avg", "@variance"};
 
-const Entry& entry_of(Operator op) {
-  for (const Entry& entry : kOperators) {
-    if (entry.op == op) return entry;
-  }
-  return kOperators[0];
-}
-
-Operator find_operator(std::string_view text, bool unary) {
-  for (const Entry& entry : kOperators) {
-    if ((entry.precedence == Precedence::Unary) == unary && entry.text == text) return entry.op;
+Operator find_operator(std::string_view text, Operator first, Operator last) {
+  for (int op = static_cast<int>(first); op <= static_cast<int>(last); ++op) {
+    if (spelling(static_cast<Operator>(op)) == text) return static_cast<Operator>(op);
   }
   return Operator::None;
 }
 
 }  // namespace
 
-std::string_view spelling(Operator op) { return entry_of(op).text; }
+std::string_view spelling(Operator op) {
+  if (is_binary_operator(op)) return binary_spelling(op);
+  if (op < Operator::Add) return kUnary[static_cast<size_t>(op)];
+  return op == Operator::And ? "&&" : "||";
+}
 
 std::string_view spelling(Extractor extractor) {
   return kExtractors[static_cast<size_t>(extractor)];
 }
 
-Precedence precedence(Operator op) { return entry_of(op).precedence; }
+Precedence precedence(Operator op) {
+  using enum Operator;
+  if (op < Add) return op == None ? Precedence::Assignment : Precedence::Unary;
+  if (op <= Subtract) return Precedence::Sum;
+  if (op <= Modulo) return Precedence::Product;
+  if (op == BitAnd) return Precedence::BitAnd;
+  if (op == BitOr) return Precedence::BitOr;
+  if (op == BitXor) return Precedence::BitXor;
+  if (op <= ShiftRightUnsigned) return Precedence::Shift;
+  if (is_comparison(op)) return Precedence::Comparison;
+  if (op == Concat) return Precedence::Concat;
+  return op == And ? Precedence::And : Precedence::Or;
+}
 
-Operator unary_operator(std::string_view text) { return find_operator(text, true); }
+Operator unary_operator(std::string_view text) {
+  return find_operator(text, Operator::Plus, Operator::Complement);
+}
 
-Operator binary_operator(std::string_view text) { return find_operator(text, false); }
+Operator binary_operator(std::string_view text) {
+  return find_operator(text, Operator::Add, Operator::Or);
+}
 
 std::optional<Extractor> extractor_named(std::string_view text) {
   for (size_t i = 0; i < std::size(kExtractors); ++i) {

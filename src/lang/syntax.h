@@ -56,6 +56,7 @@ struct Global {
   std::string name;
   bool is_private = false;
   bool wraps = false;
+  bool is_unlocked = false;
   std::optional<uint32_t> capacity;
   Expr initial;  // A Number, a String or Any.
   Location location;

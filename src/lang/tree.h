@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "base/operators.h"
 #include "lang/source.h"
+#include "wire/plan/bytecode.h"
 #include "wire/plan/globals.h"
 
 namespace boardtap::lang {
@@ -20,32 +22,12 @@ enum class Operator : uint8_t {
   Negate,
   Not,
   Complement,
-  // Numbers
-  Add,
-  Subtract,
-  Multiply,
-  Divide,
-  Modulo,
-  BitAnd,
-  BitOr,
-  BitXor,
-  ShiftLeft,
-  ShiftRight,
-  ShiftRightUnsigned,
+  BOARDTAP_BINARY_OPERATORS,
   And,  // && and || evaluate their right side only if they must, and give 0 or 1.
   Or,
-  // Two numbers or two strings
-  Equal,
-  NotEqual,
-  Less,
-  LessEqual,
-  Greater,
-  GreaterEqual,
-  // Strings
-  Concat,
 };
 
-enum class Extractor : uint8_t { Count, Sum, Min, Max, Average, Variance };
+using wire::Extractor;
 
 // The comments give `args` in brackets. VARIABLE is a Local, or a Global with all its keys.
 enum class ExprKind : uint8_t {

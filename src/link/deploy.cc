@@ -37,7 +37,7 @@ std::chrono::seconds seconds_from(const char* variable, int least, std::chrono::
   if (text == nullptr || *text == '\0') return usual;
   const std::optional<int> seconds = positive_number(text, 86400);
   if (!seconds || *seconds < least) {
-    throw Failure(fmt::format("{} is '{}'", variable, escaped(text)),
+    throw Failure(fmt::format("{} is '{}'", variable, printable(text)),
                   {fmt::format("give a number of seconds, from {} to 86400", least)});
   }
   return std::chrono::seconds(*seconds);
@@ -47,7 +47,7 @@ bool may_use_sudo() {
   const char* text = std::getenv("BOARDTAP_SUDO");
   const std::string choice = text == nullptr || *text == '\0' ? "yes" : text;
   if (choice == "yes" || choice == "no") return choice == "yes";
-  throw Failure(fmt::format("BOARDTAP_SUDO is '{}'", escaped(choice)), {"give yes or no"});
+  throw Failure(fmt::format("BOARDTAP_SUDO is '{}'", printable(choice)), {"give yes or no"});
 }
 
 // One conversation with a board's shell.
@@ -97,7 +97,7 @@ class Deployment {
   bool follow(const std::string& reply) {
     const size_t space = reply.find(' ');
     const std::string verb = reply.substr(0, space);
-    const std::string rest = space == std::string::npos ? "" : escaped(reply.substr(space + 1));
+    const std::string rest = space == std::string::npos ? "" : printable(reply.substr(space + 1));
     if (verb == "start") {
       tell(options_.detail, fmt::format("{} the agent {}", sent_ ? "uploaded" : "reusing", rest));
       return true;
@@ -152,7 +152,7 @@ class Deployment {
       skipped_.emplace_back(kNoPlaceAdvice);
       return Failure(fmt::format("{} has no place to run the agent from", board_), skipped_);
     }
-    return Failure(fmt::format("the shell on {} gave the answer '{}'", board_, escaped(verb)));
+    return Failure(fmt::format("the shell on {} gave the answer '{}'", board_, printable(verb)));
   }
 
   void await_carrier(int fd, short events) {

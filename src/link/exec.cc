@@ -11,7 +11,7 @@ std::unique_ptr<Link> connect_exec(const std::string& command, const Options& op
     refuse_target("exec:" + command, "it names no command");
   }
   const std::chrono::seconds timeout = connect_timeout();
-  const std::string board = "'" + escaped(command) + "'";
+  const std::string board = "'" + printable(command) + "'";
   auto carrier =
       std::make_unique<Carrier>("the command", Command{.words = {"/bin/sh", "-c", command}},
                                 Traits{.can_lose_host = true, .can_lose_board = true});

@@ -26,7 +26,7 @@ constexpr Way kWays[] = {
 }  // namespace
 
 void refuse_target(const std::string& target, const std::string& reason) {
-  throw Failure(fmt::format("bad target '{}': {}", escaped(target), reason),
+  throw Failure(fmt::format("bad target '{}': {}", printable(target), reason),
                 {"a target is [USER@]HOST, ssh://[USER@]HOST[:PORT], serial:[USER@]DEVICE[,BAUD], "
                  "exec:COMMAND, "
                  "qemu:BOARD[,cpus=N][,icount][,parallel][,kernel=FILE] or local"});

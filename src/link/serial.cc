@@ -68,7 +68,7 @@ std::unique_ptr<Link> start_agent_by_serial(const SerialAddress& address, const 
 }
 
 std::unique_ptr<Link> connect_serial(const std::string& address, const Options& options) {
-  return start_agent_by_serial(parse_serial_address(address), "serial:" + escaped(address),
+  return start_agent_by_serial(parse_serial_address(address), "serial:" + printable(address),
                                connect_timeout(), options);
 }
 

@@ -73,14 +73,14 @@ SshLogin checked_login(const std::string& target, const std::string& user,
   if (host.find(':') != std::string::npos && !is_ipv6(host)) {
     const size_t colon = host.find(':');
     if (positive_number(host.substr(colon + 1), 65535)) {
-      refuse_target(target, "a port is given as ssh://" + escaped(user + host));
+      refuse_target(target, "a port is given as ssh://" + printable(user + host));
     }
     refuse_target(target, fmt::format("'{}' is not a way to reach a board",
-                                      escaped(host.substr(0, colon + 1))));
+                                      printable(host.substr(0, colon + 1))));
   }
   // ssh puts both in the shell command of a ProxyCommand.
   const std::string destination = user + host;
-  if (escaped(destination) != destination ||
+  if (printable(destination) != destination ||
       destination.find_first_of(" '\"`$;&|<>(){},/") != std::string::npos) {
     refuse_target(target, "that is not the name of a host");
   }

@@ -1,7 +1,5 @@
 #include "link/text.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <charconv>
 
@@ -19,18 +17,6 @@ std::string shell_word(std::string_view text) {
   return word + "'";
 }
 
-std::string escaped(std::string_view text) {
-  std::string shown;
-  for (const char c : text) {
-    if (c >= ' ' && c <= '~') {
-      shown += c;
-    } else {
-      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
-    }
-  }
-  return shown;
-}
-
 std::vector<std::string> last_lines(std::string_view text, size_t count) {
   constexpr size_t kMaxLineLength = 300;
   std::vector<std::string> lines = split(text, '\n');
@@ -38,7 +24,7 @@ std::vector<std::string> last_lines(std::string_view text, size_t count) {
   std::erase(lines, "");
   lines.erase(lines.begin(), lines.end() - static_cast<ptrdiff_t>(std::min(count, lines.size())));
   for (std::string& line : lines) {
-    line = escaped(line.substr(0, kMaxLineLength)) + (line.size() > kMaxLineLength ? "..." : "");
+    line = printable(line.substr(0, kMaxLineLength)) + (line.size() > kMaxLineLength ? "..." : "");
   }
   return lines;
 }

@@ -6,13 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "base/unicode.h"
+
 namespace boardtap::link {
 
 // One word for a POSIX shell, whatever `text` holds.
 std::string shell_word(std::string_view text);
-
-// With each byte that is not printable ASCII written as \xNN.
-std::string escaped(std::string_view text);
 
 // The last lines that are not blank, escaped and cut to a length fit for a message.
 std::vector<std::string> last_lines(std::string_view text, size_t count);

@@ -24,9 +24,8 @@ bool fits(const std::string& pattern, const std::string& text) {
 Match explain_missing(const std::string& text, const std::vector<TraceEvent>& events) {
   const size_t colon = text.find(':');
   const std::string name = text.substr(colon + 1);
-  Match match =
-      no_match(fmt::format("no tracepoint {}'{}'", symbols::has_wildcard(text) ? "matches " : "",
-                           lang::printable(text)));
+  Match match = no_match(fmt::format(
+      "no tracepoint {}'{}'", symbols::has_wildcard(text) ? "matches " : "", printable(text)));
   if (text.starts_with("syscalls:") || name.starts_with("sys_enter_") ||
       name.starts_with("sys_exit_")) {
     match.notes.emplace_back(

@@ -3,18 +3,15 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "lang/utf8.h"
 
 namespace boardtap::report {
 namespace {
-
-bool is_plain(char c) { return static_cast<unsigned char>(c - ' ') <= '~' - ' '; }
 
 // Calls `visit` with each character and its bytes.
 template <class Visit>
 void each_character(std::string_view text, Visit visit) {
   while (!text.empty()) {
-    const lang::Character character = lang::first_character(text);
+    const Character character = first_character(text);
     visit(character, text.substr(0, character.size));
     text.remove_prefix(character.size);
   }
@@ -39,34 +36,12 @@ std::string seconds(uint64_t time) {
   return text;
 }
 
-void make_printable(std::string& out, size_t start) {
-  const std::string_view added = std::string_view(out).substr(start);
-  if (std::all_of(added.begin(), added.end(), [](char c) { return is_plain(c); })) return;
-  const std::string raw(added);
-  out.resize(start);
-  each_character(raw, [&](const lang::Character& character, std::string_view bytes) {
-    if (!lang::is_control(character)) {
-      out += bytes;
-    } else if (bytes == "\n" || bytes == "\t") {
-      out += bytes == "\n" ? "\\n" : "\\t";
-    } else {
-      append_escaped(out, bytes);
-    }
-  });
-}
-
-std::string printable(std::string_view text) {
-  std::string out(text);
-  make_printable(out, 0);
-  return out;
-}
-
 void append_utf8(std::string& out, std::string_view text) {
-  if (std::all_of(text.begin(), text.end(), [](char c) { return is_plain(c); })) {
+  if (std::all_of(text.begin(), text.end(), [](char c) { return is_printable_ascii(c); })) {
     out += text;
     return;
   }
-  each_character(text, [&](const lang::Character& character, std::string_view bytes) {
+  each_character(text, [&](const Character& character, std::string_view bytes) {
     if (!character.valid || character.code == 0) return append_escaped(out, bytes);
     out += bytes;
   });
@@ -74,16 +49,16 @@ void append_utf8(std::string& out, std::string_view text) {
 
 void append_json(std::string& out, std::string_view text) {
   out += '"';
-  const auto is_literal = [](char c) { return is_plain(c) && c != '"' && c != '\\'; };
+  const auto is_literal = [](char c) { return is_printable_ascii(c) && c != '"' && c != '\\'; };
   const auto literal =
       static_cast<size_t>(std::find_if_not(text.begin(), text.end(), is_literal) - text.begin());
   out += text.substr(0, literal);
-  each_character(text.substr(literal), [&](const lang::Character& each, std::string_view bytes) {
+  each_character(text.substr(literal), [&](const Character& each, std::string_view bytes) {
     if (!each.valid) {
       append_escaped(out += '\\', bytes);
     } else if (bytes == "\n") {
       out += "\\n";
-    } else if (lang::is_control(each)) {
+    } else if (is_control(each)) {
       append_hex_byte(out.append("\\u"), static_cast<char>(each.code >> 8));
       append_hex_byte(out, static_cast<char>(each.code));
     } else {

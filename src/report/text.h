@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/unicode.h"
+
 namespace boardtap::report {
 
 template <class Number>
@@ -30,20 +32,9 @@ inline void align_right(std::string& out, size_t start, size_t width, char fill 
   if (out.size() - start < width) out.insert(start, width - (out.size() - start), fill);
 }
 
-inline void append_hex_byte(std::string& out, char byte) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  out += kDigits[static_cast<unsigned char>(byte) >> 4];
-  out += kDigits[byte & 15];
-}
-
 // Nanoseconds as "12.000345678".
 void append_seconds(std::string& out, uint64_t time);
 std::string seconds(uint64_t time);
-
-// In what was appended since `start`, writes as \n, \t or \xNN each byte that a terminal would act
-// on or that is not UTF-8.
-void make_printable(std::string& out, size_t start);
-std::string printable(std::string_view text);
 
 // Writes as \xNN each NUL and each byte that is not UTF-8, for formats that allow neither.
 void append_utf8(std::string& out, std::string_view text);

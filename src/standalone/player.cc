@@ -11,6 +11,7 @@
 #include <variant>
 
 #include "agent/kernel/lines.h"
+#include "base/unicode.h"
 #include "standalone/addresses.h"
 #include "standalone/agent.h"
 #include "standalone/files.h"
@@ -26,18 +27,6 @@ using wire::Severity;
 
 constexpr int kClosedOutputStatus = 141;  // What a shell shows for a program that SIGPIPE ended.
 constexpr uint64_t kLeastFlightBuffer = 16 << 10;
-
-std::string printable(const std::string& text) {
-  std::string shown;
-  for (const char byte : text) {
-    if (static_cast<unsigned char>(byte) >= ' ' && byte != '\x7f') {
-      shown += byte;
-    } else {
-      shown += {'\\', 'x', "01234567"[byte >> 4], "0123456789abcdef"[byte & 15]};
-    }
-  }
-  return shown;
-}
 
 std::string notes(const std::string& advice) {
   std::string text;

@@ -205,8 +205,7 @@ void compare_dat(const Row& ours, Row& theirs) {
     return;
   }
   // It passes on control characters, and bytes that are not UTF-8.
-  if (link::escaped(theirs["text"]) != theirs["text"] || text.find('\n') != std::string::npos)
-    return;
+  if (printable(theirs["text"]) != theirs["text"] || text.find('\n') != std::string::npos) return;
   EXPECT_EQ(trimmed(theirs["text"]), trimmed(text));
 }
 

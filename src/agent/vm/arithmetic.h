@@ -14,8 +14,4 @@ constexpr int64_t add(int64_t a, int64_t b) { return static_cast<int64_t>(bits(a
 constexpr int64_t subtract(int64_t a, int64_t b) { return static_cast<int64_t>(bits(a) - bits(b)); }
 constexpr int64_t multiply(int64_t a, int64_t b) { return static_cast<int64_t>(bits(a) * bits(b)); }
 
-// `b` is not 0.
-constexpr int64_t divide(int64_t a, int64_t b) { return b == -1 ? subtract(0, a) : a / b; }
-constexpr int64_t modulo(int64_t a, int64_t b) { return b == -1 ? 0 : a % b; }
-
 }  // namespace boardtap::agent

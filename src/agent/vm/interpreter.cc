@@ -29,45 +29,6 @@ constexpr int64_t kSpareLaps = 4096;
 // The environment has its say once in 1,024 actions.
 constexpr int64_t kLookMask = 1023;
 
-// `b` is not 0 for Divide and Modulo.
-int64_t calculate(Opcode op, int64_t a, int64_t b) {
-  switch (op) {
-    case Opcode::Add:
-      return add(a, b);
-    case Opcode::Subtract:
-      return subtract(a, b);
-    case Opcode::Multiply:
-      return multiply(a, b);
-    case Opcode::Divide:
-      return divide(a, b);
-    case Opcode::Modulo:
-      return modulo(a, b);
-    case Opcode::BitAnd:
-      return a & b;
-    case Opcode::BitOr:
-      return a | b;
-    case Opcode::BitXor:
-      return a ^ b;
-    case Opcode::ShiftLeft:
-      return a << (b & 63);
-    case Opcode::ShiftRight:
-      return a >> (b & 63);
-    case Opcode::ShiftRightUnsigned:
-      return static_cast<int64_t>(bits(a) >> (b & 63));
-    case Opcode::Equal:
-    case Opcode::TextEqual:
-      return a == b;
-    case Opcode::NotEqual:
-    case Opcode::TextNotEqual:
-      return a != b;
-    case Opcode::Less:
-    case Opcode::TextLess:
-      return a < b;
-    default:
-      return a <= b;
-  }
-}
-
 // Where a `foreach` has got to. It holds keys, so the array can safely change under it.
 struct Cursor {
   std::vector<PackedKey> keys;
@@ -124,11 +85,9 @@ class Interpreter {
       case Opcode::CopyString:
         result.text = registers_[in.b].text;
         return;
-      case Opcode::TextEqual:
-      case Opcode::TextNotEqual:
-      case Opcode::TextLess:
-      case Opcode::TextLessEqual:
-        result.number = calculate(in.op, registers_[in.b].text.compare(registers_[in.c].text), 0);
+      case Opcode::CompareText:
+        result.number = evaluate(static_cast<Opcode>(in.d),
+                                 registers_[in.b].text.compare(registers_[in.c].text), 0);
         return;
       case Opcode::Concat:
         return set_text(result, registers_[in.b].text + registers_[in.c].text);
@@ -195,7 +154,7 @@ class Interpreter {
     if (right == 0 && (in.op == Opcode::Divide || in.op == Opcode::Modulo)) {
       return fail(division_by_zero(in.place));
     }
-    registers_[in.a].number = calculate(in.op, registers_[in.b].number, right);
+    registers_[in.a].number = evaluate(in.op, registers_[in.b].number, right);
   }
 
   // The innermost place that is known.

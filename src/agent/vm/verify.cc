@@ -84,7 +84,8 @@ class FunctionChecker {
 
   bool accepts(const Instruction& in) const {
     if (!is_register(in.a) || !are_registers(in.op == Opcode::Number ? 0 : in.b, 0)) return false;
-    if (in.op >= Opcode::Add && in.op <= Opcode::Concat) {
+    if (in.op == Opcode::CompareText && !is_comparison(static_cast<Opcode>(in.d))) return false;
+    if (is_binary_operator(in.op) || in.op == Opcode::CompareText) {
       return is_register(in.b) && is_register(in.c);
     }
     const wire::Bytecode& bytecode = plan_.bytecode;

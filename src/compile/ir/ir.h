@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "wire/plan/bytecode.h"
 #include "wire/plan/globals.h"
 #include "wire/plan/intrinsics.h"
 #include "wire/plan/limits.h"
@@ -13,6 +14,7 @@
 
 namespace boardtap::compile::ir {
 
+using wire::Extractor;
 using wire::Type;
 
 // Arguments are evaluated from left to right. Numbers are 64 bits wide and wrap around.
@@ -23,27 +25,9 @@ enum class Op : uint8_t {
   Local,     // local `index`, which starts as 0 or ""
   SetLocal,  // (value) -> void
 
-  // (a, b). Shifts use the low 6 bits of b. Divide and Modulo truncate, and fail when b is 0.
-  Add,
-  Subtract,
-  Multiply,
-  Divide,
-  Modulo,
-  BitAnd,
-  BitOr,
-  BitXor,
-  ShiftLeft,
-  ShiftRight,
-  ShiftRightUnsigned,
-  // (a, b), both numbers or both strings -> 0 or 1
-  Equal,
-  NotEqual,
-  Less,
-  LessEqual,
-  Greater,
-  GreaterEqual,
-  Concat,  // (a, b), cut to the string limit
-  Match,   // (string) against regular expression `index` -> 0 or 1, and remembers the groups
+  // (a, b). Divide and Modulo fail when b is 0, and Concat is cut to the string limit.
+  BOARDTAP_BINARY_OPERATORS,
+  Match,  // (string) against regular expression `index` -> 0 or 1, and remembers the groups
 
   Sequence,   // (any...) -> the last one's value, unless `type` is Void. Other values are dropped.
   If,         // (condition, then, else) -> the value of the branch taken, unless `type` is Void
@@ -86,8 +70,6 @@ enum class Op : uint8_t {
   Captured,  // VM: (key) -> what Capture saw, or its failure
   Keep,      // Kernel: the VM has work to do for this hit, so the record must be sent
 };
-
-enum class Extractor : uint8_t { Count, Sum, Min, Max, Average, Variance };
 
 inline constexpr uint32_t kNone = UINT32_MAX;
 

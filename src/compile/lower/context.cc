@@ -30,27 +30,6 @@ namespace {
 
 bool is_local(const Expr& expr) { return expr.kind == ExprKind::Local; }
 
-Op op_of(Expression::Op op) {
-  switch (op) {
-    case Expression::Op::Add:
-      return Op::Add;
-    case Expression::Op::Multiply:
-      return Op::Multiply;
-    case Expression::Op::And:
-      return Op::BitAnd;
-    case Expression::Op::Or:
-      return Op::BitOr;
-    case Expression::Op::ShiftLeft:
-      return Op::ShiftLeft;
-    case Expression::Op::ShiftRight:
-      return Op::ShiftRight;
-    case Expression::Op::ShiftRightUnsigned:
-      return Op::ShiftRightUnsigned;
-    default:
-      throw std::logic_error("not an operation of two operands");
-  }
-}
-
 // Whether 64-bit arithmetic gives a 32-bit address with nothing above it.
 bool stays_narrow(const Expression& address) {
   if (address.op != Expression::Op::Add)
@@ -232,7 +211,7 @@ Node Code::recipe(const Expression& expression, const lang::Location& location,
       }
       break;
     default:
-      node.op = op_of(expression.op);
+      node.op = operator_cast<Op>(expression.op);
   }
   return placed(std::move(node), location);
 }

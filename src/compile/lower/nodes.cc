@@ -28,49 +28,6 @@ std::vector<Node> flattened(std::vector<Node> statements) {
   return flat;
 }
 
-Op op_of(Operator op) {
-  switch (op) {
-    case Operator::Add:
-      return Op::Add;
-    case Operator::Subtract:
-      return Op::Subtract;
-    case Operator::Multiply:
-      return Op::Multiply;
-    case Operator::Divide:
-      return Op::Divide;
-    case Operator::Modulo:
-      return Op::Modulo;
-    case Operator::BitAnd:
-      return Op::BitAnd;
-    case Operator::BitOr:
-      return Op::BitOr;
-    case Operator::BitXor:
-      return Op::BitXor;
-    case Operator::ShiftLeft:
-      return Op::ShiftLeft;
-    case Operator::ShiftRight:
-      return Op::ShiftRight;
-    case Operator::ShiftRightUnsigned:
-      return Op::ShiftRightUnsigned;
-    case Operator::Equal:
-      return Op::Equal;
-    case Operator::NotEqual:
-      return Op::NotEqual;
-    case Operator::Less:
-      return Op::Less;
-    case Operator::LessEqual:
-      return Op::LessEqual;
-    case Operator::Greater:
-      return Op::Greater;
-    case Operator::GreaterEqual:
-      return Op::GreaterEqual;
-    case Operator::Concat:
-      return Op::Concat;
-    default:
-      throw std::logic_error("not an operator of two operands");
-  }
-}
-
 }  // namespace
 
 Node node_with(Op op, Type type, uint32_t index, std::vector<Node> args) {
@@ -97,7 +54,7 @@ Node leavable(uint32_t label, Node body) {
 }
 
 Node combine(Operator op, Node a, Node b) {
-  const Op operation = op_of(op);
+  const auto operation = operator_cast<Op>(op);
   if (a.op == Op::Number && b.op == Op::Number) {
     if (const auto result = calculate(operation, a.number, b.number)) return ir::number(*result);
   }

@@ -112,7 +112,7 @@ Node Code::foreach_entry(const Stmt& stmt) {
   };
   ir::Walk walk{.global = stmt.foreach_array().index,
                 .sort_key = stmt.sort.key,
-                .extractor = static_cast<ir::Extractor>(stmt.sort.extractor),
+                .extractor = stmt.sort.extractor,
                 .descending = stmt.sort.descending};
   if (stmt.sort.by == Sort::By::Key) walk.order = ir::Walk::Order::Key;
   if (stmt.sort.by == Sort::By::Value) walk.order = ir::Walk::Order::Value;

@@ -96,8 +96,7 @@ Share choose(const wire::Global& global, const Uses& use) {
   if (only(use.by_probes, {Op::Increase})) return {Sharing::Sum};
   if (only(use.by_probes, {Op::Sample})) return {Sharing::Stat};
   if (only(use.by_probes, {Op::Store})) return {Sharing::Latest};
-  // By that name, its author promises that no two handlers use one entry at once.
-  const bool is_apart = use.thread_keys != 0 || global.name.starts_with("__unlocked_");
+  const bool is_apart = use.thread_keys != 0 || global.is_unlocked;
   if (is_apart && global.type != wire::Type::Stat &&
       only(use.by_probes, {Op::Load, Op::Has, Op::Store, Op::Increase, Op::Delete})) {
     if (use.timer_reads || use.timer_writes) return {Sharing::None, "a timer uses as well"};

@@ -66,7 +66,8 @@ Global global_of(const syntax::Global& declared) {
   wire::Global description{.name = declared.name,
                            .type = Type::Void,
                            .capacity = declared.capacity.value_or(0),
-                           .wraps = declared.wraps};
+                           .wraps = declared.wraps,
+                           .is_unlocked = declared.is_unlocked};
   if (declared.initial.kind == ExprKind::Number) {
     description.type = Type::Long;
     description.initial_number = declared.initial.number;

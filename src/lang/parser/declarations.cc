@@ -62,6 +62,7 @@ class FileParser {
       global.capacity = static_cast<uint32_t>(size);
       cursor_.expect("]");
     }
+    global.is_unlocked = file_.source->origin == Origin::Shipped && cursor_.accept("@unlocked");
     if (cursor_.accept("=")) {
       if (global.wraps || global.capacity) {
         throw ScriptError(cursor_.previous().location, "an array cannot have an initial value",

@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <string>
 
+#include "base/unicode.h"
 #include "lang/diagnostic.h"
 #include "lang/parser/limits.h"
-#include "lang/utf8.h"
 
 namespace boardtap::lang::parser {
 namespace {
@@ -45,25 +44,9 @@ constexpr Lookalike kLookalikes[] = {
     {0xff01, 0xff5e, "full-width character", "replace it with its ASCII form"},
 };
 
-// What Windows-1252 means by a byte, as far as kLookalikes cares.
-char32_t from_windows_1252(char32_t byte) {
-  if (byte >= 0x91 && byte <= 0x94) return 0x201c;
-  return byte == 0x96 || byte == 0x97 ? 0x2013 : byte;
-}
-
-// Mostly ASCII text has a NUL in the same half of most of its units.
-bool looks_like_utf16(std::string_view text) {
-  const std::string_view start = text.substr(0, 512);
-  size_t nuls[2] = {0, 0};
-  for (size_t i = 0; i < start.size(); ++i) nuls[i % 2] += start[i] == '\0' ? 1 : 0;
-  const auto [fewer, more] = std::minmax(nuls[0], nuls[1]);
-  return more > start.size() / 5 && fewer <= more / 16;
-}
-
 std::string_view wide_encoding(std::string_view text) {
   if (text.starts_with("\xff\xfe\0\0"sv) || text.starts_with("\0\0\xfe\xff"sv)) return "UTF-32";
-  const bool marked = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-  return marked || looks_like_utf16(text) ? "UTF-16" : "";
+  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ? "UTF-16" : "";
 }
 
 [[noreturn]] void refuse(const Source& source, const std::string& fault, std::string advice) {
@@ -76,8 +59,7 @@ void check_is_text(const Source& source) {
   const std::string_view text = source.text;
   if (const std::string_view encoding = wide_encoding(text); !encoding.empty()) {
     refuse(source, fmt::format("is encoded as {}", encoding),
-           fmt::format("save it as UTF-8, or convert it with: iconv -f {}{} -t UTF-8", encoding,
-                       text[0] == '\0' && encoding == "UTF-16" ? "BE" : ""));
+           fmt::format("save it as UTF-8, or convert it with: iconv -f {} -t UTF-8", encoding));
   }
   if (text.starts_with("\177ELF")) {
     refuse(source, "is a binary file (ELF), not a script",
@@ -85,7 +67,9 @@ void check_is_text(const Source& source) {
   }
   if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
     refuse(source, "is a binary file, not a script",
-           fmt::format("a script is UTF-8 text, but this has a NUL byte at offset {}", nul));
+           fmt::format("a script is UTF-8 text, but this has a NUL byte at offset {}; if it is "
+                       "UTF-16, save it as UTF-8",
+                       nul));
   }
   if (text.size() > kMaxFileBytes) {
     refuse(source, fmt::format("is larger than {} MiB", kMaxFileBytes / kMebibyte),
@@ -97,13 +81,16 @@ void check_is_text(const Source& source) {
 void refuse_stray(const Token& token) {
   const Character character = first_character(token.text);
   const auto code = static_cast<uint32_t>(character.code);
-  std::string identity = fmt::format(" (U+{:04X})", code);
-  if (!character.valid) identity = fmt::format(" (byte 0x{:02x}, which is not UTF-8)", code);
-  if (code < 0x80 && !is_control(character)) identity.clear();
-
-  const char32_t meant = character.valid ? character.code : from_windows_1252(character.code);
+  if (!character.valid) {
+    throw ScriptError(token.location,
+                      fmt::format("unexpected byte 0x{:02x}, which is not UTF-8", code),
+                      {"save the script as UTF-8; if this is a curly quote or a dash, type a "
+                       "straight quote or '-'"});
+  }
+  const std::string identity =
+      is_printable_ascii(token.text[0]) ? "" : fmt::format(" (U+{:04X})", code);
   for (const Lookalike& lookalike : kLookalikes) {
-    if (meant < lookalike.first || meant > lookalike.last) continue;
+    if (code < lookalike.first || code > lookalike.last) continue;
     throw ScriptError(token.location, fmt::format("unexpected {}{}", lookalike.name, identity),
                       {std::string(lookalike.advice)});
   }

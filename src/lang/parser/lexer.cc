@@ -6,10 +6,10 @@
 #include <charconv>
 #include <utility>
 
+#include "base/unicode.h"
 #include "lang/diagnostic.h"
 #include "lang/parser/encoding.h"
 #include "lang/parser/limits.h"
-#include "lang/utf8.h"
 
 namespace boardtap::lang::parser {
 namespace {

@@ -146,7 +146,8 @@ Failure boot_failure(const BoardSpec& spec, const std::filesystem::path& image,
   if (notes.empty()) notes.emplace_back("it printed nothing");
   notes.push_back(kernel_needs(is_arm64(image), spec.has_network));
   return Failure(
-      fmt::format("the board {} did not boot {}", spec.name, escaped(spec.kernel.string())), notes);
+      fmt::format("the board {} did not boot {}", spec.name, printable(spec.kernel.string())),
+      notes);
 }
 
 void apply_option(BoardSpec& spec, const std::string& option) {
@@ -159,11 +160,11 @@ void apply_option(BoardSpec& spec, const std::string& option) {
   } else if (option.starts_with("cpus=")) {
     spec.cpus = positive_number(option.substr(5), kMaxCpus).value_or(0);
     if (spec.cpus == 0) {
-      throw Failure(fmt::format("bad board option '{}'", escaped(option)),
+      throw Failure(fmt::format("bad board option '{}'", printable(option)),
                     {fmt::format("a board has from 1 to {} CPUs", kMaxCpus)});
     }
   } else {
-    throw Failure(fmt::format("unknown board option '{}'", escaped(option)),
+    throw Failure(fmt::format("unknown board option '{}'", printable(option)),
                   {"the options are cpus=N, icount, parallel and kernel=FILE"});
   }
 }
@@ -171,7 +172,7 @@ void apply_option(BoardSpec& spec, const std::string& option) {
 }  // namespace
 
 std::string BoardSpec::text() const {
-  const std::string own = kernel.empty() ? "" : ",kernel=" + escaped(kernel.string());
+  const std::string own = kernel.empty() ? "" : ",kernel=" + printable(kernel.string());
   if (icount) return name + ",icount" + own;
   return fmt::format("{},cpus={}{}{}", name, cpus, parallel ? ",parallel" : "", own);
 }
@@ -181,7 +182,7 @@ BoardSpec parse_board_spec(const std::string& text, const Options& options) {
   BoardSpec spec{.name = parts.front(), .cpus = 0, .plain = parts.size() == 1};
   const std::vector<std::string> names = board_names(options);
   if (std::ranges::count(names, spec.name) == 0) {
-    throw Failure(fmt::format("there is no emulated board '{}'", escaped(spec.name)),
+    throw Failure(fmt::format("there is no emulated board '{}'", printable(spec.name)),
                   {fmt::format("the boards are {}", fmt::join(names, ", "))});
   }
   for (const std::string& option : split_options(parts)) apply_option(spec, option);

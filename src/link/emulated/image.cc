@@ -57,7 +57,7 @@ void show_progress(int fd, const std::string& board, const Options& options) {
     char byte = 0;
     if (::read(fd, &byte, 1) != 1) return;
     if (byte == '\n') {
-      tell(options.progress, board + ": " + escaped(std::exchange(line, "")));
+      tell(options.progress, board + ": " + printable(std::exchange(line, "")));
     } else {
       line += byte;
     }

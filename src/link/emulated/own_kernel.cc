@@ -34,7 +34,7 @@ constexpr Magic kMagics[] = {
 };
 
 std::string cannot_read(const std::filesystem::path& kernel) {
-  return "cannot read the kernel " + escaped(kernel.string());
+  return "cannot read the kernel " + printable(kernel.string());
 }
 
 // QEMU unpacks a gzipped kernel for a 64-bit CPU only.
@@ -65,7 +65,7 @@ std::string kernel_stamp(const std::filesystem::path& kernel) {
 void check_kernel_image(const std::filesystem::path& kernel, bool is_arm64) {
   const Magic& magic = identify(kernel);
   if (magic.format == (is_arm64 ? Format::Arm64Image : Format::ZImage)) return;
-  throw Failure(fmt::format("cannot boot {}: it is {}", escaped(kernel.string()), magic.what),
+  throw Failure(fmt::format("cannot boot {}: it is {}", printable(kernel.string()), magic.what),
                 {is_arm64 ? "this 64-bit board takes arch/arm64/boot/Image or Image.gz"
                           : "this 32-bit board takes arch/arm/boot/zImage"});
 }

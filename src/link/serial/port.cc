@@ -35,7 +35,7 @@ speed_t speed_of(int baud) {
 
 Failure not_opened(const std::string& device) {
   const int reason = errno;
-  Error error = system_error("cannot open " + escaped(device));
+  Error error = system_error("cannot open " + printable(device));
   if (reason == EACCES) error.advice = "join the group that owns it, which on Debian is dialout";
   if (reason == ENOENT) error.advice = "check the cable; /dev/serial/by-id lists the USB adapters";
   if (reason == EBUSY) error.advice = "close the terminal program that is using it";
@@ -52,7 +52,7 @@ SerialAddress parse_serial_address(const std::string& text) {
     if (address.user.find(':') != std::string::npos) {
       refuse_target("serial:" + address.device, "a password goes in BOARDTAP_PASSWORD");
     }
-    if (address.user.empty() || escaped(address.user) != address.user) {
+    if (address.user.empty() || printable(address.user) != address.user) {
       refuse_target(target, "there is no user's name before the '@'");
     }
   }
@@ -71,7 +71,7 @@ Port::Port(const SerialAddress& address, const Options& options)
     : address_(address),
       options_(options),
       file_(::open(address.device.c_str(), O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)) {
-  const std::string name = escaped(address.device);
+  const std::string name = printable(address.device);
   if (!file_) throw not_opened(address.device);
   if (::isatty(fd()) == 0) throw Failure(name + " is not a serial device");
   lock(file_, name, "waiting for another program to let go of " + name, options);
@@ -97,7 +97,7 @@ void Port::write(std::string_view bytes) {
     } else if (errno == EAGAIN && !deadline.passed()) {
       await(fd(), POLLOUT, options_);
     } else {
-      throw Failure(system_error("cannot write to " + escaped(address_.device)));
+      throw Failure(system_error("cannot write to " + printable(address_.device)));
     }
   }
 }
@@ -110,7 +110,7 @@ std::string Port::read(std::chrono::milliseconds span) {
   const ssize_t got = ::read(fd(), bytes, sizeof bytes);
   if (got > 0) return {bytes, static_cast<size_t>(got)};
   if (got < 0 && errno == EAGAIN) return "";
-  throw Failure(escaped(address_.device) + " has gone", {"check the cable"});
+  throw Failure(printable(address_.device) + " has gone", {"check the cable"});
 }
 
 void attach_terminal(Port& port) {

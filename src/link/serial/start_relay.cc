@@ -95,7 +95,7 @@ class Starter {
     const std::optional<std::string> kind = shell_.ask("uname -sm");
     if (!kind || shell_.ask("uname -sm") != kind) return nullptr;
     const std::string name = relay_for(*kind);
-    if (name.empty()) throw no_agent_for(board_, escaped(*kind));
+    if (name.empty()) throw no_agent_for(board_, printable(*kind));
     if (!relays_.contains(name)) throw not_built(options_.agents / ("relay-" + name));
     return &relays_[name];
   }

@@ -15,21 +15,21 @@ constexpr size_t kMaxRecordLength = 1 << 16;
 
 // A thread is noted before it first runs and dropped as it ends, so the array needs no lock.
 constexpr const char* kFollowing = R"(
-global __unlocked_followed[8192]
-@define wanted %( (pid() == target() || tid() == target() || tid() in __unlocked_followed) %)
+global __followed[8192] @unlocked
+@define wanted %( (pid() == target() || tid() == target() || tid() in __followed) %)
 probe kernel.event("sched:sched_process_fork") {
   if (!@wanted) next
-  __unlocked_followed[$child_pid] = 1
+  __followed[$child_pid] = 1
   printf("F%x %x %x%c", __now(), pid(), $child_pid, 0)
 }
 probe kernel.event("sched:sched_process_exec") {
-  if ($old_pid == tid() || !($old_pid in __unlocked_followed)) next
-  delete __unlocked_followed[$old_pid]
-  __unlocked_followed[tid()] = 1
+  if ($old_pid == tid() || !($old_pid in __followed)) next
+  delete __followed[$old_pid]
+  __followed[tid()] = 1
 }
 probe kernel.event("sched:sched_process_exit") {
   if (@wanted) printf("X%x %x %x%c", __now(), pid(), tid(), 0)
-  delete __unlocked_followed[tid()]
+  delete __followed[tid()]
 }
 )";
 

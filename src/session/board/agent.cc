@@ -45,8 +45,8 @@ bool is_answer(const wire::ToHost& message) {
 
 // The release and the build id go into the names of files on this machine.
 bool make_safe(wire::Facts& facts) {
-  facts.machine = lang::printable(facts.machine.substr(0, kMaxName));
-  facts.release = lang::printable(facts.release.substr(0, kMaxName));
+  facts.machine = printable(facts.machine.substr(0, kMaxName));
+  facts.release = printable(facts.release.substr(0, kMaxName));
   std::ranges::replace(facts.release, '/', '_');
   return facts.cpu <= arch::Cpu::Arm64 && facts.cpus >= 1 && facts.cpus <= kMaxCpus &&
          facts.build_id.size() <= kMaxName &&
@@ -108,7 +108,7 @@ void Agent::keep_alive() {
 }
 
 std::string Agent::activity() const {
-  return lang::printable(reading_.empty() ? activity_.text() : "reading " + reading_);
+  return printable(reading_.empty() ? activity_.text() : "reading " + reading_);
 }
 
 void Agent::say_what_is_awaited() {

@@ -202,7 +202,7 @@ std::string Standalone::write(const compile::Compiled& compiled) {
   for (const std::string& path : options_.pushed) contents_.files.push_back(store_.add_file(path));
 
   const wire::Facts& facts = contents_.facts;
-  contents_.summary = lang::printable(fmt::format(
+  contents_.summary = printable(fmt::format(
       "{} on {} Linux{}{}. Built by {}.",
       options_.recording ? "Makes a recording" : "Runs the script " + options_.request.script.name,
       facts.machine, facts.release.empty() ? "" : " ", facts.release, contents_.version));

@@ -71,7 +71,7 @@ std::string list_events(const RecordOptions& options, Board& board) {
   for (wire::ChosenEvent& event :
        choose_events(options.events.empty() ? all : options.events, available_events(board))) {
     std::ranges::replace(event.name, '/', ':');
-    lines += lang::printable(event.name) + "\n";
+    lines += printable(event.name) + "\n";
   }
   return lines;
 }

@@ -33,7 +33,7 @@ void Console::warning(lang::Diagnostic diagnostic) {
   }
 }
 
-void Console::say(std::string_view line) { write("boardtap: " + lang::printable(line) + "\n"); }
+void Console::say(std::string_view line) { write("boardtap: " + printable(line) + "\n"); }
 
 void Console::detail(std::string_view line) {
   if (verbose()) say(line);
@@ -45,7 +45,7 @@ void Console::stage(std::string_view what, int64_t since) {
 
 void Console::status(std::string_view line) {
   if (::isatty(STDERR_FILENO) == 0) return;
-  write(lang::printable(line));
+  write(printable(line));
   status_shown_ = !line.empty();
 }
 

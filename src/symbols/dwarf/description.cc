@@ -32,7 +32,7 @@ Expression difference(Expression a, Expression b) {
 
 Expression is_not_zero(const Expression& value) {
   return Expression::binary(Op::ShiftRightUnsigned,
-                            Expression::binary(Op::Or, value, negated(value)), 63);
+                            Expression::binary(Op::BitOr, value, negated(value)), 63);
 }
 
 // DWARF computes in words. Here bits above the word are left as they fall, until they would matter.
@@ -49,11 +49,11 @@ std::optional<Expression> combined(uint8_t atom, const Expression& a, const Expr
     case DW_OP_mul:
       return Expression::binary(Op::Multiply, a, b);
     case DW_OP_and:
-      return Expression::binary(Op::And, a, b);
+      return Expression::binary(Op::BitAnd, a, b);
     case DW_OP_or:
-      return Expression::binary(Op::Or, a, b);
+      return Expression::binary(Op::BitOr, a, b);
     case DW_OP_xor:
-      return difference(Expression::binary(Op::Or, a, b), Expression::binary(Op::And, a, b));
+      return difference(Expression::binary(Op::BitOr, a, b), Expression::binary(Op::BitAnd, a, b));
     case DW_OP_shl:
       return Expression::binary(Op::ShiftLeft, a, b);
     case DW_OP_shr:

@@ -10,6 +10,7 @@
 
 #include "arch/cpu.h"
 #include "base/file.h"
+#include "base/unicode.h"
 #include "symbols/btf/board_types.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/dwarf/globals.h"
@@ -33,20 +34,14 @@ constexpr size_t kMaxConfigSize = size_t{4} << 20;
 constexpr uint32_t kReturnFrame = 64;
 constexpr uint32_t kOlderReturnFrame = 48;
 
-std::string plain(std::string text) {
-  std::ranges::replace_if(
-      text, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return text;
-}
-
 std::string describe(const std::string& release, const std::string& build_id) {
-  return fmt::format("{}, {}", release.empty() ? "an unknown release" : plain(release),
-                     build_id.empty() ? "with no build id" : "build id " + plain(build_id));
+  return fmt::format("{}, {}", release.empty() ? "an unknown release" : printable(release),
+                     build_id.empty() ? "with no build id" : "build id " + printable(build_id));
 }
 
 // A banner is read only as far as its first byte that is not printable ASCII.
 bool begins_with_line(const std::string& text, const std::string& line) {
-  return text.starts_with(line) && (text[line.size()] < ' ' || text[line.size()] > '~');
+  return text.starts_with(line) && !is_printable_ascii(text[line.size()]);
 }
 
 std::optional<uint32_t> config_hz(const std::string& config) {
@@ -98,7 +93,7 @@ struct Kernel::State {
     const std::string mismatch =
         fmt::format("{} is an {} kernel, but", file.path(), file.cpu().name);
     if (sources.board) {
-      throw Failure(fmt::format("{} the board is {}", mismatch, plain(sources.board->machine)),
+      throw Failure(fmt::format("{} the board is {}", mismatch, printable(sources.board->machine)),
                     {"give -r the vmlinux of the kernel that the board runs, or name the board "
                      "with -t"});
     }

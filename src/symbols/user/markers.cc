@@ -141,7 +141,7 @@ std::optional<Expression> marker_argument(std::string_view text, const arch::Arc
   Expression value = Expression::register_word(*number);
   if (bytes > cpu.word_size) {
     return Expression::binary(
-        Op::Or, std::move(value),
+        Op::BitOr, std::move(value),
         Expression::binary(Op::ShiftLeft, Expression::register_word(*number + 1), 32));
   }
   if (bytes == cpu.word_size && !is_signed) return value;

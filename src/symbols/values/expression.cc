@@ -15,50 +15,10 @@ bool is_shift(Op op) {
 
 int64_t neutral_element(Op op) {
   if (op == Op::Multiply) return 1;
-  return op == Op::And ? -1 : 0;
-}
-
-const char* sign_of(Op op) {
-  switch (op) {
-    case Op::Add:
-      return "+";
-    case Op::Multiply:
-      return "*";
-    case Op::And:
-      return "&";
-    case Op::Or:
-      return "|";
-    case Op::ShiftLeft:
-      return "<<";
-    case Op::ShiftRight:
-      return ">>";
-    default:
-      return ">>>";
-  }
+  return op == Op::BitAnd ? -1 : 0;
 }
 
 }  // namespace
-
-int64_t apply(Op op, int64_t a, int64_t b) {
-  const auto left = static_cast<uint64_t>(a);
-  const auto right = static_cast<uint64_t>(b);
-  switch (op) {
-    case Op::Add:
-      return static_cast<int64_t>(left + right);
-    case Op::Multiply:
-      return static_cast<int64_t>(left * right);
-    case Op::And:
-      return a & b;
-    case Op::Or:
-      return a | b;
-    case Op::ShiftLeft:
-      return static_cast<int64_t>(left << (right % 64));
-    case Op::ShiftRight:
-      return a >> (right % 64);
-    default:
-      return static_cast<int64_t>(left >> (right % 64));
-  }
-}
 
 Expression Expression::read(Expression address, uint32_t size, bool is_signed) {
   Expression result{Op::Read, size, is_signed};
@@ -69,13 +29,13 @@ Expression Expression::read(Expression address, uint32_t size, bool is_signed) {
 Expression Expression::binary(Op op, Expression a, Expression b) {
   if (!is_shift(op) && a.op == Op::Constant) std::swap(a, b);
   if (b.op == Op::Constant) {
-    if (a.op == Op::Constant) return constant(apply(op, a.number, b.number));
+    if (a.op == Op::Constant) return constant(evaluate(op, a.number, b.number));
     if (b.number == neutral_element(op)) return a;
     if (op == Op::Add && a.op == Op::TextAddress) {
-      return text_address({apply(op, a.number, b.number)});
+      return text_address({evaluate(op, a.number, b.number)});
     }
     if (!is_shift(op) && a.op == op && a.args[1].op == Op::Constant) {
-      return binary(op, std::move(a.args[0]), apply(op, a.args[1].number, b.number));
+      return binary(op, std::move(a.args[0]), evaluate(op, a.args[1].number, b.number));
     }
   }
   Expression result{op};
@@ -99,7 +59,7 @@ Expression extract_bits(Expression value, uint32_t low, uint32_t width, bool is_
   }
   value = Expression::binary(Op::ShiftRightUnsigned, std::move(value), low);
   if (low + width >= 64) return value;
-  return Expression::binary(Op::And, std::move(value),
+  return Expression::binary(Op::BitAnd, std::move(value),
                             static_cast<int64_t>((uint64_t{1} << width) - 1));
 }
 
@@ -118,8 +78,8 @@ std::string to_string(const Expression& expression) {
       return fmt::format("{}{}[{}]", expression.is_signed ? 's' : 'u', number * 8,
                          to_string(expression.args[0]));
     default:
-      return fmt::format("({} {} {})", to_string(expression.args[0]), sign_of(expression.op),
-                         to_string(expression.args[1]));
+      return fmt::format("({} {} {})", to_string(expression.args[0]),
+                         binary_spelling(expression.op), to_string(expression.args[1]));
   }
 }
 

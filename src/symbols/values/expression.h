@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/operators.h"
 #include "symbols/elf/address.h"
 
 namespace boardtap::symbols {
@@ -18,14 +19,7 @@ struct Expression {
     TextAddress,  // The run-time address of _stext + `number`
     Operand,      // The caller's value `number`. It may be used several times, or not at all.
     Read,         // (address) -> `number` bytes (1, 2, 4 or 8), extended as `is_signed` says
-    // (a, b)
-    Add,
-    Multiply,
-    And,
-    Or,
-    ShiftLeft,
-    ShiftRight,  // Keeps the sign.
-    ShiftRightUnsigned,
+    BOARDTAP_BINARY_OPERATORS,  // (a, b). Only Add, Multiply, BitAnd, BitOr and the shifts occur.
   };
 
   Op op = Op::Constant;
@@ -45,9 +39,6 @@ struct Expression {
   std::optional<int64_t> as_constant() const;
   bool operator==(const Expression&) const = default;
 };
-
-// What the two-argument operation `op` gives.
-int64_t apply(Expression::Op op, int64_t a, int64_t b);
 
 // `width` bits of `value` from bit `low` up, extended to 64.
 Expression extract_bits(Expression value, uint32_t low, uint32_t width, bool is_signed);

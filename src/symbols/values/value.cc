@@ -26,7 +26,7 @@ Expression plus(Expression address, uint64_t bytes) {
 
 Expression join(Expression low, uint64_t low_bits, Expression high) {
   return Expression::binary(
-      Op::Or, std::move(low),
+      Op::BitOr, std::move(low),
       Expression::binary(Op::ShiftLeft, std::move(high), static_cast<int64_t>(low_bits)));
 }
 

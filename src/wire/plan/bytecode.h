@@ -6,6 +6,8 @@
 #include <tuple>
 #include <vector>
 
+#include "base/operators.h"
+
 namespace boardtap::wire {
 
 // Each call has registers of its own, which start as 0 and "". The result goes to register `a`,
@@ -17,27 +19,8 @@ enum class Opcode : uint8_t {
   CopyNumber,  // Register b
   CopyString,
 
-  // Registers b and c
-  Add,
-  Subtract,
-  Multiply,
-  Divide,
-  Modulo,
-  BitAnd,
-  BitOr,
-  BitXor,
-  ShiftLeft,
-  ShiftRight,
-  ShiftRightUnsigned,
-  Equal,
-  NotEqual,
-  Less,
-  LessEqual,
-  TextEqual,
-  TextNotEqual,
-  TextLess,
-  TextLessEqual,
-  Concat,
+  BOARDTAP_BINARY_OPERATORS,  // Registers b and c
+  CompareText,                // Registers b and c, by the comparison whose Opcode is d
 
   Jump,        // To instruction c
   JumpIfZero,  // To instruction c, if register b is 0

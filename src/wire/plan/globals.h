@@ -53,13 +53,15 @@ struct Global {
   std::vector<Type> keys;  // Empty for a scalar.
   uint32_t capacity = 1;   // The most entries that an array holds.
   bool wraps = false;      // A full array drops its oldest entry.
+  // @unlocked, by which the library promises that no two handlers use one entry at once.
+  bool is_unlocked = false;
   int64_t initial_number = 0;
   std::string initial_text;
   std::vector<Histogram> histograms;  // Each different one that the script takes of a statistic.
   bool variance = false;              // The script takes its @variance.
   static auto fields(auto& s) {
-    return std::tie(s.name, s.type, s.keys, s.capacity, s.wraps, s.initial_number, s.initial_text,
-                    s.histograms, s.variance);
+    return std::tie(s.name, s.type, s.keys, s.capacity, s.wraps, s.is_unlocked, s.initial_number,
+                    s.initial_text, s.histograms, s.variance);
   }
 };
 

@@ -41,7 +41,7 @@ TEST(ScriptText, NamesWhatIsWrongWithIt) {
   const std::string script = "probe begin { exit() }\n";
   expect_scripts_refused({
       {"probe a { print(“x”) }", "curly quote (U+201C)"},
-      {"probe a { print(\x93x\x94) }", "curly quote (byte 0x93"},
+      {"probe a { print(\x93x\x94) }", "byte 0x93, which is not UTF-8"},
       {"probe a { print(\"x”) }", "a curly quote does not end a string"},
       {"probe a { print('x') }", "straight double quotes"},
       {"probe\u00a0a {}", "no-break space (U+00A0)"},
@@ -56,8 +56,8 @@ TEST(ScriptText, NamesWhatIsWrongWithIt) {
       {"probe a { %{ }", "this embedded C is never closed"},
       {"\xff\xfe" + utf16(script, false), "is encoded as UTF-16"},
       {"\xfe\xff" + utf16(script, true), "is encoded as UTF-16"},
-      {utf16(script, false), "iconv -f UTF-16 "},
-      {utf16(script, true), "iconv -f UTF-16BE "},
+      {utf16(script, false), "if it is UTF-16, save it as UTF-8"},
+      {utf16(script, true), "if it is UTF-16, save it as UTF-8"},
       {"\xff\xfe\0\0p\0\0\0"s, "is encoded as UTF-32"},
       {"\177ELF\2\1\1\0\0\0\0\0"s, "binary file (ELF)"},
       {"\x1f\x8b\x08\0\0\0\0\0\0\3"s, "is a binary file"},

@@ -14,7 +14,7 @@ TEST(Text, AShellWordHidesItsQuotes) {
 }
 
 TEST(Text, ControlCharactersAreEscaped) {
-  EXPECT_EQ(escaped("a\x1b[2J\x7f\x9b\n"), "a\\x1b[2J\\x7f\\x9b\\x0a");
+  EXPECT_EQ(printable("a\x1b[2J\x7f\x9b\n"), "a\\x1b[2J\\x7f\\x9b\\n");
 }
 
 TEST(Text, LastLinesSkipBlankOnesAndAreShort) {

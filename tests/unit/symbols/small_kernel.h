@@ -119,7 +119,7 @@ struct Machine {
       case Expression::Op::Read:
         return read(run(recipe.args[0]), recipe.number, recipe.is_signed);
       default:
-        return apply(recipe.op, run(recipe.args[0]), run(recipe.args[1]));
+        return evaluate(recipe.op, run(recipe.args[0]), run(recipe.args[1]));
     }
   }
 

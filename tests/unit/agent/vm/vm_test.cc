@@ -90,6 +90,8 @@ TEST_F(VmTest, RefusesKernelDataOfTheWrongShape) {
 TEST_F(VmTest, RefusesInstructionsThatReachOutside) {
   EXPECT_TRUE(accepts({.op = Opcode::Add, .a = 1, .b = 1, .c = 1}));
   EXPECT_FALSE(accepts({.op = Opcode::Add, .c = 2}));
+  EXPECT_TRUE(accepts({.op = Opcode::CompareText, .d = static_cast<uint32_t>(Opcode::Greater)}));
+  EXPECT_FALSE(accepts({.op = Opcode::CompareText, .d = static_cast<uint32_t>(Opcode::Divide)}));
   EXPECT_FALSE(accepts({.op = Opcode::Jump, .c = 2}));
   EXPECT_FALSE(accepts({.op = Opcode::Store, .b = 1, .c = kCounts}));
   EXPECT_FALSE(accepts({.op = Opcode::Sample, .c = kCounts}));
