@@ -103,9 +103,8 @@ TEST_P(Programs, SayWhatCannotBeHad) {
   EXPECT_THAT(boardtap({"list", "--push", program("local", "workload"), "--push", built("probed"),
                         R"(process("./*d").function("nothing"))"}),
               FailsWith("nothing"));
-  if (GetParam() != "arm64") return;
-  EXPECT_THAT(analyze(R"(function("hands_on").return {})"),
-              FailsWith("a jump to thrower, whose exceptions cannot get past"));
+  // It ends with a jump to a function that throws.
+  EXPECT_EQ(analyze(R"(function("hands_on").return {})").status, 0);
 }
 
 TEST_P(Programs, AreMatchedToTheirDebugInformation) {
