@@ -40,7 +40,6 @@ constexpr int64_t kMaxStopTime = 15 * kSecond;
 // Of a chase after a thread that always stops for another reason, or threads that start others.
 constexpr int kMaxRounds = 1000;
 constexpr size_t kMaxLookedAt = 32;
-constexpr int kMaxGlimpses = 20;
 constexpr int kMaxBrakes = 4;
 constexpr size_t kMaxVectorStateSize = 16 << 10;
 
@@ -142,12 +141,6 @@ Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid, const Process* process) 
   // Once it is attached, a signal that it ignores may end its sleep at any moment.
   std::optional<Sleep> sleep = process != nullptr ? sleep_of(tid, *process) : std::nullopt;
   const int64_t since = sleep && (!sleep->call || sleep->call->is_timed()) ? asleep_since(tid) : 0;
-  // Once a wide thread has stopped, its call's first argument may be gone.
-  if (process != nullptr && process->is_wide() && (!sleep || since != 0)) {
-    std::optional<Sleep> later;
-    for (int i = 0; i < kMaxGlimpses && !later; i++) later = sleep_of(tid, *process);
-    if (later) sleep = later;
-  }
   if (known == nullptr) threads_.push_back({.tid = tid, .pid = pid});
   if (armed_at_ == 0) {
     const int priority = priority_of(0);
@@ -180,9 +173,8 @@ bool Tracer::mind(pid_t pid, pid_t traced) {
   for (const uint32_t id : capture::ids_in_proc(std::to_string(pid) + "/task")) {
     const auto tid = static_cast<pid_t>(id);
     if (tid == traced || find(tid) != nullptr) continue;
-    const std::optional<Sleep> sleep = kHasWideThreads ? wide_sleep_of(tid) : std::nullopt;
     if (!seize(tid, threads_)) continue;
-    threads_.push_back({.tid = tid, .pid = pid, .is_minded = true, .sleep = sleep});
+    threads_.push_back({.tid = tid, .pid = pid, .is_minded = true});
   }
   return true;
 }
@@ -190,11 +182,7 @@ bool Tracer::mind(pid_t pid, pid_t traced) {
 // Until a stop has been looked at, the tracer's death would leave its effects.
 void Tracer::look_at_minded() {
   for (size_t i = std::min(threads_.size(), kMaxLookedAt); i-- > 0;) {
-    const pid_t tid = threads_[i].tid;
-    if (!threads_[i].is_minded || threads_[i].stop != 0 || look(tid) != nullptr) continue;
-    Thread* thread = kHasWideThreads ? find(tid) : nullptr;
-    const std::optional<Sleep> sleep = thread != nullptr ? wide_sleep_of(tid) : std::nullopt;
-    if (sleep) thread->sleep = sleep;
+    if (threads_[i].is_minded && threads_[i].stop == 0) look(threads_[i].tid);
   }
 }
 

@@ -73,13 +73,31 @@ bool has_left_handler(pid_t tid, const Registers& now) {
   return call.starts_with("119 ") || call.starts_with("173 ");  // sigreturn and rt_sigreturn
 }
 
-// The result has replaced it, and ptrace shows only a 32-bit thread's. /proc shows a wide one's
-// while that counts as being in a call, but newer kernels put the result there as ptrace makes it
-// count.
+// From Linux 5.3, ptrace gives the arguments of a call at a stop whose siginfo says seccomp.
+std::optional<Word> first_argument_by_syscall_info(pid_t tid, const Registers& now) {
+  siginfo_t own{};
+  if (trace(PTRACE_GETSIGINFO, tid, 0, &own) != 0) return std::nullopt;
+  siginfo_t seccomp = own;
+  seccomp.si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8;
+  __ptrace_syscall_info call{};
+  trace(PTRACE_SETSIGINFO, tid, 0, &seccomp);
+  trace(PTRACE_GET_SYSCALL_INFO, tid, sizeof call, &call);
+  trace(PTRACE_SETSIGINFO, tid, 0, &own);
+  const uint64_t* arguments = call.seccomp.args;
+  if (call.op != PTRACE_SYSCALL_INFO_SECCOMP ||
+      !std::equal(arguments + 1, arguments + 6, now.r + 1)) {
+    return std::nullopt;
+  }
+  return static_cast<Word>(arguments[0]);
+}
+
+// The result has replaced it, and the registers that ptrace shows keep only a 32-bit thread's. On
+// older kernels, /proc shows a wide one's while that counts as being in a call.
 std::optional<Word> first_argument_of(pid_t tid, const Registers& now) {
   if (!now.is_wide()) {
     return now.first_argument != UINT32_MAX ? std::optional(now.first_argument) : std::nullopt;
   }
+  if (const std::optional<Word> first = first_argument_by_syscall_info(tid, now)) return first;
   auto number = static_cast<int>(now.number());
   copy_registers(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number, sizeof number);
   const std::string text = read_proc(tid, "syscall");
@@ -249,8 +267,6 @@ bool shows_call_numbers() {
   return shows;
 }
 
-std::optional<Sleep> wide_sleep_of(pid_t tid) { return shown_sleep(tid, true); }
-
 std::optional<Sleep> sleep_of(pid_t tid, const Process& process) {
   std::optional<Sleep> sleep = shown_sleep(tid, process.is_wide());
   if (!sleep || shows_call_numbers()) return sleep;
@@ -299,8 +315,7 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
       (!was_asleep && has_left_handler(tid, now))) {
     return;
   }
-  const std::optional<Word> first =
-      was_asleep && now.is_wide() ? sleep->arguments[0] : first_argument_of(tid, now);
+  const std::optional<Word> first = first_argument_of(tid, now);
   if (!first) return;
   again.r[0] = *first;
   if (!has_failed) {

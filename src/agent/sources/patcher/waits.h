@@ -25,8 +25,6 @@ struct Sleep {
 // Ask before the run's own probes on system calls change the answer.
 bool shows_call_numbers();
 std::optional<Sleep> sleep_of(pid_t tid, const Process& process);
-// The same for a thread that may be wide, and of no use if it is not.
-std::optional<Sleep> wide_sleep_of(pid_t tid);
 // On the monotonic clock. 0 if the kernel does not tell.
 int64_t asleep_since(pid_t tid);
 
