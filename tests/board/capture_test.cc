@@ -120,7 +120,8 @@ TEST_P(CapturedOnVendor, LossIsCountedInHitsHoweverManyRecordsEachTakes) {
   for (
       const std::string& probe :
       {on_write("text = user_string(buf); if (text == \"\") print(user_int(buf + 22));" + slow),
-       R"(probe kernel.function("vfs_write").return { if (pid() != target() || !@entry($count)) next; )" +
+       // The kernel cannot filter this one by process, so it is on a function that no other calls.
+       R"(probe kernel.function("write_null").return { if (pid() != target() || !@entry($count)) next; )" +
            slow + "}"}) {
     const Outcome outcome =
         run("global n; " + probe + "probe end { println(\"delivered \", n) }",
