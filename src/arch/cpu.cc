@@ -1,45 +1,49 @@
 #include "arch/cpu.h"
 
-#include <elf.h>
+// A descriptor that leaves out a field does not compile.
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
+#include "arch/arm/cpu.h"
+#include "arch/arm64/cpu.h"
 
 namespace boardtap::arch {
 namespace {
 
-constexpr Architecture kArm{.cpu = Cpu::Arm,
-                            .name = "arm",
-                            .elf_machine = EM_ARM,
-                            .word_size = 4,
-                            .argument_registers = 4,
-                            .stack_pointer = 13,
-                            .last_register = 14};
+#define BOARDTAP_DESCRIPTOR(name, folder) &folder::kCpu,  // NOLINT(bugprone-macro-parentheses)
+constexpr const Architecture* kArchitectures[] = {BOARDTAP_CPUS(BOARDTAP_DESCRIPTOR)};
 
-constexpr Architecture kArm64{.cpu = Cpu::Arm64,
-                              .name = "arm64",
-                              .elf_machine = EM_AARCH64,
-                              .word_size = 8,
-                              .argument_registers = 8,
-                              .stack_pointer = 31,
-                              .last_register = 31};
+template <class Test>
+const Architecture* find(const Test& is_wanted) {
+  for (const Architecture* each : kArchitectures) {
+    if (is_wanted(*each)) return each;
+  }
+  return nullptr;
+}
 
 }  // namespace
 
+std::span<const Architecture* const> architectures() { return kArchitectures; }
+
 const Architecture* architecture(Cpu cpu) {
-  if (cpu == kArm.cpu) return &kArm;
-  return cpu == kArm64.cpu ? &kArm64 : nullptr;
+  return find([&](const Architecture& each) { return each.cpu == cpu; });
 }
 
 const Architecture* architecture_of_elf(uint16_t elf_machine) {
-  if (elf_machine == kArm.elf_machine) return &kArm;
-  return elf_machine == kArm64.elf_machine ? &kArm64 : nullptr;
+  return find([&](const Architecture& each) { return each.elf_machine == elf_machine; });
 }
 
 const Architecture* architecture_named(std::string_view name) {
-  // A 64-bit kernel calls itself armv8l to a 32-bit personality.
-  if (name == "arm64" || name == "aarch64" || name == "armv8" || name == "armv8l") return &kArm64;
-  if (name == "arm" || name == "armhf" || name == "armel") return &kArm;
-  const bool is_32_bit = name.size() > 4 && name.starts_with("armv") && name[4] >= '4' &&
-                         name[4] <= '7' && !name.ends_with('b');
-  return is_32_bit ? &kArm : nullptr;
+  return find([&](const Architecture& each) { return each.is_named(name); });
+}
+
+const Architecture& traits(Cpu cpu) {
+  const Architecture* found = architecture(cpu);
+  return found != nullptr ? *found : arm64::kCpu;
+}
+
+Cpu cpu_of_machine(std::string_view machine) {
+  const auto* found =
+      find([&](const Architecture& each) { return each.is_kernel_machine(machine); });
+  return found != nullptr ? found->cpu : Cpu::Other;
 }
 
 }  // namespace boardtap::arch

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "arch/host/system_calls.h"
+#include "arch/host/system_call_table.h"
 #include "base/near_names.h"
 #include "probes/coverage.h"
 #include "symbols/dwarf/debug_info.h"

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "arch/host/system_calls.h"
+#include "arch/host/system_call_table.h"
 #include "probes/call_set.h"
 #include "probes/family.h"
 #include "probes/missing_function.h"

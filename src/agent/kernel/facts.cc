@@ -46,12 +46,6 @@ std::string hexadecimal(std::string_view bytes) {
 
 }  // namespace
 
-arch::Cpu cpu_of_machine(std::string_view machine) {
-  if (machine == "aarch64") return arch::Cpu::Arm64;
-  // A big-endian kernel's name ends in "b".
-  return machine.starts_with("arm") && machine.ends_with('l') ? arch::Cpu::Arm : arch::Cpu::Other;
-}
-
 std::string build_id_in_notes(std::string_view notes) {
   Elf32_Nhdr header;  // A note has the same form in a 64-bit kernel.
   while (notes.size() >= sizeof header) {
@@ -80,7 +74,7 @@ wire::Facts gather_facts() {
   const utsname name = true_kernel_name();
   facts.machine = name.machine;
   facts.release = name.release;
-  facts.cpu = cpu_of_machine(facts.machine);
+  facts.cpu = arch::cpu_of_machine(facts.machine);
   if (const auto notes = read_file("/sys/kernel/notes", kMaxFactFile)) {
     facts.build_id = build_id_in_notes(*notes);
   }

@@ -1,4 +1,4 @@
-// Where arguments and results travel, by AAPCS, with or without its VFP variant, and AAPCS64.
+// Where a function's arguments and result travel.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ struct Shape {
   bool is_by_address = false;  // A C++ class that cannot be copied as bytes.
 };
 
-// Whether 32-bit code passes floats in their own registers, as AArch64 code always does.
+// Whether code passes floats in their own registers, on a CPU that leaves the choice.
 enum class Floats : uint8_t { Soft, Hard };
 
 // A run of a value's bytes.
@@ -34,6 +34,30 @@ struct Passing {
   std::vector<Slot> slots;    // From the lowest byte up. None if it is out of a probe's sight.
   bool by_reference = false;  // The slots hold its address.
   bool operator==(const Passing&) const = default;
+};
+
+// Hands out registers and stack slots in order.
+struct Allocator {
+  const Architecture& cpu;
+  uint32_t next_register = 0;
+  uint64_t next_stack = 0;
+  uint32_t used_floats = 0;  // As the CPU's convention counts them.
+
+  uint64_t register_bytes_left() const {
+    return uint64_t{cpu.registers.arguments - next_register} * cpu.word_size;
+  }
+  void skip_to_even_register() { next_register += next_register % 2; }
+  void close_registers() { next_register = cpu.registers.arguments; }
+  void take_registers(uint64_t size, Passing& passing);
+  void take_stack(uint64_t size, bool double_aligned, Passing& passing);
+};
+
+enum class ResultPlace : uint8_t { Registers, FloatRegisters, Memory };
+
+struct CallingConvention {
+  Passing (*pass)(Allocator& allocator, Shape argument, Floats floats);
+  ResultPlace (*place_result)(const Shape& result, Floats floats);
+  bool result_address_is_argument;  // A hidden first one. Otherwise it has a register to itself.
 };
 
 // At the function's first instruction. Named arguments of a variadic function go the same way.

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <span>
 #include <stdexcept>
 #include <string>
+
+#include "arch/host/cpu.h"
 
 namespace boardtap::arch {
 namespace {
@@ -53,11 +56,11 @@ std::string_view part_after(std::string_view word, char mark) {
   const size_t at = word.find(mark);
   if (at == std::string_view::npos) return {};
   word.remove_prefix(at + 1);
-  return word.substr(0, word.find_first_of("=<!^:"));
+  return word.substr(0, word.find_first_of("=<!^:@"));
 }
 
 std::string_view first_part(std::string_view word) {
-  return word.substr(0, word.find_first_of("=<!^:"));
+  return word.substr(0, word.find_first_of("=<!^:@"));
 }
 
 std::vector<wire::NamedConstant> constants_of(const Words& entry) {
@@ -85,7 +88,8 @@ uint8_t set_number(std::string_view name) {
   return static_cast<uint8_t>(found - sets.begin());
 }
 
-std::vector<CallParameter> parameters_of(const Words& words, bool is_32_bit, bool is_time64) {
+std::vector<CallParameter> parameters_of(const Words& words, const Architecture& abi,
+                                         bool is_time64) {
   std::vector<CallParameter> parameters;
   uint8_t word = 0;
   for (const std::string_view text : words) {
@@ -94,8 +98,8 @@ std::vector<CallParameter> parameters_of(const Words& words, bool is_32_bit, boo
     Kind kind = !set.empty() ? Kind::Named : letter.empty() ? Kind::Int : Kind(letter[0]);
     if (is_time64 && kind == Kind::Timespec) kind = Kind::Timespec64;
     if (is_time64 && kind == Kind::TimespecOut) kind = Kind::Timespec64Out;
-    const bool is_pair = letter == "h" || (kind == Kind::Wide && is_32_bit);
-    if (is_pair && kind == Kind::Wide) word += word % 2;  // The EABI starts a pair at r0, r2 or r4.
+    const bool is_pair = letter == "h" || (kind == Kind::Wide && abi.word_size < sizeof(int64_t));
+    if (is_pair && kind == Kind::Wide && abi.system_call.aligns_pairs) word += word % 2;
     parameters.push_back(
         {split(first_part(text), '|'),
          {is_pair ? Kind::Wide : kind, word, set.empty() ? uint8_t{0} : set_number(set)},
@@ -105,63 +109,83 @@ std::vector<CallParameter> parameters_of(const Words& words, bool is_32_bit, boo
   return parameters;
 }
 
-void add_calls(std::vector<SystemCall>& calls, Abi abi, int64_t first_key) {
+std::map<std::string_view, int64_t> numbers_of(const Architecture& abi) {
+  std::map<std::string_view, int64_t> numbers;
+  int64_t next = 0;
+  for (const Words& line : entries_of(host_traits(abi).system_call_numbers)) {
+    for (const std::string_view word : line) {
+      if (const std::string_view given = part_after(word, '='); !given.empty())
+        next = number_of(given);
+      numbers[word.substr(0, word.find('='))] = next++;
+    }
+  }
+  return numbers;
+}
+
+void add_calls(std::vector<SystemCall>& calls, const Architecture& abi, int64_t first_key) {
+  std::map<std::string_view, int64_t> numbers = numbers_of(abi);
   Words arguments;
   for (const Words& entry : entries_of(kCalls)) {
-    if (entry.back() != "\"") arguments.assign(entry.begin() + 3, entry.end());
-    const bool is_32_bit = abi == Abi::Arm;
-    const std::string_view digits = entry[is_32_bit ? 0 : 1];
-    if (digits == "-") continue;
-    const int64_t number = number_of(digits);
-    const std::string_view call = entry[2];
+    if (entry.back() != "\"") arguments.assign(entry.begin() + 1, entry.end());
+    const std::string_view call = entry[0];
+    const auto numbered = numbers.extract(call.substr(0, call.find_first_of("=<!^:")));
+    if (!numbered) continue;
+    const int64_t number = numbered.mapped();
     const std::string_view renamed = part_after(call, '=');
     const std::string_view result = part_after(call, ':');
     calls.push_back({.key = static_cast<int32_t>(first_key + number),
                      .name = first_part(call),
                      .script_name = renamed.empty() ? first_part(call) : renamed,
                      .older_name = part_after(call, '<'),
-                     .is_32_bit = is_32_bit,
+                     .is_32_bit = abi.word_size == sizeof(int32_t),
                      .never_returns = call.ends_with('!'),
                      .replaces_registers = call.ends_with('^'),
                      .result = result.empty() ? Kind::Long : Kind(result[0]),
-                     .parameters = parameters_of(arguments, is_32_bit,
+                     .parameters = parameters_of(arguments, abi,
                                                  number >= kFirstTime64 && number <= kLastTime64)});
   }
-}
-
-std::vector<SystemCall> calls_of(Cpu cpu) {
-  std::vector<SystemCall> calls;
-  if (cpu == Cpu::Arm64) add_calls(calls, Abi::Arm64, 0);
-  add_calls(calls, Abi::Arm, cpu == Cpu::Arm64 ? wire::kCompatCall : 0);
-  std::ranges::sort(calls, {}, &SystemCall::key);
-  return calls;
+  if (!numbers.empty())
+    throw std::logic_error("no system call named " + std::string(numbers.begin()->first));
 }
 
 }  // namespace
 
 const std::vector<SystemCall>& system_calls(Cpu cpu) {
-  if (cpu == Cpu::Arm) {
-    static const std::vector<SystemCall> calls = calls_of(cpu);
-    return calls;
+  static const auto tables = [] {
+    std::map<Cpu, std::vector<SystemCall>> all{{Cpu::Other, {}}};
+    for (const Architecture* each : architectures()) {
+      std::vector<SystemCall>& calls = all[each->cpu];
+      add_calls(calls, *each, 0);
+      if (const Architecture* compat = architecture(each->compat))
+        add_calls(calls, *compat, wire::kCompatCall);
+      std::ranges::sort(calls, {}, &SystemCall::key);
+    }
+    return all;
+  }();
+  const auto found = tables.find(cpu);
+  return found != tables.end() ? found->second : tables.at(Cpu::Other);
+}
+
+std::vector<SystemCall> all_system_calls() {
+  std::vector<SystemCall> all;
+  for (const Architecture* cpu : architectures()) {
+    std::ranges::copy(system_calls(cpu->cpu), std::back_inserter(all));
   }
-  if (cpu == Cpu::Arm64) {
-    static const std::vector<SystemCall> calls = calls_of(cpu);
-    return calls;
+  return all;
+}
+
+std::optional<std::string_view> replacement_system_call(Cpu cpu, std::string_view call) {
+  if (cpu == Cpu::Other) return std::nullopt;
+  for (const ReplacedCall& each : host_traits(cpu).replaced_calls) {
+    if (each.old_call == call) return each.new_call;
   }
-  static const std::vector<SystemCall> none;
-  return none;
+  return std::nullopt;
 }
 
 const SystemCall* find_system_call(Cpu cpu, int64_t key) {
   const std::vector<SystemCall>& calls = system_calls(cpu);
   const auto found = std::ranges::lower_bound(calls, key, {}, &SystemCall::key);
   return found != calls.end() && found->key == key ? &*found : nullptr;
-}
-
-std::string_view system_call_name(Abi abi, int64_t number) {
-  if (number >= wire::kCompatCall) return {};
-  const SystemCall* call = find_system_call(abi == Abi::Arm ? Cpu::Arm : Cpu::Arm64, number);
-  return call != nullptr ? call->name : std::string_view();
 }
 
 wire::CallDescription describe(const SystemCall& call) {

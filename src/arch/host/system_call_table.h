@@ -1,4 +1,4 @@
-// Linux's system calls, for each way that an ARM program can make them.
+// Linux's system calls, for each ABI by which a program can make them.
 #pragma once
 
 #include <cstdint>
@@ -10,12 +10,6 @@
 #include "wire/plan/system_calls.h"
 
 namespace boardtap::arch {
-
-// A 32-bit program on arm64 makes the calls of Arm.
-enum class Abi : uint8_t { Arm, Arm64 };
-
-// The kernel's name, such as "pread64". Empty for a number that the ABI does not use.
-std::string_view system_call_name(Abi abi, int64_t number);
 
 struct CallParameter {
   std::vector<std::string_view> names;  // For scripts. The first is for every other use.
@@ -39,6 +33,12 @@ struct SystemCall {
 
 // All that a kernel for `cpu` may serve, by rising key. None for Cpu::Other.
 const std::vector<SystemCall>& system_calls(Cpu cpu);
+
+// Those of every CPU, with repeats.
+std::vector<SystemCall> all_system_calls();
+
+// The call that programs make instead of `call`, if the CPU's own ABI leaves that one out.
+std::optional<std::string_view> replacement_system_call(Cpu cpu, std::string_view call);
 
 // Null if there is none.
 const SystemCall* find_system_call(Cpu cpu, int64_t key);

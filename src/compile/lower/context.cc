@@ -254,9 +254,9 @@ Node Code::register_value(const Expr& expr) {
   const arch::Architecture* cpu = in_program ? &site_->user->program->file().cpu()
                                              : arch::architecture(unit_.kernel().identity().cpu);
   if (cpu == nullptr) fail(expr.location, expr.text + "() needs an ARM board");
-  if (expr.number < 0 || expr.number > cpu->last_register) {
+  if (expr.number < 0 || expr.number > cpu->registers.last_general) {
     fail(expr.location, fmt::format("{} has no register {}", cpu->name, expr.number),
-         {fmt::format("its registers are numbered from 0 to {}", cpu->last_register)});
+         {fmt::format("its registers are numbered from 0 to {}", cpu->registers.last_general)});
   }
   return ir::indexed(Op::Register, Type::Long, static_cast<uint32_t>(expr.number));
 }

@@ -194,14 +194,14 @@ class Interpreter {
 
   bool push_register(uint32_t number) {
     const bool is_known =
-        number == cpu_.stack_pointer ? frame_.has_stack_pointer : number < frame_.registers;
+        number == cpu_.registers.sp ? frame_.has_stack_pointer : number < frame_.registers;
     return is_known && push(Expression::register_word(number));
   }
 
   // The function has stored nothing there yet, and the probe itself writes over it.
   bool is_below_stack(const Expression& address) const {
     return address.op == Op::Add &&
-           address.args[0] == Expression::register_word(cpu_.stack_pointer) &&
+           address.args[0] == Expression::register_word(cpu_.registers.sp) &&
            address.args[1].as_constant().value_or(0) < 0;
   }
 

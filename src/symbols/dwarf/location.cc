@@ -92,7 +92,7 @@ std::optional<Expression> canonical_frame_address(const DebugInfo& info, uint64_
   Dwarf_Op* rule = nullptr;
   size_t count = 0;
   if (dwarf_frame_cfa(frame.get(), &rule, &count) != 0 || count != 1 || rule->atom != DW_OP_bregx ||
-      rule->number > info.cpu().last_register) {
+      rule->number > info.cpu().registers.last_general) {
     return std::nullopt;
   }
   return Expression::binary(Expression::Op::Add,
@@ -105,12 +105,12 @@ std::optional<Expression> frame_base_at(const DebugInfo& info, Dwarf_Die functio
   const std::optional<Dwarf_Op> base = frame_base_of(function);
   if (!base) return std::nullopt;
   if (base->atom == DW_OP_call_frame_cfa) {
-    return is_entry ? Expression::register_word(info.cpu().stack_pointer)
+    return is_entry ? Expression::register_word(info.cpu().registers.sp)
                     : canonical_frame_address(info, address);
   }
   // Clang names a register, which the prologue sets.
   const auto number = static_cast<uint32_t>(base->atom - DW_OP_reg0);
-  if (is_entry || number > info.cpu().last_register) return std::nullopt;
+  if (is_entry || number > info.cpu().registers.last_general) return std::nullopt;
   return Expression::register_word(number);
 }
 
@@ -141,7 +141,7 @@ std::optional<int64_t> frame_error(const DebugInfo& info, Dwarf_Die function, Dw
   constexpr int64_t kErrorOfGcc12 = 8;
   const Expression& anchor = base.op == Expression::Op::Add ? base.args[0] : base;
   if (info.cpu().cpu != arch::Cpu::Arm ||
-      anchor != Expression::register_word(info.cpu().stack_pointer)) {
+      anchor != Expression::register_word(info.cpu().registers.sp)) {
     return 0;
   }
   Dwarf_Die unit = unit_of(function);
@@ -167,7 +167,7 @@ std::optional<int64_t> frame_error(const DebugInfo& info, Dwarf_Die function, Dw
 
 // A lone description may mean the registers as the prologue leaves them.
 Frame entry_frame(const DebugInfo& info, Dwarf_Die function, bool is_listed) {
-  return {.registers = info.cpu().argument_registers,
+  return {.registers = info.cpu().registers.arguments,
           .has_stack_pointer = is_listed,
           .is_entry = true,
           .base = frame_base_at(info, function, 0, true)};
@@ -217,7 +217,7 @@ std::optional<Place> place_at(const DebugInfo& info, Dwarf_Die function, Dwarf_D
   if (!code.empty() && code[0].start == moment.address) {
     return interpret(info, &attribute, *description, entry_frame(info, function, is_listed));
   }
-  Frame frame{.registers = info.cpu().last_register + 1, .has_stack_pointer = true};
+  Frame frame{.registers = info.cpu().registers.last_general + 1, .has_stack_pointer = true};
   if (std::ranges::count(*description, DW_OP_fbreg, &Dwarf_Op::atom) > 0) {
     frame.base = frame_base_at(info, function, moment.address, false);
   }

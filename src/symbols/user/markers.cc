@@ -45,7 +45,7 @@ std::optional<int64_t> number_in(std::string text) {
 }
 
 std::optional<uint32_t> register_in(const std::string& text, const arch::Architecture& cpu) {
-  if (text == "sp") return cpu.stack_pointer;
+  if (text == "sp") return cpu.registers.sp;
   const bool is_arm = cpu.word_size == 4;
   constexpr std::string_view kNamed[] = {"sb", "sl", "fp", "ip", "sp", "lr"};
   if (const auto* found = std::ranges::find(kNamed, text); is_arm && found != std::end(kNamed)) {
@@ -53,7 +53,7 @@ std::optional<uint32_t> register_in(const std::string& text, const arch::Archite
   }
   if (is_arm ? !text.starts_with('r') : !text.starts_with('x') && !text.starts_with('w')) return {};
   const std::optional<int64_t> number = number_in(text.substr(1));
-  if (!number || *number < 0 || *number >= cpu.stack_pointer) return std::nullopt;
+  if (!number || *number < 0 || *number >= cpu.registers.sp) return std::nullopt;
   return *number;
 }
 

@@ -83,7 +83,7 @@ Place place_of(const arch::Passing& passing, const arch::Architecture& cpu) {
     } else {
       place.push_back(
           {Piece::Kind::Memory,
-           Expression::binary(Expression::Op::Add, Expression::register_word(cpu.stack_pointer),
+           Expression::binary(Expression::Op::Add, Expression::register_word(cpu.registers.sp),
                               static_cast<int64_t>(slot.position)),
            slot.size});
     }

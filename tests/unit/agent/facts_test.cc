@@ -8,11 +8,11 @@ namespace {
 using namespace std::string_literals;
 
 TEST(Facts, OnlyLittleEndianArmHasProbes) {
-  EXPECT_EQ(cpu_of_machine("armv5tejl"), arch::Cpu::Arm);
-  EXPECT_EQ(cpu_of_machine("armv7l"), arch::Cpu::Arm);
-  EXPECT_EQ(cpu_of_machine("aarch64"), arch::Cpu::Arm64);
+  EXPECT_EQ(arch::cpu_of_machine("armv5tejl"), arch::Cpu::Arm);
+  EXPECT_EQ(arch::cpu_of_machine("armv7l"), arch::Cpu::Arm);
+  EXPECT_EQ(arch::cpu_of_machine("aarch64"), arch::Cpu::Arm64);
   for (const char* machine : {"armv7b", "aarch64_be", "x86_64", "mipsel", ""}) {
-    EXPECT_EQ(cpu_of_machine(machine), arch::Cpu::Other) << machine;
+    EXPECT_EQ(arch::cpu_of_machine(machine), arch::Cpu::Other) << machine;
   }
 }
 

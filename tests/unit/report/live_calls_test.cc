@@ -164,10 +164,14 @@ TEST(CallTable, GivesEachNumberOnceAndNoCallOverSixWords) {
       EXPECT_LT(each.argument.word + (is_pair ? 1 : 0), 6) << call.name;
     }
   }
-  EXPECT_EQ(arch::system_call_name(arch::Abi::Arm, 0xf0005), "set_tls");
-  EXPECT_EQ(arch::system_call_name(arch::Abi::Arm64, 221), "execve");
-  EXPECT_EQ(arch::system_call_name(arch::Abi::Arm, 467), "open_tree_attr");
-  EXPECT_EQ(arch::system_call_name(arch::Abi::Arm64, 471), "rseq_slice_yield");
+  const auto name_of = [](Cpu cpu, int64_t key) {
+    const arch::SystemCall* call = arch::find_system_call(cpu, key);
+    return call != nullptr ? call->name : "";
+  };
+  EXPECT_EQ(name_of(Cpu::Arm, 0xf0005), "set_tls");
+  EXPECT_EQ(name_of(Cpu::Arm64, 221), "execve");
+  EXPECT_EQ(name_of(Cpu::Arm, 467), "open_tree_attr");
+  EXPECT_EQ(name_of(Cpu::Arm64, 471), "rseq_slice_yield");
 }
 
 TEST(LostCalls, AreCountedAsCallsAndNotAsRecords) {

@@ -99,7 +99,7 @@ struct Machine {
   static constexpr uint64_t kStack = 0x1000;
 
   explicit Machine(Kernel& kernel) : file(kernel.debug_info("").file()) {
-    registers[file.cpu().stack_pointer] = kStack;
+    registers[file.cpu().registers.sp] = kStack;
   }
 
   void push(uint64_t value, size_t size) { stack.append(reinterpret_cast<char*>(&value), size); }

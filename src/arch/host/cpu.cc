@@ -1,0 +1,46 @@
+#include "arch/host/cpu.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace boardtap::arch {
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define BOARDTAP_DECLARATION(name, folder) \
+  namespace folder {                       \
+  extern const HostTraits kHostTraits;     \
+  }
+#define BOARDTAP_DESCRIPTOR(name, folder) &folder::kHostTraits,
+// NOLINTEND(bugprone-macro-parentheses)
+BOARDTAP_CPUS(BOARDTAP_DECLARATION)
+
+const RelocationType* HostTraits::relocation(uint64_t type) const {
+  const auto found = std::ranges::find(relocations, type, &RelocationType::type);
+  return found != relocations.end() ? &*found : nullptr;
+}
+
+const HostTraits& host_traits(Cpu cpu) {
+  static constexpr const HostTraits* kAll[] = {nullptr, BOARDTAP_CPUS(BOARDTAP_DESCRIPTOR)};
+  return *kAll[static_cast<size_t>(traits(cpu).cpu)];
+}
+
+std::vector<std::string> agent_names() {
+  std::vector<std::string> names;
+  for (const Architecture* cpu : architectures()) {
+    for (const AgentBuild& agent : host_traits(*cpu).agents) names.emplace_back(agent.name);
+  }
+  names.emplace_back("host");
+  return names;
+}
+
+std::optional<uint32_t> numbered_register(std::string_view name, std::string_view letters,
+                                          uint32_t limit) {
+  if (name.find_first_of(letters) != 0) return std::nullopt;
+  uint32_t number = 0;
+  const char* end = name.data() + name.size();
+  const auto [rest, error] = std::from_chars(name.data() + 1, end, number);
+  return error == std::errc() && rest == end && number < limit ? std::optional(number)
+                                                               : std::nullopt;
+}
+
+}  // namespace boardtap::arch
