@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/near_names.h"
-#include "session/doctor/trials.h"
+#include "session/board/board.h"
 
 namespace boardtap::cli {
 namespace {
@@ -69,13 +69,13 @@ void list_sampling_events(const session::BoardOptions& board) {
     session::Board reached(board, true, console);
     session::Agent& agent = reached.agent();
     session::check_is_root_on_arm(agent.facts(false), reached.target(), "profiles");
-    const wire::Trials trials = session::run_trials(agent, true);
-    if (!trials.samples_clock) {
+    const wire::FeatureProbes probed = agent.feature_probes(true);
+    if (!probed.samples_clock) {
       throw Failure(fmt::format("the kernel on {} cannot take samples", reached.target()),
                     {session::kAskTheDoctor});
     }
     std::erase_if(events, [&](const PmuEvent& event) {
-      return std::ranges::count(trials.pmu_events, wire::pmu_key(event.type, event.config)) == 0;
+      return std::ranges::count(probed.pmu_events, wire::pmu_key(event.type, event.config)) == 0;
     });
     if (events.empty()) console.say(reached.target() + " has no PMU that can take samples");
   } else {

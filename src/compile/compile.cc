@@ -15,7 +15,6 @@
 #include "compile/stubs/stubs.h"
 #include "lang/front_end.h"
 #include "probes/catalog.h"
-#include "wire/protocol/board_files.h"
 #include "wire/protocol/features.h"
 
 namespace boardtap::compile {
@@ -138,9 +137,8 @@ SiteLookup sites_of(const probes::Catalog& catalog) {
 std::string running_code(symbols::Kernel& kernel, int64_t offset) {
   const symbols::Symbol* function = kernel.symbols().containing({offset});
   if (function == nullptr || function->offset.bytes != offset) return "";
-  const std::string range = std::to_string(offset) + " " + std::to_string(function->size);
-  const auto code = kernel.read_board_file(std::string(wire::kRunningCode) + range);
-  return code && code->size() == function->size ? *code : "";
+  const std::string code = kernel.ask_board().kernel_code({offset, function->size});
+  return code.size() == function->size ? code : "";
 }
 
 Target target_for(const ir::Program& program, const Request& request, const Board& board,

@@ -11,12 +11,7 @@ namespace {
 using wire::word_in;
 
 constexpr int kZstdLevel = 1;
-constexpr size_t kHeaderChecksumAt = kChunkHeaderSize - 4;
-
-template <class... Word>
-void append(std::string& bytes, Word... words) {
-  (bytes.append(reinterpret_cast<const char*>(&words), sizeof words), ...);
-}
+constexpr size_t kHeaderChecksumAt = wire::kChunkHeaderSize - 4;
 
 }  // namespace
 
@@ -25,29 +20,22 @@ uint32_t checksum(std::string_view bytes) {
       ::crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
 }
 
-std::string ChunkHeader::encode() const {
-  std::string bytes(kChunkMark);
-  append(bytes, version, packing, kind, recording, stream, position, stored_size, size, checksum);
-  append(bytes, recording::checksum(bytes));
-  return bytes;
-}
-
-std::optional<ChunkHeader> ChunkHeader::decode(std::string_view bytes) {
-  if (bytes.size() < kChunkHeaderSize || !bytes.starts_with(kChunkMark) ||
-      word_in<uint32_t>(bytes, kHeaderChecksumAt) !=
-          recording::checksum(bytes.substr(0, kHeaderChecksumAt))) {
+std::optional<ChunkHeader> decode_header(std::string_view bytes) {
+  if (bytes.size() < wire::kChunkHeaderSize || !bytes.starts_with(wire::kChunkMark) ||
+      word_in<uint32_t>(bytes, kHeaderChecksumAt) != checksum(bytes.substr(0, kHeaderChecksumAt))) {
     return std::nullopt;
   }
   const ChunkHeader header{word_in<uint8_t>(bytes, 4),
-                           static_cast<Packing>(word_in<uint8_t>(bytes, 5)),
-                           static_cast<Kind>(word_in<uint16_t>(bytes, 6)),
+                           static_cast<wire::Packing>(word_in<uint8_t>(bytes, 5)),
+                           static_cast<ChunkKind>(word_in<uint16_t>(bytes, 6)),
                            word_in<uint32_t>(bytes, 8),
                            word_in<uint32_t>(bytes, 12),
                            word_in<uint64_t>(bytes, 16),
                            word_in<uint32_t>(bytes, 24),
                            word_in<uint32_t>(bytes, 28),
                            word_in<uint32_t>(bytes, 32)};
-  if (header.size > kMaxPayloadSize || header.stored_size > kMaxPayloadSize) return std::nullopt;
+  if (header.size > wire::kMaxPayloadSize || header.stored_size > wire::kMaxPayloadSize)
+    return std::nullopt;
   return header;
 }
 
@@ -64,21 +52,21 @@ std::string Packer::pack(ChunkHeader header, std::string_view payload) {
   const size_t size = ZSTD_compressCCtx(contexts_->packing.get(), packed.data(), packed.size(),
                                         payload.data(), payload.size(), kZstdLevel);
   // It fails if the payload would grow.
-  header.packing = ZSTD_isError(size) != 0 ? Packing::None : Packing::Zstd;
+  header.packing = ZSTD_isError(size) != 0 ? wire::Packing::None : wire::Packing::Zstd;
   const std::string_view stored =
-      header.packing == Packing::Zstd ? std::string_view(packed).substr(0, size) : payload;
+      header.packing == wire::Packing::Zstd ? std::string_view(packed).substr(0, size) : payload;
   header.stored_size = static_cast<uint32_t>(stored.size());
   header.size = static_cast<uint32_t>(payload.size());
   header.checksum = checksum(stored);
-  return header.encode().append(stored);
+  return wire::encode_header(header).append(stored);
 }
 
 bool Packer::unpack(const ChunkHeader& header, std::string_view stored, std::string& payload) {
-  if (header.packing == Packing::None) {
+  if (header.packing == wire::Packing::None) {
     payload = stored;
     return header.size == stored.size();
   }
-  if (header.packing != Packing::Zstd) return false;
+  if (header.packing != wire::Packing::Zstd) return false;
   payload.resize(header.size);
   return ZSTD_decompressDCtx(contexts_->unpacking.get(), payload.data(), payload.size(),
                              stored.data(), stored.size()) == payload.size();

@@ -4,16 +4,16 @@
 #include <unordered_map>
 
 #include "linux/page_records.h"
+#include "recording/chunk_index.h"
 #include "recording/reader.h"
-#include "recording/survey.h"
 
 namespace boardtap::recording {
 namespace {
 
 class Cursor {
  public:
-  Cursor(const Survey& survey, Survey::StreamName name, Survey::Span span)
-      : survey_(survey), name_(std::move(name)), span_(span) {}
+  Cursor(const ChunkIndex& index, ChunkIndex::StreamName name, ChunkIndex::Span span)
+      : index_(index), name_(std::move(name)), span_(span) {}
   virtual ~Cursor() = default;
 
   // Moves to the next item. False at the end.
@@ -26,11 +26,11 @@ class Cursor {
   }
 
  protected:
-  std::optional<Chunk> take_chunk() { return survey_.take(name_, span_); }
+  std::optional<Chunk> take_chunk() { return index_.take(name_, span_); }
 
-  const Survey& survey_;
-  Survey::StreamName name_;
-  Survey::Span span_;
+  const ChunkIndex& index_;
+  ChunkIndex::StreamName name_;
+  ChunkIndex::Span span_;
   Item item_;
   uint64_t time_ = 0;
 };
@@ -45,7 +45,7 @@ class ListCursor final : public Cursor {
     while (next_ == entries_.size()) {
       const std::optional<Chunk> chunk = take_chunk();
       if (!chunk) return false;
-      auto loaded = survey_.load<std::vector<Entry>>(*chunk);
+      auto loaded = index_.load<std::vector<Entry>>(*chunk);
       if (!loaded) {
         item_ = Loss{time_, time_, 0, 0, Cause::Damage};
         return true;
@@ -55,7 +55,7 @@ class ListCursor final : public Cursor {
     }
     Entry& entry = entries_[next_++];
     if constexpr (std::is_same_v<Entry, Text>) {
-      entry.cpu = std::min(entry.cpu, survey_.description->cpus - 1);
+      entry.cpu = std::min(entry.cpu, index_.description->cpus - 1);
     }
     entry.time = time_ = std::max(time_, entry.time);
     item_ = std::move(entry);
@@ -113,16 +113,16 @@ class PageCursor final : public Cursor {
     const std::optional<Chunk> chunk = take_chunk();
     if (!chunk) return false;
     records_ = {};
-    std::optional<PagesPayload> payload = survey_.load<PagesPayload>(*chunk);
+    std::optional<PagesPayload> payload = index_.load<PagesPayload>(*chunk);
     if (!payload) {
       losses_.push_back({time_, time_, 0, 0, Cause::Damage});
       return true;
     }
     pages_ = std::move(payload->pages);
-    records_ = wire::PageRecords(pages_, survey_.description->word_size);
+    records_ = wire::PageRecords(pages_, index_.description->word_size);
     holds_record_ = records_.next(record_);
     if (chunk->header.position > position_) {
-      losses_.push_back({std::max(time_, survey_.description->start), resumption(payload->loss), 0,
+      losses_.push_back({std::max(time_, index_.description->start), resumption(payload->loss), 0,
                          chunk->header.position - position_, Cause::Damage});
     }
     if (payload->loss) losses_.push_back(*payload->loss);
@@ -133,7 +133,7 @@ class PageCursor final : public Cursor {
   uint64_t resumption(const std::optional<Loss>& loss) const {
     if (holds_record_) return loss ? loss->from : records_.time();
     if (loss) return loss->to;
-    return std::max(survey_.description->start, survey_.ending ? survey_.ending->time : 0);
+    return std::max(index_.description->start, index_.ending ? index_.ending->time : 0);
   }
 
   std::string pages_;
@@ -145,12 +145,14 @@ class PageCursor final : public Cursor {
   uint64_t position_ = 0;
 };
 
-std::unique_ptr<Cursor> make_cursor(const Survey& survey, const Survey::StreamName& name,
-                                    Survey::Span span) {
-  if (name.first == Kind::Threads) return std::make_unique<ListCursor<Thread>>(survey, name, span);
-  if (name.first == Kind::Text) return std::make_unique<ListCursor<Text>>(survey, name, span);
-  if (name.first != Kind::Pages || cpu_of(name.second) >= survey.description->cpus) return nullptr;
-  return std::make_unique<PageCursor>(survey, name, span);
+std::unique_ptr<Cursor> make_cursor(const ChunkIndex& index, const ChunkIndex::StreamName& name,
+                                    ChunkIndex::Span span) {
+  if (name.first == ChunkKind::Threads)
+    return std::make_unique<ListCursor<Thread>>(index, name, span);
+  if (name.first == ChunkKind::Text) return std::make_unique<ListCursor<Text>>(index, name, span);
+  if (name.first != ChunkKind::Pages || cpu_of(name.second) >= index.description->cpus)
+    return nullptr;
+  return std::make_unique<PageCursor>(index, name, span);
 }
 
 }  // namespace
@@ -170,11 +172,11 @@ struct Items::Merge {
   std::unordered_map<uint32_t, Thread> threads;
 };
 
-Items::Items(const Survey& survey) : merge_(std::make_unique<Merge>()) {
-  if (!survey.description) return;
-  for (const Thread& thread : survey.state.threads) merge_->threads[thread.tid] = thread;
-  for (const auto& [name, span] : survey.streams) {
-    std::unique_ptr<Cursor> cursor = make_cursor(survey, name, span);
+Items::Items(const ChunkIndex& index) : merge_(std::make_unique<Merge>()) {
+  if (!index.description) return;
+  for (const Thread& thread : index.state.threads) merge_->threads[thread.tid] = thread;
+  for (const auto& [name, span] : index.streams) {
+    std::unique_ptr<Cursor> cursor = make_cursor(index, name, span);
     if (cursor && cursor->advance()) merge_->heap.push_back(std::move(cursor));
   }
   std::ranges::sort(merge_->heap, [](const auto& a, const auto& b) { return a->precedes(*b); });

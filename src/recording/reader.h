@@ -13,12 +13,12 @@
 
 namespace boardtap::recording {
 
-struct Survey;
+struct ChunkIndex;
 
 // One pass over a recording. It must not outlive its Reader.
 class Items {
  public:
-  explicit Items(const Survey& survey);
+  explicit Items(const ChunkIndex& index);
   Items(Items&&) noexcept;
   ~Items();
 
@@ -70,7 +70,7 @@ class Reader {
   std::vector<std::string> problems() const;
 
  private:
-  std::unique_ptr<Survey> survey_;
+  std::unique_ptr<ChunkIndex> index_;
 };
 
 }  // namespace boardtap::recording

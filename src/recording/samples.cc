@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <iterator>
 
+#include "recording/chunk_index.h"
 #include "recording/reader.h"
 #include "recording/sample_chunks.h"
-#include "recording/survey.h"
 
 namespace boardtap::recording {
 namespace {
@@ -18,12 +18,12 @@ constexpr Frame kUnreadableFrame{.address = static_cast<uint64_t>(Gap::Damage)};
 
 // The payload is none where the chunk does not hold one.
 template <class Payload, class Visit>
-void for_each_chunk(const Survey& survey, Kind kind, const Visit& visit) {
-  const auto stream = survey.streams.find({kind, 0});
-  if (stream == survey.streams.end()) return;
-  Survey::Span span = stream->second;
-  while (const std::optional<Chunk> chunk = survey.take(stream->first, span)) {
-    std::optional<Payload> payload = survey.load<Payload>(*chunk);
+void for_each_chunk(const ChunkIndex& index, ChunkKind kind, const Visit& visit) {
+  const auto stream = index.streams.find({kind, 0});
+  if (stream == index.streams.end()) return;
+  ChunkIndex::Span span = stream->second;
+  while (const std::optional<Chunk> chunk = index.take(stream->first, span)) {
+    std::optional<Payload> payload = index.load<Payload>(*chunk);
     visit(chunk->header, payload);
   }
 }
@@ -38,17 +38,18 @@ void extend(std::vector<Entry>& table, uint32_t first, std::vector<Entry>& added
   std::ranges::move(added, std::back_inserter(table));
 }
 
-void read_tables(const Survey& survey, SampleTables& all) {
+void read_tables(const ChunkIndex& index, SampleTables& all) {
   uint64_t room = 0;
-  for (const Damage& hole : survey.damage) room += hole.size * kEntriesPerDamagedByte;
+  for (const Damage& hole : index.damage) room += hole.size * kEntriesPerDamagedByte;
   const Task unreadable_task{kNone, kNone, kUnreadable, kUnreadable};
-  for_each_chunk<TablesPayload>(survey, Kind::SampleTables, [&](const ChunkHeader&, auto& part) {
-    if (!part) return;
-    extend(all.images, part->images, part->added.images, Image{.path = kUnreadable}, room);
-    extend(all.tasks, part->tasks, part->added.tasks, unreadable_task, room);
-    extend(all.frames, part->frames, part->added.frames, kUnreadableFrame, room);
-    std::ranges::move(part->added.mappings, std::back_inserter(all.mappings));
-  });
+  for_each_chunk<TablesPayload>(
+      index, ChunkKind::SampleTables, [&](const ChunkHeader&, auto& part) {
+        if (!part) return;
+        extend(all.images, part->images, part->added.images, Image{.path = kUnreadable}, room);
+        extend(all.tasks, part->tasks, part->added.tasks, unreadable_task, room);
+        extend(all.frames, part->frames, part->added.frames, kUnreadableFrame, room);
+        std::ranges::move(part->added.mappings, std::back_inserter(all.mappings));
+      });
   all.tasks.push_back(unreadable_task);
   all.frames.push_back(kUnreadableFrame);
 }
@@ -70,9 +71,9 @@ void make_sound(SampleTables& all) {
   }
 }
 
-void read_names(const Survey& survey, Profile& profile) {
+void read_names(const ChunkIndex& index, Profile& profile) {
   for (uint32_t i = 0; i < profile.images.size(); i++) profile.names.push_back({i});
-  for_each_chunk<ImageNames>(survey, Kind::Names, [&](const ChunkHeader&, auto& part) {
+  for_each_chunk<ImageNames>(index, ChunkKind::Names, [&](const ChunkHeader&, auto& part) {
     if (!part || part->image >= profile.names.size()) return;
     ImageNames& names = profile.names[part->image];
     if (!part->host_path.empty()) names.host_path = std::move(part->host_path);
@@ -112,14 +113,14 @@ void settle_links(Profile& profile) {
 
 }  // namespace
 
-const std::optional<Sampling>& Reader::sampling() const { return survey_->sampling; }
+const std::optional<Sampling>& Reader::sampling() const { return index_->sampling; }
 
 Profile Reader::profile() const {
   Profile profile;
-  profile.sampling = survey_->sampling.value_or(Sampling{});
-  read_tables(*survey_, profile);
+  profile.sampling = index_->sampling.value_or(Sampling{});
+  read_tables(*index_, profile);
   make_sound(profile);
-  read_names(*survey_, profile);
+  read_names(*index_, profile);
   settle_links(profile);
   return profile;
 }
@@ -151,7 +152,7 @@ std::vector<Loss> Reader::samples(const Profile& profile, const SampleVisitor& v
              std::min(stored.stack, last_frame), stored.weight, stored.is_off_cpu});
     }
   };
-  for_each_chunk<SamplesPayload>(*survey_, Kind::Samples, read);
+  for_each_chunk<SamplesPayload>(*index_, ChunkKind::Samples, read);
   return losses;
 }
 

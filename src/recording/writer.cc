@@ -74,7 +74,7 @@ struct Writer::Output {
 
   [[noreturn]] void fail() const {
     const std::string message = system_error(fmt::format("cannot write '{}'", name)).message;
-    if (size <= kFileHeaderSize) throw Failure(message);
+    if (size <= wire::kFileHeaderSize) throw Failure(message);
     throw Failure(message, {fmt::format("its first {} bytes can be read", size)});
   }
 
@@ -90,10 +90,10 @@ struct Writer::Output {
     flusher.mark_written();
   }
 
-  void put(Kind kind, const std::string& payload, uint32_t stream = 0, uint64_t position = 0) {
-    if (payload.size() > kMaxPayloadSize) {
+  void put(ChunkKind kind, const std::string& payload, uint32_t stream = 0, uint64_t position = 0) {
+    if (payload.size() > wire::kMaxPayloadSize) {
       throw Failure(fmt::format("cannot write '{}': a part of it is over {} MB", name,
-                                kMaxPayloadSize >> 20));
+                                wire::kMaxPayloadSize >> 20));
     }
     put(packer.pack({.kind = kind, .recording = recording, .stream = stream, .position = position},
                     payload));
@@ -101,7 +101,7 @@ struct Writer::Output {
 
   // Each chunk holds `wrap` of some of the entries, so that damage costs only those.
   template <class Entry, class Wrap = std::identity>
-  void put_list(Kind kind, const std::vector<Entry>& entries, const Wrap& wrap = {}) {
+  void put_list(ChunkKind kind, const std::vector<Entry>& entries, const Wrap& wrap = {}) {
     for (size_t at = 0; at < entries.size(); at += kEntriesInChunk) {
       const Entry* first = &entries[at];
       const size_t count = std::min(kEntriesInChunk, entries.size() - at);
@@ -110,9 +110,9 @@ struct Writer::Output {
   }
 
   void put_description() {
-    put(Kind::Description, description);
-    put(Kind::Selection, selection);
-    if (!sampling.empty()) put(Kind::Sampling, sampling);
+    put(ChunkKind::Description, description);
+    put(ChunkKind::Selection, selection);
+    if (!sampling.empty()) put(ChunkKind::Sampling, sampling);
   }
 
   // No event can be read without the description, so it is there before the state, after it, and
@@ -124,7 +124,7 @@ struct Writer::Output {
   void put_pages(uint32_t stream, const PagesPayload& payload, uint64_t events) {
     put_streamed();
     uint64_t& position = streams[stream].position;
-    put(Kind::Pages, wire::encode(payload), stream, position);
+    put(ChunkKind::Pages, wire::encode(payload), stream, position);
     position += events + (payload.loss ? payload.loss->count : 0);
   }
 
@@ -147,9 +147,7 @@ struct Writer::Output {
 
 Writer::Writer(Fd file, std::string name, const Description& description)
     : output_(std::make_unique<Output>(std::move(file), std::move(name), description)) {
-  std::string start(kFileMark);
-  start.append(reinterpret_cast<const char*>(&kVersion), sizeof kVersion);
-  output_->put(start);
+  output_->put(wire::file_header());
   output_->put_description();
 }
 
@@ -157,7 +155,7 @@ Writer::~Writer() = default;
 
 void Writer::write(const State& state) {
   const auto put = [&]<class Entry>(std::vector<Entry> State::*list) {
-    output_->put_list(Kind::State, state.*list, [&](std::vector<Entry> some) {
+    output_->put_list(ChunkKind::State, state.*list, [&](std::vector<Entry> some) {
       State part{state.time};
       part.*list = std::move(some);
       return part;
@@ -170,33 +168,33 @@ void Writer::write(const State& state) {
   put(&State::interrupts);
   put(&State::interfaces);
   put(&State::modules);
-  output_->put_list(Kind::BlockDevices, state.block_devices);
+  output_->put_list(ChunkKind::BlockDevices, state.block_devices);
 }
 
 void Writer::write(const std::vector<KernelSymbol>& symbols) {
-  output_->put_list(Kind::Symbols, symbols);
+  output_->put_list(ChunkKind::Symbols, symbols);
 }
 
 void Writer::write(const std::vector<Thread>& changes) {
   output_->put_streamed();
-  output_->put_list(Kind::Threads, changes);
+  output_->put_list(ChunkKind::Threads, changes);
 }
 
 void Writer::write(const std::vector<Text>& output) {
   output_->put_streamed();
-  output_->put_list(Kind::Text, output);
+  output_->put_list(ChunkKind::Text, output);
 }
 
 void Writer::write(const Sampling& sampling) {
   output_->sampling = wire::encode(sampling);
-  output_->put(Kind::Sampling, output_->sampling);
+  output_->put(ChunkKind::Sampling, output_->sampling);
 }
 
 void Writer::write(SampleTables added) {
   output_->put_streamed();
   TablesPayload& part = output_->tables;
   part.added = std::move(added);
-  output_->put(Kind::SampleTables, wire::encode(part));
+  output_->put(ChunkKind::SampleTables, wire::encode(part));
   part.images += static_cast<uint32_t>(part.added.images.size());
   part.tasks += static_cast<uint32_t>(part.added.tasks.size());
   part.frames += static_cast<uint32_t>(part.added.frames.size());
@@ -207,7 +205,7 @@ void Writer::write(const std::vector<Sample>& samples, const std::vector<Loss>& 
   SamplesPayload part{losses};
   uint64_t time = 0;
   const auto put = [&] {
-    output_->put(Kind::Samples, wire::encode(part), 0, output_->samples);
+    output_->put(ChunkKind::Samples, wire::encode(part), 0, output_->samples);
     output_->samples += part.samples.size();
     part = {};
     time = 0;
@@ -222,7 +220,7 @@ void Writer::write(const std::vector<Sample>& samples, const std::vector<Loss>& 
   put();
 }
 
-void Writer::write(const ImageNames& names) { output_->put(Kind::Names, wire::encode(names)); }
+void Writer::write(const ImageNames& names) { output_->put(ChunkKind::Names, wire::encode(names)); }
 
 Writer::Added Writer::write_pages(Buffer buffer, uint32_t cpu, std::string_view pages,
                                   uint64_t lost, Cause cause) {
@@ -255,20 +253,22 @@ void Writer::write_loss(Buffer buffer, const Loss& loss) {
   output_->put_pages(stream_of(buffer, loss.cpu), {loss}, 0);
 }
 
-void Writer::write(const ClockStep& step) { output_->put(Kind::ClockStep, wire::encode(step)); }
+void Writer::write(const ClockStep& step) {
+  output_->put(ChunkKind::ClockStep, wire::encode(step));
+}
 
 void Writer::write_warning(const std::string& text) {
-  output_->put(Kind::Warning, wire::encode(text));
+  output_->put(ChunkKind::Warning, wire::encode(text));
 }
 
 void Writer::finish(const Ending& ending) {
   output_->put_description();
   // Only a later position shows a reader that a stream's last events are missing.
   for (const auto& [stream, progress] : output_->streams) {
-    output_->put(Kind::Pages, wire::encode(PagesPayload{}), stream, progress.position);
+    output_->put(ChunkKind::Pages, wire::encode(PagesPayload{}), stream, progress.position);
   }
   if (!output_->sampling.empty()) write(std::vector<Sample>());
-  output_->put(Kind::Ending, wire::encode(ending));
+  output_->put(ChunkKind::Ending, wire::encode(ending));
   output_->flusher.flush();
   output_->check_flushes();
 }

@@ -49,12 +49,12 @@ const wire::ProgramTables& Addresses::program(const std::string& build_id) const
   return found != all.end() ? *found : kNone;
 }
 
-wire::Unwinding Addresses::answer(const wire::AskUnwinding& question) const {
-  const Result<wire::TableWanted> wanted = wire::decode<wire::TableWanted>(question.bytes);
-  if (!wanted) return {};
-  for (const wire::StoredBlock& page : program(wanted->build_id).unwinding) {
-    if (static_cast<uint64_t>(page.first) != wanted->page) continue;
-    if (Result<std::string> bytes = payload_.read(page.piece)) return {std::move(*bytes)};
+wire::UnwindPage Addresses::answer(const wire::AskUnwindTable& question) const {
+  for (const wire::StoredBlock& page : program(question.build_id).unwinding) {
+    if (static_cast<uint64_t>(page.first) != question.page) continue;
+    const Result<std::string> bytes = payload_.read(page.piece);
+    if (auto table = wire::decode<wire::UnwindTable>(bytes ? *bytes : ""))
+      return {std::move(*table)};
   }
   return {};
 }

@@ -18,7 +18,7 @@ class Addresses {
       : payload_(payload), earlier_starts_(read_module_list()) {}
 
   wire::Symbol answer(const wire::AskSymbol& question);
-  wire::Unwinding answer(const wire::AskUnwinding& question) const;
+  wire::UnwindPage answer(const wire::AskUnwindTable& question) const;
   // What the user should know of the answers since the last call. Empty if nothing.
   std::string take_warning() { return std::exchange(warning_, ""); }
 

@@ -188,9 +188,9 @@ Result<wire::Facts> Agent::facts(bool features) {
   return facts != nullptr ? Result<wire::Facts>(*facts) : unexpected(*answer);
 }
 
-Result<std::string> Agent::read_file(const std::string& path) {
-  send(wire::AskFile{path});
-  activity_.set("reading " + path);
+Result<std::string> Agent::read_file(const wire::AskFile& question) {
+  send(question);
+  activity_.set("reading " + question.path);
   for (std::string bytes;;) {
     const Result<wire::ToHost> answer = next();
     BOARDTAP_TRY(answer);

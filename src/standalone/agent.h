@@ -32,7 +32,7 @@ class Agent {
   void stop();
 
   Result<wire::Facts> facts(bool features);
-  Result<std::string> read_file(const std::string& path);
+  Result<std::string> read_file(const wire::AskFile& question);
 
  private:
   Agent();

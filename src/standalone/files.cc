@@ -11,14 +11,12 @@
 #include "base/clock.h"
 #include "wire/protocol/codec.h"
 #include "wire/protocol/frames.h"
+#include "wire/stored/chunk.h"
 
 namespace boardtap::standalone {
 namespace {
 
 constexpr int kWriting = O_WRONLY | O_CLOEXEC | O_NOCTTY;
-// As docs/btr.md has them.
-constexpr std::string_view kFileStart{"\211BTR\r\n\032\n\1\0\0\0", 12};
-constexpr std::string_view kChunkStart{"\267BTC\1\0", 6};
 
 constexpr size_t kMaxFailureLength = 200;
 constexpr size_t kRoomForEnding = 256;
@@ -98,13 +96,13 @@ Status Transcript::claim(wire::TranscriptOpening opening) {
 std::string Transcript::chunk(const wire::TranscriptEntry& entry) const {
   const std::string payload = wire::encode(entry);
   const auto size = static_cast<uint32_t>(payload.size());
-  std::string bytes(kChunkStart);
-  const auto put = [&](auto... words) {
-    (bytes.append(reinterpret_cast<const char*>(&words), sizeof words), ...);
-  };
-  put(wire::kTranscriptKind, number_, uint32_t{0}, chunks_, size, size, wire::crc32(payload));
-  put(wire::crc32(bytes));
-  return bytes + payload;
+  return wire::encode_header({.kind = wire::ChunkKind::Transcript,
+                              .recording = number_,
+                              .position = chunks_,
+                              .stored_size = size,
+                              .size = size,
+                              .checksum = wire::crc32(payload)}) +
+         payload;
 }
 
 Status Transcript::append(const std::string& bytes) {
@@ -126,7 +124,7 @@ Status Transcript::add(const wire::TranscriptEntry& entry) {
       is_broken_ = true;
       return system_error("cannot write '" + settings_.output + "'");
     }
-    BOARDTAP_TRY(append(std::string(kFileStart) + chunk(opening_)));
+    BOARDTAP_TRY(append(wire::file_header() + chunk(opening_)));
   }
   const std::string bytes = chunk(entry);
   const size_t kept = kRoomForEnding + (is_warning ? 0 : kRoomForWarnings);

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/result.h"
 #include "standalone/settings.h"
-#include "wire/protocol/transcript.h"
+#include "wire/stored/transcript.h"
 
 namespace boardtap::standalone {
 

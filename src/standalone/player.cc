@@ -15,9 +15,6 @@
 #include "standalone/addresses.h"
 #include "standalone/agent.h"
 #include "standalone/files.h"
-#include "wire/protocol/board_files.h"
-#include "wire/protocol/codec.h"
-#include "wire/protocol/recording.h"
 #include "wire/runtime/keyboard.h"
 
 namespace boardtap::standalone {
@@ -62,7 +59,7 @@ class Player {
     BOARDTAP_TRY(board);
     BOARDTAP_TRY(check_board(built_, *board));
     for (const wire::CarriedFile& file : built_.files) BOARDTAP_TRY(push(file));
-    if (!built_.recipe.empty()) {
+    if (built_.start.options.recording) {
       BOARDTAP_TRY(prepare_recording(*board));
     } else if (!settings_.output.empty()) {
       BOARDTAP_TRY(files_.emplace(settings_).next());
@@ -97,7 +94,7 @@ class Player {
   Status keep_available(std::vector<wire::ChosenEvent>& events) {
     if (events.empty()) return ok();
     Result<std::string> list =
-        agent_->read_file(std::string(wire::kInTracefs) + "available_events");
+        agent_->read_file({"available_events", wire::AskFile::Source::Tracefs});
     if (!list) return Error{"this kernel shows no events", "'boardtap doctor' says why"};
     std::ranges::replace(list->insert(0, "\n"), ':', '/');
     std::erase_if(events, [&](const wire::ChosenEvent& event) {
@@ -109,8 +106,7 @@ class Player {
   Status prepare_recording(const wire::Facts& board) {
     if (board.uid != 0) return Error{"recordings need root", "run this file as root"};
     wire::RunOptions& options = built_.start.options;
-    Result<wire::RecordingPlan> plan = wire::decode<wire::RecordingPlan>(options.recording);
-    BOARDTAP_TRY(plan);
+    std::optional<wire::RecordingPlan>& plan = options.recording;
     BOARDTAP_TRY(keep_available(plan->events));
     if (plan->target_only && options.pid == 0 && !options.command) {
       return Error{"this file records one program", "name it with -c or -x"};
@@ -126,7 +122,6 @@ class Player {
       const uint64_t all = std::min(settings_.size_limit / 2, board.memory / 16);
       plan->buffer_size = static_cast<uint32_t>(std::max(all / board.cpus, kLeastFlightBuffer));
     }
-    options.recording = wire::encode(*plan);
     return transcript_.emplace(settings_).claim({built_.recipe, settings_.command_line,
                                                  board.machine, board.release, board.build_id,
                                                  board.cpus, plan->target_only});
@@ -180,7 +175,6 @@ class Player {
 
   void on(const wire::Output& output) {
     using wire::Stream;
-    if (output.stream == Stream::NextFile) return files_ ? check(files_->next()) : void();
     const bool is_for_file = output.stream == Stream::Script && files_;
     if (output.bytes.empty() || (is_for_file ? is_file_broken_ : is_output_broken_)) return;
     if (is_for_file) {
@@ -233,7 +227,9 @@ class Player {
     std::string warning = addresses_.take_warning();
     if (!warning.empty()) on(wire::Notice{Severity::Warning, std::move(warning)});
   }
-  void on(const wire::AskUnwinding& question) { agent_->send(addresses_.answer(question)); }
+  void on(const wire::NextFile& /*request*/) { check(files_ ? files_->next() : ok()); }
+  void on(const wire::AskToSymbolize& /*question*/) { agent_->send(wire::Symbolized{}); }
+  void on(const wire::AskUnwindTable& question) { agent_->send(addresses_.answer(question)); }
   void on(const wire::AskInput& /*question*/) { agent_->forward_input(); }
   template <class Other>
   void on(const Other& /*of_no_interest*/) {}

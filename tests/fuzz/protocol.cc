@@ -5,8 +5,8 @@
 
 #include "wire/protocol/frames.h"
 #include "wire/protocol/messages.h"
-#include "wire/protocol/recording.h"
 #include "wire/runtime/command_line.h"
+#include "wire/stored/parts.h"
 
 namespace boardtap::wire {
 namespace {
@@ -17,7 +17,10 @@ void require(bool condition) {
 
 // A message has one spelling, so whatever decodes must encode to the same bytes.
 void read_message(std::string_view payload) {
-  if (const auto message = decode_to_host(payload)) require(encode_message(*message) == payload);
+  if (const auto message = decode_to_host(payload)) {
+    require(encode_message(*message) == payload);
+    if (const auto* part = std::get_if<Recorded>(&*message)) (void)unpack(*part);
+  }
   if (const auto message = decode_to_agent(payload)) require(encode_message(*message) == payload);
 }
 

@@ -78,7 +78,7 @@ std::string as_chunks(std::string_view bytes) {
   while (bytes.size() >= 4) {
     const auto byte = [&](size_t at) { return uint32_t{static_cast<uint8_t>(bytes[at])}; };
     const std::string_view payload = bytes.substr(4, byte(3));
-    file += packer.pack({.kind = static_cast<Kind>(byte(0) % 16),
+    file += packer.pack({.kind = static_cast<ChunkKind>(byte(0) % 16),
                          .stream = (byte(1) >> 4 << 16) + (byte(1) & 15),
                          .position = byte(2)},
                         payload);

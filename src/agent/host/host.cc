@@ -1,11 +1,11 @@
 #include "agent/host/host.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "agent/core/liveness.h"
 #include "agent/core/signals.h"
@@ -16,13 +16,10 @@
 #include "agent/kernel/tracefs.h"
 #include "agent/process/live_thread.h"
 #include "agent/process/program.h"
-#include "agent/run/trials.h"
+#include "agent/run/feature_probes.h"
 #include "agent/sources/bpf/probes.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
-#include "wire/protocol/board_files.h"
-#include "wire/protocol/codec.h"
-#include "wire/protocol/compress.h"
 
 namespace boardtap::agent {
 namespace {
@@ -33,6 +30,7 @@ constexpr int64_t kMaxQuietTime = 20 * kSecond;
 constexpr int64_t kServicePeriod = 200 * kMillisecond;  // In the middle of slow work.
 constexpr int64_t kReceiptPeriod = 2 * kSecond;
 constexpr size_t kMaxBacklog = 2 * wire::kChunkSize;
+constexpr size_t kNamesInChunk = 1024;
 constexpr size_t kMaxCachedSymbols = 32768;
 
 void poll_until(std::vector<pollfd>& watched, int64_t until) {
@@ -46,16 +44,13 @@ void poll_until(std::vector<pollfd>& watched, int64_t until) {
 
 bool can_probe(const wire::Facts& facts) { return facts.uid == 0 && facts.cpu != arch::Cpu::Other; }
 
-Result<std::string> running_code(const char* range) {
-  char* rest = nullptr;
-  const uint64_t offset = std::strtoull(range, &rest, 10);
-  const size_t size = std::strtoul(rest, nullptr, 10);
+Result<std::string> kernel_code(int64_t offset, uint64_t size) {
   if (size > wire::kChunkSize) return Error{"that is too much code for one message"};
   const Result<uint64_t> text = kernel_text_address();
   BOARDTAP_TRY(text);
   const Result<Peek> peek = Peek::create();
   BOARDTAP_TRY(peek);
-  return peek->bytes(*text + offset, size);
+  return peek->bytes(*text + static_cast<uint64_t>(offset), static_cast<size_t>(size));
 }
 
 // The output of the board's gzip, which is not whole if that fails.
@@ -115,12 +110,10 @@ bool Host::is_behind() const { return channel_.backlog() > kMaxBacklog && !gone(
 
 void Host::print(wire::Stream stream, std::string_view bytes) {
   while (!bytes.empty() && !gone()) {
-    auto* output = batch_.empty() ? nullptr : std::get_if<wire::Output>(&batch_.back());
-    if (output == nullptr || output->stream != stream) {
-      output = std::get_if<wire::Output>(&batch_.emplace_back(wire::Output{stream}));
-    }
+    if (output_.stream != stream) queue_output();
+    output_.stream = stream;
     const std::string_view part = bytes.substr(0, wire::kChunkSize - batch_size_);
-    output->bytes += part;
+    output_.bytes += part;
     bytes.remove_prefix(part.size());
     added_to_batch(part.size());
   }
@@ -132,13 +125,24 @@ void Host::post(wire::Notice notice) {
     if (text->size() > wire::kChunkSize) text->replace(wire::kChunkSize, std::string::npos, "...");
   }
   const size_t size = sizeof notice + notice.message.size() + notice.advice.size();
-  batch_.emplace_back(std::move(notice));
+  queue(std::move(notice));
   added_to_batch(size);
 }
 
 void Host::send(const wire::ToHost& message) {
-  batch_.push_back(message);
+  queue(message);
   flush();
+}
+
+void Host::refuse(const Error& error) { send(wire::Refusal{error.message}); }
+
+void Host::queue(const wire::ToHost& message) {
+  queue_output();
+  batch_.push_back(wire::encode_message(message));
+}
+
+void Host::queue_output() {
+  if (!output_.bytes.empty()) queue(std::exchange(output_, {}));
 }
 
 void Host::added_to_batch(size_t size) {
@@ -148,7 +152,8 @@ void Host::added_to_batch(size_t size) {
 }
 
 void Host::flush() {
-  for (const wire::ToHost& message : batch_) channel_.send(wire::encode_message(message));
+  queue_output();
+  for (const std::string& message : batch_) channel_.send(message);
   channel_.write_some();
   batch_.clear();
   batch_size_ = 0;
@@ -175,9 +180,14 @@ Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic, cons
   return known->second.text;
 }
 
+void Host::wait_until_symbolized() {
+  send(wire::AskToSymbolize{});
+  while (!is_symbolized_ && !gone()) wait(kNever);
+}
+
 void Host::wait(int64_t until, std::span<const int> others) {
   has_stalled_ |= is_behind();
-  if (!batch_.empty()) until = std::min(until, next_flush_);
+  if (batch_size_ != 0) until = std::min(until, next_flush_);
   if (timeout_ != 0) until = std::min(until, heard_at_ + timeout_);
   const auto [input, output] = channel_.watched();
   std::vector<pollfd> watched = {input, output, {signals::descriptor(), POLLIN, 0}};
@@ -198,7 +208,7 @@ void Host::wait(int64_t until, std::span<const int> others) {
   host_is_silent_ |= timeout_ != 0 && looked_at >= heard_at_ + timeout_;
 
   if (watched[2].revents != 0) signals::drain();
-  if (!batch_.empty() && monotonic_ns() >= next_flush_) flush();
+  if (batch_size_ != 0 && monotonic_ns() >= next_flush_) flush();
   if (watched[0].revents != 0 || watched[1].revents != 0) {
     channel_.transfer();
     receive_all();
@@ -249,41 +259,53 @@ void Host::on(const wire::KeepAlive& sign) {
 
 void Host::on(const wire::AskFacts& question) { send(facts(question.features)); }
 
-void Host::on(const wire::AskFile& question) {
-  if (question.path.starts_with(wire::kRunningCode) && can_probe(facts_)) {
-    auto code = running_code(&question.path[wire::kRunningCode.size()]);
-    if (!code) return send(wire::Refusal{code.error().message});
-    return send(wire::FileChunk{std::move(*code), true});
-  }
-  if (question.path.starts_with(wire::kTrials) && can_probe(facts_)) {
-    return send(wire::FileChunk{wire::encode(run_trials(question.path != wire::kTrials)), true});
-  }
-  const bool is_listing = question.path.starts_with(wire::kNamesIn);
-  const bool is_any_copy = question.path.starts_with(wire::kCopiesOf);
-  const bool is_of_others = is_any_copy || question.path.starts_with(wire::kReplacedAt);
-  if (is_listing || is_of_others || question.path.starts_with(wire::kIdentityOf)) {
-    const std::string path = question.path.substr(question.path.find(':') + 1);
-    const Result<std::string> bytes =
-        is_listing     ? user::names_in(path)
-        : is_of_others ? Result<std::string>(user::others_named(path, is_any_copy))
-                       : user::identity_of(path);
-    if (!bytes) return send(wire::Refusal{bytes.error().message});
-    for (size_t at = 0; at < bytes->size(); at += wire::kChunkSize) {
-      send(wire::FileChunk{bytes->substr(at, wire::kChunkSize),
-                           at + wire::kChunkSize >= bytes->size()});
+void Host::on(const wire::AskFeatureProbes& question) {
+  send(can_probe(facts_) ? run_feature_probes(question.tries_perf) : wire::FeatureProbes{});
+}
+
+void Host::on(const wire::AskKernelCode& question) {
+  Result<std::string> code =
+      can_probe(facts_) ? kernel_code(question.offset, question.size) : Error{};
+  code ? send(wire::FileChunk{std::move(*code), true}) : refuse(code.error());
+}
+
+void Host::on(const wire::AskIdentity& question) {
+  Result<wire::FileIdentity> identity = user::identify(question.name);
+  if (!identity) return refuse(identity.error());
+  wire::FileIdentities answer;
+  answer.files.push_back(std::move(*identity));
+  send(std::move(answer));
+}
+
+void Host::on(const wire::AskOtherCopies& question) { send(user::other_copies(question)); }
+
+void Host::on(const wire::AskDirectory& question) {
+  DIR* listing = ::opendir(question.path.c_str());
+  if (listing == nullptr) return refuse(system_error("cannot open " + question.path));
+  for (bool last = false; !last;) {
+    std::vector<std::string> names;
+    while (!last && names.size() < kNamesInChunk) {
+      const dirent* entry = ::readdir(listing);
+      last = entry == nullptr;
+      if (!last && entry->d_name[0] != '.') names.emplace_back(entry->d_name);
     }
-    return;
+    send(wire::DirectoryChunk{std::move(names), last});
   }
-  if (question.path.starts_with(wire::kGzipped)) {
-    file_ = gzip_of(question.path.substr(wire::kGzipped.size()), packer_);
-  } else if (!question.path.starts_with(wire::kInTracefs)) {
+  ::closedir(listing);
+}
+
+void Host::on(const wire::AskFile& question) {
+  using Source = wire::AskFile::Source;
+  if (question.source == Source::Gzip) {
+    file_ = gzip_of(question.path, packer_);
+  } else if (question.source != Source::Tracefs) {
     file_ = open_with_addresses(process::live_path(question.path));
   } else if (const Result<Tracefs> tracefs = can_probe(facts_) ? Tracefs::open() : Error{}) {
-    file_ = tracefs->open_to_read(question.path.substr(wire::kInTracefs.size()));
+    file_ = tracefs->open_to_read(question.path);
   } else {
     file_.reset();
   }
-  if (!file_) send(wire::Refusal{system_error("cannot open " + question.path).message});
+  if (!file_) refuse(system_error("cannot open " + question.path));
 }
 
 // Sends as much as the link has room for. Room for more will wake wait().
@@ -296,7 +318,7 @@ void Host::send_file() {
     if (bytes) {
       send(wire::FileChunk{std::move(*bytes), last});
     } else {
-      send(wire::Refusal{bytes.error().message});
+      refuse(bytes.error());
     }
   }
 }
@@ -305,7 +327,7 @@ void Host::on(const wire::PushChunk& chunk) {
   if (push_failed_) return;  // The host sent this before it heard.
   if (const Status stored = workspace_.store(chunk); !stored) {
     push_failed_ = true;
-    send(wire::Refusal{stored.error().message});
+    refuse(stored.error());
   } else if (chunk.last) {
     send(wire::Stored{});
   }

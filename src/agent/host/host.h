@@ -40,15 +40,17 @@ class Host {
   // The answer to AskInput, once it has come.
   bool has_input() const { return input_.has_value(); }
   std::optional<std::string> take_input() { return std::exchange(input_, std::nullopt); }
-  // Sends AskUnwinding, and gives the number by which to take its answer, once that has come.
-  size_t ask_for_table(std::string wanted) {
-    send(wire::AskUnwinding{std::move(wanted)});
+  // Gives the number by which to take the answer, once that has come.
+  size_t ask_for_table(const wire::AskUnwindTable& question) {
+    send(question);
     return tables_asked_++;
   }
-  std::optional<std::string> take_table(size_t number) {
+  std::optional<wire::UnwindPage> take_table(size_t number) {
     if (number >= tables_.size()) return std::nullopt;
-    return std::exchange(tables_[number], {});
+    return std::move(tables_[number]);
   }
+  // After the last samples: serves the host while it reads the files that were sampled.
+  void wait_until_symbolized();
 
   // Serves the link once. It waits at most until the time `until`, a signal, or one of `others`
   // is readable, and may return sooner.
@@ -75,18 +77,27 @@ class Host {
 
  private:
   void serve_if_due();
+  void queue(const wire::ToHost& message);
+  void queue_output();
   void flush();
   void added_to_batch(size_t size);
   void receive_all();
   void send_file();
+  void refuse(const Error& error);
   void on(const wire::AskFacts& question);
   void on(const wire::AskFile& question);
+  void on(const wire::AskKernelCode& question);
+  void on(const wire::AskIdentity& question);
+  void on(const wire::AskOtherCopies& question);
+  void on(const wire::AskDirectory& question);
+  void on(const wire::AskFeatureProbes& question);
   void on(const wire::PushChunk& chunk);
   void on(wire::Start& start) { start_ = std::move(start); }
   void on(const wire::Stop& /*stop*/) { stop_requested_ = true; }
   void on(const wire::KeepAlive& sign);
   void on(const wire::Clean& /*clean*/) { clean_requested_ = true; }
-  void on(wire::Unwinding& answer) { tables_.push_back(std::move(answer.bytes)); }
+  void on(wire::UnwindPage& answer) { tables_.push_back(std::move(answer)); }
+  void on(const wire::Symbolized& /*answer*/) { is_symbolized_ = true; }
   void on(wire::Input& input) { input_ = std::move(input.bytes); }
   void on(wire::Symbol& answer) { symbol_ = std::move(answer); }
 
@@ -94,7 +105,8 @@ class Host {
   Workspace& workspace_;
   wire::Facts facts_;
   bool tried_features_ = false;
-  std::vector<wire::ToHost> batch_;
+  std::vector<std::string> batch_;  // Encoded messages.
+  wire::Output output_;             // Follows them, and may still grow.
   size_t batch_size_ = 0;
   int64_t next_flush_ = 0;
   Fd file_;           // The one that the host asked for, until all of it is sent.
@@ -105,8 +117,9 @@ class Host {
   std::optional<wire::Start> start_;
   std::optional<wire::Symbol> symbol_;
   std::optional<std::string> input_;
-  std::vector<std::string> tables_;
+  std::vector<wire::UnwindPage> tables_;
   size_t tables_asked_ = 0;
+  bool is_symbolized_ = false;
   std::map<std::tuple<uint64_t, wire::SymbolTopic, std::string>, wire::Symbol> symbols_;
   std::optional<uint64_t> text_address_;
   bool stop_requested_ = false;

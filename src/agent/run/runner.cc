@@ -28,7 +28,6 @@
 #include "agent/user/names.h"
 #include "agent/vm/vm.h"
 #include "base/clock.h"
-#include "wire/protocol/silence.h"
 
 namespace boardtap::agent {
 namespace {
@@ -82,7 +81,7 @@ class Runner final : public Run {
       if (kernel_) check(kernel_->stop());
     }
     exiting_ = true;
-    host_.send(wire::kEnding);
+    host_.send(wire::Ending{});
     end_command();
     if (patcher_) check(patcher_->finish());
     run_all(Trigger::End);
@@ -245,8 +244,8 @@ class Runner final : public Run {
           keep(patch::Patcher::start(plan_.stubs, *this, command_ != nullptr, cpus), patcher_));
     }
     BOARDTAP_TRY(programs_.start(plan_, static_cast<uint32_t>(startup(wire::Intrinsic::Target))));
-    if (options_.recording.empty()) return attach_probes();
-    BOARDTAP_TRY(keep(record::Recorder::create(options_.recording, host_, *this), recorder_));
+    if (!options_.recording) return attach_probes();
+    BOARDTAP_TRY(keep(record::Recorder::create(*options_.recording, host_, *this), recorder_));
     BOARDTAP_TRY(attach_probes());
     return recorder_->start();
   }

@@ -82,7 +82,7 @@ Result<Value> Services::serve(Intrinsic which, const Value* arguments) {
       return Value{int64_t{relative.maker} << 32 | relative.tid};
     }
     case Intrinsic::SwitchFile:
-      host_.send(wire::Output{wire::Stream::NextFile});
+      host_.send(wire::NextFile{});
       return Value{};
     case Intrinsic::System:
       if (waiting_.size() == kMaxWaiting) {

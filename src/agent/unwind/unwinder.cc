@@ -5,7 +5,6 @@
 
 #include "agent/sources/patcher/thunks.h"
 #include "agent/unwind/code.h"
-#include "wire/protocol/codec.h"
 
 namespace boardtap::agent::unwinding {
 namespace {
@@ -253,8 +252,8 @@ std::optional<UnwindRule> Unwinder::from_host(const process::File& file, Word ad
   if (page == pages_.end()) {
     if (pages_.size() >= kMaxPages && !pages_.front().question) pages_.erase(pages_.begin());
     const std::string& build = is_for_profile_ ? file.quick_fingerprint() : file.fingerprint();
-    const wire::TableWanted wanted{file.path, build, number, file.elf->size()};
-    pages_.push_back({file.number, number, host_.ask_for_table(wire::encode(wanted))});
+    const wire::AskUnwindTable wanted{file.path, build, number, file.elf->size()};
+    pages_.push_back({file.number, number, host_.ask_for_table(wanted)});
     return std::nullopt;
   }
   if (page->question) return std::nullopt;
@@ -269,14 +268,13 @@ std::optional<UnwindRule> Unwinder::from_host(const process::File& file, Word ad
 bool Unwinder::take_tables() {
   bool has_any = false;
   for (Page& page : pages_) {
-    const std::optional<std::string> answer =
+    std::optional<wire::UnwindPage> answer =
         page.question ? host_.take_table(*page.question) : std::nullopt;
     if (!answer) continue;
     has_any = true;
     page.question.reset();
-    Result<wire::UnwindTable> table = wire::decode<wire::UnwindTable>(*answer);
-    page.is_file_bare = !table;
-    if (table) page.table = std::move(*table);
+    page.is_file_bare = !answer->table;
+    if (answer->table) page.table = std::move(*answer->table);
     uint16_t offset = 0;
     for (wire::UnwindTable::Row& row : page.table.rows) row.step = offset += row.step;
   }

@@ -9,8 +9,8 @@
 #include "agent/host/host.h"
 #include "agent/process/tracker.h"
 #include "agent/unwind/recent.h"
-#include "wire/protocol/sampling.h"
 #include "wire/protocol/unwind_table.h"
+#include "wire/stored/samples.h"
 
 namespace boardtap::agent::unwinding {
 

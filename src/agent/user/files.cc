@@ -1,6 +1,5 @@
 #include "agent/user/files.h"
 
-#include <dirent.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -19,7 +18,6 @@
 #include "agent/sources/recorder/board_files.h"
 #include "agent/user/scope.h"
 #include "wire/plan/user_site.h"
-#include "wire/protocol/board_files.h"
 #include "wire/protocol/codec.h"
 #include "wire/protocol/fingerprint.h"
 
@@ -45,28 +43,6 @@ uint64_t checksum_of(const Fd& file) {
     if (!block || block->empty()) return sum.value();
     sum.add(*block);
   }
-}
-
-Result<wire::FileIdentity> identify(const std::string& name) {
-  const bool is_command = name.find('/') == std::string::npos;
-  const std::string path = is_command ? search_path(name).value_or("") : process::live_path(name);
-  const Fd file = open_regular(path);
-  if (!file) return Error{"there is no such file"};
-
-  // /proc reaches a program that is deleted or in a chroot, which its own name would not.
-  char real[PATH_MAX];
-  const bool has_name = ::realpath(path.c_str(), real) != nullptr && is_same_file(real, path);
-  wire::FileIdentity identity{has_name ? real : is_command ? path : name};
-  if (!has_name) identity.former_path = former_path_of(path);
-  if (struct stat status{}; ::fstat(file.get(), &status) == 0) identity.size = status.st_size;
-  if (const std::optional<process::ElfFile> elf = elf_in(file)) {
-    identity.build_id = elf->build_id();
-    if (::pread(file.get(), &identity.machine, 2, offsetof(Elf32_Ehdr, e_machine)) != 2) {
-      return system_error("cannot read " + path);
-    }
-    if (identity.build_id.empty()) identity.checksum = checksum_of(file);
-  }
-  return identity;
 }
 
 // Gathers links to files other than the one at a path, one for each.
@@ -113,10 +89,26 @@ std::string fingerprint_of(const Fd& file) {
   return elf ? elf->fingerprint() : "";
 }
 
-Result<std::string> identity_of(const std::string& name) {
-  const Result<wire::FileIdentity> identity = identify(name);
-  BOARDTAP_TRY(identity);
-  return wire::encode(*identity);
+Result<wire::FileIdentity> identify(const std::string& name) {
+  const bool is_command = name.find('/') == std::string::npos;
+  const std::string path = is_command ? search_path(name).value_or("") : process::live_path(name);
+  const Fd file = open_regular(path);
+  if (!file) return Error{"there is no such file"};
+
+  // /proc reaches a program that is deleted or in a chroot, which its own name would not.
+  char real[PATH_MAX];
+  const bool has_name = ::realpath(path.c_str(), real) != nullptr && is_same_file(real, path);
+  wire::FileIdentity identity{has_name ? real : is_command ? path : name};
+  if (!has_name) identity.former_path = former_path_of(path);
+  if (struct stat status{}; ::fstat(file.get(), &status) == 0) identity.size = status.st_size;
+  if (const std::optional<process::ElfFile> elf = elf_in(file)) {
+    identity.build_id = elf->build_id();
+    if (::pread(file.get(), &identity.machine, 2, offsetof(Elf32_Ehdr, e_machine)) != 2) {
+      return system_error("cannot read " + path);
+    }
+    if (identity.build_id.empty()) identity.checksum = checksum_of(file);
+  }
+  return identity;
 }
 
 std::vector<std::string> replaced_at(const std::string& path, uint32_t pid) {
@@ -134,10 +126,8 @@ std::string gone_copy_warning(const std::string& path) {
   return "the replaced file " + path + " is not probed, since that process has ended";
 }
 
-std::string others_named(const std::string& question, bool is_any_copy) {
-  char* rest = nullptr;
-  const auto pid = static_cast<uint32_t>(std::strtoul(question.c_str(), &rest, 10));
-  const std::string path = rest;
+wire::FileIdentities other_copies(const wire::AskOtherCopies& question) {
+  const auto& [path, pid, is_any_copy] = question;
   Others others(path);
   // These come first, since they outlast the processes.
   for (const uint32_t fd :
@@ -152,18 +142,7 @@ std::string others_named(const std::string& question, bool is_any_copy) {
   for (const std::string& link : others.links) {
     if (Result<wire::FileIdentity> identity = identify(link)) all.push_back(std::move(*identity));
   }
-  return wire::encode(all);
-}
-
-Result<std::string> names_in(const std::string& folder) {
-  DIR* listing = ::opendir(folder.c_str());
-  if (listing == nullptr) return system_error("cannot open " + folder);
-  std::vector<std::string> names;
-  while (const dirent* entry = ::readdir(listing)) {
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-  }
-  ::closedir(listing);
-  return wire::encode(names);
+  return {std::move(all)};
 }
 
 Result<Fd> open_probed_file(const std::string& path, const std::string& fingerprint) {

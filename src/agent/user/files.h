@@ -9,17 +9,15 @@
 #include "base/file.h"
 #include "base/result.h"
 #include "wire/plan/plan.h"
+#include "wire/protocol/queries.h"
 
 namespace boardtap::agent::user {
 
-// The answers to wire::kIdentityOf and wire::kNamesIn.
-Result<std::string> identity_of(const std::string& name);
-Result<std::string> names_in(const std::string& folder);
-// Likewise for wire::kReplacedAt, or with `is_any_copy` wire::kCopiesOf. The question is a path,
-// after the pid of a family if only that counts.
-std::string others_named(const std::string& question, bool is_any_copy);
+// The answers to wire::AskIdentity and wire::AskOtherCopies.
+Result<wire::FileIdentity> identify(const std::string& name);
+wire::FileIdentities other_copies(const wire::AskOtherCopies& question);
 
-// Paths in /proc, one for each file of wire::kReplacedAt. With a `pid`, only its family's.
+// Paths in /proc, one for each replaced file that is still mapped. With a `pid`, only its family's.
 std::vector<std::string> replaced_at(const std::string& path, uint32_t pid = 0);
 // Whether it is such a path, and its process has ended. Its probes are then left out.
 bool is_gone_copy(const std::string& path);

@@ -23,7 +23,6 @@
 #include "session/terminal/console.h"
 #include "session/terminal/interrupt.h"
 #include "wire/plan/served_files.h"
-#include "wire/protocol/compress.h"
 
 namespace boardtap::session {
 namespace {
@@ -39,6 +38,9 @@ constexpr size_t kInputSize = 1024;
 bool is_answer(const wire::ToHost& message) {
   return std::holds_alternative<wire::Facts>(message) ||
          std::holds_alternative<wire::FileChunk>(message) ||
+         std::holds_alternative<wire::DirectoryChunk>(message) ||
+         std::holds_alternative<wire::FileIdentities>(message) ||
+         std::holds_alternative<wire::FeatureProbes>(message) ||
          std::holds_alternative<wire::Stored>(message) ||
          std::holds_alternative<wire::Refusal>(message);
 }
@@ -154,24 +156,70 @@ wire::Facts Agent::facts(bool features) {
 std::optional<std::string> Agent::read_file(const std::string& path) {
   // Not during a run, whose probes would see gzip at work.
   if (link_is_slow() && !started_ && may_be_large(path)) {
-    const std::optional<std::string> packed = read_file(std::string(wire::kGzipped) + path);
+    const std::optional<std::string> packed = read({path, wire::AskFile::Source::Gzip});
     if (auto bytes = packed ? gunzip(*packed, kMaxFileSize) : std::nullopt) return bytes;
   }
-  send(wire::AskFile{path});
-  std::string bytes;
-  while (true) {
-    reading_ = path;
-    const wire::ToHost answer = wait_for_answer();
-    reading_.clear();
-    if (std::holds_alternative<wire::Refusal>(answer)) return std::nullopt;
-    const auto* chunk = std::get_if<wire::FileChunk>(&answer);
-    if (chunk == nullptr) fail_out_of_turn();
+  return read({path});
+}
+
+template <class Answer>
+std::optional<Answer> Agent::receive(const std::string& subject) {
+  reading_ = subject;
+  wire::ToHost answer = wait_for_answer();
+  reading_.clear();
+  if (std::holds_alternative<wire::Refusal>(answer)) return std::nullopt;
+  if (!std::holds_alternative<Answer>(answer)) fail_out_of_turn();
+  return std::get<Answer>(std::move(answer));
+}
+
+std::optional<std::string> Agent::read(const wire::AskFile& question) {
+  send(question);
+  for (std::string bytes; const auto chunk = receive<wire::FileChunk>(question.path);) {
     bytes += chunk->bytes;
     if (chunk->last) return bytes;
     if (bytes.size() > kMaxFileSize) {
-      throw LinkFailure(fmt::format("{} on {} is over {} MB", path, target_, kMaxFileSize >> 20));
+      throw LinkFailure(
+          fmt::format("{} on {} is over {} MB", question.path, target_, kMaxFileSize >> 20));
     }
   }
+  return std::nullopt;
+}
+
+std::optional<std::string> Agent::read_tracefs(const std::string& name) {
+  return read({name, wire::AskFile::Source::Tracefs});
+}
+
+std::string Agent::kernel_code(const wire::AskKernelCode& range) {
+  send(range);
+  return receive<wire::FileChunk>("the kernel's code").value_or(wire::FileChunk{}).bytes;
+}
+
+std::optional<wire::FileIdentity> Agent::identify(const std::string& name) {
+  send(wire::AskIdentity{name});
+  const auto answer = receive<wire::FileIdentities>(name);
+  return answer && !answer->files.empty() ? std::optional(answer->files[0]) : std::nullopt;
+}
+
+std::vector<wire::FileIdentity> Agent::other_copies(const wire::AskOtherCopies& question) {
+  send(question);
+  return receive<wire::FileIdentities>(question.path).value_or(wire::FileIdentities{}).files;
+}
+
+std::vector<std::string> Agent::list_directory(const std::string& path) {
+  send(wire::AskDirectory{path});
+  std::vector<std::string> names;
+  for (size_t size = 0; const auto chunk = receive<wire::DirectoryChunk>(path);) {
+    for (const std::string& name : chunk->names)
+      size += sizeof name + names.emplace_back(name).size();
+    if (chunk->last) break;
+    if (size > kMaxFileSize) fail_out_of_turn();
+  }
+  return names;
+}
+
+wire::FeatureProbes Agent::feature_probes(bool tries_perf) {
+  send(wire::AskFeatureProbes{tries_perf});
+  return receive<wire::FeatureProbes>("the kernel's features").value_or(wire::FeatureProbes{});
 }
 
 void Agent::push(const std::string& path) {

@@ -9,6 +9,7 @@
 
 #include "base/failure.h"
 #include "link/link.h"
+#include "symbols/store/board_queries.h"
 #include "wire/protocol/channel.h"
 #include "wire/protocol/messages.h"
 #include "wire/protocol/silence.h"
@@ -26,12 +27,12 @@ class Console;
 // Every wait throws LinkFailure if the link fails, or the agent is silent for too long. Before
 // start(), Ctrl-C makes it throw Interrupted. After, the first Ctrl-C stops the run and only the
 // second throws.
-class Agent {
+class Agent : public symbols::BoardQueries {
  public:
   // `console` is told what an interrupted wait is for.
   Agent(link::Link& link, std::string target, Console* console = nullptr);
   Agent(link::Link& link, std::string target, Console* console, int64_t silence_limit);
-  ~Agent();
+  ~Agent() override;
 
   bool link_is_slow() const { return link_.traits().is_slow; }
 
@@ -39,6 +40,12 @@ class Agent {
   wire::Facts facts(bool features);
   // None if the board cannot read it.
   std::optional<std::string> read_file(const std::string& path);
+  std::optional<std::string> read_tracefs(const std::string& name) override;
+  std::string kernel_code(const wire::AskKernelCode& range) override;
+  std::optional<wire::FileIdentity> identify(const std::string& name) override;
+  std::vector<wire::FileIdentity> other_copies(const wire::AskOtherCopies& question) override;
+  std::vector<std::string> list_directory(const std::string& path) override;
+  wire::FeatureProbes feature_probes(bool tries_perf);
   // Copies a file into the run's directory under its base name. Throws Failure.
   void push(const std::string& path);
 
@@ -47,8 +54,7 @@ class Agent {
   void clean();
   // The run's next message. The last is Done.
   wire::ToHost next();
-  void answer(const wire::Symbol& symbol) { send(symbol); }
-  void answer(const wire::Unwinding& table) { send(table); }
+  void send(const wire::ToAgent& message);
   // Answers AskInput, once this process's standard input has something.
   void forward_input();
   void stop();
@@ -64,7 +70,9 @@ class Agent {
   void add_silence(int64_t waited);
   std::string activity() const;
   void say_what_is_awaited();
-  void send(const wire::ToAgent& message);
+  std::optional<std::string> read(const wire::AskFile& question);
+  template <class Answer>
+  std::optional<Answer> receive(const std::string& subject);
   // Waits for the link, and queues the messages that it brings.
   void exchange();
   void receive_all();

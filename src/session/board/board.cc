@@ -12,7 +12,6 @@
 #include "base/file.h"
 #include "session/board/kernel_image.h"
 #include "session/board/resources.h"
-#include "session/doctor/trials.h"
 #include "session/terminal/interrupt.h"
 #include "symbols/kernel/addresses.h"
 #include "wire/protocol/no_addresses.h"
@@ -53,6 +52,12 @@ void check_can_probe(const wire::Facts& facts, const std::string& target) {
     throw Failure(fmt::format("the kernel on {} does not offer kprobes", target),
                   {wire::advice(wire::remedy::kKprobes), kAskTheDoctor});
   }
+}
+
+void check_not_locked_down(Agent& agent, const std::string& target) {
+  if (!agent.feature_probes(false).is_locked_down()) return;
+  throw Failure("the kernel on " + target + " is locked down, and allows no tracing",
+                {wire::advice(wire::remedy::kLockdown)});
 }
 
 Board::Board(BoardOptions options, bool must_connect, Console& console)
@@ -132,6 +137,7 @@ symbols::Kernel& Board::kernel() {
   if (!absent_) {
     agent();
     sources.board = facts_;
+    sources.queries = agent_.get();
     sources.board_vmlinux = [this](bool fetch) -> std::optional<std::string> {
       return link_->vmlinux(fetch);
     };

@@ -37,6 +37,11 @@ void check_is_root_on_arm(const wire::Facts& facts, const std::string& target, c
 // Throws Failure if a login and a kernel with these facts cannot run kernel probes.
 void check_can_probe(const wire::Facts& facts, const std::string& target);
 
+// Throws Failure if lockdown is why the kernel refuses tracing.
+void check_not_locked_down(Agent& agent, const std::string& target);
+
+inline constexpr const char* kAskTheDoctor = "'boardtap doctor' tries all that boardtap needs";
+
 // It connects no sooner than it must, since a board may have to boot.
 class Board {
  public:

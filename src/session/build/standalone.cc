@@ -16,7 +16,6 @@
 #include "symbols/kernel/modules.h"
 #include "symbols/kernel/trace_events.h"
 #include "symbols/user/programs.h"
-#include "wire/protocol/codec.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::session {
@@ -169,7 +168,7 @@ void Standalone::add_recording() {
   contents_.recipe = recipe_of(recording, plan);
   if (!contents_.start.plan.stubs.empty()) hide_stubs(plan);
   if (plan.sampling) plan.sampling->copies_kallsyms = true;
-  contents_.start.options.recording = wire::encode(plan);
+  contents_.start.options.recording = std::move(plan);
   contents_.output = recording.path;
   contents_.size_limit = options_.standalone->size_limit;
 }

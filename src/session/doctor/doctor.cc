@@ -13,11 +13,10 @@
 #include "session/board/kernel_image.h"
 #include "session/board/resources.h"
 #include "session/doctor/abilities.h"
-#include "session/doctor/trials.h"
 #include "session/terminal/interrupt.h"
 #include "symbols/elf/image_kind.h"
-#include "wire/protocol/board_files.h"
 #include "wire/protocol/features.h"
+#include "wire/protocol/remedies.h"
 
 namespace boardtap::session {
 namespace {
@@ -141,43 +140,39 @@ class Examination {
     return link::split(agent_.read_file(path).value_or("") + "\n", '\n').front();
   }
 
-  std::optional<std::string> in_tracefs(const std::string& name) {
-    return agent_.read_file(std::string(wire::kInTracefs) + name);
-  }
-
   void try_board() {
-    trials_ = run_trials(agent_, true);
+    probed_ = agent_.feature_probes(true);
     facts_ = agent_.facts(true);
     const bool has_sysfs = agent_.read_file("/sys/devices/system/cpu/possible").has_value();
     findings_.judge("sysfs", has_sysfs);
-    const size_t mode = trials_.lockdown.find('[') + 1;
-    findings_.judge("no-lockdown", !trials_.is_locked_down(),
+    const size_t mode = probed_.lockdown.find('[') + 1;
+    findings_.judge("no-lockdown", !probed_.is_locked_down(),
                     mode == 0 ? ""
-                              : "lockdown is " + trials_.lockdown.substr(
-                                                     mode, trials_.lockdown.find(']') - mode));
-    findings_.judge("no-container", !trials_.is_in_container);
+                              : "lockdown is " + probed_.lockdown.substr(
+                                                     mode, probed_.lockdown.find(']') - mode));
+    findings_.judge("no-container", !probed_.is_in_container);
     const bool has_proc = agent_.read_file("/proc/version").has_value();
-    findings_.judge("kallsyms", trials_.has_kallsyms, "", has_proc ? nullptr : &remedy::kProc);
-    if (trials_.has_kallsyms) {
-      findings_.judge("addresses", trials_.shows_addresses,
+    findings_.judge("kallsyms", probed_.has_kallsyms, "", has_proc ? nullptr : &remedy::kProc);
+    if (probed_.has_kallsyms) {
+      findings_.judge("addresses", probed_.shows_addresses,
                       "kptr_restrict is " + setting("/proc/sys/kernel/kptr_restrict"));
     }
-    if (trials_.is_locked_down() || !has_sysfs) return;
+    if (probed_.is_locked_down() || !has_sysfs) return;
     try_tracefs();
     try_bpf();
-    findings_.judge("sampling", trials_.samples_clock);
-    const char* lack = trials_.counts_cycles ? "it counts, but never interrupts"
+    findings_.judge("sampling", probed_.samples_clock);
+    const char* lack = probed_.counts_cycles ? "it counts, but never interrupts"
                                              : "the kernel has found none; profiles use its clock";
-    findings_.judge("pmu", trials_.samples_cycles, trials_.samples_cycles ? "" : lack);
+    findings_.judge("pmu", probed_.samples_cycles, probed_.samples_cycles ? "" : lack);
   }
 
   void try_tracefs() {
-    const std::string events = in_tracefs("available_events").value_or("");
+    const std::string events = agent_.read_tracefs("available_events").value_or("");
     findings_.judge("tracepoints", !events.empty(),
                     fmt::format("{} events", std::ranges::count(events, '\n')));
     findings_.judge("syscall-events", events.find("syscalls:sys_enter_") != std::string::npos);
-    findings_.judge("uprobes", in_tracefs("uprobe_profile").has_value());
-    const bool has_tracer = in_tracefs("set_graph_function").has_value();
+    findings_.judge("uprobes", agent_.read_tracefs("uprobe_profile").has_value());
+    const bool has_tracer = agent_.read_tracefs("set_graph_function").has_value();
     const bool is_off = has_tracer && setting("/proc/sys/kernel/ftrace_enabled") == "0";
     findings_.judge("function-tracer", has_tracer && !is_off, is_off ? "it is turned off" : "",
                     is_off ? &remedy::kFunctionTracerOn : nullptr);
@@ -213,7 +208,8 @@ class Examination {
         given_.emplace(symbols::KernelSources{.board = facts_,
                                               .vmlinux = options_.kernel,
                                               .sysroot = options_.sysroot,
-                                              .read_board_file = read});
+                                              .read_board_file = read,
+                                              .queries = &agent_});
         findings_.judge("vmlinux", true, given_->given_vmlinux());
       } else {
         findings_.leave_unknown("vmlinux", "none was given");
@@ -229,7 +225,7 @@ class Examination {
     }
     const wire::Remedy remedy{remedy::kDebugInfo.options, remedy::kVmlinux.action};
     findings_.judge("debug-info", false,
-                    trials_.has_btf ? "the board's BTF gives arguments and types" : "", &remedy);
+                    probed_.has_btf ? "the board's BTF gives arguments and types" : "", &remedy);
   }
 
   symbols::Kernel& kernel() { return given_ ? *given_ : board_.kernel(); }
@@ -260,7 +256,7 @@ class Examination {
 
   // An agent has one run, so this comes last.
   void try_probes() {
-    if (trials_.is_in_container) {
+    if (probed_.is_in_container) {
       return findings_.judge("kprobes", true, "none was fired, since that takes a command");
     }
     try {
@@ -283,7 +279,7 @@ class Examination {
   wire::Facts facts_;
   std::optional<std::string> config_;
   Findings findings_;
-  wire::Trials trials_;
+  wire::FeatureProbes probed_;
   std::optional<symbols::Kernel> given_;
   bool can_probe_ = false;
 };

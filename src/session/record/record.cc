@@ -6,11 +6,8 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "session/doctor/trials.h"
 #include "session/record/symbols.h"
 #include "wire/plan/user_plan.h"
-#include "wire/protocol/board_files.h"
-#include "wire/protocol/codec.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::session {
@@ -41,7 +38,7 @@ std::string time_text(uint64_t time) {
 std::string available_events(Board& board) {
   const wire::Facts facts = board.agent().facts(false);
   check_is_root_on_arm(facts, board.target(), "recordings");
-  const auto list = board.agent().read_file(std::string(wire::kInTracefs) + "available_events");
+  const auto list = board.agent().read_tracefs("available_events");
   if (list) return *list;
   check_not_locked_down(board.agent(), board.target());
   throw Failure(fmt::format("the kernel on {} has no tracefs", board.target()),
@@ -79,7 +76,7 @@ std::string list_events(const RecordOptions& options, Board& board) {
 Recording::Recording(const RecordOptions& options, Console& console)
     : options_(options), console_(console), file_(options.path, options.may_overwrite) {}
 
-std::string Recording::plan(Board& board, bool hides_stubs) {
+wire::RecordingPlan Recording::plan(Board& board, bool hides_stubs) {
   wire::RecordingPlan plan = options_.plan;
   if (plan.sampling) prepare_to_sample(board, *plan.sampling);
   if (has_events()) plan.events = choose_events(options_.events, available_events(board));
@@ -94,7 +91,7 @@ std::string Recording::plan(Board& board, bool hides_stubs) {
   if (has_events()) {
     console_.detail(fmt::format("recording {}", counted(plan.events.size(), "tracepoint")));
   }
-  return wire::encode(plan);
+  return plan;
 }
 
 void Recording::replay(wire::Facts facts, recording::Selection selection) {

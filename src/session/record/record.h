@@ -33,7 +33,7 @@ class Recording {
   Recording(const RecordOptions& options, Console& console);
 
   // For wire::RunOptions. Throws Failure if the board cannot record what was asked.
-  std::string plan(Board& board, bool hides_stubs = false);
+  wire::RecordingPlan plan(Board& board, bool hides_stubs = false);
   // In place of plan(), for parts that a standalone file has kept. Every trouble is then thrown.
   void replay(wire::Facts facts, recording::Selection selection);
   // If the file cannot be written it says so, stops the run and drops all that follows.

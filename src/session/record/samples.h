@@ -14,7 +14,7 @@
 #include "session/record/kernel_frames.h"
 #include "session/record/options.h"
 #include "session/terminal/console.h"
-#include "wire/protocol/sampling.h"
+#include "wire/stored/samples.h"
 
 namespace boardtap::session {
 

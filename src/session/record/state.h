@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "recording/contents.h"
-#include "wire/protocol/recording.h"
+#include "wire/stored/parts.h"
 
 namespace boardtap::session {
 

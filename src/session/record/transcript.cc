@@ -6,47 +6,36 @@
 #include <filesystem>
 #include <utility>
 
-#include "recording/survey.h"
+#include "recording/chunk_index.h"
 #include "session/record/record.h"
 #include "wire/protocol/codec.h"
-#include "wire/protocol/transcript.h"
+#include "wire/stored/transcript.h"
 
 namespace boardtap::session {
 namespace {
 
 constexpr uint32_t kMaxCpus = 8192;
 // A transcript's first chunk says what it is, unless that is damaged.
-constexpr size_t kKindOfFirstChunk = recording::kFileHeaderSize + 6;
-
-struct Recipe {
-  std::string writer;
-  std::string clock;
-  bool is_flight = false;
-  recording::Selection selection;
-  std::optional<wire::SamplingPlan> sampling;
-  std::string sampled_event;
-  static auto fields(auto& s) {
-    return std::tie(s.writer, s.clock, s.is_flight, s.selection, s.sampling, s.sampled_event);
-  }
-};
+constexpr size_t kKindOfFirstChunk = wire::kFileHeaderSize + 6;
 
 bool starts_as_transcript(const std::string& path) {
   std::error_code missing;
   if (!std::filesystem::is_regular_file(path, missing)) return false;
   const Result<std::string> start = read_file(path, kKindOfFirstChunk + 1);
-  return start && start->size() > kKindOfFirstChunk && start->back() == wire::kTranscriptKind;
+  return start && start->size() > kKindOfFirstChunk &&
+         start->back() == static_cast<char>(wire::ChunkKind::Transcript);
 }
 
 class Digest {
  public:
-  explicit Digest(const std::string& path) : survey_(path) {}
+  explicit Digest(const std::string& path) : index_(path) {}
 
   Fd make() && {
-    const auto stream = survey_.streams.find({recording::Kind::Transcript, 0});
-    if (stream == survey_.streams.end()) return {};
-    recording::Survey::Span span = stream->second;
-    while (const std::optional<recording::Chunk> chunk = survey_.take(stream->first, span)) {
-      const auto entry = survey_.load<wire::TranscriptEntry>(*chunk);
+    const auto stream = index_.streams.find({wire::ChunkKind::Transcript, 0});
+    if (stream == index_.streams.end()) return {};
+    recording::ChunkIndex::Span span = stream->second;
+    while (const std::optional<recording::Chunk> chunk = index_.take(stream->first, span)) {
+      const auto entry = index_.load<wire::TranscriptEntry>(*chunk);
       if (!entry) continue;
       missing_ += chunk->header.position != next_ ? 1 : 0;
       next_ = chunk->header.position + 1;
@@ -58,7 +47,7 @@ class Digest {
     }
     if (recording_) recording_->finish(failure_);
     if (!recording_ || std::filesystem::file_size(options_.path) == 0) {
-      throw Failure(fmt::format("'{}' is damaged or cut off before its first event", survey_.path),
+      throw Failure(fmt::format("'{}' is damaged or cut off before its first event", index_.path),
                     {"if it reached its size limit, raise that with -S"});
     }
     return std::move(memory_);
@@ -66,24 +55,32 @@ class Digest {
 
  private:
   void on(const wire::TranscriptOpening& opening) {
-    Result<Recipe> recipe = wire::decode<Recipe>(opening.recipe);
+    const Result<wire::Recipe> recipe = wire::decode<wire::Recipe>(opening.recipe);
     if (recording_ || !recipe || opening.cpus == 0 || opening.cpus > kMaxCpus) return;
     memory_.reset(::memfd_create("recording", MFD_CLOEXEC));
-    if (!memory_) throw Failure(system_error("cannot read '" + survey_.path + "'"));
+    if (!memory_) throw Failure(system_error("cannot read '" + index_.path + "'"));
     options_.path = fmt::format("/proc/self/fd/{}", memory_.get());
     options_.writer = recipe->writer;
     options_.command_line = opening.command_line;
     options_.plan.clock = recipe->clock;
     options_.plan.flight = recipe->is_flight;
-    options_.plan.sampling = recipe->sampling;
+    if (const auto& sampling = recipe->sampling) {
+      options_.plan.sampling = {.frequency = sampling->frequency,
+                                .period = sampling->period,
+                                .stack_size = sampling->stack_size,
+                                .off_cpu = sampling->off_cpu,
+                                .is_alone = sampling->has_no_events};
+    }
     options_.sampled_event = recipe->sampled_event;
-    recipe->selection.is_followed = opening.is_followed;
+    recording::Selection selection{opening.is_followed};
+    for (const auto& [event, filter] : recipe->filters)
+      selection.filters.push_back({event, filter});
     recording_.emplace(options_, console_)
         .replay({.machine = opening.machine,
                  .release = opening.release,
                  .build_id = opening.build_id,
                  .cpus = opening.cpus},
-                recipe->selection);
+                selection);
   }
 
   void on(const wire::Recorded& part) {
@@ -97,7 +94,7 @@ class Digest {
   void on(const wire::TranscriptWarning& warning) { recording_->keep_warning(warning.text); }
   void on(const wire::TranscriptEnding& ending) { failure_ = ending.failure; }
 
-  recording::Survey survey_;
+  recording::ChunkIndex index_;
   Console console_;
   RecordOptions options_;
   Fd memory_;
@@ -110,8 +107,23 @@ class Digest {
 }  // namespace
 
 std::string recipe_of(const RecordOptions& options, const wire::RecordingPlan& plan) {
-  return wire::encode(Recipe{options.writer, plan.clock, plan.flight, selection_of(plan),
-                             plan.sampling, options.sampled_event});
+  wire::Recipe recipe{options.writer, plan.clock, plan.flight, plan.target_only};
+  for (const auto& [event, filter] : selection_of(plan).filters) {
+    recipe.filters.emplace_back(event, filter);
+  }
+  if (const auto& sampling = plan.sampling) {
+    recipe.sampling = {static_cast<uint8_t>(sampling->source),
+                       sampling->type,
+                       sampling->config,
+                       sampling->frequency,
+                       sampling->period,
+                       sampling->stack_size,
+                       sampling->off_cpu,
+                       sampling->follows_target,
+                       sampling->is_alone};
+  }
+  recipe.sampled_event = options.sampled_event;
+  return wire::encode(recipe);
 }
 
 Fd digest_transcript(const std::string& path) {

@@ -15,7 +15,6 @@
 #include "session/run/unwinding.h"
 #include "session/terminal/interrupt.h"
 #include "session/terminal/progress.h"
-#include "wire/protocol/codec.h"
 
 namespace boardtap::session {
 namespace {
@@ -65,7 +64,7 @@ class Follower {
   }
 
   // After FILE come FILE.1, FILE.2 and so on. A device or a pipe stays as it is.
-  void next_file() {
+  void on(const wire::NextFile& /*request*/) {
     if (file_ == nullptr) return;
     if (files_ == 0) first_file_ = file_->name();
     std::error_code unreadable;
@@ -79,7 +78,6 @@ class Follower {
   }
 
   void on(const wire::Output& output) {
-    if (output.stream == wire::Stream::NextFile) return next_file();
     if (reader_ == nullptr || output.stream != wire::Stream::Script) {
       return write(output.stream, output.bytes);
     }
@@ -136,14 +134,13 @@ class Follower {
     recording_->take(part);
   }
 
-  void on(const wire::AskUnwinding& question) {
-    const Result<wire::TableWanted> wanted = wire::decode<wire::TableWanted>(question.bytes);
-    if (!wanted) agent_.fail_out_of_turn();
-    if (wanted->path.empty() && recording_ != nullptr) recording_->name_samples();
-    agent_.answer(unwinding_.answer(*wanted));
+  void on(const wire::AskToSymbolize& /*question*/) {
+    if (recording_ != nullptr) recording_->name_samples();
+    agent_.send(wire::Symbolized{});
   }
 
-  void on(const wire::AskSymbol& question) { agent_.answer(board_.name_symbol(question)); }
+  void on(const wire::AskUnwindTable& question) { agent_.send(unwinding_.answer(question)); }
+  void on(const wire::AskSymbol& question) { agent_.send(board_.name_symbol(question)); }
   void on(const wire::AskInput& /*question*/) { agent_.forward_input(); }
   void on(const auto& /*answer*/) { agent_.fail_out_of_turn(); }
 

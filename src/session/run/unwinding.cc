@@ -1,7 +1,5 @@
 #include "session/run/unwinding.h"
 
-#include "wire/protocol/codec.h"
-
 namespace boardtap::session {
 
 symbols::HostCopy find_program(Board& board, const std::string& path, const std::string& build_id,
@@ -16,8 +14,7 @@ symbols::HostCopy find_program(Board& board, const std::string& path, const std:
   return symbols::UserFiles(std::move(at_hand)).find(path, build_id, pushed);
 }
 
-wire::Unwinding Unwinding::answer(const wire::TableWanted& wanted) {
-  if (wanted.path.empty()) return {};
+wire::UnwindPage Unwinding::answer(const wire::AskUnwindTable& wanted) {
   const std::pair name(wanted.path,
                        wanted.build_id.empty() ? std::to_string(wanted.size) : wanted.build_id);
   auto file = files_.find(name);
@@ -26,7 +23,7 @@ wire::Unwinding Unwinding::answer(const wire::TableWanted& wanted) {
     file = files_.emplace(name, symbols::UnwindTables(copy.code, copy.debug)).first;
   }
   if (file->second.empty()) return {};
-  return {wire::encode(file->second.page(wanted.page))};
+  return {file->second.page(wanted.page)};
 }
 
 }  // namespace boardtap::session

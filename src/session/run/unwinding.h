@@ -21,7 +21,7 @@ class Unwinding {
  public:
   explicit Unwinding(Board& board) : board_(board) {}
 
-  wire::Unwinding answer(const wire::TableWanted& wanted);
+  wire::UnwindPage answer(const wire::AskUnwindTable& wanted);
 
  private:
   Board& board_;

@@ -254,6 +254,8 @@ std::optional<std::string> Kernel::read_board_file(const std::string& path) cons
   return state_->read_board_file(path);
 }
 
+BoardQueries& Kernel::ask_board() const { return *state_->sources.queries; }
+
 std::string Kernel::given_vmlinux() const {
   return state_->sources.vmlinux.empty() ? "" : state_->vmlinux->path();
 }
@@ -261,8 +263,9 @@ std::string Kernel::given_vmlinux() const {
 UserFiles& Kernel::user_files() {
   if (state_->user_files) return *state_->user_files;
   const KernelSources& given = state_->sources;
-  return state_->user_files.emplace(UserFileSources{
-      given.pushed, given.sysroot, given.cache_directory, given.read_board_file, given.warn});
+  return state_->user_files.emplace(UserFileSources{given.pushed, given.sysroot,
+                                                    given.cache_directory, given.read_board_file,
+                                                    given.warn, given.queries});
 }
 
 Programs& Kernel::programs() {

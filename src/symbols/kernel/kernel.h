@@ -12,6 +12,7 @@
 #include "symbols/elf/address.h"
 #include "symbols/elf/symbol_table.h"
 #include "symbols/kernel/probe_rules.h"
+#include "symbols/store/board_queries.h"
 #include "symbols/values/scope.h"
 #include "symbols/values/type.h"
 #include "symbols/values/unreadable.h"
@@ -44,6 +45,7 @@ struct KernelSources {
   // The whole of a file on the board, or none if it cannot be read. kallsyms runs to 10 MB.
   std::function<std::optional<std::string>(const std::string& path)> read_board_file;
   std::function<void(const std::string& message)> warn;
+  BoardQueries* queries = &no_board;
 
   bool uses_files = true;  // A vmlinux that -r does not name, and modules found by their names.
   bool uses_btf = true;
@@ -72,6 +74,7 @@ class Kernel {
 
   bool has_board() const;
   std::optional<std::string> read_board_file(const std::string& path) const;
+  BoardQueries& ask_board() const;
   std::string given_vmlinux() const;  // The file that -r led to, or empty.
 
   UserFiles& user_files();

@@ -7,7 +7,6 @@
 
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/kernel/modules.h"
-#include "wire/protocol/board_files.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::symbols {
@@ -19,15 +18,11 @@ constexpr std::string_view kClass = "event_class_";
 // A struct trace_event_call starts with a list head, and then points to its class.
 constexpr size_t kWordOfClass = 2;
 
-std::optional<std::string> read_tracefs(Kernel& kernel, const std::string& name) {
-  return kernel.read_board_file(std::string(wire::kInTracefs) + name);
-}
-
 // Other tracers' probes, defined by lines such as "p:kprobes/open do_sys_open".
 std::set<TraceEvent> dynamic_events(Kernel& kernel) {
   std::set<TraceEvent> events;
   for (const char* file : {"dynamic_events", "kprobe_events", "uprobe_events"}) {
-    const std::optional<std::string> text = read_tracefs(kernel, file);
+    const std::optional<std::string> text = kernel.ask_board().read_tracefs(file);
     if (!text) continue;
     for (std::string_view line : lines_of(*text)) {
       line = line.substr(0, line.find_first_of(" \t"));
@@ -41,7 +36,7 @@ std::set<TraceEvent> dynamic_events(Kernel& kernel) {
 }
 
 std::vector<TraceEvent> events_of_board(Kernel& kernel) {
-  const std::optional<std::string> text = read_tracefs(kernel, "available_events");
+  const std::optional<std::string> text = kernel.ask_board().read_tracefs("available_events");
   if (!text) {
     throw Failure("cannot read the board's list of tracepoints",
                   {"that needs root, and a kernel that is not locked down",
@@ -171,10 +166,9 @@ std::vector<TraceEvent> trace_events(Kernel& kernel) {
 }
 
 std::optional<std::vector<EventField>> recorded_fields(Kernel& kernel, const TraceEvent& event) {
-  const auto text =
-      !kernel.has_board()
-          ? format_in_file(kernel, event.name)
-          : read_tracefs(kernel, fmt::format("events/{}/{}/format", event.system, event.name));
+  const auto text = !kernel.has_board() ? format_in_file(kernel, event.name)
+                                        : kernel.ask_board().read_tracefs(fmt::format(
+                                              "events/{}/{}/format", event.system, event.name));
   return text ? std::optional(parse_event_format(*text)) : std::nullopt;
 }
 

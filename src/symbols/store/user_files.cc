@@ -16,8 +16,6 @@
 
 #include "base/failure.h"
 #include "symbols/kernel/kallsyms.h"
-#include "wire/protocol/board_files.h"
-#include "wire/protocol/codec.h"
 #include "wire/protocol/fingerprint.h"
 #include "wire/protocol/frames.h"
 
@@ -176,7 +174,7 @@ class UserFiles::Search {
     }
     if (is_sought_by_id_) consider(kDebugFolder + by_build_id(build_id_) + ".debug", false);
     if (copy_.code.empty() && is_sought_by_id_ && !fetch(path_, ".elf")) {
-      for (const BoardFile& file : files_.ask_for_files(wire::kCopiesOf, path_)) {
+      for (const BoardFile& file : files_.other_copies({path_, 0, true})) {
         if (copy_.code.empty()) fetch(file, ".elf");
       }
     }
@@ -196,7 +194,7 @@ class UserFiles::Search {
       if (file && take_unmarked(fetch_by_sum(*file))) return;
       // Something must tell which of the others is meant.
       for (const BoardFile& other : is_known || fetching_.size != 0
-                                        ? files_.ask_for_files(wire::kCopiesOf, path_)
+                                        ? files_.other_copies({path_, 0, true})
                                         : std::vector<BoardFile>()) {
         if (take_unmarked(fetch_by_sum(other))) return;
       }
@@ -359,11 +357,7 @@ const HostCopy& UserFiles::find(const std::string& board_path, const std::string
 }
 
 std::optional<BoardFile> UserFiles::identify(const std::string& name) const {
-  if (sources_.read_board_file) {
-    const auto answer = sources_.read_board_file(std::string(wire::kIdentityOf) + name);
-    if (!answer) return std::nullopt;
-    return value_or_throw(wire::decode<wire::FileIdentity>(*answer));
-  }
+  if (sources_.read_board_file) return sources_.queries->identify(name);
   if (sources_.sysroot.empty()) return std::nullopt;
   const bool is_command = name.find('/') == std::string::npos;
   for (const char* folder : {"/usr/sbin/", "/usr/bin/", "/sbin/", "/bin/"}) {
@@ -376,17 +370,14 @@ std::optional<BoardFile> UserFiles::identify(const std::string& name) const {
   return std::nullopt;
 }
 
-std::vector<BoardFile> UserFiles::ask_for_files(std::string_view question,
-                                                const std::string& path) const {
+std::vector<BoardFile> UserFiles::other_copies(const wire::AskOtherCopies& question) const {
+  const std::string& path = question.path;
   if (!sources_.read_board_file || !path.starts_with('/') || path.starts_with("/proc/")) return {};
-  const auto answer = sources_.read_board_file(std::string(question) + path);
-  if (!answer) return {};
-  return value_or_throw(wire::decode<std::vector<BoardFile>>(*answer));
+  return sources_.queries->other_copies(question);
 }
 
 std::vector<BoardFile> UserFiles::replaced_at(const std::string& path, uint32_t pid) const {
-  return ask_for_files(std::string(wire::kReplacedAt) + (pid != 0 ? std::to_string(pid) : ""),
-                       path);
+  return other_copies({path, pid});
 }
 
 BoardFile UserFiles::identify_on_host(const std::string& path) const {
@@ -397,8 +388,7 @@ BoardFile UserFiles::identify_on_host(const std::string& path) const {
 std::vector<std::string> UserFiles::list(const std::string& folder) const {
   std::vector<std::string> names;
   if (sources_.read_board_file) {
-    const auto answer = sources_.read_board_file(std::string(wire::kNamesIn) + folder);
-    if (answer) names = value_or_throw(wire::decode<std::vector<std::string>>(*answer));
+    names = sources_.queries->list_directory(folder);
   } else if (!sources_.sysroot.empty()) {
     std::error_code unreadable;
     const std::string path = sources_.sysroot + follow_links(sources_.sysroot, folder);

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/file.h"
-#include "wire/protocol/board_files.h"
+#include "symbols/store/board_queries.h"
 
 namespace boardtap::symbols {
 
@@ -22,6 +22,7 @@ struct UserFileSources {
   // The whole of a file on the board, or none if it cannot be read. Empty with no board.
   std::function<std::optional<std::string>(const std::string& path)> read_board_file;
   std::function<void(const std::string& message)> warn;
+  BoardQueries* queries = &no_board;
 };
 
 // Files on the host that are of the same build as one on the board.
@@ -71,7 +72,7 @@ class UserFiles {
  private:
   class Search;
 
-  std::vector<BoardFile> ask_for_files(std::string_view question, const std::string& path) const;
+  std::vector<BoardFile> other_copies(const wire::AskOtherCopies& question) const;
 
   UserFileSources sources_;
   std::vector<Fd> uncached_;  // Fetched files that are only in memory.

@@ -8,10 +8,6 @@
 
 namespace boardtap::wire {
 
-// Starts a path of AskFile that the board's gzip is to compress, which halves what compress()
-// leaves.
-inline constexpr std::string_view kGzipped = "gzip:";
-
 // Gives `bytes` back if they would not shrink.
 std::string compress(std::string bytes);
 // What compress() was given, which had `size` bytes. None if `packed` is malformed.

@@ -11,7 +11,7 @@
 namespace boardtap::wire {
 
 // Raise it when the encoding of a message or of the plan changes.
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 
 // The longest payloads. Only a plan is large.
 inline constexpr uint32_t kMaxToAgent = 64 << 20;

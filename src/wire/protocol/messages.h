@@ -13,23 +13,26 @@
 #include "base/result.h"
 #include "wire/plan/plan.h"
 #include "wire/protocol/facts.h"
+#include "wire/protocol/feature_probes.h"
+#include "wire/protocol/queries.h"
+#include "wire/protocol/recording.h"
 #include "wire/protocol/symbol_topic.h"
+#include "wire/protocol/unwind_table.h"
+#include "wire/stored/parts.h"
 
 namespace boardtap::wire {
 
 // The most bytes of a file or of output in one message.
 inline constexpr size_t kChunkSize = 32768;
 
+struct NoFields {
+  static auto fields(auto& /*s*/) { return std::tie(); }
+};
+
 // Answered by Facts.
 struct AskFacts {
   bool features = false;  // Trying them touches the kernel, so it is done only on request.
   static auto fields(auto& s) { return std::tie(s.features); }
-};
-
-// Answered by FileChunks, the last of which may be replaced by a Refusal.
-struct AskFile {
-  std::string path;
-  static auto fields(auto& s) { return std::tie(s.path); }
 };
 
 // A piece of a file for the run's directory. The last is answered by Stored, or any by a Refusal.
@@ -45,7 +48,7 @@ struct RunOptions {
   std::optional<std::string> command;  // -c
   uint32_t pid = 0;                    // -x, or 0.
   uint64_t duration_ns = 0;            // -T, or 0.
-  std::string recording;               // An encoded RecordingPlan, or nothing.
+  std::optional<RecordingPlan> recording;
   static auto fields(auto& s) { return std::tie(s.command, s.pid, s.duration_ns, s.recording); }
 };
 
@@ -57,9 +60,7 @@ struct Start {
 };
 
 // Asks for the run to end in order.
-struct Stop {
-  static auto fields(auto& /*s*/) { return std::tie(); }
-};
+struct Stop : NoFields {};
 
 // The answer to AskSymbol.
 struct Symbol {
@@ -81,43 +82,38 @@ struct KeepAlive {
 };
 
 // In place of Start: removes what runs have left on the board. Answered by Notices, then Done.
-struct Clean {
-  static auto fields(auto& /*s*/) { return std::tie(); }
+struct Clean : NoFields {};
+
+// The answer to the oldest AskUnwindTable that has none yet.
+struct UnwindPage {
+  std::optional<UnwindTable> table;  // None if the host has no tables for that file.
+  static auto fields(auto& s) { return std::tie(s.table); }
 };
 
-// The answer to the oldest AskUnwinding that has none yet: an encoded UnwindTable, or nothing if
-// the host has none for that file.
-struct Unwinding {
-  std::string bytes;
-  static auto fields(auto& s) { return std::tie(s.bytes); }
-};
+// The answer to AskToSymbolize.
+struct Symbolized : NoFields {};
 
 using ToAgent = std::variant<AskFacts, AskFile, PushChunk, Start, Stop, Symbol, Input, KeepAlive,
-                             Clean, Unwinding>;
+                             Clean, UnwindPage, Symbolized, AskKernelCode, AskIdentity,
+                             AskOtherCopies, AskDirectory, AskFeatureProbes>;
 
-struct FileChunk {
-  std::string bytes;
-  bool last = false;
-  static auto fields(auto& s) { return std::tie(s.bytes, s.last); }
-};
-
-struct Stored {
-  static auto fields(auto& /*s*/) { return std::tie(); }
-};
+struct Stored : NoFields {};
 
 struct Refusal {
   std::string message;
   static auto fields(auto& s) { return std::tie(s.message); }
 };
 
-// NextFile has no bytes: the script's output goes on in a new file.
-enum class Stream : uint8_t { Script, CommandOutput, CommandErrors, NextFile };
+enum class Stream : uint8_t { Script, CommandOutput, CommandErrors };
 
 struct Output {
   Stream stream = Stream::Script;
   std::string bytes;
   static auto fields(auto& s) { return std::tie(s.stream, s.bytes); }
 };
+
+// The script's output goes on in a new file.
+struct NextFile : NoFields {};
 
 enum class Severity : uint8_t { Detail, Warning, Error, Note };
 
@@ -143,9 +139,7 @@ struct Progress {
 };
 
 // The begin probes have run, and every other probe is on.
-struct Live {
-  static auto fields(auto& /*s*/) { return std::tie(); }
-};
+struct Live : NoFields {};
 
 struct AskSymbol {
   uint64_t address = 0;       // At run time.
@@ -159,23 +153,22 @@ struct AskSymbol {
 };
 
 // Its answer may never come, so it does not count as the open question.
-struct AskInput {
-  static auto fields(auto& /*s*/) { return std::tie(); }
+struct AskInput : NoFields {};
+
+// Asks for one page of a program's unwind tables. Any number may be open, beside the one question.
+struct AskUnwindTable {
+  std::string path;
+  std::string build_id;
+  uint64_t page = 0;  // A link address, shifted by kUnwindPageBits.
+  uint64_t size = 0;  // Of the file.
+  static auto fields(auto& s) { return std::tie(s.path, s.build_id, s.page, s.size); }
 };
 
-// An encoded TableWanted (wire/protocol/unwind_table.h). Any number may be open, beside the one
-// question.
-struct AskUnwinding {
-  std::string bytes;
-  static auto fields(auto& s) { return std::tie(s.bytes); }
-};
+// Follows the last samples. The agent stays while the host reads the files that were sampled.
+struct AskToSymbolize : NoFields {};
 
-// An encoded RecordingPart. It is compressed, unless `size` is that of `bytes`.
-struct Recorded {
-  uint32_t size = 0;
-  std::string bytes;
-  static auto fields(auto& s) { return std::tie(s.size, s.bytes); }
-};
+// The probes are off, and the run is ending.
+struct Ending : NoFields {};
 
 enum class Outcome : uint8_t {
   Failed,
@@ -189,8 +182,10 @@ struct Done {
   static auto fields(auto& s) { return std::tie(s.outcome); }
 };
 
-using ToHost = std::variant<Facts, FileChunk, Stored, Refusal, Output, Notice, Progress, Live,
-                            AskSymbol, Done, AskInput, Recorded, KeepAlive, AskUnwinding>;
+using ToHost =
+    std::variant<Facts, FileChunk, Stored, Refusal, Output, Notice, Progress, Live, AskSymbol, Done,
+                 AskInput, Recorded, KeepAlive, AskUnwindTable, AskToSymbolize, Ending, NextFile,
+                 FileIdentities, DirectoryChunk, FeatureProbes>;
 
 std::string encode_message(const ToAgent& message);
 std::string encode_message(const ToHost& message);

@@ -1,16 +1,12 @@
-// What the host asks the agent to record, and the parts in which the recording comes back.
+// What the host asks the agent to record and to sample. The results come back as
+// wire/stored/parts.h.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <tuple>
-#include <variant>
 #include <vector>
-
-#include "base/result.h"
-#include "wire/protocol/messages.h"
-#include "wire/protocol/sampling.h"
 
 namespace boardtap::wire {
 
@@ -19,6 +15,25 @@ struct ChosenEvent {
   std::string filter;
   bool optional = false;  // No one named it, so the run goes on if the kernel refuses it.
   static auto fields(auto& s) { return std::tie(s.name, s.filter, s.optional); }
+};
+
+struct SamplingPlan {
+  enum class Source : uint8_t { Best, Timer, Pmu };  // Best is the PMU's event, if that works.
+
+  Source source = Source::Best;
+  uint32_t type = 0;  // The PMU's event, as in perf_event_attr. Zeros are its cycles.
+  uint64_t config = 0;
+  uint32_t frequency = 0;
+  uint64_t period = 0;      // In place of a frequency.
+  uint32_t stack_size = 0;  // How much of a program's stack to copy. 0 takes no stacks.
+  bool off_cpu = false;
+  bool follows_target = false;   // If the run has one.
+  bool is_alone = false;         // No events are recorded beside the samples.
+  bool copies_kallsyms = false;  // There is no host to name the kernel's addresses.
+  static auto fields(auto& s) {
+    return std::tie(s.source, s.type, s.config, s.frequency, s.period, s.stack_size, s.off_cpu,
+                    s.follows_target, s.is_alone, s.copies_kallsyms);
+  }
 };
 
 struct RecordingPlan {
@@ -41,88 +56,5 @@ struct RecordingPlan {
                     s.target_only, s.clock, s.buffer_size, s.host_has_symbols, s.sampling);
   }
 };
-
-// A file of the board, or the next piece of it. The host makes sense of them, so that the agent
-// need not. A name that does not start with '/' is in tracefs. A symbolic link holds its target.
-struct BoardFile {
-  std::string name;
-  std::string bytes;
-  static auto fields(auto& s) { return std::tie(s.name, s.bytes); }
-};
-
-// Two that no board has as files. The first follows "/proc/PID", and is the start of its program.
-inline constexpr const char* kProgramHead = "/exe.head";
-inline constexpr const char* kAddressList = "/addresses";  // Lines of "eth0 10.0.2.15".
-// Goes before the name of a file that SamplingPlan::copies_kallsyms asks for.
-inline constexpr const char* kForSamples = "/samples";
-
-// Follows the last BoardFile. Every time that is not in a page is CLOCK_MONOTONIC's.
-struct RecordingBegan {
-  int64_t state_time = 0;
-  int64_t time = 0;
-  int64_t to_realtime = 0;  // Add these to such a time for the time of day, or that of the pages.
-  int64_t to_page_clock = 0;
-  uint32_t word_size = 0;
-  uint32_t page_size = 0;
-  bool sees_compat = false;  // A 32-bit program's exec shows as ThreadChange::Kind::Compat.
-  static auto fields(auto& s) {
-    return std::tie(s.state_time, s.time, s.to_realtime, s.to_page_clock, s.word_size, s.page_size,
-                    s.sees_compat);
-  }
-};
-
-struct RecordedPages {
-  bool is_top_level = false;
-  uint32_t cpu = 0;
-  bool follows_gap = false;
-  bool link_was_behind = false;
-  uint64_t lost = 0;  // In that gap. Without one, at some time since the start.
-  std::string pages;  // Each is cut off after its last entry.
-  static auto fields(auto& s) {
-    return std::tie(s.is_top_level, s.cpu, s.follows_gap, s.link_was_behind, s.lost, s.pages);
-  }
-};
-
-struct ThreadChange {
-  // Compat or Wide comes before Executed, and says that the program is 32-bit or 64-bit.
-  enum class Kind : uint8_t { Born, Renamed, Compat, Executed, Wide };
-
-  Kind kind = Kind::Born;
-  int64_t time = 0;
-  uint32_t tid = 0;
-  uint32_t maker = 0;  // The thread that was running.
-  uint32_t clone_flags = 0;
-  std::string name;
-  static auto fields(auto& s) {
-    return std::tie(s.kind, s.time, s.tid, s.maker, s.clone_flags, s.name);
-  }
-};
-
-struct ScriptText {
-  int64_t time = 0;
-  uint32_t cpu = 0;
-  std::string text;
-  static auto fields(auto& s) { return std::tie(s.time, s.cpu, s.text); }
-};
-
-// Follows the last page, and comes before the losses that no page told of.
-struct RecordingEnded {
-  int64_t time = 0;
-  static auto fields(auto& s) { return std::tie(s.time); }
-};
-
-// The board's clock was set: from `time` on, this takes the place of RecordingBegan's.
-struct ClockStepped {
-  int64_t time = 0;
-  int64_t to_realtime = 0;
-  static auto fields(auto& s) { return std::tie(s.time, s.to_realtime); }
-};
-
-using RecordingPart =
-    std::variant<std::vector<BoardFile>, RecordingBegan, RecordedPages, std::vector<ThreadChange>,
-                 std::vector<ScriptText>, RecordingEnded, SamplingBegan, Sampled, ClockStepped>;
-
-Recorded pack(const RecordingPart& part);
-Result<RecordingPart> unpack(const Recorded& message);
 
 }  // namespace boardtap::wire

@@ -36,18 +36,15 @@ void Activity::note(const ToAgent& message) {
 
 void Activity::note(const ToHost& message) {
   if (std::holds_alternative<Live>(message)) text_ = "tracing";
-  const auto* progress = std::get_if<Progress>(&message);
-  if (progress == nullptr) return;
-  const std::string count =
-      " (" + std::to_string(progress->done) + " of " + std::to_string(progress->total) + ")";
-  text_ = progress->total == 0 ? "ending the run"
-          : progress->removing ? "removing probes" + count
-                               : "attaching probes" + count;
+  if (std::holds_alternative<Ending>(message)) text_ = "ending the run";
+  if (const auto* progress = std::get_if<Progress>(&message)) {
+    text_ = (progress->removing ? "removing probes (" : "attaching probes (") +
+            std::to_string(progress->done) + " of " + std::to_string(progress->total) + ")";
+  }
 }
 
 bool is_only_a_sign(const ToHost& message) {
-  const auto* progress = std::get_if<Progress>(&message);
-  return progress != nullptr ? progress->total == 0 : std::holds_alternative<KeepAlive>(message);
+  return std::holds_alternative<Ending>(message) || std::holds_alternative<KeepAlive>(message);
 }
 
 Error no_answer(const std::string& who, const std::string& activity, const Silence& silence) {

@@ -47,8 +47,6 @@ class Activity {
   std::string text_ = "starting";
 };
 
-// What the agent sends once its probes are off, in place of a count.
-inline constexpr Progress kEnding{0, 0, true};
 // Whether a message is of use only to Silence and Activity.
 bool is_only_a_sign(const ToHost& message);
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <tuple>
 #include <vector>
 
@@ -35,15 +34,6 @@ struct UnwindRule {
 
 // A table covers this much code, so that a slow link carries only what the stacks pass through.
 inline constexpr int kUnwindPageBits = 15;
-
-// With no path, it only asks the host to finish reading the board's files.
-struct TableWanted {
-  std::string path;
-  std::string build_id;
-  uint64_t page = 0;  // A link address, shifted by kUnwindPageBits.
-  uint64_t size = 0;  // Of the file.
-  static auto fields(auto& s) { return std::tie(s.path, s.build_id, s.page, s.size); }
-};
 
 struct UnwindTable {
   // A rule holds from its row up to the next.

@@ -32,10 +32,10 @@ Texts points(symbols::Kernel& kernel, const std::string& text) {
 
 TEST(Tracepoint, IsFoundOnTheBoardAmongOtherEvents) {
   FakeBoard board;
-  board.files = {{"tracefs:available_events",
-                  "sched:sched_switch\nsched:sched_wakeup\nirq:softirq_entry\nmine:open\n"
-                  "syscalls:sys_enter_read\nsched:../x\njunk\n"},
-                 {"tracefs:kprobe_events", "p:mine/open do_sys_open\n"}};
+  board.tracefs = {{"available_events",
+                    "sched:sched_switch\nsched:sched_wakeup\nirq:softirq_entry\nmine:open\n"
+                    "syscalls:sys_enter_read\nsched:../x\njunk\n"},
+                   {"kprobe_events", "p:mine/open do_sys_open\n"}};
   symbols::Kernel kernel(board.sources());
   EXPECT_THAT(points(kernel, "*"), testing::SizeIs(3));
   EXPECT_THAT(points(kernel, "s*:*up"), ElementsAre(R"(kernel.trace("sched:sched_wakeup"))"));

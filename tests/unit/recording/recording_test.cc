@@ -151,7 +151,7 @@ std::string error_of(const std::string& bytes) {
 TEST(Recording, RefusesOnlyOtherFilesAndLaterFormats) {
   EXPECT_THAT(error_of(""), HasSubstr("is empty"));
   EXPECT_THAT(error_of("#!/bin/sh\n"), HasSubstr("is not a recording"));
-  const std::string start = std::string(kFileMark) + std::string("\2\0\0\0", 4);
+  const std::string start = std::string(wire::kFileMark) + std::string("\2\0\0\0", 4);
   EXPECT_THAT(error_of(start + Packer().pack({.version = 2}, "")), HasSubstr("is in format 2"));
   EXPECT_THAT([] { Reader("/"); }, ThrowsMessage<Failure>(HasSubstr("it is a directory")));
 }
@@ -163,8 +163,8 @@ TEST(Recording, PassesOverKindsOfALaterRelease) {
   writer.write_pages(Buffer::Own, 0, pages_of({{110, "a"}}));
   writer.finish({});
   std::string bytes = file.bytes();
-  ChunkHeader header = ChunkHeader::decode(bytes.substr(middle)).value_or(ChunkHeader{});
-  header.kind = static_cast<Kind>(200);
+  ChunkHeader header = decode_header(bytes.substr(middle)).value_or(ChunkHeader{});
+  header.kind = static_cast<ChunkKind>(200);
   bytes.insert(middle, Packer().pack(header, "samples"));
   const Reader reader(MemoryFile(bytes).path());
   EXPECT_THAT(lines_of(reader), ElementsAre("110 [0] a"));
@@ -263,9 +263,9 @@ class Harm : public testing::Test {
     bytes_ = file.bytes();
     // Each stream is closed by a chunk with no events.
     for (size_t at = pieces_.back().end; at < bytes_.size();) {
-      const ChunkHeader header = ChunkHeader::decode(bytes_.substr(at)).value_or(ChunkHeader{});
-      const size_t end = at + kChunkHeaderSize + header.stored_size;
-      if (header.kind == Kind::Pages) pieces_.push_back({at, end, header.stream});
+      const ChunkHeader header = decode_header(bytes_.substr(at)).value_or(ChunkHeader{});
+      const size_t end = at + wire::kChunkHeaderSize + header.stored_size;
+      if (header.kind == ChunkKind::Pages) pieces_.push_back({at, end, header.stream});
       at = end;
     }
   }
@@ -371,7 +371,7 @@ TEST(Samples, LoseToDamageOnlyWhatItHolds) {
   writer.finish({500});
   const auto damaged_at = [&](size_t chunk) {
     std::string bytes = file.bytes();
-    bytes[chunk + kChunkHeaderSize] ^= 1;
+    bytes[chunk + wire::kChunkHeaderSize] ^= 1;
     return samples_in(bytes);
   };
   const std::string loss = "150-160 [2] small-buffer 7";

@@ -105,8 +105,8 @@ TEST(Agent, ASilenceFailsWithWhatTheAgentWasDoing) {
   expect({}, run, "loading the probes or running the begin probes");
   expect({wire::Progress{3, 9}}, run, "attaching probes (3 of 9)");
   expect({wire::Live{}}, run, "tracing");
-  expect({wire::Live{}, wire::kEnding}, run, "ending the run");
-  expect({wire::kEnding, wire::Progress{7, 9, true}}, run, "removing probes (7 of 9)");
+  expect({wire::Live{}, wire::Ending{}}, run, "ending the run");
+  expect({wire::Ending{}, wire::Progress{7, 9, true}}, run, "removing probes (7 of 9)");
 }
 
 TEST(Silence, AsksOnceAndALeapOfTheClockCountsForOneWait) {

@@ -8,7 +8,6 @@
 #include <filesystem>
 
 #include "base/failure.h"
-#include "wire/protocol/codec.h"
 #include "wire/protocol/fingerprint.h"
 
 namespace boardtap::symbols {
@@ -17,19 +16,24 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
+struct Identifying : BoardQueries {
+  using Identify = std::function<std::optional<BoardFile>(const std::string&)>;
+  explicit Identifying(Identify how) : answer(std::move(how)) {}
+  std::optional<BoardFile> identify(const std::string& name) override { return answer(name); }
+  Identify answer;
+};
+
 // On this board /app has 100 bytes, and any other file 1000.
 std::vector<std::string> fetched(const std::string& build_id, Fetching fetching) {
   std::vector<std::string> paths;
-  const auto read = [&](const std::string& question) -> std::optional<std::string> {
-    if (question.starts_with(wire::kCopiesOf)) return std::nullopt;
-    if (!question.starts_with(wire::kIdentityOf)) {
-      paths.push_back(question);
-      return std::nullopt;
-    }
-    const std::string path = question.substr(wire::kIdentityOf.size());
-    return wire::encode(BoardFile{path, build_id, EM_ARM, 0, path == "/app" ? 100U : 1000U});
+  const auto read = [&](const std::string& path) -> std::optional<std::string> {
+    paths.push_back(path);
+    return std::nullopt;
   };
-  UserFiles({.read_board_file = read}).find("/app", build_id, "", fetching);
+  Identifying board([&](const std::string& path) {
+    return BoardFile{path, build_id, EM_ARM, 0, path == "/app" ? 100U : 1000U};
+  });
+  UserFiles({.read_board_file = read, .queries = &board}).find("/app", build_id, "", fetching);
   return paths;
 }
 
@@ -52,13 +56,16 @@ TEST(UserFiles, AreCachedOnlyIfTheyAreWhatWasAskedFor) {
   wire::Checksum sum;
   sum.add(bytes);
   const auto caches = [&](const std::string& build_id, uint64_t checksum) {
-    const auto read = [&](const std::string& question) -> std::optional<std::string> {
-      if (question == "/app") return bytes;
-      if (question != std::string(wire::kIdentityOf) + "/app") return std::nullopt;
-      return wire::encode(BoardFile{"/app", build_id, EM_ARM, checksum, bytes.size()});
+    const auto read = [&](const std::string& path) {
+      return path == "/app" ? std::optional(bytes) : std::nullopt;
     };
+    Identifying board([&](const std::string& path) -> std::optional<BoardFile> {
+      if (path != "/app") return std::nullopt;
+      return BoardFile{path, build_id, EM_ARM, checksum, bytes.size()};
+    });
     const std::string cache = testing::TempDir() + "fetched-" + std::to_string(::getpid());
-    UserFiles({.cache_directory = cache, .read_board_file = read}).find("/app", build_id);
+    UserFiles({.cache_directory = cache, .read_board_file = read, .queries = &board})
+        .find("/app", build_id);
     return std::filesystem::remove_all(cache) > 0;
   };
   EXPECT_TRUE(caches(own_id, 0));

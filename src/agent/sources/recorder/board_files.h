@@ -8,7 +8,7 @@
 
 #include "agent/host/host.h"
 #include "base/file.h"
-#include "wire/protocol/recording.h"
+#include "wire/stored/parts.h"
 
 namespace boardtap::agent::record {
 

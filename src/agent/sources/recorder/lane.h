@@ -6,7 +6,7 @@
 #include <string>
 
 #include "agent/kernel/instance.h"
-#include "wire/protocol/recording.h"
+#include "wire/stored/parts.h"
 
 namespace boardtap::agent::record {
 

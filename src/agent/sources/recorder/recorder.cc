@@ -14,7 +14,6 @@
 #include "agent/sources/recorder/top_level.h"
 #include "agent/sources/sampler/sampler.h"
 #include "base/clock.h"
-#include "wire/protocol/codec.h"
 
 namespace boardtap::agent::record {
 namespace {
@@ -317,20 +316,17 @@ class Session final : public Recorder {
 
 }  // namespace
 
-Result<std::unique_ptr<Recorder>> Recorder::create(const std::string& encoded_plan, Host& host,
+Result<std::unique_ptr<Recorder>> Recorder::create(const wire::RecordingPlan& plan, Host& host,
                                                    Run& run) {
   if (host.facts(false).cpu == arch::Cpu::Other) return Error{"this is not an ARM board"};
-  Result<wire::RecordingPlan> plan = wire::decode<wire::RecordingPlan>(encoded_plan);
-  BOARDTAP_TRY(plan);
-  if (plan->sampling && plan->sampling->is_alone)
-    return profile::make_sampler(*plan, {}, host, run);
+  if (plan.sampling && plan.sampling->is_alone) return profile::make_sampler(plan, {}, host, run);
   Result<Tracefs> tracefs = Tracefs::open();
   BOARDTAP_TRY(tracefs);
   sweep_tracefs(*tracefs);
   expand_top_level(*tracefs);
-  std::unique_ptr<Recorder> events(new Session(std::move(*tracefs), *plan, host, run));
-  if (!plan->sampling) return events;
-  return profile::make_sampler(*plan, std::move(events), host, run);
+  std::unique_ptr<Recorder> events(new Session(std::move(*tracefs), plan, host, run));
+  if (!plan.sampling) return events;
+  return profile::make_sampler(plan, std::move(events), host, run);
 }
 
 }  // namespace boardtap::agent::record

@@ -15,7 +15,7 @@ namespace boardtap::agent::record {
 class Recorder {
  public:
   // Changes nothing that a script's probes could mind, and so comes before they are attached.
-  static Result<std::unique_ptr<Recorder>> create(const std::string& encoded_plan, Host& host,
+  static Result<std::unique_ptr<Recorder>> create(const wire::RecordingPlan& plan, Host& host,
                                                   Run& run);
   // Puts tracefs back, if finish() has not.
   virtual ~Recorder() = default;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "agent/kernel/page.h"
-#include "wire/protocol/recording.h"
+#include "wire/stored/parts.h"
 
 namespace boardtap::agent::record {
 

@@ -8,6 +8,7 @@
 #include "agent/sources/recorder/board_files.h"
 #include "agent/sources/recorder/sieve.h"
 #include "wire/protocol/recording.h"
+#include "wire/stored/parts.h"
 
 namespace boardtap::agent::record {
 

@@ -8,7 +8,7 @@
 #include "agent/kernel/instance.h"
 #include "agent/kernel/renames.h"
 #include "agent/kernel/undo.h"
-#include "wire/protocol/recording.h"
+#include "wire/stored/parts.h"
 
 namespace boardtap::agent::record {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "agent/process/tracker.h"
-#include "wire/protocol/sampling.h"
+#include "wire/stored/samples.h"
 
 namespace boardtap::agent::profile {
 

@@ -17,7 +17,6 @@
 #include "agent/sources/sampler/throttle.h"
 #include "agent/unwind/unwinder.h"
 #include "base/clock.h"
-#include "wire/protocol/codec.h"
 
 namespace boardtap::agent::profile {
 namespace {
@@ -164,8 +163,7 @@ class Sampler final : public record::Recorder {
     while (!blocked_.empty()) resume(blocked_.begin()->first, end_);
     for (retry(); !waiting_.empty() && !host_.gone(); retry()) host_.wait(kNever);
     flush();
-    const size_t question = host_.ask_for_table(wire::encode(wire::TableWanted{}));
-    while (!host_.take_table(question) && !host_.gone()) host_.wait(kNever);
+    host_.wait_until_symbolized();
     sum_up();
     if (events_) return events_->finish();
     send(wire::RecordingEnded{static_cast<int64_t>(end_)});

@@ -5,6 +5,7 @@
 
 #include "agent/sources/recorder/recorder.h"
 #include "wire/protocol/recording.h"
+#include "wire/stored/parts.h"
 
 namespace boardtap::agent::profile {
 

@@ -7,7 +7,8 @@
 
 #include "agent/process/perf_ring.h"
 #include "wire/protocol/facts.h"
-#include "wire/protocol/sampling.h"
+#include "wire/protocol/recording.h"
+#include "wire/stored/samples.h"
 
 namespace boardtap::agent::profile {
 

@@ -1,4 +1,4 @@
-#include "wire/protocol/recording.h"
+#include "wire/stored/parts.h"
 
 #include "wire/protocol/codec.h"
 #include "wire/protocol/compress.h"

@@ -1,4 +1,4 @@
-#include "agent/run/trials.h"
+#include "agent/run/feature_probes.h"
 
 #include <linux/perf_event.h>
 #include <sys/mman.h>
@@ -82,19 +82,19 @@ std::vector<uint64_t> pmu_events() {
 
 }  // namespace
 
-wire::Trials run_trials(bool tries_perf) {
-  wire::Trials trials{.lockdown = read_lockdown(),
-                      .is_in_container = in_container(),
-                      .has_kallsyms = ::access("/proc/kallsyms", R_OK) == 0,
-                      .shows_addresses = static_cast<bool>(kernel_text_address()),
-                      .has_btf = ::access("/sys/kernel/btf/vmlinux", R_OK) == 0};
-  if (!tries_perf) return trials;
-  trials.samples_clock = try_sampling(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK).interrupts;
+wire::FeatureProbes run_feature_probes(bool tries_perf) {
+  wire::FeatureProbes found{.lockdown = read_lockdown(),
+                            .is_in_container = in_container(),
+                            .has_kallsyms = ::access("/proc/kallsyms", R_OK) == 0,
+                            .shows_addresses = static_cast<bool>(kernel_text_address()),
+                            .has_btf = ::access("/sys/kernel/btf/vmlinux", R_OK) == 0};
+  if (!tries_perf) return found;
+  found.samples_clock = try_sampling(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK).interrupts;
   const Sampled cycles = try_sampling(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES);
-  trials.counts_cycles = cycles.counts;
-  trials.samples_cycles = cycles.interrupts;
-  if (cycles.interrupts) trials.pmu_events = pmu_events();
-  return trials;
+  found.counts_cycles = cycles.counts;
+  found.samples_cycles = cycles.interrupts;
+  if (cycles.interrupts) found.pmu_events = pmu_events();
+  return found;
 }
 
 }  // namespace boardtap::agent

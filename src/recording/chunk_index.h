@@ -1,4 +1,5 @@
-// One walk over a recording's file: what is sound, where each stream is, and all but the streams.
+// The index of a .btr file, made in one pass: where each stream's chunks are, what is damaged, and
+// the contents of the chunks that belong to no stream.
 #pragma once
 
 #include <cstdint>
@@ -18,14 +19,14 @@ namespace boardtap::recording {
 struct Chunk {
   ChunkHeader header;
   uint64_t offset = 0;
-  uint64_t end() const { return offset + kChunkHeaderSize + header.stored_size; }
+  uint64_t end() const { return offset + wire::kChunkHeaderSize + header.stored_size; }
 };
 
-struct Survey {
+struct ChunkIndex {
   // Throws as Reader's constructor does.
-  explicit Survey(std::string file_path, Fd file = {});
+  explicit ChunkIndex(std::string file_path, Fd file = {});
 
-  using StreamName = std::pair<Kind, uint32_t>;
+  using StreamName = std::pair<ChunkKind, uint32_t>;
   // What is left of a stream: the offsets of its next chunk or one before it, and of its last.
   struct Span {
     uint64_t next = 0;

@@ -1,20 +1,22 @@
-// What the agent tries for `boardtap doctor`, beyond a board's Features.
+// The feature probes that `boardtap doctor` runs, beyond those for a board's Features.
 #pragma once
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <vector>
 
 namespace boardtap::wire {
 
-// The path of AskFile whose contents are the encoded Trials. With more after it, perf is tried too.
-inline constexpr std::string_view kTrials = "trials:";
+// Answered by FeatureProbes, which are all false unless the agent is root on an ARM board.
+struct AskFeatureProbes {
+  bool tries_perf = false;
+  static auto fields(auto& s) { return std::tie(s.tries_perf); }
+};
 
 constexpr uint64_t pmu_key(uint32_t type, uint64_t config) { return uint64_t{type} << 32 | config; }
 
-struct Trials {
+struct FeatureProbes {
   std::string lockdown;  // "none [integrity] confidentiality", or empty if the kernel has none.
   bool is_in_container = false;
   bool has_kallsyms = false;

@@ -1,4 +1,6 @@
-// What the host asks the agent to sample, and the form in which samples come back.
+// Batches of samples, as the agent sends them and a transcript stores them.
+//
+// FROZEN: these types are part of the .btr format. See wire/stored/transcript.h.
 #pragma once
 
 #include <cstdint>
@@ -7,25 +9,6 @@
 #include <vector>
 
 namespace boardtap::wire {
-
-struct SamplingPlan {
-  enum class Source : uint8_t { Best, Timer, Pmu };  // Best is the PMU's event, if that works.
-
-  Source source = Source::Best;
-  uint32_t type = 0;  // The PMU's event, as in perf_event_attr. Zeros are its cycles.
-  uint64_t config = 0;
-  uint32_t frequency = 0;
-  uint64_t period = 0;      // In place of a frequency.
-  uint32_t stack_size = 0;  // How much of a program's stack to copy. 0 takes no stacks.
-  bool off_cpu = false;
-  bool follows_target = false;   // If the run has one.
-  bool is_alone = false;         // No events are recorded beside the samples.
-  bool copies_kallsyms = false;  // There is no host to name the kernel's addresses.
-  static auto fields(auto& s) {
-    return std::tie(s.source, s.type, s.config, s.frequency, s.period, s.stack_size, s.off_cpu,
-                    s.follows_target, s.is_alone, s.copies_kallsyms);
-  }
-};
 
 // Follows RecordingBegan.
 struct SamplingBegan {

@@ -1,4 +1,4 @@
-#include "recording/survey.h"
+#include "recording/chunk_index.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -47,7 +47,7 @@ void extend(State& all, State& more) {
 
 }  // namespace
 
-Survey::Survey(std::string file_path, Fd file)
+ChunkIndex::ChunkIndex(std::string file_path, Fd file)
     : path(std::move(file_path)), file_(std::move(file)) {
   if (!file_) file_.reset(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   const std::string cannot = fmt::format("cannot read '{}'", path);
@@ -61,8 +61,8 @@ Survey::Survey(std::string file_path, Fd file)
   size = static_cast<uint64_t>(status.st_size);
 
   std::string start;
-  read(0, kFileHeaderSize, start);
-  const bool is_marked = kFileMark.starts_with(start.substr(0, kFileMark.size()));
+  read(0, wire::kFileHeaderSize, start);
+  const bool is_marked = wire::kFileMark.starts_with(start.substr(0, wire::kFileMark.size()));
   const uint64_t whole = size;
   if (!is_marked) size = std::min(size, kFurthestFirstChunk);
   const std::optional<Chunk> first = search(0);
@@ -71,25 +71,25 @@ Survey::Survey(std::string file_path, Fd file)
     throw Failure(fmt::format("'{}' is {}", path, size == 0 ? "empty" : "not a recording"),
                   {"'boardtap record' makes one"});
   }
-  const auto claimed = wire::word_in<uint32_t>(start, kFileMark.size());
+  const auto claimed = wire::word_in<uint32_t>(start, wire::kFileMark.size());
   const uint32_t version = first ? first->header.version : claimed;
-  if (version > kVersion) {
+  if (version > wire::kBtrVersion) {
     throw Failure(fmt::format("'{}' is in format {}, and this boardtap reads up to format {}", path,
-                              version, kVersion),
+                              version, wire::kBtrVersion),
                   {"use a later boardtap"});
   }
   if (!first) return;
   recording_ = first->header.recording;
-  walk(is_marked && claimed == version ? kFileHeaderSize : 0);
+  walk(is_marked && claimed == version ? wire::kFileHeaderSize : 0);
   if (description && selection_) description->selection = std::move(*selection_);
 }
 
-void Survey::walk(uint64_t offset) {
+void ChunkIndex::walk(uint64_t offset) {
   readable_end = offset;
   uint64_t read_in_vain = 0;
   while (const std::optional<Chunk> chunk = search(offset)) {
     // Bytes may be missing from an unsound chunk, so the next can start inside it.
-    offset = chunk->offset + kChunkHeaderSize;
+    offset = chunk->offset + wire::kChunkHeaderSize;
     if (!read_stored(*chunk) || !note(*chunk)) {
       if (chunk->end() > size) continue;
       // Unsound chunks that lie inside each other would have the file read over and over.
@@ -103,11 +103,11 @@ void Survey::walk(uint64_t offset) {
   if (ending) note_damage(readable_end, size);
 }
 
-void Survey::note_damage(uint64_t from, uint64_t to) {
+void ChunkIndex::note_damage(uint64_t from, uint64_t to) {
   if (from < to) damage.push_back({from, to - from});
 }
 
-bool Survey::admit(const ChunkHeader& header) {
+bool ChunkIndex::admit(const ChunkHeader& header) {
   const uint64_t stored = held_stored_ + header.stored_size;
   if (held_ + header.size > kHeldFreely + kHeldPerStoredByte * stored) return false;
   held_ += header.size;
@@ -115,59 +115,59 @@ bool Survey::admit(const ChunkHeader& header) {
   return true;
 }
 
-bool Survey::note(const Chunk& chunk) {
+bool ChunkIndex::note(const Chunk& chunk) {
   const ChunkHeader& header = chunk.header;
   switch (header.kind) {
-    case Kind::Description:
+    case ChunkKind::Description:
       if (description) return true;
       description = load<Description>(chunk);
       if (description && !is_possible(*description)) description.reset();
       return description.has_value();
-    case Kind::Selection:
+    case ChunkKind::Selection:
       if (!selection_ && admit(header)) selection_ = load<Selection>(chunk);
       return selection_.has_value();
-    case Kind::Sampling:
+    case ChunkKind::Sampling:
       if (!sampling && admit(header)) sampling = load<Sampling>(chunk);
       return sampling.has_value();
-    case Kind::Warning: {
+    case ChunkKind::Warning: {
       if (!admit(header)) return false;
       std::optional<std::string> text = load<std::string>(chunk);
       if (text) warnings.push_back(std::move(*text));
       return text.has_value();
     }
-    case Kind::ClockStep: {
+    case ChunkKind::ClockStep: {
       if (!admit(header)) return false;
       const std::optional<ClockStep> step = load<ClockStep>(chunk);
       if (step) clock_steps.push_back(*step);
       return step.has_value();
     }
-    case Kind::State: {
+    case ChunkKind::State: {
       if (!admit(header)) return false;
       std::optional<State> part = load<State>(chunk);
       if (part) extend(state, *part);
       return part.has_value();
     }
-    case Kind::BlockDevices: {
+    case ChunkKind::BlockDevices: {
       if (!admit(header)) return false;
       auto part = load<std::vector<BlockDevice>>(chunk);
       if (part) extend(state.block_devices, *part);
       return part.has_value();
     }
-    case Kind::Ending:
+    case ChunkKind::Ending:
       ending = load<Ending>(chunk);
       return ending.has_value();
-    case Kind::Symbols:
-    case Kind::SampleTables:
-    case Kind::Names:
+    case ChunkKind::Symbols:
+    case ChunkKind::SampleTables:
+    case ChunkKind::Names:
       if (header.stream != 0 || !admit(header)) return false;
       break;
-    case Kind::Threads:
-    case Kind::Text:
-    case Kind::Samples:
-    case Kind::Transcript:
+    case ChunkKind::Threads:
+    case ChunkKind::Text:
+    case ChunkKind::Samples:
+    case ChunkKind::Transcript:
       if (header.stream != 0) return false;
       break;
-    case Kind::Pages:
+    case ChunkKind::Pages:
       if (header.stream > stream_of(Buffer::TopLevel, kMaxCpus)) return false;
       break;
     default:
@@ -179,7 +179,7 @@ bool Survey::note(const Chunk& chunk) {
   return true;
 }
 
-std::optional<Chunk> Survey::take(const StreamName& name, Span& span) const {
+std::optional<Chunk> ChunkIndex::take(const StreamName& name, Span& span) const {
   while (span.next <= span.last) {
     const auto hole = std::ranges::lower_bound(damage, span.next, {}, &Damage::offset);
     if (hole != damage.end() && hole->offset == span.next) span.next += hole->size;
@@ -191,33 +191,33 @@ std::optional<Chunk> Survey::take(const StreamName& name, Span& span) const {
   return std::nullopt;
 }
 
-std::optional<Chunk> Survey::chunk_at(uint64_t offset) const {
+std::optional<Chunk> ChunkIndex::chunk_at(uint64_t offset) const {
   std::string bytes;
-  read(offset, kChunkHeaderSize, bytes);
-  const std::optional<ChunkHeader> header = ChunkHeader::decode(bytes);
+  read(offset, wire::kChunkHeaderSize, bytes);
+  const std::optional<ChunkHeader> header = decode_header(bytes);
   if (!header || header->recording != recording_.value_or(header->recording)) return std::nullopt;
   return Chunk{*header, offset};
 }
 
-std::optional<Chunk> Survey::search(uint64_t offset) const {
+std::optional<Chunk> ChunkIndex::search(uint64_t offset) const {
   if (auto chunk = chunk_at(offset)) return chunk;
   std::string block;
   for (; offset < size; offset += kSearchBlock) {
-    read(offset, kSearchBlock + kChunkMark.size() - 1, block);
-    for (size_t at = 0; (at = block.find(kChunkMark, at)) != std::string::npos; at++) {
+    read(offset, kSearchBlock + wire::kChunkMark.size() - 1, block);
+    for (size_t at = 0; (at = block.find(wire::kChunkMark, at)) != std::string::npos; at++) {
       if (auto chunk = chunk_at(offset + at)) return chunk;
     }
   }
   return std::nullopt;
 }
 
-bool Survey::read_stored(const Chunk& chunk) const {
+bool ChunkIndex::read_stored(const Chunk& chunk) const {
   if (chunk.end() > size) return false;
-  read(chunk.offset + kChunkHeaderSize, chunk.header.stored_size, stored_);
+  read(chunk.offset + wire::kChunkHeaderSize, chunk.header.stored_size, stored_);
   return stored_.size() == chunk.header.stored_size && checksum(stored_) == chunk.header.checksum;
 }
 
-void Survey::read(uint64_t offset, size_t count, std::string& bytes) const {
+void ChunkIndex::read(uint64_t offset, size_t count, std::string& bytes) const {
   bytes.resize(std::min<uint64_t>(count, size - std::min(offset, size)));
   size_t done = 0;
   while (done < bytes.size()) {
