@@ -1,7 +1,6 @@
 #include "cli/build.h"
 
 #include <filesystem>
-#include <memory>
 #include <utility>
 
 #include "cli/profile.h"
@@ -10,7 +9,6 @@
 #include "cli/script_options.h"
 #include "cli/tools.h"
 #include "cli/version.h"
-#include "session/build/standalone.h"
 #include "session/record/options.h"
 
 namespace boardtap::cli {
@@ -91,7 +89,8 @@ int build_main(Parser& parser) {
   session::Options options = kind.read(parser);
 
   if (name == "") parser.refuse("-m is empty");
-  if (options.recording && options.recording->lists_events) parser.refuse("--list builds nothing");
+  const auto* recording = std::get_if<session::RecordOptions>(&options.mode);
+  if (recording != nullptr && recording->lists_events) parser.refuse("--list builds nothing");
   if (options.run.pid != 0) parser.refuse("-x is an option of the file, where the process runs");
   session::BoardOptions& board = options.board;
   if (board.is_target_implied && (!board.kernel.empty() || !board.architecture.empty())) {
@@ -102,12 +101,13 @@ int build_main(Parser& parser) {
   const RunOptions numbers(parser);
   const uint64_t limit =
       megabytes ? numbers.whole_number("-S", *megabytes, kMaxMegabytes) : kUsualMegabytes;
-  options.standalone = std::make_shared<session::StandaloneOptions>(session::StandaloneOptions{
+  options.mode = session::StandaloneOptions{
       .path = name.value_or(has_own_name ? script.stem().string() : kind.usual_name),
       .version = version(),
       .described = described,
       .cpus = cpus ? numbers.whole_number("--cpus", *cpus, kMaxCpus) : 0,
-      .size_limit = limit << 20});
+      .size_limit = limit << 20,
+      .recording = recording != nullptr ? std::optional(*recording) : std::nullopt};
   options.request.is_standalone = true;
   return session::execute(std::move(options));
 }

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <memory>
 #include <utility>
 
 #include "cli/record.h"
@@ -54,13 +53,12 @@ session::Options read_profile_options(Parser& parser) {
     parser.refuse("give only one of -c, -p and -x");
   }
   if (pid) options.run.pid = run.whole_number("-p", *pid, INT32_MAX);
-  auto recording = std::make_shared<session::RecordOptions>();
-  sampling.read(*recording);
-  recording->plan.sampling->follows_target = !all;
-  recording->plan.sampling->is_alone = true;
-  recording->plan.buffer_size = options.buffer_size;
-  describe_file(parser, output.value_or("profile.btr"), force, *recording);
-  options.recording = std::move(recording);
+  auto& recording = options.mode.emplace<session::RecordOptions>();
+  sampling.read(recording);
+  recording.plan.sampling->follows_target = !all;
+  recording.plan.sampling->is_alone = true;
+  recording.plan.buffer_size = options.buffer_size;
+  describe_file(parser, output.value_or("profile.btr"), force, recording);
   return options;
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "base/file.h"
@@ -60,28 +59,27 @@ class RecordCommand {
     std::vector<std::string> operands = parser_.parse();
     session::Options options = common_.read();
     run_.read(options);
-    auto recording = std::make_shared<session::RecordOptions>();
-    recording->plan = plan(options);
-    recording->has_script = script_ || script_file_;
+    auto& recording = options.mode.emplace<session::RecordOptions>();
+    recording.plan = plan(options);
+    recording.has_script = script_ || script_file_;
     if (script_ && script_file_) parser_.refuse("give only one of -E and --script");
     if (script_) options.request.script = inline_source(*script_);
     if (script_file_) options.request.script = lang::read_script(*script_file_);
-    if (!recording->has_script && !operands.empty()) {
+    if (!recording.has_script && !operands.empty()) {
       parser_.refuse(
           fmt::format("'{}' is not an option: events go in -e, a command in -c and the "
                       "file in -o",
                       operands.front()));
     }
     options.request.arguments = std::move(operands);
-    recording->events = events(recording->plan, recording->has_script);
-    recording->lists_events = list_;
+    recording.events = events(recording.plan, recording.has_script);
+    recording.lists_events = list_;
     if (samples_ || sampling_.any()) {
       if (flight_) parser_.refuse("--flight cannot keep samples on the board");
-      sampling_.read(*recording);
-      recording->plan.sampling->follows_target = recording->plan.target_only;
+      sampling_.read(recording);
+      recording.plan.sampling->follows_target = recording.plan.target_only;
     }
-    describe_file(parser_, output_.value_or("trace.btr"), force_, *recording);
-    options.recording = std::move(recording);
+    describe_file(parser_, output_.value_or("trace.btr"), force_, recording);
     return options;
   }
 
@@ -196,7 +194,8 @@ session::Options read_record_options(Parser& parser) { return RecordCommand(pars
 int record_main(Parser& parser) {
   session::Options options = read_record_options(parser);
   // A standalone file is told its target later.
-  if (options.recording->plan.target_only && !options.run.command && options.run.pid == 0) {
+  const auto& recording = std::get<session::RecordOptions>(options.mode);
+  if (recording.plan.target_only && !options.run.command && options.run.pid == 0) {
     parser.refuse("-F needs -c or -x");
   }
   return session::execute(std::move(options));

@@ -14,15 +14,14 @@
 namespace boardtap::cli {
 namespace {
 
-std::shared_ptr<session::ScriptReader> reader_for(const report::CallFollower::Options& options) {
+session::ScriptReader reader_for(const report::CallFollower::Options& options) {
   const auto follower = std::make_shared<std::optional<report::CallFollower>>();
-  return std::make_shared<session::ScriptReader>(session::ScriptReader{
-      .start = [=](const wire::Facts& facts) { follower->emplace(facts.cpu, options); },
-      .read = [=](std::string_view bytes) { return follower->value().read(bytes); },
-      .has_ended = [=] { return follower->value().has_ended(); },
-      .finish = [=] { return follower->value().finish(); },
-      .describe_loss = [=](uint64_t hits) { return follower->value().describe_loss(hits); },
-      .needs_whole_output = options.json});
+  return {.start = [=](const wire::Facts& facts) { follower->emplace(facts.cpu, options); },
+          .read = [=](std::string_view bytes) { return follower->value().read(bytes); },
+          .has_ended = [=] { return follower->value().has_ended(); },
+          .finish = [=] { return follower->value().finish(); },
+          .describe_loss = [=](uint64_t hits) { return follower->value().describe_loss(hits); },
+          .needs_whole_output = options.json};
 }
 
 }  // namespace
@@ -73,7 +72,7 @@ int syscalls_main(Parser& parser) {
   options.request.defines = {"MAXSTRINGLEN=1024", "MAXACTION=10000"};
   // The process may be the ssh server that the link descends from.
   if (options.run.pid != 0) options.request.defines.emplace_back("TRACE_SELF");
-  options.reader = reader_for(shown);
+  options.mode = reader_for(shown);
   return session::execute(std::move(options));
 }
 

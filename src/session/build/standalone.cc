@@ -56,8 +56,11 @@ std::string events_in(symbols::Kernel& kernel) {
 }  // namespace
 
 Standalone::Standalone(const Options& options, Board& board, Console& console)
-    : options_(options), board_(board), console_(console) {
-  check_is_replaceable(options.standalone->path);
+    : options_(options),
+      build_(std::get<StandaloneOptions>(options.mode)),
+      board_(board),
+      console_(console) {
+  check_is_replaceable(build_.path);
   contents_.facts = board.for_compiler().facts;
   contents_.facts.features = {};
   board.kernel().programs().leave_out_replaced();
@@ -66,7 +69,7 @@ Standalone::Standalone(const Options& options, Board& board, Console& console)
     contents_.facts.cpus = std::min(most_cpus(config()).value_or(kUsualCpus), kUsualCpus);
     contents_.facts.memory = kAssumedMemory;
   }
-  if (options.standalone->cpus != 0) contents_.facts.cpus = options.standalone->cpus;
+  if (build_.cpus != 0) contents_.facts.cpus = build_.cpus;
 }
 
 wire::Features Standalone::absent_features() {
@@ -155,7 +158,7 @@ void Standalone::add_script(const compile::Compiled& compiled) {
 }
 
 void Standalone::add_recording() {
-  const RecordOptions& recording = *options_.recording;
+  const RecordOptions& recording = *build_.recording;
   if (board_.is_absent() && !board_.kernel().has_symbols()) {
     throw Failure("a recorder needs to know the kernel that it is for",
                   {"give its build tree or vmlinux with -r, or name a board that runs it with -t"});
@@ -170,20 +173,20 @@ void Standalone::add_recording() {
   if (plan.sampling) plan.sampling->copies_kallsyms = true;
   contents_.start.options.recording = std::move(plan);
   contents_.output = recording.path;
-  contents_.size_limit = options_.standalone->size_limit;
+  contents_.size_limit = build_.size_limit;
 }
 
 void Standalone::add_program_tables(const compile::Compiled& compiled) {
   if (contents_.facts.cpu == arch::Cpu::Other) return;
   symbols::Kernel& kernel = board_.kernel();
-  const wire::RecordingPlan* plan = options_.recording ? &options_.recording->plan : nullptr;
+  const wire::RecordingPlan* plan = build_.recording ? &build_.recording->plan : nullptr;
   const bool samples_stacks = plan != nullptr && plan->sampling && plan->sampling->stack_size != 0;
   const ProgramNeeds needs{
       .names = uses(compiled.plan, wire::Intrinsic::UserSymbol) ||
                uses(compiled.plan, wire::Intrinsic::KeptSymbol),
       .lines = calls(compiled, "usymfileline") || calls(compiled, "print_ubacktrace_fileline"),
       .unwinding = samples_stacks || uses(compiled.plan, wire::Intrinsic::UserFrame)};
-  contents_.programs = add_programs(kernel, options_.standalone->described, needs, store_);
+  contents_.programs = add_programs(kernel, build_.described, needs, store_);
   if (needs.names && contents_.programs.empty()) {
     console_.warning({{},
                       "no program is known, so the addresses in programs will have no names",
@@ -192,25 +195,25 @@ void Standalone::add_program_tables(const compile::Compiled& compiled) {
 }
 
 std::string Standalone::write(const compile::Compiled& compiled) {
-  contents_.version = options_.standalone->version;
+  contents_.version = build_.version;
   contents_.start.options = options_.run;
   add_identity();
   add_script(compiled);
-  if (options_.recording) add_recording();
+  if (build_.recording) add_recording();
   add_program_tables(compiled);
   for (const std::string& path : options_.pushed) contents_.files.push_back(store_.add_file(path));
 
   const wire::Facts& facts = contents_.facts;
   contents_.summary = printable(fmt::format(
       "{} on {} Linux{}{}. Built by {}.",
-      options_.recording ? "Makes a recording" : "Runs the script " + options_.request.script.name,
+      build_.recording ? "Makes a recording" : "Runs the script " + options_.request.script.name,
       facts.machine, facts.release.empty() ? "" : " ", facts.release, contents_.version));
   const std::string source = find_resources().agents / ("standalone-" + program_name());
   Result<std::string> program = read_file(source, SIZE_MAX);
   if (!program) throw Failure("cannot read " + source, {"build it with ./dev build"});
   if (console_.failed()) throw Failure("no file was written");
 
-  const std::string& path = options_.standalone->path;
+  const std::string& path = build_.path;
   const std::string bytes = store_.join(std::move(*program), contents_);
   write_standalone_file(path, bytes);
   console_.detail(fmt::format("wrote {} KB, from {}", (bytes.size() + 1023) >> 10, source));

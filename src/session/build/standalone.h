@@ -1,7 +1,6 @@
 // `boardtap build`: puts a run into one file, in place of sending it to a board.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -13,14 +12,6 @@
 #include "wire/protocol/standalone.h"
 
 namespace boardtap::session {
-
-struct StandaloneOptions {
-  std::string path;
-  std::string version;
-  std::vector<std::string> described;  // -d: programs whose tables it is to hold.
-  uint32_t cpus = 0;                   // The most that a board may have, or 0 to go by the kernel.
-  uint64_t size_limit = 0;             // Of a recording.
-};
 
 // Every call throws Failure.
 class Standalone {
@@ -42,6 +33,7 @@ class Standalone {
   void add_program_tables(const compile::Compiled& compiled);
 
   const Options& options_;
+  const StandaloneOptions& build_;
   Board& board_;
   Console& console_;
   std::optional<KernelConfig> config_;

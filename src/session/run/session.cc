@@ -88,19 +88,28 @@ class Session {
     return options_.goal == Goal::List || options_.goal == Goal::ListVariables;
   }
 
-  int record_with_no_script() {
+  bool builds() const { return std::holds_alternative<StandaloneOptions>(options_.mode); }
+
+  // Of the recording that this run makes, or that the standalone file will.
+  const RecordOptions* record_options() const {
+    const auto* build = std::get_if<StandaloneOptions>(&options_.mode);
+    return build != nullptr && build->recording ? &*build->recording
+                                                : std::get_if<RecordOptions>(&options_.mode);
+  }
+
+  int record_with_no_script(const RecordOptions& record) {
     check_run();
     catch_interrupts();
-    Board board(options_.board, !options_.standalone, console_);
-    if (options_.standalone) standalone_.emplace(options_, board, console_);
-    if (options_.recording->lists_events) return print(list_events(*options_.recording, board));
+    Board board(options_.board, !builds(), console_);
+    if (builds()) standalone_.emplace(options_, board, console_);
+    if (record.lists_events) return print(list_events(record, board));
     return run(board, {});
   }
 
   int pursue_goal() {
-    const RecordOptions* record = options_.recording.get();
+    const RecordOptions* record = record_options();
     if (record != nullptr && (record->lists_events || !record->has_script)) {
-      return record_with_no_script();
+      return record_with_no_script(*record);
     }
     compile::Request& request = options_.request;
     request.library = compile::read_libraries(options_.included, find_resources().library);
@@ -110,8 +119,8 @@ class Session {
     catch_interrupts();
 
     const bool must_connect = options_.goal == Goal::Compile || options_.goal == Goal::Run;
-    Board board(options_.board, must_connect && !options_.standalone, console_);
-    if (options_.standalone) standalone_.emplace(options_, board, console_);
+    Board board(options_.board, must_connect && !builds(), console_);
+    if (builds()) standalone_.emplace(options_, board, console_);
     if (options_.goal == Goal::Parse) {
       return print(compile::print_parsed(request, [&] { return board.for_compiler(); }));
     }
@@ -140,10 +149,9 @@ class Session {
   void check_run() {
     check_pushed(options_.pushed);
     if (options_.run.command) value_or_throw(wire::parse_command_line(*options_.run.command));
-    if (options_.standalone) return;
-    if (options_.recording && !options_.recording->lists_events) {
-      recording_.emplace(*options_.recording, console_);
-    }
+    if (builds()) return;
+    const RecordOptions* record = record_options();
+    if (record != nullptr && !record->lists_events) recording_.emplace(*record, console_);
     if (!options_.output) return;
     const std::string path = choose_output_file(*options_.output);
     std::error_code missing;
@@ -167,7 +175,8 @@ class Session {
     board.agent().start(compiled.plan, options_.run);
     started_ = true;
     return stream_run(board, compiled.places, file ? &*file : nullptr,
-                      recording_ ? &*recording_ : nullptr, options_.reader.get(), console_);
+                      recording_ ? &*recording_ : nullptr,
+                      std::get_if<ScriptReader>(&options_.mode), console_);
   }
 
   int print(const std::string& text) {

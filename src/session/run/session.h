@@ -2,21 +2,35 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "compile/compile.h"
 #include "session/board/board.h"
+#include "session/record/options.h"
+#include "session/run/script_reader.h"
 #include "session/terminal/console.h"
 #include "wire/protocol/messages.h"
 
 namespace boardtap::session {
 
-struct RecordOptions;
-struct ScriptReader;
-struct StandaloneOptions;
+struct RunScript {};
+
+// For `build`: the run goes into a file.
+struct StandaloneOptions {
+  std::string path;
+  std::string version;
+  std::vector<std::string> described;  // -d: programs whose tables it is to hold.
+  uint32_t cpus = 0;                   // The most that a board may have, or 0 to go by the kernel.
+  uint64_t size_limit = 0;             // Of a recording.
+  std::optional<RecordOptions> recording;  // If the file is a recorder.
+};
+
+// RecordOptions is for `record` and `profile`, which need no script. ScriptReader is for
+// `syscalls`.
+using Mode = std::variant<RunScript, RecordOptions, ScriptReader, StandaloneOptions>;
 
 // How far to go.
 enum class Goal : uint8_t { List, ListVariables, Parse, Analyze, Compile, Run };
@@ -32,9 +46,7 @@ struct Options {
   uint32_t buffer_size = 0;
   bool explain = false;
   Verbosity verbosity;
-  std::shared_ptr<const RecordOptions> recording;       // For `record`, which may have no script.
-  std::shared_ptr<const ScriptReader> reader;           // For `syscalls`.
-  std::shared_ptr<const StandaloneOptions> standalone;  // For `build`: the run goes into a file.
+  Mode mode;
 };
 
 // Reports every failure itself, and returns the exit status.
