@@ -5,8 +5,8 @@
 
 BEGIN {
   print page == "probes" ? "# Probe aliases" : "# Functions, globals and macros"
-  print "\n`scripts/library-reference.sh` makes this page from the comments in [`library/`](../../library)."
-  print "[The library](../library.md) says how to use it."
+  print "\n`scripts/library-reference.sh` generates this page from the comments in [`library/`](../../../library)."
+  print "[The library](../library.md) explains how to use it."
 }
 
 function escaped(text) {
