@@ -30,7 +30,7 @@ add_layer(arch_host FOLDER arch ONLY ${BOARDTAP_HOST_ONLY} USES wire LIBRARIES f
 add_layer(symbols USES arch_host linux LIBRARIES PkgConfig::elfutils PkgConfig::bpf PkgConfig::zstd)
 add_layer(probes USES symbols lang)
 add_layer(compile USES probes)
-add_layer(link USES wire LIBRARIES fmt::fmt PkgConfig::md PkgConfig::lzma ZLIB::ZLIB)
+add_layer(link USES arch_host LIBRARIES fmt::fmt PkgConfig::md PkgConfig::lzma ZLIB::ZLIB)
 add_layer(recording USES wire linux LIBRARIES fmt::fmt ZLIB::ZLIB PkgConfig::zstd)
 add_layer(report USES recording symbols lang LIBRARIES PkgConfig::traceevent PkgConfig::capstone)
 add_layer(session USES link compile recording LIBRARIES ZLIB::ZLIB)

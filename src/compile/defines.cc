@@ -8,6 +8,7 @@
 #include <set>
 #include <string_view>
 
+#include "arch/host/cpu.h"
 #include "base/failure.h"
 #include "base/near_names.h"
 
@@ -58,7 +59,6 @@ constexpr std::string_view kIgnored[] = {
     "TRYLOCKDELAY",
 };
 
-constexpr uint32_t kStringSizeOn32Bits = 256;
 constexpr uint64_t kInterruptibleFactor = 10;
 
 int64_t number_for(std::string_view name, const std::string& text, int64_t least, int64_t most) {
@@ -89,7 +89,7 @@ int64_t number_for(std::string_view name, const std::string& text, int64_t least
 Defines read_defines(const std::vector<std::string>& defines, arch::Cpu cpu,
                      lang::Warnings& warnings) {
   Limits limits;
-  if (cpu == arch::Cpu::Arm) limits.string_size = kStringSizeOn32Bits;
+  limits.string_size = arch::host_traits(cpu).default_string_size;
 
   bool first_instruction = false;
   std::set<std::string> given;

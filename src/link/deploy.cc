@@ -1,6 +1,6 @@
 #include "link/deploy.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -11,6 +11,7 @@
 #include <map>
 #include <random>
 
+#include "arch/host/cpu.h"
 #include "base/failure.h"
 #include "link/text.h"
 #include "link/upload.h"
@@ -50,6 +51,18 @@ bool may_use_sudo() {
   throw Failure(fmt::format("BOARDTAP_SUDO is '{}'", printable(choice)), {"give yes or no"});
 }
 
+// A shell function that sets $agent from $kind, or else fails.
+std::string match_cpu_function() {
+  std::string text = "match_cpu() {\n";
+  for (const arch::AgentBuild& agent : arch::agent_builds()) {
+    const std::string test =
+        *agent.cpuinfo != '\0' ? fmt::format("grep -qE '{}' /proc/cpuinfo && ", agent.cpuinfo) : "";
+    text += fmt::format("case $kind in 'Linux '{}) {}agent={} && return ;; esac\n",
+                        fmt::join(split(agent.machines, '|'), "|'Linux '"), test, agent.name);
+  }
+  return text + "return 1\n}\n";
+}
+
 // One conversation with a board's shell.
 class Deployment {
  public:
@@ -62,7 +75,7 @@ class Deployment {
         password_(password) {
     std::random_device random;
     tag_ = fmt::format("{:08x}{:08x}", random(), random());
-    for (const std::string name : kAgentNames) {
+    for (const std::string& name : arch::agent_names()) {
       auto agent = read_file(options.agents / ("agent-" + name), kMaxAgentSize);
       agents_[name] = agent ? std::move(*agent) : "";
     }
@@ -90,7 +103,7 @@ class Deployment {
                     shell_word(host.machine), with_sudo,
                     carrier_.traits().is_slow ? "unxz gunzip" : "", place_words());
     for (const auto& [name, agent] : agents_) text += describe_agent(name, agent);
-    return text + with_folder_functions(kScript) + "}\n";
+    return text + match_cpu_function() + with_folder_functions(kScript) + "}\n";
   }
 
   // Returns true once the agent is starting.

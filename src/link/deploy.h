@@ -10,7 +10,6 @@
 
 namespace boardtap::link {
 
-inline constexpr const char* kAgentNames[] = {"armv5", "armv7", "arm64", "host"};
 inline constexpr const char* kNoPlaceAdvice =
     "mount a tmpfs on /tmp, or set TMPDIR in the board's environment";
 // `kind` is what `uname -sm` prints.

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154,SC2034,SC2317
 # What a board's shell runs to start the agent. It is sent as one compound command, less comments,
 # after folder.sh and lines that set "$@" to the places to try, $tag, $may_sudo, $unpackers and, for
-# each agent, $sha256_NAME, $md5_NAME and $size_NAME.
+# each agent, $sha256_NAME, $md5_NAME and $size_NAME. They also define match_cpu().
 #
 # A shell may read ahead on its input, so the host sends nothing more until it is told to. Each
 # line for the host is "TAG: WORDS", which tells it from whatever a login prints.
@@ -15,15 +15,9 @@ fail() {
 
 choose_agent() {
   kind=$(uname -sm)
-  case $kind in
-    # armv8l is how a 64-bit kernel names itself to a 32-bit login.
-    'Linux aarch64' | 'Linux arm64' | 'Linux armv8l') agent=arm64 ;;
-    'Linux armv7l') grep -qE 'vfpv[34]' /proc/cpuinfo && agent=armv7 || agent=armv5 ;;
-    'Linux armv'[56]*l) agent=armv5 ;;
-    "Linux $host_machine") agent=host ;;
-    '') fail missing uname ;;
-    *) fail unsupported "$kind" ;;
-  esac
+  [ -n "$kind" ] || fail missing uname
+  agent=host
+  match_cpu || [ "$kind" = "Linux $host_machine" ] || fail unsupported "$kind"
   eval "sha256=\$sha256_$agent md5=\$md5_$agent size=\$size_$agent"
   [ -n "$size" ] || fail unbuilt "$agent"
   # The name holds the hash's first 16 digits.

@@ -38,7 +38,7 @@ class Link {
 };
 
 struct Options {
-  std::filesystem::path agents;  // Holds agent-armv5, agent-armv7, agent-arm64 and agent-host.
+  std::filesystem::path agents;  // Holds agent-NAME, for each of arch::agent_names().
   std::filesystem::path boards;  // The recipes of the emulated boards.
   Progress progress;             // What the user must wait for.
   Progress detail;               // For -v.

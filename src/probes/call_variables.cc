@@ -140,7 +140,8 @@ class Describer {
     all_.emplace(name, std::move(variable));
   }
 
-  // Where the two ABIs of arm64 allow, it is the same text for both, so that they share a handler.
+  // Where the native and compat ABIs allow, it is the same text for both, so that they share a
+  // handler.
   std::string number(const CallParameter& parameter) const {
     const wire::CallArgument& argument = parameter.argument;
     std::string low = word(argument.word);
@@ -157,7 +158,9 @@ class Describer {
       case Kind::Unsigned:
       case Kind::Mode:
       case Kind::CreationMode:
-        return cpu_ == arch::Cpu::Arm ? low : fmt::format("({} & 0xffffffff)", low);
+        return arch::traits(cpu_).word_size == sizeof(int32_t)
+                   ? low
+                   : fmt::format("({} & 0xffffffff)", low);
       default:
         return low;
     }

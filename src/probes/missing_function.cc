@@ -21,17 +21,20 @@ using symbols::SymbolTable;
 
 // The system call that `name` would serve on some CPU or in some release.
 std::optional<std::string> system_call_in(std::string_view name) {
-  for (const std::string_view prefix :
-       {"sys_", "SyS_", "__se_sys_", "__do_sys_", "__x64_sys_", "__arm64_sys_"}) {
+  for (const arch::Architecture* cpu : arch::architectures()) {
+    const std::string prefix = fmt::format("{}sys_", cpu->system_call.wrapper_prefix);
+    if (name.starts_with(prefix)) return std::string(name.substr(prefix.size()));
+  }
+  for (const std::string_view prefix : {"sys_", "SyS_", "__se_sys_", "__do_sys_", "__x64_sys_"}) {
     if (name.starts_with(prefix)) return std::string(name.substr(prefix.size()));
   }
   return std::nullopt;
 }
 
-std::optional<std::string> function_serving(std::string_view call, const SymbolTable& table) {
-  for (const std::string_view prefix : {"__arm64_sys_", "sys_"}) {
-    const std::string name = fmt::format("{}{}", prefix, call);
-    if (table.find(name) != nullptr) return name;
+std::optional<std::string> function_serving(std::string_view call, symbols::Kernel& kernel) {
+  for (const char* prefix : {arch::traits(kernel.identity().cpu).system_call.wrapper_prefix, ""}) {
+    const std::string name = fmt::format("{}sys_{}", prefix, call);
+    if (kernel.symbols().find(name) != nullptr) return name;
   }
   return std::nullopt;
 }
@@ -40,15 +43,16 @@ std::optional<Match> explain_system_call(const std::string& name, symbols::Kerne
   const std::optional<std::string> call = system_call_in(name);
   if (!call) return std::nullopt;
   const std::string missing = fmt::format("no kernel function '{}'", name);
-  const std::optional<std::string> direct = function_serving(*call, kernel.symbols());
+  const std::optional<std::string> direct = function_serving(*call, kernel);
 
+  const arch::Architecture& cpu = arch::traits(kernel.identity().cpu);
   const auto successor = arch::replacement_system_call(kernel.identity().cpu, *call);
-  if (const auto used = successor ? function_serving(*successor, kernel.symbols()) : std::nullopt) {
-    Match match =
-        no_match(fmt::format("{}: on arm64, use {}", missing, *used),
-                 {fmt::format("arm64 programs have no {} system call, and make {} instead", *call,
-                              *successor)});
-    const std::string compat = "__arm64_compat_sys_" + *call;
+  if (const auto used = successor ? function_serving(*successor, kernel) : std::nullopt) {
+    Match match = no_match(fmt::format("{}: on {}, use {}", missing, cpu.name, *used),
+                           {fmt::format("{} programs have no {} system call, and make {} instead",
+                                        cpu.name, *call, *successor)});
+    const std::string compat =
+        fmt::format("{}compat_sys_{}", cpu.system_call.wrapper_prefix, *call);
     if (kernel.symbols().find(compat) != nullptr || direct) {
       match.notes.push_back(
           fmt::format("32-bit programs reach {}",
@@ -58,7 +62,7 @@ std::optional<Match> explain_system_call(const std::string& name, symbols::Kerne
   }
   if (!direct) return std::nullopt;
   Match match = no_match(fmt::format("{}: on this kernel, use {}", missing, *direct));
-  if (direct->starts_with("__arm64_")) {
+  if (!direct->starts_with("sys_")) {
     match.notes.emplace_back("the call's arguments are $regs->regs[0] to $regs->regs[5] there");
   }
   return match;
@@ -66,8 +70,11 @@ std::optional<Match> explain_system_call(const std::string& name, symbols::Kerne
 
 Match explain_pattern(const std::string& pattern, symbols::Kernel& kernel) {
   Match match = no_match(fmt::format("no kernel function matches '{}'", pattern));
-  if (pattern.starts_with("sys_") && kernel.identity().cpu == arch::Cpu::Arm64) {
-    match.notes.push_back(fmt::format("on arm64, system calls are __arm64_{}", pattern));
+  const arch::Architecture* cpu =
+      pattern.starts_with("sys_") ? arch::architecture(kernel.identity().cpu) : nullptr;
+  if (cpu != nullptr && *cpu->system_call.wrapper_prefix != '\0') {
+    match.notes.push_back(fmt::format("on {}, system calls are {}{}", cpu->name,
+                                      cpu->system_call.wrapper_prefix, pattern));
   }
   return match;
 }

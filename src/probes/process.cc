@@ -53,7 +53,8 @@ std::vector<UserPlace> files_named(const lang::ProbePoint& point, symbols::Progr
 
 // The kernel cannot keep a uprobe in a library to one program.
 bool is_for_other_programs(const UserPlace& file, symbols::Programs& programs) {
-  if (file.wire.program.empty() || file.program->word_size() != 8 || !programs.has_target()) {
+  if (file.wire.program.empty() || !file.program->file().cpu().has_uprobes ||
+      !programs.has_target()) {
     return false;
   }
   try {

@@ -29,7 +29,8 @@ Match match(const lang::ProbePoint& point, const Context& context) {
         name.empty() || call.name == name || call.script_name == name || call.older_name == name;
     if (is_named && can_end(call, set.is_return)) set.calls.push_back(&call);
   }
-  if (set.calls.empty()) return no_match(fmt::format("32-bit ARM has no system call '{}'", name));
+  if (set.calls.empty())
+    return no_match(fmt::format("{} has no system call '{}'", arch::traits(cpu).title, name));
   return {.sites = {site_for(std::move(set))}};
 }
 
@@ -87,7 +88,7 @@ std::string why_rarely_hit(const CallSet& set, arch::Cpu cpu) {
 
 Family system_call_family() {
   std::map<std::string_view, bool> returns;
-  for (const SystemCall& call : arch::system_calls(arch::Cpu::Arm64)) {
+  for (const SystemCall& call : arch::all_system_calls()) {
     for (const std::string_view name : {call.name, call.script_name, call.older_name}) {
       if (!name.empty()) returns[name] = !call.never_returns;
     }

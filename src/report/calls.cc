@@ -1,11 +1,11 @@
 #include "report/calls.h"
 
-#include "arch/cpu.h"
+#include "arch/host/cpu.h"
 
 namespace boardtap::report {
 
 Calls::Calls(const Trace& trace)
-    : is_64_bit_(trace.description().word_size == 8), roles_(trace.types().size()) {
+    : word_size_(trace.description().word_size), roles_(trace.types().size()) {
   for (const EventType& type : trace.types()) {
     const bool is_raw = type.system == "raw_syscalls";
     const bool is_entry = type.name.starts_with("sys_enter");
@@ -20,18 +20,16 @@ Calls::Calls(const Trace& trace)
       role.name = std::string_view(type.name).substr(prefix);
     if (is_entry) (is_raw ? has_raw_ : has_own_) = true;
   }
-  // A 64-bit kernel calls itself armv8l to a 32-bit shell.
-  if (arch::architecture_named(trace.description().machine) == nullptr) return;
-  for (const auto& call : arch::system_calls(is_64_bit_ ? arch::Cpu::Arm64 : arch::Cpu::Arm)) {
-    by_key_[call.key] = &call;
-  }
+  const arch::Cpu cpu = arch::cpu_of_kernel(trace.description().machine, word_size_);
+  for (const auto& call : arch::system_calls(cpu)) by_key_[call.key] = &call;
 }
 
 void Calls::identify(const Event& event) {
   const uint32_t word_size = event.thread != nullptr ? event.thread->word_size : 0;
-  call_.is_compat = is_64_bit_ && word_size == 4;
-  if ((is_64_bit_ && word_size == 0) || call_.number >= wire::kCompatCall || call_.number < 0)
-    return;
+  // Only a 64-bit kernel has programs of two word sizes.
+  const bool is_unknown = word_size == 0 && word_size_ == sizeof(uint64_t);
+  call_.is_compat = word_size != 0 && word_size < word_size_;
+  if (is_unknown || call_.number >= wire::kCompatCall || call_.number < 0) return;
   const auto found = by_key_.find(call_.number + (call_.is_compat ? wire::kCompatCall : 0));
   if (found == by_key_.end()) return;
   call_.known = found->second;

@@ -45,7 +45,7 @@ class Calls {
   const Call& step(const Event& event, const Role& role);
   void identify(const Event& event);
 
-  bool is_64_bit_;
+  uint32_t word_size_;  // The kernel's.
   bool has_raw_ = false;
   bool has_own_ = false;
   std::vector<Role> roles_;

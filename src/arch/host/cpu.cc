@@ -24,11 +24,26 @@ const HostTraits& host_traits(Cpu cpu) {
   return *kAll[static_cast<size_t>(traits(cpu).cpu)];
 }
 
+Cpu cpu_of_kernel(std::string_view machine, uint32_t word_size) {
+  const Architecture* named = architecture_named(machine);
+  for (const Architecture* each : architectures()) {
+    if (named == nullptr || each->word_size != word_size) continue;
+    if (each == named || each->compat == named->cpu || each->cpu == named->compat) return each->cpu;
+  }
+  return Cpu::Other;
+}
+
+std::vector<AgentBuild> agent_builds() {
+  std::vector<AgentBuild> all;
+  for (const Architecture* cpu : architectures()) {
+    std::ranges::copy(host_traits(*cpu).agents, std::back_inserter(all));
+  }
+  return all;
+}
+
 std::vector<std::string> agent_names() {
   std::vector<std::string> names;
-  for (const Architecture* cpu : architectures()) {
-    for (const AgentBuild& agent : host_traits(*cpu).agents) names.emplace_back(agent.name);
-  }
+  std::ranges::transform(agent_builds(), std::back_inserter(names), &AgentBuild::name);
   names.emplace_back("host");
   return names;
 }

@@ -97,7 +97,11 @@ struct HostTraits {
 const HostTraits& host_traits(Cpu cpu);
 inline const HostTraits& host_traits(const Architecture& cpu) { return host_traits(cpu.cpu); }
 
-// The agents of every CPU, and last "host", for the workstation itself.
+// Of the kernel that a recording describes. `machine` may be the name of a related CPU.
+Cpu cpu_of_kernel(std::string_view machine, uint32_t word_size);
+
+std::vector<AgentBuild> agent_builds();  // Of every CPU.
+// Their names, and last "host", which is for the workstation itself.
 std::vector<std::string> agent_names();
 
 // The number in "r7", if `name` is one of `letters` and then a number below `limit`.

@@ -77,7 +77,7 @@ void divide_unsigned(Assembler& code, const wire::Facts& facts, std::optional<ui
     if (*divisor > 1) code.alu(BPF_RSH, R0, std::countr_zero(*divisor));
     return;
   }
-  if (facts.cpu == arch::Cpu::Arm64) return code.alu(BPF_DIV, R0, R1);
+  if (arch::traits(facts.cpu).kernel.bpf_has_64_bit_division) return code.alu(BPF_DIV, R0, R1);
 
   const Label wide = code.label();
   const Label done = code.label();

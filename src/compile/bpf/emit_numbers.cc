@@ -12,9 +12,6 @@ using ir::Op;
 using ir::Type;
 using wire::Intrinsic;
 
-constexpr uint32_t kArmStackPointer = 13;
-constexpr uint32_t kArm64StackPointer = 31;
-
 std::optional<int> alu_code(Op op) {
   switch (op) {
     case Op::Add:
@@ -77,9 +74,8 @@ bool Emitter::is_simple(const Node& node) const {
 
 // Touches no other register.
 void Emitter::simple(const Node& node, Reg into) {
-  const bool narrow =
-      target_.facts.cpu == arch::Cpu::Arm && site().trigger != wire::Trigger::Tracepoint;
-  const uint32_t word = narrow ? 4 : 8;
+  // A raw tracepoint's arguments have 64 bits on every CPU.
+  const uint32_t word = site().trigger == wire::Trigger::Tracepoint ? 8 : cpu().word_size;
   switch (node.op) {
     case Op::Number:
       return code_.constant(into, node.number);
@@ -128,7 +124,7 @@ void Emitter::number(const Node& node) {
     case Op::CurrentTask:
       code_.call(BPF_FUNC_get_current_task);
       // The helper may sign-extend a 32-bit pointer.
-      if (target_.facts.cpu == arch::Cpu::Arm) code_.alu32(BPF_MOV, R0, R0);
+      if (cpu().word_size < sizeof(uint64_t)) code_.alu32(BPF_MOV, R0, R0);
       return;
     case Op::ReadNumber:
       return read_number(node);
@@ -245,12 +241,11 @@ void Emitter::branch(const Node& node, bool when, Label to) {
 }
 
 void Emitter::frame_address() {
-  const bool arm = target_.facts.cpu == arch::Cpu::Arm;
-  if (arm && site().trigger == wire::Trigger::KernelReturn) {
+  if (!cpu().kernel.kretprobe_has_sp() && site().trigger == wire::Trigger::KernelReturn) {
     code_.alu32(BPF_MOV, R0, kContext);
     return code_.alu(BPF_ADD, R0, static_cast<int32_t>(target_.return_frame_size));
   }
-  simple(ir::indexed(Op::Register, Type::Long, arm ? kArmStackPointer : kArm64StackPointer), R0);
+  simple(ir::indexed(Op::Register, Type::Long, cpu().registers.sp), R0);
 }
 
 // The older helpers take either kind of address, which on ARM never overlap.

@@ -16,21 +16,21 @@ using wire::Trigger;
 
 constexpr int32_t kCopiedBytes = 4096;
 constexpr int32_t kWalkedBytes = 127 * 8;
-constexpr int32_t kArmStackSize = wire::kStackWords * 4;
 
 ir::Node register_word(uint32_t index) { return ir::indexed(Op::Register, Type::Long, index); }
 
 }  // namespace
 
 uint32_t Emitter::stack_size() const {
-  return sizeof(StackCopy) + (target_.facts.cpu == arch::Cpu::Arm ? kCopiedBytes : kWalkedBytes);
+  return sizeof(StackCopy) + (cpu().kernel.has_frame_records ? kWalkedBytes : kCopiedBytes);
 }
 
-// 32-bit ARM's own unwinder goes wrong at a function's entry and in a tracepoint, so there the
-// agent gets the bytes.
+// Without frame records, the kernel's own unwinder goes wrong at a function's entry and in a
+// tracepoint, so the agent gets the bytes.
 void Emitter::append_stack() {
   const Temporaries temporaries(frame_);
-  const bool arm = target_.facts.cpu == arch::Cpu::Arm;
+  const bool is_walked = cpu().kernel.has_frame_records;
+  const arch::RegisterNumbers& numbers = cpu().registers;
   const Trigger trigger = site().trigger;
   const bool has_registers = trigger != Trigger::Tracepoint && trigger != Trigger::Event;
   const Address item = open_item(
@@ -42,18 +42,18 @@ void Emitter::append_stack() {
     code_.store(copy + static_cast<int64_t>(field), R0);
   };
   const auto put_register = [&](size_t field, uint32_t index) {
-    put(field, has_registers ? register_word(index) : ir::number(0));
+    put(field, has_registers && index != arch::kNoRegister ? register_word(index) : ir::number(0));
   };
-  put_register(offsetof(StackCopy, pc), arm ? 15 : 32);
-  put_register(offsetof(StackCopy, lr), arm ? 14 : 30);
-  put_register(offsetof(StackCopy, fp), arm ? 11 : 29);
-  put_register(offsetof(StackCopy, thumb_fp), 7);
-  code_.store(copy + offsetof(StackCopy, word_size), arm ? 4 : 8, 4);
-  code_.store(copy + offsetof(StackCopy, is_walked), arm ? 0 : 1, 4);
+  put_register(offsetof(StackCopy, pc), numbers.pc);
+  put_register(offsetof(StackCopy, lr), numbers.lr);
+  put_register(offsetof(StackCopy, fp), numbers.fp);
+  put_register(offsetof(StackCopy, thumb_fp), numbers.thumb_fp);
+  code_.store(copy + offsetof(StackCopy, word_size), static_cast<int32_t>(cpu().word_size), 4);
+  code_.store(copy + offsetof(StackCopy, is_walked), is_walked ? 1 : 0, 4);
 
   const Label taken = code_.label();
   const Address sp = copy + offsetof(StackCopy, sp);
-  if (!arm) {
+  if (is_walked) {
     code_.store(sp, 0);
     code_.move(R1, kContext);
     code_.pointer(R2, bytes);
@@ -70,12 +70,13 @@ void Emitter::append_stack() {
       code_.alu32(BPF_MOV, R0, kContext);
       code_.store(sp, R0);
     }
+    const auto thread_size = static_cast<int32_t>(wire::kStackWords * cpu().word_size);
     const Address size = frame_.word();
     const Label fits = code_.label();
     code_.load(R3, sp);
     code_.move(R0, R3);
-    code_.alu(BPF_AND, R0, kArmStackSize - 1);
-    code_.constant(R2, kArmStackSize);
+    code_.alu(BPF_AND, R0, thread_size - 1);
+    code_.constant(R2, thread_size);
     code_.alu(BPF_SUB, R2, R0);
     code_.jump_if(BPF_JLE, R2, kCopiedBytes, fits);
     code_.constant(R2, kCopiedBytes);

@@ -188,6 +188,7 @@ class Emitter {
   void dispatch();
 
   // emit_stack.cc
+  const arch::Architecture& cpu() const { return arch::traits(target_.facts.cpu); }
   uint32_t stack_size() const;
   void append_stack();
   void send_user_stack();

@@ -10,7 +10,7 @@ namespace boardtap::compile::lowering {
 
 bool needs_call_frames(const ir::Handler& handler, Unit& unit) {
   if (!wire::in_kernel(handler.site.trigger) || wire::is_user(handler.site.trigger) ||
-      unit.kernel().identity().cpu != arch::Cpu::Arm) {
+      arch::traits(unit.kernel().identity().cpu).kernel.has_frame_records) {
     return false;
   }
   std::optional<wire::Place> place;
@@ -19,7 +19,8 @@ bool needs_call_frames(const ir::Handler& handler, Unit& unit) {
   });
   if (!place) return false;
   try {
-    unit.kernel().debug_info("a backtrace on 32-bit ARM");
+    unit.kernel().debug_info("a backtrace on " +
+                             std::string(arch::traits(unit.kernel().identity().cpu).title));
   } catch (const symbols::Unreadable& cause) {
     throw lang::ScriptError(unit.places().diagnostic(*place, cause.what(), cause.notes()));
   }

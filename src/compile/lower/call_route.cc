@@ -19,14 +19,6 @@ using ir::Type;
 constexpr const char* kEvents[] = {"sys_enter", "sys_exit"};
 constexpr const char* kFunctions[] = {"syscall_trace_enter", "syscall_trace_exit"};
 
-// Offsets in struct pt_regs.
-constexpr uint32_t kArmNumber = 7 * 4;
-constexpr uint32_t kArmFirstArgument = 17 * 4;
-constexpr uint32_t kArm64State = 33 * 8;
-constexpr uint32_t kArm64FirstArgument = 34 * 8;
-constexpr uint32_t kArm64Number = 35 * 8;
-constexpr int64_t kMode32 = 0x10;
-
 Node argument(uint32_t index) { return ir::indexed(Op::Register, Type::Long, index); }
 
 Node as_int(Node word) {
@@ -47,12 +39,13 @@ int64_t function_offset(symbols::Kernel& kernel, const char* name, bool has_bpf)
 }  // namespace
 
 CallRoute::CallRoute(symbols::Kernel& kernel, const wire::Features& features, CallNeeds needs)
-    : word_size_(kernel.identity().cpu == arch::Cpu::Arm ? 4 : 8),
+    : cpu_(arch::traits(kernel.identity().cpu)),
+      word_size_(cpu_.word_size),
       has_bpf_(features.bpf),
       kind_(features.bpf && features.raw_tracepoints && !needs.stack ? Kind::Raw : Kind::Kprobe) {
   if (kind_ == Kind::Raw) return;
-  // On arm64, the fields do not say whose numbers a program uses.
-  if (!has_bpf_ && word_size_ == 4 && !needs.memory && !needs.stack) {
+  // The fields do not say whether a program is a compat one, with other numbers.
+  if (!has_bpf_ && cpu_.compat == arch::Cpu::Other && !needs.memory && !needs.stack) {
     const auto entry = symbols::recorded_fields(kernel, {"raw_syscalls", kEvents[0]});
     const auto exit = symbols::recorded_fields(kernel, {"raw_syscalls", kEvents[1]});
     if (entry && exit) {
@@ -75,14 +68,15 @@ void CallRoute::place(wire::Site& site, bool is_return) const {
 
 Node CallRoute::number(bool is_return) const {
   if (kind_ == Kind::Fields) return field(is_return, "id");
-  if (kind_ == Kind::Raw && !is_return) return word_size_ == 4 ? as_int(argument(1)) : argument(1);
-  return saved(word_size_ == 4 ? kArmNumber : kArm64Number, 4, true);
+  if (kind_ == Kind::Raw && !is_return)
+    return word_size_ == sizeof(int32_t) ? as_int(argument(1)) : argument(1);
+  return saved(cpu_.system_call.saved_number * word_size_, 4, true);
 }
 
 Node CallRoute::word(uint32_t which, bool is_return) const {
   if (kind_ == Kind::Fields) return field(false, "args", which);
   if (which > 0 || !is_return) return saved(which * word_size_, word_size_);
-  return saved(word_size_ == 4 ? kArmFirstArgument : kArm64FirstArgument, word_size_);
+  return saved(cpu_.system_call.saved_first_argument * word_size_, word_size_);
 }
 
 Node CallRoute::result() const {
@@ -91,8 +85,9 @@ Node CallRoute::result() const {
                                  : saved(0, word_size_);
 }
 
-Node CallRoute::is_32_bit() const {
-  return ir::binary(Op::BitAnd, saved(kArm64State, 8), ir::number(kMode32));
+Node CallRoute::is_compat() const {
+  return ir::binary(Op::BitAnd, saved(cpu_.registers.status * word_size_, word_size_),
+                    ir::number(cpu_.system_call.compat_status));
 }
 
 // ftrace reads before it filters, and loses a hit whose string has no NUL within a page.

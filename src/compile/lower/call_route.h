@@ -27,7 +27,7 @@ class CallRoute {
   ir::Node number(bool is_return) const;
   ir::Node word(uint32_t which, bool is_return) const;
   ir::Node result() const;  // Its low word, at least.
-  ir::Node is_32_bit() const;
+  ir::Node is_compat() const;
 
   // Makes a ReadString one that is safe to make for every call, whatever its pointer is.
   void bound(ir::Node& read, uint32_t string_size) const;
@@ -42,6 +42,7 @@ class CallRoute {
   ir::Node saved(uint32_t offset, uint32_t size, bool is_signed = false) const;
   ir::Node field(bool is_return, std::string_view name, uint32_t element = 0) const;
 
+  const arch::Architecture& cpu_;
   uint32_t word_size_;
   bool has_bpf_;
   Kind kind_;

@@ -217,13 +217,15 @@ class Finisher {
     }
   }
 
+  bool has_compat() const { return arch::traits(cpu_).compat != arch::Cpu::Other; }
+
   // Only the last 4095 values of 32 bits are errors. Other large ones are addresses and sizes.
   Node as_result(Node read, ir::Function& code) const {
     const Node word = ir::local(ir::add_local(code, Type::Long), Type::Long);
     const Node low = ir::binary(Op::BitAnd, word, ir::number(UINT32_MAX));
     Node narrow = choice(ir::binary(Op::Greater, low, ir::number(0xfffff000)),
                          ir::binary(Op::Subtract, low, ir::number(int64_t{1} << 32)), low);
-    if (cpu_ == arch::Cpu::Arm64) {
+    if (has_compat()) {
       narrow = choice(ir::binary(Op::GreaterEqual, key_, ir::number(wire::kCompatCall)),
                       std::move(narrow), word);
     }
@@ -243,16 +245,16 @@ class Finisher {
     std::map<int64_t, int64_t> members;
     if (set_.with_unknown) {
       for (const SystemCall& call : arch::system_calls(cpu_)) members[call.key] = 0;
-      members[wire::kStubCall + (cpu_ == arch::Cpu::Arm ? 0 : wire::kCompatCall)] = 0;
+      members[wire::kStubCall + (has_compat() ? wire::kCompatCall : 0)] = 0;
     }
     for (const SystemCall* call : set_.calls) members[call->key] = 1;
     body = ir::when(is_among(members, set_.with_unknown, key_), std::move(body));
-    if (cpu_ == arch::Cpu::Arm) {
+    if (!has_compat()) {
       return ir::statements(ir::set_local(key_.index, route.number(false)), std::move(body));
     }
     Node in_range = ir::binary(
         Op::Equal, ir::binary(Op::BitAnd, number, ir::number(-wire::kCompatCall)), ir::number(0));
-    Node key = choice(route.is_32_bit(), ir::binary(Op::Add, number, ir::number(wire::kCompatCall)),
+    Node key = choice(route.is_compat(), ir::binary(Op::Add, number, ir::number(wire::kCompatCall)),
                       number);
     body = ir::statements(
         ir::set_local(key_.index, choice(std::move(in_range), std::move(key), ir::number(-1))),

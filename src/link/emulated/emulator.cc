@@ -45,8 +45,12 @@ std::vector<std::string> recipe_words(const std::filesystem::path& image) {
   return words;
 }
 
-bool is_arm64(const std::filesystem::path& image) {
-  return recipe_words(image).front() == "qemu-system-aarch64";
+const arch::Architecture& cpu_of(const std::filesystem::path& image) {
+  const std::string program = recipe_words(image).front();
+  for (const arch::Architecture* cpu : arch::architectures()) {
+    if (arch::host_traits(*cpu).emulation.program == program) return *cpu;
+  }
+  return *arch::architectures().front();
 }
 
 void use_own_kernel(std::vector<std::string>& words, const std::filesystem::path& kernel) {
@@ -71,10 +75,7 @@ std::vector<std::string> emulator_words(const BoardSpec& spec, const std::filesy
   // An idle board's clock must keep to real time. With sleep=off it leaps to the next timer, so
   // Dropbear's limit on a login passes while the board waits for ssh to answer.
   if (spec.icount) words.insert(words.end(), {"-icount", "shift=0,sleep=on"});
-  // Linux on arm64 turns a tracepoint on while other CPUs run. If one of them has a thread of its
-  // own, QEMU can keep its translation of the old code. 32-bit kernels stop the other CPUs first,
-  // and can hang when they take turns.
-  if (is_arm64(image) && !spec.parallel) {
+  if (arch::host_traits(cpu_of(image)).emulation.needs_one_thread && !spec.parallel) {
     words.insert(words.end(), {"-accel", "tcg,thread=single"});
   }
   return words;
@@ -144,7 +145,7 @@ Failure boot_failure(const BoardSpec& spec, const std::filesystem::path& image,
     return Failure(fmt::format("the board {} did not boot", spec.name), notes);
   }
   if (notes.empty()) notes.emplace_back("it printed nothing");
-  notes.push_back(kernel_needs(is_arm64(image), spec.has_network));
+  notes.push_back(kernel_needs(cpu_of(image), spec.has_network));
   return Failure(
       fmt::format("the board {} did not boot {}", spec.name, printable(spec.kernel.string())),
       notes);
@@ -204,7 +205,7 @@ BoardSpec parse_board_spec(const std::string& text, const Options& options) {
 
 Emulator boot(const BoardSpec& spec, const std::filesystem::path& image, const Log& console,
               Command how, const Options& options) {
-  if (!spec.kernel.empty()) check_kernel_image(spec.kernel, is_arm64(image));
+  if (!spec.kernel.empty()) check_kernel_image(spec.kernel, cpu_of(image));
   tell(options.progress, spec.name + ": booting");
   how.package = "qemu-system-arm";
   how.folder = image;

@@ -1,11 +1,13 @@
 #include "link/serial/start_relay.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <sys/utsname.h>
 
 #include <cctype>
 #include <map>
 
+#include "arch/host/cpu.h"
 #include "link/deploy.h"
 #include "link/text.h"
 #include "link/upload.h"
@@ -55,12 +57,12 @@ std::string as_escapes(std::string_view bytes) {
 std::string relay_for(const std::string& kind) {
   utsname host{};
   ::uname(&host);
-  for (const char* name : {"aarch64", "arm64", "armv8l"}) {
-    if (kind == std::string("Linux ") + name) return "arm64";
+  // A relay uses no floating point, so /proc/cpuinfo does not matter.
+  for (const arch::AgentBuild& agent : arch::agent_builds()) {
+    for (const std::string& machine : split(agent.machines, '|')) {
+      if (::fnmatch(("Linux " + machine).c_str(), kind.c_str(), 0) == 0) return agent.name;
+    }
   }
-  if (kind == "Linux armv7l") return "armv7";
-  const bool is_older = kind.starts_with("Linux armv5") || kind.starts_with("Linux armv6");
-  if (is_older && kind.ends_with('l')) return "armv5";
   return kind == std::string("Linux ") + host.machine ? "host" : "";
 }
 
@@ -69,7 +71,7 @@ class Starter {
   Starter(ConsoleShell& shell, const std::string& board, const Options& options)
       : shell_(shell), board_(board), options_(options) {
     std::string all;
-    for (const std::string name : kAgentNames) {
+    for (const std::string& name : arch::agent_names()) {
       auto relay = read_file(options.agents / ("relay-" + name), kMaxRelaySize);
       if (relay) all += relays_[name] = std::move(*relay);
     }

@@ -250,7 +250,8 @@ class Events {
       if (kind == Kind::Int || kind == Kind::Unsigned) type = {4, kind == Kind::Int};
       if (kind == Kind::Wide) {
         type = {8, true};
-        if (word == 4) value |= static_cast<uint64_t>(read(parameter.argument.word + 1U)) << 32;
+        if (call.known->is_32_bit)
+          value |= static_cast<uint64_t>(read(parameter.argument.word + 1U)) << 32;
       }
       const bool in_hex = !type.is_signed && kind != Kind::Unsigned && kind != Kind::Size;
       ctf_.number(name, type, static_cast<int64_t>(value), in_hex);

@@ -4,6 +4,7 @@
 #include <protozero/pbf_writer.hpp>
 #include <unordered_set>
 
+#include "arch/host/cpu.h"
 #include "report/calls.h"
 #include "report/catalog.h"
 #include "report/export/functions.h"
@@ -172,8 +173,10 @@ class Perfetto {
       Message name(info, 1);
       add_text(name, 1, "Linux");
       add_text(name, 3, about.release);
-      add_text(name, 4,
-               about.word_size == 8 && about.machine == "armv8l" ? "aarch64" : about.machine);
+      const arch::Architecture* cpu = arch::architecture_named(about.machine);
+      const bool is_compat_name = cpu != nullptr && cpu->word_size == about.word_size &&
+                                  about.machine == arch::host_traits(*cpu).compat_machine;
+      add_text(name, 4, is_compat_name ? arch::host_traits(*cpu).machine : about.machine);
     });
   }
 

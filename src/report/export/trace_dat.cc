@@ -98,8 +98,8 @@ void append_formats(std::string& out, const Trace& trace) {
     append_binary(out, static_cast<uint32_t>(types.size()));
     for (const EventType* type : types) {
       const std::string& text = trace.format_text(*type);
-      append_sized<uint64_t>(out,
-                             trace.description().word_size == 4 ? with_longs_as_ints(text) : text);
+      append_sized<uint64_t>(
+          out, trace.description().word_size == sizeof(int32_t) ? with_longs_as_ints(text) : text);
     }
   };
   append_system(systems["ftrace"]);

@@ -80,7 +80,8 @@ std::string CallLines::name_of(int64_t key) const {
 
 wire::CallDescription CallLines::described(int64_t key) const {
   if (const wire::CallDescription* call = wire::find_call(table_, key)) return *call;
-  wire::CallDescription unknown{.is_32_bit = cpu_ == arch::Cpu::Arm || key >= wire::kCompatCall};
+  wire::CallDescription unknown{.is_32_bit = arch::traits(cpu_).word_size == sizeof(int32_t) ||
+                                             key >= wire::kCompatCall};
   for (uint8_t word = 0; word < wire::kCallWords; word++)
     unknown.arguments.push_back({Kind::Hex, word});
   return unknown;

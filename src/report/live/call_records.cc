@@ -78,12 +78,14 @@ void read_numbers(std::string_view text, CallRecord& record) {
 
 std::string CallScript::text() const {
   std::string script = follows_target ? kFollowing : kEveryone;
-  // If not, a 32-bit board is to say that it has none of them.
-  const bool is_on_both = std::ranges::any_of(
-      arch::system_calls(arch::Cpu::Arm),
-      [&](const auto& call) { return std::ranges::find(calls, call.name) != calls.end(); });
+  // If not, a board is to say that it has none of them.
+  const bool is_everywhere = std::ranges::all_of(arch::architectures(), [&](const auto* cpu) {
+    return std::ranges::any_of(arch::system_calls(cpu->cpu), [&](const auto& call) {
+      return std::ranges::find(calls, call.name) != calls.end();
+    });
+  });
   for (const bool is_return : {false, true}) {
-    const char* end = is_return ? ".return?" : is_on_both ? "?" : "";
+    const char* end = is_return ? ".return?" : is_everywhere ? "?" : "";
     std::string points = calls.empty() ? fmt::format(", syscall.*{}", end) : "";
     for (const std::string& call : calls) points += fmt::format(", syscall.{}{}", call, end);
     script += fmt::format("probe {} {{ if (@wanted) {{ {}__call_print({}, {}) }} }}\n",

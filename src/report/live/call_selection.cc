@@ -62,7 +62,7 @@ bool is_named(const SystemCall& call, const std::string& item) {
 Names named_by(const std::string& item) {
   Names names;
   Names all;
-  for (const SystemCall& call : arch::system_calls(arch::Cpu::Arm64)) {
+  for (const SystemCall& call : arch::all_system_calls()) {
     (is_named(call, item) ? names : all).emplace(call.name);
   }
   if (!names.empty()) return names;

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <string_view>
 
+#include "arch/host/cpu.h"
 #include "link/text.h"
 #include "session/board/resources.h"
 
@@ -27,13 +28,14 @@ std::optional<uint64_t> number_after(const std::string& line, std::string_view l
 // The build lists each agent's symbols by address, as nm does: "00012345 T name".
 std::string place(const std::string& line, uint64_t address) {
   std::string named;
-  for (const std::string agent : {"agent-armv5", "agent-armv7", "agent-arm64", "agent-host"}) {
+  for (const std::string& name : arch::agent_names()) {
+    const std::string agent = "agent-" + name;
     if (line.find(" in " + agent + " ") == std::string::npos) continue;
     std::ifstream symbols(find_resources().agents / (agent + ".symbols"));
     std::string below;
     for (std::string symbol; std::getline(symbols, symbol);) {
       char* rest = nullptr;
-      const uint64_t start = std::strtoull(symbol.c_str(), &rest, 16) & ~uint64_t{1};
+      const uint64_t start = arch::code_address(std::strtoull(symbol.c_str(), &rest, 16));
       if (start > address) {
         named = below;
         break;
@@ -55,7 +57,7 @@ Error describe(const std::string& target, int signal, const std::string& line) {
   }
   death.advice = "its pc was " + place(line, *pc) + "\n";
   if (const auto lr = number_after(line, " lr ")) {
-    death.advice += "its link register was " + place(line, *lr & ~uint64_t{1}) + "\n";
+    death.advice += "its link register was " + place(line, arch::code_address(*lr)) + "\n";
   }
   if (const auto address = number_after(line, " address ")) {
     death.advice += fmt::format("the fault was at the address {:#x}\n", *address);

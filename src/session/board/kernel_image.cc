@@ -51,7 +51,7 @@ wire::Features features_in(symbols::Kernel& kernel, const KernelConfig* config) 
   features.bounded_loops = has_any(kernel, {"bpf_send_signal"});  // Both came in Linux 5.3.
   features.read_helpers = has_any(kernel, {"bpf_probe_read_kernel"});
   // It matters from Linux 6.0, where the program of a uprobe can be preempted.
-  features.atomic_bits = kernel.identity().cpu == arch::Cpu::Arm64 &&
+  features.atomic_bits = arch::traits(kernel.identity().cpu).kernel.bpf_has_atomic_bits &&
                          has_any(kernel, {"bpf_prog_array_free_sleepable"});
   return features;
 }

@@ -8,6 +8,7 @@
 #include <sstream>
 #include <utility>
 
+#include "arch/host/cpu.h"
 #include "base/file.h"
 #include "link/text.h"
 #include "session/board/kernel_image.h"
@@ -76,11 +77,12 @@ Diagnosis diagnose_files(const BoardOptions& options) {
   }
   const KernelConfig config(*text);
   Findings findings(config);
-  const bool is_arm = config.value("CONFIG_ARM") == "y";
-  const bool is_arm64 = config.value("CONFIG_ARM64") == "y";
-  Diagnosis diagnosis{.machine = is_arm ? "arm" : is_arm64 ? "arm64" : ""};
+  Diagnosis diagnosis;
+  for (const arch::Architecture* cpu : arch::architectures()) {
+    if (config.value(arch::host_traits(*cpu).config_option) == "y") diagnosis.machine = cpu->name;
+  }
   const wire::Remedy little_endian{"", "use a little-endian kernel for arm or arm64"};
-  findings.judge("arm", (is_arm || is_arm64) && config.value("CONFIG_CPU_BIG_ENDIAN").empty(),
+  findings.judge("arm", !diagnosis.machine.empty() && config.value("CONFIG_CPU_BIG_ENDIAN").empty(),
                  diagnosis.machine, &little_endian);
   if (kernel) {
     diagnosis.release = kernel->identity().release;
@@ -194,11 +196,11 @@ class Examination {
     }
     findings_.judge("newer-bpf", lacking.empty(),
                     lacking.empty() ? "" : fmt::format("it lacks {}", fmt::join(lacking, ", ")));
-    // Before Linux 4.18, the switch of 32-bit ARM is for socket filters, or for a JIT that is
-    // unsound.
-    const bool is_usable = facts_.cpu != arch::Cpu::Arm || facts_.features.map_arguments;
+    // Before Linux 4.18, the switch may be for socket filters, or for a JIT that is unsound.
+    const arch::Architecture& cpu = arch::traits(facts_.cpu);
+    const bool is_usable = !cpu.kernel.has_unsound_early_jit || facts_.features.map_arguments;
     findings_.judge("bpf-jit", is_usable && !setting("/proc/sys/net/core/bpf_jit_enable").empty(),
-                    is_usable ? "" : "on 32-bit ARM it needs Linux 4.18");
+                    is_usable ? "" : fmt::format("on {} it needs Linux 4.18", cpu.title));
   }
 
   void try_debug_files() {

@@ -1,5 +1,7 @@
 #include "symbols/dwarf/die.h"
 
+#include "arch/cpu.h"
+
 namespace boardtap::symbols {
 
 std::string_view name_of(Dwarf_Die die) {
@@ -39,7 +41,7 @@ std::vector<AddressRange> ranges_of(Dwarf_Die die) {
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
   for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
-    if (start < end) ranges.push_back({start & ~uint64_t{1}, end & ~uint64_t{1}});
+    if (start < end) ranges.push_back({arch::code_address(start), arch::code_address(end)});
   }
   return ranges;
 }

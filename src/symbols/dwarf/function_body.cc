@@ -16,7 +16,7 @@ std::optional<Moment> entry_of_inlined(Dwarf_Die die) {
   Dwarf_Attribute attribute;
   Dwarf_Addr address = 0;
   if (dwarf_formaddr(dwarf_attr(&die, DW_AT_entry_pc, &attribute), &address) == 0) {
-    return Moment{address & ~uint64_t{1},
+    return Moment{arch::code_address(address),
                   static_cast<uint32_t>(number_of(die, DW_AT_GNU_entry_view).value_or(0))};
   }
   if (ranges.empty()) return std::nullopt;

@@ -37,7 +37,7 @@ LineTable::LineTable(const DebugInfo& info, Dwarf_Die unit) {
     dwarf_lineno(entry, &line);
     dwarf_linecol(entry, &column);
     dwarf_linebeginstatement(entry, &row.begins_statement);
-    row.moment.address = address & ~uint64_t{1};
+    row.moment.address = arch::code_address(address);
     row.line = static_cast<uint32_t>(line);
     row.column = static_cast<uint32_t>(column);
     if (!rows_.empty() && rows_.back().moment.address == row.moment.address) {

@@ -140,7 +140,7 @@ std::optional<int64_t> frame_error(const DebugInfo& info, Dwarf_Die function, Dw
                                    uint64_t address) {
   constexpr int64_t kErrorOfGcc12 = 8;
   const Expression& anchor = base.op == Expression::Op::Add ? base.args[0] : base;
-  if (info.cpu().cpu != arch::Cpu::Arm ||
+  if (!arch::host_traits(info.cpu()).has_frame_base_bug ||
       anchor != Expression::register_word(info.cpu().registers.sp)) {
     return 0;
   }

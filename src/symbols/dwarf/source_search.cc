@@ -139,7 +139,7 @@ std::vector<Spot> SourceSearch::find(Finder finder, bool only_inlined) {
       }
       // Every unit that uses a function of a C++ header describes the one copy that is kept.
       if (definitions.empty() || !seen.insert(copies[0].entry.address).second) continue;
-      if (!patched) patched = info_.file().arm_table("__jump_table");
+      if (!patched) patched = info_.file().absolute_table("__jump_table");
       const FunctionBody body(info_, copies, *patched);
       for (const Definition& definition : definitions) {
         for (Spot& spot : (body.*finder)(definition)) {

@@ -15,13 +15,14 @@ class Writer {
   Writer(const Fd& file, const arch::Architecture& cpu) {
     elf_version(EV_CURRENT);
     elf_.reset(elf_begin(file.get(), ELF_C_WRITE, nullptr));
-    check(gelf_newehdr(elf_.get(), cpu.word_size == 8 ? ELFCLASS64 : ELFCLASS32) != nullptr);
+    check(gelf_newehdr(elf_.get(), cpu.word_size == sizeof(Elf64_Addr) ? ELFCLASS64 : ELFCLASS32) !=
+          nullptr);
     check(gelf_getehdr(elf_.get(), &header_) != nullptr);
     header_.e_ident[EI_DATA] = ELFDATA2LSB;
     header_.e_type = ET_EXEC;
     header_.e_machine = cpu.elf_machine;
     header_.e_version = EV_CURRENT;
-    header_.e_flags = cpu.cpu == arch::Cpu::Arm ? EF_ARM_EABI_VER5 : 0;
+    header_.e_flags = arch::host_traits(cpu).elf_flags;
   }
 
   void write(const ImageParts& parts) {

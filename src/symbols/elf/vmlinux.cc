@@ -43,6 +43,11 @@ std::string_view string_at(std::string_view strings, uint64_t offset) {
   return strings.substr(0, strings.find('\0'));
 }
 
+bool is_kind(const arch::Architecture& cpu, uint64_t type, arch::RelocationType::Kind kind) {
+  const arch::RelocationType* known = arch::host_traits(cpu).relocation(type);
+  return known != nullptr && known->kind == kind;
+}
+
 // libelf shows a file that has lost its section headers as one with no sections.
 template <class Header>
 bool holds_section_headers(std::string_view start, uint64_t file_size) {
@@ -104,7 +109,7 @@ void Vmlinux::check_header(std::string_view start, uint64_t file_size) {
   GElf_Ehdr header;
   if (gelf_getehdr(elf(), &header) == nullptr) throw damaged(path_);
   cpu_ = arch::architecture_of_elf(header.e_machine);
-  if (cpu_ == nullptr || is_64_bit != (cpu_->word_size == 8)) {
+  if (cpu_ == nullptr || cpu_->word_size != (is_64_bit ? sizeof(Elf64_Addr) : sizeof(Elf32_Addr))) {
     const char* machine = dwelf_elf_e_machine_string(header.e_machine);
     throw Failure(
         fmt::format("{} is built for {}, not for arm or arm64", is_program() ? program_ : path_,
@@ -118,8 +123,8 @@ void Vmlinux::check_header(std::string_view start, uint64_t file_size) {
         fmt::format("{} is a module, an object file or a core dump, not a vmlinux", path_),
         {kWhereVmlinuxIs});
   }
-  has_old_abi_ = cpu_->cpu == arch::Cpu::Arm && EF_ARM_EABI_VERSION(header.e_flags) == 0;
-  passes_floats_apart_ = is_program() && (header.e_flags & EF_ARM_ABI_FLOAT_HARD) != 0;
+  has_old_abi_ = arch::host_traits(*cpu_).has_old_abi(header.e_flags);
+  if (is_program()) floats_ = arch::host_traits(*cpu_).floats(header.e_flags);
 }
 
 void Vmlinux::read_sections(uint64_t file_size) {
@@ -239,10 +244,10 @@ const std::map<uint64_t, std::string_view>& Vmlinux::got() const {
       uint64_t info = 0;
       std::memcpy(&address, &entries[at], word);
       std::memcpy(&info, &entries[at + word], word);
-      const uint64_t type = word == 4 ? ELF32_R_TYPE(info) : ELF64_R_TYPE(info);
-      const auto index = static_cast<int>(word == 4 ? ELF32_R_SYM(info) : ELF64_R_SYM(info));
-      const bool is_slot = word == 4 ? type == R_ARM_GLOB_DAT || type == R_ARM_JUMP_SLOT
-                                     : type == R_AARCH64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT;
+      const bool is_elf32 = word == sizeof(Elf32_Addr);
+      const uint64_t type = is_elf32 ? ELF32_R_TYPE(info) : ELF64_R_TYPE(info);
+      const auto index = static_cast<int>(is_elf32 ? ELF32_R_SYM(info) : ELF64_R_SYM(info));
+      const bool is_slot = is_kind(*cpu_, type, arch::RelocationType::Kind::GotSlot);
       GElf_Sym symbol;
       if (is_slot && gelf_getsym(elf_getdata(table->handle, nullptr), index, &symbol) != nullptr) {
         slots[address] = string_at(names, symbol.st_name);
@@ -296,7 +301,7 @@ void Vmlinux::read_symbols() const {
     if (type == STT_FUNC || type == STT_GNU_IFUNC) {
       symbol.kind = Symbol::Kind::Function;
       symbol.is_thumb = (entry.st_value & 1) != 0;
-      entry.st_value &= ~uint64_t{1};
+      entry.st_value = arch::code_address(entry.st_value);
     } else if (type == STT_NOTYPE && (flags & SHF_EXECINSTR) != 0) {
       symbol.kind = Symbol::Kind::Label;
     }
@@ -344,26 +349,26 @@ std::vector<TextOffset> Vmlinux::code_table(std::string_view start, std::string_
       words_at(table, (address_of(last->offset).value - table.value) / cpu_->word_size);
   std::vector<TextOffset> offsets;
   for (const uint64_t word : words) {
-    if (word != 0) offsets.push_back(offset_of({word & ~uint64_t{1}}));
+    if (word != 0) offsets.push_back(offset_of({arch::code_address(word)}));
   }
   std::ranges::sort(offsets);
   return offsets;
 }
 
-std::vector<TextOffset> Vmlinux::arm_table(const std::string& section) const {
-  if (cpu_->cpu != arch::Cpu::Arm) return {};
+std::vector<TextOffset> Vmlinux::absolute_table(const std::string& section) const {
+  if (!cpu_->kernel.has_absolute_tables) return {};
   return code_table("__start_" + section, "__stop_" + section);
 }
 
-// A relocatable arm64 kernel is linked with zeros in place of its pointers.
+// Where relocations have addends, a relocatable file is linked with zeros in place of its pointers.
 void Vmlinux::relocate(LinkAddress table, std::vector<uint64_t>& words) const {
-  if (cpu_->cpu != arch::Cpu::Arm64) return;
   const std::string_view relocations = section(".rela.dyn");
   for (size_t i = 0; i < relocations.size() / sizeof(Elf64_Rela); ++i) {
     Elf64_Rela relocation;
     std::memcpy(&relocation, &relocations[i * sizeof relocation], sizeof relocation);
     const uint64_t index = (relocation.r_offset - table.value) / sizeof(uint64_t);
-    if (index < words.size() && ELF64_R_TYPE(relocation.r_info) == R_AARCH64_RELATIVE) {
+    if (index < words.size() &&
+        is_kind(*cpu_, ELF64_R_TYPE(relocation.r_info), arch::RelocationType::Kind::LoadBias)) {
       words[index] = relocation.r_addend;
     }
   }

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "arch/cpu.h"
+#include "arch/host/cpu.h"
 #include "base/file.h"
 #include "symbols/elf/address.h"
 #include "symbols/elf/symbol_table.h"
@@ -38,7 +38,7 @@ class Vmlinux {
   const arch::Architecture& cpu() const { return *cpu_; }
   // The old 32-bit ABI lays out arguments differently.
   bool has_old_abi() const { return has_old_abi_; }
-  bool passes_floats_apart() const { return passes_floats_apart_; }  // On 32-bit ARM.
+  arch::Floats floats() const { return floats_; }
   Elf* elf() const { return elf_.get(); }
 
   std::string build_id() const;  // Empty if it has none.
@@ -65,8 +65,8 @@ class Vmlinux {
   std::vector<uint64_t> words_at(LinkAddress address, size_t count) const;
   // The code addresses in the table between two symbols, in order of address.
   std::vector<TextOffset> code_table(std::string_view start, std::string_view stop) const;
-  // The same for a section such as __ex_table, which holds whole addresses only on 32-bit ARM.
-  std::vector<TextOffset> arm_table(const std::string& section) const;
+  // The same for a section such as __ex_table, if this CPU keeps whole addresses there.
+  std::vector<TextOffset> absolute_table(const std::string& section) const;
 
  private:
   struct Section {
@@ -96,7 +96,7 @@ class Vmlinux {
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
   const arch::Architecture* cpu_ = nullptr;
   bool has_old_abi_ = false;
-  bool passes_floats_apart_ = false;
+  arch::Floats floats_ = arch::Floats::Soft;
   std::vector<Section> sections_;  // By index.
   mutable std::optional<SymbolTable> symbols_;
   mutable std::vector<Symbol> indirect_functions_;

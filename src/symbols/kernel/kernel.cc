@@ -30,10 +30,6 @@ namespace {
 using Reason = Unreadable::Reason;
 
 constexpr size_t kMaxConfigSize = size_t{4} << 20;
-// What the 32-bit return trampoline pushes: a whole pt_regs since Linux 5.16, r0 to r11 before.
-constexpr uint32_t kReturnFrame = 64;
-constexpr uint32_t kOlderReturnFrame = 48;
-
 std::string describe(const std::string& release, const std::string& build_id) {
   return fmt::format("{}, {}", release.empty() ? "an unknown release" : printable(release),
                      build_id.empty() ? "with no build id" : "build id " + printable(build_id));
@@ -303,10 +299,11 @@ std::optional<Kernel::Located> Kernel::locate(TextOffset address) {
 }
 
 uint32_t Kernel::return_frame_size() {
-  if (identity().cpu != arch::Cpu::Arm) return 0;
+  const arch::KernelTraits& traits = arch::traits(identity().cpu).kernel;
+  if (traits.kretprobe_has_sp()) return 0;
   const bool is_older = symbols().find("__kretprobe_trampoline") == nullptr &&
                         symbols().find("kretprobe_trampoline") != nullptr;
-  return is_older ? kOlderReturnFrame : kReturnFrame;
+  return is_older ? traits.older_kretprobe_frame : traits.kretprobe_frame;
 }
 
 const ProbeRules& Kernel::probe_rules() {

@@ -90,7 +90,8 @@ class Linker {
   Linker(Elf* elf, const std::string& path, ImageParts& parts)
       : elf_(elf), path_(path), parts_(parts), sections_(sections_of(elf, path)) {
     GElf_Ehdr header;
-    is_arm_ = gelf_getehdr(elf, &header) != nullptr && header.e_machine == EM_ARM;
+    if (gelf_getehdr(elf, &header) != nullptr) cpu_ = arch::architecture_of_elf(header.e_machine);
+    if (cpu_ == nullptr) throw damaged(path);
     const auto table = std::ranges::find(sections_, uint32_t{SHT_SYMTAB},
                                          [](const Section& each) { return each.header.sh_type; });
     if (table == sections_.end()) throw Failure(path + " is stripped: it has no symbols");
@@ -199,13 +200,11 @@ class Linker {
 
   // Those that make addresses and offsets. The rest complete instructions, which nothing here runs.
   Patch patch_for(uint32_t type) const {
-    if (is_arm_) {
-      if (type == R_ARM_ABS32 || type == R_ARM_TARGET1) return {4};
-      return type == R_ARM_REL32 ? Patch{4, true} : Patch{};
-    }
-    if (type == R_AARCH64_ABS32 || type == R_AARCH64_PREL32) return {4, type == R_AARCH64_PREL32};
-    if (type == R_AARCH64_ABS64 || type == R_AARCH64_PREL64) return {8, type == R_AARCH64_PREL64};
-    return {};
+    using Kind = arch::RelocationType::Kind;
+    const arch::RelocationType* known = arch::host_traits(*cpu_).relocation(type);
+    if (known == nullptr || (known->kind != Kind::Absolute && known->kind != Kind::PcRelative))
+      return {};
+    return {known->size, known->kind == Kind::PcRelative};
   }
 
   void relocate(const Section& table, ImageParts::Section& target,
@@ -243,7 +242,7 @@ class Linker {
   std::vector<Section> sections_;
   Elf_Data* symbols_ = nullptr;
   size_t names_ = 0;
-  bool is_arm_ = false;
+  const arch::Architecture* cpu_ = nullptr;
 };
 
 }  // namespace

@@ -64,7 +64,7 @@ ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file)
   faulty_pop_ = is_faulty("t16_emulate_pop_nopc") || is_faulty("t16_emulate_pop_pc");
   blacklist_ = file->code_table("__start_kprobe_blacklist", "__stop_kprobe_blacklist");
   // arm64 refuses these itself. 32-bit ARM runs a copy, whose fault finds no fixup and is fatal.
-  may_fault_ = file->arm_table("__ex_table");
+  may_fault_ = file->absolute_table("__ex_table");
   // The kernel has this check unless it was built with CONFIG_KPROBE_EVENTS_ON_NOTRACE.
   if (symbols.find("__within_notrace_func") != nullptr) {
     ftrace_calls_ = file->code_table("__start_mcount_loc", "__stop_mcount_loc");

@@ -28,7 +28,7 @@ constexpr int kMaxLinks = 40;
 constexpr const char* kDebugFolder = "/usr/lib/debug";
 
 // What one file on the host has to offer.
-struct Survey {
+struct ElfSummary {
   uint16_t machine = 0;  // 0 unless it is an ELF file.
   std::string build_id;
   std::string debug_link;
@@ -60,8 +60,8 @@ bool has_checksum(std::string_view bytes, const BoardFile& file) {
   return bytes.size() == file.size && sum.value() == file.checksum;
 }
 
-Survey survey(const std::string& path, bool sums_code = false) {
-  Survey found;
+ElfSummary summarize(const std::string& path, bool sums_code = false) {
+  ElfSummary found;
   std::error_code unreadable;
   if (!fs::is_regular_file(path, unreadable)) return found;
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -204,7 +204,7 @@ class UserFiles::Search {
   }
 
   bool take_unmarked(const std::string& path) {
-    const Survey found = survey(path, true);
+    const ElfSummary found = summarize(path, true);
     if (!found.has_code || !found.build_id.empty()) return false;
     if (!wanted_code_.empty() && found.code_fingerprint != wanted_code_) return false;
     code_checksum_ = found.code_checksum;
@@ -249,7 +249,7 @@ class UserFiles::Search {
   }
 
   void follow_debug_link() {
-    const Survey code = survey(copy_.code);
+    const ElfSummary code = summarize(copy_.code);
     if (code.debug_link.empty()) return;
     const std::string beside = fs::path(copy_.code).replace_filename("");
     const std::string folder = fs::path(path_).replace_filename("");
@@ -285,7 +285,8 @@ class UserFiles::Search {
     if (file.size > fetching_.largest) return true;
     const std::optional<std::string> bytes = sources_.read_board_file(file.path);
     if (!bytes) return true;
-    if (bytes->size() != file.size || survey(in_memory(*bytes)).build_id != build_id_) return false;
+    if (bytes->size() != file.size || summarize(in_memory(*bytes)).build_id != build_id_)
+      return false;
     files_.uncached_.pop_back();
     consider(keep(*bytes, cached_.empty() ? "" : cached_ + ending), false);
     return true;
@@ -303,7 +304,7 @@ class UserFiles::Search {
     return write_all(file.get(), bytes) ? fmt::format("/proc/self/fd/{}", file.get()) : "";
   }
 
-  bool is_same_build(const std::string& path, const Survey& found,
+  bool is_same_build(const std::string& path, const ElfSummary& found,
                      std::optional<uint32_t> link_checksum) const {
     if (!build_id_.empty() || !found.build_id.empty()) return found.build_id == build_id_;
     if (found.has_code) return found.code_checksum == code_checksum_;
@@ -315,7 +316,7 @@ class UserFiles::Search {
   void consider(const std::string& path, bool should_match,
                 std::optional<uint32_t> link_checksum = {}) {
     if (path.empty() || (knowledge_ == 2 && !copy_.code.empty())) return;
-    const Survey found = survey(path, build_id_.empty());
+    const ElfSummary found = summarize(path, build_id_.empty());
     if (found.machine == 0) return;
     if (is_same_build(path, found, link_checksum)) return take(path, found);
     if (!should_match) return;
@@ -328,7 +329,7 @@ class UserFiles::Search {
     if (std::ranges::count(copy_.mismatches, why) == 0) copy_.mismatches.push_back(why);
   }
 
-  void take(const std::string& path, const Survey& found) {
+  void take(const std::string& path, const ElfSummary& found) {
     const bool knows_more = found.knowledge > knowledge_;
     if (found.has_code && (copy_.code.empty() || knows_more)) copy_.code = path;
     if (!knows_more) return;
@@ -364,7 +365,7 @@ std::optional<BoardFile> UserFiles::identify(const std::string& name) const {
     const std::string path = follow_links(sources_.sysroot, is_command ? folder + name : name);
     std::error_code unreadable;
     if (!fs::is_regular_file(sources_.sysroot + path, unreadable)) continue;
-    const Survey found = survey(sources_.sysroot + path);
+    const ElfSummary found = summarize(sources_.sysroot + path);
     return BoardFile{path, found.build_id, found.machine};
   }
   return std::nullopt;
@@ -381,7 +382,7 @@ std::vector<BoardFile> UserFiles::replaced_at(const std::string& path, uint32_t 
 }
 
 BoardFile UserFiles::identify_on_host(const std::string& path) const {
-  const Survey found = survey(path);
+  const ElfSummary found = summarize(path);
   return {path, found.build_id, found.machine};
 }
 
@@ -408,6 +409,6 @@ std::string UserFiles::pushed(const std::string& name) const {
   return "";
 }
 
-std::string build_id_of(const std::string& path) { return survey(path).build_id; }
+std::string build_id_of(const std::string& path) { return summarize(path).build_id; }
 
 }  // namespace boardtap::symbols

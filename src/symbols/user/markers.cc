@@ -44,33 +44,20 @@ std::optional<int64_t> number_in(std::string text) {
   return !text.empty() && *end == '\0' && errno == 0 ? std::optional(number) : std::nullopt;
 }
 
-std::optional<uint32_t> register_in(const std::string& text, const arch::Architecture& cpu) {
-  if (text == "sp") return cpu.registers.sp;
-  const bool is_arm = cpu.word_size == 4;
-  constexpr std::string_view kNamed[] = {"sb", "sl", "fp", "ip", "sp", "lr"};
-  if (const auto* found = std::ranges::find(kNamed, text); is_arm && found != std::end(kNamed)) {
-    return 9 + (found - kNamed);
-  }
-  if (is_arm ? !text.starts_with('r') : !text.starts_with('x') && !text.starts_with('w')) return {};
-  const std::optional<int64_t> number = number_in(text.substr(1));
-  if (!number || *number < 0 || *number >= cpu.registers.sp) return std::nullopt;
-  return *number;
-}
-
 // "x0", "x0, 8", "r0, #-8", "x0, x1, lsl 2" or "x0, w1, sxtw 2"
-std::optional<Expression> address_in(std::string_view text, const arch::Architecture& cpu) {
+std::optional<Expression> address_in(std::string_view text, const arch::HostTraits& cpu) {
   std::vector<std::string> words;
   for (size_t at = 0; (at = text.find_first_not_of(", ", at)) != std::string_view::npos;) {
     at += words.emplace_back(text.substr(at, text.find_first_of(", ", at) - at)).size();
   }
-  const auto base = words.empty() ? std::nullopt : register_in(words[0], cpu);
+  const auto base = words.empty() ? std::nullopt : cpu.register_named(words[0]);
   if (!base || words.size() > 4) return std::nullopt;
   Expression start = Expression::register_word(*base);
   if (words.size() == 1) return start;
   if (const std::optional<int64_t> offset = number_in(words[1]); offset && words.size() == 2) {
     return Expression::binary(Op::Add, std::move(start), *offset);
   }
-  const std::optional<uint32_t> number = register_in(words[1], cpu);
+  const std::optional<uint32_t> number = cpu.register_named(words[1]);
   const std::string how = words.size() > 2 ? words[2] : "lsl";
   const std::optional<int64_t> shift = words.size() > 3 ? number_in(words[3]) : 0;
   const bool is_narrow = how == "sxtw" || how == "uxtw";
@@ -106,7 +93,7 @@ std::vector<Marker> markers_in(const Vmlinux& file) {
     // The linker leaves 0 for what it has discarded, and prelink moves all but the notes.
     if (addresses[0] == 0) continue;
     const uint64_t moved = base ? base->start - addresses[1] : 0;
-    Marker marker{.address = {(addresses[0] + moved) & ~uint64_t{1}},
+    Marker marker{.address = {arch::code_address(addresses[0] + moved)},
                   .semaphore = {addresses[2] != 0 ? addresses[2] + moved : 0}};
     marker.provider = take_string(body);
     marker.name = take_string(body);
@@ -127,16 +114,17 @@ std::optional<Expression> marker_argument(std::string_view text, const arch::Arc
   const auto bytes = static_cast<uint32_t>(std::abs(*size));
   if (!std::has_single_bit(bytes)) return std::nullopt;
 
+  const arch::HostTraits& host = arch::host_traits(cpu);
   if (text.starts_with('[') && text.ends_with(']')) {
-    std::optional<Expression> address = address_in(text.substr(1, text.size() - 2), cpu);
+    std::optional<Expression> address = address_in(text.substr(1, text.size() - 2), host);
     if (!address) return std::nullopt;
     return Expression::read(std::move(*address), bytes, is_signed);
   }
-  if (text == "xzr" || text == "wzr") return Expression::constant(0);
+  if (std::ranges::count(host.zero_registers, text) > 0) return Expression::constant(0);
   if (const std::optional<int64_t> constant = number_in(std::string(text))) {
     return extract_bits(Expression::constant(*constant), 0, bytes * 8, is_signed);
   }
-  const std::optional<uint32_t> number = register_in(std::string(text), cpu);
+  const std::optional<uint32_t> number = host.register_named(text);
   if (!number) return std::nullopt;
   Expression value = Expression::register_word(*number);
   if (bytes > cpu.word_size) {

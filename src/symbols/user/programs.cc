@@ -19,16 +19,7 @@ namespace fs = std::filesystem;
 using Reason = Unreadable::Reason;
 
 constexpr size_t kMaxMatches = 4096;
-constexpr const char* kLibraryFolders[] = {"/lib/aarch64-linux-gnu",
-                                           "/lib/arm-linux-gnueabihf",
-                                           "/lib/arm-linux-gnueabi",
-                                           "/usr/lib/aarch64-linux-gnu",
-                                           "/usr/lib/arm-linux-gnueabihf",
-                                           "/usr/lib/arm-linux-gnueabi",
-                                           "/lib64",
-                                           "/usr/lib64",
-                                           "/lib",
-                                           "/usr/local/lib",
+constexpr const char* kLibraryFolders[] = {"/lib64", "/usr/lib64", "/lib", "/usr/local/lib",
                                            "/usr/lib"};
 
 std::vector<std::string> parts_of(std::string_view text, std::string_view separators) {
@@ -101,10 +92,12 @@ Program& Programs::open(const BoardFile& file) {
     throw Failure(fmt::format("the workstation's copy of {} is of another build", file.path),
                   notes);
   }
-  const arch::Cpu kernel = sources_.board ? sources_.board->cpu : sources_.cpu;
-  if (kernel == arch::Cpu::Arm && program->word_size() == 8) {
-    throw Failure(
-        fmt::format("{} is an arm64 program, and the board's kernel is 32-bit", file.path));
+  const arch::Architecture* kernel =
+      arch::architecture(sources_.board ? sources_.board->cpu : sources_.cpu);
+  const arch::Architecture& own = program->file().cpu();
+  if (kernel != nullptr && own.cpu != kernel->cpu && own.cpu != kernel->compat) {
+    throw Failure(fmt::format("{} is an {} program, and the board's kernel is {}-bit", file.path,
+                              own.name, 8 * kernel->word_size));
   }
   return *(opened_[file.path] = std::move(program));
 }
@@ -258,6 +251,11 @@ std::optional<BoardFile> Programs::locate_library(Program& user, const std::stri
   for (const std::string& path : listed_libraries(user)) {
     if (path.ends_with('/')) paths.push_back(path + name);
     if (name_in(path) == name) paths.push_back(path);
+  }
+  for (const char* parent : {"/lib", "/usr/lib"}) {
+    for (const char* folder : arch::host_traits(user.file().cpu()).multiarch_folders) {
+      paths.push_back(fs::path(parent) / folder / name);
+    }
   }
   for (const char* folder : kLibraryFolders) paths.push_back(fs::path(folder) / name);
   for (const std::string& path : paths) {

@@ -56,7 +56,7 @@ arch::Floats floats_of(const DebugInfo& info, Dwarf_Die function) {
   for (const Dwarf_Die& child : Children(origin_of(function))) {
     if (tag_of(child) == DW_TAG_unspecified_parameters) return arch::Floats::Soft;
   }
-  return info.file().passes_floats_apart() ? arch::Floats::Hard : arch::Floats::Soft;
+  return info.file().floats();
 }
 
 // A template's variable parameters are gathered in a pack.
