@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compile/capture/known.h"
+#include "compile/capture/value_set.h"
 #include "compile/ir/ir.h"
 #include "wire/plan/capture_plan.h"
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 #include <optional>
 #include <utility>
 
+#include "compile/dataflow/backward.h"
 #include "compile/ir/effects.h"
 
 namespace boardtap::compile::capture {
@@ -92,73 +92,37 @@ HitFilter compared(const Term& term, Relation relation, int64_t number) {
           relation,    number};
 }
 
-class Filterer {
+// The fact is the condition under which the rest of the handler may have an effect.
+class FilterAnalysis : public dataflow::Backward<HitFilter> {
  public:
-  explicit Filterer(const Survey& survey) : survey_(survey) {}
-
-  // When running `node`, and then what acts if `after` holds, may act.
-  HitFilter acts(const Node& node, HitFilter after) {
-    switch (node.op) {
-      case Op::Block:
-        at_labels_[node.index] = after;
-        return acts(node.args[0], std::move(after));
-      case Op::Leave:
-        return at_labels_.at(node.index);
-      case Op::If:
-        return branch(node.args[0], acts(node.args[1], after), acts(node.args[2], after));
-      case Op::ReadNumber:
-        after = either(faults(node), std::move(after));
-        break;
-      case Op::SetLocal:
-      case Op::Step:
-        break;
-      case Op::Try:
-      case Op::Loop:
-      case Op::Foreach:
-        return always();
-      default:
-        if (has_effect(node) || may_fail(node)) after = always();
-    }
-    for (size_t i = node.args.size(); i-- > 0;) after = acts(node.args[i], std::move(after));
-    return after;
-  }
+  explicit FilterAnalysis(const HandlerValues& found) : Backward(always()), found_(found) {}
 
  private:
+  HitFilter transfer(const Node& node, HitFilter after) const override {
+    if (node.op == Op::ReadNumber) return either(faults(node), std::move(after));
+    const bool is_internal = node.op == Op::SetLocal || node.op == Op::Step;
+    return !is_internal && (has_effect(node) || may_fail(node)) ? always() : after;
+  }
+
+  HitFilter join(const Node& test, const HitFilter& then,
+                 const HitFilter& otherwise) const override {
+    return either(both(may_be(test, true), then), both(may_be(test, false), otherwise));
+  }
+
   const Term* term_of(const Node& node) const {
-    const auto found = survey_.values.find(&node);
-    const Term* term = found != survey_.values.end() ? found->second.only() : nullptr;
+    const auto entry = found_.values.find(&node);
+    const Term* term = entry != found_.values.end() ? entry->second.only() : nullptr;
     const bool is_plain =
         term != nullptr && term->is_exact && (term->offset == 0 || term->source == Source::Zero);
     return is_plain ? term : nullptr;
   }
 
   HitFilter faults(const Node& read) const {
-    const auto found = survey_.reads.find(&read);
-    if (found == survey_.reads.end() || survey_.values.at(read.args.data()).only() == nullptr) {
+    const auto entry = found_.reads.find(&read);
+    if (entry == found_.reads.end() || found_.values.at(read.args.data()).only() == nullptr) {
       return always();
     }
-    return {.kind = Kind::Faults, .fetch = *found->second.begin()};
-  }
-
-  // As acts(), for a condition and the two ways on from it.
-  HitFilter branch(const Node& test, const HitFilter& then, const HitFilter& otherwise) {
-    if (test.op == Op::Number) return test.number != 0 ? then : otherwise;
-    if (test.op == Op::If) {
-      return branch(test.args[0], branch(test.args[1], then, otherwise),
-                    branch(test.args[2], then, otherwise));
-    }
-    if (test.op == Op::Sequence) {
-      HitFilter after = branch(test.args.back(), then, otherwise);
-      for (size_t i = test.args.size() - 1; i-- > 0;) after = acts(test.args[i], std::move(after));
-      return after;
-    }
-    const bool is_equal = test.op == Op::Equal;
-    if ((is_equal || test.op == Op::NotEqual) && test.args[1].op == Op::Number &&
-        test.args[1].number == 0) {
-      return branch(test.args[0], is_equal ? otherwise : then, is_equal ? then : otherwise);
-    }
-    if (then == otherwise) return acts(test, then);
-    return acts(test, either(both(may_be(test, true), then), both(may_be(test, false), otherwise)));
+    return {.kind = Kind::Faults, .fetch = *entry->second.begin()};
   }
 
   // When a value or a comparison may come out as `truth`.
@@ -190,16 +154,15 @@ class Filterer {
     return b->source == Source::Zero ? compared(*a, relation, b->offset) : always();
   }
 
-  const Survey& survey_;
-  std::map<uint32_t, HitFilter> at_labels_;
+  const HandlerValues& found_;
 };
 
 }  // namespace
 
 HitFilter either(HitFilter a, HitFilter b) { return joined(Kind::Any, std::move(a), std::move(b)); }
 
-HitFilter filter_of(const Node& body, const Survey& survey) {
-  return Filterer(survey).acts(body, never());
+HitFilter filter_of(const Node& body, const HandlerValues& found) {
+  return FilterAnalysis(found).before(body, never());
 }
 
 }  // namespace boardtap::compile::capture

@@ -9,7 +9,7 @@
 #include "compile/bytecode.h"
 #include "compile/capture/fetches.h"
 #include "compile/capture/filter.h"
-#include "compile/capture/survey.h"
+#include "compile/capture/value_analysis.h"
 #include "compile/ir/build.h"
 #include "compile/ir/effects.h"
 #include "compile/ir/placed_failure.h"
@@ -41,7 +41,7 @@ class ProbeBuilder {
   std::optional<std::vector<wire::Fetch>> fetches_with(const ir::Handler& handler) const {
     Fetches trial = fetches_;
     try {
-      survey(handler.code, program_, trial);
+      analyze_values(handler.code, program_, trial);
     } catch (const PlacedFailure&) {
       return std::nullopt;
     }
@@ -55,7 +55,7 @@ class ProbeBuilder {
       if (reads_probe(node) && node.place == wire::kNoPlace) node.place = handler.place;
     });
     note_context(handler);
-    const Survey found = survey(handler.code, program_, fetches_);
+    const HandlerValues found = analyze_values(handler.code, program_, fetches_);
     probe_.handlers.push_back(number);
     // The kernel would compare all of a name that the script sees only the start of.
     // A uprobe shows a failed read as a 0, which a filter would take for a value.
@@ -80,7 +80,7 @@ class ProbeBuilder {
     }
     ir::Function reads;
     reads.body = ir::statements(register_at_trigger(cpu, 7, 4), register_at_trigger(cpu, 12, 4));
-    survey(reads, program_, fetches_);
+    analyze_values(reads, program_, fetches_);
   }
 
   void note_context(const ir::Handler& handler) {
@@ -119,8 +119,8 @@ class ProbeBuilder {
     return node;
   }
 
-  // In place, since the survey knows nodes by their addresses.
-  void rewrite(Node& node, ir::Function& code, const Survey& found) {
+  // In place, since the analysis knows nodes by their addresses.
+  void rewrite(Node& node, ir::Function& code, const HandlerValues& found) {
     for (Node& arg : node.args) rewrite(arg, code, found);
     if (!reads_probe(node)) return;
     if (node.op == Op::Frame) {
@@ -133,7 +133,7 @@ class ProbeBuilder {
   }
 
   // The VM still works out the address, which tells the agent which fetch is meant.
-  Node read(Node& node, ir::Function& code, const Survey& found) {
+  Node read(Node& node, ir::Function& code, const HandlerValues& found) {
     wire::CaptureSlot slot{node.user ? SlotKind::UserRead : SlotKind::KernelRead};
     if (const auto fetches = found.reads.find(&node); fetches != found.reads.end()) {
       slot.fetches.assign(fetches->second.begin(), fetches->second.end());

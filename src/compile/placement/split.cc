@@ -1,14 +1,10 @@
+// A binding-time analysis: each value is either one that the kernel has at the probe, or opaque.
 #include "compile/placement/split.h"
 
-#include <algorithm>
 #include <memory>
-#include <optional>
 #include <string>
-#include <utility>
 
-#include "compile/ir/build.h"
-#include "compile/ir/effects.h"
-#include "compile/ir/placed_failure.h"
+#include "compile/dataflow/forward.h"
 #include "wire/runtime/record.h"
 
 namespace boardtap::compile {
@@ -18,51 +14,23 @@ using ir::Node;
 using ir::Op;
 using ir::Type;
 using wire::Intrinsic;
-using wire::Sharing;
 
-// Loops and try blocks are cut on trial, and again if that fails, so nesting multiplies the work.
-constexpr size_t kMaxVisits = 2'000'000;
+// Why the kernel does not have a value. Null if it does.
+using Opaque = std::shared_ptr<const std::string>;
 
-// Why the kernel does not know a value. Null if it does.
-using Unknown = std::shared_ptr<const std::string>;
+Opaque because(std::string why) { return std::make_shared<const std::string>(std::move(why)); }
 
-Unknown unknown(std::string why) { return std::make_shared<const std::string>(std::move(why)); }
-
-void merge(std::vector<Unknown>& into, const std::vector<Unknown>& other) {
-  for (size_t i = 0; i < other.size(); i++) {
-    if (!into[i]) into[i] = other[i];
-  }
-}
-
+// The two halves of one node.
 struct Cut {
-  Node kernel;  // Has the value unless it is unknown. Then it is a statement.
+  Node kernel;  // Has the value unless that is opaque. Then it is a statement.
   Node vm;
-  Unknown unknown;
-};
-
-// A Block, or a region that only the kernel half has.
-struct Scope {
-  uint32_t label = 0;
-  // Set once the VM may or may not be running what the kernel runs here. From then on neither a
-  // jump nor a failure may take the kernel past the end of the scope.
-  Unknown guessing;
-  std::vector<Unknown> at_leaves;
-};
-
-// All that a trial cut changes.
-struct Flow {
-  std::vector<Unknown> locals;
-  std::vector<Unknown> ever;  // What has been unknown at any point so far.
-  std::vector<Scope> scopes;
-  std::set<uint32_t> withdrawn;
-  std::optional<PlacedFailure> failure;
-  uint32_t hidden_failures = 0;  // Points at which the VM may fail without the kernel knowing.
+  Opaque opaque;
 };
 
 Node keep() { return ir::make(Op::Keep, Type::Void); }
 Node give_up() { return ir::intrinsic(Intrinsic::Error, ir::string("")); }
-Node shielded(Node body) {
-  return ir::indexed(Op::Try, Type::Void, ir::kNone, std::move(body), keep());
+Node catching(Node body, Node handler = keep()) {
+  return ir::indexed(Op::Try, Type::Void, ir::kNone, std::move(body), std::move(handler));
 }
 
 Node with_args(const Node& node, std::vector<Node> args) {
@@ -70,34 +38,38 @@ Node with_args(const Node& node, std::vector<Node> args) {
           node.text, node.is_signed, node.user,       node.place};
 }
 
-class Splitter {
+// Its facts are Halves::withdrawn.
+class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
  public:
   Splitter(const ir::Function& handler, const ir::Program& program,
            const std::vector<Share>& shares, const wire::Features& features)
-      : handler_(handler),
-        program_(program),
+      : Forward(handler, program, dataflow::DeadCode::Visit, {}),
         shares_(shares),
-        features_(features),
-        next_label_(ir::unused_label(handler.body)) {}
+        features_(features) {}
 
-  Halves run() {
-    Halves halves{.kernel = {.locals = handler_.locals}};
-    round_ = ir::add_local(halves.kernel, Type::Long);
+  Halves run(const ir::Function& handler) {
+    Halves halves{.kernel = {.locals = handler.locals}};
+    iteration_ = ir::add_local(halves.kernel, Type::Long);
     halves.vm.locals = halves.kernel.locals;
-    flow_.locals.resize(handler_.locals.size());
-    flow_.ever = flow_.locals;
-    Cut body = cut(handler_.body);
-    if (flow_.failure && flow_.withdrawn.empty()) throw PlacedFailure(*flow_.failure);
-    halves.kernel.body = shielded(std::move(body.kernel));
+    Cut body = visit(handler.body);
+    if (state_.refusal && state_.facts.empty()) throw PlacedFailure(*state_.refusal);
+    halves.kernel.body = catching(std::move(body.kernel));
     halves.vm.body = std::move(body.vm);
-    halves.withdrawn = std::move(flow_.withdrawn);
+    halves.withdrawn = std::move(state_.facts);
     return halves;
   }
 
  private:
-  Sharing sharing_of(const Node& node) const {
-    const auto global = global_of(node, program_);
-    return global ? shares_[*global].sharing : Sharing::None;
+  Opaque value_of(const Cut& cut) const override { return cut.opaque; }
+  Opaque join(const Opaque& a, const Opaque& b) const override { return a ? a : b; }
+  bool is_opaque(const Opaque& value) const override { return value != nullptr; }
+  size_t problems() const override { return Forward::problems() + state_.facts.size(); }
+
+  Opaque unknown_in(const Node& node) const override {
+    if (node.op == Op::Try) return because("it depends on an error that only the agent sees");
+    if (node.op == Op::Foreach) return because("it comes from a foreach");
+    return because(in_loop_ ? "it changes in an inner loop whose rounds only the agent can count"
+                            : "it changes in a loop");
   }
 
   std::optional<std::string> obstacle(const Node& node) const {
@@ -111,71 +83,23 @@ class Splitter {
 
   // Only the kernel has the answer, so it must be captured.
   bool is_source(const Node& node) const {
-    return reads_probe(node) || sharing_of(node) == Sharing::Thread;
-  }
-
-  bool has_source(const Node& tree) const {
-    return ir::any_of(tree, [&](const Node& node) { return is_source(node); });
+    const auto global = global_of(node, program_);
+    return reads_probe(node) || (global && shares_[*global].sharing == wire::Sharing::Thread);
   }
 
   // An expression that the kernel can work out alone, of which the VM needs only the value.
-  bool is_closed(const Node& tree) const {
-    return tree.type != Type::Void && !ir::any_of(tree, [&](const Node& node) {
-             return has_effect(node) || (node.op == Op::Local && flow_.locals[node.index]) ||
-                    obstacle(node);
-           });
-  }
-
-  Unknown guessing() const {
-    for (const Scope& scope : flow_.scopes) {
-      if (scope.guessing) return scope.guessing;
-    }
-    return nullptr;
-  }
-
-  void assign(uint32_t local, const Unknown& why) {
-    flow_.locals[local] = why;
-    if (why) flow_.ever[local] = why;
-  }
-
-  void forget(const Node& tree, const Unknown& why) {
-    for (const uint32_t local : assigned_locals(tree, program_)) assign(local, why);
-  }
-
-  Cut cut(const Node& node) {
-    if (++visits_ > kMaxVisits) {
-      throw PlacedFailure(node.place, "this handler's loops and try blocks nest too deeply",
-                          {"move the inner ones into a timer or an end probe"});
-    }
-    if (is_closed(node)) return has_source(node) ? capture(node) : Cut{node, node};
-    switch (node.op) {
-      case Op::Local:
-        return {ir::nothing(), node, flow_.locals[node.index]};
-      case Op::Any:
-      case Op::Step:
-        return {ir::nothing(), node};
-      case Op::Sequence:
-        return cut_sequence(node);
-      case Op::If:
-        return cut_if(node);
-      case Op::Block:
-        return cut_scope(node.index, node.args[0], nullptr);
-      case Op::Leave:
-        return cut_leave(node);
-      case Op::Loop:
-        return cut_loop(node);
-      case Op::Foreach:
-        return cut_foreach(node);
-      case Op::Try:
-        return cut_try(node);
-      default:
-        return cut_operation(node);
-    }
+  std::optional<Cut> shortcut(const Node& tree) override {
+    const auto needs_vm = [&](const Node& node) {
+      return has_effect(node) || (node.op == Op::Local && local(node.index)) || obstacle(node);
+    };
+    if (tree.type == Type::Void || ir::any_of(tree, needs_vm)) return std::nullopt;
+    const bool has_source = ir::any_of(tree, [&](const Node& node) { return is_source(node); });
+    return has_source ? capture(tree) : Cut{tree, tree};
   }
 
   Cut capture(Node source) {
     const uint32_t slot = next_slot_++;
-    const Node key = in_loop_ ? ir::local(round_, Type::Long) : ir::number(0);
+    const Node key = in_loop_ ? ir::local(iteration_, Type::Long) : ir::number(0);
     // A change to an array has no value, but the VM must learn if it failed.
     if (source.type == Type::Void) {
       source = ir::make(Op::Sequence, Type::Long, std::move(source), ir::number(0));
@@ -186,253 +110,137 @@ class Splitter {
     return {ir::indexed(Op::Capture, type, slot, key, std::move(source)), std::move(captured)};
   }
 
-  Cut cut_operation(const Node& node) {
-    std::vector<Node> kernel_args;
-    std::vector<Node> vm_args;
-    Unknown why;
-    for (const Node& arg : node.args) {
-      Cut part = cut(arg);
-      kernel_args.push_back(std::move(part.kernel));
-      vm_args.push_back(std::move(part.vm));
-      if (!why) why = part.unknown;
+  // The VM's half is the node itself. The kernel's begins as a sequence of the arguments' halves.
+  Cut transfer(const Node& node, std::vector<Cut> args, bool speculated) override {
+    Cut cut{ir::nothing(), with_args(node, {})};
+    for (Cut& arg : args) {
+      cut.kernel.args.push_back(std::move(arg.kernel));
+      cut.vm.args.push_back(std::move(arg.vm));
+      cut.opaque = node.op == Op::Sequence ? arg.opaque : join(cut.opaque, arg.opaque);
     }
-    if (node.op == Op::SetLocal) assign(node.index, why);
-    if (is_source(node) && can_capture(node, why)) {
-      Cut whole = capture(with_args(node, std::move(kernel_args)));
-      vm_args.push_back(std::move(whole.vm));
-      whole.vm = {Op::Sequence, node.type, std::move(vm_args)};
+    std::vector<Node>& kernel = cut.kernel.args;
+    switch (node.op) {
+      case Op::Local:
+        return {ir::nothing(), node, local(node.index)};
+      case Op::Leave:
+        return {ir::leave(exit_for(node.index).label), node};
+      case Op::Block:
+        return {std::move(kernel[0]), std::move(cut.vm)};
+      case Op::Loop:  // Even a loop that does nothing can run out of actions.
+        return {ir::statements(keep(), std::move(kernel[0])),
+                ir::make(Op::Loop, Type::Void, std::move(cut.vm.args[0]))};
+      case Op::Try:
+        if (!speculated) cut.kernel = catching(std::move(kernel[0]), std::move(kernel[1]));
+        [[fallthrough]];
+      case Op::Foreach:
+      case Op::Any:
+      case Op::Step:
+        return {std::move(cut.kernel), std::move(cut.vm)};
+      case Op::If:
+      case Op::Sequence:
+        if (speculated) return cut;
+        if (node.type == Type::Void) cut.opaque = nullptr;
+        cut.kernel.op = node.op;
+        cut.kernel.type = cut.opaque ? Type::Void : node.type;
+        return cut;
+      default:
+        return operation(node, std::move(cut));
+    }
+  }
+
+  Cut operation(const Node& node, Cut cut) {
+    std::vector<Node>& kernel = cut.kernel.args;
+    if (is_source(node) && can_capture(node, cut.opaque)) {
+      Cut whole = capture(with_args(node, std::move(kernel)));
+      cut.vm.args.push_back(std::move(whole.vm));
+      whole.vm = {Op::Sequence, node.type, std::move(cut.vm.args)};
       if (node.type == Type::Void) whole.kernel = ir::statements(std::move(whole.kernel));
       return whole;
     }
-
-    if (!why) {
-      if (auto reason = obstacle(node)) why = unknown(*reason);
+    if (!cut.opaque) {
+      if (auto reason = obstacle(node)) cut.opaque = because(*reason);
     }
     const bool acts = has_effect(node) && node.op != Op::SetLocal && node.op != Op::Match;
-    Node vm = with_args(node, std::move(vm_args));
-    if (!why && !acts) return {with_args(node, std::move(kernel_args)), std::move(vm)};
+    if (!cut.opaque && !acts) return {with_args(node, std::move(kernel)), std::move(cut.vm)};
 
-    if (acts || may_fail(node)) kernel_args.push_back(keep());
+    if (acts || may_fail(node)) kernel.push_back(keep());
     if (ir::is_intrinsic(node, Intrinsic::Error)) {
-      kernel_args.push_back(give_up());
+      kernel.push_back(give_up());
     } else if (may_fail(node)) {
-      flow_.hidden_failures++;
+      state_.opaque_failures++;
     }
-    return {{Op::Sequence, Type::Void, std::move(kernel_args)}, std::move(vm), why};
+    return cut;
   }
 
-  bool can_capture(const Node& source, const Unknown& operands) {
+  bool can_capture(const Node& source, const Opaque& operands) {
     if (reads_probe(source)) {
-      if (operands && !flow_.failure) {
-        flow_.failure.emplace(
+      if (operands && !state_.refusal) {
+        state_.refusal = PlacedFailure(
             source.place, "this read cannot be made at the probe",
-            std::vector<std::string>{
-                "the kernel cannot work out where or how much to read, because " + *operands,
-                "read the value first, and keep that instead of its address; or in a return probe, "
-                "take the address with @entry()"});
+            {"the kernel cannot work out where or how much to read, because " + *operands,
+             "read the value first, and keep that instead of its address; or in a return probe, "
+             "take the address with @entry()"});
       }
       return !operands;
     }
     const bool survives_errors =
         program_.limits.errors > 0 || program_.limits.suppress_handler_errors;
-    const bool certain = !guessing() && !(survives_errors && flow_.hidden_failures > 0);
+    const bool certain =
+        speculative_scopes() == 0 && !(survives_errors && state_.opaque_failures > 0);
     if (!operands && (certain || !writes_global(source))) return true;
-    flow_.withdrawn.insert(source.index);
+    state_.facts.insert(source.index);
     return false;
   }
 
-  Cut cut_sequence(const Node& node) {
-    Cut whole{ir::nothing(), ir::make(Op::Sequence, node.type)};
-    for (const Node& arg : node.args) {
-      Cut part = cut(arg);
-      whole.kernel.args.push_back(std::move(part.kernel));
-      whole.vm.args.push_back(std::move(part.vm));
-      if (node.type != Type::Void) whole.unknown = part.unknown;
+  // The VM may not be running speculated code, so a failure must not take the kernel past its end.
+  void close_scope(const Scope& scope, Cut& body) override {
+    body.kernel = ir::block(scope.label, std::move(body.kernel));
+    if (scope.condition && ir::any_of(body.kernel, may_fail)) {
+      state_.opaque_failures++;
+      body.kernel = catching(std::move(body.kernel));
     }
-    if (!whole.unknown) whole.kernel.type = node.type;
-    return whole;
   }
 
-  Cut cut_if(const Node& node) {
-    Cut test = cut(node.args[0]);
-    Cut then;
-    Cut otherwise;
-    Cut whole;
-    if (test.unknown) {
-      then = guess(node.args[1], test.unknown);
-      otherwise = guess(node.args[2], test.unknown);
-      whole.unknown = test.unknown;
-      whole.kernel = ir::statements(std::move(test.kernel), std::move(then.kernel),
-                                    std::move(otherwise.kernel));
-    } else {
-      std::vector<Unknown> other = flow_.locals;
-      then = cut(node.args[1]);
-      std::swap(other, flow_.locals);
-      otherwise = cut(node.args[2]);
-      merge(flow_.locals, other);
-      if (node.type != Type::Void) whole.unknown = then.unknown ? then.unknown : otherwise.unknown;
-      whole.kernel =
-          ir::make(Op::If, whole.unknown ? Type::Void : node.type, std::move(test.kernel),
-                   std::move(then.kernel), std::move(otherwise.kernel));
-    }
-    whole.vm = ir::make(Op::If, node.type, std::move(test.vm), std::move(then.vm),
-                        std::move(otherwise.vm));
-    return whole;
-  }
-
-  // Code that the kernel runs without knowing whether the VM will.
-  Cut guess(const Node& body, const Unknown& why) {
-    Cut whole = cut_scope(next_label_++, body, why);
-    whole.vm = std::move(Node(std::move(whole.vm)).args[0]);
-    return whole;
-  }
-
-  Cut cut_scope(uint32_t label, const Node& body, const Unknown& why) {
-    flow_.scopes.push_back({label, why});
-    Cut inner = cut(body);
-    const Scope scope = std::move(flow_.scopes.back());
-    flow_.scopes.pop_back();
-    merge(flow_.locals, scope.at_leaves);
-    Node kernel = ir::block(label, std::move(inner.kernel));
-    if (scope.guessing) {
-      forget(body, scope.guessing);
-      if (ir::any_of(kernel, may_fail)) {
-        flow_.hidden_failures++;
-        kernel = shielded(std::move(kernel));
-      }
-    }
-    return {std::move(kernel), ir::block(label, std::move(inner.vm))};
-  }
-
-  Cut cut_leave(const Node& node) {
-    auto exit = flow_.scopes.rbegin();
-    while (exit->label != node.index && !exit->guessing) ++exit;
-    auto target = exit;
-    while (target->label != node.index) ++target;
-    if (!target->guessing) target->guessing = exit->guessing;
-    exit->at_leaves.resize(flow_.locals.size());
-    merge(exit->at_leaves, flow_.locals);
-    return {ir::leave(exit->label), node};
-  }
-
-  // A body that the VM repeats, and the kernel runs once for what does not change.
-  Cut cut_once(const Node& loop, const Node& body, const Unknown& why) {
-    forget(loop, why);
-    return guess(body, why);
-  }
-
-  Cut cut_foreach(const Node& node) {
-    Cut whole{ir::nothing(), with_args(node, {})};
-    const Unknown why = unknown("it comes from a foreach");
-    for (const Node& arg : node.args) {
-      Cut part = &arg == &node.args.back() ? cut_once(node, arg, why) : cut(arg);
-      whole.kernel.args.push_back(std::move(part.kernel));
-      whole.vm.args.push_back(std::move(part.vm));
-    }
-    return whole;
-  }
-
-  Cut cut_loop(const Node& node) {
-    const Flow before = flow_;
-    const char* why = in_loop_ ? "it changes in an inner loop whose rounds only the agent can count"
-                               : "it changes in a loop";
-    Cut once = cut_once(node, node.args[0], unknown(why));
-    const bool enough = flow_.failure.has_value() == before.failure.has_value() &&
-                        flow_.withdrawn.size() == before.withdrawn.size();
-    if (!enough) {
-      Flow unfollowed = std::exchange(flow_, before);
-      Cut followed = follow_loop(node);
-      // Nested loops share one count of rounds, on which the two halves must agree.
-      if (!in_loop_ || !guessing()) return followed;
-      flow_ = std::move(unfollowed);
-    }
-    // Even a loop that does nothing can run out of actions.
-    return {ir::statements(keep(), std::move(once.kernel)),
-            ir::make(Op::Loop, Type::Void, std::move(once.vm))};
-  }
-
-  // A loop that the kernel runs too, such as a walk over a list. Captures carry the round.
-  Cut follow_loop(const Node& node) {
-    const auto doubts = [&] {
-      return std::count_if(flow_.locals.begin(), flow_.locals.end(),
-                           [](const Unknown& local) { return local != nullptr; }) +
-             std::count_if(flow_.scopes.begin(), flow_.scopes.end(),
-                           [](const Scope& scope) { return scope.guessing != nullptr; });
-    };
+  // A loop that the kernel runs too, such as a walk over a list. Captures carry the iteration.
+  bool follow(const Node& loop, Cut& cut) override {
     const bool nested = std::exchange(in_loop_, true);
-    Cut body;
-    for (ptrdiff_t assumed = -1; assumed != doubts();) {
-      assumed = doubts();
-      const std::vector<Unknown> at_top = flow_.locals;
-      body = cut(node.args[0]);
-      merge(flow_.locals, at_top);
-    }
+    Cut body = fixpoint(loop);
     in_loop_ = nested;
+    // Nested loops share one count of iterations, on which the two halves must agree.
+    if (nested && speculative_scopes() > 0) return false;
 
-    const Node round = ir::local(round_, Type::Long);
+    const Node count = ir::local(iteration_, Type::Long);
     const auto counted = [&](Node check, Node repeated) {
-      const Node next = ir::set_local(round_, ir::binary(Op::Add, round, ir::number(1)));
-      return ir::statements(nested ? ir::nothing() : ir::set_local(round_, ir::number(-1)),
+      const Node next = ir::set_local(iteration_, ir::binary(Op::Add, count, ir::number(1)));
+      return ir::statements(nested ? ir::nothing() : ir::set_local(iteration_, ir::number(-1)),
                             ir::make(Op::Loop, Type::Void,
                                      ir::statements(next, std::move(check), std::move(repeated))));
     };
-    // The kernel's verifier goes through every round, so a lower bound loads much sooner.
-    const bool is_alone =
+    // The kernel's verifier goes through every iteration, so a lower bound loads much sooner.
+    const bool is_single =
         !nested && !ir::any_of(body.kernel, [](const Node& part) { return part.op == Op::Loop; });
-    int64_t most = wire::kMaxCapturedRounds;
-    if (is_alone && node.number != 0) most = std::min(most, node.number);
-    Node bound = ir::when(ir::binary(Op::GreaterEqual, round, ir::number(most)),
+    int64_t bound = wire::kMaxCapturedRounds;
+    if (is_single && loop.number != 0) bound = std::min(bound, loop.number);
+    Node check = ir::when(ir::binary(Op::GreaterEqual, count, ir::number(bound)),
                           ir::statements(keep(), give_up()));
-    Node kernel = counted(std::move(bound), std::move(body.kernel));
-    kernel.args.back().number = most;
-    return {std::move(kernel), counted(ir::nothing(), std::move(body.vm))};
+    cut = {counted(std::move(check), std::move(body.kernel)),
+           counted(ir::nothing(), std::move(body.vm))};
+    cut.kernel.args.back().number = bound;
+    return true;
   }
 
-  Cut cut_try(const Node& node) {
-    const Flow before = flow_;
-    flow_.ever = flow_.locals;
-    Cut body = cut(node.args[0]);
-    const auto assemble = [&](Node kernel, Cut& handler) {
-      return Cut{std::move(kernel), with_args(node, {std::move(body.vm), std::move(handler.vm)})};
-    };
-    const Unknown why = unknown("it depends on an error that only the agent sees");
-    const bool same_guesses =
-        std::equal(before.scopes.begin(), before.scopes.end(), flow_.scopes.begin(),
-                   [](const Scope& a, const Scope& b) { return a.guessing == b.guessing; });
-    if (flow_.hidden_failures == before.hidden_failures && same_guesses) {
-      const std::vector<Unknown> after_body = std::exchange(flow_.locals, flow_.ever);
-      merge(flow_.ever, before.ever);
-      if (node.index != ir::kNone) assign(node.index, why);
-      Cut handler = cut(node.args[1]);
-      merge(flow_.locals, after_body);
-      return assemble(ir::indexed(Op::Try, Type::Void, ir::kNone, std::move(body.kernel),
-                                  std::move(handler.kernel)),
-                      handler);
-    }
-    flow_ = before;
-    body = guess(node.args[0], why);
-    if (node.index != ir::kNone) assign(node.index, why);
-    Cut handler = guess(node.args[1], why);
-    return assemble(ir::statements(std::move(body.kernel), std::move(handler.kernel)), handler);
-  }
-
-  const ir::Function& handler_;
-  const ir::Program& program_;
   const std::vector<Share>& shares_;
   const wire::Features& features_;
-  Flow flow_;
-  uint32_t next_label_;
   uint32_t next_slot_ = 0;
-  uint32_t round_ = 0;
+  uint32_t iteration_ = 0;  // A local of both halves.
   bool in_loop_ = false;
-  size_t visits_ = 0;
 };
 
 }  // namespace
 
 Halves split(const ir::Function& handler, const ir::Program& program,
              const std::vector<Share>& shares, const wire::Features& features) {
-  return Splitter(handler, program, shares, features).run();
+  return Splitter(handler, program, shares, features).run(handler);
 }
 
 }  // namespace boardtap::compile

@@ -24,13 +24,15 @@ struct Term {
   bool operator==(const Term&) const = default;
 };
 
-class Known {
+class ValueSet {
  public:
-  explicit Known(const Term& term = {}) : Known(std::vector{term}) {}
-  explicit Known(const std::vector<Term>& terms);
-  static Known constant(int64_t value) { return Known(Term{.offset = value}); }
+  static constexpr const char* kComputed = "takes more than adding a constant to a pointer";
+
+  explicit ValueSet(const Term& term = {}) : ValueSet(std::vector{term}) {}
+  explicit ValueSet(const std::vector<Term>& terms);
+  static ValueSet constant(int64_t value) { return ValueSet(Term{.offset = value}); }
   // `why` completes "the address ...".
-  static Known unknown(std::string why);
+  static ValueSet unknown(std::string why);
 
   // The value is one of these. Empty if it is unknown.
   const std::vector<Term>& terms() const { return state_->terms; }
@@ -38,10 +40,10 @@ class Known {
   const Term* only() const { return terms().size() == 1 ? terms().data() : nullptr; }
   std::optional<int64_t> as_constant() const;
 
-  Known either(const Known& other) const;
+  ValueSet join(const ValueSet& other) const;
   // The result of an operation of two operands. An address has `word_bits` bits.
-  Known apply(ir::Op op, const Known& right, uint32_t word_bits) const;
-  Known low_bits(uint32_t bits, bool is_signed, uint32_t word_bits) const;
+  ValueSet apply(ir::Op op, const ValueSet& right, uint32_t word_bits) const;
+  ValueSet low_bits(uint32_t bits, bool is_signed, uint32_t word_bits) const;
 
  private:
   struct State {

@@ -1,4 +1,5 @@
-// Follows a handler every way that it can go, to find each address that it may read.
+// Value-set analysis: finds each value that a node may have, and so each address that a handler
+// may read.
 #pragma once
 
 #include <cstdint>
@@ -6,18 +7,19 @@
 #include <set>
 
 #include "compile/capture/fetches.h"
-#include "compile/capture/known.h"
+#include "compile/capture/value_set.h"
 #include "compile/ir/ir.h"
 
 namespace boardtap::compile::capture {
 
 // A node that can never run is in neither map.
-struct Survey {
-  std::map<const ir::Node*, Known> values;
+struct HandlerValues {
+  std::map<const ir::Node*, ValueSet> values;
   std::map<const ir::Node*, std::set<uint32_t>> reads;  // The fetches that may stand for a read.
 };
 
 // Adds to `fetches`. Throws PlacedFailure for a read that ftrace cannot make.
-Survey survey(const ir::Function& handler, const ir::Program& program, Fetches& fetches);
+HandlerValues analyze_values(const ir::Function& handler, const ir::Program& program,
+                             Fetches& fetches);
 
 }  // namespace boardtap::compile::capture

@@ -1,4 +1,4 @@
-#include "compile/capture/known.h"
+#include "compile/capture/value_set.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,7 +10,6 @@ namespace {
 using ir::Op;
 
 constexpr size_t kMaxTerms = 8;
-constexpr const char* kComputed = "takes more than adding a constant to a pointer";
 
 std::optional<int64_t> calculate(Op op, int64_t a, int64_t b) {
   const auto bits = static_cast<uint64_t>(a);
@@ -74,7 +73,7 @@ std::optional<Term> combine(Op op, Term a, Term b, uint32_t word_bits) {
 
 }  // namespace
 
-Known::Known(const std::vector<Term>& terms) {
+ValueSet::ValueSet(const std::vector<Term>& terms) {
   State state;
   for (const Term& term : terms) {
     if (std::ranges::count(state.terms, term) == 0) state.terms.push_back(term);
@@ -83,27 +82,27 @@ Known::Known(const std::vector<Term>& terms) {
   state_ = std::make_shared<const State>(std::move(state));
 }
 
-Known Known::unknown(std::string why) {
-  Known known;
+ValueSet ValueSet::unknown(std::string why) {
+  ValueSet known;
   known.state_ = std::make_shared<const State>(State{{}, std::move(why)});
   return known;
 }
 
-std::optional<int64_t> Known::as_constant() const {
+std::optional<int64_t> ValueSet::as_constant() const {
   const Term* term = only();
   if (term == nullptr || term->source != Term::Source::Zero) return std::nullopt;
   return term->offset;
 }
 
-Known Known::either(const Known& other) const {
+ValueSet ValueSet::join(const ValueSet& other) const {
   if (state_ == other.state_ || terms().empty()) return *this;
   if (other.terms().empty()) return other;
   std::vector<Term> both = terms();
   both.insert(both.end(), other.terms().begin(), other.terms().end());
-  return Known(both);
+  return ValueSet(both);
 }
 
-Known Known::apply(Op op, const Known& right, uint32_t word_bits) const {
+ValueSet ValueSet::apply(Op op, const ValueSet& right, uint32_t word_bits) const {
   if (terms().empty()) return *this;
   if (right.terms().empty()) return right;
   std::vector<Term> results;
@@ -114,10 +113,10 @@ Known Known::apply(Op op, const Known& right, uint32_t word_bits) const {
       results.push_back(*result);
     }
   }
-  return Known(results);
+  return ValueSet(results);
 }
 
-Known Known::low_bits(uint32_t bits, bool is_signed, uint32_t word_bits) const {
+ValueSet ValueSet::low_bits(uint32_t bits, bool is_signed, uint32_t word_bits) const {
   if (terms().empty()) return *this;
   std::vector<Term> results;
   for (const Term& term : terms()) {
@@ -125,7 +124,7 @@ Known Known::low_bits(uint32_t bits, bool is_signed, uint32_t word_bits) const {
     if (!result) return unknown(kComputed);
     results.push_back(*result);
   }
-  return Known(results);
+  return ValueSet(results);
 }
 
 }  // namespace boardtap::compile::capture
