@@ -43,8 +43,8 @@ int board_main(Parser& parser) {
   parser.usage({"start NAME[,cpus=N][,icount][,parallel][,kernel=FILE]", "stop NAME",
                 "shell NAME [COMMAND...]", "list [NAME]"});
   parser.footer(
-      "A board that is left running serves every command with the target qemu:NAME.\n"
-      "BOARDTAP_STATE=FOLDER gives a separate set of running boards.");
+      "Once a board is started, every command with -t qemu:NAME uses it.\n"
+      "BOARDTAP_STATE=FOLDER selects a separate set of running boards.");
   parser.literal_after(2);
   const Words words = parser.parse();
   if (words.empty()) parser.refuse("say what to do: start, stop, shell or list");

@@ -26,7 +26,7 @@ session::Options read_script_options(Parser& parser) {
   Text script;
   Text output;
   parser.group("The script");
-  parser.option("-e", "SCRIPT", script, "Take SCRIPT in place of a file");
+  parser.option("-e", "SCRIPT", script, "Build SCRIPT instead of a file");
   run.declare_for_script();
   run.declare_for_run();
   common.declare();
@@ -68,8 +68,8 @@ int build_main(Parser& parser) {
   parser.usage({"[OPTIONS] FILE|TOOL [ARGUMENT...]", "[OPTIONS] -e SCRIPT [ARGUMENT...]",
                 "record [OPTIONS]", "profile [OPTIONS]"});
   parser.footer(
-      "It needs the kernel (-r) or a board that runs it (-t). Options of the run become the\n"
-      "file's defaults. 'boardtap build record --help' lists a recorder's options.\n\n"
+      "Give the kernel (-r) or a board that runs it (-t). -c, -T, -s and -G become\n"
+      "the file's defaults. 'boardtap build record --help' lists a recorder's options.\n\n"
       "Examples:\n"
       "  boardtap build -a arm -r ~/kernel -m vfs_read trace.stp\n"
       "  boardtap build record -r ~/kernel -m stalls -e scheduling -S 4");
@@ -80,18 +80,19 @@ int build_main(Parser& parser) {
   Text megabytes;
   std::vector<std::string> described;
   parser.group("The file");
-  parser.option("-m", "NAME", name, "Its name. Default: the script's, less .stp");
-  parser.option("--cpus", "N", cpus, "The most CPUs that a board may have. Default: 8");
-  parser.option("-d", "PATH", described, "Hold the names and unwind tables of this program too");
+  parser.option("-m", "NAME", name, "The file to write. Default: the script's name");
+  parser.option("--cpus", "N", cpus, "The most CPUs that the board can have. Default: 8");
+  parser.option("-d", "PATH", described, "Also embed this program's symbols and unwind tables");
   if (&kind != &kScript) {
-    parser.option("-S", "MB", megabytes, "The largest that a recording may grow. Default: 16");
+    parser.option("-S", "MB", megabytes, "The maximum size of a recording. Default: 16");
   }
   session::Options options = kind.read(parser);
 
   if (name == "") parser.refuse("-m is empty");
   const auto* recording = std::get_if<session::RecordOptions>(&options.mode);
   if (recording != nullptr && recording->lists_events) parser.refuse("--list builds nothing");
-  if (options.run.pid != 0) parser.refuse("-x is an option of the file, where the process runs");
+  if (options.run.pid != 0)
+    parser.refuse("-x is an option of the standalone file: give it on the board");
   session::BoardOptions& board = options.board;
   if (board.is_target_implied && (!board.kernel.empty() || !board.architecture.empty())) {
     board.target.reset();

@@ -11,8 +11,8 @@ namespace boardtap::cli {
 int clean_main(Parser& parser) {
   parser.usage({"-t TARGET"});
   parser.footer(
-      "It removes boardtap's folders, with the agents in them, and the probes and trace buffers\n"
-      "of agents that were killed. What a run is using stays.");
+      "Removes boardtap's directories and agents, and any probes and trace buffers\n"
+      "left by agents that were killed. Anything that a run is using is kept.");
   session::BoardOptions options;
   session::Verbosity verbosity;
   parser.option("-t,--target", "TARGET", options.target, "The board. Default: $BOARDTAP_TARGET");

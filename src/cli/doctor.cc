@@ -94,15 +94,15 @@ std::string as_json(const Diagnosis& diagnosis) {
 int doctor_main(Parser& parser) {
   parser.usage({"-t TARGET [-r KERNEL] [OPTIONS]", "-r KERNEL|CONFIG [OPTIONS]"});
   parser.footer(
-      "With -r and no -t, it reads the kernel's .config and needs no board.\n"
-      "The status is 1 if kernel probes cannot run.\n\n"
+      "With -r and no -t, doctor reads the kernel's .config and needs no board.\n"
+      "The exit status is 1 if kernel probes cannot run.\n\n"
       "Examples:\n"
       "  boardtap doctor -t root@board -r vmlinux\n"
       "  boardtap doctor -r ~/kernel --fragment >boardtap.cfg");
   bool json = false;
   bool only_fragment = false;
   parser.flag("--json", json, "Print one JSON object");
-  parser.flag("--fragment", only_fragment, "Print only the lines that the kernel's .config lacks");
+  parser.flag("--fragment", only_fragment, "Print only the .config lines that the kernel lacks");
   ScriptOptions common(parser);
   common.declare_board();
   const std::vector<std::string> operands = parser.parse();

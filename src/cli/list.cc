@@ -17,7 +17,7 @@ int list_main(Parser& parser) {
   common.declare();
   std::vector<std::string> pushed;
   parser.group("Programs");
-  parser.option("--push", "FILE", pushed, "Let \"./NAME\" stand for FILE, as it does in a run");
+  parser.option("--push", "FILE", pushed, "Make process(\"./NAME\") refer to FILE, as in a run");
 
   const std::vector<std::string> operands = parser.parse();
   if (operands.empty())

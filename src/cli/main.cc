@@ -38,18 +38,18 @@ struct Subcommand {
 
 constexpr Subcommand kSubcommands[] = {
     {"run", "Run a SystemTap script on a board", run_main},
-    {"tools", "List the ready tools, which run takes by name", tools_main},
+    {"tools", "List the ready-made scripts that 'run' accepts by name", tools_main},
     {"list", "List probe points and their variables", list_main},
-    {"syscalls", "Show the system calls of a program, or of the whole board", syscalls_main},
+    {"syscalls", "Trace the system calls of a program or the whole board", syscalls_main},
     {"profile", "Sample where a program or the whole board spends its time", profile_main},
-    {"record", "Record what the whole system does, to a file", record_main},
+    {"record", "Record kernel events from the whole system to a file", record_main},
     {"report", "Print a recording's events or its profile, or draw a flame graph", report_main},
-    {"annotate", "Show a function's source and instructions with their samples", annotate_main},
+    {"annotate", "Show a function's samples by source line and instruction", annotate_main},
     {"export", "Convert a recording for Perfetto, Trace Compass, KCachegrind and others",
      export_main},
-    {"clean", "Remove all that boardtap has left on a board", clean_main},
-    {"build", "Make one file that traces or records on a board with no host", build_main},
-    {"doctor", "Find what a board or a kernel can do, and what would mend the rest", doctor_main},
+    {"clean", "Remove everything that boardtap has left on a board", clean_main},
+    {"build", "Build a standalone executable that runs on the board by itself", build_main},
+    {"doctor", "Check a board's or kernel's tracing features, and suggest fixes", doctor_main},
     {"board", "Start, stop, list or log in to the emulated boards", board_main},
 };
 

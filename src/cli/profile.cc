@@ -22,17 +22,17 @@ session::Options read_profile_options(Parser& parser) {
   bool force = false;
   parser.usage({"[OPTIONS] -c COMMAND", "[OPTIONS] -p PID", "[OPTIONS]"});
   parser.footer(
-      "With neither -c nor -p, it samples the whole board. Threads and children are followed.\n"
-      "It ends at Ctrl-C, -T or the end of that command or process.\n\n"
+      "-c and -p include threads and children. With neither, the whole board is sampled.\n"
+      "Profiling stops at Ctrl-C, after -T, or when that command or process exits.\n\n"
       "Examples:\n"
       "  boardtap profile -t root@board -g --push ./app -c ./app -o app.btr\n"
       "  boardtap profile -t root@board -p 412 --off-cpu -T 10\n"
       "  boardtap profile -t root@board -e cache-misses -F 200");
   parser.group("What to sample");
-  parser.option("-p", "PID", pid, "A running process. The same as -x");
-  parser.flag("--all", all, "The whole board, for as long as -c or -p runs");
+  parser.option("-p", "PID", pid, "Sample a running process. The same as -x");
+  parser.flag("--all", all, "Sample the whole board while -c or -p runs");
   sampling.declare(true);
-  parser.flag("--list", list, "List the events that -e takes on the board");
+  parser.flag("--list", list, "List the board's events for -e");
   parser.group("The recording");
   parser.option("-o", "FILE", output, "Where it goes. Default: profile.btr");
   parser.flag("--force", force, "Overwrite that file");

@@ -10,21 +10,23 @@ namespace boardtap::cli {
 
 void Reading::declare(bool has_events) {
   parser_.group("Filters");
-  parser_.option("--from", "TIME", filters_.from, "Seconds as printed, or +SECONDS from the start");
-  parser_.option("--to", "TIME", filters_.to, "Likewise");
-  parser_.option("-C,--cpu", "LIST", filters_.cpus, "These CPUs, such as 0,2-3");
+  parser_.option("--from", "TIME", filters_.from,
+                 "Start time: seconds, or +SECONDS from the start");
+  parser_.option("--to", "TIME", filters_.to, "End time, in the same form");
+  parser_.option("-C,--cpu", "LIST", filters_.cpus, "Only these CPUs, such as 0,2-3");
   parser_.option("-p,--process", "LIST", filters_.processes,
-                 "These process or thread IDs, or names");
+                 "Only these processes or threads, by ID or name");
   if (has_events) {
-    parser_.option("-e,--event", "LIST", filters_.events, "These events, such as 'sched:*,irq_*'");
+    parser_.option("-e,--event", "LIST", filters_.events,
+                   "Only these events, such as 'sched:*,irq_*'");
   }
-  parser_.flag("--off-cpu", options_.off_cpu, "Of the samples, only the time spent blocked");
-  parser_.group("Symbols of samples");
+  parser_.flag("--off-cpu", options_.off_cpu, "Only off-CPU samples: the time spent blocked");
+  parser_.group("Symbolizing samples");
   parser_.option("--symbols", "PATH", options_.files,
                  "An unstripped or debug file, or a folder of them");
   parser_.option("--sysroot", "DIR", sysroot_, "A copy of the board's files, with their symbols");
   parser_.option("-r", "KERNEL", kernel_, "The board's vmlinux, kernel build tree or release");
-  parser_.flag("--no-inline", no_inline_, "Count inlined code as the function that holds it");
+  parser_.flag("--no-inline", no_inline_, "Attribute inlined code to its containing function");
 }
 
 std::vector<std::string> Reading::parse(size_t more) {

@@ -87,37 +87,39 @@ class RecordCommand {
   void declare() {
     parser_.usage({"[OPTIONS] [-o FILE]", "[OPTIONS] --script FILE [ARGUMENT...]"});
     parser_.footer(
-        "A recording ends at Ctrl-C, -T, the end of the -c command or a script's exit().\n"
+        "Recording stops at Ctrl-C, after -T, when -c exits, or at a script's exit().\n"
         "The presets are " +
         session::preset_names() +
-        ".\nWith nothing to record named, it takes the first two.\n\n"
+        ".\nThe default is the first two.\n\n"
         "Examples:\n"
         "  boardtap record -t root@board -e 'sched:*,irq:*' -T 10 -o stall.btr\n"
         "  boardtap record -t root@board -e syscalls -F --push ./app -c ./app\n"
         "  boardtap record -t root@board -e 'irq_handler_entry if irq == 27' --flight");
     parser_.group("What to record");
-    parser_.option(
-        "-e,--events", "EVENTS", events_,
-        "Presets and SYSTEM:EVENT names, with wildcards\nand commas, then perhaps 'if FILTER'");
-    parser_.option("-f,--filter", "FILTER", filter_, "A filter for every event, as in 'id == 3'");
+    parser_.option("-e,--events", "EVENTS", events_,
+                   "Presets and SYSTEM:EVENT tracepoints, with wildcards\nand commas, optionally "
+                   "followed by 'if FILTER'");
+    parser_.option("-f,--filter", "FILTER", filter_,
+                   "An ftrace filter for all events, as in 'id == 3'");
     parser_.option("--function", "PATTERNS", functions_, "Each call of these kernel functions");
-    parser_.option("--graph", "PATTERNS", graphs_, "These functions and all that they call, timed");
+    parser_.option("--graph", "PATTERNS", graphs_,
+                   "A timed call graph below these kernel functions");
     parser_.option("--depth", "N", depth_, "How many levels of calls --graph follows");
     parser_.flag("--markers", markers_, "What programs write to trace_marker");
     parser_.flag("-F,--follow", follow_, "Only the -c command and its children; -x implies it");
     parser_.flag("--list", list_, "List the board's events, or those of -e");
     parser_.group("Samples, as 'boardtap profile' takes them");
-    parser_.flag("--samples", samples_, "Take them. The next six options imply it");
+    parser_.flag("--samples", samples_, "Take samples. The next six options imply this");
     sampling_.declare(false);
     parser_.group("The recording");
     parser_.option("-o", "FILE", output_, "Where it goes. Default: trace.btr");
     parser_.flag("--force", force_, "Overwrite that file");
-    parser_.flag("--flight", flight_, "Keep the latest events on the board until the end");
+    parser_.flag("--flight", flight_, "Flight recorder: keep only the newest events");
     parser_.option("--clock", "CLOCK", clock_, "mono, the default, or global");
     run_.declare_for_run();
     parser_.group("A script");
-    parser_.option("--script", "FILE", script_file_, "Run it, and record what it prints");
-    parser_.option("-E", "SCRIPT", script_, "The same, for a script that is given here");
+    parser_.option("--script", "FILE", script_file_, "Run this script, and record what it prints");
+    parser_.option("-E", "SCRIPT", script_, "The same, with the script on the command line");
     run_.declare_for_script();
     common_.declare();
   }

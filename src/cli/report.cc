@@ -50,15 +50,15 @@ class SampleReport {
     parser.group("Samples");
     parser.option(
         "--by", "LIST", style.keys,
-        "A row for each command, process, thread, image,\nsymbol (the default), line or address");
+        "Group by command, process, thread, image,\nsymbol (the default), line or address");
     parser.option("--sort", "ORDER", sort_, "self (the default) or total");
-    parser.option("--threshold", "PERCENT", threshold_, "Leave out what has a smaller share");
-    parser.option("--callers", "FUNCTION", callers_, "The tree of those that call it");
-    parser.option("--callees", "FUNCTION", callees_, "The tree of those that it calls");
-    parser.flag("--tree", tree_, "The whole call tree");
-    parser.option("--diff", "EARLIER", earlier, "What has changed since that recording");
-    parser.option("--html", "FILE", page, "Write a page with a flame graph and the table");
-    parser.flag("--force", replace, "Replace an earlier page");
+    parser.option("--threshold", "PERCENT", threshold_, "Omit rows with a smaller share");
+    parser.option("--callers", "FUNCTION", callers_, "Print the tree of FUNCTION's callers");
+    parser.option("--callees", "FUNCTION", callees_, "Print the tree of FUNCTION's callees");
+    parser.flag("--tree", tree_, "Print the whole call tree");
+    parser.option("--diff", "EARLIER", earlier, "Compare with an earlier recording");
+    parser.option("--html", "FILE", page, "Write an HTML page with a flame graph and table");
+    parser.flag("--force", replace, "Overwrite an existing HTML page");
   }
 
   // Returns one of the options that were given, or "".
@@ -144,8 +144,8 @@ int report_main(Parser& parser) {
   std::vector<std::string> names;
   report::Style style;
   parser.option("-s,--summary", "LIST", names, "Print these summaries instead of the events");
-  parser.flag("--threads", style.threads, "In a summary, a row for each thread, not each process");
-  parser.flag("--json", style.json, "Print a JSON object on each line");
+  parser.flag("--threads", style.threads, "Summarise by thread instead of by process");
+  parser.flag("--json", style.json, "Print one JSON object per line");
   SampleReport asked(parser, style.profile);
   Reading reading(parser);
   reading.declare();
@@ -211,8 +211,8 @@ int annotate_main(Parser& parser) {
       "Example:\n  boardtap annotate app.btr heavy");
   report::Style style;
   parser.option("--source-dir", "DIR", style.profile.source_folders,
-                "Where the source is, if not where it was built");
-  parser.flag("--json", style.json, "Print a JSON object on each line");
+                "The source tree, if it has moved since the build");
+  parser.flag("--json", style.json, "Print one JSON object per line");
   Reading reading(parser);
   reading.declare(false);
   const std::vector<std::string> operands = reading.parse(1);
@@ -233,10 +233,10 @@ int export_main(Parser& parser) {
   std::optional<std::string> name;
   std::optional<std::string> output;
   bool replace = false;
-  parser.option("-f,--format", "FORMAT", name, "One of those below");
+  parser.option("-f,--format", "FORMAT", name, "One of the formats below");
   parser.option("-o,--output", "PATH", output,
                 "Where to write, or - (default: beside the recording)");
-  parser.flag("--force", replace, "Replace an earlier export");
+  parser.flag("--force", replace, "Overwrite an existing export");
   Reading reading(parser);
   reading.declare();
   const std::string path = reading.parse().front();
@@ -248,7 +248,7 @@ int export_main(Parser& parser) {
     parser.refuse("-e chooses events, and " + *name + " holds only samples");
   }
   if (holds_events && reading.sample_option() == "--off-cpu") {
-    parser.refuse(*name + " has no place for the time off the CPU");
+    parser.refuse(*name + " cannot hold off-CPU time");
   }
 
   const report::Trace trace(path, session::digest_transcript(path));
@@ -262,7 +262,7 @@ int export_main(Parser& parser) {
   report::Destination destination(target, format.is_own_entry, replace, format.is_text);
   reading.read(trace, [&](const report::Source& source) {
     if (!holds_samples && trace.reader().sampling()) {
-      source.gaps.add({"the samples are left out: " + *name + " has no place for them"});
+      source.gaps.add({"the samples are left out: " + *name + " cannot hold them"});
     }
     format.write(source, destination);
   });

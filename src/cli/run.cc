@@ -37,21 +37,22 @@ class RunCommand {
     parser_.usage({"[OPTIONS] FILE|TOOL [ARGUMENT...]", "[OPTIONS] - [ARGUMENT...]",
                    "[OPTIONS] -e SCRIPT [ARGUMENT...]"});
     parser_.footer(
-        "A run ends at exit(), Ctrl-C, -T or the end of the -c command.\n"
+        "A run stops at exit() or Ctrl-C, after -T, or when the -c command exits.\n"
         "Put -- before a script argument that looks like an option.\n\n"
         "Examples:\n"
         "  boardtap run -t qemu:armv7 -e 'probe vfs.read { println(execname()) }' -T 5\n"
         "  boardtap run -t root@board --push ./app trace.stp -c './app 7'");
     parser_.group("The script");
-    parser_.option("-e", "SCRIPT", script_, "Run SCRIPT in place of a file");
+    parser_.option("-e", "SCRIPT", script_, "Run SCRIPT instead of a file");
     run_.declare_for_script();
-    parser_.flag("-g", guru_, "Guru mode, which is refused");
+    parser_.flag("-g", guru_, "Guru mode (not supported)");
     run_.declare_for_run();
     parser_.option("-o", "FILE", output_, "Write the script's output to FILE");
     parser_.group("Without running");
-    parser_.option("-p", "PASS", pass_, "Stop after 1 parsing, 2 analysis or 4 compiling");
+    parser_.option("-p", "PASS", pass_, "Stop after pass 1 (parse), 2 (analyse) or 4 (compile)");
     parser_.option("-l", "PROBE_POINT", list_, "List the matching probe points");
-    parser_.option("-L", "PROBE_POINT", list_variables_, "List them with their variables");
+    parser_.option("-L", "PROBE_POINT", list_variables_,
+                   "List the matching probe points and their variables");
     common_.declare();
   }
 

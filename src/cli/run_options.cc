@@ -28,16 +28,16 @@ std::optional<Number> number_in(const std::string& text, Number least, Number mo
 void RunOptions::declare_for_script() {
   parser_.option("-G", "NAME=VALUE", globals_, "Set a global variable");
   parser_.option("-D", "NAME=VALUE", defines_, "Set a limit, such as MAXACTION or MAXMAPENTRIES");
-  parser_.flag("--suppress-handler-errors", suppress_, "Count run-time errors, and go on");
+  parser_.flag("--suppress-handler-errors", suppress_, "Count run-time errors instead of stopping");
 }
 
 void RunOptions::declare_for_run() {
   parser_.group("The run");
-  parser_.option("-c", "COMMAND", command_, "Run COMMAND on the board as target(); end with it");
+  parser_.option("-c", "COMMAND", command_, "Run COMMAND on the board, and stop when it exits");
   parser_.option("-x", "PID", pid_, "Set target() to a running process");
   parser_.option("--push", "FILE", pushed_, "Copy FILE to the directory where -c runs");
-  parser_.option("-T", "SECONDS", seconds_, "End after this long");
-  parser_.option("-s", "MB", buffer_, "The size of each CPU's event buffer; 64K is in KB");
+  parser_.option("-T", "SECONDS", seconds_, "Stop after this long");
+  parser_.option("-s", "MB", buffer_, "Each CPU's event buffer, in MB, or in KB as 64K");
   parser_.flag("--explain", explain_, "Show where each handler runs, and why");
   parser_.option("--engine", "ENGINE", engine_, "Force the placement: kernel, split or capture");
 }

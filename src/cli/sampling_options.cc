@@ -79,7 +79,8 @@ void list_sampling_events(const session::BoardOptions& board) {
     });
     if (events.empty()) console.say(reached.target() + " has no PMU that can take samples");
   } else {
-    console.say("all but cpu-clock need a PMU that has them; with -t, this lists only the board's");
+    console.say(
+        "every event except cpu-clock needs PMU support; add -t to list only the board's events");
   }
   fmt::print("{}\n", kTimer);
   for (const PmuEvent& event : events) fmt::print("{}\n", event.name);
@@ -88,14 +89,15 @@ void list_sampling_events(const session::BoardOptions& board) {
 
 void SamplingOptions::declare(bool is_for_profile) {
   parser_.option(is_for_profile ? "-e,--event" : "--sample-event", "EVENT", event_,
-                 "An event of the PMU, or cpu-clock for the timer.\n"
+                 "A PMU event, or cpu-clock for the timer.\n"
                  "Default: cycles, or the timer if that fails");
   parser_.option(is_for_profile ? "-F,--frequency" : "--frequency", "HZ", frequency_,
-                 "Samples a second on each CPU. Default: 997");
-  parser_.option("--period", "N", period_, "In place of that, a sample for every N events");
-  parser_.flag("-g,--stacks", stacks_, "Take each sample's call stack");
-  parser_.option("--stack-size", "KB", stack_size_, "How deep a stack is followed. Default: 24");
-  parser_.flag("--off-cpu", off_cpu_, "Add the time spent blocked. It implies -g");
+                 "Samples per second on each CPU. Default: 997");
+  parser_.option("--period", "N", period_, "Sample every N events, instead of by frequency");
+  parser_.flag("-g,--stacks", stacks_, "Record each sample's call stack");
+  parser_.option("--stack-size", "KB", stack_size_,
+                 "How much of the user stack to copy. Default: 24");
+  parser_.flag("--off-cpu", off_cpu_, "Also measure time spent blocked. Implies -g");
 }
 
 bool SamplingOptions::any() const {
@@ -129,8 +131,7 @@ void SamplingOptions::read(session::RecordOptions& options) const {
   options.sampled_event = event_.value_or("cycles");
   options.has_sampling_rate = frequency_ || period_;
   if (frequency_ && period_) parser_.refuse("give a frequency or --period, not both");
-  if (period_ && plan.source == Source::Best)
-    parser_.refuse("--period needs the event that it counts");
+  if (period_ && plan.source == Source::Best) parser_.refuse("--period needs an event to count");
   plan.frequency = frequency_
                        ? numbers_.whole_number("the frequency", *frequency_, kHighestFrequency)
                        : kUsualFrequency;

@@ -23,13 +23,13 @@ void ScriptOptions::declare_board() {
 
 void ScriptOptions::declare() {
   declare_board();
-  parser_.option("-a", "ARCH", architecture_, "arm or arm64, when no board is at hand");
+  parser_.option("-a", "ARCH", architecture_, "arm or arm64, for use without a board");
   parser_.option("--without", "FEATURE,...", without_,
-                 "Compile as for a kernel that lacks these: bpf,\n"
+                 "Compile as if the kernel lacked these: bpf,\n"
                  "bounded-loops, event-programs, map-arguments,\n"
                  "map-values, raw-tracepoints, read-helpers,\nuser-reads, btf, debug-files");
   parser_.group("Library and messages");
-  parser_.option("-I", "DIR", included_, "Also take library files from DIR");
+  parser_.option("-I", "DIR", included_, "Add the tapset files in DIR to the library");
   parser_.count("-v,--verbose", verbosity_.level, "Show each stage and its time");
   parser_.flag("-w", verbosity_.hide_warnings, "Hide warnings");
   parser_.flag("-W", verbosity_.warnings_fatal, "Treat warnings as errors");
@@ -59,7 +59,7 @@ void ScriptOptions::leave_out_features(session::BoardOptions& board) const {
       } else if (name == "debug-files") {
         board.without_debug_files = true;
       } else {
-        parser_.refuse(fmt::format("--without knows no feature '{}'", name));
+        parser_.refuse(fmt::format("--without has no feature '{}'", name));
       }
     }
   }

@@ -43,7 +43,7 @@ constexpr int kValue = required_argument;
 constexpr int kMaybe = optional_argument;
 
 constexpr const char* kNoServer = "it compiles on this machine, with no server";
-constexpr const char* kOfFile = "build a file with -p4, and give that -o with -D or -S";
+constexpr const char* kOfFile = "build a standalone file with -p4, and run it with -o and -D or -S";
 constexpr const char* kUseList =
     "-l and -L list probe points, and docs/reference/library.md has the library";
 
@@ -117,7 +117,8 @@ constexpr Option kOptions[] = {
     {"interactive", kNone, Use::Refused},
     {"monitor", kMaybe, Use::Refused},
     {"dyninst", kNone, Use::Refused},
-    {"clean-cache", kNone, Use::Refused, "its own is ~/.cache/boardtap, which may be removed"},
+    {"clean-cache", kNone, Use::Refused,
+     "boardtap's cache is ~/.cache/boardtap, which you can remove"},
     {"privilege", kMaybe, Use::Refused, "probes need root on the board"},
     {"unprivileged", kNone, Use::Refused, "probes need root on the board"},
     {"target-namespaces", kValue, Use::Refused, "process ids are those of the whole board"},
@@ -130,18 +131,18 @@ constexpr Option kOptions[] = {
 };
 constexpr int kFirstLongOption = 256;
 
-constexpr const char* kHelp = R"(boardtap, taking SystemTap's command line.
+constexpr const char* kHelp = R"(boardtap, with SystemTap's command line.
 
 Usage: stap [OPTIONS] FILE|-|-e SCRIPT [ARGUMENT...]
        stap [OPTIONS] -l|-L PROBE_POINT
 
-The script runs on the board of --remote, else that of $BOARDTAP_TARGET, else this machine.
-With -p4, or with -a for another CPU and no board, stap builds one file to run on the board, and
-prints its name. -m NAME names it, and -r gives the kernel's build tree.
+The script runs on the board named by --remote or $BOARDTAP_TARGET, or else on this machine.
+With -p4, or with -a for another CPU and no board, stap builds a standalone executable for the
+board, and prints its name. -m NAME names it, and -r gives the kernel's build tree.
 
-These are as in 'boardtap run --help':
+These options are as in 'boardtap run --help':
   -c -x -T -o -s -G -D -I -p -v -w -W -a -r --sysroot --suppress-handler-errors
-Options about the kernel module, such as -B and --ldd, are accepted and not needed.
+Options for the kernel module, such as -B and --ldd, are accepted but not needed.
 )";
 
 bool is_letter(const Option& option) { return option.name[1] == '\0'; }
@@ -206,7 +207,8 @@ class CommandLine {
     }
     if (!runs || has("m")) {
       for (size_t i = 0; i < of_run_.size() && !runs; i += 2) {
-        warn(of_run_[i] + " is left out of the file", "give it when you run that");
+        warn(of_run_[i] + " is not built into the standalone file",
+             "give it when you run the file");
       }
       // Before a run, the file's name would pass for the script's output.
       const Fd output(::dup(STDOUT_FILENO));

@@ -35,17 +35,17 @@ int syscalls_main(Parser& parser) {
   std::optional<std::string> output;
   parser.usage({"[OPTIONS] -c COMMAND", "[OPTIONS] -p PID", "[OPTIONS]"});
   parser.footer(
-      "With neither -c nor -p, it traces the whole board. Threads and children are followed.\n\n"
+      "-c and -p include threads and children. With neither, the whole board is traced.\n\n"
       "Examples:\n"
       "  boardtap syscalls -t root@board -c 'ls /'\n"
       "  boardtap syscalls -t root@board -p 412 -e %file,%network -T 10 --summary");
   parser.group("The calls");
   parser.option("-p", "PID", pid, "Trace a running process, until it ends");
   parser.option("-e", "CALL,...", selection,
-                "Only these: names, wildcards, %file, %memory,\n%network, %process, %signal. "
-                "!CALL leaves one out");
+                "Only these calls: names, wildcards, %file, %memory,\n"
+                "%network, %process, %signal. !CALL excludes one");
   parser.flag("--summary", shown.summary, "Show only counts, errors and times, at the end");
-  parser.flag("--json", shown.json, "Write a JSON object on each line");
+  parser.flag("--json", shown.json, "Print one JSON object per line");
   parser.option("-o", "FILE", output, "Write the calls to FILE");
   run.declare_for_run();
   common.declare();

@@ -54,7 +54,7 @@ std::vector<std::string> hints(const std::string& name, const Tools& tools) {
 int tools_main(Parser& parser) {
   parser.usage({"[TOOL]"});
   parser.footer(
-      "With a name, it says more about that tool.\n\n"
+      "With a tool's name, describes that tool.\n\n"
       "Example:\n  boardtap run -t root@board opensnoop");
   const std::vector<std::string> operands = parser.parse();
   if (operands.size() > 1) parser.refuse("name only one tool");

@@ -24,7 +24,7 @@ void require_handlers(const Program& program, const syntax::File& script) {
   }
   throw ScriptError(script.probes[0].points[0].point.location,
                     "none of the script's probe points exists",
-                    {"take away the ? or ! after a point to see why"});
+                    {"remove the ? or ! after a point to see why"});
 }
 
 // Names that start with __ are the library's own business.

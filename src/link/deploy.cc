@@ -127,8 +127,9 @@ class Deployment {
       tell(options_.detail, "becoming root with sudo");
       send(sudo_password_ + "\n" + tag_ + "\n" + request(false));
     } else if (verb == "unsudo") {
-      tell(options_.progress, fmt::format("sudo refused on {}, so this goes on without root: {}",
-                                          board_, password_.hidden_in(rest)));
+      tell(options_.progress,
+           fmt::format("sudo refused on {}, so the run continues without root: {}", board_,
+                       password_.hidden_in(rest)));
     } else if (verb == "skip") {
       tell(options_.detail, "no place for the agent: " + rest);
       skipped_.push_back(rest);
@@ -155,11 +156,12 @@ class Deployment {
     if (verb == "unbuilt") return not_built(options_.agents / ("agent-" + detail));
     if (verb == "missing") {
       return Failure(fmt::format("{} has no {} command", board_, detail),
-                     {"BusyBox has one: enable it, or put it in the login's PATH"});
+                     {"BusyBox provides it: enable it, or put it in the login's PATH"});
     }
     if (verb == "terminal") {
-      return Failure(fmt::format("{} gives a terminal, which would alter binary data", board_),
-                     {"ask for none: 'adb shell -T', 'ssh -T', 'docker exec -i' without -t"});
+      return Failure(
+          fmt::format("{} allocates a terminal, which would corrupt binary data", board_),
+          {"turn the terminal off: 'adb shell -T', 'ssh -T', 'docker exec -i' without -t"});
     }
     if (verb == "nowhere") {
       skipped_.emplace_back(kNoPlaceAdvice);
@@ -181,7 +183,7 @@ class Deployment {
     std::vector<std::string> notes = carrier_.complaints();
     for (const std::string& line : last_lines(greeting_, 3)) notes.push_back("it printed: " + line);
     notes.emplace_back("check that the board is up, and that the target leads to a shell");
-    notes.emplace_back("BOARDTAP_CONNECT_TIMEOUT=SECONDS gives a slow link more time");
+    notes.emplace_back("BOARDTAP_CONNECT_TIMEOUT=SECONDS raises the timeout, for a slow link");
     return Failure(fmt::format("no answer from {} {}", board_, how_long), notes);
   }
 

@@ -92,7 +92,7 @@ Pipe::Pipe() {
 Log::Log() : file_(::memfd_create("log", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
   if (!file_ || ::ftruncate(fd(), kMaxLogLength) != 0 ||
       ::fcntl(fd(), F_ADD_SEALS, F_SEAL_GROW) != 0) {
-    throw Failure(system_error("cannot make a file in memory"));
+    throw Failure(system_error("cannot create an in-memory file"));
   }
 }
 

@@ -32,7 +32,7 @@ constexpr Symptom kSymptoms[] = {
      "log in once with ssh to check the key; 'ssh-keygen -R HOST' forgets an old one"},
     {"Could not resolve hostname", "the host name is unknown",
      "check the spelling; an emulated board is named as qemu:BOARD"},
-    {"Unable to negotiate", "its ssh server offers only algorithms that ssh has turned off",
+    {"Unable to negotiate", "its ssh server offers only algorithms that ssh disables by default",
      "allow them for this host in ~/.ssh/config"},
     {"connect to host", "the board is unreachable",
      "check its address, that it is up, and that its ssh server is running"},

@@ -40,7 +40,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   });
   if (!clone.empty()) {
     const std::string why = fmt::format(
-        "{} is a copy whose arguments the compiler has changed, and is probed only by that name",
+        "{} is a clone whose arguments the compiler has changed, and is probed only by that name",
         clone);
     if (result.sites.empty()) return no_match(fmt::format("no symbol '{}'", pattern), {why});
     if (pattern.find_first_of("*?[") == std::string::npos) result.warnings.push_back(why);

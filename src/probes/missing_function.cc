@@ -116,7 +116,7 @@ Match explain_missing_source(const symbols::SourcePattern& pattern, symbols::Ker
     return explain_missing_function(name, kernel);
   }
   return no_match(fmt::format("no kernel function '{}' has code in {}", name, where),
-                  {source ? "its code is that of the function at " + *source
+                  {source ? "it shares its code with the function at " + *source
                           : "the vmlinux has no C source for it"});
 }
 

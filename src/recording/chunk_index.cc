@@ -56,7 +56,7 @@ ChunkIndex::ChunkIndex(std::string file_path, Fd file)
   if (S_ISDIR(status.st_mode)) throw Failure(cannot + ": it is a directory");
   if (!S_ISREG(status.st_mode)) {
     throw Failure(cannot + ": it is not a regular file",
-                  {"a recording is read in several places at once: copy it to a file first"});
+                  {"boardtap must seek in a recording: copy it to a file first"});
   }
   size = static_cast<uint64_t>(status.st_size);
 

@@ -20,7 +20,7 @@ constexpr Words kCauses[] = {
     {"overwritten", "the flight recorder kept only later events", "keep more with -s"},
     {"clock-backwards", "the clock went backwards", "record with --clock global"},
     {"damage", "the file is damaged there", "use another copy of the recording"},
-    {"unknown", "the cause is not one that this boardtap knows", "use a later boardtap"},
+    {"unknown", "the cause is unknown to this version of boardtap", "use a later boardtap"},
 };
 
 const Words& words(Cause cause) {

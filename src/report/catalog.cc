@@ -4,17 +4,17 @@ namespace boardtap::report {
 namespace {
 
 constexpr Summary kSummaries[] = {
-    {"info", "The board, the times, and the count of each event", write_info},
-    {"state", "Threads, mappings, open files and more, as the recording began", write_state},
+    {"info", "The board, the start and end times, and event counts", write_info},
+    {"state", "Threads, mappings, open files and more, at the start", write_state},
     {"cpu", "CPU time for each process", write_cpu_time},
     {"wakeups", "How long woken threads waited for a CPU", write_wakeups},
     {"interrupts", "Counts and times of interrupt handlers", write_interrupts},
     {"syscalls", "Counts, errors and times of system calls", write_system_calls},
-    {"profile", "Where the samples fell", write_profile},
+    {"profile", "The profile, if the recording has samples", write_profile},
 };
 
 constexpr ExportFormat kFormats[] = {
-    {"ctf", "A folder like LTTng's, for Trace Compass and babeltrace2", ".ctf", is_ctf_entry,
+    {"ctf", "An LTTng-style trace, for Trace Compass and babeltrace2", ".ctf", is_ctf_entry,
      write_ctf},
     {"perfetto", "For the Perfetto UI and its trace processor", ".pftrace", nullptr, write_perfetto,
      ExportFormat::kEvents | ExportFormat::kSamples},
@@ -22,8 +22,8 @@ constexpr ExportFormat kFormats[] = {
     {"callgrind", "Samples, for KCachegrind", ".callgrind", nullptr, write_callgrind,
      ExportFormat::kSamples, true},
     {"pprof", "Samples, for pprof", ".pb.gz", nullptr, write_pprof, ExportFormat::kSamples},
-    {"folded", "Samples, a line for each stack, for flamegraph.pl and speedscope", ".folded",
-     nullptr, write_folded, ExportFormat::kSamples, true},
+    {"folded", "Folded stacks, for flamegraph.pl and speedscope", ".folded", nullptr, write_folded,
+     ExportFormat::kSamples, true},
 };
 
 }  // namespace

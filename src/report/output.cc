@@ -103,7 +103,7 @@ void Destination::check_existing() {
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     const std::string name = entry.path().filename();
     if (!is_own_(name) || !entry.is_regular_file()) {
-      throw Failure(name_ + " holds '" + name + "', which is no part of an export",
+      throw Failure(name_ + " holds '" + name + "', which is not part of an export",
                     {"name a new folder with -o"});
     }
   }

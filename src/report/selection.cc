@@ -82,7 +82,7 @@ Selection::Selection(const Trace& trace, const Filters& filters) : types_(trace.
   if (filters.from) from_ = parse_time("--from", *filters.from, description.start);
   if (filters.to) to_ = parse_time("--to", *filters.to, description.start);
   const std::string starts = "the recording starts at " + seconds(description.start) +
-                             "; a time with + before it counts from there";
+                             "; a time that starts with + is relative to that";
   if (to_ < from_) throw Failure("--to is earlier than --from", {starts});
   if (to_ < description.start) throw Failure("--to is earlier than the recording", {starts});
 

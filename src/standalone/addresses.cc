@@ -179,7 +179,7 @@ std::optional<Addresses::Located> Addresses::locate_in_modules(uint64_t address)
       return false;
     }
     warning_ = "the module '" + symbol.module + "' is where '" + early.module +
-               "' was, so an address that was taken before that gets a wrong name";
+               "' was, so addresses from before the change get wrong names";
     return true;
   });
   const uint64_t end = next == modules_.end() ? symbol.end : std::min(symbol.end, next->address);

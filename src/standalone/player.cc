@@ -87,7 +87,7 @@ class Player {
     const auto* refusal = std::get_if<wire::Refusal>(&*answer);
     if (refusal == nullptr) return ok();
     return Error{refusal->message,
-                 "the files that it carries are unpacked in $TMPDIR, or else beside this one"};
+                 "its embedded files are unpacked in $TMPDIR, or else beside this one"};
   }
 
   // A vmlinux holds events that its kernel never offers, such as those of unused system calls.

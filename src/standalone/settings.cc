@@ -20,22 +20,22 @@ constexpr uint64_t kMaxFileSize = uint64_t{1} << 40;
 constexpr double kMaxSeconds = 1e9;
 
 constexpr const char* kCommonHelp = R"(
-  -c COMMAND   Run COMMAND as target(), and end with it
+  -c COMMAND   Run COMMAND as target(), and stop when it exits
   -x PID       Set target() to a running process
-  -T SECONDS   End after this long
-  -b MB        The size of each CPU's event buffer; 64K is in KB
+  -T SECONDS   Stop after this long
+  -b MB        Each CPU's event buffer, in MB, or in KB as 64K
   -D           Go into the background, and print the process id; needs -o
-  -v           Show more of what happens
+  -v           Show more detail
   -w           Hide warnings
 )";
 constexpr const char* kScriptHelp =
     R"(  -o FILE      Write the script's output to FILE, a strftime format
-  -S MB[,N]    Write FILE.0, FILE.1 and so on, each up to this size, and keep the last N
+  -S MB[,N]    Rotate through FILE.0, FILE.1 and so on at this size, and keep the last N
 )";
 constexpr const char* kRecorderHelp =
     R"(  -o FILE      Write the recording to FILE, a strftime format
-  -S MB        End when the recording would grow beyond this size
-  -f           Overwrite that file
+  -S MB        Stop when the recording reaches this size
+  -f           Overwrite an existing recording
 )";
 
 // 0 unless `text` is a number from 1 to `most`.
@@ -184,7 +184,7 @@ class Reader {
     const auto index = std::ranges::find_if(
         built_.settable, [&](uint32_t each) { return plan.globals[each].name == name; });
     if (index == built_.settable.end()) {
-      return Error{"the script uses no global number or string called '" + name + "'",
+      return Error{"the script uses no scalar global called '" + name + "'",
                    built_.settable.empty() ? "" : "these can be set: " + global_names()};
     }
     wire::Global& global = plan.globals[*index];

@@ -96,7 +96,7 @@ TEST_F(OwnBoard, BootsTheUsersKernelAndOffersNoVmlinuxForIt) {
 
   EXPECT_THAT(board({"start", spec}).err, HasSubstr("running already"));
   state_.write("my kernel, v2", "built again");
-  EXPECT_THAT(board({"start", spec}), FailsWith("from before that file changed"));
+  EXPECT_THAT(board({"start", spec}), FailsWith("booted before that file changed"));
 }
 
 // Programs for one CPU find their sums and make their keys in a way of their own.

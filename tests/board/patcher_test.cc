@@ -179,7 +179,7 @@ TEST_P(PatchedWithoutBpf, AreCaughtAtThePathOfAFileThatIsReplaced) {
   const Outcome outcome = job.finish();
   EXPECT_THAT(outcome, Prints("live\n2 2\n"));
   EXPECT_THAT(outcome.err,
-              AllOf(HasSubstr("of which it has another build"), Not(HasSubstr("late"))));
+              AllOf(HasSubstr("since it has loaded another build"), Not(HasSubstr("late"))));
 }
 
 TEST_P(PatchedWithoutBpf, MayWaitLongForTheStartOfTheRun) {

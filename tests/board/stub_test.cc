@@ -70,7 +70,7 @@ TEST_P(Stubs, SeeALibraryFromItsConstructorOnInAChildOfTheCommand) {
           {"--push", program("arm32", "harmless"), "--push", program("arm32", "libplugin.so"), "-c",
            "sh -c 'p=./libplugin.so; ./harmless load $p load $p use $p >/dev/null; exit $?'"});
   EXPECT_THAT(outcome, Prints("40 40\n2 42\n40 40\n2 42\n40 40\n2 42\n"));
-  EXPECT_THAT(outcome.err, Not(HasSubstr("unseen")));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("may have been missed")));
 }
 
 TEST_P(Stubs, PairTailCallsWithTheirEntriesAndCountTheReturnOfAChild) {

@@ -70,7 +70,7 @@ TEST_P(Deploy, IgnoresAProfilesShellOptions) {
 
 TEST_P(Deploy, RefusesATerminal) {
   EXPECT_THAT(agents_.refusal("exec:script -qc '" + GetParam() + "' /dev/null"),
-              HasSubstr("gives a terminal"));
+              HasSubstr("allocates a terminal"));
 }
 
 // BusyBox's shell prefers its own programs to those in PATH.

@@ -459,7 +459,7 @@ TEST_P(Report, ExportReplacesNothingUnasked) {
   const std::string mine = made.folder().write("mine", "precious");
   EXPECT_THAT(export_to("perfetto", "mine"), FailsWith("--force"));
   EXPECT_THAT(export_to("ctf", "mine", {"--force"}), FailsWith("not a folder"));
-  EXPECT_THAT(export_to("ctf", ".", {"--force"}), FailsWith("no part of an export"));
+  EXPECT_THAT(export_to("ctf", ".", {"--force"}), FailsWith("not part of an export"));
   EXPECT_THAT(export_to("trace-dat", "made.btr", {"--force"}), FailsWith("the recording itself"));
   EXPECT_THAT(export_to("trace-dat", "no/such"), FailsWith("No such file"));
   EXPECT_EQ(file_text(mine), "precious");

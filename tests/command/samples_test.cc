@@ -169,7 +169,7 @@ TEST_F(Samples, AreComparedWithThoseOfAnotherBuild) {
                   "gone -40.00 40.00 0.00 4000000 0"));
   EXPECT_THAT(rows("difference", {"--diff", path, "--by", "process"}, {"comm", "change"}),
               UnorderedElementsAre("app -13.00", "sh 13.00"));
-  EXPECT_THAT(report({"--diff", path}).err, HasSubstr("its time off the CPU is left out"));
+  EXPECT_THAT(report({"--diff", path}).err, HasSubstr("its off-CPU time is left out"));
 
   earlier.contents.sampling.event = "cycles";
   EXPECT_THAT(report({"--diff", earlier.save(path)}), FailsWith("samples cycles and the other"));

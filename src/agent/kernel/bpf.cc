@@ -225,7 +225,7 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
   attr.log_level = 1;
   const Fd again(static_cast<int>(bpf(BPF_PROG_LOAD, attr)));
   log.resize(std::strlen(log.c_str()));
-  error.advice = "a simpler handler may pass. The verifier's last words:" + last_lines(log);
+  error.advice = "a simpler handler may pass. The verifier's log ends:" + last_lines(log);
   return error;
 }
 

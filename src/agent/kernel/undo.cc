@@ -74,11 +74,11 @@ Status Undo::run() {
   const auto wait = [&] { return long{::waitpid(keeper, &status, 0)}; };
   // A keeper that is late is left to finish.
   if (keeper > 0 && call_with_timeout(kTimeoutSeconds, wait) < 0 && errno == ETIMEDOUT) {
-    return Error{"the board is still putting tracefs back, after five minutes",
+    return Error{"the board is still restoring tracefs, after five minutes",
                  "look at the process boardtap-undo there"};
   }
   if (status == 0) return ok();
-  return Error{"cannot put back every setting of the top-level trace buffer",
+  return Error{"cannot restore every setting of the top-level trace buffer",
                "another program may have opened its trace_pipe; see current_tracer in tracefs"};
 }
 

@@ -153,7 +153,7 @@ void Services::finish() {
   for (carry_on(); !running_.empty() && !host_.gone(); carry_on()) {
     if (monotonic_ns() >= limit) {
       run_.warn("ended " + std::to_string(running_.size() + waiting_.size()) +
-                    " of system()'s commands, 10 seconds after the script",
+                    " of system()'s commands, 10 s after the script ended",
                 wire::kNoPlace);
       break;
     }

@@ -108,7 +108,7 @@ void DroppedPages::look_at(const File& file, const process::Region& region, uint
   }
   if (has_lost_any && !std::exchange(has_told_, true)) {
     run_.missed("process " + std::to_string(pid) + " dropped probed code of " + file.name +
-                ", and may have made calls unseen until it was probed again");
+                ", and calls may have been missed until it was probed again");
   }
 }
 

@@ -28,7 +28,7 @@ HandlerError too_many_actions(uint32_t limit, bool interruptible) {
 }
 
 HandlerError cut_short() {
-  return {"the handler was cut short: it ran on after the run was told to end",
+  return {"the handler was cut short: it was still running after the run ended",
           "look for a loop that does not end"};
 }
 
@@ -42,8 +42,8 @@ HandlerError out_of_stack() {
 }
 
 HandlerError empty_statistic(const wire::Global& global) {
-  return {"empty aggregate", "test @count first: only it and @sum can be taken of '" + global.name +
-                                 "' where it has no samples"};
+  return {"empty aggregate", "test @count first: only @count and @sum can read '" + global.name +
+                                 "' when it has no samples"};
 }
 
 HandlerError variance_overflow(const wire::Global& global) {

@@ -222,7 +222,7 @@ Reason why_not_entry(const CodeFile& file, uint32_t address) {
     return !loops;
   });
   if (!loops) return std::nullopt;
-  return "a loop in it goes back to its first instruction, so each round would count as a call";
+  return "a loop in it goes back to its first instruction, so each iteration would count as a call";
 }
 
 Reason why_not_return(const CodeFile& file, uint32_t address) {
@@ -230,7 +230,7 @@ Reason why_not_return(const CodeFile& file, uint32_t address) {
     const std::string_view name = bare(function->name);
     const auto starts = [&](std::string_view start) { return name.starts_with(start); };
     if (std::ranges::any_of(kNotCalled, starts) || name.find(".cold") != std::string_view::npos) {
-      return "it is not called as a function is";
+      return "it is not entered by an ordinary call";
     }
   }
   if (file.is_wide())

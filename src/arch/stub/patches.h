@@ -15,7 +15,7 @@ namespace boardtap::arch::stub {
 enum class Hook : uint8_t { None, FindTable, SearchTable, Prctl, Syscall, Advise };
 
 inline constexpr const char* kHookIsThere =
-    "boardtap steps in there itself, to keep exceptions and seccomp working";
+    "boardtap hooks this function itself, to keep exceptions and seccomp working";
 
 struct Probe {
   uint32_t address = 0;             // With the Thumb bit.

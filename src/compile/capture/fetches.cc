@@ -26,7 +26,7 @@ constexpr uint32_t kLeastChunks = 9;
 }  // namespace
 
 void refuse(wire::Place place, const std::string& what, std::vector<std::string> notes) {
-  notes.emplace_back("to do without the capture engine, " + wire::advice(wire::remedy::kBpf));
+  notes.emplace_back("to lift the capture engine's limits, " + wire::advice(wire::remedy::kBpf));
   throw PlacedFailure(place, what + " without BPF", std::move(notes));
 }
 

@@ -200,7 +200,7 @@ class StubProbes {
       }
     }
     if (probes_.size() >= wire::kMaxSelectors >> wire::kSelectorProbeShift) {
-      refuse(handler.place, "code cannot be probed by a stub beside so many other sites", {});
+      refuse(handler.place, "a stub cannot be used in a script with so many other sites", {});
     }
     made_.emplace_back(probes_.size(), std::move(texts), trigger);
     return probes_.emplace_back(empty);

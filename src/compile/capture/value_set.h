@@ -26,7 +26,7 @@ struct Term {
 
 class ValueSet {
  public:
-  static constexpr const char* kComputed = "takes more than adding a constant to a pointer";
+  static constexpr const char* kComputed = "is not a constant offset from a pointer";
 
   explicit ValueSet(const Term& term = {}) : ValueSet(std::vector{term}) {}
   explicit ValueSet(const std::vector<Term>& terms);

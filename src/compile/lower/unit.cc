@@ -66,7 +66,7 @@ Unit::Level::Level(Unit& unit, const lang::Location& location) : unit_(unit) {
   }
   if (++unit.nodes_ > kMaxNodes) {
     throw lang::ScriptError(
-        location, fmt::format("the script's handlers come to over {} operations", kMaxNodes),
+        location, fmt::format("the script's handlers have more than {} operations", kMaxNodes),
         {"a handler is compiled once for each site, and a function that uses $variables once for "
          "each call"});
   }

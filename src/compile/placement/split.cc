@@ -68,8 +68,9 @@ class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
   Opaque unknown_in(const Node& node) const override {
     if (node.op == Op::Try) return because("it depends on an error that only the agent sees");
     if (node.op == Op::Foreach) return because("it comes from a foreach");
-    return because(in_loop_ ? "it changes in an inner loop whose rounds only the agent can count"
-                            : "it changes in a loop");
+    return because(in_loop_
+                       ? "it changes in an inner loop whose iterations only the agent can count"
+                       : "it changes in a loop");
   }
 
   std::optional<std::string> obstacle(const Node& node) const {

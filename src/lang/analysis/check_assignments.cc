@@ -50,7 +50,7 @@ void check_globals(const Program& program, const Options& options, Warner& warne
       warner.warn(
           declared,
           fmt::format("an alias of the library overwrites the global {}", in_quotes(variable.text)),
-          {note_at(variable.location, "give the global another name, or this sets it")});
+          {note_at(variable.location, "the alias assigns it here: rename your global")});
     });
   });
   for (size_t index = 0; index < program.globals.size(); ++index) {

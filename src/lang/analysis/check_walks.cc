@@ -25,7 +25,7 @@ bool changes_global(const Expr& variable, Access access) {
                         ? fmt::format("this call changes {} inside a foreach over it", name)
                         : fmt::format("{} is changed inside a foreach over it", name),
                     {note_at(array.location, "the loop is here"),
-                     "note the changes in another array, and make them after the loop"});
+                     "collect the changes in another array, and make them after the loop"});
 }
 
 class WalkChecker {

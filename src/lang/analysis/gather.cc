@@ -168,7 +168,7 @@ class Gatherer {
     });
     if (parts_ <= kMaxParts) return;
     throw ScriptError(handler.location,
-                      fmt::format("the script's handlers come to over {} operations", kMaxParts),
+                      fmt::format("the script's handlers have more than {} operations", kMaxParts),
                       {"a handler is copied for each of its probe points; move its code into a "
                        "function"});
   }

@@ -115,7 +115,7 @@ class Kinds {
         use.location,
         fmt::format("{} is used here as {}", in_quotes(use.text), kinds[as_statistic]),
         {note_at(first.value_or(use.location), fmt::format("but here as {}", kinds[!as_statistic])),
-         "a statistic is fed with <<<, and read with @count, @sum, @min, @max, @avg or a "
+         "a statistic is updated with <<<, and read with @count, @sum, @min, @max, @avg or a "
          "histogram"});
   }
 

@@ -194,7 +194,7 @@ class Inference {
     }
     std::vector<std::string> notes;
     if (expr.kind == ExprKind::Print || expr.kind == ExprKind::PrintHistogram) {
-      notes.emplace_back("sprint(), sprintf() and their kin give the text as a string");
+      notes.emplace_back("sprint(), sprintf() and so on return the text as a string");
     }
     throw ScriptError(expr.location, "this gives no value", std::move(notes));
   }

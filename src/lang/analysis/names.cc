@@ -264,7 +264,7 @@ void NameResolver::global(Expr& expr, const char* what) {
       did_you_mean(near_names(expr.text, used_.declarations().global_names()));
   notes.push_back(
       parameters_.contains(expr.text)
-          ? "here the name is a parameter's, and a parameter is a number or a string"
+          ? "this name is a parameter here, and a parameter can only be a number or a string"
           : fmt::format("every {} must be declared outside probes and functions, as in {}", what,
                         in_quotes("global " + expr.text)));
   throw ScriptError(expr.location, fmt::format("no global {} {}", what, in_quotes(expr.text)),

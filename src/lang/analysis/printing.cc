@@ -49,7 +49,7 @@ std::string joining_format(Expr& call, bool has_delimiter, bool ends_line) {
     throw ScriptError(call.location, fmt::format("{}() needs a value to print", call.text));
   }
   if (delimiter.size() * call.args.size() > kMaxSize) {
-    throw ScriptError(call.location, "the delimiters come to over 1 MB");
+    throw ScriptError(call.location, "the delimiters total more than 1 MB");
   }
   std::string format;
   for (size_t index = 0; index < call.args.size(); ++index) {

@@ -46,7 +46,7 @@ void TypeSlots::unite(const Expr& expr, Slot found, Slot wanted) {
       notes.push_back(note_at(have.reason, fmt::format("this makes it {}", noun(have.type))));
     }
     if (want.reason != expr.location) {
-      notes.push_back(note_at(want.reason, fmt::format("this calls for {}", noun(want.type))));
+      notes.push_back(note_at(want.reason, fmt::format("this requires {}", noun(want.type))));
     }
     if (notes.empty()) {
       notes.emplace_back(

@@ -20,7 +20,7 @@ void statistic(Cursor& cursor, Expr& expr) {
   adopt(expr, expression(cursor));
   if (expr.args[0].kind == ExprKind::Name) return;
   throw ScriptError(expr.args[0].location, "expected a statistic",
-                    {"that is a global, or an element of an array, that is filled with <<<"});
+                    {"a statistic is a global, or an array element, that is updated with <<<"});
 }
 
 void extract(Cursor& cursor, Expr& expr) {

@@ -88,7 +88,7 @@ class StatementParser {
     }
     const bool is_type = word.is("long") || word.is("string");
     unexpected(word, "a statement",
-               {is_type ? "a variable is not declared, and a keyword cannot be its name"
+               {is_type ? "local variables need no declaration, and a keyword cannot be a name"
                         : "a keyword cannot be a name"});
   }
 

@@ -45,7 +45,7 @@ std::optional<std::string> mismatch(const BoardSpec& spec, const Running& runnin
   const std::string stamp = stamp_of(spec);
   if (!spec.accepts(running.spec)) return running.spec;
   if (spec.plain || stamp == running.kernel_stamp) return std::nullopt;
-  return running.spec + ", from before that file changed";
+  return running.spec + ", booted before that file changed";
 }
 
 fs::path state_folder(const std::string& name) {
@@ -124,7 +124,7 @@ bool stop_board(const std::string& board, const Options& options) {
     // It has no disk, so there is nothing to shut down in order.
     if (::kill(running->pid, SIGKILL) != 0) throw Failure(system_error("cannot stop " + name));
     for (const Deadline deadline(30s); is_locked(folder / "alive"); pause_briefly(options)) {
-      if (deadline.passed()) throw Failure(fmt::format("process {} will not end", running->pid));
+      if (deadline.passed()) throw Failure(fmt::format("process {} does not exit", running->pid));
     }
   }
   clear_state(folder);
@@ -171,7 +171,7 @@ BoardInUse use_board(const std::string& board, const Options& options) {
       return {spec.name, folder, running->port, nullptr, running->console, has_own_kernel};
     }
     tell(options.progress,
-         fmt::format("{}: the one left running is {}, so this takes another", spec.name, *other));
+         fmt::format("{}: the running board is {}, so booting a separate one", spec.name, *other));
   }
   const bool has_own_kernel = !stamp_of(spec).empty();
   const fs::path image = make_image(spec.name, options);

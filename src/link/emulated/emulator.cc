@@ -141,7 +141,7 @@ Failure boot_failure(const BoardSpec& spec, const std::filesystem::path& image,
   const size_t last = std::min(console.find(kLacks), console.find(kPanic));
   std::vector<std::string> notes = last_lines(console.substr(0, console.find('\n', last)), 10);
   if (spec.kernel.empty()) {
-    notes.push_back("to have it made again, remove " + image.string());
+    notes.push_back("to rebuild the board, remove " + image.string());
     return Failure(fmt::format("the board {} did not boot", spec.name), notes);
   }
   if (notes.empty()) notes.emplace_back("it printed nothing");
@@ -191,7 +191,7 @@ BoardSpec parse_board_spec(const std::string& text, const Options& options) {
   if (!spec.has_network) {
     if (spec.icount || spec.parallel || spec.cpus > 1) {
       throw Failure(fmt::format("the board {} takes no options but kernel=FILE", spec.name),
-                    {"it has one CPU, and its serial link needs a clock that keeps time"});
+                    {"it has one CPU, and its serial link needs a clock that runs in real time"});
     }
     spec.cpus = 1;
   }

@@ -156,7 +156,7 @@ fs::path image_folder(const std::string& board, const Options& options) {
 fs::path make_image(const std::string& board, const Options& options) {
   fs::path folder = image_folder(board, options);
   if (exists(folder)) return folder;
-  tell(options.progress, board + ": making the board from Debian's packages, once");
+  tell(options.progress, board + ": building the board from Debian's packages (first use only)");
   const Outcome outcome = run_recipe(board, "make", folder, folder, options);
   if (outcome.status != 0) throw Failure("cannot make the board " + board, outcome.complaints);
   return folder;

@@ -74,7 +74,7 @@ Port::Port(const SerialAddress& address, const Options& options)
   const std::string name = printable(address.device);
   if (!file_) throw not_opened(address.device);
   if (::isatty(fd()) == 0) throw Failure(name + " is not a serial device");
-  lock(file_, name, "waiting for another program to let go of " + name, options);
+  lock(file_, name, "waiting for another program to release " + name, options);
   mode_.emplace(fd(), [&](termios& mode) {
     ::cfmakeraw(&mode);
     ::cfsetspeed(&mode, speed_of(address.baud));

@@ -42,15 +42,15 @@ class Pump {
 
   int run() {
     while (!status_ && signalled == 0 && !packets_.heard_quit() && !(last_ && last_->passed())) {
-      if (!turn()) return complain("the serial device has gone");
+      if (!turn()) return complain("the serial device has disappeared");
       if (packets_.silence(now()) >= timeout_.count() * Packets::kTicksPerSecond) {
         for (const std::string& line : last_lines(text_, 6)) complain("it printed: " + line);
         return complain(fmt::format(
-            "nothing came for {} s: the board has hung or restarted, or the cable is out",
+            "nothing came for {} s: the board has hung or restarted, or the cable is unplugged",
             timeout_.count()));
       }
     }
-    if (packets_.heard_quit()) return complain("the relay was ended on the board");
+    if (packets_.heard_quit()) return complain("the serial relay was stopped on the board");
     quit();
     return status_.value_or(kFailed);
   }

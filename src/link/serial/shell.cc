@@ -178,7 +178,7 @@ Heard ConsoleShell::await(const std::vector<std::string>& wanted) {
       throw failure(fmt::format("no answer from a shell on {} in {} s", board_, timeout_.count()),
                     {"check the cable and the speed, that the board has booted to a login or a "
                      "prompt, and that no other program is reading the device",
-                     "BOARDTAP_CONNECT_TIMEOUT=SECONDS gives a slow board more time"});
+                     "BOARDTAP_CONNECT_TIMEOUT=SECONDS raises the timeout, for a slow board"});
     }
     const auto asked_at = Clock::now();
     const std::string more =

@@ -121,7 +121,7 @@ class Starter {
       if (heard == Heard::Ending && shell_.answer() == kNowhereStatus) {
         throw Failure(
             board_ + " has no place to run the agent from",
-            {"it needs a folder that can be written and lets programs run", kNoPlaceAdvice});
+            {"the agent needs a writable directory that is not mounted noexec", kNoPlaceAdvice});
       }
       if (heard != Heard::Wanted) return heard == Heard::Relay;
       // Or an upload that keeps failing at its end would go on for ever.

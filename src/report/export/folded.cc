@@ -31,7 +31,7 @@ void write_folded(const Source& source, Destination& destination) {
   const Profile profile(source, false);
   const Measure& measure = profile.measures.front();
   if (profile.measures.size() > 1) {
-    source.gaps.add({"folded stacks have one number each, so the time off the CPU is left out",
+    source.gaps.add({"folded stacks have only one count each, so off-CPU time is left out",
                      {"export that with --off-cpu"}});
   }
   std::vector<std::string> names;

@@ -161,7 +161,7 @@ class SampleWriter {
 void write_perfetto_samples(const Source& source, Output& out) {
   const Profile profile(source, false);
   if (profile.measures.size() > 1) {
-    source.gaps.add({"the time off the CPU is left out: Perfetto would count it as running"});
+    source.gaps.add({"off-CPU time is left out: Perfetto would count it as running"});
   }
   // Where there is a state dump, the events have described every thread, and better.
   const bool describes_tasks = source.trace.reader().state().threads.empty();

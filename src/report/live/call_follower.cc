@@ -65,7 +65,7 @@ Error CallFollower::describe_loss(uint64_t hits) const {
   // With no BPF the agent does the counting, and it is the agent that picks out the wanted calls.
   std::string text = made_ > entries_ ? "lost " + calls(*made_ - std::min(*made_, seen))
                                       : "lost up to " + calls((hits - std::min(hits, halves)) / 2) +
-                                            " of any process, wanted or not";
+                                            " of any process, selected or not";
   if (halves > 0) text += fmt::format(", and the start or end of {} more", halves);
   return {text + ": they came faster than the agent could take them",
           "raise each CPU's buffer with -s MB, or choose fewer calls with -e"};

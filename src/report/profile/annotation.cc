@@ -204,7 +204,8 @@ class Annotation {
     if (!by_address_.empty() && function_.name != kUnknownName) {
       gaps.add({fmt::format("no instructions for {}: the code of {} was not found", function_.name,
                             image_.name),
-                {"a debug file has none: give the file itself too, with --symbols or --sysroot"}});
+                {"a separate debug file has no code: give the program or library too, with "
+                 "--symbols or --sysroot"}});
     }
     for (auto& [address, row] : rows) table.add(std::move(row));
     return table;

@@ -61,12 +61,13 @@ void warn_of(const Profile& profile, std::string_view what, std::string_view lea
     const recording::Image& recorded = image.recorded;
     warning.message += (warning.message.empty() ? std::string(lead) + " " : ", ") + image.name;
     if (recorded.kind == Kind::Unread) {
-      warning.notes.push_back(recorded.path + " could not be read on the board, so no file helps");
+      warning.notes.push_back(recorded.path +
+                              " could not be read on the board, so it cannot be symbolized");
       continue;
     }
     if (!each.can_be_given) {
       warning.notes.push_back(fmt::format(
-          "the recording does not say where the code of {} was loaded, so no file helps",
+          "the recording does not say where the code of {} was loaded, so it cannot be symbolized",
           image.name));
       continue;
     }

@@ -22,7 +22,7 @@ recording::Profile read_profile(const Source& source) {
     throw Failure("the recording has no samples", {"'boardtap profile' takes them"});
   }
   if (source.profile.off_cpu && !reader.sampling()->has_off_cpu) {
-    throw Failure("the recording has no time off the CPU", {"take it with 'profile --off-cpu'"});
+    throw Failure("the recording has no off-CPU samples", {"record them with 'profile --off-cpu'"});
   }
   return reader.profile();
 }
@@ -81,8 +81,9 @@ void Profile::add_up() {
     measure.total += {1, sample.weight};
   });
   if (known[0].empty() && known[1].empty()) {
-    source_.gaps.add({"there are no samples to show",
-                      {"a filter may leave them all out, or what was profiled hardly ran"}});
+    source_.gaps.add(
+        {"there are no samples to show",
+         {"a filter may exclude them all, or the profiled program used almost no CPU time"}});
   }
   if (!sampling().has_off_cpu) measures.pop_back();
   if (source_.profile.off_cpu) measures.erase(measures.begin());
@@ -93,10 +94,10 @@ void Profile::add_up() {
   }
   for (const auto& [cause, count] : by_cause) {
     lost += count;
-    source_.gaps.add(
-        {fmt::format("{} samples were lost: {}", count != 0 ? std::to_string(count) : "some",
-                     explain(cause)),
-         {cause == recording::Cause::Damage ? std::string(remedy(cause)) : "take fewer with -F"}});
+    source_.gaps.add({fmt::format("{} samples were lost: {}",
+                                  count != 0 ? std::to_string(count) : "some", explain(cause)),
+                      {cause == recording::Cause::Damage ? std::string(remedy(cause))
+                                                         : "lower the sampling rate with -F"}});
   }
 }
 
@@ -137,7 +138,7 @@ std::string Profile::describe(const Measure& measure) const {
 void Profile::need_stacks(std::string_view purpose) const {
   if (sampling().has_stacks) return;
   throw Failure(fmt::format("{} needs stacks, which the recording lacks", purpose),
-                {"take them with 'profile -g'"});
+                {"record them with 'profile -g'"});
 }
 
 std::vector<bool> Profile::functions_named(const std::string& name) const {

@@ -198,8 +198,8 @@ void fold_inlined_calls(Profile& profile, const Profile& other, Gaps& gaps) {
     folded.insert(file_name(profile.images[place.image]));
   }
   for (const std::string& name : folded) {
-    gaps.add({fmt::format("the inlined calls of {} are not shown, since the other recording's has "
-                          "no debug information",
+    gaps.add({fmt::format("the inlined calls of {} are not shown, since the other recording's "
+                          "build has no debug information",
                           name),
               {"give that build with --symbols"}});
   }
@@ -306,11 +306,11 @@ void write_difference(const Source& before, const Source& after, const Style& st
   if (earlier.measures[0].name != later.measures[0].name) {
     throw Failure(fmt::format("one recording samples {} and the other {}", earlier.measures[0].name,
                               later.measures[0].name),
-                  {"take both with the same -e"});
+                  {"record both with the same -e"});
   }
   if (earlier.measures.size() != later.measures.size()) {
     (earlier.measures.size() > 1 ? before : after)
-        .gaps.add({"its time off the CPU is left out, since the other recording has none"});
+        .gaps.add({"its off-CPU time is left out, since the other recording has none"});
   }
   fold_inlined_calls(earlier, later, before.gaps);
   fold_inlined_calls(later, earlier, after.gaps);

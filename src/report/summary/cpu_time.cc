@@ -81,10 +81,11 @@ class CpuTime {
     }
     if (unknown != 0) add(owners_.cells({}, {}, "<unknown>"), unknown, {});
     if (mismatches_ != 0) {
-      table.note(fmt::format(
-          "{} switches do not follow from the one before, as when sched_switch is recorded with a "
-          "filter. Only the times of threads whose switches were all kept are exact.",
-          mismatches_));
+      table.note(
+          fmt::format("{} context switches do not match the previous one on their CPU, as when "
+                      "sched_switch is recorded with a filter. Only the times of threads whose "
+                      "switches were all kept are exact.",
+                      mismatches_));
     }
     note_filters(source_.trace, table);
     table.write(style, out);

@@ -52,7 +52,7 @@ Error describe(const std::string& target, int signal, const std::string& line) {
       fmt::format("the agent on {} died of signal {} ({})", target, signal, ::strsignal(signal))};
   const std::optional<uint64_t> pc = number_after(line, " pc ");
   if (!pc) {
-    if (signal == SIGKILL) death.advice = "if no one killed it, look in dmesg for a lack of memory";
+    if (signal == SIGKILL) death.advice = "if no one killed it, check dmesg for the OOM killer";
     return death;
   }
   death.advice = "its pc was " + place(line, *pc) + "\n";

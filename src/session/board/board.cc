@@ -146,7 +146,8 @@ symbols::Kernel& Board::kernel() {
     };
     sources.read_board_file = [this](const std::string& path) {
       if (path == "/proc/kallsyms" && agent_->link_is_slow()) {
-        console_.say("reading the kernel's symbols from the board; -r VMLINUX would save the wait");
+        console_.say(
+            "reading the kernel's symbols from the board; -r VMLINUX avoids this download");
       }
       return agent_->read_file(path);
     };

@@ -40,7 +40,8 @@ void check_can_probe(const wire::Facts& facts, const std::string& target);
 // Throws Failure if lockdown is why the kernel refuses tracing.
 void check_not_locked_down(Agent& agent, const std::string& target);
 
-inline constexpr const char* kAskTheDoctor = "'boardtap doctor' tries all that boardtap needs";
+inline constexpr const char* kAskTheDoctor =
+    "'boardtap doctor' checks everything that boardtap needs";
 
 // It connects no sooner than it must, since a board may have to boot.
 class Board {

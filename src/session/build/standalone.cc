@@ -75,7 +75,7 @@ Standalone::Standalone(const Options& options, Board& board, Console& console)
 wire::Features Standalone::absent_features() {
   symbols::Kernel& kernel = board_.kernel();
   if (!kernel.has_symbols()) {
-    throw Failure("probes need to know the kernel that they are for",
+    throw Failure("kernel probes must be built for a specific kernel",
                   {"give its build tree or vmlinux with -r, or name a board that runs it with -t"});
   }
   wire::Features features = features_in(kernel, config());
@@ -160,7 +160,7 @@ void Standalone::add_script(const compile::Compiled& compiled) {
 void Standalone::add_recording() {
   const RecordOptions& recording = *build_.recording;
   if (board_.is_absent() && !board_.kernel().has_symbols()) {
-    throw Failure("a recorder needs to know the kernel that it is for",
+    throw Failure("a recorder must be built for a specific kernel",
                   {"give its build tree or vmlinux with -r, or name a board that runs it with -t"});
   }
   wire::RecordingPlan plan = recording.plan;

@@ -259,7 +259,7 @@ class Examination {
   // An agent has one run, so this comes last.
   void try_probes() {
     if (probed_.is_in_container) {
-      return findings_.judge("kprobes", true, "none was fired, since that takes a command");
+      return findings_.judge("kprobes", true, "not tested, since -c cannot be used in a container");
     }
     try {
       const auto [entries, returns] = count_hits();

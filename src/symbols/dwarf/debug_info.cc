@@ -368,7 +368,7 @@ std::optional<Dwarf_Die> DebugInfo::find_type(int tag, std::string_view name,
     throw Unreadable(
         Unreadable::Reason::NotDefined,
         fmt::format("{} has {} different types called '{}'", file_.path(), found.size(), name),
-        {"it does not say where each is from: give the kernel's vmlinux with -r"});
+        {"it does not record which file defines each: give the kernel's vmlinux with -r"});
   }
   throw Unreadable(Unreadable::Reason::NotDefined,
                    fmt::format("the kernel has {} different types called '{}'", found.size(), name),

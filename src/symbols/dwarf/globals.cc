@@ -64,7 +64,7 @@ std::optional<Value> in_unit(const DebugInfo& info, Dwarf_Die unit, std::string_
   if (place.empty() &&
       (info.file().section_range(".tdata") || info.file().section_range(".tbss"))) {
     place = {
-        {.obstacle = "is thread-local or optimised out: it has no place that a probe can find"}};
+        {.obstacle = "is thread-local or optimised out: it has no location that a probe can read"}};
   }
   return Value(info.type_of(*found), place, spelling);
 }
@@ -149,7 +149,7 @@ Value find_global(const DebugInfo& info, std::string_view wanted) {
   const auto count = std::ranges::count(info.file().symbols().all(), name, &Symbol::name);
   if (!external && count > 1) {
     throw Unreadable(Reason::NotDefined,
-                     fmt::format("{} files have a static '{}' of their own", count, name),
+                     fmt::format("{} files each define a static '{}'", count, name),
                      {fmt::format("say which: @var(\"{}@FILE.c\")", name)});
   }
   if (auto value = count > 0 ? anywhere(info, name, external, spelling) : std::nullopt) {

@@ -96,7 +96,7 @@ std::unique_ptr<Vmlinux> make_image(const std::string& name, const arch::Archite
 Fd memory_file(std::string_view bytes) {
   Fd file(memfd_create("boardtap", MFD_CLOEXEC));
   if (!file || !write_all(file.get(), bytes) || lseek(file.get(), 0, SEEK_SET) != 0) {
-    throw Failure(system_error("cannot make a file in memory"));
+    throw Failure(system_error("cannot create an in-memory file"));
   }
   return file;
 }

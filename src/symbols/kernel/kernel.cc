@@ -345,9 +345,9 @@ Scope Kernel::scope(TextOffset entry, std::string_view symbol) {
   if (state_->btf && (!die || function != symbol)) {
     throw Unreadable(Reason::OptimisedOut,
                      fmt::format("the board's BTF does not say where {} has its arguments", symbol),
-                     {"it cannot for a function that the compiler cloned, for one of several with "
-                      "the same name, or for one in assembler",
-                      "debug information can: give the kernel's build tree or vmlinux with -r"});
+                     {"BTF cannot describe a compiler's clone, a function that shares its name, or "
+                      "assembly code",
+                      "DWARF can: give the kernel's build tree or vmlinux with -r"});
   }
   if (!die) {
     throw Unreadable(Reason::NotDefined,

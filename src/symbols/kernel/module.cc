@@ -172,8 +172,9 @@ Anchored Module::probe_anchor(TextOffset code) {
       return {fmt::format("{}:{}", name_, symbol.name), code.bytes - symbol.offset.bytes};
     }
   }
-  throw Failure(fmt::format("the module {} starts with a function whose name it has twice", name_),
-                {"the kernel cannot be told which to probe: leave that function out"});
+  throw Failure(
+      fmt::format("the module {} starts with a function whose name is not unique in it", name_),
+      {"the kernel cannot be told which to probe: leave that function out"});
 }
 
 // Variables are in kallsyms only with CONFIG_KALLSYMS_ALL, but sysfs shows every section.

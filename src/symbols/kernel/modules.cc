@@ -75,12 +75,14 @@ std::vector<std::string> Modules::names() {
 Unreadable Modules::missing(const std::string& name) {
   std::vector<std::string> notes = did_you_mean(near_names(name, names()));
   if (!base_.has_board()) {
-    notes.emplace_back("with no board, modules are sought in the tree of -r and under --sysroot");
+    notes.emplace_back(
+        "with no board, modules are searched for in the tree of -r and under --sysroot");
     return {Unreadable::Reason::NotDefined, fmt::format("no file of the module '{}'", name), notes};
   }
-  notes.push_back(fmt::format(
-      "run 'modprobe {}' there first; if it is built into the kernel, write kernel in its place",
-      name));
+  notes.push_back(
+      fmt::format("run 'modprobe {}' there first; if it is built into the kernel, write kernel "
+                  "instead of module(...)",
+                  name));
   return {Unreadable::Reason::NotDefined,
           fmt::format("the module '{}' is not loaded on the board", name), notes};
 }
@@ -90,7 +92,8 @@ Module& Modules::get(const std::string& text) {
   std::string name = of_file.value_or(text);
   std::ranges::replace(name, '-', '_');
   if (text.starts_with('<')) {
-    throw Unreadable(Unreadable::Reason::NotDefined, "a program's header is not compiled for @cast",
+    throw Unreadable(Unreadable::Reason::NotDefined,
+                     "@cast cannot take a type from a user-space header",
                      {R"(for the kernel's own type, write "kernel<HEADER>" or leave it out)"});
   }
   if (!is_plain_name(name)) {

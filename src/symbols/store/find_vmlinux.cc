@@ -75,8 +75,9 @@ std::vector<std::string> vmlinux_files_for(const std::string& given, const std::
   if (!files.empty()) return files;
   throw Failure(
       fmt::format("'{}' is not a file, a build tree or the release of an installed kernel", given),
-      {fmt::format("a release's vmlinux is sought in /usr/lib/debug, /lib/modules/{} and /boot{}",
-                   given, sysroot.empty() ? "" : ", also under " + sysroot),
+      {fmt::format(
+           "a release's vmlinux is searched for in /usr/lib/debug, /lib/modules/{} and /boot{}",
+           given, sysroot.empty() ? "" : ", also under " + sysroot),
        kWhereVmlinuxIs});
 }
 

@@ -323,7 +323,8 @@ class UserFiles::Search {
     const auto shown = [](const std::string& id) { return id.empty() ? "none" : id; };
     const std::string why =
         build_id_.empty() && found.build_id.empty()
-            ? fmt::format("{} has other code than {}, and neither has a build id", path, path_)
+            ? fmt::format("the code of {} differs from that of {}, and neither has a build id",
+                          path, path_)
             : fmt::format("the build id of {} is {}, and that of {} is {}", path,
                           shown(found.build_id), path_, shown(build_id_));
     if (std::ranges::count(copy_.mismatches, why) == 0) copy_.mismatches.push_back(why);

@@ -58,17 +58,17 @@ std::string Programs::path_of(const std::string& name) {
   if (const std::optional<BoardFile> file = locate(name)) return file->path;
   const bool is_relative = !name.starts_with('/') && name.find('/') != std::string::npos;
   if (!is_relative && !sources_.board && sources_.sysroot.empty()) {
-    throw Unreadable(Reason::NotDefined, fmt::format("'{}' is on no board that is at hand", name),
+    throw Unreadable(Reason::NotDefined, fmt::format("'{}' cannot be found without a board", name),
                      {"name a board with -t, a copy of its files with --sysroot, or the file "
                       "itself with --push"});
   }
   const char* place = is_relative      ? "among the pushed files"
                       : sources_.board ? "on the board"
                                        : "in the sysroot";
-  throw Unreadable(Reason::NotDefined, fmt::format("there is no program '{}' {}", name, place),
-                   {fmt::format("give its whole path on the board, or send it with --push and "
-                                "call it \"./{}\"",
-                                name_in(name))});
+  throw Unreadable(
+      Reason::NotDefined, fmt::format("there is no program '{}' {}", name, place),
+      {fmt::format("give its full path on the board, or send it with --push and call it \"./{}\"",
+                   name_in(name))});
 }
 
 Program& Programs::open(const BoardFile& file) {
@@ -88,7 +88,8 @@ Program& Programs::open(const BoardFile& file) {
   auto program = copy.code.empty() ? nullptr : std::make_unique<Program>(file.path, copy, files_);
   if (!copy.mismatches.empty() && (!program || !program->file().has_debug_info())) {
     std::vector<std::string> notes = copy.mismatches;
-    notes.emplace_back("use the files of the board's own build; with none, its own copy is used");
+    notes.emplace_back(
+        "give the files from the board's build, or remove this copy so that the board's is used");
     throw Failure(fmt::format("the workstation's copy of {} is of another build", file.path),
                   notes);
   }
@@ -150,7 +151,7 @@ std::vector<Program*> Programs::matching(const std::string& pattern) {
   }
   if (!found.empty()) return found;
   throw Unreadable(Reason::NotDefined, fmt::format("no program matches '{}'", pattern),
-                   {"a wildcard stands for pushed files, or is part of a whole path"});
+                   {"a wildcard must match a pushed file, or be part of an absolute path"});
 }
 
 const std::vector<BoardFile>& Programs::replaced_at(const std::string& path) {
@@ -310,8 +311,8 @@ std::vector<Program*> Programs::libraries(Program& user, const std::string& patt
     if (!names_library(pattern, path)) continue;
     const std::optional<BoardFile> file = locate(way);
     if (!file) {
-      throw Failure(fmt::format("process {} has loaded {}, which is out of reach", pid, path),
-                    {"for one in a chroot, give the library's whole path"});
+      throw Failure(fmt::format("process {} has loaded {}, which boardtap cannot open", pid, path),
+                    {"for a process in a chroot, give the library's full path"});
     }
     add(file);
   }
@@ -347,7 +348,7 @@ std::vector<Program*> Programs::libraries(Program& user, const std::string& patt
   throw Unreadable(Reason::NotDefined,
                    fmt::format("{} has no library that matches '{}'", user.path(), pattern),
                    {names.empty() ? "it is linked statically: leave out .library" : names,
-                    "for one that it loads with dlopen, give the whole path"});
+                    "for a library that it loads with dlopen, give the full path"});
 }
 
 Program* Programs::c_library(Program& user) {

@@ -242,7 +242,7 @@ Value Scope::variable(std::string_view name) const {
                                                info_->file().is_program() ? "process" : "kernel")});
   }
   std::vector<std::string> notes{readable_note(variables)};
-  if (spot_) notes.push_back(fmt::format("@defined({}) tells the sites that have it", spelling));
+  if (spot_) notes.push_back(fmt::format("@defined({}) tests whether a site has it", spelling));
   throw Unreadable(Reason::OptimisedOut,
                    fmt::format("'{}' is optimised out of {}", spelling, title()), notes);
 }

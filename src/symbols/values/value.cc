@@ -72,7 +72,7 @@ Unreadable no_such_member(const Type& record, std::string_view name,
 
 Unreadable optimised_out(const std::string& spelling) {
   return {Reason::OptimisedOut,
-          fmt::format("'{}' has no known place here: the compiler optimised it out", spelling)};
+          fmt::format("'{}' has no location here: the compiler optimised it out", spelling)};
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ Error no_answer(const std::string& who, const std::string& activity, const Silen
   return {who + " stopped answering while " + activity,
           "nothing came for " + std::to_string(silence.limit() / kSecond) +
               " s: it is stopped, stuck or starved of CPU time, or the board has hung\n"
-              "BOARDTAP_LINK_TIMEOUT=SECONDS gives a slow board twice that long"};
+              "BOARDTAP_LINK_TIMEOUT=SECONDS sets this timeout to twice SECONDS"};
 }
 
 }  // namespace boardtap::wire

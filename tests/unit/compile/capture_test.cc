@@ -90,8 +90,8 @@ TEST(Capture, RefusesWhatFtraceCannotFetch) {
   const std::pair<const char*, const char*> cases[] = {
       {"print(kernel_int(g))", "comes from the global 'g'"},
       {"for (; p; p = kernel_pointer(p)) print(p)", "changes in a loop"},
-      {"print(kernel_int(p + pointer_arg(2)))", "more than adding a constant"},
-      {"print(kernel_int(p & ~7))", "more than adding a constant"},
+      {"print(kernel_int(p + pointer_arg(2)))", "not a constant offset"},
+      {"print(kernel_int(p & ~7))", "not a constant offset"},
       {"print(kernel_int(kernel_short(p)))", "narrower"},
       {"for (i = 0; i < 60; i++) print(kernel_int(p + 4 * i))", "changes in a loop"},
       {"print(uid())", "uid() and gid()"},

@@ -227,7 +227,7 @@ TEST(Analyze, InfersTypes) {
           {R"(probe end { print(1 + "a") })", "expected a number, but this is a string"},
           {R"(probe end { printf("%s", $x) })", "expected a string, but '$x' is a number"},
           {"probe end { print(strlen(1)) }", "shipped.stp:1"},
-          {R"(global a probe end { a[1] = 1; a["k"] = 1 })", "this calls for a number"},
+          {R"(global a probe end { a[1] = 1; a["k"] = 1 })", "this requires a number"},
           {"global a probe end { a[1] = 1; a[1, 2] = 1 }", "but here with 1 key"},
           {"global a[5] probe end { a = 1 }", "declared as an array"},
           {"global a = 1 probe end { a[1] = 1 }", "declared with one value"},

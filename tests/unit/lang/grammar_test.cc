@@ -216,7 +216,7 @@ TEST(Grammar, RefusesBadCode) {
       {R"("\x123456789a")", "does not fit in a byte"},
       {"g(a,)", "expected an expression, but found ')'"},
       {"x = limit", "a keyword cannot be a name"},
-      {"long x", "a variable is not declared"},
+      {"long x", "local variables need no declaration"},
       {"x = *p", "to read through a pointer"},
       {"x = $", "a variable's name after the $"},
       {"a + b = 1", "to compare, write '=='"},

@@ -73,7 +73,8 @@ TEST_P(Values, AreCastToTypesOfAnyUnit) {
 }
 
 TEST_P(Values, OfStaticsBelongToTheirFiles) {
-  EXPECT_THAT(failure_of([&] { kernel.global("level"); }), HasSubstr("2 files have a static"));
+  EXPECT_THAT(failure_of([&] { kernel.global("level"); }),
+              HasSubstr("2 files each define a static"));
   EXPECT_EQ(machine(kernel.global("level@main.c")), 1);
   EXPECT_EQ(machine(kernel.global("level@fs/work.c")), 2);
   EXPECT_EQ(machine(scope(kernel, "steps").variable("level")), 2);

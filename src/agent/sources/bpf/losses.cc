@@ -63,7 +63,7 @@ Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
   if (unbuffered > 0) {
     run_.lost(
         "lost " + hits(unbuffered) + " on a CPU that had just come on line, before it had a buffer",
-        "--without bpf loses none there, and nor does counting in the handler");
+        "to avoid this, use --without bpf or count in the handler");
   }
   const uint64_t dropped =
       std::max(total->dropped, total->sent - std::min(total->sent, received + unbuffered));

@@ -179,7 +179,7 @@ void SharedGlobals::apply(const SharedGlobal& shared, std::vector<Entry> entries
     if (plan_.limits.errors > 0 || plan_.limits.suppress_handler_errors) {
       // An entry stands for any number of hits, whose handlers have already gone on.
       return run_.lost(full.message + ", and hits were lost uncounted",
-                       "leave out --engine kernel, and each is counted");
+                       "without --engine kernel, each lost hit is counted");
     }
     return run_.handler_failed(plan_.handlers[shared.handler], full);
   }

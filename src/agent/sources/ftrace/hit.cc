@@ -268,7 +268,7 @@ bool Hit::captured(uint32_t slot, int64_t key, Value& value, HandlerError& error
   }
   if (outcome == Outcome::CutShort) {
     error = {"only " + std::to_string(value.text.size()) + " bytes of this string were captured",
-             "without BPF, the strings of one probe that have a length share about 800 bytes"};
+             "without BPF, one probe's *_string_n() reads share about 800 bytes"};
   } else {
     error = read_fault(wanted.kind == SlotKind::UserRead, address);
   }

@@ -29,9 +29,9 @@ constexpr int64_t kRetryPeriod = 2 * kMillisecond;
 constexpr int kMaxSearches = 8;
 // New processes can bring troubles as fast as old ones are settled.
 constexpr int64_t kMaxSettlingTime = 30 * kSecond;
-constexpr const char* kLate = "was probed late, and may have made calls unseen";
+constexpr const char* kLate = "was probed late, and calls may have been missed";
 constexpr const char* kUndone =
-    "dropped or remapped probed code, and may have made calls unseen until it was patched again";
+    "dropped or remapped probed code, and calls may have been missed until it was patched again";
 constexpr const char* kConfined =
     "it is under seccomp, whose filter could kill it for a probe's system call";
 
@@ -127,9 +127,9 @@ class Patching {
       troubles_.forget(seen.pid);
     } else if (seen.kind == Seccomp) {
       if (Process process(seen.pid); silence(process)) {
-        troubles_.warn(seen.pid,
-                       "asked for seccomp, whose filter could have killed it for its probes, so "
-                       "they went off");
+        troubles_.warn(
+            seen.pid,
+            "asked for seccomp, whose filter could have killed it, so its probes were disabled");
       }
     } else if (is_ending_) {
       troubles_.leave_alone(seen.pid);
@@ -188,7 +188,7 @@ class Patching {
     bool needs_hold = false;
     for (const Needs::Install& each : needs.installs) {
       Stub* stub = find_stub(process, *each.image, each.bias);
-      if (stub == nullptr) return Error{"its stub has gone"};
+      if (stub == nullptr) return Error{"its stub was unmapped"};
       BOARDTAP_TRY(switch_on(process, *stub, *each.image, job_.token));
       needs_hold |=
           visit == nullptr || !visit->is_fresh() ||
@@ -215,7 +215,7 @@ class Patching {
     if (needs.other_build.empty() && needs.replaced.empty()) return;
     troubles_.warn_once(
         pid, needs.replaced.empty()
-                 ? "is not probed in " + needs.other_build + ", of which it has another build"
+                 ? "is not probed in " + needs.other_build + ", since it has loaded another build"
                  : "has replaced the code of " + needs.replaced + ", and so lost its probes");
   }
 

@@ -163,7 +163,7 @@ Status Sources::name_target() const {
   const std::vector<uint32_t> threads = threads_of_target(run);
   if (threads.empty()) return target_ended();
   sieve.keep_family(threads);
-  run.detail("this kernel cannot follow a process's children, so the agent picks out their events");
+  run.detail("this kernel cannot follow a process's children, so the agent filters their events");
   return ok();
 }
 

@@ -403,7 +403,7 @@ class Sampler final : public record::Recorder {
           "start, which may be wrong");
     }
     if (ended_early_ != 0) {
-      run_.missed("time off the CPU is too low: " + std::to_string(ended_early_) +
+      run_.missed("off-CPU time is too low: " + std::to_string(ended_early_) +
                   " waits were ended where the buffer overflowed; raise it with -s");
     }
     if (tracker_.lost() == 0) return;

@@ -129,7 +129,7 @@ Status Sources::choose(uint32_t cpus, perf_event_attr& attr) {
   if (plan_.source == Source::Pmu && pmu_ != Pmu::Used) {
     return Error{pmu_ == Pmu::Absent ? "this board has no PMU that its kernel can use"
                                      : "this board's PMU never interrupts, so it cannot sample",
-                 "leave out the event, and the timer takes the samples"};
+                 "leave out the event, to sample with the timer"};
   }
   const bool uses_pmu = pmu_ == Pmu::Used;
   attr = uses_pmu ? process::timed_event(plan_.type, plan_.config)
