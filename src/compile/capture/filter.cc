@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 #include <utility>
 
 #include "compile/dataflow/backward.h"
@@ -49,23 +48,14 @@ HitFilter joined(Kind kind, HitFilter a, HitFilter b) {
 
 HitFilter both(HitFilter a, HitFilter b) { return joined(Kind::All, std::move(a), std::move(b)); }
 
-std::optional<Relation> relation_of(Op op, bool swapped) {
-  switch (op) {
-    case Op::Equal:
-      return Relation::Equal;
-    case Op::NotEqual:
-      return Relation::NotEqual;
-    case Op::Less:
-      return swapped ? Relation::Greater : Relation::Less;
-    case Op::Greater:
-      return swapped ? Relation::Less : Relation::Greater;
-    case Op::LessEqual:
-      return swapped ? Relation::GreaterEqual : Relation::LessEqual;
-    case Op::GreaterEqual:
-      return swapped ? Relation::LessEqual : Relation::GreaterEqual;
-    default:
-      return std::nullopt;
+// `op` is a comparison. With `swapped`, the relation of its right side to its left.
+Relation relation_of(Op op, bool swapped) {
+  if (op == Op::Equal || op == Op::NotEqual) {
+    return op == Op::Equal ? Relation::Equal : Relation::NotEqual;
   }
+  const bool is_less = (op == Op::Less || op == Op::LessEqual) != swapped;
+  if (op == Op::Less || op == Op::Greater) return is_less ? Relation::Less : Relation::Greater;
+  return is_less ? Relation::LessEqual : Relation::GreaterEqual;
 }
 
 // Each relation stands beside its opposite.
@@ -128,16 +118,16 @@ class FilterAnalysis : public dataflow::Backward<HitFilter> {
   // When a value or a comparison may come out as `truth`.
   HitFilter may_be(const Node& test, bool truth) const {
     if (const Term* term = term_of(test)) {
+      if (term->source == Source::Zero) return (term->offset != 0) == truth ? always() : never();
       return compared(*term, truth ? Relation::NotEqual : Relation::Equal, 0);
     }
-    HitFilter filter = always();
-    for (const size_t side : {0, 1}) {
-      if (const auto relation = relation_of(test.op, side == 1)) {
-        filter = both(std::move(filter), comparison(test.args[side], test.args[1 - side],
-                                                    truth ? *relation : opposite(*relation)));
-      }
-    }
-    return filter;
+    if (!is_comparison(test.op)) return always();
+    const auto from_side = [&](size_t side) {
+      const Relation relation = relation_of(test.op, side == 1);
+      return comparison(test.args[side], test.args[1 - side],
+                        truth ? relation : opposite(relation));
+    };
+    return both(from_side(0), from_side(1));
   }
 
   HitFilter comparison(const Node& left, const Node& right, Relation relation) const {

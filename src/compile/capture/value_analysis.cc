@@ -86,8 +86,8 @@ class ValueAnalysis : dataflow::Forward<ValueSet, Result, Facts> {
       case Op::ShiftRightUnsigned:
         return extension(node);
       default:
-        const bool is_arithmetic = node.op >= Op::Add && node.op <= Op::GreaterEqual &&
-                                   node.args[0].type == ir::Type::Long;
+        const bool is_arithmetic =
+            is_binary_operator(node.op) && node.args[0].type == ir::Type::Long;
         return is_arithmetic ? arg(0).apply(node.op, arg(1), fetches().word_bits()) : computed_;
     }
   }

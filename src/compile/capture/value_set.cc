@@ -4,41 +4,14 @@
 #include <bit>
 #include <utility>
 
+#include "compile/ir/fold.h"
+
 namespace boardtap::compile::capture {
 namespace {
 
 using ir::Op;
 
 constexpr size_t kMaxTerms = 8;
-
-std::optional<int64_t> calculate(Op op, int64_t a, int64_t b) {
-  const auto bits = static_cast<uint64_t>(a);
-  switch (op) {
-    case Op::Add:
-      return bits + b;
-    case Op::Subtract:
-      return bits - b;
-    case Op::Multiply:
-      return bits * b;
-    case Op::BitAnd:
-      return a & b;
-    case Op::BitOr:
-      return a | b;
-    case Op::ShiftLeft:
-      return bits << (b & 63);
-    case Op::Equal:
-    case Op::NotEqual:
-      return (a == b) == (op == Op::Equal);
-    case Op::Less:
-    case Op::GreaterEqual:
-      return (a < b) == (op == Op::Less);
-    case Op::Greater:
-    case Op::LessEqual:
-      return (a > b) == (op == Op::Greater);
-    default:
-      return std::nullopt;
-  }
-}
 
 std::optional<Term> narrowed(Term term, uint32_t bits, bool is_signed, uint32_t word_bits) {
   if (term.source == Term::Source::Zero) {
