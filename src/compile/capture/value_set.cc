@@ -51,7 +51,7 @@ ValueSet::ValueSet(const std::vector<Term>& terms) {
   for (const Term& term : terms) {
     if (std::ranges::count(state.terms, term) == 0) state.terms.push_back(term);
   }
-  if (state.terms.size() > kMaxTerms) state = {{}, "can be one of too many pointers"};
+  if (state.terms.size() > kMaxTerms) state = {{}, "could be any of too many pointers"};
   state_ = std::make_shared<const State>(std::move(state));
 }
 
