@@ -6,26 +6,31 @@
 
 #include "lang/analysis/arguments.h"
 #include "lang/analysis/declarations.h"
-#include "lang/analysis/gather.h"
-#include "lang/analysis/passes.h"
+#include "lang/analysis/link.h"
 #include "lang/analysis/points.h"
 #include "lang/analysis/uses.h"
 #include "lang/front_end.h"
 #include "lang/parse.h"
+#include "lang/passes/passes.h"
 
 namespace boardtap::lang {
 namespace {
 
-void require_handlers(const Program& program, const syntax::File& script) {
-  if (!program.handlers.empty()) return;
-  if (script.probes.empty()) {
-    throw ScriptError({}, "the script has no probes",
-                      {R"(it needs at least one, such as: probe begin { println("hello") })"});
-  }
-  throw ScriptError(script.probes[0].points[0].point.location,
-                    "none of the script's probe points exists",
-                    {"remove the ? or ! after a point to see why"});
-}
+constexpr Pass* kPasses[] = {
+    check_probes,          // The script has a handler.
+    check_assignments,     // Warns of variables that are never assigned.
+    eliminate_dead_code,   // Drops statements whose results are never read.
+    remove_unused,         // Drops functions and variables that no handler reaches.
+    classify_globals,      // Scalar or array, value or statistic.
+    infer_types,           // Number or string.
+    check_foreach,         // No array changes inside a foreach over it.
+    check_regexes,         // Each regular expression compiles.
+    complete_globals,      // Capacities, histograms and -G.
+    print_unread_globals,  // Adds end handlers for globals that are only written.
+};
+
+// -l and -L need only the types of the aliases' variables.
+constexpr Pass* kListingPasses[] = {classify_globals, infer_types};
 
 // Names that start with __ are the library's own business.
 std::vector<Local> assigned_locals(const Body& body) {
@@ -53,13 +58,6 @@ void merge(ListedPoint& listed, const ListedPoint& other) {
   });
 }
 
-Binder binder_for(const Declarations& declarations, PointResolver& resolver, const Options& options,
-                  Sources& sources) {
-  return {declarations, resolver, [&options, &sources](const std::string& code) {
-            return parse_shipped_expression(code, options, sources);
-          }};
-}
-
 }  // namespace
 
 Program analyze(Source script, const Options& options, PointResolver& resolver,
@@ -69,19 +67,12 @@ Program analyze(Source script, const Options& options, PointResolver& resolver,
   parsed.library.push_back(arguments_file(options.arguments, *sources));
   const Declarations declarations(parsed);
   PointExpander expander(declarations, resolver, false);
-  Warner warner(warnings);
-
   Program program =
-      gather_script(declarations, expander, binder_for(declarations, resolver, options, *sources));
+      link_script(declarations, expander, Binder(declarations, resolver, options, *sources));
   program.sources = sources;
-  require_handlers(program, parsed.script);
-  check_assignments(program, options, warner);
-  program = prune(elide(std::move(program), warner));
-  program = infer_types(std::move(program));
-  check_walks(program);
-  check_patterns(program);
-  program = describe_globals(std::move(program), declarations, options);
-  return print_unread(std::move(program), resolver);
+  Warner warner(warnings);
+  for (Pass* pass : kPasses) pass(program, {options, declarations, resolver, warner});
+  return program;
 }
 
 std::vector<ListedPoint> list_points(const std::string& points, const Options& options,
@@ -91,10 +82,13 @@ std::vector<ListedPoint> list_points(const std::string& points, const Options& o
   parsed.library.push_back(arguments_file(options.arguments, sources));
   const Declarations declarations(parsed);
   const std::vector<BoundRoute> routes =
-      binder_for(declarations, resolver, options, sources)
+      Binder(declarations, resolver, options, sources)
           .for_listing(PointExpander(declarations, resolver, true)
                            .expand(parsed.script.probes.at(0), parsed.script));
-  const Program program = infer_types(gather_prologues(declarations, routes));
+  Program program = link_prologues(declarations, routes);
+  Warnings none;
+  Warner warner(none);
+  for (Pass* pass : kListingPasses) pass(program, {options, declarations, resolver, warner});
 
   std::vector<ListedPoint> listed;
   std::map<std::string, size_t> aliases;

@@ -7,6 +7,7 @@
 #include "compile/ir/build.h"
 #include "compile/lower/code.h"
 #include "compile/lower/syntax.h"
+#include "lang/analysis/call_graph.h"
 
 namespace boardtap::compile::lowering {
 namespace {
@@ -18,28 +19,18 @@ constexpr uint32_t kMaxLevels = 2000;
 constexpr uint32_t kMaxNodes = 4'000'000;
 
 std::vector<bool> find_site_users(const std::vector<lang::Function>& functions) {
-  std::vector<std::vector<uint32_t>> callers(functions.size());
-  std::vector<uint32_t> pending;
+  std::vector<uint32_t> users;
   for (uint32_t index = 0; index < functions.size(); ++index) {
     const bool uses_site = contains(functions[index].body.code, [&](const lang::Expr& expr) {
-      if (expr.kind == ExprKind::Call) callers[expr.index].push_back(index);
       return expr.kind == ExprKind::Context || expr.kind == ExprKind::ContextText ||
              expr.kind == ExprKind::Entry ||
              (expr.kind == ExprKind::Intrinsic &&
               (expr.index == static_cast<uint32_t>(wire::Intrinsic::InKernel) ||
                expr.index == static_cast<uint32_t>(wire::Intrinsic::ResultForm)));
     });
-    if (uses_site) pending.push_back(index);
+    if (uses_site) users.push_back(index);
   }
-  std::vector<bool> users(functions.size());
-  while (!pending.empty()) {
-    const uint32_t index = pending.back();
-    pending.pop_back();
-    if (users[index]) continue;
-    users[index] = true;
-    pending.insert(pending.end(), callers[index].begin(), callers[index].end());
-  }
-  return users;
+  return reachable(lang::callers_of(functions), std::move(users));
 }
 
 uint32_t intern(const std::string& text, std::map<std::string, uint32_t>& known,

@@ -8,7 +8,7 @@
 namespace boardtap::lang {
 
 syntax::File arguments_file(const std::vector<std::string>& arguments, Sources& sources) {
-  constexpr size_t kLeastCapacity = 32;
+  constexpr size_t kMinCapacity = 32;
   const Source& source = sources.add(Source{"<arguments>", "global argc, argv", Origin::Shipped});
   const Location argc{&source, 7, 4};
   const Location argv{&source, 13, 4};
@@ -33,9 +33,9 @@ syntax::File arguments_file(const std::vector<std::string>& arguments, Sources& 
                           .location = argc});
   file.globals.push_back(
       {.name = "argv",
-       .capacity = static_cast<uint32_t>(std::max(kLeastCapacity, arguments.size())),
+       .capacity = static_cast<uint32_t>(std::max(kMinCapacity, arguments.size())),
        .location = argv});
-  for (size_t position = 1; position <= kLeastCapacity; ++position) {
+  for (size_t position = 1; position <= kMinCapacity; ++position) {
     const std::string text = position <= arguments.size() ? arguments[position - 1] : "";
     file.globals.push_back({.name = "argv_" + std::to_string(position),
                             .initial = build::string(text, argv),

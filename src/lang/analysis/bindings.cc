@@ -5,7 +5,7 @@
 
 #include "lang/analysis/build.h"
 #include "lang/analysis/uses.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
 
 namespace boardtap::lang {
 namespace {
@@ -76,10 +76,6 @@ std::vector<Route> joined(std::vector<Route> routes) {
   return kept;
 }
 
-Stmt assignment(const std::string& name, const Expr& value) {
-  return build::assign({.kind = ExprKind::Name, .text = name, .location = value.location}, value);
-}
-
 void substitute(Expr& expr, const Bindings& bindings, bool at_entry) {
   const bool asks = expr.kind == ExprKind::Defined || expr.kind == ExprKind::ChooseDefined ||
                     expr.kind == ExprKind::ProbeWrite;
@@ -111,6 +107,17 @@ Stmt Bindings::applied(Stmt code) const {
   return code;
 }
 
+void Binder::bind(const Binding& binding, bool in_place, Bindings& bindings) const {
+  const Expr& value = bindings.all[binding.name] =
+      parse_shipped_expression(binding.code, options_, sources_);
+  if (in_place) {
+    bindings.in_place[binding.name] = value;
+  } else {
+    bindings.prelude.push_back(build::assign(
+        {.kind = ExprKind::Name, .text = binding.name, .location = value.location}, value));
+  }
+}
+
 std::vector<BoundRoute> Binder::for_probe(std::vector<Route> routes, const syntax::Probe& probe,
                                           const syntax::File& file) const {
   std::vector<BoundRoute> bound;
@@ -132,12 +139,7 @@ std::vector<BoundRoute> Binder::for_probe(std::vector<Route> routes, const synta
         // SystemTap would overwrite a counter named `count` before each step of it.
         if (is_global && use.is_written) continue;
         if (binding.yields && (is_global || (use.is_written && !use.is_read_first))) continue;
-        const Expr& value = added.bindings.all[binding.name] = parse_(binding.code);
-        if (use.reads == 1 && !use.is_written && !is_global) {
-          added.bindings.in_place[binding.name] = value;
-        } else {
-          added.bindings.prelude.push_back(assignment(binding.name, value));
-        }
+        bind(binding, use.reads == 1 && !use.is_written && !is_global, added.bindings);
       }
     }
   }
@@ -154,12 +156,7 @@ std::vector<BoundRoute> Binder::for_listing(std::vector<Route> routes) const {
     for (const SharedSite& shared : resolver_.share(route.sites, nullptr, route.point.location)) {
       BoundRoute& added = bound.emplace_back(BoundRoute{route});
       for (const Binding& binding : shared.bindings) {
-        const Expr& value = added.bindings.all[binding.name] = parse_(binding.code);
-        if (binding.name.starts_with('$')) {
-          added.bindings.in_place[binding.name] = value;
-        } else {
-          added.bindings.prelude.push_back(assignment(binding.name, value));
-        }
+        bind(binding, binding.name.starts_with('$'), added.bindings);
       }
     }
   }

@@ -1,7 +1,6 @@
 // Joins the routes whose sites can share a handler, and gives that the variables that it uses.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -28,10 +27,9 @@ struct BoundRoute {
 
 class Binder {
  public:
-  using Parse = std::function<Expr(const std::string& code)>;
-
-  Binder(const Declarations& declarations, PointResolver& resolver, Parse parse)
-      : declarations_(declarations), resolver_(resolver), parse_(std::move(parse)) {}
+  Binder(const Declarations& declarations, PointResolver& resolver, const Options& options,
+         Sources& sources)
+      : declarations_(declarations), resolver_(resolver), options_(options), sources_(sources) {}
 
   std::vector<BoundRoute> for_probe(std::vector<Route> routes, const syntax::Probe& probe,
                                     const syntax::File& file) const;
@@ -39,9 +37,12 @@ class Binder {
   std::vector<BoundRoute> for_listing(std::vector<Route> routes) const;
 
  private:
+  void bind(const Binding& binding, bool in_place, Bindings& bindings) const;
+
   const Declarations& declarations_;
   PointResolver& resolver_;
-  Parse parse_;
+  const Options& options_;
+  Sources& sources_;
 };
 
 }  // namespace boardtap::lang

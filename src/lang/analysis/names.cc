@@ -9,7 +9,7 @@
 #include "lang/analysis/build.h"
 #include "lang/analysis/printing.h"
 #include "lang/analysis/uses.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
 #include "lang/diagnostic.h"
 #include "wire/plan/intrinsics.h"
 
@@ -156,7 +156,7 @@ void NameResolver::call(Expr& expr) {
     reduce_print(expr);
     if (expr.kind == ExprKind::PrintHistogram) return statistic(expr.args[0].args[0]);
   } else if (!intrinsic(expr)) {
-    expr.index = used_.function(expr, *file_);
+    expr.index = symbols_.function(expr, *file_);
   }
   values(expr.args);
 }
@@ -261,7 +261,7 @@ void NameResolver::statistic(Expr& expr) {
 void NameResolver::global(Expr& expr, const char* what) {
   if (find_global(expr)) return values(expr.args);
   std::vector<std::string> notes =
-      did_you_mean(near_names(expr.text, used_.declarations().global_names()));
+      did_you_mean(near_names(expr.text, symbols_.declarations().global_names()));
   notes.push_back(
       parameters_.contains(expr.text)
           ? "this name is a parameter here, and a parameter can only be a number or a string"
@@ -273,7 +273,7 @@ void NameResolver::global(Expr& expr, const char* what) {
 
 bool NameResolver::find_global(Expr& expr) {
   if (parameters_.contains(expr.text)) return false;
-  const std::optional<uint32_t> index = used_.global(expr.text, *file_, in_function_);
+  const std::optional<uint32_t> index = symbols_.global(expr.text, *file_, in_function_);
   if (!index) return false;
   expr.kind = ExprKind::Global;
   expr.index = *index;

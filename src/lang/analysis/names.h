@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "lang/analysis/used.h"
+#include "lang/analysis/symbol_table.h"
 #include "lang/program.h"
 
 namespace boardtap::lang {
@@ -18,8 +18,8 @@ class NameResolver {
   using WriteTest = std::function<bool(const std::string& name)>;
 
   // Adds to `locals`, with Void for a type that is not declared.
-  NameResolver(Used& used, std::vector<Local>& locals, bool in_function)
-      : used_(used), locals_(locals), in_function_(in_function) {}
+  NameResolver(SymbolTable& symbols, std::vector<Local>& locals, bool in_function)
+      : symbols_(symbols), locals_(locals), in_function_(in_function) {}
 
   // A local that hides any global of its name.
   Expr add_parameter(const syntax::Parameter& parameter);
@@ -50,7 +50,7 @@ class NameResolver {
   bool find_global(Expr& expr);
   Expr add_local(const std::string& name, const Location& location, Type type = Type::Void);
 
-  Used& used_;
+  SymbolTable& symbols_;
   std::vector<Local>& locals_;
   bool in_function_;
   bool has_file_ = false;

@@ -1,6 +1,6 @@
 #include "lang/analysis/uses.h"
 
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
 
 namespace boardtap::lang {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <map>
 
-#include "lang/analysis/graph.h"
-#include "lang/analysis/passes.h"
+#include "lang/analysis/call_graph.h"
 #include "lang/analysis/uses.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
+#include "lang/passes/passes.h"
 
 namespace boardtap::lang {
 namespace {
@@ -28,7 +28,7 @@ bool changes_global(const Expr& variable, Access access) {
                      "collect the changes in another array, and make them after the loop"});
 }
 
-class WalkChecker {
+class ForeachChecker {
  public:
   void statement(const Stmt& stmt) {
     if (!open_.empty()) look_at(stmt);
@@ -45,14 +45,9 @@ class WalkChecker {
   }
 
   void check_calls(const std::vector<Function>& functions) const {
-    Graph callers(functions.size());
+    const Graph callers = callers_of(functions);
     std::map<uint32_t, std::vector<uint32_t>> writers;
     for (uint32_t index = 0; index < functions.size(); ++index) {
-      each_expr(functions[index].body.code, [&](const Expr& expr) {
-        if (expr.kind != ExprKind::Call) return;
-        std::vector<uint32_t>& known = callers[expr.index];
-        if (known.empty() || known.back() != index) known.push_back(index);
-      });
       each_use(functions[index].body.code, [&](const Expr& variable, Access access) {
         if (changes_global(variable, access)) writers[variable.index].push_back(index);
       });
@@ -105,8 +100,8 @@ class WalkChecker {
 
 }  // namespace
 
-void check_walks(const Program& program) {
-  WalkChecker checker;
+void check_foreach(Program& program, const PassContext&) {
+  ForeachChecker checker;
   each_body(program, [&](const Body& body) { checker.statement(body.code); });
   checker.check_calls(program.functions);
 }

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "base/near_names.h"
-#include "lang/analysis/passes.h"
 #include "lang/analysis/uses.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
+#include "lang/passes/passes.h"
 
 namespace boardtap::lang {
 namespace {
@@ -67,12 +67,13 @@ void check_globals(const Program& program, const Options& options, Warner& warne
 
 }  // namespace
 
-void check_assignments(const Program& program, const Options& options, Warner& warner) {
+void check_assignments(Program& program, const PassContext& context) {
+  Warner& warner = context.warner;
   for (const Handler& handler : program.handlers) check_locals(handler.body, 0, program, warner);
   for (const Function& function : program.functions) {
     check_locals(function.body, function.parameters, program, warner);
   }
-  check_globals(program, options, warner);
+  check_globals(program, context.options, warner);
 }
 
 }  // namespace boardtap::lang

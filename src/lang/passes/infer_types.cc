@@ -1,15 +1,14 @@
-// Infers types in one walk, which unites the slots of whatever must have the same type.
+// Infers types in one walk, which unifies the type variables of whatever must have the same type.
 #include <fmt/core.h>
 
 #include <optional>
 #include <utility>
 
 #include "lang/analysis/build.h"
-#include "lang/analysis/global_kinds.h"
-#include "lang/analysis/passes.h"
 #include "lang/analysis/printing.h"
-#include "lang/analysis/type_slots.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/type_variables.h"
+#include "lang/analysis/visit.h"
+#include "lang/passes/passes.h"
 #include "wire/plan/intrinsics.h"
 #include "wire/runtime/format.h"
 
@@ -60,21 +59,21 @@ class Inference {
 
  private:
   struct Variable {
-    Slot value = 0;
-    std::vector<Slot> keys;
+    TypeVar value = 0;
+    std::vector<TypeVar> keys;
   };
   struct Frame {
-    std::vector<Slot> locals;
-    std::optional<Slot> result;
+    std::vector<TypeVar> locals;
+    std::optional<TypeVar> result;
   };
 
-  Slot declare(Type& type, const Location& location) {
-    return bind(type, slots_.add(type, location));
+  TypeVar declare(Type& type, const Location& location) {
+    return bind(type, vars_.add(type, location));
   }
 
-  Slot bind(Type& type, Slot slot) {
-    bound_.emplace_back(&type, slot);
-    return slot;
+  TypeVar bind(Type& type, TypeVar var) {
+    bound_.emplace_back(&type, var);
+    return var;
   }
 
   Frame frame_of(Body& body) {
@@ -91,16 +90,16 @@ class Inference {
 
   // What nothing settles is only ever 0 or "", and which of them shows only if it is printed.
   void finish() {
-    for (const auto& [printed, slot] : printed_) {
-      if (slots_.type(slot) != Type::Void) continue;
+    for (const auto& [printed, var] : printed_) {
+      if (vars_.type(var) != Type::Void) continue;
       throw ScriptError(
           printed->location,
           fmt::format("cannot tell whether {} is a number or a string", subject(*printed)),
           {printed->kind == ExprKind::Call ? "the function returns nothing of either type"
                                            : "nothing gives it a value"});
     }
-    for (const auto& [type, slot] : bound_) {
-      *type = slots_.type(slot) == Type::Void ? Type::Long : slots_.type(slot);
+    for (const auto& [type, var] : bound_) {
+      *type = vars_.type(var) == Type::Void ? Type::Long : vars_.type(var);
     }
     each_body(program_, [](Body& body) {
       each_expr(body.code, [](Expr& expr) {
@@ -134,7 +133,7 @@ class Inference {
       case StmtKind::Foreach:
         return foreach_statement(stmt);
       case StmtKind::Return:
-        if (!exprs.empty() && frame_->result) unite(exprs[0], *frame_->result);
+        if (!exprs.empty() && frame_->result) unify(exprs[0], *frame_->result);
         return;
       case StmtKind::Try:
         return require(exprs[0], Type::String);
@@ -152,18 +151,18 @@ class Inference {
       return require(stmt.exprs[3], Type::Long);
     }
     const Variable& global = globals_[array.index];
-    unite(stmt.exprs[2], global.value);
+    unify(stmt.exprs[2], global.value);
     for (size_t key = 0; key < global.keys.size(); ++key) {
-      unite(stmt.exprs[3 + key], global.keys[key]);
+      unify(stmt.exprs[3 + key], global.keys[key]);
     }
   }
 
   void require(Expr& expr, Type type) {
-    if (!expr.is_any()) slots_.require(expr, value(expr), type);
+    if (!expr.is_any()) vars_.require(expr, value(expr), type);
   }
 
-  void unite(Expr& expr, Slot wanted) {
-    if (!expr.is_any()) slots_.unite(expr, value(expr), wanted);
+  void unify(Expr& expr, TypeVar wanted) {
+    if (!expr.is_any()) vars_.unify(expr, value(expr), wanted);
   }
 
   void discard(Expr& expr) {
@@ -183,12 +182,12 @@ class Inference {
     discard(expr.args[2]);
   }
 
-  Slot value(Expr& expr) {
-    if (const std::optional<Slot> slot = infer(expr)) return *slot;
+  TypeVar value(Expr& expr) {
+    if (const std::optional<TypeVar> var = infer(expr)) return *var;
     if (expr.kind == ExprKind::Call) {
       // A function with no `return` gives 0 or "", whichever its callers need.
       Function& callee = program_.functions[expr.index];
-      const Slot result = declare(callee.result, callee.location);
+      const TypeVar result = declare(callee.result, callee.location);
       functions_[expr.index].result = result;
       return bind(expr.type, result);
     }
@@ -200,13 +199,13 @@ class Inference {
   }
 
   // Nothing for an expression that has no value.
-  std::optional<Slot> infer(Expr& expr) {
-    const std::optional<Slot> slot = slot_of(expr);
-    if (slot) bind(expr.type, *slot);
-    return slot;
+  std::optional<TypeVar> infer(Expr& expr) {
+    const std::optional<TypeVar> var = slot_of(expr);
+    if (var) bind(expr.type, *var);
+    return var;
   }
 
-  std::optional<Slot> slot_of(Expr& expr) {
+  std::optional<TypeVar> slot_of(Expr& expr) {
     std::vector<Expr>& args = expr.args;
     switch (expr.kind) {
       case ExprKind::Any:
@@ -215,7 +214,7 @@ class Inference {
         return frame_->locals[expr.index];
       case ExprKind::Global:
         for (size_t key = 0; key < args.size(); ++key) {
-          unite(args[key], globals_[expr.index].keys[key]);
+          unify(args[key], globals_[expr.index].keys[key]);
         }
         return globals_[expr.index].value;
       case ExprKind::String:
@@ -261,38 +260,38 @@ class Inference {
     }
   }
 
-  std::optional<Slot> known(const Expr& expr, Type type) {
+  std::optional<TypeVar> known(const Expr& expr, Type type) {
     if (type == Type::Void) return std::nullopt;
-    return slots_.add(type, expr.location);
+    return vars_.add(type, expr.location);
   }
 
-  std::optional<Slot> operation(Expr& expr, Type operands, Type result) {
+  std::optional<TypeVar> operation(Expr& expr, Type operands, Type result) {
     for (Expr& arg : expr.args) require(arg, operands);
     return known(expr, result);
   }
 
   // The first operand may be anything, and the others are numbers.
-  std::optional<Slot> on_first(Expr& expr, Type result) {
+  std::optional<TypeVar> on_first(Expr& expr, Type result) {
     infer(expr.args[0]);
     for (Expr& arg : std::span(expr.args).subspan(1)) require(arg, Type::Long);
     return known(expr, result);
   }
 
-  Slot alike(Expr& first, Expr& second) {
-    const Slot slot = value(first);
-    unite(second, slot);
-    return slot;
+  TypeVar alike(Expr& first, Expr& second) {
+    const TypeVar var = value(first);
+    unify(second, var);
+    return var;
   }
 
-  std::optional<Slot> call(Expr& expr) {
+  std::optional<TypeVar> call(Expr& expr) {
     const Frame& callee = functions_[expr.index];
     for (size_t index = 0; index < expr.args.size(); ++index) {
-      unite(expr.args[index], callee.locals[index]);
+      unify(expr.args[index], callee.locals[index]);
     }
     return callee.result;
   }
 
-  std::optional<Slot> intrinsic(Expr& expr) {
+  std::optional<TypeVar> intrinsic(Expr& expr) {
     const std::string_view letters = wire::info(static_cast<wire::Intrinsic>(expr.index)).signature;
     for (size_t index = 0; index < expr.args.size(); ++index) {
       require(expr.args[index], type_of_letter(letters[index + 1]));
@@ -300,11 +299,11 @@ class Inference {
     return known(expr, type_of_letter(letters[0]));
   }
 
-  std::optional<Slot> print(Expr& expr) {
+  std::optional<TypeVar> print(Expr& expr) {
     if (awaits_types(expr)) {
       for (Expr& arg : expr.args) {
-        const Slot slot = value(arg);
-        printed_.emplace_back(&arg, slot);
+        const TypeVar var = value(arg);
+        printed_.emplace_back(&arg, var);
       }
     } else {
       const wire::Format format = value_or_throw(wire::parse_format(expr.text));
@@ -316,20 +315,16 @@ class Inference {
   }
 
   Program& program_;
-  TypeSlots slots_;
+  TypeVariables vars_;
   std::vector<Variable> globals_;
   std::vector<Frame> functions_;
   const Frame* frame_ = nullptr;
-  std::vector<std::pair<Type*, Slot>> bound_;  // Where each type goes once it is known.
-  std::vector<std::pair<const Expr*, Slot>> printed_;
+  std::vector<std::pair<Type*, TypeVar>> bound_;  // Where each type goes once it is known.
+  std::vector<std::pair<const Expr*, TypeVar>> printed_;
 };
 
 }  // namespace
 
-Program infer_types(Program program) {
-  settle_global_kinds(program);
-  Inference(program).run();
-  return program;
-}
+void infer_types(Program& program, const PassContext&) { Inference(program).run(); }
 
 }  // namespace boardtap::lang

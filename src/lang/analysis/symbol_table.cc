@@ -1,4 +1,4 @@
-#include "lang/analysis/used.h"
+#include "lang/analysis/symbol_table.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/near_names.h"
 #include "lang/analysis/printing.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
 #include "lang/diagnostic.h"
 
 namespace boardtap::lang {
@@ -43,8 +43,8 @@ bool uses_next(const syntax::Function& function) {
   return found;
 }
 
-std::optional<uint32_t> Used::global(const std::string& name, const syntax::File& from,
-                                     bool in_function) {
+std::optional<uint32_t> SymbolTable::global(const std::string& name, const syntax::File& from,
+                                            bool in_function) {
   const Declared<syntax::Global> declared = declarations_.global(name, from, in_function);
   if (declared.item == nullptr) return std::nullopt;
   const auto [entry, is_new] = global_numbers_.emplace(declared.item, globals_.size());
@@ -55,7 +55,7 @@ std::optional<uint32_t> Used::global(const std::string& name, const syntax::File
   return entry->second;
 }
 
-uint32_t Used::function(const Expr& call, const syntax::File& from) {
+uint32_t SymbolTable::function(const Expr& call, const syntax::File& from) {
   const std::tuple key(call.text, call.args.size(), &from);
   if (const auto known = calls_.find(key); known != calls_.end()) return known->second;
   const auto [entry, is_new] = function_numbers_.emplace(overloads(call, from), functions_.size());
@@ -66,11 +66,11 @@ uint32_t Used::function(const Expr& call, const syntax::File& from) {
   return calls_[key] = entry->second;
 }
 
-void Used::add_file(const syntax::File& file) {
+void SymbolTable::add_file(const syntax::File& file) {
   if (std::ranges::find(files_, &file) == files_.end()) files_.push_back(&file);
 }
 
-Overloads Used::overloads(const Expr& call, const syntax::File& from) const {
+Overloads SymbolTable::overloads(const Expr& call, const syntax::File& from) const {
   const Overloads all = declarations_.functions(call.text, from);
   if (all.empty()) fail_unknown(call, declarations_);
   Overloads fit = all;

@@ -1,4 +1,4 @@
-#include "lang/analysis/type_slots.h"
+#include "lang/analysis/type_variables.h"
 
 #include <fmt/core.h>
 
@@ -28,12 +28,12 @@ std::string subject(const Expr& expr) {
   }
 }
 
-Slot TypeSlots::add(Type type, const Location& reason) {
-  sets_.push_back({static_cast<Slot>(sets_.size()), type, reason});
+TypeVar TypeVariables::add(Type type, const Location& reason) {
+  sets_.push_back({static_cast<TypeVar>(sets_.size()), type, reason});
   return sets_.back().parent;
 }
 
-void TypeSlots::unite(const Expr& expr, Slot found, Slot wanted) {
+void TypeVariables::unify(const Expr& expr, TypeVar found, TypeVar wanted) {
   Set& have = sets_[root(found)];
   Set& want = sets_[root(wanted)];
   if (have.type == Type::Void) {
@@ -66,13 +66,13 @@ void TypeSlots::unite(const Expr& expr, Slot found, Slot wanted) {
   }
 }
 
-void TypeSlots::require(const Expr& expr, Slot found, Type wanted) {
-  if (type(found) != wanted) unite(expr, found, add(wanted, expr.location));
+void TypeVariables::require(const Expr& expr, TypeVar found, Type wanted) {
+  if (type(found) != wanted) unify(expr, found, add(wanted, expr.location));
 }
 
-Slot TypeSlots::root(Slot slot) {
-  while (sets_[slot].parent != slot) slot = sets_[slot].parent = sets_[sets_[slot].parent].parent;
-  return slot;
+TypeVar TypeVariables::root(TypeVar var) {
+  while (sets_[var].parent != var) var = sets_[var].parent = sets_[sets_[var].parent].parent;
+  return var;
 }
 
 }  // namespace boardtap::lang

@@ -9,10 +9,10 @@
 #include <tuple>
 #include <utility>
 
-#include "lang/analysis/graph.h"
-#include "lang/analysis/passes.h"
+#include "lang/analysis/call_graph.h"
 #include "lang/analysis/uses.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
+#include "lang/passes/passes.h"
 #include "wire/plan/intrinsics.h"
 
 namespace boardtap::lang {
@@ -39,7 +39,6 @@ bool has_direct_effect(const Stmt& stmt, bool errors_count) {
 }
 
 std::vector<bool> functions_with_effects(const std::vector<Function>& functions) {
-  Graph callers(functions.size());
   std::vector<uint32_t> direct;
   for (uint32_t index = 0; index < functions.size(); ++index) {
     const Function& function = functions[index];
@@ -48,15 +47,12 @@ std::vector<bool> functions_with_effects(const std::vector<Function>& functions)
     each_stmt(function.body.code, [&](const Stmt& stmt) {
       if (has_direct_effect(stmt, errors_count)) direct.push_back(index);
     });
-    each_expr(function.body.code, [&](const Expr& expr) {
-      if (expr.kind == ExprKind::Call) callers[expr.index].push_back(index);
-    });
   }
-  return reachable(callers, std::move(direct));
+  return reachable(callers_of(functions), std::move(direct));
 }
 
 // The same text may be in many handlers, and deserves a warning only if all of them drop it.
-class Notices {
+class DeadCodeWarnings {
  public:
   void dropped(const Location& location, std::string message) {
     if (!location.in_library() && seen_.insert(key(location)).second) {
@@ -81,10 +77,11 @@ class Notices {
 };
 
 // The graph's nodes are the locals, then the statements. Each leads to what it needs.
-class Elision {
+class MarkAndSweep {
  public:
-  Elision(const Program& program, const std::vector<bool>& has_effect, Notices& notices)
-      : program_(program), has_effect_(has_effect), notices_(notices) {}
+  MarkAndSweep(const Program& program, const std::vector<bool>& has_effect,
+               DeadCodeWarnings& warnings)
+      : program_(program), has_effect_(has_effect), warnings_(warnings) {}
 
   void run(Body& body) {
     needs_.resize(body.locals.size());
@@ -144,9 +141,9 @@ class Elision {
                               program_.functions[expr.index].result == Type::Void &&
                               program_.functions[expr.index].location.in_library();
     if (is_needed) {
-      notices_.kept(expr.location);
+      warnings_.kept(expr.location);
     } else if (!is_formality) {
-      notices_.dropped(expr.location, "this has no effect, and is left out");
+      warnings_.dropped(expr.location, "this has no effect, and is left out");
     }
   }
 
@@ -156,12 +153,12 @@ class Elision {
     if (expr.kind != ExprKind::Assign || expr.op != Operator::None) return;
     const Expr& variable = expr.args[0];
     if (variable.kind != ExprKind::Local) return;
-    if (is_needed_[variable.index]) return notices_.kept(variable.location);
+    if (is_needed_[variable.index]) return warnings_.kept(variable.location);
     const bool copies_argument = expr.args[1].location == variable.location;
     if (!copies_argument) {
-      notices_.dropped(variable.location,
-                       fmt::format("the value of {} is never used, so this assignment is left out",
-                                   in_quotes(variable.text)));
+      warnings_.dropped(variable.location,
+                        fmt::format("the value of {} is never used, so this assignment is left out",
+                                    in_quotes(variable.text)));
     }
     Expr value = std::move(expr.args[1]);
     expr = std::move(value);
@@ -169,7 +166,7 @@ class Elision {
 
   const Program& program_;
   const std::vector<bool>& has_effect_;
-  Notices& notices_;
+  DeadCodeWarnings& warnings_;
   Graph needs_;
   std::vector<uint32_t> roots_;
   std::vector<bool> is_needed_;
@@ -178,12 +175,11 @@ class Elision {
 
 }  // namespace
 
-Program elide(Program program, Warner& warner) {
+void eliminate_dead_code(Program& program, const PassContext& context) {
   const std::vector<bool> has_effect = functions_with_effects(program.functions);
-  Notices notices;
-  each_body(program, [&](Body& body) { Elision(program, has_effect, notices).run(body); });
-  notices.report(warner);
-  return program;
+  DeadCodeWarnings warnings;
+  each_body(program, [&](Body& body) { MarkAndSweep(program, has_effect, warnings).run(body); });
+  warnings.report(context.warner);
 }
 
 }  // namespace boardtap::lang

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "base/near_names.h"
-#include "lang/analysis/passes.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
+#include "lang/passes/passes.h"
 
 namespace boardtap::lang {
 namespace {
@@ -114,20 +114,18 @@ void apply_settings(Program& program, const Declarations& declarations, const Op
 
 }  // namespace
 
-Program describe_globals(Program program, const Declarations& declarations,
-                         const Options& options) {
+void complete_globals(Program& program, const PassContext& context) {
   for (Global& global : program.globals) {
     wire::Global& description = global.description;
     if (description.keys.empty()) {
       description.capacity = 1;
       description.wraps = false;
     } else if (description.capacity == 0) {
-      description.capacity = options.map_entries;
+      description.capacity = context.options.map_entries;
     }
   }
   each_body(program, [&](Body& body) { describe_statistics(body.code, program.globals); });
-  apply_settings(program, declarations, options);
-  return program;
+  apply_settings(program, context.declarations, context.options);
 }
 
 }  // namespace boardtap::lang

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "lang/analysis/graph.h"
-#include "lang/analysis/passes.h"
-#include "lang/analysis/walk.h"
+#include "base/graph.h"
+#include "lang/analysis/visit.h"
+#include "lang/passes/passes.h"
 
 namespace boardtap::lang {
 namespace {
@@ -67,12 +67,11 @@ void prune_locals(Body& body, uint32_t parameters) {
 
 }  // namespace
 
-Program prune(Program program) {
+void remove_unused(Program& program, const PassContext&) {
   prune_functions(program);
   prune_globals(program);
   for (Function& function : program.functions) prune_locals(function.body, function.parameters);
   for (Handler& handler : program.handlers) prune_locals(handler.body, 0);
-  return program;
 }
 
 }  // namespace boardtap::lang

@@ -1,12 +1,12 @@
-#include "lang/analysis/global_kinds.h"
-
+// Tells scalars from arrays and values from statistics, by how each global is used. A statistic
+// gets the type Stat, and an array a Void for each of its keys. All uses of a global must agree.
 #include <fmt/core.h>
 
 #include <optional>
 #include <span>
 
-#include "lang/analysis/walk.h"
-#include "lang/diagnostic.h"
+#include "lang/analysis/visit.h"
+#include "lang/passes/passes.h"
 #include "wire/plan/bytecode.h"
 
 namespace boardtap::lang {
@@ -130,7 +130,7 @@ class Kinds {
 
 }  // namespace
 
-void settle_global_kinds(Program& program) {
+void classify_globals(Program& program, const PassContext&) {
   Kinds kinds(program.globals);
   each_body(program, [&](const Body& body) {
     each_stmt(body.code, [&](const Stmt& stmt) { kinds.statement(stmt); });

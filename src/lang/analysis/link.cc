@@ -1,4 +1,4 @@
-#include "lang/analysis/gather.h"
+#include "lang/analysis/link.h"
 
 #include <fmt/core.h>
 
@@ -9,9 +9,9 @@
 
 #include "lang/analysis/build.h"
 #include "lang/analysis/names.h"
-#include "lang/analysis/used.h"
+#include "lang/analysis/symbol_table.h"
 #include "lang/analysis/uses.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
 #include "lang/diagnostic.h"
 #include "wire/plan/intrinsics.h"
 
@@ -88,15 +88,15 @@ Stmt no_overload_left(const syntax::Function& last) {
                           .location = last.location});
 }
 
-class Gatherer {
+class Linker {
  public:
-  explicit Gatherer(const Declarations& declarations) : used_(declarations) {}
+  explicit Linker(const Declarations& declarations) : symbols_(declarations) {}
 
   Program script(PointExpander& expander, const Binder& binder) {
     // The list grows as the probes use more files.
     size_t next = 0;
-    while (next < used_.files().size()) {
-      const syntax::File& file = *used_.files()[next++];
+    while (next < symbols_.files().size()) {
+      const syntax::File& file = *symbols_.files()[next++];
       for (const syntax::Probe& probe : file.probes) {
         for (const BoundRoute& bound :
              binder.for_probe(expander.expand(probe, file), probe, file)) {
@@ -116,7 +116,7 @@ class Gatherer {
 
  private:
   Program finish() {
-    for (const syntax::Global* global : used_.globals()) {
+    for (const syntax::Global* global : symbols_.globals()) {
       program_.globals.push_back(global_of(*global));
     }
     return std::move(program_);
@@ -128,7 +128,7 @@ class Gatherer {
     Handler handler{
         route.name, route.point, route.sites, {.code = {.location = location}}, location};
     std::vector<Stmt>& code = handler.body.code.body;
-    NameResolver names(used_, handler.body.locals, false);
+    NameResolver names(symbols_, handler.body.locals, false);
     if (route.point.components[0].name == "procfs") names.serve_file();
     for (const Declared<syntax::Point>& point : route.points) {
       const Expr& condition = point.item->condition;
@@ -143,7 +143,7 @@ class Gatherer {
 
     std::optional<std::map<std::string, size_t>> written;
     for (const Piece& piece : pieces) {
-      used_.add_file(*piece.file);
+      symbols_.add_file(*piece.file);
       if (piece.code->is_empty()) continue;
       code.push_back(
           names.resolve(bindings.applied(*piece.code), *piece.file, [&](const std::string& name) {
@@ -174,9 +174,9 @@ class Gatherer {
   }
 
   void add_functions() {
-    while (program_.functions.size() < used_.functions().size()) {
+    while (program_.functions.size() < symbols_.functions().size()) {
       // A copy, since resolving the body adds to the list.
-      const Overloads overloads = used_.functions()[program_.functions.size()];
+      const Overloads overloads = symbols_.functions()[program_.functions.size()];
       program_.functions.push_back(function_of(overloads));
     }
   }
@@ -187,7 +187,7 @@ class Gatherer {
                       .parameters = static_cast<uint32_t>(first.parameters.size()),
                       .result = result_of(overloads),
                       .location = first.location};
-    NameResolver names(used_, function.body.locals, true);
+    NameResolver names(symbols_, function.body.locals, true);
     std::vector<Expr> arguments;
     for (const syntax::Parameter& each : first.parameters) {
       arguments.push_back(names.add_parameter(each));
@@ -212,7 +212,7 @@ class Gatherer {
   Stmt overload(const Declared<syntax::Function>& definition, const std::vector<Expr>& arguments,
                 std::vector<Local>& locals) {
     const syntax::Function& source = *definition.item;
-    NameResolver names(used_, locals, true);
+    NameResolver names(symbols_, locals, true);
     Stmt code{.location = source.location};
     for (size_t index = 0; index < arguments.size(); ++index) {
       Expr argument = arguments[index];
@@ -240,20 +240,20 @@ class Gatherer {
     return typed == nullptr ? Type::Void : typed->result.value_or(Type::Void);
   }
 
-  Used used_;
+  SymbolTable symbols_;
   Program program_;
   size_t parts_ = 0;
 };
 
 }  // namespace
 
-Program gather_script(const Declarations& declarations, PointExpander& expander,
-                      const Binder& binder) {
-  return Gatherer(declarations).script(expander, binder);
+Program link_script(const Declarations& declarations, PointExpander& expander,
+                    const Binder& binder) {
+  return Linker(declarations).script(expander, binder);
 }
 
-Program gather_prologues(const Declarations& declarations, const std::vector<BoundRoute>& routes) {
-  return Gatherer(declarations).prologues(routes);
+Program link_prologues(const Declarations& declarations, const std::vector<BoundRoute>& routes) {
+  return Linker(declarations).prologues(routes);
 }
 
 }  // namespace boardtap::lang

@@ -18,9 +18,9 @@ using Overloads = std::vector<Declared<syntax::Function>>;
 
 bool uses_next(const syntax::Function& function);
 
-class Used {
+class SymbolTable {
  public:
-  explicit Used(const Declarations& declarations) : declarations_(declarations) {
+  explicit SymbolTable(const Declarations& declarations) : declarations_(declarations) {
     add_file(declarations.script());
   }
 

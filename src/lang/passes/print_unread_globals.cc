@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "lang/analysis/build.h"
-#include "lang/analysis/passes.h"
 #include "lang/analysis/uses.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
+#include "lang/passes/passes.h"
 
 namespace boardtap::lang {
 namespace {
@@ -119,14 +119,13 @@ class Display {
 
 }  // namespace
 
-Program print_unread(Program program, PointResolver& resolver) {
+void print_unread_globals(Program& program, const PassContext& context) {
   for (const uint32_t index : unread_globals(program)) {
     const Global& global = program.globals[index];
     const ProbePoint end{{{"end"}}, global.location};
-    program.handlers.push_back(
-        {"end", end, resolver.resolve(end).sites, Display(global, index).body(), global.location});
+    program.handlers.push_back({"end", end, context.resolver.resolve(end).sites,
+                                Display(global, index).body(), global.location});
   }
-  return program;
 }
 
 }  // namespace boardtap::lang

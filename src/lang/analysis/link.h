@@ -1,4 +1,4 @@
-// Builds a program, not yet typed, from the script's probes and all that they lead to.
+// Links the script's probes with all that they use of the library, into a program not yet typed.
 //
 // Until later passes fill them in, a type that is not declared is Void, the capacity of a global
 // with no declared size is 0, and a Histogram still has its bounds as arguments.
@@ -13,10 +13,10 @@
 
 namespace boardtap::lang {
 
-Program gather_script(const Declarations& declarations, PointExpander& expander,
-                      const Binder& binder);
+Program link_script(const Declarations& declarations, PointExpander& expander,
+                    const Binder& binder);
 
 // With one handler for each route, which holds only the prologues of its aliases.
-Program gather_prologues(const Declarations& declarations, const std::vector<BoundRoute>& routes);
+Program link_prologues(const Declarations& declarations, const std::vector<BoundRoute>& routes);
 
 }  // namespace boardtap::lang

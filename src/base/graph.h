@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace boardtap::lang {
+namespace boardtap {
 
 // The nodes that each node leads to.
 using Graph = std::vector<std::vector<uint32_t>>;
@@ -22,4 +22,4 @@ inline std::vector<bool> reachable(const Graph& graph, std::vector<uint32_t> pen
   return reached;
 }
 
-}  // namespace boardtap::lang
+}  // namespace boardtap

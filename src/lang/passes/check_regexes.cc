@@ -4,13 +4,13 @@
 #include <set>
 #include <string_view>
 
-#include "lang/analysis/passes.h"
-#include "lang/analysis/walk.h"
+#include "lang/analysis/visit.h"
+#include "lang/passes/passes.h"
 #include "wire/runtime/pattern.h"
 
 namespace boardtap::lang {
 
-void check_patterns(const Program& program) {
+void check_regexes(Program& program, const PassContext&) {
   // The agent keeps them all compiled.
   constexpr size_t kMaxPatterns = 1000;
   std::set<std::string_view> checked;
