@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "arch/host/code.h"
 #include "base/near_names.h"
 #include "probes/spot_sites.h"
 #include "probes/user_place.h"
@@ -224,12 +225,10 @@ class Finder {
     const Symbol* holder = file_.symbols().containing(file_.offset_of(address));
     place.wire.is_thumb = holder != nullptr && holder->is_thumb;
     if (function.empty() && holder != nullptr) function = name_of(holder->name);
-    if (holder == nullptr && program_.word_size() == 4) {
-      // A marker is a NOP, which ARM code spells in one of two ways.
-      const std::string_view code = file_.bytes_at(address);
+    if (holder == nullptr) {
       place.wire.is_thumb =
-          address.value % 4 != 0 || (!code.starts_with(std::string_view("\x00\xf0\x20\xe3", 4)) &&
-                                     !code.starts_with(std::string_view("\x00\x00\xa0\xe1", 4)));
+          arch::code_traits(file_.cpu().cpu)
+              .is_thumb_nop(address.value, arch::word_at(file_.bytes_at(address), 0));
     }
     Site* site = add_site(std::move(place), address, tail, std::move(function));
     if (site == nullptr || !site->wire) return;

@@ -10,7 +10,6 @@ namespace boardtap::agent::unwinding {
 namespace {
 
 using wire::Cut;
-using wire::UnwindRule;
 using Kind = UnwindRule::Kind;
 
 constexpr size_t kMaxFrames = 512;
@@ -18,15 +17,21 @@ constexpr int kKnownBits = 12;
 constexpr size_t kMaxPages = 512;
 constexpr Word kMaxEntryCodeLength = 0x60;
 
-// perf's numbers. arm64 gives a 32-bit program's sp, lr and pc where its own would be.
-constexpr uint64_t kArmRegisters = 1 << 7 | 1 << 11 | 7 << 13;
-constexpr uint64_t kArm64Registers = 1 << 7 | 1 << 11 | uint64_t{0xf} << 29;
-
-// In "[vectors]", only this helper uses the stack.
-constexpr Word kCompareExchange64 = 0xf60;
-constexpr Word kMemoryBarrier = 0xfa0;
-// Before Linux 5.2, arm64 has no "[sigpage]", and its code is in the 64 bytes from here.
-constexpr Word kSignalReturns = 0x500;
+// The registers that a sample has, in this order. A compat program's sp, lr and pc are where a
+// native program's would be.
+constexpr arch::RegisterNumbers kNative = arch::kNative.registers;
+constexpr arch::RegisterNumbers kCompat = arch::kNativeCompat.registers;
+constexpr uint64_t kSampled = [] {
+  uint64_t set = 0;
+  for (const uint32_t number :
+       {kNative.fp, kNative.sp, kNative.lr, kNative.pc, kCompat.fp, kCompat.thumb_fp}) {
+    if (number != arch::kNoRegister) set |= uint64_t{1} << number;
+  }
+  return set;
+}();
+consteval int sampled_at(uint32_t number) {
+  return number == arch::kNoRegister ? 0 : std::popcount(kSampled & ((uint64_t{1} << number) - 1));
+}
 
 class Memory {
  public:
@@ -63,17 +68,16 @@ class Memory {
   bool has_missed_ = false;
 };
 
-// From the kernel's struct rt_sigframe, or on 32-bit ARM its older one, which has a mark.
 [[gnu::always_inline]] inline Registers interrupted_by_signal(Memory& memory, Word sp,
                                                               uint32_t word_size) {
-  constexpr Word kOlderMark = 0x5ac3c35a;
-  if (word_size == 8) {
-    const auto x = [&](Word number) { return memory.at(sp + 312 + 8 * number); };
-    return {x(32), x(31), x(30), x(29)};
-  }
-  const Word context = sp + (memory.at(sp) == kOlderMark ? 32 : 160);
-  const auto r = [&](Word number) { return memory.at(context + 4 * number); };
-  return {r(15), r(13), r(14), r(11), r(7)};
+  const arch::UnwindTraits& traits = traits_of_program(word_size);
+  const arch::RegisterNumbers& numbers = traits.cpu.registers;
+  const Word context = sp + traits.signal_registers(static_cast<uint32_t>(memory.at(sp)));
+  const auto saved = [&](Word number) {
+    return number == arch::kNoRegister ? 0 : memory.at(context + word_size * number);
+  };
+  return {saved(numbers.pc), saved(numbers.sp), saved(numbers.lr), saved(numbers.fp),
+          saved(numbers.thumb_fp)};
 }
 
 // Pointer authentication signs the bits above a process's highest address, which is on its stack.
@@ -102,7 +106,7 @@ template <bool kHasCalled>
 }
 
 // Older linkers give every library an entry point, where some ordinary function starts.
-bool is_entry_code(const process::File& file, Code& code, Word address, InstructionSet set) {
+bool is_entry_code(const process::File& file, Code& code, Word address, const InstructionSet& set) {
   const std::string_view name = std::string_view(file.path).substr(file.path.rfind('/') + 1);
   const bool is_library = name.find(".so") != std::string_view::npos && !name.starts_with("ld");
   const auto entry = static_cast<Word>(file.elf->entry()) & ~Word{1};
@@ -114,7 +118,7 @@ bool is_entry_code(const process::File& file, Code& code, Word address, Instruct
 
 void UserStack::ask_for(perf_event_attr& attr, uint32_t size) {
   attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  attr.sample_regs_user = sizeof(Word) == 4 ? kArmRegisters : kArm64Registers;
+  attr.sample_regs_user = kSampled;
   attr.sample_stack_user = size;
 }
 
@@ -127,18 +131,14 @@ UserStack UserStack::take(process::Fields& sample) {
   }
   const bool is_narrow = abi == PERF_SAMPLE_REGS_ABI_32;
   const Word mask = is_narrow ? UINT32_MAX : ~Word{0};
-  Registers registers;
-  registers.thumb_fp = next() & mask;
-  registers.fp = next() & mask;
-  if constexpr (sizeof(Word) == 4) {
-    registers.sp = next();
-    registers.lr = next();
-  } else {
-    if (const Word x29 = next(); !is_narrow) registers.fp = x29;
-    registers.lr = next() & mask;
-    registers.sp = next() & mask;
-  }
-  registers.pc = next();
+  Word values[std::popcount(kSampled)];
+#pragma GCC unroll 8
+  for (Word& value : values) value = next();
+  const Registers registers{
+      values[sampled_at(kNative.pc)], values[sampled_at(kNative.sp)] & mask,
+      values[sampled_at(kNative.lr)] & mask,
+      is_narrow ? values[sampled_at(kCompat.fp)] & mask : values[sampled_at(kNative.fp)],
+      values[sampled_at(kCompat.thumb_fp)] & mask};
   const std::string_view room = sample.bytes(next());
   return {is_narrow ? 4U : 8U,
           registers,
@@ -213,22 +213,15 @@ std::optional<Cut> Unwinder::unwind(const UserStack& stack, uint32_t pid, proces
 
 std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word address,
                                              bool is_return) {
-  const bool has_thumb_bit = address % 2 != 0;
-  address &= ~Word{1};
   if (!file.elf) {
-    if (file.path == "[sigpage]") return UnwindRule{is_return ? Kind::Signal : Kind::None};
-    if (file.path == "[vectors]" && is_return && address >> 6 == kSignalReturns >> 6) {
-      return UnwindRule{Kind::Signal};
-    }
-    const bool is_leaf =
-        file.path == "[vectors]" && (address < kCompareExchange64 || address >= kMemoryBarrier);
-    return UnwindRule{is_leaf ? Kind::Sp : Kind::None};
+    // Only 32-bit programs have such pages.
+    return traits_of_program(4).rule_in_kernel_page(file.path, arch::code_address(address),
+                                                    is_return);
   }
   Code code(*file.elf);
-  InstructionSet set = instruction_set_at(code, address);
-  if (is_return && set != InstructionSet::Arm64) {
-    set = has_thumb_bit ? InstructionSet::Thumb : InstructionSet::Arm;
-  }
+  const InstructionSet& set = code.traits().instruction_set_at(
+      code, is_return ? address : arch::code_address(address), is_return);
+  address = arch::code_address(address);
   if (returns_from_signal(code, address, set)) return UnwindRule{Kind::Signal};
   if (is_return && !follows_call(code, address, set)) return UnwindRule{Kind::NotAReturn};
   if (is_return && ends_thread(code, address, set)) return UnwindRule{Kind::Outermost};
@@ -236,7 +229,8 @@ std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word add
   const Word inside = address - (is_return ? 1 : 0);
   std::optional<UnwindRule> rule = from_host(file, inside);
   if (!rule || rule->kind != Kind::None) return rule;
-  rule = is_return ? exception_rule(code, inside) : rule_by_reading_ahead(code, address, set);
+  rule = is_return ? code.traits().exception_rule(code, inside)
+                   : rule_by_reading_ahead(code, address, set);
   if (rule->kind == Kind::None && is_entry_code(file, code, inside, set))
     rule->kind = Kind::Outermost;
   if (rule->kind == Kind::None && is_return) rule = rule_of_epilogue(code, address, set);

@@ -63,13 +63,13 @@ class Unwinder {
   struct Known {
     uint32_t key = 0;  // From the file's number. It is never 0.
     Word address = 0;
-    wire::UnwindRule rule;
+    arch::UnwindRule rule;
   };
 
   // These three give none until the host has answered. A return address has its Thumb bit.
-  const wire::UnwindRule* rule_at(const process::File& file, Word address, bool is_return);
-  std::optional<wire::UnwindRule> work_out(const process::File& file, Word address, bool is_return);
-  std::optional<wire::UnwindRule> from_host(const process::File& file, Word address);
+  const arch::UnwindRule* rule_at(const process::File& file, Word address, bool is_return);
+  std::optional<arch::UnwindRule> work_out(const process::File& file, Word address, bool is_return);
+  std::optional<arch::UnwindRule> from_host(const process::File& file, Word address);
 
   bool is_for_profile_;
   Host& host_;

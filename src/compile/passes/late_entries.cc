@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "arch/prologue.h"
+#include "arch/host/code.h"
 #include "compile/ir/build.h"
 
 namespace boardtap::compile {
@@ -35,7 +35,9 @@ void find_registers(Node& node, const arch::LateEntry& entry) {
 }  // namespace
 
 void move_to_late_entries(ir::Program& program, const Target& target) {
-  if (target.facts.cpu != arch::Cpu::Arm64 || !target.function_code) return;
+  const auto find_late_entry = arch::code_traits(target.facts.cpu).find_late_entry;
+  if (target.facts.cpu == arch::Cpu::Other || find_late_entry == nullptr || !target.function_code)
+    return;
   std::map<int64_t, Handlers> at_offset;
   for (ir::Handler& handler : program.handlers) {
     if (wire::is_kprobe(handler.site.trigger) && handler.site.anchor.empty()) {
@@ -52,8 +54,7 @@ void move_to_late_entries(ir::Program& program, const Target& target) {
   for (const auto& place : at_offset) {
     if (!can_move(place)) continue;
     const auto& [offset, handlers] = place;
-    const std::optional<arch::LateEntry> entry =
-        arch::find_late_entry(target.function_code(offset));
+    const std::optional<arch::LateEntry> entry = find_late_entry(target.function_code(offset));
     if (!entry) continue;
     // It must still fire before the probes on the function's statements.
     const auto next = at_offset.upper_bound(offset);

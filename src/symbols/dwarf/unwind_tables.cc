@@ -15,7 +15,7 @@
 namespace boardtap::symbols {
 namespace {
 
-using wire::UnwindRule;
+using arch::UnwindRule;
 using Kind = UnwindRule::Kind;
 
 // As DWARF numbers them.

@@ -4,35 +4,37 @@
 
 namespace boardtap::symbols {
 
-using arch::Instruction;
-using arch::InstructionSet;
+using arch::Flow;
 
 MachineCode::MachineCode(const Vmlinux& file, std::span<const AddressRange> ranges,
                          std::span<const TextOffset> patched)
-    : file_(file), patched_(patched) {
-  if (file.cpu().cpu == arch::Cpu::Arm64) set_ = InstructionSet::Arm64;
+    : file_(file), patched_(patched), traits_(arch::code_traits(file.cpu().cpu)) {
   for (const AddressRange& range : ranges) {
     parts_.push_back(
         {range.start, file.bytes_at({range.start}).substr(0, range.end - range.start)});
     const Symbol* symbol = file.symbols().containing(file.offset_of({range.start}));
-    if (symbol != nullptr && symbol->is_thumb) set_ = InstructionSet::Thumb;
+    if (symbol != nullptr && symbol->is_thumb) set_ = &traits_.thumb_set;
   }
 }
 
-std::optional<Instruction> MachineCode::instruction_at(uint64_t address) const {
+std::optional<MachineCode::Decoded> MachineCode::instruction_at(uint64_t address) const {
   for (const Part& part : parts_) {
     const uint64_t at = address - part.start;
-    if (at < part.bytes.size()) return arch::decode(set_, part.bytes, at);
+    if (at >= part.bytes.size()) continue;
+    const std::optional<arch::Instruction> it = set_->at(part.bytes, at);
+    if (it) return Decoded{*it, traits_.is_predicated(*set_, part.bytes, at)};
+    break;
   }
   return std::nullopt;
 }
 
 std::vector<uint64_t> MachineCode::successors(uint64_t address) const {
   std::vector<uint64_t> next;
-  const std::optional<Instruction> instruction = instruction_at(address);
+  const std::optional<Decoded> instruction = instruction_at(address);
   if (!instruction) return next;
-  if (instruction->falls_through) next.push_back(address + instruction->size);
-  if (instruction->branch) next.push_back(address + *instruction->branch);
+  if (instruction->falls_through() || instruction->is_predicated)
+    next.push_back(address + instruction->size);
+  if (instruction->flow == Flow::Jump) next.push_back(instruction->target(address));
   return next;
 }
 
@@ -42,9 +44,9 @@ void MachineCode::find_targets() const {
   for (const Part& part : parts_) {
     targets_.insert(part.start);
     size_t at = 0;
-    while (const std::optional<Instruction> instruction = arch::decode(set_, part.bytes, at)) {
-      if (instruction->branch) targets_.insert(part.start + at + *instruction->branch);
-      has_computed_jump_ |= instruction->is_computed_jump;
+    while (const auto instruction = set_->at(part.bytes, at)) {
+      if (instruction->flow == Flow::Jump) targets_.insert(instruction->target(part.start + at));
+      has_computed_jump_ |= instruction->flow == Flow::IndirectJump;
       at += instruction->size;
     }
   }
@@ -57,19 +59,20 @@ bool MachineCode::is_only_fallen_into(uint64_t address) const {
 }
 
 std::vector<uint64_t> MachineCode::watch(uint64_t address) const {
-  std::optional<Instruction> instruction = instruction_at(address);
+  std::optional<Decoded> instruction = instruction_at(address);
   if (!instruction || !instruction->is_predicated) return {address};
   // Other instructions may have their condition from the `if` that guards the statement.
-  if (!instruction->branch) return {};
+  if (instruction->flow != Flow::Jump) return {};
   if (file_.is_program()) return {address};  // A stub is entered whatever the condition.
 
-  if (set_ == InstructionSet::Arm && is_only_fallen_into(address)) {
-    const std::optional<Instruction> before = instruction_at(address - 4);
-    if (before && before->is_comparison && !before->is_predicated) return {address - 4};
+  // Only where all instructions have one size is it certain which comes before.
+  if (set_->alignment == 4 && is_only_fallen_into(address)) {
+    const std::optional<Decoded> before = instruction_at(address - 4);
+    if (before && before->op == arch::Op::Compare && !before->is_predicated) return {address - 4};
   }
   // A probe on the branch sees it taken, and one on the next instruction sees it not taken.
   std::vector<uint64_t> probes{address};
-  while (instruction && instruction->is_predicated && instruction->branch) {
+  while (instruction && instruction->is_predicated && instruction->flow == Flow::Jump) {
     address += instruction->size;
     if (!is_only_fallen_into(address) || has_computed_jump_) return {};
     probes.push_back(address);

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "arch/instructions.h"
+#include "arch/host/code.h"
 #include "symbols/dwarf/die.h"
 #include "symbols/elf/address.h"
 #include "symbols/elf/vmlinux.h"
@@ -34,13 +34,18 @@ class MachineCode {
     std::string_view bytes;
   };
 
-  std::optional<arch::Instruction> instruction_at(uint64_t address) const;
+  struct Decoded : arch::Instruction {
+    bool is_predicated = false;
+  };
+
+  std::optional<Decoded> instruction_at(uint64_t address) const;
   bool is_only_fallen_into(uint64_t address) const;
   void find_targets() const;
 
   const Vmlinux& file_;
   std::span<const TextOffset> patched_;
-  arch::InstructionSet set_ = arch::InstructionSet::Arm;
+  const arch::CodeTraits& traits_;
+  const arch::InstructionSet* set_ = &traits_.usual_set;
   std::vector<Part> parts_;
   mutable bool knows_targets_ = false;
   mutable bool has_computed_jump_ = false;

@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
-#include <cstring>
 #include <iterator>
 #include <memory>
 #include <span>
@@ -13,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "arch/host/code.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/kernel/modules.h"
 #include "wire/protocol/codec.h"
@@ -209,28 +208,10 @@ void add_call_frame(const DebugInfo& info, TextOffset offset, FrameRule& rule) {
   rule.end = static_cast<int32_t>(ops[0].number2);
 }
 
-// How far below its frame pointer a function in ARM state keeps the stack pointer, which DWARF does
-// not say. None if that is not a constant.
 std::optional<int32_t> depth_below_fp(const Vmlinux& file, const Symbol& function) {
-  constexpr uint32_t kSetsFp = 0xe28db000;    // add fp, sp, #N
-  constexpr uint32_t kLowersSp = 0xe24dd000;  // sub sp, sp, #N
-  constexpr uint32_t kLowersSpByRegister = 0xe04dd000;
-  constexpr uint32_t kAlignsSp = 0xe3cdd000;
-  const std::string_view code =
-      file.bytes_at(file.address_of(function.offset)).substr(0, function.size);
-  std::optional<int32_t> depth;
-  for (size_t at = 0; at + 4 <= code.size() && !function.is_thumb; at += 4) {
-    uint32_t word = 0;
-    std::memcpy(&word, &code[at], sizeof word);
-    const uint32_t operation = word & 0xfffff000;
-    const auto constant =
-        static_cast<int32_t>(std::rotr(word & 0xff, static_cast<int>(word >> 7 & 0x1e)));
-    if (operation == kLowersSpByRegister || operation == kAlignsSp) return std::nullopt;
-    if (operation == kSetsFp && depth) return std::nullopt;
-    if (operation == kSetsFp) depth = constant;
-    if (operation == kLowersSp && depth) *depth += constant;
-  }
-  return depth;
+  const auto find = arch::code_traits(file.cpu().cpu).depth_below_fp;
+  if (find == nullptr || function.is_thumb) return std::nullopt;
+  return find(file.bytes_at(file.address_of(function.offset)).substr(0, function.size));
 }
 
 FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {

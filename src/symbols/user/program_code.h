@@ -30,9 +30,9 @@ class ExitFinder {
   Exits exits_of(const Symbol& function) const;
 
  private:
-  struct Survey;
+  struct BodySummary;
 
-  Survey survey(const Symbol& function) const;
+  BodySummary summarize(const Symbol& function) const;
   std::string_view name_at(uint64_t target) const;
   bool may_throw(uint64_t target, int depth) const;
 
@@ -40,7 +40,7 @@ class ExitFinder {
   std::set<uint64_t> shared_;  // The functions that others jump into, and leave by the same ways.
 };
 
-// Why the kernel will not put a uprobe on an AArch64 instruction. It would not always say so.
+// Why the kernel will not put a uprobe on an instruction. It would not always say so.
 std::optional<std::string> why_no_uprobe(const Vmlinux& file, LinkAddress address);
 
 // The functions that an IFUNC may choose, each under its name.

@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "arch/arm/decode.h"
+#include "arch/arm64/decode.h"
+#include "arch/arm64/host/prologue.h"
 #include "arch/host/calling_convention.h"
-#include "arch/instructions.h"
-#include "arch/prologue.h"
 
 namespace boardtap::arch {
 namespace {
@@ -102,12 +103,32 @@ std::string assembled(const char* tools, const std::string& source) {
   return bytes;
 }
 
-std::string described(const Instruction& instruction) {
-  return fmt::format("{}{}{}{}{}", instruction.falls_through ? "on" : "off",
-                     instruction.branch ? fmt::format(" {}", *instruction.branch) : "",
-                     instruction.is_computed_jump ? " computed" : "",
-                     instruction.is_comparison ? " comparison" : "",
-                     instruction.is_predicated ? " predicated" : "");
+std::string flow_of(const InstructionSet& set, std::string_view code, size_t at) {
+  const Instruction it = set.decode(word_at(code, at));
+  const bool is_predicated = code_traits(set.cpu.cpu).is_predicated(set, code, at);
+  return fmt::format("{}{}{}{}{}", it.falls_through() || is_predicated ? "on" : "off",
+                     it.flow == Flow::Jump ? fmt::format(" {}", it.target(int64_t{0})) : "",
+                     it.flow == Flow::IndirectJump ? " computed" : "",
+                     it.op == Op::Compare ? " comparison" : "", is_predicated ? " predicated" : "");
+}
+
+// Such as "r0 = r1+4", or for a push "r4 r5 -> [r13-8] -8", which ends with what the base gains.
+std::string effect_of(const InstructionSet& set, std::string_view code, size_t at) {
+  const Instruction it = set.decode(word_at(code, at));
+  std::string text;
+  for (uint32_t number = 0; number < 32; number++) {
+    if (number == it.rd || number == it.rd2 || it.has_in_list(number))
+      text += fmt::format("r{} ", number);
+  }
+  std::string value = fmt::format("r{}{:+}", it.rn, it.immediate);
+  if (it.rm != kNoRegister) value = fmt::format("r{}+r{}<<{}", it.rn, it.rm, it.shift);
+  if (it.is_pc_relative) value = fmt::format("{:#x}", it.target(uint64_t{0x1000} + at % 32));
+  if (it.op == Op::Move) value = fmt::format("r{}", it.rm);
+  if (it.op >= Op::Constant && it.op <= Op::MoveTop) value = std::to_string(it.immediate);
+  if (!it.uses_memory())
+    return text.empty() ? "" : text + "= " + (it.op == Op::Compute ? "?" : value);
+  return fmt::format("{}{} [{}]{}", text, it.is_store() ? "->" : "<-", value,
+                     it.writes_back ? fmt::format(" {:+}", it.step) : "");
 }
 
 struct Case {
@@ -116,21 +137,21 @@ struct Case {
   size_t offset = 0;  // Of the instruction in question.
 };
 
-void check(InstructionSet set, const char* tools, std::string source,
-           const std::vector<Case>& cases) {
+void check(const InstructionSet& set, const char* tools, std::string source,
+           const std::vector<Case>& cases, decltype(flow_of) describe = flow_of) {
   constexpr size_t kRoom = 32;
   for (const Case& each : cases) source += fmt::format("\n{}\n.balign {}, 0", each.source, kRoom);
   const std::string code = assembled(tools, source);
   ASSERT_EQ(code.size(), cases.size() * kRoom);
   for (size_t i = 0; i < cases.size(); ++i) {
-    const std::optional<Instruction> instruction = decode(set, code, i * kRoom + cases[i].offset);
-    EXPECT_EQ(instruction ? described(*instruction) : "", cases[i].expected) << cases[i].source;
+    EXPECT_EQ(describe(set, code, i * kRoom + cases[i].offset), cases[i].expected)
+        << cases[i].source;
   }
-  EXPECT_FALSE(decode(set, code, code.size() - 1));
+  EXPECT_FALSE(set.at(code, code.size() - 1));
 }
 
 TEST(Instructions, OfArm64) {
-  check(InstructionSet::Arm64, "aarch64-linux-gnu", ".arch armv8.3-a",
+  check(arm64::kCode, "aarch64-linux-gnu", ".arch armv8.3-a",
         {{"b .-8", "off -8"},
          {"b.ne .+4096", "on 4096"},
          {"cbnz w1, .-4", "on -4"},
@@ -144,7 +165,7 @@ TEST(Instructions, OfArm64) {
 }
 
 TEST(Instructions, OfArm) {
-  check(InstructionSet::Arm, "arm-linux-gnueabihf", ".syntax unified; .arch armv7ve; .arm",
+  check(arm::kArmCode, "arm-linux-gnueabihf", ".syntax unified; .arch armv7ve; .arm",
         {{"b .-8", "off -8"},
          {"bne .+64", "on 64 predicated"},
          {"bl .+8", "on"},
@@ -167,7 +188,7 @@ TEST(Instructions, OfArm) {
 }
 
 TEST(Instructions, OfThumb) {
-  check(InstructionSet::Thumb, "arm-linux-gnueabihf", ".syntax unified; .arch armv7-a; .thumb",
+  check(arm::kThumbCode, "arm-linux-gnueabihf", ".syntax unified; .arch armv7-a; .thumb",
         {{"b.n .-8", "off -8"},
          {"bne.n .-8", "on -8"},
          {"cbz r0, .+100", "on 100"},
@@ -189,11 +210,57 @@ TEST(Instructions, OfThumb) {
          {"b.w .-8; nop", "on", 4}});
 }
 
+TEST(Instructions, SayWhatArmAndThumbCodeDoesToRegisters) {
+  const std::vector<Case> both{{"push {r4, lr}", "r4 r14 -> [r13-8] -8"},
+                               {"pop {r4, r8, pc}", "r4 r8 r15 <- [r13+0] +12"},
+                               {"ldmdb r1, {r2, r3}", "r2 r3 <- [r1-8]"},
+                               {"str lr, [sp, #-4]!", "r14 -> [r13-4] -4"},
+                               {"ldrd r4, r5, [sp], #16", "r4 r5 <- [r13+0] +16"},
+                               {"ldrh r0, [r1, #6]", "r0 <- [r1+6]"},
+                               {"ldr r0, [r1, r2, lsl #2]", "r0 <- [r1+r2<<2]"},
+                               {"ldr r3, [pc, #8]", ""},
+                               {"vpush {d8-d9}", "-> [r13-16] -16"},
+                               {"vmov r0, r1, d0", "r0 r1 = ?"},
+                               {"sub sp, sp, #0x1000", "r13 = r13-4096"},
+                               {"add r7, sp, #8", "r7 = r13+8"},
+                               {"mov sp, r7", "r13 = r7"},
+                               {"mov r7, #173", "r7 = 173"},
+                               {"movt r2, #0xabcd", "r2 = 43981"},
+                               {"umull r0, lr, r2, r3", "r0 r14 = ?"},
+                               {"udiv r9, r2, r3", "r9 = ?"},
+                               {"clz r1, r2", "r1 = ?"},
+                               {"cmp r8, #1", ""}};
+  for (const bool is_thumb : {false, true}) {
+    std::vector<Case> cases = both;
+    cases[7].expected = is_thumb ? "r3 <- [0x100c]" : "r3 <- [0x1010]";
+    check(
+        code_traits(Cpu::Arm).set(is_thumb), "arm-linux-gnueabihf",
+        fmt::format(".syntax unified; .arch armv7ve; .fpu vfpv3; .{}", is_thumb ? "thumb" : "arm"),
+        cases, effect_of);
+  }
+}
+
+TEST(Instructions, SayWhatAArch64CodeDoesToRegisters) {
+  check(arm64::kCode, "aarch64-linux-gnu", ".arch armv8.3-a",
+        {{"stp x29, x30, [sp, -32]!", "r29 r30 -> [r31-32] -32"},
+         {"ldp d8, d9, [sp], 16", "<- [r31+0] +16"},
+         {"ldr w0, [x1, 8]", "r0 <- [r1+8]"},
+         {"str xzr, [x1, -8]", "-> [r1-8]"},
+         {"sub sp, sp, 1, lsl 12", "r31 = r31-4096"},
+         {"and sp, x0, -16", "r31 = ?"},
+         {"mov x19, x0", "r19 = r0"},
+         {"mov x8, 93", "r8 = 93"},
+         {"adr x1, .+6", "r1 = 0x1006"},
+         {"fmov x2, d0", "r2 = ?"},
+         {"ccmp x0, 1, 4, ne", ""}},
+        effect_of);
+}
+
 // Such as "16 x0=19 x1=? sp=31+32": the offset, and where x0 to x2 and sp are if they have moved.
 std::string late_entry(const std::string& source) {
   const std::string code = assembled("aarch64-linux-gnu", ".arch armv8.3-a\n" + source + "; ret");
   if (code.empty()) return "not assembled";
-  const std::optional<LateEntry> entry = find_late_entry(code);
+  const std::optional<LateEntry> entry = arm64::find_late_entry(code);
   if (!entry) return "none";
   EXPECT_EQ(entry->registers[32], (LateEntry::Moved{32, -int64_t{entry->offset}}));
   std::string text = std::to_string(entry->offset);

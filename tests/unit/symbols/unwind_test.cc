@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "agent/unwind/code.h"
+#include "arch/arm/decode.h"
 #include "small_kernel.h"
 #include "symbols/dwarf/unwind_tables.h"
 #include "symbols/elf/code_names.h"
@@ -12,8 +13,7 @@
 namespace boardtap::symbols {
 namespace {
 
-using agent::unwinding::InstructionSet;
-using wire::UnwindRule;
+using arch::UnwindRule;
 using Kind = UnwindRule::Kind;
 
 std::string text(const UnwindRule& rule) {
@@ -85,17 +85,17 @@ class Comparison {
                                          names_.symbol_at(address).value().name, way, text(read),
                                          text(given)));
     };
-    const UnwindRule ahead =
-        rule_by_reading_ahead(code_, address, instruction_set_at(code_, address));
+    const UnwindRule ahead = rule_by_reading_ahead(
+        code_, address, code_.traits().instruction_set_at(code_, address, false));
     score_.instructions++;
     score_.answered += ahead.has_frame() ? 1 : 0;
     compare("reading ahead", ahead);
-    const InstructionSet set = kind == CodeKind::Arm ? InstructionSet::Arm : InstructionSet::Thumb;
+    const InstructionSet& set = kind == CodeKind::Arm ? arch::arm::kArmCode : arch::arm::kThumbCode;
     const bool is_call = kind != CodeKind::Arm64 && next - address == 4 &&
                          follows_call(code_, next, set) && code_.half(address) >> 8 != 0xe9;
-    if (!is_call || !exception_rule(code_, address).has_frame()) return;
+    if (!is_call || !code_.traits().exception_rule(code_, address).has_frame()) return;
     score_.calls++;
-    compare(".ARM.exidx", exception_rule(code_, address));
+    compare(".ARM.exidx", code_.traits().exception_rule(code_, address));
   }
 
   UnwindTables tables_;

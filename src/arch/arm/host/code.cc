@@ -1,0 +1,61 @@
+#include "arch/host/code.h"
+
+#include "arch/arm/decode.h"
+
+namespace boardtap::arch::arm {
+namespace {
+
+// What follows a halfword that cannot begin a 32-bit instruction is always a start.
+bool starts_instruction(std::string_view code, size_t at) {
+  bool is_start = true;
+  for (; at >= 2 && starts_long_thumb(word_at(code, at - 2) & 0xffff); at -= 2)
+    is_start = !is_start;
+  return is_start;
+}
+
+// A kprobe on a Thumb branch fires whatever the branch's own condition.
+bool is_predicated(const InstructionSet& set, std::string_view code, size_t at) {
+  if (&set == &kArmCode) return decode_arm(word_at(code, at)).is_conditional;
+  for (size_t back = 2; back <= kMaxItReach && back <= at; back += 2) {
+    const Instruction it = decode_thumb(word_at(code, at - back));
+    if (it.op != Op::IfThen || !starts_instruction(code, at - back)) continue;
+    int left = it.immediate;
+    for (size_t next = at - back + 2; next < at; --left) {
+      next += decode_thumb(word_at(code, next)).size;
+    }
+    return left > 0;
+  }
+  return false;
+}
+
+// ARM code spells a NOP in one of two ways.
+bool is_thumb_nop(uint64_t address, uint32_t word) {
+  const Instruction it = decode_arm(word);
+  const bool is_nop = it.is_nop() || (it.op == Op::Move && it.rd == R0 && it.rm == R0);
+  return address % 4 != 0 || !is_nop || it.is_conditional || it.sets_flags;
+}
+
+std::optional<int32_t> depth_below_fp(std::string_view code) {
+  std::optional<int32_t> depth;
+  for (size_t at = 0; const auto it = kArmCode.at(code, at); at += 4) {
+    if (it->is_conditional || it->sets_flags || it->rn != Sp) continue;
+    if (it->op == Op::Compute && it->rd == Sp) return std::nullopt;  // As for alloca.
+    if (it->op != Op::AddImmediate) continue;
+    if (it->rd == Fp && it->immediate >= 0) {
+      if (depth) return std::nullopt;
+      depth = it->immediate;
+    }
+    if (it->rd == Sp && it->immediate < 0 && depth) *depth -= it->immediate;
+  }
+  return depth;
+}
+
+}  // namespace
+
+extern const CodeTraits kCodeTraits{.usual_set = kArmCode,
+                                    .thumb_set = kThumbCode,
+                                    .is_predicated = is_predicated,
+                                    .is_thumb_nop = is_thumb_nop,
+                                    .depth_below_fp = depth_below_fp};
+
+}  // namespace boardtap::arch::arm

@@ -1,0 +1,60 @@
+// What the host can tell from a CPU's machine code, beyond what each instruction does.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "arch/instruction.h"
+
+namespace boardtap::arch {
+
+// A cheaper place than its first instruction for a kprobe on a function's entry.
+struct LateEntry {
+  // What a register held at the entry is now that in register `index`, plus `addend`.
+  struct Moved {
+    uint32_t index = 0;
+    int64_t addend = 0;
+    bool operator==(const Moved&) const = default;
+  };
+
+  // Of an instruction that runs once for each call, before anything is written but the new frame.
+  uint32_t offset = 0;
+  std::array<std::optional<Moved>, 33> registers;  // x0 to x30, sp and pc. None if it is lost.
+};
+
+// Gives the four bytes at a link address, or 0 where the file has none.
+using WordReader = std::function<uint32_t(uint64_t address)>;
+
+// Each CPU's folder defines one, as kCodeTraits.
+struct CodeTraits {
+  const InstructionSet& usual_set;
+  const InstructionSet& thumb_set;  // The same, for a CPU that has only one.
+  // Whether the instruction at that offset has a condition, without which its kprobe does not fire.
+  // `code` starts with an instruction.
+  bool (*is_predicated)(const InstructionSet& set, std::string_view code, size_t at);
+  // For the NOP of a USDT probe that is in no known function.
+  bool (*is_thumb_nop)(uint64_t address, uint32_t word);
+
+  // These two take all of a function of the kernel's. Either may be null.
+  std::optional<LateEntry> (*find_late_entry)(std::string_view code) = nullptr;
+  // How far below its frame pointer it keeps the stack pointer, which DWARF does not say. None if
+  // that is not a constant.
+  std::optional<int32_t> (*depth_below_fp)(std::string_view code) = nullptr;
+
+  // Only a CPU that has_uprobes needs these. The kernel would not always say why it refuses one.
+  std::optional<std::string> (*why_no_uprobe)(const WordReader& read, uint64_t address) = nullptr;
+  // Whether an indirect jump is that of a switch.
+  bool (*is_table_jump)(const WordReader& read, uint64_t address) = nullptr;
+  // The address of the GOT's slot that an entry of the PLT jumps through.
+  uint64_t (*slot_of_plt_entry)(const WordReader& read, uint64_t address) = nullptr;
+
+  const InstructionSet& set(bool is_thumb) const { return is_thumb ? thumb_set : usual_set; }
+};
+
+const CodeTraits& code_traits(Cpu cpu);
+
+}  // namespace boardtap::arch
