@@ -147,11 +147,12 @@ Target target_for(const ir::Program& program, const Request& request, const Boar
   target.is_standalone = request.is_standalone;
   const auto has = [&](wire::Trigger trigger) {
     return std::ranges::any_of(
-        program.handlers, [&](const auto& handler) { return handler.site.trigger == trigger; });
+        program.handlers, [&](const auto& handler) { return handler.site.trigger() == trigger; });
   };
   const bool has_returns = has(wire::Trigger::KernelReturn);
-  const bool has_probes = std::ranges::any_of(
-      program.handlers, [](const auto& handler) { return wire::in_kernel(handler.site.trigger); });
+  const bool has_probes = std::ranges::any_of(program.handlers, [](const auto& handler) {
+    return wire::in_kernel(handler.site.trigger());
+  });
   if (has_probes) target.facts.features = check.features();
   const auto uprobe = std::ranges::find_if(
       program.handlers, [](const auto& handler) { return handler.site.is_uprobe(); });

@@ -52,7 +52,7 @@ std::vector<bool> probe_readers(const ir::Program& program, Test is_read) {
 // The VM runs the calls that are left, and it has no probe to read.
 void check_reads(const ir::Handler& handler, const ir::Program& program,
                  const std::vector<bool>& readers, Test is_read) {
-  const bool probe = wire::in_kernel(handler.site.trigger);
+  const bool probe = wire::in_kernel(handler.site.trigger());
   ir::for_each(handler.code.body, [&](const Node& node) {
     const wire::Place place = node.place != wire::kNoPlace ? node.place : handler.place;
     const bool call = node.op == ir::Op::Call && readers[node.index];
@@ -79,7 +79,7 @@ void prepare(ir::Program& program, const Target& target) {
   const std::vector<bool> agent_readers = probe_readers(program, is_beyond_agent);
   const std::vector<bool> all(kernel_readers.size(), true);
   for (ir::Handler& handler : program.handlers) {
-    const bool probe = wire::in_kernel(handler.site.trigger);
+    const bool probe = wire::in_kernel(handler.site.trigger());
     const std::vector<bool>& readers = probe ? kernel_readers : agent_readers;
     const bool reads = ir::any_of(handler.code.body, [&](const Node& node) {
       return is_beyond_agent(node) || (node.op == ir::Op::Call && readers[node.index]);
@@ -115,15 +115,16 @@ std::set<wire::Intrinsic> context_used(const ir::Function& code, const ir::Progr
 void mark_user_stacks(ir::Program& program) {
   for (ir::Handler& handler : program.handlers) {
     for_each_reachable(handler.code.body, program, [&](const Node& node) {
-      handler.site.needs_user_stack |= wire::in_kernel(handler.site.trigger) &&
+      handler.site.needs_user_stack |= wire::in_kernel(handler.site.trigger()) &&
                                        ir::is_intrinsic(node, wire::Intrinsic::UserFrame);
     });
   }
 }
 
 bool needs_capture(const ir::Program& program, const Target& target) {
-  const auto probe = std::ranges::find_if(
-      program.handlers, [](const auto& handler) { return wire::in_kernel(handler.site.trigger); });
+  const auto probe = std::ranges::find_if(program.handlers, [](const auto& handler) {
+    return wire::in_kernel(handler.site.trigger());
+  });
   if (probe == program.handlers.end()) return false;
   if (target.engine == Engine::Capture) return true;
   // With no board at hand, no feature is known.
@@ -168,14 +169,14 @@ Generated with_bpf(const ir::Program& program, const Target& target,
   auto& programs = plan.kernel.programs;
   std::stable_partition(programs.begin(), programs.end(), [&](const wire::BpfProgram& each) {
     const wire::Site& site = plan.handlers[each.handler].site;
-    return wire::is_return(site.trigger) && !site.is_stub();
+    return site.is_return() && !site.is_stub();
   });
   // With an event for each, they run in the script's order only if they are attached in reverse.
   if (plan.kernel.is_stack_only) {
     std::reverse(std::ranges::find_if(programs,
                                       [&](const wire::BpfProgram& each) {
                                         const wire::Site& site = plan.handlers[each.handler].site;
-                                        return site.trigger != wire::Trigger::KernelReturn;
+                                        return site.trigger() != wire::Trigger::KernelReturn;
                                       }),
                  programs.end());
   }

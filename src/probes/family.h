@@ -29,6 +29,12 @@ inline Match no_match(std::string message, std::vector<std::string> notes = {}) 
   return {.message = std::move(message), .notes = std::move(notes)};
 }
 
+// For a point that has just one site, and no variables.
+template <class Kind>
+Match match_of(const lang::ProbePoint& point, Kind kind) {
+  return {.sites = {Site{wire::Site{std::move(kind), lang::to_string(point)}}}};
+}
+
 struct Context {
   symbols::Kernel& kernel;
   const CatalogOptions& options;

@@ -63,12 +63,13 @@ Site site_for(const Symbol& function, const lang::ProbePoint& point, bool is_wil
     site.suffix = "." + lang::to_string({{components.begin() + 2, components.end()}});
   }
   wire::Site& wire = site.wire.emplace();
-  wire.trigger = is_return ? wire::Trigger::KernelReturn : wire::Trigger::KernelEntry;
+  wire.kind = wire::Kprobe{
+      .position = is_return ? wire::Position::Return : wire::Position::Entry,
+      .offset = function.offset.bytes,
+      .max_active = components.size() > 3 ? static_cast<uint32_t>(*components[3].number()) : 0};
   wire.function = SymbolName(function.name).function;
   wire.point =
       fmt::format("kernel.function({}){}", lang::string_literal(wire.function), site.suffix);
-  wire.text_offset = function.offset.bytes;
-  if (components.size() > 3) wire.active_returns = static_cast<uint32_t>(*components[3].number());
   wire.optional = is_wild;
   return site;
 }

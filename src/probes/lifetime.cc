@@ -8,11 +8,12 @@ Match match(const lang::ProbePoint& point, const Context& /*context*/) {
   const lang::Component& component = point.components[0];
   if (component.name == "never") return {.sites = {Site{}}};
 
-  wire::Site site{.point = lang::to_string(point)};
-  if (component.name == "end") site.trigger = wire::Trigger::End;
-  if (component.name == "error") site.trigger = wire::Trigger::Error;
-  if (component.number() != nullptr) site.sequence = *component.number();
-  return {.sites = {Site{site}}};
+  using Phase = wire::Lifetime::Phase;
+  wire::Lifetime moment;
+  if (component.name == "end") moment.phase = Phase::End;
+  if (component.name == "error") moment.phase = Phase::Error;
+  if (component.number() != nullptr) moment.sequence = *component.number();
+  return match_of(point, moment);
 }
 
 }  // namespace

@@ -31,8 +31,12 @@ std::string name_of(std::string_view symbol) {
 
 class Finder {
  public:
-  Finder(const UserPlace& place, const lang::ProbePoint& rest)
-      : place_(place), program_(*place.program), file_(program_.file()), rest_(rest) {}
+  Finder(UserPlace place, const lang::ProbePoint& rest)
+      : place_(std::move(place)), program_(*place_.program), file_(program_.file()), rest_(rest) {
+    place_.wire.cpu = file_.cpu().cpu;
+    place_.wire.path = program_.path();
+    if (!file_.cpu().has_uprobes) place_.wire.mechanism = wire::Mechanism::KprobeStub;
+  }
 
   Match functions() && {
     const SourcePattern pattern(*rest_.components[0].text());
@@ -161,28 +165,26 @@ class Finder {
 
   // Null if nothing can be probed there. `tail` follows the head of its point.
   Site* add_site(UserPlace place, LinkAddress address, const std::string& tail,
-                 std::string function, bool is_return = false) {
+                 std::string function) {
     const std::optional<uint64_t> offset = program_.file_offset_of(address);
     std::optional<std::string> why;
     if (!offset) {
       why = "its code is not in the file";
-    } else if (program_.word_size() == 8 && !is_return) {
+    } else if (place.wire.mechanism != wire::Mechanism::KprobeStub &&
+               place.wire.position != wire::Position::Return) {
       why = why_no_uprobe(file_, address);
     }
     if (why) {
       refuse(tail, *why);
       return nullptr;
     }
+    place.wire.address = address.value;
     place.wire.offset = offset.value_or(0);
     Site& site = result_.sites.emplace_back();
-    site.wire = {.trigger = is_return ? wire::Trigger::UserReturn : wire::Trigger::UserEntry,
+    site.wire = {.kind = place.wire,
                  .point = place.head + "." + tail,
                  .function = std::move(function),
-                 .text_offset = static_cast<int64_t>(address.value),
-                 .optional = is_wild_,
-                 .anchor = program_.path(),
-                 .user_word = static_cast<uint8_t>(program_.word_size()),
-                 .user = wire::encode(place.wire)};
+                 .optional = is_wild_};
     site.user = std::make_shared<const UserPlace>(std::move(place));
     return &site;
   }
@@ -196,12 +198,12 @@ class Finder {
     const std::string tail = fmt::format("function({}){}", lang::string_literal(name), suffix);
     UserPlace place = place_;
     place.wire.is_thumb = function.is_thumb;
-    bool has_stub = false;
-    if (is_return && program_.word_size() == 8) {
+    if (is_return) place.wire.position = wire::Position::Return;
+    if (is_return && place.wire.mechanism == wire::Mechanism::Uprobe) {
       if (!exits_) exits_.emplace(file_);
       const symbols::ExitFinder::Exits exits = exits_->exits_of(function);
       if (!exits.hazard.empty()) return refuse(tail, exits.hazard);
-      has_stub = exits.needs_stub;
+      if (exits.needs_stub) place.wire.mechanism = wire::Mechanism::UprobeStub;
       for (const auto& [address, is_tail] : exits.ways) {
         if (const auto why = is_tail ? why_no_uprobe(file_, address) : std::nullopt) {
           return refuse(tail, *why);
@@ -209,10 +211,8 @@ class Finder {
         place.wire.exits.push_back({program_.file_offset_of(address).value_or(0), is_tail});
       }
     }
-    Site* site =
-        add_site(std::move(place), file_.address_of(function.offset), tail, name, is_return);
-    if (site == nullptr || !site->wire) return;
-    site->wire->has_stub = has_stub;
+    Site* site = add_site(std::move(place), file_.address_of(function.offset), tail, name);
+    if (site == nullptr) return;
     site->symbol = function.name;
     site->suffix = suffix;
     if (!is_wild_ && !is_return && loops_to_entry(file_, function)) {
@@ -230,10 +230,9 @@ class Finder {
           arch::code_traits(file_.cpu().cpu)
               .is_thumb_nop(address.value, arch::word_at(file_.bytes_at(address), 0));
     }
-    Site* site = add_site(std::move(place), address, tail, std::move(function));
-    if (site == nullptr || !site->wire) return;
-    site->wire->is_inside = true;
-    site->spot = spot;
+    place.wire.position = wire::Position::Inside;
+    if (Site* site = add_site(std::move(place), address, tail, std::move(function)))
+      site->spot = spot;
   }
 
   void add_spots(const std::vector<Spot>& spots, const char* kind, const char* suffix) {
@@ -312,7 +311,7 @@ class Finder {
     return no_match(fmt::format("no function '{}' in {}", pattern.name, path), notes);
   }
 
-  const UserPlace& place_;
+  UserPlace place_;
   symbols::Program& program_;
   const symbols::Vmlinux& file_;
   const lang::ProbePoint& rest_;

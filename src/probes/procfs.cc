@@ -2,13 +2,15 @@
 #include <fmt/core.h>
 
 #include "probes/family.h"
-#include "wire/plan/served_files.h"
 
 namespace boardtap::probes {
 namespace {
 
 constexpr int64_t kMaxFileSize = 1 << 20;  // What a pipe can hold without privilege.
 constexpr size_t kMaxNameLength = 200;
+// The tapset defines input.char and input.line as writes to these, to have $value.
+constexpr std::string_view kInputBytes = "__stdin";
+constexpr std::string_view kInputLines = "__stdin_lines";
 constexpr uint32_t kAllReadAndWrite = 0666;
 constexpr uint32_t kOwnerReadsAndWrites = 0600;
 
@@ -19,7 +21,7 @@ bool is_plain_name(const std::string& name) {
 
 Match match(const lang::ProbePoint& point, const Context& /*context*/) {
   const std::string* name = point.components[0].text();
-  wire::ServedFile file{.name = name != nullptr ? *name : "command", .mode = kOwnerReadsAndWrites};
+  wire::ProcfsFile file{.name = name != nullptr ? *name : "command", .mode = kOwnerReadsAndWrites};
   if (!is_plain_name(file.name)) {
     return no_match(fmt::format("{} cannot name a procfs file", lang::string_literal(file.name)),
                     {"give a short name with no '/' in it and no '.' at its start"});
@@ -36,12 +38,11 @@ Match match(const lang::ProbePoint& point, const Context& /*context*/) {
     }
     file.max_size = static_cast<uint32_t>(*component.number());
   }
-  if (wire::is_input(file.name) && !file.is_written) {
+  if (file.name != kInputBytes && file.name != kInputLines) return match_of(point, std::move(file));
+  if (!file.is_written) {
     return no_match(fmt::format("the name {} is kept for input probes", file.name));
   }
-  wire::Site site{.trigger = wire::Trigger::Timer, .point = lang::to_string(point)};
-  site.file = std::move(file);
-  return {.sites = {Site{site}}};
+  return match_of(point, wire::StandardInput{.by_line = file.name == kInputLines});
 }
 
 }  // namespace

@@ -35,9 +35,8 @@ Match match(const lang::ProbePoint& point, const Context& context) {
     return no_match(fmt::format("a rate of {} Hz is out of range", rate),
                     {fmt::format("timer.profile.freq.hz takes 1 to {}", kHighestRate)});
   }
-  result.sites.emplace_back().wire = wire::Site{.trigger = wire::Trigger::Profile,
-                                                .point = lang::to_string(point),
-                                                .period_ns = static_cast<uint64_t>(kSecond / rate)};
+  result.sites.emplace_back().wire =
+      wire::Site{wire::Profile{static_cast<uint64_t>(kSecond / rate)}, lang::to_string(point)};
   return result;
 }
 

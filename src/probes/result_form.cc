@@ -109,7 +109,7 @@ ResultForm form_of(const symbols::Type& type, bool is_in_kernel) {
 std::optional<ResultForm> described_form(const Site& site, const wire::Site& wire,
                                          symbols::Kernel& kernel) {
   try {
-    const symbols::TextOffset entry{wire.text_offset};
+    const symbols::TextOffset entry = site.text_offset();
     const symbols::Scope scope = site.symbol.empty() && !site.user
                                      ? kernel.image_at(entry).scope(entry, wire.function)
                                      : scope_of(site, kernel);

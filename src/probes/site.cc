@@ -14,7 +14,7 @@ namespace {
 
 // "fs/read_write.c:450". Empty for a function that is written in assembler.
 std::string source_of(const Site& site, symbols::Kernel& kernel) {
-  const symbols::TextOffset entry{site.wire.value().text_offset};
+  const symbols::TextOffset entry = site.text_offset();
   const symbols::DebugInfo& info = kernel.image_at(entry).debug_info("");
   if (info.has_index() && !site.spot) {
     const auto found = info.index().definition(entry, site.symbol);
@@ -37,7 +37,7 @@ symbols::Scope scope_in_program(const Site& site, const wire::Site& described) {
                      {"give one a type with @cast($arg1, \"TYPE\"), and read a global with @var"});
   }
   if (site.spot) return {program.debug_info(described.point), *site.spot};
-  return program.scope({static_cast<uint64_t>(described.text_offset)}, site.symbol);
+  return program.scope({site.user->wire.address}, site.symbol);
 }
 
 std::string point_in_program(const Site& site, const wire::Site& described) {
@@ -67,15 +67,15 @@ symbols::Scope scope_of(const Site& site, symbols::Kernel& kernel) {
         fmt::format("probe {} has no $variables", site.wire ? site.wire->point : "never"),
         {"kernel.function, kernel.statement, kernel.trace and module probes have them"});
   }
-  symbols::Kernel& image = kernel.image_at({site.wire->text_offset});
+  symbols::Kernel& image = kernel.image_at(site.text_offset());
   if (site.spot) return {image.debug_info(site.wire->point), *site.spot};
-  return image.scope({site.wire->text_offset}, site.symbol);
+  return image.scope(site.text_offset(), site.symbol);
 }
 
 std::string full_point(const Site& site, symbols::Kernel& kernel) {
   if (!site.wire) return "never";
   if (site.user) return point_in_program(site, *site.wire);
-  if (site.symbol.empty() || !kernel.image_at({site.wire->text_offset}).debug_info_at_hand()) {
+  if (site.symbol.empty() || !kernel.image_at(site.text_offset()).debug_info_at_hand()) {
     return site.wire->point;
   }
   const std::string source = source_of(site, kernel);

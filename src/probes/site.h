@@ -23,12 +23,17 @@ struct Site {
   std::string suffix;  // What follows kernel.function("...") in its point.
   std::optional<symbols::Spot> spot;  // Of a statement or an inlined call.
   std::shared_ptr<Tracepoint> tracepoint;
-  // Of a probe on system calls. Its trigger then says only whether it is their entry or return.
+  // Of a probe on system calls. `wire` is then a Kprobe that says only whether it is their entry or
+  // return.
   std::shared_ptr<const CallSet> calls;
   std::shared_ptr<const UserPlace> user;  // Of a probe in a program.
 
-  bool in_kernel() const { return wire && wire::in_kernel(wire->trigger); }
-  bool is_return() const { return wire && wire::is_return(wire->trigger); }
+  // Where a kprobe is. 0 for any other site, which is an offset in no module.
+  symbols::TextOffset text_offset() const {
+    return {wire && wire->kprobe() ? wire->kprobe()->offset : 0};
+  }
+  bool in_kernel() const { return wire && wire::in_kernel(wire->trigger()); }
+  bool is_return() const { return wire && wire->is_return(); }
 };
 
 // The variables of the site's function. Fetches the vmlinux if it must. Throws symbols::Unreadable,

@@ -104,13 +104,11 @@ SpotSites sites_at(const std::vector<Spot>& spots, std::string_view kind, const 
     const std::string place = fmt::format("{}@{}:{}", spot.name, spot.definition.file, spot.line);
     for (const TextOffset address : spot.probes) {
       const wire::Site wire{
-          .trigger = wire::Trigger::KernelEntry,
+          .kind = wire::Kprobe{.position = wire::Position::Inside, .offset = address.bytes},
           .point = fmt::format("kernel.{}({}){}", kind, lang::string_literal(place), suffix),
           .function = std::string(spot.name),
-          .text_offset = address.bytes,
           // The kernel refuses some instructions, such as those that it patches.
-          .optional = spots.size() > 1,
-          .is_inside = true};
+          .optional = spots.size() > 1};
       result.sites.push_back({.wire = wire, .spot = spot});
     }
   }

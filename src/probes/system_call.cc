@@ -42,7 +42,7 @@ Site site_for(CallSet set) {
     return call->script_name == first;
   });
   wire::Site site{
-      .trigger = set.is_return ? wire::Trigger::KernelReturn : wire::Trigger::KernelEntry,
+      .kind = wire::Kprobe{set.is_return ? wire::Position::Return : wire::Position::Entry},
       .point = set.family,
       .function = is_one ? fmt::format("sys_{}", first) : ""};
   if (set.family != kAny) {

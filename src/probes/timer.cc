@@ -28,11 +28,7 @@ constexpr std::array kUnits{
 };
 
 Match timer(const lang::ProbePoint& point, int64_t period, int64_t jitter) {
-  const wire::Site site{.trigger = wire::Trigger::Timer,
-                        .point = lang::to_string(point),
-                        .period_ns = static_cast<uint64_t>(period),
-                        .jitter_ns = static_cast<uint64_t>(jitter)};
-  return {.sites = {Site{site}}};
+  return match_of(point, wire::Timer{static_cast<uint64_t>(period), static_cast<uint64_t>(jitter)});
 }
 
 Match out_of_range(const lang::Component& unit, int64_t least, int64_t most) {

@@ -36,10 +36,9 @@ Tracepoint::Tracepoint(symbols::TraceEvent event, symbols::Kernel& kernel, bool 
     : event_(std::move(event)), kernel_(kernel), raw_(raw), as_event_(as_event) {}
 
 wire::Site Tracepoint::plain_site() const {
-  return {.trigger = raw_ ? wire::Trigger::Tracepoint : wire::Trigger::Event,
+  return {.kind = wire::Tracepoint{event_.system + "/" + event_.name, raw_},
           .point = fmt::format("kernel.{}({})", as_event_ ? "event" : "trace",
-                               lang::string_literal(event_.system + ":" + event_.name)),
-          .event = event_.system + "/" + event_.name};
+                               lang::string_literal(event_.system + ":" + event_.name))};
 }
 
 Tracepoint::Variables Tracepoint::seen_in(const symbols::Scope& scope,
@@ -47,8 +46,9 @@ Tracepoint::Variables Tracepoint::seen_in(const symbols::Scope& scope,
   Variables found{.site = plain_site(), .scope = scope, .arguments = scope.parameters()};
   if (!found.arguments.empty()) found.arguments.erase(found.arguments.begin());
   if (!raw_) {
-    found.site.trigger = wire::Trigger::KernelEntry;
-    found.site.text_offset = probe.bytes;
+    found.site.kind = wire::Kprobe{.position = wire::Position::Inside,
+                                   .offset = probe.bytes,
+                                   .tracepoint = std::string(found.site.tracepoint())};
   }
   return found;
 }
@@ -110,7 +110,7 @@ const Tracepoint::Variables& Tracepoint::variables() {
     auto fields = symbols::recorded_fields(kernel_, event_);
     if (!fields) throw;
     Variables found{.site = plain_site(), .fields = std::move(*fields), .why_fields = cause.what()};
-    found.site.trigger = wire::Trigger::Event;
+    found.site.as<wire::Tracepoint>()->is_raw = false;
     return variables_.emplace(std::move(found));
   }
 }

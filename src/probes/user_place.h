@@ -7,14 +7,14 @@
 #include "probes/family.h"
 #include "symbols/user/markers.h"
 #include "symbols/user/program.h"
-#include "wire/plan/user_site.h"
+#include "wire/plan/site.h"
 
 namespace boardtap::probes {
 
 struct UserPlace {
   symbols::Program* program = nullptr;
   std::string head;  // Of its points: process("PATH"), and any .library("PATH").
-  wire::UserSite wire;
+  wire::UserProbe wire;
   std::optional<symbols::Marker> marker;
   // The point names its path, which has another file now. A handler need not fit it.
   bool is_replaced = false;

@@ -27,9 +27,10 @@ void skip(Timers::Timer& timer, int64_t ticks) {
 Timers::Timers(const std::vector<wire::Handler>& handlers, int64_t start, uint64_t seed)
     : random_(seed) {
   for (const wire::Handler& handler : handlers) {
-    if (handler.site.trigger != wire::Trigger::Timer || handler.site.file) continue;
-    const uint64_t period = std::clamp<uint64_t>(handler.site.period_ns, 1, kMaxPeriod);
-    const uint64_t jitter = std::min(handler.site.jitter_ns, period - 1);
+    const auto* planned = handler.site.as<wire::Timer>();
+    if (planned == nullptr) continue;
+    const uint64_t period = std::clamp<uint64_t>(planned->period_ns, 1, kMaxPeriod);
+    const uint64_t jitter = std::min(planned->jitter_ns, period - 1);
     Timer timer{&handler, static_cast<int64_t>(period), static_cast<int64_t>(jitter), start};
     timer.due += interval(timer);
     timers_.push_back(timer);

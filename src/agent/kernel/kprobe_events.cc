@@ -14,8 +14,6 @@
 #include "agent/kernel/missed_returns.h"
 #include "agent/kernel/version.h"
 #include "wire/plan/interrupts.h"
-#include "wire/plan/user_plan.h"
-#include "wire/plan/user_site.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::agent {
@@ -56,7 +54,8 @@ bool counts_faults_as_misses() { return kernel_version() < linux_version(5, 14);
 // Naming the site from _stext makes KASLR the kernel's business, and tells apart static functions
 // of one name.
 std::string place_of(const wire::Site& site) {
-  return (site.anchor.empty() ? "_stext" : site.anchor) + "+" + std::to_string(site.text_offset);
+  const wire::Kprobe& at = *site.kprobe();
+  return (at.anchor.empty() ? "_stext" : at.anchor) + "+" + std::to_string(at.offset);
 }
 
 }  // namespace
@@ -129,7 +128,7 @@ Status KprobeEvents::watch_for_misses(const wire::Site& site) {
 Result<size_t> KprobeEvents::define(const wire::Site& site, uint32_t active_returns,
                                     const std::string& fetch_arguments) {
   std::string kind = "p";
-  if (site.trigger == wire::Trigger::KernelReturn) kind = "r";
+  if (site.trigger() == wire::Trigger::KernelReturn) kind = "r";
   if (active_returns != 0) {
     BOARDTAP_TRY(watch_for_misses(site));
     if (tracefs_.documents("r[maxactive]")) kind += std::to_string(active_returns);
@@ -149,19 +148,18 @@ Result<size_t> KprobeEvents::define(const wire::Site& site, uint32_t active_retu
 Result<size_t> KprobeEvents::define_in_program(const wire::Site& site,
                                                const std::string& fetch_arguments) {
   if (!user::ProbedFiles::kAreFollowed) return Error{"uprobes are only for 64-bit code"};
-  Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
-  BOARDTAP_TRY(user);
-  if (site.trigger == wire::Trigger::UserEntry) user->exits = {{user->offset}};
+  wire::UserProbe user = *site.user();
+  if (!site.is_return()) user.exits = {{user.offset}};
   const size_t first = size();
-  const Result<int> file = files_.open(site.anchor, *user, first, user->exits.size());
-  if (!file && files_.leaves_out(site.anchor)) return first;
+  const Result<int> file = files_.open(user, first, user.exits.size());
+  if (!file && files_.leaves_out(user.path)) return first;
   BOARDTAP_TRY(file);
-  for (const wire::Exit& exit : user->exits) {
+  for (const wire::Exit& exit : user.exits) {
     std::string line = (exit.is_tail ? "r:" : "p:") + name(size()) + " " +
-                       user::uprobe_place(*file, exit.offset, user->semaphore_offset);
+                       user::uprobe_place(*file, exit.offset, user.semaphore_offset);
     if (!tracefs_.append("uprobe_events", line.append(" ").append(fetch_arguments))) {
       Error error = system_error("the kernel will not probe " + site.point);
-      if (user->semaphore_offset != 0) error.advice = "a marker with a semaphore needs Linux 4.20";
+      if (user.semaphore_offset != 0) error.advice = "a marker with a semaphore needs Linux 4.20";
       return error;
     }
     sites_.push_back(&site);
@@ -197,12 +195,12 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
   uint64_t doubtful = 0;
   for (size_t i = 0; i < counts.size(); i++) {
     const wire::Site& where = site(i);
-    const bool is_return = where.trigger == wire::Trigger::KernelReturn;
+    const bool is_return = where.trigger() == wire::Trigger::KernelReturn;
     has_returns |= is_return;
     const uint64_t sure = is_return ? without_slot[place_of(where)] : 0;
     const uint64_t all = std::max(counts[i].missed - first_counts_[i].missed, sure);
     counts[i].missed = faults_are_misses ? sure : all;
-    if (!wire::never_in_interrupt(where) && !wire::is_stub_trigger(where)) {
+    if (!wire::never_in_interrupt(where) && !where.is_stub_trigger) {
       doubtful += all - counts[i].missed;
     }
   }
@@ -217,13 +215,13 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
 }
 
 uint32_t active_returns(const wire::Plan& plan, const wire::Site& site) {
-  if (site.trigger != wire::Trigger::KernelReturn) return 0;
+  if (site.trigger() != wire::Trigger::KernelReturn) return 0;
   const uint32_t asked =
-      site.active_returns != 0 ? site.active_returns : plan.limits.active_returns;
+      site.kprobe()->max_active != 0 ? site.kprobe()->max_active : plan.limits.active_returns;
   if (asked != 0) return std::min(asked, kMaxActiveReturns);
   const auto returns = std::count_if(
       plan.handlers.begin(), plan.handlers.end(),
-      [](const wire::Handler& h) { return h.site.trigger == wire::Trigger::KernelReturn; });
+      [](const wire::Handler& h) { return h.site.trigger() == wire::Trigger::KernelReturn; });
   struct sysinfo board {};
   ::sysinfo(&board);
   const auto in_all = static_cast<uint32_t>(std::min(
@@ -243,11 +241,11 @@ void report_misses(Run& run, const std::vector<Missed>& missed) {
   for (const Missed& here : missed) total += here.hits;
   if (total == 0) return;
   const Missed& worst = *std::ranges::max_element(missed, {}, &Missed::hits);
-  const bool returns = worst.site->trigger == wire::Trigger::KernelReturn;
+  const bool returns = worst.site->trigger() == wire::Trigger::KernelReturn;
   const char* limit = kernel_version() < linux_version(4, 12)
                           ? "the few that a return probe can follow before Linux 4.12"
-                      : worst.site->active_returns != 0 ? ".maxactive allows"
-                                                        : "-DKRETACTIVE allows";
+                      : returns && worst.site->kprobe()->max_active != 0 ? ".maxactive allows"
+                                                                         : "-DKRETACTIVE allows";
   std::string causes = "they came from inside another probe";
   if (returns) causes += std::string(", or more calls were in progress than ") + limit;
   run.missed("the kernel missed " + hits(total) + ", " + std::to_string(worst.hits) +

@@ -8,7 +8,7 @@
 
 namespace boardtap::agent {
 
-// `anchor` is as in wire::Site, or "MODULE/SECTION".
+// `anchor` is as in wire::Kprobe, or "MODULE/SECTION".
 Result<uint64_t> anchor_address(const std::string& anchor);
 
 }  // namespace boardtap::agent

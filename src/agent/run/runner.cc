@@ -102,7 +102,7 @@ class Runner final : public Run {
   bool must_cut_short(const wire::Site& site) override {
     keep_alive();
     if (host_.gone()) return true;
-    if (site.trigger == Trigger::End || site.trigger == Trigger::Error) return false;
+    if (site.trigger() == Trigger::End || site.trigger() == Trigger::Error) return false;
     if (!host_.stop_requested() && monotonic_ns() < deadline_) return false;
     // CPU time leaves out the waits for a pager, the link and the host's symbols.
     const int64_t used = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -148,7 +148,7 @@ class Runner final : public Run {
   }
 
   void handler_failed(const wire::Handler& handler, const HandlerError& error) override {
-    if (aborted_ && wire::in_kernel(handler.site.trigger)) return;  // It came after the end.
+    if (aborted_ && wire::in_kernel(handler.site.trigger())) return;  // It came after the end.
     ++errors_;
     if (!std::exchange(is_cut_short_, false) && plan_.limits.suppress_handler_errors) return;
     host_.post({Severity::Error, error.message, error.advice, error.place, handler.site.point});
@@ -254,9 +254,7 @@ class Runner final : public Run {
     if (plan_.kernel.empty() && plan_.capture.empty()) return ok();
     const auto attach = plan_.capture.empty() ? KernelProbes::attach : capture::attach;
     BOARDTAP_TRY(keep(attach(plan_, host_.facts(true), *vm_, *this), kernel_));
-    const auto is_kprobe = [](const auto& handler) {
-      return wire::is_kprobe(handler.site.trigger);
-    };
+    const auto is_kprobe = [](const auto& handler) { return handler.site.kprobe(); };
     if (command_ && std::ranges::any_of(plan_.handlers, is_kprobe)) wait_for_jumps();
     return ok();
   }
@@ -270,7 +268,7 @@ class Runner final : public Run {
     std::vector<std::pair<int64_t, size_t>> order;
     for (size_t i = 0; i < plan_.handlers.size(); ++i) {
       const wire::Site& site = plan_.handlers[i].site;
-      if (site.trigger == trigger) order.emplace_back(site.sequence, i);
+      if (site.trigger() == trigger) order.emplace_back(site.as<wire::Lifetime>()->sequence, i);
     }
     std::ranges::sort(order);
     for (const auto& [sequence, index] : order) {

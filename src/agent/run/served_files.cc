@@ -8,7 +8,6 @@
 #include <cstdio>
 
 #include "base/clock.h"
-#include "wire/plan/served_files.h"
 
 namespace boardtap::agent {
 namespace {
@@ -27,12 +26,8 @@ Status make_pipe(const std::string& path, uint32_t mode) {
 Status ServedFiles::create() {
   bool has_input = false;
   for (const wire::Handler& handler : plan_.handlers) {
-    if (!handler.site.file) continue;
-    if (wire::is_input(handler.site.file->name)) {
-      has_input = true;
-    } else {
-      BOARDTAP_TRY(add(*handler.site.file));
-    }
+    has_input |= handler.site.as<wire::StandardInput>() != nullptr;
+    if (const auto* file = handler.site.as<wire::ProcfsFile>()) BOARDTAP_TRY(add(*file));
   }
   for (const File& file : files_) {
     host_.post({wire::Severity::Note, (file.spec->is_written ? "write to " : "read from ") +
@@ -42,7 +37,7 @@ Status ServedFiles::create() {
   return ok();
 }
 
-Status ServedFiles::add(const wire::ServedFile& spec) {
+Status ServedFiles::add(const wire::ProcfsFile& spec) {
   for (File& file : files_) {
     if (file.spec->name != spec.name) continue;
     if (file.spec->is_written != spec.is_written) {
@@ -118,7 +113,7 @@ Status ServedFiles::serve_reader(File& file, const RunHandler& run) {
 
   set_value("");
   if (file.spec->max_size != 0) room_ = file.spec->max_size;
-  run_handlers(file.spec->name, run);
+  run_handlers(file, run);
   // The pipe takes the whole text at once, so that a slow reader cannot hold up the agent.
   ::fcntl(pipe.get(), F_SETPIPE_SZ, static_cast<int>(value_.size()));
   const ssize_t sent = ::write(pipe.get(), value_.data(), value_.size());
@@ -140,7 +135,7 @@ void ServedFiles::serve_writer(File& file, const RunHandler& run) {
     const std::string_view line = rest.substr(0, std::min(end, rest.size() - 1) + 1);
     rest.remove_prefix(line.size());
     set_value(line);
-    run_handlers(file.spec->name, run);
+    run_handlers(file, run);
   }
   file.text.erase(0, file.text.size() - rest.size());
 }
@@ -149,10 +144,9 @@ void ServedFiles::serve_input(std::string_view bytes, const RunHandler& run) {
   for (const char& byte : bytes) {
     if (line_.size() < plan_.limits.string_size) line_ += byte;
     for (const wire::Handler& handler : plan_.handlers) {
-      if (!handler.site.file) continue;
-      const std::string& name = handler.site.file->name;
-      if (name != wire::kInputBytes && (name != wire::kInputLines || byte != '\n')) continue;
-      set_value(name == wire::kInputBytes ? std::string_view(&byte, 1) : line_);
+      const auto* input = handler.site.as<wire::StandardInput>();
+      if (input == nullptr || (input->by_line && byte != '\n')) continue;
+      set_value(input->by_line ? line_ : std::string_view(&byte, 1));
       run(handler);
     }
     if (byte == '\n') line_.clear();
@@ -161,13 +155,17 @@ void ServedFiles::serve_input(std::string_view bytes, const RunHandler& run) {
     host_.send(wire::AskInput{});
   } else if (!line_.empty()) {
     set_value(line_);
-    run_handlers(wire::kInputLines, run);
+    for (const wire::Handler& handler : plan_.handlers) {
+      const auto* input = handler.site.as<wire::StandardInput>();
+      if (input != nullptr && input->by_line) run(handler);
+    }
   }
 }
 
-void ServedFiles::run_handlers(std::string_view name, const RunHandler& run) {
+void ServedFiles::run_handlers(const File& file, const RunHandler& run) {
   for (const wire::Handler& handler : plan_.handlers) {
-    if (handler.site.file && handler.site.file->name == name) run(handler);
+    const auto* spec = handler.site.as<wire::ProcfsFile>();
+    if (spec != nullptr && spec->name == file.spec->name) run(handler);
   }
 }
 

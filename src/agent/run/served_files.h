@@ -36,18 +36,18 @@ class ServedFiles {
 
  private:
   struct File {
-    const wire::ServedFile* spec = nullptr;
+    const wire::ProcfsFile* spec = nullptr;
     std::string path;
     Fd pipe;           // Of one that is read, only while it has a reader.
     std::string text;  // What has been written, and not yet served.
     bool has_overflowed = false;
   };
 
-  Status add(const wire::ServedFile& spec);
+  Status add(const wire::ProcfsFile& spec);
   Status serve_reader(File& file, const RunHandler& run);
   void serve_writer(File& file, const RunHandler& run);
   void serve_input(std::string_view bytes, const RunHandler& run);
-  void run_handlers(std::string_view name, const RunHandler& run);
+  void run_handlers(const File& file, const RunHandler& run);
   void set_value(std::string_view text);
 
   const wire::Plan& plan_;

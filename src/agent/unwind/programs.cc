@@ -57,8 +57,8 @@ Status Programs::start(const wire::Plan& plan, uint32_t target) {
   target_ = target;
   std::vector<uint64_t> probed;
   for (const wire::Handler& handler : plan.handlers) {
-    if (!wire::is_user(handler.site.trigger)) continue;
-    const uint64_t inode = user::key_of(handler.site.anchor).second;
+    if (!handler.site.user()) continue;
+    const uint64_t inode = user::key_of(handler.site.user()->path).second;
     if (inode != 0 && std::ranges::count(probed, inode) == 0) probed.push_back(inode);
   }
   tracker_.remember(target, std::move(probed));

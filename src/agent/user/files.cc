@@ -17,7 +17,6 @@
 #include "agent/process/threads.h"
 #include "agent/sources/recorder/board_files.h"
 #include "agent/user/scope.h"
-#include "wire/plan/user_site.h"
 #include "wire/protocol/codec.h"
 #include "wire/protocol/fingerprint.h"
 
@@ -156,13 +155,13 @@ Result<Fd> open_probed_file(const std::string& path, const std::string& fingerpr
 Status check_unmarked_files(const wire::Plan& plan) {
   std::vector<std::string> checked;
   for (const wire::Handler& handler : plan.handlers) {
-    const wire::Site& site = handler.site;
-    if (!site.is_stub() || std::ranges::count(checked, site.anchor) != 0) continue;
-    checked.push_back(site.anchor);
-    const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
-    if (!user || !user->build_id.starts_with(wire::kCodeSumMark)) continue;
-    const Result<Fd> file = open_probed_file(site.anchor, user->build_id);
-    if (!file && !is_gone_copy(site.anchor)) return file.error();
+    if (!handler.site.is_stub()) continue;
+    const wire::UserProbe& site = *handler.site.user();
+    if (std::ranges::count(checked, site.path) != 0) continue;
+    checked.push_back(site.path);
+    if (!site.build_id.starts_with(wire::kCodeSumMark)) continue;
+    const Result<Fd> file = open_probed_file(site.path, site.build_id);
+    if (!file && !is_gone_copy(site.path)) return file.error();
   }
   return ok();
 }

@@ -29,20 +29,19 @@ ProbedFiles::Stamp ProbedFiles::stamp_of(const std::string& path) {
           status.st_mtim.tv_nsec};
 }
 
-bool ProbedFiles::leaves_out(const std::string& anchor) {
-  if (std::ranges::count(paths_, anchor, &Path::name) != 0 || !is_gone_copy(anchor)) return false;
-  if (gone_.insert(anchor).second) run_.warn(gone_copy_warning(anchor), wire::kNoPlace);
+bool ProbedFiles::leaves_out(const std::string& name) {
+  if (std::ranges::count(paths_, name, &Path::name) != 0 || !is_gone_copy(name)) return false;
+  if (gone_.insert(name).second) run_.warn(gone_copy_warning(name), wire::kNoPlace);
   return true;
 }
 
-Result<int> ProbedFiles::open(const std::string& anchor, const wire::UserSite& site, size_t first,
-                              size_t count) {
-  auto path = std::ranges::find(paths_, anchor, &Path::name);
+Result<int> ProbedFiles::open(const wire::UserProbe& site, size_t first, size_t count) {
+  auto path = std::ranges::find(paths_, site.path, &Path::name);
   if (path == paths_.end()) {
-    const Stamp stamp = stamp_of(anchor);
-    Result<Fd> file = open_probed_file(anchor, site.build_id);
+    const Stamp stamp = stamp_of(site.path);
+    Result<Fd> file = open_probed_file(site.path, site.build_id);
     BOARDTAP_TRY(file);
-    path = paths_.insert(path, {.name = anchor, .fingerprint = site.build_id, .known = stamp});
+    path = paths_.insert(path, {.name = site.path, .fingerprint = site.build_id, .known = stamp});
     path->versions.push_back({key_in(*file), std::move(*file)});
   }
   path->is_for_one_process &= site.pid != 0;

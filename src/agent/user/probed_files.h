@@ -14,7 +14,7 @@
 #include "agent/user/dropped_pages.h"
 #include "agent/user/files.h"
 #include "agent/user/update_watch.h"
-#include "wire/plan/user_site.h"
+#include "wire/plan/site.h"
 
 namespace boardtap::agent::user {
 
@@ -24,18 +24,17 @@ class ProbedFiles {
   static constexpr bool kAreFollowed = sizeof(void*) == 8;
 
   struct Actions {
-    // Defines and turns on every site with that anchor once more.
-    std::function<Status(const std::string& anchor)> attach;
+    // Defines and turns on every site in the file of that path once more.
+    std::function<Status(const std::string& name)> attach;
     std::function<void(size_t event)> turn_off;
   };
 
   explicit ProbedFiles(Run& run) : run_(run) {}
 
   // Whether it is_gone_copy(), and has not been opened. It warns once.
-  bool leaves_out(const std::string& anchor);
+  bool leaves_out(const std::string& name);
   // The descriptor of the file in which to define `count` events, which are numbered from `first`.
-  Result<int> open(const std::string& anchor, const wire::UserSite& site, size_t first,
-                   size_t count);
+  Result<int> open(const wire::UserProbe& site, size_t first, size_t count);
 
   // Once all sites are attached.
   void start(Actions actions, uint32_t cpus);

@@ -46,7 +46,7 @@ std::vector<Relative> relatives_of(uint32_t pid) {
   return all;
 }
 
-Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserSite& site) {
+Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserProbe& site) {
   const auto target = static_cast<uint32_t>(run_.startup(wire::Intrinsic::Target));
   const uint32_t root = site.pid != 0 ? site.pid : target;
   if (root == 0 && site.program.empty()) return nullptr;

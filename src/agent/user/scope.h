@@ -10,7 +10,7 @@
 #include "agent/sources/bpf/probes.h"
 #include "agent/user/files.h"
 #include "base/result.h"
-#include "wire/plan/user_site.h"
+#include "wire/plan/site.h"
 
 namespace boardtap::agent::user {
 
@@ -30,7 +30,7 @@ class Scope {
   explicit Scope(Run& run) : run_(run) {}
 
   // The threads that are running now. Null for a site that is for every process.
-  Result<const std::vector<uint32_t>*> threads(const wire::UserSite& site);
+  Result<const std::vector<uint32_t>*> threads(const wire::UserProbe& site);
 
  private:
   Run& run_;

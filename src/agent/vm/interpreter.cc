@@ -44,7 +44,10 @@ struct Frame {
 };
 
 // A file's handler is like an end probe in that it reports on whole arrays.
-bool may_run_long(const wire::Site& site) { return is_interruptible(site.trigger) || site.file; }
+bool may_run_long(const wire::Site& site) {
+  return is_interruptible(site.trigger()) || site.as<wire::ProcfsFile>() ||
+         site.as<wire::StandardInput>();
+}
 
 // One run of a handler. Calls nest on `frames_`, not on the C++ stack.
 class Interpreter {

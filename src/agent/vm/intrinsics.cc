@@ -61,7 +61,7 @@ void user_symbol(Call& call) {
   Hit& hit = call.hit;
   hit.allow_backtraces();
   Value arguments[] = {call.arguments[0], call.arguments[1], call.arguments[2]};
-  if (!wire::in_kernel(hit.site.trigger)) arguments[0].number = -1;
+  if (!wire::in_kernel(hit.site.trigger())) arguments[0].number = -1;
   if (call.id == Intrinsic::UserSymbol && !hit.parsed_word.empty() &&
       leading_number(hit.parsed_word, 16) == number(call, 1)) {
     call.id = Intrinsic::KeptSymbol;
@@ -105,7 +105,7 @@ void tick_rate(Call& call) {
 
 // Other handlers are run in the order of their times, so their clock must stand still.
 void now(Call& call) {
-  call.result.number = is_interruptible(call.hit.site.trigger)
+  call.result.number = is_interruptible(call.hit.site.trigger())
                            ? monotonic_ns()
                            : call.hit.event.context(Intrinsic::Now).number;
 }
@@ -192,11 +192,10 @@ constexpr Row kRows[] = {
     {Intrinsic::ProbeName, [](Call& call) { call.result.text = call.hit.site.name; }},
     {Intrinsic::ProbeFunction, [](Call& call) { call.result.text = call.hit.site.function; }},
     {Intrinsic::AtEntry, [](Call& call) { call.result.number = call.hit.site.is_entry(); }},
-    {Intrinsic::AtReturn,
-     [](Call& call) { call.result.number = wire::is_return(call.hit.site.trigger); }},
-    {Intrinsic::AtUser, [](Call& call) { call.result.number = call.hit.site.user_word; }},
+    {Intrinsic::AtReturn, [](Call& call) { call.result.number = call.hit.site.is_return(); }},
+    {Intrinsic::AtUser, [](Call& call) { call.result.number = call.hit.site.user_word_size(); }},
     {Intrinsic::AtProfile,
-     [](Call& call) { call.result.number = call.hit.site.trigger == wire::Trigger::Profile; }},
+     [](Call& call) { call.result.number = call.hit.site.trigger() == wire::Trigger::Profile; }},
     {Intrinsic::Now, now},
     {Intrinsic::CurrentTask, from_board},
     {Intrinsic::KernelNumber, from_board},

@@ -34,7 +34,7 @@ class Unwinder {
 
   Result<std::vector<uint64_t>> run() && {
     is_arm() ? follow_rules() : follow_records();
-    if (!site_.event.empty()) drop_tracing();
+    if (!site_.tracepoint().empty()) drop_tracing();
     for (size_t i = 0; i < frames_.size(); i++) {
       if (rule_of(i).role == Role::Unknown) frames_[i] = kMissingFrames;
     }
@@ -65,7 +65,7 @@ class Unwinder {
 
   FrameRule rule_of(size_t frame) {
     if (frames_[frame] == kMissingFrames) return {};
-    const bool is_call = frame > 0 || site_.trigger == Trigger::KernelReturn || dropped_;
+    const bool is_call = frame > 0 || site_.trigger() == Trigger::KernelReturn || dropped_;
     return rule_at(frames_[frame] - (is_call ? 1 : 0));
   }
 
@@ -91,8 +91,9 @@ class Unwinder {
       const uint64_t base = rule.base == Base::Sp   ? at.sp
                             : rule.base == Base::Fp ? at.fp
                                                     : at.thumb_fp;
-      const uint64_t end =
-          first && site_.frame_end != 0 ? at.sp + site_.frame_end : base + rule.end;
+      const auto* tracepoint = site_.as<wire::Tracepoint>();
+      const uint32_t frame_end = first && tracepoint != nullptr ? tracepoint->frame_end : 0;
+      const uint64_t end = frame_end != 0 ? at.sp + frame_end : base + rule.end;
       if (end < at.sp) return;
       at.pc = rule.lr ? word_at(end + *rule.lr) : at.lr;
       if (rule.fp) at.fp = word_at(end + *rule.fp);
@@ -117,9 +118,9 @@ class Unwinder {
       }
     }
     if (frames_.empty()) return;
-    if (site_.trigger == Trigger::KernelEntry || site_.trigger == Trigger::Profile) add_link();
+    if (site_.trigger() == Trigger::KernelEntry || site_.trigger() == Trigger::Profile) add_link();
     // A tracepoint's event has its caller's address with its own frame.
-    if (site_.trigger == Trigger::Event && frames_.size() > 1 && frames_[0] == frames_[1]) {
+    if (site_.trigger() == Trigger::Event && frames_.size() > 1 && frames_[0] == frames_[1]) {
       frames_.erase(frames_.begin());
     }
   }

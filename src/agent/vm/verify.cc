@@ -178,6 +178,7 @@ Status verify(const wire::Plan& plan, std::span<const wire::Format> formats) {
     if (!checker.accepts_function()) return damaged("function", i);
   }
   for (size_t i = 0; i < plan.handlers.size(); ++i) {
+    if (!plan.handlers[i].site.is_well_formed()) return damaged("site", i);
     const uint32_t function = plan.handlers[i].function;
     if (function != wire::kNoFunction && function >= functions.size()) return damaged("handler", i);
   }

@@ -75,7 +75,7 @@ bool Emitter::is_simple(const Node& node) const {
 // Touches no other register.
 void Emitter::simple(const Node& node, Reg into) {
   // A raw tracepoint's arguments have 64 bits on every CPU.
-  const uint32_t word = site().trigger == wire::Trigger::Tracepoint ? 8 : cpu().word_size;
+  const uint32_t word = site().trigger() == wire::Trigger::Tracepoint ? 8 : cpu().word_size;
   switch (node.op) {
     case Op::Number:
       return code_.constant(into, node.number);
@@ -241,7 +241,7 @@ void Emitter::branch(const Node& node, bool when, Label to) {
 }
 
 void Emitter::frame_address() {
-  if (!cpu().kernel.kretprobe_has_sp() && site().trigger == wire::Trigger::KernelReturn) {
+  if (!cpu().kernel.kretprobe_has_sp() && site().trigger() == wire::Trigger::KernelReturn) {
     code_.alu32(BPF_MOV, R0, kContext);
     return code_.alu(BPF_ADD, R0, static_cast<int32_t>(target_.return_frame_size));
   }

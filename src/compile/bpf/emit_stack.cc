@@ -31,7 +31,7 @@ void Emitter::append_stack() {
   const Temporaries temporaries(frame_);
   const bool is_walked = cpu().kernel.has_frame_records;
   const arch::RegisterNumbers& numbers = cpu().registers;
-  const Trigger trigger = site().trigger;
+  const Trigger trigger = site().trigger();
   const bool has_registers = trigger != Trigger::Tracepoint && trigger != Trigger::Event;
   const Address item = open_item(
       wire::ItemKind::Context, static_cast<uint32_t>(wire::Intrinsic::Stack), stack_size(), false);
@@ -65,8 +65,9 @@ void Emitter::append_stack() {
     if (has_registers) {
       put(offsetof(StackCopy, sp), ir::make(Op::Frame, Type::Long));
     } else {
-      put(offsetof(StackCopy, pc),
-          {.op = Op::KernelAddress, .type = Type::Long, .number = site().text_offset});
+      put(offsetof(StackCopy, pc), {.op = Op::KernelAddress,
+                                    .type = Type::Long,
+                                    .number = site().as<wire::Tracepoint>()->frame_code});
       code_.alu32(BPF_MOV, R0, kContext);
       code_.store(sp, R0);
     }

@@ -75,13 +75,13 @@ std::vector<wire::BpfProgram> Emitter::run() {
   code_.bind(start);
   code_.move(kContext, R1);
   find_scratch();
-  if (wire::is_kprobe(site().trigger)) {
+  if (site().kprobe()) {
     const Address runs{kScratch, offsetof(wire::Counters, runs)};
     code_.load(R0, runs, 4);
     code_.alu32(BPF_ADD, R0, 1);
     code_.store(runs, R0, 4);
   }
-  wire::is_stub_trigger(site()) ? dispatch() : run_handler();
+  site().is_stub_trigger ? dispatch() : run_handler();
 
   const wire::Place place = program_.handlers[handler_.index].place;
   if (scratch_size() > kMaxScratchSize) {

@@ -35,12 +35,12 @@ void check_features(const ir::Program& program, const wire::Features& features) 
   std::set<std::string> events;
   for (const ir::Handler& handler : program.handlers) {
     const wire::Site& site = handler.site;
-    if (!wire::in_kernel(site.trigger)) continue;
-    const bool is_event = site.trigger == Trigger::Event;
-    if ((is_event || site.trigger == Trigger::Profile) && !features.event_programs) {
+    if (!wire::in_kernel(site.trigger())) continue;
+    const bool is_event = site.trigger() == Trigger::Event;
+    if ((is_event || site.trigger() == Trigger::Profile) && !features.event_programs) {
       throw PlacedFailure(handler.place, "a handler on " + site.point + " needs Linux 4.9");
     }
-    if (is_event && !features.map_arguments && !events.insert(site.event).second) {
+    if (is_event && !features.map_arguments && !events.emplace(site.tracepoint()).second) {
       throw PlacedFailure(handler.place, "a second handler on " + site.point + " needs Linux 4.18",
                           {"join the two in one"});
     }

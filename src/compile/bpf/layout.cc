@@ -40,7 +40,7 @@ bool is_unsigned_word(const ir::Node& key) {
 std::set<uint32_t> filled_at_start(const ir::Program& program) {
   std::set<uint32_t> globals;
   for (const ir::Handler& handler : program.handlers) {
-    if (handler.site.trigger != wire::Trigger::Begin) continue;
+    if (handler.site.trigger() != wire::Trigger::Begin) continue;
     for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
       if (writes_global(node) && node.op != ir::Op::Delete) globals.insert(node.index);
     });
@@ -180,10 +180,10 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   Layout layout;
   layout.plan.is_stack_only = is_stack_only(facts.features);
   for (const ir::Handler& handler : program.handlers) {
-    if (handler.site.trigger == wire::Trigger::Timer) layout.plan.banks = 2;
+    if (wire::runs_between_hits(handler.site.trigger())) layout.plan.banks = 2;
   }
   for (const Handler& handler : handlers) {
-    const wire::Trigger trigger = program.handlers[handler.index].site.trigger;
+    const wire::Trigger trigger = program.handlers[handler.index].site.trigger();
     if (trigger == wire::Trigger::Tracepoint) layout.plan.lanes = wire::kMaxLanes;
     // Since Linux 6.0, whose arm64 JIT has atomics, other programs can preempt that of a uprobe.
     if (program.handlers[handler.index].site.is_uprobe() && facts.features.atomic_bits) {
@@ -200,8 +200,9 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   for (const Handler& handler : handlers) {
     const Capacities capacities(handler.code, program.limits.string_size);
     // A backtrace in a tracepoint starts at an address in the kernel's text.
-    if (program.handlers[handler.index].site.frame_end != 0 &&
-        layout.anchor("") == layout.plan.anchors.size()) {
+    const wire::Site& site = program.handlers[handler.index].site;
+    if (const auto* on = site.as<wire::Tracepoint>();
+        on != nullptr && on->frame_end != 0 && layout.anchor("") == layout.plan.anchors.size()) {
       layout.plan.anchors.emplace_back();
     }
     ir::for_each(handler.code.body, [&](const ir::Node& node) {

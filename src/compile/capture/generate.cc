@@ -74,7 +74,7 @@ class ProbeBuilder {
  private:
   // These are wire::kCallFetch and wire::kSelectorFetch, or wire::kWideSelectorFetch.
   void add_selector(const wire::Site& site, arch::Cpu cpu) {
-    if (site.has_stub) {
+    if (site.uses(wire::Mechanism::UprobeStub)) {
       fetches_.of_value(ir::indexed(Op::Register, Type::Long, selector_register(site)));
       return;
     }
@@ -91,8 +91,8 @@ class ProbeBuilder {
       if (ir::is_intrinsic(node, Intrinsic::StackFrame)) {
         // A return probe on 32-bit ARM has no stack pointer.
         const bool is_blind =
-            handler.site.trigger == Trigger::KernelReturn && fetches_.word_bits() == 32;
-        if (is_blind || !wire::is_kprobe(handler.site.trigger)) {
+            handler.site.trigger() == Trigger::KernelReturn && fetches_.word_bits() == 32;
+        if (is_blind || !handler.site.kprobe()) {
           refuse(place, "a backtrace cannot be taken in " + handler.site.point,
                  {"a probe on a function's entry or on a line can take one"});
         }
@@ -153,11 +153,11 @@ class ProbeBuilder {
 };
 
 void check_trigger(const ir::Handler& handler) {
-  if (handler.site.trigger == Trigger::Profile && handler.site.needs_user_stack) {
+  if (handler.site.trigger() == Trigger::Profile && handler.site.needs_user_stack) {
     refuse(handler.place, "a program's backtrace cannot be taken in " + handler.site.point,
            {"'boardtap profile -g' samples stacks on any kernel"});
   }
-  if (handler.site.trigger == Trigger::Profile) {
+  if (handler.site.trigger() == Trigger::Profile) {
     ir::for_each(handler.code.body, [&](const Node& node) {
       if (node.op != Op::ReadNumber && node.op != Op::ReadString) return;
       refuse(node.place != wire::kNoPlace ? node.place : handler.place,
@@ -166,15 +166,9 @@ void check_trigger(const ir::Handler& handler) {
               "time; read the value in another probe, and keep it in a global for this one"});
     });
   }
-  if (handler.site.trigger == Trigger::Tracepoint) {
+  if (handler.site.trigger() == Trigger::Tracepoint) {
     refuse(handler.place, "the arguments of " + handler.site.point + " cannot be reached", {});
   }
-}
-
-// A kprobe is one site, whichever tracepoint it stands for.
-auto site_key(const wire::Site& site) {
-  return std::tuple(site.trigger, site.anchor, site.text_offset, site.period_ns, site.user,
-                    wire::is_kprobe(site.trigger) ? "" : site.event);
 }
 
 // Every event on the trigger is tried at every hit, so the handlers of stubs share as few as they
@@ -191,7 +185,7 @@ class StubProbes {
     if (std::ranges::none_of(texts, [](const auto& each) { return each.kind > Kind::Number; })) {
       texts.clear();
     }
-    const std::string trigger = handler.site.has_stub ? handler.site.anchor : "";
+    const std::string trigger = handler.site.is_uprobe() ? handler.site.user()->path : "";
     for (const auto& [probe, its_texts, its_trigger] : made_) {
       if (its_texts != texts || its_trigger != trigger) continue;
       const auto both = probes_[probe].fetches_with(handler);
@@ -226,7 +220,7 @@ Generated generate(ir::Program program, const Target& target) {
                                                          : "the kernel has no BPF";
   Generated generated{{.limits = program.limits, .globals = program.globals}};
   std::vector<ProbeBuilder> probes;
-  std::map<decltype(site_key({})), size_t> probe_at;
+  std::map<std::string, size_t> probe_at;
   StubProbes stubs(word_size, program, probes);
   std::vector<const ir::Function*> code;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
@@ -234,16 +228,16 @@ Generated generate(ir::Program program, const Target& target) {
     generated.plan.handlers.push_back({handler.site, i});
     generated.placements.emplace_back();
     code.push_back(&handler.code);
-    if (!wire::in_kernel(handler.site.trigger)) continue;
+    if (!wire::in_kernel(handler.site.trigger())) continue;
 
     check_trigger(handler);
     generated.placements.back() = {Engine::Capture, reason};
-    if (wire::is_stub_trigger(handler.site)) continue;
+    if (handler.site.is_stub_trigger) continue;
     if (handler.site.is_stub()) {
       stubs.probe_for(handler).add(i, handler);
       continue;
     }
-    const auto [at, is_new] = probe_at.emplace(site_key(handler.site), probes.size());
+    const auto [at, is_new] = probe_at.emplace(handler.site.probe_key(), probes.size());
     if (is_new) probes.emplace_back(word_size, program, handler.site);
     probes[at->second].add(i, handler);
   }

@@ -26,9 +26,8 @@ inline void add_warning(ir::Program& program, const ir::Node& counting, const st
       wire::Intrinsic::Warn, ir::indexed(ir::Op::Format, ir::Type::String,
                                          static_cast<uint32_t>(program.formats.size() - 1), count));
   warning.place = place;
-  ir::Handler end{{.trigger = wire::Trigger::End,
-                   .point = "end",
-                   .sequence = std::numeric_limits<int64_t>::max()}};
+  ir::Handler end{
+      {wire::Lifetime{wire::Lifetime::Phase::End, std::numeric_limits<int64_t>::max()}, "end"}};
   end.code.body = ir::when(count, std::move(warning));
   program.handlers.push_back(std::move(end));
 }

@@ -9,7 +9,7 @@
 namespace boardtap::compile::lowering {
 
 bool needs_call_frames(const ir::Handler& handler, Unit& unit) {
-  if (!wire::in_kernel(handler.site.trigger) || wire::is_user(handler.site.trigger) ||
+  if (!wire::in_kernel(handler.site.trigger()) || handler.site.user() ||
       arch::traits(unit.kernel().identity().cpu).kernel.has_frame_records) {
     return false;
   }
@@ -28,17 +28,17 @@ bool needs_call_frames(const ir::Handler& handler, Unit& unit) {
 }
 
 void find_tracepoint_frame(ir::Handler& handler, size_t arguments, Unit& unit) {
-  if (wire::is_kprobe(handler.site.trigger)) return;
-  const auto frame = handler.site.trigger == wire::Trigger::Tracepoint
-                         ? symbols::find_arguments_frame(unit.kernel(), arguments)
-                         : std::nullopt;
+  if (handler.site.kprobe()) return;
+  auto* tracepoint = handler.site.as<wire::Tracepoint>();
+  const auto frame =
+      tracepoint->is_raw ? symbols::find_arguments_frame(unit.kernel(), arguments) : std::nullopt;
   if (!frame) {
     throw lang::ScriptError(unit.places().diagnostic(
         handler.place, "this kernel gives no way to take a backtrace at " + handler.site.point,
         {"take it in a kernel.function probe on the code that has the tracepoint"}));
   }
-  handler.site.text_offset = frame->code.bytes;
-  handler.site.frame_end = frame->end;
+  tracepoint->frame_code = frame->code.bytes;
+  tracepoint->frame_end = frame->end;
 }
 
 }  // namespace boardtap::compile::lowering

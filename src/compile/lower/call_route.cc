@@ -59,11 +59,12 @@ CallRoute::CallRoute(symbols::Kernel& kernel, const wire::Features& features, Ca
 
 void CallRoute::place(wire::Site& site, bool is_return) const {
   const size_t end = is_return ? 1 : 0;
-  site.event = fmt::format("raw_syscalls/{}", kEvents[end]);
-  site.trigger = kind_ == Kind::Raw      ? wire::Trigger::Tracepoint
-                 : kind_ == Kind::Fields ? wire::Trigger::Event
-                                         : wire::Trigger::KernelEntry;
-  site.text_offset = functions_[end];
+  const std::string event = fmt::format("raw_syscalls/{}", kEvents[end]);
+  if (kind_ == Kind::Kprobe) {
+    site.kind = wire::Kprobe{.offset = functions_[end], .tracepoint = event};
+  } else {
+    site.kind = wire::Tracepoint{.name = event, .is_raw = kind_ == Kind::Raw};
+  }
 }
 
 Node CallRoute::number(bool is_return) const {

@@ -155,10 +155,10 @@ Typed Code::intrinsic(const Expr& expr) {
       return {ir::number(site_->calls ? 1 : 0)};
     case Intrinsic::AtUser:
       if (site_ == nullptr) break;
-      return {ir::number(site_->wire ? site_->wire->user_word : 0)};
+      return {ir::number(site_->wire ? site_->wire->user_word_size() : 0)};
     case Intrinsic::AtProfile:
       if (site_ == nullptr) break;
-      return {ir::number(site_->wire && site_->wire->trigger == wire::Trigger::Profile ? 1 : 0)};
+      return {ir::number(site_->wire && site_->wire->trigger() == wire::Trigger::Profile ? 1 : 0)};
     case Intrinsic::ResultForm:
       if (site_ == nullptr) return {ir::number(probes::kUnknownResult)};
       return {ir::number(probes::result_form(*site_, unit_.kernel()))};

@@ -104,7 +104,7 @@ std::string Code::type_places(const Expr& cast) {
       is_shipped(cast.location.written())) {
     return cast.module;
   }
-  const symbols::Module* module = unit_.kernel().modules().at({site_->wire->text_offset});
+  const symbols::Module* module = unit_.kernel().modules().at(site_->text_offset());
   return module != nullptr ? module->name() + ":kernel" : "";
 }
 
@@ -116,7 +116,7 @@ Value Code::global_variable(const Expr& var) {
   if (site_ == nullptr || !site_->wire || !site_->in_kernel() || site_->user)
     return kernel.global(var.text);
 
-  symbols::Kernel& image = kernel.image_at({site_->wire->text_offset});
+  symbols::Kernel& image = kernel.image_at(site_->text_offset());
   for (const bool in_scope : {true, false}) {
     try {
       if (in_scope && var.text.find('@') == std::string::npos) return scope(var).variable(var.text);

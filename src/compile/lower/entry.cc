@@ -24,14 +24,13 @@ constexpr uint32_t kMinCapacity = 4096;
 constexpr int kMaxFallibleValues = 63;
 
 probes::Site entry_of(probes::Site site) {
-  if (site.wire) {
-    site.wire->trigger = site.user ? wire::Trigger::UserEntry : wire::Trigger::KernelEntry;
-    site.wire->active_returns = 0;
-  }
-  if (site.wire && site.user) {
-    wire::UserSite entry = site.user->wire;
-    entry.exits.clear();
-    site.wire->user = wire::encode(entry);
+  if (!site.wire) return site;
+  if (wire::Kprobe* kprobe = site.wire->kprobe()) {
+    kprobe->position = wire::Position::Entry;
+    kprobe->max_active = 0;
+  } else if (wire::UserProbe* user = site.wire->user()) {
+    user->position = wire::Position::Entry;
+    user->exits.clear();
   }
   return site;
 }

@@ -85,7 +85,7 @@ Node Code::program_address(const symbols::Vmlinux& file, int64_t link_address,
     probed = at_entry(pc, location).node;
   }
   return combine(lang::Operator::Add, std::move(probed),
-                 ir::number(link_address - site_->wire->text_offset));
+                 ir::number(link_address - static_cast<int64_t>(site_->user->wire.address)));
 }
 
 // $arg1 and so on. None unless `expr` is a lone $variable at a marker.

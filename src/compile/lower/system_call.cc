@@ -177,7 +177,8 @@ class Finisher {
                                 .type = Type::Long,
                                 .keys = {Type::Long},
                                 .capacity = static_cast<uint32_t>(values.size())});
-    ir::Handler filling{{.sequence = std::numeric_limits<int64_t>::min()}, {}, handler().place};
+    ir::Handler filling{
+        {wire::Lifetime{.sequence = std::numeric_limits<int64_t>::min()}}, {}, handler().place};
     filling.site.point = filling.site.name = "begin";
     for (const auto& [key, value] : values) {
       filling.code.body.args.push_back(

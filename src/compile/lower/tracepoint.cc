@@ -151,9 +151,7 @@ void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Pla
         {fmt::format("read it with kernel_string(${})", node.text)}));
   });
 
-  handler.site.trigger = variables.site.trigger;
-  handler.site.text_offset = variables.site.text_offset;
-  handler.site.is_inside = variables.site.trigger == wire::Trigger::KernelEntry;
+  handler.site.kind = variables.site.kind;
   if (!variables.selector) return;
   Node own{.op = Op::KernelAddress, .type = Type::Long, .number = variables.selector->bytes};
   body = ir::when(ir::binary(Op::Equal, ir::indexed(Op::Register, Type::Long, 0), std::move(own)),

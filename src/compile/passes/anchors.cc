@@ -18,11 +18,12 @@ void anchor_modules(ir::Program& program, symbols::Kernel& kernel) {
   for (ir::Function& function : program.functions) ir::for_each(function.body, anchor_address);
   for (ir::Handler& handler : program.handlers) {
     ir::for_each(handler.code.body, anchor_address);
-    wire::Site& site = handler.site;
-    if (symbols::Module* module = modules.at({site.text_offset})) {
-      symbols::Anchored found = module->probe_anchor({site.text_offset});
-      site.anchor = std::move(found.anchor);
-      site.text_offset = found.offset;
+    wire::Kprobe* kprobe = handler.site.kprobe();
+    if (kprobe == nullptr) continue;
+    if (symbols::Module* module = modules.at({kprobe->offset})) {
+      symbols::Anchored found = module->probe_anchor({kprobe->offset});
+      kprobe->anchor = std::move(found.anchor);
+      kprobe->offset = found.offset;
     }
   }
 }

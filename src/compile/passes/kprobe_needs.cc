@@ -23,7 +23,7 @@ using wire::Trigger;
 // Its name before Linux 5.16, which also gave return probes their caller's registers.
 constexpr const char* kOlderTrampoline = "kretprobe_trampoline";
 
-bool is_kernel_return(const wire::Site& site) { return site.trigger == Trigger::KernelReturn; }
+bool is_kernel_return(const wire::Site& site) { return site.trigger() == Trigger::KernelReturn; }
 
 // The kernel takes a name for the first symbol that has it.
 class Names {
@@ -52,20 +52,18 @@ void anchor_returns_by_name(wire::Plan& plan, symbols::Kernel& kernel) {
   const Names names(kernel.symbols());
   std::map<int64_t, std::string_view> name_at;
   for (const wire::Handler& handler : plan.handlers) {
-    const wire::Site& site = handler.site;
-    if (is_kernel_return(site) && site.anchor.empty()) {
-      name_at[site.text_offset] = names.of(site.text_offset);
+    const wire::Kprobe* kprobe = handler.site.kprobe();
+    if (is_kernel_return(handler.site) && kprobe->anchor.empty()) {
+      name_at[kprobe->offset] = names.of(kprobe->offset);
     }
   }
   for (wire::Handler& handler : plan.handlers) {
-    wire::Site& site = handler.site;
-    const auto found = name_at.find(site.text_offset);
-    if (!wire::is_kprobe(site.trigger) || !site.anchor.empty() || found == name_at.end() ||
-        found->second.empty()) {
-      continue;
-    }
-    site.anchor = found->second;
-    site.text_offset = 0;
+    wire::Kprobe* kprobe = handler.site.kprobe();
+    if (kprobe == nullptr || !kprobe->anchor.empty()) continue;
+    const auto found = name_at.find(kprobe->offset);
+    if (found == name_at.end() || found->second.empty()) continue;
+    kprobe->anchor = found->second;
+    kprobe->offset = 0;
   }
 }
 
@@ -73,8 +71,10 @@ std::optional<int64_t> unchecked_push(const wire::Plan& plan, symbols::Kernel& k
   bool has_kprobes = plan.capture.trial_site != 0;
   bool in_modules = false;
   for (const wire::Handler& handler : plan.handlers) {
-    has_kprobes |= wire::is_kprobe(handler.site.trigger);
-    in_modules |= handler.site.anchor.find(':') != std::string::npos;
+    const wire::Kprobe* kprobe = handler.site.kprobe();
+    if (kprobe == nullptr) continue;
+    has_kprobes = true;
+    in_modules |= kprobe->anchor.find(':') != std::string::npos;
   }
   const auto offset = has_kprobes ? kernel.probe_rules().unchecked_push(in_modules) : std::nullopt;
   return offset ? std::optional(offset->bytes) : std::nullopt;
@@ -112,8 +112,8 @@ void check_return_probes(const ir::Program& program, const wire::Features& featu
     });
     if (features.return_offsets || !features.kprobe_events || site.optional) continue;
     if (!names) names.emplace(kernel.symbols());
-    if (site.anchor.empty() ? !names->of(site.text_offset).empty() : site.text_offset == 0)
-      continue;
+    const wire::Kprobe& kprobe = *site.kprobe();
+    if (kprobe.anchor.empty() ? !names->of(kprobe.offset).empty() : kprobe.offset == 0) continue;
     throw PlacedFailure(handler.place, "a probe on " + site.point + " needs Linux 4.12",
                         {"before that a return probe is placed by name, and another function has "
                          "this one's name; add ? to leave it out"});

@@ -40,9 +40,8 @@ void move_to_late_entries(ir::Program& program, const Target& target) {
     return;
   std::map<int64_t, Handlers> at_offset;
   for (ir::Handler& handler : program.handlers) {
-    if (wire::is_kprobe(handler.site.trigger) && handler.site.anchor.empty()) {
-      at_offset[handler.site.text_offset].push_back(&handler);
-    }
+    const wire::Kprobe* kprobe = handler.site.kprobe();
+    if (kprobe != nullptr && kprobe->anchor.empty()) at_offset[kprobe->offset].push_back(&handler);
   }
   // A return probe must be on the first instruction, and an entry probe there shares its traps.
   const auto can_move = [](const auto& place) {
@@ -66,7 +65,7 @@ void move_to_late_entries(ir::Program& program, const Target& target) {
     }
     for (ir::Handler* handler : handlers) {
       find_registers(handler->code.body, *entry);
-      handler->site.text_offset += entry->offset;
+      handler->site.kprobe()->offset += entry->offset;
     }
   }
 }

@@ -16,10 +16,10 @@ constexpr std::string_view kIncidentalFunctions[] = {"bio_endio", "finish_task_s
                                                      "sched_tick", "scheduler_tick"};
 
 bool is_incidental(const wire::Site& site) {
-  return site.trigger == wire::Trigger::Profile ||
+  return site.trigger() == wire::Trigger::Profile ||
          std::ranges::count(kIncidentalFunctions, site.function) > 0 ||
          std::ranges::any_of(kIncidentalEvents, [&](std::string_view system) {
-           return site.event.starts_with(system);
+           return site.tracepoint().starts_with(system);
          });
 }
 
@@ -54,11 +54,12 @@ void leave_out_own_hits(ir::Program& program, bool is_standalone) {
   const bool feeds = std::ranges::any_of(program.handlers, [&](const ir::Handler& handler) {
     // On an idle board with no host, the one hit that such a handler waits for may have to be ours.
     if (is_standalone && always_exits(handler.code.body, program)) return false;
-    return wire::in_kernel(handler.site.trigger) && prints(handler, program);
+    return wire::in_kernel(handler.site.trigger()) && prints(handler, program);
   });
   if (!feeds || program.limits.trace_self != 0) return;
   for (ir::Handler& handler : program.handlers) {
-    handler.site.skips_own = wire::in_kernel(handler.site.trigger) && !is_incidental(handler.site);
+    handler.site.skips_own =
+        wire::in_kernel(handler.site.trigger()) && !is_incidental(handler.site);
   }
 }
 

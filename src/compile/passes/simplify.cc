@@ -95,11 +95,11 @@ class Simplifier {
       case Intrinsic::AtCall:  // Where it holds, lowering has said so.
         return replace(node, ir::number(0));
       case Intrinsic::AtProfile:
-        return replace(node, ir::number(site_.trigger == wire::Trigger::Profile));
+        return replace(node, ir::number(site_.trigger() == wire::Trigger::Profile));
       case Intrinsic::AtReturn:
-        return replace(node, ir::number(wire::is_return(site_.trigger)));
+        return replace(node, ir::number(site_.is_return()));
       case Intrinsic::AtUser:
-        return replace(node, ir::number(site_.user_word));
+        return replace(node, ir::number(site_.user_word_size()));
       default:
         return;
     }

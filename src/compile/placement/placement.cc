@@ -49,7 +49,7 @@ class Placer {
     placed_.halves.resize(program.handlers.size());
     for (const ir::Handler& handler : program.handlers) {
       summaries_.push_back(summarize(handler, program));
-      const bool probe = wire::in_kernel(handler.site.trigger);
+      const bool probe = wire::in_kernel(handler.site.trigger());
       placed_.placements.push_back({probe ? Engine::Kernel : Engine::Agent});
       if (probe && target.engine == Engine::Split) {
         placed_.placements.back() = {Engine::Split, "--engine says so", handler.place};
@@ -118,7 +118,7 @@ class Placer {
   // By then the kernel has gone on changing its globals.
   void check_errors() {
     for (size_t i = 0; i < summaries_.size(); i++) {
-      if (program_.handlers[i].site.trigger != Trigger::Error) continue;
+      if (program_.handlers[i].site.trigger() != Trigger::Error) continue;
       for (const uint32_t global : summaries_[i].used) {
         if (sharing(global) == Sharing::None || sharing(global) == Sharing::Startup) continue;
         withdraw(global, "an error probe must see as it was at the error");
@@ -141,10 +141,10 @@ class Placer {
     std::set<uint32_t> used_at_end;
     for (size_t i = 0; i < summaries_.size(); i++) {
       const Summary& summary = summaries_[i];
-      const Trigger trigger = program_.handlers[i].site.trigger;
+      const Trigger trigger = program_.handlers[i].site.trigger();
       kernel_exits |= summary.exits && engine(i) == Engine::Kernel;
       split_exits |= summary.exits && engine(i) == Engine::Split;
-      timer_exits |= summary.exits && trigger == Trigger::Timer;
+      timer_exits |= summary.exits && wire::runs_between_hits(trigger);
       if (trigger == Trigger::End) used_at_end.insert(summary.used.begin(), summary.used.end());
     }
     for (const uint32_t global : used_at_end) {

@@ -49,17 +49,17 @@ std::vector<Uses> find_uses(const ir::Program& program) {
       const auto global = global_of(node, program);
       if (!global) return;
       Uses& use = uses[*global];
-      if (wire::in_kernel(handler.site.trigger)) {
+      if (wire::in_kernel(handler.site.trigger())) {
         use.by_probes.insert(node.op);
         use.probes.insert(&handler);
         use.thread_keys &= thread_keys(node, program.globals[*global]);
-      } else if (handler.site.trigger == wire::Trigger::Timer) {
+      } else if (wire::runs_between_hits(handler.site.trigger())) {
         (writes_global(node) ? use.timer_writes : use.timer_reads) = true;
       }
     });
     // What the kernel half of a handler cannot see, it cannot keep up to date.
     ir::for_each(handler.code.body, [&](const Node& call) {
-      if (call.op != Op::Call || !wire::in_kernel(handler.site.trigger)) return;
+      if (call.op != Op::Call || !wire::in_kernel(handler.site.trigger())) return;
       for_each_reachable(program.functions[call.index].body, program, [&](const Node& node) {
         if (const auto global = global_of(node, program)) uses[*global].thread_keys = 0;
       });
@@ -78,7 +78,7 @@ bool may_interrupt_each_other(const std::set<const ir::Handler*>& probes) {
   bool raw = false;
   bool interrupts = false;
   for (const ir::Handler* probe : probes) {
-    raw |= probe->site.trigger == wire::Trigger::Tracepoint || probe->site.is_uprobe();
+    raw |= probe->site.trigger() == wire::Trigger::Tracepoint || probe->site.is_uprobe();
     interrupts |= !wire::never_in_interrupt(probe->site);
   }
   return raw && interrupts;

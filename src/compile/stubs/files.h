@@ -12,14 +12,10 @@
 #include "base/failure.h"
 #include "symbols/kernel/kernel.h"
 #include "symbols/user/code_files.h"
-#include "wire/plan/user_site.h"
+#include "wire/plan/site.h"
 #include "wire/protocol/facts.h"
 
 namespace boardtap::compile {
-
-inline wire::UserSite user_site(const wire::Site& site) {
-  return value_or_throw(wire::decode<wire::UserSite>(site.user));
-}
 
 struct StubFile {
   symbols::PatchableFile read;

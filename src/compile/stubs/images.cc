@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "arch/stub/image.h"
-#include "base/failure.h"
 #include "compile/stubs/files.h"
 #include "compile/stubs/stubs.h"
 #include "wire/plan/user_plan.h"
-#include "wire/plan/user_site.h"
 
 namespace boardtap::compile {
 
@@ -28,7 +26,7 @@ void Stubs::add_to(wire::Plan& plan) const {
     }
   }
   const bool has_exclusives = files_->has_exclusives();
-  wire::UserPlan stubs{.has_seccomp = has_seccomp_, .seccomp_sites = seccomp_sites_};
+  wire::StubPlan stubs{.has_seccomp = has_seccomp_, .seccomp_sites = seccomp_sites_};
   std::map<std::string, uint32_t> guards;
   for (const auto& [path, file] : files_->all()) {
     if (file.hooks.empty()) continue;
@@ -41,8 +39,8 @@ void Stubs::add_to(wire::Plan& plan) const {
     std::set<std::string, std::greater<>> programs;
     std::set<uint32_t> pids;
     for (const wire::Handler& handler : std::span(plan.handlers).first(script_handlers_)) {
-      if (!handler.site.is_stub() || handler.site.anchor != path) continue;
-      const wire::UserSite site = user_site(handler.site);
+      if (!handler.site.is_stub() || handler.site.user()->path != path) continue;
+      const wire::UserProbe& site = *handler.site.user();
       if (site.pid != 0) {
         pids.insert(site.pid);
       } else {
@@ -65,7 +63,7 @@ void Stubs::add_to(wire::Plan& plan) const {
       const auto select = [&](std::vector<uint32_t>& numbers) {
         std::vector<uint32_t> chosen;
         for (const uint32_t i : numbers) {
-          const wire::UserSite site = user_site(plan.handlers[i].site);
+          const wire::UserProbe& site = *plan.handlers[i].site.user();
           if (!site.program.empty() && site.program != image.program) continue;
           if (image.is_only_for_pids && site.pid == 0) continue;
           chosen.push_back(selectors[i]);
@@ -92,7 +90,7 @@ void Stubs::add_to(wire::Plan& plan) const {
       stubs.images.push_back(std::move(image));
     }
   }
-  plan.stubs = wire::encode(stubs);
+  plan.stubs = std::move(stubs);
 }
 
 }  // namespace boardtap::compile

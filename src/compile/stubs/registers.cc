@@ -60,7 +60,7 @@ class Rewriter {
   Node saved(size_t offset) const { return read(live(Sp), offset, 4, true); }
 
   Node value_of(uint32_t number) const {
-    const bool is_return = handler_.site.trigger == wire::Trigger::UserReturn;
+    const bool is_return = handler_.site.trigger() == wire::Trigger::UserReturn;
     switch (number) {
       case R7:
         return saved(offsetof(StubFrame, r7));
@@ -107,14 +107,14 @@ class Rewriter {
 };
 
 // A stub in AArch64 code reaches its trigger with all but the pc, x16 and x17 as they were.
-void correct_wide(Node& node, const wire::Site& site, const wire::UserSite& user) {
+void correct_wide(Node& node, const wire::UserProbe& user) {
   constexpr uint32_t kSp = 31;
   constexpr uint32_t kPc = 32;
-  for (Node& arg : node.args) correct_wide(arg, site, user);
+  for (Node& arg : node.args) correct_wide(arg, user);
   const auto live = [](uint32_t number) { return ir::indexed(Op::Register, Type::Long, number); };
   if (node.op == Op::Register && node.index == kPc) {
     node = ir::binary(Op::Add, std::move(node),
-                      ir::number(site.text_offset - static_cast<int64_t>(user.trigger_address)));
+                      ir::number(static_cast<int64_t>(user.address - user.trigger_address)));
   } else if (node.op == Op::Frame) {
     // Tail calls share a stack pointer, but not a thunk.
     node = ir::binary(Op::Add, live(kSp),
@@ -124,7 +124,7 @@ void correct_wide(Node& node, const wire::Site& site, const wire::UserSite& user
 
 }  // namespace
 
-uint32_t selector_register(const wire::Site& site) { return user_site(site).selector_register; }
+uint32_t selector_register(const wire::Site& site) { return site.user()->selector_register; }
 
 Node register_at_trigger(arch::Cpu cpu, uint32_t number, uint32_t size) {
   return read(ir::indexed(Op::Register, Type::Long, trigger_argument(cpu)),
@@ -132,8 +132,8 @@ Node register_at_trigger(arch::Cpu cpu, uint32_t number, uint32_t size) {
 }
 
 void read_through_trigger(ir::Handler& handler, arch::Cpu cpu) {
-  if (!handler.site.has_stub) return Rewriter(handler, cpu).run();
-  correct_wide(handler.code.body, handler.site, user_site(handler.site));
+  if (handler.site.uses(wire::Mechanism::KprobeStub)) return Rewriter(handler, cpu).run();
+  correct_wide(handler.code.body, *handler.site.user());
 }
 
 }  // namespace boardtap::compile

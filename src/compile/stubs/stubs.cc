@@ -13,20 +13,24 @@
 #include "symbols/kernel/probe_rules.h"
 #include "symbols/user/programs.h"
 #include "wire/plan/user_plan.h"
-#include "wire/plan/user_site.h"
 
 namespace boardtap::compile {
 namespace {
 
 using arch::stub::Patch;
 using arch::stub::Probe;
+using wire::Mechanism;
+using wire::Position;
 using wire::Trigger;
 
+constexpr const char* kTriggerPoint = "the trigger of stubs";
+
 // In AArch64 code, a site just after a function's landing pad shares the probe of its entry.
-uint32_t address_of(const wire::Site& site, const arch::stub::CodeFile& code) {
-  const auto address = static_cast<uint32_t>(site.text_offset);
-  if (!code.is_wide()) return address | (user_site(site).is_thumb ? 1 : 0);
-  const bool follows_pad = site.is_inside && wide_patch_address(code, address - 4) == address;
+uint32_t address_of(const wire::UserProbe& site, const arch::stub::CodeFile& code) {
+  const auto address = static_cast<uint32_t>(site.address);
+  if (!code.is_wide()) return address | (site.is_thumb ? 1 : 0);
+  const bool follows_pad =
+      site.position == Position::Inside && wide_patch_address(code, address - 4) == address;
   return follows_pad ? address - 4 : address;
 }
 
@@ -35,14 +39,15 @@ bool saves_for_next(const ir::Program& program, size_t handler) {
   if (handler + 1 >= program.handlers.size()) return false;
   const ir::Handler& next = program.handlers[handler + 1];
   const wire::Site& site = program.handlers[handler].site;
-  return site.trigger == Trigger::UserEntry && next.site.trigger == Trigger::UserReturn &&
+  return site.trigger() == Trigger::UserEntry && next.site.trigger() == Trigger::UserReturn &&
          site.point == next.site.point;
 }
 
 // Adds a handler that counts what a stub tells it, and one that warns of that at the end.
-uint32_t add_notice(ir::Program& program, wire::Site site, const std::string& format) {
-  ir::Handler counter{std::move(site)};
-  counter.code.body = add_counter(program, counter.site.point + counter.site.anchor);
+uint32_t add_notice(ir::Program& program, const wire::UserProbe& stub, const std::string& point,
+                    const std::string& format) {
+  ir::Handler counter{{stub, point}};
+  counter.code.body = add_counter(program, point + stub.path);
   add_warning(program, counter.code.body, format);
   program.handlers.push_back(std::move(counter));
   return static_cast<uint32_t>(program.handlers.size() - 1);
@@ -62,8 +67,7 @@ wire::Site narrow_trigger(symbols::Kernel& kernel, arch::Cpu cpu, wire::Place pl
                                            "which {}",
                                            name, *why));
   }
-  return {
-      .trigger = Trigger::KernelEntry, .point = std::string(wire::kStubTrigger), .anchor = name};
+  return {.kind = wire::Kprobe{.anchor = name}, .point = kTriggerPoint, .is_stub_trigger = true};
 }
 
 // Both ways of asking for seccomp go through the first, unless it has been inlined.
@@ -96,10 +100,10 @@ std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
   for (auto& [path, file] : files_->all()) file.patches.clear();
   std::map<std::string, std::map<uint32_t, std::vector<uint32_t>>> handlers;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
-    const wire::Site& site = program.handlers[i].site;
-    if (!site.is_stub()) continue;
-    if (!handlers.contains(site.anchor)) files_->open_guarded(site.anchor);
-    handlers[site.anchor][address_of(site, files_->all().at(site.anchor).read.code)].push_back(i);
+    if (!program.handlers[i].site.is_stub()) continue;
+    const wire::UserProbe& site = *program.handlers[i].site.user();
+    if (!handlers.contains(site.path)) files_->open_guarded(site.path);
+    handlers[site.path][address_of(site, files_->all().at(site.path).read.code)].push_back(i);
   }
   std::map<uint32_t, std::string> refused;
   for (const auto& [path, at_addresses] : handlers) {
@@ -116,10 +120,10 @@ std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
     for (const auto& [address, numbers] : at_addresses) {
       Probe probe{address};
       for (const uint32_t i : numbers) {
-        const wire::Site& site = program.handlers[i].site;
-        const bool is_return = site.trigger == Trigger::UserReturn;
+        const Position position = program.handlers[i].site.user()->position;
+        const bool is_return = position == Position::Return;
         std::optional<std::string> why;
-        if (!site.is_inside) why = arch::stub::why_not_entry(file.read.code, address);
+        if (position != Position::Inside) why = arch::stub::why_not_entry(file.read.code, address);
         if (!why && (is_return || saves_for_next(program, i))) {
           why = file.why_no_returns ? file.why_no_returns
                                     : arch::stub::why_not_return(file.read.code, address);
@@ -127,7 +131,7 @@ std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
         if (why) {
           refused[i] = *why;
         } else {
-          probe.is_entry |= !site.is_inside;
+          probe.is_entry |= position != Position::Inside;
           (is_return ? probe.return_selectors : probe.selectors).push_back(i);
         }
       }
@@ -145,11 +149,12 @@ std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
 void Stubs::refuse_uprobes_on_hooks(const ir::Program& program,
                                     std::map<uint32_t, std::string>& refused) const {
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
-    const wire::Site& site = program.handlers[i].site;
-    const auto guard = files_->all().find(site.anchor);
-    if (!site.is_uprobe() || guard == files_->all().end()) continue;
+    if (!program.handlers[i].site.is_uprobe()) continue;
+    const wire::UserProbe& site = *program.handlers[i].site.user();
+    const auto guard = files_->all().find(site.path);
+    if (guard == files_->all().end()) continue;
     for (const Patch& hook : guard->second.hooks) {
-      if (site.text_offset == hook.address() || site.text_offset == hook.probes[0].address) {
+      if (site.address == hook.address() || site.address == hook.probes[0].address) {
         refused.emplace(i, arch::stub::kHookIsThere);
       }
     }
@@ -159,18 +164,19 @@ void Stubs::refuse_uprobes_on_hooks(const ir::Program& program,
 // The kernel would step over a patched instruction by running the file's own.
 void Stubs::give_neighbours_stubs(ir::Program& program) const {
   for (ir::Handler& handler : program.handlers) {
-    wire::Site& site = handler.site;
-    const auto found = files_->all().find(site.anchor);
-    if (!site.is_uprobe() || found == files_->all().end()) continue;
+    if (!handler.site.is_uprobe()) continue;
+    wire::UserProbe& site = *handler.site.user();
+    const auto found = files_->all().find(site.path);
+    if (found == files_->all().end()) continue;
     const StubFile& file = found->second;
-    const auto at = static_cast<uint32_t>(site.text_offset);
-    site.has_stub |= site.trigger == Trigger::UserEntry &&
-                     std::ranges::binary_search(file.patches, at, {}, &Patch::address);
-    if (!site.has_stub) continue;
-    wire::UserSite user = user_site(site);
-    user.selector_register = file.trigger.selector_register();
-    user.trigger_address = file.trigger.address;
-    site.user = wire::encode(user);
+    const auto at = static_cast<uint32_t>(site.address);
+    if (site.position != Position::Return &&
+        std::ranges::binary_search(file.patches, at, {}, &Patch::address)) {
+      site.mechanism = Mechanism::UprobeStub;
+    }
+    if (site.mechanism != Mechanism::UprobeStub) continue;
+    site.selector_register = file.trigger.selector_register();
+    site.trigger_address = file.trigger.address;
   }
 }
 
@@ -181,8 +187,9 @@ void Stubs::choose(ir::Program& program, const Places& places, lang::Warnings& w
   const wire::Place place = first->place;
 
   for (const ir::Handler& handler : program.handlers) {
-    if (!wire::is_user(handler.site.trigger)) continue;
-    files_->note_probed(handler.site.anchor, static_cast<uint32_t>(handler.site.text_offset));
+    if (const wire::UserProbe* site = handler.site.user()) {
+      files_->note_probed(site->path, static_cast<uint32_t>(site->address));
+    }
   }
   const std::map<uint32_t, std::string> refused = refusals(program);
   size_t sites = 0;
@@ -191,7 +198,7 @@ void Stubs::choose(ir::Program& program, const Places& places, lang::Warnings& w
   std::vector<ir::Handler> kept;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
     ir::Handler& handler = program.handlers[i];
-    const bool counts = wire::is_user(handler.site.trigger) && !saves_for_next(program, i);
+    const bool counts = handler.site.user() && !saves_for_next(program, i);
     sites += counts ? 1 : 0;
     const auto why = refused.find(i);
     if (why == refused.end()) {
@@ -225,35 +232,34 @@ void Stubs::add_own_handlers(ir::Program& program, wire::Place place) {
   std::vector<wire::Site> triggers;
   std::optional<uint32_t> narrow_lost;
   bool has_narrow = false;
+  const wire::UserProbe narrow{.cpu = arch::Cpu::Arm, .mechanism = Mechanism::KprobeStub};
   for (auto& [path, file] : files_->all()) {
     if (file.patches.empty()) continue;
-    wire::Site site{.trigger = Trigger::UserEntry, .point = "lost returns", .user_word = 4};
     if (!file.read.code.is_wide()) {
       has_narrow = true;
-      if (has_returns(file) && !narrow_lost) narrow_lost = add_notice(program, site, lost);
+      if (has_returns(file) && !narrow_lost)
+        narrow_lost = add_notice(program, narrow, "lost returns", lost);
       file.lost_handler = narrow_lost.value_or(0);
       continue;
     }
     const auto is_its = [&path = path](const ir::Handler& each) {
-      return each.site.has_stub && each.site.anchor == path;
+      return each.site.uses(Mechanism::UprobeStub) && each.site.user()->path == path;
     };
-    const wire::UserSite any = user_site(std::ranges::find_if(program.handlers, is_its)->site);
-    site.anchor = path;
-    site.text_offset = file.trigger.address;
-    site.user_word = 8;
-    site.user =
-        wire::encode(wire::UserSite{.build_id = any.build_id,
-                                    .offset = file.read.code.offset_of(file.trigger.address),
-                                    .selector_register = any.selector_register,
-                                    .trigger_address = any.trigger_address});
-    triggers.push_back(site);
-    triggers.back().point = wire::kStubTrigger;
-    site.has_stub = true;
-    file.lost_handler = add_notice(program, site, lost);
+    const wire::UserProbe& any = *std::ranges::find_if(program.handlers, is_its)->site.user();
+    wire::UserProbe site{.cpu = any.cpu,
+                         .path = path,
+                         .build_id = any.build_id,
+                         .address = file.trigger.address,
+                         .offset = file.read.code.offset_of(file.trigger.address),
+                         .selector_register = any.selector_register,
+                         .trigger_address = any.trigger_address};
+    triggers.push_back({.kind = site, .point = kTriggerPoint, .is_stub_trigger = true});
+    site.mechanism = Mechanism::UprobeStub;
+    file.lost_handler = add_notice(program, site, "lost returns", lost);
   }
   if (has_narrow) {
     confined_handler_ =
-        add_notice(program, {.trigger = Trigger::UserEntry, .point = "seccomp", .user_word = 4},
+        add_notice(program, narrow, "seccomp",
                    "probes went off in a process that asked for seccomp, whose filter "
                    "could have killed it for them (%d in all)");
     triggers.push_back(narrow_trigger(kernel_, facts_.cpu, place));

@@ -22,7 +22,6 @@
 #include "session/board/kernel_config.h"
 #include "session/terminal/console.h"
 #include "session/terminal/interrupt.h"
-#include "wire/plan/served_files.h"
 
 namespace boardtap::session {
 namespace {
@@ -266,7 +265,7 @@ void Agent::start(const wire::Plan& plan, const wire::RunOptions& options) {
   activity_.note(wire::ToAgent(wire::Start{}));
   started_ = true;
   reads_input_ = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
-    return handler.site.file && wire::is_input(handler.site.file->name);
+    return handler.site.as<wire::StandardInput>() != nullptr;
   });
 }
 

@@ -23,7 +23,7 @@ struct Loaded {
 
 // An address in a form that the agent can find again, wherever the module is loaded.
 struct Anchored {
-  std::string anchor;  // As in wire::Site.
+  std::string anchor;  // As in wire::Kprobe.
   int64_t offset = 0;
 };
 

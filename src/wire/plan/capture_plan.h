@@ -30,7 +30,7 @@ struct Fetch {
   bool is_signed = false;
   bool user = false;
   uint32_t base = 0;
-  std::optional<std::string> anchor;  // As in Site.
+  std::optional<std::string> anchor;  // As in Kprobe.
   bool is_certain = false;  // The memory is known to be there, so the read needs no check.
 
   bool reads_memory() const { return kind >= Kind::Number; }

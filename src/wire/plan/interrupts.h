@@ -9,11 +9,12 @@ namespace boardtap::wire {
 
 // System calls, file operations, and the making and ending of processes.
 inline bool never_in_interrupt(const Site& site) {
-  return is_user(site.trigger) || site.function.starts_with("vfs_") ||
-         site.function.starts_with("sys_") || site.function.find("_sys_") != std::string::npos ||
-         site.event.find("syscalls/") != std::string::npos || site.event.starts_with("task/") ||
-         site.event == "sched/sched_process_fork" || site.event == "sched/sched_process_exec" ||
-         site.event == "sched/sched_process_exit";
+  const std::string_view event = site.tracepoint();
+  return site.user() || site.function.starts_with("vfs_") || site.function.starts_with("sys_") ||
+         site.function.find("_sys_") != std::string::npos ||
+         event.find("syscalls/") != std::string::npos || event.starts_with("task/") ||
+         event == "sched/sched_process_fork" || event == "sched/sched_process_exec" ||
+         event == "sched/sched_process_exit";
 }
 
 }  // namespace boardtap::wire

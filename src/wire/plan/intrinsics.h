@@ -97,7 +97,7 @@ enum class Purity : uint8_t {
 // quote it. ErrnoName gives "" for a number that has no name. Random(n) is in [0, n), or 0.
 //
 // The VM makes kernel reads only for handlers that have no probe to read at: begin, end and timers.
-// Refuse is a compile error, with a message and a note. Anchor takes a name as in Site::anchor.
+// Refuse is a compile error, with a message and a note. Anchor takes a name as in Kprobe::anchor.
 // Symbol takes an address and a SymbolTopic. Stack is the bytes of a wire::StackCopy, and is only
 // for StackFrame(n): the address in frame n, 0 where frames are missing, and -1 after the last.
 // UserFrame is StackFrame for the thread's program. After n it takes the hit's thread and time,
@@ -105,7 +105,7 @@ enum class Purity : uint8_t {
 // kernel.
 // FileText is a procfs probe's $value. SetFileText replaces it, or with 1 adds to it.
 //
-// AtUser is Site::user_word. UserSymbol takes a process, an address in it and a SymbolTopic.
+// AtUser is Site::user_word_size(). UserSymbol takes a process, an address in it and a SymbolTopic.
 // KeepAddress gives such an address as a word of a backtrace, and remembers whose code it is.
 // KeptSymbol is UserSymbol for such a word. ResultForm is the probed function's probes::ResultForm.
 // NamedProcess is the argument of process(...).begin and its kin: a path on the board, or a pid.

@@ -104,7 +104,7 @@ struct KernelPlan {
   uint32_t delta_map = kDeltaMap;  // Or kScratchMap, which spares handlers a lookup.
   bool sends_records = false;
   bool streams = false;              // It sends more than the record of an error that ends the run.
-  std::vector<std::string> anchors;  // Kernel symbols, written as Site::anchor is.
+  std::vector<std::string> anchors;  // Kernel symbols, written as Kprobe::anchor is.
   uint32_t stub_map = 0;             // The programs of stubs, by the numbers of their handlers.
   // For a kernel with no Features::map_arguments: records come in fragments
   // (wire/runtime/record.h), and an event takes only one program.

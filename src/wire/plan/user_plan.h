@@ -1,29 +1,22 @@
 // The stubs by which code is probed, as the host makes them and as they lie in a process.
-// Plan::stubs holds a UserPlan, encoded. docs/stub.md explains the whole.
+// docs/internals/stub.md explains the whole.
 #pragma once
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <vector>
-
-#include "wire/plan/plan.h"
 
 namespace boardtap::wire {
 
 // A stub in 32-bit code enters the kernel by this system call. ARM's private calls up to 0xf07ff
 // are defined to fail with ENOSYS, and pass through a function that ordinary calls never reach.
+// The kprobe on that function is the trigger of those stubs: see Site::is_stub_trigger.
 inline constexpr uint32_t kStubCall = 0xf07b7;
-
-// The kprobe on that function is the site of a handler with no code, and has this for its point. So
-// has the uprobe that the stub of an AArch64 file jumps through.
-inline constexpr std::string_view kStubTrigger = "the trigger of stubs";
-inline bool is_stub_trigger(const Site& site) { return site.point == kStubTrigger; }
 
 // At the call, ip holds the run's token plus a selector: the handler's number, and above that the
 // number of its CaptureProbe. So a run is deaf to the stubs of others. In AArch64 code, that is the
-// upper half of UserSite::selector_register, whose lower half tells one thunk from another.
+// upper half of UserProbe::selector_register, whose lower half tells one thunk from another.
 inline constexpr uint32_t kSelectorProbeShift = 16;
 inline constexpr uint32_t kMaxSelectors = 1U << 30;
 inline constexpr uint32_t kTokenFactor = 0x1e3779b1;
@@ -170,11 +163,13 @@ struct StubImage {
   }
 };
 
-struct UserPlan {
+struct StubPlan {
   std::vector<StubImage> images;
   // For 32-bit code: whether the kernel has seccomp, and where kprobes see a thread ask for it.
   bool has_seccomp = false;
   std::vector<std::string> seccomp_sites;
+
+  bool empty() const { return images.empty(); }
   static auto fields(auto& s) { return std::tie(s.images, s.has_seccomp, s.seccomp_sites); }
 };
 

@@ -4,13 +4,12 @@
 
 #include <algorithm>
 
-#include "wire/plan/served_files.h"
-
 namespace boardtap::wire {
 
 Keyboard::Keyboard(const Plan& plan) {
   const bool reads_keys = std::ranges::any_of(plan.handlers, [](const Handler& handler) {
-    return handler.site.file && handler.site.file->name == kInputBytes;
+    const auto* input = handler.site.as<StandardInput>();
+    return input != nullptr && !input->by_line;
   });
   termios settings{};
   if (!reads_keys || ::tcgetattr(STDIN_FILENO, &settings) != 0) return;

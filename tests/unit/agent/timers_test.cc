@@ -10,10 +10,7 @@ namespace boardtap::agent {
 namespace {
 
 wire::Handler timer(const std::string& name, uint64_t period, uint64_t jitter = 0) {
-  wire::Handler handler{{wire::Trigger::Timer, name}};
-  handler.site.period_ns = period;
-  handler.site.jitter_ns = jitter;
-  return handler;
+  return {{wire::Timer{period, jitter}, name}};
 }
 
 std::string ticks(Timers& timers, int64_t now) {

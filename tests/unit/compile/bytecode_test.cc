@@ -198,7 +198,7 @@ TEST_F(BytecodeTest, NoTryCatchesRunningOutOfActions) {
   const Node loop = attempt(make(Op::Loop, Type::Void, statements(at(4, step()), show(i()))));
   EXPECT_THAT(run(loop), StartsWith("0 0 0 MAXACTION exceeded"));
   EXPECT_THAT(error_.advice, HasSubstr("-D MAXACTION_INTERRUPTIBLE="));
-  site_.trigger = wire::Trigger::Timer;
+  site_.kind = wire::Timer();
   EXPECT_THAT(run(loop), StartsWith("0 0 MAXACTION exceeded"));
   EXPECT_THAT(error_.advice, HasSubstr("-D MAXACTION="));
   EXPECT_EQ(error_.place, 4U);
@@ -273,7 +273,7 @@ TEST_F(BytecodeTest, RemembersOnlyTheLatestMatch) {
 }
 
 TEST_F(BytecodeTest, AsksTheSiteTheEventAndTheEnvironment) {
-  site_ = {.trigger = wire::Trigger::KernelReturn, .function = "sys_open"};
+  site_ = {.kind = wire::Kprobe{wire::Position::Return}, .function = "sys_open"};
   EXPECT_EQ(run(show(intrinsic(Intrinsic::ProbeFunction)), show(intrinsic(Intrinsic::AtReturn)),
                 show(intrinsic(Intrinsic::Pid)), show(intrinsic(Intrinsic::Target)),
                 show(intrinsic(Intrinsic::Symbol, number(1), number(0))),

@@ -8,7 +8,7 @@
 namespace boardtap::compile {
 namespace {
 
-using wire::Trigger;
+using wire::Position;
 
 class FakePoints : public lang::PointResolver {
  public:
@@ -16,16 +16,18 @@ class FakePoints : public lang::PointResolver {
     const std::string& first = point.components.front().name;
     const lang::Component& last = point.components.back();
     if (first == "never") return {{add({})}};
-    if (first == "begin") return {{add({wire::Site{.trigger = Trigger::Begin}})}};
-    if (first == "end") return {{add({wire::Site{.trigger = Trigger::End}})}};
-    if (first == "error") return {{add({wire::Site{.trigger = Trigger::Error}})}};
-    if (first == "timer") return {{add({wire::Site{.trigger = Trigger::Timer}})}};
+    if (first == "begin")
+      return {{add({wire::Site{wire::Lifetime{wire::Lifetime::Phase::Begin}}})}};
+    if (first == "end") return {{add({wire::Site{wire::Lifetime{wire::Lifetime::Phase::End}}})}};
+    if (first == "error")
+      return {{add({wire::Site{wire::Lifetime{wire::Lifetime::Phase::Error}}})}};
+    if (first == "timer") return {{add({wire::Site{wire::Timer()}})}};
     if (last.name == "trace") {
-      return {{add({wire::Site{.trigger = Trigger::Tracepoint, .event = *last.text()}})}};
+      return {{add({wire::Site{wire::Tracepoint{*last.text(), true}}})}};
     }
-    const Trigger trigger = last.name == "return" ? Trigger::KernelReturn : Trigger::KernelEntry;
-    return {{add({wire::Site{.trigger = trigger, .text_offset = 16}, "one"}),
-             add({wire::Site{.trigger = trigger, .text_offset = 32}, "two"})}};
+    const Position position = last.name == "return" ? Position::Return : Position::Entry;
+    return {{add({wire::Site{wire::Kprobe{.position = position, .offset = 16}}, "one"}),
+             add({wire::Site{wire::Kprobe{.position = position, .offset = 32}}, "two"})}};
   }
   std::vector<std::string> shapes() const override { return {"begin", "never"}; }
   const probes::Site& site(lang::SiteId id) const { return sites_.at(id); }

@@ -45,9 +45,9 @@ class Lowering : public testing::Test {
 TEST_F(Lowering, MakesAHandlerForEachSiteAndNoneForNever) {
   const ir::Program program = lowered("probe vfs.read, never, begin { exit() }");
   ASSERT_EQ(program.handlers.size(), 3);
-  EXPECT_EQ(program.handlers[1].site.text_offset, 32);
+  EXPECT_EQ(program.handlers[1].site.kprobe()->offset, 32);
   EXPECT_EQ(program.handlers[1].site.name, "vfs.read");
-  EXPECT_EQ(program.handlers[2].site.trigger, Trigger::Begin);
+  EXPECT_EQ(program.handlers[2].site.trigger(), Trigger::Begin);
 }
 
 TEST_F(Lowering, AnUpdateWhoseValueIsUnusedReadsNothing) {
@@ -94,7 +94,7 @@ TEST_F(Lowering, EntryValuesGetAHandlerBeforeEachReturnAndShareArrays) {
   const ir::Program program = lowered(
       R"(probe kernel.function("f").return { println(@entry(int_arg(1)) * @entry(int_arg(1))) })");
   std::vector<Trigger> triggers;
-  for (const ir::Handler& handler : program.handlers) triggers.push_back(handler.site.trigger);
+  for (const ir::Handler& handler : program.handlers) triggers.push_back(handler.site.trigger());
   EXPECT_THAT(triggers, ElementsAre(Trigger::KernelEntry, Trigger::KernelReturn,
                                     Trigger::KernelEntry, Trigger::KernelReturn));
   ASSERT_EQ(program.globals.size(), 1);

@@ -195,7 +195,8 @@ TEST(LateEntries, AreTakenOnlyIfEveryHandlerOfTheFunctionCanMove) {
                lower_text("probe kernel.function(\"f\") { print(@kregister(1)) }" + text, places),
                target)
         .plan.handlers.front()
-        .site.text_offset;
+        .site.kprobe()
+        ->offset;
   };
   EXPECT_EQ(first_offset(""), 16 + 12);
   EXPECT_EQ(first_offset("probe kernel.function(\"f\") { print(@kregister(0)) }"), 16);

@@ -63,7 +63,7 @@ struct Resolver {
   // The symbols that the probes lie in.
   Texts hosts(const Parts& parts) {
     return each(parts, [&](const Site& site) {
-      return std::string(kernel.symbols().containing({wire(site).text_offset})->name);
+      return std::string(kernel.symbols().containing({wire(site).kprobe()->offset})->name);
     });
   }
 
@@ -136,7 +136,7 @@ TEST_P(Points, NameFunctionsAndTheirReturns) {
   const wire::Site site = wire(sites(function("steps")).at(0));
   EXPECT_TRUE(site.is_entry());
   EXPECT_FALSE(site.optional);
-  EXPECT_EQ(site.text_offset, kernel.symbols().find("steps")->offset.bytes);
+  EXPECT_EQ(site.kprobe()->offset, kernel.symbols().find("steps")->offset.bytes);
   EXPECT_EQ(wire(sites(function("sys_open")).at(0)).function, "sys_open");
   EXPECT_THAT(hosts(function("cloned")), ElementsAre(testing::StartsWith("cloned.")));
   EXPECT_THAT(warnings, IsEmpty());
@@ -255,7 +255,7 @@ TEST(ConditionalInstructions, AreProbedSoThatNoHitIsLost) {
   Resolver arm({.vmlinux = vmlinux(kArm)});
   const auto offsets = [&](const char* mark) {
     return arm.each(statement(at("conditions", mark)), [&](const Site& site) {
-      return std::to_string(Resolver::wire(site).text_offset -
+      return std::to_string(Resolver::wire(site).kprobe()->offset -
                             arm.kernel.symbols().find("conditions")->offset.bytes);
     });
   };
@@ -270,7 +270,7 @@ TEST(ConditionalInstructions, AreProbedSoThatNoHitIsLost) {
 TEST(ConditionalInstructions, KeepTheirVariablesWhenTheComparisonIsProbed) {
   Resolver arm({.vmlinux = vmlinux(kArm)});
   const Parts point = statement(at("compared", "moved_back"));
-  EXPECT_EQ(Resolver::wire(arm.sites(point).at(0)).text_offset,
+  EXPECT_EQ(Resolver::wire(arm.sites(point).at(0)).kprobe()->offset,
             arm.kernel.symbols().find("compared")->offset.bytes);
   EXPECT_THAT(arm.values(point, "later"), ElementsAre("1001"));
 }
@@ -326,7 +326,9 @@ TEST(Timers, HaveTheirPeriodsChecked) {
   write("hz/.config", "\nCONFIG_HZ=250\n");
   Resolver tree({.vmlinux = scratch() + "/hz"});
   const auto period = [&](const char* unit, int64_t count) {
-    return Resolver::wire(tree.sites({{"timer"}, {unit, count}}).at(0)).period_ns;
+    return Resolver::wire(tree.sites({{"timer"}, {unit, count}}).at(0))
+        .as<wire::Timer>()
+        ->period_ns;
   };
   EXPECT_EQ(period("ms", 3), 3'000'000);
   EXPECT_EQ(period("hz", 4), 250'000'000);

@@ -63,7 +63,7 @@ TEST(Tracepoint, HasTheSameArgumentsRawAndThroughAKprobe) {
       machine.registers[13] = Machine::kStack;
       machine.push(0x400000003, 8);
     }
-    EXPECT_EQ(modern.variables().site.trigger,
+    EXPECT_EQ(modern.variables().site.trigger(),
               raw ? wire::Trigger::Tracepoint : wire::Trigger::KernelEntry);
     EXPECT_EQ(machine(modern.argument("small")), -2);
     EXPECT_EQ(machine(modern.argument("wide")), 0x100000002);
@@ -80,7 +80,8 @@ TEST(Tracepoint, IsAlsoProbedWhereItsIteratorIsInlined) {
   Tracepoint near({"demo", "near"}, kernel, false);
   ASSERT_EQ(near.variables().copies.size(), 1U);
   Tracepoint& copy = *near.variables().copies[0];
-  EXPECT_EQ(kernel.symbols().containing({copy.variables().site.text_offset})->name, "hits_near");
+  EXPECT_EQ(kernel.symbols().containing({copy.variables().site.kprobe()->offset})->name,
+            "hits_near");
   Machine machine(kernel);
   machine.registers[0] = 42;
   EXPECT_EQ(machine(copy.argument("number")), 42);
@@ -89,10 +90,10 @@ TEST(Tracepoint, IsAlsoProbedWhereItsIteratorIsInlined) {
 TEST(Tracepoint, OfAnOlderKernelIsToldFromTheRestOfItsClass) {
   symbols::Kernel kernel({.vmlinux = kernel_with_events()});
   Tracepoint older({"demo", "older"}, kernel, false);
-  EXPECT_EQ(older.variables().site.text_offset,
+  EXPECT_EQ(older.variables().site.kprobe()->offset,
             kernel.symbols().find("perf_trace_both")->offset.bytes);
   EXPECT_EQ(older.variables().selector, kernel.symbols().find("event_older")->offset);
-  EXPECT_EQ(older.variables().site.event, "demo/older");
+  EXPECT_EQ(older.variables().site.tracepoint(), "demo/older");
 }
 
 TEST(EventFormat, TellsEachKindOfField) {

@@ -103,7 +103,7 @@ TEST(Codec, BoundsMemoryAndStack) {
 TEST(Codec, ADamagedPlanIsRefusedOrMeansWhatItsBytesSay) {
   Start start;
   start.plan.globals.push_back({"counts", Type::Stat, {Type::String}, 2048});
-  start.plan.handlers.push_back({{Trigger::Timer, "timer.s(1)"}, 0});
+  start.plan.handlers.push_back({{Timer{1000}, "timer.s(1)"}, 0});
   start.options.command = "ls";
   const std::string bytes = encode_message(ToAgent(start));
   ASSERT_TRUE(decode_to_agent(bytes));

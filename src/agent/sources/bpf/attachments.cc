@@ -11,7 +11,6 @@
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/event_format.h"
 #include "agent/kernel/held_switch.h"
-#include "wire/plan/user_plan.h"
 
 namespace boardtap::agent {
 namespace {
@@ -39,17 +38,18 @@ bool set_program(int event, const Fd& program) {
 }  // namespace
 
 Result<bool> Attachments::attach(const wire::Site& site, const Fd& program) {
-  if (wire::is_kprobe(site.trigger)) return attach_kprobe(site, program);
+  if (site.kprobe()) return attach_kprobe(site, program);
   if (site.is_uprobe()) {
     uprobes_.emplace_back(&site, &program);
     return attach_uprobe(site, program);
   }
+  const std::string event(site.tracepoint());
   Status status = ok();
-  if (site.trigger == Trigger::Profile) {
+  if (site.trigger() == Trigger::Profile) {
     status = attach_profile(site, program);
-  } else if (site.trigger == Trigger::Event) {
-    status = open_event(site.event, site, &program);
-  } else if (Fd link = open_raw_tracepoint(site.event.substr(site.event.find('/') + 1), program)) {
+  } else if (site.trigger() == Trigger::Event) {
+    status = open_event(event, site, &program);
+  } else if (Fd link = open_raw_tracepoint(event.substr(event.find('/') + 1), program)) {
     links_.push_back(std::move(link));
   } else {
     status = cannot_attach(site);
@@ -59,7 +59,7 @@ Result<bool> Attachments::attach(const wire::Site& site, const Fd& program) {
 }
 
 Result<bool> Attachments::attach_kprobe(const wire::Site& site, const Fd& program) {
-  const std::tuple key{site.anchor, site.text_offset, site.trigger};
+  const std::string key = site.probe_key();
   if (plan_.kernel.is_stack_only || !kprobe_at_.contains(key)) {
     const Result<size_t> defined = kprobes_.define(site, active_returns(plan_, site));
     if (!defined && site.optional && errno != ENOMEM) return false;
@@ -70,16 +70,15 @@ Result<bool> Attachments::attach_kprobe(const wire::Site& site, const Fd& progra
   const size_t kprobe = kprobe_at_[key];
   BOARDTAP_TRY(open_event(kprobes_.name(kprobe), site, &program));
   programs_[kprobe]++;
-  if (!site.event.empty()) BOARDTAP_TRY(open_event(site.event, site, nullptr));
+  const std::string& tracepoint = site.kprobe()->tracepoint;
+  if (!tracepoint.empty()) BOARDTAP_TRY(open_event(tracepoint, site, nullptr));
   return true;
 }
 
 Result<std::vector<bpf_insn>> Attachments::guard_for(const wire::Site& site) {
   // The patcher chooses the processes that get stubs.
-  if (!site.is_uprobe() || site.has_stub || wire::is_stub_trigger(site))
-    return std::vector<bpf_insn>();
-  const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
-  BOARDTAP_TRY(user);
+  if (!site.uses(wire::Mechanism::Uprobe) || site.is_stub_trigger) return std::vector<bpf_insn>();
+  const wire::UserProbe* user = site.user();
   const auto threads = scope_.threads(*user);
   BOARDTAP_TRY(threads);
   if (*threads == nullptr || user->pid != 0) return std::vector<bpf_insn>();
@@ -108,12 +107,10 @@ Status Attachments::follow(const user::Family& family, bool forks, const wire::S
 
 // For process(PID), the kernel patches only the process whose threads have the site's events open.
 Result<bool> Attachments::attach_uprobe(const wire::Site& site, const Fd& program) {
-  const Result<wire::UserSite> user = wire::decode<wire::UserSite>(site.user);
-  BOARDTAP_TRY(user);
+  const wire::UserProbe* user = site.user();
   const auto threads = scope_.threads(*user);
   BOARDTAP_TRY(threads);
-  const auto [events, is_new] =
-      uprobes_at_.try_emplace(static_cast<char>(site.trigger) + site.user + site.anchor);
+  const auto [events, is_new] = uprobes_at_.try_emplace(site.probe_key());
   if (is_new || plan_.kernel.is_stack_only) {
     const Result<size_t> first = kprobes_.define_in_program(site);
     BOARDTAP_TRY(first);
@@ -132,11 +129,11 @@ Result<bool> Attachments::attach_uprobe(const wire::Site& site, const Fd& progra
 }
 
 void Attachments::follow_files() {
-  const auto attach_again = [this](const std::string& anchor) -> Status {
+  const auto attach_again = [this](const std::string& path) -> Status {
     uprobes_at_.clear();
     for (const auto& [site, program] : uprobes_) {
       keep_alive();
-      if (site->anchor == anchor) BOARDTAP_TRY(attach_uprobe(*site, *program));
+      if (site->user()->path == path) BOARDTAP_TRY(attach_uprobe(*site, *program));
     }
     return ok();
   };
@@ -176,7 +173,7 @@ Status Attachments::attach_profile(const wire::Site& site, const Fd& program) {
   perf_event_attr attr{};
   attr.type = PERF_TYPE_SOFTWARE;
   attr.config = PERF_COUNT_SW_CPU_CLOCK;
-  attr.sample_period = site.period_ns;
+  attr.sample_period = site.as<wire::Profile>()->period_ns;
   CpuEvents& clocks = clocks_.emplace_back();
   BOARDTAP_TRY(clocks.open("hits of timer.profile", attr, cpus_));
   return clocks.set_up_each([&site, &program](int event, uint32_t /*cpu*/) {

@@ -5,7 +5,6 @@
 #include <list>
 #include <map>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -64,7 +63,7 @@ class Attachments {
   const wire::Plan& plan_;
   const uint32_t cpus_;
   KprobeEvents kprobes_;
-  std::map<std::tuple<std::string, int64_t, wire::Trigger>, size_t> kprobe_at_;
+  std::map<std::string, size_t> kprobe_at_;  // By Site::probe_key(), as is `uprobes_at_`.
   user::Scope scope_;
   std::map<const std::vector<uint32_t>*, user::Family> families_;
   std::map<std::string, std::pair<size_t, size_t>> uprobes_at_;  // A range of events.

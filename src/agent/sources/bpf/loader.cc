@@ -9,7 +9,6 @@
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/symbols.h"
 #include "agent/sources/bpf/attachments.h"
-#include "wire/plan/user_plan.h"
 
 namespace boardtap::agent {
 namespace {
@@ -95,18 +94,19 @@ class Loader {
     std::optional<HeldSwitch> jit;
     if (loaded_.size() <= kMaxForJit) {
       jit.emplace(kJitSwitch, Position::On);
-    } else if (std::ranges::any_of(plan_.handlers, wire::is_stub_trigger, &wire::Handler::site)) {
+    } else if (std::ranges::any_of(plan_.handlers, &wire::Site::is_stub_trigger,
+                                   &wire::Handler::site)) {
       jit.emplace(kJitSwitch, Position::Unchanged);
     }
     bool stubs_are_compiled = true;
     for (size_t i = 0; i < loaded_.size(); i++) {
-      if (wire::is_stub_trigger(site(i))) continue;
+      if (site(i).is_stub_trigger) continue;
       BOARDTAP_TRY(load(i, true));
       if (site(i).is_stub()) stubs_are_compiled &= is_jit_compiled(loaded_[i]);
     }
     // The trigger's program jumps to those of stubs, so the kernel wants all or none compiled.
     for (size_t i = 0; i < loaded_.size(); i++) {
-      if (stubs_are_compiled && wire::is_stub_trigger(site(i))) BOARDTAP_TRY(load(i, false));
+      if (stubs_are_compiled && site(i).is_stub_trigger) BOARDTAP_TRY(load(i, false));
       if (!stubs_are_compiled && site(i).is_stub() && is_jit_compiled(loaded_[i]))
         loaded_[i].reset();
     }
@@ -139,7 +139,7 @@ class Loader {
       BOARDTAP_TRY(guard);
       code->insert(code->begin(), guard->begin(), guard->end());
     }
-    Result<Fd> loaded = load_program(program_type(site(program).trigger), *code, true);
+    Result<Fd> loaded = load_program(program_type(site(program).trigger()), *code, true);
     if (loaded) loaded_[program] = std::move(*loaded);
     if (loaded || (jit_may_refuse && is_jit_refusal(loaded.error()))) return ok();
     return Error{site(program).point + ": " + loaded.error().message, loaded.error().advice};

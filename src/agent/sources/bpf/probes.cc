@@ -33,7 +33,9 @@ constexpr size_t kPortion = 64 << 10;
 // The agent must keep up with the programs whose events it reads.
 constexpr int kNiceness = -15;
 
-bool is_timer(const wire::Handler& handler) { return handler.site.trigger == wire::Trigger::Timer; }
+bool runs_between_hits(const wire::Handler& handler) {
+  return wire::runs_between_hits(handler.site.trigger());
+}
 
 bool is_valid(const wire::Plan& plan, uint32_t cpus) {
   const auto& programs = plan.kernel.programs;
@@ -43,7 +45,7 @@ bool is_valid(const wire::Plan& plan, uint32_t cpus) {
          plan.kernel.stub_map < plan.kernel.maps.size() &&
          cpu_share(plan.kernel, wire::kScratchMap) >= sizeof(wire::Counters) &&
          (plan.kernel.banks == 2 ||
-          std::none_of(plan.handlers.begin(), plan.handlers.end(), is_timer)) &&
+          std::none_of(plan.handlers.begin(), plan.handlers.end(), runs_between_hits)) &&
          std::all_of(programs.begin(), programs.end(), [&](const wire::BpfProgram& program) {
            return program.handler < plan.handlers.size() &&
                   program.loop_map < plan.kernel.maps.size();

@@ -35,9 +35,8 @@ constexpr int kNiceness = -15;
 bool is_valid(const wire::Plan& plan) {
   const auto is_probe = [&](uint32_t handler) {
     if (handler >= plan.handlers.size()) return false;
-    const Trigger trigger = plan.handlers[handler].site.trigger;
-    return wire::is_kprobe(trigger) || wire::is_user(trigger) || trigger == Trigger::Event ||
-           trigger == Trigger::Profile;
+    const Trigger trigger = plan.handlers[handler].site.trigger();
+    return wire::in_kernel(trigger) && trigger != Trigger::Tracepoint;
   };
   return std::ranges::all_of(plan.capture.probes, [&](const wire::CaptureProbe& probe) {
     return capture::is_valid(probe) && std::ranges::all_of(probe.handlers, is_probe);
@@ -83,7 +82,7 @@ class Captured final : public KernelProbes {
                             {kRemove, recorder_.tally_folder()},
                             {kRemove, threads_.instance().folder()}}));
     const bool only_samples = std::ranges::all_of(plan_.capture.probes, [&](const auto& probe) {
-      return plan_.handlers[probe.handlers.front()].site.trigger == Trigger::Profile;
+      return plan_.handlers[probe.handlers.front()].site.trigger() == Trigger::Profile;
     });
     BOARDTAP_TRY(recorder_.attach(only_samples ? kLeastBuffer : buffer_size()));
     const auto& probes = recorder_.probes();
@@ -178,7 +177,7 @@ class Captured final : public KernelProbes {
   }
 
  private:
-  static bool is_sampled(const Probe& probe) { return probe.site->trigger == Trigger::Profile; }
+  static bool is_sampled(const Probe& probe) { return probe.site->trigger() == Trigger::Profile; }
 
   static bool needs_table_name(const Probe& probe) {
     return probe.plan->needs_name && !probe.layout.has_name;
@@ -349,7 +348,7 @@ class Captured final : public KernelProbes {
   void pair_call(const Probe& probe, Hit& hit, uint32_t tid) {
     const Calls::Caller caller{probe.function, tid, tid == 0 ? hit.setting().cpu : 0};
     const uint64_t sign = sign_of_call(hit, probe.layout);
-    if (wire::is_return(probe.site->trigger)) {
+    if (probe.site->is_return()) {
       hit.setting().frame = calls_.leave(caller, sign);
       if (hit.setting().frame == 0 && met_gap_) unpaired_++;
       return;

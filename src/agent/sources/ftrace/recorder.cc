@@ -36,8 +36,8 @@ bool reads_link_register(const wire::CaptureProbe& probe) {
 
 // set_event_pid changes its mind in the middle of a context switch, which these are no part of.
 bool is_system_call_work(const wire::Site& site) {
-  if (!site.event.empty()) {
-    return site.event.starts_with("syscalls/") || site.event.starts_with("raw_syscalls/");
+  if (const std::string_view event = site.tracepoint(); !event.empty()) {
+    return event.starts_with("syscalls/") || event.starts_with("raw_syscalls/");
   }
   return site.function.starts_with("vfs_") || site.function.find("sys_") != std::string::npos;
 }
@@ -46,6 +46,18 @@ bool needs_user_stack(const Probe& probe, const wire::Plan& plan) {
   return std::ranges::any_of(probe.plan->handlers, [&](uint32_t handler) {
     return plan.handlers[handler].site.needs_user_stack;
   });
+}
+
+// The same for the entry and the return of one function.
+std::pair<std::string, int64_t> function_key(const wire::Site& site) {
+  if (const wire::UserProbe* user = site.user()) return {user->path, user->address};
+  if (const wire::Kprobe* kprobe = site.kprobe()) return {kprobe->anchor, kprobe->offset};
+  return {};
+}
+
+void make_kprobe(wire::Site& site, const char* point, wire::Kprobe kprobe) {
+  site.kind.emplace<wire::Kprobe>(std::move(kprobe));
+  site.point = point;
 }
 
 // Narrows a filter to the hits of stubs that are for this probe.
@@ -88,9 +100,7 @@ Status Recorder::attach(uint64_t buffer_size) {
   BOARDTAP_TRY(instance_.create(facts_.cpus, buffer_size));
   support_ = FetchSupport::documented_in(tracefs_);
   if (plan_.capture.trial_site != 0) {
-    trial_site_ = {.trigger = Trigger::KernelEntry,
-                   .point = wire::kTrialFunction,
-                   .text_offset = plan_.capture.trial_site};
+    make_kprobe(trial_site_, wire::kTrialFunction, {.offset = plan_.capture.trial_site});
     BOARDTAP_TRY(try_reads(support_, trial_site_, kprobes_, instance_));
     const bool has_marks = support_.failed_read == FetchSupport::FailedRead::KeepsMark;
     run_.detail(std::string("failed reads are told by ") + (has_marks ? "marks" : "strings"));
@@ -100,8 +110,7 @@ Status Recorder::attach(uint64_t buffer_size) {
   for (const wire::CaptureProbe& planned : plan_.capture.probes) {
     const wire::Site& site = plan_.handlers[planned.handlers.front()].site;
     Probe& probe = probes_.emplace_back(Probe{&planned, &site});
-    probe.function =
-        functions.emplace(std::pair(site.anchor, site.text_offset), functions.size()).first->second;
+    probe.function = functions.emplace(function_key(site), functions.size()).first->second;
     if (site.is_stub()) BOARDTAP_TRY(aim_at_trigger(probe));
     BOARDTAP_TRY(prepare(probe));
   }
@@ -119,13 +128,13 @@ Status Recorder::attach(uint64_t buffer_size) {
 }
 
 void Recorder::follow_files() {
-  const auto attach_again = [this](const std::string& anchor) -> Status {
+  const auto attach_again = [this](const std::string& path) -> Status {
     for (const bool returns : {true, false}) {  // As attach_all() has them.
       for (Probe& probe : probes_) {
         const wire::Site& site = *probe.site;
-        if (!site.is_uprobe() || site.anchor != anchor) continue;
+        if (!site.is_uprobe() || site.user()->path != path) continue;
         keep_alive();
-        if (wire::is_return(site.trigger) == returns) BOARDTAP_TRY(attach_uprobe(probe));
+        if (site.is_return() == returns) BOARDTAP_TRY(attach_uprobe(probe));
       }
     }
     return ok();
@@ -141,17 +150,15 @@ void Recorder::follow_files() {
 
 void Recorder::try_order_of_returns() {
   if (std::ranges::none_of(probes_, [](const Probe& probe) {
-        return probe.site->trigger == Trigger::KernelReturn &&
+        return probe.site->trigger() == Trigger::KernelReturn &&
                (probe.layout.seal != 0 || !probe.layout.companions.empty());
       })) {
     return;
   }
-  trial_return_site_ = trial_site_;
-  trial_return_site_.trigger = Trigger::KernelReturn;
-  if (!tracefs_.documents("(kretprobe)")) {  // Then it can be placed only by name.
-    trial_return_site_.anchor = wire::kTrialFunction;
-    trial_return_site_.text_offset = 0;
-  }
+  const bool by_name = !tracefs_.documents("(kretprobe)");  // An older kernel takes no offset.
+  make_kprobe(trial_return_site_, wire::kTrialFunction,
+              {wire::Position::Return, by_name ? wire::kTrialFunction : "",
+               by_name ? 0 : plan_.capture.trial_site});
   const bool is_known = try_returns(support_, trial_return_site_, kprobes_, instance_);
   run_.detail(std::string("return probes ") + (is_known ? "run " : "are taken to run ") +
               (support_.returns_in_order ? "oldest first" : "newest first"));
@@ -160,8 +167,7 @@ void Recorder::try_order_of_returns() {
 // Where the kernel refuses this, each hit is found to lack its opening fault.
 Status Recorder::watch_faults() {
   if (std::ranges::none_of(probes_, &Layout::opens_with_fault, &Probe::layout)) return ok();
-  fault_site_ = {
-      .trigger = Trigger::KernelEntry, .point = kFaultFunction, .anchor = kFaultFunction};
+  make_kprobe(fault_site_, kFaultFunction, {.anchor = kFaultFunction});
   const Result<size_t> defined = kprobes_.define(fault_site_, 0, "address=%x0:u64");
   if (!defined) return ok();
   const std::string event = kprobes_.name(*defined);
@@ -207,10 +213,10 @@ Result<uint64_t> Recorder::anchor(const std::string& name) {
 }
 
 Status Recorder::aim_at_trigger(Probe& probe) const {
-  const bool is_wide = probe.site->has_stub;
+  const bool is_wide = probe.site->is_uprobe();
   const auto trigger = std::ranges::find_if(plan_.handlers, [&](const wire::Handler& each) {
-    return wire::is_stub_trigger(each.site) && each.site.is_uprobe() == is_wide &&
-           (!is_wide || each.site.anchor == probe.site->anchor);
+    return each.site.is_stub_trigger && each.site.is_uprobe() == is_wide &&
+           (!is_wide || each.site.user()->path == probe.site->user()->path);
   });
   probe.selector_fetch = is_wide ? wire::kWideSelectorFetch : wire::kSelectorFetch;
   if (trigger == plan_.handlers.end() || probe.plan->fetches.size() <= probe.selector_fetch) {
@@ -226,7 +232,7 @@ Status Recorder::check_reads(const Probe& probe) const {
   const std::vector<Fetch>& fetches = probe.plan->fetches;
   const wire::Site& site = *probe.site;
   if (std::ranges::none_of(fetches, &Fetch::reads_memory) || site.is_uprobe()) return ok();
-  if (!wire::is_kprobe(site.trigger)) {
+  if (!site.kprobe()) {
     return Error{"without BPF, a handler of " + site.point + " cannot read memory",
                  "with a vmlinux, a tracepoint is probed in a way that can"};
   }
@@ -247,7 +253,7 @@ Status Recorder::prepare(Probe& probe) {
         const wire::Site& site = plan_.handlers[handler].site;
         return site.is_entry() && site.point.find(").return") != std::string::npos;
       });
-  const bool is_kprobe = wire::is_kprobe(probe.site->trigger) || probe.site->is_uprobe();
+  const bool is_kprobe = probe.site->kprobe() || probe.site->is_uprobe();
   LayoutOptions options{
       .word_size = facts_.cpu == arch::Cpu::Arm ? 4U : 8U,
       .serial = static_cast<uint32_t>(probes_.size()),
@@ -266,8 +272,9 @@ Status Recorder::prepare(Probe& probe) {
     return Error{probe.site->point + ": " + layout.error().message, layout.error().advice};
   probe.layout = std::move(*layout);
 
-  if (probe.pairs_calls && options.word_size == 4 && probe.site->trigger == Trigger::KernelEntry &&
-      plan_.return_trampoline != 0 && !reads_link_register(planned) && !planned.needs_stack) {
+  if (probe.pairs_calls && options.word_size == 4 &&
+      probe.site->trigger() == Trigger::KernelEntry && plan_.return_trampoline != 0 &&
+      !reads_link_register(planned) && !planned.needs_stack) {
     // Where the kernel hides its addresses, the preserved registers alone tell calls apart.
     const Result<uint64_t> text = anchor("");
     if (text) probe.trampoline = *text + plan_.return_trampoline;
@@ -279,7 +286,7 @@ Status Recorder::prepare(Probe& probe) {
 // register, so it comes before the entries that want to see that and after those that do not.
 Status Recorder::attach_all() {
   const auto turn = [](const Probe& probe) {
-    return probe.trampoline != 0 ? 0 : wire::is_return(probe.site->trigger) ? 1 : 2;
+    return probe.trampoline != 0 ? 0 : probe.site->is_return() ? 1 : 2;
   };
   const auto total = static_cast<uint32_t>(probes_.size());
   uint32_t done = 0;
@@ -288,13 +295,13 @@ Status Recorder::attach_all() {
     for (Probe& probe : probes_) {
       if (turn(probe) != now) continue;
       if (!run_.progress(done++, total)) return Error{"stopped while attaching probes"};
-      if (probe.site->trigger == Trigger::Profile) continue;  // That is the Sampler's.
+      if (probe.site->trigger() == Trigger::Profile) continue;  // That is the Sampler's.
       if (probe.site->is_uprobe()) {
         BOARDTAP_TRY(attach_uprobe(probe));
         continue;
       }
       const Status attached =
-          wire::is_kprobe(probe.site->trigger) ? attach_kprobe(probe) : attach_tracepoint(probe);
+          probe.site->kprobe() ? attach_kprobe(probe) : attach_tracepoint(probe);
       if (attached) continue;
       const bool is_optional = std::ranges::all_of(probe.plan->handlers, [&](uint32_t handler) {
         return plan_.handlers[handler].site.optional;
@@ -350,7 +357,8 @@ Status Recorder::attach_kprobe(Probe& probe) {
 
   std::vector<std::string> events(arguments.size());
   for (size_t step = 0; step < events.size(); step++) {
-    const bool in_order = probe.site->trigger != Trigger::KernelEntry && support_.returns_in_order;
+    const bool in_order =
+        probe.site->trigger() != Trigger::KernelEntry && support_.returns_in_order;
     const size_t i = in_order ? step : events.size() - 1 - step;
     const Result<size_t> defined =
         kprobes_.define(*probe.site, active_returns(plan_, *probe.site), *arguments[i]);
@@ -374,11 +382,9 @@ Status Recorder::attach_kprobe(Probe& probe) {
 
 // Of the uprobes at one address, that which was enabled last runs first.
 Status Recorder::attach_uprobe(Probe& probe) {
-  const Result<wire::UserSite> user = wire::decode<wire::UserSite>(probe.site->user);
-  BOARDTAP_TRY(user);
-  const auto threads = scope_.threads(*user);
+  const auto threads = scope_.threads(*probe.site->user());
   BOARDTAP_TRY(threads);
-  if (!wire::is_stub_trigger(*probe.site)) probe.scope = *threads;  // The patcher has chosen.
+  if (!probe.site->is_stub_trigger) probe.scope = *threads;  // The patcher has chosen.
   // A return has an event for each exit of the function.
   const auto define = [&](const std::string& arguments, const auto& set_up) -> Status {
     const Result<size_t> first = kprobes_.define_in_program(*probe.site, arguments);
@@ -409,7 +415,7 @@ Status Recorder::attach_uprobe(Probe& probe) {
 }
 
 Status Recorder::attach_tracepoint(Probe& probe) {
-  const std::string& event = probe.site->event;
+  const std::string event(probe.site->tracepoint());
   const Result<EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
   sources_[format->id] = {&probe};
@@ -439,15 +445,14 @@ Status Recorder::set_filter(const std::string& event, const std::string& text, b
 Status Recorder::keep_tracepoints_on() {
   std::set<std::string> events;
   for (const wire::Handler& handler : plan_.handlers) {
-    const wire::Site& site = handler.site;
-    if (!wire::is_kprobe(site.trigger) || site.event.empty() || !events.insert(site.event).second) {
-      continue;
-    }
-    const Result<EventFormat> format = instance_.format(site.event);
+    if (!handler.site.kprobe()) continue;
+    const std::string& event = handler.site.kprobe()->tracepoint;
+    if (event.empty() || !events.insert(event).second) continue;
+    const Result<EventFormat> format = instance_.format(event);
     BOARDTAP_TRY(format);
     perf_event_attr attr{.type = PERF_TYPE_TRACEPOINT, .config = format->id};
     tracepoints_.push_back(open_perf_event(attr));
-    if (!tracepoints_.back()) BOARDTAP_TRY(instance_.set_event(site.event, "trigger", "traceon:0"));
+    if (!tracepoints_.back()) BOARDTAP_TRY(instance_.set_event(event, "trigger", "traceon:0"));
   }
   return ok();
 }

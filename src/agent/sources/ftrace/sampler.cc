@@ -186,7 +186,7 @@ Status Sampler::attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size) 
   perf_event_attr attr{};
   attr.type = PERF_TYPE_SOFTWARE;
   attr.config = PERF_COUNT_SW_CPU_CLOCK;
-  attr.sample_period = probe.site->period_ns;
+  attr.sample_period = probe.site->as<wire::Profile>()->period_ns;
   attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_INTR;
   attr.sample_regs_intr = register_mask(probe);
   attr.disabled = 1;

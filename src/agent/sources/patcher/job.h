@@ -19,7 +19,7 @@ struct Identity {
 };
 
 struct Job {
-  wire::UserPlan plan;
+  const wire::StubPlan& plan;
   std::vector<Identity> files;  // For each image: its file, and then its program.
   pid_t target = 0;             // Of -c or -x. With none, every process is probed.
   bool is_command = false;      // The target has yet to call execve.

@@ -77,11 +77,9 @@ void become_patcher(Heartbeat& heartbeat, int kept, int other_kept) {
 
 }  // namespace
 
-Result<std::unique_ptr<Patcher>> Patcher::start(const std::string& stubs, Run& run, bool is_command,
-                                                uint32_t cpus) {
-  Result<wire::UserPlan> plan = wire::decode<wire::UserPlan>(stubs);
-  BOARDTAP_TRY(plan);
-  Job job{.plan = std::move(*plan),
+Result<std::unique_ptr<Patcher>> Patcher::start(const wire::StubPlan& stubs, Run& run,
+                                                bool is_command, uint32_t cpus) {
+  Job job{.plan = stubs,
           .target = static_cast<pid_t>(run.startup(wire::Intrinsic::Target)),
           .is_command = is_command,
           .token = wire::stub_token(static_cast<uint32_t>(::getpid())),

@@ -18,10 +18,10 @@ namespace boardtap::agent::patch {
 
 class Patcher {
  public:
-  // `stubs` is Plan::stubs. It returns once the processes that are running are patched. With
+  // It returns once the processes that are running are patched. With
   // `is_command`, the target has yet to call execve.
-  static Result<std::unique_ptr<Patcher>> start(const std::string& stubs, Run& run, bool is_command,
-                                                uint32_t cpus);
+  static Result<std::unique_ptr<Patcher>> start(const wire::StubPlan& stubs, Run& run,
+                                                bool is_command, uint32_t cpus);
   // Takes the patches out.
   ~Patcher();
 

@@ -33,7 +33,7 @@ class Unwind : public testing::Test, protected FakeEnvironment {
     return *unwind(copy, site_, *this);
   }
 
-  wire::Site site_{.trigger = wire::Trigger::Profile};
+  wire::Site site_{wire::Profile()};
   std::map<uint64_t, FrameRule> rules_ = {
       {0x100, {Role::Ordinary, 0, Base::Sp, 0}},
       {0x200, {Role::Ordinary, 0, Base::Sp, 8, -4, -8}},
