@@ -1,22 +1,31 @@
 // The CPU that this code is compiled for. Only the agent has a use for it.
 #pragma once
 
+// A descriptor that leaves out a field does not compile.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
 #if defined(__arm__)
-#include "arch/arm/cpu.h"
+#include "arch/arm/tracee.h"
 #define BOARDTAP_NATIVE arm
 #define BOARDTAP_COMPAT arm
 #else
 // The workstation's agent probes nothing. It borrows this descriptor, as traits() does.
-#include "arch/arm/cpu.h"
-#include "arch/arm64/cpu.h"
+#include "arch/arm/tracee.h"
+#include "arch/arm64/tracee.h"
 #define BOARDTAP_NATIVE arm64
 #define BOARDTAP_COMPAT arm
 #endif
+#pragma GCC diagnostic pop
 
 namespace boardtap::arch {
 
 inline constexpr const Architecture& kNative = BOARDTAP_NATIVE::kCpu;
 // That of kNative.compat, or kNative again if it has none.
 inline constexpr const Architecture& kNativeCompat = BOARDTAP_COMPAT::kCpu;
+
+// Where there are no compat programs this is a constant, so the agent has no code for a second CPU.
+constexpr const Tracee& tracee(bool is_compat) {
+  return is_compat ? BOARDTAP_COMPAT::kTracee : BOARDTAP_NATIVE::kTracee;
+}
 
 }  // namespace boardtap::arch

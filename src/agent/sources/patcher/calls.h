@@ -32,8 +32,7 @@ struct Call {
     kFutex,
   };
 
-  uint16_t narrow;  // Its numbers, or 0.
-  uint16_t wide;
+  arch::Syscall name;
   uint16_t traits;
   Form form = kNothing;
   uint8_t argument = 0;
@@ -44,9 +43,9 @@ struct Call {
 };
 
 // One with no traits if it is of no interest.
-Call call_numbered(Word number, bool is_wide);
+Call call_numbered(Word number, const arch::Tracee& tracee);
 inline Call call_in(const Registers& registers) {
-  return call_numbered(registers.number(), registers.is_wide());
+  return call_numbered(registers.number(), registers.tracee());
 }
 
 // Whether it is a kMasks call that has been given a mask.

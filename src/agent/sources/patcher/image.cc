@@ -40,8 +40,9 @@ bool is_valid(const StubImage& image) {
   const wire::StubHeader header = header_of(image);
   const uint64_t end = header.patches_offset + uint64_t{header.patches} * sizeof(wire::StubPatch) +
                        uint64_t{header.semaphores} * sizeof(wire::StubSemaphore);
-  return (header.word_size == 4 || header.word_size == sizeof(Word)) && header.patches > 0 &&
-         end <= image.code.size() && header.thunks < image.code.size() &&
+  return (header.word_size == arch::tracee(true).cpu.word_size ||
+          header.word_size == sizeof(Word)) &&
+         header.patches > 0 && end <= image.code.size() && header.thunks < image.code.size() &&
          std::ranges::all_of(image.relocations, [&](const StubRelocation& each) {
            return each.at <= image.code.size() - size_of(each, header);
          });
@@ -55,14 +56,15 @@ std::optional<std::string> relocated(const StubImage& image, Word base, Word bia
     std::memcpy(&value, &code[each.at], size_of(each, header));
     value += each.kind == StubRelocation::Kind::Own ? base : bias;
     if (each.kind == StubRelocation::Kind::Branch) {
-      const bool is_wide = kHasWideThreads && header.word_size == 8;
+      const arch::Tracee& tracee = Stub{base, header}.tracee();
+      const Word reach = tracee.branch_reach;
       const Word from = base + each.at;
       const auto from32 = static_cast<uint32_t>(from | (value & 1));
-      const auto to32 = static_cast<uint32_t>(value & ~Word{1});
-      if (is_wide && value - from + wire::kWideReach >= 2 * Word{wire::kWideReach}) {
+      const auto to32 = static_cast<uint32_t>(arch::code_address(value));
+      if (reach != 0 && value - from + reach >= 2 * reach) {
         return std::nullopt;
       }
-      value = is_wide ? wire::wide_stub_branch(from32, to32) : wire::stub_branch(from32, to32);
+      value = tracee.branch(from32, to32);
     }
     std::memcpy(&code[each.at], &value, size_of(each, header));
   }

@@ -14,11 +14,7 @@
 namespace boardtap::agent::patch {
 namespace {
 
-constexpr int64_t kThumbReach = (16 << 20) - 32;  // A stub goes back to just after a patch.
-constexpr int64_t kWideRoom =
-    int64_t{wire::kWideReach} / 4 * 3;  // The stub's own branches go further.
 constexpr int64_t kLowestAddress = 0x10000;
-constexpr int64_t kHighestNarrowAddress = 0xffff0000;
 constexpr int64_t kStackRoom = 64 << 20;
 constexpr int kHeapField = 47;
 constexpr int kMaxTries = 8;  // Another thread may take the room first.
@@ -30,7 +26,7 @@ Word find_room(const Process& process, int64_t site, int64_t low, int64_t high, 
   const int64_t page = ::getpagesize();
   const int64_t heap = stat_field(process.live_thread(), kHeapField);
   low = (std::max(low, kLowestAddress) + page - 1) / page * page;
-  high = (process.is_wide() ? high : std::min(high, kHighestNarrowAddress)) / page * page;
+  high = std::min(high, process.tracee().highest_address) / page * page;
   int64_t below = 0;
   int64_t free = 0;
   bool has_heap = false;
@@ -58,7 +54,7 @@ Word whole_pages(size_t size) {
 
 Status inject(Tracer& tracer, pid_t tid, Process& process, const wire::StubImage& image,
               Word bias) {
-  const bool is_wide = process.is_wide();
+  const arch::Tracee& tracee = process.tracee();
   Stub stub{0, header_of(image)};
   stub.header.bias = bias;
   const Word data =
@@ -67,11 +63,11 @@ Status inject(Tracer& tracer, pid_t tid, Process& process, const wire::StubImage
   const auto first = static_cast<int64_t>(uint64_t{stub.address_of(patch_of(image, 0))});
   const auto last =
       static_cast<int64_t>(uint64_t{stub.address_of(patch_of(image, stub.header.patches - 1))});
-  const int64_t reach = is_wide ? kWideRoom : kThumbReach;
+  const int64_t reach = tracee.stub_reach;
   const Word detours = prepare_detours(process);
   if (detours == 0) return Error{"the kernel does not let its code be written to"};
-  const auto call = [&](Word narrow, Word wide, const std::array<Word, 6>& arguments) {
-    return tracer.call(process, tid, detours, is_wide ? wide : narrow, arguments);
+  const auto call = [&](arch::Syscall name, const std::array<Word, 6>& arguments) {
+    return tracer.call(process, tid, detours, tracee.number_of(name), arguments);
   };
   const auto check = [](std::optional<long> result) -> Status {
     if (!result) return Error{"none of its threads could be made to map a stub"};
@@ -85,15 +81,16 @@ Status inject(Tracer& tracer, pid_t tid, Process& process, const wire::StubImage
     stub.base = start + data;
     const std::optional<std::string> code = relocated(image, stub.base, bias);
     if (start == 0 || !code) break;
-    const std::optional<long> mapped =  // mmap
-        call(192, 222, {start, size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, ~Word{0}});
+    const std::optional<long> mapped =
+        call(arch::Syscall::Mmap,
+             {start, size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, ~Word{0}});
     BOARDTAP_TRY(check(mapped));
-    const Word got = static_cast<Word>(mapped.value_or(0)) & (is_wide ? ~Word{0} : UINT32_MAX);
+    const Word got = tracee.as_word(static_cast<Word>(mapped.value_or(0)));
     if (got != start) {
-      BOARDTAP_TRY(check(call(91, 215, {got, size})));  // munmap
+      BOARDTAP_TRY(check(call(arch::Syscall::Munmap, {got, size})));
       continue;
     }
-    BOARDTAP_TRY(check(call(125, 226, {start, data, PROT_READ | PROT_WRITE})));  // mprotect
+    BOARDTAP_TRY(check(call(arch::Syscall::Mprotect, {start, data, PROT_READ | PROT_WRITE})));
     // The magic number goes last, since it says that the stub is whole.
     if (!process.write(stub.base + 4, code->data() + 4, code->size() - 4) ||
         !process.write(stub.base, wire::kStubMagic)) {
@@ -102,7 +99,7 @@ Status inject(Tracer& tracer, pid_t tid, Process& process, const wire::StubImage
     process = Process(process.pid());
     return ok();
   }
-  return Error{"it has no free memory within " + std::to_string((reach >> 20) + (is_wide ? 0 : 1)) +
+  return Error{"it has no free memory within " + std::to_string(((reach - 1) >> 20) + 1) +
                " MB of the probed code"};
 }
 

@@ -22,10 +22,6 @@ using wire::StubState;
 using Patched = Process::Patched;
 
 constexpr Word kMaxStackSearched = 256 << 10;
-constexpr uint32_t kModeMask = 0x1f;
-constexpr uint32_t kUserMode = 0x10;
-constexpr uint32_t kSystemCall = 0xef000000;
-constexpr uint32_t kNoOperation = 0xe1a00000;
 constexpr int kMaxSweeps = 5;
 constexpr int kSweepPauseMs = 20;
 
@@ -53,18 +49,20 @@ void set_triggers(const Process& process, const Stub& stub, uint32_t instruction
 // A thread that is between two of the instructions that a branch replaces goes on in the stub.
 template <class Number>
 bool leave_middle(const Stub& stub, const std::vector<StubPatch>& middles, Number& pc,
-                  Number& cpsr) {
-  if ((cpsr & (kModeMask | kThumbState)) != (kUserMode | kThumbState)) return false;
+                  Number& status) {
+  Word moved = status;
+  if (!stub.tracee().leave_middle(moved)) return false;
   for (const StubPatch& patch : middles) {
     if (stub.address_of(patch) + 2 != pc) continue;
     pc = static_cast<Number>(stub.base + patch.middle);
-    cpsr &= ~Number{kIfThenState};
+    status = static_cast<Number>(moved);
     return true;
   }
   return false;
 }
 
-// So does one that a signal handler will return to: its pc and cpsr are side by side on the stack.
+// So does one that a signal handler will return to: its pc and status are side by side on the
+// stack.
 bool move_threads(Tracer& tracer, const Process& process, const Stub& stub) {
   std::vector<StubPatch> middles = process.patches_of(stub);
   std::erase_if(middles, [](const StubPatch& patch) { return patch.middle == 0; });
@@ -73,8 +71,9 @@ bool move_threads(Tracer& tracer, const Process& process, const Stub& stub) {
   for (const pid_t tid : tracer.stopped()) {
     Registers now;
     if (!get_registers(tid, now)) continue;
-    if (leave_middle(stub, middles, now.pc, now.status) && !set_registers(tid, now)) return false;
-    stacks.push_back(now.sp);
+    if (leave_middle(stub, middles, now.pc(), now.status()) && !set_registers(tid, now))
+      return false;
+    stacks.push_back(now.sp());
   }
   for (Word sp : stacks) {
     sp &= ~Word{3};
@@ -135,7 +134,7 @@ Status restore(Tracer& tracer, const Process& process, const Stub& stub) {
 }
 
 Error changed(const StubImage& image, const StubPatch& patch) {
-  return {"its code at " + hexadecimal(patch.address & ~1U) + " in " + image.path +
+  return {"its code at " + hexadecimal(arch::code_address(patch.address)) + " in " + image.path +
           " has been changed, as by a debugger or another run of boardtap"};
 }
 
@@ -157,7 +156,7 @@ bool sweep_one(Tracer& tracer, pid_t pid, bool& has_restored) {
     }
   }
   if (has_patches || (has_guard && !is_guard_wanted(process, true))) {
-    if (process.is_wide() || tracer.hold(process)) {
+    if (process.tracee().patches_atomically || tracer.hold(process)) {
       has_restored |= static_cast<bool>(take_out(tracer, process, true));
     }
     tracer.release();
@@ -173,7 +172,7 @@ Status switch_on(Process& process, Stub& stub, const StubImage& image, uint32_t 
   link_stubs(process);
   // The first write to a page copies it, and may have to read it from storage.
   uint32_t page = UINT32_MAX;
-  for (uint32_t i = 0; i < stub.header.patches && !process.is_wide(); i++) {
+  for (uint32_t i = 0; i < stub.header.patches && !process.tracee().patches_atomically; i++) {
     const StubPatch patch = patch_of(image, i);
     const uint32_t before = std::exchange(page, patch.address / wire::kSmallestPage);
     if (page != before && process.word(stub.address_of(patch)) == patch.original) {
@@ -182,7 +181,7 @@ Status switch_on(Process& process, Stub& stub, const StubImage& image, uint32_t 
   }
   if (image.is_guard) return ok();
   if (process.patched(stub) == Patched::None) change_semaphores(process, stub, 1, is_own);
-  set_triggers(process, stub, kSystemCall);
+  set_triggers(process, stub, stub.tracee().trap_instruction);
   stub.state.token = token;
   stub.state.owner = own_id();
   process.write(stub.state_at(0), &stub.state, offsetof(StubState, calls));
@@ -225,8 +224,8 @@ void switch_off(const Process& process, Stub& stub) {
 bool silence(Process& process) {
   bool was_on = false;
   for (const Stub& stub : process.stubs()) {
-    if (stub.is_wide() || stub.header.is_guard != 0) continue;
-    set_triggers(process, stub, kNoOperation);
+    if (stub.tracee().cpu.has_uprobes || stub.header.is_guard != 0) continue;
+    set_triggers(process, stub, stub.tracee().nop_instruction);
     if (stub.state.owner != own_id() || stub.state.token == 0) continue;
     process.write(stub.state_at(offsetof(StubState, token)), uint32_t{0});
     was_on = true;

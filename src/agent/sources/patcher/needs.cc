@@ -23,9 +23,9 @@ bool is_for(const StubImage& image, pid_t pid, bool is_in_target) {
   return !image.is_guard && (is_named(image, pid) || (is_in_target && !image.is_only_for_pids));
 }
 
-class Survey {
+class NeedsFinder {
  public:
-  Survey(const Job& job, Process& process) : job_(job), process_(process) {}
+  NeedsFinder(const Job& job, Process& process) : job_(job), process_(process) {}
 
   Needs run(bool is_in_target) && {
     const std::string* served = nullptr;
@@ -99,8 +99,8 @@ class Survey {
       const bool may_be =
           mapping.inode == file.inode || is_namesake || (image.is_guard && !image.build_id.empty());
       if (!may_be || into >= mapping.end - mapping.start) continue;
-      Word bias = static_cast<Word>(mapping.start + into) - (patch_of(image, 0).address & ~1U);
-      if (!process_.is_wide()) bias = static_cast<uint32_t>(bias);
+      const Word bias = process_.tracee().as_word(static_cast<Word>(mapping.start + into) -
+                                                  arch::code_address(patch_of(image, 0).address));
       if (!is_same_build(image, mapping, bias)) continue;
       has_any = true;
       found_.push_back(mapping.inode);
@@ -162,7 +162,7 @@ bool is_named(const Job& job, pid_t pid) {
 }
 
 Needs needs_of(const Job& job, Process& process, bool is_in_target) {
-  return process.mappings().empty() ? Needs() : Survey(job, process).run(is_in_target);
+  return process.mappings().empty() ? Needs() : NeedsFinder(job, process).run(is_in_target);
 }
 
 }  // namespace boardtap::agent::patch

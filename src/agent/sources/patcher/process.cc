@@ -34,7 +34,7 @@ Process::Process(pid_t pid)
       memory_(::open(in_proc(live_thread_, "mem").c_str(), O_RDWR | O_CLOEXEC)),
       mappings_(process::read_mappings(static_cast<uint32_t>(live_thread_))) {
   for (const process::Mapping& mapping : mappings_) {
-    is_wide_ |= mapping.start > UINT32_MAX;
+    is_compat_ &= mapping.start <= UINT32_MAX;
     if (!mapping.is_executable || !mapping.path.empty()) continue;
     Stub stub{static_cast<Word>(mapping.start)};
     if (read(stub.base, stub.header) && stub.header.magic == wire::kStubMagic &&

@@ -21,18 +21,18 @@ struct Stub {
   wire::StubHeader header{};
   wire::StubState state{};
 
-  bool is_wide() const { return kHasWideThreads && header.word_size == 8; }
+  const arch::Tracee& tracee() const { return arch::tracee(header.word_size != sizeof(Word)); }
   Word bias() const { return static_cast<Word>(header.bias); }
   Word state_at(size_t offset) const { return base - (sizeof state - offset); }
   // Of a link address.
-  Word address_of(uint32_t link) const {
-    return is_wide() ? link + bias() : static_cast<uint32_t>(link + bias());
+  Word address_of(uint32_t link) const { return tracee().as_word(link + bias()); }
+  Word address_of(const wire::StubPatch& patch) const {
+    return address_of(arch::code_address(patch.address));
   }
-  Word address_of(const wire::StubPatch& patch) const { return address_of(patch.address & ~1U); }
   uint32_t branch_of(const wire::StubPatch& patch) const {
     const auto from = static_cast<uint32_t>(address_of(patch.address));
     const auto to = static_cast<uint32_t>(base + patch.entry);
-    return is_wide() ? wire::wide_stub_branch(from, to) : wire::stub_branch(from, to);
+    return tracee().branch(from, to);
   }
 };
 
@@ -45,8 +45,8 @@ class Process {
 
   pid_t pid() const { return pid_; }
   pid_t live_thread() const { return live_thread_; }
-  bool is_wide() const { return kHasWideThreads && is_wide_; }
-  Word word_size() const { return is_wide() ? 8 : 4; }
+  const arch::Tracee& tracee() const { return arch::tracee(is_compat_); }
+  Word word_size() const { return tracee().cpu.word_size; }
   std::vector<uint32_t> threads() const;  // As they are now.
   const std::vector<process::Mapping>& mappings() const { return mappings_; }
   const process::Mapping* mapping_at(Word address) const;
@@ -81,7 +81,7 @@ class Process {
  private:
   pid_t pid_;
   pid_t live_thread_;
-  bool is_wide_ = false;
+  bool is_compat_ = true;  // All its mappings are below 4 GB.
   Fd memory_;
   std::vector<process::Mapping> mappings_;
   std::vector<Stub> stubs_;

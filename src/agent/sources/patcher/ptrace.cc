@@ -8,18 +8,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/file.h"
 
 namespace boardtap::agent::patch {
-namespace {
-
-// NT_PRSTATUS
-using Narrow = uint32_t[18];
-using Wide = uint64_t[34];
-
-}  // namespace
-
 long trace(int request, pid_t tid, uintptr_t address, uintptr_t data) {
   return ::syscall(SYS_ptrace, request, tid, address, data);
 }
@@ -33,34 +26,29 @@ size_t copy_registers(int request, pid_t tid, int set, void* bytes, size_t size)
   return trace(request, tid, static_cast<uintptr_t>(set), &buffer) == 0 ? buffer.iov_len : 0;
 }
 
+// The size of the set tells a compat thread.
 bool get_registers(pid_t tid, Registers& registers) {
-  union {
-    Narrow narrow;
-    Wide wide;
-  } all{};
-  const size_t size = copy_registers(PTRACE_GETREGSET, tid, NT_PRSTATUS, &all, sizeof all);
-  if (kHasWideThreads && size == sizeof all.wide) {
-    registers = {{}, Word(all.wide[31]), Word(all.wide[32]), Word(all.wide[33]), 0, true};
-    std::copy_n(all.wide, 31, registers.r);
-    return true;
+  const auto size_of = [](const arch::Tracee& each) {
+    return size_t{each.register_words} * each.cpu.word_size;
+  };
+  char bytes[sizeof registers.r] = {};
+  const size_t size = copy_registers(PTRACE_GETREGSET, tid, NT_PRSTATUS, bytes, sizeof bytes);
+  registers = {.is_compat = size != size_of(arch::tracee(false))};
+  const arch::Tracee& tracee = registers.tracee();
+  for (size_t i = 0; i < tracee.register_words; i++) {
+    std::memcpy(&registers.r[i], &bytes[i * tracee.cpu.word_size], tracee.cpu.word_size);
   }
-  registers = {{}, all.narrow[13], all.narrow[15], all.narrow[16], all.narrow[17], false};
-  std::copy_n(all.narrow, 15, registers.r);
-  return size == sizeof all.narrow;
+  return size == size_of(tracee);
 }
 
 bool set_registers(pid_t tid, const Registers& registers) {
-  if (registers.is_wide()) {
-    Wide all;
-    std::ranges::copy(std::initializer_list<Word>{registers.sp, registers.pc, registers.status},
-                      std::copy_n(registers.r, 31, all));
-    return copy_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, all, sizeof all) != 0;
+  const arch::Tracee& tracee = registers.tracee();
+  char bytes[sizeof registers.r];
+  size_t size = 0;
+  for (size_t i = 0; i < tracee.register_words; i++, size += tracee.cpu.word_size) {
+    std::memcpy(&bytes[size], &registers.r[i], tracee.cpu.word_size);
   }
-  Narrow all;
-  std::ranges::copy(std::initializer_list<Word>{registers.sp, registers.link(), registers.pc,
-                                                registers.status, registers.first_argument},
-                    std::copy_n(registers.r, 13, all));
-  return copy_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, all, sizeof all) != 0;
+  return copy_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, bytes, size) != 0;
 }
 
 std::string in_proc(pid_t id, const char* name) {

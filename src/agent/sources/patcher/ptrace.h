@@ -8,12 +8,11 @@
 #include <cstdint>
 #include <string>
 
+#include "arch/native.h"
+
 namespace boardtap::agent::patch {
 
-// An address of the board's. The agent has its kernel's word size.
-using Word = unsigned long;
-// A wide thread runs AArch64 code. The agent of a 32-bit kernel is built without what they need.
-inline constexpr bool kHasWideThreads = sizeof(Word) == 8;
+using arch::Word;
 
 // A stop is its signal, and above that its event.
 inline constexpr int kCallStop = SIGTRAP | 0x80;
@@ -21,26 +20,25 @@ inline constexpr int kInterruptStop = SIGTRAP | PTRACE_EVENT_STOP << 8;
 constexpr int event_of(int stop) { return stop >> 8; }
 constexpr int signal_of(int stop) { return stop < 0x80 ? stop : 0; }
 
-inline constexpr uint32_t kThumbState = 0x20;
-inline constexpr uint32_t kIfThenState = 0x0600fc00;
-
+// A thread's registers, as words of its pt_regs.
 struct Registers {
-  Word r[31];  // A 32-bit thread has r0 to r14, less r13.
-  Word sp;
-  Word pc;
-  Word status;
-  Word first_argument;  // Of the system call that a 32-bit thread is in, or else UINT32_MAX.
-  bool wide;
+  Word r[arch::kMaxRegisterWords];
+  bool is_compat;
 
-  bool is_wide() const { return kHasWideThreads && wide; }
-  bool is_thumb() const { return !is_wide() && (status & kThumbState) != 0; }
-  Word link() const { return r[is_wide() ? 30 : 14]; }
+  const arch::Tracee& tracee() const { return arch::tracee(is_compat); }
+  Word& sp() { return r[tracee().cpu.registers.sp]; }
+  Word sp() const { return r[tracee().cpu.registers.sp]; }
+  Word& pc() { return r[tracee().cpu.registers.pc]; }
+  Word pc() const { return r[tracee().cpu.registers.pc]; }
+  Word& status() { return r[tracee().cpu.registers.status]; }
+  Word status() const { return r[tracee().cpu.registers.status]; }
+  Word link() const { return r[tracee().cpu.registers.lr]; }
   // The rest speak of a system call.
-  Word& number() { return r[is_wide() ? 8 : 7]; }
-  Word number() const { return r[is_wide() ? 8 : 7]; }
-  long result() const { return is_wide() ? static_cast<long>(r[0]) : static_cast<int32_t>(r[0]); }
-  Word call_size() const { return is_thumb() ? 2 : 4; }
-  bool is_exit() const { return r[is_wide() ? 7 : 12] == 1; }  // Only at a kCallStop.
+  Word& number() { return r[tracee().cpu.system_call.number_register]; }
+  Word number() const { return r[tracee().cpu.system_call.number_register]; }
+  long result() const { return is_compat ? static_cast<int32_t>(r[0]) : static_cast<long>(r[0]); }
+  Word call_size() const { return tracee().call_size(status()); }
+  bool is_exit() const { return r[tracee().exit_register] == 1; }  // Only at a kCallStop.
 };
 
 long trace(int request, pid_t tid, uintptr_t address = 0, uintptr_t data = 0);

@@ -516,11 +516,11 @@ std::optional<long> Tracer::call(const Process& process, pid_t tid, Word code, W
   if (!has_own_mask(detour.before) && trace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) == 0) {
     detour.mask = &mask;
   }
-  // A system call clears what SVE adds to the vector registers.
-  std::string vectors(process.is_wide() ? kMaxVectorStateSize : 0, '\0');
-  if (process.is_wide()) {
+  const int vector_set = process.tracee().vector_set;
+  std::string vectors(vector_set != 0 ? kMaxVectorStateSize : 0, '\0');
+  if (vector_set != 0) {
     vectors.resize(
-        copy_registers(PTRACE_GETREGSET, tid, NT_ARM_SVE, vectors.data(), vectors.size()));
+        copy_registers(PTRACE_GETREGSET, tid, vector_set, vectors.data(), vectors.size()));
   }
   if (!detour.start(tid, process)) return std::nullopt;
   const uint64_t all = UINT64_MAX;
@@ -544,10 +544,10 @@ std::optional<long> Tracer::call(const Process& process, pid_t tid, Word code, W
     if (get_registers(tid, now)) result = now.result();
     if (!halt(tid, kLongTimeout, nullptr)) return std::nullopt;
   }
-  if (!get_registers(tid, now) || now.pc - code > 4) return std::nullopt;
+  if (!get_registers(tid, now) || now.pc() - code > 4) return std::nullopt;
   if (detour.mask != nullptr) trace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask);
   if (!vectors.empty()) {
-    copy_registers(PTRACE_SETREGSET, tid, NT_ARM_SVE, vectors.data(), vectors.size());
+    copy_registers(PTRACE_SETREGSET, tid, vector_set, vectors.data(), vectors.size());
   }
   if (!set_registers(tid, detour.before)) return std::nullopt;
   return halt(tid, kLongTimeout, nullptr) ? result : std::nullopt;

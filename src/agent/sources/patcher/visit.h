@@ -46,7 +46,7 @@ class Visit {
 
  private:
   Step arrive(int stop, const Registers& now);
-  bool is_in_loader(const Registers& now) const { return now.pc - loader_ < loader_size_; }
+  bool is_in_loader(const Registers& now) const { return now.pc() - loader_ < loader_size_; }
 
   pid_t pid_;
   pid_t tid_;

@@ -1,6 +1,5 @@
 #include "agent/sources/patcher/waits.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/socket.h>
@@ -22,16 +21,12 @@
 namespace boardtap::agent::patch {
 namespace {
 
-constexpr Word kMaxSignalFrameSize = 1024;
-constexpr Word kSmallestWideFrame = 4096;
-constexpr Word kMaxWideFrameSize = 8192;
 constexpr Word kMaxParts = 1024;  // Of a vector.
 constexpr size_t kMaxPartsLeft = 256;
 constexpr int kCpuField = 39;
 
 bool is_call(uint32_t word, const Registers& now) {
-  if (now.is_wide()) return word == 0xd4000001;
-  return now.is_thumb() ? (word & 0xffff) == 0xdf00 : (word & 0x0fffffff) == 0x0f000000;
+  return now.tracee().is_call(word, now.status());
 }
 
 Word peek_word(pid_t tid, Word address) {
@@ -53,24 +48,25 @@ bool has_handler_due(pid_t tid, int stop) {
 // Whether the registers are those that a signal frame just below the stack pointer holds. An older
 // frame may match, but then the program has had EINTR at this very place before.
 bool has_signal_frame(pid_t tid, const Registers& now) {
-  for (Word below = kSmallestWideFrame; now.is_wide() && below <= kMaxWideFrameSize; below += 8) {
-    const Word at = (now.sp & ~Word{7}) - below;
-    if (peek_word(tid, at) == now.sp && peek_word(tid, at + 8) == now.pc) return true;
-  }
-  for (Word below = 12; !now.is_wide() && below <= kMaxSignalFrameSize; below += 4) {
-    const Word at = (now.sp & ~Word{3}) - below;
-    if (peek(tid, at) == now.sp && peek(tid, at + 4) == now.link() && peek(tid, at + 8) == now.pc) {
-      return true;
-    }
+  const arch::Tracee& tracee = now.tracee();
+  const arch::RegisterNumbers& numbers = tracee.cpu.registers;
+  const Word size = tracee.cpu.word_size;
+  for (Word below = tracee.nearest_signal_frame; below <= tracee.farthest_signal_frame;
+       below += size) {
+    Word at = now.sp() / size * size - below;
+    uint32_t number = numbers.sp;
+    for (; number <= numbers.pc && tracee.as_word(peek_word(tid, at)) == now.r[number]; at += size)
+      number++;
+    if (number > numbers.pc) return true;
   }
   return false;
 }
 
 // A return from a signal handler brings back the registers of a call that the signal did end.
 bool has_left_handler(pid_t tid, const Registers& now) {
-  if (now.is_wide() || !shows_call_numbers()) return has_signal_frame(tid, now);
-  const std::string call = read_proc(tid, "syscall");
-  return call.starts_with("119 ") || call.starts_with("173 ");  // sigreturn and rt_sigreturn
+  if (!now.tracee().shows_sigreturn || !shows_call_numbers()) return has_signal_frame(tid, now);
+  const Word number = std::strtoul(read_proc(tid, "syscall").c_str(), nullptr, 10);
+  return now.tracee().syscall_numbered(number) == arch::Syscall::Sigreturn;
 }
 
 // From Linux 5.3, ptrace gives the arguments of a call at a stop whose siginfo says seccomp.
@@ -91,18 +87,20 @@ std::optional<Word> first_argument_by_syscall_info(pid_t tid, const Registers& n
   return static_cast<Word>(arguments[0]);
 }
 
-// The result has replaced it, and the registers that ptrace shows keep only a 32-bit thread's. On
-// older kernels, /proc shows a wide one's while that counts as being in a call.
+// The result has replaced it, and only some CPUs keep it among the registers that ptrace shows. On
+// older kernels, /proc shows it while the thread counts as being in a call.
 std::optional<Word> first_argument_of(pid_t tid, const Registers& now) {
-  if (!now.is_wide()) {
-    return now.first_argument != UINT32_MAX ? std::optional(now.first_argument) : std::nullopt;
+  const arch::Tracee& tracee = now.tracee();
+  if (tracee.shows_first_argument()) {
+    const Word first = now.r[tracee.cpu.system_call.saved_first_argument];
+    return first != tracee.as_word(~Word{0}) ? std::optional(first) : std::nullopt;
   }
   if (const std::optional<Word> first = first_argument_by_syscall_info(tid, now)) return first;
   auto number = static_cast<int>(now.number());
-  copy_registers(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number, sizeof number);
+  copy_registers(PTRACE_SETREGSET, tid, tracee.call_number_set, &number, sizeof number);
   const std::string text = read_proc(tid, "syscall");
   const std::string start = std::to_string(std::exchange(number, -1)) + " ";
-  copy_registers(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number, sizeof number);
+  copy_registers(PTRACE_SETREGSET, tid, tracee.call_number_set, &number, sizeof number);
   if (!text.starts_with(start)) return std::nullopt;
   const auto shown = static_cast<Word>(std::strtoull(&text[start.size()], nullptr, 0));
   return shown != now.r[0] ? std::optional(shown) : std::nullopt;
@@ -110,7 +108,7 @@ std::optional<Word> first_argument_of(pid_t tid, const Registers& now) {
 
 // `after` is at the instruction that follows the call.
 bool is_same_call(const std::optional<Sleep>& sleep, const Registers& after) {
-  return sleep && sleep->pc == after.pc && sleep->sp == after.sp &&
+  return sleep && sleep->pc == after.pc() && sleep->sp == after.sp() &&
          (!sleep->call || std::equal(sleep->arguments + 1, sleep->arguments + 6, after.r + 1));
 }
 
@@ -139,7 +137,7 @@ void shorten_timeout(const Process& process, const Call& call, int64_t waited, R
     if (whole > 0) timeout = static_cast<Word>(std::max<int64_t>(whole - waited / kMillisecond, 0));
     return;
   }
-  const size_t size = call.form == Call::kTimespec64 || again.is_wide() ? 8 : 4;
+  const size_t size = call.form == Call::kTimespec64 ? 8 : again.tracee().cpu.word_size;
   int64_t seconds = 0;
   int32_t fraction = 0;
   if (!process.read(timeout, &seconds, size) || !process.read(timeout + size, fraction) ||
@@ -148,7 +146,7 @@ void shorten_timeout(const Process& process, const Call& call, int64_t waited, R
   }
   const int64_t left = std::max<int64_t>(seconds * kSecond + fraction - waited, 0);
   const int64_t parts[] = {left / kSecond, left % kSecond};
-  const Word copy = again.sp - kScratchSize;
+  const Word copy = again.sp() - kScratchSize;
   if (process.write(copy, &parts[0], size) && process.write(copy + size, &parts[1], size)) {
     timeout = copy;
   }
@@ -206,7 +204,7 @@ bool copy_rest(const Process& process, const Call& call, Word done, Detour& deto
   }
   if (rest.empty() || rest.size() > 2 * kMaxPartsLeft) return false;
   detour.data_size = (rest.size() + kHeaderWords + 1) * process.word_size();
-  const Word copy = again.sp - kScratchSize - detour.data_size;
+  const Word copy = again.sp() - kScratchSize - detour.data_size;
   address = copy;
   count = rest.size() / 2;
   if (is_message) {
@@ -234,15 +232,14 @@ void finish_transfer(pid_t tid, const Call& call, Detour detour, bool was_asleep
   if (detour.code != 0) detour.start(tid, process);
 }
 
-std::optional<Sleep> shown_sleep(pid_t tid, bool is_wide) {
+std::optional<Sleep> shown_sleep(pid_t tid, const arch::Tracee& tracee) {
   std::string text = read_proc(tid, "syscall");
   if (text[0] < '0' || text[0] > '9') return std::nullopt;
   char* rest = text.data();
   const auto next = [&] {
-    const auto number = static_cast<Word>(std::strtoull(rest, &rest, 0));
-    return is_wide ? number : static_cast<uint32_t>(number);
+    return tracee.as_word(static_cast<Word>(std::strtoull(rest, &rest, 0)));
   };
-  Sleep sleep{call_numbered(next(), is_wide)};
+  Sleep sleep{call_numbered(next(), tracee)};
   for (Word& argument : sleep.arguments) argument = next();
   sleep.sp = next();
   sleep.pc = next();
@@ -268,12 +265,10 @@ bool shows_call_numbers() {
 }
 
 std::optional<Sleep> sleep_of(pid_t tid, const Process& process) {
-  std::optional<Sleep> sleep = shown_sleep(tid, process.is_wide());
+  std::optional<Sleep> sleep = shown_sleep(tid, process.tracee());
   if (!sleep || shows_call_numbers()) return sleep;
   sleep->call.reset();
-  const uint32_t before = process.word(sleep->pc - 4);
-  const bool follows_call = before >> 16 == 0xdf00 || (before & 0x0fffffff) == 0x0f000000;
-  return follows_call ? sleep : std::nullopt;
+  return process.tracee().ends_with_call(process.word(sleep->pc - 4)) ? sleep : std::nullopt;
 }
 
 // The scheduler notes when each thread last ran. Its clocks drift apart, so this goes to that CPU.
@@ -309,9 +304,9 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
       now.result() > 0 && call.form >= Call::kBytes && call.form <= Call::kMessage;
   if (!call.is(Call::kFragile) || (!has_failed && !may_be_short)) return;
   Registers again = now;
-  again.pc -= now.call_size();
+  again.pc() -= now.call_size();
   const bool was_asleep = is_same_call(sleep, now);
-  if (!is_call(peek(tid, again.pc), now) || has_handler_due(tid, stop) ||
+  if (!is_call(peek(tid, again.pc()), now) || has_handler_due(tid, stop) ||
       (!was_asleep && has_left_handler(tid, now))) {
     return;
   }
@@ -323,7 +318,7 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
   }
   set_registers(tid, again);
   if (!was_asleep || sleep->since == 0 || !call.is_timed()) return;
-  if (const Process process(tid); may_change_registers(process, now.pc)) {
+  if (const Process process(tid); may_change_registers(process, now.pc())) {
     shorten_timeout(process, call, monotonic_ns() - sleep->since, again);
     set_registers(tid, again);
   }
@@ -331,18 +326,18 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
 
 bool resume_wait(pid_t tid, const std::optional<Sleep>& sleep) {
   Registers now;
-  if (!get_registers(tid, now) || !is_call(peek(tid, now.pc), now)) return true;
+  if (!get_registers(tid, now) || !is_call(peek(tid, now.pc()), now)) return true;
   const Call call = call_in(now);
   const bool has_signal = has_handler_due(tid, 0);
   Registers after = now;
-  after.pc += now.call_size();
+  after.pc() += now.call_size();
   if (call.is(Call::kEndsForSignal) && has_signal) {
     after.r[0] = static_cast<Word>(-EINTR);
     return set_registers(tid, after);
   }
   if (is_same_call(sleep, after) && has_rest_in_kernel(call, now) &&
-      may_change_registers(Process(tid), now.pc)) {
-    now.number() = now.is_wide() ? 128 : 0;  // restart_syscall
+      may_change_registers(Process(tid), now.pc())) {
+    now.number() = now.tracee().number_of(arch::Syscall::RestartSyscall);
     set_registers(tid, now);
   }
   return !has_signal || !is_same_call(sleep, after) || has_own_mask(now);

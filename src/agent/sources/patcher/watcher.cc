@@ -178,13 +178,12 @@ class Patching {
   // A failure with `needs.obstacle` is for good.
   Status patch(Process& process, const Visit* visit, Needs& needs) {
     const auto check = [&]() -> Status {
-      if (!process.is_wide() && is_confined(process)) needs.obstacle = kConfined;
+      if (!process.tracee().cpu.has_uprobes && is_confined(process)) needs.obstacle = kConfined;
       return needs.obstacle.empty() ? ok() : Error{needs.obstacle};
     };
     BOARDTAP_TRY(check());
     BOARDTAP_TRY(add_stubs(process, visit, needs));
-    // No other thread can be in a file that is being loaded. One write changes a 64-bit
-    // instruction.
+    // No other thread can be in a file that is being loaded.
     bool needs_hold = false;
     for (const Needs::Install& each : needs.installs) {
       Stub* stub = find_stub(process, *each.image, each.bias);
@@ -197,7 +196,7 @@ class Patching {
     }
     // From here on, the catchers would find the stubs.
     BOARDTAP_TRY(check());
-    if (needs_hold && !process.is_wide()) BOARDTAP_TRY(tracer_.hold(process));
+    if (needs_hold && !process.tracee().patches_atomically) BOARDTAP_TRY(tracer_.hold(process));
     if (needs_hold) BOARDTAP_TRY(take_out(tracer_, process, false));
     for (const Needs::Install& each : needs.installs) {
       const Stub& stub = *find_stub(process, *each.image, each.bias);
@@ -248,7 +247,7 @@ class Patching {
       return false;
     }
     // Its stubs make no system call, and the agent follows the files that have uprobes.
-    if (process.is_wide()) needs.unguarded = needs.other_build = "";
+    if (process.tracee().cpu.has_uprobes) needs.unguarded = needs.other_build = "";
     tell_of_gaps(pid, needs);
     if (needs.installs.empty() && needs.obstacle.empty()) {
       if (is_retry) troubles_.settle(pid);
@@ -268,7 +267,7 @@ class Patching {
     if (waits_for_guard(process, visit, needs)) return false;
     const Status status = patch(process, visit, needs);
     if (!needs.obstacle.empty() && !process.stubs().empty() &&
-        (process.is_wide() || tracer_.hold(process))) {
+        (process.tracee().patches_atomically || tracer_.hold(process))) {
       (void)take_out(tracer_, process, true);
     }
     tracer_.release();
