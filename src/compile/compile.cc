@@ -298,8 +298,8 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
       return compiled;
     } catch (const lang::ScriptError& other) {
       lang::Diagnostic both = beyond.diagnostic();
-      both.notes.push_back(std::string("the capture engine cannot run the script in its place: ") +
-                           other.what());
+      both.notes.push_back(
+          std::string("the capture engine (ftrace) cannot run the script either: ") + other.what());
       throw lang::ScriptError(std::move(both));
     }
   }

@@ -106,7 +106,7 @@ class Finder {
     if (!seen.empty()) return finish();
     if (all.empty()) {
       return no_match(program_.path() + " has no markers",
-                      {"<sys/sdt.h> has the macros that make them"});
+                      {"USDT markers are defined with the macros in <sys/sdt.h>"});
     }
     return no_match(fmt::format("{} has no {}", program_.path(), lang::to_string(rest_)),
                     did_you_mean(near.best()));
@@ -132,13 +132,14 @@ class Finder {
     for (const Symbol& chooser : file_.indirect_functions()) {
       if (!matches(chooser)) continue;
       if (chooser.name.find("gettimeofday") != std::string_view::npos) {
-        refuse(name_of(chooser.name), "it chooses the vDSO, which is in no file");
+        refuse(name_of(chooser.name), "it is an IFUNC that selects the vDSO, which is not a file");
         continue;
       }
       const std::vector<Symbol> chosen = implementations_of(file_, chooser);
       std::ranges::for_each(chosen, add);
       if (!chosen.empty()) continue;
-      refuse(name_of(chooser.name), "it is an IFUNC, and its code does not show what it chooses");
+      refuse(name_of(chooser.name),
+             "it is an IFUNC, and its resolver does not show which functions it selects");
     }
     std::vector<Symbol> functions;
     for (const auto& [address, symbol] : found) {
@@ -216,7 +217,7 @@ class Finder {
     site->symbol = function.name;
     site->suffix = suffix;
     if (!is_wild_ && !is_return && loops_to_entry(file_, function)) {
-      result_.warn(name + " loops back to its first instruction, so each round is also a hit");
+      result_.warn(name + " loops back to its first instruction, so each iteration is also a hit");
     }
   }
 

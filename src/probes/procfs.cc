@@ -40,7 +40,7 @@ Match match(const lang::ProbePoint& point, const Context& /*context*/) {
   }
   if (file.name != kInputBytes && file.name != kInputLines) return match_of(point, std::move(file));
   if (!file.is_written) {
-    return no_match(fmt::format("the name {} is kept for input probes", file.name));
+    return no_match(fmt::format("the name {} is reserved for input probes", file.name));
   }
   return match_of(point, wire::StandardInput{.by_line = file.name == kInputLines});
 }

@@ -58,7 +58,7 @@ std::vector<std::shared_ptr<Tracepoint>> Tracepoint::inlined_copies(
     const symbols::Symbol& function) const {
   symbols::Kernel& image = kernel_.image_at(function.offset);
   const symbols::DebugInfo& info =
-      image.debug_info("finding all its sites with no raw tracepoints");
+      image.debug_info("finding all its sites without BPF raw tracepoints");
   const symbols::SourcePattern pattern{std::string(function.name)};
   std::vector<std::shared_ptr<Tracepoint>> copies;
   for (const symbols::Spot& spot : symbols::SourceSearch(info, pattern).inlined_calls()) {
@@ -89,7 +89,7 @@ Tracepoint::Variables Tracepoint::carried_by(const symbols::TracepointCarrier& c
 }
 
 Tracepoint::Variables Tracepoint::find_arguments() const {
-  if (as_event_) throw Unreadable(Reason::NoDebugInfo, "kernel.event asks for them");
+  if (as_event_) throw Unreadable(Reason::NoDebugInfo, "kernel.event always uses the fields");
   kernel_.types("reading its arguments");
   std::optional<Unreadable> first_failure;
   for (const auto& carrier : symbols::tracepoint_carriers(kernel_, event_.name)) {
@@ -99,7 +99,8 @@ Tracepoint::Variables Tracepoint::find_arguments() const {
       if (!first_failure) first_failure = failure;
     }
   }
-  throw first_failure.value_or(Unreadable(Reason::NoDebugInfo, "nothing describes its arguments"));
+  throw first_failure.value_or(
+      Unreadable(Reason::NoDebugInfo, "there is no type information for its arguments"));
 }
 
 const Tracepoint::Variables& Tracepoint::variables() {

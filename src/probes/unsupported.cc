@@ -24,7 +24,7 @@ constexpr std::array kMissing{
     Missing{"kernel.data", "hardware breakpoint probes are"},
     Missing{"kernel.function(number)", "a function given by its address is", kUseFunction},
     Missing{"kernel.function(string).inline.return", ".return on inlined code is",
-            "such code has no one point of return: probe a line with kernel.statement"},
+            "inlined code has no single return point: probe a line with kernel.statement"},
     Missing{"kernel.function(string).label", ".label is", kUseLine},
     Missing{"kernel.function(string).callee", ".callee is"},
     Missing{"kernel.function(string).callees", ".callees is"},

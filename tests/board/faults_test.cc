@@ -136,7 +136,8 @@ TEST_P(Faults, AScriptThatSwampsTheBoardIsStopped) {
       probe kernel.function("vfs_read") { for (i = 0; i < 200; i++) text = sprint(i) }
       probe end { if (text != "") print("end") })",
                               {"-s", "1", "-c", "dd if=/dev/zero of=/dev/null bs=1"});
-  EXPECT_THAT(outcome, AllOf(FailsWith("was swamping the board"), FailsWith("-DSTP_NO_OVERLOAD")));
+  EXPECT_THAT(outcome,
+              AllOf(FailsWith("was overloading the board"), FailsWith("-DSTP_NO_OVERLOAD")));
   EXPECT_THAT(outcome.out, EndsWith("end"));
   expect_state_as_it_was();
 }

@@ -70,7 +70,7 @@ TEST(Refusals, NameTheCause) {
       {"println($x)", "$x"},
       {"println(@entry(pid()))", "only in a .return probe"},
       {"println($return)", "only when a function returns"},
-      {"p = pid(); println(p->next)", "'p' is not known to be a pointer"},
+      {"p = pid(); println(p->next)", "'p' has no known pointer type"},
       {"println($x.member)", "reached with '->'"},
       {"println($x$)", "has no $variables"},
       {"println(@uregister(0))", "a process's registers"},

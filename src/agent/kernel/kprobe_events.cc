@@ -114,7 +114,7 @@ Status KprobeEvents::watch_for_misses(const wire::Site& site) {
     missed_returns_ =
         std::make_unique<MissedReturns>(tracefs_, std::string(kGroup) + prefix_ + "calls");
     if (const Status created = missed_returns_->create(return_trampoline_); !created) {
-      run_.warn("returns that this kernel misses for want of a slot will not be counted: " +
+      run_.warn("returns missed for lack of a kretprobe instance will not be counted: " +
                     created.error().message,
                 wire::kNoPlace);
       missed_returns_.reset();
@@ -243,7 +243,7 @@ void report_misses(Run& run, const std::vector<Missed>& missed) {
   const Missed& worst = *std::ranges::max_element(missed, {}, &Missed::hits);
   const bool returns = worst.site->trigger() == wire::Trigger::KernelReturn;
   const char* limit = kernel_version() < linux_version(4, 12)
-                          ? "the few that a return probe can follow before Linux 4.12"
+                          ? "the few that a kretprobe can track before Linux 4.12"
                       : returns && worst.site->kprobe()->max_active != 0 ? ".maxactive allows"
                                                                          : "-DKRETACTIVE allows";
   std::string causes = "they came from inside another probe";

@@ -162,7 +162,7 @@ class Runner final : public Run {
   }
   void overran(uint64_t count, const std::string& advice) override {
     host_.post({.message = "lost " + counted(count, "hit") +
-                           ": they came faster than the agent could take them",
+                           ": they came faster than the agent could read them",
                 .advice = advice,
                 .is_loss = true,
                 .lost_hits = count});
@@ -200,7 +200,7 @@ class Runner final : public Run {
     }
     const bool is_greedy = kernel_->takes_most_time(now);
     if (!overload_.look(now, kernel_->dropped(), is_greedy)) return;
-    lost(std::string("stopped the script, which was swamping the board: it had been ") +
+    lost(std::string("stopped the script, which was overloading the board: it had been ") +
              (is_greedy ? "taking over half of its CPU time" : "losing hits") + " for " +
              std::to_string(Overload::kPeriods * Overload::kPeriod / kSecond) + " s",
          "filter or count in the handler, or probe something rarer; -DSTP_NO_OVERLOAD lets it run");
@@ -386,7 +386,7 @@ class Runner final : public Run {
     if (names_.lost() != 0) {
       lost("lost the names of " + counted(names_.lost(), "frame") +
                ": the backtraces had more addresses than the agent has room to remember",
-           "keep sprint_ubacktrace(), which has its names already");
+           "store sprint_ubacktrace(), which is already symbolized");
     }
     for (const Timers::Timer& timer : timers_.all()) {
       if (timer.skipped == 0) continue;

@@ -97,7 +97,7 @@ void stack_frame(Call& call) {
 void tick_rate(Call& call) {
   timespec tick{};
   if (clock_getres(CLOCK_MONOTONIC_COARSE, &tick) != 0 || tick.tv_nsec <= 0) {
-    call.error = HandlerError{"the kernel does not tell the length of its tick"};
+    call.error = HandlerError{"the kernel does not report its tick length"};
     return;
   }
   call.result.number = (kSecond + tick.tv_nsec / 2) / tick.tv_nsec;

@@ -42,7 +42,7 @@ void check_features(const ir::Program& program, const wire::Features& features) 
     }
     if (is_event && !features.map_arguments && !events.emplace(site.tracepoint()).second) {
       throw PlacedFailure(handler.place, "a second handler on " + site.point + " needs Linux 4.18",
-                          {"join the two in one"});
+                          {"merge the two handlers into one"});
     }
     for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
       check_operation(node, node.place != wire::kNoPlace ? node.place : handler.place, features);

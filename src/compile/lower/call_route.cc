@@ -32,8 +32,8 @@ int64_t function_offset(symbols::Kernel& kernel, const char* name, bool has_bpf)
                                        : std::optional<std::string>("this kernel lacks");
   if (!why) return function->offset.bytes;
   throw Failure(fmt::format("this handler needs a probe in {}, which {}", name, *why),
-                {has_bpf ? "with raw tracepoints, only a backtrace needs that"
-                         : "without BPF, that is how memory is read at a system call"});
+                {has_bpf ? "with BPF raw tracepoints, only a backtrace needs that probe"
+                         : "without BPF, reading memory at a system call needs that probe"});
 }
 
 }  // namespace

@@ -151,7 +151,7 @@ Value Code::followed(const Expr& expr, Nodes& setup) {
   const std::string spelling = is_local(expr) ? expr.text : "this value";
   if (!number.pointer) {
     throw Unreadable(Reason::NotDefined,
-                     fmt::format("{} is not known to be a pointer to any one type",
+                     fmt::format("{} has no known pointer type",
                                  is_local(expr) ? lang::in_quotes(spelling) : spelling),
                      {"say what it points to, as in @cast(VALUE, \"task_struct\")->pid"});
   }

@@ -213,8 +213,8 @@ class Finisher {
     } else {
       throw lang::ScriptError(unit_.places().diagnostic(
           node.place != wire::kNoPlace ? node.place : handler().place,
-          "a probe of system calls has no registers but the call's arguments and result",
-          {"int_arg() and its family read those"}));
+          "a system call probe has no registers except the call's arguments and result",
+          {"read those with int_arg(), pointer_arg() and so on"}));
     }
   }
 

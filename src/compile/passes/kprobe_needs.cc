@@ -115,8 +115,8 @@ void check_return_probes(const ir::Program& program, const wire::Features& featu
     const wire::Kprobe& kprobe = *site.kprobe();
     if (kprobe.anchor.empty() ? !names->of(kprobe.offset).empty() : kprobe.offset == 0) continue;
     throw PlacedFailure(handler.place, "a probe on " + site.point + " needs Linux 4.12",
-                        {"before that a return probe is placed by name, and another function has "
-                         "this one's name; add ? to leave it out"});
+                        {"older kernels place a kretprobe by name, and another function has this "
+                         "name; add ? to skip it"});
   }
 }
 

@@ -110,7 +110,7 @@ class Placer {
         send_to_vm(handler, "it would catch the overflow of an array", node.place);
       }
     });
-    if (actions > program_.limits.actions) send_to_vm(handler, "it may run out of actions");
+    if (actions > program_.limits.actions) send_to_vm(handler, "it may exceed MAXACTION");
     if (nodes > kMaxKernelNodes) send_to_vm(handler, "it is too long");
   }
 

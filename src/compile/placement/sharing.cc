@@ -138,7 +138,7 @@ std::vector<Share> share_globals(const ir::Program& program, const wire::Facts& 
     // A probe inside the kernel's allocator would enter that again, to make an entry.
     const bool allocates = facts.features.bpf && !facts.features.event_programs;
     if (allocates && !global.keys.empty() && share.sharing > Sharing::Startup) {
-      share = {Sharing::None, "is an array, and BPF can change one safely from Linux 4.9"};
+      share = {Sharing::None, "is an array, and BPF can change one safely only from Linux 4.9"};
     }
     if (share.sharing != Sharing::None) {
       const uint64_t bytes = bpf::most_bytes(global, share.sharing, program.limits, facts.cpus);
@@ -173,10 +173,11 @@ std::optional<std::string> kernel_obstacle(const Node& node, const ir::Program& 
     case Op::LessEqual:
     case Op::Greater:
     case Op::GreaterEqual:
-      if (node.args[0].type == ir::Type::String) return "it puts strings in order";
+      if (node.args[0].type == ir::Type::String) return "it compares strings with < or >";
       return std::nullopt;
     case Op::Concat:
-      if (bpf::is_stack_only(features)) return "it joins strings, which BPF can from Linux 4.18";
+      if (bpf::is_stack_only(features))
+        return "it joins strings, which BPF can do only from Linux 4.18";
       return std::nullopt;
     case Op::Match:
       return "it matches a regular expression";

@@ -67,7 +67,7 @@ Error CallFollower::describe_loss(uint64_t hits) const {
                                       : "lost up to " + calls((hits - std::min(hits, halves)) / 2) +
                                             " of any process, selected or not";
   if (halves > 0) text += fmt::format(", and the start or end of {} more", halves);
-  return {text + ": they came faster than the agent could take them",
+  return {text + ": they came faster than the agent could read them",
           "raise each CPU's buffer with -s MB, or choose fewer calls with -e"};
 }
 

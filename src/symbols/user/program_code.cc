@@ -226,7 +226,8 @@ ExitFinder::Exits ExitFinder::exits_of(const Symbol& function) const {
                                   without_signature(demangle(name_at(target))))};
   }
   if (needs_stub && file_.code().section_range(".gopclntab")) {
-    return {.hazard = "it may leave by a jump, and Go's runtime cannot pass a return probe"};
+    return {.hazard =
+                "it may end in a tail call, and Go's runtime cannot unwind past a return probe"};
   }
   return needs_stub ? Exits{.needs_stub = true} : Exits{found.ways};
 }

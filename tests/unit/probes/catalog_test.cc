@@ -175,7 +175,7 @@ TEST_P(Points, SayWhyTheyHaveNoSites) {
       {statement(at("*", "blank")), fmt::format("try :{} or :{}", line("second"), line("third"))},
       {statement("boot_step@main.c:*"), "is __init code"},
       {{{"kernel"}, {"function", "steps"}, {"return"}, {"maxactive", 0}}, "out of range"},
-      {{{"kernel"}, {"function", "both"}, {"inline"}, {"return"}}, "no one point of return"},
+      {{{"kernel"}, {"function", "both"}, {"inline"}, {"return"}}, "no single return point"},
   };
   for (const auto& [parts, message] : cases) EXPECT_THAT(refusal(parts), HasSubstr(message));
 }

@@ -416,7 +416,7 @@ class Captured final : public KernelProbes {
     }
     if (lost_threads_) {
       run_.lost("threads came and went faster than the agent could follow",
-                "pid() and execname() may have been out of date; tid() needs no following");
+                "pid() and execname() may have been out of date; tid() is always right");
     }
     if (strangers_ > 0) {
       run_.lost("lost " + hits(strangers_) + " in threads whose process is not known",

@@ -234,7 +234,7 @@ Status Recorder::check_reads(const Probe& probe) const {
   if (std::ranges::none_of(fetches, &Fetch::reads_memory) || site.is_uprobe()) return ok();
   if (!site.kprobe()) {
     return Error{"without BPF, a handler of " + site.point + " cannot read memory",
-                 "with a vmlinux, a tracepoint is probed in a way that can"};
+                 "give -r VMLINUX, so that a kprobe can be used instead"};
   }
   if (support_.reads_processes || std::ranges::none_of(fetches, &Fetch::user)) return ok();
   return Error{

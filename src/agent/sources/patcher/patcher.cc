@@ -96,7 +96,7 @@ Result<std::unique_ptr<Patcher>> Patcher::start(const wire::StubPlan& stubs, Run
   patcher->news_.reset(news[0]);
   Fd news_end(news[1]);
   const pid_t child = ::fork();
-  if (child < 0) return system_error("cannot start the process that patches programs");
+  if (child < 0) return system_error("cannot start the patcher process");
   if (child == 0) {
     become_patcher(patcher->heartbeat_, life[0], news[1]);
     watch(job, life[0], news[1]);
@@ -118,15 +118,15 @@ Status Patcher::listen(bool waits) {
   if (waits && call_with_timeout(kChildTimeoutSeconds, wait, &heartbeat_) < 0) {
     ::kill(pid_, SIGKILL);
     news_.reset();
-    return Error{"the process that patches programs did nothing for " +
-                     std::to_string(kChildTimeoutSeconds) + " s, and was killed",
+    return Error{"the patcher process did nothing for " + std::to_string(kChildTimeoutSeconds) +
+                     " s, and was killed",
                  "a process that it was reading may be stuck in the kernel"};
   }
   std::string lines(1 << 16, '\0');  // All that a pipe holds, so no line is cut.
   const ssize_t count = ::read(news_.get(), lines.data(), lines.size());
   if (count == 0) {
     news_.reset();
-    return life_ ? Status(Error{"the process that patches programs was killed",
+    return life_ ? Status(Error{"the patcher process was killed",
                                 "that happens if it keeps a program waiting for " +
                                     std::to_string(kSecondsUntilKilled) + " s"})
                  : ok();
