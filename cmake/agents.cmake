@@ -43,7 +43,8 @@ function(add_agent name compiler)
   endforeach()
   list(FILTER sources EXCLUDE REGEX ${BOARDTAP_HOST_ONLY})
 
-  file(GLOB found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src ${BOARDTAP_ROOT}/src/standalone/*.cc)
+  file(GLOB found CONFIGURE_DEPENDS RELATIVE ${BOARDTAP_ROOT}/src
+       ${BOARDTAP_ROOT}/src/client/*.cc ${BOARDTAP_ROOT}/src/standalone/*.cc)
   list(APPEND sources ${found})
 
   # Every record or sample passes through these, so their speed matters more than their size.
@@ -64,8 +65,8 @@ function(add_agent name compiler)
     if(source STREQUAL agent/core/crash.cc)
       set(own_flags -DBOARDTAP_AGENT_NAME="${name}")
     endif()
-    if(source MATCHES ^standalone/)
-      set(own_flags -I${CMAKE_BINARY_DIR}/layers/standalone)
+    if(source MATCHES "^(client|standalone)/")
+      set(own_flags -I${CMAKE_BINARY_DIR}/layers/client -I${CMAKE_BINARY_DIR}/layers/standalone)
     endif()
     add_custom_command(
       OUTPUT ${object}
@@ -81,7 +82,7 @@ function(add_agent name compiler)
   file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/agents)
   # standalone-NAME is the program of a standalone file: the agent, with src/standalone for its host.
   set(agent_objects ${objects})
-  list(FILTER agent_objects EXCLUDE REGEX "^agent-objects/${name}/standalone/")
+  list(FILTER agent_objects EXCLUDE REGEX "^agent-objects/${name}/(client|standalone)/")
   set(standalone_objects ${objects})
   list(FILTER standalone_objects EXCLUDE REGEX "/agent/main\\.cc\\.o$")
   foreach(program agent standalone)

@@ -15,7 +15,7 @@ function(add_test_program name)
 endfunction()
 
 # Each folder of tests/unit is one program, named for the layer that it tests.
-foreach(layer base linux wire agent lang arch symbols probes compile link recording report session cli)
+foreach(layer base linux wire client agent lang arch symbols probes compile link recording report session cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${layer}/*.cc)
   if(sources)
     add_test_program(${layer}_test ${sources})

@@ -68,7 +68,7 @@ int board_main(Parser& parser) {
   if (verb == "start") {
     // An emulator that is still booting would otherwise outlive us, unknown to 'board stop'.
     session::catch_interrupts();
-    options.interrupted = [] { return session::interrupts() > 0; };
+    options.interrupted = [] { return client::interrupts() > 0; };
     say(board + (link::start_board(board, options) ? ": running" : ": running already"));
   } else if (verb == "stop") {
     say(board + (link::stop_board(board, options) ? ": stopped" : ": not running"));

@@ -29,7 +29,7 @@ int clean_main(Parser& parser) {
     board.agent().clean();
     return session::stream_run(board, {}, nullptr, nullptr, nullptr, console);
   } catch (const session::Interrupted&) {
-    return session::kInterruptedStatus;
+    return client::kInterruptedStatus;
   }
 }
 

@@ -117,7 +117,7 @@ int doctor_main(Parser& parser) {
     fmt::print("{}", (json ? as_json : only_fragment ? fragment : as_text)(diagnosis));
     return only_fragment || is_ready(diagnosis) ? 0 : 1;
   } catch (const session::Interrupted&) {
-    return session::kInterruptedStatus;
+    return client::kInterruptedStatus;
   }
 }
 

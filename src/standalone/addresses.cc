@@ -1,7 +1,6 @@
 #include "standalone/addresses.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <iterator>
 #include <utility>
@@ -9,7 +8,7 @@
 #include "agent/kernel/hidden_addresses.h"
 #include "agent/kernel/lines.h"
 #include "wire/protocol/codec.h"
-#include "wire/protocol/no_addresses.h"
+#include "wire/protocol/symbol_text.h"
 #include "wire/protocol/unwind_table.h"
 #include "wire/runtime/stack.h"
 
@@ -22,23 +21,12 @@ constexpr size_t kPiece = 65536;
 constexpr size_t kMaxModuleListLength = 1 << 20;
 constexpr std::string_view kKernel = "kernel";
 
-std::string hexadecimal(uint64_t number) {
-  char digits[16];
-  return "0x" + std::string(digits, std::to_chars(digits, std::end(digits), number, 16).ptr);
-}
-
 }  // namespace
 
 wire::Symbol Addresses::answer(const wire::AskSymbol& question) {
-  const arch::Cpu cpu = payload_.contents.facts.cpu;
-  // A script may hold a 32-bit address with its sign extended.
-  const uint64_t address = cpu == arch::Cpu::Arm ? question.address & UINT32_MAX : question.address;
-  if (question.file.empty() && cpu != arch::Cpu::Other && question.text_address == 0) {
-    return {false, wire::kNoKernelAddresses};
-  }
   text_address_ = question.file.empty() ? question.text_address : 0;
-  std::string text =
-      question.file.empty() ? describe(address, question.topic) : describe_in_program(question);
+  std::string text = question.file.empty() ? describe(question.address, question.topic)
+                                           : describe_in_program(question);
   return error_ ? wire::Symbol{false, error_->message} : wire::Symbol{true, std::move(text)};
 }
 
@@ -60,18 +48,14 @@ wire::UnwindPage Addresses::answer(const wire::AskUnwindTable& question) const {
 }
 
 std::string Addresses::describe_in_program(const wire::AskSymbol& question) {
-  const SymbolTopic topic = question.topic;
-  if (topic == SymbolTopic::Module) return question.file;
   const wire::ProgramTables& tables = program(question.build_id);
-  const uint64_t back = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine ? 1 : 0;
-  const bool wants_line = topic == SymbolTopic::Line || topic == SymbolTopic::CallLine;
-  const auto found = look_up(wants_line ? tables.lines : tables.names, question.address - back);
-  if (wants_line) return found ? found->text + ":" + std::to_string(found->number) : "";
-  if (topic == SymbolTopic::Name) return found ? found->text : "";
-  const std::string file = " [" + question.file + "]";
-  if (!found) return hexadecimal(question.address) + file;
-  return found->text + "+" + hexadecimal(found->number + found->beyond + back) + "/" +
-         hexadecimal(found->size) + file;
+  const uint64_t back = wire::is_of_call(question.topic) ? 1 : 0;
+  const auto& table = wire::is_of_line(question.topic) ? tables.lines : tables.names;
+  // The topic reads the step either as a symbol or as a line.
+  const Found step = look_up(table, question.address - back).value_or(Found{});
+  return wire::symbol_text(question.topic, question.address,
+                           {question.file, step.text, step.number + step.beyond + back, step.size,
+                            step.text, step.number, true});
 }
 
 std::optional<Addresses::Found> Addresses::look_up(const std::vector<wire::StoredBlock>& table,
@@ -205,20 +189,14 @@ std::string Addresses::frame_rule(uint64_t address) {
 
 std::string Addresses::describe(uint64_t address, SymbolTopic topic) {
   if (topic == SymbolTopic::Frame) return frame_rule(address);
-  const bool is_call = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine;
-  const std::optional<Located> found = is_call ? locate_call(address) : locate(address);
-  if (topic == SymbolTopic::Module) return found ? found->module : "";
-
-  std::string unnamed = hexadecimal(address);
-  if (!found) return unnamed;
-  if (topic == SymbolTopic::Line || topic == SymbolTopic::CallLine) {
-    const std::optional<Found> line = look_up(payload_.contents.tables.lines, found->address);
-    return line ? line->text + ":" + std::to_string(line->number) : unnamed;
-  }
-  if (topic == SymbolTopic::Name) return found->name.empty() ? unnamed : found->name;
-  const std::string place =
-      found->name + "+" + hexadecimal(found->offset) + "/" + hexadecimal(found->size);
-  return (found->name.empty() ? unnamed : place) + " [" + found->module + "]";
+  const Located found =
+      (wire::is_of_call(topic) ? locate_call(address) : locate(address)).value_or(Located{});
+  const bool has_line = wire::is_of_line(topic) && !found.module.empty();
+  const Found line =
+      (has_line ? look_up(payload_.contents.tables.lines, found.address) : std::nullopt)
+          .value_or(Found{});
+  return wire::symbol_text(
+      topic, address, {found.module, found.name, found.offset, found.size, line.text, line.number});
 }
 
 }  // namespace boardtap::standalone

@@ -1,7 +1,6 @@
 #include "standalone/files.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -69,25 +68,11 @@ Status OutputFiles::write(std::string_view bytes) {
   return ok();
 }
 
-Transcript::~Transcript() {
-  if (is_new_ && !has_begun()) ::unlink(settings_.output.c_str());
-}
-
 Status Transcript::claim(wire::TranscriptOpening opening) {
-  const std::string& path = settings_.output;
-  file_.reset(::open(path.c_str(), kWriting | O_CREAT | O_EXCL, 0666));
-  is_new_ = static_cast<bool>(file_);
-  if (!file_ && errno == EEXIST) file_.reset(::open(path.c_str(), kWriting));
-  if (!file_) return Error{system_error("cannot write '" + path + "'").message, "-o names another"};
-  if (is_regular(file_) && ::flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    return Error{"another recording is being written to '" + path + "'"};
+  if (const Status status = claimed_.claim(settings_.may_overwrite, "-f"); !status) {
+    const auto& [message, advice] = status.error();
+    return Error{message, advice.empty() ? "-o names another" : advice};
   }
-  const bool holds_data = ::lseek(file_.get(), 0, SEEK_END) > 0;
-  if (holds_data && !settings_.may_overwrite) {
-    return Error{"'" + path + "' exists already",
-                 "name another file with -o, or overwrite it with -f"};
-  }
-  ::lseek(file_.get(), 0, SEEK_SET);
   opening_ = std::move(opening);
   number_ = wire::crc32(std::to_string(clock_ns(CLOCK_REALTIME) ^ monotonic_ns() << 20));
   return ok();
@@ -120,10 +105,10 @@ Status Transcript::add(const wire::TranscriptEntry& entry) {
   const bool is_warning = std::holds_alternative<wire::TranscriptWarning>(entry);
   if ((is_full_ && !is_warning) || is_broken_) return ok();
   if (!has_begun()) {
-    if (is_regular(file_) && ::ftruncate(file_.get(), 0) != 0) {
-      is_broken_ = true;
-      return system_error("cannot write '" + settings_.output + "'");
-    }
+    Result<Fd> emptied = claimed_.take();
+    is_broken_ = !emptied;
+    BOARDTAP_TRY(emptied);
+    file_ = std::move(*emptied);
     BOARDTAP_TRY(append(wire::file_header() + chunk(opening_)));
   }
   const std::string bytes = chunk(entry);

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/result.h"
+#include "client/record_file.h"
 #include "standalone/settings.h"
 #include "wire/stored/transcript.h"
 
@@ -34,9 +35,7 @@ class OutputFiles {
 // A .btr file that never grows beyond its limit, and always has room for its ending.
 class Transcript {
  public:
-  explicit Transcript(const Settings& settings) : settings_(settings) {}
-  // Removes a file that it made, if nothing was recorded.
-  ~Transcript();
+  explicit Transcript(const Settings& settings) : settings_(settings), claimed_(settings.output) {}
 
   // Leaves what the file holds until the first part is added.
   Status claim(wire::TranscriptOpening opening);
@@ -53,13 +52,13 @@ class Transcript {
   Status append(const std::string& bytes);
 
   const Settings& settings_;
+  client::RecordFile claimed_;
   Fd file_;
   wire::TranscriptOpening opening_;
   uint32_t number_ = 0;  // Of the recording.
   uint64_t chunks_ = 0;
   uint64_t size_ = 0;
   int64_t next_sync_ = 0;
-  bool is_new_ = false;
   bool is_full_ = false;
   bool is_broken_ = false;
 };

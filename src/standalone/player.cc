@@ -8,7 +8,6 @@
 #include <memory>
 #include <optional>
 #include <utility>
-#include <variant>
 
 #include "agent/kernel/lines.h"
 #include "base/unicode.h"
@@ -22,7 +21,6 @@ namespace {
 
 using wire::Severity;
 
-constexpr int kClosedOutputStatus = 141;  // What a shell shows for a program that SIGPIPE ended.
 constexpr uint64_t kLeastFlightBuffer = 16 << 10;
 
 std::string notes(const std::string& advice) {
@@ -32,7 +30,7 @@ std::string notes(const std::string& advice) {
   return text;
 }
 
-class Player {
+class Player final : public client::RunHandler {
  public:
   Player(Payload& payload, const Settings& settings, Fd waiting)
       : payload_(payload),
@@ -44,14 +42,12 @@ class Player {
     const Result<wire::Outcome> outcome = run();
     if (!outcome) fail(outcome.error());
     if (transcript_) end_recording();
-    if (outcome && *outcome == wire::Outcome::Cancelled && !has_failed_) return kInterruptedStatus;
-    if (has_failed_ || *outcome != wire::Outcome::Succeeded) return 1;
-    return is_output_closed_ ? kClosedOutputStatus : 0;
+    return has_failed_ ? 1 : client::exit_status(*outcome, is_output_closed_);
   }
 
  private:
   Result<wire::Outcome> run() {
-    Result<std::unique_ptr<Agent>> started = Agent::start(settings_.output.empty());
+    Result<std::unique_ptr<Agent>> started = Agent::spawn(settings_.output.empty());
     BOARDTAP_TRY(started);
     agent_ = std::move(*started);
     const wire::Features& needed = built_.facts.features;
@@ -66,35 +62,31 @@ class Player {
     }
 
     const wire::Keyboard keyboard(built_.start.plan);
-    agent_->send(std::exchange(built_.start, {}));
-    while (true) {
-      const Result<wire::ToHost> message = agent_->next();
-      BOARDTAP_TRY(message);
-      if (const auto* done = std::get_if<wire::Done>(&*message)) return done->outcome;
-      std::visit([this](const auto& chosen) { this->on(chosen); }, *message);
-    }
+    BOARDTAP_TRY(agent_->start(std::move(built_.start)));
+    return agent_->follow(*this);
   }
 
   Status push(const wire::CarriedFile& file) {
     for (const wire::Piece& piece : file.chunks) {
       Result<std::string> bytes = payload_.read(piece);
       BOARDTAP_TRY(bytes);
-      agent_->send(
-          wire::PushChunk{file.name, file.mode, std::move(*bytes), &piece == &file.chunks.back()});
+      const auto pushed =
+          agent_->push({file.name, file.mode, std::move(*bytes), &piece == &file.chunks.back()});
+      BOARDTAP_TRY(pushed);
+      if (const std::optional<std::string>& refusal = *pushed) {
+        return Error{*refusal,
+                     "the files that it carries are unpacked in $TMPDIR, or else beside this one"};
+      }
     }
-    const Result<wire::ToHost> answer = agent_->next();
-    BOARDTAP_TRY(answer);
-    const auto* refusal = std::get_if<wire::Refusal>(&*answer);
-    if (refusal == nullptr) return ok();
-    return Error{refusal->message,
-                 "its embedded files are unpacked in $TMPDIR, or else beside this one"};
+    return ok();
   }
 
   // A vmlinux holds events that its kernel never offers, such as those of unused system calls.
   Status keep_available(std::vector<wire::ChosenEvent>& events) {
     if (events.empty()) return ok();
-    Result<std::string> list =
-        agent_->read_file({"available_events", wire::AskFile::Source::Tracefs});
+    auto answer = agent_->read({"available_events", wire::AskFile::Source::Tracefs});
+    BOARDTAP_TRY(answer);
+    std::optional<std::string>& list = *answer;
     if (!list) return Error{"this kernel shows no events", "'boardtap doctor' says why"};
     std::ranges::replace(list->insert(0, "\n"), ':', '/');
     std::erase_if(events, [&](const wire::ChosenEvent& event) {
@@ -173,7 +165,7 @@ class Player {
     agent_->stop();
   }
 
-  void on(const wire::Output& output) {
+  void on(const wire::Output& output) override {
     using wire::Stream;
     const bool is_for_file = output.stream == Stream::Script && files_;
     if (output.bytes.empty() || (is_for_file ? is_file_broken_ : is_output_broken_)) return;
@@ -191,7 +183,7 @@ class Player {
     agent_->stop();
   }
 
-  void on(wire::Notice notice) {
+  void on(const wire::Notice& notice) override {
     if (notice.severity == Severity::Detail && !settings_.is_verbose) return;
     if (notice.severity == Severity::Detail || notice.severity == Severity::Note) {
       return say(notice.message);
@@ -202,14 +194,15 @@ class Player {
     const bool is_error = notice.severity == Severity::Error;
     if (!is_error && settings_.hides_warnings) return;
     has_failed_ |= is_error;
-    if (notice.message.ends_with('\n')) notice.message.pop_back();
-    std::string text = (is_error ? "error: " : "warning: ") + printable(notice.message) + "\n";
+    std::string_view message = notice.message;
+    if (message.ends_with('\n')) message.remove_suffix(1);
+    std::string text = (is_error ? "error: " : "warning: ") + printable(message) + "\n";
     if (notice.place - 1 < built_.places.size()) text += built_.places[notice.place - 1];
     if (!notice.point.empty()) text += notes("in probe " + notice.point);
     tell(text + notes(notice.advice));
   }
 
-  void on(const wire::Live& /*live*/) {
+  void on(const wire::Live& /*live*/) override {
     is_live_ = true;
     if (settings_.is_verbose) say("live");
     if (transcript_ && !waiting_) say("recording to " + settings_.output + "; Ctrl-C ends it");
@@ -221,18 +214,20 @@ class Player {
     waiting_.reset();
   }
 
-  void on(const wire::Recorded& part) { record(part); }
-  void on(const wire::AskSymbol& question) {
-    agent_->send(addresses_.answer(question));
+  void on(const wire::Recorded& part) override { record(part); }
+  void on(const wire::NextFile& /*request*/) override { check(files_ ? files_->next() : ok()); }
+  void on(const wire::Progress& /*progress*/) override {}
+  void on(const wire::AskToSymbolize& /*request*/) override {}
+
+  wire::Symbol answer(const wire::AskSymbol& question) override {
+    wire::Symbol symbol = addresses_.answer(question);
     std::string warning = addresses_.take_warning();
     if (!warning.empty()) on(wire::Notice{Severity::Warning, std::move(warning)});
+    return symbol;
   }
-  void on(const wire::NextFile& /*request*/) { check(files_ ? files_->next() : ok()); }
-  void on(const wire::AskToSymbolize& /*question*/) { agent_->send(wire::Symbolized{}); }
-  void on(const wire::AskUnwindTable& question) { agent_->send(addresses_.answer(question)); }
-  void on(const wire::AskInput& /*question*/) { agent_->forward_input(); }
-  template <class Other>
-  void on(const Other& /*of_no_interest*/) {}
+  wire::UnwindPage answer(const wire::AskUnwindTable& question) override {
+    return addresses_.answer(question);
+  }
 
   const Payload& payload_;
   wire::Standalone& built_;

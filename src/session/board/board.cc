@@ -10,11 +10,10 @@
 #include "arch/cpu.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "client/interrupt.h"
 #include "session/board/kernel_image.h"
 #include "session/board/resources.h"
-#include "session/terminal/interrupt.h"
 #include "symbols/kernel/addresses.h"
-#include "wire/protocol/no_addresses.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::session {
@@ -96,7 +95,7 @@ void Board::connect() {
       console_.status(line.empty() ? "" : "boardtap: " + line);
     };
   }
-  options.interrupted = [] { return interrupts() > 0; };
+  options.interrupted = [] { return client::interrupts() > 0; };
   link_ = link::connect(target_, options);
   agent_ = std::make_unique<Agent>(*link_, target_, &console_);
   facts_ = agent_->facts(false);
@@ -215,18 +214,9 @@ wire::Symbol Board::name_symbol(const wire::AskSymbol& question) {
     if (!user_names_) user_names_.emplace(kernel().user_files());
     return {true, user_names_->answer(question)};
   }
-  // A script may hold a 32-bit address with its sign extended.
-  const uint64_t address =
-      facts_.cpu == arch::Cpu::Arm ? question.address & UINT32_MAX : question.address;
-  if (facts_.cpu == arch::Cpu::Other) {
-    return {true, question.topic == wire::SymbolTopic::Module ? "" : fmt::format("{:#x}", address)};
-  }
-  if (question.text_address == 0) {
-    return {false, wire::kNoKernelAddresses};
-  }
   try {
-    return {true,
-            symbols::describe_address(kernel(), address, question.text_address, question.topic)};
+    return {true, symbols::describe_address(kernel(), question.address, question.text_address,
+                                            question.topic)};
   } catch (const LinkFailure&) {
     throw;
   } catch (const Failure& failure) {

@@ -249,7 +249,7 @@ class Examination {
         failure.emplace(Error{notice->message, notice->advice});
       }
     }
-    if (interrupts() > 0) throw Interrupted{};
+    if (client::interrupts() > 0) throw Interrupted{};
     if (failure) throw Failure(*failure);
     std::array<int64_t, 2> hits{};
     output >> hits[0] >> hits[1];

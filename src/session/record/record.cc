@@ -74,7 +74,9 @@ std::string list_events(const RecordOptions& options, Board& board) {
 }
 
 Recording::Recording(const RecordOptions& options, Console& console)
-    : options_(options), console_(console), file_(options.path, options.may_overwrite) {}
+    : options_(options), console_(console), file_(options.path) {
+  value_or_throw(file_.claim(options.may_overwrite, "--force"));
+}
 
 wire::RecordingPlan Recording::plan(Board& board, bool hides_stubs) {
   wire::RecordingPlan plan = options_.plan;
@@ -204,7 +206,7 @@ void Recording::on(const wire::RecordingBegan& began) {
     const std::string_view folder = wire::kForSamples;
     if (name.starts_with(folder)) sampling_.files[name.substr(folder.size())] = bytes;
   }
-  writer_.emplace(file_.take(), file_.path(), description);
+  writer_.emplace(value_or_throw(file_.take()), file_.path(), description);
   writer_->write(state);
   writer_->write(symbols);
   host_start_ = monotonic_ns();

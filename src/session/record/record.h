@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "client/record_file.h"
 #include "recording/writer.h"
 #include "session/board/board.h"
-#include "session/record/file.h"
 #include "session/record/options.h"
 #include "session/record/samples.h"
 #include "session/record/state.h"
@@ -79,7 +79,7 @@ class Recording {
 
   const RecordOptions& options_;
   Console& console_;
-  RecordFile file_;
+  client::RecordFile file_;
   Agent* agent_ = nullptr;             // Null in a replay.
   symbols::Kernel* kernel_ = nullptr;  // Only on a slow link.
   bool has_symbols_ = false;

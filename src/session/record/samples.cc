@@ -10,7 +10,7 @@
 #include "session/run/unwinding.h"
 #include "symbols/elf/code_names.h"
 #include "wire/protocol/fingerprint.h"
-#include "wire/protocol/no_addresses.h"
+#include "wire/protocol/symbol_text.h"
 
 namespace boardtap::session {
 namespace {

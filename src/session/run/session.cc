@@ -69,10 +69,10 @@ class Session {
       if (started_) console_.error(Failure("gave up waiting for the run to end", {kAfterGivingUp}));
       if (recording_)
         recording_->finish("boardtap was interrupted again before the last events came");
-      return kInterruptedStatus;
+      return client::kInterruptedStatus;
     } catch (const Failure& failure) {
       // A link reports an interrupted wait as a failure.
-      if (!started_ && interrupts() > 0) return kInterruptedStatus;
+      if (!started_ && client::interrupts() > 0) return client::kInterruptedStatus;
       show_warnings();
       console_.error(failure);
       if (recording_) recording_->finish(failure.what());
@@ -141,7 +141,7 @@ class Session {
     if (options_.explain || console_.verbose()) {
       for (const std::string& line : explain(compiled)) console_.say(line);
     }
-    if (interrupts() > 0) throw Interrupted{};
+    if (client::interrupts() > 0) throw Interrupted{};
     if (console_.failed()) return 1;
     return options_.goal == Goal::Run ? run(board, compiled) : 0;
   }
@@ -183,7 +183,7 @@ class Session {
     show_warnings();
     Sink output(STDOUT_FILENO, "standard output");
     const int error = output.write(text, [] { throw Interrupted{}; });
-    if (error == EPIPE) return kClosedOutputStatus;
+    if (error == EPIPE) return client::kClosedOutputStatus;
     if (error != 0)
       throw Failure(fmt::format("cannot write {}: {}", output.name(), std::strerror(error)));
     return console_.failed() ? 1 : 0;

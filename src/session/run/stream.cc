@@ -7,19 +7,18 @@
 #include <cstring>
 #include <filesystem>
 #include <utility>
-#include <variant>
 
 #include "base/clock.h"
+#include "client/run_handler.h"
 #include "session/record/record.h"
 #include "session/run/script_reader.h"
 #include "session/run/unwinding.h"
-#include "session/terminal/interrupt.h"
 #include "session/terminal/progress.h"
 
 namespace boardtap::session {
 namespace {
 
-class Follower {
+class Follower final : public client::RunHandler {
  public:
   Follower(Board& board, const compile::Places& places, Sink* file, Recording* recording,
            const ScriptReader* reader, Console& console)
@@ -32,11 +31,12 @@ class Follower {
         console_(console) {}
 
   int follow() {
-    while (true) {
-      const wire::ToHost message = agent_.next();
-      if (const auto* done = std::get_if<wire::Done>(&message)) return finish(done->outcome);
-      std::visit([this](const auto& chosen) { this->on(chosen); }, message);
-    }
+    const wire::Outcome outcome = agent_.follow(*this);
+    finish_reading();
+    if (recording_ != nullptr) recording_->finish("");
+    console_.stage("ran and cleaned up", start_);
+    if (console_.failed() && outcome != wire::Outcome::Cancelled) return 1;
+    return client::exit_status(outcome, output_closed_);
   }
 
   void finish_reading() {
@@ -48,15 +48,6 @@ class Follower {
   }
 
  private:
-  int finish(wire::Outcome outcome) {
-    finish_reading();
-    if (recording_ != nullptr) recording_->finish("");
-    console_.stage("ran and cleaned up", start_);
-    if (outcome == wire::Outcome::Cancelled) return kInterruptedStatus;
-    if (outcome != wire::Outcome::Succeeded || console_.failed()) return 1;
-    return output_closed_ ? kClosedOutputStatus : 0;
-  }
-
   Sink& sink_for(wire::Stream stream) {
     if (stream == wire::Stream::Script) return file_ != nullptr ? *file_ : output_;
     const bool is_taken = reader_ != nullptr && reader_->needs_whole_output && file_ == nullptr;
@@ -64,7 +55,7 @@ class Follower {
   }
 
   // After FILE come FILE.1, FILE.2 and so on. A device or a pipe stays as it is.
-  void on(const wire::NextFile& /*request*/) {
+  void on(const wire::NextFile& /*request*/) override {
     if (file_ == nullptr) return;
     if (files_ == 0) first_file_ = file_->name();
     std::error_code unreadable;
@@ -77,7 +68,7 @@ class Follower {
     }
   }
 
-  void on(const wire::Output& output) {
+  void on(const wire::Output& output) override {
     if (reader_ == nullptr || output.stream != wire::Stream::Script) {
       return write(output.stream, output.bytes);
     }
@@ -98,7 +89,7 @@ class Follower {
     }
   }
 
-  void on(const wire::Notice& notice) {
+  void on(const wire::Notice& notice) override {
     if (notice.severity == wire::Severity::Detail) {
       console_.detail(notice.message);
       return;
@@ -120,29 +111,27 @@ class Follower {
     }
   }
 
-  void on(const wire::Progress& progress) { progress_.show(progress, monotonic_ns()); }
+  void on(const wire::Progress& progress) override { progress_.show(progress, monotonic_ns()); }
 
-  void on(const wire::Live& /*live*/) {
+  void on(const wire::Live& /*live*/) override {
     console_.status("");
     is_live_ = true;
     console_.stage("live", start_);
     if (recording_ != nullptr) recording_->announce();
   }
 
-  void on(const wire::Recorded& part) {
-    if (recording_ == nullptr) agent_.fail_out_of_turn();
-    recording_->take(part);
-  }
+  void on(const wire::Recorded& part) override { recording_->take(part); }
 
-  void on(const wire::AskToSymbolize& /*question*/) {
+  void on(const wire::AskToSymbolize& /*request*/) override {
     if (recording_ != nullptr) recording_->name_samples();
-    agent_.send(wire::Symbolized{});
   }
 
-  void on(const wire::AskUnwindTable& question) { agent_.send(unwinding_.answer(question)); }
-  void on(const wire::AskSymbol& question) { agent_.send(board_.name_symbol(question)); }
-  void on(const wire::AskInput& /*question*/) { agent_.forward_input(); }
-  void on(const auto& /*answer*/) { agent_.fail_out_of_turn(); }
+  wire::Symbol answer(const wire::AskSymbol& question) override {
+    return board_.name_symbol(question);
+  }
+  wire::UnwindPage answer(const wire::AskUnwindTable& question) override {
+    return unwinding_.answer(question);
+  }
 
   Board& board_;
   Agent& agent_;

@@ -11,9 +11,6 @@ namespace boardtap::session {
 class Recording;
 struct ScriptReader;
 
-// What a shell shows for a program that SIGPIPE ended.
-inline constexpr int kClosedOutputStatus = 141;
-
 // Call it after Agent::start(). `file` takes the script's output, unless it is null.
 // `recording` is null unless the run makes one, and `reader` unless it has one. Returns the exit
 // status.

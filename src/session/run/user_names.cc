@@ -1,13 +1,10 @@
 #include "session/run/user_names.h"
 
-#include <fmt/core.h>
-
 #include "base/failure.h"
 #include "symbols/dwarf/entries.h"
+#include "wire/protocol/symbol_text.h"
 
 namespace boardtap::session {
-
-using wire::SymbolTopic;
 
 const symbols::CodeNames* UserNames::names_of(const wire::AskSymbol& question) {
   const auto [entry, is_new] = opened_.try_emplace(question.build_id + question.file);
@@ -28,23 +25,19 @@ const symbols::CodeNames* UserNames::names_of(const wire::AskSymbol& question) {
 }
 
 std::string UserNames::answer(const wire::AskSymbol& question) {
-  const SymbolTopic topic = question.topic;
   const symbols::CodeNames* names = names_of(question);
-  const bool is_call = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine;
-  const uint64_t address = question.address - (is_call ? 1 : 0);
-  if (topic == SymbolTopic::Line || topic == SymbolTopic::CallLine) {
-    const auto at = names != nullptr ? names->frames_at(address).front().at : symbols::SourceLine();
-    return at.line != 0 ? fmt::format("{}:{}", at.file, at.line) : "";
+  const uint64_t address = question.address - (wire::is_of_call(question.topic) ? 1 : 0);
+  wire::CodeLocation found{.module = question.file, .is_in_program = true};
+  if (names != nullptr && wire::is_of_line(question.topic)) {
+    const symbols::SourceLine at = names->frames_at(address).front().at;
+    found.file = at.line != 0 ? at.file : "";
+    found.line = at.line;
+  } else if (const auto symbol = names != nullptr ? names->symbol_at(address) : std::nullopt) {
+    found.symbol = symbols::without_signature(symbols::demangle(symbol->name));
+    found.offset = question.address - symbol->address;
+    found.size = symbol->size;
   }
-  const auto symbol = names != nullptr ? names->symbol_at(address) : std::nullopt;
-  if (!symbol) {
-    return topic == SymbolTopic::Name ? ""
-                                      : fmt::format("{:#x} [{}]", question.address, question.file);
-  }
-  std::string name = symbols::without_signature(symbols::demangle(symbol->name));
-  if (topic == SymbolTopic::Name) return name;
-  return fmt::format("{}+{:#x}/{:#x} [{}]", name, question.address - symbol->address, symbol->size,
-                     question.file);
+  return wire::symbol_text(question.topic, question.address, found);
 }
 
 }  // namespace boardtap::session

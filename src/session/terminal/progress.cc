@@ -13,6 +13,7 @@ constexpr uint32_t kFewestLogged = 100;
 }  // namespace
 
 void ProgressMeter::show(const wire::Progress& progress, int64_t now) {
+  if (progress.total == 0) return;
   if (removing_ != progress.removing) {
     removing_ = progress.removing;
     quiet_until_ = now + kSecond;

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "base/failure.h"
-#include "session/terminal/interrupt.h"
+#include "client/interrupt.h"
 
 namespace boardtap::session {
 namespace {
@@ -67,7 +67,7 @@ int Sink::write(std::string_view bytes, const std::function<void()>& interrupted
   while (!bytes.empty() && !failed_) {
     // The descriptor is shared with other programs, so it must stay blocking. A pipe that polls as
     // writable takes PIPE_BUF bytes at once.
-    pollfd watched[] = {{fd_, POLLOUT, 0}, {interrupt_descriptor(), POLLIN, 0}};
+    pollfd watched[] = {{fd_, POLLOUT, 0}, {client::interrupt_descriptor(), POLLIN, 0}};
     ::poll(watched, 2, -1);
     if (watched[1].revents != 0) interrupted();
     if (watched[0].revents == 0) continue;

@@ -15,6 +15,7 @@
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/kernel/modules.h"
 #include "wire/protocol/codec.h"
+#include "wire/protocol/symbol_text.h"
 #include "wire/runtime/stack.h"
 
 namespace boardtap::symbols {
@@ -165,13 +166,11 @@ class FunctionLines {
   std::string_view file_;
 };
 
-std::optional<std::string> line_at(Kernel& kernel, const Found& found) {
+AddressStep line_at(Kernel& kernel, const Found& found) {
   const DebugInfo* info = debug_info_of(*found.image, found.image != &kernel);
   const Symbol* function = found.image->symbols().containing(found.offset);
-  if (info == nullptr || function == nullptr) return std::nullopt;
-  const AddressStep line = FunctionLines(*info, *function).at(found.offset);
-  if (line.text.empty()) return std::nullopt;
-  return fmt::format("{}:{}", line.text, line.number);
+  if (info == nullptr || function == nullptr) return {};
+  return FunctionLines(*info, *function).at(found.offset);
 }
 
 // False for a rule that is more than "unchanged" or "saved at an offset".
@@ -355,19 +354,13 @@ bool can_end_stack(std::string_view name) {
 std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,
                              SymbolTopic topic) {
   if (topic == SymbolTopic::Frame) return wire::encode(frame_rule(kernel, address, text_address));
-  const bool is_call = topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine;
-  const std::optional<Found> found = (is_call ? find_call : find)(kernel, address, text_address);
-  if (topic == SymbolTopic::Module) return found ? found->module : "";
-
-  std::string unnamed = fmt::format("{:#x}", address);
-  if (!found) return unnamed;
-  if (topic == SymbolTopic::Line || topic == SymbolTopic::CallLine) {
-    return line_at(kernel, *found).value_or(unnamed);
-  }
+  const auto found = (wire::is_of_call(topic) ? find_call : find)(kernel, address, text_address);
+  if (!found) return wire::symbol_text(topic, address, {});
   const Kernel::Located& symbol = found->symbol;
-  if (topic == SymbolTopic::Name) return symbol.name.empty() ? unnamed : symbol.name;
-  if (symbol.name.empty()) return fmt::format("{} [{}]", unnamed, found->module);
-  return fmt::format("{}+{:#x}/{:#x} [{}]", symbol.name, symbol.offset, symbol.size, found->module);
+  const AddressStep line = wire::is_of_line(topic) ? line_at(kernel, *found) : AddressStep{};
+  return wire::symbol_text(topic, address,
+                           {found->module, symbol.name, symbol.offset, symbol.size,
+                            std::string(line.text), line.number});
 }
 
 std::optional<ArgumentsFrame> find_arguments_frame(Kernel& kernel, size_t arguments) {

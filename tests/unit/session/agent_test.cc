@@ -109,17 +109,6 @@ TEST(Agent, ASilenceFailsWithWhatTheAgentWasDoing) {
   expect({wire::Ending{}, wire::Progress{7, 9, true}}, run, "removing probes (7 of 9)");
 }
 
-TEST(Silence, AsksOnceAndALeapOfTheClockCountsForOneWait) {
-  wire::Silence silence(60 * kSecond);
-  silence.add(9 * kSecond);
-  EXPECT_FALSE(silence.take_ping());
-  silence.add(3600 * kSecond);
-  EXPECT_TRUE(silence.take_ping());
-  silence.add(3600 * kSecond);
-  EXPECT_FALSE(silence.take_ping());
-  EXPECT_EQ(silence.length(), 11 * kSecond);
-}
-
 TEST(Agent, FactsAreNotTrusted) {
   EXPECT_THAT(failure_of_facts(said({wire::Facts{arch::Cpu{9}}})), HasSubstr("impossible"));
   EXPECT_THAT(failure_of_facts(said({wire::Facts{.build_id = "../x"}})), HasSubstr("impossible"));

@@ -5,20 +5,21 @@
 
 #include "base/file.h"
 
-namespace boardtap::session {
+namespace boardtap::client {
 
 class RecordFile {
  public:
-  // Claims the name, and leaves what a file of that name holds as it is. Throws Failure.
-  RecordFile(std::string path, bool may_overwrite);
+  explicit RecordFile(std::string path) : path_(std::move(path)) {}
   RecordFile(const RecordFile&) = delete;
   RecordFile& operator=(const RecordFile&) = delete;
   // Removes a file that it made, unless that was taken.
   ~RecordFile();
 
   const std::string& path() const { return path_; }
-  // Empties it. Throws Failure.
-  Fd take();
+  // Leaves what a file of that name holds as it is. `force` is the option that allows overwriting.
+  Status claim(bool may_overwrite, const char* force);
+  // Empties it.
+  Result<Fd> take();
 
  private:
   std::string path_;
@@ -27,4 +28,4 @@ class RecordFile {
   bool is_regular_ = true;
 };
 
-}  // namespace boardtap::session
+}  // namespace boardtap::client

@@ -1,4 +1,4 @@
-#include "session/terminal/interrupt.h"
+#include "client/interrupt.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -8,19 +8,17 @@
 #include <csignal>
 
 #include "base/clock.h"
-#include "base/failure.h"
 
-namespace boardtap::session {
+namespace boardtap::client {
 namespace {
 
 // timeout(1) signals its child and then its group, and a closing terminal may also send two.
-constexpr int64_t kSameInterrupt = 250 * kMillisecond;
-// After a second interrupt, the time left to code that is not watching for one.
-constexpr unsigned kLastSeconds = 5;
+constexpr uint32_t kSameInterruptMs = 250;
 
 int wake_up[2] = {-1, -1};
 std::atomic<int> count = 0;
-std::atomic<int64_t> first_time = 0;
+std::atomic<uint32_t> first_ms = 0;  // ARMv5 has no wider atomics.
+unsigned grace_seconds = 0;
 
 void handle(int number, void (*handler)(int)) {
   struct sigaction action {};
@@ -32,12 +30,14 @@ void handle(int number, void (*handler)(int)) {
 
 void on_interrupt(int /*number*/) {
   const int saved = errno;
+  const auto now_ms = static_cast<uint32_t>(monotonic_ns() / kMillisecond);
   if (count == 0) {
-    first_time = monotonic_ns();
+    first_ms = now_ms;
     count = 1;
-  } else if (monotonic_ns() - first_time > kSameInterrupt && ++count == 2) {
+  } else if (now_ms - first_ms > kSameInterruptMs && ++count == 2) {
+    if (grace_seconds == 0) ::_exit(kInterruptedStatus);
     handle(SIGALRM, [](int) { ::_exit(kInterruptedStatus); });
-    ::alarm(kLastSeconds);
+    ::alarm(grace_seconds);
   }
   [[maybe_unused]] const ssize_t put = ::write(wake_up[1], "", 1);  // A full pipe wakes as well.
   errno = saved;
@@ -50,16 +50,16 @@ bool is_ignored(int number) {
 
 }  // namespace
 
-void catch_interrupts() {
-  if (wake_up[0] >= 0) return;
-  if (::pipe2(wake_up, O_CLOEXEC | O_NONBLOCK) != 0) {
-    throw Failure(system_error("cannot make a pipe"));
-  }
+Status catch_interrupts(unsigned last_seconds) {
+  if (wake_up[0] >= 0) return ok();
+  grace_seconds = last_seconds;
+  if (::pipe2(wake_up, O_CLOEXEC | O_NONBLOCK) != 0) return system_error("cannot make a pipe");
   handle(SIGINT, on_interrupt);
   handle(SIGTERM, on_interrupt);
   if (!is_ignored(SIGHUP)) handle(SIGHUP, on_interrupt);  // As it is under nohup.
   // Unlike SIG_IGN, a handler is not passed on to ssh or QEMU.
   for (const int number : {SIGPIPE, SIGXFSZ}) handle(number, [](int) {});
+  return ok();
 }
 
 int interrupt_descriptor() { return wake_up[0]; }
@@ -71,4 +71,4 @@ int interrupts() {
   return count;
 }
 
-}  // namespace boardtap::session
+}  // namespace boardtap::client

@@ -1,9 +1,9 @@
-#include "wire/protocol/silence.h"
+#include "client/silence.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace boardtap::wire {
+namespace boardtap::client {
 namespace {
 
 constexpr int64_t kPingsInLimit = 6;
@@ -22,29 +22,25 @@ bool Silence::take_ping() {
   return length_ >= limit_ / kPingsInLimit && !std::exchange(has_pinged_, true);
 }
 
-void Activity::note(const ToAgent& message) {
-  if (const auto* question = std::get_if<AskFacts>(&message)) {
+void Activity::note(const wire::ToAgent& message) {
+  if (const auto* question = std::get_if<wire::AskFacts>(&message)) {
     text_ = question->features ? "trying the kernel's features" : "starting";
-  } else if (const auto* chunk = std::get_if<PushChunk>(&message)) {
+  } else if (const auto* chunk = std::get_if<wire::PushChunk>(&message)) {
     text_ = "storing " + chunk->name;
-  } else if (std::holds_alternative<Start>(message)) {
+  } else if (std::holds_alternative<wire::Start>(message)) {
     text_ = "loading the probes or running the begin probes";
-  } else if (std::holds_alternative<Clean>(message)) {
+  } else if (std::holds_alternative<wire::Clean>(message)) {
     text_ = "removing what runs have left";
   }
 }
 
-void Activity::note(const ToHost& message) {
-  if (std::holds_alternative<Live>(message)) text_ = "tracing";
-  if (std::holds_alternative<Ending>(message)) text_ = "ending the run";
-  if (const auto* progress = std::get_if<Progress>(&message)) {
+void Activity::note(const wire::ToHost& message) {
+  if (std::holds_alternative<wire::Live>(message)) text_ = "tracing";
+  if (std::holds_alternative<wire::Ending>(message)) text_ = "ending the run";
+  if (const auto* progress = std::get_if<wire::Progress>(&message)) {
     text_ = (progress->removing ? "removing probes (" : "attaching probes (") +
             std::to_string(progress->done) + " of " + std::to_string(progress->total) + ")";
   }
-}
-
-bool is_only_a_sign(const ToHost& message) {
-  return std::holds_alternative<Ending>(message) || std::holds_alternative<KeepAlive>(message);
 }
 
 Error no_answer(const std::string& who, const std::string& activity, const Silence& silence) {
@@ -54,4 +50,4 @@ Error no_answer(const std::string& who, const std::string& activity, const Silen
               "BOARDTAP_LINK_TIMEOUT=SECONDS sets this timeout to twice SECONDS"};
 }
 
-}  // namespace boardtap::wire
+}  // namespace boardtap::client

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "wire/protocol/messages.h"
 
-namespace boardtap::wire {
+namespace boardtap::client {
 
 // Measures a silence. Only time spent waiting for the agent counts, so a host that is busy, is
 // suspended or waits for a pager does not blame it.
@@ -39,18 +39,14 @@ class Activity {
  public:
   // Such as "removing probes (7 of 20)".
   const std::string& text() const { return text_; }
-  void set(std::string text) { text_ = std::move(text); }
-  void note(const ToAgent& message);
-  void note(const ToHost& message);
+  void note(const wire::ToAgent& message);
+  void note(const wire::ToHost& message);
 
  private:
   std::string text_ = "starting";
 };
 
-// Whether a message is of use only to Silence and Activity.
-bool is_only_a_sign(const ToHost& message);
-
 // "WHO stopped answering while ACTIVITY", with lines of advice.
 Error no_answer(const std::string& who, const std::string& activity, const Silence& silence);
 
-}  // namespace boardtap::wire
+}  // namespace boardtap::client
