@@ -6,7 +6,6 @@
 #include <set>
 #include <string>
 
-#include "arch/stub/patches.h"
 #include "base/failure.h"
 #include "symbols/user/code_files.h"
 
@@ -15,22 +14,23 @@ namespace stub = boardtap::arch::stub;
 constexpr double kLeastPercent = 97;
 
 static void count(const std::string& path) {
-  const stub::CodeFile file = boardtap::symbols::read_patchable(path, "").code;
-  stub::Patches hooks(file, true);
-  for (const stub::Probe& hook : stub::hooks_of(file)) hooks.add(hook);
+  const auto code = boardtap::symbols::read_patchable(path, "", "armv7l").code;
+  const stub::CodeFile& file = *code;
+  stub::Patches hooks;
+  for (const stub::Probe& hook : file.hooks()) file.add(hook, hooks);
   std::set<uint32_t> exported;
   for (const stub::Function& function : file.functions()) {
     if (function.is_exported) exported.insert(function.address);
   }
-  stub::Patches patches(file, true, hooks.all());
+  stub::Patches patches{hooks.all};
   std::map<std::string, int> reasons;
   double entries = 0;
   double returns = 0;
   for (const uint32_t address : exported) {
-    auto why = stub::why_not_entry(file, address);
-    if (!why) why = patches.add({address, true});
+    auto why = file.why_not_entry(address);
+    if (!why) why = file.add({address, true}, patches);
     entries += why ? 0 : 1;
-    if (!why) why = stub::why_not_return(file, address);
+    if (!why) why = file.why_not_return(address);
     returns += why ? 0 : 1;
     if (why) reasons[*why]++;
   }

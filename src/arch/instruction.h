@@ -86,7 +86,7 @@ struct Instruction {
   bool is_pair = false;         // A Load or Store of two registers, either of which may be zero.
   bool is_float = false;        // It uses a floating-point register, or a coprocessor's.
   bool is_pc_relative = false;  // It has a target().
-  bool is_malformed = false;  // A jump in which bits that should be 0 are not. It is probably data.
+  bool is_malformed = false;    // A jump of a form that no compiler writes. It is probably data.
   bool aligns_pc = false;
   bool switches_set = false;  // A Jump or Call between ARM and Thumb code.
   bool is_plt_jump = false;   // An IndirectJump of the form that only linkers write.

@@ -134,7 +134,9 @@ void arm_extra(Instruction& it, uint32_t w) {
   if (!bit(w, 22)) it.rm = reg_at(w, 0);
   index_by_bits(it, w);
   relate_to_pc(it, false);
-  if (it.op == Op::Load && rd == Pc) leave(it);
+  if (it.op != Op::Load || rd != Pc) return;
+  leave(it);
+  it.is_malformed = true;
 }
 
 // These have the place of comparisons that would not set the flags.
@@ -185,7 +187,9 @@ void arm_data(Instruction& it, uint32_t w) {
     if (operation == Add) it.op = Op::Add;
     if (operation == Move && it.shift == 0) it.op = Op::Move;
   }
-  if (rd == Pc) leave(it);
+  if (rd != Pc) return;
+  leave(it);
+  it.is_malformed = reg_at(w, 16) == Sp;
 }
 
 void arm_media(Instruction& it, uint32_t w) {
@@ -429,6 +433,7 @@ void thumb_transfer(Instruction& it, uint32_t w) {
     it.shift = field(w, 4, 2);
   }
   if (it.op != Op::Load || it.rd != Pc) return;
+  it.is_malformed = it.width == 4 && bit(w, 24);
   if (it.width == 4) return leave(it);
   it.op = Op::Preload;
   it.rd = kNoRegister;

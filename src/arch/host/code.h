@@ -4,11 +4,13 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "arch/instruction.h"
+#include "arch/stub/code_file.h"
 
 namespace boardtap::arch {
 
@@ -38,6 +40,10 @@ struct CodeTraits {
   bool (*is_predicated)(const InstructionSet& set, std::string_view code, size_t at);
   // For the NOP of a USDT probe that is in no known function.
   bool (*is_thumb_nop)(uint64_t address, uint32_t word);
+  std::unique_ptr<stub::CodeFile> (*open_for_stubs)(stub::FileContents file);
+  // The function of this CPU's kernel that the private system call of a 32-bit stub passes through.
+  const char* stub_trigger;
+  uint32_t stub_trigger_argument;  // The one that points at the program's registers.
 
   // These two take all of a function of the kernel's. Either may be null.
   std::optional<LateEntry> (*find_late_entry)(std::string_view code) = nullptr;

@@ -1,4 +1,4 @@
-// What the stubs of 32-bit and of AArch64 code have in common. Offsets count from a stub's header.
+// What the stubs of all CPUs have in common. Offsets count from a stub's header.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,8 @@ namespace boardtap::arch::stub {
 inline constexpr int64_t kState = -int64_t{sizeof(wire::StubState)};
 constexpr int64_t in_state(size_t offset) { return kState + static_cast<int64_t>(offset); }
 inline constexpr int64_t kToken = in_state(offsetof(wire::StubState, token));
+
+inline constexpr uint32_t kEndOfList = UINT32_MAX;  // Of selectors.
 
 // Of the search for a thunk.
 inline constexpr int32_t kMaxTries = 64;

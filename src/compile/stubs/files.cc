@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arch/host/cpu.h"
 #include "symbols/user/programs.h"
 
 namespace boardtap::compile {
@@ -11,21 +12,18 @@ using arch::stub::Hook;
 
 // For a library that names none, or names musl's, which only a program's loader shows the way to.
 // The agent checks that a process has this one.
-const symbols::Program* usual_c_library(symbols::Kernel& kernel, uint32_t word_size) {
+const symbols::Program* usual_c_library(symbols::Kernel& kernel, const arch::Architecture& cpu) {
   try {
     symbols::Programs& programs = kernel.programs();
     const symbols::Program* library =
         programs.has_target() ? programs.c_library(programs.of_target()) : nullptr;
-    if (library != nullptr && library->word_size() == word_size) return library;
+    if (library != nullptr && library->word_size() == cpu.word_size) return library;
   } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): the target may be a script.
   }
-  for (const char* path :
-       {"/lib/arm-linux-gnueabihf/libc.so.6", "/lib/arm-linux-gnueabi/libc.so.6", "/lib/libc.so.6",
-        "/lib/ld-musl-armhf.so.1", "/lib/ld-musl-arm.so.1", "/lib/aarch64-linux-gnu/libc.so.6",
-        "/lib64/libc.so.6", "/lib/ld-musl-aarch64.so.1"}) {
+  for (const char* path : arch::host_traits(cpu).c_libraries) {
     try {
       const symbols::Program& library = kernel.programs().named(path);
-      if (library.word_size() == word_size) return &library;
+      if (library.word_size() == cpu.word_size) return &library;
     } catch (const Failure&) {
       continue;
     }
@@ -52,15 +50,10 @@ bool has_llvm_unwinder(symbols::Programs& programs, symbols::Program& user,
 
 }  // namespace
 
-bool StubFiles::is_before(char version) const {
-  return facts_.machine.starts_with("armv") && facts_.machine.size() > 4 &&
-         facts_.machine[4] < version;
-}
-
 StubFile& StubFiles::open(const std::string& path) {
   if (const auto known = files_.find(path); known != files_.end()) return known->second;
   const symbols::Program& program = kernel_.programs().at(path);
-  StubFile file{symbols::read_patchable(program.code_path(), program.debug_path()),
+  StubFile file{symbols::read_patchable(program.code_path(), program.debug_path(), facts_.machine),
                 program.build_id()};
   return files_.emplace(path, std::move(file)).first->second;
 }
@@ -73,30 +66,30 @@ StubFile& StubFiles::open_guarded(const std::string& path) {
   const symbols::Program* library = &program;
   std::string missing = "its C library was not found";
   // musl's may have no name of its own.
-  const bool is_own_guard = is_static || file.read.code.function("__libc_start_main") != nullptr;
+  const bool is_own_guard = is_static || file.read.code->function("__libc_start_main") != nullptr;
   try {
     if (!is_own_guard) library = kernel_.programs().c_library(program);
   } catch (const Failure& failure) {
     library = nullptr;
     missing = failure.what();
   }
-  if (library == nullptr) library = usual_c_library(kernel_, program.word_size());
+  if (library == nullptr) library = usual_c_library(kernel_, file.read.code->cpu());
   if (library == nullptr) {
     file.why_unguarded = missing;
     file.why_no_returns = risk + missing;
     return file;
   }
   StubFile& guard = open(library->path());
-  const arch::stub::CodeFile& code = guard.read.code;
-  arch::stub::Patches hooks(code, has_thumb2());
+  const arch::stub::CodeFile& code = *guard.read.code;
+  arch::stub::Patches hooks;
   bool unwinds = is_static && code.function("_Unwind_RaiseException") == nullptr;
   bool lacks_table_hook = false;
-  for (const arch::stub::Probe& hook : arch::stub::hooks_of(code)) {
+  for (const arch::stub::Probe& hook : code.hooks()) {
     // The patcher finds dropped pages without this one, only later.
     const std::set<uint32_t>& probed = probed_[library->path()];
     const auto next = probed.lower_bound(hook.address & ~1U);
     if (hook.hook == Hook::Advise && next != probed.end() && *next < hook.address + 8) continue;
-    const bool is_made = !hooks.add(hook);
+    const bool is_made = !code.add(hook, hooks);
     if (hook.hook == Hook::FindTable || hook.hook == Hook::SearchTable) {
       (is_made ? unwinds : lacks_table_hook) = true;
     } else if (!is_made && hook.hook != Hook::Advise) {
@@ -107,12 +100,12 @@ StubFile& StubFiles::open_guarded(const std::string& path) {
   if (code.function(is_static ? "__libc_start_main" : "prctl") == nullptr) {
     file.why_unguarded = library->path() + " has no symbol for prctl";
   }
-  guard.hooks = hooks.all();
+  guard.hooks = hooks.all;
   if (!guard.hooks.empty()) file.guard = library->path();
   if (!unwinds || lacks_table_hook) {
     file.why_no_returns = risk + library->path() + " has no unwinder to hook";
   }
-  if (has_llvm_unwinder(kernel_.programs(), program, file.read.code)) {
+  if (has_llvm_unwinder(kernel_.programs(), program, *file.read.code)) {
     file.why_no_returns = risk + path + " is linked to LLVM's libunwind";
   }
   return file;

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "arch/stub/wide_patches.h"
+#include "arch/stub/code_file.h"
 #include "base/failure.h"
 #include "symbols/kernel/kernel.h"
 #include "symbols/user/code_files.h"
@@ -26,7 +26,7 @@ struct StubFile {
   std::optional<std::string> why_unguarded;  // Against seccomp.
   std::vector<arch::stub::Patch> patches;    // Their selectors are numbers of handlers.
   uint32_t lost_handler = 0;
-  arch::stub::WideTrigger trigger;
+  arch::stub::UprobeTrigger trigger;
 };
 
 class StubFiles {
@@ -42,12 +42,8 @@ class StubFiles {
   std::map<std::string, StubFile>& all() { return files_; }
   const std::map<std::string, StubFile>& all() const { return files_; }
 
-  bool has_thumb2() const { return !is_before('7'); }
-  bool has_exclusives() const { return !is_before('6'); }
-
  private:
   StubFile& open(const std::string& path);
-  bool is_before(char version) const;
 
   symbols::Kernel& kernel_;
   const wire::Facts& facts_;

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "arch/stub/image.h"
 #include "compile/stubs/files.h"
 #include "compile/stubs/stubs.h"
 #include "wire/plan/user_plan.h"
@@ -25,14 +24,13 @@ void Stubs::add_to(wire::Plan& plan) const {
       selectors[i] |= probe << wire::kSelectorProbeShift;
     }
   }
-  const bool has_exclusives = files_->has_exclusives();
   wire::StubPlan stubs{.has_seccomp = has_seccomp_, .seccomp_sites = seccomp_sites_};
   std::map<std::string, uint32_t> guards;
   for (const auto& [path, file] : files_->all()) {
     if (file.hooks.empty()) continue;
     guards[path] = static_cast<uint32_t>(stubs.images.size());
     stubs.images.push_back({path, file.build_id});
-    make_image(file.read.code, file.hooks, {has_exclusives}, stubs.images.back());
+    file.read.code->make_image(file.hooks, {}, stubs.images.back());
   }
   for (const auto& [path, file] : files_->all()) {
     // A library has an image for each program that is named with it, and last one for any other.
@@ -80,13 +78,12 @@ void Stubs::add_to(wire::Plan& plan) const {
           select(probe.return_selectors);
         }
       }
-      make_image(file.read.code, patches,
-                 {has_exclusives,
-                  selectors[file.lost_handler],
-                  selectors[confined_handler_],
-                  {semaphores.begin(), semaphores.end()},
-                  file.trigger},
-                 image);
+      file.read.code->make_image(patches,
+                                 {selectors[file.lost_handler],
+                                  selectors[confined_handler_],
+                                  {semaphores.begin(), semaphores.end()},
+                                  file.trigger},
+                                 image);
       stubs.images.push_back(std::move(image));
     }
   }

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "arch/host/code.h"
 #include "compile/ir/build.h"
 #include "compile/ir/placed_failure.h"
 #include "compile/stubs/files.h"
@@ -54,7 +55,7 @@ class Rewriter {
  private:
   // ftrace follows only a pointer as wide as the kernel's. The upper half is 0.
   Node live(uint32_t number) const {
-    return register_at_trigger(cpu_, number, cpu_ == arch::Cpu::Arm ? 4 : 8);
+    return register_at_trigger(cpu_, number, arch::traits(cpu_).word_size);
   }
 
   Node saved(size_t offset) const { return read(live(Sp), offset, 4, true); }
@@ -107,33 +108,34 @@ class Rewriter {
 };
 
 // A stub in AArch64 code reaches its trigger with all but the pc, x16 and x17 as they were.
-void correct_wide(Node& node, const wire::UserProbe& user) {
-  constexpr uint32_t kSp = 31;
-  constexpr uint32_t kPc = 32;
-  for (Node& arg : node.args) correct_wide(arg, user);
+void correct_for_uprobe(Node& node, const wire::UserProbe& user) {
+  const arch::RegisterNumbers& numbers = arch::traits(user.cpu).registers;
+  for (Node& arg : node.args) correct_for_uprobe(arg, user);
   const auto live = [](uint32_t number) { return ir::indexed(Op::Register, Type::Long, number); };
-  if (node.op == Op::Register && node.index == kPc) {
+  if (node.op == Op::Register && node.index == numbers.pc) {
     node = ir::binary(Op::Add, std::move(node),
                       ir::number(static_cast<int64_t>(user.address - user.trigger_address)));
   } else if (node.op == Op::Frame) {
     // Tail calls share a stack pointer, but not a thunk.
-    node = ir::binary(Op::Add, live(kSp),
+    node = ir::binary(Op::Add, live(numbers.sp),
                       ir::binary(Op::ShiftLeft, live(user.selector_register), ir::number(32)));
   }
 }
 
 }  // namespace
 
+uint32_t trigger_argument(arch::Cpu cpu) { return arch::code_traits(cpu).stub_trigger_argument; }
+
 uint32_t selector_register(const wire::Site& site) { return site.user()->selector_register; }
 
 Node register_at_trigger(arch::Cpu cpu, uint32_t number, uint32_t size) {
   return read(ir::indexed(Op::Register, Type::Long, trigger_argument(cpu)),
-              size_t{number} * (cpu == arch::Cpu::Arm ? 4 : 8), size, false);
+              size_t{number} * arch::traits(cpu).word_size, size, false);
 }
 
 void read_through_trigger(ir::Handler& handler, arch::Cpu cpu) {
   if (handler.site.uses(wire::Mechanism::KprobeStub)) return Rewriter(handler, cpu).run();
-  correct_wide(handler.code.body, *handler.site.user());
+  correct_for_uprobe(handler.code.body, *handler.site.user());
 }
 
 }  // namespace boardtap::compile

@@ -12,7 +12,7 @@ namespace boardtap::compile {
 inline constexpr uint32_t kSiteRegister = 17;
 
 // The argument by which the trigger's function has the kernel's copy of the registers.
-constexpr uint32_t trigger_argument(arch::Cpu cpu) { return cpu == arch::Cpu::Arm ? 1 : 0; }
+uint32_t trigger_argument(arch::Cpu cpu);
 
 // Of a stub in AArch64 code, or of its trigger.
 uint32_t selector_register(const wire::Site& site);

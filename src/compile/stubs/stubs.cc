@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "arch/host/code.h"
 #include "compile/ir/notices.h"
 #include "compile/ir/placed_failure.h"
 #include "compile/stubs/files.h"
@@ -24,15 +25,6 @@ using wire::Position;
 using wire::Trigger;
 
 constexpr const char* kTriggerPoint = "the trigger of stubs";
-
-// In AArch64 code, a site just after a function's landing pad shares the probe of its entry.
-uint32_t address_of(const wire::UserProbe& site, const arch::stub::CodeFile& code) {
-  const auto address = static_cast<uint32_t>(site.address);
-  if (!code.is_wide()) return address | (site.is_thumb ? 1 : 0);
-  const bool follows_pad =
-      site.position == Position::Inside && wide_patch_address(code, address - 4) == address;
-  return follows_pad ? address - 4 : address;
-}
 
 // The handler that saves values for @entry comes just before the one that it serves.
 bool saves_for_next(const ir::Program& program, size_t handler) {
@@ -60,8 +52,8 @@ std::optional<std::string> why_no_kprobe(symbols::Kernel& kernel, const char* na
   return kernel.probe_rules().why_unprobeable(function->offset);
 }
 
-wire::Site narrow_trigger(symbols::Kernel& kernel, arch::Cpu cpu, wire::Place place) {
-  const char* name = cpu == arch::Cpu::Arm ? "arm_syscall" : "compat_arm_syscall";
+wire::Site kprobe_trigger(symbols::Kernel& kernel, arch::Cpu cpu, wire::Place place) {
+  const char* name = arch::code_traits(cpu).stub_trigger;
   if (const auto why = why_no_kprobe(kernel, name)) {
     throw PlacedFailure(place, fmt::format("a probe in 32-bit code needs one in the kernel's {}, "
                                            "which {}",
@@ -103,30 +95,32 @@ std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
     if (!program.handlers[i].site.is_stub()) continue;
     const wire::UserProbe& site = *program.handlers[i].site.user();
     if (!handlers.contains(site.path)) files_->open_guarded(site.path);
-    handlers[site.path][address_of(site, files_->all().at(site.path).read.code)].push_back(i);
+    const arch::stub::CodeFile& code = *files_->all().at(site.path).read.code;
+    handlers[site.path][code.probe_address(static_cast<uint32_t>(site.address), site.is_thumb,
+                                           site.position == Position::Inside)]
+        .push_back(i);
   }
   std::map<uint32_t, std::string> refused;
   for (const auto& [path, at_addresses] : handlers) {
     StubFile& file = files_->all().at(path);
-    if (file.read.code.is_wide()) {
-      const auto trigger = find_wide_trigger(file.read.code, files_->probed_in(path));
-      file.trigger = trigger.value_or(arch::stub::WideTrigger());
+    if (file.read.code->cpu().has_uprobes) {
+      const auto trigger = file.read.code->find_trigger(files_->probed_in(path));
+      file.trigger = trigger.value_or(arch::stub::UprobeTrigger());
       if (!trigger) {
         file.why_no_returns = "it may leave by a jump, which takes a stub, and " + path +
                               " has no PLT for one to go through";
       }
     }
-    arch::stub::Patches patches(file.read.code, files_->has_thumb2(), file.hooks);
+    arch::stub::Patches patches{file.hooks};
     for (const auto& [address, numbers] : at_addresses) {
       Probe probe{address};
       for (const uint32_t i : numbers) {
         const Position position = program.handlers[i].site.user()->position;
         const bool is_return = position == Position::Return;
         std::optional<std::string> why;
-        if (position != Position::Inside) why = arch::stub::why_not_entry(file.read.code, address);
+        if (position != Position::Inside) why = file.read.code->why_not_entry(address);
         if (!why && (is_return || saves_for_next(program, i))) {
-          why = file.why_no_returns ? file.why_no_returns
-                                    : arch::stub::why_not_return(file.read.code, address);
+          why = file.why_no_returns ? file.why_no_returns : file.read.code->why_not_return(address);
         }
         if (why) {
           refused[i] = *why;
@@ -136,11 +130,11 @@ std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
         }
       }
       if (probe.selectors.empty() && probe.return_selectors.empty()) continue;
-      if (const auto why = patches.add(probe)) {
+      if (const auto why = file.read.code->add(probe, patches)) {
         for (const uint32_t i : numbers) refused.emplace(i, *why);
       }
     }
-    file.patches = patches.all();
+    file.patches = patches.all;
   }
   refuse_uprobes_on_hooks(program, refused);
   return refused;
@@ -154,7 +148,7 @@ void Stubs::refuse_uprobes_on_hooks(const ir::Program& program,
     const auto guard = files_->all().find(site.path);
     if (guard == files_->all().end()) continue;
     for (const Patch& hook : guard->second.hooks) {
-      if (site.address == hook.address() || site.address == hook.probes[0].address) {
+      if (site.address == hook.address || site.address == hook.probes[0].address) {
         refused.emplace(i, arch::stub::kHookIsThere);
       }
     }
@@ -175,7 +169,7 @@ void Stubs::give_neighbours_stubs(ir::Program& program) const {
       site.mechanism = Mechanism::UprobeStub;
     }
     if (site.mechanism != Mechanism::UprobeStub) continue;
-    site.selector_register = file.trigger.selector_register();
+    site.selector_register = file.trigger.selector_register;
     site.trigger_address = file.trigger.address;
   }
 }
@@ -230,16 +224,17 @@ void Stubs::add_own_handlers(ir::Program& program, wire::Place place) {
       "missed %d returns: their functions are called from more places, or by longer chains of tail "
       "calls, than there are thunks";
   std::vector<wire::Site> triggers;
-  std::optional<uint32_t> narrow_lost;
-  bool has_narrow = false;
-  const wire::UserProbe narrow{.cpu = arch::Cpu::Arm, .mechanism = Mechanism::KprobeStub};
+  std::optional<uint32_t> kprobe_lost;
+  bool has_kprobe_trigger = false;
+  wire::UserProbe by_kprobe{.mechanism = Mechanism::KprobeStub};
   for (auto& [path, file] : files_->all()) {
     if (file.patches.empty()) continue;
-    if (!file.read.code.is_wide()) {
-      has_narrow = true;
-      if (has_returns(file) && !narrow_lost)
-        narrow_lost = add_notice(program, narrow, "lost returns", lost);
-      file.lost_handler = narrow_lost.value_or(0);
+    if (!file.read.code->cpu().has_uprobes) {
+      has_kprobe_trigger = true;
+      by_kprobe.cpu = file.read.code->cpu().cpu;
+      if (has_returns(file) && !kprobe_lost)
+        kprobe_lost = add_notice(program, by_kprobe, "lost returns", lost);
+      file.lost_handler = kprobe_lost.value_or(0);
       continue;
     }
     const auto is_its = [&path = path](const ir::Handler& each) {
@@ -250,19 +245,19 @@ void Stubs::add_own_handlers(ir::Program& program, wire::Place place) {
                          .path = path,
                          .build_id = any.build_id,
                          .address = file.trigger.address,
-                         .offset = file.read.code.offset_of(file.trigger.address),
+                         .offset = file.read.code->offset_of(file.trigger.address),
                          .selector_register = any.selector_register,
                          .trigger_address = any.trigger_address};
     triggers.push_back({.kind = site, .point = kTriggerPoint, .is_stub_trigger = true});
     site.mechanism = Mechanism::UprobeStub;
     file.lost_handler = add_notice(program, site, "lost returns", lost);
   }
-  if (has_narrow) {
+  if (has_kprobe_trigger) {
     confined_handler_ =
-        add_notice(program, narrow, "seccomp",
+        add_notice(program, by_kprobe, "seccomp",
                    "probes went off in a process that asked for seccomp, whose filter "
                    "could have killed it for them (%d in all)");
-    triggers.push_back(narrow_trigger(kernel_, facts_.cpu, place));
+    triggers.push_back(kprobe_trigger(kernel_, facts_.cpu, place));
     has_seccomp_ = kernel_.symbols().find("prctl_set_seccomp") != nullptr;
     if (has_seccomp_) seccomp_sites_ = seccomp_sites(kernel_);
   }

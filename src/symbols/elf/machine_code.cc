@@ -46,7 +46,7 @@ void MachineCode::find_targets() const {
     size_t at = 0;
     while (const auto instruction = set_->at(part.bytes, at)) {
       if (instruction->flow == Flow::Jump) targets_.insert(instruction->target(part.start + at));
-      has_computed_jump_ |= instruction->flow == Flow::IndirectJump;
+      has_computed_jump_ |= instruction->flow == Flow::IndirectJump && !instruction->is_malformed;
       at += instruction->size;
     }
   }

@@ -5,8 +5,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "arch/arm/push_emulation.h"
 #include "symbols/elf/vmlinux.h"
-#include "wire/runtime/thumb_push.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -124,14 +124,14 @@ bool ProbeRules::is_faulty(std::string_view emulation) const {
   const Symbol* function = symbols_.find(emulation);
   if (function == nullptr) return false;
   const std::string_view code = file_->bytes_at(file_->address_of(function->offset));
-  return !code.empty() && !wire::is_sound_emulation(code);
+  return !code.empty() && !arch::arm::is_sound_emulation(code);
 }
 
 bool ProbeRules::would_panic(TextOffset address) const {
   if (!faulty_push_ && !faulty_pop_) return false;
-  const uint16_t instruction = wire::halfword_at(file_->bytes_at(file_->address_of(address)), 0);
-  return (faulty_push_ && wire::is_short_push(instruction)) ||
-         (faulty_pop_ && wire::is_short_pop(instruction));
+  const std::string_view code = file_->bytes_at(file_->address_of(address));
+  return (faulty_push_ && arch::arm::starts_with_short(arch::Op::StoreMultiple, code)) ||
+         (faulty_pop_ && arch::arm::starts_with_short(arch::Op::LoadMultiple, code));
 }
 
 std::optional<TextOffset> ProbeRules::unchecked_push(bool probes_modules) const {

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "arch/host/code.h"
 #include "base/failure.h"
 #include "base/file.h"
 
@@ -24,7 +25,7 @@ class File {
     elf_version(EV_CURRENT);
     if (fd_) elf_.reset(elf_begin(fd_.get(), ELF_C_READ_MMAP, nullptr));
     if (gelf_getehdr(get(), &header_) == nullptr || header_.e_ident[EI_DATA] != ELFDATA2LSB ||
-        (header_.e_machine != EM_ARM && header_.e_machine != EM_AARCH64)) {
+        arch::architecture_of_elf(header_.e_machine) == nullptr) {
       throw Failure(path + " is not a little-endian ARM program or library");
     }
   }
@@ -115,7 +116,8 @@ class File {
 
 }  // namespace
 
-PatchableFile read_patchable(const std::string& code_path, const std::string& debug_path) {
+PatchableFile read_patchable(const std::string& code_path, const std::string& debug_path,
+                             const std::string& machine) {
   const File file(code_path);
   std::vector<arch::stub::Segment> segments;
   bool needs_libraries = false;
@@ -155,14 +157,12 @@ PatchableFile read_patchable(const std::string& code_path, const std::string& de
   file.add_symbols(functions, not_thumb);
   if (!debug_path.empty() && debug_path != code_path)
     File(debug_path).add_symbols(functions, not_thumb);
-  if (file.header().e_machine == EM_AARCH64) {
-    return {arch::stub::CodeFile::wide(std::move(segments), std::move(functions)),
-            is_library || has_own_name, needs_libraries};
-  }
   file.add_sections(not_thumb);
-  return {{std::move(segments), std::move(functions), std::move(not_thumb), exidx, file.imports()},
-          is_library || has_own_name,
-          needs_libraries};
+  const arch::CodeTraits& traits =
+      arch::code_traits(arch::architecture_of_elf(file.header().e_machine)->cpu);
+  return {traits.open_for_stubs({std::move(segments), std::move(functions), std::move(not_thumb),
+                                 exidx, file.imports(), machine}),
+          is_library || has_own_name, needs_libraries};
 }
 
 }  // namespace boardtap::symbols

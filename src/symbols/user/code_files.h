@@ -1,6 +1,7 @@
 // Reads what stubs need of a program or library.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "arch/stub/code_file.h"
@@ -8,12 +9,13 @@
 namespace boardtap::symbols {
 
 struct PatchableFile {
-  arch::stub::CodeFile code;
+  std::unique_ptr<arch::stub::CodeFile> code;
   bool is_library = false;
   bool needs_libraries = false;
 };
 
-// `debug_path` may add symbols, or be empty. Throws Failure.
-PatchableFile read_patchable(const std::string& code_path, const std::string& debug_path);
+// `debug_path` may add symbols, or be empty. `machine` is the board's uname -m. Throws Failure.
+PatchableFile read_patchable(const std::string& code_path, const std::string& debug_path,
+                             const std::string& machine);
 
 }  // namespace boardtap::symbols

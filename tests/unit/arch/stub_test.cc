@@ -6,14 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "arch/stub/image.h"
+#include "arch/arm/stub/code_file.h"
 
-namespace boardtap::arch::stub {
+namespace boardtap::arch::arm {
 namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-using Kind = Instruction::Kind;
+using namespace stub;
+using Kind = Placed::Kind;
 using Halves = std::vector<uint16_t>;
 
 constexpr uint32_t kStart = 0x1000;
@@ -21,21 +22,29 @@ constexpr uint16_t kNop = 0xbf00;
 constexpr uint16_t kAdds = 0x3001;
 constexpr uint16_t kReturn = 0x4770;
 
-CodeFile thumb(const Halves& halves, const std::string& name = "f", uint32_t start = kStart) {
+CodeFile thumb(const Halves& halves, const std::string& name = "f", uint32_t start = kStart,
+               const std::string& machine = "armv7l") {
   const auto size = static_cast<uint32_t>(halves.size() * 2);
-  return {{{start, 0, true, {reinterpret_cast<const char*>(halves.data()), size}}},
-          {{name, start | 1, size}}};
+  return CodeFile(
+      {.segments = {{start, 0, true, {reinterpret_cast<const char*>(halves.data()), size}}},
+       .functions = {{name, start | 1, size}},
+       .machine = machine});
+}
+
+std::string refusal_in(const CodeFile& file, const Probe& probe) {
+  Patches patches;
+  return file.add(probe, patches).value_or("");
 }
 
 // "" if a probe can be `offset` bytes in.
 std::string refusal(const Halves& halves, uint32_t offset = 0, uint32_t start = kStart) {
   const CodeFile file = thumb(halves, "f", start);
-  return Patches(file, true).add({(start + offset) | 1, offset == 0}).value_or("");
+  return refusal_in(file, {(start + offset) | 1, offset == 0});
 }
 
 Halves moved(uint32_t address, uint32_t word, const uint32_t* when = nullptr) {
   Assembler code;
-  move_thumb(decode_thumb(address, word), when, code);
+  move_thumb(place(address | 1, word), when, code);
   code.pool();
   Halves halves(code.here() / 2);
   std::memcpy(halves.data(), code.bytes().data(), code.here());
@@ -44,8 +53,8 @@ Halves moved(uint32_t address, uint32_t word, const uint32_t* when = nullptr) {
 
 TEST(StubInstructions, FindWhatThumbCodeReachesByThePc) {
   const auto decoded = [](uint32_t word) {
-    const Instruction it = decode_thumb(0x1002, word);
-    return std::pair(it.kind, it.target);
+    const Placed it = place(0x1003, word);
+    return std::pair(it.kind, it.destination);
   };
   EXPECT_EQ(decoded(0x4901), std::pair(Kind::Load, 0x1008U));          // ldr r1, [pc, #4]
   EXPECT_EQ(decoded(0x1008f93f), std::pair(Kind::Load, 0xffcU));       // ldrsh r1, [pc, #-8]
@@ -61,7 +70,7 @@ TEST(StubInstructions, FindWhatThumbCodeReachesByThePc) {
 }
 
 TEST(StubInstructions, TellWhichArmCodeCanMove) {
-  const auto kind = [](uint32_t word) { return decode_arm(kStart, word).kind; };
+  const auto kind = [](uint32_t word) { return place(kStart, word).kind; };
   EXPECT_EQ(kind(0xe79f2002), Kind::ReadsPc);  // ldr r2, [pc, r2]
   EXPECT_EQ(kind(0xe1a0e00f), Kind::ReadsPc);  // mov lr, pc
   EXPECT_EQ(kind(0xe30f0fff), Kind::Plain);    // movw r0, #0xffff
@@ -85,8 +94,8 @@ TEST(StubInstructions, BranchAsFarAsThumbCan) {
   constexpr uint32_t kFrom = 0x2000003;
   for (const int32_t distance : {-(1 << 24), -0x400002, -2, 0, 0x7ffffe, (1 << 24) - 2}) {
     const uint32_t to = kFrom + 3 + static_cast<uint32_t>(distance);
-    EXPECT_EQ(decode_thumb(kFrom - 1, wire::stub_branch(kFrom, to)).target, to | 1);
-    EXPECT_EQ(decode_arm(kFrom - 3, wire::stub_branch(kFrom - 3, to & ~3U)).target, to & ~3U);
+    EXPECT_EQ(place(kFrom, wire::stub_branch(kFrom, to)).destination, to | 1);
+    EXPECT_EQ(place(kFrom - 3, wire::stub_branch(kFrom - 3, to & ~3U)).destination, to & ~3U);
   }
 }
 
@@ -101,8 +110,8 @@ TEST(StubSites, AreRefusedWithTheirReasons) {
   EXPECT_THAT(refusal({0xbf04, kAdds, kAdds, kAdds, kAdds}, 4), HasSubstr("IT block"));
   EXPECT_EQ(refusal({0xbf04, kAdds, kAdds, kAdds, kAdds}, 6), "");
   EXPECT_THAT(refusal({0xe850, 0x1f00, kAdds, kAdds, 0xe840, 0x1200}, 4), HasSubstr("atomic"));
-  const CodeFile file = thumb({kAdds, kReturn});
-  EXPECT_THAT(Patches(file, false).add({kStart | 1, true}).value_or(""), HasSubstr("long Thumb"));
+  const CodeFile file = thumb({kAdds, kReturn}, "f", kStart, "armv6l");
+  EXPECT_THAT(refusal_in(file, {kStart | 1, true}), HasSubstr("long Thumb"));
 }
 
 TEST(StubSites, SeeTheCasesOfATableAndJumpsAfterALiteral) {
@@ -115,7 +124,7 @@ TEST(StubSites, SeeTheCasesOfATableAndJumpsAfterALiteral) {
 TEST(StubSites, SeeTheLabelsOfAComputedGoto) {
   // A table has the address of a label, with no Thumb bit.
   const CodeFile file = thumb({kAdds, kAdds, kAdds, kReturn, kStart + 2, 0});
-  EXPECT_THAT(Patches(file, true).add({kStart | 1}).value_or(""), HasSubstr("a jump may land"));
+  EXPECT_THAT(refusal_in(file, {kStart | 1}), HasSubstr("a jump may land"));
   // After orr.w r3, r3, #1 and bx r3, or after mov pc, r3, any instruction may be a label.
   EXPECT_THAT(refusal({0xf043, 0x0301, 0x4718, kAdds, kAdds, kReturn}, 6), HasSubstr("may land"));
   EXPECT_THAT(refusal({kAdds, kAdds, 0x469f, kAdds, kAdds, kReturn}, 6), HasSubstr("may land"));
@@ -129,9 +138,9 @@ TEST(StubSites, TakeNoArmInstructionForAJump) {
   // As Thumb, the second half of the ARM instruction would jump to 2.
   const Halves halves{kAdds, kReturn, 0x0000, 0xe7fc};
   const Segment code{kStart, 0, true, {reinterpret_cast<const char*>(halves.data()), 8}};
-  EXPECT_TRUE(CodeFile({code}, {}).is_jumped_to(kStart + 2));
-  EXPECT_FALSE(CodeFile({code}, {{"arm", kStart + 4, 4}}).is_jumped_to(kStart + 2));
-  EXPECT_FALSE(CodeFile({code}, {}, {{kStart + 4, kStart + 8}}).is_jumped_to(kStart + 2));
+  EXPECT_TRUE(CodeFile({{code}, {}}).is_jumped_to(kStart + 2));
+  EXPECT_FALSE(CodeFile({{code}, {{"arm", kStart + 4, 4}}}).is_jumped_to(kStart + 2));
+  EXPECT_FALSE(CodeFile({{code}, {}, {{kStart + 4, kStart + 8}}}).is_jumped_to(kStart + 2));
 }
 
 TEST(StubSites, SeeWhereAnExceptionLands) {
@@ -140,8 +149,8 @@ TEST(StubSites, SeeWhereAnExceptionLands) {
                       0,     0,     0xb0b0, 0x00b0,  0xffff, 0x0401, 0x0200, 0x0006};
   const Segment all{kStart, 0, true, {reinterpret_cast<const char*>(halves.data()), 32}};
   const std::vector<Range> data{{kStart + 8, kStart + 32}};
-  EXPECT_FALSE(CodeFile({all}, {}, data).is_jumped_to(kStart + 6));
-  EXPECT_TRUE(CodeFile({all}, {}, data, {kStart + 8, kStart + 16}).is_jumped_to(kStart + 6));
+  EXPECT_FALSE(CodeFile({{all}, {}, data}).is_jumped_to(kStart + 6));
+  EXPECT_TRUE(CodeFile({{all}, {}, data, {kStart + 8, kStart + 16}}).is_jumped_to(kStart + 6));
 }
 
 TEST(StubSites, KnowWhereTheCpuMayBeBigEndian) {
@@ -151,31 +160,31 @@ TEST(StubSites, KnowWhereTheCpuMayBeBigEndian) {
   for (uint32_t offset = 0; offset < 14; offset += 2) {
     EXPECT_EQ(file.may_be_big_endian(kStart + offset), offset >= 4 && offset <= 8) << offset;
   }
-  EXPECT_FALSE(why_not_return(file, kStart | 1));
+  EXPECT_FALSE(file.why_not_return(kStart | 1));
   // ldr r1, [pc, #4] would find its own address swapped.
   EXPECT_THAT(refusal({kBig, kAdds, 0x4901, 0x4901, kLittle, kReturn}, 4), HasSubstr("SETEND"));
-  EXPECT_TRUE(why_not_return(thumb({kBig, kReturn, kLittle, kReturn}), kStart | 1));
+  EXPECT_TRUE(thumb({kBig, kReturn, kLittle, kReturn}).why_not_return(kStart | 1));
 }
 
 TEST(StubSites, ShareAPatchOrStartAnInstructionEarlier) {
   const CodeFile file = thumb({kAdds, kAdds, kAdds, kAdds, kReturn, kAdds});
-  Patches patches(file, true);
-  for (const uint32_t offset : {0, 2, 8}) EXPECT_FALSE(patches.add({(kStart + offset) | 1}));
-  ASSERT_EQ(patches.all().size(), 2U);
-  EXPECT_EQ(patches.all()[0].probes.size(), 2U);
-  EXPECT_EQ(patches.all()[1].address(), kStart + 6);
+  Patches patches;
+  for (const uint32_t offset : {0, 2, 8}) EXPECT_FALSE(file.add({(kStart + offset) | 1}, patches));
+  ASSERT_EQ(patches.all.size(), 2U);
+  EXPECT_EQ(patches.all[0].probes.size(), 2U);
+  EXPECT_EQ(patches.all[1].address, kStart + 6);
 }
 
 TEST(StubSites, KeepReturnAddressesThatAreRead) {
   const auto why = [](const Halves& halves, const std::string& name) {
-    return why_not_return(thumb(halves, name), kStart | 1).value_or("");
+    return thumb(halves, name).why_not_return(kStart | 1).value_or("");
   };
   EXPECT_EQ(why({kAdds, kReturn}, "f"), "");
   EXPECT_THAT(why({kAdds, kReturn}, "__sigsetjmp"), HasSubstr("returns twice"));
   EXPECT_THAT(why({kAdds, kReturn}, "dlsym"), HasSubstr("reads its return address"));
   EXPECT_THAT(why({0x4670, kReturn}, "f"), HasSubstr("reads its return address"));  // mov r0, lr
   EXPECT_EQ(why({0xb500, 0x468e, 0x4670, 0xbd00}, "f"), "");  // After mov lr, r1
-  EXPECT_TRUE(why_not_entry(thumb({kAdds, kAdds, 0xd1fc, kReturn}), kStart | 1));
+  EXPECT_TRUE(thumb({kAdds, kAdds, 0xd1fc, kReturn}).why_not_entry(kStart | 1));
 }
 
 TEST(StubSites, KeepReturnAddressesThatATailCallReads) {
@@ -184,13 +193,13 @@ TEST(StubSites, KeepReturnAddressesThatATailCallReads) {
                       kNop,   kNop, 0x4778, kNop, 0xc600, 0xe28f, 0xca01, 0xe28c, 0xf010, 0xe5bc};
   const Segment code{kStart, 0, true, {reinterpret_cast<const char*>(halves.data()), 40}};
   const auto file = [&](const std::string& name) {
-    return CodeFile({code}, {{"f", kStart + 1, 4}, {"g", kStart + 5, 4}}, {}, {},
-                    {{kStart + 0x1034, name}});
+    return CodeFile(
+        {{code}, {{"f", kStart + 1, 4}, {"g", kStart + 5, 4}}, {}, {}, {{kStart + 0x1034, name}}});
   };
   EXPECT_EQ(file("puts").import_at(kStart + 25), "puts");
-  EXPECT_FALSE(why_not_return(file("puts"), kStart + 1));
-  EXPECT_THAT(why_not_return(file("dlsym"), kStart + 1).value_or(""), HasSubstr("a jump to dlsym"));
+  EXPECT_FALSE(file("puts").why_not_return(kStart + 1));
+  EXPECT_THAT(file("dlsym").why_not_return(kStart + 1).value_or(""), HasSubstr("a jump to dlsym"));
 }
 
 }  // namespace
-}  // namespace boardtap::arch::stub
+}  // namespace boardtap::arch::arm

@@ -1,6 +1,7 @@
 #include "arch/host/code.h"
 
 #include "arch/arm/decode.h"
+#include "arch/arm/stub/code_file.h"
 
 namespace boardtap::arch::arm {
 namespace {
@@ -50,12 +51,19 @@ std::optional<int32_t> depth_below_fp(std::string_view code) {
   return depth;
 }
 
+std::unique_ptr<stub::CodeFile> open_for_stubs(stub::FileContents file) {
+  return std::make_unique<CodeFile>(std::move(file));
+}
+
 }  // namespace
 
 extern const CodeTraits kCodeTraits{.usual_set = kArmCode,
                                     .thumb_set = kThumbCode,
                                     .is_predicated = is_predicated,
                                     .is_thumb_nop = is_thumb_nop,
+                                    .open_for_stubs = open_for_stubs,
+                                    .stub_trigger = "arm_syscall",
+                                    .stub_trigger_argument = 1,
                                     .depth_below_fp = depth_below_fp};
 
 }  // namespace boardtap::arch::arm

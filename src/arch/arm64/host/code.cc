@@ -4,6 +4,7 @@
 
 #include "arch/arm64/decode.h"
 #include "arch/arm64/host/prologue.h"
+#include "arch/arm64/stub/code_file.h"
 
 namespace boardtap::arch::arm64 {
 namespace {
@@ -65,6 +66,10 @@ uint64_t slot_of_plt_entry(const WordReader& read, uint64_t address) {
   return decode(read(address)).target(address) + decode(read(address + 4)).immediate;
 }
 
+std::unique_ptr<stub::CodeFile> open_for_stubs(stub::FileContents file) {
+  return std::make_unique<CodeFile>(std::move(file));
+}
+
 }  // namespace
 
 extern const CodeTraits kCodeTraits{
@@ -72,6 +77,9 @@ extern const CodeTraits kCodeTraits{
     .thumb_set = kCode,
     .is_predicated = [](const InstructionSet&, std::string_view, size_t) { return false; },
     .is_thumb_nop = [](uint64_t, uint32_t) { return false; },
+    .open_for_stubs = open_for_stubs,
+    .stub_trigger = "compat_arm_syscall",
+    .stub_trigger_argument = 0,
     .find_late_entry = find_late_entry,
     .why_no_uprobe = why_no_uprobe,
     .is_table_jump = is_table_jump,

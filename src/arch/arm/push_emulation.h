@@ -5,30 +5,32 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <string_view>
 
-namespace boardtap::wire {
+#include "arch/arm/decode.h"
+
+namespace boardtap::arch::arm {
 
 // Enough of one of those functions to judge it by.
 inline constexpr size_t kEmulationSize = 64;
 
-inline uint16_t halfword_at(std::string_view code, size_t at) {
-  if (at + 2 > code.size()) return 0;
-  return static_cast<uint8_t>(code[at]) | static_cast<uint8_t>(code[at + 1]) << 8;
-}
-
 // Whether `ldmia rN, {r0-r7}` is followed by a `blx` to a register that it has not loaded.
 inline bool is_sound_emulation(std::string_view code) {
   for (size_t at = 0; at < code.size() && at < kEmulationSize; at += 2) {
-    if ((halfword_at(code, at) & 0xfff0) == 0xe890 && halfword_at(code, at + 2) == 0x00ff) {
-      return (halfword_at(code, at + 4) & 0xffc7) == 0x47c0;
+    const Instruction load = decode_thumb(word_at(code, at));
+    if (load.op == Op::LoadMultiple && load.size == 4 && load.registers == 0xff &&
+        load.immediate == 0 && !load.writes_back) {
+      const Instruction call = decode_thumb(word_at(code, at + 4));
+      return call.flow == Flow::IndirectCall && call.rm > R7;
     }
   }
   return false;
 }
 
-inline bool is_short_push(uint16_t instruction) { return (instruction & 0xfe00) == 0xb400; }
-inline bool is_short_pop(uint16_t instruction) { return (instruction & 0xfe00) == 0xbc00; }
+// `op` is StoreMultiple for a push, and LoadMultiple for a pop.
+inline bool starts_with_short(Op op, std::string_view code) {
+  const Instruction it = decode_thumb(word_at(code, 0));
+  return it.size == 2 && it.op == op && it.rn == Sp;
+}
 
-}  // namespace boardtap::wire
+}  // namespace boardtap::arch::arm

@@ -1,20 +1,21 @@
-#include "arch/stub/wide_runtime.h"
-
+// Writes the code of a stub in an AArch64 file.
 #include <bit>
 #include <cstddef>
 
+#include "arch/arm64/stub/assembler.h"
+#include "arch/arm64/stub/code_file.h"
+#include "arch/arm64/stub/unwinding.h"
 #include "arch/stub/layout.h"
-#include "arch/stub/wide_assembler.h"
-#include "arch/stub/wide_unwinding.h"
 
-namespace boardtap::arch::stub {
+namespace boardtap::arch::arm64 {
 namespace {
 
+using namespace stub;
 using wire::kThunksOffset;
 using wire::StubHeader;
 using wire::StubState;
 using wire::WideStubSlot;
-using Code = WideAssembler;
+using Code = Assembler;
 
 constexpr uint32_t kLink = Code::kLink;
 constexpr int64_t kFirst = in_state(offsetof(StubState, first));
@@ -31,11 +32,11 @@ constexpr uint32_t kUnmapCall = 215;
 // half of the other is 1 more than the number of the call's thunk, or 0.
 class Writer {
  public:
-  Writer(const CodeFile& file, const WideTrigger& trigger, StubHeader& header, Assembler& bytes)
+  Writer(const CodeFile& file, const UprobeTrigger& trigger, StubHeader& header, Buffer& bytes)
       : file_(file),
         trigger_(trigger.address),
         way_(trigger.link),
-        data_(trigger.selector_register()),
+        data_(trigger.selector_register),
         header_(header),
         bytes_(bytes),
         code_(bytes) {}
@@ -53,10 +54,10 @@ class Writer {
   }
 
   wire::StubPatch write_patch(const Patch& patch) {
-    const wire::StubPatch written{patch.address(), patch.original, code_.here(), 0};
+    const wire::StubPatch written{patch.address, patch.original, code_.here(), 0};
     const Probe& probe = patch.probes[0];
     const uint32_t first = file_.word(probe.address).value_or(0);
-    const bool is_signed = first == kSignWithA || first == kSignWithB;
+    const bool is_signed = signs_link(decode(first));
     if (is_signed) code_.word(first | kAuthenticate);
     std::optional<uint32_t> record;
     if (probe.hook != Hook::None) {
@@ -76,7 +77,7 @@ class Writer {
       code_.land(without);
     }
     if (is_signed) code_.word(first);
-    move(patch.moved[0]);
+    move(patch);
     if (record) {
       code_.land(*record);
       fire(probe.return_selectors);
@@ -101,22 +102,22 @@ class Writer {
   }
 
   // Writes code with the same effect, and then goes on in the file.
-  void move(const Instruction& it) {
-    const std::optional<WideOperand> operand = wide_operand(it.bits);
-    if (!operand) {
+  void move(const Patch& patch) {
+    const Instruction it = decode(patch.original);
+    const int64_t target = it.target(int64_t{patch.address});
+    if (!it.is_pc_relative) {
       code_.word(it.bits);
-      return code_.jump_to_file(it.end());
+      return code_.jump_to_file(patch.end);
     }
-    const bool is_page = !operand->is_branch && it.bits >> 31 != 0;
-    const int64_t target = (is_page ? it.address & ~0xfffU : it.address) + operand->distance;
-    if (operand->is_branch) {
-      const uint32_t two_words = 2U << std::countr_zero(operand->field);
-      code_.word((it.bits & ~operand->field) | two_words);
-      code_.jump_to_file(it.end());
+    if (it.flow == Flow::Jump) {  // It jumps over the way back.
+      const uint32_t low = it.is_conditional ? 5 : 0;
+      const uint32_t width = !it.is_conditional ? 26 : it.op == Op::BranchIfBit ? 14 : 19;
+      code_.word((it.bits & ~(((1U << width) - 1) << low)) | 2U << low);
+      code_.jump_to_file(patch.end);
       return code_.jump_to_file(static_cast<uint32_t>(target));
     }
     code_.load_own(it.bits & 31, code_.here() + 8, true);
-    code_.jump_to_file(it.end());
+    code_.jump_to_file(patch.end);
     bytes_.relocate(code_.here());
     bytes_.append(target);
   }
@@ -357,19 +358,19 @@ class Writer {
   const uint32_t way_;
   const uint32_t data_;
   StubHeader& header_;
-  Assembler& bytes_;
-  WideAssembler code_;
+  Buffer& bytes_;
+  Assembler code_;
   uint32_t claim_ = 0;
   uint32_t finish_ = 0;
 };
 
 }  // namespace
 
-std::vector<wire::StubPatch> write_wide_stub(const CodeFile& file,
-                                             const std::vector<Patch>& patches,
-                                             const WideTrigger& trigger, StubHeader& header,
-                                             Assembler& code) {
-  Writer writer(file, trigger, header, code);
+// Only a guard has no use for `trigger`.
+std::vector<wire::StubPatch> CodeFile::write_stub(const std::vector<Patch>& patches,
+                                                  const UprobeTrigger& trigger, StubHeader& header,
+                                                  Buffer& code) const {
+  Writer writer(*this, trigger, header, code);
   writer.write_routines();
   std::vector<wire::StubPatch> table;
   table.reserve(patches.size());
@@ -377,4 +378,4 @@ std::vector<wire::StubPatch> write_wide_stub(const CodeFile& file,
   return table;
 }
 
-}  // namespace boardtap::arch::stub
+}  // namespace boardtap::arch::arm64

@@ -1,4 +1,4 @@
-#include "arch/stub/wide_unwinding.h"
+#include "arch/arm64/stub/unwinding.h"
 
 #include <dwarf.h>
 #include <elf.h>
@@ -8,8 +8,10 @@
 
 #include "arch/stub/layout.h"
 
-namespace boardtap::arch::stub {
+namespace boardtap::arch::arm64 {
 namespace {
+
+using namespace stub;
 
 constexpr uint8_t kRelative = DW_EH_PE_pcrel | DW_EH_PE_sdata4;
 constexpr uint8_t kLink = 30;
@@ -18,24 +20,24 @@ constexpr uint32_t kFrameHeaderSize = 20;
 // An unwinder looks for the frame of the address before the one that is returned to.
 constexpr uint32_t kStart = wire::kThunksOffset - 4;
 
-void put(Assembler& code, std::initializer_list<uint8_t> bytes) {
+void put(Buffer& code, std::initializer_list<uint8_t> bytes) {
   for (const uint8_t byte : bytes) code.append(byte);
 }
 
-void own_address(Assembler& code, int64_t offset) {
+void own_address(Buffer& code, int64_t offset) {
   code.relocate(code.here(), wire::StubRelocation::Kind::Own);
   code.append(offset);
 }
 
 // Pads the entry that starts there with DW_CFA_nop, and fills in its length.
-void end_entry(Assembler& code, uint32_t start) {
+void end_entry(Buffer& code, uint32_t start) {
   while ((code.here() - start) % 8 != 0) put(code, {DW_CFA_nop});
   code.add_at(start, code.here() - start - 4);
 }
 
 // A thunk's frame is empty, so libgcc would take it for its caller's, unless it is marked as a
 // signal's. The caller's address is then not moved back into the call, so the rule does that.
-void write_common_entry(Assembler& code, uint32_t personality) {
+void write_common_entry(Buffer& code, uint32_t personality) {
   const uint32_t start = code.here();
   code.word(0);
   code.word(0);
@@ -46,7 +48,7 @@ void write_common_entry(Assembler& code, uint32_t personality) {
 }
 
 // The link register holds the thunk's address, and maybe its signature.
-void write_entry(Assembler& code, uint32_t common, uint32_t thunks) {
+void write_entry(Buffer& code, uint32_t common, uint32_t thunks) {
   const uint32_t start = code.here();
   code.word(0);
   code.word(code.here() - common);
@@ -69,7 +71,7 @@ void write_entry(Assembler& code, uint32_t common, uint32_t thunks) {
 
 }  // namespace
 
-uint32_t describe_thunks(uint32_t thunks, uint32_t personality, Assembler& code) {
+uint32_t describe_thunks(uint32_t thunks, uint32_t personality, Buffer& code) {
   constexpr uint32_t kRoom = 512;
   const uint32_t start = code.here();
   const uint32_t header = start + kFrameHeaderOffset;
@@ -95,4 +97,4 @@ uint32_t describe_thunks(uint32_t thunks, uint32_t personality, Assembler& code)
   return start;
 }
 
-}  // namespace boardtap::arch::stub
+}  // namespace boardtap::arch::arm64

@@ -3,19 +3,21 @@
 
 #include <cstdint>
 
-#include "arch/stub/assembler.h"
+#include "arch/stub/buffer.h"
 #include "base/failure.h"
 
-namespace boardtap::arch::stub {
+namespace boardtap::arch::arm64 {
+
+enum Condition : uint8_t { Equal, NotEqual, Lower = 3, Higher = 8, Less = 11, Always = 14 };
 
 // Registers are numbers. A method that ends in 32 works on their lower halves.
-class WideAssembler {
+class Assembler {
  public:
   static constexpr uint32_t kLink = 30;
   static constexpr uint32_t kZero = 31;
   static constexpr uint32_t kStack = 31;
 
-  explicit WideAssembler(Assembler& bytes) : bytes_(bytes) {}
+  explicit Assembler(stub::Buffer& bytes) : bytes_(bytes) {}
 
   uint32_t here() const { return bytes_.here(); }
   void word(uint32_t bits) { bytes_.word(bits); }
@@ -114,7 +116,7 @@ class WideAssembler {
     word(bits | fitted(offset, 9) << 12 | base << 5 | value);
   }
 
-  Assembler& bytes_;
+  stub::Buffer& bytes_;
 };
 
-}  // namespace boardtap::arch::stub
+}  // namespace boardtap::arch::arm64

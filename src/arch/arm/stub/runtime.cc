@@ -1,15 +1,16 @@
-#include "arch/stub/runtime.h"
+#include "arch/arm/stub/runtime.h"
 
 #include <bit>
 #include <cstddef>
 #include <stdexcept>
 
+#include "arch/arm/stub/code_file.h"
 #include "arch/stub/layout.h"
-#include "arch/stub/patches.h"
 
-namespace boardtap::arch::stub {
+namespace boardtap::arch::arm {
 namespace {
 
+using namespace stub;
 using wire::kThunksOffset;
 using wire::StubFrame;
 using wire::StubHeader;
@@ -415,4 +416,4 @@ Routines write_runtime(StubHeader& header, bool has_exclusives, Assembler& code)
   return header.is_guard != 0 ? writer.hook_routines() : writer.probe_routines(has_exclusives);
 }
 
-}  // namespace boardtap::arch::stub
+}  // namespace boardtap::arch::arm

@@ -3,18 +3,16 @@
 
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <initializer_list>
 #include <stdexcept>
-#include <string>
+#include <utility>
 #include <vector>
 
-#include "wire/plan/user_plan.h"
+#include "arch/arm/decode.h"
+#include "arch/stub/buffer.h"
 
-namespace boardtap::arch::stub {
+namespace boardtap::arch::arm {
 
-enum Reg : uint32_t { R0, R1, R2, R3, R4, R5, R6, R7, Ip = 12, Sp, Lr, Pc };
-enum Condition : uint32_t { Equal, NotEqual, Lower = 3, Higher = 8, Less = 11, Always = 14 };
 enum class Alu : uint32_t {
   And,
   Sub = 2,
@@ -48,37 +46,15 @@ constexpr uint32_t set_of(std::initializer_list<Reg> registers) {
   return set;
 }
 
-// Offsets count from the stub's header. ARM instructions are those of ARMv5.
-class Assembler {
+// ARM instructions are those of ARMv5.
+class Assembler : public stub::Buffer {
  public:
-  uint32_t here() const { return static_cast<uint32_t>(bytes_.size()); }
-  std::string& bytes() { return bytes_; }
-  const std::vector<wire::StubRelocation>& relocations() const { return relocations_; }
+  explicit Assembler(stub::Buffer start = {}) : Buffer(std::move(start)) {}
 
   void half(uint32_t bits) { append(static_cast<uint16_t>(bits)); }
   void wide(uint32_t first, uint32_t second) { word(second << 16 | first); }
-  void word(uint32_t bits) { append(bits); }
-  template <class T>
-  void append(const T& value) {
-    bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
-  }
-  // A link address, which the agent turns into the process's.
-  void address(uint32_t link) {
-    relocate(here());
-    word(link);
-  }
-  void relocate(uint32_t at, wire::StubRelocation::Kind kind = wire::StubRelocation::Kind::Bias) {
-    relocations_.push_back({at, kind});
-  }
   void align() {
     if (here() % 4 != 0) half(0xbf00);
-  }
-  template <class T>
-  void add_at(uint32_t at, T more) {
-    T value;
-    std::memcpy(&value, &bytes_[at], sizeof value);
-    value += more;
-    std::memcpy(&bytes_[at], &value, sizeof value);
   }
 
   // These load from the next pool().
@@ -180,9 +156,7 @@ class Assembler {
     arm(0x05000000 | loads | base << 16 | value << 12 | distance, when);
   }
 
-  std::string bytes_;
-  std::vector<wire::StubRelocation> relocations_;
   std::vector<Literal> literals_;
 };
 
-}  // namespace boardtap::arch::stub
+}  // namespace boardtap::arch::arm

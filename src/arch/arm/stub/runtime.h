@@ -4,14 +4,13 @@
 #include <array>
 #include <cstdint>
 
-#include "arch/stub/assembler.h"
+#include "arch/arm/stub/assembler.h"
 #include "wire/plan/user_plan.h"
 
-namespace boardtap::arch::stub {
+namespace boardtap::arch::arm {
 
 // A probe pushes these, calls its routine, and pops them.
 inline constexpr uint32_t kSaved = set_of({R0, R7, Ip, Lr});
-inline constexpr uint32_t kEndOfList = UINT32_MAX;
 
 // It follows the call, unless that is a hook's. The list of the entry's selectors follows it.
 struct Record {
@@ -26,4 +25,4 @@ using Routines = std::array<uint32_t, 6>;
 // Writes the routines and the thunks after the header, and fills in the header's entry for them.
 Routines write_runtime(wire::StubHeader& header, bool has_exclusives, Assembler& code);
 
-}  // namespace boardtap::arch::stub
+}  // namespace boardtap::arch::arm
