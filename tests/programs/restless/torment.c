@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { kSecondsOfPatience = 120 };
+enum { kTimeoutSeconds = 120 };
 
 static unsigned seed;
 static int round_number;
@@ -37,7 +37,7 @@ static pid_t start(char* const* words, int output) {
 static int finish(pid_t child, const char* complaint) {
   int status = 0;
   for (int waited = 0; waitpid(child, &status, WNOHANG) != child; waited++) {
-    if (waited == kSecondsOfPatience * 100) fail(complaint, child);
+    if (waited == kTimeoutSeconds * 100) fail(complaint, child);
     usleep(10000);
   }
   return status;
@@ -81,6 +81,17 @@ static int end_run(pid_t tracer, pid_t agent) {
   return way <= 1;
 }
 
+// On a slow board, the program can end while the tracer is still attaching to it.
+static int missed_its_target(pid_t program) {
+  char text[4096] = "";
+  char error[64];
+  snprintf(error, sizeof error, "error: process %d has ended", program);
+  const int file = open("errors", O_RDONLY);
+  const int has_missed = read(file, text, sizeof text - 1) > 0 && strstr(text, error) != NULL;
+  close(file);
+  return has_missed;
+}
+
 static void run_round(int log) {
   char number[16];
   char pid[16];
@@ -114,12 +125,13 @@ static void run_round(int log) {
   signal_named("(boardtap-patch)", SIGCONT);
   if (way > 2) kill(tracer, SIGINT);
   const int outcome = finish(tracer, "the tracer does not end");
-  if (must_succeed && outcome != 0 && outcome != SIGINT && outcome != (128 + SIGINT) << 8) {
+  if (must_succeed && outcome != 0 && outcome != SIGINT && outcome != (128 + SIGINT) << 8 &&
+      !missed_its_target(program)) {
     fail("the tracer ended with status", outcome);
   }
   for (int waited = 0; signal_named("(boardtap-patch)", 0) || signal_named("(boardtap-catch)", 0);
        waited++) {
-    if (waited == kSecondsOfPatience * 20) fail("a process is left", 0);
+    if (waited == kTimeoutSeconds * 20) fail("a process is left", 0);
     usleep(50000);
   }
 }
