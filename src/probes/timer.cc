@@ -56,7 +56,7 @@ Match in_jiffies(const lang::ProbePoint& point, const Context& context) {
   if (!hz) hz = context.kernel.ticks_per_second();
   if (!hz || *hz == 0 || *hz > kSecond) {
     return no_match(
-        "timer.jiffies needs the kernel's CONFIG_HZ, and its configuration is not at hand",
+        "timer.jiffies needs the kernel's CONFIG_HZ, and its configuration is not available",
         {"give the kernel's build tree with -r, or use timer.ms"});
   }
   return periodic(point, kSecond / *hz, kMaxJiffies);

@@ -171,9 +171,10 @@ TEST_P(StubsOn64Bits, TellOfAFullTableAndOfSeccomp) {
              probe end { println(n > 3000 && n <= 4096) })",
       with("harmless", "bounce confine moved"));
   EXPECT_THAT(outcome, Prints("ok\n1\n"));
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("2 of 5 sites cannot be patched safely"),
-                                 HasSubstr("returns: their functions are called from more places"),
-                                 HasSubstr("probes went off in a process that asked for seccomp")));
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("2 of 5 sites cannot be patched safely"),
+                    HasSubstr("returns: their functions are called from more places"),
+                    HasSubstr("probes were disabled in a process that asked for seccomp")));
 }
 
 TEST_P(StubsOn64Bits, SeeALibraryThatIsLoadedAgainMuchLater) {

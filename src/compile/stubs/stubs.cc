@@ -107,7 +107,7 @@ std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
       const auto trigger = file.read.code->find_trigger(files_->probed_in(path));
       file.trigger = trigger.value_or(arch::stub::UprobeTrigger());
       if (!trigger) {
-        file.why_no_returns = "it may leave by a jump, which takes a stub, and " + path +
+        file.why_no_returns = "it may end in a tail call, which needs a stub, and " + path +
                               " has no PLT for one to go through";
       }
     }
@@ -253,10 +253,9 @@ void Stubs::add_own_handlers(ir::Program& program, wire::Place place) {
     file.lost_handler = add_notice(program, site, "lost returns", lost);
   }
   if (has_kprobe_trigger) {
-    confined_handler_ =
-        add_notice(program, by_kprobe, "seccomp",
-                   "probes went off in a process that asked for seccomp, whose filter "
-                   "could have killed it for them (%d in all)");
+    confined_handler_ = add_notice(program, by_kprobe, "seccomp",
+                                   "probes were disabled in a process that asked for seccomp, "
+                                   "whose filter could have killed it for them (%d in all)");
     triggers.push_back(kprobe_trigger(kernel_, facts_.cpu, place));
     has_seccomp_ = kernel_.symbols().find("prctl_set_seccomp") != nullptr;
     if (has_seccomp_) seccomp_sites_ = seccomp_sites(kernel_);

@@ -202,7 +202,7 @@ std::string Board::config_value(const std::string& option) {
   const std::optional<std::string> text = read_config();
   if (!text) {
     throw Failure(
-        fmt::format("cannot tell the value of {}: the kernel's configuration is not at hand",
+        fmt::format("cannot tell the value of {}: the kernel's configuration is not available",
                     option),
         {"give -r a build tree with its .config, or " + wire::advice(wire::remedy::kConfig)});
   }

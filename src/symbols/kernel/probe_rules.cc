@@ -47,7 +47,7 @@ ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file)
     : symbols_(symbols), file_(file) {
   if (const Symbol* end = symbols.find("_etext")) text_end_ = end->offset;
   add_range("_sinittext", "_einittext", "is __init code, which the kernel frees after booting");
-  add_range("__kprobes_text_start", "__kprobes_text_end", "is code that kprobes themselves run");
+  add_range("__kprobes_text_start", "__kprobes_text_end", "is part of the kprobes machinery");
   add_range("__entry_text_start", "__entry_text_end", "is exception entry code");
   add_range("__exception_text_start", "__exception_text_end", "is exception entry code");
   add_range("__irqentry_text_start", "__irqentry_text_end", "is interrupt entry code");
@@ -156,7 +156,7 @@ std::optional<std::string> ProbeRules::why_unprobeable(TextOffset address) const
   const TextOffset entry = function != nullptr ? function->offset : address;
   if (std::ranges::binary_search(blacklist_, entry)) return "is on the kernel's kprobe blacklist";
   if (std::ranges::binary_search(may_fault_, address)) {
-    return "has an instruction there that is allowed to fault";
+    return "has an instruction there with an exception table entry";
   }
   if (would_panic(address)) {
     return "has a 16-bit push or pop there, on which a kprobe panics this Thumb-2 kernel unless it "

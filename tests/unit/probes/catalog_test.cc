@@ -156,7 +156,7 @@ TEST_P(Points, SayWhyTheyHaveNoSites) {
       {function("head"), "is a variable"},
       {function("zz*"), "no kernel function matches"},
       {function("boot_step"), "is __init code"},
-      {function("trap_step"), "that kprobes themselves run"},
+      {function("trap_step"), "part of the kprobes machinery"},
       {function("listed_step"), "blacklist"},
       {function("*_step"), "no function that matches"},
       {function("sys_read"), "use __arm64_sys_read"},
@@ -264,7 +264,8 @@ TEST(ConditionalInstructions, AreProbedSoThatNoHitIsLost) {
   EXPECT_THAT(arm.warnings, IsEmpty());
   EXPECT_THAT(offsets("predicated"), ElementsAre("20"));
   EXPECT_THAT(arm.warnings, ElementsAre(HasSubstr("only when the condition holds")));
-  EXPECT_THAT(arm.refusal(statement(at("conditions", "faults"))), HasSubstr("allowed to fault"));
+  EXPECT_THAT(arm.refusal(statement(at("conditions", "faults"))),
+              HasSubstr("exception table entry"));
 }
 
 TEST(ConditionalInstructions, KeepTheirVariablesWhenTheComparisonIsProbed) {
@@ -317,7 +318,8 @@ TEST(WithAVmlinuxFetchedLate, PointsAreOutdatedAndRulesAreNot) {
        .read_board_file = [](auto&) { return "1000 T _stext\n1010 T both\n9000 T _etext\n"; }});
   EXPECT_EQ(board.sites(function("both")).size(), 1);
   EXPECT_FALSE(board.catalog.is_outdated());
-  EXPECT_THAT(board.refusal(statement(at("conditions", "faults"))), HasSubstr("allowed to fault"));
+  EXPECT_THAT(board.refusal(statement(at("conditions", "faults"))),
+              HasSubstr("exception table entry"));
   EXPECT_TRUE(board.catalog.is_outdated());
 }
 

@@ -42,7 +42,7 @@ std::optional<std::string> why_no_uprobe(const WordReader& read, uint64_t addres
         (earlier.flow == Flow::Return && earlier.op == Op::Branch && earlier.rm == kLr);
     if (back > 0 && (leaves || earlier.op == Op::StoreExclusive)) break;
     if (earlier.op == Op::LoadExclusive || earlier.op == Op::StoreExclusive) {
-      return "it is within an atomic sequence, which a probe would keep from ever succeeding";
+      return "it is within an atomic sequence, which would never succeed with a probe in it";
     }
   }
   if (can_be_stepped(decode(read(address)))) return std::nullopt;
