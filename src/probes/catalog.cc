@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "probes/call_set.h"
+#include "probes/execution_context.h"
 #include "probes/family.h"
 
 namespace boardtap::probes {
@@ -43,6 +44,8 @@ lang::Resolution Catalog::resolve(const lang::ProbePoint& point) {
   for (Site& each : found.sites) {
     resolution.sites.push_back(static_cast<lang::SiteId>(sites_.size()));
     resolution.is_shared = each.calls != nullptr;
+    if (each.wire && each.calls == nullptr)
+      each.wire->context = execution_context(*each.wire, kernel_);
     sites_.push_back(std::move(each));
   }
   for (const std::string& warning : found.warnings) {

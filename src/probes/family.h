@@ -18,6 +18,7 @@ struct Match {
   std::string message;  // Why there are none.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
+  bool names_module = false;   // The message says which module was searched.
   bool lacks_inlined = false;  // With DWARF at hand it might have more sites.
 
   void warn(const std::optional<std::string>& warning) {
@@ -38,6 +39,7 @@ Match match_of(const lang::ProbePoint& point, Kind kind) {
 struct Context {
   symbols::Kernel& kernel;
   const CatalogOptions& options;
+  std::string module;  // If `kernel` stands for that module alone.
 };
 
 struct Family {

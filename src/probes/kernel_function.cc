@@ -86,17 +86,17 @@ std::optional<Match> refuse_early(const lang::ProbePoint& point, Kernel& kernel)
   return explain_no_kernel();
 }
 
-Match nothing_found(const SourcePattern& pattern, bool wants_entries, Kernel& kernel) {
+Match nothing_found(const SourcePattern& pattern, bool wants_entries, const Context& context) {
   if (!wants_entries && pattern.file.empty() &&
-      !functions_named(pattern, kernel.symbols()).empty()) {
+      !functions_named(pattern, context.kernel.symbols()).empty()) {
     return no_match(fmt::format("no call of '{}' is inlined", pattern.name),
                     {"leave out .inline to probe the calls that are not"});
   }
   if (!wants_entries && !pattern.file.empty()) {
     return no_match(fmt::format("no function '{}' of {} is inlined", pattern.name, pattern.place));
   }
-  if (!pattern.file.empty()) return explain_missing_source(pattern, kernel);
-  return explain_missing_function(pattern.name, kernel);
+  if (!pattern.file.empty()) return explain_missing_source(pattern, context);
+  return explain_missing_function(pattern.name, context);
 }
 
 Match match(const lang::ProbePoint& point, const Context& context) {
@@ -127,7 +127,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   if (search && !pattern.file.empty()) {
     std::erase_if(functions, [&](const Symbol* each) { return !search->is_in_place(*each); });
   }
-  if (functions.empty() && calls.empty()) return nothing_found(pattern, wants_entries, kernel);
+  if (functions.empty() && calls.empty()) return nothing_found(pattern, wants_entries, context);
 
   const std::optional<std::string> refusal = drop_unprobeable(functions, kernel);
   SpotSites inlined = sites_at(calls, "function", wants_entries ? "" : ".inline", kernel);

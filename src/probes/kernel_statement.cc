@@ -17,7 +17,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   symbols::SourceSearch search(kernel.debug_info("kernel.statement"), pattern);
 
   std::vector<Spot> spots = pattern.lines.empty() ? search.calls() : search.statements();
-  if (spots.empty()) return explain_missing_source(pattern, kernel);
+  if (spots.empty()) return explain_missing_source(pattern, context);
   if (auto refusal = choose_lines(spots, pattern, point.components.size() > 2)) return *refusal;
 
   SpotSites found = sites_at(spots, "statement", "", kernel);

@@ -19,6 +19,14 @@ using symbols::Symbol;
 using symbols::SymbolName;
 using symbols::SymbolTable;
 
+Match no_function(const Context& context, const std::string& what,
+                  std::vector<std::string> notes = {}) {
+  if (context.module.empty()) return no_match("no kernel function " + what, std::move(notes));
+  return {.message = fmt::format("no function {} in the module {}", what, context.module),
+          .notes = std::move(notes),
+          .names_module = true};
+}
+
 // The system call that `name` would serve on some CPU or in some release.
 std::optional<std::string> system_call_in(std::string_view name) {
   for (const arch::Architecture* cpu : arch::architectures()) {
@@ -68,10 +76,10 @@ std::optional<Match> explain_system_call(const std::string& name, symbols::Kerne
   return match;
 }
 
-Match explain_pattern(const std::string& pattern, symbols::Kernel& kernel) {
-  Match match = no_match(fmt::format("no kernel function matches '{}'", pattern));
+Match explain_pattern(const std::string& pattern, const Context& context) {
+  Match match = no_function(context, fmt::format("matches '{}'", pattern));
   const arch::Architecture* cpu =
-      pattern.starts_with("sys_") ? arch::architecture(kernel.identity().cpu) : nullptr;
+      pattern.starts_with("sys_") ? arch::architecture(context.kernel.identity().cpu) : nullptr;
   if (cpu != nullptr && *cpu->system_call.wrapper_prefix != '\0') {
     match.notes.push_back(fmt::format("on {}, system calls are {}{}", cpu->name,
                                       cpu->system_call.wrapper_prefix, pattern));
@@ -104,24 +112,27 @@ Match explain_no_kernel() {
                    "to check or list probes with no board, give its vmlinux with -r"});
 }
 
-Match explain_missing_source(const symbols::SourcePattern& pattern, symbols::Kernel& kernel) {
+Match explain_missing_source(const symbols::SourcePattern& pattern, const Context& context) {
+  symbols::Kernel& kernel = context.kernel;
   const std::string& name = pattern.name;
   const std::string where = pattern.place.empty() ? "the vmlinux" : pattern.place;
   if (has_wildcard(name)) {
-    return no_match(fmt::format("no kernel function matches '{}' in {}", name, where),
-                    {"a file that is built into a module, or not at all, is not in the vmlinux"});
+    return no_function(
+        context, fmt::format("matches '{}' in {}", name, where),
+        {"a file that is built into a module, or not at all, is not in the vmlinux"});
   }
   const std::optional<std::string> source = source_of(name, kernel);
   if (!source && kernel.symbols().find(name) == nullptr) {
-    return explain_missing_function(name, kernel);
+    return explain_missing_function(name, context);
   }
-  return no_match(fmt::format("no kernel function '{}' has code in {}", name, where),
-                  {source ? "it shares its code with the function at " + *source
-                          : "the vmlinux has no C source for it"});
+  return no_function(context, fmt::format("'{}' has code in {}", name, where),
+                     {source ? "it shares its code with the function at " + *source
+                             : "the vmlinux has no C source for it"});
 }
 
-Match explain_missing_function(const std::string& name, symbols::Kernel& kernel) {
-  if (has_wildcard(name)) return explain_pattern(name, kernel);
+Match explain_missing_function(const std::string& name, const Context& context) {
+  symbols::Kernel& kernel = context.kernel;
+  if (has_wildcard(name)) return explain_pattern(name, context);
   if (auto match = explain_system_call(name, kernel)) return *match;
 
   const SymbolTable& table = kernel.symbols();
@@ -146,12 +157,13 @@ Match explain_missing_function(const std::string& name, symbols::Kernel& kernel)
         {fmt::format(R"(kernel.function("{}").inline probes the copies that the compiler kept)",
                      name)});
   }
-  Match match = no_match(fmt::format("no kernel function '{}'", name), did_you_mean(near.best()));
-  if (match.notes.empty() || !kernel.debug_info_at_hand()) {
-    match.notes.emplace_back(
-        kernel.debug_info_at_hand()
-            ? "it may be a macro, or in a module"
-            : "it may be a macro, in a module, or inlined, which .inline finds with a vmlinux");
+  Match match = no_function(context, fmt::format("'{}'", name), did_you_mean(near.best()));
+  const char* const elsewhere = context.module.empty() ? " or in a module" : "";
+  if (!kernel.debug_info_at_hand()) {
+    match.notes.push_back(fmt::format(
+        "it may be a macro{}, or inlined, which .inline finds with a vmlinux", elsewhere));
+  } else if (match.notes.empty()) {
+    match.notes.push_back(fmt::format("it may be a macro{}", elsewhere));
   }
   return match;
 }

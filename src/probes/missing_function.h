@@ -5,7 +5,6 @@
 
 #include "probes/family.h"
 #include "symbols/dwarf/source_pattern.h"
-#include "symbols/kernel/kernel.h"
 
 namespace boardtap::probes {
 
@@ -13,9 +12,9 @@ namespace boardtap::probes {
 Match explain_no_kernel();
 
 // No function's symbol matches `name`, which may have wildcards.
-Match explain_missing_function(const std::string& name, symbols::Kernel& kernel);
+Match explain_missing_function(const std::string& name, const Context& context);
 
 // No function has both the pattern's name and its place in the source.
-Match explain_missing_source(const symbols::SourcePattern& pattern, symbols::Kernel& kernel);
+Match explain_missing_source(const symbols::SourcePattern& pattern, const Context& context);
 
 }  // namespace boardtap::probes

@@ -20,18 +20,13 @@ Match match_in(symbols::Module& module, const lang::ProbePoint& point, const Con
   inner.components[0] = {std::string(kKernel)};
   const Family family =
       point.components[1].name == "function" ? kernel_function_family() : kernel_statement_family();
-  Match result = family.match(inner, {module.kernel(), context.options});
+  Match result = family.match(inner, {module.kernel(), context.options, module.name()});
   for (Site& site : result.sites) {
     if (!site.wire) continue;
     site.wire->point.replace(0, kKernel.size(),
                              fmt::format("module({})", lang::string_literal(module.name())));
   }
-  if (constexpr std::string_view kMissing = "no kernel function";
-      result.message.starts_with(kMissing)) {
-    result.message.replace(0, kMissing.size(), "no function");
-    std::erase_if(result.notes, [](const auto& note) { return note.ends_with("in a module"); });
-    result.message += " in the module " + module.name();
-  } else if (result.sites.empty()) {
+  if (result.sites.empty() && !result.names_module) {
     result.message.insert(0, "in the module " + module.name() + ", ");
   }
   return result;

@@ -13,7 +13,6 @@
 #include "agent/kernel/lines.h"
 #include "agent/kernel/missed_returns.h"
 #include "agent/kernel/version.h"
-#include "wire/plan/interrupts.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::agent {
@@ -200,7 +199,7 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
     const uint64_t sure = is_return ? without_slot[place_of(where)] : 0;
     const uint64_t all = std::max(counts[i].missed - first_counts_[i].missed, sure);
     counts[i].missed = faults_are_misses ? sure : all;
-    if (!wire::never_in_interrupt(where) && !where.is_stub_trigger) {
+    if (!where.never_in_interrupt() && !where.is_stub_trigger) {
       doubtful += all - counts[i].missed;
     }
   }

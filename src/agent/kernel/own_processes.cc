@@ -7,7 +7,6 @@
 #include <string>
 
 #include "agent/kernel/output_readers.h"
-#include "wire/plan/interrupts.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::agent {
@@ -42,7 +41,7 @@ void report_own_hits(Run& run, const wire::Plan& plan, uint64_t hits) {
       "left out " + std::to_string(hits) + (hits == 1 ? " hit" : " hits") +
       " in the processes that carry boardtap's output; -DTRACE_SELF keeps them";
   const bool doubtful = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
-    return handler.site.skips_own && !wire::never_in_interrupt(handler.site);
+    return handler.site.skips_own && !handler.site.never_in_interrupt();
   });
   doubtful ? run.warn(message, wire::kNoPlace) : run.detail(message);
 }

@@ -60,6 +60,7 @@ CallRoute::CallRoute(symbols::Kernel& kernel, const wire::Features& features, Ca
 void CallRoute::place(wire::Site& site, bool is_return) const {
   const size_t end = is_return ? 1 : 0;
   const std::string event = fmt::format("raw_syscalls/{}", kEvents[end]);
+  site.context = wire::ExecutionContext::SystemCall;
   if (kind_ == Kind::Kprobe) {
     site.kind = wire::Kprobe{.offset = functions_[end], .tracepoint = event};
   } else {

@@ -7,7 +7,6 @@
 #include "compile/bpf/layout.h"
 #include "compile/ir/build.h"
 #include "compile/ir/effects.h"
-#include "wire/plan/interrupts.h"
 
 namespace boardtap::compile {
 namespace {
@@ -79,7 +78,7 @@ bool may_interrupt_each_other(const std::set<const ir::Handler*>& probes) {
   bool interrupts = false;
   for (const ir::Handler* probe : probes) {
     raw |= probe->site.trigger() == wire::Trigger::Tracepoint || probe->site.is_uprobe();
-    interrupts |= !wire::never_in_interrupt(probe->site);
+    interrupts |= !probe->site.never_in_interrupt();
   }
   return raw && interrupts;
 }

@@ -136,6 +136,13 @@ constexpr bool runs_between_hits(Trigger trigger) {
   return trigger > Trigger::Error && !in_kernel(trigger);
 }
 
+// What the kernel is known to be doing at a site.
+enum class ExecutionContext : uint8_t {
+  Any,         // It may be serving an interrupt.
+  Process,     // It is running the current thread.
+  SystemCall,  // And that is in a system call, not in the middle of a context switch.
+};
+
 struct Site {
   std::variant<Lifetime, Timer, ProcfsFile, StandardInput, Kprobe, Tracepoint, Profile, UserProbe>
       kind;
@@ -147,6 +154,7 @@ struct Site {
   bool needs_user_stack = false;
   // The kprobe or uprobe by which stubs enter the kernel. Its handler has no code of its own.
   bool is_stub_trigger = false;
+  ExecutionContext context = ExecutionContext::Any;
 
   // Each is null if the site is of another kind.
   template <class Kind>
@@ -169,6 +177,7 @@ struct Site {
   // Its hits come through a uprobe: its own, or the trigger of its stub.
   bool is_uprobe() const { return user() && !uses(Mechanism::KprobeStub); }
   bool is_stub() const { return user() && !uses(Mechanism::Uprobe); }
+  bool never_in_interrupt() const { return user() || context != ExecutionContext::Any; }
   // The tracepoint that it is on or stands in for. Empty if there is none.
   std::string_view tracepoint() const;
   // Bytes in a pointer of the probed program, or 0 if it is not in one.
@@ -180,7 +189,7 @@ struct Site {
 
   static auto fields(auto& s) {
     return std::tie(s.kind, s.point, s.name, s.function, s.optional, s.skips_own,
-                    s.needs_user_stack, s.is_stub_trigger);
+                    s.needs_user_stack, s.is_stub_trigger, s.context);
   }
 
  private:

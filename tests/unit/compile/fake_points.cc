@@ -23,7 +23,10 @@ class FakePoints : public lang::PointResolver {
       return {{add({wire::Site{wire::Lifetime{wire::Lifetime::Phase::Error}}})}};
     if (first == "timer") return {{add({wire::Site{wire::Timer()}})}};
     if (last.name == "trace") {
-      return {{add({wire::Site{wire::Tracepoint{*last.text(), true}}})}};
+      wire::Site site{wire::Tracepoint{*last.text(), true}};
+      if (last.text()->starts_with("raw_syscalls/"))
+        site.context = wire::ExecutionContext::SystemCall;
+      return {{add({site})}};
     }
     const Position position = last.name == "return" ? Position::Return : Position::Entry;
     return {{add({wire::Site{wire::Kprobe{.position = position, .offset = 16}}, "one"}),

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "../symbols/small_kernel.h"
+#include "probes/execution_context.h"
 
 namespace boardtap::probes {
 namespace {
@@ -128,6 +129,22 @@ TEST_P(Points, AreListedAlikeFromTheIndexAndFromItsCacheHoweverDamaged) {
   EXPECT_EQ(listed("*@*"), all);
   write(name, kept.replace(kept.find("helper"), 6, "broken"));
   EXPECT_EQ(listed("*@*"), all);
+}
+
+TEST_P(Points, AreOutOfInterruptsOnlyWhereThatIsKnown) {
+  using enum wire::ExecutionContext;
+  EXPECT_EQ(wire(sites(function("sys_open")).at(0)).context, SystemCall);
+  const auto context_of = [&](const char* name) {
+    return execution_context({.kind = wire::Kprobe(), .function = name}, kernel);
+  };
+  for (const char* name : {"vfs_read", "vfs_writev", "sys_read", "SyS_read", "__do_sys_openat"}) {
+    EXPECT_EQ(context_of(name), SystemCall) << name;
+  }
+  for (const char* name : {"sys_imageblit", "fb_sys_read", "gic_cpu_sys_reg_init", "vfs_of_mine"}) {
+    EXPECT_EQ(context_of(name), Any) << name;
+  }
+  EXPECT_EQ(execution_context({wire::Tracepoint{"sched/sched_process_fork"}}, kernel), Process);
+  EXPECT_EQ(execution_context({wire::Tracepoint{"sched/sched_wakeup"}}, kernel), Any);
 }
 
 TEST_P(Points, NameFunctionsAndTheirReturns) {

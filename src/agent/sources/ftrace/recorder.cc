@@ -34,14 +34,6 @@ bool reads_link_register(const wire::CaptureProbe& probe) {
   });
 }
 
-// set_event_pid changes its mind in the middle of a context switch, which these are no part of.
-bool is_system_call_work(const wire::Site& site) {
-  if (const std::string_view event = site.tracepoint(); !event.empty()) {
-    return event.starts_with("syscalls/") || event.starts_with("raw_syscalls/");
-  }
-  return site.function.starts_with("vfs_") || site.function.find("sys_") != std::string::npos;
-}
-
 bool needs_user_stack(const Probe& probe, const wire::Plan& plan) {
   return std::ranges::any_of(probe.plan->handlers, [&](uint32_t handler) {
     return plan.handlers[handler].site.needs_user_stack;
@@ -461,7 +453,8 @@ Status Recorder::keep_tracepoints_on() {
 Status Recorder::follow_target() {
   const int64_t target = run_.startup(wire::Intrinsic::Target);
   const bool is_enough = std::ranges::all_of(probes_, [](const Probe& probe) {
-    return probe.is_target_only && is_system_call_work(*probe.site);
+    // set_event_pid changes its mind in the middle of a context switch.
+    return probe.is_target_only && probe.site->context == wire::ExecutionContext::SystemCall;
   });
   if (target == 0 || !is_enough || !instance_.set("trace_options", "event-fork")) return ok();
   if (has_tally_) BOARDTAP_TRY(tally_.set("trace_options", "event-fork"));
