@@ -25,7 +25,7 @@ constexpr uint64_t kHeldPerStoredByte = 32;
 
 bool is_possible(const Description& description) {
   return description.cpus >= 1 && description.cpus <= kMaxCpus &&
-         (description.word_size == 4 || description.word_size == 8) &&
+         (description.word_size == sizeof(uint32_t) || description.word_size == sizeof(uint64_t)) &&
          description.page_size >= 1024 && description.page_size <= 1 << 20;
 }
 

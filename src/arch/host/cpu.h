@@ -12,6 +12,7 @@
 
 #include "arch/cpu.h"
 #include "arch/host/calling_convention.h"
+#include "arch/instruction.h"
 
 namespace boardtap::arch {
 
@@ -27,6 +28,15 @@ struct RelocationType {
   Kind kind;
   uint32_t size;
 };
+
+// What lies at an address of a file's code: instructions of one set, or data.
+struct CodeKind {
+  std::string_view mapping_symbol;  // How the names of the symbols that mark its start begin.
+  const InstructionSet* set;        // Null for data.
+  int capstone_arch;
+  std::span<const int> capstone_modes;  // To try in turn.
+};
+inline constexpr CodeKind kDataKind{"$d", nullptr, 0, {}};
 
 // A system call that an ABI lacks, and the one that its programs make instead.
 struct ReplacedCall {
@@ -71,6 +81,7 @@ struct HostTraits {
   bool (*has_old_abi)(uint32_t elf_flags);  // One that lays out arguments differently.
   Floats (*floats)(uint32_t elf_flags);
   std::span<const RelocationType> relocations;
+  std::span<const CodeKind> code_kinds;  // A second is that of functions whose address is odd.
   std::span<const char* const> multiarch_folders;  // Under /lib and /usr/lib.
   std::span<const char* const> c_libraries;        // The usual paths.
 

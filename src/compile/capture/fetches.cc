@@ -74,7 +74,7 @@ std::optional<uint32_t> Fetches::of_read(const ir::Node& node, const Term& addre
   } else {
     read.base = address.fetch;
     read.offset = static_cast<int32_t>(address.offset);
-    if (word_size_ == 8 && read.offset != address.offset) {
+    if (word_size_ > sizeof(int32_t) && read.offset != address.offset) {
       refuse_read(node.place, "is over 2 GB from its pointer");
     }
   }

@@ -31,10 +31,12 @@ constexpr uint32_t kMaxNameLength = 15;
 // Gathers the handlers of one site into one probe.
 class ProbeBuilder {
  public:
-  ProbeBuilder(uint32_t word_size, const ir::Program& program, const wire::Site& site)
-      : program_(program), fetches_(word_size, program.limits.string_size, site.is_uprobe()) {
+  ProbeBuilder(const arch::Architecture& cpu, const ir::Program& program, const wire::Site& site)
+      : cpu_(cpu),
+        program_(program),
+        fetches_(cpu.word_size, program.limits.string_size, site.is_uprobe()) {
     probe_.filter.kind = wire::HitFilter::Kind::Any;
-    if (site.is_stub()) add_selector(site, word_size == 4 ? arch::Cpu::Arm : arch::Cpu::Arm64);
+    if (site.is_stub()) add_selector(site, cpu.cpu);
   }
 
   // What it would fetch with `handler` added. None if that is more than an event can hold.
@@ -89,9 +91,8 @@ class ProbeBuilder {
       probe_.needs_pid |= ir::is_intrinsic(node, Intrinsic::Pid);
       probe_.needs_name |= ir::is_intrinsic(node, Intrinsic::Execname);
       if (ir::is_intrinsic(node, Intrinsic::StackFrame)) {
-        // A return probe on 32-bit ARM has no stack pointer.
         const bool is_blind =
-            handler.site.trigger() == Trigger::KernelReturn && fetches_.word_bits() == 32;
+            handler.site.trigger() == Trigger::KernelReturn && !cpu_.kernel.kretprobe_has_sp();
         if (is_blind || !handler.site.kprobe()) {
           refuse(place, "a backtrace cannot be taken in " + handler.site.point,
                  {"a probe on a function's entry or on a line can take one"});
@@ -147,6 +148,7 @@ class ProbeBuilder {
                     captured(node, std::move(slot), ir::local(address, Type::Long)));
   }
 
+  const arch::Architecture& cpu_;
   const ir::Program& program_;
   Fetches fetches_;
   wire::CaptureProbe probe_;
@@ -175,11 +177,12 @@ void check_trigger(const ir::Handler& handler) {
 // can. Only those that read the same strings share one, as a long string loses the whole hit.
 class StubProbes {
  public:
-  StubProbes(uint32_t word_size, const ir::Program& program, std::vector<ProbeBuilder>& probes)
-      : word_size_(word_size), program_(program), probes_(probes) {}
+  StubProbes(const arch::Architecture& cpu, const ir::Program& program,
+             std::vector<ProbeBuilder>& probes)
+      : cpu_(cpu), program_(program), probes_(probes) {}
 
   ProbeBuilder& probe_for(const ir::Handler& handler) {
-    const ProbeBuilder empty(word_size_, program_, handler.site);
+    const ProbeBuilder empty(cpu_, program_, handler.site);
     std::vector<wire::Fetch> texts =
         empty.fetches_with(handler).value_or(std::vector<wire::Fetch>());
     if (std::ranges::none_of(texts, [](const auto& each) { return each.kind > Kind::Number; })) {
@@ -204,7 +207,7 @@ class StubProbes {
   using Kind = wire::Fetch::Kind;
   static constexpr size_t kMaxShared = 24;
 
-  uint32_t word_size_;
+  const arch::Architecture& cpu_;
   const ir::Program& program_;
   std::vector<ProbeBuilder>& probes_;
   // Each probe, all its fetches if one is of text, and the file of its trigger if that is a uprobe.
@@ -214,14 +217,14 @@ class StubProbes {
 }  // namespace
 
 Generated generate(ir::Program program, const Target& target) {
-  const uint32_t word_size = target.facts.cpu == arch::Cpu::Arm ? 4 : 8;
+  const arch::Architecture& cpu = arch::traits(target.facts.cpu);
   const std::string reason = !target.why_capture.empty() ? target.why_capture
                              : target.engine             ? "--engine says so"
                                                          : "the kernel has no BPF";
   Generated generated{{.limits = program.limits, .globals = program.globals}};
   std::vector<ProbeBuilder> probes;
   std::map<std::string, size_t> probe_at;
-  StubProbes stubs(word_size, program, probes);
+  StubProbes stubs(cpu, program, probes);
   std::vector<const ir::Function*> code;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
     ir::Handler& handler = program.handlers[i];
@@ -238,7 +241,7 @@ Generated generate(ir::Program program, const Target& target) {
       continue;
     }
     const auto [at, is_new] = probe_at.emplace(handler.site.probe_key(), probes.size());
-    if (is_new) probes.emplace_back(word_size, program, handler.site);
+    if (is_new) probes.emplace_back(cpu, program, handler.site);
     probes[at->second].add(i, handler);
   }
   generated.plan.bytecode = generate_bytecode(program, code);

@@ -22,7 +22,6 @@ using Reason = Unreadable::Reason;
 
 namespace {
 
-constexpr uint32_t kArm64Pc = 32;
 constexpr uint32_t kStubSite = 17;  // The probed address, at a return too.
 
 }  // namespace
@@ -74,7 +73,7 @@ Node Code::program_address(const symbols::Vmlinux& file, int64_t link_address,
         {"read the value in such a probe, and keep it in a global for this one"});
     throw Unresolved(blamed(location), cause);
   }
-  const uint32_t number = site_->wire->is_uprobe() ? kArm64Pc : kStubSite;
+  const uint32_t number = site_->wire->is_uprobe() ? file.cpu().registers.pc : kStubSite;
   Node probed = ir::indexed(Op::Register, Type::Long, number);
   if (site_->wire->is_uprobe() && site_->is_return()) {
     const Expr pc{.kind = ExprKind::Intrinsic,

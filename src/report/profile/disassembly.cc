@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <optional>
 
 #include "base/failure.h"
@@ -14,13 +15,14 @@
 namespace boardtap::report {
 namespace {
 
-using symbols::CodeKind;
+using arch::CodeKind;
 
 // It remembers a Thumb IT block from one instruction to the next.
 class Decoder {
  public:
-  Decoder(cs_arch architecture, int mode) {
-    if (const cs_err error = cs_open(architecture, static_cast<cs_mode>(mode), &handle_)) {
+  Decoder(int architecture, int mode) {
+    if (const cs_err error =
+            cs_open(static_cast<cs_arch>(architecture), static_cast<cs_mode>(mode), &handle_)) {
       throw Failure(fmt::format("Capstone cannot disassemble: {}", cs_strerror(error)));
     }
     decoded_ = cs_malloc(handle_);
@@ -72,10 +74,9 @@ std::string text_of(const cs_insn& decoded, const symbols::CodeNames& file, uint
                      into != 0 ? fmt::format("+{:#x}", into) : "");
 }
 
-Instruction as_number(std::string_view bytes, uint64_t address, CodeKind kind) {
-  constexpr unsigned char kWideThumb = 0xe8;
-  const bool is_half = kind == CodeKind::Thumb
-                           ? bytes.size() >= 2 && static_cast<unsigned char>(bytes[1]) < kWideThumb
+Instruction as_number(std::string_view bytes, uint64_t address, const arch::InstructionSet* set) {
+  const bool is_half = set != nullptr && set->alignment == 2
+                           ? set->decode(arch::word_at(bytes, 0)).size == 2
                            : address % 4 != 0;
   uint32_t size = is_half || bytes.size() < 4 ? 2 : 4;
   if (bytes.size() < 2 || address % 2 != 0) size = 1;
@@ -90,27 +91,25 @@ Instruction as_number(std::string_view bytes, uint64_t address, CodeKind kind) {
 std::vector<Instruction> disassemble(const symbols::CodeNames& file,
                                      const symbols::CodeSymbol& symbol, uint64_t shift) {
   const std::string_view code = file.code_at(symbol.address).substr(0, symbol.size);
-  if (file.kind_at(symbol.address) == CodeKind::Other) return {};
-  // ARMv8's mode adds instructions to 32-bit code, and takes others away.
-  Decoder arm[] = {{CS_ARCH_ARM, CS_MODE_ARM}, {CS_ARCH_ARM, CS_MODE_ARM | CS_MODE_V8}};
-  Decoder thumb[] = {{CS_ARCH_ARM, CS_MODE_THUMB}, {CS_ARCH_ARM, CS_MODE_THUMB | CS_MODE_V8}};
-  Decoder arm64(CS_ARCH_ARM64, CS_MODE_ARM);
+  if (file.kind_at(symbol.address) == nullptr) return {};
+  std::map<std::pair<int, int>, Decoder> decoders;
 
   std::vector<Instruction> all;
   for (size_t at = 0; at < code.size(); at += all.back().size) {
     const uint64_t address = symbol.address + at;
-    const CodeKind kind = file.kind_at(address);
+    const CodeKind* known = file.kind_at(address);
+    const CodeKind& kind = known != nullptr ? *known : arch::kDataKind;
     std::string_view bytes = code.substr(at, 4);
-    if (kind == CodeKind::Data && file.kind_at(address + 2) != kind) bytes = bytes.substr(0, 2);
-    const cs_insn* decoded = kind == CodeKind::Arm64 ? arm64.decode(bytes, address) : nullptr;
-    if (kind == CodeKind::Arm || kind == CodeKind::Thumb) {
-      for (Decoder& decoder : kind == CodeKind::Arm ? arm : thumb) {
-        if (decoded == nullptr) decoded = decoder.decode(bytes, address);
-      }
+    if (known == &arch::kDataKind && file.kind_at(address + 2) != known) bytes = bytes.substr(0, 2);
+    const cs_insn* decoded = nullptr;
+    for (const int mode : kind.capstone_modes) {
+      Decoder& decoder =
+          decoders.try_emplace({kind.capstone_arch, mode}, kind.capstone_arch, mode).first->second;
+      if (decoded == nullptr) decoded = decoder.decode(bytes, address);
     }
     all.push_back(decoded != nullptr
                       ? Instruction{address, decoded->size, text_of(*decoded, file, shift)}
-                      : as_number(bytes, address, kind));
+                      : as_number(bytes, address, kind.set));
     all.back().address += shift;
   }
   return all;

@@ -56,15 +56,6 @@ wire::Features features_in(symbols::Kernel& kernel, const KernelConfig* config) 
   return features;
 }
 
-bool is_for_armv7(symbols::Kernel& kernel, const KernelConfig* config) {
-  if (config == nullptr) {
-    return has_any(kernel, {"cpu_v7_proc_init"}) && !has_any(kernel, {"cpu_v6_proc_init"}) &&
-           has_any(kernel, {"vfp_save_state"});
-  }
-  return is_set(config, "CONFIG_CPU_V7") && is_set(config, "CONFIG_VFPv3") &&
-         !is_set(config, "CONFIG_CPU_V6") && !is_set(config, "CONFIG_CPU_V6K");
-}
-
 std::optional<uint32_t> most_cpus(const KernelConfig* config) {
   if (config == nullptr) return std::nullopt;
   if (!is_set(config, "CONFIG_SMP")) return 1;

@@ -17,9 +17,6 @@ std::optional<std::string> config_inside(const std::string& vmlinux);
 // Vendors backport, so it goes by the functions that the kernel has. `config` may be null.
 wire::Features features_in(symbols::Kernel& kernel, const KernelConfig* config);
 
-// Whether every board that can boot this 32-bit kernel is likely to run ARMv7 code with VFPv3.
-bool is_for_armv7(symbols::Kernel& kernel, const KernelConfig* config);
-
 // The most CPUs that the kernel can use, or none if that is unknown.
 std::optional<uint32_t> most_cpus(const KernelConfig* config);
 

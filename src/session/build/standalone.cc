@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "arch/host/cpu.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "session/board/kernel_image.h"
@@ -99,14 +100,17 @@ compile::Board Standalone::for_compiler() {
 
 std::string Standalone::program_name() {
   const wire::Facts& facts = contents_.facts;
-  if (facts.cpu != arch::Cpu::Arm) return facts.cpu == arch::Cpu::Arm64 ? "arm64" : "host";
-  const std::string& asked = options_.board.architecture;
-  if (asked == "armhf" || asked.starts_with("armv7")) return "armv7";
-  if (!asked.empty() && asked != "arm") return "armv5";
-  if (board_.is_absent()) return is_for_armv7(board_.kernel(), config()) ? "armv7" : "armv5";
-  const std::string cpu = board_.agent().read_file("/proc/cpuinfo").value_or("");
-  const bool has_vfp = cpu.find("vfpv3") != std::string::npos;
-  return facts.machine.starts_with("armv7") && has_vfp ? "armv7" : "armv5";
+  if (facts.cpu == arch::Cpu::Other) return "host";
+  arch::BoardClues clues{options_.board.architecture, facts.machine};
+  clues.has_symbol = [&](const char* name) {
+    return board_.kernel().has_symbols() && board_.kernel().symbols().find(name) != nullptr;
+  };
+  if (!board_.is_absent()) {
+    clues.cpuinfo = [&] { return board_.agent().read_file("/proc/cpuinfo").value_or(""); };
+  } else if (const KernelConfig* options = config()) {
+    clues.has_option = [options](const char* name) { return options->value(name) == "y"; };
+  }
+  return arch::host_traits(facts.cpu).standalone_agent(clues);
 }
 
 void Standalone::add_identity() {

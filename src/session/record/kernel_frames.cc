@@ -5,6 +5,7 @@
 #include <cstring>
 #include <iterator>
 
+#include "arch/host/cpu.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/kernel/addresses.h"
 #include "symbols/kernel/modules.h"
@@ -51,6 +52,9 @@ auto unless_unreadable(const Read& read) -> decltype(read()) {
 KernelFrames::KernelFrames(Board* board, const BoardFiles& files,
                            const recording::Description& description, uint64_t text_address)
     : board_(board),
+      has_frame_records_(
+          arch::traits(arch::cpu_of_kernel(description.machine, description.word_size))
+              .kernel.has_frame_records),
       kernel_{Image::Kind::Kernel, "kernel", description.build_id, description.word_size,
               text_address},
       listed_(symbols_from(files)),
@@ -228,7 +232,7 @@ KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<u
     frame.is_return &= !starts_exit && !was_interrupted;
     const std::string name = name_of(frame);
     // It may have had no frame record, and its link register is not known.
-    frame.may_lack_caller = kernel_.word_size == 8 && was_interrupted && !takes_interrupt(name);
+    frame.may_lack_caller = has_frame_records_ && was_interrupted && !takes_interrupt(name);
     was_interrupted = takes_interrupt(name);
     stack.frames.push_back(frame);
     stack.has_no_program |= changes_program(name);
@@ -237,16 +241,17 @@ KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<u
     if (stack.is_whole) break;
   }
   // If its caller's frame is of the size that is missing, the rest looks right without that caller.
-  if (kernel_.word_size == 4 && stack.is_whole && stack.frames.size() > 1) {
+  if (!has_frame_records_ && stack.is_whole && stack.frames.size() > 1) {
     stack.is_whole = !misleads_unwinder(frames.front());
   }
   if (stack.is_whole) return stack;
-  if (kernel_.word_size == 8 && !frames.empty()) {
+  if (has_frame_records_ && !frames.empty()) {
     stack.is_whole = symbols::can_end_stack(name_of(stack.frames.back()));
   }
-  // 32-bit ARM's unwinder takes a function's frame to be there from its first instruction to its
-  // last. Where it is not, what follows is chance, and all but never leads to the stack's end.
-  if (kernel_.word_size == 4) return {{frames.front()}, false, stack.has_no_program};
+  // The kernel's table-driven unwinder takes a function's frame to be there from its first
+  // instruction to its last. Where it is not, what follows is chance, and all but never leads to
+  // the stack's end.
+  if (!has_frame_records_) return {{frames.front()}, false, stack.has_no_program};
   return stack;
 }
 

@@ -57,6 +57,7 @@ class KernelFrames {
   void add_link(std::vector<KernelFrame>& frames, uint64_t link);
 
   Board* board_;
+  bool has_frame_records_;
   recording::Image kernel_;
   std::vector<recording::KernelSymbol> listed_;
   std::vector<recording::Module> modules_;          // As they were last read.

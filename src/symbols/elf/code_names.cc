@@ -82,14 +82,6 @@ struct File {
 
 TextOffset offset_of(uint64_t address) { return {static_cast<int64_t>(address)}; }
 
-std::optional<CodeKind> marked_kind(std::string_view name) {
-  if (name.starts_with("$a")) return CodeKind::Arm;
-  if (name.starts_with("$t")) return CodeKind::Thumb;
-  if (name.starts_with("$x")) return CodeKind::Arm64;
-  if (name.starts_with("$d")) return CodeKind::Data;
-  return std::nullopt;
-}
-
 }  // namespace
 
 struct CodeNames::State {
@@ -98,7 +90,7 @@ struct CodeNames::State {
   File debug;
   std::string dwarf_path;
   std::optional<SymbolTable> table;
-  std::vector<std::pair<uint64_t, CodeKind>> marks;
+  std::vector<std::pair<uint64_t, size_t>> marks;  // An index into kinds(), or its size for data.
   bool are_marks_sorted = false;
   std::unordered_map<std::string_view, std::optional<uint64_t>> by_name;
   std::optional<SourceMap> source;
@@ -106,13 +98,21 @@ struct CodeNames::State {
   const File& either() const { return code.elf != nullptr ? code : debug; }
   const File& with_dwarf() const { return debug.has_dwarf() ? debug : code; }
 
+  const arch::Architecture* cpu() const {
+    return arch::architecture_of_elf(either().header.e_machine);
+  }
+  std::span<const arch::CodeKind> kinds() const {
+    return cpu() != nullptr ? arch::host_traits(*cpu()).code_kinds
+                            : std::span<const arch::CodeKind>();
+  }
+
   void link_module(const std::string& code_path, const std::string& debug_path) {
-    const bool is_arm = either().header.e_machine == EM_ARM;
-    const arch::Architecture& cpu = *arch::architecture(is_arm ? arch::Cpu::Arm : arch::Cpu::Arm64);
-    const ModuleFile described(debug_path.empty() ? code_path : debug_path, cpu);
-    const ModuleFile running(code_path.empty() ? debug_path : code_path, cpu);
+    const arch::Architecture& module_cpu =
+        arch::traits(cpu() != nullptr ? cpu()->cpu : arch::Cpu::Other);
+    const ModuleFile described(debug_path.empty() ? code_path : debug_path, module_cpu);
+    const ModuleFile running(code_path.empty() ? debug_path : code_path, module_cpu);
     const auto anywhere = [](const std::string&) { return std::optional<uint64_t>(); };
-    module = make_image(described.path(), cpu, described.link(running, anywhere), {});
+    module = make_image(described.path(), module_cpu, described.link(running, anywhere), {});
     code = {};
     debug = {};
     code.read(module->elf());
@@ -124,6 +124,7 @@ struct CodeNames::State {
         section.header.sh_type == SHT_DYNSYM ? file.of_type(SHT_GNU_versym) : nullptr;
     Elf_Data* version_data = versions != nullptr ? elf_getdata(versions->handle, nullptr) : nullptr;
     const bool is_kernel = std::ranges::count(file.sections, "__param", &Section::name) != 0;
+    const std::span<const arch::CodeKind> known = kinds();
     GElf_Sym entry;
     for (int i = 1; gelf_getsym(entries, i, &entry) != nullptr; ++i) {
       const char* text = elf_strptr(file.elf, section.header.sh_link, entry.st_name);
@@ -134,7 +135,10 @@ struct CodeNames::State {
         continue;
       }
       const std::string_view name = text;
-      if (const auto kind = marked_kind(name)) marks.emplace_back(entry.st_value, *kind);
+      for (size_t k = 0; k <= known.size(); k++) {
+        if (name.starts_with((k < known.size() ? known[k] : arch::kDataKind).mapping_symbol))
+          marks.emplace_back(entry.st_value, k);
+      }
       if (is_marker(name)) continue;
       const size_t version_at = name.find('@');
       GElf_Versym version = 0;
@@ -144,8 +148,7 @@ struct CodeNames::State {
       const bool is_old =
           (version & kOldVersion) != 0 || (version_at != name.npos && name.find("@@") == name.npos);
       const int binding = GELF_ST_BIND(entry.st_info);
-      const bool is_thumb =
-          file.header.e_machine == EM_ARM && is_function && (entry.st_value & 1) != 0;
+      const bool is_thumb = known.size() > 1 && is_function && (entry.st_value & 1) != 0;
       all.push_back({name.substr(0, version_at), offset_of(entry.st_value - (is_thumb ? 1 : 0)),
                      entry.st_size, is_function ? Symbol::Kind::Function : Symbol::Kind::Label,
                      binding != STB_LOCAL && !is_old, is_kernel && binding == STB_WEAK, is_thumb});
@@ -154,7 +157,7 @@ struct CodeNames::State {
 
   // The C library's _start has no size on 32-bit ARM. It ends where its constants begin.
   void size_entry_point(std::vector<Symbol>& all) const {
-    const uint64_t entry = either().header.e_entry & ~uint64_t{1};
+    const uint64_t entry = arch::code_address(either().header.e_entry);
     uint64_t size = kMaxStartTime;
     for (const auto& [address, kind] : marks) {
       if (address > entry) size = std::min(size, address - entry);
@@ -252,7 +255,9 @@ std::string_view CodeNames::code_at(uint64_t address) const {
   return {};
 }
 
-CodeKind CodeNames::kind_at(uint64_t address) const {
+const arch::CodeKind* CodeNames::kind_at(uint64_t address) const {
+  const std::span<const arch::CodeKind> kinds = state_->kinds();
+  if (kinds.empty()) return nullptr;
   const Symbol* symbol = state_->symbols().containing(offset_of(address));
   auto& marks = state_->marks;
   if (!std::exchange(state_->are_marks_sorted, true)) std::ranges::sort(marks);
@@ -260,12 +265,11 @@ CodeKind CodeNames::kind_at(uint64_t address) const {
       std::ranges::partition_point(marks, [&](const auto& mark) { return mark.first <= address; });
   if (next != marks.begin() &&
       (symbol == nullptr || offset_of(std::prev(next)->first) >= symbol->offset)) {
-    return std::prev(next)->second;
+    return std::prev(next)->second < kinds.size() ? &kinds[std::prev(next)->second]
+                                                  : &arch::kDataKind;
   }
-  const uint16_t machine = state_->either().header.e_machine;
-  if (machine == EM_AARCH64) return CodeKind::Arm64;
-  if (machine != EM_ARM || symbol == nullptr) return CodeKind::Other;
-  return symbol->is_thumb ? CodeKind::Thumb : CodeKind::Arm;
+  if (kinds.size() == 1) return &kinds[0];
+  return symbol != nullptr ? &kinds[symbol->is_thumb ? 1 : 0] : nullptr;
 }
 
 std::string demangle(std::string_view symbol) {

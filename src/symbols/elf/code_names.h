@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "arch/host/cpu.h"
+
 namespace boardtap::symbols {
 
 struct CodeSymbol {
@@ -30,8 +32,6 @@ struct SourceFrame {
   SourceLine at;  // In a frame but the innermost, the line of the inlined call.
   SourceLine definition;
 };
-
-enum class CodeKind : uint8_t { Arm, Thumb, Arm64, Data, Other };
 
 // It reads no more than it is asked for, and damaged DWARF reads as unknown.
 class CodeNames {
@@ -56,7 +56,7 @@ class CodeNames {
   std::optional<uint64_t> address_of(std::string_view symbol) const;
   // From `address` to the end of its section. Empty if there is only a debug file.
   std::string_view code_at(uint64_t address) const;
-  CodeKind kind_at(uint64_t address) const;
+  const arch::CodeKind* kind_at(uint64_t address) const;  // Null if it is unknown.
 
  private:
   struct State;

@@ -63,11 +63,12 @@ class Comparison {
  private:
   void check(uint64_t address, uint64_t end, const UnwindRule& given) {
     while (address < end) {
-      const CodeKind kind = names_.kind_at(address);
+      const arch::CodeKind* known = names_.kind_at(address);
+      const arch::InstructionSet* kind = known != nullptr ? known->set : &arch::arm::kThumbCode;
       const bool is_narrow =
-          kind == CodeKind::Data || (kind == CodeKind::Thumb && code_.half(address) < 0xe800);
+          kind == nullptr || (kind == &arch::arm::kThumbCode && code_.half(address) < 0xe800);
       const uint64_t next = address + (is_narrow ? 2 : 4);
-      if (kind != CodeKind::Data && !is_padding(address)) check_one(address, next, kind, given);
+      if (kind != nullptr && !is_padding(address)) check_one(address, next, kind, given);
       address = next;
     }
   }
@@ -77,7 +78,8 @@ class Comparison {
            code_.word(address) == 0xd503201f || !names_.symbol_at(address);
   }
 
-  void check_one(uint64_t address, uint64_t next, CodeKind kind, const UnwindRule& given) {
+  void check_one(uint64_t address, uint64_t next, const arch::InstructionSet* kind,
+                 const UnwindRule& given) {
     using namespace agent::unwinding;
     const auto compare = [&](const char* way, const UnwindRule& read) {
       if (!read.has_frame() || agree(read, given)) return;
@@ -90,8 +92,8 @@ class Comparison {
     score_.instructions++;
     score_.answered += ahead.has_frame() ? 1 : 0;
     compare("reading ahead", ahead);
-    const InstructionSet& set = kind == CodeKind::Arm ? arch::arm::kArmCode : arch::arm::kThumbCode;
-    const bool is_call = kind != CodeKind::Arm64 && next - address == 4 &&
+    const InstructionSet& set = *kind;
+    const bool is_call = kind->cpu.cpu != arch::Cpu::Arm64 && next - address == 4 &&
                          follows_call(code_, next, set) && code_.half(address) >> 8 != 0xe9;
     if (!is_call || !code_.traits().exception_rule(code_, address).has_frame()) return;
     score_.calls++;

@@ -1,7 +1,10 @@
 // The host's descriptor of 32-bit ARM. Its calling convention is AAPCS, with or without VFP.
+#include <capstone/capstone.h>
+
 #include <algorithm>
 
 #include "arch/arm/cpu.h"
+#include "arch/arm/decode.h"
 #include "arch/host/cpu.h"
 
 // A descriptor that leaves out a field does not compile.
@@ -17,6 +20,11 @@ constexpr RelocationType kRelocations[] = {{R_ARM_ABS32, Absolute, 4},
                                            {R_ARM_REL32, PcRelative, 4},
                                            {R_ARM_GLOB_DAT, GotSlot, 4},
                                            {R_ARM_JUMP_SLOT, GotSlot, 4}};
+// ARMv8's mode adds instructions to 32-bit code, and takes others away.
+constexpr int kArmModes[] = {CS_MODE_ARM, CS_MODE_ARM | CS_MODE_V8};
+constexpr int kThumbModes[] = {CS_MODE_THUMB, CS_MODE_THUMB | CS_MODE_V8};
+constexpr CodeKind kCodeKinds[] = {{"$a", &kArmCode, CS_ARCH_ARM, kArmModes},
+                                   {"$t", &kThumbCode, CS_ARCH_ARM, kThumbModes}};
 constexpr const char* kMultiarchFolders[] = {"arm-linux-gnueabihf", "arm-linux-gnueabi"};
 constexpr const char* kCLibraries[] = {"/lib/arm-linux-gnueabihf/libc.so.6",
                                        "/lib/arm-linux-gnueabi/libc.so.6", "/lib/libc.so.6",
@@ -158,6 +166,7 @@ extern constexpr HostTraits kHostTraits{
     .has_old_abi = has_old_abi,
     .floats = floats,
     .relocations = kRelocations,
+    .code_kinds = kCodeKinds,
     .multiarch_folders = kMultiarchFolders,
     .c_libraries = kCLibraries,
     .convention = {pass, place_result, true},

@@ -1,5 +1,8 @@
 // The host's descriptor of AArch64. Its calling convention is AAPCS64.
+#include <capstone/capstone.h>
+
 #include "arch/arm64/cpu.h"
+#include "arch/arm64/decode.h"
 #include "arch/host/cpu.h"
 
 // A descriptor that leaves out a field does not compile.
@@ -15,6 +18,8 @@ constexpr RelocationType kRelocations[] = {
     {R_AARCH64_PREL32, PcRelative, 4}, {R_AARCH64_PREL64, PcRelative, 8},
     {R_AARCH64_GLOB_DAT, GotSlot, 8},  {R_AARCH64_JUMP_SLOT, GotSlot, 8},
     {R_AARCH64_RELATIVE, LoadBias, 8}};
+constexpr int kModes[] = {CS_MODE_ARM};
+constexpr CodeKind kCodeKinds[] = {{"$x", &kCode, CS_ARCH_ARM64, kModes}};
 constexpr const char* kMultiarchFolders[] = {"aarch64-linux-gnu"};
 constexpr const char* kCLibraries[] = {"/lib/libc.so.6", "/lib/aarch64-linux-gnu/libc.so.6",
                                        "/lib64/libc.so.6", "/lib/ld-musl-aarch64.so.1"};
@@ -155,6 +160,7 @@ extern constexpr HostTraits kHostTraits{
     .has_old_abi = [](uint32_t) { return false; },
     .floats = [](uint32_t) { return Floats::Hard; },
     .relocations = kRelocations,
+    .code_kinds = kCodeKinds,
     .multiarch_folders = kMultiarchFolders,
     .c_libraries = kCLibraries,
     .convention = {pass, place_result, false},
