@@ -1,138 +1,13 @@
+// Compiles a script, and falls back on the capture engine if the kernel's BPF is too old for it.
 #include "compile/compile.h"
 
 #include <algorithm>
-#include <charconv>
-#include <iterator>
 
-#include "arch/cpu.h"
-#include "arch/host/system_call_table.h"
-#include "compile/defines.h"
-#include "compile/ir/build.h"
-#include "compile/ir/placed_failure.h"
-#include "compile/listing.h"
-#include "compile/lower/lower.h"
-#include "compile/passes/kprobe_needs.h"
-#include "compile/stubs/stubs.h"
-#include "lang/front_end.h"
-#include "probes/catalog.h"
-#include "wire/protocol/features.h"
+#include "compile/front_end.h"
+#include "compile/pipeline.h"
 
 namespace boardtap::compile {
 namespace {
-
-bool needs_kernel(const lang::ProbePoint& point) {
-  const std::string& first = point.components.front().name;
-  return first == "kernel" || first == "module" || first == "kprobe" || first == "process" ||
-         first == "syscall" || first.ends_with("_syscall") || first == "syscall_any" ||
-         (first == "timer" && point.components.size() > 1 && point.components[1].name == "profile");
-}
-
-// Asks for the board's features before the first kernel point is looked up, so that a user who is
-// not root hears of that, and not of the kernel symbols that it hides.
-class FeatureCheck : public lang::PointResolver {
- public:
-  FeatureCheck(probes::Catalog& catalog, const Board& board) : catalog_(catalog), board_(board) {}
-
-  lang::Resolution resolve(const lang::ProbePoint& point) override {
-    if (needs_kernel(point) && board_.facts.cpu != arch::Cpu::Other) {
-      features();
-    }
-    return catalog_.resolve(point);
-  }
-  std::vector<std::string> shapes() const override { return catalog_.shapes(); }
-  std::vector<lang::SharedSite> share(const std::vector<lang::SiteId>& sites,
-                                      const std::vector<std::string>* names,
-                                      const lang::Location& point) override {
-    return catalog_.share(sites, names, point);
-  }
-
-  const wire::Features& features() {
-    if (!features_) {
-      features_ =
-          wire::usable(board_.kernel_features ? board_.kernel_features() : board_.facts.features);
-    }
-    return *features_;
-  }
-
- private:
-  probes::Catalog& catalog_;
-  const Board& board_;
-  std::optional<wire::Features> features_;
-};
-
-std::string arch_name(const wire::Facts& facts) {
-  const arch::Architecture* cpu = arch::architecture(facts.cpu);
-  return cpu != nullptr ? std::string(cpu->name) : facts.machine;
-}
-
-lang::Options options_for(const Request& request, const std::function<const Board&()>& board,
-                          const wire::Limits& limits) {
-  return {.arguments = request.arguments,
-          .arch = [board] { return arch_name(board().facts); },
-          .kernel_release = [board] { return board().facts.release; },
-          .kernel_config =
-              [board](const std::string& option) {
-                if (!board().kernel_config) throw Failure("the kernel's configuration is unknown");
-                return board().kernel_config(option);
-              },
-          .library = request.library,
-          .globals = request.globals,
-          .map_entries = limits.map_entries};
-}
-
-lang::Options options_for(const Request& request, const Board& board, const wire::Limits& limits) {
-  return options_for(
-      request, [&board]() -> const Board& { return board; }, limits);
-}
-
-bool uses_raw_tracepoints(const wire::Features& features, const Request& request) {
-  const Engine engine = request.engine.value_or(Engine::Kernel);
-  return features.bpf && features.raw_tracepoints &&
-         (engine == Engine::Kernel || engine == Engine::Split);
-}
-
-wire::Features used_features(wire::Features features, const Request& request) {
-  // With no board at hand, no feature is known.
-  if (!features.kprobe_events && !features.bpf) {
-    features.bpf = features.map_arguments = features.bounded_loops = features.raw_tracepoints =
-        true;
-  }
-  if (request.engine == Engine::Capture || !features.bpf) return {.kprobe_events = true};
-  return features;
-}
-
-probes::CatalogOptions catalog_options(const Request& request, const Board& board,
-                                       lang::Warnings& warnings) {
-  const auto ticks_per_second = [&board]() -> std::optional<uint32_t> {
-    try {
-      const std::string text = board.kernel_config ? board.kernel_config("CONFIG_HZ") : "";
-      uint32_t rate = 0;
-      std::from_chars(text.data(), text.data() + text.size(), rate);
-      return rate > 0 ? std::optional(rate) : std::nullopt;
-    } catch (const Failure&) {
-      return std::nullopt;  // The catalog has other places to look.
-    }
-  };
-  const auto warn = [&warnings](const lang::Location& location, const std::string& message) {
-    warnings.emplace_back(location, message);
-  };
-  const auto raw_tracepoints = [&request, &board] {
-    return !board.kernel_features ||
-           uses_raw_tracepoints(wire::usable(board.kernel_features()), request);
-  };
-  const auto features = [&request, &board] {
-    return used_features(board.kernel_features ? board.kernel_features() : board.facts.features,
-                         request);
-  };
-  return {.ticks_per_second = ticks_per_second,
-          .warn = warn,
-          .raw_tracepoints = raw_tracepoints,
-          .features = features};
-}
-
-SiteLookup sites_of(const probes::Catalog& catalog) {
-  return [&catalog](lang::SiteId id) -> const probes::Site& { return catalog.site(id); };
-}
 
 std::string running_code(symbols::Kernel& kernel, int64_t offset) {
   const symbols::Symbol* function = kernel.symbols().containing({offset});
@@ -141,47 +16,19 @@ std::string running_code(symbols::Kernel& kernel, int64_t offset) {
   return code.size() == function->size ? code : "";
 }
 
-Target target_for(const ir::Program& program, const Request& request, const Board& board,
-                  FeatureCheck& check, symbols::Kernel& kernel) {
+Target target_for(const Lowered& lowered, const Request& request, const Board& board,
+                  symbols::Kernel& kernel) {
   Target target{.facts = board.facts, .engine = request.engine};
+  target.facts.features = lowered.features;
   target.is_standalone = request.is_standalone;
-  const auto has = [&](wire::Trigger trigger) {
-    return std::ranges::any_of(
-        program.handlers, [&](const auto& handler) { return handler.site.trigger() == trigger; });
-  };
-  const bool has_returns = has(wire::Trigger::KernelReturn);
-  const bool has_probes = std::ranges::any_of(program.handlers, [](const auto& handler) {
-    return wire::in_kernel(handler.site.trigger());
+  const bool has_returns = std::ranges::any_of(lowered.program.handlers, [](const auto& handler) {
+    return handler.site.trigger() == wire::Trigger::KernelReturn;
   });
-  if (has_probes) target.facts.features = check.features();
-  const auto uprobe = std::ranges::find_if(
-      program.handlers, [](const auto& handler) { return handler.site.is_uprobe(); });
-  const wire::Features& features = target.facts.features;
-  if (uprobe != program.handlers.end() && features.kprobe_events && !features.uprobe_events) {
-    throw Failure("the board's kernel cannot probe " + uprobe->site.point,
-                  {"probes in 64-bit programs need CONFIG_UPROBE_EVENTS"});
-  }
   if (has_returns) target.return_frame_size = kernel.return_frame_size();
-  return target;
-}
-
-// As much of the table as the program's code uses.
-wire::CallTable calls_for(const ir::Program& program, arch::Cpu cpu) {
-  const auto uses = [&](wire::Intrinsic id) {
-    const auto in = [&](const ir::Function& code) {
-      return ir::any_of(code.body,
-                        [&](const ir::Node& node) { return ir::is_intrinsic(node, id); });
-    };
-    return std::ranges::any_of(program.functions, in) ||
-           std::ranges::any_of(program.handlers, in, &ir::Handler::code);
-  };
-  if (uses(wire::Intrinsic::CallText)) return arch::call_table(cpu);
-  wire::CallTable table;
-  if (!uses(wire::Intrinsic::CallName) && !uses(wire::Intrinsic::CallNumber)) return table;
-  for (const arch::SystemCall& call : arch::system_calls(cpu)) {
-    table.calls.push_back({call.key, std::string(call.script_name)});
+  if (!lowered.defines.first_instruction && !request.is_standalone) {
+    target.function_code = [&kernel](int64_t offset) { return running_code(kernel, offset); };
   }
-  return table;
+  return target;
 }
 
 std::vector<uint32_t> settable_globals(const lang::Program& script) {
@@ -200,21 +47,6 @@ std::vector<uint32_t> settable_globals(const lang::Program& script) {
   return own;
 }
 
-}  // namespace
-
-std::vector<lang::Source> read_libraries(const std::vector<std::string>& included,
-                                         const std::string& shipped) {
-  std::vector<lang::Source> all;
-  const auto add = [&](const std::string& directory, lang::Origin origin) {
-    std::ranges::move(lang::read_library(directory, origin), std::back_inserter(all));
-  };
-  for (const std::string& directory : included) add(directory, lang::Origin::Included);
-  add(shipped, lang::Origin::Shipped);
-  return all;
-}
-
-namespace {
-
 // A script that this kernel's BPF is too old for.
 struct BeyondBpf : lang::ScriptError {
   BeyondBpf(const lang::ScriptError& error, std::string why)
@@ -224,58 +56,26 @@ struct BeyondBpf : lang::ScriptError {
 
 Compiled compile_once(const Request& request, const Board& board, symbols::Kernel& kernel,
                       lang::Warnings& warnings, const std::string& why_capture) {
-  const lang::Warnings earlier = warnings;
-  Defines defines = read_defines(request.defines, board.facts.cpu, warnings);
-  defines.limits.suppress_handler_errors = request.suppress_handler_errors;
-  std::optional<FeatureCheck> checking;
-  probes::CatalogOptions options = catalog_options(request, board, warnings);
-  options.raw_tracepoints = [&] { return uses_raw_tracepoints(checking->features(), request); };
-  options.features = [&] { return used_features(checking->features(), request); };
-  probes::Catalog catalog(kernel, std::move(options));
-  FeatureCheck& check = checking.emplace(catalog, board);
-
-  lang::Options language = options_for(request, board, defines.limits);
-  language.has_loops = [&] { return used_features(check.features(), request).bounded_loops; };
-  const lang::Program script = lang::analyze(request.script, language, check, warnings);
-  Places places(script.sources);
-  ir::Program program = lower(script, sites_of(catalog), kernel, defines, places);
-  if (catalog.is_outdated()) {
-    warnings = earlier;
-    return compile_once(request, board, kernel, warnings, why_capture);
-  }
-  const auto error_of = [&](const PlacedFailure& failure) {
-    return lang::ScriptError(places.diagnostic(failure.place(), failure.what(), failure.notes()));
-  };
-  Stubs stubs(kernel, board.facts);
-  Target target;
-  try {
-    stubs.choose(program, places, warnings);
-    target = target_for(program, request, board, check, kernel);
-    check_return_probes(program, target.facts.features, kernel);
-  } catch (const PlacedFailure& failure) {
-    throw error_of(failure);
-  }
+  Lowered lowered = lower_script(request, board, kernel, warnings);
+  Target target = target_for(lowered, request, board, kernel);
   target.why_capture = why_capture;
-  const wire::Features& features = target.facts.features;
-  if (!defines.first_instruction && !request.is_standalone) {
-    target.function_code = [&](int64_t offset) { return running_code(kernel, offset); };
-  }
-  std::vector<wire::Place> probes;
-  for (const ir::Handler& handler : program.handlers) probes.push_back(handler.place);
-  wire::CallTable calls = calls_for(program, board.facts.cpu);
+  const auto error_of = [&](const PlacedFailure& failure) {
+    return lang::ScriptError(
+        lowered.places.diagnostic(failure.place(), failure.what(), failure.notes()));
+  };
   try {
-    Generated generated = generate(std::move(program), target);
-    for (size_t i = 0; i < probes.size(); i++) generated.placements.at(i).probe = probes[i];
-    generated.plan.calls = std::move(calls);
-    stubs.add_to(generated.plan);
-    complete_kprobes(generated.plan, features, kernel);
-    Compiled compiled{std::move(generated.plan), std::move(generated.placements), std::move(places),
-                      settable_globals(script)};
-    for (const lang::Function& each : script.functions) compiled.called.push_back(each.name);
+    auto [plan, placements] =
+        run_pipeline(std::move(lowered.program), target, kernel, lowered.places, warnings);
+    Compiled compiled{std::move(plan), std::move(placements), std::move(lowered.places),
+                      settable_globals(lowered.script)};
+    for (const auto& function : lowered.script.functions) compiled.called.push_back(function.name);
     return compiled;
-  } catch (const PlacedFailure& failure) {
+  } catch (const CodeFailure& failure) {
+    const wire::Features& features = target.facts.features;
     const bool is_older = features.bpf && (!features.bounded_loops || !features.user_reads);
     if (is_older && !request.engine) throw BeyondBpf(error_of(failure), failure.what());
+    throw error_of(failure);
+  } catch (const PlacedFailure& failure) {
     throw error_of(failure);
   }
 }
@@ -303,36 +103,6 @@ Compiled compile(const Request& request, const Board& board, symbols::Kernel& ke
       throw lang::ScriptError(std::move(both));
     }
   }
-}
-
-std::string print_parsed(const Request& request, const std::function<Board()>& board) {
-  std::optional<Board> reached;
-  const auto once = [&]() -> const Board& { return reached ? *reached : reached.emplace(board()); };
-  return lang::print_parsed(request.script, options_for(request, once, wire::Limits()));
-}
-
-std::string print_analyzed(const Request& request, const Board& board, symbols::Kernel& kernel,
-                           lang::Warnings& warnings) {
-  const Defines defines = read_defines(request.defines, board.facts.cpu, warnings);
-  probes::Catalog catalog(kernel, catalog_options(request, board, warnings));
-  const lang::Program script =
-      lang::analyze(request.script, options_for(request, board, defines.limits), catalog, warnings);
-  Places places(script.sources);
-  lower(script, sites_of(catalog), kernel, defines, places);
-  return lang::print_program(script);
-}
-
-std::string list(const Request& request, bool variables, const Board& board,
-                 symbols::Kernel& kernel, lang::Warnings& warnings) {
-  probes::CatalogOptions options = catalog_options(request, board, warnings);
-  options.only_points = !variables;
-  probes::Catalog catalog(kernel, std::move(options));
-  const std::vector<lang::ListedPoint> points =
-      lang::list_points(request.script.text, options_for(request, board, wire::Limits()), catalog);
-  if (points.empty())
-    throw Failure("no probe point matches " + lang::in_quotes(request.script.text));
-  std::string text = format_listing(points, variables, sites_of(catalog), kernel, warnings);
-  return catalog.is_outdated() ? list(request, variables, board, kernel, warnings) : text;
 }
 
 }  // namespace boardtap::compile

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "compile/generate.h"
+#include "compile/back_end.h"
 #include "compile/ir/places.h"
 #include "lang/diagnostic.h"
 #include "lang/source.h"

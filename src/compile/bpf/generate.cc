@@ -5,17 +5,22 @@
 
 #include "compile/bpf/emitter.h"
 #include "compile/bpf/layout.h"
+#include "compile/bytecode/generate.h"
 #include "compile/ir/build.h"
+#include "compile/ir/effects.h"
 #include "compile/ir/placed_failure.h"
+#include "compile/ir/simplify.h"
+#include "compile/placement/placement.h"
 
 namespace boardtap::compile::bpf {
 namespace {
 
-bool prints(const Handler& handler) {
-  return ir::any_of(handler.code.body, [](const ir::Node& node) {
-    return node.op == ir::Op::Print || ir::is_intrinsic(node, wire::Intrinsic::Warn);
-  });
-}
+using ir::Node;
+
+// Whole handlers that do not fit in a BPF program.
+struct TooLarge : std::exception {
+  std::vector<uint32_t> handlers;
+};
 
 constexpr uint32_t kSpillBytes = 512 << 10;
 constexpr uint32_t kSpillEntryOverhead = 64;
@@ -38,8 +43,8 @@ wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& p
     }
     if (emitter.branches_in_rounds() > kMaxBranches) chained.insert(handler.index);
     layout.plan.sends_records |= emitter.sends_records();
-    layout.plan.streams |=
-        emitter.sends_records() && (handler.split || survives || prints(handler));
+    layout.plan.streams |= emitter.sends_records() &&
+                           (handler.split || survives || ir::any_of(handler.code.body, prints));
     uint32_t& scratch_size = layout.plan.maps[wire::kScratchMap].value_size;
     scratch_size = std::max(scratch_size, emitter.scratch_size());
     if (emitter.spills()) spill.value_size = std::max(spill.value_size, emitter.record_size());
@@ -51,13 +56,89 @@ wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& p
   return std::move(layout.plan);
 }
 
+// The kernel counts no actions, and with them gone more of a handler folds away.
+ir::Function for_kernel(ir::Function code, const wire::Site& site, const ir::Program& program) {
+  ir::for_each(code.body, [](Node& node) {
+    if (node.op == ir::Op::Step) node = ir::nothing();
+  });
+  simplify(code, site, program);
+  return code;
+}
+
+std::set<wire::Intrinsic> context_used(const ir::Function& code, const ir::Program& program) {
+  std::set<wire::Intrinsic> used;
+  for_each_reachable(code.body, program, [&](const Node& node) {
+    if (node.op != ir::Op::Intrinsic) return;
+    const wire::IntrinsicInfo& info = wire::info(ir::intrinsic_of(node));
+    if (info.purity == wire::Purity::Context) used.insert(info.id);
+    if (info.id == wire::Intrinsic::StackFrame) used.insert(wire::Intrinsic::Stack);
+  });
+  return used;
+}
+
+Generated place_and_emit(const ir::Program& program, const Target& target,
+                         const std::set<uint32_t>& too_large) {
+  Placed placed = place(program, target, too_large);
+
+  wire::Plan plan{.limits = program.limits, .globals = program.globals};
+  std::vector<const ir::Function*> vm_code;
+  std::vector<Handler> kernel_code;
+  for (uint32_t i = 0; i < program.handlers.size(); i++) {
+    const ir::Handler& handler = program.handlers[i];
+    const Engine engine = placed.placements[i].engine;
+    placed.placements[i].probe = handler.place;
+    plan.handlers.push_back({handler.site});
+    if (engine == Engine::Kernel) {
+      kernel_code.push_back({i, for_kernel(handler.code, handler.site, program)});
+      continue;
+    }
+    plan.handlers.back().function = static_cast<uint32_t>(vm_code.size());
+    if (auto& halves = placed.halves[i]) {
+      simplify(halves->vm, handler.site, program);
+      vm_code.push_back(&halves->vm);
+      kernel_code.push_back({i, for_kernel(std::move(halves->kernel), handler.site, program), true,
+                             context_used(halves->vm, program)});
+    } else {
+      vm_code.push_back(&handler.code);
+    }
+  }
+  plan.bytecode = bytecode::generate(program, vm_code);
+  if (!kernel_code.empty()) {
+    std::set<uint32_t> chained;
+    plan.kernel = emit(kernel_code, program, placed.shares, target, chained);
+    if (!chained.empty()) plan.kernel = emit(kernel_code, program, placed.shares, target, chained);
+  }
+  // The kprobe that is attached last runs first. So an entry probe sees the return address before a
+  // return probe replaces it, which a backtrace needs.
+  auto& programs = plan.kernel.programs;
+  std::stable_partition(programs.begin(), programs.end(), [&](const wire::BpfProgram& each) {
+    const wire::Site& site = plan.handlers[each.handler].site;
+    return site.is_return() && !site.is_stub();
+  });
+  // With an event for each, they run in the script's order only if they are attached in reverse.
+  if (plan.kernel.is_stack_only) {
+    std::reverse(std::ranges::find_if(programs,
+                                      [&](const wire::BpfProgram& each) {
+                                        const wire::Site& site = plan.handlers[each.handler].site;
+                                        return site.trigger() != wire::Trigger::KernelReturn;
+                                      }),
+                 programs.end());
+  }
+  return {std::move(plan), std::move(placed.placements)};
+}
+
 }  // namespace
 
-wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Program& program,
-                          const std::vector<Share>& shares, const Target& target) {
-  std::set<uint32_t> chained;
-  wire::KernelPlan plan = emit(handlers, program, shares, target, chained);
-  return chained.empty() ? plan : emit(handlers, program, shares, target, chained);
+Generated generate(const ir::Program& program, const Target& target) {
+  // Only emitting a handler shows whether it fits. Its kernel half alone still may.
+  std::set<uint32_t> too_large;
+  while (true) {
+    try {
+      return place_and_emit(program, target, too_large);
+    } catch (const TooLarge& failure) {
+      too_large.insert(failure.handlers.begin(), failure.handlers.end());
+    }
+  }
 }
 
 }  // namespace boardtap::compile::bpf

@@ -3,11 +3,9 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <set>
-#include <vector>
 
-#include "compile/generate.h"
+#include "compile/back_end.h"
 #include "compile/ir/ir.h"
 #include "compile/placement/sharing.h"
 #include "wire/plan/kernel_plan.h"
@@ -21,13 +19,8 @@ struct Handler {
   std::set<wire::Intrinsic> context;  // and the VM half asks for these.
 };
 
-// Whole handlers that do not fit in a BPF program.
-struct TooLarge : std::exception {
-  std::vector<uint32_t> handlers;
-};
-
-// Throws TooLarge, or PlacedFailure for a kernel half that does not fit.
-wire::KernelPlan generate(const std::vector<Handler>& handlers, const ir::Program& program,
-                          const std::vector<Share>& shares, const Target& target);
+// Places each handler, and gives the VM whatever the kernel cannot run. The handlers of kernel
+// probes must have been inlined and simplified. Throws PlacedFailure.
+Generated generate(const ir::Program& program, const Target& target);
 
 }  // namespace boardtap::compile::bpf

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "compile/bytecode.h"
+#include "compile/bytecode/generate.h"
 #include "compile/capture/fetches.h"
 #include "compile/capture/filter.h"
 #include "compile/capture/value_analysis.h"
@@ -87,7 +87,7 @@ class ProbeBuilder {
 
   void note_context(const ir::Handler& handler) {
     for_each_reachable(handler.code.body, program_, [&](const Node& node) {
-      const wire::Place place = node.place != wire::kNoPlace ? node.place : handler.place;
+      const wire::Place place = handler.place_of(node);
       probe_.needs_pid |= ir::is_intrinsic(node, Intrinsic::Pid);
       probe_.needs_name |= ir::is_intrinsic(node, Intrinsic::Execname);
       if (ir::is_intrinsic(node, Intrinsic::StackFrame)) {
@@ -162,8 +162,7 @@ void check_trigger(const ir::Handler& handler) {
   if (handler.site.trigger() == Trigger::Profile) {
     ir::for_each(handler.code.body, [&](const Node& node) {
       if (node.op != Op::ReadNumber && node.op != Op::ReadString) return;
-      refuse(node.place != wire::kNoPlace ? node.place : handler.place,
-             "a handler of " + handler.site.point + " cannot read memory",
+      refuse(handler.place_of(node), "a handler of " + handler.site.point + " cannot read memory",
              {"a sample has only pid(), tid(), execname(), cpu(), addr(), user_mode() and the "
               "time; read the value in another probe, and keep it in a global for this one"});
     });
@@ -229,12 +228,13 @@ Generated generate(ir::Program program, const Target& target) {
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
     ir::Handler& handler = program.handlers[i];
     generated.plan.handlers.push_back({handler.site, i});
-    generated.placements.emplace_back();
+    generated.placements.push_back({.probe = handler.place});
     code.push_back(&handler.code);
     if (!wire::in_kernel(handler.site.trigger())) continue;
 
     check_trigger(handler);
-    generated.placements.back() = {Engine::Capture, reason};
+    generated.placements.back().engine = Engine::Capture;
+    generated.placements.back().reason = reason;
     if (handler.site.is_stub_trigger) continue;
     if (handler.site.is_stub()) {
       stubs.probe_for(handler).add(i, handler);
@@ -244,7 +244,7 @@ Generated generate(ir::Program program, const Target& target) {
     if (is_new) probes.emplace_back(cpu, program, handler.site);
     probes[at->second].add(i, handler);
   }
-  generated.plan.bytecode = generate_bytecode(program, code);
+  generated.plan.bytecode = bytecode::generate(program, code);
   for (ProbeBuilder& probe : probes)
     generated.plan.capture.probes.push_back(std::move(probe).finish());
   return generated;

@@ -1,7 +1,7 @@
 // The capture placement: ftrace records what a handler reads of its probe, and the VM runs it.
 #pragma once
 
-#include "compile/generate.h"
+#include "compile/back_end.h"
 #include "compile/ir/ir.h"
 
 namespace boardtap::compile::capture {

@@ -25,6 +25,11 @@ bool reads_probe(const Node& node) {
   }
 }
 
+bool agent_can_read(const Node& node) {
+  return node.op == Op::CurrentTask || node.op == Op::KernelAddress ||
+         ((node.op == Op::ReadNumber || node.op == Op::ReadString) && !node.user);
+}
+
 bool may_fail(const Node& node) {
   switch (node.op) {
     case Op::Divide:
@@ -70,6 +75,11 @@ bool has_effect(const Node& node) {
     default:
       return writes_global(node);
   }
+}
+
+bool prints(const Node& node) {
+  return node.op == Op::Print || node.op == Op::PrintHistogram ||
+         ir::is_intrinsic(node, Intrinsic::Warn);
 }
 
 bool is_removable(const Node& tree) {

@@ -12,11 +12,17 @@ namespace boardtap::compile {
 // Reads registers or memory, which only the kernel can, and only at a probe.
 bool reads_probe(const ir::Node& node);
 
+// Such a read that the agent can also make, for a begin, end, error or timer handler.
+bool agent_can_read(const ir::Node& node);
+
 // Can end in an error that `catch` would see.
 bool may_fail(const ir::Node& node);
 
 // Changes a variable, prints, jumps or counts an action.
 bool has_effect(const ir::Node& node);
+
+// Writes output or a warning.
+bool prints(const ir::Node& node);
 
 // A whole tree that can be left out when its value is unused.
 bool is_removable(const ir::Node& tree);
@@ -42,6 +48,13 @@ void for_each_reachable(const ir::Node& tree, const ir::Program& program, const 
     }
     for (size_t i = node.args.size(); i-- > 0;) pending.push_back(&node.args[i]);
   }
+}
+
+template <class Test>
+bool any_reachable(const ir::Node& tree, const ir::Program& program, const Test& test) {
+  bool found = false;
+  for_each_reachable(tree, program, [&](const ir::Node& node) { found = found || test(node); });
+  return found;
 }
 
 }  // namespace boardtap::compile

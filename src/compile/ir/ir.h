@@ -108,6 +108,11 @@ struct Handler {
   wire::Site site;
   Function code;
   wire::Place place = wire::kNoPlace;  // Of its probe point.
+
+  // Where to report a fault of one of its nodes.
+  wire::Place place_of(const Node& node) const {
+    return node.place != wire::kNoPlace ? node.place : place;
+  }
 };
 
 struct Program {

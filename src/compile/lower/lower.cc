@@ -6,13 +6,13 @@
 #include <utility>
 
 #include "compile/ir/build.h"
+#include "compile/lower/anchors.h"
 #include "compile/lower/backtrace.h"
 #include "compile/lower/code.h"
 #include "compile/lower/entry.h"
 #include "compile/lower/system_call.h"
 #include "compile/lower/tracepoint.h"
 #include "compile/lower/unit.h"
-#include "compile/passes/anchors.h"
 #include "probes/user_place.h"
 
 namespace boardtap::compile {

@@ -8,9 +8,9 @@
 #include <span>
 
 #include "compile/ir/build.h"
+#include "compile/ir/inline_calls.h"
+#include "compile/ir/simplify.h"
 #include "compile/lower/call_route.h"
-#include "compile/passes/inline_calls.h"
-#include "compile/passes/simplify.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::compile::lowering {
@@ -212,7 +212,7 @@ class Finisher {
       node = route.word(node.index % probes::kFirstArgument, is_return_);
     } else {
       throw lang::ScriptError(unit_.places().diagnostic(
-          node.place != wire::kNoPlace ? node.place : handler().place,
+          handler().place_of(node),
           "a system call probe has no registers except the call's arguments and result",
           {"read those with int_arg(), pointer_arg() and so on"}));
     }

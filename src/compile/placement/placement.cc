@@ -33,7 +33,7 @@ Summary summarize(const ir::Handler& handler, const ir::Program& program) {
   for_each_reachable(handler.code.body, program, [&](const Node& node) {
     summary.exits |=
         ir::is_intrinsic(node, Intrinsic::Exit) || ir::is_intrinsic(node, Intrinsic::Abort);
-    summary.prints |= node.op == Op::Print || ir::is_intrinsic(node, Intrinsic::Warn);
+    summary.prints |= prints(node);
     const auto global = global_of(node, program);
     if (global && node.op != Op::Delete) summary.used.insert(*global);
     if (writes_global(node)) summary.written.insert(node.index);

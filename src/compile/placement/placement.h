@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "compile/generate.h"
+#include "compile/back_end.h"
 #include "compile/ir/ir.h"
 #include "compile/placement/sharing.h"
 #include "compile/placement/split.h"

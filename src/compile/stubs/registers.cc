@@ -90,8 +90,7 @@ class Rewriter {
     if (node.op != Op::Register && node.op != Op::Frame) return;
     const uint32_t number = node.op == Op::Frame ? kFrame : node.index;
     if (node.op == Op::Register && number > kSiteRegister) {
-      throw PlacedFailure(node.place != wire::kNoPlace ? node.place : handler_.place,
-                          "32-bit code has no such register");
+      throw PlacedFailure(handler_.place_of(node), "32-bit code has no such register");
     }
     if (!reads_first_ && number != kFrame) {
       node = value_of(number);

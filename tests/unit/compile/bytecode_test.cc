@@ -1,5 +1,3 @@
-#include "compile/bytecode.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -7,6 +5,7 @@
 
 #include "../agent/vm/fakes.h"
 #include "agent/vm/vm.h"
+#include "compile/bytecode/generate.h"
 #include "compile/ir/build.h"
 #include "compile/ir/placed_failure.h"
 
@@ -92,7 +91,7 @@ class BytecodeTest : public testing::Test {
   wire::Plan plan_of(Node body) const {
     const Function handler = function(std::move(body));
     return {
-        program_.limits, program_.globals, {{site_, 0}}, generate_bytecode(program_, {&handler})};
+        program_.limits, program_.globals, {{site_, 0}}, bytecode::generate(program_, {&handler})};
   }
 
   // What the statements print, and then the message of any error.

@@ -2,8 +2,8 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "compile/generate.h"
 #include "compile/ir/placed_failure.h"
+#include "compile/pipeline.h"
 #include "fake_points.h"
 
 namespace boardtap::compile {

@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 #include <linux/bpf.h>
 
-#include "compile/generate.h"
 #include "compile/ir/placed_failure.h"
+#include "compile/pipeline.h"
 #include "fake_points.h"
 
 namespace boardtap::compile {

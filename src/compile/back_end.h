@@ -1,4 +1,4 @@
-// From IR to a plan: places each handler and runs the back ends.
+// What the back ends are told of the board, and what they give.
 #pragma once
 
 #include <cstdint>
@@ -37,8 +37,5 @@ struct Generated {
   wire::Plan plan;
   std::vector<Placement> placements;  // One for each of the plan's handlers.
 };
-
-// Throws PlacedFailure for a handler that cannot run on this board.
-Generated generate(ir::Program program, const Target& target);
 
 }  // namespace boardtap::compile

@@ -1,5 +1,5 @@
-#include "compile/passes/kprobe_needs.h"
-
+// Gives the plan the addresses that its kprobes need beyond their own sites: the kretprobe
+// trampoline, the site of the capture engine's self-test, and a push instruction to check.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,11 +7,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
-#include "compile/ir/build.h"
-#include "compile/ir/effects.h"
-#include "compile/ir/placed_failure.h"
+#include "base/failure.h"
+#include "compile/passes/kretprobe_names.h"
+#include "compile/passes/passes.h"
 #include "symbols/kernel/probe_rules.h"
 
 namespace boardtap::compile {
@@ -20,36 +19,11 @@ namespace {
 using symbols::Symbol;
 using wire::Trigger;
 
-// Its name before Linux 5.16, which also gave return probes their caller's registers.
-constexpr const char* kOlderTrampoline = "kretprobe_trampoline";
-
 bool is_kernel_return(const wire::Site& site) { return site.trigger() == Trigger::KernelReturn; }
-
-// The kernel takes a name for the first symbol that has it.
-class Names {
- public:
-  explicit Names(const symbols::SymbolTable& table) : table_(table) {
-    for (const Symbol& symbol : table.all()) first_.emplace(symbol.name, &symbol);
-  }
-
-  // Empty if each of its names finds another.
-  std::string_view of(int64_t offset) const {
-    for (const Symbol& symbol : table_.at({offset})) {
-      if (symbol.kind == Symbol::Kind::Function && first_.at(symbol.name) == &symbol) {
-        return symbol.name;
-      }
-    }
-    return {};
-  }
-
- private:
-  const symbols::SymbolTable& table_;
-  std::unordered_map<std::string_view, const Symbol*> first_;
-};
 
 // An entry probe gets the same anchor as its return, by which the agent pairs the two.
 void anchor_returns_by_name(wire::Plan& plan, symbols::Kernel& kernel) {
-  const Names names(kernel.symbols());
+  const KretprobeNames names(kernel.symbols());
   std::map<int64_t, std::string_view> name_at;
   for (const wire::Handler& handler : plan.handlers) {
     const wire::Kprobe* kprobe = handler.site.kprobe();
@@ -96,31 +70,8 @@ int64_t trial_site(symbols::Kernel& kernel) {
 
 }  // namespace
 
-void check_return_probes(const ir::Program& program, const wire::Features& features,
-                         symbols::Kernel& kernel) {
-  std::optional<Names> names;
-  for (const ir::Handler& handler : program.handlers) {
-    const wire::Site& site = handler.site;
-    if (!is_kernel_return(site)) continue;
-    for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
-      if (!ir::is_intrinsic(node, wire::Intrinsic::StackFrame) ||
-          kernel.symbols().find(kOlderTrampoline) == nullptr) {
-        return;
-      }
-      throw PlacedFailure(handler.place, "a backtrace in a return probe needs Linux 5.16",
-                          {"take it at the function's entry, as in @entry(backtrace())"});
-    });
-    if (features.return_offsets || !features.kprobe_events || site.optional) continue;
-    if (!names) names.emplace(kernel.symbols());
-    const wire::Kprobe& kprobe = *site.kprobe();
-    if (kprobe.anchor.empty() ? !names->of(kprobe.offset).empty() : kprobe.offset == 0) continue;
-    throw PlacedFailure(handler.place, "a probe on " + site.point + " needs Linux 4.12",
-                        {"older kernels place a kretprobe by name, and another function has this "
-                         "name; add ? to skip it"});
-  }
-}
-
-void complete_kprobes(wire::Plan& plan, const wire::Features& features, symbols::Kernel& kernel) {
+void complete_kprobes(wire::Plan& plan, const PassContext& context) {
+  symbols::Kernel& kernel = context.kernel;
   if (std::ranges::any_of(plan.capture.probes, [](const wire::CaptureProbe& probe) {
         return std::ranges::any_of(probe.fetches, &wire::Fetch::reads_memory);
       })) {
@@ -133,7 +84,7 @@ void complete_kprobes(wire::Plan& plan, const wire::Features& features, symbols:
       plan.return_trampoline = found->offset.bytes;
     }
   }
-  if (!features.return_offsets) anchor_returns_by_name(plan, kernel);
+  if (!context.target.facts.features.return_offsets) anchor_returns_by_name(plan, kernel);
 }
 
 }  // namespace boardtap::compile

@@ -1,13 +1,13 @@
-#include "compile/bpf/features.h"
-
+// Refuses what an older kernel's BPF cannot do in any placement, and names the version that can.
 #include <set>
 #include <string>
 
 #include "compile/ir/build.h"
 #include "compile/ir/effects.h"
 #include "compile/ir/placed_failure.h"
+#include "compile/passes/passes.h"
 
-namespace boardtap::compile::bpf {
+namespace boardtap::compile {
 namespace {
 
 using ir::Op;
@@ -30,7 +30,8 @@ void check_operation(const ir::Node& node, wire::Place place, const wire::Featur
 
 }  // namespace
 
-void check_features(const ir::Program& program, const wire::Features& features) {
+void check_bpf_features(ir::Program& program, const Target& target) {
+  const wire::Features& features = target.facts.features;
   if (!features.bpf) return;  // With no board at hand, no feature is known.
   std::set<std::string> events;
   for (const ir::Handler& handler : program.handlers) {
@@ -45,9 +46,9 @@ void check_features(const ir::Program& program, const wire::Features& features) 
                           {"merge the two handlers into one"});
     }
     for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
-      check_operation(node, node.place != wire::kNoPlace ? node.place : handler.place, features);
+      check_operation(node, handler.place_of(node), features);
     });
   }
 }
 
-}  // namespace boardtap::compile::bpf
+}  // namespace boardtap::compile

@@ -1,4 +1,4 @@
-#include "compile/passes/inline_calls.h"
+#include "compile/ir/inline_calls.h"
 
 #include <algorithm>
 #include <cstdint>

@@ -1,10 +1,10 @@
-#include "compile/passes/own_hits.h"
-
+// Sets Site::skips_own if kernel probes print, so that the output does not feed them.
 #include <algorithm>
 #include <string_view>
 
 #include "compile/ir/build.h"
 #include "compile/ir/effects.h"
+#include "compile/passes/passes.h"
 
 namespace boardtap::compile {
 namespace {
@@ -21,15 +21,6 @@ bool is_incidental(const wire::Site& site) {
          std::ranges::any_of(kIncidentalEvents, [&](std::string_view system) {
            return site.tracepoint().starts_with(system);
          });
-}
-
-bool prints(const ir::Handler& handler, const ir::Program& program) {
-  bool found = false;
-  for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
-    found |= node.op == ir::Op::Print || node.op == ir::Op::PrintHistogram ||
-             ir::is_intrinsic(node, wire::Intrinsic::Warn);
-  });
-  return found;
 }
 
 bool always_exits(const ir::Node& node, const ir::Program& program) {
@@ -50,11 +41,12 @@ bool always_exits(const ir::Node& node, const ir::Program& program) {
 
 }  // namespace
 
-void leave_out_own_hits(ir::Program& program, bool is_standalone) {
+void skip_own_hits(ir::Program& program, const Target& target) {
   const bool feeds = std::ranges::any_of(program.handlers, [&](const ir::Handler& handler) {
     // On an idle board with no host, the one hit that such a handler waits for may have to be ours.
-    if (is_standalone && always_exits(handler.code.body, program)) return false;
-    return wire::in_kernel(handler.site.trigger()) && prints(handler, program);
+    if (target.is_standalone && always_exits(handler.code.body, program)) return false;
+    return wire::in_kernel(handler.site.trigger()) &&
+           any_reachable(handler.code.body, program, prints);
   });
   if (!feeds || program.limits.trace_self != 0) return;
   for (ir::Handler& handler : program.handlers) {

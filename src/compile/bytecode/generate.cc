@@ -1,4 +1,4 @@
-#include "compile/bytecode.h"
+#include "compile/bytecode/generate.h"
 
 #include <algorithm>
 #include <map>
@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "compile/ir/build.h"
+#include "compile/ir/effects.h"
 #include "compile/ir/placed_failure.h"
-#include "compile/passes/agent_reads.h"
 #include "wire/runtime/pattern.h"
 
-namespace boardtap::compile {
+namespace boardtap::compile::bytecode {
 namespace {
 
 using ir::Node;
@@ -122,6 +122,23 @@ wire::KeySet given_keys(const Node& node, size_t keys) {
     if (node.args[i].op != Op::Any) given |= wire::KeySet{1} << i;
   }
   return given;
+}
+
+// A read that the agent makes itself, as a call of an intrinsic.
+Node read_by_agent(const Node& read) {
+  using wire::Intrinsic;
+  Node call = ir::intrinsic(Intrinsic::CurrentTask);
+  if (read.op == Op::KernelAddress) {
+    call = ir::intrinsic(Intrinsic::Anchor, ir::string(read.text));
+  } else if (read.op == Op::ReadNumber) {
+    call = ir::intrinsic(Intrinsic::KernelNumber, read.args[0], ir::number(read.number),
+                         ir::number(read.is_signed ? 1 : 0));
+  } else if (read.op == Op::ReadString) {
+    call = ir::intrinsic(Intrinsic::KernelString, read.args[0], read.args[1]);
+  }
+  call.place = read.place;
+  if (read.op != Op::KernelAddress) return call;
+  return ir::binary(Op::Add, std::move(call), ir::number(read.number));
 }
 
 bool sets_a_local(const Node& tree) {
@@ -344,8 +361,8 @@ class FunctionWriter {
 
 }  // namespace
 
-wire::Bytecode generate_bytecode(const ir::Program& program,
-                                 const std::vector<const ir::Function*>& handlers) {
+wire::Bytecode generate(const ir::Program& program,
+                        const std::vector<const ir::Function*>& handlers) {
   Pools pools(program, handlers);
   while (const ir::Function* function = pools.next_function()) {
     pools.add(FunctionWriter(program, pools, *function).write());
@@ -353,4 +370,4 @@ wire::Bytecode generate_bytecode(const ir::Program& program,
   return pools.finish();
 }
 
-}  // namespace boardtap::compile
+}  // namespace boardtap::compile::bytecode

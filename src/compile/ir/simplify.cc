@@ -1,4 +1,4 @@
-#include "compile/passes/simplify.h"
+#include "compile/ir/simplify.h"
 
 #include <cstdint>
 #include <map>

@@ -1,4 +1,4 @@
-#include "compile/passes/anchors.h"
+#include "compile/lower/anchors.h"
 
 #include "compile/ir/build.h"
 #include "symbols/kernel/modules.h"

@@ -1,11 +1,12 @@
-#include "compile/passes/late_entries.h"
-
+// Moves kprobes on functions' entries to the instructions that the CPU's find_late_entry chooses.
+// Calls must have been inlined. The handlers still see the registers as they were at the entry.
 #include <algorithm>
 #include <map>
 #include <vector>
 
 #include "arch/host/code.h"
 #include "compile/ir/build.h"
+#include "compile/passes/passes.h"
 
 namespace boardtap::compile {
 namespace {

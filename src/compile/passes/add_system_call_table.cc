@@ -1,0 +1,27 @@
+// Gives the plan as much of the table of system calls as its bytecode uses.
+#include <algorithm>
+
+#include "arch/host/system_call_table.h"
+#include "compile/passes/passes.h"
+
+namespace boardtap::compile {
+
+void add_system_call_table(wire::Plan& plan, const PassContext& context) {
+  const auto uses = [&](wire::Intrinsic id) {
+    return std::ranges::any_of(plan.bytecode.functions, [&](const wire::Function& function) {
+      return std::ranges::any_of(function.code, [&](const wire::Instruction& each) {
+        return each.op == wire::Opcode::Intrinsic && each.c == static_cast<uint32_t>(id);
+      });
+    });
+  };
+  const arch::Cpu cpu = context.target.facts.cpu;
+  if (uses(wire::Intrinsic::CallText)) {
+    plan.calls = arch::call_table(cpu);
+  } else if (uses(wire::Intrinsic::CallName) || uses(wire::Intrinsic::CallNumber)) {
+    for (const arch::SystemCall& call : arch::system_calls(cpu)) {
+      plan.calls.calls.push_back({call.key, std::string(call.script_name)});
+    }
+  }
+}
+
+}  // namespace boardtap::compile
