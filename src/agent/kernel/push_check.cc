@@ -8,7 +8,7 @@
 #include "agent/kernel/own_rename.h"
 #include "agent/kernel/read_fault.h"
 #include "agent/sources/bpf/probes.h"
-#include "arch/arm/push_emulation.h"
+#include "arch/push_emulation.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -29,8 +29,8 @@ Result<std::string> fetch_once(const Tracefs& tracefs, const std::string& event,
   for (Stream& stream : instance.streams()) {
     BOARDTAP_TRY(stream.advance());
     const Record* record = stream.front();
-    if (record != nullptr && record->bytes.size() >= arch::arm::kEmulationSize) {
-      return std::string(record->bytes.substr(record->bytes.size() - arch::arm::kEmulationSize));
+    if (record != nullptr && record->bytes.size() >= arch::kEmulationSize) {
+      return std::string(record->bytes.substr(record->bytes.size() - arch::kEmulationSize));
     }
   }
   return Error{"an event probe recorded nothing"};
@@ -41,9 +41,9 @@ Result<std::string> read_code(const Tracefs& tracefs, int64_t offset, uint32_t c
   const Result<uint64_t> text = kernel_text_address();
   BOARDTAP_TRY(text);
   const std::string event = "boardtap/check" + std::to_string(::getpid());
-  BOARDTAP_TRY(tracefs.append(
-      "dynamic_events", "e:" + event + " task/task_rename +0(\\" + hexadecimal(*text + offset) +
-                            "):x8[" + std::to_string(arch::arm::kEmulationSize) + "]"));
+  BOARDTAP_TRY(tracefs.append("dynamic_events", "e:" + event + " task/task_rename +0(\\" +
+                                                    hexadecimal(*text + offset) + "):x8[" +
+                                                    std::to_string(arch::kEmulationSize) + "]"));
   Result<std::string> code = fetch_once(tracefs, event, cpus);
   (void)tracefs.append("dynamic_events", "-:" + event);
   return code;
@@ -66,7 +66,7 @@ Status check_push_emulation(int64_t emulation, uint32_t cpus) {
         "cannot tell whether a kprobe would panic this Thumb-2 kernel: " + code.error().message,
         kAdvice};
   }
-  if (arch::arm::is_sound_emulation(*code)) return ok();
+  if (arch::is_sound_emulation(*code)) return ok();
   return Error{"a kprobe on a 16-bit push instruction would panic this Thumb-2 kernel", kAdvice};
 }
 

@@ -1,4 +1,4 @@
-// Looks for the fault of arch/arm/push_emulation.h in the running kernel, with no kprobe.
+// Looks for the fault of arch/push_emulation.h in the running kernel, with no kprobe.
 #pragma once
 
 #include <cstdint>

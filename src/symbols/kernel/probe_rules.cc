@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "arch/arm/push_emulation.h"
+#include "arch/push_emulation.h"
 #include "symbols/elf/vmlinux.h"
 
 namespace boardtap::symbols {
@@ -124,14 +124,14 @@ bool ProbeRules::is_faulty(std::string_view emulation) const {
   const Symbol* function = symbols_.find(emulation);
   if (function == nullptr) return false;
   const std::string_view code = file_->bytes_at(file_->address_of(function->offset));
-  return !code.empty() && !arch::arm::is_sound_emulation(code);
+  return !code.empty() && !arch::is_sound_emulation(code);
 }
 
 bool ProbeRules::would_panic(TextOffset address) const {
   if (!faulty_push_ && !faulty_pop_) return false;
   const std::string_view code = file_->bytes_at(file_->address_of(address));
-  return (faulty_push_ && arch::arm::starts_with_short(arch::Op::StoreMultiple, code)) ||
-         (faulty_pop_ && arch::arm::starts_with_short(arch::Op::LoadMultiple, code));
+  return (faulty_push_ && arch::starts_with_short(arch::Op::StoreMultiple, code)) ||
+         (faulty_pop_ && arch::starts_with_short(arch::Op::LoadMultiple, code));
 }
 
 std::optional<TextOffset> ProbeRules::unchecked_push(bool probes_modules) const {

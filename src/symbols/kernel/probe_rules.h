@@ -42,7 +42,7 @@ class ProbeRules {
 
   const SymbolTable& symbols_;
   const Vmlinux* file_;
-  bool faulty_push_ = false;  // See arch/arm/push_emulation.h.
+  bool faulty_push_ = false;  // See arch/push_emulation.h.
   bool faulty_pop_ = false;
   TextOffset text_end_{INT64_MAX};
   std::vector<Range> ranges_;

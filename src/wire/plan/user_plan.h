@@ -109,22 +109,6 @@ struct StubHeader {
   }
 };
 
-// The branch at run-time address `from`, which has the Thumb bit, as a little-endian word.
-constexpr uint32_t stub_branch(uint32_t from, uint32_t to) {
-  if ((from & 1) == 0) return 0xea000000 | ((to - from - 8) >> 2 & 0xffffff);
-  const uint32_t distance = to - from - 3;
-  const uint32_t sign = distance >> 24 & 1;
-  const uint32_t j1 = (~distance >> 23 & 1) ^ sign;
-  const uint32_t j2 = (~distance >> 22 & 1) ^ sign;
-  return (0xf000 | sign << 10 | (distance >> 12 & 0x3ff)) |
-         (0x9000 | j1 << 13 | j2 << 11 | (distance >> 1 & 0x7ff)) << 16;
-}
-
-inline constexpr uint32_t kWideReach = 128 << 20;
-constexpr uint32_t wide_stub_branch(uint32_t from, uint32_t to) {
-  return 0x14000000 | ((to - from) >> 2 & 0x3ffffff);
-}
-
 // What the agent adds to a pointer in a stub's code.
 struct StubRelocation {
   enum class Kind : uint8_t {

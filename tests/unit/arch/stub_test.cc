@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "arch/arm/stub/code_file.h"
+#include "arch/arm/tracee.h"
 
 namespace boardtap::arch::arm {
 namespace {
@@ -94,8 +95,8 @@ TEST(StubInstructions, BranchAsFarAsThumbCan) {
   constexpr uint32_t kFrom = 0x2000003;
   for (const int32_t distance : {-(1 << 24), -0x400002, -2, 0, 0x7ffffe, (1 << 24) - 2}) {
     const uint32_t to = kFrom + 3 + static_cast<uint32_t>(distance);
-    EXPECT_EQ(place(kFrom, wire::stub_branch(kFrom, to)).destination, to | 1);
-    EXPECT_EQ(place(kFrom - 3, wire::stub_branch(kFrom - 3, to & ~3U)).destination, to & ~3U);
+    EXPECT_EQ(place(kFrom, branch(kFrom, to)).destination, to | 1);
+    EXPECT_EQ(place(kFrom - 3, branch(kFrom - 3, to & ~3U)).destination, to & ~3U);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "arch/arm/stub/code_file.h"
 #include "arch/arm/stub/runtime.h"
+#include "arch/arm/tracee.h"
 #include "arch/stub/layout.h"
 
 namespace boardtap::arch::arm {
@@ -52,7 +53,7 @@ void write_probe_for_either_order(const Probe& probe, bool is_thumb, const Routi
     return code.here() - 4;
   };
   const auto land = [&](uint32_t from) {
-    code.add_at(from, wire::stub_branch(from | (is_thumb ? 1 : 0), code.here()));
+    code.add_at(from, branch(from | (is_thumb ? 1 : 0), code.here()));
   };
   // Stores a word on the stack, and by its first byte passes over the leap if that is the top one.
   // Thumb stores 1 and tests with cbz. ARM stores ~4, and adds that bit to the pc.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "arch/arm64/tracee.h"
 #include "arch/stub/buffer.h"
 #include "base/failure.h"
 
@@ -73,8 +74,8 @@ class Assembler {
   void push(uint32_t first, uint32_t second) { word(0xa9bf03e0 | second << 10 | first); }
   void pop(uint32_t first, uint32_t second) { word(0xa8c103e0 | second << 10 | first); }
 
-  void jump(uint32_t to) { word(wire::wide_stub_branch(here(), to)); }
-  void call(uint32_t to) { word(wire::wide_stub_branch(here(), to) | 0x80000000); }
+  void jump(uint32_t to) { word(branch(here(), to)); }
+  void call(uint32_t to) { word(branch(here(), to) | 0x80000000); }
   void jump_by(uint32_t reg) { word(0xd61f0000 | reg << 5); }
   void leave() { word(0xd65f03c0); }
   void jump_to_file(uint32_t link) {
