@@ -1,10 +1,10 @@
-#include "cli/board.h"
-
+// `boardtap board` starts, stops and lists the emulated boards.
 #include <fmt/format.h>
 
 #include <string>
 #include <vector>
 
+#include "cli/subcommands.h"
 #include "link/emulated/boards.h"
 #include "link/text.h"
 #include "session/board/resources.h"

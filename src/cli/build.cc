@@ -1,12 +1,10 @@
-#include "cli/build.h"
-
+// `boardtap build` makes one file that runs on a board with no host.
 #include <filesystem>
 #include <utility>
 
-#include "cli/profile.h"
-#include "cli/record.h"
 #include "cli/run_options.h"
 #include "cli/script_options.h"
+#include "cli/subcommands.h"
 #include "cli/tools.h"
 #include "cli/version.h"
 #include "session/record/options.h"
@@ -17,7 +15,7 @@ namespace {
 using Text = std::optional<std::string>;
 
 constexpr uint32_t kMaxCpus = 8192;
-constexpr uint32_t kUsualMegabytes = 16;
+constexpr uint32_t kDefaultMegabytes = 16;
 constexpr uint32_t kMaxMegabytes = 1 << 20;
 
 session::Options read_script_options(Parser& parser) {
@@ -101,7 +99,7 @@ int build_main(Parser& parser) {
   const bool has_own_name = &kind == &kScript && script.extension() == ".stp";
   const RunOptions numbers(parser);
   const uint64_t limit =
-      megabytes ? numbers.whole_number("-S", *megabytes, kMaxMegabytes) : kUsualMegabytes;
+      megabytes ? numbers.whole_number("-S", *megabytes, kMaxMegabytes) : kDefaultMegabytes;
   options.mode = session::StandaloneOptions{
       .path = name.value_or(has_own_name ? script.stem().string() : kind.usual_name),
       .version = version(),

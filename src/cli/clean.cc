@@ -1,7 +1,7 @@
-#include "cli/clean.h"
-
+// `boardtap clean` removes what runs have left on a board.
 #include <cstdlib>
 
+#include "cli/subcommands.h"
 #include "session/board/board.h"
 #include "session/run/stream.h"
 #include "session/terminal/interrupt.h"
@@ -25,12 +25,8 @@ int clean_main(Parser& parser) {
   session::catch_interrupts();
   session::Console console(verbosity);
   session::Board board(options, true, console);
-  try {
-    board.agent().clean();
-    return session::stream_run(board, {}, nullptr, nullptr, nullptr, console);
-  } catch (const session::Interrupted&) {
-    return client::kInterruptedStatus;
-  }
+  board.agent().clean();
+  return session::stream_run(board, {}, nullptr, nullptr, nullptr, console);
 }
 
 }  // namespace boardtap::cli

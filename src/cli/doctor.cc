@@ -1,4 +1,5 @@
-#include "cli/doctor.h"
+// `boardtap doctor` says what a board or a kernel can do, and what would mend the rest.
+#include "session/doctor/doctor.h"
 
 #include <fmt/core.h>
 
@@ -6,10 +7,9 @@
 #include <string_view>
 
 #include "cli/script_options.h"
+#include "cli/subcommands.h"
 #include "lang/diagnostic.h"
 #include "report/text.h"
-#include "session/doctor/doctor.h"
-#include "session/terminal/interrupt.h"
 
 namespace boardtap::cli {
 namespace {
@@ -112,13 +112,9 @@ int doctor_main(Parser& parser) {
   session::BoardOptions board = common.read().board;
   if (board.is_target_implied && !board.kernel.empty()) board.target.reset();
   session::Console console;
-  try {
-    const Diagnosis diagnosis = session::diagnose(board, console);
-    fmt::print("{}", (json ? as_json : only_fragment ? fragment : as_text)(diagnosis));
-    return only_fragment || is_ready(diagnosis) ? 0 : 1;
-  } catch (const session::Interrupted&) {
-    return client::kInterruptedStatus;
-  }
+  const Diagnosis diagnosis = session::diagnose(board, console);
+  fmt::print("{}", (json ? as_json : only_fragment ? fragment : as_text)(diagnosis));
+  return only_fragment || is_ready(diagnosis) ? 0 : 1;
 }
 
 }  // namespace boardtap::cli

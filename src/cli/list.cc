@@ -1,8 +1,8 @@
-#include "cli/list.h"
-
+// `boardtap list` lists probe points.
 #include <utility>
 
 #include "cli/script_options.h"
+#include "cli/subcommands.h"
 
 namespace boardtap::cli {
 

@@ -9,22 +9,14 @@
 #include <vector>
 
 #include "base/failure.h"
-#include "cli/board.h"
-#include "cli/build.h"
-#include "cli/clean.h"
-#include "cli/doctor.h"
-#include "cli/list.h"
 #include "cli/parser.h"
-#include "cli/profile.h"
-#include "cli/record.h"
-#include "cli/report.h"
-#include "cli/run.h"
 #include "cli/stap.h"
-#include "cli/syscalls.h"
+#include "cli/subcommands.h"
 #include "cli/tools.h"
 #include "cli/version.h"
 #include "link/password.h"
 #include "session/terminal/console.h"
+#include "session/terminal/interrupt.h"
 
 namespace boardtap::cli {
 namespace {
@@ -106,6 +98,8 @@ int main(int argc, char** argv) {
     return boardtap::cli::dispatch({argv + 1, argv + argc});
   } catch (const boardtap::cli::Answered&) {
     return 0;
+  } catch (const boardtap::session::Interrupted&) {
+    return boardtap::client::kInterruptedStatus;
   } catch (const boardtap::Failure& failure) {
     boardtap::session::Console().error(failure);
   } catch (const std::exception& error) {

@@ -1,13 +1,12 @@
-#include "cli/profile.h"
-
+// `boardtap profile` samples a program or the whole board.
 #include <fmt/core.h>
 
 #include <utility>
 
-#include "cli/record.h"
 #include "cli/run_options.h"
 #include "cli/sampling_options.h"
 #include "cli/script_options.h"
+#include "cli/subcommands.h"
 
 namespace boardtap::cli {
 
@@ -48,11 +47,7 @@ session::Options read_profile_options(Parser& parser) {
   }
 
   session::Options options = common.read();
-  run.read(options);
-  if (pid && (options.run.command || options.run.pid != 0)) {
-    parser.refuse("give only one of -c, -p and -x");
-  }
-  if (pid) options.run.pid = run.whole_number("-p", *pid, INT32_MAX);
+  run.read(options, pid);
   auto& recording = options.mode.emplace<session::RecordOptions>();
   sampling.read(recording);
   recording.plan.sampling->follows_target = !all;

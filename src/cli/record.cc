@@ -1,5 +1,4 @@
-#include "cli/record.h"
-
+// `boardtap record` records kernel events.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "cli/run_options.h"
 #include "cli/sampling_options.h"
 #include "cli/script_options.h"
+#include "cli/subcommands.h"
 #include "cli/version.h"
 #include "lang/front_end.h"
 #include "link/text.h"
@@ -19,7 +19,7 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-constexpr uint32_t kDeepestGraph = 1000;
+constexpr uint32_t kMaxGraphDepth = 1000;
 constexpr size_t kMaxCommandLineLength = 1 << 20;
 constexpr std::string_view kNameCharacters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
@@ -150,14 +150,15 @@ class RecordCommand {
                              .clock = clock_.value_or("mono"),
                              .buffer_size = options.buffer_size};
     if (depth_ && graphs_.empty()) parser_.refuse("--depth needs --graph");
-    if (depth_) plan.graph_depth = run_.whole_number("--depth", *depth_, kDeepestGraph);
+    if (depth_) plan.graph_depth = run_.whole_number("--depth", *depth_, kMaxGraphDepth);
     if (plan.clock != "mono" && plan.clock != "global") {
       parser_.refuse(fmt::format("--clock takes mono or global, not '{}'", plan.clock));
     }
     return plan;
   }
 
-  std::vector<session::EventWish> events(const wire::RecordingPlan& plan, bool has_script) const {
+  std::vector<session::EventPattern> events(const wire::RecordingPlan& plan,
+                                            bool has_script) const {
     if (filter_ && filter_->find_first_not_of(" \t\n") == std::string::npos) {
       parser_.refuse("-f is empty");
     }

@@ -1,5 +1,4 @@
-#include "cli/report.h"
-
+// `boardtap report`, `annotate` and `export` read a recording.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 #include <span>
 
 #include "cli/reading.h"
+#include "cli/subcommands.h"
 #include "report/catalog.h"
 #include "session/record/transcript.h"
 #include "session/terminal/console.h"
@@ -170,7 +170,7 @@ int report_main(Parser& parser) {
   if (style.threads && !is_table) parser.refuse("--threads cannot be used with " + for_samples);
   if (style.json && asked.page) parser.refuse("--json cannot be used with --html");
 
-  const report::Trace trace(path, session::digest_transcript(path));
+  const report::Trace trace(path, session::replay_transcript(path));
   if (writers.empty() && (!for_samples.empty() || (has_only_samples(trace) && !has_event_filter))) {
     if (has_event_filter)
       parser.refuse("-e chooses events, and " + for_samples + " is for samples");
@@ -184,7 +184,7 @@ int report_main(Parser& parser) {
   if (asked.page) {
     write_page(path, trace, asked, reading);
   } else if (asked.earlier) {
-    const report::Trace earlier(*asked.earlier, session::digest_transcript(*asked.earlier));
+    const report::Trace earlier(*asked.earlier, session::replay_transcript(*asked.earlier));
     for (const auto& [name, each] : {std::pair(*asked.earlier, &earlier), {path, &trace}}) {
       if (!each->reader().sampling()) throw Failure(name + " has no samples to compare");
     }
@@ -218,7 +218,7 @@ int annotate_main(Parser& parser) {
   const std::vector<std::string> operands = reading.parse(1);
   if (operands.size() > 1) style.profile.function = operands[1];
 
-  const report::Trace trace(operands[0], session::digest_transcript(operands[0]));
+  const report::Trace trace(operands[0], session::replay_transcript(operands[0]));
   report::Output out = report::Output::standard();
   reading.read(trace, [&](const report::Source& source) { write_annotation(source, style, out); });
   out.flush();
@@ -251,7 +251,7 @@ int export_main(Parser& parser) {
     parser.refuse(*name + " cannot hold off-CPU time");
   }
 
-  const report::Trace trace(path, session::digest_transcript(path));
+  const report::Trace trace(path, session::replay_transcript(path));
   if (!holds_samples && has_only_samples(trace)) {
     throw Failure("the recording has only samples, which " + *name + " cannot hold",
                   {"choose callgrind, pprof, folded or perfetto"});

@@ -1,9 +1,9 @@
-#include "cli/run.h"
-
+// `boardtap run` runs a script.
 #include <utility>
 
 #include "cli/run_options.h"
 #include "cli/script_options.h"
+#include "cli/subcommands.h"
 #include "cli/tools.h"
 #include "lang/front_end.h"
 

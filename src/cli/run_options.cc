@@ -42,7 +42,7 @@ void RunOptions::declare_for_run() {
   parser_.option("--engine", "ENGINE", engine_, "Force the placement: kernel, split or capture");
 }
 
-void RunOptions::read(session::Options& options) const {
+void RunOptions::read(session::Options& options, const std::optional<std::string>& process) const {
   options.run = run_options();
   options.pushed = pushed_;
   if (buffer_) options.buffer_size = buffer_size(*buffer_);
@@ -58,6 +58,8 @@ void RunOptions::read(session::Options& options) const {
     }
     request.globals.emplace_back(setting.substr(0, equals), setting.substr(equals + 1));
   }
+  if (process && (command_ || pid_)) parser_.refuse("give only one of -c, -p and -x");
+  if (process) options.run.pid = whole_number("-p", *process, INT32_MAX);
 }
 
 uint32_t RunOptions::whole_number(const char* option, const std::string& text,

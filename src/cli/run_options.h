@@ -19,8 +19,8 @@ class RunOptions {
   void declare_for_script();
   // -c, -x, --push, -T, -s and where handlers run.
   void declare_for_run();
-  // After parsing. Throws Failure.
-  void read(session::Options& options) const;
+  // After parsing. `process` is the value of -p, where that names one. Throws Failure.
+  void read(session::Options& options, const std::optional<std::string>& process = {}) const;
 
   // Refuses all but a number from 1 to `most`.
   uint32_t whole_number(const char* option, const std::string& text, uint32_t most) const;

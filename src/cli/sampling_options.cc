@@ -17,10 +17,10 @@ namespace {
 using Source = wire::SamplingPlan::Source;
 
 // A prime, so that it does not fall in step with a program's own timers.
-constexpr uint32_t kUsualFrequency = 997;
-constexpr uint32_t kHighestFrequency = 50'000;
-constexpr uint32_t kShortestTimer = 20'000;
-constexpr uint32_t kUsualStackKb = 24;
+constexpr uint32_t kDefaultFrequency = 997;
+constexpr uint32_t kMaxFrequency = 50'000;
+constexpr uint32_t kMinTimerPeriod = 20'000;
+constexpr uint32_t kDefaultStackKb = 24;
 constexpr uint32_t kMaxStackKb = 60;  // A sample and all that is in it must be under 64 KB.
 constexpr const char* kTimer = "cpu-clock";
 
@@ -132,13 +132,12 @@ void SamplingOptions::read(session::RecordOptions& options) const {
   options.has_sampling_rate = frequency_ || period_;
   if (frequency_ && period_) parser_.refuse("give a frequency or --period, not both");
   if (period_ && plan.source == Source::Best) parser_.refuse("--period needs an event to count");
-  plan.frequency = frequency_
-                       ? numbers_.whole_number("the frequency", *frequency_, kHighestFrequency)
-                       : kUsualFrequency;
+  plan.frequency = frequency_ ? numbers_.whole_number("the frequency", *frequency_, kMaxFrequency)
+                              : kDefaultFrequency;
   if (period_) plan.period = numbers_.whole_number("--period", *period_, UINT32_MAX);
-  if (period_ && plan.source == Source::Timer && plan.period < kShortestTimer) {
+  if (period_ && plan.source == Source::Timer && plan.period < kMinTimerPeriod) {
     parser_.refuse(
-        fmt::format("the timer's --period is in nanoseconds, and at least {}", kShortestTimer));
+        fmt::format("the timer's --period is in nanoseconds, and at least {}", kMinTimerPeriod));
   }
   plan.off_cpu = off_cpu_;
   if (!stacks_ && !off_cpu_) {
@@ -147,7 +146,7 @@ void SamplingOptions::read(session::RecordOptions& options) const {
   }
   plan.stack_size =
       1024 * (stack_size_ ? numbers_.whole_number("--stack-size", *stack_size_, kMaxStackKb)
-                          : kUsualStackKb);
+                          : kDefaultStackKb);
 }
 
 }  // namespace boardtap::cli

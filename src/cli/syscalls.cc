@@ -1,5 +1,4 @@
-#include "cli/syscalls.h"
-
+// `boardtap syscalls` traces system calls.
 #include <fmt/core.h>
 
 #include <memory>
@@ -7,9 +6,9 @@
 
 #include "cli/run_options.h"
 #include "cli/script_options.h"
+#include "cli/subcommands.h"
 #include "report/live/call_follower.h"
 #include "report/live/call_selection.h"
-#include "session/run/script_reader.h"
 
 namespace boardtap::cli {
 namespace {
@@ -55,12 +54,7 @@ int syscalls_main(Parser& parser) {
   }
 
   session::Options options = common.read();
-  run.read(options);
-  if (pid) {
-    if (options.run.command || options.run.pid != 0)
-      parser.refuse("give only one of -c, -p and -x");
-    options.run.pid = run.whole_number("-p", *pid, INT32_MAX);
-  }
+  run.read(options, pid);
   if (output != "-") options.output = output;
   if (!selection.empty()) shown.calls = report::select_calls(selection);
   shown.process = options.run.pid;

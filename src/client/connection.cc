@@ -53,13 +53,13 @@ Connection::Connection(Settings settings)
 }
 
 std::string Connection::activity() const {
-  return printable(reading_.empty() ? activity_.text() : "reading " + reading_);
+  return printable(reading_.empty() ? activity_ : "reading " + reading_);
 }
 
 Error Connection::out_of_turn() const { return {settings_.name + " sent a message out of turn"}; }
 
-void Connection::send(const wire::ToAgent& message) {
-  activity_.note(message);
+void Connection::send(const wire::ToAgent& message, const std::string& activity) {
+  if (!activity.empty()) activity_ = activity;
   send_encoded(wire::encode_message(message));
 }
 
@@ -76,7 +76,7 @@ void Connection::send_if_idle(const wire::KeepAlive& sign) {
 }
 
 Result<wire::Facts> Connection::facts(bool features) {
-  send(wire::AskFacts{features});
+  send(wire::AskFacts{features}, features ? "trying the kernel's features" : "starting");
   Result<wire::ToHost> answer = wait_for_answer("");
   BOARDTAP_TRY(answer);
   auto* facts = std::get_if<wire::Facts>(&*answer);
@@ -99,7 +99,7 @@ Result<std::optional<std::string>> Connection::read(const wire::AskFile& questio
 }
 
 Result<std::optional<std::string>> Connection::push(const wire::PushChunk& chunk) {
-  send(chunk);
+  send(chunk, "storing " + chunk.name);
   // An answer before the last chunk is a refusal, and a link that takes no more is about to end.
   while (!chunk.last && find_answer() == inbox_.end()) {
     if (const Lock lock(sending_); channel_->backlog() == 0) {
@@ -122,13 +122,12 @@ Status Connection::start(wire::Start run) {
     return handler.site.as<wire::StandardInput>() != nullptr;
   });
   records_ = run.options.recording.has_value();
-  const wire::ToAgent message(std::move(run));
-  const std::string payload = wire::encode_message(message);
+  const std::string payload = wire::encode_message(wire::ToAgent(std::move(run)));
   if (payload.size() > wire::kMaxToAgent) {
     return Error{"the compiled script is over " + std::to_string(wire::kMaxToAgent >> 20) + " MB",
                  "name fewer probe points"};
   }
-  activity_.note(message);
+  activity_ = "loading the probes or running the begin probes";
   send_encoded(payload);
   return ok();
 }
@@ -209,7 +208,12 @@ Status Connection::exchange() {
   heard ? silence_.end() : silence_.add(std::min(monotonic_ns() - looked_at, longest));
   if (silence_.take_ping() && settings_.pings) send(wire::KeepAlive{});
   after_wait(heard);
-  if (silence_.is_too_long()) return no_answer(settings_.silent_name, activity(), silence_);
+  if (silence_.is_too_long()) {
+    return Error{settings_.silent_name + " stopped answering while " + activity(),
+                 "nothing came for " + std::to_string(silence_.limit() / kSecond) +
+                     " s: it is stopped, stuck or starved of CPU time, or the board has hung\n"
+                     "BOARDTAP_LINK_TIMEOUT=SECONDS sets this timeout to twice SECONDS"};
+  }
   if (watched[3].revents != 0) {
     wants_input_ = false;
     send(read_input());
@@ -219,6 +223,16 @@ Status Connection::exchange() {
   heard ? channel_->transfer() : channel_->write_some();
   receive_all();
   return ok();
+}
+
+void Connection::take(wire::ToHost& message) {
+  if (is_any_of<wire::Live>(message)) activity_ = "tracing";
+  if (is_any_of<wire::Ending>(message)) activity_ = "ending the run";
+  if (const auto* progress = std::get_if<wire::Progress>(&message)) {
+    activity_ = (progress->removing ? "removing probes (" : "attaching probes (") +
+                std::to_string(progress->done) + " of " + std::to_string(progress->total) + ")";
+  }
+  if (!is_any_of<wire::KeepAlive, wire::Ending>(message)) inbox_.push_back(std::move(message));
 }
 
 void Connection::receive_all() {
@@ -231,9 +245,7 @@ void Connection::receive_all() {
     const std::optional<std::string>& bytes = *payload;
     if (!bytes) return;
     if (auto message = wire::decode_to_host(*bytes)) {
-      activity_.note(*message);
-      if (!is_any_of<wire::KeepAlive, wire::Ending>(*message))
-        inbox_.push_back(std::move(*message));
+      take(*message);
     } else {
       fault_ = message.error();
     }

@@ -38,7 +38,8 @@ class Connection {
   explicit Connection(Settings settings);
   virtual ~Connection() = default;
 
-  void send(const wire::ToAgent& message);
+  // `activity`, if given, is what the agent does from then on.
+  void send(const wire::ToAgent& message, const std::string& activity = "");
   // Waits for an answer, or the next chunk of one, about `subject`. None if the agent refuses.
   template <class Answer>
   Result<std::optional<Answer>> receive(const std::string& subject) {
@@ -86,6 +87,7 @@ class Connection {
   // Waits for the link, and queues the messages that it brings.
   Status exchange();
   void receive_all();
+  void take(wire::ToHost& message);
   std::list<wire::ToHost>::iterator find_answer();
   Result<wire::ToHost> wait_for_answer(const std::string& subject);
   wire::Symbol name(wire::AskSymbol question, RunHandler& handler) const;
@@ -96,8 +98,8 @@ class Connection {
   std::list<wire::ToHost> inbox_;
   std::optional<Error> fault_;
   Silence silence_;
-  Activity activity_;
-  std::string reading_;  // The subject of the answer that is awaited.
+  std::string activity_ = "starting";  // As far as the messages show it.
+  std::string reading_;                // The subject of the answer that is awaited.
   arch::Cpu cpu_ = arch::Cpu::Other;
   bool reads_input_ = false;  // The plan has an input probe.
   bool records_ = false;

@@ -1,12 +1,11 @@
-// How a host tells an agent that has stopped answering from one that is slow, or has nothing to
-// say.
+// The timeout that tells an agent that has stopped answering from one that is slow or idle.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <string>
+#include <utility>
 
 #include "base/clock.h"
-#include "wire/protocol/messages.h"
 
 namespace boardtap::client {
 
@@ -20,33 +19,23 @@ class Silence {
   int64_t length() const { return length_; }
   bool is_too_long() const { return length_ >= limit_; }
 
-  // The longest that the next wait may be.
-  int64_t next_wait() const;
+  // The longest that the next wait may be. After the ping the waits are short, so that a leap of
+  // the clock adds little.
+  int64_t next_wait() const {
+    return length_ < ping_time() ? ping_time() - length_ : std::min(kSecond, ping_time());
+  }
   // After a wait of at most next_wait() that brought no byte.
-  void add(int64_t waited);
+  void add(int64_t waited) { length_ += std::min(waited, next_wait()); }
   // Whether to send KeepAlive now, for the agent to send back. True once in a silence.
-  bool take_ping();
+  bool take_ping() { return length_ >= ping_time() && !std::exchange(has_pinged_, true); }
   void end() { *this = Silence(limit_); }
 
  private:
+  int64_t ping_time() const { return limit_ / 6; }
+
   int64_t limit_;
   int64_t length_ = 0;
   bool has_pinged_ = false;
 };
-
-// What the agent is doing, as far as the messages of its run show it.
-class Activity {
- public:
-  // Such as "removing probes (7 of 20)".
-  const std::string& text() const { return text_; }
-  void note(const wire::ToAgent& message);
-  void note(const wire::ToHost& message);
-
- private:
-  std::string text_ = "starting";
-};
-
-// "WHO stopped answering while ACTIVITY", with lines of advice.
-Error no_answer(const std::string& who, const std::string& activity, const Silence& silence);
 
 }  // namespace boardtap::client

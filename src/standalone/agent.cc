@@ -20,12 +20,12 @@ constexpr size_t kMaxLastWords = 1024;
 
 // As for boardtap itself.
 int64_t silence_limit() {
-  constexpr long kUsual = 30;
-  constexpr long kLeast = 5;
+  constexpr long kDefault = 30;
+  constexpr long kMin = 5;
   constexpr long kMax = 1'000'000;
   const char* variable = std::getenv("BOARDTAP_LINK_TIMEOUT");
   const long given = variable != nullptr ? std::strtol(variable, nullptr, 10) : 0;
-  return 2 * kSecond * (given > 0 ? std::clamp(given, kLeast, kMax) : kUsual);
+  return 2 * kSecond * (given > 0 ? std::clamp(given, kMin, kMax) : kDefault);
 }
 
 }  // namespace

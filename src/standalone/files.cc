@@ -1,7 +1,6 @@
 #include "standalone/files.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -22,11 +21,6 @@ constexpr size_t kRoomForEnding = 256;
 constexpr size_t kRoomForWarnings = 1024;     // Those of losses come last.
 constexpr int64_t kSyncPeriod = 2 * kSecond;  // About as much is lost with the board's power.
 
-bool is_regular(const Fd& file) {
-  struct stat status {};
-  return ::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode);
-}
-
 }  // namespace
 
 std::string OutputFiles::name(uint64_t number) const {
@@ -36,14 +30,14 @@ std::string OutputFiles::name(uint64_t number) const {
 
 Status OutputFiles::next() {
   if (!is_regular_) return ok();  // A device or a pipe stays as it is.
-  if (settings_.most_files != 0 && count_ >= settings_.most_files) {
-    ::unlink(name(count_ - settings_.most_files).c_str());
+  if (settings_.max_files != 0 && count_ >= settings_.max_files) {
+    ::unlink(name(count_ - settings_.max_files).c_str());
   }
   const std::string path = name(count_++);
   file_.reset(::open(path.c_str(), kWriting | O_CREAT | O_TRUNC, 0666));
   if (!file_) return system_error("cannot write '" + path + "'");
   size_ = 0;
-  is_regular_ = is_regular(file_);
+  is_regular_ = client::is_regular_file(file_.get());
   return ok();
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/result.h"
-#include "client/record_file.h"
+#include "client/output_file.h"
 #include "standalone/settings.h"
 #include "wire/stored/transcript.h"
 

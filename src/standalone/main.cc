@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "standalone/payload.h"
-#include "standalone/player.h"
+#include "standalone/session.h"
 #include "standalone/settings.h"
 
 namespace boardtap::standalone {
@@ -21,7 +21,7 @@ int fail(const Error& error) {
 int print(const std::string& text) { return write_all(STDOUT_FILENO, text) ? 0 : 1; }
 
 // Returns once the probes are on, so that a failure to start is still seen.
-int play_in_background(Payload& payload, const Settings& settings) {
+int run_in_background(Payload& payload, const Settings& settings) {
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) return fail(system_error("cannot make a pipe"));
   const Fd reader(ends[0]);
@@ -30,7 +30,7 @@ int play_in_background(Payload& payload, const Settings& settings) {
   if (child < 0) return fail(system_error("cannot go into the background"));
   if (child == 0) {
     ::setsid();
-    return play(payload, settings, std::move(writer));
+    return run_session(payload, settings, std::move(writer));
   }
   writer.reset();
   char byte = 0;
@@ -52,8 +52,8 @@ int start(int argc, char** argv) {
   const Result<Settings> settings = read_settings(argc, argv, payload->contents);
   if (!settings) return fail(settings.error());
   if (const auto& answer = settings->answer) return print(*answer);
-  return settings->is_daemon ? play_in_background(*payload, *settings)
-                             : play(*payload, *settings, {});
+  return settings->is_daemon ? run_in_background(*payload, *settings)
+                             : run_session(*payload, *settings, {});
 }
 
 }  // namespace

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <cstdlib>
-#include <ctime>
 #include <string_view>
 
 #include "base/clock.h"
+#include "client/output_file.h"
 #include "wire/runtime/command_line.h"
 
 namespace boardtap::standalone {
@@ -49,15 +48,6 @@ uint64_t size_in(std::string_view text, uint64_t most) {
   const bool is_in_kilobytes = text.ends_with('K') || text.ends_with('k');
   const int shift = is_in_kilobytes ? 10 : 20;
   return count_in(text.substr(0, text.size() - (is_in_kilobytes ? 1 : 0)), most >> shift) << shift;
-}
-
-std::string with_time(const std::string& pattern) {
-  const time_t now = std::time(nullptr);
-  tm local{};
-  char path[PATH_MAX];
-  const size_t size =
-      std::strftime(path, sizeof path, pattern.c_str(), ::localtime_r(&now, &local));
-  return size == 0 ? pattern : path;
 }
 
 class Reader {
@@ -158,9 +148,9 @@ class Reader {
   Status set_size_limit(const std::string& value) {
     const size_t comma = records() ? std::string::npos : value.find(',');
     settings_.size_limit = size_in(value.substr(0, comma), kMaxFileSize);
-    if (comma != std::string::npos) settings_.most_files = count_in(&value[comma + 1], INT32_MAX);
+    if (comma != std::string::npos) settings_.max_files = count_in(&value[comma + 1], INT32_MAX);
     return require(
-        settings_.size_limit != 0 && (comma == std::string::npos || settings_.most_files != 0),
+        settings_.size_limit != 0 && (comma == std::string::npos || settings_.max_files != 0),
         "-S takes a size in MB, or in KB as in 512K", value);
   }
 
@@ -220,7 +210,7 @@ class Reader {
     if (settings_.output.empty() && (settings_.is_daemon || settings_.size_limit != 0)) {
       return refusal(settings_.is_daemon ? "-D needs -o" : "-S needs -o");
     }
-    if (!settings_.output.empty()) settings_.output = with_time(settings_.output);
+    if (!settings_.output.empty()) settings_.output = client::with_time(settings_.output);
     if (buffer_size_ != 0) built_.start.plan.limits.buffer_size = buffer_size_;
     return ok();
   }

@@ -15,7 +15,7 @@ struct Settings {
   std::optional<std::string> answer;  // To --help or --version, in place of a run.
   std::string output;                 // Empty for standard output.
   uint64_t size_limit = 0;            // Of one file, or 0.
-  uint64_t most_files = 0;
+  uint64_t max_files = 0;
   bool may_overwrite = false;
   bool is_daemon = false;
   bool is_verbose = false;

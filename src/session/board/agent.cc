@@ -205,7 +205,7 @@ void Agent::start(const wire::Plan& plan, const wire::RunOptions& options) {
 }
 
 void Agent::clean() {
-  send(wire::Clean{});
+  send(wire::Clean{}, "removing what runs have left");
   started_ = true;
 }
 

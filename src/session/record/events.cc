@@ -119,9 +119,9 @@ std::string preset_names() {
   return names;
 }
 
-std::vector<EventWish> parse_event_lists(const std::vector<std::string>& lists,
-                                         const std::string& filter) {
-  std::vector<EventWish> wishes;
+std::vector<EventPattern> parse_event_lists(const std::vector<std::string>& lists,
+                                            const std::string& filter) {
+  std::vector<EventPattern> patterns;
   for (const std::string& list : lists) {
     const size_t keyword = (list + " ").find(" if ");
     std::string condition = filter;
@@ -138,28 +138,28 @@ std::vector<EventWish> parse_event_lists(const std::vector<std::string>& lists,
                        "a script goes in -E"});
       }
       std::ranges::replace(name, '/', ':');
-      wishes.push_back({std::move(name), condition});
+      patterns.push_back({std::move(name), condition});
     }
   }
-  return wishes;
+  return patterns;
 }
 
-std::vector<wire::ChosenEvent> choose_events(const std::vector<EventWish>& wishes,
+std::vector<wire::ChosenEvent> choose_events(const std::vector<EventPattern>& patterns,
                                              const std::string& available) {
   std::vector<std::string> all = words_of(available);
   // The probes of other runs come and go.
   std::erase_if(all, [](const std::string& event) { return event.starts_with("boardtap:"); });
   std::map<std::string, wire::ChosenEvent> chosen;
-  for (const EventWish& wish : wishes) {
-    for (std::string name : resolve(wish.name, all)) {
-      const bool is_named = name == wish.name || name.ends_with(":" + wish.name);
+  for (const EventPattern& pattern : patterns) {
+    for (std::string name : resolve(pattern.name, all)) {
+      const bool is_named = name == pattern.name || name.ends_with(":" + pattern.name);
       std::ranges::replace(name, ':', '/');
       wire::ChosenEvent& event =
-          chosen.try_emplace(name, wire::ChosenEvent{name, wish.filter, true}).first->second;
+          chosen.try_emplace(name, wire::ChosenEvent{name, pattern.filter, true}).first->second;
       event.optional &= !is_named;
-      // A hit is recorded if any wish asks for it.
-      if (event.filter.empty() || event.filter == wish.filter) continue;
-      event.filter = wish.filter.empty() ? "" : joined(event.filter, "||", wish.filter);
+      // A hit is recorded if any pattern asks for it.
+      if (event.filter.empty() || event.filter == pattern.filter) continue;
+      event.filter = pattern.filter.empty() ? "" : joined(event.filter, "||", pattern.filter);
     }
   }
   std::vector<wire::ChosenEvent> events;

@@ -8,18 +8,18 @@
 
 namespace boardtap::session {
 
-struct EventWish {
+struct EventPattern {
   std::string name;  // A preset, SYSTEM:EVENT, or either half alone. Halves can hold * and ?.
   std::string filter;
 };
 
 // Each of `lists` is "NAME,NAME... [if FILTER]". `filter` must hold as well, for all of them.
 // Throws Failure.
-std::vector<EventWish> parse_event_lists(const std::vector<std::string>& lists,
-                                         const std::string& filter);
+std::vector<EventPattern> parse_event_lists(const std::vector<std::string>& lists,
+                                            const std::string& filter);
 
-// `available` is tracefs's available_events. Throws Failure for a wish that matches nothing.
-std::vector<wire::ChosenEvent> choose_events(const std::vector<EventWish>& wishes,
+// `available` is tracefs's available_events. Throws Failure for a pattern that matches nothing.
+std::vector<wire::ChosenEvent> choose_events(const std::vector<EventPattern>& patterns,
                                              const std::string& available);
 
 // "scheduling, interrupts, ..."

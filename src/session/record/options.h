@@ -10,7 +10,7 @@
 namespace boardtap::session {
 
 struct RecordOptions {
-  std::vector<EventWish> events;
+  std::vector<EventPattern> events;
   wire::RecordingPlan plan;        // Without its events.
   std::string sampled_event;       // The name of the PMU's event in `plan.sampling`.
   bool has_sampling_rate = false;  // The user gave one.

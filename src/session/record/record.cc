@@ -63,7 +63,7 @@ void hide_stubs(wire::RecordingPlan& plan) {
 }
 
 std::string list_events(const RecordOptions& options, Board& board) {
-  const std::vector<EventWish> all{{"*"}};
+  const std::vector<EventPattern> all{{"*"}};
   std::string lines;
   for (wire::ChosenEvent& event :
        choose_events(options.events.empty() ? all : options.events, available_events(board))) {

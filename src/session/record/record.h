@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "client/record_file.h"
+#include "client/output_file.h"
 #include "recording/writer.h"
 #include "session/board/board.h"
 #include "session/record/options.h"

@@ -22,7 +22,7 @@ using recording::kNone;
 using wire::SampledFrame;
 using Pmu = wire::SamplingBegan::Pmu;
 
-constexpr size_t kDeepestStack = 1024;
+constexpr size_t kMaxStackDepth = 1024;
 constexpr uint64_t kMicrosecond = 1000;
 constexpr uint64_t kNotableShare = 20;  // One in so many stacks.
 constexpr size_t kMaxNamed = 4;
@@ -153,7 +153,7 @@ const SampleWriter::Stack& SampleWriter::stack_of(uint32_t sent) {
   std::vector<const SampledFrame*> in_program;
   for (size_t at = sent, depth = 0;; at -= sent_[at].caller) {
     const SampledFrame& frame = sent_[at];
-    if (frame.caller > at || ++depth > kDeepestStack) throw MalformedSamples{};
+    if (frame.caller > at || ++depth > kMaxStackDepth) throw MalformedSamples{};
     const uint64_t address =
         (began_.text_address + static_cast<uint64_t>(frame.address)) & address_mask_;
     if (frame.place / 2 == SampledFrame::kKernel) {

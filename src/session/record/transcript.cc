@@ -26,9 +26,9 @@ bool starts_as_transcript(const std::string& path) {
          start->back() == static_cast<char>(wire::ChunkKind::Transcript);
 }
 
-class Digest {
+class Replay {
  public:
-  explicit Digest(const std::string& path) : index_(path) {}
+  explicit Replay(const std::string& path) : index_(path) {}
 
   Fd make() && {
     const auto stream = index_.streams.find({wire::ChunkKind::Transcript, 0});
@@ -126,8 +126,8 @@ std::string recipe_of(const RecordOptions& options, const wire::RecordingPlan& p
   return wire::encode(recipe);
 }
 
-Fd digest_transcript(const std::string& path) {
-  return starts_as_transcript(path) ? Digest(path).make() : Fd();
+Fd replay_transcript(const std::string& path) {
+  return starts_as_transcript(path) ? Replay(path).make() : Fd();
 }
 
 }  // namespace boardtap::session

@@ -13,6 +13,6 @@ std::string recipe_of(const RecordOptions& options, const wire::RecordingPlan& p
 
 // The recording that `boardtap record` would have made in its place, in memory. No descriptor if
 // the file at `path` is not a transcript. Throws Failure.
-Fd digest_transcript(const std::string& path);
+Fd replay_transcript(const std::string& path);
 
 }  // namespace boardtap::session

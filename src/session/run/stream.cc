@@ -18,10 +18,10 @@
 namespace boardtap::session {
 namespace {
 
-class Follower final : public client::RunHandler {
+class RunPrinter final : public client::RunHandler {
  public:
-  Follower(Board& board, const compile::Places& places, Sink* file, Recording* recording,
-           const ScriptReader* reader, Console& console)
+  RunPrinter(Board& board, const compile::Places& places, Sink* file, Recording* recording,
+             const ScriptReader* reader, Console& console)
       : board_(board),
         agent_(board.agent()),
         places_(places),
@@ -156,12 +156,12 @@ class Follower final : public client::RunHandler {
 
 int stream_run(Board& board, const compile::Places& places, Sink* file, Recording* recording,
                const ScriptReader* reader, Console& console) {
-  Follower follower(board, places, file, recording, reader, console);
+  RunPrinter printer(board, places, file, recording, reader, console);
   if (reader != nullptr) reader->start(board.for_compiler().facts);
   try {
-    return follower.follow();
+    return printer.follow();
   } catch (const Failure&) {
-    follower.finish_reading();
+    printer.finish_reading();
     throw;
   }
 }

@@ -8,7 +8,7 @@ namespace boardtap::session {
 namespace {
 
 // If fewer are slow, the board is busy, and a log need not say so.
-constexpr uint32_t kFewestLogged = 100;
+constexpr uint32_t kMinLogged = 100;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ void ProgressMeter::show(const wire::Progress& progress, int64_t now) {
       fmt::format("{} probes: {} of {}", progress.removing ? "removing" : "attaching",
                   progress.done, progress.total);
   if (on_terminal_) return console_.status("boardtap: " + line);
-  if (progress.total < kFewestLogged) return;
+  if (progress.total < kMinLogged) return;
   const uint64_t quarter = uint64_t{progress.done} * 4 / progress.total;
   if (quarter < next_quarter_ || quarter >= 4) return;
   console_.say(line);

@@ -7,28 +7,14 @@
 
 #include <cerrno>
 #include <climits>
-#include <ctime>
 #include <utility>
 
 #include "base/failure.h"
 #include "client/interrupt.h"
+#include "client/output_file.h"
 
 namespace boardtap::session {
 namespace {
-
-bool is_regular_file(int fd) {
-  struct stat status {};
-  return ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-std::string with_time(const std::string& pattern) {
-  const time_t now = std::time(nullptr);
-  tm local{};
-  ::localtime_r(&now, &local);
-  char path[PATH_MAX];
-  const size_t size = std::strftime(path, sizeof path, pattern.c_str(), &local);
-  return size == 0 ? pattern : std::string(path, size);
-}
 
 // Leaves the reason in errno.
 bool can_write(const std::string& path) {
@@ -46,14 +32,14 @@ bool can_write(const std::string& path) {
 }  // namespace
 
 std::string choose_output_file(const std::string& pattern) {
-  std::string path = with_time(pattern);
+  std::string path = client::with_time(pattern);
   const std::string what = "cannot write the -o file '" + path + "'";
   if (!can_write(path)) throw Failure(system_error(what));
   return path;
 }
 
 Sink::Sink(int fd, std::string name)
-    : fd_(fd), name_(std::move(name)), can_block_(!is_regular_file(fd)) {}
+    : fd_(fd), name_(std::move(name)), can_block_(!client::is_regular_file(fd)) {}
 
 Sink Sink::create(const std::string& path) {
   Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666));

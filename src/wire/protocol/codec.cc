@@ -7,7 +7,7 @@ namespace {
 
 // An empty string or an absent optional is one byte on the wire and far more in memory.
 constexpr uint64_t kMemoryPerByte = 256;
-constexpr uint64_t kLeastMemory = uint64_t{64} << 10;
+constexpr uint64_t kMinMemory = uint64_t{64} << 10;
 constexpr uint64_t kMaxMemory = uint64_t{512} << 20;
 constexpr int kMaxDepth = 100;
 constexpr size_t kMaxNumberLength = 10;
@@ -44,7 +44,7 @@ void Encoder::put_signed(int64_t value) {
 
 Decoder::Decoder(std::string_view bytes)
     : bytes_(bytes),
-      memory_left_(std::min(kMaxMemory, kLeastMemory + kMemoryPerByte * bytes.size())) {}
+      memory_left_(std::min(kMaxMemory, kMinMemory + kMemoryPerByte * bytes.size())) {}
 
 bool Decoder::get(std::string& text) {
   size_t size = 0;

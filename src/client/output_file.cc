@@ -1,4 +1,4 @@
-#include "client/record_file.h"
+#include "client/output_file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -6,8 +6,24 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
+#include <ctime>
 
 namespace boardtap::client {
+
+bool is_regular_file(int fd) {
+  struct stat status {};
+  return ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+std::string with_time(const std::string& pattern) {
+  const time_t now = std::time(nullptr);
+  tm local{};
+  ::localtime_r(&now, &local);
+  char path[PATH_MAX];
+  const size_t size = std::strftime(path, sizeof path, pattern.c_str(), &local);
+  return size == 0 ? pattern : std::string(path, size);
+}
 
 Status RecordFile::claim(bool may_overwrite, const char* force) {
   constexpr int kWriting = O_WRONLY | O_CLOEXEC | O_NOCTTY;

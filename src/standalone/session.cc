@@ -1,4 +1,4 @@
-#include "standalone/player.h"
+#include "standalone/session.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -21,7 +21,7 @@ namespace {
 
 using wire::Severity;
 
-constexpr uint64_t kLeastFlightBuffer = 16 << 10;
+constexpr uint64_t kMinFlightBuffer = 16 << 10;
 
 std::string notes(const std::string& advice) {
   std::string text;
@@ -30,15 +30,15 @@ std::string notes(const std::string& advice) {
   return text;
 }
 
-class Player final : public client::RunHandler {
+class Session final : public client::RunHandler {
  public:
-  Player(Payload& payload, const Settings& settings, Fd waiting)
+  Session(Payload& payload, const Settings& settings, Fd waiting)
       : payload_(payload),
         built_(payload.contents),
         settings_(settings),
         waiting_(std::move(waiting)) {}
 
-  int play() {
+  int execute() {
     const Result<wire::Outcome> outcome = run();
     if (!outcome) fail(outcome.error());
     if (transcript_) end_recording();
@@ -112,7 +112,7 @@ class Player final : public client::RunHandler {
     // The newest events of a flight recording come last, so they would be the ones not to fit.
     if (plan->flight && plan->buffer_size == 0) {
       const uint64_t all = std::min(settings_.size_limit / 2, board.memory / 16);
-      plan->buffer_size = static_cast<uint32_t>(std::max(all / board.cpus, kLeastFlightBuffer));
+      plan->buffer_size = static_cast<uint32_t>(std::max(all / board.cpus, kMinFlightBuffer));
     }
     return transcript_.emplace(settings_).claim({built_.recipe, settings_.command_line,
                                                  board.machine, board.release, board.build_id,
@@ -253,8 +253,8 @@ std::string error_text(const Error& error) {
   return "error: " + printable(error.message) + "\n" + notes(error.advice);
 }
 
-int play(Payload& payload, const Settings& settings, Fd waiting) {
-  return Player(payload, settings, std::move(waiting)).play();
+int run_session(Payload& payload, const Settings& settings, Fd waiting) {
+  return Session(payload, settings, std::move(waiting)).execute();
 }
 
 }  // namespace boardtap::standalone

@@ -1,4 +1,4 @@
-// The file that a recording goes to. Nothing is overwritten unless the user has said so.
+// The files that a run writes.
 #pragma once
 
 #include <string>
@@ -7,6 +7,11 @@
 
 namespace boardtap::client {
 
+bool is_regular_file(int fd);
+// Expands a name's strftime format, in local time.
+std::string with_time(const std::string& pattern);
+
+// The file that a recording goes to. Nothing is overwritten unless the user has said so.
 class RecordFile {
  public:
   explicit RecordFile(std::string path) : path_(std::move(path)) {}

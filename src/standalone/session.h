@@ -12,7 +12,7 @@ namespace boardtap::standalone {
 
 // Reports every failure itself, and returns the exit status. With -D, `waiting` leads to the
 // process that stays in the foreground until it reads a byte.
-int play(Payload& payload, const Settings& settings, Fd waiting);
+int run_session(Payload& payload, const Settings& settings, Fd waiting);
 
 // "error: MESSAGE", and a note for each line of its advice.
 std::string error_text(const Error& error);
