@@ -56,7 +56,7 @@ std::string Connection::activity() const {
   return printable(reading_.empty() ? activity_ : "reading " + reading_);
 }
 
-Error Connection::out_of_turn() const { return {settings_.name + " sent a message out of turn"}; }
+Error Connection::out_of_turn() const { return {settings_.name + " sent an unexpected message"}; }
 
 void Connection::send(const wire::ToAgent& message, const std::string& activity) {
   if (!activity.empty()) activity_ = activity;

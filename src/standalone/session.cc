@@ -75,7 +75,7 @@ class Session final : public client::RunHandler {
       BOARDTAP_TRY(pushed);
       if (const std::optional<std::string>& refusal = *pushed) {
         return Error{*refusal,
-                     "the files that it carries are unpacked in $TMPDIR, or else beside this one"};
+                     "its embedded files are unpacked in $TMPDIR, or else beside this one"};
       }
     }
     return ok();

@@ -82,7 +82,7 @@ TEST(Connection, RefusesWhatTheRunDidNotAskFor) {
        std::vector<wire::ToHost>{wire::AskInput{}, wire::Recorded{}, wire::Stored{}}) {
     Client client({message});
     ASSERT_TRUE(client.start({}));
-    EXPECT_EQ(client.follow(client).error().message, "it sent a message out of turn");
+    EXPECT_EQ(client.follow(client).error().message, "it sent an unexpected message");
   }
   Client client({wire::Live{}});
   EXPECT_EQ(client.follow(client).error().message, "ended");

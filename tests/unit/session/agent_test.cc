@@ -70,7 +70,7 @@ TEST(Agent, OutputBeforeADamagedFrameIsDelivered) {
 TEST(Agent, FailuresNameTheirCause) {
   EXPECT_EQ(failure_of_facts(said({})), "lost the link to board{ \"Connection reset\" }");
   EXPECT_THAT(failure_of_facts(wire::greeting(999)), HasSubstr("protocol version 999"));
-  EXPECT_THAT(failure_of_facts(said({wire::Stored{}})), HasSubstr("out of turn"));
+  EXPECT_THAT(failure_of_facts(said({wire::Stored{}})), HasSubstr("an unexpected message"));
 }
 
 TEST(Agent, ASilenceFailsWithWhatTheAgentWasDoing) {
