@@ -67,7 +67,7 @@ class Printer {
       case StmtKind::Loop:
         return loop(stmt);
       case StmtKind::Foreach:
-        return walk(stmt);
+        return foreach_statement(stmt);
       case StmtKind::Break:
         return simple("break", stmt);
       case StmtKind::Continue:
@@ -307,7 +307,7 @@ class Printer {
     statement(stmt.body[0]);
   }
 
-  void walk(const Stmt& stmt) {
+  void foreach_statement(const Stmt& stmt) {
     const Sort& sort = stmt.sort;
     const std::string_view order = sort.descending ? "-" : "+";
     put("foreach (");

@@ -103,8 +103,8 @@ class Interpreter {
         return spend(actions_left_);
       case Opcode::Return:
         return return_from_call(std::move(registers_[in.b]));
-      case Opcode::StartWalk:
-        return start_walk(in);
+      case Opcode::StartForeach:
+        return start_foreach(in);
       case Opcode::NextEntry:
         return next_entry(in);
       case Opcode::Call:
@@ -211,7 +211,7 @@ class Interpreter {
     const size_t first = stack_.size();
     frames_.push_back({&function, first, cursors_.size()});
     stack_.resize(first + function.registers);
-    cursors_.resize(cursors_.size() + function.walks.size());
+    cursors_.resize(cursors_.size() + function.foreach_loops.size());
     registers_ = &stack_[first];
   }
 
@@ -268,28 +268,28 @@ class Interpreter {
     set_value(registers_[in.a], std::move(value));
   }
 
-  void start_walk(const Instruction& in) {
+  void start_foreach(const Instruction& in) {
     const Frame& frame = frames_.back();
-    const wire::Walk& walk = frame.function->walks[in.c];
+    const wire::ForeachLoop& loop = frame.function->foreach_loops[in.c];
     const Value* keys = registers_ + in.b;
-    const int64_t asked = walk.limited ? keys[walk.key_registers.size()].number : INT64_MAX;
+    const int64_t asked = loop.limited ? keys[loop.key_registers.size()].number : INT64_MAX;
     const auto limit = static_cast<size_t>(std::clamp<int64_t>(asked, 0, UINT32_MAX));
-    cursors_[frame.first_cursor + in.c] = {loaded_.tables[walk.global]->select(walk, keys, limit)};
+    cursors_[frame.first_cursor + in.c] = {loaded_.tables[loop.global]->select(loop, keys, limit)};
   }
 
   void next_entry(const Instruction& in) {
     const Frame& frame = frames_.back();
-    const wire::Walk& walk = frame.function->walks[in.c];
-    Table& table = *loaded_.tables[walk.global];
+    const wire::ForeachLoop& loop = frame.function->foreach_loops[in.c];
+    Table& table = *loaded_.tables[loop.global];
     Cursor& cursor = cursors_[frame.first_cursor + in.c];
     while (cursor.next < cursor.keys.size()) {
       const Entry* entry = table.find_packed(cursor.keys[cursor.next++]);
       if (entry == nullptr) continue;
-      for (size_t i = 0; i < walk.key_registers.size(); ++i) {
-        load(registers_[walk.key_registers[i]], table.key_of(*entry, i));
+      for (size_t i = 0; i < loop.key_registers.size(); ++i) {
+        load(registers_[loop.key_registers[i]], table.key_of(*entry, i));
       }
-      if (walk.value_register != wire::kNoRegister)
-        load(registers_[walk.value_register], entry->value);
+      if (loop.value_register != wire::kNoRegister)
+        load(registers_[loop.value_register], entry->value);
       return;
     }
     cursor = {};

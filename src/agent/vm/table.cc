@@ -35,10 +35,11 @@ Field field_at(const wire::Global& global, std::string_view key, size_t position
   return take_field(key, global.keys[position]);
 }
 
-Field sort_field(const wire::Global& global, const wire::Walk& walk, const Entry& entry) {
-  if (walk.order == wire::Walk::Order::None) return {};
-  if (walk.order == wire::Walk::Order::Key) return field_at(global, entry.key, walk.sort_key);
-  if (entry.statistic) return {entry.statistic->extract(walk.extractor).value_or(INT64_MAX)};
+Field sort_field(const wire::Global& global, const wire::ForeachLoop& loop, const Entry& entry) {
+  if (loop.order == wire::ForeachLoop::Order::None) return {};
+  if (loop.order == wire::ForeachLoop::Order::Key)
+    return field_at(global, entry.key, loop.sort_key);
+  if (entry.statistic) return {entry.statistic->extract(loop.extractor).value_or(INT64_MAX)};
   return {entry.value.number, entry.value.text};
 }
 
@@ -181,17 +182,17 @@ void Table::clear() {
   if (global_.keys.empty()) entries_.emplace_back();
 }
 
-std::vector<PackedKey> Table::select(const wire::Walk& walk, const Value* keys,
+std::vector<PackedKey> Table::select(const wire::ForeachLoop& loop, const Value* keys,
                                      size_t limit) const {
-  const bool sorted = walk.order != wire::Walk::Order::None;
+  const bool sorted = loop.order != wire::ForeachLoop::Order::None;
   std::vector<Candidate> candidates;
   for (const Entry& entry : entries_) {
     if (!sorted && candidates.size() == limit) break;
-    if (!in_slice(entry, keys, walk.given)) continue;
-    candidates.push_back({sort_field(global_, walk, entry), candidates.size(), &entry});
+    if (!in_slice(entry, keys, loop.given)) continue;
+    candidates.push_back({sort_field(global_, loop, entry), candidates.size(), &entry});
   }
   std::vector<PackedKey> selected(std::min(limit, candidates.size()));
-  if (sorted && !selected.empty()) sort_first(candidates, selected.size(), walk.descending);
+  if (sorted && !selected.empty()) sort_first(candidates, selected.size(), loop.descending);
   for (size_t i = 0; i < selected.size(); ++i) selected[i] = candidates[i].entry->key;
   return selected;
 }

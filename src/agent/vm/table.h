@@ -51,7 +51,8 @@ class Table {
   void clear();
 
   // The keys that a `foreach` visits, in its order. Equal entries stay in the order of insertion.
-  std::vector<PackedKey> select(const wire::Walk& walk, const Value* keys, size_t limit) const;
+  std::vector<PackedKey> select(const wire::ForeachLoop& loop, const Value* keys,
+                                size_t limit) const;
   Value key_of(const Entry& entry, size_t position) const;
 
  private:

@@ -54,7 +54,7 @@ class FunctionChecker {
     return function_.registers <= wire::kMaxRegisters &&
            function_.parameters <= function_.registers && !function_.code.empty() &&
            function_.code.back().op == Opcode::Return && accepts_all(function_.catches) &&
-           accepts_all(function_.walks) && accepts_all(function_.code);
+           accepts_all(function_.foreach_loops) && accepts_all(function_.code);
   }
 
  private:
@@ -72,14 +72,15 @@ class FunctionChecker {
            is_register_or_none(entry.message_register);
   }
 
-  bool accepts(const wire::Walk& walk) const {
-    if (walk.global >= plan_.globals.size()) return false;
-    const wire::Global& global = plan_.globals[walk.global];
-    return has_keys(global, walk.given) && walk.key_registers.size() == global.keys.size() &&
-           std::ranges::all_of(walk.key_registers, [this](uint32_t i) { return is_register(i); }) &&
-           is_register_or_none(walk.value_register) && walk.order <= wire::Walk::Order::Value &&
-           (walk.order != wire::Walk::Order::Key || walk.sort_key < global.keys.size()) &&
-           can_extract(global, static_cast<uint32_t>(walk.extractor));
+  bool accepts(const wire::ForeachLoop& loop) const {
+    if (loop.global >= plan_.globals.size()) return false;
+    const wire::Global& global = plan_.globals[loop.global];
+    return has_keys(global, loop.given) && loop.key_registers.size() == global.keys.size() &&
+           std::ranges::all_of(loop.key_registers, [this](uint32_t i) { return is_register(i); }) &&
+           is_register_or_none(loop.value_register) &&
+           loop.order <= wire::ForeachLoop::Order::Value &&
+           (loop.order != wire::ForeachLoop::Order::Key || loop.sort_key < global.keys.size()) &&
+           can_extract(global, static_cast<uint32_t>(loop.extractor));
   }
 
   bool accepts(const Instruction& in) const {
@@ -103,11 +104,11 @@ class FunctionChecker {
       case Opcode::Jump:
       case Opcode::JumpIfZero:
         return is_register(in.b) && is_target(in.c);
-      case Opcode::StartWalk:
-        return in.c < function_.walks.size() &&
-               are_registers(in.b, function_.walks[in.c].key_registers.size() + 1);
+      case Opcode::StartForeach:
+        return in.c < function_.foreach_loops.size() &&
+               are_registers(in.b, function_.foreach_loops[in.c].key_registers.size() + 1);
       case Opcode::NextEntry:
-        return in.c < function_.walks.size() && is_target(in.d);
+        return in.c < function_.foreach_loops.size() && is_target(in.d);
       case Opcode::Call:
         return in.c < bytecode.functions.size() &&
                are_registers(in.b, bytecode.functions[in.c].parameters);

@@ -44,15 +44,15 @@ void divide_by_short(Assembler& code, int32_t divisor) {
   code.move(R0, kQuotient);
 }
 
-// One bit of the quotient a round, with no branch for the verifier to explore. R1 <= 2^63.
+// One bit of the quotient an iteration, with no branch for the verifier to explore. R1 <= 2^63.
 void divide_by_bits(Assembler& code, bool may_loop) {
   constexpr Reg kRest = R2;
-  constexpr Reg kRounds = R4;
+  constexpr Reg kIterations = R4;
   code.constant(kRest, 0);
-  code.constant(kRounds, 64);
+  code.constant(kIterations, 64);
   const Label again = code.label();
   code.bind(again);
-  for (int round = 0; round < (may_loop ? 1 : 64); round++) {
+  for (int iteration = 0; iteration < (may_loop ? 1 : 64); iteration++) {
     code.move(R3, R0);
     code.alu(BPF_RSH, R3, 63);
     code.alu(BPF_LSH, kRest, 1);
@@ -67,8 +67,8 @@ void divide_by_bits(Assembler& code, bool may_loop) {
     code.alu(BPF_ADD, kRest, R3);
   }
   if (!may_loop) return;
-  code.alu(BPF_SUB, kRounds, 1);
-  code.jump_if(BPF_JNE, kRounds, 0, again);
+  code.alu(BPF_SUB, kIterations, 1);
+  code.jump_if(BPF_JNE, kIterations, 0, again);
 }
 
 // R0 /= R1, leaving R5 alone.

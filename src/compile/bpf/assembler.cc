@@ -58,19 +58,19 @@ Label Assembler::label() {
 
 void Assembler::bind(Label label) {
   labels_[label.id] = entries_.size();
-  const std::optional<Known>& arrived = arrivals_[label.id];
+  const std::optional<Available>& arrived = arrivals_[label.id];
   if (!arrived) return;
-  if (!falls_through_) known_ = *arrived;
-  known_.meet(*arrived);
+  if (!falls_through_) available_ = *arrived;
+  available_.meet(*arrived);
   falls_through_ = true;
 }
 
 void Assembler::aim_at(Label to) {
   entries_.back().target = to;
   if (!falls_through_) return;
-  std::optional<Known>& arrived = arrivals_[to.id];
-  if (!arrived) arrived = known_;
-  arrived->meet(known_);
+  std::optional<Available>& arrived = arrivals_[to.id];
+  if (!arrived) arrived = available_;
+  arrived->meet(available_);
 }
 
 void Assembler::jump(Label to) {
@@ -110,12 +110,12 @@ void Assembler::jump_if(int op, Reg a, int32_t imm, Label to) {
 void Assembler::remember(Fact fact, Address place, Reg value) {
   store(place, value);
   only_for(fact);
-  known_.facts.set(fact);
+  available_.facts.set(fact);
 }
 
 bool Assembler::recall(Fact fact) {
-  if (known_.facts[fact]) need(fact);
-  return known_.facts[fact];
+  if (available_.facts[fact]) need(fact);
+  return available_.facts[fact];
 }
 
 size_t Assembler::branches_since(size_t size) const {
@@ -154,7 +154,7 @@ std::optional<wire::BpfProgram> Assembler::finish(Label start) const {
     }
     if (kept[at]) next_kept = at;
   }
-  // The later rounds of an inner loop start after code that they can reach.
+  // The later iterations of an inner loop start after code that they can reach.
   const size_t first = labels_[start.id];
   const bool starts_later = next_kept < first;
   std::vector<int64_t> position(entries_.size() + 1, starts_later ? 1 : 0);

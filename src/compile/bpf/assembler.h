@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "compile/bpf/known.h"
+#include "compile/bpf/available.h"
 #include "wire/plan/kernel_plan.h"
 
 namespace boardtap::compile::bpf {
@@ -60,7 +60,7 @@ class Assembler {
   void jump_if(int op, Reg a, int32_t imm, Label to);
 
   // Of the paths so far. Whoever jumps back to a label must first forget what the way there undoes.
-  Known& known() { return known_; }
+  Available& available() { return available_; }
   // Makes the last instruction one that is left out, unless need() is called for the fact.
   void only_for(Fact fact) { entries_.back().serves = fact; }
   void need(Fact fact) { needed_.set(fact); }
@@ -92,8 +92,8 @@ class Assembler {
   bool has_less_than_;
   std::vector<Entry> entries_;
   std::vector<size_t> labels_;
-  std::vector<std::optional<Known>> arrivals_;  // For each label: of the jumps to it so far.
-  Known known_;
+  std::vector<std::optional<Available>> arrivals_;  // For each label: of the jumps to it so far.
+  Available available_;
   bool falls_through_ = true;
   Facts needed_;
 };

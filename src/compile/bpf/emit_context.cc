@@ -39,9 +39,9 @@ void Emitter::half_of(bpf_func_id helper, Fact fact, Address kept, bool upper) {
 // A hit has one time, taken when it is first needed, so that its record sorts by what it printed.
 void Emitter::now() {
   const Address time = record_ + offsetof(wire::RecordHeader, time);
-  if (code_.known().facts[kHasTime]) return code_.load(R0, time);
+  if (code_.available().facts[kHasTime]) return code_.load(R0, time);
   const Label taken = code_.label();
-  if (!code_.known().facts[kHasNoTime]) {
+  if (!code_.available().facts[kHasNoTime]) {
     code_.need(kHasNoTime);
     code_.load(R0, time);
     code_.jump_if(BPF_JNE, R0, 0, taken);
@@ -49,7 +49,7 @@ void Emitter::now() {
   code_.call(BPF_FUNC_ktime_get_ns);
   code_.store(time, R0);
   code_.bind(taken);
-  code_.known().facts.set(kHasTime).reset(kHasNoTime);
+  code_.available().facts.set(kHasTime).reset(kHasNoTime);
 }
 
 void Emitter::clock_offset() {
@@ -84,7 +84,7 @@ void Emitter::fetch_name(Buffer into, bool padded) {
 Buffer Emitter::kept_name() {
   const Buffer name{kName, std::min(kNameSize, program_.limits.string_size)};
   if (!code_.recall(kHasName)) fetch_name(name, true);
-  code_.known().facts.set(kHasName);
+  code_.available().facts.set(kHasName);
   return name;
 }
 
@@ -97,13 +97,13 @@ void Emitter::name(Buffer into, bool padded) {
 
 // This comes before each thing that would show, so a hit that the handler filters out is spared it.
 void Emitter::leave_if_own() {
-  if (!site().skips_own || code_.known().facts[kIsNotOwn]) return;
+  if (!site().skips_own || code_.available().facts[kIsNotOwn]) return;
   context(Intrinsic::Pid);
   for (uint32_t i = 0; i < wire::kOwnProcesses; i++) {
     code_.relocated(R1, wire::Relocation::Kind::OwnProcess, i);
     code_.jump_if(BPF_JEQ, R0, R1, own_);
   }
-  code_.known().facts.set(kIsNotOwn);
+  code_.available().facts.set(kIsNotOwn);
 }
 
 }  // namespace boardtap::compile::bpf

@@ -40,13 +40,13 @@ bool is_same_entry(const ir::Node& a, const ir::Node& b) {
 }  // namespace
 
 // No other handler changes an entry that this one can read, so a lookup holds until this one does.
-void Emitter::choose_kept_cells() {
+void Emitter::choose_cached_cells() {
   if (is_stack_only()) return;  // Its verifier cannot follow a pointer through two tests.
   std::vector<const Node*> seen;
   ir::for_each(handler_.code.body, [&](const Node& node) {
-    if (!reads_fixed_entry(node) || kept_cells_.size() == kMaxKeptCells) return;
+    if (!reads_fixed_entry(node) || cached_cells_.size() == kMaxCachedCells) return;
     const auto same = [&](const Node* other) { return is_same_entry(node, *other); };
-    if (std::ranges::count_if(seen, same) == 1) kept_cells_.push_back({&node, frame_.word()});
+    if (std::ranges::count_if(seen, same) == 1) cached_cells_.push_back({&node, frame_.word()});
     seen.push_back(&node);
   });
 }
@@ -59,8 +59,8 @@ Address Emitter::make_key(const Node& node, const SharedGlobal& shared) {
   if (owner != 0) {
     context(wire::Intrinsic::Cpu);
     code_.store(key, R0, 4);
-    if (layout_.plan.lanes > 1) {
-      code_.load(R0, Frame::kLane);
+    if (layout_.plan.levels > 1) {
+      code_.load(R0, Frame::kLevel);
       code_.store(key + 2, R0, 2);
     }
   }
@@ -130,11 +130,11 @@ void Emitter::use_table(const SharedGlobal& shared, Address key, Label done,
 // Leaves R0 pointing at its cell, or 0.
 void Emitter::look_up_entry(const Node& node) {
   const SharedGlobal& shared = layout_.of(node.index);
-  const auto kept = std::ranges::find_if(kept_cells_, [&](const KeptCell& cell) {
+  const auto kept = std::ranges::find_if(cached_cells_, [&](const CachedCell& cell) {
     return reads_fixed_entry(node) && is_same_entry(node, *cell.access);
   });
-  const auto fact = static_cast<Fact>(kHasCell + (kept - kept_cells_.begin()));
-  if (kept != kept_cells_.end() && code_.recall(fact)) {
+  const auto fact = static_cast<Fact>(kHasCell + (kept - cached_cells_.begin()));
+  if (kept != cached_cells_.end() && code_.recall(fact)) {
     code_.load(R0, kept->pointer);
   } else {
     const Address key = make_key(node, shared);
@@ -146,7 +146,7 @@ void Emitter::look_up_entry(const Node& node) {
     });
     map_call(BPF_FUNC_map_lookup_elem, shared, key);
     code_.bind(done);
-    if (kept != kept_cells_.end()) code_.remember(fact, kept->pointer, R0);
+    if (kept != cached_cells_.end()) code_.remember(fact, kept->pointer, R0);
   }
 }
 
@@ -213,7 +213,7 @@ Address Emitter::claim_cell(const Node& node, const SharedGlobal& shared, Addres
   code_.jump_if(BPF_JNE, R0, 0, made);
   array_full(node);
   code_.bind(made);
-  if (layout_.walked.contains(node.index)) {
+  if (layout_.iterated.contains(node.index)) {
     code_.move(kCell, R0);
     code_.call(BPF_FUNC_ktime_get_ns);
     code_.store({kCell, wire::kCellCreated}, R0);
@@ -281,7 +281,7 @@ void Emitter::write_global(const Node& node) {
   }
   if (shared.sharing == Sharing::Thread) {
     note_idle_thread(node, shared, key);
-    if (node.op == Op::Store && !layout_.walked.contains(node.index)) {
+    if (node.op == Op::Store && !layout_.iterated.contains(node.index)) {
       return replace_entry(node, shared, key);
     }
   }
@@ -324,8 +324,8 @@ void Emitter::increase(const Node& node, const SharedGlobal& shared, Address key
 
 // After the last of the change's arguments, which may look the entry up again.
 void Emitter::forget_cells(uint32_t global) {
-  for (uint32_t i = 0; i < kept_cells_.size(); i++) {
-    if (kept_cells_[i].access->index == global) code_.known().facts.reset(kHasCell + i);
+  for (uint32_t i = 0; i < cached_cells_.size(); i++) {
+    if (cached_cells_[i].access->index == global) code_.available().facts.reset(kHasCell + i);
   }
 }
 

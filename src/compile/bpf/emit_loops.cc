@@ -1,6 +1,7 @@
 // Loops. Before Linux 5.3 no jump may go back, so a loop's body is repeated a few times and then
 // makes a tail call to a program that starts at the loop's top. A hit may make 32 of those.
-// A loop with more branches than a newer verifier can follow makes a few rounds between such calls.
+// A loop with more branches than a newer verifier can follow makes a few iterations between such
+// calls.
 #include "compile/bpf/emitter.h"
 #include "compile/ir/build.h"
 
@@ -10,63 +11,63 @@ namespace {
 constexpr uint32_t kTailCalls = 32;
 // For the bodies of all of a handler's loops: where a program has 4,096, and where it has more.
 constexpr size_t kRepeatedInstructions[] = {1200, 12000};
-// The verifier follows each later loop again for each count of the rounds before it.
+// The verifier follows each later loop again for each count of the iterations before it.
 constexpr size_t kMaxCountedLoops = 2;
 
 }  // namespace
 
 void Emitter::loop(const Node& node) {
   const Label again = code_.label();
-  code_.known().enter_loop();
+  code_.available().enter_loop();
   code_.bind(again);
   const size_t start = code_.size();
-  const uint64_t before = branches_in_rounds_;
+  const uint64_t before = branches_in_iterations_;
   statement(node.args[0]);
   code_.jump(again);
-  // Nested loops share one count of rounds.
-  branches_in_rounds_ = before + code_.branches_since(start) * node.number;
+  // Nested loops share one count of iterations.
+  branches_in_iterations_ = before + code_.branches_since(start) * node.number;
 }
 
 // The verifier follows a number that a register has put on the stack.
-void Emitter::start_counting_rounds() {
+void Emitter::start_counting_iterations() {
   if (!target_.facts.features.bounded_loops) return;
   code_.constant(R0, 0);
-  code_.store(rounds_, R0);
+  code_.store(iterations_, R0);
 }
 
-// Lanes are given up in any order, so it looks for the one that has this hit's context, which no
+// Levels are given up in any order, so it looks for the one that has this hit's context, which no
 // other hit in progress has.
-void Emitter::find_held_lane() {
-  const auto holder = static_cast<int32_t>(layout_.lane_holder);
+void Emitter::find_held_level() {
+  const auto holder = static_cast<int32_t>(layout_.level_holder);
   const Label found = code_.label();
-  for (uint32_t lane = 0; lane < layout_.plan.lanes; lane++) {
-    code_.store(Frame::kArrayKey, static_cast<int32_t>(lane), 4);
+  for (uint32_t level = 0; level < layout_.plan.levels; level++) {
+    code_.store(Frame::kArrayKey, static_cast<int32_t>(level), 4);
     look_up(wire::kScratchMap);
     code_.load(R1, {R0, holder});
-    code_.constant(R0, lane);
+    code_.constant(R0, level);
     code_.jump_if(BPF_JEQ, R1, kContext, found);
   }
   code_.constant(R0, 0);
   code_.exit();
   code_.bind(found);
-  enter_lane();
+  enter_level();
   code_.store({kScratch, holder}, 0);
 }
 
-// The later rounds have a new stack, and find all else where the earlier ones left it.
-void Emitter::begin_later_rounds(uint32_t map) {
+// The later iterations have a new stack, and find all else where the earlier ones left it.
+void Emitter::begin_later_iterations(uint32_t map) {
   code_.bind(loop_starts_[map] = code_.label());
   code_.move(kContext, R1);
   find_scratch();
   if (layout_.is_preempted) {
-    find_held_lane();
-  } else if (layout_.plan.lanes > 1) {
+    find_held_level();
+  } else if (layout_.plan.levels > 1) {
     code_.load(R0, {kScratch, offsetof(wire::Counters, depth)}, 4);
     code_.alu(BPF_SUB, R0, 1);
-    enter_lane();
+    enter_level();
   }
   if (layout_.plan.banks > 1) code_.load(kGate, kept_gate_);
-  start_counting_rounds();
+  start_counting_iterations();
 }
 
 void Emitter::repeat_body(const Node& node) {
@@ -75,10 +76,10 @@ void Emitter::repeat_body(const Node& node) {
       ir::any_of(node.args[0], [](const Node& part) { return part.op == ir::Op::Loop; });
   const size_t budget = kRepeatedInstructions[target_.facts.features.bounded_loops ? 1 : 0];
   const size_t start = code_.size();
-  for (size_t rounds = 1;; rounds++) {
+  for (size_t iterations = 1;; iterations++) {
     statement(node.args[0]);
-    const size_t with_another = (code_.size() - start) / rounds * (rounds + 1);
-    if (nests || rounds * kTailCalls >= wire::kMaxCapturedRounds * loop_maps_.size() ||
+    const size_t with_another = (code_.size() - start) / iterations * (iterations + 1);
+    if (nests || iterations * kTailCalls >= wire::kMaxCapturedIterations * loop_maps_.size() ||
         with_another > budget / loop_maps_.size()) {
       return;
     }
@@ -89,34 +90,34 @@ void Emitter::repeat_body(const Node& node) {
 void Emitter::loop_for_a_while(const Node& node, Label top) {
   const size_t start = code_.size();
   statement(node.args[0]);
-  const uint64_t wanted = (wire::kMaxCapturedRounds / kTailCalls + 1) * loop_maps_.size();
+  const uint64_t wanted = (wire::kMaxCapturedIterations / kTailCalls + 1) * loop_maps_.size();
   const uint64_t most = std::min(wanted, kMaxBranches / (code_.branches_since(start) + 1));
-  code_.load(R0, rounds_);
+  code_.load(R0, iterations_);
   code_.alu(BPF_ADD, R0, 1);
-  code_.store(rounds_, R0);
+  code_.store(iterations_, R0);
   code_.jump_if(BPF_JLT, R0, static_cast<int32_t>(most), top);
 }
 
 void Emitter::chained_loop(const Node& node) {
   const uint32_t map = loop_maps_.at(&node);
   const Label top = code_.label();
-  code_.known().enter_loop();
-  code_.known().facts.reset(kHasDeltas).reset(kHasBounce);
+  code_.available().enter_loop();
+  code_.available().facts.reset(kHasDeltas).reset(kHasBounce);
   code_.jump(top);
-  begin_later_rounds(map);
+  begin_later_iterations(map);
   code_.bind(top);
 
   const bool counts = target_.facts.features.bounded_loops && loop_maps_.size() <= kMaxCountedLoops;
   counts ? loop_for_a_while(node, top) : repeat_body(node);
   if (is_stack_only()) send_part();
-  const Address holder{kScratch, static_cast<int32_t>(layout_.lane_holder)};
+  const Address holder{kScratch, static_cast<int32_t>(layout_.level_holder)};
   if (layout_.is_preempted) code_.store(holder, kContext);
   code_.move(R1, kContext);
   code_.relocated(R2, wire::Relocation::Kind::Map, map);
   code_.constant(R3, 0);
   code_.call(BPF_FUNC_tail_call);
   if (layout_.is_preempted) code_.store(holder, 0);
-  // It has had too many. The VM will miss the next round's values, and report that.
+  // It has had too many. The VM will miss the next iteration's values, and report that.
   statement(ir::make(ir::Op::Keep, ir::Type::Void));
   code_.jump(finished_);
 }

@@ -80,7 +80,7 @@ void Emitter::simple(const Node& node, Reg into) {
     case Op::Number:
       return code_.constant(into, node.number);
     case Op::Local:
-      if (const auto fact = assignment_of(node.index); fact && !code_.known().facts[*fact]) {
+      if (const auto fact = assignment_of(node.index); fact && !code_.available().facts[*fact]) {
         code_.need(*fact);
       }
       return code_.load(into, locals_[node.index].at);
@@ -98,16 +98,9 @@ void Emitter::number(const Node& node) {
   if (is_simple(node)) return simple(node, R0);
   const Temporaries temporaries(frame_);
   if (alu_code(node.op)) return arithmetic(node);
-  if (node.op == Op::If || jump_code(node.op, true)) {
-    const Label otherwise = code_.label();
-    const Label done = code_.label();
-    const bool choice = node.op == Op::If;
-    branch(choice ? node.args[0] : node, false, otherwise);
-    choice ? number(node.args[1]) : code_.constant(R0, 1);
-    code_.jump(done);
-    code_.bind(otherwise);
-    choice ? number(node.args[2]) : code_.constant(R0, 0);
-    return code_.bind(done);
+  if (node.op == Op::If) return if_else(node.args[0], [&](size_t arm) { number(node.args[arm]); });
+  if (jump_code(node.op, true)) {
+    return if_else(node, [&](size_t arm) { code_.constant(R0, arm == 1 ? 1 : 0); });
   }
   switch (node.op) {
     case Op::Sequence:
@@ -208,14 +201,7 @@ void Emitter::branch(const Node& node, bool when, Label to) {
     return;
   }
   if (node.op == Op::If) {
-    const Label otherwise = code_.label();
-    const Label done = code_.label();
-    branch(node.args[0], false, otherwise);
-    branch(node.args[1], when, to);
-    code_.jump(done);
-    code_.bind(otherwise);
-    branch(node.args[2], when, to);
-    return code_.bind(done);
+    return if_else(node.args[0], [&](size_t arm) { branch(node.args[arm], when, to); });
   }
   if (node.op == Op::Has && !node.args.empty()) {
     look_up_entry(node);

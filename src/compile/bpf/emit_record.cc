@@ -41,7 +41,7 @@ uint32_t Emitter::record_space() const {
     for (const Node& arg : node.args) total += self(self, arg) + (appends ? item(arg) : 0);
     if (appends) total += bare;
     if (node.op == Op::Capture) total += std::max(item(node), bare + kFaultSize);
-    if (node.op == Op::Loop) total *= wire::kMaxCapturedRounds;
+    if (node.op == Op::Loop) total *= wire::kMaxCapturedIterations;
     return std::min<uint64_t>(total, kMaxRecordSpace);
   };
   uint64_t total = space(space, handler_.code.body);
@@ -64,15 +64,15 @@ uint32_t Emitter::record_space() const {
 void Emitter::start_record() {
   code_.store(record_ + offsetof(RecordHeader, time), 0);
   code_.only_for(kHasNoTime);
-  code_.known().facts.set(kHasNoTime);
-  // This also clears `gate` and `lane`.
+  code_.available().facts.set(kHasNoTime);
+  // This also clears `gate` and `level`.
   if (sends_records()) code_.store(record_ + offsetof(RecordHeader, size), kHeaderSize, 4);
-  code_.known().record_size = kHeaderSize;
+  code_.available().record_size = kHeaderSize;
 }
 
 Address Emitter::find_room(uint32_t most) {
   const int64_t last_start = int64_t{kHeaderSize} + record_space_ - kItemSize - align8(most);
-  const std::optional<uint32_t> start = code_.known().record_size;
+  const std::optional<uint32_t> start = code_.available().record_size;
   if (last_start < start.value_or(kHeaderSize)) code_.jump(oversized_);
   if (start) return record_ + *start;
   code_.load(R0, record_ + offsetof(RecordHeader, size), 2);
@@ -96,7 +96,7 @@ Address Emitter::open_item(ItemKind kind, uint32_t id, uint32_t most, bool is_te
 // By that many bytes, or else by R0.
 void Emitter::grow_record(std::optional<uint32_t> by) {
   const Address size = record_ + offsetof(RecordHeader, size);
-  std::optional<uint32_t>& known = code_.known().record_size;
+  std::optional<uint32_t>& known = code_.available().record_size;
   if (known && by) return code_.store(size, static_cast<int32_t>(*known += *by), 2);
   known.reset();
   code_.load(R1, size, 2);
@@ -112,7 +112,7 @@ void Emitter::close_item(Address item) {
   grow_record(std::nullopt);
 }
 
-void Emitter::append(ItemKind kind, uint32_t id, const Saved* value, const Node* round) {
+void Emitter::append(ItemKind kind, uint32_t id, const Saved* value, const Node* iteration) {
   if (!sends_records()) return;  // Then nothing leads here.
   const uint32_t most = value != nullptr ? value->buffer.capacity : 0;
   const Address item = open_item(kind, id, most, value != nullptr && value->is_text);
@@ -123,14 +123,14 @@ void Emitter::append(ItemKind kind, uint32_t id, const Saved* value, const Node*
     copy_to_nul(item + kItemSize, most, value->buffer.at);
     close_item(item);
   }
-  if (round == nullptr || round->op == Op::Number) return;
-  simple(*round, R0);
-  code_.store(item + offsetof(ItemHeader, round), R0, 1);
+  if (iteration == nullptr || iteration->op == Op::Number) return;
+  simple(*iteration, R0);
+  code_.store(item + offsetof(ItemHeader, iteration), R0, 1);
 }
 
-void Emitter::append_fault(ItemKind kind, uint32_t id, const Node* round) {
+void Emitter::append_fault(ItemKind kind, uint32_t id, const Node* iteration) {
   const Saved fault{{kFault, kFaultSize}};
-  append(kind, id, &fault, round);
+  append(kind, id, &fault, iteration);
 }
 
 void Emitter::print(const Node& node) {
@@ -143,18 +143,18 @@ void Emitter::print(const Node& node) {
 }
 
 Emitter::Saved Emitter::capture(const Node& node) {
-  const Node& round = node.args[0];
+  const Node& iteration = node.args[0];
   const Label failed = code_.label();
   const Label done = code_.label();
   catchers_.push_back(failed);
   const Saved value = save(node.args[1]);
   catchers_.pop_back();
   const uint32_t place = placed_size_;  // Only one of the two takes it.
-  append(ItemKind::Captured, node.index, &value, &round);
+  append(ItemKind::Captured, node.index, &value, &iteration);
   const uint32_t end = std::exchange(placed_size_, place);
   code_.jump(done);
   code_.bind(failed);
-  append_fault(ItemKind::CaptureFault, node.index, &round);
+  append_fault(ItemKind::CaptureFault, node.index, &iteration);
   placed_size_ = std::max(placed_size_, end);
   code_.jump(catchers_.back());
   code_.bind(done);
@@ -201,8 +201,8 @@ void Emitter::keep_unsent() {
     code_.store(key + offsetof(wire::SpillKey, serial), R0, 4);
     code_.call(BPF_FUNC_get_smp_processor_id);
     code_.store(key + offsetof(wire::SpillKey, cpu), R0, 2);
-    code_.load(R0, record_ + offsetof(RecordHeader, lane), 1);
-    code_.store(key + offsetof(wire::SpillKey, lane), R0, 2);
+    code_.load(R0, record_ + offsetof(RecordHeader, level), 1);
+    code_.store(key + offsetof(wire::SpillKey, level), R0, 2);
     code_.relocated(R1, wire::Relocation::Kind::Map, wire::kSpillMap);
     code_.pointer(R2, key);
     code_.pointer(R3, record_);
@@ -216,7 +216,7 @@ void Emitter::send_record() {
   const Address size = record_ + offsetof(RecordHeader, size);
   const Label done = code_.label();
   if (handler_.split) {
-    code_.load(R0, record_ + offsetof(RecordHeader, lane), 1);
+    code_.load(R0, record_ + offsetof(RecordHeader, level), 1);
     code_.jump_if(BPF_JEQ, R0, 0, done);
   } else {
     code_.load(R0, size, 2);
@@ -234,11 +234,11 @@ void Emitter::send_record() {
   code_.store(record_ + offsetof(RecordHeader, handler), static_cast<int32_t>(handler_.index), 4);
   const Address gate = record_ + offsetof(RecordHeader, gate);
   layout_.plan.banks > 1 ? code_.store(gate, kGate, 1) : code_.store(gate, 1, 1);
-  if (layout_.plan.lanes > 1) {
-    code_.load(R0, Frame::kLane);
-    code_.store(record_ + offsetof(RecordHeader, lane), R0, 1);
+  if (layout_.plan.levels > 1) {
+    code_.load(R0, Frame::kLevel);
+    code_.store(record_ + offsetof(RecordHeader, level), R0, 1);
   } else if (handler_.split) {
-    code_.store(record_ + offsetof(RecordHeader, lane), 0, 1);
+    code_.store(record_ + offsetof(RecordHeader, level), 0, 1);
   }
   if (site().needs_user_stack) send_user_stack();
 

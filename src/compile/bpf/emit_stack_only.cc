@@ -13,7 +13,7 @@ namespace boardtap::compile::bpf {
 namespace {
 
 constexpr uint32_t kMaxCopyByWordsLength = 32;
-constexpr int32_t kSmallestPage = 4096;
+constexpr int32_t kMinPageSize = 4096;
 constexpr int32_t kPiece = 64;  // Of a string.
 constexpr Address kText = Frame::kBounce;
 constexpr Address kPageEnd{R10, Frame::kBounce.offset + kPiece};  // Another piece follows it.
@@ -31,9 +31,9 @@ void Emitter::initialize(Address on_stack, uint32_t size) {
 }
 
 void Emitter::use_bounce() {
-  if (target_.facts.features.event_programs || code_.known().facts[kHasBounce]) return;
+  if (target_.facts.features.event_programs || code_.available().facts[kHasBounce]) return;
   initialize(Frame::kBounce, Frame::kBounceSize);
-  code_.known().facts.set(kHasBounce);
+  code_.available().facts.set(kHasBounce);
 }
 
 // `from` is in the scratch value.
@@ -104,7 +104,7 @@ void Emitter::read_piece(Address address, uint32_t offset, bool user, Address re
   code_.jump_if(BPF_JEQ, R0, 0, whole);
 
   find_piece();
-  code_.alu(BPF_OR, R3, kSmallestPage - 1);
+  code_.alu(BPF_OR, R3, kMinPageSize - 1);
   code_.alu(BPF_SUB, R3, kPiece - 1);
   read(kPageEnd, user);
   code_.jump_if(BPF_JNE, R0, 0, failed);
@@ -208,7 +208,7 @@ Address Emitter::open_placed_item(uint32_t most) {
   code_.store(link + offsetof(wire::ItemLink, previous_end), R0, 4);
   code_.store(link + offsetof(wire::ItemLink, start), static_cast<int32_t>(start), 4);
   code_.store(size, static_cast<int32_t>(placed_size_), 2);
-  code_.known().record_size.reset();
+  code_.available().record_size.reset();
   return record_ + start;
 }
 
@@ -237,7 +237,7 @@ void Emitter::send_fragments(Label done) {
   code_.bind(dropped);
 }
 
-// Frees the record's places for the next rounds of a loop.
+// Frees the record's places for the next iterations of a loop.
 void Emitter::send_part() {
   const Address size = record_ + offsetof(wire::RecordHeader, size);
   const Label sent = code_.label();

@@ -79,16 +79,8 @@ void Emitter::string(const Node& node, Buffer into, bool padded) {
     case Op::Sequence:
       for (size_t i = 0; i + 1 < node.args.size(); i++) statement(node.args[i]);
       return string(node.args.back(), into, padded);
-    case Op::If: {
-      const Label otherwise = code_.label();
-      const Label done = code_.label();
-      branch(node.args[0], false, otherwise);
-      string(node.args[1], into, padded);
-      code_.jump(done);
-      code_.bind(otherwise);
-      string(node.args[2], into, padded);
-      return code_.bind(done);
-    }
+    case Op::If:
+      return if_else(node.args[0], [&](size_t arm) { string(node.args[arm], into, padded); });
     case Op::Concat:
       return concatenate(node, into, padded);
     case Op::Load:

@@ -39,7 +39,7 @@ Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layou
   if (!has_chained_loops()) return;
   kept_gate_ = frame_.bytes(8);
   parts_ = frame_.bytes(8);
-  if (target.facts.features.bounded_loops) rounds_ = frame_.word();
+  if (target.facts.features.bounded_loops) iterations_ = frame_.word();
   uint32_t map = layout.loop_maps.at(handler.index);
   ir::for_each(handler.code.body, [&](const Node& node) {
     if (node.op == Op::Loop) loop_maps_[&node] = map++;
@@ -49,10 +49,11 @@ Emitter::Emitter(const Handler& handler, const ir::Program& program, const Layou
 void Emitter::run_handler() {
   begin();
   start_record();
-  choose_kept_cells();
+  choose_cached_cells();
   allocate_locals();
   statement(handler_.code.body);
-  const bool is_silent = !handler_.split && code_.known().record_size == sizeof(wire::RecordHeader);
+  const bool is_silent =
+      !handler_.split && code_.available().record_size == sizeof(wire::RecordHeader);
   code_.jump(is_silent ? out_ : finished_);
 
   code_.bind(catchers_.front());
@@ -108,14 +109,14 @@ std::vector<wire::BpfProgram> Emitter::run() {
 }
 
 void Emitter::begin() {
-  if (layout_.plan.lanes > 1) take_lane();
+  if (layout_.plan.levels > 1) take_level();
   find_value(wire::kControlMap);
   code_.load(R1, {R0}, 1);
   if (layout_.plan.banks > 1) code_.move(kGate, R1);
   if (has_chained_loops()) {
     code_.store(kept_gate_, R1);
     code_.store(parts_, 0);
-    start_counting_rounds();
+    start_counting_iterations();
   }
   if (!layout_.stoppable) return code_.jump_if(BPF_JEQ, R1, wire::kGateClosed, out_);
   // Where there is no lookup, R1 survives it.
@@ -141,21 +142,21 @@ void Emitter::find_scratch() {
 }
 
 // A handler that interrupts this one puts the depth back before this goes on, so it needs no lock.
-// Where handlers are preempted, the depth is instead a bit for each lane that is in use.
-void Emitter::take_lane() {
+// Where handlers are preempted, the depth is instead a bit for each level that is in use.
+void Emitter::take_level() {
   const Address depth{kScratch, offsetof(wire::Counters, depth)};
   const Label free = code_.label();
   if (layout_.is_preempted) {
-    for (uint32_t lane = 0; lane < layout_.plan.lanes; lane++) {
-      code_.constant(R1, 1 << lane);
+    for (uint32_t level = 0; level < layout_.plan.levels; level++) {
+      code_.constant(R1, 1 << level);
       code_.atomic(BPF_OR | BPF_FETCH, depth, R1);
-      code_.alu(BPF_AND, R1, 1 << lane);
-      code_.constant(R0, lane);
+      code_.alu(BPF_AND, R1, 1 << level);
+      code_.constant(R0, level);
       code_.jump_if(BPF_JEQ, R1, 0, free);
     }
   } else {
     code_.load(R0, depth, 4);
-    code_.jump_if(BPF_JLT, R0, static_cast<int32_t>(layout_.plan.lanes), free);
+    code_.jump_if(BPF_JLT, R0, static_cast<int32_t>(layout_.plan.levels), free);
   }
   count(offsetof(wire::Counters, too_deep));
   code_.constant(R0, 0);
@@ -165,13 +166,13 @@ void Emitter::take_lane() {
     code_.pointer(R1, {R0, 1});
     code_.store(depth, R1, 4);
   }
-  enter_lane();
+  enter_level();
 }
 
-// The lane is in R0, and kScratch is that of the first.
-void Emitter::enter_lane() {
+// The level is in R0, and kScratch is that of the first.
+void Emitter::enter_level() {
   const Label taken = code_.label();
-  code_.store(Frame::kLane, R0);
+  code_.store(Frame::kLevel, R0);
   code_.store(Frame::kFirstScratch, kScratch);
   code_.jump_if(BPF_JEQ, R0, 0, taken);
   code_.store(Frame::kArrayKey, R0, 4);
@@ -181,9 +182,9 @@ void Emitter::enter_lane() {
 }
 
 void Emitter::end() {
-  if (layout_.plan.lanes > 1) {
+  if (layout_.plan.levels > 1) {
     code_.load(R0, Frame::kFirstScratch);
-    code_.load(R1, Frame::kLane);
+    code_.load(R1, Frame::kLevel);
     const Address depth{R0, offsetof(wire::Counters, depth)};
     if (layout_.is_preempted) {
       code_.constant(R2, 1);
@@ -207,7 +208,8 @@ void Emitter::allocate_locals() {
   });
   locals_.resize(used.size());
   // The verifier follows values only on the stack. It must follow the last local, which counts the
-  // rounds of a loop. Following the others would have it try every path through all the rounds.
+  // iterations of a loop. Following the others would have it try every path through all the
+  // iterations.
   for (auto local = static_cast<uint32_t>(used.size()); local-- > 0;) {
     if (!used[local]) continue;
     if (handler_.code.locals[local] == Type::String) {
@@ -222,13 +224,13 @@ void Emitter::allocate_locals() {
   }
 }
 
-// Leaves R0 pointing at the delta map's value for this bank and lane, or at another's first.
+// Leaves R0 pointing at the delta map's value for this bank and level, or at another's first.
 void Emitter::find_value(wire::FixedMap map) {
   const bool plain_array = map == wire::kControlMap || map == wire::kStopMap;
   if (plain_array && target_.facts.features.map_values) {
     return code_.relocated(R0, wire::Relocation::Kind::MapValue, map);
   }
-  const uint32_t lanes = layout_.plan.lanes;
+  const uint32_t levels = layout_.plan.levels;
   const wire::BpfMap& shape = layout_.plan.maps[map];
   if (shape.kind == wire::BpfMap::Kind::ArrayOfCpus) {
     code_.call(BPF_FUNC_get_smp_processor_id);
@@ -238,11 +240,11 @@ void Emitter::find_value(wire::FixedMap map) {
       code_.alu32(BPF_SUB, R0, 1);
     }
     code_.store(Frame::kArrayKey, R0, 4);
-  } else if (map == wire::kDeltaMap && layout_.plan.banks * lanes > 1) {
+  } else if (map == wire::kDeltaMap && layout_.plan.banks * levels > 1) {
     layout_.plan.banks > 1 ? code_.pointer(R1, {kGate, -1}) : code_.constant(R1, 0);
-    if (lanes > 1) {
-      code_.alu(BPF_MUL, R1, static_cast<int32_t>(lanes));
-      code_.load(R0, Frame::kLane);
+    if (levels > 1) {
+      code_.alu(BPF_MUL, R1, static_cast<int32_t>(levels));
+      code_.load(R0, Frame::kLevel);
       code_.alu(BPF_ADD, R1, R0);
     }
     code_.store(Frame::kArrayKey, R1, 4);
@@ -298,16 +300,8 @@ void Emitter::statement(const Node& node) {
     case Op::Sequence:
       for (const Node& arg : node.args) statement(arg);
       return;
-    case Op::If: {
-      const Label otherwise = code_.label();
-      const Label done = code_.label();
-      branch(node.args[0], false, otherwise);
-      statement(node.args[1]);
-      code_.jump(done);
-      code_.bind(otherwise);
-      statement(node.args[2]);
-      return code_.bind(done);
-    }
+    case Op::If:
+      return if_else(node.args[0], [&](size_t arm) { statement(node.args[arm]); });
     case Op::Block: {
       const Label end = blocks_[node.index] = code_.label();
       statement(node.args[0]);
@@ -324,7 +318,7 @@ void Emitter::statement(const Node& node) {
     case Op::Print:
       return print(node);
     case Op::Keep:
-      return code_.store(record_ + offsetof(wire::RecordHeader, lane), 1, 1);
+      return code_.store(record_ + offsetof(wire::RecordHeader, level), 1, 1);
     case Op::Capture:
       capture(node);
       return;
@@ -335,12 +329,23 @@ void Emitter::statement(const Node& node) {
   }
 }
 
+void Emitter::if_else(const Node& test, const std::function<void(size_t)>& arm) {
+  const Label otherwise = code_.label();
+  const Label done = code_.label();
+  branch(test, false, otherwise);
+  arm(1);
+  code_.jump(done);
+  code_.bind(otherwise);
+  arm(2);
+  code_.bind(done);
+}
+
 void Emitter::set_local(const Node& node) {
   const Node& value = node.args[0];
   const Buffer local = locals_[node.index];
   if (value.type != Type::String) {
     number(value);
-    if (const auto fact = assignment_of(node.index)) code_.known().facts.set(*fact);
+    if (const auto fact = assignment_of(node.index)) code_.available().facts.set(*fact);
     return code_.store(local.at, R0);
   }
   if (value.op == Op::String || value.op == Op::Intrinsic) return string(value, local);

@@ -29,8 +29,8 @@ class Emitter {
   // The handler's program, and then those that its loops go on in.
   std::vector<wire::BpfProgram> run();
   uint32_t scratch_size() const { return frame_.scratch_size(); }
-  // At most, over all the rounds of the loops that the verifier goes through.
-  uint64_t branches_in_rounds() const { return branches_in_rounds_; }
+  // At most, over all the iterations of the loops that the verifier goes through.
+  uint64_t branches_in_iterations() const { return branches_in_iterations_; }
   bool sends_records() const { return record_space_ > 0; }
   uint32_t record_size() const { return sizeof(wire::RecordHeader) + record_space_; }  // At most.
   // Whether it uses wire::kSpillMap.
@@ -51,7 +51,7 @@ class Emitter {
   };
 
   // An entry of an array that the handler reads more than once. Its keys are fixed for the hit.
-  struct KeptCell {
+  struct CachedCell {
     const Node* access = nullptr;
     Address pointer;  // What the lookup gave.
   };
@@ -68,12 +68,14 @@ class Emitter {
   // emitter.cc: the program's frame, and statements
   void begin();
   void find_scratch();
-  void enter_lane();
+  void enter_level();
   void run_handler();
-  void take_lane();
+  void take_level();
   void end();
   void allocate_locals();
   void statement(const Node& node);
+  // Calls `arm` with 1 for the code of a true `test`, and with 2 for that of a false one.
+  void if_else(const Node& test, const std::function<void(size_t)>& arm);
   void set_local(const Node& node);
   void try_catch(const Node& node);
   void act(const Node& node);
@@ -90,9 +92,9 @@ class Emitter {
   void chained_loop(const Node& node);
   void repeat_body(const Node& node);
   void loop_for_a_while(const Node& node, Label top);
-  void find_held_lane();
-  void start_counting_rounds();
-  void begin_later_rounds(uint32_t map);
+  void find_held_level();
+  void start_counting_iterations();
+  void begin_later_iterations(uint32_t map);
 
   // emit_stack_only.cc
   void initialize(Address on_stack, uint32_t size);
@@ -148,7 +150,7 @@ class Emitter {
   void string_length(const Node& node);
 
   // emit_globals.cc
-  void choose_kept_cells();
+  void choose_cached_cells();
   void forget_cells(uint32_t global);
   Address make_key(const Node& node, const wire::SharedGlobal& shared);
   // An update also takes the cell, or none for a new one of zeros.
@@ -175,8 +177,9 @@ class Emitter {
   Address open_item(wire::ItemKind kind, uint32_t id, uint32_t most, bool is_text);
   void grow_record(std::optional<uint32_t> by);
   void close_item(Address item);
-  void append(wire::ItemKind kind, uint32_t id, const Saved* value, const Node* round = nullptr);
-  void append_fault(wire::ItemKind kind, uint32_t id, const Node* round = nullptr);
+  void append(wire::ItemKind kind, uint32_t id, const Saved* value,
+              const Node* iteration = nullptr);
+  void append_fault(wire::ItemKind kind, uint32_t id, const Node* iteration = nullptr);
   void print(const Node& node);
   Saved capture(const Node& node);
   void report_failure(const Node* error);
@@ -203,15 +206,15 @@ class Emitter {
   Assembler code_;
   Frame frame_;
   std::vector<Buffer> locals_;
-  std::vector<KeptCell> kept_cells_;
+  std::vector<CachedCell> cached_cells_;
   std::map<uint32_t, Label> blocks_;
   std::vector<Label> catchers_;  // Where a failure goes. The first is outside every try.
   uint32_t placed_size_ = sizeof(wire::RecordHeader);  // With is_stack_only(): the record so far.
   // With has_chained_loops(). The second counts the parts of the record that have been sent.
   Address kept_gate_;
   Address parts_;
-  Address rounds_;  // Where BPF has loops: how many rounds this program has made.
-  uint64_t branches_in_rounds_ = 0;
+  Address iterations_;  // Where BPF has loops: how many iterations this program has made.
+  uint64_t branches_in_iterations_ = 0;
   std::map<const Node*, uint32_t> loop_maps_;
   std::map<uint32_t, Label> loop_starts_;  // By map: of the program that is in it.
   Label finished_;                         // Sends the record, if there is one.

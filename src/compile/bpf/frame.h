@@ -28,8 +28,8 @@ class Frame {
       : used_{32, reserved_scratch}, peak_(reserved_scratch), keeps_stack_(keeps_stack) {}
 
   static constexpr Address kArrayKey{R10, -8};
-  // Only where there are several lanes.
-  static constexpr Address kLane{R10, -16};
+  // Only where there are several nesting levels.
+  static constexpr Address kLevel{R10, -16};
   static constexpr Address kFirstScratch{R10, -24};
   static constexpr Address kDeltas{R10, -32};  // The address of the delta map's value.
 

@@ -41,7 +41,7 @@ wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& p
       if (handler.split) throw;
       too_large.handlers.push_back(handler.index);
     }
-    if (emitter.branches_in_rounds() > kMaxBranches) chained.insert(handler.index);
+    if (emitter.branches_in_iterations() > kMaxBranches) chained.insert(handler.index);
     layout.plan.sends_records |= emitter.sends_records();
     layout.plan.streams |= emitter.sends_records() &&
                            (handler.split || survives || ir::any_of(handler.code.body, prints));

@@ -87,11 +87,11 @@ void move_deltas_to_scratch(Layout& layout, uint32_t delta_size) {
 void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& facts) {
   wire::KernelPlan& plan = layout.plan;
   const uint32_t cpus = facts.cpus;
-  layout.owner_size = cpus * plan.lanes > 1 ? wire::kOwnerSize : 0;
+  layout.owner_size = cpus * plan.levels > 1 ? wire::kOwnerSize : 0;
   plan.maps.resize(wire::kSpillMap + 1);
   uint32_t control_size = wire::kControlHeaderSize;
   uint32_t delta_size = 0;
-  uint32_t largest_cell = 0;
+  uint32_t max_cell_size = 0;
   for (wire::SharedGlobal& shared : plan.globals) {
     const bool per_cpu = accumulates(shared.sharing);
     if (shared.key_sizes.empty()) {
@@ -102,25 +102,25 @@ void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& 
     }
     const uint32_t key_size = std::accumulate(shared.key_sizes.begin(), shared.key_sizes.end(),
                                               per_cpu ? layout.owner_size : 0);
-    // Few keys are ever reached from more than one lane, so twice the room does for all of them.
-    const uint32_t copies = per_cpu ? cpus * std::min(plan.lanes, 2U) : 1;
+    // Few keys are ever reached from more than one level, so twice the room does for all of them.
+    const uint32_t copies = per_cpu ? cpus * std::min(plan.levels, 2U) : 1;
     const uint32_t entries = program.globals[shared.global].capacity * copies;
     shared.map = static_cast<uint32_t>(plan.maps.size());
     plan.maps.insert(plan.maps.end(), per_cpu ? plan.banks : 1,
                      {BpfMap::Kind::Hash, key_size, shared.cell_size, entries});
-    largest_cell = std::max(largest_cell, shared.cell_size);
+    max_cell_size = std::max(max_cell_size, shared.cell_size);
   }
   layout.zeros = control_size;
-  plan.maps[wire::kControlMap] = {BpfMap::Kind::Array, 4, control_size + largest_cell, 1};
+  plan.maps[wire::kControlMap] = {BpfMap::Kind::Array, 4, control_size + max_cell_size, 1};
   plan.maps[wire::kStopMap] = {BpfMap::Kind::Array, 4, 8, 1};
   move_deltas_to_scratch(layout, delta_size);
   const auto of_cpus = plan.is_stack_only ? BpfMap::Kind::ArrayOfCpus : BpfMap::Kind::PerCpuArray;
-  plan.maps[wire::kScratchMap] = {of_cpus, 4, layout.record, plan.lanes};
-  if (facts.features.map_values && plan.lanes == 1 && cpus <= kMaxCpusInPlainScratch) {
+  plan.maps[wire::kScratchMap] = {of_cpus, 4, layout.record, plan.levels};
+  if (facts.features.map_values && plan.levels == 1 && cpus <= kMaxCpusInPlainScratch) {
     const uint32_t size = cpus == 1 ? layout.record : cpus << kScratchShift;
     plan.maps[wire::kScratchMap] = {BpfMap::Kind::Array, 4, size, 1};
   }
-  plan.maps[wire::kDeltaMap] = {of_cpus, 4, std::max(delta_size, 8U), plan.banks * plan.lanes};
+  plan.maps[wire::kDeltaMap] = {of_cpus, 4, std::max(delta_size, 8U), plan.banks * plan.levels};
   plan.maps[wire::kSpillMap] = {BpfMap::Kind::Hash, sizeof(wire::SpillKey), 8, 1};
   // Each CPU has a ring for records, and may have one for programs' stacks.
   plan.maps[wire::kRecordMap] = {BpfMap::Kind::PerfBuffers, 4, 4, 2 * cpus};
@@ -129,13 +129,12 @@ void assign_maps(Layout& layout, const ir::Program& program, const wire::Facts& 
 // A table is found to hold too many entries only at the end. So none is for an array that the
 // script has made small, or for a run that counts its errors.
 void add_tables(Layout& layout, const ir::Program& program, const wire::Facts& facts) {
-  const wire::Limits& limits = program.limits;
-  if (!facts.features.map_values || limits.errors > 0 || limits.suppress_handler_errors) return;
+  if (!facts.features.map_values || program.limits.survives_errors()) return;
   uint64_t left = std::min(kMaxTables, facts.memory / kTablesShareOfMemory / kTableSize);
   for (wire::SharedGlobal& shared : layout.plan.globals) {
     const wire::Global& global = program.globals[shared.global];
     if (left == 0 || shared.sharing != Sharing::Thread || global.type != Type::Long ||
-        shared.key_sizes != std::vector<uint32_t>{4} || layout.walked.contains(shared.global) ||
+        shared.key_sizes != std::vector<uint32_t>{4} || layout.iterated.contains(shared.global) ||
         global.capacity < wire::Limits().map_entries) {
       continue;
     }
@@ -166,8 +165,8 @@ uint32_t cell_size(const wire::Global& global, Sharing sharing, const wire::Limi
   return size;
 }
 
-uint64_t most_bytes(const wire::Global& global, Sharing sharing, const wire::Limits& limits,
-                    uint32_t cpus) {
+uint64_t max_bytes(const wire::Global& global, Sharing sharing, const wire::Limits& limits,
+                   uint32_t cpus) {
   uint64_t entry = cell_size(global, sharing, limits);
   if (global.keys.empty()) return entry;
   for (const Type key : global.keys) entry += size_of(key, limits);
@@ -184,18 +183,18 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   }
   for (const Handler& handler : handlers) {
     const wire::Trigger trigger = program.handlers[handler.index].site.trigger();
-    if (trigger == wire::Trigger::Tracepoint) layout.plan.lanes = wire::kMaxLanes;
+    if (trigger == wire::Trigger::Tracepoint) layout.plan.levels = wire::kMaxLevels;
     // Since Linux 6.0, whose arm64 JIT has atomics, other programs can preempt that of a uprobe.
     if (program.handlers[handler.index].site.is_uprobe() && facts.features.atomic_bits) {
-      layout.plan.lanes = wire::kMaxLanes;
+      layout.plan.levels = wire::kMaxLevels;
       layout.is_preempted = true;
     }
   }
   if (layout.is_preempted && !chained.empty()) {
-    layout.lane_holder = layout.record;
+    layout.level_holder = layout.record;
     layout.record += 8;
   }
-  for (const ir::Walk& walk : program.walks) layout.walked.insert(walk.global);
+  for (const ir::ForeachLoop& loop : program.foreach_loops) layout.iterated.insert(loop.global);
   const std::set<uint32_t> filled = filled_at_start(program);
   for (const Handler& handler : handlers) {
     const Capacities capacities(handler.code, program.limits.string_size);

@@ -38,21 +38,21 @@ constexpr bool is_stack_only(const wire::Features& features) {
 uint32_t cell_size(const wire::Global& global, wire::Sharing sharing, const wire::Limits& limits);
 
 // An upper bound on the kernel memory of an array, or the size of a scalar's cell.
-uint64_t most_bytes(const wire::Global& global, wire::Sharing sharing, const wire::Limits& limits,
-                    uint32_t cpus);
+uint64_t max_bytes(const wire::Global& global, wire::Sharing sharing, const wire::Limits& limits,
+                   uint32_t cpus);
 
 struct Layout {
   wire::KernelPlan plan;
   std::map<uint32_t, size_t> shared;  // From a global to its entry in plan.globals.
-  std::set<uint32_t> walked;          // Arrays whose order a foreach could show.
+  std::set<uint32_t> iterated;        // Arrays whose order a foreach could show.
   // For each handler whose loops go through tail calls: the first of a map for each loop.
   std::map<uint32_t, uint32_t> loop_maps;
   uint32_t zeros = 0;         // Where the control map has a cell's worth of zeros.
-  bool is_preempted = false;  // Handlers need not give up their lanes in the order that they nest.
+  bool is_preempted = false;  // Handlers need not give up their levels in the order that they nest.
   bool stoppable = false;     // Some handler can set the stop map.
   uint32_t record = kScratchHeader;  // Where the scratch value has the record.
-  // With `is_preempted`: where a lane's scratch value names the hit that is making a tail call.
-  uint32_t lane_holder = 0;
+  // With `is_preempted`: where a level's scratch value names the hit that is making a tail call.
+  uint32_t level_holder = 0;
   uint32_t owner_size = 0;  // Of what an accumulator's key starts with.
 
   // Then a program has the address of its scratch value with no lookup.

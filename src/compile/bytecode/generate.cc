@@ -20,8 +20,6 @@ using ir::Op;
 using ir::Type;
 using wire::Opcode;
 
-static_assert(static_cast<int>(ir::Walk::Order::Value) ==
-              static_cast<int>(wire::Walk::Order::Value));
 static_assert(ir::kNone == wire::kNoRegister);
 
 // What the functions of one Bytecode share. Each thing is numbered when it is first used.
@@ -323,22 +321,22 @@ class FunctionWriter {
   }
 
   void emit_foreach(const Node& node) {
-    const ir::Walk& walk = program_.walks.at(node.index);
+    const ir::ForeachLoop& loop = program_.foreach_loops.at(node.index);
     const auto keys = static_cast<uint32_t>(node.args.size() - 2);
-    const auto number = static_cast<uint32_t>(out_.walks.size());
-    out_.walks.push_back({.global = walk.global,
-                          .given = given_keys(node, keys),
-                          .limited = node.args[keys].op != Op::Any,
-                          .key_registers = walk.key_locals,
-                          .value_register = walk.value_local,
-                          .order = static_cast<wire::Walk::Order>(walk.order),
-                          .sort_key = walk.sort_key,
-                          .extractor = walk.extractor,
-                          .descending = walk.descending});
+    const auto number = static_cast<uint32_t>(out_.foreach_loops.size());
+    out_.foreach_loops.push_back({.global = loop.global,
+                                  .given = given_keys(node, keys),
+                                  .limited = node.args[keys].op != Op::Any,
+                                  .key_registers = loop.key_locals,
+                                  .value_register = loop.value_local,
+                                  .order = loop.order,
+                                  .sort_key = loop.sort_key,
+                                  .extractor = loop.extractor,
+                                  .descending = loop.descending});
 
     const uint32_t first = reserve(keys + 1);
     for (uint32_t i = 0; i <= keys; ++i) emit(node.args[i], first + i);
-    add({.op = Opcode::StartWalk, .b = first, .c = number});
+    add({.op = Opcode::StartForeach, .b = first, .c = number});
     const uint32_t top = add({.op = Opcode::NextEntry, .c = number});
     emit_statement(node.args.back());
     add({.op = Opcode::Jump, .c = top, .place = node.place});

@@ -21,7 +21,7 @@ constexpr uint32_t kAgentArguments = 14;
 constexpr size_t kMaxTypeLength = sizeof ":string" - 1;
 constexpr size_t kMaxWitnessLength = sizeof "+2147483640():u8";
 // With any that are left over, the agent reads further.
-constexpr uint32_t kLeastChunks = 9;
+constexpr uint32_t kMinChunks = 9;
 
 }  // namespace
 
@@ -131,7 +131,7 @@ uint32_t Fetches::arguments(const Fetch& fetch) const {
     case Kind::String:
       return 3;
     case Kind::Bytes:
-      return std::min(fetch.size / 8 + 2, kLeastChunks) + (is_uprobe_ ? 3 : 0);
+      return std::min(fetch.size / 8 + 2, kMinChunks) + (is_uprobe_ ? 3 : 0);
     default:
       return 0;
   }

@@ -94,7 +94,7 @@ bool writes_global(const Node& node) {
 std::optional<uint32_t> global_of(const Node& node, const ir::Program& program) {
   switch (node.op) {
     case Op::Foreach:
-      return program.walks[node.index].global;
+      return program.foreach_loops[node.index].global;
     case Op::Load:
     case Op::Has:
     case Op::Extract:
@@ -113,9 +113,9 @@ std::vector<uint32_t> assigned_locals(const Node& tree, const ir::Program& progr
     if (node.op == Op::SetLocal || (node.op == Op::Try && node.index != ir::kNone)) {
       locals.push_back(node.index);
     } else if (node.op == Op::Foreach) {
-      const ir::Walk& walk = program.walks[node.index];
-      locals.insert(locals.end(), walk.key_locals.begin(), walk.key_locals.end());
-      if (walk.value_local != ir::kNone) locals.push_back(walk.value_local);
+      const ir::ForeachLoop& loop = program.foreach_loops[node.index];
+      locals.insert(locals.end(), loop.key_locals.begin(), loop.key_locals.end());
+      if (loop.value_local != ir::kNone) locals.push_back(loop.value_local);
     }
   });
   return locals;

@@ -21,7 +21,7 @@ class Inliner {
   Inliner(ir::Function& handler, ir::Program& program, const std::vector<bool>& wanted)
       : handler_(handler),
         functions_(program.functions),
-        walks_(program.walks),
+        foreach_loops_(program.foreach_loops),
         wanted_(wanted),
         next_label_(ir::unused_label(handler.body)) {}
 
@@ -76,11 +76,11 @@ class Inliner {
         node.index += next_label_;
         break;
       case Op::Foreach: {
-        ir::Walk walk = walks_[node.index];
-        for (uint32_t& local : walk.key_locals) local += first_local;
-        if (walk.value_local != ir::kNone) walk.value_local += first_local;
-        node.index = static_cast<uint32_t>(walks_.size());
-        walks_.push_back(std::move(walk));
+        ir::ForeachLoop loop = foreach_loops_[node.index];
+        for (uint32_t& local : loop.key_locals) local += first_local;
+        if (loop.value_local != ir::kNone) loop.value_local += first_local;
+        node.index = static_cast<uint32_t>(foreach_loops_.size());
+        foreach_loops_.push_back(std::move(loop));
         break;
       }
       default:
@@ -90,7 +90,7 @@ class Inliner {
 
   ir::Function& handler_;
   const std::vector<ir::Function>& functions_;
-  std::vector<ir::Walk>& walks_;
+  std::vector<ir::ForeachLoop>& foreach_loops_;
   const std::vector<bool>& wanted_;
   uint32_t next_label_;
   std::vector<uint32_t> active_;

@@ -29,15 +29,15 @@ enum class Op : uint8_t {
   BOARDTAP_BINARY_OPERATORS,
   Match,  // (string) against regular expression `index` -> 0 or 1, and remembers the groups
 
-  Sequence,   // (any...) -> the last one's value, unless `type` is Void. Other values are dropped.
-  If,         // (condition, then, else) -> the value of the branch taken, unless `type` is Void
-  Block,      // (body) -> void. `index` is its label, unique in the function.
-  Leave,      // Continues after the enclosing Block with label `index`. Only ever a statement.
-  Loop,       // (body), repeated until it leaves
-  Foreach,    // (KEYS, limit, body) as Program::walks[index] says. KEYS and limit may be Any.
-  Try,        // (body, handler) -> void. Local `index` gets the message, unless it is kNone.
-  Step,       // Counts one action against the limit. No Try catches running out of them.
-  Call,       // (arguments...) of Program::functions[index]
+  Sequence,  // (any...) -> the last one's value, unless `type` is Void. Other values are dropped.
+  If,        // (condition, then, else) -> the value of the branch taken, unless `type` is Void
+  Block,     // (body) -> void. `index` is its label, unique in the function.
+  Leave,     // Continues after the enclosing Block with label `index`. Only ever a statement.
+  Loop,      // (body), repeated until it leaves. `number` bounds the iterations, unless it is 0.
+  Foreach,  // (KEYS, limit, body) as Program::foreach_loops[index] says. KEYS and limit may be Any.
+  Try,      // (body, handler) -> void. Local `index` gets the message, unless it is kNone.
+  Step,     // Counts one action against the limit. No Try catches running out of them.
+  Call,     // (arguments...) of Program::functions[index]
   Intrinsic,  // (arguments...) of wire::Intrinsic `index`
   Print,      // (arguments...) by Program::formats[index] -> void
   Format,     // The same -> string
@@ -86,8 +86,8 @@ struct Node {
   bool is_certain = false;  // ReadNumber: the memory is known to be there.
 };
 
-struct Walk {
-  enum class Order : uint8_t { None, Key, Value };
+struct ForeachLoop {
+  using Order = wire::ForeachLoop::Order;
   uint32_t global = 0;
   std::vector<uint32_t> key_locals;
   uint32_t value_local = kNone;
@@ -122,7 +122,7 @@ struct Program {
   std::vector<Handler> handlers;      // In script order.
   std::vector<std::string> formats;   // printf formats. The whole print family comes down to these.
   std::vector<std::string> patterns;  // POSIX extended regular expressions.
-  std::vector<Walk> walks;
+  std::vector<ForeachLoop> foreach_loops;
 };
 
 }  // namespace boardtap::compile::ir

@@ -19,11 +19,11 @@ using ir::Op;
 using ir::Type;
 using wire::Intrinsic;
 
-constexpr int kMaxRounds = 12;
+constexpr int kMaxIterations = 12;
 
 bool is_empty(const Node& node) { return node.op == Op::Sequence && node.args.empty(); }
 
-// One round over a handler.
+// One iteration over a handler.
 class Simplifier {
  public:
   Simplifier(const ir::Function& handler, const wire::Site& site, const ir::Program& program)
@@ -198,7 +198,7 @@ class Simplifier {
 }  // namespace
 
 void simplify(ir::Function& handler, const wire::Site& site, const ir::Program& program) {
-  for (int round = 0; round < kMaxRounds; round++) {
+  for (int iteration = 0; iteration < kMaxIterations; iteration++) {
     Simplifier simplifier(handler, site, program);
     simplifier.visit(handler.body);
     if (!simplifier.changed()) break;

@@ -1,6 +1,6 @@
 // Lowers assignments. The keys come first, then the right side, and only then is the variable read.
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 
@@ -13,14 +13,14 @@ using lang::Expr;
 using lang::ExprKind;
 using lang::Operator;
 
-Typed Code::assignment(const Expr& expr, bool is_used) {
+Typed BodyLowering::assignment(const Expr& expr, bool is_used) {
   const bool is_plain =
       expr.kind == ExprKind::Sample || (expr.kind == ExprKind::Assign && expr.op == Operator::None);
   return is_plain ? plain_assignment(expr, is_used) : Typed{update(expr, is_used)};
 }
 
 // = and <<<
-Typed Code::plain_assignment(const Expr& expr, bool is_used) {
+Typed BodyLowering::plain_assignment(const Expr& expr, bool is_used) {
   const Expr& variable = expr.args[0];
   Nodes args = keys(variable);
   Typed right = typed(expr.args[1]);
@@ -42,7 +42,7 @@ Typed Code::plain_assignment(const Expr& expr, bool is_used) {
 }
 
 // ++, -- and the likes of +=
-Node Code::update(const Expr& expr, bool is_used) {
+Node BodyLowering::update(const Expr& expr, bool is_used) {
   const Expr& variable = expr.args[0];
   Nodes args = keys(variable);
   Node right = expr.kind == ExprKind::Assign ? value(expr.args[1]) : ir::number(1);
@@ -71,13 +71,13 @@ Node Code::update(const Expr& expr, bool is_used) {
   return after(std::move(steps), std::move(result));
 }
 
-Node Code::load(const Expr& variable, Nodes its_keys) {
+Node BodyLowering::load(const Expr& variable, Nodes its_keys) {
   if (variable.kind == ExprKind::Local) return frame_->variables[variable.index].read;
   const Type type = unit_.program().globals[variable.index].type;
   return on_global(Op::Load, type, variable, std::move(its_keys));
 }
 
-Node Code::store(const Expr& variable, Nodes keys_and_value) {
+Node BodyLowering::store(const Expr& variable, Nodes keys_and_value) {
   if (variable.kind == ExprKind::Global) {
     return on_global(Op::Store, Type::Void, variable, std::move(keys_and_value));
   }
@@ -86,7 +86,7 @@ Node Code::store(const Expr& variable, Nodes keys_and_value) {
 }
 
 // One type must hold for all the values that a variable is given, since any may reach a use.
-void Code::infer(Inferred& inferred, const std::optional<PointerType>& pointer) {
+void BodyLowering::infer(Inferred& inferred, const std::optional<PointerType>& pointer) {
   if (!pointer) return;
   if (!inferred.pointer) inferred.pointer = pointer;
   if (!inferred.pointer->same_as(*pointer, unit_.kernel())) inferred.is_mixed = true;

@@ -4,7 +4,7 @@
 #include <ctime>
 
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 #include "probes/result_form.h"
@@ -47,7 +47,7 @@ tm local_time() {
 
 }  // namespace
 
-Typed Code::call(const Expr& expr) {
+Typed BodyLowering::call(const Expr& expr) {
   const lang::Function& function = unit_.script().functions[expr.index];
   bool is_active = false;
   for (const Frame* frame = frame_; frame != nullptr; frame = frame->caller) {
@@ -67,7 +67,7 @@ Typed Code::call(const Expr& expr) {
   return {node_with(Op::Call, function.result, callee.index, std::move(args)), callee.result};
 }
 
-Typed Code::expanded_call(const Expr& expr) {
+Typed BodyLowering::expanded_call(const Expr& expr) {
   const lang::Function& function = unit_.script().functions[expr.index];
   Frame frame{.function = &function};
   if (is_shipped(function.location)) frame.blame = blamed(expr.location);
@@ -83,7 +83,7 @@ Typed Code::expanded_call(const Expr& expr) {
   return {after(std::move(setup), std::move(body.node)), body.pointer};
 }
 
-void Code::bind_arguments(const Expr& call, Frame& frame, Nodes& setup) {
+void BodyLowering::bind_arguments(const Expr& call, Frame& frame, Nodes& setup) {
   Nodes args;
   for (const Expr& arg : call.args) {
     Typed argument = typed(arg);
@@ -99,7 +99,7 @@ void Code::bind_arguments(const Expr& call, Frame& frame, Nodes& setup) {
 }
 
 // The body of the current frame's function, as a node whose value is the result.
-Typed Code::frame_body() {
+Typed BodyLowering::frame_body() {
   const lang::Function& function = *frame_->function;
   const Stmt& code = unwrapped(function.body.code);
   if (code.kind == StmtKind::Return && !code.exprs.empty() && function.result != Type::Void) {
@@ -120,7 +120,7 @@ Typed Code::frame_body() {
           inferred.is_mixed ? std::nullopt : inferred.pointer};
 }
 
-Typed Code::intrinsic(const Expr& expr) {
+Typed BodyLowering::intrinsic(const Expr& expr) {
   const auto id = static_cast<Intrinsic>(expr.index);
   Nodes args = values(expr.args);
   switch (id) {
@@ -182,7 +182,7 @@ Typed Code::intrinsic(const Expr& expr) {
   return {std::move(node)};
 }
 
-int64_t Code::literal(const Node& node, const Expr& call) const {
+int64_t BodyLowering::literal(const Node& node, const Expr& call) const {
   if (node.op != Op::Number) {
     fail(call.location, fmt::format("{}() needs a constant here",
                                     wire::info(static_cast<Intrinsic>(call.index)).name));

@@ -5,7 +5,7 @@
 
 #include "arch/cpu.h"
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/entry.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
@@ -41,15 +41,15 @@ bool stays_narrow(const Expression& address) {
 }  // namespace
 
 // A whole chain, such as $file->f_path->dentry.
-Typed Code::context(const Expr& expr) {
+Typed BodyLowering::context(const Expr& expr) {
   try {
     if (is_read_at_entry(expr)) return at_entry(expr, expr.location);
     if (is_recorded(expr)) return {recorded_number(expr)};
     if (std::optional<Node> argument = marker_argument(expr)) return {std::move(*argument)};
     Nodes setup;
     const Value found = access(expr, setup);
-    Typed result{after(std::move(setup),
-                       recipe(found.number(), expr.location, found.type().debug_info().file()))};
+    Typed result{after(std::move(setup), location_expression(found.number(), expr.location,
+                                                             found.type().debug_info().file()))};
     const symbols::Type::Kind kind = found.type().kind();
     if (kind == symbols::Type::Kind::Pointer || kind == symbols::Type::Kind::Array) {
       result.pointer = PointerType(found.type());
@@ -60,14 +60,14 @@ Typed Code::context(const Expr& expr) {
   }
 }
 
-bool Code::is_read_at_entry(const Expr& chain) {
+bool BodyLowering::is_read_at_entry(const Expr& chain) {
   if (entry_ == nullptr) return false;
   const Expr& root = chain_root(chain);
   if (root.kind == ExprKind::Context) return root.text != "$return";
   return root.kind == ExprKind::Var && root.module.empty() && names_parameter(root);
 }
 
-Value Code::access(const Expr& expr, Nodes& setup) {
+Value BodyLowering::access(const Expr& expr, Nodes& setup) {
   const Unit::Level level(unit_, blamed(expr.location));
   try {
     switch (expr.kind) {
@@ -99,7 +99,7 @@ Value Code::access(const Expr& expr, Nodes& setup) {
 }
 
 // In a module's probe, the user's @cast looks there first.
-std::string Code::type_places(const Expr& cast) {
+std::string BodyLowering::type_places(const Expr& cast) {
   if (!cast.module.empty() || site_ == nullptr || !site_->wire ||
       is_shipped(cast.location.written())) {
     return cast.module;
@@ -108,7 +108,7 @@ std::string Code::type_places(const Expr& cast) {
   return module != nullptr ? module->name() + ":kernel" : "";
 }
 
-Value Code::global_variable(const Expr& var) {
+Value BodyLowering::global_variable(const Expr& var) {
   symbols::Kernel& kernel = unit_.kernel();
   if (symbols::Program* program = program_named_by(var)) return program_variable(*program, var);
   if (var.module == "kernel") return kernel.global(var.text);
@@ -128,7 +128,7 @@ Value Code::global_variable(const Expr& var) {
   return kernel.global(var.text);
 }
 
-Value Code::named_variable(const Expr& expr) {
+Value BodyLowering::named_variable(const Expr& expr) {
   if (expr.kind == ExprKind::Var) return global_variable(expr);
   if (site_ != nullptr && site_->tracepoint)
     return site_->tracepoint->argument(expr.text.substr(1));
@@ -141,7 +141,7 @@ Value Code::named_variable(const Expr& expr) {
 }
 
 // A number of the script's that -> or [] is applied to.
-Value Code::followed(const Expr& expr, Nodes& setup) {
+Value BodyLowering::followed(const Expr& expr, Nodes& setup) {
   Typed number = typed(expr);
   if (is_local(expr)) {
     Inferred& inferred = frame_->variables[expr.index].inferred;
@@ -160,12 +160,12 @@ Value Code::followed(const Expr& expr, Nodes& setup) {
 }
 
 // A recipe may use an operand many times, so each is held in a local, whose number it goes by.
-Expression Code::operand(Node node, Nodes& setup) {
+Expression BodyLowering::operand(Node node, Nodes& setup) {
   if (node.op == Op::Number) return Expression::constant(node.number);
   return Expression::operand(saved(std::move(node), setup).index);
 }
 
-const symbols::Scope& Code::scope(const Expr& user) {
+const symbols::Scope& BodyLowering::scope(const Expr& user) {
   if (site_ == nullptr) {
     fail(user.location, "a function that a recursive one calls cannot use $variables",
          {"read them in the probe, and pass them as arguments"});
@@ -174,7 +174,7 @@ const symbols::Scope& Code::scope(const Expr& user) {
   return *scope_;
 }
 
-bool Code::names_parameter(const Expr& var) {
+bool BodyLowering::names_parameter(const Expr& var) {
   try {
     return scope(var).has_parameter(var.text);
   } catch (const Unreadable& cause) {
@@ -183,10 +183,11 @@ bool Code::names_parameter(const Expr& var) {
   }
 }
 
-Node Code::recipe(const Expression& expression, const lang::Location& location,
-                  const symbols::Vmlinux& file) {
+Node BodyLowering::location_expression(const Expression& expression, const lang::Location& location,
+                                       const symbols::Vmlinux& file) {
   Node node{.type = Type::Long};
-  for (const Expression& arg : expression.args) node.args.push_back(recipe(arg, location, file));
+  for (const Expression& arg : expression.args)
+    node.args.push_back(location_expression(arg, location, file));
   switch (expression.op) {
     case Expression::Op::Constant:
       return ir::number(expression.number);
@@ -216,7 +217,7 @@ Node Code::recipe(const Expression& expression, const lang::Location& location,
   return placed(std::move(node), location);
 }
 
-Typed Code::at_entry(const Expr& expr, const lang::Location& use) {
+Typed BodyLowering::at_entry(const Expr& expr, const lang::Location& use) {
   if (entry_ == nullptr) {
     const Unreadable cause(Reason::NotDefined,
                            "@entry() can be used only in a .return probe, and not inside another");
@@ -230,7 +231,7 @@ Typed Code::at_entry(const Expr& expr, const lang::Location& use) {
 }
 
 // Tries the expression, and takes back what it asked to have saved at the function's entry.
-std::optional<Reason> Code::why_unresolved(const Expr& expr) {
+std::optional<Reason> BodyLowering::why_unresolved(const Expr& expr) {
   const size_t saved_before = entry_ == nullptr ? 0 : entry_->size();
   std::optional<Reason> reason;
   try {
@@ -244,7 +245,7 @@ std::optional<Reason> Code::why_unresolved(const Expr& expr) {
   return reason;
 }
 
-Node Code::register_value(const Expr& expr) {
+Node BodyLowering::register_value(const Expr& expr) {
   const bool in_program = site_ != nullptr && site_->user;
   if (expr.text != "@kregister" && !in_program) {
     fail(expr.location, "a process's registers can be read only in a process probe",

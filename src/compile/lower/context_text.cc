@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "probes/tracepoint.h"
 #include "symbols/dwarf/debug_info.h"
@@ -28,8 +28,8 @@ Node attempt(Node body, Node otherwise) {
 }  // namespace
 
 // The string in quotes, from the kernel or the process. If neither has it, its address.
-Node Code::quoted_string(Node address, uint64_t length, bool in_program,
-                         const lang::Location& location) {
+Node BodyLowering::quoted_string(Node address, uint64_t length, bool in_program,
+                                 const lang::Location& location) {
   Nodes setup;
   const Node pointer = saved(std::move(address), setup);
   const uint32_t text = add_local(Type::String);
@@ -48,7 +48,7 @@ Node Code::quoted_string(Node address, uint64_t length, bool in_program,
   return after(std::move(setup), ir::local(text, Type::String));
 }
 
-Node Code::pretty(const Expr& expr) {
+Node BodyLowering::pretty(const Expr& expr) {
   if (std::optional<Node> text = recorded_text(expr)) return std::move(*text);
   if (is_read_at_entry(expr.args[0])) return at_entry(expr, expr.location).node;
   Nodes setup;
@@ -58,8 +58,9 @@ Node Code::pretty(const Expr& expr) {
   try {
     // The chain that leads to a pointer is followed once, and not for each member.
     if (shown.type().kind() == Kind::Pointer) {
-      shown = Value::computed(shown.type(),
-                              operand(recipe(shown.number(), expr.location, file), reads), "");
+      shown = Value::computed(
+          shown.type(), operand(location_expression(shown.number(), expr.location, file), reads),
+          "");
     }
   } catch (const Unreadable& cause) {
     throw Unresolved(blamed(expr.location), cause);
@@ -69,7 +70,7 @@ Node Code::pretty(const Expr& expr) {
 
   Nodes args;
   for (const symbols::Pretty::Argument& argument : layout.arguments) {
-    Node arg = recipe(argument.value, expr.location, file);
+    Node arg = location_expression(argument.value, expr.location, file);
     if (argument.string_length) {
       arg =
           quoted_string(std::move(arg), *argument.string_length, file.is_program(), expr.location);
@@ -83,7 +84,7 @@ Node Code::pretty(const Expr& expr) {
   return after(std::move(setup), ir::local(text, Type::String));
 }
 
-std::vector<symbols::Variable> Code::variables_named_by(const Expr& expr) {
+std::vector<symbols::Variable> BodyLowering::variables_named_by(const Expr& expr) {
   if (site_ != nullptr && site_->tracepoint) return site_->tracepoint->variables().arguments;
   try {
     const symbols::Scope& function = scope(expr);
@@ -105,7 +106,7 @@ std::vector<symbols::Variable> Code::variables_named_by(const Expr& expr) {
   }
 }
 
-Node Code::context_text(const Expr& expr) {
+Node BodyLowering::context_text(const Expr& expr) {
   if (std::optional<Node> text = recorded_text(expr)) return std::move(*text);
   if (std::optional<Node> text = marker_text(expr)) return std::move(*text);
   if (expr.text != "$$parms" && expr.text != "$$vars" && expr.text != "$$locals" &&

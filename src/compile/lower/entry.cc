@@ -7,7 +7,8 @@
 #include <stdexcept>
 
 #include "compile/ir/build.h"
-#include "compile/ir/notices.h"
+#include "compile/ir/effects.h"
+#include "compile/ir/warning_counters.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 #include "probes/user_place.h"
@@ -35,29 +36,10 @@ probes::Site entry_of(probes::Site site) {
   return site;
 }
 
+// Stricter than may_fail(): it counts every assignment to a global and every effect of the library.
 bool can_fail(const Node& node) {
-  switch (node.op) {
-    case Op::Divide:
-    case Op::Modulo:
-      return node.args[1].op != Op::Number || node.args[1].number == 0;
-    case Op::Intrinsic: {
-      const wire::Purity purity = wire::info(ir::intrinsic_of(node)).purity;
-      return purity == wire::Purity::State || purity == wire::Purity::Effect;
-    }
-    case Op::Call:
-    case Op::Store:
-    case Op::Increase:
-    case Op::Sample:
-    case Op::Extract:
-    case Op::Bucket:
-    case Op::PrintHistogram:
-    case Op::FormatHistogram:
-    case Op::ReadNumber:
-    case Op::ReadString:
-      return true;
-    default:
-      return false;
-  }
+  return may_fail(node) || (writes_global(node) && node.op != Op::Delete) ||
+         (node.op == Op::Intrinsic && has_effect(node));
 }
 
 // An access to the entry of the current call. The thread and the frame tell calls apart, so that a
@@ -114,7 +96,7 @@ EntryValues::EntryValues(Unit& unit, const probes::Site& return_site, const lang
       code_(unit, "@entry", owner, &site_) {}
 
 Typed EntryValues::use(const lang::Expr& expr, const std::optional<lang::Location>& blame,
-                       wire::Place place, Code& user) {
+                       wire::Place place, BodyLowering& user) {
   const Saved& saved = find_or_add(expr, blame, place, user);
   std::vector<Node> check;
   if (saved.bit != 0) {
@@ -133,7 +115,7 @@ Typed EntryValues::use(const lang::Expr& expr, const std::optional<lang::Locatio
 
 const EntryValues::Saved& EntryValues::find_or_add(const lang::Expr& expr,
                                                    const std::optional<lang::Location>& blame,
-                                                   wire::Place place, Code& user) {
+                                                   wire::Place place, BodyLowering& user) {
   for (const Saved& saved : values_) {
     if (same_expression(saved.expr, expr)) return saved;
   }

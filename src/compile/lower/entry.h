@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/unit.h"
 
 namespace boardtap::compile::lowering {
@@ -46,7 +46,7 @@ class EntryValues {
 
   // The value that `expr` had at the entry, as the return handler `user` reads it.
   Typed use(const lang::Expr& expr, const std::optional<lang::Location>& blame, wire::Place place,
-            Code& user);
+            BodyLowering& user);
 
   size_t size() const { return values_.size(); }
   void truncate(size_t size);
@@ -65,13 +65,13 @@ class EntryValues {
   };
 
   const Saved& find_or_add(const lang::Expr& expr, const std::optional<lang::Location>& blame,
-                           wire::Place place, Code& user);
+                           wire::Place place, BodyLowering& user);
   int64_t used_bits() const;
 
   Unit& unit_;
   probes::Site site_;
   wire::Place place_;
-  Code code_;
+  BodyLowering code_;
   std::vector<Saved> values_;
   uint32_t mask_ = ir::kNone;  // A local of the return handler.
 };

@@ -2,7 +2,7 @@
 #include <stdexcept>
 
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 
@@ -30,7 +30,7 @@ Node truth_of(Node node, bool negated = false) {
 
 }  // namespace
 
-Typed Code::typed(const Expr& expr) {
+Typed BodyLowering::typed(const Expr& expr) {
   const Unit::Level level(unit_, blamed(expr.location));
   Typed result;
   switch (expr.kind) {
@@ -77,7 +77,7 @@ Typed Code::typed(const Expr& expr) {
 }
 
 // An expression whose value is unused.
-Node Code::effect(const Expr& expr) {
+Node BodyLowering::effect(const Expr& expr) {
   switch (expr.kind) {
     case ExprKind::Any:
       return ir::nothing();
@@ -101,14 +101,14 @@ Node Code::effect(const Expr& expr) {
   }
 }
 
-Code::Nodes Code::values(std::span<const Expr> exprs) {
+BodyLowering::Nodes BodyLowering::values(std::span<const Expr> exprs) {
   Nodes nodes;
   for (const Expr& expr : exprs) nodes.push_back(value(expr));
   return nodes;
 }
 
 // The expressions that never have a C type.
-Node Code::operation(const Expr& expr) {
+Node BodyLowering::operation(const Expr& expr) {
   const bool prints = expr.type == Type::Void;
   switch (expr.kind) {
     case ExprKind::Number:
@@ -168,7 +168,7 @@ Node Code::operation(const Expr& expr) {
   }
 }
 
-Node Code::unary(const Expr& expr) {
+Node BodyLowering::unary(const Expr& expr) {
   Node operand = value(expr.args[0]);
   switch (expr.op) {
     case Operator::Negate:
@@ -182,7 +182,7 @@ Node Code::unary(const Expr& expr) {
   }
 }
 
-Node Code::logical(const Expr& expr) {
+Node BodyLowering::logical(const Expr& expr) {
   // A true side settles ||, and a false one &&.
   const bool settling = expr.op == Operator::Or;
   const Node settled = ir::number(settling ? 1 : 0);
@@ -198,7 +198,7 @@ Node Code::logical(const Expr& expr) {
   return always_settled ? after_condition(std::move(choice), settled) : choice;
 }
 
-Typed Code::conditional(const Expr& expr) {
+Typed BodyLowering::conditional(const Expr& expr) {
   Node condition = value(expr.args[0]);
   if (const auto truth = known_truth(condition)) {
     Typed taken = typed(expr.args[*truth ? 1 : 2]);
@@ -215,7 +215,7 @@ Typed Code::conditional(const Expr& expr) {
 }
 
 // A whole array stands for a wildcard in every key.
-Code::Nodes Code::keys(const Expr& global) {
+BodyLowering::Nodes BodyLowering::keys(const Expr& global) {
   Nodes nodes = values(global.args);
   if (global.kind == ExprKind::Global) {
     nodes.resize(unit_.program().globals[global.index].keys.size(), ir::make(Op::Any, Type::Void));
@@ -223,11 +223,11 @@ Code::Nodes Code::keys(const Expr& global) {
   return nodes;
 }
 
-Node Code::on_global(Op op, Type type, const Expr& global, Nodes args) {
+Node BodyLowering::on_global(Op op, Type type, const Expr& global, Nodes args) {
   return placed(node_with(op, type, global.index, std::move(args)), global.location);
 }
 
-Node Code::on_histogram(Op op, Type type, const Expr& histogram, Nodes args) {
+Node BodyLowering::on_histogram(Op op, Type type, const Expr& histogram, Nodes args) {
   Node node = on_global(op, type, histogram.args[0], std::move(args));
   node.number = histogram.index;
   return node;

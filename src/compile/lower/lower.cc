@@ -8,7 +8,7 @@
 #include "compile/ir/build.h"
 #include "compile/lower/anchors.h"
 #include "compile/lower/backtrace.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/entry.h"
 #include "compile/lower/system_call.h"
 #include "compile/lower/tracepoint.h"
@@ -18,7 +18,7 @@
 namespace boardtap::compile {
 namespace {
 
-using lowering::Code;
+using lowering::BodyLowering;
 using lowering::EntryArrays;
 using lowering::EntryValues;
 using lowering::Unit;
@@ -38,7 +38,7 @@ uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site
                     std::vector<lowering::CallHandler>& calls) {
   std::optional<EntryValues> entry;
   if (site.is_return()) entry.emplace(unit, site, handler.location);
-  Code code(unit, handler.name, handler.location, &site, entry ? &*entry : nullptr);
+  BodyLowering code(unit, handler.name, handler.location, &site, entry ? &*entry : nullptr);
   ir::Node body = code.handler_body(handler.body);
   // Its children have the probe too.
   if (site.user && site.user->wire.pid != 0) {

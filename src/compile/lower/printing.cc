@@ -5,7 +5,7 @@
 
 #include "base/failure.h"
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "wire/runtime/format.h"
 
@@ -37,9 +37,9 @@ Node minus(Node a, Node b) { return combine(Operator::Subtract, std::move(a), st
 
 }  // namespace
 
-class Code::Printer {
+class BodyLowering::Printer {
  public:
-  Printer(Code& code, const lang::Expr& call) : code_(code), call_(call) {
+  Printer(BodyLowering& code, const lang::Expr& call) : code_(code), call_(call) {
     given_ = code.values(call.args);
     code.make_repeatable(given_, steps_);
     if (call.type == Type::Void) return;
@@ -184,7 +184,7 @@ class Code::Printer {
         ir::when(ended_, ir::nothing(), ir::statements(std::move(check), std::move(longer))));
   }
 
-  Code& code_;
+  BodyLowering& code_;
   const lang::Expr& call_;
   Nodes given_;
   size_t taken_ = 0;
@@ -196,7 +196,7 @@ class Code::Printer {
   Node ended_;
 };
 
-Node Code::print(const lang::Expr& expr) {
+Node BodyLowering::print(const lang::Expr& expr) {
   const wire::Format format = value_or_throw(wire::parse_format(expr.text));
   if (std::ranges::none_of(format.pieces, &FormatPiece::reads_memory)) {
     return node_with(expr.type == Type::Void ? Op::Print : Op::Format, expr.type,

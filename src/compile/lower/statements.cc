@@ -2,7 +2,7 @@
 #include <stdexcept>
 
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 
@@ -18,7 +18,7 @@ using lang::Sort;
 using lang::Stmt;
 using lang::StmtKind;
 
-Node Code::statement(const Stmt& stmt) {
+Node BodyLowering::statement(const Stmt& stmt) {
   const Unit::Level level(unit_, blamed(stmt.location));
   Nodes nodes;
   nodes.push_back(step(stmt));
@@ -26,8 +26,8 @@ Node Code::statement(const Stmt& stmt) {
   return in_order(std::move(nodes));
 }
 
-// The library is free, as what SystemTap writes in C is. Loops are counted by their rounds.
-Node Code::step(const Stmt& stmt) {
+// The library is free, as what SystemTap writes in C is. Loops are counted by their iterations.
+Node BodyLowering::step(const Stmt& stmt) {
   const bool only_holds_others = stmt.kind == StmtKind::Block || stmt.kind == StmtKind::Overload ||
                                  stmt.kind == StmtKind::Try || stmt.kind == StmtKind::Loop ||
                                  stmt.kind == StmtKind::Foreach;
@@ -35,7 +35,7 @@ Node Code::step(const Stmt& stmt) {
   return placed(ir::make(Op::Step, Type::Void), stmt.location);
 }
 
-Node Code::uncounted(const Stmt& stmt) {
+Node BodyLowering::uncounted(const Stmt& stmt) {
   switch (stmt.kind) {
     case StmtKind::Block: {
       Nodes nodes;
@@ -69,7 +69,7 @@ Node Code::uncounted(const Stmt& stmt) {
   throw std::logic_error("unknown kind of statement");
 }
 
-Node Code::if_statement(const Stmt& stmt) {
+Node BodyLowering::if_statement(const Stmt& stmt) {
   Node condition = value(stmt.exprs[0]);
   if (const auto truth = known_truth(condition)) {
     return after_condition(std::move(condition), statement(stmt.body[*truth ? 0 : 1]));
@@ -78,7 +78,7 @@ Node Code::if_statement(const Stmt& stmt) {
   return ir::when(std::move(condition), std::move(then), statement(stmt.body[1]));
 }
 
-Node Code::loop(const Stmt& stmt) {
+Node BodyLowering::loop(const Stmt& stmt) {
   Nodes setup;
   setup.push_back(effect(stmt.exprs[0]));
   const uint32_t done = add_label();
@@ -86,15 +86,15 @@ Node Code::loop(const Stmt& stmt) {
   if (!stmt.exprs[1].is_any()) {
     each.push_back(ir::when(value(stmt.exprs[1]), ir::nothing(), ir::leave(done)));
   }
-  each.push_back(round(stmt, done));
+  each.push_back(iteration(stmt, done));
   each.push_back(effect(stmt.exprs[2]));
   Node repeated = placed(ir::make(Op::Loop, Type::Void, in_order(std::move(each))), stmt.location);
-  repeated.number = most_rounds(stmt);
+  repeated.number = max_trip_count(stmt);
   return after(std::move(setup), ir::block(done, std::move(repeated)));
 }
 
 // The body of any kind of loop.
-Node Code::round(const Stmt& loop, uint32_t break_label) {
+Node BodyLowering::iteration(const Stmt& loop, uint32_t break_label) {
   const uint32_t continue_label = add_label();
   const uint32_t outer_break = std::exchange(frame_->break_label, break_label);
   const uint32_t outer_continue = std::exchange(frame_->continue_label, continue_label);
@@ -106,31 +106,31 @@ Node Code::round(const Stmt& loop, uint32_t break_label) {
   return in_order(std::move(nodes));
 }
 
-Node Code::foreach_entry(const Stmt& stmt) {
+Node BodyLowering::foreach_entry(const Stmt& stmt) {
   const auto local_of = [&](const Expr& local) {
     return frame_->variables[local.index].read.index;
   };
-  ir::Walk walk{.global = stmt.foreach_array().index,
-                .sort_key = stmt.sort.key,
-                .extractor = stmt.sort.extractor,
-                .descending = stmt.sort.descending};
-  if (stmt.sort.by == Sort::By::Key) walk.order = ir::Walk::Order::Key;
-  if (stmt.sort.by == Sort::By::Value) walk.order = ir::Walk::Order::Value;
-  for (const Expr& key : stmt.foreach_keys()) walk.key_locals.push_back(local_of(key));
-  if (!stmt.foreach_value().is_any()) walk.value_local = local_of(stmt.foreach_value());
+  ir::ForeachLoop loop{.global = stmt.foreach_array().index,
+                       .sort_key = stmt.sort.key,
+                       .extractor = stmt.sort.extractor,
+                       .descending = stmt.sort.descending};
+  if (stmt.sort.by == Sort::By::Key) loop.order = ir::ForeachLoop::Order::Key;
+  if (stmt.sort.by == Sort::By::Value) loop.order = ir::ForeachLoop::Order::Value;
+  for (const Expr& key : stmt.foreach_keys()) loop.key_locals.push_back(local_of(key));
+  if (!stmt.foreach_value().is_any()) loop.value_local = local_of(stmt.foreach_value());
 
   const uint32_t done = add_label();
   Nodes args = keys(stmt.foreach_array());
   args.push_back(value(stmt.foreach_limit()));
-  args.push_back(round(stmt, done));
-  std::vector<ir::Walk>& walks = unit_.program().walks;
-  const auto index = static_cast<uint32_t>(walks.size());
-  walks.push_back(std::move(walk));
+  args.push_back(iteration(stmt, done));
+  std::vector<ir::ForeachLoop>& foreach_loops = unit_.program().foreach_loops;
+  const auto index = static_cast<uint32_t>(foreach_loops.size());
+  foreach_loops.push_back(std::move(loop));
   return leavable(
       done, placed(node_with(Op::Foreach, Type::Void, index, std::move(args)), stmt.location));
 }
 
-Node Code::foreach_bucket(const Stmt& stmt) {
+Node BodyLowering::foreach_bucket(const Stmt& stmt) {
   if (stmt.sort.by == Sort::By::Value) {
     fail(stmt.location, "a histogram's buckets cannot be sorted by their counts",
          {"copy the counts into an array, and sort that"});
@@ -162,12 +162,12 @@ Node Code::foreach_bucket(const Stmt& stmt) {
                          {on_histogram(Op::Bucket, Type::Long, histogram, std::move(entry))}));
   }
   each.push_back(ir::set_local(count.index, combine(Operator::Add, count, ir::number(1))));
-  each.push_back(round(stmt, done));
+  each.push_back(iteration(stmt, done));
   Node repeated = placed(ir::make(Op::Loop, Type::Void, in_order(std::move(each))), stmt.location);
   return after(std::move(setup), ir::block(done, std::move(repeated)));
 }
 
-Node Code::return_statement(const Stmt& stmt) {
+Node BodyLowering::return_statement(const Stmt& stmt) {
   Nodes setup;
   if (frame_->result == ir::kNone) {
     for (const Expr& expr : stmt.exprs) setup.push_back(effect(expr));
@@ -179,14 +179,14 @@ Node Code::return_statement(const Stmt& stmt) {
   return after(std::move(setup), ir::leave(frame_->return_label));
 }
 
-Node Code::delete_statement(const Expr& variable) {
+Node BodyLowering::delete_statement(const Expr& variable) {
   if (variable.kind == ExprKind::Local) {
     return store(variable, {ir::zero(frame_->variables[variable.index].read.type)});
   }
   return on_global(Op::Delete, Type::Void, variable, keys(variable));
 }
 
-Node Code::try_statement(const Stmt& stmt) {
+Node BodyLowering::try_statement(const Stmt& stmt) {
   Node body = statement(stmt.body[0]);
   const Expr& variable = stmt.exprs[0];
   uint32_t message = ir::kNone;
@@ -203,7 +203,7 @@ Node Code::try_statement(const Stmt& stmt) {
   return ir::indexed(Op::Try, Type::Void, message, std::move(body), in_order(std::move(handler)));
 }
 
-Node Code::overload(const Stmt& stmt) {
+Node BodyLowering::overload(const Stmt& stmt) {
   const uint32_t label = add_label();
   frame_->next_label = label;
   return leavable(label, statement(stmt.body[0]));

@@ -34,7 +34,7 @@ bool writes_local(const Stmt& stmt, uint32_t local) {
                              [&](const Stmt& part) { return writes_local(part, local); });
 }
 
-int64_t most_rounds(const lang::Stmt& loop) {
+int64_t max_trip_count(const lang::Stmt& loop) {
   using lang::ExprKind;
   using lang::Operator;
   const lang::Expr& start = loop.exprs[0];

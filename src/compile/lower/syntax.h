@@ -28,7 +28,7 @@ const lang::Stmt& unwrapped(const lang::Stmt& stmt);
 bool writes_local(const lang::Stmt& stmt, uint32_t local);
 
 // For `for (i = A; i < B && ...; i++)`, how often the condition is tested at most. Otherwise 0.
-int64_t most_rounds(const lang::Stmt& loop);
+int64_t max_trip_count(const lang::Stmt& loop);
 
 // Whether both are written alike, wherever they stand.
 bool same_expression(const lang::Expr& a, const lang::Expr& b);

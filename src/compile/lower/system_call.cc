@@ -283,7 +283,7 @@ class Finisher {
 
 }  // namespace
 
-uint32_t save_call_key(EntryValues& entry, Code& code, const lang::Location& point) {
+uint32_t save_call_key(EntryValues& entry, BodyLowering& code, const lang::Location& point) {
   const lang::Expr key{.kind = lang::ExprKind::Intrinsic,
                        .type = Type::Long,
                        .index = static_cast<uint32_t>(Intrinsic::Register),

@@ -21,7 +21,7 @@ struct CallHandler {
 
 // Has the entry save the call's key, and gives the local of `code` that gets it. A return then runs
 // only if its entry was seen.
-uint32_t save_call_key(EntryValues& entry, Code& code, const lang::Location& point);
+uint32_t save_call_key(EntryValues& entry, BodyLowering& code, const lang::Location& point);
 
 void finish_system_calls(Unit& unit, const std::vector<CallHandler>& handlers);
 

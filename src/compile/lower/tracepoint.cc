@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 
@@ -59,14 +59,14 @@ void read_texts(Node& node) {
 
 }  // namespace
 
-bool Code::is_recorded(const Expr& chain) {
+bool BodyLowering::is_recorded(const Expr& chain) {
   if (site_ == nullptr || !site_->tracepoint || chain_root(chain).kind != ExprKind::Context) {
     return false;
   }
   return !site_->tracepoint->variables().scope;
 }
 
-Node Code::recorded_number(const Expr& chain) {
+Node BodyLowering::recorded_number(const Expr& chain) {
   const EventField& field = site_->tracepoint->field(chain_root(chain).text.substr(1));
   const bool is_alone = chain.kind == ExprKind::Context;
   if (is_alone && field.kind == EventField::Kind::Number) return number_of(field, 0);
@@ -89,7 +89,7 @@ Node Code::recorded_number(const Expr& chain) {
                    {fmt::format("read one of ${0}[0] to ${0}[{1}]", field.name, field.count - 1)});
 }
 
-std::optional<Node> Code::recorded_text(const Expr& expr) {
+std::optional<Node> BodyLowering::recorded_text(const Expr& expr) {
   try {
     if (expr.kind == ExprKind::Pretty) {
       if (!is_recorded(expr.args[0])) return std::nullopt;

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/syntax.h"
 #include "lang/analysis/call_graph.h"
 
@@ -99,7 +99,7 @@ const Unit::Callee& Unit::callee(uint32_t function) {
   program_.functions.emplace_back();
 
   const lang::Function& source = script_.functions[function];
-  Code code(*this, source.name, source.location);
+  BodyLowering code(*this, source.name, source.location);
   try {
     Typed body = code.function_body(source);
     callee.result = body.pointer;

@@ -89,7 +89,7 @@ class Placer {
     changed_ = true;
   }
 
-  void withdraw(uint32_t global, std::string why) {
+  void demote(uint32_t global, std::string why) {
     placed_.shares[global] = {Sharing::None, std::move(why)};
     changed_ = true;
   }
@@ -121,14 +121,13 @@ class Placer {
       if (program_.handlers[i].site.trigger() != Trigger::Error) continue;
       for (const uint32_t global : summaries_[i].used) {
         if (sharing(global) == Sharing::None || sharing(global) == Sharing::Startup) continue;
-        withdraw(global, "an error probe must see as it was at the error");
+        demote(global, "an error probe must see as it was at the error");
       }
     }
-    const bool survives = program_.limits.errors > 0 || program_.limits.suppress_handler_errors;
-    if (!survives || target_.engine == Engine::Kernel) return;
+    if (!program_.limits.survives_errors() || target_.engine == Engine::Kernel) return;
     for (uint32_t global = 0; global < program_.globals.size(); global++) {
       if (!accumulates(sharing(global)) || program_.globals[global].keys.empty()) continue;
-      withdraw(global, "may fill up in a run that goes on after errors");
+      demote(global, "may fill up in a run that goes on after errors");
     }
   }
 
@@ -149,7 +148,7 @@ class Placer {
     }
     for (const uint32_t global : used_at_end) {
       if (sharing(global) == Sharing::Thread && (kernel_exits || split_exits || timer_exits)) {
-        withdraw(global, "an end probe must see as it was at exit()");
+        demote(global, "an end probe must see as it was at exit()");
       }
     }
     for (size_t i = 0; i < summaries_.size(); i++) {
@@ -165,12 +164,12 @@ class Placer {
 
   void split_handler(size_t handler) {
     for (const uint32_t global : summaries_[handler].written) {
-      if (sharing(global) == Sharing::Latest) withdraw(global, "a split handler assigns");
+      if (sharing(global) == Sharing::Latest) demote(global, "a split handler assigns");
     }
     if (changed_) return;
     Halves halves =
         split(program_.handlers[handler].code, program_, placed_.shares, target_.facts.features);
-    for (const uint32_t global : halves.withdrawn) withdraw(global, "a split handler changes");
+    for (const uint32_t global : halves.demoted) demote(global, "a split handler changes");
     placed_.halves[handler] = std::move(halves);
   }
 

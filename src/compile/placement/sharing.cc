@@ -140,7 +140,7 @@ std::vector<Share> share_globals(const ir::Program& program, const wire::Facts& 
       share = {Sharing::None, "is an array, and BPF can change one safely only from Linux 4.9"};
     }
     if (share.sharing != Sharing::None) {
-      const uint64_t bytes = bpf::most_bytes(global, share.sharing, program.limits, facts.cpus);
+      const uint64_t bytes = bpf::max_bytes(global, share.sharing, program.limits, facts.cpus);
       const bool fits = global.keys.empty() ? scalar_bytes + bytes <= bpf::kMaxValueSize
                                             : bytes <= memory / kShareOfOne &&
                                                   array_bytes + bytes <= memory / kShareOfAll;

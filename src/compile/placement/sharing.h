@@ -19,7 +19,7 @@ struct Share {
   std::string why_not;  // For None, a clause to follow the global's name and "which".
 };
 
-// One for each global, judged by how the script uses it. Placement may still withdraw some.
+// One for each global, judged by how the script uses it. Placement may still demote some.
 std::vector<Share> share_globals(const ir::Program& program, const wire::Facts& facts);
 
 // Why the kernel cannot do this one operation, as a clause that starts with "it".

@@ -20,8 +20,7 @@ using Opaque = std::shared_ptr<const std::string>;
 
 Opaque because(std::string why) { return std::make_shared<const std::string>(std::move(why)); }
 
-// The two halves of one node.
-struct Cut {
+struct NodeHalves {
   Node kernel;  // Has the value unless that is opaque. Then it is a statement.
   Node vm;
   Opaque opaque;
@@ -38,8 +37,8 @@ Node with_args(const Node& node, std::vector<Node> args) {
           node.text, node.is_signed, node.user,       node.place};
 }
 
-// Its facts are Halves::withdrawn.
-class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
+// Its facts are Halves::demoted.
+class Splitter : dataflow::Forward<Opaque, NodeHalves, std::set<uint32_t>> {
  public:
   Splitter(const ir::Function& handler, const ir::Program& program,
            const std::vector<Share>& shares, const wire::Features& features)
@@ -51,16 +50,16 @@ class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
     Halves halves{.kernel = {.locals = handler.locals}};
     iteration_ = ir::add_local(halves.kernel, Type::Long);
     halves.vm.locals = halves.kernel.locals;
-    Cut body = visit(handler.body);
+    NodeHalves body = visit(handler.body);
     if (state_.refusal && state_.facts.empty()) throw PlacedFailure(*state_.refusal);
     halves.kernel.body = catching(std::move(body.kernel));
     halves.vm.body = std::move(body.vm);
-    halves.withdrawn = std::move(state_.facts);
+    halves.demoted = std::move(state_.facts);
     return halves;
   }
 
  private:
-  Opaque value_of(const Cut& cut) const override { return cut.opaque; }
+  Opaque value_of(const NodeHalves& halves) const override { return halves.opaque; }
   Opaque join(const Opaque& a, const Opaque& b) const override { return a ? a : b; }
   bool is_opaque(const Opaque& value) const override { return value != nullptr; }
   size_t problems() const override { return Forward::problems() + state_.facts.size(); }
@@ -89,16 +88,16 @@ class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
   }
 
   // An expression that the kernel can work out alone, of which the VM needs only the value.
-  std::optional<Cut> shortcut(const Node& tree) override {
+  std::optional<NodeHalves> shortcut(const Node& tree) override {
     const auto needs_vm = [&](const Node& node) {
       return has_effect(node) || (node.op == Op::Local && local(node.index)) || obstacle(node);
     };
     if (tree.type == Type::Void || ir::any_of(tree, needs_vm)) return std::nullopt;
     const bool has_source = ir::any_of(tree, [&](const Node& node) { return is_source(node); });
-    return has_source ? capture(tree) : Cut{tree, tree};
+    return has_source ? capture(tree) : NodeHalves{tree, tree};
   }
 
-  Cut capture(Node source) {
+  NodeHalves capture(Node source) {
     const uint32_t slot = next_slot_++;
     const Node key = in_loop_ ? ir::local(iteration_, Type::Long) : ir::number(0);
     // A change to an array has no value, but the VM must learn if it failed.
@@ -112,57 +111,57 @@ class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
   }
 
   // The VM's half is the node itself. The kernel's begins as a sequence of the arguments' halves.
-  Cut transfer(const Node& node, std::vector<Cut> args, bool speculated) override {
-    Cut cut{ir::nothing(), with_args(node, {})};
-    for (Cut& arg : args) {
-      cut.kernel.args.push_back(std::move(arg.kernel));
-      cut.vm.args.push_back(std::move(arg.vm));
-      cut.opaque = node.op == Op::Sequence ? arg.opaque : join(cut.opaque, arg.opaque);
+  NodeHalves transfer(const Node& node, std::vector<NodeHalves> args, bool speculated) override {
+    NodeHalves halves{ir::nothing(), with_args(node, {})};
+    for (NodeHalves& arg : args) {
+      halves.kernel.args.push_back(std::move(arg.kernel));
+      halves.vm.args.push_back(std::move(arg.vm));
+      halves.opaque = node.op == Op::Sequence ? arg.opaque : join(halves.opaque, arg.opaque);
     }
-    std::vector<Node>& kernel = cut.kernel.args;
+    std::vector<Node>& kernel = halves.kernel.args;
     switch (node.op) {
       case Op::Local:
         return {ir::nothing(), node, local(node.index)};
       case Op::Leave:
         return {ir::leave(exit_for(node.index).label), node};
       case Op::Block:
-        return {std::move(kernel[0]), std::move(cut.vm)};
+        return {std::move(kernel[0]), std::move(halves.vm)};
       case Op::Loop:  // Even a loop that does nothing can run out of actions.
         return {ir::statements(keep(), std::move(kernel[0])),
-                ir::make(Op::Loop, Type::Void, std::move(cut.vm.args[0]))};
+                ir::make(Op::Loop, Type::Void, std::move(halves.vm.args[0]))};
       case Op::Try:
-        if (!speculated) cut.kernel = catching(std::move(kernel[0]), std::move(kernel[1]));
+        if (!speculated) halves.kernel = catching(std::move(kernel[0]), std::move(kernel[1]));
         [[fallthrough]];
       case Op::Foreach:
       case Op::Any:
       case Op::Step:
-        return {std::move(cut.kernel), std::move(cut.vm)};
+        return {std::move(halves.kernel), std::move(halves.vm)};
       case Op::If:
       case Op::Sequence:
-        if (speculated) return cut;
-        if (node.type == Type::Void) cut.opaque = nullptr;
-        cut.kernel.op = node.op;
-        cut.kernel.type = cut.opaque ? Type::Void : node.type;
-        return cut;
+        if (speculated) return halves;
+        if (node.type == Type::Void) halves.opaque = nullptr;
+        halves.kernel.op = node.op;
+        halves.kernel.type = halves.opaque ? Type::Void : node.type;
+        return halves;
       default:
-        return operation(node, std::move(cut));
+        return operation(node, std::move(halves));
     }
   }
 
-  Cut operation(const Node& node, Cut cut) {
-    std::vector<Node>& kernel = cut.kernel.args;
-    if (is_source(node) && can_capture(node, cut.opaque)) {
-      Cut whole = capture(with_args(node, std::move(kernel)));
-      cut.vm.args.push_back(std::move(whole.vm));
-      whole.vm = {Op::Sequence, node.type, std::move(cut.vm.args)};
+  NodeHalves operation(const Node& node, NodeHalves halves) {
+    std::vector<Node>& kernel = halves.kernel.args;
+    if (is_source(node) && can_capture(node, halves.opaque)) {
+      NodeHalves whole = capture(with_args(node, std::move(kernel)));
+      halves.vm.args.push_back(std::move(whole.vm));
+      whole.vm = {Op::Sequence, node.type, std::move(halves.vm.args)};
       if (node.type == Type::Void) whole.kernel = ir::statements(std::move(whole.kernel));
       return whole;
     }
-    if (!cut.opaque) {
-      if (auto reason = obstacle(node)) cut.opaque = because(*reason);
+    if (!halves.opaque) {
+      if (auto reason = obstacle(node)) halves.opaque = because(*reason);
     }
     const bool acts = has_effect(node) && node.op != Op::SetLocal && node.op != Op::Match;
-    if (!cut.opaque && !acts) return {with_args(node, std::move(kernel)), std::move(cut.vm)};
+    if (!halves.opaque && !acts) return {with_args(node, std::move(kernel)), std::move(halves.vm)};
 
     if (acts || may_fail(node)) kernel.push_back(keep());
     if (ir::is_intrinsic(node, Intrinsic::Error)) {
@@ -170,7 +169,7 @@ class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
     } else if (may_fail(node)) {
       state_.opaque_failures++;
     }
-    return cut;
+    return halves;
   }
 
   bool can_capture(const Node& source, const Opaque& operands) {
@@ -184,17 +183,15 @@ class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
       }
       return !operands;
     }
-    const bool survives_errors =
-        program_.limits.errors > 0 || program_.limits.suppress_handler_errors;
-    const bool certain =
-        speculative_scopes() == 0 && !(survives_errors && state_.opaque_failures > 0);
+    const bool certain = speculative_scopes() == 0 &&
+                         !(program_.limits.survives_errors() && state_.opaque_failures > 0);
     if (!operands && (certain || !writes_global(source))) return true;
     state_.facts.insert(source.index);
     return false;
   }
 
   // The VM may not be running speculated code, so a failure must not take the kernel past its end.
-  void close_scope(const Scope& scope, Cut& body) override {
+  void close_scope(const Scope& scope, NodeHalves& body) override {
     body.kernel = ir::block(scope.label, std::move(body.kernel));
     if (scope.condition && ir::any_of(body.kernel, may_fail)) {
       state_.opaque_failures++;
@@ -203,9 +200,9 @@ class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
   }
 
   // A loop that the kernel runs too, such as a walk over a list. Captures carry the iteration.
-  bool follow(const Node& loop, Cut& cut) override {
+  bool follow(const Node& loop, NodeHalves& halves) override {
     const bool nested = std::exchange(in_loop_, true);
-    Cut body = fixpoint(loop);
+    NodeHalves body = fixpoint(loop);
     in_loop_ = nested;
     // Nested loops share one count of iterations, on which the two halves must agree.
     if (nested && speculative_scopes() > 0) return false;
@@ -220,13 +217,13 @@ class Splitter : dataflow::Forward<Opaque, Cut, std::set<uint32_t>> {
     // The kernel's verifier goes through every iteration, so a lower bound loads much sooner.
     const bool is_single =
         !nested && !ir::any_of(body.kernel, [](const Node& part) { return part.op == Op::Loop; });
-    int64_t bound = wire::kMaxCapturedRounds;
+    int64_t bound = wire::kMaxCapturedIterations;
     if (is_single && loop.number != 0) bound = std::min(bound, loop.number);
     Node check = ir::when(ir::binary(Op::GreaterEqual, count, ir::number(bound)),
                           ir::statements(keep(), give_up()));
-    cut = {counted(std::move(check), std::move(body.kernel)),
-           counted(ir::nothing(), std::move(body.vm))};
-    cut.kernel.args.back().number = bound;
+    halves = {counted(std::move(check), std::move(body.kernel)),
+              counted(ir::nothing(), std::move(body.vm))};
+    halves.kernel.args.back().number = bound;
     return true;
   }
 

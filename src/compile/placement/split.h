@@ -20,7 +20,7 @@ struct Halves {
   ir::Function vm;
   // Thread-keyed arrays that the kernel half cannot keep up to date. Unless this is empty, the
   // halves are of no use: move these to the VM and split again.
-  std::set<uint32_t> withdrawn;
+  std::set<uint32_t> demoted;
 };
 
 // Throws PlacedFailure if the handler reads at an address that the kernel cannot work out.

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "arch/host/code.h"
-#include "compile/ir/notices.h"
 #include "compile/ir/placed_failure.h"
+#include "compile/ir/warning_counters.h"
 #include "compile/stubs/files.h"
 #include "symbols/kernel/probe_rules.h"
 #include "symbols/user/programs.h"

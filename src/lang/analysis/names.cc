@@ -93,19 +93,19 @@ void NameResolver::foreach_statement(Stmt& stmt) {
   }
   value(stmt.exprs[1]);
 
-  // A loop sets only locals, so a global is copied from one in each round.
-  Stmt round{.location = stmt.location};
+  // A loop sets only locals, so a global is copied from one in each iteration.
+  Stmt iteration{.location = stmt.location};
   for (Expr& set : std::span(stmt.exprs).subspan(2)) {
     if (set.is_any()) continue;
     one_variable(set);
     if (set.kind == ExprKind::Local) continue;
     Expr local = add_local(set.text, set.location);
-    round.body.push_back(build::assign(std::exchange(set, local), local));
+    iteration.body.push_back(build::assign(std::exchange(set, local), local));
   }
   statement(stmt.body[0]);
-  if (round.body.empty()) return;
-  round.body.push_back(std::move(stmt.body[0]));
-  stmt.body[0] = std::move(round);
+  if (iteration.body.empty()) return;
+  iteration.body.push_back(std::move(stmt.body[0]));
+  stmt.body[0] = std::move(iteration);
 }
 
 void NameResolver::value(Expr& expr) {

@@ -25,7 +25,7 @@ class Kinds {
   void statement(const Stmt& stmt) {
     std::span<const Expr> rest = stmt.exprs;
     if (stmt.kind == StmtKind::Foreach) {
-      walked(stmt);
+      foreach_statement(stmt);
       rest = rest.subspan(1);
     } else if (stmt.kind == StmtKind::Delete && rest[0].kind == ExprKind::Global) {
       if (!rest[0].args.empty()) entry(rest[0]);
@@ -35,7 +35,7 @@ class Kinds {
   }
 
  private:
-  void walked(const Stmt& stmt) {
+  void foreach_statement(const Stmt& stmt) {
     const Expr& array = stmt.foreach_array();
     const size_t keys = stmt.foreach_keys().size();
     if (array.kind == ExprKind::Histogram) {

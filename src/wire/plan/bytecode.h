@@ -22,12 +22,13 @@ enum class Opcode : uint8_t {
   BOARDTAP_BINARY_OPERATORS,  // Registers b and c
   CompareText,                // Registers b and c, by the comparison whose Opcode is d
 
-  Jump,        // To instruction c
-  JumpIfZero,  // To instruction c, if register b is 0
-  Step,        // Counts one action.
-  Return,      // Register b
-  StartWalk,   // Function::walks[c], with keys and then a limit in the registers from b
-  NextEntry,   // Function::walks[c]: sets its registers, or jumps to instruction d at the end.
+  Jump,          // To instruction c
+  JumpIfZero,    // To instruction c, if register b is 0
+  Step,          // Counts one action.
+  Return,        // Register b
+  StartForeach,  // Function::foreach_loops[c], with keys and then a limit in the registers from b
+  NextEntry,     // Function::foreach_loops[c]: sets its registers, or jumps to instruction d at the
+                 // end.
 
   // The arguments are in the registers from b, which a Call uses up.
   Call,       // Bytecode::functions[c]
@@ -78,7 +79,7 @@ struct Catch {
 };
 
 // One `foreach`.
-struct Walk {
+struct ForeachLoop {
   enum class Order : uint8_t { None, Key, Value };
   uint32_t global = 0;
   KeySet given = 0;
@@ -100,9 +101,9 @@ struct Function {
   uint32_t registers = 0;
   std::vector<Instruction> code;  // Ends with a Return.
   std::vector<Catch> catches;     // Inner ones come first.
-  std::vector<Walk> walks;
+  std::vector<ForeachLoop> foreach_loops;
   static auto fields(auto& s) {
-    return std::tie(s.parameters, s.registers, s.code, s.catches, s.walks);
+    return std::tie(s.parameters, s.registers, s.code, s.catches, s.foreach_loops);
   }
 };
 

@@ -18,7 +18,7 @@ struct BpfInstruction {
 };
 
 inline constexpr uint32_t kOwnProcesses = 4;
-inline constexpr uint32_t kMaxLanes = 4;  // A task, a soft and a hard interrupt, and a kprobe.
+inline constexpr uint32_t kMaxLevels = 4;  // A task, a soft and a hard interrupt, and a kprobe.
 
 // A 64-bit load whose value only the agent knows.
 struct Relocation {
@@ -40,7 +40,7 @@ struct BpfProgram {
   std::vector<BpfInstruction> code;
   std::vector<Relocation> relocations;
   // If not 0, the program is not attached: it is the only entry of this map. The handler's other
-  // programs go to it by a tail call, for the next rounds of a loop.
+  // programs go to it by a tail call, for the next iterations of a loop.
   uint32_t loop_map = 0;
   static auto fields(auto& s) { return std::tie(s.handler, s.code, s.relocations, s.loop_map); }
 };
@@ -59,8 +59,8 @@ struct BpfMap {
 enum FixedMap : uint32_t {
   kControlMap,  // Written by the agent: the gate, then start-up scalars, then zeros.
   kStopMap,     // Set by a handler that ends the run.
-  kScratchMap,  // Per CPU and lane: Counters, then the record being built, then strings.
-  kDeltaMap,    // Per CPU, bank and lane: the cells of scalar accumulators.
+  kScratchMap,  // Per CPU and level: Counters, then the record being built, then strings.
+  kDeltaMap,    // Per CPU, bank and level: the cells of scalar accumulators.
   kRecordMap,
   kFixedMaps,
 };
@@ -98,9 +98,9 @@ struct KernelPlan {
   std::vector<BpfMap> maps;
   std::vector<SharedGlobal> globals;
   uint32_t banks = 1;  // 2 where timers fold one bank while handlers add to the other.
-  // Programs on raw tracepoints can interrupt others. Each depth of nesting is then a lane, with
-  // its own scratch value and accumulators.
-  uint32_t lanes = 1;
+  // Programs on raw tracepoints can interrupt others. Each level of nesting then has its own
+  // scratch value and accumulators.
+  uint32_t levels = 1;
   uint32_t delta_map = kDeltaMap;  // Or kScratchMap, which spares handlers a lookup.
   bool sends_records = false;
   bool streams = false;              // It sends more than the record of an error that ends the run.
@@ -112,7 +112,7 @@ struct KernelPlan {
 
   bool empty() const { return programs.empty(); }
   static auto fields(auto& s) {
-    return std::tie(s.programs, s.maps, s.globals, s.banks, s.lanes, s.delta_map, s.sends_records,
+    return std::tie(s.programs, s.maps, s.globals, s.banks, s.levels, s.delta_map, s.sends_records,
                     s.streams, s.anchors, s.stub_map, s.is_stack_only);
   }
 };

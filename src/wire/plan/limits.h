@@ -19,6 +19,8 @@ struct Limits {
   uint32_t no_overload = 0;                // STP_NO_OVERLOAD: a run that swamps the board goes on.
   int32_t histogram_elision = 2;  // HIST_ELISION: empty rows kept around a `~`. -1 keeps all.
   bool suppress_handler_errors = false;
+  bool survives_errors() const { return errors > 0 || suppress_handler_errors; }
+
   static auto fields(auto& s) {
     return std::tie(s.actions, s.interruptible_actions, s.nesting, s.string_size, s.map_entries,
                     s.errors, s.active_returns, s.buffer_size, s.trace_self, s.no_overload,

@@ -22,7 +22,7 @@ inline constexpr uint32_t kSpillMap = kFixedMaps;
 struct SpillKey {
   uint32_t serial;
   uint16_t cpu;
-  uint16_t lane;
+  uint16_t level;
 };
 
 struct Counters {
@@ -34,8 +34,8 @@ struct Counters {
   uint64_t suppressed;  // Errors under --suppress-handler-errors.
   uint64_t idle;        // Changes to thread-keyed arrays by thread 0, which every idle CPU is.
   uint64_t own;         // Hits left out for Site::skips_own.
-  uint64_t too_deep;    // Hits that found every lane taken.
-  uint64_t depth;       // In lane 0: how many handlers are running on this CPU.
+  uint64_t too_deep;    // Hits that found every level taken.
+  uint64_t depth;       // In level 0: how many handlers are running on this CPU.
 };
 
 // Offsets in a cell, which holds a scalar or one entry of an array.
@@ -50,7 +50,7 @@ inline constexpr uint32_t kCellMax = 32;
 inline constexpr uint32_t kCellBuckets = 40;
 
 // Unless there is only one of each, an accumulator's keys come after 16 bits for the CPU and 16 for
-// the lane.
+// the level.
 inline constexpr uint32_t kOwnerSize = 4;
 
 // An array of numbers whose only key is tid() may also have a table, which takes no lookup: a map

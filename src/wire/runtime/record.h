@@ -10,7 +10,7 @@ struct RecordHeader {
   uint32_t handler;
   uint16_t size;  // With this header.
   uint8_t gate;   // As the handler found it.
-  uint8_t lane;   // Until the record is sent: whether a split handler has work for the VM.
+  uint8_t level;  // Until the record is sent: whether a split handler has work for the VM.
 };
 
 enum class ItemKind : uint8_t {
@@ -31,8 +31,8 @@ inline constexpr uint8_t kItemIsText = 0x80;  // Added to the kind. The text end
 
 struct ItemHeader {
   uint8_t kind;
-  uint8_t round;  // Of the loop that a captured value was read in.
-  uint16_t size;  // Of what follows, before it is aligned.
+  uint8_t iteration;  // Of the loop that a captured value was read in.
+  uint16_t size;      // Of what follows, before it is aligned.
   uint32_t id;
 };
 
@@ -52,8 +52,8 @@ struct FragmentHeader {
 };
 inline constexpr uint32_t kFragmentSize = 376;  // At most, less that header.
 
-// The most rounds of a loop that the kernel half of a split handler can capture.
-inline constexpr uint32_t kMaxCapturedRounds = 256;
+// The most iterations of a loop that the kernel half of a split handler can capture.
+inline constexpr uint32_t kMaxCapturedIterations = 256;
 
 enum class FaultKind : uint32_t { KernelRead, UserRead, Division, ArrayFull };
 

@@ -82,10 +82,10 @@ class BytecodeTest : public testing::Test {
         function(make(Op::If, Type::Long, i(), binary(Op::Add, i(), rest), number(0)), 1));
   }
 
-  Node foreach (Walk walk, Node body, Node limit = any()) {
-    program_.walks.push_back(std::move(walk));
-    return indexed(Op::Foreach, Type::Void, program_.walks.size() - 1, any(), std::move(limit),
-                   std::move(body));
+  Node foreach (ForeachLoop loop, Node body, Node limit = any()) {
+    program_.foreach_loops.push_back(std::move(loop));
+    return indexed(Op::Foreach, Type::Void, program_.foreach_loops.size() - 1, any(),
+                   std::move(limit), std::move(body));
   }
 
   wire::Plan plan_of(Node body) const {
@@ -234,7 +234,7 @@ TEST_F(BytecodeTest, AForeachSkipsWhatItsBodyDeletes) {
 }
 
 TEST_F(BytecodeTest, SortsStatisticsByAnExtractorUpToALimit) {
-  const Walk by_max{kStats, {kI}, kNone, Walk::Order::Value, 0, Extractor::Max, true};
+  const ForeachLoop by_max{kStats, {kI}, kNone, ForeachLoop::Order::Value, 0, Extractor::Max, true};
   EXPECT_EQ(run(sample(1, 5), sample(1, 5), sample(2, 9), sample(3, 7),
                 foreach (by_max, show(i()), number(2)), foreach (by_max, show(i()), number(-1))),
             "2 3 ");
@@ -300,7 +300,7 @@ void mutate(wire::Plan& plan, std::mt19937& random) {
   wire::Function& function = pick(plan.bytecode.functions);
   wire::Instruction& instruction = pick(function.code);
   wire::Global& global = pick(plan.globals);
-  wire::Walk& walk = pick(plan.bytecode.functions[0].walks);
+  wire::ForeachLoop& loop = pick(plan.bytecode.functions[0].foreach_loops);
   wire::Catch& entry = pick(plan.bytecode.functions[0].catches);
   uint32_t* const numbers[] = {&instruction.a,
                                &instruction.b,
@@ -311,15 +311,15 @@ void mutate(wire::Plan& plan, std::mt19937& random) {
                                &function.parameters,
                                &function.registers,
                                &global.capacity,
-                               &walk.global,
-                               &walk.given,
-                               &walk.sort_key,
-                               &walk.value_register,
+                               &loop.global,
+                               &loop.given,
+                               &loop.sort_key,
+                               &loop.value_register,
                                &entry.begin,
                                &entry.end,
                                &entry.target,
                                &entry.message_register,
-                               &walk.key_registers[0],
+                               &loop.key_registers[0],
                                &plan.limits.nesting,
                                &plan.limits.string_size};
   switch (random() % 12) {
@@ -341,8 +341,8 @@ void mutate(wire::Plan& plan, std::mt19937& random) {
       global.wraps = global.variance = random() % 2 == 0;
       break;
     case 6:
-      walk.order = static_cast<wire::Walk::Order>(random() % 4);
-      walk.extractor = static_cast<wire::Extractor>(random() % 7);
+      loop.order = static_cast<wire::ForeachLoop::Order>(random() % 4);
+      loop.extractor = static_cast<wire::Extractor>(random() % 7);
       break;
     default:
       *pick(numbers) = value;
@@ -354,8 +354,10 @@ TEST_F(BytecodeTest, MutatedPlansAreRefusedOrRunToAnEnd) {
   program_.limits.interruptible_actions = 50;
   const wire::Plan original = plan_of(statements(
       store(1, 2), store(2, 1), sample(1, 5), sample(1, -5), show(call(0, number(3))),
-      foreach ({kArray, {kI}, kJ, Walk::Order::Key}, statements(step(), show(j())), number(2)),
-      foreach ({kStats, {kI}, kNone, Walk::Order::Value}, show(extract(Extractor::Variance, 1))),
+      foreach ({kArray, {kI}, kJ, ForeachLoop::Order::Key}, statements(step(), show(j())),
+               number(2)),
+      foreach ({kStats, {kI}, kNone, ForeachLoop::Order::Value},
+               show(extract(Extractor::Variance, 1))),
       attempt(raise("oops")), indexed(Op::Match, Type::Long, 0, string("ab")),
       set_local(kText, intrinsic(Intrinsic::Matched, number(1))),
       show(intrinsic(Intrinsic::Substr, make(Op::Concat, Type::String, text(), text()), i(), j())),

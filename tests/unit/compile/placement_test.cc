@@ -137,10 +137,10 @@ TEST(Placement, OnlyScriptsThatPrintAtProbesLeaveOutTheLink) {
   EXPECT_FALSE(skips(R"(probe kernel.trace("sched/sched_switch") { println(1) })"));
 }
 
-TEST(Placement, OnlyRawTracepointsNeedLanes) {
-  EXPECT_EQ(generated("global n; probe hit { n++ }").plan.kernel.lanes, 1);
-  EXPECT_EQ(generated(R"(global n; probe kernel.trace("a/b") { n++ })").plan.kernel.lanes,
-            wire::kMaxLanes);
+TEST(Placement, OnlyRawTracepointsNeedLevels) {
+  EXPECT_EQ(generated("global n; probe hit { n++ }").plan.kernel.levels, 1);
+  EXPECT_EQ(generated(R"(global n; probe kernel.trace("a/b") { n++ })").plan.kernel.levels,
+            wire::kMaxLevels);
 }
 
 // In the first program, on whatever path.

@@ -10,8 +10,8 @@ namespace boardtap::agent {
 
 Result<wire::Counters> Losses::counters() const {
   std::string scratch;
-  for (uint32_t lane = 0; lane < plan_.kernel.lanes; lane++) {
-    const Result<std::string> values = maps_[wire::kScratchMap].get(lane);
+  for (uint32_t level = 0; level < plan_.kernel.levels; level++) {
+    const Result<std::string> values = maps_[wire::kScratchMap].get(level);
     BOARDTAP_TRY(values);
     scratch += *values;
   }

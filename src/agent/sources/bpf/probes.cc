@@ -59,7 +59,7 @@ class Attached final : public KernelProbes {
         facts_(facts),
         run_(run),
         attachments_(std::move(tracefs), plan, facts.cpus, run),
-        queue_(facts.cpus, plan.kernel.lanes),
+        queue_(facts.cpus, plan.kernel.levels),
         replay_(plan, vm, run),
         globals_(plan, maps_, vm, run),
         losses_(plan, maps_, attachments_, run) {}
@@ -209,7 +209,7 @@ class Attached final : public KernelProbes {
   template <class Due>
   Status release(const Due& due) {
     // Where handlers nest, a ring is not in time order, and no part of it can go before the rest.
-    const size_t portion = plan_.kernel.lanes == 1 ? kPortion : SIZE_MAX;
+    const size_t portion = plan_.kernel.levels == 1 ? kPortion : SIZE_MAX;
     Status status = take_spilled();
     buffers_.mark();
     // For each ring, a time before all that it still holds.

@@ -30,30 +30,30 @@ std::optional<std::string> linked_items(std::string_view part) {
 
 }  // namespace
 
-size_t RecordQueue::lane_of(uint32_t cpu, std::string_view bytes) const {
+size_t RecordQueue::level_of(uint32_t cpu, std::string_view bytes) const {
   if (bytes.size() < sizeof(wire::RecordHeader)) return SIZE_MAX;
   const wire::RecordHeader header = header_of(bytes);
-  if (header.lane >= per_cpu_ || cpu >= partial_.size()) return SIZE_MAX;
+  if (header.level >= per_cpu_ || cpu >= partial_.size()) return SIZE_MAX;
   if (header.size < sizeof header || header.size > bytes.size()) return SIZE_MAX;
-  return size_t{cpu} * per_cpu_ + header.lane;
+  return size_t{cpu} * per_cpu_ + header.level;
 }
 
 bool RecordQueue::add(uint32_t cpu, std::string_view bytes) {
-  const size_t lane = lane_of(cpu, bytes);
-  if (lane == SIZE_MAX) return false;
+  const size_t level = level_of(cpu, bytes);
+  if (level == SIZE_MAX) return false;
   const wire::RecordHeader header = header_of(bytes);
-  lanes_[lane].append(bytes.substr(0, header.size));
+  levels_[level].append(bytes.substr(0, header.size));
   newest_ = header.time;
   added_++;
   return true;
 }
 
 bool RecordQueue::add_spilled(uint32_t cpu, std::string_view bytes) {
-  const size_t lane = lane_of(cpu, bytes);
-  if (lane == SIZE_MAX) return false;
+  const size_t level = level_of(cpu, bytes);
+  if (level == SIZE_MAX) return false;
   const size_t first = partial_.size() * per_cpu_;
-  lanes_.resize(2 * first);
-  std::string& records = lanes_[first + lane];
+  levels_.resize(2 * first);
+  std::string& records = levels_[first + level];
   const wire::RecordHeader header = header_of(bytes);
   std::string_view later = records;
   while (!later.empty() && header_of(later).time <= header.time) {
@@ -91,29 +91,29 @@ bool RecordQueue::add_fragment(uint32_t cpu, std::string_view bytes) {
 }
 
 bool RecordQueue::empty() const {
-  return std::all_of(lanes_.begin(), lanes_.end(),
-                     [](const std::string& lane) { return lane.empty(); });
+  return std::all_of(levels_.begin(), levels_.end(),
+                     [](const std::string& level) { return level.empty(); });
 }
 
 uint64_t RecordQueue::oldest(uint64_t limit) const {
-  for (const std::string& lane : lanes_) {
-    if (!lane.empty()) limit = std::min(limit, header_of(lane).time);
+  for (const std::string& level : levels_) {
+    if (!level.empty()) limit = std::min(limit, header_of(level).time);
   }
   return limit;
 }
 
 void RecordQueue::release(const std::function<bool(const wire::RecordHeader&)>& due,
                           const std::function<void(const Record&)>& deliver) {
-  std::vector<std::string_view> waiting(lanes_.begin(), lanes_.end());
+  std::vector<std::string_view> waiting(levels_.begin(), levels_.end());
   while (true) {
     std::optional<Record> next;
     uint32_t from = 0;
-    for (uint32_t lane = 0; lane < waiting.size(); lane++) {
-      if (waiting[lane].empty()) continue;
-      const wire::RecordHeader header = header_of(waiting[lane]);
+    for (uint32_t level = 0; level < waiting.size(); level++) {
+      if (waiting[level].empty()) continue;
+      const wire::RecordHeader header = header_of(waiting[level]);
       if (due(header) && (!next || header.time < next->header.time)) {
-        from = lane;
-        next = {header, 0, waiting[lane].substr(sizeof header, header.size - sizeof header)};
+        from = level;
+        next = {header, 0, waiting[level].substr(sizeof header, header.size - sizeof header)};
       }
     }
     if (!next) break;
@@ -122,8 +122,8 @@ void RecordQueue::release(const std::function<bool(const wire::RecordHeader&)>& 
     waiting[from].remove_prefix(next->header.size);
     deliver(*next);
   }
-  for (size_t lane = 0; lane < lanes_.size(); lane++) {
-    lanes_[lane].erase(0, lanes_[lane].size() - waiting[lane].size());
+  for (size_t level = 0; level < levels_.size(); level++) {
+    levels_[level].erase(0, levels_[level].size() - waiting[level].size());
   }
 }
 

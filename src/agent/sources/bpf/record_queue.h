@@ -20,10 +20,10 @@ struct Record {
 
 class RecordQueue {
  public:
-  RecordQueue(uint32_t cpus, uint32_t lanes)
-      : per_cpu_(lanes), lanes_(size_t{cpus} * lanes), partial_(cpus) {}
+  RecordQueue(uint32_t cpus, uint32_t levels)
+      : per_cpu_(levels), levels_(size_t{cpus} * levels), partial_(cpus) {}
 
-  // A lane's records come in order, and may be followed by padding. False if it is malformed.
+  // A level's records come in order, and may be followed by padding. False if it is malformed.
   bool add(uint32_t cpu, std::string_view bytes);
   // Likewise for a fragment of a record, as wire/runtime/record.h describes it.
   bool add_fragment(uint32_t cpu, std::string_view bytes);
@@ -37,7 +37,7 @@ class RecordQueue {
   // The time of the oldest record, or `limit` if that is earlier.
   uint64_t oldest(uint64_t limit) const;
 
-  // Delivers, oldest first, each lane's records up to the first that is not due.
+  // Delivers, oldest first, each level's records up to the first that is not due.
   void release(const std::function<bool(const wire::RecordHeader&)>& due,
                const std::function<void(const Record&)>& deliver);
 
@@ -50,13 +50,13 @@ class RecordQueue {
   };
 
   // Of a whole record in `bytes`, or SIZE_MAX.
-  size_t lane_of(uint32_t cpu, std::string_view bytes) const;
+  size_t level_of(uint32_t cpu, std::string_view bytes) const;
 
   uint32_t per_cpu_;
   uint64_t newest_ = 0;
   uint64_t added_ = 0;
-  std::vector<std::string> lanes_;  // Spilled records have a second set, once there are any.
-  std::vector<Partial> partial_;    // For each CPU.
+  std::vector<std::string> levels_;  // Spilled records have a second set, once there are any.
+  std::vector<Partial> partial_;     // For each CPU.
 };
 
 }  // namespace boardtap::agent

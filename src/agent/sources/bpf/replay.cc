@@ -28,7 +28,7 @@ bool take_item(std::string_view& bytes, Item& item) {
   if (size > bytes.size()) return false;
   item = {static_cast<ItemKind>(header.kind & ~wire::kItemIsText),
           (header.kind & wire::kItemIsText) != 0,
-          header.round,
+          header.iteration,
           header.id,
           {bytes.data() + sizeof header, header.size}};
   bytes.remove_prefix(size);
@@ -127,7 +127,7 @@ bool Replay::captured(uint32_t slot, int64_t key, Value& value, HandlerError& er
   for (size_t tried = 0; tried < items_.size(); tried++) {
     const Item& item = items_[next_item_];
     if (++next_item_ == items_.size()) next_item_ = 0;
-    if (item.kind == ItemKind::Context || item.id != slot || item.round != key) continue;
+    if (item.kind == ItemKind::Context || item.id != slot || item.iteration != key) continue;
     if (item.kind == ItemKind::Captured) {
       value = value_of(item);
       return true;
@@ -136,11 +136,11 @@ bool Replay::captured(uint32_t slot, int64_t key, Value& value, HandlerError& er
     return false;
   }
   if (!std::exchange(is_cut_short_, true)) overlong_loops_++;
-  error = {
-      "a loop can read memory in at most " + std::to_string(wire::kMaxCapturedRounds) + " rounds",
-      "end the loop sooner"};
-  if (key < wire::kMaxCapturedRounds) {
-    error = {"this loop can read memory in only its first " + std::to_string(key) + " rounds",
+  error = {"a loop can read memory in at most " + std::to_string(wire::kMaxCapturedIterations) +
+               " iterations",
+           "end the loop sooner"};
+  if (key < wire::kMaxCapturedIterations) {
+    error = {"this loop can read memory in only its first " + std::to_string(key) + " iterations",
              "its body is too long for this kernel's BPF to run more; shorten the body"};
   }
   return false;

@@ -17,14 +17,14 @@ class Replay final : private Event {
 
   Status deliver(const Record& record);
 
-  // Hits whose handler read memory in more rounds of a loop than the kernel captures.
+  // Hits whose handler read memory in more iterations of a loop than the kernel captures.
   uint64_t overlong_loops() const { return overlong_loops_; }
 
  private:
   struct Item {
     wire::ItemKind kind;
     bool is_text;
-    uint8_t round;
+    uint8_t iteration;
     uint32_t id;
     std::string_view data;
   };

@@ -31,8 +31,8 @@ std::string encode(Type type, const Value& value, size_t size) {
 }
 
 uint32_t key_start(const SharedGlobal& shared, const wire::KernelPlan& kernel) {
-  return accumulates(shared.sharing) && planned_cpus(kernel) * kernel.lanes > 1 ? wire::kOwnerSize
-                                                                                : 0;
+  return accumulates(shared.sharing) && planned_cpus(kernel) * kernel.levels > 1 ? wire::kOwnerSize
+                                                                                 : 0;
 }
 
 bool fits_map(const SharedGlobal& shared, const wire::KernelPlan& kernel) {
@@ -63,7 +63,7 @@ bool fits_map(const SharedGlobal& shared, const wire::KernelPlan& kernel) {
 bool SharedGlobals::fits(const wire::Plan& plan, uint32_t cpus) {
   const wire::KernelPlan& kernel = plan.kernel;
   if (kernel.maps.size() < wire::kFixedMaps || kernel.banks < 1 || kernel.banks > 2) return false;
-  if (kernel.lanes < 1 || kernel.lanes > wire::kMaxLanes) return false;
+  if (kernel.levels < 1 || kernel.levels > wire::kMaxLevels) return false;
   if (planned_cpus(kernel) < cpus || kernel.delta_map >= wire::kFixedMaps) return false;
   if (cpu_share(kernel, kernel.delta_map) == 0) return false;
   return std::all_of(kernel.globals.begin(), kernel.globals.end(), [&](const SharedGlobal& shared) {
@@ -119,8 +119,8 @@ Status SharedGlobals::fold(uint32_t bank) const {
   const Map& deltas = maps_[plan_.kernel.delta_map];
   const size_t stride = cpu_share(plan_.kernel, plan_.kernel.delta_map);
   std::string scalars;
-  for (uint32_t lane = 0; lane < plan_.kernel.lanes; lane++) {
-    const uint32_t index = bank * plan_.kernel.lanes + lane;
+  for (uint32_t level = 0; level < plan_.kernel.levels; level++) {
+    const uint32_t index = bank * plan_.kernel.levels + level;
     const Result<std::string> values = deltas.get(index);
     BOARDTAP_TRY(values);
     // With one bank, this is the only fold.
@@ -176,7 +176,7 @@ void SharedGlobals::apply(const SharedGlobal& shared, std::vector<Entry> entries
   for (const Entry& entry : entries) {
     if (apply(shared, entry)) continue;
     const HandlerError full = array_full(plan_.globals[shared.global], shared.place);
-    if (plan_.limits.errors > 0 || plan_.limits.suppress_handler_errors) {
+    if (plan_.limits.survives_errors()) {
       // An entry stands for any number of hits, whose handlers have already gone on.
       return run_.lost(full.message + ", and hits were lost uncounted",
                        "without --engine kernel, each lost hit is counted");

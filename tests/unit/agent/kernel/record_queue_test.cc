@@ -7,8 +7,8 @@ namespace {
 
 using testing::ElementsAre;
 
-std::string record(uint64_t time, uint8_t lane = 0, uint16_t size = sizeof(wire::RecordHeader)) {
-  const wire::RecordHeader header{.time = time, .size = size, .lane = lane};
+std::string record(uint64_t time, uint8_t level = 0, uint16_t size = sizeof(wire::RecordHeader)) {
+  const wire::RecordHeader header{.time = time, .size = size, .level = level};
   return {reinterpret_cast<const char*>(&header), sizeof header};
 }
 
@@ -22,7 +22,7 @@ std::vector<std::string> released(RecordQueue& queue, uint64_t until) {
   return seen;
 }
 
-TEST(RecordQueue, MergesCpusAndLanesByTimeAndKeepsWhatIsNotDue) {
+TEST(RecordQueue, MergesCpusAndLevelsByTimeAndKeepsWhatIsNotDue) {
   RecordQueue queue(2, 2);
   // On CPU 1, the handler of time 2 was interrupted by that of time 3.
   ASSERT_TRUE(queue.add(1, record(3, 1)) && queue.add(1, record(2)) && queue.add(1, record(9)));

@@ -8,7 +8,7 @@ namespace {
 
 using testing::ElementsAre;
 using wire::Type;
-using Order = wire::Walk::Order;
+using Order = wire::ForeachLoop::Order;
 
 class TableTest : public testing::Test {
  protected:
@@ -18,10 +18,10 @@ class TableTest : public testing::Test {
 
   static Key key(const char* name, int64_t round) { return {{0, name}, {round}}; }
 
-  std::vector<std::string> visit(const wire::Walk& walk = {}, size_t limit = 99,
+  std::vector<std::string> visit(const wire::ForeachLoop& loop = {}, size_t limit = 99,
                                  const Key& slice = key("", 0)) {
     std::vector<std::string> visited;
-    for (const PackedKey& packed : table_.select(walk, slice.data(), limit)) {
+    for (const PackedKey& packed : table_.select(loop, slice.data(), limit)) {
       const Entry& entry = *table_.find_packed(packed);
       visited.push_back(table_.key_of(entry, 0).text +
                         std::to_string(table_.key_of(entry, 1).number));

@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "compile/ir/build.h"
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
 #include "probes/user_place.h"
@@ -27,7 +27,7 @@ constexpr uint32_t kStubSite = 17;  // The probed address, at a return too.
 }  // namespace
 
 // Where @cast or @var is to look. Null for the kernel and its modules.
-symbols::Program* Code::program_named_by(const Expr& expr) {
+symbols::Program* BodyLowering::program_named_by(const Expr& expr) {
   const std::string& place = expr.module;
   if (place.empty()) {
     const bool is_own = site_ != nullptr && site_->user && !is_shipped(expr.location.written());
@@ -40,7 +40,7 @@ symbols::Program* Code::program_named_by(const Expr& expr) {
   return is_file && !is_module ? &unit_.kernel().programs().named(place) : nullptr;
 }
 
-symbols::Type Code::program_type(symbols::Program& program, const Expr& cast) {
+symbols::Type BodyLowering::program_type(symbols::Program& program, const Expr& cast) {
   const bool has_scope = site_ != nullptr && site_->user && !site_->user->marker;
   try {
     if (has_scope && site_->user->program == &program) scope(cast);
@@ -50,7 +50,7 @@ symbols::Type Code::program_type(symbols::Program& program, const Expr& cast) {
   return program.type(cast.text, scope_ ? &*scope_ : nullptr);
 }
 
-symbols::Value Code::program_variable(symbols::Program& program, const Expr& var) {
+symbols::Value BodyLowering::program_variable(symbols::Program& program, const Expr& var) {
   try {
     if (var.module.empty() && var.text.find('@') == std::string::npos) {
       return scope(var).variable(var.text);
@@ -62,8 +62,8 @@ symbols::Value Code::program_variable(symbols::Program& program, const Expr& var
 }
 
 // A file that can be loaded anywhere is found from the address of the probe in it.
-Node Code::program_address(const symbols::Vmlinux& file, int64_t link_address,
-                           const lang::Location& location) {
+Node BodyLowering::program_address(const symbols::Vmlinux& file, int64_t link_address,
+                                   const lang::Location& location) {
   const symbols::Program& program = unit_.kernel().programs().at(file.title(""));
   if (!program.is_position_independent()) return ir::number(link_address);
   if (site_ == nullptr || !site_->wire || !site_->user || site_->user->program != &program) {
@@ -88,7 +88,7 @@ Node Code::program_address(const symbols::Vmlinux& file, int64_t link_address,
 }
 
 // $arg1 and so on. None unless `expr` is a lone $variable at a marker.
-std::optional<Node> Code::marker_argument(const Expr& expr) {
+std::optional<Node> BodyLowering::marker_argument(const Expr& expr) {
   if (site_ == nullptr || !site_->user || expr.kind != ExprKind::Context) return std::nullopt;
   const auto& marker = site_->user->marker;
   if (!marker || !expr.text.starts_with("$arg")) return std::nullopt;
@@ -103,7 +103,7 @@ std::optional<Node> Code::marker_argument(const Expr& expr) {
   const symbols::Vmlinux& file = site_->user->program->file();
   const std::string& operand = marker->arguments[number - 1];
   const auto value = symbols::marker_argument(operand, file.cpu());
-  if (value) return recipe(*value, expr.location, file);
+  if (value) return location_expression(*value, expr.location, file);
   throw Unreadable(
       Reason::OptimisedOut,
       fmt::format("'{}' of the marker {} cannot be read: it is '{}'", expr.text, marker->name,
@@ -111,7 +111,7 @@ std::optional<Node> Code::marker_argument(const Expr& expr) {
       {"a probe reads integers that are in general registers, or at an address in one"});
 }
 
-std::optional<Node> Code::marker_text(const Expr& expr) {
+std::optional<Node> BodyLowering::marker_text(const Expr& expr) {
   if (site_ == nullptr || !site_->user) return std::nullopt;
   const auto& marker = site_->user->marker;
   if (!marker) return std::nullopt;
@@ -133,7 +133,7 @@ std::optional<Node> Code::marker_text(const Expr& expr) {
 }
 
 // The front end leaves the argument of process(...) in `module`, with a # before a number.
-Node Code::named_process(const Expr& expr) {
+Node BodyLowering::named_process(const Expr& expr) {
   if (expr.module.starts_with('#')) return unit_.string(expr.module.substr(1));
   try {
     const std::string path = unit_.kernel().programs().path_of(expr.module);

@@ -1,4 +1,4 @@
-#include "compile/lower/code.h"
+#include "compile/lower/body.h"
 
 #include <fmt/core.h>
 
@@ -30,11 +30,11 @@ void fail_if_null(Node& read) {
 
 }  // namespace
 
-Code::Code(Unit& unit, std::string name, const lang::Location& owner, const probes::Site* site,
-           EntryValues* entry)
+BodyLowering::BodyLowering(Unit& unit, std::string name, const lang::Location& owner,
+                           const probes::Site* site, EntryValues* entry)
     : unit_(unit), owner_(owner), site_(site), entry_(entry), function_{.name = std::move(name)} {}
 
-Node Code::handler_body(const lang::Body& body) {
+Node BodyLowering::handler_body(const lang::Body& body) {
   Frame frame{.next_label = add_label()};
   for (const lang::Local& local : body.locals) {
     frame.variables.push_back({ir::local(add_local(local.type), local.type)});
@@ -43,7 +43,7 @@ Node Code::handler_body(const lang::Body& body) {
   return leavable(frame.next_label, statement(body.code));
 }
 
-Typed Code::function_body(const lang::Function& function) {
+Typed BodyLowering::function_body(const lang::Function& function) {
   function_.parameters = function.parameters;
   Frame frame{.function = &function};
   for (const lang::Local& local : function.body.locals) {
@@ -53,40 +53,41 @@ Typed Code::function_body(const lang::Function& function) {
   return frame_body();
 }
 
-Typed Code::lone_expression(const lang::Expr& expr, const std::optional<lang::Location>& blame) {
+Typed BodyLowering::lone_expression(const lang::Expr& expr,
+                                    const std::optional<lang::Location>& blame) {
   Frame frame{.blame = blame};
   const Entered entered(*this, frame);
   return typed(expr);
 }
 
-uint32_t Code::add_local(ir::Type type) { return ir::add_local(function_, type); }
+uint32_t BodyLowering::add_local(ir::Type type) { return ir::add_local(function_, type); }
 
-ir::Function Code::finish(Node body) {
+ir::Function BodyLowering::finish(Node body) {
   if (site_ == nullptr || !site_->in_kernel()) ir::for_each(body, fail_if_null);
   function_.body = std::move(body);
   return std::move(function_);
 }
 
 // Users cannot mend boardtap's library, so what goes wrong there is shown at their own line.
-lang::Location Code::blamed(const lang::Location& location) const {
+lang::Location BodyLowering::blamed(const lang::Location& location) const {
   if (frame_->blame) return *frame_->blame;
   lang::Location shown = location;
   while (is_shipped(shown) && shown.expansion != nullptr) shown = shown.expansion->call;
   return is_shipped(shown) ? owner_ : shown;
 }
 
-Node Code::placed(Node node, const lang::Location& location) {
+Node BodyLowering::placed(Node node, const lang::Location& location) {
   if (node.place == wire::kNoPlace) node.place = unit_.places().add(blamed(location));
   return node;
 }
 
-void Code::fail(const lang::Location& location, std::string message,
-                std::vector<std::string> notes) const {
+void BodyLowering::fail(const lang::Location& location, std::string message,
+                        std::vector<std::string> notes) const {
   throw lang::ScriptError(blamed(location), std::move(message), std::move(notes));
 }
 
 // Evaluates `value` in `setup`, and gives a node that reads the result.
-Node Code::saved(Node value, Nodes& setup) {
+Node BodyLowering::saved(Node value, Nodes& setup) {
   Node read = ir::local(add_local(value.type), value.type);
   setup.push_back(ir::set_local(read.index, std::move(value)));
   return read;
@@ -94,7 +95,7 @@ Node Code::saved(Node value, Nodes& setup) {
 
 // Evaluates each of `values` once, in order, and replaces it by a node that can be used many times.
 // tid() stays as it is, because placement looks for it as a key.
-void Code::make_repeatable(Nodes& values, Nodes& setup) {
+void BodyLowering::make_repeatable(Nodes& values, Nodes& setup) {
   const auto is_set = [&](uint32_t local) {
     const auto sets = [&](const Node& node) {
       return node.op == Op::SetLocal && node.index == local;

@@ -19,12 +19,12 @@ namespace boardtap::compile::lowering {
 
 class EntryValues;
 
-class Code {
+class BodyLowering {
  public:
   // `owner` takes the blame for library text that no call of the user's led to. A function has no
   // `site`, and only a return probe has `entry`.
-  Code(Unit& unit, std::string name, const lang::Location& owner,
-       const probes::Site* site = nullptr, EntryValues* entry = nullptr);
+  BodyLowering(Unit& unit, std::string name, const lang::Location& owner,
+               const probes::Site* site = nullptr, EntryValues* entry = nullptr);
 
   ir::Node handler_body(const lang::Body& body);
   Typed function_body(const lang::Function& function);
@@ -67,7 +67,7 @@ class Code {
   // Makes a frame the current one for as long as it lives.
   class Entered {
    public:
-    Entered(Code& code, Frame& frame) : code_(code) {
+    Entered(BodyLowering& code, Frame& frame) : code_(code) {
       frame.caller = std::exchange(code.frame_, &frame);
     }
     Entered(const Entered&) = delete;
@@ -75,10 +75,10 @@ class Code {
     ~Entered() { code_.frame_ = code_.frame_->caller; }
 
    private:
-    Code& code_;
+    BodyLowering& code_;
   };
 
-  // code.cc
+  // body.cc
   lang::Location blamed(const lang::Location& location) const;
   ir::Node placed(ir::Node node, const lang::Location& location);
   [[noreturn]] void fail(const lang::Location& location, std::string message,
@@ -93,7 +93,7 @@ class Code {
   ir::Node step(const lang::Stmt& stmt);
   ir::Node if_statement(const lang::Stmt& stmt);
   ir::Node loop(const lang::Stmt& stmt);
-  ir::Node round(const lang::Stmt& loop, uint32_t break_label);
+  ir::Node iteration(const lang::Stmt& loop, uint32_t break_label);
   ir::Node foreach_entry(const lang::Stmt& stmt);
   ir::Node foreach_bucket(const lang::Stmt& stmt);
   ir::Node return_statement(const lang::Stmt& stmt);
@@ -145,8 +145,8 @@ class Code {
   symbols::Expression operand(ir::Node node, Nodes& setup);
   const symbols::Scope& scope(const lang::Expr& user);
   bool names_parameter(const lang::Expr& var);
-  ir::Node recipe(const symbols::Expression& expression, const lang::Location& location,
-                  const symbols::Vmlinux& file);
+  ir::Node location_expression(const symbols::Expression& expression,
+                               const lang::Location& location, const symbols::Vmlinux& file);
   Typed at_entry(const lang::Expr& expr, const lang::Location& use);
   std::optional<Unresolved::Reason> why_unresolved(const lang::Expr& expr);
   ir::Node register_value(const lang::Expr& expr);
@@ -158,7 +158,7 @@ class Code {
   ir::Node quoted_string(ir::Node address, uint64_t length, bool in_program,
                          const lang::Location& location);
 
-  // program.cc
+  // user_program.cc
   symbols::Program* program_named_by(const lang::Expr& expr);
   symbols::Type program_type(symbols::Program& program, const lang::Expr& cast);
   symbols::Value program_variable(symbols::Program& program, const lang::Expr& var);

@@ -1,4 +1,5 @@
-// What holds on every path to an instruction, so that a program does nothing twice.
+// Available expressions: what holds on every path to an instruction, so that a program does nothing
+// twice.
 #pragma once
 
 #include <bitset>
@@ -7,7 +8,7 @@
 
 namespace boardtap::compile::bpf {
 
-inline constexpr uint32_t kMaxKeptCells = 8;
+inline constexpr uint32_t kMaxCachedCells = 8;
 
 // Each says that a value is in its place, unless it says otherwise.
 enum Fact : uint32_t {
@@ -21,7 +22,7 @@ enum Fact : uint32_t {
   kHasBounce,  // All of Frame::kBounce has been written, as the verifier of Linux 4.4 wants.
   kIsNotOwn,   // The hit is not one of those that Site::skips_own leaves out.
   kHasCell,    // One for each lookup whose result is kept.
-  kIsAssigned = kHasCell + kMaxKeptCells,  // One for each local, while they last.
+  kIsAssigned = kHasCell + kMaxCachedCells,  // One for each local, while they last.
   kFacts = 128,
 };
 
@@ -32,21 +33,21 @@ constexpr std::optional<Fact> assignment_of(uint32_t local) {
 
 using Facts = std::bitset<kFacts>;
 
-struct Known {
+struct Available {
   Facts facts;
   std::optional<uint32_t> record_size;
 
   // Keeps what also holds on another path.
-  void meet(const Known& other) {
+  void meet(const Available& other) {
     facts &= other.facts;
     if (record_size != other.record_size) record_size.reset();
   }
 
-  // Keeps what no round of a loop can undo.
+  // Keeps what no iteration of a loop can undo.
   void enter_loop() {
     record_size.reset();
     facts.reset(kHasNoTime);
-    for (uint32_t cell = 0; cell < kMaxKeptCells; cell++) facts.reset(kHasCell + cell);
+    for (uint32_t cell = 0; cell < kMaxCachedCells; cell++) facts.reset(kHasCell + cell);
   }
 };
 
