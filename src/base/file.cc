@@ -1,11 +1,13 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 
 namespace boardtap {
 
@@ -53,6 +55,39 @@ Status write_all(int fd, std::string_view bytes) {
     }
   }
   return ok();
+}
+
+std::string link_target(const std::string& path) {
+  char target[PATH_MAX];
+  const ssize_t size = ::readlink(path.c_str(), target, sizeof target);
+  return {target, size > 0 ? static_cast<size_t>(size) : 0};
+}
+
+std::vector<std::string> list_directory(int parent, const char* path) {
+  std::vector<std::string> names;
+  DIR* listing = ::fdopendir(::openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (listing == nullptr) return names;
+  while (const dirent* entry = ::readdir(listing)) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  ::closedir(listing);
+  return names;
+}
+
+bool LineReader::next(std::string_view& line) {
+  constexpr size_t kBlockSize = 4096;
+  size_t end = 0;
+  while ((end = buffer_.find('\n', start_)) == std::string::npos) {
+    const Result<std::string> block = read_all(file_.get(), kBlockSize);
+    if (!block) status_ = block.error();
+    if (!block || block->empty()) return false;
+    buffer_.erase(0, std::exchange(start_, 0)).append(*block);
+    if (after_read_ != nullptr) after_read_();
+  }
+  line = {buffer_.data() + start_, end - start_};
+  start_ = end + 1;
+  return true;
 }
 
 }  // namespace boardtap

@@ -1,7 +1,8 @@
 #include "link/text.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "base/parse.h"
 
 namespace boardtap::link {
 
@@ -40,11 +41,8 @@ std::vector<std::string> split(std::string_view text, char separator) {
 }
 
 std::optional<int> positive_number(std::string_view text, int highest) {
-  int number = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, number);
-  if (parsed.ec != std::errc() || parsed.ptr != end || number < 1 || number > highest) return {};
-  return number;
+  const std::optional<int> number = parse_number<int>(text);
+  return number && *number >= 1 && *number <= highest ? number : std::nullopt;
 }
 
 }  // namespace boardtap::link

@@ -4,25 +4,17 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/clock.h"
 #include "base/failure.h"
 #include "base/near_names.h"
+#include "base/parse.h"
 #include "report/text.h"
 
 namespace boardtap::report {
 namespace {
 
 constexpr size_t kMaxThreadNameLength = 15;
-
-std::optional<uint32_t> whole_number(std::string_view text) {
-  uint32_t number = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, number);
-  if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
-  return number;
-}
 
 // Not through a double, which would move a time that was copied from a report.
 uint64_t parse_time(std::string_view option, const std::string& typed, uint64_t start) {
@@ -33,8 +25,9 @@ uint64_t parse_time(std::string_view option, const std::string& typed, uint64_t 
   std::string fraction(text.substr(std::min(point + 1, text.size())));
   const bool is_too_fine = fraction.size() > 9;
   fraction.resize(9, '0');
-  const auto whole = point == 0 && text.size() > 1 ? 0 : whole_number(text.substr(0, point));
-  const auto nanoseconds = whole_number(fraction);
+  const auto whole =
+      point == 0 && text.size() > 1 ? 0 : parse_number<uint32_t>(text.substr(0, point));
+  const auto nanoseconds = parse_number<uint32_t>(fraction);
   if (!whole || !nanoseconds || is_too_fine) {
     throw Failure(fmt::format("{} takes a time in seconds, not '{}'", option, typed),
                   {"give a time as the report prints it (812.5), or from the start (+0.25)"});
@@ -44,8 +37,9 @@ uint64_t parse_time(std::string_view option, const std::string& typed, uint64_t 
 
 std::pair<uint32_t, uint32_t> parse_cpus(std::string_view text, uint32_t count) {
   const size_t dash = text.find('-');
-  const auto first = whole_number(text.substr(0, dash));
-  const auto last = dash == std::string_view::npos ? first : whole_number(text.substr(dash + 1));
+  const auto first = parse_number<uint32_t>(text.substr(0, dash));
+  const auto last =
+      dash == std::string_view::npos ? first : parse_number<uint32_t>(text.substr(dash + 1));
   if (!first || !last || *last < *first) {
     throw Failure(fmt::format("--cpu takes numbers and ranges, such as 0,2-3, not '{}'", text));
   }
@@ -91,7 +85,7 @@ Selection::Selection(const Trace& trace, const Filters& filters) : types_(trace.
   }
   for (const std::string& process : listed_values(filters.processes)) {
     if (process.empty()) throw Failure("--process needs a process ID, a thread ID or a name");
-    if (const auto id = whole_number(process)) {
+    if (const auto id = parse_number<uint32_t>(process)) {
       ids_.push_back(*id);
     } else {
       const bool is_pattern = process.find_first_of("*?[") != std::string::npos;

@@ -1,12 +1,12 @@
 #include "standalone/addresses.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <iterator>
 #include <utility>
 
 #include "agent/kernel/hidden_addresses.h"
-#include "agent/kernel/lines.h"
+#include "base/file.h"
+#include "linux/kallsyms.h"
 #include "wire/protocol/codec.h"
 #include "wire/protocol/symbol_text.h"
 #include "wire/protocol/unwind_table.h"
@@ -17,7 +17,6 @@ namespace {
 
 using wire::SymbolTopic;
 
-constexpr size_t kPiece = 65536;
 constexpr size_t kMaxModuleListLength = 1 << 20;
 constexpr std::string_view kKernel = "kernel";
 
@@ -101,42 +100,27 @@ std::optional<Addresses::Located> Addresses::locate_call(uint64_t return_address
 
 // Which modules a board will have loaded, and where, cannot be known when the file is built.
 std::vector<Addresses::ModuleSymbol> Addresses::read_module_list() {
-  // "loop 32768 0 - Live 0xbf000000"
   std::vector<ModuleSymbol> starts;
   const Result<std::string> list =
       read_all(agent::open_with_addresses("/proc/modules").get(), kMaxModuleListLength);
-  agent::for_each_line(list ? *list : "", [&](const std::string& line) {
-    const size_t name_end = line.find(' ');
-    const size_t place = line.rfind(" 0x");
-    if (place == std::string::npos) return;
-    const uint64_t start = std::strtoull(&line[place], nullptr, 16);
-    const uint64_t size = std::strtoull(&line[name_end], nullptr, 10);
-    if (start != 0) starts.push_back({start, start + size, line.substr(0, name_end)});
-  });
+  if (!list) return starts;
+  for (const auto& [name, size, start, is_live] : linux::parse_modules(*list)) {
+    if (start != 0) starts.push_back({start, start + size, std::string(name)});
+  }
   return starts;
 }
 
 std::vector<Addresses::ModuleSymbol> Addresses::read_module_symbols(
     const std::vector<ModuleSymbol>& starts) {
-  // "bf000010 t lo_open\t[loop]"
   std::vector<ModuleSymbol> symbols = starts;
-  const auto add = [&](const std::string& line) {
-    const size_t tab = line.find("\t[");
-    const size_t name = line.find(' ') + 3;
-    if (tab == std::string::npos || name >= tab || line[name] == '$' || line[name] == '.') return;
-    const std::string module = line.substr(tab + 2, line.find(']', tab) - tab - 2);
-    const auto home = std::ranges::find(starts, module, &ModuleSymbol::module);
-    const uint64_t address = std::strtoull(line.c_str(), nullptr, 16);
-    if (home == starts.end() || address < home->address || address >= home->end) return;
-    symbols.push_back({address, home->end, module, line.substr(name, tab - name)});
-  };
-  const Fd file = starts.empty() ? Fd() : agent::open_with_addresses("/proc/kallsyms");
-  for (std::string lines; file;) {
-    const Result<std::string> piece = read_all(file.get(), kPiece);
-    if (!piece || piece->empty()) break;
-    const size_t whole = lines.append(*piece).rfind('\n') + 1;
-    agent::for_each_line(lines.substr(0, whole), add);
-    lines.erase(0, whole);
+  LineReader lines(starts.empty() ? Fd() : agent::open_with_addresses("/proc/kallsyms"));
+  for (std::string_view line; lines.next(line);) {
+    const auto symbol = line.ends_with(']') ? linux::parse_kallsyms_line(line) : std::nullopt;
+    if (!symbol || symbol->name.starts_with('$') || symbol->name.starts_with('.')) continue;
+    const auto home = std::ranges::find(starts, symbol->module, &ModuleSymbol::module);
+    if (home == starts.end() || symbol->address < home->address || symbol->address >= home->end)
+      continue;
+    symbols.push_back({symbol->address, home->end, home->module, std::string(symbol->name)});
   }
   std::ranges::sort(symbols, [](const ModuleSymbol& a, const ModuleSymbol& b) {
     return a.address != b.address ? a.address < b.address : a.name.empty() && !b.name.empty();

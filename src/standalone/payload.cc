@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agent/kernel/facts.h"
+#include "linux/elf_file.h"
 #include "wire/protocol/codec.h"
 #include "wire/protocol/features.h"
 #include "wire/protocol/frames.h"
@@ -56,7 +57,7 @@ Status check_module(const wire::ProbedModule& module) {
                  "run 'modprobe " + module.name + "' first"};
   }
   const auto notes = read_file(folder + "/notes/.note.gnu.build-id", kMaxNotesLength);
-  const std::string loaded = notes ? agent::build_id_in_notes(*notes) : "";
+  const std::string loaded = notes ? linux::build_id_in_notes(*notes) : "";
   if (loaded == module.build_id) return ok();
   return Error{"this file was built for another " + module.name + ".ko",
                "it is for " + described(module.name, module.build_id) + "\nthe board has " +

@@ -9,7 +9,7 @@
 #include <optional>
 #include <utility>
 
-#include "agent/kernel/lines.h"
+#include "base/parse.h"
 #include "base/unicode.h"
 #include "standalone/addresses.h"
 #include "standalone/agent.h"
@@ -25,8 +25,7 @@ constexpr uint64_t kMinFlightBuffer = 16 << 10;
 
 std::string notes(const std::string& advice) {
   std::string text;
-  agent::for_each_line(advice,
-                       [&](const std::string& line) { text += "note: " + printable(line) + "\n"; });
+  for (const std::string_view line : split_lines(advice)) text += "note: " + printable(line) + "\n";
   return text;
 }
 

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <charconv>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
 
 #include "agent/core/liveness.h"
+#include "base/parse.h"
 
 namespace boardtap::agent {
 namespace {
@@ -23,10 +23,9 @@ constexpr std::string_view kPrefix = "boardtap-run-";  // Then the agent's pid a
 
 void remove_abandoned_workspaces(const std::string& parent_path) {
   const Fd parent(::open(parent_path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  for (const std::string& name : entries(parent.get())) {
+  for (const std::string& name : list_directory(parent.get())) {
     if (!name.starts_with(kPrefix)) continue;
-    pid_t owner = 0;
-    std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), owner);
+    const auto owner = static_cast<pid_t>(leading_number(&name[kPrefix.size()]));
     if (owner <= 0 || ::kill(owner, 0) == 0 || errno != ESRCH) continue;
     // The lock speaks for an agent in another pid namespace.
     const Fd directory = open_directory(parent.get(), name);
@@ -42,18 +41,6 @@ Fd open_directory(int parent, const std::string& name) {
   return Fd(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
-std::vector<std::string> entries(int directory) {
-  std::vector<std::string> names;
-  DIR* listing = ::fdopendir(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (listing == nullptr) return names;
-  while (const dirent* entry = ::readdir(listing)) {
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
-  }
-  ::closedir(listing);
-  return names;
-}
-
 bool remove_tree(int parent, const std::string& name) {
   keep_alive();
   if (::unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return true;
@@ -63,7 +50,8 @@ bool remove_tree(int parent, const std::string& name) {
   if (::geteuid() != 0) ::fchmodat(parent, name.c_str(), S_IRWXU, 0);
   const Fd directory = open_directory(parent, name);
   if (!directory) return false;
-  for (const std::string& entry : entries(directory.get())) remove_tree(directory.get(), entry);
+  for (const std::string& entry : list_directory(directory.get()))
+    remove_tree(directory.get(), entry);
   return ::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0;
 }
 

@@ -12,7 +12,6 @@ namespace boardtap::agent {
 
 // None of these follows a symbolic link.
 Fd open_directory(int parent, const std::string& name);
-std::vector<std::string> entries(int directory);
 // A mount point fails with EBUSY, so what is mounted there is left alone.
 bool remove_tree(int parent, const std::string& name);
 // An agent that got SIGKILL leaves its directory, which on most boards takes up memory.

@@ -11,15 +11,17 @@
 #include "agent/core/signals.h"
 #include "agent/core/watcher.h"
 #include "agent/kernel/facts.h"
+#include "agent/kernel/features.h"
 #include "agent/kernel/hidden_addresses.h"
 #include "agent/kernel/peek.h"
+#include "agent/kernel/symbols.h"
 #include "agent/kernel/tracefs.h"
-#include "agent/process/live_thread.h"
 #include "agent/process/program.h"
 #include "agent/run/feature_probes.h"
 #include "agent/sources/bpf/probes.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent {
 namespace {
@@ -56,7 +58,7 @@ Result<std::string> kernel_code(int64_t offset, uint64_t size) {
 // The output of the board's gzip, which is not whole if that fails.
 Fd gzip_of(const std::string& path, pid_t& packer) {
   const std::optional<std::string> program = search_path("gzip");
-  const Fd file = open_with_addresses(process::live_path(path));
+  const Fd file = open_with_addresses(linux::live_path(path));
   int ends[2];
   if (!program || !file || ::pipe2(ends, O_CLOEXEC) != 0) return {};
   packer = ::fork();
@@ -299,7 +301,7 @@ void Host::on(const wire::AskFile& question) {
   if (question.source == Source::Gzip) {
     file_ = gzip_of(question.path, packer_);
   } else if (question.source != Source::Tracefs) {
-    file_ = open_with_addresses(process::live_path(question.path));
+    file_ = open_with_addresses(linux::live_path(question.path));
   } else if (const Result<Tracefs> tracefs = can_probe(facts_) ? Tracefs::open() : Error{}) {
     file_ = tracefs->open_to_read(question.path);
   } else {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "agent/kernel/lines.h"
+#include "base/parse.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -20,14 +20,15 @@ uint32_t number_after(const std::string& line, std::string_view label) {
 // A line goes "\tfield:char comm[16];\toffset:12;\tsize:16;\tsigned:0;".
 EventFormat EventFormat::parse(const std::string& text) {
   EventFormat format;
-  for_each_line(text, [&](const std::string& line) {
+  for (const std::string_view each : split_lines(text)) {
+    const std::string line(each);
     if (line.starts_with("ID:")) format.id = number_after(line, "ID:");
-    if (!line.starts_with("\tfield:")) return;
+    if (!line.starts_with("\tfield:")) continue;
     std::string name = line.substr(0, line.find(';'));
     if (name.ends_with(']')) name.erase(std::min(name.rfind('['), name.size()));
     format.fields.push_back({name.substr(name.rfind(' ') + 1), number_after(line, "\toffset:"),
                              number_after(line, "\tsize:"), number_after(line, "\tsigned:") != 0});
-  });
+  }
   return format;
 }
 

@@ -12,8 +12,6 @@ namespace boardtap::agent {
 // Everything but the features. It only reads.
 wire::Facts gather_facts();
 
-// From the contents of /sys/kernel/notes. Empty if they hold none.
-std::string build_id_in_notes(std::string_view notes);
 // One more than the highest number in a list such as "0-3,8". 0 if it has none.
 uint32_t cpus_in_list(std::string_view list);
 

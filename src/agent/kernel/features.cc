@@ -1,4 +1,5 @@
-// Finds what the kernel can do by trying it. Vendors backport, so versions say little.
+#include "agent/kernel/features.h"
+
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -12,7 +13,6 @@
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/own_rename.h"
 #include "agent/kernel/tracefs.h"
-#include "agent/sources/bpf/probes.h"
 
 namespace boardtap::agent {
 namespace {

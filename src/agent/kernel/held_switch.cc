@@ -1,6 +1,5 @@
 #include "agent/kernel/held_switch.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -8,9 +7,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 
 #include "agent/core/liveness.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent {
 namespace {
@@ -27,12 +26,7 @@ void await_byte_or_end(int socket) {
 // In a process of its own, which must not keep the agent's probes or its link open.
 [[noreturn]] void keep(int setting, char wanted, char before, int socket) {
   ::setsid();
-  if (DIR* open = ::opendir("/proc/self/fd")) {
-    while (const dirent* entry = ::readdir(open)) {
-      const auto fd = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
-      if (fd != setting && fd != socket && fd != ::dirfd(open)) ::close(fd);
-    }
-  }
+  linux::close_descriptors_except({setting, socket});
   if (::pwrite(setting, &wanted, 1, 0) != 1) ::_exit(1);
   ::send(socket, "", 1, MSG_NOSIGNAL);
   await_byte_or_end(socket);

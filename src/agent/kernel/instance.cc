@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 
 #include "agent/core/liveness.h"
 #include "agent/kernel/kprobe_events.h"
-#include "agent/kernel/lines.h"
+#include "base/parse.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::capture {
 
@@ -52,10 +52,10 @@ void Instance::remove() {
   const std::string list = folder_ + "/set_event";
   const Result<std::string> events = tracefs_.read(list);
   if (events && std::ranges::count(*events, '\n') > kFewEvents) {
-    for_each_line(*events, [&](const std::string& event) {
+    for (const std::string_view event : split_lines(*events)) {
       keep_alive();
-      (void)tracefs_.append(list.c_str(), "!" + event);
-    });
+      (void)tracefs_.append(list.c_str(), std::string("!").append(event));
+    }
   }
   // If this fails, the next run sweeps it up.
   tracefs_.remove_folder(folder_);
@@ -146,13 +146,9 @@ Result<uint64_t> Instance::statistic(uint32_t cpu, const std::string& name) cons
   const Result<std::string> stats =
       tracefs_.read(folder_ + "/per_cpu/cpu" + std::to_string(cpu) + "/stats");
   BOARDTAP_TRY(stats);
-  uint64_t value = 0;
-  for_each_line(*stats, [&](std::string line) {
-    if (!line.starts_with(name + ":")) return;
-    std::erase(line, '.');  // So a time is in microseconds.
-    value = std::strtoull(&line[name.size() + 1], nullptr, 10);
-  });
-  return value;
+  std::string digits(linux::labelled_value(*stats, name));
+  std::erase(digits, '.');  // So a time is in microseconds.
+  return leading_number(digits);
 }
 
 }  // namespace boardtap::agent::capture

@@ -6,13 +6,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <string_view>
 
 #include "agent/core/liveness.h"
-#include "agent/kernel/lines.h"
 #include "agent/kernel/missed_returns.h"
 #include "agent/kernel/version.h"
+#include "base/parse.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::agent {
@@ -42,8 +41,8 @@ Error refusal(const wire::Site& site) {
 }
 
 // `name` starts with the pid of the agent that made something.
-bool is_orphan(const char* name) {
-  const auto owner = static_cast<pid_t>(std::strtol(name, nullptr, 10));
+bool is_orphan(std::string_view name) {
+  const auto owner = static_cast<pid_t>(leading_number(name));
   return owner > 0 && (owner == ::getpid() || ::kill(owner, 0) != 0);
 }
 
@@ -96,12 +95,12 @@ size_t sweep_tracefs(const Tracefs& tracefs) {
   for (const char* file : {"kprobe_events", "uprobe_events"}) {
     const Result<std::string> definitions = tracefs.read(file);
     if (!definitions) continue;
-    for_each_line(*definitions, [&](const std::string& line) {
-      const size_t at = line.find(marker);
-      if (at == std::string::npos || !is_orphan(&line[at + marker.size()])) return;
+    for (std::string_view line : split_lines(*definitions)) {
+      line.remove_prefix(std::min(line.find(marker), line.size()));
+      if (line.empty() || !is_orphan(line.substr(marker.size()))) continue;
       keep_alive();
-      if (tracefs.append(file, "-" + line.substr(at, line.find(' ', at) - at))) count++;
-    });
+      if (tracefs.append(file, std::string("-").append(take_word(line)))) count++;
+    }
   }
   return count;
 }
@@ -171,16 +170,12 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
   if (counts.empty()) return counts;
   const Result<std::string> profile = tracefs_.read("kprobe_profile");
   if (!profile) return profile.error();
-  for_each_line(*profile, [&](const std::string& line) {
-    const size_t at = line.find(" " + prefix_);
-    if (at == std::string::npos) return;
-    const char* number = &line[at + 1 + prefix_.size()];
-    char* rest = nullptr;
-    const size_t event = std::strtoul(number, &rest, 10);
-    if (rest == number || event >= counts.size()) return;
-    counts[event].hits = std::strtoull(rest, &rest, 10);
-    counts[event].missed = std::strtoull(rest, nullptr, 10);
-  });
+  for (std::string_view line : split_lines(*profile)) {
+    const std::string_view name = take_word(line);
+    if (!name.starts_with(prefix_)) continue;
+    const auto event = parse_number<uint64_t>(name.substr(prefix_.size()));
+    if (event && *event < counts.size()) counts[*event] = {take_number(line), take_number(line)};
+  }
   std::map<std::string, uint64_t> without_slot;
   if (missed_returns_) {
     auto seen = missed_returns_->counts();

@@ -5,7 +5,7 @@
 
 #include "agent/kernel/facts.h"
 #include "agent/kernel/read_fault.h"
-#include "agent/sources/bpf/probes.h"
+#include "agent/kernel/symbols.h"
 
 namespace boardtap::agent {
 namespace {

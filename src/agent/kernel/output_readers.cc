@@ -5,12 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 
-#include "agent/process/threads.h"
-#include "agent/sources/recorder/board_files.h"
 #include "base/file.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent {
 namespace {
@@ -30,13 +28,13 @@ uint32_t socket_peer() {
 }
 
 std::string descriptor_path(uint32_t pid, uint32_t descriptor) {
-  return "/proc/" + std::to_string(pid) + "/fd/" + std::to_string(descriptor);
+  return linux::proc_path(pid, "fd/" + std::to_string(descriptor));
 }
 
 // Both ends of a pipe have one name, and the link's mode tells them apart.
 bool reads(uint32_t pid, uint32_t descriptor, const std::string& stream) {
   const std::string path = descriptor_path(pid, descriptor);
-  const std::string name = record::link_target(path);
+  const std::string name = link_target(path);
   if (stream.starts_with("/dev/pts/")) return name.ends_with("/ptmx");
   struct stat link {};
   return name == stream && ::lstat(path.c_str(), &link) == 0 && (link.st_mode & S_IRUSR) != 0;
@@ -46,19 +44,20 @@ bool reads(uint32_t pid, uint32_t descriptor, const std::string& stream) {
 // or terminal. With `in_pipeline`, it may also be any process that has the pipe for its input.
 uint32_t reader_of(uint32_t writer, bool& in_pipeline) {
   const std::string output = descriptor_path(writer, STDOUT_FILENO);
-  const std::string stream = record::link_target(output);
+  const std::string stream = link_target(output);
   struct stat status {};
   const bool is_pipe = ::stat(output.c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
   if (!is_pipe && !stream.starts_with("/dev/pts/")) return 0;
-  for (uint32_t pid = parent_of(writer); pid > 1; pid = parent_of(pid)) {
-    for (const uint32_t descriptor : capture::ids_in_proc(std::to_string(pid) + "/fd")) {
-      if (!reads(pid, descriptor, stream)) continue;
+  for (uint32_t pid = linux::read_stat(writer).parent; pid > 1;
+       pid = linux::read_stat(pid).parent) {
+    for (const uint32_t descriptor : linux::open_descriptors(pid)) {
+      if (descriptor == STDIN_FILENO || !reads(pid, descriptor, stream)) continue;
       in_pipeline = false;
       return pid;
     }
   }
   if (!is_pipe || !in_pipeline) return 0;
-  for (const uint32_t pid : capture::ids_in_proc("")) {
+  for (const uint32_t pid : linux::process_ids()) {
     if (reads(pid, STDIN_FILENO, stream)) return pid;
   }
   return 0;
@@ -70,14 +69,6 @@ void note_standalone_parent(bool prints) {
   is_standalone = true;
   parent_prints = prints;
   inherited_peer = socket_peer();
-}
-
-uint32_t parent_of(uint32_t pid) {
-  const Result<std::string> stat = read_file("/proc/" + std::to_string(pid) + "/stat", 256);
-  // The line goes "PID (NAME) STATE PARENT", and the name can hold anything.
-  const size_t name_end = stat ? stat->rfind(')') : std::string::npos;
-  if (name_end == std::string::npos || name_end + 4 >= stat->size()) return 0;
-  return static_cast<uint32_t>(std::strtoul(stat->c_str() + name_end + 4, nullptr, 10));
 }
 
 // A server's own standard output is its log, whose reader carries nothing of ours. So after one,

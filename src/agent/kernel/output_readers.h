@@ -13,7 +13,4 @@ void note_standalone_parent(bool prints);
 // In order, such as the ssh server's process for this login, or the programs of a pipeline.
 std::vector<uint32_t> output_readers();
 
-// 0 if there is none.
-uint32_t parent_of(uint32_t pid);
-
 }  // namespace boardtap::agent

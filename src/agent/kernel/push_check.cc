@@ -7,7 +7,7 @@
 #include "agent/kernel/instance.h"
 #include "agent/kernel/own_rename.h"
 #include "agent/kernel/read_fault.h"
-#include "agent/sources/bpf/probes.h"
+#include "agent/kernel/symbols.h"
 #include "arch/push_emulation.h"
 
 namespace boardtap::agent::capture {

@@ -6,8 +6,8 @@
 
 #include "agent/kernel/own_processes.h"
 #include "agent/process/perf_ring.h"
-#include "agent/process/threads.h"
 #include "base/clock.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -20,10 +20,10 @@ constexpr useconds_t kPause = 500;
 
 // Without perf: only a thread of the same process can be renamed, and /proc may still show which.
 uint32_t thread_named(uint32_t maker, std::string_view name) {
-  if (name_in_proc(maker) == name) return maker;
+  if (linux::thread_name(maker) == name) return maker;
   uint32_t newest = maker;
-  for (const uint32_t tid : ids_in_proc(std::to_string(maker) + "/task")) {
-    if (name_in_proc(tid) == name) newest = tid;
+  for (const uint32_t tid : linux::thread_ids(maker)) {
+    if (linux::thread_name(tid) == name) newest = tid;
   }
   return newest;
 }

@@ -87,12 +87,7 @@ Fd Tracefs::open_stream(const std::string& name) const {
 }
 
 std::vector<std::string> Tracefs::list(const char* folder) const {
-  std::vector<std::string> names;
-  DIR* listing = ::fdopendir(::openat(root_.get(), folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (listing == nullptr) return names;
-  while (const dirent* entry = ::readdir(listing)) names.emplace_back(entry->d_name);
-  ::closedir(listing);
-  return names;
+  return list_directory(root_.get(), folder);
 }
 
 Status Tracefs::make_folder(const std::string& name) const {

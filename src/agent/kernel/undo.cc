@@ -10,7 +10,7 @@
 
 #include "agent/core/liveness.h"
 #include "agent/kernel/tracefs.h"
-#include "agent/process/threads.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::record {
 namespace {
@@ -41,10 +41,7 @@ bool take(const Tracefs& tracefs, const UndoStep& step) {
   ::setsid();
   ::prctl(PR_SET_NAME, "boardtap-undo");
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
-  for (const uint32_t open : capture::ids_in_proc("self/fd")) {
-    if (static_cast<int>(open) != pipe) ::close(static_cast<int>(open));
-  }
-  ::close(STDIN_FILENO);
+  linux::close_descriptors_except({pipe});
   (void)read_all(pipe, 1);
   const Result<Tracefs> tracefs = Tracefs::open();
   if (!tracefs) ::_exit(1);

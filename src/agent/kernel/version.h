@@ -4,7 +4,8 @@
 #include <sys/utsname.h>
 
 #include <cstdint>
-#include <cstdlib>
+
+#include "base/parse.h"
 
 namespace boardtap::agent {
 
@@ -19,11 +20,11 @@ inline uint32_t kernel_version() {
   utsname names{};
   ::uname(&names);
   uint32_t parts[3] = {};
-  char* at = names.release;
+  std::string_view rest = names.release;
   for (uint32_t& part : parts) {
-    part = static_cast<uint16_t>(std::strtoul(at, &at, 10));
-    if (*at != '.') break;
-    at++;
+    part = static_cast<uint16_t>(take_number(rest));
+    if (!rest.starts_with('.')) break;
+    rest.remove_prefix(1);
   }
   return linux_version(parts[0], parts[1], parts[2]);
 }

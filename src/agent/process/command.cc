@@ -1,6 +1,5 @@
 #include "agent/process/command.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -11,13 +10,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <cstring>
 #include <vector>
 
 #include "agent/core/liveness.h"
 #include "agent/process/program.h"
 #include "base/clock.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent {
 namespace {
@@ -36,17 +35,6 @@ Status open_pipe(Pipe& pipe) {
   pipe = {Fd(ends[0]), Fd(ends[1])};
   ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
   return ok();
-}
-
-// The agent may itself have inherited descriptors that would outlast an exec.
-void close_descriptors_but(int kept) {
-  DIR* listing = ::opendir("/proc/self/fd");
-  if (listing == nullptr) return;
-  while (const dirent* entry = ::readdir(listing)) {
-    const auto fd = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
-    if (fd > STDERR_FILENO && fd != kept && fd != ::dirfd(listing)) ::close(fd);
-  }
-  ::closedir(listing);
 }
 
 // When the last holder of either end of a pipe goes, the kernel signals the owner of the other.
@@ -70,7 +58,8 @@ void kill_group_on_close(const std::array<Fd, 2>& ends, pid_t group) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   for (int number = 1; number < NSIG; ++number) ::signal(number, SIG_DFL);
   for (int fd = 0; fd < 3; ++fd) ::dup2(streams[static_cast<size_t>(fd)], fd);
-  close_descriptors_but(report);
+  // The agent may itself have inherited descriptors that would outlast an exec.
+  linux::close_descriptors_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report});
   ::kill(::getpid(), SIGSTOP);
 
   ::execv(program.path.c_str(), arguments.data());

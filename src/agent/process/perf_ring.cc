@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <ctime>
 
-#include "agent/process/threads.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::process {
 namespace {
@@ -93,9 +93,8 @@ Status PerfRings::share(const char* what, perf_event_attr attr, uint32_t target,
                         std::list<CpuEvents>& kept, const std::string& filter,
                         bool needs_filter) const {
   attr.inherit = target != 0 ? 1 : 0;
-  const std::vector<uint32_t> threads = target != 0
-                                            ? capture::ids_in_proc(std::to_string(target) + "/task")
-                                            : std::vector<uint32_t>{UINT32_MAX};
+  const std::vector<uint32_t> threads =
+      target != 0 ? linux::thread_ids(target) : std::vector<uint32_t>{UINT32_MAX};
   const CpuEvents::SetUp join = [=, this](int event, uint32_t cpu) -> Status {
     if (!filter.empty() && ::ioctl(event, PERF_EVENT_IOC_SET_FILTER, filter.c_str()) != 0 &&
         needs_filter) {

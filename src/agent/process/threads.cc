@@ -1,43 +1,21 @@
 #include "agent/process/threads.h"
 
-#include <dirent.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "agent/core/liveness.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::capture {
 namespace {
 
 constexpr uint64_t kBufferSize = 128 << 10;
-constexpr size_t kMaxNameLength = 15;
+
 constexpr size_t kMaxLeaving = 256;
 
 }  // namespace
-
-// /proc shows more of a kernel thread's name than the kernel's own events do.
-std::string name_in_proc(uint32_t tid) {
-  const Result<std::string> comm = read_file("/proc/" + std::to_string(tid) + "/comm", 64);
-  std::string name = comm ? *comm : "";
-  if (name.ends_with('\n')) name.pop_back();
-  const size_t work = name.starts_with("kworker/") ? name.find_first_of("+-") : name.size();
-  return name.substr(0, std::min(work, kMaxNameLength));
-}
-
-std::vector<uint32_t> ids_in_proc(const std::string& folder) {
-  std::vector<uint32_t> ids;
-  DIR* listing = ::opendir(("/proc/" + folder).c_str());
-  if (listing == nullptr) return ids;
-  while (const dirent* entry = ::readdir(listing)) {
-    const auto id = static_cast<uint32_t>(std::strtoul(entry->d_name, nullptr, 10));
-    if (id != 0) ids.push_back(id);
-  }
-  ::closedir(listing);
-  return ids;
-}
 
 Result<EventFormat> Threads::watch(const char* event, Change& change) {
   Result<EventFormat> format = instance_.format(event);
@@ -68,7 +46,7 @@ void Threads::forget_later(uint32_t tid) {
   if (leaving_.size() <= kMaxLeaving) return;
   const uint32_t oldest = leaving_.front();
   leaving_.pop_front();
-  const bool is_alive = ::access(("/proc/" + std::to_string(oldest)).c_str(), F_OK) == 0;
+  const bool is_alive = ::access(linux::proc_path(oldest, "").c_str(), F_OK) == 0;
   if (!is_alive) threads_.erase(oldest);
 }
 
@@ -84,15 +62,15 @@ Status Threads::start(uint32_t cpus, bool with_names) {
   BOARDTAP_TRY(watch("sched/sched_process_free", freed_));
   if (with_names) BOARDTAP_TRY(watch_renames(cpus));
   BOARDTAP_TRY(instance_.record(true));
-  for (const uint32_t pid : ids_in_proc("")) {
+  for (const uint32_t pid : linux::process_ids()) {
     keep_alive();
-    for (const uint32_t tid : ids_in_proc(std::to_string(pid) + "/task")) add(pid, tid);
+    for (const uint32_t tid : linux::thread_ids(pid)) add(pid, tid);
   }
   return ok();
 }
 
 const Threads::Thread& Threads::add(uint32_t pid, uint32_t tid) {
-  return threads_[tid] = {pid, with_names_ ? name_in_proc(tid) : "", pid};
+  return threads_[tid] = {pid, with_names_ ? linux::thread_name(tid) : "", pid};
 }
 
 void Threads::apply(const Record& record) {
@@ -126,12 +104,8 @@ const Threads::Thread* Threads::find(uint32_t tid, uint32_t cpu) {
     return &idle_;
   }
   if (const auto known = threads_.find(tid); known != threads_.end()) return &known->second;
-  constexpr std::string_view kLabel = "\nTgid:";
-  const Result<std::string> status = read_file("/proc/" + std::to_string(tid) + "/status", 512);
-  const size_t at = status ? status->find(kLabel) : std::string::npos;
-  if (at == std::string::npos) return nullptr;
-  const auto pid = std::strtoul(status->c_str() + at + kLabel.size(), nullptr, 10);
-  return &add(static_cast<uint32_t>(pid), tid);
+  const auto pid = static_cast<uint32_t>(linux::status_number(tid, "Tgid"));
+  return pid != 0 ? &add(pid, tid) : nullptr;
 }
 
 }  // namespace boardtap::agent::capture

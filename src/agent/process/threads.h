@@ -14,11 +14,6 @@
 
 namespace boardtap::agent::capture {
 
-// The numbers that are names in a folder of /proc.
-std::vector<uint32_t> ids_in_proc(const std::string& folder);
-// A thread's name as the kernel's events would give it, or "" if it is gone.
-std::string name_in_proc(uint32_t tid);
-
 class Threads {
  public:
   struct Thread {

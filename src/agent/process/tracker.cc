@@ -6,29 +6,26 @@
 
 #include <algorithm>
 
-#include "agent/kernel/output_readers.h"
 #include "agent/kernel/own_processes.h"
-#include "agent/process/live_thread.h"
-#include "agent/process/threads.h"
+#include "agent/process/fingerprint.h"
 #include "base/clock.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::process {
 namespace {
-
-using capture::name_in_proc;
 
 constexpr size_t kRingSize = 256 << 10;
 constexpr uint64_t kMaxSummedSize = 8 << 20;
 // A thread runs on for a while after perf has said that it ended.
 constexpr uint64_t kAfterlife = 2 * kSecond;
-constexpr std::string_view kDeleted = " (deleted)";
+
 constexpr const char* kAnonymous = "[anonymous]";
 // The helpers that 32-bit programs call at a fixed address. perf does not report their page.
 constexpr Word kVectors = 0xffff0000;
 constexpr Word kVectorsSize = 4096;
 
 // What it overlaps is gone: the kernel does not report unmapping.
-void add(std::shared_ptr<Space>& space, Mapping mapping) {
+void add(std::shared_ptr<Space>& space, linux::Mapping mapping) {
   if (space.use_count() != 1) space = std::make_shared<Space>(space ? *space : Space());
   const auto start = static_cast<Word>(mapping.start);
   const auto end = static_cast<Word>(mapping.end);
@@ -49,11 +46,11 @@ void add(std::shared_ptr<Space>& space, Mapping mapping) {
 }
 
 // The vDSO is the same in every process of one word size, and this one outlives the others.
-std::optional<ElfFile> open_vdso(uint32_t pid, Word start) {
+std::optional<linux::ElfFile> open_vdso(uint32_t pid, Word start) {
   const bool is_like_own = sizeof(Word) == 4 || start > UINT32_MAX;
-  const std::string owner = is_like_own ? "self" : std::to_string(live_thread(pid));
-  return ElfFile::open(Fd(::open(("/proc/" + owner + "/mem").c_str(), O_RDONLY | O_CLOEXEC)),
-                       is_like_own ? ::getauxval(AT_SYSINFO_EHDR) : start);
+  const std::string memory = is_like_own ? "/proc/self/mem" : linux::live_path(pid, "mem");
+  return linux::ElfFile::open(Fd(::open(memory.c_str(), O_RDONLY | O_CLOEXEC)),
+                              is_like_own ? ::getauxval(AT_SYSINFO_EHDR) : start);
 }
 
 bool is_special(const std::string& path) {
@@ -63,7 +60,7 @@ bool is_special(const std::string& path) {
 }  // namespace
 
 const std::string& File::fingerprint() const {
-  if (known_fingerprint.empty() && elf) known_fingerprint = elf->fingerprint();
+  if (known_fingerprint.empty() && elf) known_fingerprint = fingerprint_of(*elf);
   return known_fingerprint;
 }
 
@@ -78,7 +75,7 @@ Status Tracker::start(uint32_t cpus, uint32_t only) {
   rings_.events().turn(true);
   only_ = only;
   if (only != 0) {
-    older_ = capture::ids_in_proc("");
+    older_ = linux::process_ids();
     read_process(only);
   } else {
     // A container has no number for the threads outside it.
@@ -94,9 +91,9 @@ void Tracker::add_descriptors(std::vector<int>& descriptors) const {
 }
 
 void Tracker::read_all() {
-  for (const uint32_t pid : capture::ids_in_proc("")) {
+  for (const uint32_t pid : linux::process_ids()) {
     if (only_ == 0 || threads_.contains(pid) ||
-        (std::ranges::count(older_, pid) == 0 && threads_.contains(parent_of(pid)))) {
+        (std::ranges::count(older_, pid) == 0 && threads_.contains(linux::read_stat(pid).parent))) {
       read_process(pid);
     }
   }
@@ -112,11 +109,11 @@ void Tracker::read_process(uint32_t pid) {
       std::exchange(known->second.process->cpu_time, cpu_time) == cpu_time) {
     return;
   }
-  auto process = std::make_shared<Process>(Process{pid, name_in_proc(pid)});
+  auto process = std::make_shared<Process>(Process{pid, linux::thread_name(pid)});
   process->space = std::make_shared<Space>();
   process->cpu_time = cpu_time;
   process->has_executed = lost_ != 0 || reread_at_ != 0;
-  for (Mapping& mapping : read_mappings(pid)) {
+  for (linux::Mapping& mapping : linux::read_mappings(pid)) {
     if (!mapping.is_executable) continue;
     note(mapping);
     process->space->push_back({static_cast<Word>(mapping.start),
@@ -124,12 +121,12 @@ void Tracker::read_process(uint32_t pid) {
   }
   // One that has just ended shows no mappings, and its last samples need those that it had.
   if (process->space->empty() && threads_.contains(pid)) return;
-  for (const uint32_t tid : capture::ids_in_proc(std::to_string(pid) + "/task")) {
-    threads_[tid] = {process, name_in_proc(tid)};
+  for (const uint32_t tid : linux::thread_ids(pid)) {
+    threads_[tid] = {process, linux::thread_name(tid)};
   }
 }
 
-void Tracker::note(const Mapping& mapping) {
+void Tracker::note(const linux::Mapping& mapping) {
   if (std::ranges::count(remembered_inodes_, mapping.inode) == 0 || !remembers_all()) return;
   const auto is_same = [&](const Region& known) {
     return known.start == mapping.start && known.mapping.inode == mapping.inode;
@@ -216,7 +213,7 @@ void Tracker::apply(const PerfRecord& record) {
     }
     if (pid == tid) changed->process->name = changed->name;
   } else if (record.type == PERF_RECORD_MMAP2) {
-    Mapping mapping{fields.next()};
+    linux::Mapping mapping{fields.next()};
     mapping.end = mapping.start + fields.next();
     mapping.offset = fields.next();
     const auto major_number = fields.next<uint32_t>();
@@ -224,9 +221,7 @@ void Tracker::apply(const PerfRecord& record) {
     mapping.inode = fields.next();
     fields.bytes(16);
     mapping.path = fields.text();
-    if (mapping.path.ends_with(kDeleted)) {
-      mapping.path.resize(mapping.path.size() - kDeleted.size());
-    }
+    linux::remove_deleted_suffix(mapping.path);
     note(mapping);
     add(changed->process->space, std::move(mapping));
   }
@@ -242,11 +237,11 @@ Region* Tracker::find(uint32_t pid, Space& space, Word address) {
 }
 
 void Tracker::identify(uint32_t pid, Region& region) {
-  const Mapping& mapping = region.mapping;
+  const linux::Mapping& mapping = region.mapping;
   File file{static_cast<uint32_t>(files_.size()), mapping.path, mapping.inode, mapping.device};
   const bool is_file = file.path.starts_with('/') && !file.path.starts_with("//");
   if (is_file) {
-    file.elf = ElfFile::open(open_mapped_file(pid, mapping));
+    file.elf = linux::ElfFile::open(linux::open_mapped_file(pid, mapping));
   } else if (file.path == "[vdso]") {
     file.elf = open_vdso(pid, region.start);
   } else if (!is_special(file.path)) {
@@ -261,7 +256,7 @@ void Tracker::identify(uint32_t pid, Region& region) {
   }
   if (region.file == nullptr) region.file = &files_.emplace_back(std::move(file));
 
-  const std::optional<ElfFile>& elf = region.file->elf;
+  const std::optional<linux::ElfFile>& elf = region.file->elf;
   const uint64_t offset = is_file ? mapping.offset : 0;
   const uint64_t first = elf ? elf->address_of_mapping(offset).value_or(offset) : offset;
   region.bias = region.file->path == kAnonymous ? 0 : region.start - static_cast<Word>(first);

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "agent/process/elf_file.h"
-#include "agent/process/mappings.h"
 #include "agent/process/perf_ring.h"
+#include "linux/elf_file.h"
+#include "linux/maps.h"
 
 namespace boardtap::agent::process {
 
@@ -23,7 +23,7 @@ struct File {
   std::string path;
   uint64_t inode = 0;
   uint64_t device = 0;
-  std::optional<ElfFile> elf;
+  std::optional<linux::ElfFile> elf;
   std::string build_id;
   mutable std::string known_fingerprint;
 
@@ -36,7 +36,7 @@ struct File {
 struct Region {
   Word start = 0;
   Word size = 0;
-  Mapping mapping;
+  linux::Mapping mapping;
   const File* file = nullptr;
   Word bias = 0;  // Less this, an address is a link address, or with no ELF file an offset.
   uint32_t shown_for = 0;  // For the tracker's user: the last process that it told the host of.
@@ -102,7 +102,7 @@ class Tracker {
   void apply(const PerfRecord& record);
   void read_all();
   void read_process(uint32_t pid);
-  void note(const Mapping& mapping);
+  void note(const linux::Mapping& mapping);
 
   PerfRings rings_;
   uint32_t only_ = 0;

@@ -11,6 +11,7 @@
 #include "agent/core/workspace.h"
 #include "agent/kernel/kprobe_events.h"
 #include "agent/sources/patcher/patcher.h"
+#include "base/file.h"
 #include "wire/protocol/places.h"
 
 namespace boardtap::agent {
@@ -50,7 +51,7 @@ class Cleaner {
   void clean_place(const char* place) {
     if (place == nullptr || *place != '/') return;
     const Fd parent(::open(place, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    for (const std::string& name : entries(parent.get())) {
+    for (const std::string& name : list_directory(parent.get())) {
       if (!name.starts_with(kPrefix)) continue;
       // Another user may swap the name for something else, so the folder is judged once it is open.
       const Fd folder = open_directory(parent.get(), name);
@@ -66,7 +67,7 @@ class Cleaner {
         host_.post({wire::Severity::Warning, "left " + path + ", which a run is using"});
         continue;
       }
-      for (const std::string& entry : entries(folder.get())) {
+      for (const std::string& entry : list_directory(folder.get())) {
         if (entry.starts_with(kPrefix)) remove_tree(folder.get(), entry);
       }
       if (::unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR) == 0) {

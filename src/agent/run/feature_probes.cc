@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "agent/kernel/own_processes.h"
+#include "agent/kernel/symbols.h"
 #include "agent/sources/bpf/probes.h"
 #include "base/clock.h"
 #include "base/file.h"

@@ -5,6 +5,7 @@
 #include "agent/kernel/symbols.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent {
 namespace {
@@ -16,9 +17,7 @@ constexpr size_t kMaxWaiting = 1024;
 constexpr int64_t kLastWait = 10 * kSecond;
 
 Value process_name(int64_t pid) {
-  const Result<std::string> name = read_file("/proc/" + std::to_string(pid) + "/comm", 256);
-  // A worker's name goes on with its work, which is not in the task_struct.
-  return {0, name ? name->substr(0, std::min<size_t>(name->size() - 1, 15)) : ""};
+  return {0, pid > 0 && pid <= INT32_MAX ? linux::thread_name(static_cast<uint32_t>(pid)) : ""};
 }
 
 // Whether the function does, or one that it calls. `seen` has those that need no second look.

@@ -10,7 +10,7 @@
 #include "agent/core/workspace.h"
 #include "agent/kernel/facts.h"
 #include "agent/kernel/kprobe_events.h"
-#include "agent/process/threads.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent {
 namespace {
@@ -52,9 +52,7 @@ void kill_and_sweep(pid_t agent, const std::string& workspace_parent) {
 void become_watchdog(int link, int life) {
   ::prctl(PR_SET_NAME, "boardtap-watch");
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
-  for (const uint32_t each : capture::ids_in_proc("self/fd")) {
-    if (const auto fd = static_cast<int>(each); fd != link && fd != life) ::close(fd);
-  }
+  linux::close_descriptors_except({STDIN_FILENO, link, life});
 }
 
 }  // namespace

@@ -3,10 +3,10 @@
 
 #include <cstdint>
 
-#include "agent/process/elf_file.h"
 #include "agent/process/perf_ring.h"
 #include "arch/native.h"
 #include "arch/unwind.h"
+#include "linux/elf_file.h"
 
 namespace boardtap::agent::unwinding {
 
@@ -24,14 +24,14 @@ inline const arch::UnwindTraits& traits_of_program(uint32_t word_size) {
 
 class Code final : public arch::CodeReader {
  public:
-  explicit Code(const process::ElfFile& file) : file_(file) {}
+  explicit Code(const linux::ElfFile& file) : file_(file) {}
 
   const arch::UnwindTraits& traits() const { return traits_of_program(file_.word_size()); }
   uint32_t half(Word address) override;
   Range segment(uint32_t type) const override;
 
  private:
-  const process::ElfFile& file_;
+  const linux::ElfFile& file_;
   Word start_ = 0;
   Word size_ = 0;
   uint16_t block_[256];

@@ -12,6 +12,7 @@
 #include "agent/kernel/event_format.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
+#include "linux/maps.h"
 
 namespace boardtap::agent::user {
 namespace {
@@ -88,8 +89,8 @@ void DroppedPages::add_descriptors(std::vector<int>& descriptors) const {
 void DroppedPages::look_at(const File& file, const process::Region& region, uint32_t pid,
                            uint64_t start, uint64_t end) {
   // perf does not tell when a file is unmapped, and other memory may be there by now.
-  const std::vector<process::Mapping> now = process::read_mappings(pid);
-  const auto is_there = [&](const process::Mapping& mapping) {
+  const std::vector<linux::Mapping> now = linux::read_mappings(pid);
+  const auto is_there = [&](const linux::Mapping& mapping) {
     return mapping.inode == file.inode && mapping.start < end && start < mapping.end;
   };
   if (!now.empty() && std::ranges::none_of(now, is_there)) return;

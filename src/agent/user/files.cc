@@ -1,6 +1,5 @@
 #include "agent/user/files.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,29 +9,26 @@
 #include <cstdlib>
 
 #include "agent/core/liveness.h"
-#include "agent/process/elf_file.h"
-#include "agent/process/live_thread.h"
-#include "agent/process/mappings.h"
+#include "agent/process/fingerprint.h"
 #include "agent/process/program.h"
-#include "agent/process/threads.h"
-#include "agent/sources/recorder/board_files.h"
 #include "agent/user/scope.h"
+#include "linux/elf_file.h"
+#include "linux/maps.h"
+#include "linux/proc.h"
 #include "wire/protocol/codec.h"
 #include "wire/protocol/fingerprint.h"
 
 namespace boardtap::agent::user {
 namespace {
 
-constexpr std::string_view kDeleted = " (deleted)";
-
-std::optional<process::ElfFile> elf_in(const Fd& file) {
-  return process::ElfFile::open(Fd(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)));
+std::optional<linux::ElfFile> elf_in(const Fd& file) {
+  return linux::ElfFile::open(Fd(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)));
 }
 
 // Where a link in /proc says that its deleted file was. Empty for any other.
 std::string former_path_of(const std::string& link) {
-  const std::string target = record::link_target(link);
-  return target.ends_with(kDeleted) ? target.substr(0, target.size() - kDeleted.size()) : "";
+  std::string target = link_target(link);
+  return linux::remove_deleted_suffix(target) ? target : "";
 }
 
 uint64_t checksum_of(const Fd& file) {
@@ -63,12 +59,13 @@ class Others {
 };
 
 void add_mapped(Others& others, const std::string& path, bool is_any_copy, uint32_t only) {
-  for (const uint32_t pid : only != 0 ? family_of(only) : capture::ids_in_proc("")) {
+  for (const uint32_t pid : only != 0 ? family_of(only) : linux::process_ids()) {
     Heartbeat::beat();
-    for (const process::Mapping& mapping : process::read_mappings(pid)) {
+    for (const linux::Mapping& mapping : linux::read_mappings(pid)) {
       const bool is_named =
           is_any_copy ? mapping.path.ends_with(path) : mapping.is_deleted && mapping.path == path;
-      if (is_named && mapping.is_executable) others.add(process::link_to(pid, mapping));
+      if (is_named && mapping.is_executable)
+        others.add(linux::live_path(pid, linux::map_files_name(mapping)));
     }
   }
 }
@@ -77,20 +74,20 @@ void add_mapped(Others& others, const std::string& path, bool is_any_copy, uint3
 
 // Opening a device can have effects of its own.
 Fd open_regular(const std::string& name) {
-  const std::string path = process::live_path(name);
+  const std::string path = linux::live_path(name);
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
   return Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 std::string fingerprint_of(const Fd& file) {
-  const std::optional<process::ElfFile> elf = elf_in(file);
-  return elf ? elf->fingerprint() : "";
+  const std::optional<linux::ElfFile> elf = elf_in(file);
+  return elf ? process::fingerprint_of(*elf) : "";
 }
 
 Result<wire::FileIdentity> identify(const std::string& name) {
   const bool is_command = name.find('/') == std::string::npos;
-  const std::string path = is_command ? search_path(name).value_or("") : process::live_path(name);
+  const std::string path = is_command ? search_path(name).value_or("") : linux::live_path(name);
   const Fd file = open_regular(path);
   if (!file) return Error{"there is no such file"};
 
@@ -100,11 +97,9 @@ Result<wire::FileIdentity> identify(const std::string& name) {
   wire::FileIdentity identity{has_name ? real : is_command ? path : name};
   if (!has_name) identity.former_path = former_path_of(path);
   if (struct stat status{}; ::fstat(file.get(), &status) == 0) identity.size = status.st_size;
-  if (const std::optional<process::ElfFile> elf = elf_in(file)) {
+  if (const std::optional<linux::ElfFile> elf = elf_in(file)) {
     identity.build_id = elf->build_id();
-    if (::pread(file.get(), &identity.machine, 2, offsetof(Elf32_Ehdr, e_machine)) != 2) {
-      return system_error("cannot read " + path);
-    }
+    identity.machine = elf->machine();
     if (identity.build_id.empty()) identity.checksum = checksum_of(file);
   }
   return identity;
@@ -129,10 +124,9 @@ wire::FileIdentities other_copies(const wire::AskOtherCopies& question) {
   const auto& [path, pid, is_any_copy] = question;
   Others others(path);
   // These come first, since they outlast the processes.
-  for (const uint32_t fd :
-       is_any_copy ? capture::ids_in_proc("self/fd") : std::vector<uint32_t>()) {
+  for (const uint32_t fd : is_any_copy ? linux::own_descriptors() : std::vector<uint32_t>()) {
     const std::string link = "/proc/self/fd/" + std::to_string(fd);
-    if (record::link_target(link).ends_with(path) || former_path_of(link).ends_with(path)) {
+    if (link_target(link).ends_with(path) || former_path_of(link).ends_with(path)) {
       others.add(link);
     }
   }
@@ -174,7 +168,7 @@ std::string uprobe_place(int file, uint64_t offset, uint64_t semaphore) {
 
 FileKey key_of(const std::string& path) {
   struct stat status {};
-  return ::stat(process::live_path(path).c_str(), &status) == 0
+  return ::stat(linux::live_path(path).c_str(), &status) == 0
              ? FileKey(status.st_dev, status.st_ino)
              : FileKey();
 }

@@ -1,32 +1,16 @@
 #include "agent/user/scope.h"
 
 #include <algorithm>
-#include <cstdlib>
 
-#include "agent/process/live_thread.h"
-#include "agent/process/threads.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::user {
-namespace {
-
-using capture::ids_in_proc;
-
-std::string in_proc(uint32_t pid, const std::string& name) { return process::live_path(pid, name); }
-
-uint32_t parent_of(uint32_t pid) {
-  // "PID (NAME) STATE PARENT ..."
-  const Result<std::string> text = read_file(in_proc(pid, "stat"), 256);
-  const size_t at = text ? text->rfind(')') : std::string::npos;
-  if (at == std::string::npos || at + 4 > text->size()) return 0;
-  return static_cast<uint32_t>(std::strtoul(text->c_str() + at + 4, nullptr, 10));
-}
-
-}  // namespace
 
 std::vector<uint32_t> family_of(uint32_t root) {
   std::vector<uint32_t> family{root};
   std::vector<std::pair<uint32_t, uint32_t>> parents;
-  for (const uint32_t pid : ids_in_proc("")) parents.emplace_back(pid, parent_of(pid));
+  for (const uint32_t pid : linux::process_ids())
+    parents.emplace_back(pid, linux::read_stat(pid).parent);
   for (size_t next = 0; next < family.size(); next++) {
     for (const auto& [pid, parent] : parents) {
       if (parent == family[next] && std::ranges::count(family, pid) == 0) family.push_back(pid);
@@ -39,8 +23,8 @@ std::vector<Relative> relatives_of(uint32_t pid) {
   if (pid == 0) return {};
   std::vector<Relative> all;
   for (const uint32_t each : family_of(pid)) {
-    for (const uint32_t tid : ids_in_proc(std::to_string(each) + "/task")) {
-      if (tid != pid) all.push_back({tid, tid == each ? parent_of(each) : each});
+    for (const uint32_t tid : linux::thread_ids(each)) {
+      if (tid != pid) all.push_back({tid, tid == each ? linux::read_stat(each).parent : each});
     }
   }
   return all;
@@ -58,12 +42,12 @@ Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserProbe& site)
   if (root != 0) {
     processes = site.pid == 0 ? family_of(root) : std::vector{root};
   } else {
-    for (const uint32_t pid : ids_in_proc("")) {
-      if (is_same_file(in_proc(pid, "exe"), site.program)) processes.push_back(pid);
+    for (const uint32_t pid : linux::process_ids()) {
+      if (is_same_file(linux::live_path(pid, "exe"), site.program)) processes.push_back(pid);
     }
   }
   for (const uint32_t pid : processes) {
-    for (const uint32_t tid : ids_in_proc(std::to_string(pid) + "/task")) threads.push_back(tid);
+    for (const uint32_t tid : linux::thread_ids(pid)) threads.push_back(tid);
   }
   if (root == 0 && is_gone_copy(site.program)) {
     run_.warn(gone_copy_warning(site.program), wire::kNoPlace);
@@ -83,8 +67,8 @@ Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserProbe& site)
 }
 
 RunningPrograms::RunningPrograms() {
-  for (const uint32_t pid : ids_in_proc(""))
-    at_start_.emplace_back(pid, key_of(in_proc(pid, "exe")));
+  for (const uint32_t pid : linux::process_ids())
+    at_start_.emplace_back(pid, key_of(linux::live_path(pid, "exe")));
 }
 
 // The process may be gone by now, and with it the folder that a relative name starts from.
@@ -96,7 +80,7 @@ bool RunningPrograms::is_program(uint32_t pid, const std::string& executed,
   }
   const bool is_whole = executed.starts_with('/');
   for (const std::string& name :
-       {is_whole ? executed : in_proc(pid, "cwd/" + executed), executed}) {
+       {is_whole ? executed : linux::live_path(pid, "cwd/" + executed), executed}) {
     if (const FileKey found = key_of(name); found != FileKey()) return found == wanted;
   }
   return !is_whole && path.ends_with("/" + executed.substr(executed.rfind('/') + 1));

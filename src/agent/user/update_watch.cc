@@ -20,10 +20,10 @@
 #include "agent/core/liveness.h"
 #include "agent/core/signal_timer.h"
 #include "agent/kernel/version.h"
-#include "agent/process/mappings.h"
-#include "agent/process/threads.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
+#include "linux/maps.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::user {
 namespace {
@@ -35,8 +35,8 @@ constexpr int kMaxHoldSeconds = 2;
 constexpr int kNiceness = -20;
 
 bool is_executed(FileKey key) {
-  return std::ranges::any_of(capture::ids_in_proc(""), [&](uint32_t pid) {
-    return key_of("/proc/" + std::to_string(pid) + "/exe") == key;
+  return std::ranges::any_of(linux::process_ids(), [&](uint32_t pid) {
+    return key_of(linux::proc_path(pid, "exe")) == key;
   });
 }
 
@@ -45,9 +45,9 @@ bool exec_locks_maps() { return kernel_version() < linux_version(5, 7); }
 
 bool is_mapped(FileKey key, const std::vector<uint32_t>& processes) {
   for (const uint32_t pid : processes) {
-    for (const process::Mapping& mapping : process::read_mappings(pid)) {
+    for (const linux::Mapping& mapping : linux::read_mappings(pid)) {
       if (mapping.is_executable && mapping.inode == key.second &&
-          key_of(process::link_to(pid, mapping)) == key) {
+          key_of(linux::live_path(pid, linux::map_files_name(mapping))) == key) {
         return true;
       }
     }
@@ -94,7 +94,7 @@ class Hold {
   }
 
   std::vector<uint32_t> free_processes() {
-    std::vector<uint32_t> all = capture::ids_in_proc("");
+    std::vector<uint32_t> all = linux::process_ids();
     let_agent_pass();
     for (const auto& [pid, file] : held_) std::erase(all, pid);
     return all;
@@ -235,7 +235,7 @@ class Watcher {
       // One that has run the file either has it still, or has closed it.
       const bool must_wait = hold_.descriptor() >= 0 && exec_locks_maps();
       const bool is_running =
-          must_wait ? is_executed(answer.file) : is_mapped(answer.file, capture::ids_in_proc(""));
+          must_wait ? is_executed(answer.file) : is_mapped(answer.file, linux::process_ids());
       read_changes();
       if (is_running || inode.was_closed) {
         send(answer);
@@ -337,11 +337,7 @@ void UpdateWatch::start(const std::vector<std::string>& paths) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::setpriority(PRIO_PROCESS, 0, kNiceness);
   // It must not keep the agent's probes or its link open.
-  for (const uint32_t each : capture::ids_in_proc("self/fd")) {
-    const auto fd = static_cast<int>(each);
-    if (fd != other.get()) ::close(fd);
-  }
-  ::close(STDIN_FILENO);  // It is no id.
+  linux::close_descriptors_except({other.get()});
   Watcher(paths, other.get(), agent).run();
   ::_exit(0);
 }

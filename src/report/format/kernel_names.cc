@@ -1,29 +1,12 @@
 #include "report/format/kernel_names.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
+#include "base/parse.h"
 #include "report/text.h"
 
 namespace boardtap::report {
-namespace {
-
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
-
-uint64_t take_address(std::string_view& line) {
-  if (line.starts_with("0x")) line.remove_prefix(2);
-  uint64_t address = 0;
-  const char* end = std::from_chars(line.data(), line.data() + line.size(), address, 16).ptr;
-  line.remove_prefix(static_cast<size_t>(end - line.data()));
-  return address;
-}
-
-}  // namespace
 
 std::string unescape(std::string_view text) {
   std::string out;
@@ -42,8 +25,8 @@ KernelNames::KernelNames(std::function<std::vector<Symbol>()> read_symbols,
     : read_symbols_(std::move(read_symbols)) {
   constexpr std::string_view kBetween = " : \"";
   while (!printk_formats.empty()) {
-    std::string_view line = take_line(printk_formats);
-    const uint64_t address = take_address(line);
+    std::string_view line = take_until(printk_formats, '\n');
+    const uint64_t address = take_number(line, 16);
     if (!line.starts_with(kBetween)) continue;
     line.remove_prefix(kBetween.size());
     if (line.ends_with('"')) strings_[address] = unescape(line.substr(0, line.size() - 1));

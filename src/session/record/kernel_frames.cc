@@ -1,11 +1,11 @@
 #include "session/record/kernel_frames.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <iterator>
 
 #include "arch/host/cpu.h"
+#include "base/parse.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/kernel/addresses.h"
 #include "symbols/kernel/modules.h"
@@ -172,7 +172,7 @@ uint64_t KernelFrames::stubs_of(const std::string& module) {
   const auto [known, is_new] = stubs_.try_emplace(module);
   if (is_new) {
     const auto text = board_->agent().read_file("/sys/module/" + module + "/sections/.plt");
-    known->second = text ? std::strtoull(text->c_str(), nullptr, 16) : 0;
+    known->second = text ? leading_number(*text, 16) : 0;
   }
   return known->second;
 }

@@ -4,8 +4,13 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <charconv>
 #include <string_view>
+
+#include "base/parse.h"
+#include "linux/elf_file.h"
+#include "linux/kallsyms.h"
+#include "linux/maps.h"
+#include "linux/proc.h"
 
 namespace boardtap::session {
 namespace {
@@ -13,34 +18,10 @@ namespace {
 using recording::State;
 using recording::Thread;
 
-constexpr uint64_t kKernelThreadFlag = 0x00200000;
-constexpr int32_t kRealTimeLevels = 100;  // /proc shows a priority less this.
 constexpr uint64_t kMaxSymbolLength = 1 << 20;
 
-template <class Number = uint64_t>
-Number number(std::string_view text, int base = 10) {
-  if (base == 16 && text.starts_with("0x")) text.remove_prefix(2);
-  Number value = 0;
-  std::from_chars(text.data(), text.data() + text.size(), value, base);
-  return value;
-}
-
-// Removes the text up to `end` and gives it.
-std::string_view take(std::string_view& text, char end) {
-  const std::string_view taken = text.substr(0, text.find(end));
-  text.remove_prefix(std::min(text.size(), taken.size() + 1));
-  return taken;
-}
-
-std::string_view unindented(std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
-}
-
-std::string_view take_word(std::string_view& text) {
-  text = unindented(text);
-  const std::string_view word = text.substr(0, text.find_first_of(" \t"));
-  text.remove_prefix(word.size());
-  return word;
+uint32_t number(std::string_view text, int base = 10) {
+  return static_cast<uint32_t>(leading_number(text, base));
 }
 
 std::string_view file(const BoardFiles& files, const std::string& name) {
@@ -48,78 +29,46 @@ std::string_view file(const BoardFiles& files, const std::string& name) {
   return found != files.end() ? std::string_view(found->second) : "";
 }
 
-std::string first_line(std::string_view text) { return std::string(take(text, '\n')); }
-
-// "TID (NAME) STATE PARENT ...", where the name can hold anything.
-std::optional<Thread> parse_thread(std::string_view stat) {
-  const size_t open = stat.find('(');
-  const size_t close = stat.rfind(')');
-  if (close == std::string_view::npos || open > close) return std::nullopt;
-  Thread thread{.tid = number<uint32_t>(stat),
-                .name = std::string(stat.substr(open + 1, close - open - 1))};
-  stat.remove_prefix(close + 1);
-  for (int field = 3; !stat.empty(); field++) {
-    const std::string_view word = take_word(stat);
-    if (field == 3 && !word.empty()) thread.state = word.front();
-    if (field == 4) thread.parent = number<uint32_t>(word);
-    if (field == 9) thread.is_kernel = (number(word) & kKernelThreadFlag) != 0;
-    if (field == 18) thread.priority = number<int16_t>(word) + kRealTimeLevels;
-    if (field == 39) thread.last_cpu = number<uint32_t>(word);
-  }
-  return thread;
-}
-
-uint32_t word_size_of(std::string_view program_head) {
-  if (program_head == "\177ELF\1") return 4;
-  return program_head == "\177ELF\2" ? 8 : 0;
-}
+std::string first_line(std::string_view text) { return std::string(take_until(text, '\n')); }
 
 void add_mappings(uint32_t pid, std::string_view maps, State& state) {
-  while (!maps.empty()) {
-    std::string_view line = take(maps, '\n');
-    recording::Mapping& mapping = state.mappings.emplace_back(recording::Mapping{pid});
-    mapping.start = number(take(line, '-'), 16);
-    mapping.end = number(take_word(line), 16);
-    mapping.permissions = take_word(line);
-    mapping.offset = number(take_word(line), 16);
-    take_word(line);
-    mapping.inode = number(take_word(line));
-    mapping.path = unindented(line);
+  for (linux::Mapping& each : linux::parse_maps(maps)) {
+    if (each.is_deleted) each.path += linux::kDeletedSuffix;
+    state.mappings.push_back({pid,
+                              each.start,
+                              each.end,
+                              each.offset,
+                              {each.permissions.begin(), each.permissions.end()},
+                              each.inode,
+                              std::move(each.path)});
   }
-}
-
-uint32_t flags_in(std::string_view info) {
-  while (!info.empty()) {
-    std::string_view line = take(info, '\n');
-    if (take_word(line) == "flags:") return number<uint32_t>(take_word(line), 8);
-  }
-  return 0;
 }
 
 void add_processes(const BoardFiles& files, State& state) {
   for (const auto& [name, bytes] : files) {
     if (!name.starts_with("/proc/")) continue;
     std::string_view rest = std::string_view(name).substr(6);
-    const auto pid = number<uint32_t>(take(rest, '/'));
+    const auto pid = number(take_until(rest, '/'));
     if (pid == 0) continue;
     const std::string folder = "/proc/" + std::to_string(pid);
-    const std::string_view kind = take(rest, '/');
+    const std::string_view kind = take_until(rest, '/');
     if (kind == "maps") add_mappings(pid, bytes, state);
     if (kind == "fd" && !bytes.empty()) {
       const std::string_view info = file(files, folder + "/fdinfo/" + std::string(rest));
-      state.files.push_back({pid, number<uint32_t>(rest), flags_in(info), bytes});
+      state.files.push_back(
+          {pid, number(rest), number(linux::labelled_value(info, "flags"), 8), bytes});
     }
     if (kind == "exe") {
       recording::Process& process = state.processes.emplace_back(recording::Process{pid, bytes});
       for (std::string_view words = file(files, folder + "/cmdline"); !words.empty();) {
-        process.arguments.emplace_back(take(words, '\0'));
+        process.arguments.emplace_back(take_until(words, '\0'));
       }
     }
-    if (std::optional<Thread> thread = kind == "task" ? parse_thread(bytes) : std::nullopt) {
-      thread->time = state.time;
-      thread->pid = pid;
-      thread->word_size = word_size_of(file(files, folder + wire::kProgramHead));
-      state.threads.push_back(std::move(*thread));
+    if (const auto stat = kind == "task" ? linux::parse_stat(bytes) : std::nullopt) {
+      state.threads.push_back({state.time, Thread::Change::Found, stat->tid, pid, stat->parent,
+                               stat->name, stat->is_kernel,
+                               linux::elf_word_size(file(files, folder + wire::kProgramHead)),
+                               stat->state, stat->priority, stat->last_cpu});
     }
   }
   // The names were in the order of text.
@@ -132,14 +81,14 @@ void add_processes(const BoardFiles& files, State& state) {
 // " 27:  10  0  GIC-0  33 Level     uart-pl011, other". A count for each CPU comes first.
 void add_interrupts(std::string_view table, State& state) {
   size_t cpus = 0;
-  for (std::string_view heading = take(table, '\n'); !take_word(heading).empty();) cpus++;
+  for (std::string_view heading = take_until(table, '\n'); !take_word(heading).empty();) cpus++;
   while (!table.empty()) {
-    std::string_view line = take(table, '\n');
+    std::string_view line = take_until(table, '\n');
     const std::string_view label = take_word(line);
     if (label.empty() || label.front() < '0' || label.front() > '9') continue;
     for (size_t cpu = 0; cpu < cpus; cpu++) take_word(line);
     recording::Interrupt& interrupt = state.interrupts.emplace_back();
-    interrupt.number = number<uint32_t>(label);
+    interrupt.number = number(label);
     interrupt.chip = take_word(line);
     // Names can hold single spaces. The handlers' come after the last run of them.
     const size_t gap = line.rfind("  ");
@@ -151,7 +100,7 @@ void add_interrupts(std::string_view table, State& state) {
 std::string ipv6_text(std::string_view digits) {
   uint8_t bytes[16] = {};
   for (size_t i = 0; i < sizeof bytes && 2 * i < digits.size(); i++) {
-    bytes[i] = number<uint8_t>(digits.substr(2 * i, 2), 16);
+    bytes[i] = static_cast<uint8_t>(number(digits.substr(2 * i, 2), 16));
   }
   char text[INET6_ADDRSTRLEN] = {};
   ::inet_ntop(AF_INET6, bytes, text, sizeof text);
@@ -160,9 +109,9 @@ std::string ipv6_text(std::string_view digits) {
 
 void add_interfaces(const BoardFiles& files, State& state) {
   for (std::string_view table = file(files, "/proc/net/dev"); !table.empty();) {
-    std::string_view line = unindented(take(table, '\n'));
+    std::string_view line = skip_blanks(take_until(table, '\n'));
     if (line.find(':') == std::string_view::npos) continue;
-    const std::string name(take(line, ':'));
+    const std::string name(take_until(line, ':'));
     state.interfaces.push_back(
         {name, first_line(file(files, "/sys/class/net/" + name + "/address"))});
   }
@@ -171,36 +120,33 @@ void add_interfaces(const BoardFiles& files, State& state) {
     if (found != state.interfaces.end()) found->addresses.push_back(std::move(address));
   };
   for (std::string_view list = file(files, wire::kAddressList); !list.empty();) {
-    std::string_view line = take(list, '\n');
+    std::string_view line = take_until(list, '\n');
     std::string_view label = take_word(line);  // A second address may have one like "eth0:1".
-    add(take(label, ':'), std::string(take_word(line)));
+    add(take_until(label, ':'), std::string(take_word(line)));
   }
   for (std::string_view list = file(files, "/proc/net/if_inet6"); !list.empty();) {
-    std::string_view line = take(list, '\n');
+    std::string_view line = take_until(list, '\n');
     std::string address = ipv6_text(take_word(line));
     add(line.substr(line.rfind(' ') + 1), std::move(address));
   }
 }
 
-// "loop 32768 0 - Live 0xbf000000"
 void add_modules(std::string_view table, State& state) {
-  while (!table.empty()) {
-    std::string_view line = take(table, '\n');
+  for (const linux::LoadedModule& each : linux::parse_modules(table)) {
     recording::Module& module = state.modules.emplace_back();
-    module.name = take_word(line);
-    module.size = number(take_word(line));
-    for (int skipped = 0; skipped < 3; skipped++) take_word(line);
-    module.address = number(take_word(line), 16);
+    module.name = each.name;
+    module.size = each.size;
+    module.address = each.address;
   }
 }
 
 // " 179       2 mmcblk0p2 5310 ...". Unlike /proc/partitions, it has devices with no medium too.
 void add_block_devices(std::string_view table, State& state) {
   while (!table.empty()) {
-    std::string_view line = take(table, '\n');
+    std::string_view line = take_until(table, '\n');
     recording::BlockDevice& device = state.block_devices.emplace_back();
-    device.major = number<uint32_t>(take_word(line));
-    device.minor = number<uint32_t>(take_word(line));
+    device.major = number(take_word(line));
+    device.minor = number(take_word(line));
     device.name = take_word(line);
   }
 }
@@ -214,8 +160,8 @@ void describe_from(const BoardFiles& files, recording::Description& description)
   description.printk_formats = file(files, "printk_formats");
   for (const auto& [name, bytes] : files) {
     std::string_view rest = name;
-    if (take(rest, '/') != "events" || !rest.ends_with("/format")) continue;
-    description.events.push_back({std::string(take(rest, '/')), bytes});
+    if (take_until(rest, '/') != "events" || !rest.ends_with("/format")) continue;
+    description.events.push_back({std::string(take_until(rest, '/')), bytes});
   }
 }
 
@@ -231,17 +177,13 @@ State state_from(const BoardFiles& files, uint64_t time) {
 
 std::vector<recording::KernelSymbol> symbols_from(const BoardFiles& files) {
   std::vector<recording::KernelSymbol> symbols;
-  for (std::string_view table = file(files, "/proc/kallsyms"); !table.empty();) {
-    std::string_view line = take(table, '\n');
-    const uint64_t address = number(take_word(line), 16);
-    const std::string_view type = take_word(line);
-    const std::string_view name = take_word(line);
-    std::string_view module = take_word(line);
-    take(module, '[');
+  for (const std::string_view line : split_lines(file(files, "/proc/kallsyms"))) {
+    const auto symbol = linux::parse_kallsyms_line(line);
     // A name that starts with '$' only marks a change between code and data.
-    if (address == 0 || name.empty() || name.front() == '$' || type == "a" || type == "A") continue;
+    if (!symbol || symbol->address == 0 || symbol->name.starts_with('$') || symbol->is_absolute())
+      continue;
     symbols.push_back(
-        {address, 0, type.front(), std::string(name), std::string(take(module, ']'))});
+        {symbol->address, 0, symbol->type, std::string(symbol->name), std::string(symbol->module)});
   }
   std::ranges::stable_sort(symbols, {}, &recording::KernelSymbol::address);
   State loaded;

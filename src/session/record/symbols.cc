@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
-
 #include "base/failure.h"
+#include "base/parse.h"
 #include "symbols/kernel/kallsyms.h"
 
 namespace boardtap::session {
@@ -25,7 +24,7 @@ void share_symbols(symbols::Kernel& kernel, bool is_partial, std::string& kallsy
     return;
   }
   // The first line is that of _stext.
-  const uint64_t start = std::strtoull(kallsyms.c_str(), nullptr, 16);
+  const uint64_t start = leading_number(kallsyms, 16);
   if (start == 0) return;
   kallsyms.erase(0, kallsyms.find('\n') + 1);
   const symbols::SymbolTable& table = kernel.symbols();

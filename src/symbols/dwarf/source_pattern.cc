@@ -4,10 +4,10 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "base/failure.h"
+#include "base/parse.h"
 #include "symbols/dwarf/entries.h"
 #include "symbols/elf/code_names.h"
 
@@ -18,20 +18,15 @@ bool matches(const std::string& pattern, std::string_view text) {
   return fnmatch(pattern.c_str(), std::string(text).c_str(), 0) == 0;
 }
 
-std::optional<uint32_t> number_in(std::string_view text) {
-  uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
-}
-
 std::vector<LineRange> parse_lines(std::string_view text) {
   if (text == "*") return {{0, UINT32_MAX}};
   std::vector<LineRange> ranges;
   for (size_t start = 0; start <= text.size();) {
     const std::string_view item = text.substr(start, text.find(',', start) - start);
     const size_t dash = item.find('-');
-    const std::optional<uint32_t> first = number_in(item.substr(0, dash));
-    const auto last = dash == std::string_view::npos ? first : number_in(item.substr(dash + 1));
+    const std::optional<uint32_t> first = parse_number<uint32_t>(item.substr(0, dash));
+    const auto last =
+        dash == std::string_view::npos ? first : parse_number<uint32_t>(item.substr(dash + 1));
     if (!first || !last || *last < *first) {
       throw Failure(
           fmt::format("'{}' is not a line number or a range of them", item),

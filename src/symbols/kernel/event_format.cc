@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cctype>
-#include <charconv>
 #include <optional>
+
+#include "base/parse.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -14,13 +15,6 @@ using Kind = EventField::Kind;
 constexpr size_t kMaxNameLength = 255;
 constexpr uint64_t kMaxRecordSize = 8192;  // The kernel's PERF_MAX_TRACE_SIZE.
 constexpr std::string_view kDynamic = "__data_loc ";
-
-std::optional<uint32_t> whole_number(std::string_view text) {
-  uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
 
 // What lies between `key` and the next semicolon.
 std::string_view value_of(std::string_view line, std::string_view key) {
@@ -48,7 +42,7 @@ void classify(EventField& field, std::string_view type, std::optional<std::strin
     if (field.size > 0) field.kind = Kind::Text;
   } else {
     const bool is_bytes = type == "u8" || type == "__u8" || type == "unsigned char";
-    field.count = is_bytes ? field.size : whole_number(*bound).value_or(0);
+    field.count = is_bytes ? field.size : parse_number<uint32_t>(*bound).value_or(0);
     if (field.count > 0 && field.size % field.count == 0 &&
         is_number_size(field.size / field.count)) {
       field.kind = Kind::Numbers;
@@ -60,9 +54,9 @@ void classify(EventField& field, std::string_view type, std::optional<std::strin
 std::optional<EventField> parse_field(std::string_view line) {
   if (!line.starts_with("\tfield:")) return std::nullopt;
   std::string_view declaration = value_of(line, "\tfield:");
-  const auto offset = whole_number(value_of(line, "\toffset:"));
-  const auto size = whole_number(value_of(line, "\tsize:"));
-  const auto is_signed = whole_number(value_of(line, "\tsigned:"));
+  const auto offset = parse_number<uint32_t>(value_of(line, "\toffset:"));
+  const auto size = parse_number<uint32_t>(value_of(line, "\tsize:"));
+  const auto is_signed = parse_number<uint32_t>(value_of(line, "\tsigned:"));
   if (!offset || !size || !is_signed || uint64_t{*offset} + *size > kMaxRecordSize ||
       !std::ranges::all_of(declaration, [](char c) { return c >= ' ' && c <= '~'; })) {
     return std::nullopt;
@@ -94,7 +88,7 @@ std::optional<EventField> parse_field(std::string_view line) {
 
 std::vector<EventField> parse_event_format(std::string_view text) {
   std::vector<EventField> fields;
-  for (const std::string_view line : lines_of(text)) {
+  for (const std::string_view line : split_lines(text)) {
     std::optional<EventField> field = parse_field(line);
     if (field && !field->name.starts_with("common_")) fields.push_back(std::move(*field));
   }
@@ -105,15 +99,6 @@ bool is_plain_name(std::string_view name) {
   return !name.empty() && name.size() <= kMaxNameLength &&
          std::ranges::all_of(
              name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; });
-}
-
-std::vector<std::string_view> lines_of(std::string_view text) {
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    lines.push_back(text.substr(0, text.find('\n')));
-    text.remove_prefix(std::min(text.size(), lines.back().size() + 1));
-  }
-  return lines;
 }
 
 }  // namespace boardtap::symbols

@@ -34,6 +34,4 @@ std::vector<EventField> parse_event_format(std::string_view text);
 // Whether `name` could be that of an event, its system, a field or a module.
 bool is_plain_name(std::string_view name);
 
-std::vector<std::string_view> lines_of(std::string_view text);
-
 }  // namespace boardtap::symbols

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -16,13 +15,14 @@
 
 #include "base/failure.h"
 #include "base/file.h"
+#include "linux/kallsyms.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::symbols {
 namespace {
 
 constexpr size_t kMaxCacheSize = size_t{256} << 20;
-constexpr size_t kMaxNameLength = 512;
+
 constexpr size_t kMaxBuildIdLength = 128;
 // The cache is kallsyms as it would read with _stext at this address, and a last line.
 constexpr uint64_t kCachedTextStart = 0x100000000;
@@ -37,20 +37,12 @@ bool is_boundary(std::string_view name) {
          name == "__init_end" || name == "__bss_stop" || name == "_end";
 }
 
-bool is_plausible_name(std::string_view name) {
-  return !name.empty() && name.size() <= kMaxNameLength && !is_marker(name) &&
-         std::ranges::all_of(name, [](char c) { return c > ' ' && c <= '~'; });
-}
-
-// "c0300000 T _stext". The symbol's offset is its whole address as yet.
+// The symbol's offset is its whole address as yet.
 std::optional<Symbol> parse_line(std::string_view line) {
-  uint64_t address = 0;
-  const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), address, 16);
-  line.remove_prefix(end - line.data());
-  if (error != std::errc() || line.size() < 4 || line[0] != ' ' || line[2] != ' ') return {};
-  const char type = line[1];
-  const std::string_view name = line.substr(3);
-  if (!is_plausible_name(name) || type == 'a' || type == 'A') return {};
+  const auto parsed = linux::parse_kallsyms_line(line);
+  if (!parsed || !parsed->module.empty() || parsed->is_absolute() || is_marker(parsed->name))
+    return {};
+  const auto& [address, type, name, module] = *parsed;
 
   Symbol symbol{.name = name, .offset = {static_cast<int64_t>(address)}};
   symbol.is_weak = type == 'w' || type == 'W';

@@ -4,11 +4,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <span>
 #include <utility>
 
+#include "base/parse.h"
 #include "symbols/kernel/event_format.h"
 #include "symbols/kernel/kallsyms.h"
 #include "symbols/kernel/modules.h"
@@ -108,7 +108,7 @@ std::optional<uint64_t> Module::code_place(const std::string& section) {
   if (!loaded_ || section.find('/') != std::string::npos) return std::nullopt;
   const auto text = base().read_board_file("/sys/module/" + name_ + "/sections/" + section);
   if (!text) return std::nullopt;
-  const uint64_t distance = std::strtoull(text->c_str(), nullptr, 16) - loaded_->address;
+  const uint64_t distance = leading_number(*text, 16) - loaded_->address;
   return distance < loaded_->size ? std::optional(distance) : std::nullopt;
 }
 
@@ -143,7 +143,7 @@ SymbolTable Module::read_kallsyms() {
   std::string text = fmt::format("{:x} T _stext\n{:x} T _etext\n", loaded_->address - origin_.bytes,
                                  loaded_->address + loaded_->size);
   const std::string ending = "\t[" + name_ + "]";
-  for (const std::string_view line : lines_of(all_.kallsyms())) {
+  for (const std::string_view line : split_lines(all_.kallsyms())) {
     if (line.ends_with(ending)) text.append(line, 0, line.size() - ending.size()).push_back('\n');
   }
   return parse_kallsyms(std::move(text));

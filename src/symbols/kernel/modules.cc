@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "base/near_names.h"
+#include "linux/kallsyms.h"
 #include "symbols/kernel/event_format.h"
 
 namespace boardtap::symbols {
@@ -17,20 +17,15 @@ constexpr uint64_t kMaxLoadedSize = uint64_t{1} << 30;
 
 }  // namespace
 
-// "virtio_net 57344 0 - Live 0xbf020000"
 const std::map<std::string, Loaded>& Modules::loaded() {
   if (loaded_) return *loaded_;
   const std::string text = base_.read_board_file("/proc/modules").value_or("");
   std::map<std::string, Loaded> found;
-  for (const std::string_view line : lines_of(text)) {
-    std::istringstream words{std::string(line)};
-    std::string name;
-    std::string unused;
-    std::string state;
-    Loaded module;
-    words >> name >> module.size >> unused >> unused >> state >> std::hex >> module.address;
-    if (words && state == "Live" && is_plain_name(name) && module.size < kMaxLoadedSize) {
-      found[name] = module;
+  for (const linux::LoadedModule& module : linux::parse_modules(text)) {
+    if (module.is_live && is_plain_name(module.name) && module.size < kMaxLoadedSize) {
+      Loaded& where = found[std::string(module.name)];
+      where.address = module.address;
+      where.size = module.size;
     }
   }
   return loaded_.emplace(std::move(found));

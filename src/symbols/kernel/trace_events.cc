@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/parse.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/kernel/modules.h"
 #include "wire/protocol/remedies.h"
@@ -24,7 +25,7 @@ std::set<TraceEvent> dynamic_events(Kernel& kernel) {
   for (const char* file : {"dynamic_events", "kprobe_events", "uprobe_events"}) {
     const std::optional<std::string> text = kernel.ask_board().read_tracefs(file);
     if (!text) continue;
-    for (std::string_view line : lines_of(*text)) {
+    for (std::string_view line : split_lines(*text)) {
       line = line.substr(0, line.find_first_of(" \t"));
       line.remove_prefix(line.find(':') + 1);
       const size_t slash = line.find('/');
@@ -44,7 +45,7 @@ std::vector<TraceEvent> events_of_board(Kernel& kernel) {
   }
   const std::set<TraceEvent> dynamic = dynamic_events(kernel);
   std::vector<TraceEvent> events;
-  for (const std::string_view line : lines_of(*text)) {
+  for (const std::string_view line : split_lines(*text)) {
     const size_t colon = line.find(':');
     if (colon == std::string_view::npos) continue;
     TraceEvent event{std::string(line.substr(0, colon)), std::string(line.substr(colon + 1))};

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/parse.h"
 #include "symbols/kernel/event_format.h"
 
 namespace boardtap::symbols {
@@ -38,7 +39,7 @@ void add_build_tree(const fs::path& tree, ModulePaths& paths) {
   add_listed<fs::directory_iterator>(tree, paths);
   const Result<std::string> list = read_file(tree / "modules.order", kMaxListSize);
   if (!list) return;
-  for (const std::string_view line : lines_of(*list)) {
+  for (const std::string_view line : split_lines(*list)) {
     const fs::path file = fs::path(line).replace_extension(".ko");
     add_file(tree / file, paths);
     if (line.starts_with("kernel/")) add_file(tree / file.lexically_relative("kernel"), paths);

@@ -5,10 +5,11 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
 #include "arch/cpu.h"
+#include "linux/maps.h"
+#include "linux/proc.h"
 #include "symbols/dwarf/source_pattern.h"
 #include "wire/runtime/command_line.h"
 
@@ -278,23 +279,15 @@ std::set<std::pair<std::string, std::string>> Programs::mapped_by(uint32_t pid) 
   std::set<std::pair<std::string, std::string>> files;
   if (pid == 0 || !sources_.read_board_file) return files;
   const auto maps = sources_.read_board_file(fmt::format("/proc/{}/maps", pid));
-  std::set<std::string> seen;
-  // "00400000-00401000 r-xp 00000000 00:01 1234    /bin/app (deleted)"
-  for (const std::string& line : parts_of(maps.value_or(""), "\n")) {
-    const size_t start = line.find('/');
-    if (start == std::string::npos || line.find("xp ") > start) continue;
-    std::string path = line.substr(start);
-    if (!seen.insert(path).second) continue;
-    constexpr std::string_view kDeleted = " (deleted)";
-    if (!path.ends_with(kDeleted)) {
-      files.emplace(path, path);
+  std::set<std::pair<std::string, bool>> seen;
+  for (const linux::Mapping& mapping : linux::parse_maps(maps.value_or(""))) {
+    const bool is_private_code = mapping.is_executable && mapping.permissions[3] == 'p';
+    if (!is_private_code || !mapping.path.starts_with('/') ||
+        !seen.emplace(mapping.path, mapping.is_deleted).second)
       continue;
-    }
-    char* rest = nullptr;
-    const uint64_t from = std::strtoull(line.c_str(), &rest, 16);
-    const uint64_t to = *rest == '-' ? std::strtoull(rest + 1, nullptr, 16) : 0;
-    path.resize(path.size() - kDeleted.size());
-    files.emplace(path, fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, from, to));
+    files.emplace(mapping.path, mapping.is_deleted
+                                    ? linux::proc_path(pid, linux::map_files_name(mapping))
+                                    : mapping.path);
   }
   return files;
 }

@@ -6,6 +6,7 @@
 
 #include "agent/unwind/code.h"
 #include "arch/arm/decode.h"
+#include "linux/elf_file.h"
 #include "small_kernel.h"
 #include "symbols/dwarf/unwind_tables.h"
 #include "symbols/elf/code_names.h"
@@ -42,9 +43,7 @@ class Comparison {
   explicit Comparison(const std::string& path, const std::string& debug_path = "")
       : tables_(path, debug_path),
         names_(path, debug_path),
-        file_(
-            agent::process::ElfFile::open(Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC))).value()) {
-  }
+        file_(linux::ElfFile::open(Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC))).value()) {}
 
   Score run() {
     for (uint64_t page = 0; page <= file_.size() >> wire::kUnwindPageBits; page++) {
@@ -102,7 +101,7 @@ class Comparison {
 
   UnwindTables tables_;
   CodeNames names_;
-  agent::process::ElfFile file_;
+  linux::ElfFile file_;
   agent::unwinding::Code code_{file_};
   Score score_;
 };

@@ -4,11 +4,11 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <utility>
 
 #include "agent/kernel/bpf.h"
 #include "base/clock.h"
+#include "base/parse.h"
 
 namespace boardtap::agent {
 namespace {
@@ -27,9 +27,9 @@ HandlerTime::Ticks HandlerTime::read_ticks() const {
   const iovec part{line, sizeof line - 1};
   ::preadv(stat_.get(), &part, 1, 0);  // Scripts count read() and vfs_read, and seldom this.
   Ticks ticks;
-  char* at = line + sizeof "cpu";
+  std::string_view rest = line + sizeof "cpu";
   for (int column = 0; column < kColumns; column++) {
-    const uint64_t count = std::strtoull(at, &at, 10);
+    const uint64_t count = take_number(rest);
     ticks.all += count;
     if (column == kSystem || column >= kInterrupts) ticks.in_kernel += count;
   }

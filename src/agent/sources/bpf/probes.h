@@ -18,12 +18,6 @@ namespace unwinding {
 class Programs;
 }
 
-// Tries each feature. Call it only as root on a CPU that boardtap has probes for.
-wire::Features try_features();
-
-// The run-time address of _stext.
-Result<uint64_t> kernel_text_address();
-
 // What the kernel's side needs from the run.
 class Run : public Environment {
  public:

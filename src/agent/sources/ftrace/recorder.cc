@@ -12,10 +12,10 @@
 #include "agent/core/liveness.h"
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/symbols.h"
-#include "agent/process/threads.h"
 #include "agent/sources/ftrace/faults.h"
 #include "agent/sources/ftrace/filter_text.h"
 #include "agent/unwind/programs.h"
+#include "linux/proc.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::agent::capture {
@@ -463,7 +463,7 @@ Status Recorder::follow_target() {
   for (size_t before = SIZE_MAX; before != listed.size();) {
     before = listed.size();
     std::string more;
-    for (const uint32_t tid : ids_in_proc(std::to_string(target) + "/task")) {
+    for (const uint32_t tid : linux::thread_ids(target)) {
       if (listed.insert(tid).second) more += std::to_string(tid) + " ";
     }
     if (more.empty()) continue;

@@ -17,6 +17,7 @@
 #include "agent/core/liveness.h"
 #include "agent/kernel/tracefs.h"
 #include "base/clock.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -249,7 +250,7 @@ void Catchers::keep_cpu(uint32_t cpu, pid_t patcher) {
         if (worker != 0 && priority_of(worker) == 0)
           ::sched_setscheduler(worker, SCHED_FIFO, &above);
         // If it is waiting, that may be for a thread that is kept from running.
-        const bool waits = worker != 0 && !status_of(worker, "State").starts_with('R') &&
+        const bool waits = worker != 0 && !linux::status_text(worker, "State").starts_with('R') &&
                            worker == shared_->worker && own.answered != own.asked;
         waits ? ::nanosleep(&kBlink, nullptr) : ::sched_yield();
       }

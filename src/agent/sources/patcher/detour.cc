@@ -6,14 +6,17 @@
 #include <span>
 #include <string>
 
+#include "linux/elf_file.h"
+#include "linux/maps.h"
+
 namespace boardtap::agent::patch {
 namespace {
 
 // A goroutine's stack, or a coroutine's, may have no room for the frame. A thread's has a guard.
 bool is_on_whole_stack(const Process& process, Word sp) {
   constexpr uint64_t kMaxGuardSize = 1 << 20;
-  const process::Mapping* stack = process.mapping_at(sp);
-  const process::Mapping* guard = stack != nullptr ? process.mapping_at(stack->start - 1) : nullptr;
+  const linux::Mapping* stack = process.mapping_at(sp);
+  const linux::Mapping* guard = stack != nullptr ? process.mapping_at(stack->start - 1) : nullptr;
   return stack != nullptr &&
          (stack->path == "[stack]" ||
           (guard != nullptr && guard->inode == 0 && guard->end - guard->start <= kMaxGuardSize));
@@ -26,20 +29,20 @@ bool is_on_whole_stack(const Process& process, Word sp) {
 Word prepare_detours(const Process& process) {
   const std::span<const uint32_t> code = process.tracee().detour_code;
   const auto put = [&](Word at) {
-    const process::Mapping* mapping = process.mapping_at(at);
+    const linux::Mapping* mapping = process.mapping_at(at);
     return mapping != nullptr && mapping->is_executable &&
            process.write(at, code.data(), code.size_bytes());
   };
-  for (const process::Mapping& mapping : process.mappings()) {
+  for (const linux::Mapping& mapping : process.mappings()) {
     const auto at = static_cast<Word>(mapping.end - code.size_bytes());
     if (mapping.path == "[sigpage]" && put(at)) return at;
   }
-  for (const process::Mapping& mapping : process.mappings()) {
+  for (const linux::Mapping& mapping : process.mappings()) {
     if (mapping.inode == 0 || mapping.offset != 0) continue;
-    const std::optional<process::ElfFile> elf = process.elf_at(mapping.start);
+    const std::optional<linux::ElfFile> elf = process.elf_at(mapping.start);
     if (!elf || elf->segments().empty()) continue;
     std::optional<uint64_t> bias;
-    for (const process::ElfFile::Segment& segment : elf->segments()) {
+    for (const linux::ElfFile::Segment& segment : elf->segments()) {
       if (segment.type != PT_LOAD) continue;
       if (!bias) bias = mapping.start - (segment.address - segment.offset);
       const auto at = static_cast<Word>(*bias + segment.address + segment.size + 3) & ~Word{3};

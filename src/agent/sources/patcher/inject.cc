@@ -10,13 +10,14 @@
 
 #include "agent/sources/patcher/detour.h"
 #include "agent/sources/patcher/image.h"
+#include "linux/maps.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 namespace {
 
 constexpr int64_t kLowestAddress = 0x10000;
 constexpr int64_t kStackRoom = 64 << 20;
-constexpr int kHeapField = 47;
 constexpr int kMaxTries = 8;  // Another thread may take the room first.
 constexpr long kLowestError = -4095;
 
@@ -24,13 +25,13 @@ constexpr long kLowestError = -4095;
 // be, or else just above it, unless that is where the heap grows.
 Word find_room(const Process& process, int64_t site, int64_t low, int64_t high, int64_t size) {
   const int64_t page = ::getpagesize();
-  const int64_t heap = stat_field(process.live_thread(), kHeapField);
+  const int64_t heap = static_cast<int64_t>(linux::read_stat(process.live_thread()).heap_start);
   low = (std::max(low, kLowestAddress) + page - 1) / page * page;
   high = std::min(high, process.tracee().highest_address) / page * page;
   int64_t below = 0;
   int64_t free = 0;
   bool has_heap = false;
-  for (const process::Mapping& mapping : process.mappings()) {
+  for (const linux::Mapping& mapping : process.mappings()) {
     const auto next = static_cast<int64_t>(mapping.start);
     const int64_t start = std::max(free, low);
     const int64_t end = std::min(next - (mapping.path == "[stack]" ? kStackRoom : 0), high);

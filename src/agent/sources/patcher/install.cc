@@ -12,6 +12,8 @@
 #include "agent/kernel/read_fault.h"
 #include "agent/process/threads.h"
 #include "agent/sources/patcher/image.h"
+#include "linux/maps.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -78,7 +80,7 @@ bool move_threads(Tracer& tracer, const Process& process, const Stub& stub) {
   for (Word sp : stacks) {
     sp &= ~Word{3};
     // A thread may be newer than the list of mappings. A short read leaves zeros.
-    const process::Mapping* stack = process.mapping_at(sp);
+    const linux::Mapping* stack = process.mapping_at(sp);
     const uint64_t size = stack != nullptr ? stack->end - sp : kMaxStackSearched;
     std::vector<uint32_t> words(static_cast<size_t>(std::min<uint64_t>(size, kMaxStackSearched)) /
                                 4);
@@ -110,7 +112,7 @@ void link_stubs(Process& process) {
 bool is_wanted(const Stub& stub, bool own) {
   if (stub.state.owner == own_id()) return !own;
   const auto owner = static_cast<pid_t>(stub.state.owner);
-  return owner != 0 && status_of(owner, "Name") == kPatcherName && !has_ended(owner);
+  return owner != 0 && linux::status_text(owner, "Name") == kPatcherName && !has_ended(owner);
 }
 
 // The guard stays while an exception could meet a thunk.
@@ -254,7 +256,7 @@ bool sweep(Tracer& tracer) {
     if (left.empty()) {
       if (!std::exchange(has_more, false) || rounds == kMaxSweeps) return false;
       if (rounds++ > 1) ::poll(nullptr, 0, kSweepPauseMs);
-      left = capture::ids_in_proc("");
+      left = linux::process_ids();
       std::ranges::reverse(left);
     }
     if (left.empty()) return false;

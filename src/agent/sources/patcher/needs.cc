@@ -6,13 +6,15 @@
 #include <algorithm>
 
 #include "agent/sources/patcher/image.h"
-#include "agent/sources/recorder/board_files.h"
 #include "agent/user/files.h"
+#include "base/file.h"
+#include "linux/maps.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 namespace {
 
-using process::Mapping;
+using linux::Mapping;
 using wire::StubImage;
 
 bool is_named(const StubImage& image, pid_t pid) {
@@ -54,8 +56,8 @@ class NeedsFinder {
   bool runs_program(const StubImage& image) const {
     if (image.program.empty()) return true;
     const Identity& program = job_.program_of(image);
-    const std::string link = in_proc(process_.live_thread(), "exe");
-    const std::string path = record::link_target(link);
+    const std::string link = linux::proc_path(process_.live_thread(), "exe");
+    const std::string path = link_target(link);
     return user::key_of(link).second == program.inode || path == program.path ||
            path == program.path + " (deleted)";
   }
@@ -74,7 +76,7 @@ class NeedsFinder {
     const auto elf = process_.elf_at(bias + image.header_address);
     if (!elf || elf->build_id() != image.build_id) return false;
     return !image.build_id.empty() || mapping.inode == file.inode ||
-           user::fingerprint_of(process::open_mapped_file(
+           user::fingerprint_of(linux::open_mapped_file(
                static_cast<uint32_t>(process_.live_thread()), mapping)) == file.fingerprint;
   }
 

@@ -11,14 +11,14 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "agent/kernel/lines.h"
-#include "agent/process/threads.h"
 #include "agent/sources/patcher/catchers.h"
 #include "agent/sources/patcher/image.h"
 #include "agent/sources/patcher/install.h"
 #include "agent/sources/patcher/watcher.h"
 #include "agent/sources/recorder/board_files.h"
 #include "agent/user/files.h"
+#include "base/parse.h"
+#include "linux/proc.h"
 #include "wire/protocol/codec.h"
 #include "wire/protocol/fingerprint.h"
 
@@ -33,8 +33,8 @@ Result<Identity> identify(const std::string& name) {
   const Fd file = user::open_regular(name);
   struct stat status {};
   if (::fstat(file.get(), &status) != 0) return Error{"cannot find " + name + " on the board"};
-  std::string path = record::link_target("/proc/self/fd/" + std::to_string(file.get()));
-  if (status.st_nlink == 0) path.resize(std::min(path.size(), path.rfind(" (deleted)")));
+  std::string path = link_target("/proc/self/fd/" + std::to_string(file.get()));
+  if (status.st_nlink == 0) linux::remove_deleted_suffix(path);
   return Identity{path, status.st_ino, user::fingerprint_of(file)};
 }
 
@@ -68,11 +68,7 @@ void become_patcher(Heartbeat& heartbeat, int kept, int other_kept) {
   ::prctl(PR_SET_NAME, kPatcherName);
   ::setpriority(PRIO_PROCESS, 0, kNiceness);
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
-  ::close(STDIN_FILENO);
-  for (const uint32_t each : capture::ids_in_proc("self/fd")) {
-    const auto fd = static_cast<int>(each);
-    if (fd != kept && fd != other_kept) ::close(fd);
-  }
+  linux::close_descriptors_except({kept, other_kept});
 }
 
 }  // namespace
@@ -133,14 +129,15 @@ Status Patcher::listen(bool waits) {
   }
   lines.resize(count > 0 ? static_cast<size_t>(count) : 0);
   Status status = ok();
-  for_each_line(lines, [&](const std::string& line) {
+  for (const std::string_view line : split_lines(lines)) {
+    if (line.empty()) continue;
     const auto kind = static_cast<News>(line[0]);
-    const char* text = line.c_str() + (line.empty() ? 0 : 1);
+    const std::string text(line.substr(1));
     is_ready_ |= kind == News::Ready;
     if (kind == News::Detail) run_.detail(text);
     if (kind == News::Warning) run_.warn(text, wire::kNoPlace);
     if (kind == News::Failure) status = Error{text};
-  });
+  }
   return status;
 }
 

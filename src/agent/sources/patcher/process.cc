@@ -10,9 +10,8 @@
 #include <string_view>
 #include <utility>
 
-#include "agent/process/live_thread.h"
-#include "agent/process/threads.h"
 #include "agent/sources/patcher/thunks.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -22,7 +21,7 @@ constexpr std::string_view kLibraryNames[] = {"/libc.so", "/libc-", "/ld-musl", 
 
 }  // namespace
 
-bool is_c_library(const process::Mapping& mapping) {
+bool is_c_library(const linux::Mapping& mapping) {
   return mapping.is_executable && std::ranges::any_of(kLibraryNames, [&](std::string_view name) {
            return mapping.path.find(name) != std::string::npos;
          });
@@ -30,10 +29,10 @@ bool is_c_library(const process::Mapping& mapping) {
 
 Process::Process(pid_t pid)
     : pid_(pid),
-      live_thread_(static_cast<pid_t>(process::live_thread(static_cast<uint32_t>(pid)))),
-      memory_(::open(in_proc(live_thread_, "mem").c_str(), O_RDWR | O_CLOEXEC)),
-      mappings_(process::read_mappings(static_cast<uint32_t>(live_thread_))) {
-  for (const process::Mapping& mapping : mappings_) {
+      live_thread_(static_cast<pid_t>(linux::live_thread(static_cast<uint32_t>(pid)))),
+      memory_(::open(linux::proc_path(live_thread_, "mem").c_str(), O_RDWR | O_CLOEXEC)),
+      mappings_(linux::read_mappings(static_cast<uint32_t>(live_thread_))) {
+  for (const linux::Mapping& mapping : mappings_) {
     is_compat_ &= mapping.start <= UINT32_MAX;
     if (!mapping.is_executable || !mapping.path.empty()) continue;
     Stub stub{static_cast<Word>(mapping.start)};
@@ -45,33 +44,31 @@ Process::Process(pid_t pid)
   }
 }
 
-std::vector<uint32_t> Process::threads() const {
-  return capture::ids_in_proc(std::to_string(pid_) + "/task");
-}
+std::vector<uint32_t> Process::threads() const { return linux::thread_ids(pid_); }
 
-const process::Mapping* Process::mapping_at(Word address) const {
-  for (const process::Mapping& mapping : mappings_) {
+const linux::Mapping* Process::mapping_at(Word address) const {
+  for (const linux::Mapping& mapping : mappings_) {
     if (mapping.start <= address && address < mapping.end) return &mapping;
   }
   return nullptr;
 }
 
-const process::Mapping* Process::loader() const {
-  const std::string pairs = read_proc(live_thread_, "auxv");
-  const process::Mapping* start = nullptr;
+const linux::Mapping* Process::loader() const {
+  const std::string pairs = linux::read_proc(live_thread_, "auxv");
+  const linux::Mapping* start = nullptr;
   for (size_t at = 0; at + 2 * word_size() <= pairs.size(); at += 2 * word_size()) {
     Word pair[2] = {};
     for (const size_t i : {0, 1}) std::memcpy(&pair[i], &pairs[at + i * word_size()], word_size());
     if (pair[0] == AT_BASE && pair[1] != 0) start = mapping_at(pair[1]);
   }
-  for (const process::Mapping& mapping : mappings_) {
+  for (const linux::Mapping& mapping : mappings_) {
     if (start != nullptr && &mapping >= start && mapping.is_executable) return &mapping;
   }
   return nullptr;
 }
 
-std::optional<process::ElfFile> Process::elf_at(uint64_t address) const {
-  return process::ElfFile::open(Fd(::dup(memory_.get())), address);
+std::optional<linux::ElfFile> Process::elf_at(uint64_t address) const {
+  return linux::ElfFile::open(Fd(::dup(memory_.get())), address);
 }
 
 bool Process::read(Word address, void* to, size_t size) const {

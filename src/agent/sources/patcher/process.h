@@ -8,10 +8,10 @@
 #include <optional>
 #include <vector>
 
-#include "agent/process/elf_file.h"
-#include "agent/process/mappings.h"
 #include "agent/sources/patcher/ptrace.h"
 #include "base/file.h"
+#include "linux/elf_file.h"
+#include "linux/maps.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::agent::patch {
@@ -36,7 +36,7 @@ struct Stub {
   }
 };
 
-bool is_c_library(const process::Mapping& mapping);
+bool is_c_library(const linux::Mapping& mapping);
 
 // As it was when this was made. Once the process has ended or called execve, its memory fails.
 class Process {
@@ -48,13 +48,13 @@ class Process {
   const arch::Tracee& tracee() const { return arch::tracee(is_compat_); }
   Word word_size() const { return tracee().cpu.word_size; }
   std::vector<uint32_t> threads() const;  // As they are now.
-  const std::vector<process::Mapping>& mappings() const { return mappings_; }
-  const process::Mapping* mapping_at(Word address) const;
+  const std::vector<linux::Mapping>& mappings() const { return mappings_; }
+  const linux::Mapping* mapping_at(Word address) const;
   // The code of its dynamic loader. Null if it has none.
-  const process::Mapping* loader() const;
+  const linux::Mapping* loader() const;
   std::vector<Stub>& stubs() { return stubs_; }  // By rising address.
   // The file whose ELF header is there.
-  std::optional<process::ElfFile> elf_at(uint64_t address) const;
+  std::optional<linux::ElfFile> elf_at(uint64_t address) const;
 
   // A write reaches code too, and flushes the instruction cache.
   bool read(Word address, void* to, size_t size) const;
@@ -83,7 +83,7 @@ class Process {
   pid_t live_thread_;
   bool is_compat_ = true;  // All its mappings are below 4 GB.
   Fd memory_;
-  std::vector<process::Mapping> mappings_;
+  std::vector<linux::Mapping> mappings_;
   std::vector<Stub> stubs_;
 };
 

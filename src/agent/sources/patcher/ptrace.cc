@@ -7,10 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
-#include "base/file.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 long trace(int request, pid_t tid, uintptr_t address, uintptr_t data) {
@@ -51,42 +50,10 @@ bool set_registers(pid_t tid, const Registers& registers) {
   return copy_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, bytes, size) != 0;
 }
 
-std::string in_proc(pid_t id, const char* name) {
-  return "/proc/" + std::to_string(id) + "/" + name;
-}
-
-std::string read_proc(pid_t id, const char* name) {
-  Result<std::string> text = read_file(in_proc(id, name), 1 << 20);
-  return text ? std::move(*text) : "";
-}
-
-std::string status_of(pid_t id, const char* name) {
-  const std::string text = "\n" + read_proc(id, "status");
-  const std::string label = "\n" + std::string(name) + ":\t";
-  const size_t at = text.find(label);
-  if (at == std::string::npos) return "";
-  return text.substr(at + label.size(), text.find('\n', at + 1) - at - label.size());
-}
-
-uint32_t status_number(pid_t id, const char* name) {
-  return static_cast<uint32_t>(std::strtoul(status_of(id, name).c_str(), nullptr, 10));
-}
-
-uint64_t signals_in(pid_t id, const char* name) {
-  return std::strtoull(status_of(id, name).c_str(), nullptr, 16);
-}
-
-int64_t stat_field(pid_t id, int number) {
-  const std::string text = read_proc(id, "stat");
-  size_t at = text.rfind(')');
-  for (int field = 2; field < number && at != std::string::npos; field++) {
-    at = text.find(' ', at + 1);
-  }
-  return at != std::string::npos ? std::strtoll(&text[at], nullptr, 10) : 0;
-}
+uint64_t signals_in(pid_t id, const char* name) { return linux::status_number(id, name, 16); }
 
 bool has_ended(pid_t tid) {
-  const std::string state = status_of(tid, "State");
+  const std::string state = linux::status_text(tid, "State");
   return state.empty() || state[0] == 'Z' || state[0] == 'X';
 }
 

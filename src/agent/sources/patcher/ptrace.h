@@ -50,15 +50,8 @@ size_t copy_registers(int request, pid_t tid, int set, void* bytes, size_t size)
 bool get_registers(pid_t tid, Registers& registers);
 bool set_registers(pid_t tid, const Registers& registers);
 
-std::string in_proc(pid_t id, const char* name);
-// The text of that file. Empty if there is none.
-std::string read_proc(pid_t id, const char* name);
-// What follows "NAME:\t" in /proc/ID/status. Empty if there is no such line or thread.
-std::string status_of(pid_t id, const char* name);
-uint32_t status_number(pid_t id, const char* name);
 uint64_t signals_in(pid_t id, const char* name);  // A set, as in SigPnd.
-// A field of /proc/ID/stat, numbered as in proc(5), from the 4th on.
-int64_t stat_field(pid_t id, int number);
+
 bool has_ended(pid_t tid);
 
 // 0 unless it is a real-time thread. 0 is the caller.

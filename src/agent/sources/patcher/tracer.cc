@@ -12,12 +12,12 @@
 #include <utility>
 
 #include "agent/core/liveness.h"
-#include "agent/process/threads.h"
 #include "agent/sources/patcher/catchers.h"
 #include "agent/sources/patcher/detour.h"
 #include "agent/sources/patcher/new_thread.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -84,7 +84,7 @@ long compare_memory(pid_t a, uint32_t b) { return ::syscall(SYS_kcmp, a, b, KCMP
 }  // namespace
 
 Error why_untraceable(pid_t tid) {
-  const uint32_t other = status_number(tid, "TracerPid");
+  const uint64_t other = linux::status_number(tid, "TracerPid");
   return {other != 0 ? "process " + std::to_string(other) + " is tracing it"
                      : "the kernel does not let it be traced"};
 }
@@ -167,10 +167,11 @@ bool Tracer::keep(pid_t pid, pid_t tid) {
 
 bool Tracer::mind(pid_t pid, pid_t traced) {
   // Such signals are sent to a process's first thread, and to the parent of a child.
-  const std::string children = in_proc(traced, "task/") + std::to_string(traced) + "/children";
+  const std::string children =
+      linux::proc_path(traced, "task/") + std::to_string(traced) + "/children";
   if (const auto listed = read_file(children, 1); traced != pid && listed && listed->empty())
     return false;
-  for (const uint32_t id : capture::ids_in_proc(std::to_string(pid) + "/task")) {
+  for (const uint32_t id : linux::thread_ids(pid)) {
     const auto tid = static_cast<pid_t>(id);
     if (tid == traced || find(tid) != nullptr) continue;
     if (!seize(tid, threads_)) continue;
@@ -368,7 +369,7 @@ Result<pid_t> Tracer::hold_one(const Process& process, pid_t wanted, int turn) {
   std::vector<std::pair<int64_t, int64_t>> choices;
   for (const uint32_t id : wanted == 0 ? process.threads() : std::vector<uint32_t>()) {
     const auto tid = static_cast<pid_t>(id);
-    const std::string state = status_of(tid, "State");
+    const std::string state = linux::status_text(tid, "State");
     if (state.empty() || state[0] == 'Z') continue;
     const std::optional<Sleep> sleep = sleep_of(tid, process);
     const bool minds = sleep && sleep->may_be(Call::kFragile);
@@ -396,7 +397,7 @@ Result<pid_t> Tracer::hold_one(const Process& process, pid_t wanted, int turn) {
 Status Tracer::hold_all(const Process& process, bool may_brake) {
   const auto own = process.live_thread();
   std::vector<uint32_t> sharers{static_cast<uint32_t>(process.pid())};
-  for (const uint32_t pid : knows_sharers_ ? capture::ids_in_proc("") : std::vector<uint32_t>()) {
+  for (const uint32_t pid : knows_sharers_ ? linux::process_ids() : std::vector<uint32_t>()) {
     if (pid != sharers[0] && compare_memory(own, pid) == 0) sharers.push_back(pid);
   }
   for (int round = 0, brakes = 0; round < kMaxRounds; round++) {
@@ -404,7 +405,7 @@ Status Tracer::hold_all(const Process& process, bool may_brake) {
     std::vector<uint32_t> real_time;
     sleepers_.clear();
     for (const uint32_t pid : sharers) {
-      for (const uint32_t id : capture::ids_in_proc(std::to_string(pid) + "/task")) {
+      for (const uint32_t id : linux::thread_ids(pid)) {
         const auto tid = static_cast<pid_t>(id);
         const Thread* known = find(tid);
         if ((known != nullptr && known->is_held) || std::ranges::count(ended_, id) > 0) continue;

@@ -8,6 +8,7 @@
 #include "agent/sources/patcher/needs.h"
 #include "agent/sources/patcher/tracer.h"
 #include "base/clock.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -16,7 +17,7 @@ constexpr int kMaxWarnings = 5;
 constexpr int64_t kMaxTroubleLength = 10 * kSecond;
 
 std::string named(pid_t pid) {
-  const std::string name = status_of(pid, "Name");
+  const std::string name = linux::status_text(pid, "Name");
   return "process " + std::to_string(pid) + (name.empty() ? " " : " (" + name + ") ");
 }
 

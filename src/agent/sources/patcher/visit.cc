@@ -5,6 +5,7 @@
 #include "agent/sources/patcher/calls.h"
 #include "agent/sources/patcher/process.h"
 #include "base/clock.h"
+#include "linux/maps.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -35,7 +36,7 @@ void Visit::add(const Sighting& seen) {
 
 Visit::Step Visit::arrive(int stop, const Registers& now) {
   const Process process(tid_);
-  if (const process::Mapping* loader = process.loader()) {
+  if (const linux::Mapping* loader = process.loader()) {
     loader_ = static_cast<Word>(loader->start);
     loader_size_ = static_cast<Word>(loader->end - loader->start);
   }

@@ -17,13 +17,15 @@
 
 #include "agent/sources/patcher/detour.h"
 #include "base/clock.h"
+#include "base/parse.h"
+#include "linux/maps.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 namespace {
 
 constexpr Word kMaxParts = 1024;  // Of a vector.
 constexpr size_t kMaxPartsLeft = 256;
-constexpr int kCpuField = 39;
 
 bool is_call(uint32_t word, const Registers& now) {
   return now.tracee().is_call(word, now.status());
@@ -65,7 +67,7 @@ bool has_signal_frame(pid_t tid, const Registers& now) {
 // A return from a signal handler brings back the registers of a call that the signal did end.
 bool has_left_handler(pid_t tid, const Registers& now) {
   if (!now.tracee().shows_sigreturn || !shows_call_numbers()) return has_signal_frame(tid, now);
-  const Word number = std::strtoul(read_proc(tid, "syscall").c_str(), nullptr, 10);
+  const Word number = std::strtoul(linux::read_proc(tid, "syscall").c_str(), nullptr, 10);
   return now.tracee().syscall_numbered(number) == arch::Syscall::Sigreturn;
 }
 
@@ -98,11 +100,11 @@ std::optional<Word> first_argument_of(pid_t tid, const Registers& now) {
   if (const std::optional<Word> first = first_argument_by_syscall_info(tid, now)) return first;
   auto number = static_cast<int>(now.number());
   copy_registers(PTRACE_SETREGSET, tid, tracee.call_number_set, &number, sizeof number);
-  const std::string text = read_proc(tid, "syscall");
+  const std::string text = linux::read_proc(tid, "syscall");
   const std::string start = std::to_string(std::exchange(number, -1)) + " ";
   copy_registers(PTRACE_SETREGSET, tid, tracee.call_number_set, &number, sizeof number);
   if (!text.starts_with(start)) return std::nullopt;
-  const auto shown = static_cast<Word>(std::strtoull(&text[start.size()], nullptr, 0));
+  const auto shown = static_cast<Word>(leading_number(&text[start.size()], 16));
   return shown != now.r[0] ? std::optional(shown) : std::nullopt;
 }
 
@@ -114,7 +116,7 @@ bool is_same_call(const std::optional<Sleep>& sleep, const Registers& after) {
 
 // A C library's function for a call has no more use for its registers. Inline code may have.
 bool may_change_registers(const Process& process, Word pc) {
-  const process::Mapping* code = process.mapping_at(pc);
+  const linux::Mapping* code = process.mapping_at(pc);
   return code != nullptr && code->inode != 0 &&
          (is_c_library(*code) || code->path.find("/libpthread") != std::string::npos ||
           code->path.find("/librt") != std::string::npos ||
@@ -122,12 +124,14 @@ bool may_change_registers(const Process& process, Word pc) {
 }
 
 int64_t last_run(pid_t tid) {
-  const std::string text = read_proc(tid, "sched");
+  const std::string text = linux::read_proc(tid, "sched");
   const size_t at = text.find(':', text.find("\nse.exec_start"));
   if (at == std::string::npos) return 0;
-  char* fraction = nullptr;
-  const int64_t whole = std::strtoll(&text[at + 1], &fraction, 10);
-  return *fraction == '.' ? whole * kMillisecond + std::strtoll(fraction + 1, nullptr, 10) : 0;
+  std::string_view rest = &text[at + 1];
+  const uint64_t whole = take_number(rest);
+  return rest.starts_with('.')
+             ? static_cast<int64_t>(whole * kMillisecond + leading_number(rest.substr(1)))
+             : 0;
 }
 
 void shorten_timeout(const Process& process, const Call& call, int64_t waited, Registers& again) {
@@ -156,7 +160,7 @@ void shorten_timeout(const Process& process, const Call& call, int64_t waited, R
 bool is_unix_stream(pid_t tid, uint64_t inode) {
   std::string number = std::to_string(inode);
   number.insert(0, 5 - std::min<size_t>(number.size(), 5), ' ');
-  const std::string sockets = read_proc(tid, "net/unix");
+  const std::string sockets = linux::read_proc(tid, "net/unix");
   return sockets.find(" 0001 03 " + number + " ") != std::string::npos ||
          sockets.find(" 0001 03 " + number + "\n") != std::string::npos;
 }
@@ -165,13 +169,12 @@ bool is_unix_stream(pid_t tid, uint64_t inode) {
 bool waits_for_all(pid_t tid, const Call& call, const Registers& again, bool was_asleep) {
   const Word flags = call.argument != 0 ? again.r[call.argument] : 0;
   const std::string number = std::to_string(static_cast<int>(again.r[0]));
-  const std::string link = in_proc(tid, "fd/") + number;
-  const std::string details = read_proc(tid, ("fdinfo/" + number).c_str());
-  const size_t at = details.find("flags:");
+  const std::string link = linux::proc_path(tid, "fd/") + number;
+  const std::string details = linux::read_proc(tid, "fdinfo/" + number);
+  const std::string_view open_flags = linux::labelled_value(details, "flags");
   struct stat file {};
-  if ((flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB)) != 0 || at == std::string::npos ||
-      (std::strtoul(&details[at + 6], nullptr, 8) & O_NONBLOCK) != 0 ||
-      ::stat(link.c_str(), &file) != 0) {
+  if ((flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB)) != 0 || open_flags.empty() ||
+      (leading_number(open_flags, 8) & O_NONBLOCK) != 0 || ::stat(link.c_str(), &file) != 0) {
     return false;
   }
   if (call.form != Call::kReceipt) {
@@ -233,11 +236,11 @@ void finish_transfer(pid_t tid, const Call& call, Detour detour, bool was_asleep
 }
 
 std::optional<Sleep> shown_sleep(pid_t tid, const arch::Tracee& tracee) {
-  std::string text = read_proc(tid, "syscall");
+  std::string text = linux::read_proc(tid, "syscall");
   if (text[0] < '0' || text[0] > '9') return std::nullopt;
-  char* rest = text.data();
+  std::string_view rest = text;
   const auto next = [&] {
-    return tracee.as_word(static_cast<Word>(std::strtoull(rest, &rest, 0)));
+    return tracee.as_word(static_cast<Word>(take_number(rest, rest.starts_with(" 0x") ? 16 : 10)));
   };
   Sleep sleep{call_numbered(next(), tracee)};
   for (Word& argument : sleep.arguments) argument = next();
@@ -260,7 +263,7 @@ bool has_rest_in_kernel(const Call& call, const Registers& now) {
 // /proc/ID/syscall then shows an old number, or 0, even for a thread that is in no call.
 bool shows_call_numbers() {
   static const bool shows =
-      read_proc(::getpid(), "syscall").starts_with(std::to_string(SYS_read) + " ");
+      linux::read_proc(::getpid(), "syscall").starts_with(std::to_string(SYS_read) + " ");
   return shows;
 }
 
@@ -278,7 +281,7 @@ int64_t asleep_since(pid_t tid) {
   cpu_set_t cpus;
   if (its == 0 || ::sched_getaffinity(0, sizeof cpus, &cpus) != 0) return 0;
   set_own_priority(std::max(priority, priority_of(tid) + 1));
-  const bool has_moved = stay_on_cpu(static_cast<uint32_t>(stat_field(tid, kCpuField)));
+  const bool has_moved = stay_on_cpu(linux::read_stat(tid).last_cpu);
   clock_ns(CLOCK_THREAD_CPUTIME_ID);  // It brings the note of this thread up to date.
   const int64_t own = last_run(static_cast<pid_t>(::syscall(SYS_gettid)));
   const int64_t now = monotonic_ns();

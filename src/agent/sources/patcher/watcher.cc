@@ -8,7 +8,6 @@
 #include <list>
 #include <utility>
 
-#include "agent/process/threads.h"
 #include "agent/sources/patcher/catchers.h"
 #include "agent/sources/patcher/image.h"
 #include "agent/sources/patcher/inject.h"
@@ -17,6 +16,8 @@
 #include "agent/sources/patcher/troubles.h"
 #include "agent/sources/patcher/visit.h"
 #include "base/clock.h"
+#include "linux/maps.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -41,7 +42,7 @@ bool has(const std::vector<uint32_t>& pids, pid_t pid) {
 
 bool is_confined(const Process& process) {
   return std::ranges::any_of(process.threads(), [](uint32_t tid) {
-    return status_number(static_cast<pid_t>(tid), "Seccomp") != 0;
+    return linux::status_number(static_cast<pid_t>(tid), "Seccomp") != 0;
   });
 }
 
@@ -104,7 +105,8 @@ class Patching {
 
   bool descends(pid_t pid) const {
     if (::getsid(pid) == job_.target) return true;
-    for (pid_t each = pid; each > 1; each = static_cast<pid_t>(status_number(each, "PPid"))) {
+    for (pid_t each = pid; each > 1;
+         each = static_cast<pid_t>(linux::status_number(each, "PPid"))) {
       if (has(family_, each)) return true;
     }
     return false;
@@ -161,7 +163,7 @@ class Patching {
     const Result<pid_t> tid = tracer_.hold_one(process, visit != nullptr ? visit->tid() : 0,
                                                troubles_.tries(process.pid()) / 2);
     BOARDTAP_TRY(tid);
-    if (status_number(*tid, "Seccomp") != 0 && !Tracer::suspend_seccomp(*tid)) {
+    if (linux::status_number(*tid, "Seccomp") != 0 && !Tracer::suspend_seccomp(*tid)) {
       needs.obstacle = kConfined;
       return Error{kConfined};
     }
@@ -221,7 +223,7 @@ class Patching {
   // If the patcher were killed, thunks would be left with no guard. Only the loader runs before
   // that.
   bool waits_for_guard(const Process& process, Visit* visit, const Needs& needs) {
-    const process::Mapping* loader = needs.awaits_guard ? process.loader() : nullptr;
+    const linux::Mapping* loader = needs.awaits_guard ? process.loader() : nullptr;
     if (loader == nullptr ||
         std::ranges::count(needs.installs, loader->start, &Needs::Install::start) > 0) {
       return false;
@@ -286,7 +288,7 @@ class Patching {
 
   bool search() {
     const int64_t start = monotonic_ns();
-    const std::vector<uint32_t> pids = capture::ids_in_proc("");
+    const std::vector<uint32_t> pids = linux::process_ids();
     bool has_changed = false;
     for (const uint32_t id : pids) {
       const auto pid = static_cast<pid_t>(id);
@@ -324,7 +326,7 @@ class Patching {
     Needs needs;
     if (!examine(visit.pid(), &visit, needs) && visit.is_late()) {
       const Process process(visit.pid());
-      const process::Mapping* mapping = process.mapping_at(visit.address());
+      const linux::Mapping* mapping = process.mapping_at(visit.address());
       if (mapping == nullptr || mapping->inode == 0) troubles_.warn(visit.pid(), kLate);
     }
     return visit.goes_on(needs.is_loading, needs.lacks_library) ? PTRACE_SYSCALL : PTRACE_DETACH;

@@ -12,28 +12,21 @@
 
 #include "agent/core/liveness.h"
 #include "agent/kernel/hidden_addresses.h"
-#include "agent/kernel/lines.h"
-#include "agent/process/live_thread.h"
-#include "agent/process/threads.h"
 #include "base/clock.h"
+#include "base/parse.h"
+#include "linux/kallsyms.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::record {
 namespace {
 
 constexpr size_t kBatchSize = 64 << 10;
-constexpr size_t kSymbolPiece = 4096;
 constexpr size_t kMaxArgumentsLength = 4096;
 constexpr size_t kFileInfoHead = 64;  // The flags are on the second line.
 constexpr size_t kElfHead = 5;        // The last byte is the class.
 constexpr size_t kMaxAddresses = 256;
 
 }  // namespace
-
-std::string link_target(const std::string& path) {
-  char target[PATH_MAX];
-  const ssize_t size = ::readlink(path.c_str(), target, sizeof target);
-  return {target, size > 0 ? static_cast<size_t>(size) : 0};
-}
 
 void BoardFiles::add(const std::string& name, std::string bytes) {
   batch_size_ += name.size() + bytes.size();
@@ -42,7 +35,7 @@ void BoardFiles::add(const std::string& name, std::string bytes) {
 }
 
 void BoardFiles::copy(const std::string& path, size_t limit) {
-  copy(path, open_with_addresses(process::live_path(path)), limit);
+  copy(path, open_with_addresses(linux::live_path(path)), limit);
 }
 
 void BoardFiles::copy(const std::string& name, const Fd& file, size_t limit) {
@@ -65,9 +58,10 @@ void BoardFiles::flush() {
 std::string module_places() {
   std::string places;
   const Result<std::string> table = read_all(open_with_addresses("/proc/modules").get(), SIZE_MAX);
-  for_each_line(table ? *table : "", [&](const std::string& line) {
-    places += line.substr(0, line.find(' ')) + line.substr(line.rfind(" 0x") + 1) + "\n";
-  });
+  if (!table) return places;
+  for (const linux::LoadedModule& module : linux::parse_modules(*table)) {
+    places.append(module.name).append(" " + std::to_string(module.address) + "\n");
+  }
   return places;
 }
 
@@ -77,35 +71,26 @@ void BoardFiles::add_symbols(bool in_part) {
   if (!in_part) return copy(path);
   const Result<std::string> modules = read_file("/proc/modules", 1);
   const bool has_modules = modules && !modules->empty();
-  const Fd file = open_with_addresses(path);
-  std::string text;
-  for (bool wants_more = true; wants_more && is_wanted();) {
-    const Result<std::string> piece = read_all(file.get(), kSymbolPiece);
-    if (!piece || piece->empty()) return;
-    keep_alive();
-    text += *piece;
-    const size_t whole = text.rfind('\n') + 1;
-    std::string kept;
-    for_each_line(text.substr(0, whole), [&](const std::string& line) {
-      const bool is_start = line.ends_with(" _stext");
-      if (is_start || line.ends_with(']')) kept += line + "\n";
-      if (is_start) wants_more = has_modules;
-    });
-    text.erase(0, whole);
-    if (!kept.empty()) add(path, std::move(kept));
+  LineReader lines(open_with_addresses(path), keep_alive);
+  std::string kept;
+  for (std::string_view line; is_wanted() && lines.next(line);) {
+    const bool is_start = line.ends_with(" _stext");
+    if (is_start || line.ends_with(']')) kept.append(line) += '\n';
+    if (is_start && !has_modules) break;
+    if (kept.size() >= kBatchSize) add(path, std::exchange(kept, {}));
   }
+  if (!kept.empty()) add(path, std::move(kept));
 }
 
 void BoardFiles::add_processes() {
-  for (const uint32_t pid : capture::ids_in_proc("")) {
+  for (const uint32_t pid : linux::process_ids()) {
     keep_alive();
-    const std::string id = std::to_string(pid);
-    const std::string folder = "/proc/" + id;
-    for (const uint32_t tid : capture::ids_in_proc(id + "/task")) {
+    const std::string folder = "/proc/" + std::to_string(pid);
+    for (const uint32_t tid : linux::thread_ids(pid)) {
       copy(folder + "/task/" + std::to_string(tid) + "/stat");
     }
-    const std::string live = std::to_string(process::live_thread(pid));
-    const std::string program = "/proc/" + live + "/exe";
+    const uint32_t live = linux::live_thread(pid);
+    const std::string program = linux::proc_path(live, "exe");
     std::string path = link_target(program);
     if (path.empty()) continue;  // It is the kernel's, or has ended.
     add(folder + "/exe", std::move(path));
@@ -114,11 +99,9 @@ void BoardFiles::add_processes() {
     }
     copy(folder + "/cmdline", kMaxArgumentsLength);
     copy(folder + "/maps");
-    std::vector<uint32_t> descriptors = capture::ids_in_proc(live + "/fd");
-    descriptors.push_back(0);  // It is no id.
-    for (const uint32_t descriptor : descriptors) {
+    for (const uint32_t descriptor : linux::open_descriptors(live)) {
       const std::string link = folder + "/fd/" + std::to_string(descriptor);
-      add(link, link_target(process::live_path(link)));
+      add(link, link_target(linux::live_path(link)));
       copy(folder + "/fdinfo/" + std::to_string(descriptor), kFileInfoHead);
     }
   }
@@ -129,13 +112,11 @@ void BoardFiles::add_system() {
                            "/proc/net/dev", "/proc/net/if_inet6", "/proc/diskstats"}) {
     copy(path);
   }
-  const Result<std::string> devices = read_file("/proc/net/dev", kBatchSize);
-  for_each_line(devices ? *devices : "", [&](const std::string& line) {
-    const size_t start = line.find_first_not_of(' ');
-    const size_t end = line.find(':');
-    if (end == std::string::npos) return;
-    copy("/sys/class/net/" + line.substr(start, end - start) + "/address");
-  });
+  LineReader devices(Fd(::open("/proc/net/dev", O_RDONLY | O_CLOEXEC)));
+  for (std::string_view line; devices.next(line);) {
+    if (line.find(':') == std::string::npos) continue;
+    copy("/sys/class/net/" + std::string(skip_blanks(take_until(line, ':'))) + "/address");
+  }
   add_addresses();
 }
 

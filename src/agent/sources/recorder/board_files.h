@@ -12,9 +12,6 @@
 
 namespace boardtap::agent::record {
 
-// Empty if it cannot be read.
-std::string link_target(const std::string& path);
-
 // The names and addresses in /proc/modules, which change only as modules come and go.
 std::string module_places();
 

@@ -5,13 +5,13 @@
 
 #include "agent/core/liveness.h"
 #include "base/file.h"
+#include "linux/elf_file.h"
 
 namespace boardtap::agent::record {
 namespace {
 
 constexpr size_t kHeadSize = 256;
 constexpr int kMaxInterpreters = 4;
-constexpr size_t kPiece = 16 << 10;
 
 // Opening a device or a pipe that has taken the file's name could do anything.
 std::string head_of(const std::string& path) {
@@ -33,8 +33,7 @@ uint32_t word_size_of_program(uint32_t pid, const std::string& path) {
     std::string head = head_of(
         is_private ? process + "/exe" : (process + (is_absolute ? "/root" : "/cwd/")).append(file));
     if (head.empty() && is_absolute && !is_private) head = head_of(file);  // The process has ended.
-    if (head.starts_with("\177ELF\1")) return 4;
-    if (head.starts_with("\177ELF\2")) return 8;
+    if (const uint32_t size = linux::elf_word_size(head); size != 0) return size;
     const size_t start = head.find_first_not_of(" \t", 2);
     if (!head.starts_with("#!") || start == std::string::npos) break;
     file = head.substr(start, head.find_first_of(" \t\n", start) - start);
@@ -44,17 +43,14 @@ uint32_t word_size_of_program(uint32_t pid, const std::string& path) {
 
 // The table of 32-bit calls holds this function's address, so no compiler can inline it away.
 bool lacks_compat(const char* kallsyms) {
-  const Fd file(::open(kallsyms, O_RDONLY | O_CLOEXEC));
+  LineReader lines(Fd(::open(kallsyms, O_RDONLY | O_CLOEXEC)), keep_alive);
   bool has_calls = false;
-  for (std::string lines; file; keep_alive()) {
-    const Result<std::string> piece = read_all(file.get(), kPiece);
-    if (!piece) return false;
-    if (piece->empty()) break;
-    lines.erase(0, lines.rfind('\n') + 1).append(*piece);
-    if (lines.find("compat_sys_rt_sigreturn") != std::string::npos) return false;
-    has_calls |= lines.find("sys_rt_sigreturn") != std::string::npos;
+  for (std::string_view line; lines.next(line);) {
+    if (line.find("sys_rt_sigreturn") == std::string::npos) continue;
+    if (line.find("compat_sys_rt_sigreturn") != std::string::npos) return false;
+    has_calls = true;
   }
-  return has_calls;
+  return has_calls && lines.status();
 }
 
 }  // namespace boardtap::agent::record

@@ -5,7 +5,7 @@
 
 #include "agent/kernel/fetch_support.h"
 #include "agent/kernel/own_processes.h"
-#include "agent/process/threads.h"
+#include "linux/proc.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::agent::record {
@@ -35,7 +35,7 @@ Error bad_filter(const Tracefs& tracefs, const Instance& own, const wire::Chosen
 }
 
 std::vector<uint32_t> threads_of_target(Run& run) {
-  return capture::ids_in_proc(std::to_string(run.startup(wire::Intrinsic::Target)) + "/task");
+  return linux::thread_ids(static_cast<uint32_t>(run.startup(wire::Intrinsic::Target)));
 }
 
 Error target_ended() { return {"the process to record has ended"}; }
@@ -181,7 +181,7 @@ Status Sources::describe(BoardFiles& files) const {
     copy(name);
   }
   for (const std::string& name : tracefs.list("events/ftrace")) {
-    if (!name.starts_with('.')) copy("events/ftrace/" + name + "/format");
+    copy("events/ftrace/" + name + "/format");
   }
   if (needs_symbols) files.add_symbols(plan.host_has_symbols);
   return ok();

@@ -5,9 +5,7 @@
 
 #include <cerrno>
 
-#include "agent/kernel/lines.h"
-#include "agent/process/threads.h"
-#include "agent/sources/recorder/board_files.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::record {
 namespace {
@@ -37,10 +35,9 @@ Error busy(const std::string& why, const std::string& way_out) {
 }
 
 Status check_no_reader() {
-  for (const uint32_t pid : capture::ids_in_proc("")) {
-    const std::string folder = std::to_string(pid) + "/fd/";
-    for (const uint32_t number : capture::ids_in_proc(folder)) {
-      const std::string path = link_target("/proc/" + folder + std::to_string(number));
+  for (const uint32_t pid : linux::process_ids()) {
+    for (const uint32_t number : linux::open_descriptors(pid)) {
+      const std::string path = link_target(linux::proc_path(pid, "fd/" + std::to_string(number)));
       if ((path.ends_with("/trace_pipe") || path.ends_with("/trace_pipe_raw")) &&
           path.find("/instances/") == std::string::npos) {
         return busy("process " + std::to_string(pid) + " is reading it", "end that process");
@@ -64,19 +61,12 @@ Held held_in(const Tracefs& tracefs, const char* name) {
        {"options/latency-format", "options/raw", "options/hex", "options/bin"}) {
     is_usual &= setting(tracefs, option) != "1";
   }
-  const Fd file = tracefs.open_to_read(name);
+  LineReader lines(tracefs.open_to_read(name));
   Held held;
-  std::string text;
-  char block[4096];
-  for (ssize_t got = 0; !held.events && (got = ::read(file.get(), block, sizeof block)) > 0;) {
-    text.append(block, static_cast<size_t>(got));
-    const size_t whole = text.rfind('\n') + 1;
-    for_each_line(text.substr(0, whole), [&](const std::string& line) {
-      if (line.empty() || line.starts_with('#')) return;
-      if (is_usual && line.find(" [") == std::string::npos) return;
-      (line.find("tracing_mark_write") != std::string::npos ? held.markers : held.events) = true;
-    });
-    text.erase(0, whole);
+  for (std::string_view line; !held.events && lines.next(line);) {
+    if (line.empty() || line.starts_with('#')) continue;
+    if (is_usual && line.find(" [") == std::string::npos) continue;
+    (line.find("tracing_mark_write") != std::string::npos ? held.markers : held.events) = true;
   }
   return held;
 }

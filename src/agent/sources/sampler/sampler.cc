@@ -11,12 +11,15 @@
 
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/hidden_addresses.h"
+#include "agent/kernel/symbols.h"
 #include "agent/sources/recorder/board_files.h"
 #include "agent/sources/sampler/batch.h"
 #include "agent/sources/sampler/sources.h"
 #include "agent/sources/sampler/throttle.h"
 #include "agent/unwind/unwinder.h"
 #include "base/clock.h"
+#include "base/file.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::profile {
 namespace {
@@ -102,8 +105,8 @@ class Sampler final : public record::Recorder {
     BOARDTAP_TRY(sources_.open(facts, target, buffer_size_));
     BOARDTAP_TRY(tracker_.start(facts.cpus, target));
     // Until a -c command is executed, its process is a copy of the agent.
-    const std::string program = record::link_target("/proc/" + std::to_string(target) + "/exe");
-    if (program == record::link_target("/proc/self/exe")) unstarted_ = target;
+    const std::string program = link_target(linux::proc_path(target, "exe"));
+    if (program == link_target("/proc/self/exe")) unstarted_ = target;
     room_ = static_cast<size_t>(std::min(facts.memory / kHeldShare, kMaxHeld));
     if (const Result<uint64_t> text = kernel_text_address()) text_ = static_cast<Word>(*text);
 

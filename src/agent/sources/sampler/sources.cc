@@ -8,13 +8,13 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
-#include <cstdlib>
 
 #include "agent/core/liveness.h"
 #include "agent/kernel/event_format.h"
 #include "agent/kernel/tracefs.h"
 #include "agent/unwind/unwinder.h"
 #include "base/clock.h"
+#include "base/parse.h"
 
 namespace boardtap::agent::profile {
 namespace {
@@ -90,9 +90,9 @@ std::string rate_limit() {
 
 // From Linux 4.17 on, the record of a switch says whether the thread was preempted.
 bool marks_preemption(const std::string& release) {
-  char* rest = nullptr;
-  const unsigned long major = std::strtoul(release.c_str(), &rest, 10);
-  return major > 4 || (major == 4 && *rest == '.' && std::strtoul(rest + 1, nullptr, 10) >= 17);
+  std::string_view rest = release;
+  const uint64_t major = leading_number(take_until(rest, '.'));
+  return major > 4 || (major == 4 && leading_number(rest) >= 17);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "agent/process/mappings.h"
+#include "linux/maps.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -6,18 +6,15 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <cinttypes>
 #include <cstdio>
-#include <cstdlib>
-#include <cstring>
 
-#include "agent/kernel/lines.h"
-#include "agent/process/live_thread.h"
+#include "base/parse.h"
+#include "linux/proc.h"
 
-namespace boardtap::agent::process {
+namespace boardtap::linux {
 namespace {
-
-constexpr std::string_view kDeleted = " (deleted)";
 
 // On these, stat() gives the device of a layer or a subvolume, and a mapping that of the whole.
 bool has_many_devices(const std::string& path) {
@@ -39,37 +36,44 @@ Fd open_if_regular(const std::string& path, uint64_t inode = 0, uint64_t device 
 }  // namespace
 
 // "00400000-00401000 r-xp 00000000 00:01 1234    /bin/app"
-std::vector<Mapping> read_mappings(uint32_t pid) {
+std::vector<Mapping> parse_maps(std::string_view text) {
   std::vector<Mapping> all;
-  const Result<std::string> text = read_file(live_path(pid, "maps"), SIZE_MAX);
-  if (!text) return all;
-  for_each_line(*text, [&](const std::string& line) {
+  while (!text.empty()) {
+    std::string_view line = take_until(text, '\n');
     Mapping mapping;
-    char* rest = nullptr;
-    mapping.start = std::strtoull(line.c_str(), &rest, 16);
-    if (*rest != '-') return;
-    mapping.end = std::strtoull(rest + 1, &rest, 16);
-    if (std::strlen(rest) < sizeof " r-xp") return;
-    mapping.is_executable = rest[3] == 'x';
-    mapping.offset = std::strtoull(rest + 5, &rest, 16);
-    const auto major_number = static_cast<uint32_t>(std::strtoul(rest, &rest, 16));
-    if (*rest != ':') return;
-    const auto minor_number = static_cast<uint32_t>(std::strtoul(rest + 1, &rest, 16));
-    mapping.device = makedev(major_number, minor_number);
-    mapping.inode = std::strtoull(rest, &rest, 10);
-    std::string_view path = rest + std::strspn(rest, " ");
-    mapping.is_deleted = path.ends_with(kDeleted);
-    if (mapping.is_deleted) path.remove_suffix(kDeleted.size());
-    mapping.path = path;
+    const auto take_pair = [&](uint64_t& first, char separator, uint64_t& second) {
+      first = take_number(line, 16);
+      if (!line.starts_with(separator)) return false;
+      line.remove_prefix(1);
+      second = take_number(line, 16);
+      return true;
+    };
+    if (!take_pair(mapping.start, '-', mapping.end) || mapping.end < mapping.start) continue;
+    const std::string_view permissions = take_word(line);
+    if (permissions.size() != mapping.permissions.size()) continue;
+    std::ranges::copy(permissions, mapping.permissions.begin());
+    mapping.is_executable = permissions[2] == 'x';
+    mapping.offset = take_number(line, 16);
+    uint64_t device[2];
+    if (!take_pair(device[0], ':', device[1])) continue;
+    mapping.device = makedev(static_cast<uint32_t>(device[0]), static_cast<uint32_t>(device[1]));
+    mapping.inode = take_number(line);
+    mapping.path = skip_blanks(line);
+    mapping.is_deleted = remove_deleted_suffix(mapping.path);
     all.push_back(std::move(mapping));
-  });
+  }
   return all;
 }
 
-std::string link_to(uint32_t pid, const Mapping& mapping) {
+std::vector<Mapping> read_mappings(uint32_t pid) {
+  const Result<std::string> text = read_file(live_path(pid, "maps"), SIZE_MAX);
+  return text ? parse_maps(*text) : std::vector<Mapping>();
+}
+
+std::string map_files_name(const Mapping& mapping) {
   char name[64];
   std::snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, mapping.start, mapping.end);
-  return live_path(pid, name);
+  return name;
 }
 
 Fd open_mapped_file(uint32_t pid, const Mapping& mapping) {
@@ -82,9 +86,9 @@ Fd open_mapped_file(uint32_t pid, const Mapping& mapping) {
   // By now the process may have something else there. An overlay can give one file two inodes.
   for (const Mapping& now : read_mappings(pid)) {
     if (now.inode != mapping.inode || !now.path.ends_with(mapping.path)) continue;
-    return open_if_regular(link_to(pid, now));
+    return open_if_regular(live_path(pid, map_files_name(now)));
   }
   return {};
 }
 
-}  // namespace boardtap::agent::process
+}  // namespace boardtap::linux

@@ -1,4 +1,4 @@
-#include "agent/process/elf_file.h"
+#include "linux/elf_file.h"
 
 #include <elf.h>
 #include <sys/stat.h>
@@ -7,29 +7,54 @@
 #include <algorithm>
 #include <cstring>
 
-#include "agent/core/liveness.h"
-#include "wire/protocol/fingerprint.h"
-
-namespace boardtap::agent::process {
+namespace boardtap::linux {
 namespace {
 
 constexpr size_t kMaxSegments = 64;
 constexpr uint32_t kMaxBuildIdLength = 64;
-constexpr int kMaxNotes = 64;
+constexpr uint64_t kMaxNotesSize = 64 << 10;
 
 uint64_t padded(uint64_t size) { return (size + 3) & ~uint64_t{3}; }
 
 }  // namespace
 
+uint32_t elf_word_size(std::string_view head) {
+  if (head.size() <= EI_CLASS || !head.starts_with(ELFMAG)) return 0;
+  return head[EI_CLASS] == ELFCLASS32 ? 4 : head[EI_CLASS] == ELFCLASS64 ? 8 : 0;
+}
+
+std::string build_id_in_notes(std::string_view notes) {
+  Elf32_Nhdr header;  // A note has the same form in a 64-bit file.
+  std::string digits;
+  while (notes.size() >= sizeof header) {
+    std::memcpy(&header, notes.data(), sizeof header);
+    notes.remove_prefix(sizeof header);
+    const uint64_t name_size = padded(header.n_namesz);
+    if (name_size + header.n_descsz > notes.size()) break;
+    if (header.n_type == NT_GNU_BUILD_ID &&
+        notes.substr(0, header.n_namesz) == std::string_view("GNU\0", 4)) {
+      for (const char byte :
+           notes.substr(name_size, std::min(header.n_descsz, kMaxBuildIdLength))) {
+        digits += "0123456789abcdef"[static_cast<uint8_t>(byte) >> 4];
+        digits += "0123456789abcdef"[static_cast<uint8_t>(byte) & 15];
+      }
+      break;
+    }
+    notes.remove_prefix(std::min<uint64_t>(name_size + padded(header.n_descsz), notes.size()));
+  }
+  return digits;
+}
+
 std::optional<ElfFile> ElfFile::open(Fd file, uint64_t start) {
   ElfFile elf;
   elf.file_ = std::move(file);
   elf.start_ = start;
-  unsigned char head[EI_NIDENT] = {};
+  char head[EI_NIDENT] = {};
   elf.read_at(0, head, sizeof head);
-  if (std::memcmp(head, ELFMAG, SELFMAG) != 0 || head[EI_DATA] != ELFDATA2LSB) return std::nullopt;
-  const bool is_sound = head[EI_CLASS] == ELFCLASS32 ? elf.read_headers<Elf32_Ehdr, Elf32_Phdr>()
-                                                     : elf.read_headers<Elf64_Ehdr, Elf64_Phdr>();
+  elf.word_size_ = elf_word_size({head, sizeof head});
+  if (elf.word_size_ == 0 || head[EI_DATA] != ELFDATA2LSB) return std::nullopt;
+  const bool is_sound = elf.word_size_ == 4 ? elf.read_headers<Elf32_Ehdr, Elf32_Phdr>()
+                                            : elf.read_headers<Elf64_Ehdr, Elf64_Phdr>();
   if (!is_sound) return std::nullopt;
   return elf;
 }
@@ -39,7 +64,7 @@ bool ElfFile::read_headers() {
   Header header{};
   if (read_at(0, &header, sizeof header) != sizeof header) return false;
   if (header.e_phentsize != sizeof(ProgramHeader) || header.e_phnum > kMaxSegments) return false;
-  word_size_ = sizeof header.e_entry;
+  machine_ = header.e_machine;
   entry_ = header.e_entry;
   ProgramHeader all[kMaxSegments];
   const size_t size = header.e_phnum * sizeof(ProgramHeader);
@@ -60,44 +85,12 @@ uint64_t ElfFile::size() const {
 
 std::string ElfFile::build_id() const {
   for (const Segment& segment : segments_) {
-    uint64_t at = 0;
-    for (int notes = 0; segment.type == PT_NOTE && at < segment.size && notes < kMaxNotes;
-         notes++) {
-      struct {
-        Elf32_Nhdr head;
-        char owner[4];
-        unsigned char bytes[kMaxBuildIdLength];
-      } note{};
-      read_at(segment.offset + at, &note, sizeof note);
-      at += sizeof note.head + padded(note.head.n_namesz) + padded(note.head.n_descsz);
-      if (note.head.n_type != NT_GNU_BUILD_ID || std::memcmp(note.owner, "GNU", 4) != 0) continue;
-      std::string digits;
-      for (uint32_t i = 0; i < std::min(note.head.n_descsz, kMaxBuildIdLength); i++) {
-        digits += "0123456789abcdef"[note.bytes[i] >> 4];
-        digits += "0123456789abcdef"[note.bytes[i] & 15];
-      }
-      return digits;
-    }
+    if (segment.type != PT_NOTE) continue;
+    std::string notes(static_cast<size_t>(std::min(segment.size, kMaxNotesSize)), '\0');
+    notes.resize(read_at(segment.offset, notes.data(), notes.size()));
+    if (std::string id = build_id_in_notes(notes); !id.empty()) return id;
   }
   return "";
-}
-
-std::string ElfFile::fingerprint() const {
-  if (std::string id = build_id(); !id.empty()) return id;
-  wire::Checksum code;
-  std::string block(wire::Checksum::kBlock, '\0');
-  for (const Segment& segment : segments_) {
-    if (segment.type != PT_LOAD || !segment.is_executable) continue;
-    const uint64_t end = segment.offset + segment.size;
-    for (uint64_t at = std::max(segment.offset, headers_end_); at < end; at += block.size()) {
-      const size_t count = read_at(at, block.data(),
-                                   static_cast<size_t>(std::min<uint64_t>(block.size(), end - at)));
-      if (count == 0) break;
-      code.add({block.data(), count});
-      Heartbeat::beat();
-    }
-  }
-  return wire::fingerprint_of(code);
 }
 
 // A mapping starts at a page, which may be before its segment does.
@@ -126,4 +119,4 @@ size_t ElfFile::read_at(uint64_t offset, void* to, size_t size) const {
   return count > 0 ? static_cast<size_t>(count) : 0;
 }
 
-}  // namespace boardtap::agent::process
+}  // namespace boardtap::linux

@@ -1,0 +1,39 @@
+#include "base/parse.h"
+
+#include <algorithm>
+
+namespace boardtap {
+
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view taken = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), taken.size() + 1));
+  return taken;
+}
+
+std::string_view take_word(std::string_view& text) {
+  text = skip_blanks(text);
+  const std::string_view word = text.substr(0, text.find_first_of(" \t"));
+  text.remove_prefix(word.size());
+  return word;
+}
+
+uint64_t take_number(std::string_view& text, int base) {
+  text = skip_blanks(text);
+  if (base == 16 && text.starts_with("0x")) text.remove_prefix(2);
+  uint64_t number = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), number, base).ptr;
+  text.remove_prefix(static_cast<size_t>(end - text.data()));
+  return number;
+}
+
+std::string_view skip_blanks(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
+}
+
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) lines.push_back(take_until(text, '\n'));
+  return lines;
+}
+
+}  // namespace boardtap
