@@ -111,7 +111,7 @@ function(add_agent name compiler)
             -fno-stack-protector -fno-tree-loop-distribute-patterns -fno-unwind-tables -fno-ident
             -nostdlib -static -no-pie -s -Wl,--gc-sections,--build-id=none,-z,noseparate-code
             -Wl,-z,norelro ${BOARDTAP_ROOT}/src/relay/main.cc -o agents/relay-${name}
-    DEPENDS ${BOARDTAP_ROOT}/src/relay/main.cc ${BOARDTAP_ROOT}/src/relay/kernel.h
+    DEPENDS ${BOARDTAP_ROOT}/src/relay/main.cc ${BOARDTAP_ROOT}/src/arch/freestanding.h
             ${BOARDTAP_ROOT}/src/wire/protocol/packets.h
     COMMENT "Building relay-${name}"
     VERBATIM)

@@ -10,12 +10,13 @@
 #include <linux/signalfd.h>
 #include <linux/wait.h>
 
-#include "relay/kernel.h"
+#include "arch/freestanding.h"
 #include "wire/protocol/packets.h"
 
 namespace boardtap::relay {
 namespace {
 
+using arch::call;
 using wire::Packets;
 
 // Reads its command as a line, which leaves the rest of its input to that command.

@@ -22,6 +22,7 @@ struct RelocationType {
     Absolute,
     PcRelative,
     GotSlot,
+    JumpSlot,  // A slot of the GOT that the PLT jumps through.
     LoadBias,  // The file has 0 there, and the link address is the addend.
   };
   uint32_t type;
@@ -81,6 +82,7 @@ struct HostTraits {
   bool (*has_old_abi)(uint32_t elf_flags);  // One that lays out arguments differently.
   Floats (*floats)(uint32_t elf_flags);
   std::span<const RelocationType> relocations;
+  uint32_t unwind_segment;  // The type of that with a table of the CPU's own, or PT_NULL.
   std::span<const CodeKind> code_kinds;  // A second is that of functions whose address is odd.
   std::span<const char* const> multiarch_folders;  // Under /lib and /usr/lib.
   std::span<const char* const> c_libraries;        // The usual paths.
@@ -100,8 +102,10 @@ struct HostTraits {
   const char* (*standalone_agent)(const BoardClues& board);
   Emulation emulation;
 
-  // Null for any other type.
-  const RelocationType* relocation(uint64_t type) const;
+  const RelocationType* relocation(uint64_t type) const;  // Null for any other type.
+  bool is_relocation(uint64_t type, RelocationType::Kind kind) const {
+    return relocation(type) != nullptr && relocation(type)->kind == kind;
+  }
 };
 
 // As traits().

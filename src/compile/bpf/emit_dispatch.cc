@@ -7,9 +7,9 @@
 namespace boardtap::compile::bpf {
 
 void Emitter::dispatch() {
-  constexpr int32_t kCallNumber = 7;
-  constexpr int32_t kSelector = 12;
-  const int32_t word = target_.facts.cpu == arch::Cpu::Arm ? 4 : 8;
+  constexpr int32_t kCallNumber = wire::kStubCallRegister;
+  constexpr int32_t kSelector = wire::kStubSelectorRegister;
+  const auto word = static_cast<int32_t>(cpu().word_size);
   const int32_t size = (kSelector - kCallNumber + 1) * word;
   const Address copy{R10, Frame::kDeltas.offset - size};
   Address selector = copy + (size - word);

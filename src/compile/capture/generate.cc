@@ -81,7 +81,8 @@ class ProbeBuilder {
       return;
     }
     ir::Function reads;
-    reads.body = ir::statements(register_at_trigger(cpu, 7, 4), register_at_trigger(cpu, 12, 4));
+    reads.body = ir::statements(register_at_trigger(cpu, wire::kStubCallRegister, 4),
+                                register_at_trigger(cpu, wire::kStubSelectorRegister, 4));
     analyze_values(reads, program_, fetches_);
   }
 

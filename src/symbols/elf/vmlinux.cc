@@ -43,11 +43,6 @@ std::string_view string_at(std::string_view strings, uint64_t offset) {
   return strings.substr(0, strings.find('\0'));
 }
 
-bool is_kind(const arch::Architecture& cpu, uint64_t type, arch::RelocationType::Kind kind) {
-  const arch::RelocationType* known = arch::host_traits(cpu).relocation(type);
-  return known != nullptr && known->kind == kind;
-}
-
 // libelf shows a file that has lost its section headers as one with no sections.
 template <class Header>
 bool holds_section_headers(std::string_view start, uint64_t file_size) {
@@ -234,6 +229,8 @@ const std::map<uint64_t, std::string_view>& Vmlinux::got() const {
   const Section* table = section_of_type(SHT_DYNSYM);
   if (table == nullptr) return slots;
   const std::string_view names = section(".dynstr");
+  using Kind = arch::RelocationType::Kind;
+  const arch::HostTraits& host = arch::host_traits(*cpu_);
   const size_t word = cpu_->word_size;
   for (const Section& each : sections_) {
     if (each.type != SHT_REL && each.type != SHT_RELA) continue;
@@ -247,7 +244,8 @@ const std::map<uint64_t, std::string_view>& Vmlinux::got() const {
       const bool is_elf32 = word == sizeof(Elf32_Addr);
       const uint64_t type = is_elf32 ? ELF32_R_TYPE(info) : ELF64_R_TYPE(info);
       const auto index = static_cast<int>(is_elf32 ? ELF32_R_SYM(info) : ELF64_R_SYM(info));
-      const bool is_slot = is_kind(*cpu_, type, arch::RelocationType::Kind::GotSlot);
+      const bool is_slot =
+          host.is_relocation(type, Kind::GotSlot) || host.is_relocation(type, Kind::JumpSlot);
       GElf_Sym symbol;
       if (is_slot && gelf_getsym(elf_getdata(table->handle, nullptr), index, &symbol) != nullptr) {
         slots[address] = string_at(names, symbol.st_name);
@@ -368,7 +366,8 @@ void Vmlinux::relocate(LinkAddress table, std::vector<uint64_t>& words) const {
     std::memcpy(&relocation, &relocations[i * sizeof relocation], sizeof relocation);
     const uint64_t index = (relocation.r_offset - table.value) / sizeof(uint64_t);
     if (index < words.size() &&
-        is_kind(*cpu_, ELF64_R_TYPE(relocation.r_info), arch::RelocationType::Kind::LoadBias)) {
+        arch::host_traits(*cpu_).is_relocation(ELF64_R_TYPE(relocation.r_info),
+                                               arch::RelocationType::Kind::LoadBias)) {
       words[index] = relocation.r_addend;
     }
   }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "arch/host/code.h"
+#include "arch/host/cpu.h"
 #include "base/failure.h"
 #include "base/file.h"
 
@@ -31,6 +32,9 @@ class File {
   }
 
   const GElf_Ehdr& header() const { return header_; }
+  const arch::HostTraits& traits() const {
+    return arch::host_traits(*arch::architecture_of_elf(header_.e_machine));
+  }
   Elf* get() const { return elf_.get(); }
 
   // The linker writes a PLT in ARM code.
@@ -95,7 +99,8 @@ class File {
       GElf_Rel slot;
       for (int i = 0; table_header != nullptr && gelf_getrel(data, i, &slot) != nullptr; i++) {
         GElf_Sym symbol;
-        if (GELF_R_TYPE(slot.r_info) != R_ARM_JUMP_SLOT ||
+        if (!traits().is_relocation(GELF_R_TYPE(slot.r_info),
+                                    arch::RelocationType::Kind::JumpSlot) ||
             gelf_getsym(elf_getdata(table, nullptr), static_cast<int>(GELF_R_SYM(slot.r_info)),
                         &symbol) == nullptr) {
           continue;
@@ -127,7 +132,7 @@ PatchableFile read_patchable(const std::string& code_path, const std::string& de
   GElf_Phdr header;
   for (int i = 0; gelf_getphdr(file.get(), i, &header) != nullptr; i++) {
     if (header.p_type == PT_INTERP) is_library = false;
-    if (header.p_type == PT_ARM_EXIDX) {
+    if (header.p_type != PT_NULL && header.p_type == file.traits().unwind_segment) {
       exidx = {static_cast<uint32_t>(header.p_vaddr),
                static_cast<uint32_t>(header.p_vaddr + header.p_filesz)};
     }

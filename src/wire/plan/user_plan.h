@@ -13,6 +13,8 @@ namespace boardtap::wire {
 // are defined to fail with ENOSYS, and pass through a function that ordinary calls never reach.
 // The kprobe on that function is the trigger of those stubs: see Site::is_stub_trigger.
 inline constexpr uint32_t kStubCall = 0xf07b7;
+inline constexpr uint32_t kStubCallRegister = 7;
+inline constexpr uint32_t kStubSelectorRegister = 12;
 
 // At the call, ip holds the run's token plus a selector: the handler's number, and above that the
 // number of its CaptureProbe. So a run is deaf to the stubs of others. In AArch64 code, that is the
@@ -102,7 +104,9 @@ struct StubHeader {
   uint32_t unwinding[2];
   uint32_t triggers[4];  // The offsets of its system calls, or 0.
 
-  uint32_t slot_size() const { return word_size == 8 ? sizeof(WideStubSlot) : sizeof(StubSlot); }
+  uint32_t slot_size() const {
+    return word_size == sizeof(uint64_t) ? sizeof(WideStubSlot) : sizeof(StubSlot);
+  }
   uint32_t semaphore_offset(uint32_t which) const {
     return patches_offset + patches * uint32_t{sizeof(StubPatch)} +
            which * uint32_t{sizeof(StubSemaphore)};

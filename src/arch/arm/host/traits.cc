@@ -19,7 +19,7 @@ constexpr RelocationType kRelocations[] = {{R_ARM_ABS32, Absolute, 4},
                                            {R_ARM_TARGET1, Absolute, 4},
                                            {R_ARM_REL32, PcRelative, 4},
                                            {R_ARM_GLOB_DAT, GotSlot, 4},
-                                           {R_ARM_JUMP_SLOT, GotSlot, 4}};
+                                           {R_ARM_JUMP_SLOT, JumpSlot, 4}};
 // ARMv8's mode adds instructions to 32-bit code, and takes others away.
 constexpr int kArmModes[] = {CS_MODE_ARM, CS_MODE_ARM | CS_MODE_V8};
 constexpr int kThumbModes[] = {CS_MODE_THUMB, CS_MODE_THUMB | CS_MODE_V8};
@@ -166,6 +166,7 @@ extern constexpr HostTraits kHostTraits{
     .has_old_abi = has_old_abi,
     .floats = floats,
     .relocations = kRelocations,
+    .unwind_segment = PT_ARM_EXIDX,
     .code_kinds = kCodeKinds,
     .multiarch_folders = kMultiarchFolders,
     .c_libraries = kCLibraries,

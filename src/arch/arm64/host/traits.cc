@@ -16,7 +16,7 @@ using enum RelocationType::Kind;
 constexpr RelocationType kRelocations[] = {
     {R_AARCH64_ABS32, Absolute, 4},    {R_AARCH64_ABS64, Absolute, 8},
     {R_AARCH64_PREL32, PcRelative, 4}, {R_AARCH64_PREL64, PcRelative, 8},
-    {R_AARCH64_GLOB_DAT, GotSlot, 8},  {R_AARCH64_JUMP_SLOT, GotSlot, 8},
+    {R_AARCH64_GLOB_DAT, GotSlot, 8},  {R_AARCH64_JUMP_SLOT, JumpSlot, 8},
     {R_AARCH64_RELATIVE, LoadBias, 8}};
 constexpr int kModes[] = {CS_MODE_ARM};
 constexpr CodeKind kCodeKinds[] = {{"$x", &kCode, CS_ARCH_ARM64, kModes}};
@@ -160,6 +160,7 @@ extern constexpr HostTraits kHostTraits{
     .has_old_abi = [](uint32_t) { return false; },
     .floats = [](uint32_t) { return Floats::Hard; },
     .relocations = kRelocations,
+    .unwind_segment = PT_NULL,
     .code_kinds = kCodeKinds,
     .multiarch_folders = kMultiarchFolders,
     .c_libraries = kCLibraries,

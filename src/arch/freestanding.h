@@ -1,4 +1,4 @@
-// System calls and the program's entry, for a program that links no C library.
+// System calls and the program's entry, for the relay, which links no C library.
 #pragma once
 
 #include <asm/unistd.h>
@@ -12,7 +12,7 @@ asm(".text\n.global _start\n_start: mov x0, sp\nbl relay_main");
 asm(".text\n.global _start\n_start: mov %rsp, %rdi\ncall relay_main");
 #endif
 
-namespace boardtap::relay {
+namespace boardtap::arch {
 
 // Returns the result, or minus the error number.
 [[gnu::noinline]] inline long call_kernel(long a, long b, long c, long d, long number) {
@@ -48,4 +48,4 @@ template <class A = long, class B = long, class C = long, class D = long>
   return call_kernel((long)a, (long)b, (long)c, (long)d, number);
 }
 
-}  // namespace boardtap::relay
+}  // namespace boardtap::arch
