@@ -6,9 +6,6 @@
 
 namespace boardtap::compile::bpf {
 
-using ir::Node;
-using ir::Op;
-
 Capacities::Capacities(const ir::Function& code, uint32_t string_size)
     : string_size_(string_size), locals_(code.locals.size(), 1) {
   // Without a loop, an assignment sees only those before it, so one pass in order is enough.

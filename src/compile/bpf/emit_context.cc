@@ -7,8 +7,6 @@
 
 namespace boardtap::compile::bpf {
 
-using wire::Intrinsic;
-
 void Emitter::context(Intrinsic which) {
   switch (which) {
     case Intrinsic::Pid:

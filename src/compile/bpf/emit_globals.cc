@@ -10,8 +10,6 @@
 
 namespace boardtap::compile::bpf {
 
-using ir::Op;
-using ir::Type;
 using wire::SharedGlobal;
 using wire::Sharing;
 

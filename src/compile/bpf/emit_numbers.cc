@@ -8,10 +8,6 @@
 namespace boardtap::compile::bpf {
 namespace {
 
-using ir::Op;
-using ir::Type;
-using wire::Intrinsic;
-
 std::optional<int> alu_code(Op op) {
   switch (op) {
     case Op::Add:

@@ -10,9 +10,6 @@
 namespace boardtap::compile::bpf {
 namespace {
 
-using ir::Op;
-using ir::Type;
-using wire::Intrinsic;
 using wire::ItemHeader;
 using wire::ItemKind;
 using wire::RecordHeader;

@@ -9,8 +9,6 @@
 namespace boardtap::compile::bpf {
 namespace {
 
-using ir::Op;
-using ir::Type;
 using wire::StackCopy;
 using wire::Trigger;
 

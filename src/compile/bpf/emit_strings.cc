@@ -9,8 +9,6 @@
 namespace boardtap::compile::bpf {
 namespace {
 
-using ir::Op;
-
 // Four bytes of a string and its padding, as a little-endian word.
 int32_t word_of(const std::string& text, size_t at) {
   uint32_t word = 0;

@@ -9,9 +9,6 @@
 
 namespace boardtap::compile::bpf {
 
-using ir::Op;
-using ir::Type;
-using wire::Intrinsic;
 using wire::ItemKind;
 
 // In the stop map. It is above every gate, as 0 is below all but the closed one.

@@ -37,8 +37,6 @@ class Emitter {
   bool spills() const { return sends_records() && target_.facts.cpus > 1 && !is_stack_only(); }
 
  private:
-  using Node = ir::Node;
-
   const wire::Site& site() const { return program_.handlers[handler_.index].site; }
 
   bool is_stack_only() const { return layout_.plan.is_stack_only; }

@@ -15,8 +15,6 @@
 namespace boardtap::compile::bpf {
 namespace {
 
-using ir::Node;
-
 // Whole handlers that do not fit in a BPF program.
 struct TooLarge : std::exception {
   std::vector<uint32_t> handlers;

@@ -15,7 +15,6 @@ namespace {
 
 using wire::BpfMap;
 using wire::Sharing;
-using wire::Type;
 
 constexpr uint32_t kHashEntryOverhead = 64;
 // More would crowd out the record, and lie beyond the reach of one ARM instruction.

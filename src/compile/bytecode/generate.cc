@@ -15,9 +15,6 @@
 namespace boardtap::compile::bytecode {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
 using wire::Opcode;
 
 static_assert(ir::kNone == wire::kNoRegister);
@@ -72,42 +69,24 @@ class Pools {
 
 // The instruction for an operation whose arguments go into a row of registers.
 std::optional<Opcode> row_opcode(const Node& node) {
-  switch (node.op) {
-    case Op::Match:
-      return Opcode::Match;
-    case Op::Call:
-      return Opcode::Call;
-    case Op::Intrinsic:
-      return Opcode::Intrinsic;
-    case Op::Print:
-      return Opcode::Print;
-    case Op::Format:
-      return Opcode::Format;
-    case Op::Load:
-      return Opcode::Load;
-    case Op::Store:
-      return Opcode::Store;
-    case Op::Increase:
-      return Opcode::Increase;
-    case Op::Sample:
-      return Opcode::Sample;
-    case Op::Has:
-      return Opcode::Has;
-    case Op::Delete:
-      return Opcode::Delete;
-    case Op::Extract:
-      return Opcode::Extract;
-    case Op::Bucket:
-      return Opcode::Bucket;
-    case Op::PrintHistogram:
-      return Opcode::PrintHistogram;
-    case Op::FormatHistogram:
-      return Opcode::FormatHistogram;
-    case Op::Captured:
-      return Opcode::Captured;
-    default:
-      return std::nullopt;
-  }
+  static const std::map<Op, Opcode> kOpcodes = {{Op::Match, Opcode::Match},
+                                                {Op::Call, Opcode::Call},
+                                                {Op::Intrinsic, Opcode::Intrinsic},
+                                                {Op::Print, Opcode::Print},
+                                                {Op::Format, Opcode::Format},
+                                                {Op::Load, Opcode::Load},
+                                                {Op::Store, Opcode::Store},
+                                                {Op::Increase, Opcode::Increase},
+                                                {Op::Sample, Opcode::Sample},
+                                                {Op::Has, Opcode::Has},
+                                                {Op::Delete, Opcode::Delete},
+                                                {Op::Extract, Opcode::Extract},
+                                                {Op::Bucket, Opcode::Bucket},
+                                                {Op::PrintHistogram, Opcode::PrintHistogram},
+                                                {Op::FormatHistogram, Opcode::FormatHistogram},
+                                                {Op::Captured, Opcode::Captured}};
+  const auto found = kOpcodes.find(node.op);
+  return found != kOpcodes.end() ? std::optional(found->second) : std::nullopt;
 }
 
 wire::KeySet given_keys(const Node& node, size_t keys) {

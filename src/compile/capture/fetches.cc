@@ -9,7 +9,6 @@
 namespace boardtap::compile::capture {
 namespace {
 
-using ir::Op;
 using wire::Fetch;
 using Kind = Fetch::Kind;
 

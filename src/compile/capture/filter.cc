@@ -10,8 +10,6 @@
 namespace boardtap::compile::capture {
 namespace {
 
-using ir::Node;
-using ir::Op;
 using wire::HitFilter;
 using Kind = HitFilter::Kind;
 using Relation = HitFilter::Relation;

@@ -5,10 +5,6 @@
 namespace boardtap::compile::capture {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using wire::Intrinsic;
-
 constexpr int kMaxUnrolled = 64;
 
 // None for a node whose evaluation never completes.

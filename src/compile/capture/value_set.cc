@@ -9,8 +9,6 @@
 namespace boardtap::compile::capture {
 namespace {
 
-using ir::Op;
-
 constexpr size_t kMaxTerms = 8;
 
 std::optional<Term> narrowed(Term term, uint32_t bits, bool is_signed, uint32_t word_bits) {

@@ -12,18 +12,18 @@ namespace boardtap::compile::dataflow {
 template <class Fact>
 class Backward {
  public:
-  Fact before(const ir::Node& node, Fact after) {
+  Fact before(const Node& node, Fact after) {
     switch (node.op) {
-      case ir::Op::Block:
+      case Op::Block:
         at_labels_[node.index] = after;
         return before(node.args[0], std::move(after));
-      case ir::Op::Leave:
+      case Op::Leave:
         return at_labels_.at(node.index);
-      case ir::Op::If:
+      case Op::If:
         return branch(node.args[0], before(node.args[1], after), before(node.args[2], after));
-      case ir::Op::Try:
-      case ir::Op::Loop:
-      case ir::Op::Foreach:
+      case Op::Try:
+      case Op::Loop:
+      case Op::Foreach:
         return unknown_;
       default:
         return before_args(node, node.args.size(), transfer(node, std::move(after)));
@@ -36,29 +36,28 @@ class Backward {
   virtual ~Backward() = default;
 
   // What holds before the node's own operation, once its arguments have been evaluated.
-  virtual Fact transfer(const ir::Node& node, Fact after) const = 0;
+  virtual Fact transfer(const Node& node, Fact after) const = 0;
   // What holds once `test` has been evaluated, from what holds on each way from it.
-  virtual Fact join(const ir::Node& test, const Fact& then, const Fact& otherwise) const = 0;
+  virtual Fact join(const Node& test, const Fact& then, const Fact& otherwise) const = 0;
 
  private:
-  Fact before_args(const ir::Node& node, size_t count, Fact after) {
+  Fact before_args(const Node& node, size_t count, Fact after) {
     while (count-- > 0) after = before(node.args[count], std::move(after));
     return after;
   }
 
   // Takes &&, || and ! apart, so that join() sees only simple tests.
-  Fact branch(const ir::Node& test, const Fact& then, const Fact& otherwise) {
+  Fact branch(const Node& test, const Fact& then, const Fact& otherwise) {
     const auto& args = test.args;
-    if (test.op == ir::Op::Number) return test.number != 0 ? then : otherwise;
-    if (test.op == ir::Op::If) {
+    if (test.op == Op::Number) return test.number != 0 ? then : otherwise;
+    if (test.op == Op::If) {
       return branch(args[0], branch(args[1], then, otherwise), branch(args[2], then, otherwise));
     }
-    if (test.op == ir::Op::Sequence) {
+    if (test.op == Op::Sequence) {
       return before_args(test, args.size() - 1, branch(args.back(), then, otherwise));
     }
-    const bool negates = test.op == ir::Op::Equal;
-    if ((negates || test.op == ir::Op::NotEqual) && args[1].op == ir::Op::Number &&
-        args[1].number == 0) {
+    const bool negates = test.op == Op::Equal;
+    if ((negates || test.op == Op::NotEqual) && args[1].op == Op::Number && args[1].number == 0) {
       return branch(args[0], negates ? otherwise : then, negates ? then : otherwise);
     }
     return before(test, then == otherwise ? then : join(test, then, otherwise));

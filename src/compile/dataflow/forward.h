@@ -54,22 +54,22 @@ class Forward {
   virtual ~Forward() = default;
 
   // The result of a node, from those of its arguments. Jumps and assignments are already done.
-  virtual Result transfer(const ir::Node& node, std::vector<Result> args, bool speculated) = 0;
+  virtual Result transfer(const Node& node, std::vector<Result> args, bool speculated) = 0;
   virtual Value value_of(const Result& result) const = 0;
   virtual Value join(const Value& a, const Value& b) const = 0;
   // Stands for whatever a Loop or a Foreach assigns, or for the error that a Try catches.
-  virtual Value unknown_in(const ir::Node& node) const = 0;
+  virtual Value unknown_in(const Node& node) const = 0;
   // Tries a loop by unroll() or fixpoint(), when one visit of its body has added to problems().
-  virtual bool follow(const ir::Node& loop, Result& result) = 0;
+  virtual bool follow(const Node& loop, Result& result) = 0;
 
   virtual size_t problems() const { return state_.refusal ? 1 : 0; }
   virtual std::optional<int64_t> constant(const Value&) const { return std::nullopt; }
   virtual bool is_opaque(const Value&) const { return false; }
   // The result of a tree that need not be walked.
-  virtual std::optional<Result> shortcut(const ir::Node&) { return std::nullopt; }
+  virtual std::optional<Result> shortcut(const Node&) { return std::nullopt; }
   virtual void close_scope(const Scope&, Result& /*body*/) {}
 
-  Result visit(const ir::Node& node) {
+  Result visit(const Node& node) {
     if (!is_live()) return Result();
     if (++visits_ > kMaxVisits) {
       throw PlacedFailure(node.place, "this handler's loops and try blocks nest too deeply",
@@ -79,31 +79,31 @@ class Forward {
     std::vector<Result> args(node.args.size());
     bool speculated = false;
     switch (node.op) {
-      case ir::Op::If:
+      case Op::If:
         speculated = visit_if(node, args);
         break;
-      case ir::Op::Try:
+      case Op::Try:
         speculated = visit_try(node, args);
         break;
-      case ir::Op::Block:
+      case Op::Block:
         args[0] = visit_scope(node.index, node.args[0], Value());
         break;
-      case ir::Op::Leave:
+      case Op::Leave:
         leave(node.index);
         break;
-      case ir::Op::Loop:
+      case Op::Loop:
         return visit_loop(node);
-      case ir::Op::Foreach:
+      case Op::Foreach:
         return summarize(node);
       default:
         for (size_t i = 0; i < args.size(); i++) args[i] = visit(node.args[i]);
-        if (node.op == ir::Op::SetLocal && is_live()) assign(node.index, value_of(args[0]));
+        if (node.op == Op::SetLocal && is_live()) assign(node.index, value_of(args[0]));
     }
     return transfer(node, std::move(args), speculated);
   }
 
   // Visits a loop's body for each iteration. False unless every path has left the loop by then.
-  bool unroll(const ir::Node& loop, int max_iterations) {
+  bool unroll(const Node& loop, int max_iterations) {
     for (int i = 0; i <= max_iterations && is_live() && visits_ < kMaxVisitsToUnroll; i++) {
       visit(loop.args[0]);
     }
@@ -111,7 +111,7 @@ class Forward {
   }
 
   // Visits a loop's body until nothing more becomes opaque, and gives its last result.
-  Result fixpoint(const ir::Node& loop) {
+  Result fixpoint(const Node& loop) {
     const auto opaque = [&] {
       return speculative_scopes() + std::ranges::count_if(*state_.locals, [&](const Value& value) {
                return is_opaque(value);
@@ -168,11 +168,11 @@ class Forward {
     }
   }
 
-  void assign_all(const ir::Node& tree, const Value& value) {
+  void assign_all(const Node& tree, const Value& value) {
     for (const uint32_t index : assigned_locals(tree, program_)) assign(index, value);
   }
 
-  Result visit_scope(uint32_t label, const ir::Node& body, const Value& condition) {
+  Result visit_scope(uint32_t label, const Node& body, const Value& condition) {
     state_.scopes.push_back({label, condition});
     Result result = visit(body);
     const Scope scope = std::move(state_.scopes.back());
@@ -183,7 +183,7 @@ class Forward {
     return result;
   }
 
-  Result visit_under(const Value& condition, const ir::Node& body) {
+  Result visit_under(const Value& condition, const Node& body) {
     return is_opaque(condition) ? visit_scope(next_label_++, body, condition) : visit(body);
   }
 
@@ -196,7 +196,7 @@ class Forward {
     end_path();
   }
 
-  bool visit_if(const ir::Node& node, std::vector<Result>& args) {
+  bool visit_if(const Node& node, std::vector<Result>& args) {
     args[0] = visit(node.args[0]);
     const Value test = value_of(args[0]);
     if (const auto number = constant(test)) {
@@ -215,7 +215,7 @@ class Forward {
   }
 
   // Both parts are speculated unless the generated code can tell whether the body fails.
-  bool visit_try(const ir::Node& node, std::vector<Result>& args) {
+  bool visit_try(const Node& node, std::vector<Result>& args) {
     const Value error = unknown_in(node);
     std::optional<State> before = is_opaque(error) ? std::optional(state_) : std::nullopt;
     const ptrdiff_t speculative = speculative_scopes();
@@ -238,7 +238,7 @@ class Forward {
   }
 
   // One visit of the body stands for every iteration, once all that the loop assigns is unknown.
-  Result summarize(const ir::Node& loop) {
+  Result summarize(const Node& loop) {
     std::vector<Result> args(loop.args.size());
     for (size_t i = 0; i + 1 < args.size(); i++) args[i] = visit(loop.args[i]);
     const Value varying = unknown_in(loop);
@@ -246,11 +246,11 @@ class Forward {
     Locals at_top = state_.locals;
     args.back() = visit_under(varying, loop.args.back());
     state_.locals = std::move(at_top);
-    if (loop.op == ir::Op::Loop) end_path();
+    if (loop.op == Op::Loop) end_path();
     return transfer(loop, std::move(args), is_opaque(varying));
   }
 
-  Result visit_loop(const ir::Node& loop) {
+  Result visit_loop(const Node& loop) {
     State other = state_;
     const size_t problems_before = problems();
     Result result = summarize(loop);

@@ -4,9 +4,6 @@
 
 namespace boardtap::compile {
 
-using ir::Node;
-using ir::Op;
-using wire::Intrinsic;
 using wire::Purity;
 
 bool reads_probe(const Node& node) {

@@ -4,9 +4,6 @@
 
 namespace boardtap::compile {
 
-using ir::Node;
-using ir::Op;
-
 std::optional<int64_t> calculate(Op op, int64_t a, int64_t b) {
   if (!is_binary_operator(op) || op == Op::Concat) return std::nullopt;
   if ((op == Op::Divide || op == Op::Modulo) && b <= 0) return std::nullopt;

@@ -9,9 +9,6 @@
 namespace boardtap::compile {
 namespace {
 
-using ir::Node;
-using ir::Op;
-
 // A few functions that each call the next twice would otherwise grow without practical end.
 constexpr size_t kMaxAddedNodes = 20000;
 constexpr int kMaxDepth = 300;

@@ -126,3 +126,11 @@ struct Program {
 };
 
 }  // namespace boardtap::compile::ir
+
+// Nearly every file of the compiler names these.
+namespace boardtap::compile {
+using ir::Node;
+using ir::Op;
+using ir::Type;
+using wire::Intrinsic;
+}  // namespace boardtap::compile

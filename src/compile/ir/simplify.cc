@@ -14,11 +14,6 @@
 namespace boardtap::compile {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using wire::Intrinsic;
-
 constexpr int kMaxIterations = 12;
 
 bool is_empty(const Node& node) { return node.op == Op::Sequence && node.args.empty(); }

@@ -6,13 +6,6 @@
 
 namespace boardtap::compile::lowering {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using lang::Expr;
-using lang::ExprKind;
-using lang::Operator;
-
 Typed BodyLowering::assignment(const Expr& expr, bool is_used) {
   const bool is_plain =
       expr.kind == ExprKind::Sample || (expr.kind == ExprKind::Assign && expr.op == Operator::None);

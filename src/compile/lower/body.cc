@@ -8,9 +8,6 @@
 
 namespace boardtap::compile::lowering {
 
-using ir::Node;
-using ir::Op;
-
 namespace {
 
 // The VM cannot read memory, but the first page is known never to be mapped.

@@ -12,10 +12,6 @@
 namespace boardtap::compile::lowering {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-
 constexpr const char* kEvents[] = {"sys_enter", "sys_exit"};
 constexpr const char* kFunctions[] = {"syscall_trace_enter", "syscall_trace_exit"};
 

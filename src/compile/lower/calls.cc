@@ -11,15 +11,6 @@
 
 namespace boardtap::compile::lowering {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using lang::Expr;
-using lang::ExprKind;
-using lang::Stmt;
-using lang::StmtKind;
-using wire::Intrinsic;
-
 namespace {
 
 // Whether the function only hands its parameters to an intrinsic, each once and in order, so that

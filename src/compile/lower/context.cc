@@ -16,11 +16,6 @@
 
 namespace boardtap::compile::lowering {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using lang::Expr;
-using lang::ExprKind;
 using symbols::Expression;
 using symbols::Unreadable;
 using symbols::Value;

@@ -16,11 +16,6 @@
 namespace boardtap::compile::lowering {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using lang::Operator;
-
 constexpr uint32_t kMinCapacity = 4096;
 constexpr int kMaxFallibleValues = 63;
 

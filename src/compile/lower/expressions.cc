@@ -8,13 +8,6 @@
 
 namespace boardtap::compile::lowering {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using lang::Expr;
-using lang::ExprKind;
-using lang::Operator;
-
 namespace {
 
 // 0 or 1: whether `node` is true, or with `negated` whether it is false.
@@ -22,8 +15,7 @@ Node truth_of(Node node, bool negated = false) {
   if (const auto truth = known_truth(node)) {
     return after_condition(std::move(node), ir::number(*truth != negated ? 1 : 0));
   }
-  const bool is_boolean = (node.op >= Op::Equal && node.op <= Op::GreaterEqual) ||
-                          node.op == Op::Match || node.op == Op::Has;
+  const bool is_boolean = is_comparison(node.op) || node.op == Op::Match || node.op == Op::Has;
   if (is_boolean && !negated) return node;
   return combine(negated ? Operator::Equal : Operator::NotEqual, std::move(node), ir::number(0));
 }

@@ -9,11 +9,6 @@
 namespace boardtap::compile::lowering {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using lang::Operator;
-
 void append(std::vector<Node>& statements, Node node) {
   if (node.op != Op::Sequence || node.type != Type::Void) {
     statements.push_back(std::move(node));

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compile/ir/ir.h"
-#include "lang/tree.h"
+#include "compile/lower/syntax.h"
 
 namespace boardtap::compile::lowering {
 

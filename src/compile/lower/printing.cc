@@ -11,12 +11,7 @@
 
 namespace boardtap::compile::lowering {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using lang::Operator;
 using wire::FormatPiece;
-using wire::Intrinsic;
 
 namespace {
 

@@ -8,15 +8,7 @@
 
 namespace boardtap::compile::lowering {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using lang::Expr;
-using lang::ExprKind;
-using lang::Operator;
 using lang::Sort;
-using lang::Stmt;
-using lang::StmtKind;
 
 Node BodyLowering::statement(const Stmt& stmt) {
   const Unit::Level level(unit_, blamed(stmt.location));

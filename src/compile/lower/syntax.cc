@@ -1,11 +1,8 @@
 #include "compile/lower/syntax.h"
 
-namespace boardtap::compile::lowering {
+#include "lang/analysis/uses.h"
 
-using lang::Expr;
-using lang::ExprKind;
-using lang::Stmt;
-using lang::StmtKind;
+namespace boardtap::compile::lowering {
 
 bool is_shipped(const lang::Location& location) {
   return location.source != nullptr && location.source->origin == lang::Origin::Shipped;
@@ -16,35 +13,21 @@ const Stmt& unwrapped(const Stmt& stmt) {
 }
 
 bool writes_local(const Stmt& stmt, uint32_t local) {
-  const auto is_it = [&](const Expr& expr) {
-    return expr.kind == ExprKind::Local && expr.index == local;
-  };
-  const auto assigns_it = [&](const Expr& expr) {
-    const bool assigns = expr.kind == ExprKind::Assign || expr.kind == ExprKind::Prefix ||
-                         expr.kind == ExprKind::Postfix;
-    return assigns && is_it(expr.args[0]);
-  };
-  const bool sets_operands =
-      stmt.kind == StmtKind::Foreach || stmt.kind == StmtKind::Delete || stmt.kind == StmtKind::Try;
-  const auto in_operand = [&](const Expr& expr) {
-    return (sets_operands && is_it(expr)) || contains(expr, assigns_it);
-  };
-  return std::ranges::any_of(stmt.exprs, in_operand) ||
-         std::ranges::any_of(stmt.body,
-                             [&](const Stmt& part) { return writes_local(part, local); });
+  bool found = false;
+  lang::each_use(stmt, [&](const Expr& variable, lang::Access access) {
+    found |=
+        variable.kind == ExprKind::Local && variable.index == local && access != lang::Access::Read;
+  });
+  return found;
 }
 
 int64_t max_trip_count(const lang::Stmt& loop) {
-  using lang::ExprKind;
-  using lang::Operator;
   const lang::Expr& start = loop.exprs[0];
   const lang::Expr& step = loop.exprs[2];
   if (start.kind != ExprKind::Assign || start.op != Operator::None) return 0;
   const lang::Expr& counter = start.args[0];
   const auto sets_counter = [&](const lang::Expr& expr) {
-    return (expr.kind == ExprKind::Assign || expr.kind == ExprKind::Prefix ||
-            expr.kind == ExprKind::Postfix) &&
-           same_expression(expr.args[0], counter);
+    return lang::is_assignment(expr) && same_expression(expr.args[0], counter);
   };
   const lang::Expr* test = &loop.exprs[1];
   while (test->kind == ExprKind::Binary && test->op == Operator::And) test = test->args.data();

@@ -8,6 +8,12 @@
 
 namespace boardtap::compile::lowering {
 
+using lang::Expr;
+using lang::ExprKind;
+using lang::Operator;
+using lang::Stmt;
+using lang::StmtKind;
+
 template <class Test>
 bool contains(const lang::Expr& expr, const Test& test) {
   return test(expr) ||

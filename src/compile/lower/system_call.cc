@@ -17,10 +17,6 @@ namespace boardtap::compile::lowering {
 namespace {
 
 using arch::SystemCall;
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using wire::Intrinsic;
 
 // A test of more runs than this is not worth making twice, and a lookup is shorter.
 constexpr size_t kFewRuns = 17;

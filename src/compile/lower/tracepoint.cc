@@ -10,11 +10,6 @@
 
 namespace boardtap::compile::lowering {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using lang::Expr;
-using lang::ExprKind;
 using symbols::EventField;
 using symbols::Unreadable;
 using Reason = Unreadable::Reason;

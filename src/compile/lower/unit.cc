@@ -12,8 +12,6 @@
 namespace boardtap::compile::lowering {
 namespace {
 
-using lang::ExprKind;
-
 // The first bounds the stack, and the second the growth from expanding calls in place.
 constexpr uint32_t kMaxLevels = 2000;
 constexpr uint32_t kMaxNodes = 4'000'000;

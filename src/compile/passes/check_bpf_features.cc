@@ -10,7 +10,6 @@
 namespace boardtap::compile {
 namespace {
 
-using ir::Op;
 using wire::Trigger;
 
 void check_operation(const ir::Node& node, wire::Place place, const wire::Features& features) {

@@ -11,8 +11,6 @@
 namespace boardtap::compile {
 namespace {
 
-using ir::Node;
-
 using Test = bool (*)(const Node&);
 
 // The agent itself can read the kernel's memory, but has no registers or process to read.

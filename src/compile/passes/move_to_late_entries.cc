@@ -11,9 +11,6 @@
 namespace boardtap::compile {
 namespace {
 
-using ir::Node;
-using ir::Op;
-
 // The code of each must be fetched from the board.
 constexpr size_t kMaxFunctions = 64;
 

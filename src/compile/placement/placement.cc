@@ -12,9 +12,6 @@
 namespace boardtap::compile {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using wire::Intrinsic;
 using wire::Sharing;
 using wire::Trigger;
 

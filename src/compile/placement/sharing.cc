@@ -11,9 +11,6 @@
 namespace boardtap::compile {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using wire::Intrinsic;
 using wire::Sharing;
 
 // The shares of the board's memory that the maps of one array, and of all, may take.

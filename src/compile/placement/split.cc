@@ -10,11 +10,6 @@
 namespace boardtap::compile {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using wire::Intrinsic;
-
 // Why the kernel does not have a value. Null if it does.
 using Opaque = std::shared_ptr<const std::string>;
 

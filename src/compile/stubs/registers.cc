@@ -13,9 +13,6 @@
 namespace boardtap::compile {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
 using wire::StubFrame;
 
 enum Register : uint32_t { R7 = 7, Ip = 12, Sp, Lr, Pc, Cpsr };
