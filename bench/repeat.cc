@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kBatch = 256 << 10;
 
 struct Cpu {
-  wire::PageBuilder page;
+  linux::PageBuilder page;
   std::string pages;
 };
 

@@ -4,7 +4,7 @@
 
 #include "linux/trace_page.h"
 
-namespace boardtap::wire {
+namespace boardtap::linux {
 namespace {
 
 constexpr uint64_t kDeltaLimit = uint64_t{1} << kEntryDeltaBits;
@@ -65,4 +65,4 @@ std::string PageBuilder::take(uint32_t flags) {
   return page;
 }
 
-}  // namespace boardtap::wire
+}  // namespace boardtap::linux

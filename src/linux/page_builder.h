@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace boardtap::wire {
+namespace boardtap::linux {
 
 class PageBuilder {
  public:
@@ -35,4 +35,4 @@ class PageBuilder {
   std::string entries_;
 };
 
-}  // namespace boardtap::wire
+}  // namespace boardtap::linux

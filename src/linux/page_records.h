@@ -6,7 +6,7 @@
 
 #include "linux/trace_page.h"
 
-namespace boardtap::wire {
+namespace boardtap::linux {
 
 class PageRecords {
  public:
@@ -34,4 +34,4 @@ class PageRecords {
   bool is_malformed_ = false;
 };
 
-}  // namespace boardtap::wire
+}  // namespace boardtap::linux

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <string_view>
 
-namespace boardtap::wire {
+namespace boardtap::linux {
 
 // A page starts with its time and a `long` that holds the entries' length and these flags.
 inline constexpr uint32_t kPageLengthAt = 8;
@@ -87,4 +87,4 @@ class TracePage {
   bool is_malformed_ = false;
 };
 
-}  // namespace boardtap::wire
+}  // namespace boardtap::linux

@@ -8,7 +8,7 @@
 namespace boardtap::recording {
 namespace {
 
-using wire::word_in;
+using linux::word_in;
 
 constexpr int kZstdLevel = 1;
 constexpr size_t kHeaderChecksumAt = wire::kChunkHeaderSize - 4;

@@ -71,7 +71,7 @@ ChunkIndex::ChunkIndex(std::string file_path, Fd file)
     throw Failure(fmt::format("'{}' is {}", path, size == 0 ? "empty" : "not a recording"),
                   {"'boardtap record' makes one"});
   }
-  const auto claimed = wire::word_in<uint32_t>(start, wire::kFileMark.size());
+  const auto claimed = linux::word_in<uint32_t>(start, wire::kFileMark.size());
   const uint32_t version = first ? first->header.version : claimed;
   if (version > wire::kBtrVersion) {
     throw Failure(fmt::format("'{}' is in format {}, and this boardtap reads up to format {}", path,

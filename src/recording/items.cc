@@ -84,8 +84,8 @@ class PageCursor final : public Cursor {
           continue;
         }
         ++position_;
-        item_ = Event{time_, cpu_of(name_.second), wire::word_in<uint16_t>(record_, 0),
-                      wire::word_in<uint32_t>(record_, 4), record_};
+        item_ = Event{time_, cpu_of(name_.second), linux::word_in<uint16_t>(record_, 0),
+                      linux::word_in<uint32_t>(record_, 4), record_};
         return true;
       }
       if (records_.is_malformed()) {
@@ -119,7 +119,7 @@ class PageCursor final : public Cursor {
       return true;
     }
     pages_ = std::move(payload->pages);
-    records_ = wire::PageRecords(pages_, index_.description->word_size);
+    records_ = linux::PageRecords(pages_, index_.description->word_size);
     holds_record_ = records_.next(record_);
     if (chunk->header.position > position_) {
       losses_.push_back({std::max(time_, index_.description->start), resumption(payload->loss), 0,
@@ -137,7 +137,7 @@ class PageCursor final : public Cursor {
   }
 
   std::string pages_;
-  wire::PageRecords records_;
+  linux::PageRecords records_;
   std::string_view record_;
   bool holds_record_ = false;  // It has been read, and waits behind `losses_`.
   bool is_behind_ = false;     // The clock has gone back, and not yet caught up.

@@ -229,7 +229,7 @@ Writer::Added Writer::write_pages(Buffer buffer, uint32_t cpu, std::string_view 
   const uint64_t before = std::max(progress.time, output_->start);
   uint64_t first = before;
   Added added;
-  wire::PageRecords records(pages, output_->word_size);
+  linux::PageRecords records(pages, output_->word_size);
   for (std::string_view record; records.next(record);) {
     const uint64_t time = records.time();
     if (added.events++ == 0) first = std::max(first, time);

@@ -149,7 +149,7 @@ std::string MadeRecording::save() {
   uint64_t end = 0;
   for (const auto& [place, record] : entries_) {
     end = std::max(end, place.to);
-    wire::PageBuilder page(description.word_size, description.page_size);
+    linux::PageBuilder page(description.word_size, description.page_size);
     if (record.empty()) {
       writer.write_loss(recording::Buffer::Own, place);
     } else if (page.add(place.to, record)) {

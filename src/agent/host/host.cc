@@ -14,14 +14,15 @@
 #include "agent/kernel/features.h"
 #include "agent/kernel/hidden_addresses.h"
 #include "agent/kernel/peek.h"
+#include "agent/kernel/require_tracefs.h"
 #include "agent/kernel/symbols.h"
-#include "agent/kernel/tracefs.h"
 #include "agent/process/program.h"
 #include "agent/run/feature_probes.h"
 #include "agent/sources/bpf/probes.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
 #include "linux/proc.h"
+#include "linux/tracefs.h"
 
 namespace boardtap::agent {
 namespace {
@@ -302,7 +303,8 @@ void Host::on(const wire::AskFile& question) {
     file_ = gzip_of(question.path, packer_);
   } else if (question.source != Source::Tracefs) {
     file_ = open_with_addresses(linux::live_path(question.path));
-  } else if (const Result<Tracefs> tracefs = can_probe(facts_) ? Tracefs::open() : Error{}) {
+  } else if (const Result<linux::Tracefs> tracefs =
+                 can_probe(facts_) ? require_tracefs() : Error{}) {
     file_ = tracefs->open_to_read(question.path);
   } else {
     file_.reset();

@@ -1,10 +1,8 @@
 #include "agent/kernel/cpu_events.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,24 +13,9 @@
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/hotplug.h"
 #include "base/clock.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent {
-
-Fd open_perf_event(perf_event_attr attr, int tid, int cpu) {
-  attr.size = sizeof attr;
-  return Fd(
-      static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
-}
-
-Fd open_perf_event(const perf_event_attr& attr) {
-  constexpr int kTries = 8;  // The agent's CPU may be going off line.
-  Fd event;
-  for (int tries = 0; tries < kTries; tries++) {
-    event = open_perf_event(attr, kEveryThread, std::max(::sched_getcpu(), 0));
-    if (event || errno != ENODEV) break;
-  }
-  return event;
-}
 
 CpuEvents::~CpuEvents() {
   Hotplug::forget(*this);
@@ -53,10 +36,10 @@ Status CpuEvents::open(const char* what, const perf_event_attr& attr, uint32_t c
   if (ring_size != 0) mapped_size_ = static_cast<size_t>(::sysconf(_SC_PAGESIZE)) + ring_size;
   slots_ = std::vector<Slot>(cpus);
   // A thread's events are its own, and no CPU takes them with it.
-  if (tid == kEveryThread) Hotplug::follow(*this);
+  if (tid == linux::kEveryThread) Hotplug::follow(*this);
   bool has_any = false;
   for (uint32_t cpu = 0; cpu < cpus; cpu++) {
-    slots_[cpu].event = open_perf_event(attr, tid, static_cast<int>(cpu));
+    slots_[cpu].event = linux::open_perf_event(attr, tid, static_cast<int>(cpu));
     if (!slots_[cpu].event && errno != ENODEV) return cannot_open();
     has_any |= static_cast<bool>(slots_[cpu].event);
   }
@@ -75,7 +58,7 @@ Status CpuEvents::make_ring(uint32_t cpu) {
     idle.type = PERF_TYPE_SOFTWARE;
     idle.config = PERF_COUNT_SW_DUMMY;
     idle.disabled = 1;
-    slot.ring_owner = open_perf_event(idle, 0, static_cast<int>(cpu));
+    slot.ring_owner = linux::open_perf_event(idle, 0, static_cast<int>(cpu));
     if (!slot.ring_owner) return ok();  // It is an error only if that CPU comes on line.
   }
   // Faults on a stack's pages would cost more than to unwind it, and disturb what is sampled.
@@ -115,7 +98,7 @@ void CpuEvents::turn(bool on) {
 Status CpuEvents::reopen(uint32_t cpu) {
   perf_event_attr attr = attr_;
   attr.disabled = 1;
-  Fd event = open_perf_event(attr, kEveryThread, static_cast<int>(cpu));
+  Fd event = linux::open_perf_event(attr, linux::kEveryThread, static_cast<int>(cpu));
   if (!event && errno == ENODEV) return ok();  // It has gone again.
   if (!event ||
       (mapped_size_ != 0 && (ring(cpu) == nullptr || ::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT,
@@ -128,6 +111,42 @@ Status CpuEvents::reopen(uint32_t cpu) {
   if (attr_.disabled == 0) ::ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0);
   slots_[cpu].event = std::move(event);
   reopened_at_ = static_cast<uint64_t>(monotonic_ns());
+  return ok();
+}
+
+Status PerfRings::open(const char* what, perf_event_attr attr, uint32_t cpus, size_t size) {
+  size = std::max(size, static_cast<size_t>(::getpagesize()));
+  attr.watermark = 1;
+  if (attr.wakeup_watermark == 0) attr.wakeup_watermark = static_cast<uint32_t>(size / 4);
+  BOARDTAP_TRY(events_.open(what, attr, cpus, size));
+  for (uint32_t cpu = 0; cpu < cpus; cpu++) {
+    if (events_.ring(cpu) != nullptr)
+      emplace_back(events_.ring(cpu), size, events_.ring_descriptor(cpu), cpu);
+  }
+  return ok();
+}
+
+Status PerfRings::share(const char* what, perf_event_attr attr, uint32_t target,
+                        std::list<CpuEvents>& kept, const std::string& filter,
+                        bool needs_filter) const {
+  attr.inherit = target != 0 ? 1 : 0;
+  const std::vector<uint32_t> threads =
+      target != 0 ? linux::thread_ids(target) : std::vector<uint32_t>{UINT32_MAX};
+  const CpuEvents::SetUp join = [=, this](int event, uint32_t cpu) -> Status {
+    if (!filter.empty() && ::ioctl(event, PERF_EVENT_IOC_SET_FILTER, filter.c_str()) != 0 &&
+        needs_filter) {
+      return system_error(std::string("cannot filter ") + what);
+    }
+    if (::ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, events_.ring_descriptor(cpu)) == 0) return ok();
+    return system_error(std::string("cannot have perf record ") + what);
+  };
+  for (const uint32_t tid : threads) {
+    CpuEvents& events = kept.emplace_back();
+    const Status opened = events.open(what, attr, events_.cpus(), 0, static_cast<int>(tid));
+    if (!opened && errno == ESRCH) continue;
+    BOARDTAP_TRY(opened);
+    BOARDTAP_TRY(events.set_up_each(join));
+  }
   return ok();
 }
 

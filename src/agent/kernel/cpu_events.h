@@ -9,23 +9,19 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
+#include <list>
 #include <vector>
 
 #include "base/file.h"
 #include "base/result.h"
+#include "linux/perf_open.h"
+#include "linux/perf_ring.h"
 
 namespace boardtap::agent {
 
 class Map;
-
-inline constexpr int kEveryThread = -1;
-inline constexpr int kEveryCpu = -1;
-
-// Each of these leaves errno set when it fails.
-Fd open_perf_event(perf_event_attr attr, int tid, int cpu);
-// For an event that only has to exist: on any CPU that is on line.
-Fd open_perf_event(const perf_event_attr& attr);
 
 class CpuEvents {
  public:
@@ -39,7 +35,7 @@ class CpuEvents {
   // `what` it records is for messages, such as "samples". With a `ring_size`, which is a power of
   // two, each CPU has a ring, on line or not. Leaves errno set when it fails.
   Status open(const char* what, const perf_event_attr& attr, uint32_t cpus, size_t ring_size = 0,
-              int tid = kEveryThread);
+              int tid = linux::kEveryThread);
   // Applies `set_up` to each event, now and whenever one is opened again.
   Status set_up_each(SetUp set_up);
   // Enters each event in a BPF map of perf buffers, at `first` plus its CPU.
@@ -73,6 +69,23 @@ class CpuEvents {
   SetUp set_up_;
   std::vector<Slot> slots_;
   uint64_t reopened_at_ = 0;
+};
+
+// CpuEvents, with a reader for the ring of each CPU.
+class PerfRings : public std::deque<linux::PerfRing> {
+ public:
+  // One for each CPU, as CpuEvents::open() makes them.
+  Status open(const char* what, perf_event_attr attr, uint32_t cpus, size_t size);
+  // Has another event write to them while `kept` lives: that of the process `target`, its threads
+  // and later children, or with 0 of all. A tracepoint may have a `filter`.
+  Status share(const char* what, perf_event_attr attr, uint32_t target, std::list<CpuEvents>& kept,
+               const std::string& filter = "", bool needs_filter = true) const;
+  CpuEvents& events() { return events_; }
+  // The one whose front() is the earliest. Null if none is as early as `until`.
+  linux::PerfRing* oldest(uint64_t until) { return linux::oldest_ring(*this, until); }
+
+ private:
+  CpuEvents events_;
 };
 
 }  // namespace boardtap::agent

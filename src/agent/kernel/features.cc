@@ -4,7 +4,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <initializer_list>
 #include <vector>
 
@@ -12,7 +11,7 @@
 #include "agent/kernel/cpu_events.h"
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/own_rename.h"
-#include "agent/kernel/tracefs.h"
+#include "linux/tracefs.h"
 
 namespace boardtap::agent {
 namespace {
@@ -94,7 +93,7 @@ bool has_event_programs() {
 
 // On an ARMv8.2 core, the kernel's own guard against touching a process's memory stops probe_read.
 // This has a program read a byte of ours into `array`, when we take our own name again.
-bool reads_user_memory(const Tracefs& tracefs, const Map& array) {
+bool reads_user_memory(const linux::Tracefs& tracefs, const Map& array) {
   static const char kByte = 1;
   const auto address = uint64_t{reinterpret_cast<uintptr_t>(&kByte)};
   const bpf_insn stack{BPF_ALU64 | BPF_MOV | BPF_X, 2, 10, 0, 0};
@@ -118,11 +117,10 @@ bool reads_user_memory(const Tracefs& tracefs, const Map& array) {
                            {BPF_ALU64 | BPF_MOV, 0, 0, 0, 1},
                            {BPF_JMP | BPF_EXIT, 0, 0, 0, 0}};
   const Result<Fd> program = load_program(BPF_PROG_TYPE_TRACEPOINT, code, false);
-  const Result<std::string> id = tracefs.read("events/task/task_rename/id");
+  const Result<uint64_t> id = tracefs.event_id("task/task_rename");
   if (!program || !id) return false;
-  const Fd event = open_perf_event(
-      {.type = PERF_TYPE_TRACEPOINT, .config = std::strtoull(id->c_str(), nullptr, 10)}, ::getpid(),
-      kEveryCpu);
+  const Fd event = linux::open_perf_event({.type = PERF_TYPE_TRACEPOINT, .config = *id}, ::getpid(),
+                                          linux::kEveryCpu);
   if (::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program->get()) != 0) return false;
   rename_self();
   const Result<std::string> sum = array.get(0);
@@ -134,13 +132,14 @@ bool reads_user_memory(const Tracefs& tracefs, const Map& array) {
 wire::Features try_features() {
   lift_resource_limits();
   wire::Features features;
-  const Result<Tracefs> tracefs = Tracefs::open();
+  const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
   features.kprobe_events = tracefs && tracefs->has("kprobe_events");
   features.uprobe_events = tracefs && tracefs->has("uprobe_events");
   features.return_offsets = tracefs && tracefs->documents("(kretprobe)");
   const Result<Map> array = Map::create({}, 1);
-  features.bpf = array && Map::create({wire::BpfMap::Kind::PerfBuffers, 4, 4, 1}, 1) && loads({}) &&
-                 open_perf_event({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT});
+  features.bpf =
+      array && Map::create({wire::BpfMap::Kind::PerfBuffers, 4, 4, 1}, 1) && loads({}) &&
+      linux::open_perf_event({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT});
   if (!features.bpf) return features;
   // Where the newer helpers are, the older may not be.
   features.read_helpers = can_read_by(BPF_FUNC_probe_read_kernel);

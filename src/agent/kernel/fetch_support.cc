@@ -25,13 +25,13 @@ struct Seen {
   bool has_room = false;  // For a string, after the fields.
 };
 
-class Trial {
+class FetchFeatureProbe {
  public:
-  Trial(const FetchSupport& support, KprobeEvents& kprobes, Instance& instance)
+  FetchFeatureProbe(const FetchSupport& support, KprobeEvents& kprobes, Instance& instance)
       : support_(support), kprobes_(kprobes), instance_(instance) {}
-  Trial(const Trial&) = delete;
-  Trial& operator=(const Trial&) = delete;
-  ~Trial() { ::munmap(page_, 1); }
+  FetchFeatureProbe(const FetchFeatureProbe&) = delete;
+  FetchFeatureProbe& operator=(const FetchFeatureProbe&) = delete;
+  ~FetchFeatureProbe() { ::munmap(page_, 1); }
 
   // With the page there, and then with it missing.
   Result<std::array<Seen, 2>> run(const wire::Site& site) {
@@ -68,9 +68,9 @@ class Trial {
     const Result<size_t> defined = kprobes_.define(site, 0, key + " number=" + number);
     BOARDTAP_TRY(defined);
     event.name = kprobes_.name(*defined);
-    const Result<EventFormat> format = instance_.format(event.name);
+    const Result<linux::EventFormat> format = instance_.format(event.name);
     BOARDTAP_TRY(format);
-    const Result<Field> first = format->field("key");
+    const Result<linux::Field> first = format->field("key");
     BOARDTAP_TRY(first);
     event.id = format->id;
     event.start = first->offset;
@@ -89,9 +89,10 @@ class Trial {
         if (stream.front() == nullptr) break;
         const std::string_view bytes = stream.front()->bytes;
         if (stream.front()->event() == reads_.id) {
-          seen[number_at(bytes, reads_.start, 4) == key_ ? 0 : 1] = {
-              last_event == marks_.id, static_cast<uint32_t>(number_at(bytes, reads_.start + 4, 4)),
-              Location(bytes, reads_.start + 8).size != 0, bytes.size() > reads_.start + 12};
+          seen[linux::number_at(bytes, reads_.start, 4) == key_ ? 0 : 1] = {
+              last_event == marks_.id,
+              static_cast<uint32_t>(linux::number_at(bytes, reads_.start + 4, 4)),
+              linux::DataLoc(bytes, reads_.start + 8).size != 0, bytes.size() > reads_.start + 12};
         }
         last_event = stream.front()->event();
       }
@@ -120,7 +121,7 @@ bool overruns_filtered_events(uint32_t version) {
   return version >= linux_version(4, 7) && version < linux_version(5, 13);
 }
 
-FetchSupport FetchSupport::documented_in(const Tracefs& tracefs) {
+FetchSupport FetchSupport::documented_in(const linux::Tracefs& tracefs) {
   return {.has_comm = tracefs.documents("$comm"),
           .has_arrays = tracefs.documents("<array-size>"),
           .has_user_prefix = tracefs.documents("[u]<offset>"),
@@ -131,7 +132,7 @@ FetchSupport FetchSupport::documented_in(const Tracefs& tracefs) {
 Status try_reads(FetchSupport& support, const wire::Site& site, KprobeEvents& kprobes,
                  Instance& instance) {
   using FailedRead = FetchSupport::FailedRead;
-  const auto seen = Trial(support, kprobes, instance).run(site);
+  const auto seen = FetchFeatureProbe(support, kprobes, instance).run(site);
   BOARDTAP_TRY(seen);
   const auto& [there, missing] = *seen;
   support.reads_processes = there.number == kContents;
@@ -156,7 +157,7 @@ bool try_returns(FetchSupport& support, const wire::Site& site, KprobeEvents& kp
     if (!defined) return false;
     event = kprobes.name(*defined);
   }
-  const Result<EventFormat> first = instance.format(events[0]);
+  const Result<linux::EventFormat> first = instance.format(events[0]);
   if (!first) return false;
   const auto turn = [&](const char* on) {
     for (const std::string& event : events) (void)instance.set_event(event, "enable", on);

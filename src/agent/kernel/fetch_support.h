@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <string>
 
-#include "agent/kernel/tracefs.h"
 #include "agent/kernel/version.h"
 #include "base/result.h"
+#include "linux/tracefs.h"
 #include "wire/plan/plan.h"
 
 namespace boardtap::agent {
@@ -38,7 +38,7 @@ struct FetchSupport {
   // Of the return probes on one function, that which was defined first runs first.
   bool returns_in_order = true;
 
-  static FetchSupport documented_in(const Tracefs& tracefs);
+  static FetchSupport documented_in(const linux::Tracefs& tracefs);
 };
 
 // From Linux 4.7, a filtered event is built in one page. Until a fix in 5.13, a longer one writes

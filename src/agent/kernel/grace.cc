@@ -10,9 +10,9 @@
 
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/kprobe_events.h"
-#include "agent/kernel/tracefs.h"
 #include "agent/kernel/undo.h"
 #include "base/file.h"
+#include "linux/tracefs.h"
 
 namespace boardtap::agent {
 namespace {
@@ -37,7 +37,7 @@ class SpareBuffer {
   bool wait() const { return !file_.empty() && tracefs_->replace(file_.c_str(), ""); }
 
  private:
-  Result<Tracefs> tracefs_ = Tracefs::open();
+  std::optional<linux::Tracefs> tracefs_ = linux::Tracefs::open();
   record::Undo undo_;
   std::string file_;
 };

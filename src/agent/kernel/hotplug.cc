@@ -20,10 +20,10 @@ constexpr int64_t kSlowPeriod = kSecond;
 constexpr int64_t kQuickPeriod = 50 * kMillisecond;
 
 Fd open_clock(uint32_t cpu) {
-  return open_perf_event({.type = PERF_TYPE_SOFTWARE,
-                          .config = PERF_COUNT_SW_DUMMY,
-                          .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED},
-                         kEveryThread, static_cast<int>(cpu));
+  return linux::open_perf_event({.type = PERF_TYPE_SOFTWARE,
+                                 .config = PERF_COUNT_SW_DUMMY,
+                                 .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED},
+                                linux::kEveryThread, static_cast<int>(cpu));
 }
 
 // Scripts count read() and vfs_read, and seldom this.

@@ -18,8 +18,8 @@ std::optional<int> Stream::descriptor() const {
 Status Stream::advance() {
   has_front_ = at_gap_ = false;
   while (true) {
-    if (const std::optional<Record> record = page_.next()) {
-      front_ = *record;
+    if (std::string_view bytes; page_.next(bytes)) {
+      front_ = {page_.time(), bytes};
       has_front_ = true;
       return ok();
     }
@@ -27,7 +27,7 @@ Status Stream::advance() {
     const Result<bool> found = read_page(bytes_.data());
     BOARDTAP_TRY(found);
     if (!*found) return ok();
-    page_ = Page(format_, {bytes_.data(), bytes_.size()});
+    page_ = linux::TracePage({bytes_.data(), bytes_.size()}, format_.data.offset);
     at_gap_ |= page_.follows_gap();
   }
 }
@@ -41,7 +41,7 @@ Result<bool> Stream::read_page(char* page) {
   }
 }
 
-Instance::Instance(const Tracefs& tracefs, const std::string& purpose)
+Instance::Instance(const linux::Tracefs& tracefs, const std::string& purpose)
     : tracefs_(tracefs), folder_(instance_folder(purpose)) {}
 
 void Instance::remove() {
@@ -92,7 +92,7 @@ Status Instance::make(uint64_t buffer_size, const std::string& clock) {
 Status Instance::open(uint32_t cpus) {
   const Result<std::string> header = tracefs_.read("events/header_page");
   BOARDTAP_TRY(header);
-  const Result<PageFormat> format = PageFormat::parse(*header);
+  const Result<linux::PageFormat> format = linux::PageFormat::parse(*header);
   BOARDTAP_TRY(format);
   page_format_ = *format;
   for (uint32_t cpu = 0; cpu < cpus; cpu++) {
@@ -113,12 +113,6 @@ Status Instance::set(const std::string& file, const std::string& value) const {
 Status Instance::set_event(const std::string& event, const char* file,
                            const std::string& value) const {
   return set("events/" + event + "/" + file, value);
-}
-
-Result<EventFormat> Instance::format(const std::string& event) const {
-  const Result<std::string> text = tracefs_.read("events/" + event + "/format");
-  BOARDTAP_TRY(text);
-  return EventFormat::parse(*text);
 }
 
 std::vector<int> Instance::descriptors() const {

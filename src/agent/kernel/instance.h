@@ -7,17 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "agent/kernel/event_format.h"
-#include "agent/kernel/page.h"
-#include "agent/kernel/tracefs.h"
 #include "base/file.h"
+#include "linux/event_format.h"
+#include "linux/tracefs.h"
 
 namespace boardtap::agent::capture {
 
 // The records of one CPU, in time order. It reads a page only when the last is used up.
 class Stream {
  public:
-  Stream(Fd file, const PageFormat& format, uint32_t cpu)
+  Stream(Fd file, const linux::PageFormat& format, uint32_t cpu)
       : file_(std::move(file)), format_(format), cpu_(cpu), bytes_(format.size()) {}
 
   uint32_t cpu() const { return cpu_; }
@@ -25,7 +24,7 @@ class Stream {
   std::optional<int> descriptor() const;
 
   // Null if there is none now.
-  const Record* front() const { return has_front_ ? &front_ : nullptr; }
+  const linux::TraceRecord* front() const { return has_front_ ? &front_ : nullptr; }
   // Whether records were lost between front() and the one before it.
   bool at_gap() const { return at_gap_; }
   // Drops front(), if there is one, and looks for the next.
@@ -36,11 +35,11 @@ class Stream {
 
  private:
   Fd file_;
-  PageFormat format_;
+  linux::PageFormat format_;
   uint32_t cpu_;
   std::vector<char> bytes_;
-  Page page_;
-  Record front_;
+  linux::TracePage page_;
+  linux::TraceRecord front_;
   bool has_front_ = false;
   bool at_gap_ = false;
   bool is_absent_ = false;
@@ -49,9 +48,9 @@ class Stream {
 class Instance {
  public:
   // `tracefs` must outlive it.
-  Instance(const Tracefs& tracefs, const std::string& purpose);
+  Instance(const linux::Tracefs& tracefs, const std::string& purpose);
   // The top-level buffer, which every tracer shares. Whoever uses it must put its settings back.
-  explicit Instance(const Tracefs& tracefs) : tracefs_(tracefs), folder_(".") {}
+  explicit Instance(const linux::Tracefs& tracefs) : tracefs_(tracefs), folder_(".") {}
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
   ~Instance() { remove(); }
@@ -70,9 +69,11 @@ class Instance {
   // An event is named as in "sched/sched_switch".
   Status set_event(const std::string& event, const char* file, const std::string& value) const;
   Status enable(const std::string& event) const { return set_event(event, "enable", "1"); }
-  Result<EventFormat> format(const std::string& event) const;
+  Result<linux::EventFormat> format(const std::string& event) const {
+    return tracefs_.event_format(event);
+  }
 
-  const PageFormat& page_format() const { return page_format_; }
+  const linux::PageFormat& page_format() const { return page_format_; }
   std::vector<Stream>& streams() { return streams_; }
   // Empty if the kernel would wake its reader for every record.
   std::vector<int> descriptors() const;
@@ -86,11 +87,11 @@ class Instance {
  private:
   Result<uint64_t> sum_of(std::initializer_list<const char*> statistics) const;
 
-  const Tracefs& tracefs_;
+  const linux::Tracefs& tracefs_;
   std::string folder_;
   bool exists_ = false;
   bool wakes_when_filling_ = false;
-  PageFormat page_format_;
+  linux::PageFormat page_format_;
   std::vector<Stream> streams_;
 };
 

@@ -58,7 +58,7 @@ std::string place_of(const wire::Site& site) {
 
 }  // namespace
 
-KprobeEvents::KprobeEvents(const Tracefs& tracefs, int64_t return_trampoline, Run& run)
+KprobeEvents::KprobeEvents(const linux::Tracefs& tracefs, int64_t return_trampoline, Run& run)
     : tracefs_(tracefs),
       prefix_(std::string(kStem) + std::to_string(::getpid()) + "_"),
       return_trampoline_(return_trampoline),
@@ -83,7 +83,7 @@ std::string KprobeEvents::name(size_t event) const {
   return std::string(kGroup) + prefix_ + std::to_string(event);
 }
 
-size_t sweep_tracefs(const Tracefs& tracefs) {
+size_t sweep_tracefs(const linux::Tracefs& tracefs) {
   size_t count = 0;
   for (const std::string& name : tracefs.list("instances")) {
     if (name.starts_with(kInstanceStem) && is_orphan(&name[kInstanceStem.size()])) {

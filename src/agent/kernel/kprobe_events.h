@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "agent/kernel/tracefs.h"
 #include "agent/sources/bpf/probes.h"
 #include "agent/user/probed_files.h"
 #include "base/result.h"
+#include "linux/tracefs.h"
 #include "wire/plan/plan.h"
 
 namespace boardtap::agent {
@@ -23,7 +23,7 @@ class KprobeEvents {
  public:
   // First removes the definitions and instances that killed agents left. `tracefs` must outlive it.
   // `return_trampoline` is as in wire::Plan.
-  KprobeEvents(const Tracefs& tracefs, int64_t return_trampoline, Run& run);
+  KprobeEvents(const linux::Tracefs& tracefs, int64_t return_trampoline, Run& run);
   KprobeEvents(const KprobeEvents&) = delete;
   KprobeEvents& operator=(const KprobeEvents&) = delete;
   ~KprobeEvents();
@@ -57,7 +57,7 @@ class KprobeEvents {
  private:
   Status watch_for_misses(const wire::Site& site);
 
-  const Tracefs& tracefs_;
+  const linux::Tracefs& tracefs_;
   std::string prefix_;
   int64_t return_trampoline_;  // 0 if missed returns are not to be counted.
   Run& run_;
@@ -69,7 +69,7 @@ class KprobeEvents {
 };
 
 // Removes the definitions and instances that killed agents left, and says how many there were.
-size_t sweep_tracefs(const Tracefs& tracefs);
+size_t sweep_tracefs(const linux::Tracefs& tracefs);
 
 // How many calls may be in progress at once under a return probe.
 uint32_t active_returns(const wire::Plan& plan, const wire::Site& site);

@@ -15,7 +15,7 @@ constexpr const char* kLinkRegister = sizeof(void*) == 4 ? " link=%lr:u32" : " l
 
 }  // namespace
 
-MissedReturns::MissedReturns(const Tracefs& tracefs, std::string prefix)
+MissedReturns::MissedReturns(const linux::Tracefs& tracefs, std::string prefix)
     : tracefs_(tracefs), prefix_(std::move(prefix)), instance_(tracefs, "returns") {}
 
 MissedReturns::~MissedReturns() {
@@ -41,7 +41,7 @@ Status MissedReturns::watch(const std::string& place) {
   const std::string event = prefix_ + std::to_string(watch_at_.size());
   BOARDTAP_TRY(tracefs_.append("kprobe_events", "p:" + event + " " + place + kLinkRegister));
   Watch& added = watch_at_[place] = {event};
-  const Result<capture::EventFormat> format = instance_.format(event);
+  const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
   added.id = format->id;
   BOARDTAP_TRY(instance_.set_event(event, "filter", filter_));

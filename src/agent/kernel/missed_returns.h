@@ -11,16 +11,16 @@
 #include <string>
 
 #include "agent/kernel/instance.h"
-#include "agent/kernel/tracefs.h"
 #include "agent/kernel/undo.h"
 #include "base/result.h"
+#include "linux/tracefs.h"
 
 namespace boardtap::agent {
 
 class MissedReturns {
  public:
   // `tracefs` must outlive it. Its events are named `prefix` and a number.
-  MissedReturns(const Tracefs& tracefs, std::string prefix);
+  MissedReturns(const linux::Tracefs& tracefs, std::string prefix);
   MissedReturns(const MissedReturns&) = delete;
   MissedReturns& operator=(const MissedReturns&) = delete;
   ~MissedReturns();
@@ -41,7 +41,7 @@ class MissedReturns {
     uint64_t missed = 0;
   };
 
-  const Tracefs& tracefs_;
+  const linux::Tracefs& tracefs_;
   std::string prefix_;
   std::string filter_;
   record::Undo undo_;

@@ -7,6 +7,7 @@
 #include "agent/kernel/instance.h"
 #include "agent/kernel/own_rename.h"
 #include "agent/kernel/read_fault.h"
+#include "agent/kernel/require_tracefs.h"
 #include "agent/kernel/symbols.h"
 #include "arch/push_emulation.h"
 
@@ -16,10 +17,11 @@ namespace {
 constexpr uint64_t kBufferSize = 8 << 10;
 
 // The bytes that `event` fetches whenever a thread is renamed.
-Result<std::string> fetch_once(const Tracefs& tracefs, const std::string& event, uint32_t cpus) {
+Result<std::string> fetch_once(const linux::Tracefs& tracefs, const std::string& event,
+                               uint32_t cpus) {
   Instance instance(tracefs, "check");
   BOARDTAP_TRY(instance.create(cpus, kBufferSize));
-  const Result<EventFormat> format = instance.format(event);
+  const Result<linux::EventFormat> format = instance.format(event);
   BOARDTAP_TRY(format);
   BOARDTAP_TRY(instance.enable(event));
   BOARDTAP_TRY(instance.record(true));
@@ -28,7 +30,7 @@ Result<std::string> fetch_once(const Tracefs& tracefs, const std::string& event,
   BOARDTAP_TRY(instance.set_event(event, "enable", "0"));
   for (Stream& stream : instance.streams()) {
     BOARDTAP_TRY(stream.advance());
-    const Record* record = stream.front();
+    const linux::TraceRecord* record = stream.front();
     if (record != nullptr && record->bytes.size() >= arch::kEmulationSize) {
       return std::string(record->bytes.substr(record->bytes.size() - arch::kEmulationSize));
     }
@@ -37,7 +39,7 @@ Result<std::string> fetch_once(const Tracefs& tracefs, const std::string& event,
 }
 
 // An event probe sits on a tracepoint, and so emulates no instruction.
-Result<std::string> read_code(const Tracefs& tracefs, int64_t offset, uint32_t cpus) {
+Result<std::string> read_code(const linux::Tracefs& tracefs, int64_t offset, uint32_t cpus) {
   const Result<uint64_t> text = kernel_text_address();
   BOARDTAP_TRY(text);
   const std::string event = "boardtap/check" + std::to_string(::getpid());
@@ -52,7 +54,7 @@ Result<std::string> read_code(const Tracefs& tracefs, int64_t offset, uint32_t c
 }  // namespace
 
 Status check_push_emulation(int64_t emulation, uint32_t cpus) {
-  const Result<Tracefs> tracefs = Tracefs::open();
+  const Result<linux::Tracefs> tracefs = require_tracefs();
   BOARDTAP_TRY(tracefs);
   // Event probes came with Linux 5.15, and the fault with 5.18.
   if (tracefs->documents("kprobe_events") && !tracefs->documents("<attached-event>")) return ok();

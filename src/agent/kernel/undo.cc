@@ -9,8 +9,8 @@
 #include <csignal>
 
 #include "agent/core/liveness.h"
-#include "agent/kernel/tracefs.h"
 #include "linux/proc.h"
+#include "linux/tracefs.h"
 
 namespace boardtap::agent::record {
 namespace {
@@ -21,7 +21,7 @@ constexpr useconds_t kPause = 20'000;
 // Turning off each of a thousand events waits out a grace period.
 constexpr int kTimeoutSeconds = 300;
 
-bool take(const Tracefs& tracefs, const UndoStep& step) {
+bool take(const linux::Tracefs& tracefs, const UndoStep& step) {
   for (int tries = 0; tries < kMaxTries; tries++, ::usleep(kPause)) {
     errno = 0;
     if (step.action == UndoStep::Action::RemoveFolder) {
@@ -43,7 +43,7 @@ bool take(const Tracefs& tracefs, const UndoStep& step) {
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
   linux::close_descriptors_except({pipe});
   (void)read_all(pipe, 1);
-  const Result<Tracefs> tracefs = Tracefs::open();
+  const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
   if (!tracefs) ::_exit(1);
   bool is_whole = true;
   for (const UndoStep& step : steps) is_whole &= take(*tracefs, step);

@@ -69,7 +69,7 @@ const std::string& File::quick_fingerprint() const {
 }
 
 Status Tracker::start(uint32_t cpus, uint32_t only) {
-  perf_event_attr attr = timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  perf_event_attr attr = linux::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
   attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
   BOARDTAP_TRY(rings_.open("changes to processes", attr, cpus, kRingSize));
   rings_.events().turn(true);
@@ -87,7 +87,7 @@ Status Tracker::start(uint32_t cpus, uint32_t only) {
 }
 
 void Tracker::add_descriptors(std::vector<int>& descriptors) const {
-  for (const PerfRing& ring : rings_) descriptors.push_back(ring.descriptor());
+  for (const linux::PerfRing& ring : rings_) descriptors.push_back(ring.descriptor());
 }
 
 void Tracker::read_all() {
@@ -155,11 +155,11 @@ void Tracker::apply_until(uint64_t time) {
     apply_until(reread_at_ = reopened);
     read_all();
   }
-  while (PerfRing* ring = rings_.oldest(time)) {
+  while (linux::PerfRing* ring = rings_.oldest(time)) {
     apply(ring->front());
     ring->pop();
   }
-  PerfRing* next = rings_.oldest(UINT64_MAX);
+  linux::PerfRing* next = rings_.oldest(UINT64_MAX);
   next_change_ = next != nullptr ? next->front().time : UINT64_MAX;
   if (reopened > reread_at_) next_change_ = std::min(next_change_, reopened);
   if (time < next_sweep_) return;
@@ -173,8 +173,8 @@ void Tracker::apply_until(uint64_t time) {
   });
 }
 
-void Tracker::apply(const PerfRecord& record) {
-  Fields fields(record.body);
+void Tracker::apply(const linux::PerfRecord& record) {
+  linux::PerfFields fields(record.body);
   if (record.type == PERF_RECORD_LOST) {
     fields.next();
     lost_ += fields.next();

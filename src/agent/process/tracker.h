@@ -11,11 +11,13 @@
 #include <string>
 #include <vector>
 
-#include "agent/process/perf_ring.h"
+#include "agent/kernel/cpu_events.h"
 #include "linux/elf_file.h"
 #include "linux/maps.h"
 
 namespace boardtap::agent::process {
+
+using linux::Word;
 
 // Or the kernel's code in a process, such as "[vdso]", or "[anonymous]" for all other memory.
 struct File {
@@ -99,7 +101,7 @@ class Tracker {
 
   Thread* unknown_thread(uint32_t pid, uint32_t tid);
   void apply_until(uint64_t time);
-  void apply(const PerfRecord& record);
+  void apply(const linux::PerfRecord& record);
   void read_all();
   void read_process(uint32_t pid);
   void note(const linux::Mapping& mapping);

@@ -42,7 +42,7 @@ class Cleaner {
     }
     if (patch::remove_leftovers())
       note("restored the code of programs that killed agents had probed");
-    const Result<Tracefs> tracefs = Tracefs::open();
+    const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
     const size_t count = tracefs ? sweep_tracefs(*tracefs) : 0;
     if (count == 0) return;
     note("removed the probes and trace buffers of killed agents: " + std::to_string(count));

@@ -3,7 +3,6 @@
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "agent/kernel/own_processes.h"
@@ -11,6 +10,8 @@
 #include "agent/sources/bpf/probes.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "linux/perf_open.h"
+#include "linux/perf_ring.h"
 
 namespace boardtap::agent {
 namespace {
@@ -37,14 +38,11 @@ struct Sampled {
 // Many a PMU counts, but has its interrupt wired or described wrongly.
 Sampled try_sampling(uint32_t type, uint64_t event) {
   perf_event_attr attr{};
-  attr.size = PERF_ATTR_SIZE_VER0;
   attr.type = type;
   attr.config = event;
   attr.sample_period = kPeriod;
   attr.sample_type = PERF_SAMPLE_IP;
-  const auto open = [&] {
-    return Fd(static_cast<int>(::syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0)));
-  };
+  const auto open = [&] { return linux::open_perf_event(attr, 0, linux::kEveryCpu, 0); };
   const Fd counter = open();
   if (!counter) {
     attr.sample_period = 0;
@@ -53,12 +51,13 @@ Sampled try_sampling(uint32_t type, uint64_t event) {
   const size_t size = 2 * static_cast<size_t>(::getpagesize());
   void* ring = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, counter.get(), 0);
   if (ring == MAP_FAILED) return {};
-  const volatile __u64& head = static_cast<perf_event_mmap_page*>(ring)->data_head;
+  const linux::PerfRing samples(static_cast<perf_event_mmap_page*>(ring), size / 2);
   const int64_t limit = clock_ns(CLOCK_THREAD_CPUTIME_ID) + kMaxSpinTime;
-  while (head == 0 && clock_ns(CLOCK_THREAD_CPUTIME_ID) < limit) {
+  while (samples.empty() && clock_ns(CLOCK_THREAD_CPUTIME_ID) < limit) {
   }
   uint64_t count = 0;
-  const Sampled found{::read(counter.get(), &count, sizeof count) > 0 && count > 0, head != 0};
+  const Sampled found{::read(counter.get(), &count, sizeof count) > 0 && count > 0,
+                      !samples.empty()};
   ::munmap(ring, size);
   return found;
 }
@@ -66,8 +65,8 @@ Sampled try_sampling(uint32_t type, uint64_t event) {
 std::vector<uint64_t> pmu_events() {
   std::vector<uint64_t> found;
   const auto attempt = [&](uint32_t type, uint64_t config) {
-    perf_event_attr attr{.type = type, .size = PERF_ATTR_SIZE_VER0, .config = config};
-    if (Fd(static_cast<int>(::syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0)))) {
+    perf_event_attr attr{.type = type, .config = config};
+    if (linux::open_perf_event(attr, 0, linux::kEveryCpu, 0)) {
       found.push_back(wire::pmu_key(type, config));
     }
   };

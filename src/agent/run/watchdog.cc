@@ -45,7 +45,7 @@ void kill_and_sweep(pid_t agent, const std::string& workspace_parent) {
   remove_abandoned_workspaces(workspace_parent);
   const wire::Facts facts = gather_facts();
   if (facts.uid != 0 || facts.cpu == arch::Cpu::Other) return;
-  if (const Result<Tracefs> tracefs = Tracefs::open()) sweep_tracefs(*tracefs);
+  if (const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open()) sweep_tracefs(*tracefs);
 }
 
 // It must not keep the link's other direction open, or the host would not see the agent die.

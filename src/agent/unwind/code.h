@@ -3,16 +3,16 @@
 
 #include <cstdint>
 
-#include "agent/process/perf_ring.h"
 #include "arch/native.h"
 #include "arch/unwind.h"
 #include "linux/elf_file.h"
+#include "linux/perf_ring.h"
 
 namespace boardtap::agent::unwinding {
 
 using arch::InstructionSet;
 using arch::UnwindRule;
-using process::Word;
+using linux::Word;
 
 // A program whose word is not the agent's own is one of the kernel's compat CPU.
 inline const arch::UnwindTraits& traits_of_program(uint32_t word_size) {

@@ -12,7 +12,7 @@
 namespace boardtap::agent::unwinding {
 namespace {
 
-using process::PerfRing;
+using linux::PerfRing;
 
 constexpr uint32_t kStackSize = 24 << 10;
 constexpr uint32_t kSmallStackSize = 8 << 10;  // Where the buffers are small.
@@ -41,7 +41,7 @@ bool asks_of_programs(const wire::Bytecode& bytecode) {
 }
 
 perf_event_attr stack_event(uint32_t type, uint64_t config, uint32_t size) {
-  perf_event_attr attr = process::timed_event(type, config);
+  perf_event_attr attr = linux::timed_event(type, config);
   attr.sample_period = 1;
   attr.disabled = 0;
   UserStack::ask_for(attr, size);
@@ -154,13 +154,13 @@ int64_t Programs::frame(const Value* arguments, uint32_t cpu) {
 void Programs::take_stack(PerfRing& ring, const Value* arguments) {
   const auto time = static_cast<uint64_t>(hit_time_);
   drop_before(ring, time);
-  const process::PerfRecord& record = ring.front();
+  const linux::PerfRecord& record = ring.front();
   if (dropped_[ring.cpu()] >= time || record.time == UINT64_MAX ||
       record.type != PERF_RECORD_SAMPLE || record.tid != hit_thread_) {
     lost_ += hit_thread_ != ::getpid() ? 1 : 0;
     return addresses_.push_back(kMissingFrames);
   }
-  process::Fields fields(record.body);
+  linux::PerfFields fields(record.body);
   UserStack stack = UserStack::take(fields);
   if (stack.start == 0) return;
   const auto given = [&](Argument which) { return static_cast<Word>(arguments[which].number); };

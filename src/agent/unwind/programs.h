@@ -52,13 +52,13 @@ class Programs {
   uint64_t changes_lost() const { return tracker_.lost(); }
 
  private:
-  void take_stack(process::PerfRing& ring, const Value* arguments);
-  void drop_before(process::PerfRing& ring, uint64_t time);
+  void take_stack(linux::PerfRing& ring, const Value* arguments);
+  void drop_before(linux::PerfRing& ring, uint64_t time);
 
   Host& host_;
   process::Tracker tracker_;
   Unwinder unwinder_{host_, tracker_};
-  process::PerfRings rings_;
+  PerfRings rings_;
   std::vector<uint64_t> dropped_;  // For each CPU, the time of the last stack that has gone.
   uint32_t stack_size_ = 0;
   uint32_t target_ = 0;

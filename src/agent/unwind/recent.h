@@ -10,7 +10,7 @@
 
 namespace boardtap::agent::unwinding {
 
-using process::Word;
+using linux::Word;
 
 // Where every frame's size is fixed, its callers follow from the process's code, the place that it
 // returns to, its stack pointer and the return addresses further up. So two stacks that agree in

@@ -122,7 +122,7 @@ void UserStack::ask_for(perf_event_attr& attr, uint32_t size) {
   attr.sample_stack_user = size;
 }
 
-UserStack UserStack::take(process::Fields& sample) {
+UserStack UserStack::take(linux::PerfFields& sample) {
   const auto next = [&] { return static_cast<Word>(sample.next()); };
   const Word abi = next();
   if (abi == PERF_SAMPLE_REGS_ABI_NONE) {

@@ -31,7 +31,7 @@ struct UserStack {
 
   // Has an event's samples end with one, with up to `size` bytes.
   static void ask_for(perf_event_attr& attr, uint32_t size);
-  static UserStack take(process::Fields& sample);
+  static UserStack take(linux::PerfFields& sample);
 };
 
 struct UserFrame {

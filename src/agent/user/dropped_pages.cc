@@ -4,14 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "agent/core/liveness.h"
-#include "agent/kernel/event_format.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
+#include "linux/event_format.h"
 #include "linux/maps.h"
 
 namespace boardtap::agent::user {
@@ -31,7 +30,7 @@ std::string event_name(const char* purpose) {
 }  // namespace
 
 std::unique_ptr<DroppedPages> DroppedPages::watch(Run& run, uint32_t cpus, bool is_for_target) {
-  Result<Tracefs> tracefs = Tracefs::open();
+  std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
   if (!tracefs) return nullptr;
   auto watching = std::make_unique<DroppedPages>(run, std::move(*tracefs));
   const auto target = static_cast<uint32_t>(run.startup(wire::Intrinsic::Target));
@@ -50,9 +49,7 @@ DroppedPages::~DroppedPages() {
 Result<uint64_t> DroppedPages::define(const char* list, const std::string& name,
                                       const std::string& rest) const {
   BOARDTAP_TRY(tracefs_.append(list, "p:" + name + " " + rest));
-  const Result<std::string> id = tracefs_.read("events/" + name + "/id");
-  BOARDTAP_TRY(id);
-  return std::strtoull(id->c_str(), nullptr, 10);
+  return tracefs_.event_id(name);
 }
 
 Status DroppedPages::start(uint32_t cpus, uint32_t only) {
@@ -60,15 +57,15 @@ Status DroppedPages::start(uint32_t cpus, uint32_t only) {
   Result<uint64_t> id = define("kprobe_events", name, kCalls[0]);
   if (!id) id = define("kprobe_events", name, kCalls[1]);
   BOARDTAP_TRY(id);
-  calls_ = std::make_unique<process::PerfRings>();
-  const Result<std::string> format = tracefs_.read("events/" + name + "/format");
+  calls_ = std::make_unique<PerfRings>();
+  const Result<linux::EventFormat> format = tracefs_.event_format(name);
   BOARDTAP_TRY(format);
-  const auto field = capture::EventFormat::parse(*format).field("start");
+  const auto field = format->field("start");
   BOARDTAP_TRY(field);
   start_offset_ = field->offset;
 
   BOARDTAP_TRY(tracker_.start(cpus, only));
-  perf_event_attr attr = process::timed_event(PERF_TYPE_TRACEPOINT, *id);
+  perf_event_attr attr = linux::timed_event(PERF_TYPE_TRACEPOINT, *id);
   attr.sample_period = 1;
   attr.sample_type |= PERF_SAMPLE_RAW;
   BOARDTAP_TRY(calls_->open("calls of madvise", attr, cpus, kRingSize));
@@ -82,7 +79,7 @@ Status DroppedPages::start(uint32_t cpus, uint32_t only) {
 
 void DroppedPages::add_descriptors(std::vector<int>& descriptors) const {
   tracker_.add_descriptors(descriptors);
-  for (const process::PerfRing& ring : *calls_) descriptors.push_back(ring.descriptor());
+  for (const linux::PerfRing& ring : *calls_) descriptors.push_back(ring.descriptor());
 }
 
 // The kernel writes every process's breakpoint again when one more probe is put at its place.
@@ -103,7 +100,7 @@ void DroppedPages::look_at(const File& file, const process::Region& region, uint
     const std::string name = event_name("again");
     const Result<uint64_t> id =
         define("uprobe_events", name, uprobe_place(file.descriptor, offset, semaphore));
-    if (id) open_perf_event({.type = PERF_TYPE_TRACEPOINT, .config = *id, .disabled = 1});
+    if (id) linux::open_perf_event({.type = PERF_TYPE_TRACEPOINT, .config = *id, .disabled = 1});
     (void)tracefs_.append("uprobe_events", "-:" + name);
     keep_alive();
   }
@@ -117,8 +114,8 @@ void DroppedPages::follow(const std::vector<File>& files) {
   const auto now = static_cast<uint64_t>(monotonic_ns());
   const auto page = static_cast<uint64_t>(::getpagesize());
   tracker_.look();
-  while (process::PerfRing* ring = calls_->oldest(now)) {
-    const process::PerfRecord& record = ring->front();
+  while (linux::PerfRing* ring = calls_->oldest(now)) {
+    const linux::PerfRecord& record = ring->front();
     const size_t at = sizeof(uint32_t) + start_offset_;
     uint64_t range[2] = {};
     if (record.type == PERF_RECORD_SAMPLE && record.body.size() >= at + sizeof range) {

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "agent/kernel/tracefs.h"
 #include "agent/process/tracker.h"
 #include "agent/sources/bpf/probes.h"
+#include "linux/tracefs.h"
 
 namespace boardtap::agent::user {
 
@@ -26,7 +26,7 @@ class DroppedPages {
 
   // Null on a kernel that has no madvise, no kprobe for it or no perf events.
   static std::unique_ptr<DroppedPages> watch(Run& run, uint32_t cpus, bool is_for_target);
-  DroppedPages(Run& run, Tracefs tracefs) : run_(run), tracefs_(std::move(tracefs)) {}
+  DroppedPages(Run& run, linux::Tracefs tracefs) : run_(run), tracefs_(std::move(tracefs)) {}
   ~DroppedPages();
 
   void add_descriptors(std::vector<int>& descriptors) const;
@@ -39,9 +39,9 @@ class DroppedPages {
                uint64_t end);
 
   Run& run_;
-  Tracefs tracefs_;
+  linux::Tracefs tracefs_;
   process::Tracker tracker_;
-  std::unique_ptr<process::PerfRings> calls_;
+  std::unique_ptr<PerfRings> calls_;
   uint32_t start_offset_ = 0;  // In a call's record. Its size follows.
   bool has_told_ = false;
 };

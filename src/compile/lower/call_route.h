@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compile/ir/ir.h"
-#include "symbols/kernel/event_format.h"
+#include "symbols/kernel/event_fields.h"
 #include "symbols/kernel/kernel.h"
 
 namespace boardtap::compile::lowering {

@@ -49,7 +49,7 @@ class Pages {
   }
 
  private:
-  wire::PageBuilder page_;
+  linux::PageBuilder page_;
   Output out_;
   std::optional<uint64_t> lost_;
   bool is_counted_ = true;

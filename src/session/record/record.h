@@ -90,7 +90,7 @@ class Recording {
   std::vector<recording::Module> modules_;  // At the start.
   std::optional<wire::RecordingBegan> began_;
   std::optional<recording::Writer> writer_;
-  std::optional<ThreadTable> threads_;
+  std::optional<ThreadHistory> threads_;
   SampleWriter::Setting sampling_;
   std::optional<SampleWriter> samples_;
   std::map<recording::Cause, Lost> samples_lost_;

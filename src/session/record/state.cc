@@ -1,7 +1,6 @@
 #include "session/record/state.h"
 
 #include <arpa/inet.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <string_view>
@@ -231,49 +230,45 @@ LaterModules later_modules(const BoardFiles& files, const std::vector<recording:
   return later;
 }
 
-ThreadTable::ThreadTable(const State& state, uint32_t usual_word_size)
+ThreadHistory::ThreadHistory(const State& state, uint32_t usual_word_size)
     : usual_word_size_(usual_word_size) {
-  for (const Thread& thread : state.threads) threads_[thread.tid] = thread;
+  for (const Thread& each : state.threads) {
+    threads_.set(each.tid,
+                 {each.pid, each.name, each.pid, each.parent, each.is_kernel, each.word_size});
+  }
 }
 
-Thread ThreadTable::known(uint32_t tid) const {
-  const auto found = threads_.find(tid);
-  if (found == threads_.end()) return {.tid = tid, .pid = tid};
-  const Thread& was = found->second;
-  return {0, was.change, tid, was.pid, was.parent, was.name, was.is_kernel, was.word_size};
-}
-
-std::optional<Thread> ThreadTable::apply(const wire::ThreadChange& change, uint64_t time) {
+std::optional<Thread> ThreadHistory::apply(const wire::ThreadChange& change, uint64_t time) {
   using Kind = wire::ThreadChange::Kind;
-  Thread thread = known(change.kind == Kind::Born ? change.maker : change.tid);
+  const auto known = [&](uint32_t tid) -> linux::Thread& {
+    linux::Thread* found = threads_.find(tid);
+    return found != nullptr ? *found : threads_.set(tid, {tid});
+  };
+  const auto entry = [&](Thread::Change what, const linux::Thread& now) {
+    return Thread{time,       what,     change.tid,    now.pid,
+                  now.parent, now.name, now.is_kernel, now.word_size};
+  };
   switch (change.kind) {
     case Kind::Born:
-      thread.change = Thread::Change::Born;
-      thread.tid = change.tid;
-      thread.name = change.name;
-      if ((change.clone_flags & (CLONE_THREAD | CLONE_PARENT)) == 0) thread.parent = thread.pid;
-      if ((change.clone_flags & CLONE_THREAD) == 0) thread.pid = change.tid;
       starting_.erase(change.tid);
-      break;
+      return entry(Thread::Change::Born, threads_.add_clone(known(change.maker), change.tid,
+                                                            change.clone_flags, change.name));
     case Kind::Renamed:
-      thread.change = Thread::Change::Renamed;
-      thread.name = change.name;
-      break;
-    case Kind::Executed:
-      thread.change = Thread::Change::Executed;
+      known(change.tid).name = change.name;
+      return entry(Thread::Change::Renamed, known(change.tid));
+    case Kind::Executed: {
+      linux::Thread& thread = known(change.tid);
       thread.is_kernel = false;
       thread.word_size = starting_.contains(change.tid) ? starting_[change.tid] : usual_word_size_;
       starting_.erase(change.tid);
-      break;
+      return entry(Thread::Change::Executed, thread);
+    }
     case Kind::Compat:
     case Kind::Wide:
       starting_[change.tid] = change.kind == Kind::Compat ? 4 : 8;
-      return std::nullopt;
-    default:
-      return std::nullopt;
+      break;
   }
-  thread.time = time;
-  return threads_[thread.tid] = thread;
+  return std::nullopt;
 }
 
 }  // namespace boardtap::session

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "linux/thread_table.h"
 #include "recording/contents.h"
 #include "wire/stored/parts.h"
 
@@ -29,18 +30,16 @@ struct LaterModules {
 LaterModules later_modules(const BoardFiles& files, const std::vector<recording::Module>& first);
 
 // Turns each change into all that is then known of its thread.
-class ThreadTable {
+class ThreadHistory {
  public:
   // `usual_word_size` is that of a program not shown to be 32-bit, or 0 if there is no telling.
-  ThreadTable(const recording::State& state, uint32_t usual_word_size);
+  ThreadHistory(const recording::State& state, uint32_t usual_word_size);
 
   std::optional<recording::Thread> apply(const wire::ThreadChange& change, uint64_t time);
 
  private:
-  recording::Thread known(uint32_t tid) const;
-
   uint32_t usual_word_size_;
-  std::unordered_map<uint32_t, recording::Thread> threads_;
+  linux::ThreadTable threads_;
   std::unordered_map<uint32_t, uint32_t> starting_;  // The word size of a thread's next program.
 };
 

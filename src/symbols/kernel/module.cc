@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/parse.h"
-#include "symbols/kernel/event_format.h"
+#include "symbols/kernel/event_fields.h"
 #include "symbols/kernel/kallsyms.h"
 #include "symbols/kernel/modules.h"
 #include "wire/protocol/remedies.h"

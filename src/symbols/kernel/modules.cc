@@ -6,7 +6,7 @@
 
 #include "base/near_names.h"
 #include "linux/kallsyms.h"
-#include "symbols/kernel/event_format.h"
+#include "symbols/kernel/event_fields.h"
 
 namespace boardtap::symbols {
 namespace {

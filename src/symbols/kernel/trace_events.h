@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "symbols/kernel/event_format.h"
+#include "symbols/kernel/event_fields.h"
 #include "symbols/kernel/kernel.h"
 
 namespace boardtap::symbols {

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/parse.h"
-#include "symbols/kernel/event_format.h"
+#include "symbols/kernel/event_fields.h"
 
 namespace boardtap::symbols {
 namespace {

@@ -36,7 +36,7 @@ class Reads : public testing::Test {
     std::string bytes(8, '\0');
     for (const uint32_t value : stored) bytes += word(value);
     bytes += word(kPointer);
-    const Record record{0, bytes};
+    const linux::TraceRecord record{0, bytes};
     Hit hit(probe_, layout_, record, 8);
     hit.set_companions(*companions_);
     std::vector all{hit.number(1), hit.number(2), hit.number(3)};

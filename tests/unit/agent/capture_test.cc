@@ -1,54 +1,15 @@
 // Decoding what ftrace records. tests/board checks it against real kernels.
 #include <gmock/gmock.h>
 
-#include "agent/kernel/page.h"
 #include "agent/sources/ftrace/calls.h"
 #include "agent/sources/ftrace/layout.h"
 
 namespace boardtap::agent::capture {
 namespace {
 
-using testing::ElementsAre;
-using testing::Pair;
 using wire::Fetch;
 
-constexpr const char* kHeaderPage =
-    "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
-    "\tfield: local_t commit;\toffset:8;\tsize:4;\tsigned:1;\n"
-    "\tfield: char data;\toffset:12;\tsize:4084;\tsigned:0;\n";
-
 constexpr FetchSupport kLinux510{true, true, true, true, FetchSupport::FailedRead::KeepsMark};
-
-std::string word(uint32_t value) { return {reinterpret_cast<const char*>(&value), 4}; }
-std::string entry(uint32_t type, uint32_t delta) { return word(delta << 5 | type); }
-std::string page_of(const std::string& entries, uint32_t flags = 0) {
-  return word(1000) + word(0) + word(entries.size() | flags) + entries + "leftovers";
-}
-
-TEST(CapturePage, GivesEachRecordItsTime) {
-  const std::string bytes =
-      page_of(entry(1, 5) + "abcd" + entry(30, 1) + word(2) + entry(0, 0) + word(12) + "longlong" +
-                  entry(29, 3) + word(8) + "gone" + entry(1, 1) + "efgh" + entry(31, 9) + word(4) +
-                  entry(1, 0) + "ijkl" + entry(29, 0) + "rest",
-              1U << 31);
-  Page page(*PageFormat::parse(kHeaderPage), bytes);
-  EXPECT_TRUE(page.follows_gap());
-  std::vector<std::pair<uint64_t, std::string>> records;
-  while (const auto record = page.next()) records.emplace_back(record->time, record->bytes);
-  EXPECT_THAT(records, ElementsAre(Pair(1005, "abcd"), Pair(1006 + (2 << 27), "longlong"),
-                                   Pair(1010 + (2 << 27), "efgh"), Pair(9 + (4 << 27), "ijkl")));
-  EXPECT_FALSE(page.is_malformed());
-}
-
-TEST(CapturePage, ALengthThatRunsOffItIsMalformed) {
-  for (const std::string& entries :
-       {entry(3, 0) + "abcd", entry(0, 0) + word(0), entry(0, 0) + word(UINT32_MAX)}) {
-    const std::string bytes = page_of(entries);
-    Page page(*PageFormat::parse(kHeaderPage), bytes);
-    EXPECT_FALSE(page.next());
-    EXPECT_TRUE(page.is_malformed());
-  }
-}
 
 TEST(CaptureLayout, MarksLieUnderEveryRead) {
   const wire::CaptureProbe probe{

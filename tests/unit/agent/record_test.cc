@@ -8,7 +8,7 @@
 #include <future>
 #include <thread>
 
-#include "agent/kernel/renames.h"
+#include "agent/process/renames.h"
 #include "agent/sources/recorder/program_class.h"
 #include "agent/sources/recorder/sieve.h"
 #include "agent/sources/sampler/throttle.h"
@@ -21,7 +21,7 @@
 namespace boardtap::agent {
 namespace {
 
-using capture::EventFormat;
+using linux::EventFormat;
 using testing::ElementsAre;
 using Kind = wire::ThreadChange::Kind;
 
@@ -67,9 +67,9 @@ class Sifting : public testing::Test {
   }
 
   std::vector<uint64_t> seconds_kept() {
-    const auto format = capture::PageFormat::parse(fixture("4.9", "header_page"));
+    const auto format = linux::PageFormat::parse(fixture("4.9", "header_page"));
     const std::string kept = sieve_.sift(pages_ + page_.trimmed(), *format);
-    wire::PageRecords records(kept, 4);
+    linux::PageRecords records(kept, 4);
     std::vector<uint64_t> seconds;
     for (std::string_view record; records.next(record);) {
       EXPECT_EQ(records.time() % kSecond, 0);
@@ -83,7 +83,7 @@ class Sifting : public testing::Test {
   const EventFormat wakeup_ = format_of("4.9", "sched_wakeup");
   const EventFormat call_ = format_of("4.9", "sys_enter");
   record::Sieve sieve_;
-  wire::PageBuilder page_{4, 4096};
+  linux::PageBuilder page_{4, 4096};
   std::string pages_;
 };
 

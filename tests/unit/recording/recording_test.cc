@@ -54,7 +54,7 @@ std::string record_of(uint32_t tid, const std::string& text) {
 
 std::string pages_of(const std::vector<std::pair<uint64_t, std::string>>& records,
                      uint32_t word_size = 4) {
-  wire::PageBuilder page(word_size, 4096);
+  linux::PageBuilder page(word_size, 4096);
   std::string pages;
   for (const auto& [time, text] : records) {
     while (!page.add(time, record_of(9, text))) pages += page.trimmed();

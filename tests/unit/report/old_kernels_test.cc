@@ -51,14 +51,14 @@ TEST_P(OldKernel, RecordsPrintAsTheKernelPrintedThem) {
   std::istringstream printed(fixture("printed"));
   size_t records = 0;
   for (size_t at = 0; at < pages.size(); at += kPageSize) {
-    wire::TracePage page(std::string_view(pages).substr(at), wire::kPageLengthAt + kWordSize);
+    linux::TracePage page(std::string_view(pages).substr(at), linux::kPageLengthAt + kWordSize);
     for (std::string_view record; page.next(record); records++) {
-      const EventType& type = types.at(wire::word_in<uint16_t>(record, 0));
+      const EventType& type = types.at(linux::word_in<uint16_t>(record, 0));
       uint32_t tid = 0;
       double seconds = 0;
       std::string expected;
       ASSERT_TRUE(std::getline(printed >> tid >> seconds >> std::ws, expected));
-      EXPECT_EQ(wire::word_in<uint32_t>(record, 4), tid);
+      EXPECT_EQ(linux::word_in<uint32_t>(record, 4), tid);
       EXPECT_NEAR(static_cast<double>(page.time()) / 1e9, seconds, 1e-6);
       EXPECT_TRUE(type.fits(record));
       std::string text = type.system == "ftrace" ? "" : type.name + ": ";

@@ -115,8 +115,8 @@ TEST(RecordState, ASymbolEndsWithItsModule) {
 
 TEST(RecordState, ThreadsInheritFromTheirMakers) {
   using Kind = wire::ThreadChange::Kind;
-  ThreadTable table({.threads = {{.tid = 5, .pid = 4, .parent = 1, .name = "sh", .word_size = 8}}},
-                    8);
+  ThreadHistory table(
+      {.threads = {{.tid = 5, .pid = 4, .parent = 1, .name = "sh", .word_size = 8}}}, 8);
   const auto after = [&](const wire::ThreadChange& change) {
     const recording::Thread thread = table.apply(change, 0).value_or(recording::Thread{});
     return std::tuple(thread.pid, thread.parent, thread.name, thread.word_size);

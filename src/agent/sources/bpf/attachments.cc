@@ -4,13 +4,12 @@
 #include <sys/ioctl.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <optional>
 
 #include "agent/core/liveness.h"
 #include "agent/kernel/bpf.h"
-#include "agent/kernel/event_format.h"
 #include "agent/kernel/held_switch.h"
+#include "linux/event_format.h"
 
 namespace boardtap::agent {
 namespace {
@@ -94,9 +93,9 @@ Result<std::vector<bpf_insn>> Attachments::guard_for(const wire::Site& site) {
 
 Status Attachments::follow(const user::Family& family, bool forks, const wire::Site& site) {
   const std::string event = forks ? "sched/sched_process_fork" : "sched/sched_process_free";
-  const Result<std::string> format = tracefs_.read("events/" + event + "/format");
+  const Result<linux::EventFormat> format = tracefs_.event_format(event);
   BOARDTAP_TRY(format);
-  const auto field = capture::EventFormat::parse(*format).field(forks ? "child_pid" : "pid");
+  const auto field = format->field(forks ? "child_pid" : "pid");
   BOARDTAP_TRY(field);
   const auto at = static_cast<int16_t>(field->offset);
   const Result<Fd> program =
@@ -149,15 +148,12 @@ void Attachments::follow_files() {
 // and is enabled once it has its program.
 Status Attachments::open_event(const std::string& event, const wire::Site& site, const Fd* program,
                                const std::vector<uint32_t>* threads) {
-  const Result<std::string> id = tracefs_.read("events/" + event + "/id");
+  const Result<uint64_t> id = tracefs_.event_id(event);
   BOARDTAP_TRY(id);
-  perf_event_attr attr{};
-  attr.type = PERF_TYPE_TRACEPOINT;
-  attr.config = std::strtoull(id->c_str(), nullptr, 10);
-  attr.disabled = 1;
+  const perf_event_attr attr{.type = PERF_TYPE_TRACEPOINT, .config = *id, .disabled = 1};
   for (const uint32_t tid : threads != nullptr ? *threads : std::vector<uint32_t>{0}) {
-    Fd link =
-        tid != 0 ? open_perf_event(attr, static_cast<int>(tid), kEveryCpu) : open_perf_event(attr);
+    Fd link = tid != 0 ? linux::open_perf_event(attr, static_cast<int>(tid), linux::kEveryCpu)
+                       : linux::open_perf_event(attr);
     if (!link && errno == ESRCH) continue;
     if (!link || (program != nullptr && !set_program(link.get(), *program)) ||
         ::ioctl(link.get(), PERF_EVENT_IOC_ENABLE, 0) != 0) {

@@ -10,19 +10,19 @@
 
 #include "agent/kernel/cpu_events.h"
 #include "agent/kernel/kprobe_events.h"
-#include "agent/kernel/tracefs.h"
 #include "agent/sources/bpf/probes.h"
 #include "agent/user/family.h"
 #include "agent/user/scope.h"
 #include "base/file.h"
 #include "base/result.h"
+#include "linux/tracefs.h"
 #include "wire/plan/plan.h"
 
 namespace boardtap::agent {
 
 class Attachments {
  public:
-  Attachments(Tracefs tracefs, const wire::Plan& plan, uint32_t cpus, Run& run)
+  Attachments(linux::Tracefs tracefs, const wire::Plan& plan, uint32_t cpus, Run& run)
       : tracefs_(std::move(tracefs)),
         plan_(plan),
         cpus_(cpus),
@@ -59,7 +59,7 @@ class Attachments {
   Status open_event(const std::string& event, const wire::Site& site, const Fd* program,
                     const std::vector<uint32_t>* threads = nullptr);
 
-  const Tracefs tracefs_;
+  const linux::Tracefs tracefs_;
   const wire::Plan& plan_;
   const uint32_t cpus_;
   KprobeEvents kprobes_;

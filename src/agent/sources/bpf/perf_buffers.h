@@ -24,26 +24,18 @@ class PerfBuffers {
   std::vector<int> descriptors() const;
   bool empty() const;
   size_t count() const { return rings_.size(); }
-  uint32_t cpu(size_t ring) const { return rings_[ring].cpu; }
-  uint64_t reopened_at() const { return events_.reopened_at(); }
+  uint32_t cpu(size_t ring) const { return rings_[ring].cpu(); }
+  uint64_t reopened_at() { return rings_.events().reopened_at(); }
 
   // Notes how far each ring has been written.
   void mark();
   // Takes records from before the mark until they come to `bytes`. True if some are left.
-  // An empty one stands for records that the ring had no room for.
+  // An empty one stands for records that were lost.
   bool drain(size_t index, size_t bytes, const std::function<void(std::string_view record)>& take);
 
  private:
-  struct Ring {
-    uint32_t cpu = 0;
-    perf_event_mmap_page* page = nullptr;
-    unsigned long mark = 0;
-    size_t resident = 0;  // The bytes that have been read since its pages were last unmapped.
-  };
-
-  CpuEvents events_;
-  std::vector<Ring> rings_;
-  size_t page_size_ = 0;
+  PerfRings rings_;
+  std::vector<size_t> resident_;  // For each ring, the bytes read since its pages were unmapped.
   size_t size_ = 0;
 };
 

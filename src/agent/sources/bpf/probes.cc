@@ -9,6 +9,7 @@
 
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
+#include "agent/kernel/require_tracefs.h"
 #include "agent/sources/bpf/attachments.h"
 #include "agent/sources/bpf/handler_time.h"
 #include "agent/sources/bpf/loader.h"
@@ -54,7 +55,8 @@ bool is_valid(const wire::Plan& plan, uint32_t cpus) {
 
 class Attached final : public KernelProbes {
  public:
-  Attached(const wire::Plan& plan, const wire::Facts& facts, Vm& vm, Run& run, Tracefs tracefs)
+  Attached(const wire::Plan& plan, const wire::Facts& facts, Vm& vm, Run& run,
+           linux::Tracefs tracefs)
       : plan_(plan),
         facts_(facts),
         run_(run),
@@ -284,7 +286,7 @@ Result<std::unique_ptr<KernelProbes>> KernelProbes::attach(const wire::Plan& pla
                                                            Run& run) {
   if (!is_valid(plan, facts.cpus)) return Error{"the kernel's part of the plan is malformed"};
   lift_resource_limits();
-  Result<Tracefs> tracefs = Tracefs::open();
+  Result<linux::Tracefs> tracefs = require_tracefs();
   BOARDTAP_TRY(tracefs);
   auto attached = std::make_unique<Attached>(plan, facts, vm, run, std::move(*tracefs));
   BOARDTAP_TRY(attached->set_up());

@@ -19,15 +19,16 @@ Companions::Companions(const Layout& layout)
   clear();
 }
 
-void Companions::add(const Layout::Companion& companion, const Record& record, uint32_t text_at) {
+void Companions::add(const Layout::Companion& companion, const linux::TraceRecord& record,
+                     uint32_t text_at) {
   expect_thread(record.thread());
   for (const uint32_t fetch : companion.fetches) {
-    const Location string(record.bytes, text_at);
+    const linux::DataLoc string(record.bytes, text_at);
     bool is_read = string.size != 0;
     texts_[fetch].clear();
     if (companion.kind != Kind::Proofs) {
       is_read |= empty_looks_failed_ && record.bytes.size() > text_at + 4;
-      texts_[fetch] = capture::text_at(record.bytes, string.offset, string.size);
+      texts_[fetch] = linux::text_at(record.bytes, string.offset, string.size);
     }
     verdicts_[fetch] = !is_read                         ? Verdict::Failed
                        : companion.kind == Kind::Proofs ? Verdict::Readable

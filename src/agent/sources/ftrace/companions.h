@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/kernel/page.h"
 #include "agent/sources/ftrace/layout.h"
+#include "linux/event_format.h"
 
 namespace boardtap::agent::capture {
 
@@ -24,7 +24,7 @@ class Companions {
   explicit Companions(const Layout& layout);
 
   // `text_at` is where the record has its field "text0".
-  void add(const Layout::Companion& companion, const Record& record, uint32_t text_at);
+  void add(const Layout::Companion& companion, const linux::TraceRecord& record, uint32_t text_at);
   // Forgets what came before, unless that was of the same thread.
   void expect_thread(uint32_t thread);
   void clear();

@@ -26,7 +26,7 @@ std::string field_name(const HitFilter& filter, const FilterContext& context) {
     }
   }
   const std::string argument = "arg" + std::to_string(layout.places[filter.fetch].argument);
-  for (const Field& field : context.format->fields) {
+  for (const linux::Field& field : context.format->fields) {
     const bool is_it = fetch.kind == Fetch::Kind::Field
                            ? field.offset == fetch.offset && field.size == fetch.size
                            : field.name == argument;

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "agent/kernel/event_format.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/sources/ftrace/layout.h"
+#include "linux/event_format.h"
 #include "wire/plan/capture_plan.h"
 
 namespace boardtap::agent::capture {
@@ -17,7 +17,7 @@ struct FilterContext {
   const wire::CaptureProbe& probe;
   const OwnProcesses& own;  // None of which is the target.
   // The event's fields. Null for one that has only those common to all events.
-  const EventFormat* format = nullptr;
+  const linux::EventFormat* format = nullptr;
   const Layout* layout = nullptr;
 };
 

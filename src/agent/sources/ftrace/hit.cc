@@ -15,7 +15,7 @@ using Verdict = Companions::Verdict;
 }  // namespace
 
 uint64_t Hit::unsigned_at(uint32_t at, uint32_t size) const {
-  return number_at(record_.bytes, start_ + at, size);
+  return linux::number_at(record_.bytes, start_ + at, size);
 }
 
 uint64_t Hit::as_address(uint64_t number) const {
@@ -38,8 +38,8 @@ Value Hit::context(wire::Intrinsic which) {
       return {static_cast<int64_t>(record_.time)};
     case wire::Intrinsic::Execname: {
       if (!layout_.has_name) return {0, std::string(setting_.name)};
-      const Location name(record_.bytes, start_ + layout_.name_at);
-      return {0, std::string(text_at(record_.bytes, name.offset, name.size))};
+      const linux::DataLoc name(record_.bytes, start_ + layout_.name_at);
+      return {0, std::string(linux::text_at(record_.bytes, name.offset, name.size))};
     }
     case wire::Intrinsic::Stack:
       return {0, stack()};
@@ -63,7 +63,7 @@ std::string Hit::stack() const {
 std::optional<int64_t> Hit::read_twice(uint32_t at, uint32_t size, bool is_signed) const {
   for (const uint64_t mark : {kFirstMark, kSecondMark}) {
     if (unsigned_at(at + size - 1, 1) != (mark & 0xff)) {
-      return number_at(record_.bytes, start_ + at, size, is_signed);
+      return linux::number_at(record_.bytes, start_ + at, size, is_signed);
     }
     at += size;
   }
@@ -116,7 +116,7 @@ bool Hit::may_be_there(const Fetch& read, uint64_t address) const {
 std::optional<int64_t> Hit::checked_number(uint32_t fetch) const {
   const Fetch& what = probe_.fetches[fetch];
   const int64_t value =
-      number_at(record_.bytes, start_ + layout_.places[fetch].at, what.size, what.is_signed);
+      linux::number_at(record_.bytes, start_ + layout_.places[fetch].at, what.size, what.is_signed);
   if (what.is_certain || (layout_.fails_as_zero() && value != 0)) return value;
   const std::optional<int64_t> base = number(what.base);
   if (!base || *base == 0) return std::nullopt;
@@ -173,7 +173,8 @@ std::optional<int64_t> Hit::number(uint32_t fetch) const {
     case Fetch::Kind::Address:
       return as_address(place.address);
     case Fetch::Kind::Field:
-      return number_at(record_.bytes, static_cast<size_t>(what.offset), what.size, what.is_signed);
+      return linux::number_at(record_.bytes, static_cast<size_t>(what.offset), what.size,
+                              what.is_signed);
     default:
       break;
   }
@@ -182,16 +183,16 @@ std::optional<int64_t> Hit::number(uint32_t fetch) const {
   const uint64_t bits = unsigned_at(place.at, what.size);
   const bool is_doubtful = bits == 0 || bits == kFirstMark >> (64 - 8 * what.size);
   if (is_doubtful && !is_witnessed(place)) return std::nullopt;
-  return number_at(record_.bytes, start_ + place.at, what.size, what.is_signed);
+  return linux::number_at(record_.bytes, start_ + place.at, what.size, what.is_signed);
 }
 
 Value Hit::plain_value(uint32_t fetch) const {
   const Fetch& what = probe_.fetches[fetch];
   if (what.kind != Fetch::Kind::FieldText) return {number(fetch).value_or(0)};
   const auto offset = static_cast<size_t>(what.offset);
-  if (what.size != 0) return {0, std::string(text_at(record_.bytes, offset, what.size))};
-  const Location text(record_.bytes, offset);
-  return {0, std::string(text_at(record_.bytes, text.offset, text.size))};
+  if (what.size != 0) return {0, std::string(linux::text_at(record_.bytes, offset, what.size))};
+  const linux::DataLoc text(record_.bytes, offset);
+  return {0, std::string(linux::text_at(record_.bytes, text.offset, text.size))};
 }
 
 // Some kernels store a process's empty string as they do a fault.

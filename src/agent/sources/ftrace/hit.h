@@ -5,11 +5,11 @@
 #include <optional>
 #include <string_view>
 
-#include "agent/kernel/page.h"
 #include "agent/sources/ftrace/companions.h"
 #include "agent/sources/ftrace/faults.h"
 #include "agent/sources/ftrace/layout.h"
 #include "agent/vm/environment.h"
+#include "linux/event_format.h"
 #include "wire/plan/capture_plan.h"
 
 namespace boardtap::agent::capture {
@@ -25,7 +25,8 @@ class Hit final : public Event {
     std::optional<FailedReads> failed_reads;  // Of a uprobe, if they are known.
   };
 
-  Hit(const wire::CaptureProbe& probe, const Layout& layout, const Record& record, uint32_t start)
+  Hit(const wire::CaptureProbe& probe, const Layout& layout, const linux::TraceRecord& record,
+      uint32_t start)
       : probe_(probe), layout_(layout), record_(record), start_(start) {}
 
   // They must outlive this.
@@ -65,7 +66,7 @@ class Hit final : public Event {
 
   const wire::CaptureProbe& probe_;
   const Layout& layout_;
-  const Record& record_;
+  const linux::TraceRecord& record_;
   const uint32_t start_;  // Where the record has its first argument.
   const Companions* companions_ = nullptr;
   Setting setting_;

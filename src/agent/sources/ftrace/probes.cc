@@ -9,6 +9,7 @@
 
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
+#include "agent/kernel/require_tracefs.h"
 #include "agent/kernel/undo.h"
 #include "agent/process/threads.h"
 #include "agent/sources/ftrace/calls.h"
@@ -65,7 +66,8 @@ std::span<const uint32_t> selected(const Probe& probe, const Hit& hit) {
 
 class Captured final : public KernelProbes {
  public:
-  Captured(const wire::Plan& plan, const wire::Facts& facts, Vm& vm, Run& run, Tracefs tracefs)
+  Captured(const wire::Plan& plan, const wire::Facts& facts, Vm& vm, Run& run,
+           linux::Tracefs tracefs)
       : plan_(plan),
         facts_(facts),
         vm_(vm),
@@ -220,7 +222,7 @@ class Captured final : public KernelProbes {
   static Stream* oldest(Instance& instance) {
     Stream* found = nullptr;
     for (Stream& stream : instance.streams()) {
-      const Record* record = stream.front();
+      const linux::TraceRecord* record = stream.front();
       if (record != nullptr && (found == nullptr || record->time < found->front()->time)) {
         found = &stream;
       }
@@ -257,7 +259,7 @@ class Captured final : public KernelProbes {
   }
 
   void handle(const Stream& stream) {
-    const Record& record = *stream.front();
+    const linux::TraceRecord& record = *stream.front();
     const uint32_t cpu = stream.cpu();
     if (stream.at_gap()) {
       calls_.forget();
@@ -267,7 +269,7 @@ class Captured final : public KernelProbes {
     const Source* source = recorder_.source(record.event());
     if (source == nullptr) return;
     if (source->probe == nullptr) {
-      return faults_.add(record.thread(), number_at(record.bytes, source->start, 8));
+      return faults_.add(record.thread(), linux::number_at(record.bytes, source->start, 8));
     }
     const Probe& probe = *source->probe;
     if (source->companion != nullptr) {
@@ -298,14 +300,14 @@ class Captured final : public KernelProbes {
     companions.clear();
   }
 
-  void handle(const Probe& probe, Hit& hit, const Record& record, uint32_t cpu) {
+  void handle(const Probe& probe, Hit& hit, const linux::TraceRecord& record, uint32_t cpu) {
     std::span<const uint32_t> handlers = probe.plan->handlers;
     if (probe.first_selector != 0) {
       handlers = selected(probe, hit);
       if (handlers.empty()) return;
     }
     hit.setting().cpu = cpu;
-    const Threads::Thread* thread = has_threads_ ? threads_.find(record.thread(), cpu) : nullptr;
+    const linux::Thread* thread = has_threads_ ? threads_.find(record.thread(), cpu) : nullptr;
     if (thread != nullptr) {
       hit.setting().pid = thread->pid;
       hit.setting().name = thread->name;
@@ -334,7 +336,7 @@ class Captured final : public KernelProbes {
 
   void handle(Sample& sample) {
     if (sample.probe->plan->needs_name && sample.tid != Sample::kGone) {
-      const Threads::Thread* thread = threads_.find(sample.tid, sample.cpu);
+      const linux::Thread* thread = threads_.find(sample.tid, sample.cpu);
       if (thread == nullptr) {
         strangers_++;
         return;
@@ -443,7 +445,7 @@ class Captured final : public KernelProbes {
   Vm& vm_;
   Run& run_;
   const int64_t target_ = run_.startup(wire::Intrinsic::Target);
-  const Tracefs tracefs_;
+  const linux::Tracefs tracefs_;
   record::Undo undo_;
   Recorder recorder_;
   Sampler sampler_;
@@ -476,7 +478,7 @@ Result<std::unique_ptr<KernelProbes>> attach(const wire::Plan& plan, const wire:
                                              Vm& vm, Run& run) {
   if (!is_valid(plan)) return Error{"the kernel's part of the plan is malformed"};
   lift_resource_limits();
-  Result<Tracefs> tracefs = Tracefs::open();
+  Result<linux::Tracefs> tracefs = require_tracefs();
   BOARDTAP_TRY(tracefs);
   auto captured = std::make_unique<Captured>(plan, facts, vm, run, std::move(*tracefs));
   BOARDTAP_TRY(captured->set_up());

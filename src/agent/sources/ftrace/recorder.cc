@@ -64,7 +64,7 @@ std::string selected(const Probe& probe, uint32_t argument, const std::string& f
 
 }  // namespace
 
-Recorder::Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::Facts& facts,
+Recorder::Recorder(const linux::Tracefs& tracefs, const wire::Plan& plan, const wire::Facts& facts,
                    Run& run)
     : tracefs_(tracefs),
       plan_(plan),
@@ -134,7 +134,7 @@ void Recorder::follow_files() {
   const auto turn_off = [this](size_t event) {
     (void)instance_.set_event(kprobes_.name(event), "enable", "0");
     if (has_tally_) (void)tally_.set_event(kprobes_.name(event), "enable", "0");
-    const Result<EventFormat> format = instance_.format(kprobes_.name(event));
+    const Result<linux::EventFormat> format = instance_.format(kprobes_.name(event));
     if (format) stack_events_.erase(format->id);
   };
   files().start({attach_again, turn_off}, facts_.cpus);
@@ -163,9 +163,9 @@ Status Recorder::watch_faults() {
   const Result<size_t> defined = kprobes_.define(fault_site_, 0, "address=%x0:u64");
   if (!defined) return ok();
   const std::string event = kprobes_.name(*defined);
-  const Result<EventFormat> format = instance_.format(event);
+  const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
-  const Result<Field> address = format->field("address");
+  const Result<linux::Field> address = format->field("address");
   BOARDTAP_TRY(address);
   sources_[format->id] = {.start = address->offset};
   return instance_.enable(event);
@@ -307,9 +307,9 @@ Status Recorder::attach_all() {
 
 Result<std::string> Recorder::set_up_hits(Probe& probe, const std::string& event) {
   const Layout& layout = probe.layout;
-  const Result<EventFormat> format = instance_.format(event);
+  const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
-  const Result<Field> first = format->field("arg1");
+  const Result<linux::Field> first = format->field("arg1");
   sources_[format->id] = {.probe = &probe, .start = first ? first->offset : 0};
   std::string filter = filter_text({*probe.plan, own_, &*format, &layout});
   if (probe.first_selector != 0) {
@@ -323,9 +323,9 @@ Result<std::string> Recorder::set_up_hits(Probe& probe, const std::string& event
 
 Status Recorder::set_up_companion(const Probe& probe, const Layout::Companion& companion,
                                   const std::string& event, const std::string& filter) {
-  const Result<EventFormat> format = instance_.format(event);
+  const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
-  const Result<Field> text = format->field("text0");
+  const Result<linux::Field> text = format->field("text0");
   BOARDTAP_TRY(text);
   sources_[format->id] = {.probe = &probe, .start = text->offset, .companion = &companion};
   const std::string& own = companion.filter;
@@ -388,7 +388,7 @@ Status Recorder::attach_uprobe(Probe& probe) {
   };
   // A uprobe's event serves ftrace or perf, but not both.
   const auto copy_stacks = [&](const std::string& event) -> Status {
-    const Result<EventFormat> format = instance_.format(event);
+    const Result<linux::EventFormat> format = instance_.format(event);
     BOARDTAP_TRY(format);
     return copy_user_stack(probe, format->id);
   };
@@ -408,7 +408,7 @@ Status Recorder::attach_uprobe(Probe& probe) {
 
 Status Recorder::attach_tracepoint(Probe& probe) {
   const std::string event(probe.site->tracepoint());
-  const Result<EventFormat> format = instance_.format(event);
+  const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
   sources_[format->id] = {&probe};
   std::string filter;
@@ -440,10 +440,10 @@ Status Recorder::keep_tracepoints_on() {
     if (!handler.site.kprobe()) continue;
     const std::string& event = handler.site.kprobe()->tracepoint;
     if (event.empty() || !events.insert(event).second) continue;
-    const Result<EventFormat> format = instance_.format(event);
+    const Result<linux::EventFormat> format = instance_.format(event);
     BOARDTAP_TRY(format);
     perf_event_attr attr{.type = PERF_TYPE_TRACEPOINT, .config = format->id};
-    tracepoints_.push_back(open_perf_event(attr));
+    tracepoints_.push_back(linux::open_perf_event(attr));
     if (!tracepoints_.back()) BOARDTAP_TRY(instance_.set_event(event, "trigger", "traceon:0"));
   }
   return ok();

@@ -45,7 +45,8 @@ struct Source {
 
 class Recorder {
  public:
-  Recorder(const Tracefs& tracefs, const wire::Plan& plan, const wire::Facts& facts, Run& run);
+  Recorder(const linux::Tracefs& tracefs, const wire::Plan& plan, const wire::Facts& facts,
+           Run& run);
 
   // Nothing is recorded until instance().record(true).
   Status attach(uint64_t buffer_size);
@@ -92,7 +93,7 @@ class Recorder {
   Status keep_tracepoints_on();
   Status follow_target();
 
-  const Tracefs& tracefs_;
+  const linux::Tracefs& tracefs_;
   const wire::Plan& plan_;
   const wire::Facts& facts_;
   Run& run_;

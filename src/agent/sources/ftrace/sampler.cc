@@ -20,9 +20,6 @@ namespace {
 
 using wire::Fetch;
 
-// The kernel's positions are a word wide, whatever the size of their fields.
-using Position = volatile unsigned long;
-
 // Where a record's parts are, after its header.
 constexpr size_t kPidAt = 0;
 constexpr size_t kTidAt = 4;
@@ -85,25 +82,17 @@ bool Sample::captured(uint32_t slot, int64_t /*key*/, Value& value, HandlerError
   return true;
 }
 
-SampleStream::SampleStream(const Probe& probe, const CpuEvents& clocks, uint32_t cpu, size_t size)
-    : clocks_(clocks), page_(clocks.ring(cpu)), size_(size) {
+SampleStream::SampleStream(const Probe& probe, const CpuEvents& clocks, linux::PerfRing& ring)
+    : clocks_(clocks), ring_(ring) {
   front_.probe = &probe;
-  front_.cpu = cpu;
-}
-
-void SampleStream::copy(unsigned long position, void* to, size_t size) const {
-  const char* data = reinterpret_cast<const char*>(page_) + page_size();
-  const size_t at = position & (size_ - 1);
-  const size_t first = std::min(size, size_ - at);
-  std::memcpy(to, data + at, first);
-  std::memcpy(static_cast<char*>(to) + first, data, size - first);
+  front_.cpu = ring.cpu();
 }
 
 void SampleStream::decode(uint16_t flags, std::string_view body) {
   const Probe& probe = *front_.probe;
-  front_.pid = static_cast<int32_t>(number_at(body, kPidAt, 4));
-  front_.tid = static_cast<int32_t>(number_at(body, kTidAt, 4));
-  front_.time = number_at(body, kTimeAt, 8);
+  front_.pid = static_cast<int32_t>(linux::number_at(body, kPidAt, 4));
+  front_.tid = static_cast<int32_t>(linux::number_at(body, kTidAt, 4));
+  front_.time = linux::number_at(body, kTimeAt, 8);
   front_.name = {};
   front_.gave_gone_thread = false;
   front_.values.clear();
@@ -115,7 +104,7 @@ void SampleStream::decode(uint16_t flags, std::string_view body) {
       value = probe.layout.places[front_.values.size()].address;
     } else if (fetch.offset >= 0 && fetch.offset <= program_counter(probe)) {
       const size_t before = std::popcount(mask & ((uint64_t{1} << fetch.offset) - 1));
-      value = number_at(body, kRegistersAt + 8 * before, 8);
+      value = linux::number_at(body, kRegistersAt + 8 * before, 8);
     } else {
       // The library reads only the mode from the status register.
       const bool is_user = (flags & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
@@ -126,33 +115,20 @@ void SampleStream::decode(uint16_t flags, std::string_view body) {
 }
 
 Status SampleStream::advance() {
-  const auto head = [&] {
-    const unsigned long position = *reinterpret_cast<Position*>(&page_->data_head);
-    std::atomic_thread_fence(std::memory_order_acquire);
-    return position;
-  };
   has_front_ = false;
-  while (!has_front_) {
-    const auto tail = static_cast<unsigned long>(page_->data_tail);
-    const unsigned long waiting = head() - tail;
-    if (waiting == 0) break;
-    perf_event_header header{};
-    char bytes[kMaxRecordLength];
-    copy(tail, &header, sizeof header);
-    if (header.size < sizeof header || header.size > waiting || header.size > sizeof bytes) {
+  while (!has_front_ && ring_.mark()) {
+    const linux::RawPerfRecord record = ring_.next();
+    const size_t size = sizeof(perf_event_header) + record.body.size();
+    if (ring_.was_malformed() || size > kMaxRecordLength)
       return Error{"a sample from the kernel is malformed"};
-    }
-    const std::string_view body(bytes, header.size - sizeof header);
-    copy(tail + sizeof header, bytes, body.size());
+    if (record.type == PERF_RECORD_LOST) lost_ += linux::number_at(record.body, kLostCountAt, 8);
+    was_throttled_ |= record.type == PERF_RECORD_THROTTLE;
+    has_front_ = record.type == PERF_RECORD_SAMPLE;
+    if (has_front_) decode(record.flags, record.body);
+    ring_.release();
+    // The kernel may have found it full at any moment before that.
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    *reinterpret_cast<Position*>(&page_->data_tail) = tail + header.size;
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    was_full_ |= head() - tail + kMaxRecordLength > size_;
-
-    if (header.type == PERF_RECORD_LOST) lost_ += number_at(body, kLostCountAt, 8);
-    was_throttled_ |= header.type == PERF_RECORD_THROTTLE;
-    has_front_ = header.type == PERF_RECORD_SAMPLE;
-    if (has_front_) decode(header.misc, body);
+    was_full_ |= ring_.is_full(size + kMaxRecordLength);
   }
   return ok();
 }
@@ -192,23 +168,20 @@ Status Sampler::attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size) 
   attr.disabled = 1;
   attr.use_clockid = 1;
   attr.clockid = CLOCK_MONOTONIC;
-  attr.watermark = 1;
   attr.wakeup_watermark = static_cast<uint32_t>(size_ / 8);
-  CpuEvents& clocks = clocks_.emplace_back();
+  PerfRings& clocks = clocks_.emplace_back();
   const Status opened = clocks.open("hits of timer.profile", attr, cpus, size_);
   if (!opened && errno == ENOSYS) {
     return Error{point + " needs the kernel's perf events",
                  wire::advice(wire::remedy::kPerf) + "; timer.ms() works everywhere"};
   }
   BOARDTAP_TRY(opened);
-  for (uint32_t cpu = 0; cpu < cpus; cpu++) {
-    if (clocks.ring(cpu) != nullptr) streams_.emplace_back(probe, clocks, cpu, size_);
-  }
+  for (linux::PerfRing& ring : clocks) streams_.emplace_back(probe, clocks.events(), ring);
   return ok();
 }
 
 void Sampler::record(bool on) {
-  for (CpuEvents& clocks : clocks_) clocks.turn(on);
+  for (PerfRings& clocks : clocks_) clocks.events().turn(on);
 }
 
 Status Sampler::refill() {

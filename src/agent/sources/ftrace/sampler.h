@@ -38,11 +38,11 @@ struct Sample final : Event {
 // The samples of one probe on one CPU, in time order.
 class SampleStream {
  public:
-  SampleStream(const Probe& probe, const CpuEvents& clocks, uint32_t cpu, size_t size);
+  SampleStream(const Probe& probe, const CpuEvents& clocks, linux::PerfRing& ring);
   SampleStream(const SampleStream&) = delete;
   SampleStream& operator=(const SampleStream&) = delete;
 
-  int descriptor() const { return clocks_.ring_descriptor(front_.cpu); }
+  int descriptor() const { return ring_.descriptor(); }
 
   // Null if there is none now.
   Sample* front() { return has_front_ ? &front_ : nullptr; }
@@ -54,12 +54,10 @@ class SampleStream {
   bool was_throttled() const { return was_throttled_; }
 
  private:
-  void copy(unsigned long position, void* to, size_t size) const;
   void decode(uint16_t flags, std::string_view body);
 
   const CpuEvents& clocks_;
-  perf_event_mmap_page* page_;
-  size_t size_;
+  linux::PerfRing& ring_;
   Sample front_;
   bool has_front_ = false;
   bool was_full_ = false;
@@ -82,7 +80,7 @@ class Sampler {
   Status report_losses(Run& run);
 
  private:
-  std::list<CpuEvents> clocks_;  // For each probe.
+  std::list<PerfRings> clocks_;  // For each probe.
   std::deque<SampleStream> streams_;
   size_t size_ = 0;
 };

@@ -10,14 +10,13 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <cstring>
 #include <new>
 #include <string_view>
 
 #include "agent/core/liveness.h"
-#include "agent/kernel/tracefs.h"
 #include "base/clock.h"
 #include "linux/proc.h"
+#include "linux/tracefs.h"
 
 namespace boardtap::agent::patch {
 namespace {
@@ -64,18 +63,17 @@ struct Catchers::Shared {
 
 void Catchers::define_probes() {
   if (job_.plan.seccomp_sites.empty()) return;
-  const Result<Tracefs> tracefs = Tracefs::open();
+  const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
   for (const std::string& site : job_.plan.seccomp_sites) {
     if (!tracefs || seccomp_events_.size() == kMaxProbes) return;
     const std::string name = probe_name(::getpid(), static_cast<int>(seccomp_events_.size()));
     (void)tracefs->append("kprobe_events", std::string("p:").append(name).append(" ").append(site));
-    const Result<std::string> id = tracefs->read("events/" + name + "/id");
-    if (id) seccomp_events_.push_back(std::strtoull(id->c_str(), nullptr, 10));
+    if (const Result<uint64_t> id = tracefs->event_id(name)) seccomp_events_.push_back(*id);
   }
 }
 
 void Catchers::remove_probes_of(pid_t patcher) {
-  const Result<Tracefs> tracefs = Tracefs::open();
+  const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
   for (int number = 0; tracefs && number < kMaxProbes; number++) {
     const std::string name = probe_name(patcher, number);
     if (tracefs->has(("events/" + name).c_str())) {
@@ -85,13 +83,13 @@ void Catchers::remove_probes_of(pid_t patcher) {
 }
 
 Status Catchers::open(Feed& feed, size_t size, bool wakes_at_once) const {
-  perf_event_attr attr = process::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  perf_event_attr attr = linux::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
   attr.mmap = attr.mmap2 = attr.task = 1;
   attr.disabled = 0;
   attr.wakeup_watermark = wakes_at_once ? 1 : 0;
   BOARDTAP_TRY(feed.rings.open("starts of programs", attr, job_.cpus, size));
   for (const uint64_t id : seccomp_events_) {
-    attr = process::timed_event(PERF_TYPE_TRACEPOINT, id);
+    attr = linux::timed_event(PERF_TYPE_TRACEPOINT, id);
     attr.sample_period = 1;
     attr.disabled = 0;
     BOARDTAP_TRY(feed.rings.share("calls of seccomp", attr, 0, feed.seccomp));
@@ -148,11 +146,11 @@ bool Catchers::is_probed(std::string_view name) const {
   });
 }
 
-std::optional<Sighting> Catchers::sighting_in(const process::PerfRecord& record) const {
+std::optional<Sighting> Catchers::sighting_in(const linux::PerfRecord& record) const {
   Sighting seen{.pid = static_cast<pid_t>(record.pid),
                 .tid = static_cast<pid_t>(record.tid),
                 .time = static_cast<int64_t>(record.time)};
-  process::Fields fields(record.body);
+  linux::PerfFields fields(record.body);
   if (record.type == PERF_RECORD_LOST) return seen;
   if (record.type == PERF_RECORD_SAMPLE) {
     seen.kind = Kind::Seccomp;
@@ -204,8 +202,7 @@ void Catchers::keep_cpu(uint32_t cpu, pid_t patcher) {
   Feed feed;
   const bool is_open = ::getppid() == patcher && open(feed, kCatcherRingSize, true);
   std::vector<pollfd> sources;
-  for (const process::PerfRing& ring : feed.rings)
-    sources.push_back({ring.descriptor(), POLLIN, 0});
+  for (const linux::PerfRing& ring : feed.rings) sources.push_back({ring.descriptor(), POLLIN, 0});
   // With one CPU, perf may wake its reader only at the next tick. inotify does so at once, and for
   // a while after a probed file has been opened, this looks at the rings often.
   const Fd opens(job_.cpus == 1 ? ::inotify_init1(IN_NONBLOCK) : -1);
@@ -232,7 +229,7 @@ void Catchers::keep_cpu(uint32_t cpu, pid_t patcher) {
       looks_until = monotonic_ns() + kMaxOpeningLength;
     }
     bool has_sighting = false;
-    for (process::PerfRing& ring : feed.rings) {
+    for (linux::PerfRing& ring : feed.rings) {
       for (; ring.front().time != UINT64_MAX; ring.pop()) {
         const std::optional<Sighting> seen = sighting_in(ring.front());
         has_sighting |= seen && seen->kind != Kind::Fork;
@@ -290,7 +287,7 @@ void Catchers::serve() {
   uint32_t asked[kMaxCatchers];
   for (size_t i = 0; i < pids_.size(); i++) asked[i] = shared_->catchers[i].asked;
   const auto now = static_cast<uint64_t>(monotonic_ns());
-  while (process::PerfRing* ring = feed_->rings.oldest(now)) {
+  while (linux::PerfRing* ring = feed_->rings.oldest(now)) {
     const std::optional<Sighting> seen = sighting_in(ring->front());
     ring->pop();
     if (seen) handler_(*seen);
@@ -301,7 +298,7 @@ void Catchers::serve() {
 
 int64_t Catchers::watch(std::vector<pollfd>& sources) const {
   if (!feed_) return kNever;
-  for (const process::PerfRing& ring : feed_->rings)
+  for (const linux::PerfRing& ring : feed_->rings)
     sources.push_back({ring.descriptor(), POLLIN, 0});
   sources.push_back({feed_->hotplug.descriptor(), POLLIN, 0});
   return std::min(feed_->hotplug.due(), is_whole_ ? kNever : monotonic_ns() + kLonePeriod);

@@ -16,8 +16,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/kernel/cpu_events.h"
 #include "agent/kernel/hotplug.h"
-#include "agent/process/perf_ring.h"
 #include "agent/sources/patcher/job.h"
 #include "agent/sources/patcher/ptrace.h"
 
@@ -86,14 +86,14 @@ class Catchers {
   struct Shared;
   struct Feed {
     Hotplug hotplug;
-    process::PerfRings rings;
+    PerfRings rings;
     std::list<CpuEvents> seccomp;
   };
 
   void define_probes();
   Status open(Feed& feed, size_t size, bool wakes_at_once) const;
   bool is_probed(std::string_view name) const;
-  std::optional<Sighting> sighting_in(const process::PerfRecord& record) const;
+  std::optional<Sighting> sighting_in(const linux::PerfRecord& record) const;
   [[noreturn]] void keep_cpu(uint32_t cpu, pid_t patcher);
   bool has_opened_probed(const Fd& opens) const;
   void poke_all() const;

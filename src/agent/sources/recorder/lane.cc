@@ -8,8 +8,8 @@ namespace {
 constexpr size_t kBatchSize = 128 << 10;
 
 // The kernel's totals are words, so on a 32-bit board they can wrap.
-uint64_t as_word(uint64_t count, const capture::PageFormat& format) {
-  return format.data.offset - wire::kPageLengthAt == 4 ? static_cast<uint32_t>(count) : count;
+uint64_t as_word(uint64_t count, const linux::PageFormat& format) {
+  return format.word_size() == 4 ? static_cast<uint32_t>(count) : count;
 }
 
 }  // namespace
@@ -20,7 +20,7 @@ wire::RecordedPages Lane::blank() const {
 }
 
 Result<wire::RecordedPages> Lane::take(uint64_t until, bool& has_more) {
-  const capture::PageFormat& format = instance_->page_format();
+  const linux::PageFormat& format = instance_->page_format();
   wire::RecordedPages batch = blank();
   std::string& pages = batch.pages;
   if (!held_.empty()) {
@@ -35,13 +35,13 @@ Result<wire::RecordedPages> Lane::take(uint64_t until, bool& has_more) {
     char* const bytes = &pages[start];
     const Result<bool> found = stream_->read_page(bytes);
     BOARDTAP_TRY(found);
-    const wire::TracePage page({bytes, *found ? format.size() : 0}, format.data.offset);
+    const linux::TracePage page({bytes, *found ? format.size() : 0}, format.data.offset);
     if (page.follows_gap()) {
       const Result<uint64_t> lost = count_gap(bytes);
       BOARDTAP_TRY(lost);
       held_lost_ = *lost;
       const auto length = static_cast<uint64_t>(page.size() - format.data.offset);
-      std::memcpy(bytes + wire::kPageLengthAt, &length, format.data.offset - wire::kPageLengthAt);
+      std::memcpy(bytes + linux::kPageLengthAt, &length, format.word_size());
       if (start > 0) {
         held_.assign(bytes, page.size());
         pages.resize(start);
@@ -66,11 +66,11 @@ Result<wire::RecordedPages> Lane::take(uint64_t until, bool& has_more) {
 // A page that is quite full has no room for the count. The buffer's total then stands in, though it
 // may have grown since, by records that lay just after this page.
 Result<uint64_t> Lane::count_gap(const char* page) {
-  const capture::PageFormat& format = instance_->page_format();
+  const linux::PageFormat& format = instance_->page_format();
   const std::string_view bytes(page, format.size());
-  const wire::TracePage header(bytes, format.data.offset);
-  const size_t word_size = format.data.offset - wire::kPageLengthAt;
-  auto lost = static_cast<uint64_t>(capture::number_at(bytes, header.size(), word_size));
+  const linux::TracePage header(bytes, format.data.offset);
+  const size_t word_size = format.word_size();
+  auto lost = static_cast<uint64_t>(linux::number_at(bytes, header.size(), word_size));
   may_be_ahead_ |= !header.counts_gap();
   if (may_be_ahead_) {
     const Result<uint64_t> total = instance_->statistic(stream_->cpu(), "overrun");

@@ -8,6 +8,7 @@
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/own_processes.h"
+#include "agent/kernel/require_tracefs.h"
 #include "agent/sources/recorder/lane.h"
 #include "agent/sources/recorder/sources.h"
 #include "agent/sources/recorder/thread_watch.h"
@@ -35,7 +36,7 @@ constexpr size_t kFewEvents = 32;
 
 class Session final : public Recorder {
  public:
-  Session(Tracefs tracefs, wire::RecordingPlan plan, Host& host, Run& run)
+  Session(linux::Tracefs tracefs, wire::RecordingPlan plan, Host& host, Run& run)
       : tracefs_(std::move(tracefs)), plan_(std::move(plan)), host_(host), run_(run) {}
 
   Status start() override {
@@ -204,11 +205,10 @@ class Session final : public Recorder {
       BOARDTAP_TRY(microseconds);
       to_page_clock_ = static_cast<int64_t>(*microseconds) * 1000 - monotonic_ns();
     }
-    const capture::PageFormat& format = own_.page_format();
+    const linux::PageFormat& format = own_.page_format();
     const int64_t now = monotonic_ns();
     send(wire::RecordingBegan{state_time, now, clock_ns(CLOCK_REALTIME) - now, to_page_clock_,
-                              format.data.offset - wire::kPageLengthAt, format.size(),
-                              threads_.sees_compat()});
+                              format.word_size(), format.size(), threads_.sees_compat()});
     next_period_ = now + kPeriod;
     host_.take_stall();  // One before the first event has lost none.
     return record(true);
@@ -289,7 +289,7 @@ class Session final : public Recorder {
     return undo_.run();
   }
 
-  Tracefs tracefs_;
+  linux::Tracefs tracefs_;
   const wire::RecordingPlan plan_;
   Host& host_;
   Run& run_;
@@ -320,7 +320,7 @@ Result<std::unique_ptr<Recorder>> Recorder::create(const wire::RecordingPlan& pl
                                                    Run& run) {
   if (host.facts(false).cpu == arch::Cpu::Other) return Error{"this is not an ARM board"};
   if (plan.sampling && plan.sampling->is_alone) return profile::make_sampler(plan, {}, host, run);
-  Result<Tracefs> tracefs = Tracefs::open();
+  Result<linux::Tracefs> tracefs = require_tracefs();
   BOARDTAP_TRY(tracefs);
   sweep_tracefs(*tracefs);
   expand_top_level(*tracefs);

@@ -20,10 +20,10 @@ void Sieve::keep_family(const std::vector<uint32_t>& threads) {
   for (const uint32_t tid : threads) listed_[tid] = {INT64_MIN};
 }
 
-void Sieve::apply_to(const std::string& name, const capture::EventFormat& format) {
+void Sieve::apply_to(const std::string& name, const linux::EventFormat& format) {
   const bool wakes = name == "sched/sched_waking" || name.starts_with("sched/sched_wakeup");
-  const Result<capture::Field> other = format.field(wakes ? "pid" : "next_pid");
-  events_[format.id] = other && (wakes || name == "sched/sched_switch") ? *other : capture::Field{};
+  const Result<linux::Field> other = format.field(wakes ? "pid" : "next_pid");
+  events_[format.id] = other && (wakes || name == "sched/sched_switch") ? *other : linux::Field{};
 }
 
 bool Sieve::is_listed(uint32_t tid, int64_t time) const {
@@ -41,21 +41,19 @@ void Sieve::note(const wire::ThreadChange& change, int64_t to_page_clock) {
   turns.push_back(time - kClockSlack);
 }
 
-bool Sieve::keeps(const capture::Record& record) const {
+bool Sieve::keeps(const linux::TraceRecord& record) const {
   const auto event = events_.find(record.event());
   if (event == events_.end()) return true;
   const auto time = static_cast<int64_t>(record.time);
   if (is_listed(record.thread(), time)) return keeps_listed_;
-  const capture::Field& other = event->second;
-  const auto tid =
-      static_cast<uint32_t>(capture::number_at(record.bytes, other.offset, other.size));
-  return !keeps_listed_ || is_listed(tid, time);
+
+  return !keeps_listed_ || is_listed(record.low_word(event->second), time);
 }
 
-std::string Sieve::sift(std::string_view pages, const capture::PageFormat& format) const {
-  const uint32_t word_size = format.data.offset - wire::kPageLengthAt;
-  wire::PageRecords records(pages, word_size);
-  wire::PageBuilder page(word_size, format.size());
+std::string Sieve::sift(std::string_view pages, const linux::PageFormat& format) const {
+  const uint32_t word_size = format.word_size();
+  linux::PageRecords records(pages, word_size);
+  linux::PageBuilder page(word_size, format.size());
   std::string kept;
   for (std::string_view bytes; records.next(bytes);) {
     if (!keeps({records.time(), bytes}) || page.add(records.time(), bytes)) continue;

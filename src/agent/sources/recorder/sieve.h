@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/kernel/page.h"
+#include "linux/event_format.h"
 #include "wire/stored/parts.h"
 
 namespace boardtap::agent::record {
@@ -20,25 +20,25 @@ class Sieve {
   // In place of that, drops those of one thread, as set_ftrace_notrace_pid (5.7) does.
   void drop(uint32_t tid) { listed_[tid] = {INT64_MIN}; }
   // Records of any other event pass. `name` is as in "sched/sched_switch".
-  void apply_to(const std::string& name, const capture::EventFormat& format);
+  void apply_to(const std::string& name, const linux::EventFormat& format);
 
   bool is_used() const { return !events_.empty(); }
   bool follows_births() const { return is_used() && keeps_listed_; }
   // Give it every change up to a record's time before that record.
   void note(const wire::ThreadChange& change, int64_t to_page_clock);
   // The pages, in and out, are cut off after their last entries.
-  std::string sift(std::string_view pages, const capture::PageFormat& format) const;
+  std::string sift(std::string_view pages, const linux::PageFormat& format) const;
 
  private:
   bool is_listed(uint32_t tid, int64_t time) const;
-  bool keeps(const capture::Record& record) const;
+  bool keeps(const linux::TraceRecord& record) const;
 
   bool keeps_listed_ = false;
   // The times at which each id came onto the list and left it, in turn. An id can be given to
   // another thread while records of the first are still unread.
   std::map<uint32_t, std::vector<int64_t>> listed_;
   // By event, the field that names the thread that is woken or switched to. Most have none.
-  std::map<uint32_t, capture::Field> events_;
+  std::map<uint32_t, linux::Field> events_;
 };
 
 }  // namespace boardtap::agent::record

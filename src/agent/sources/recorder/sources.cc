@@ -19,7 +19,8 @@ std::string shown(std::string event) {
   return event;
 }
 
-Error bad_filter(const Tracefs& tracefs, const Instance& own, const wire::ChosenEvent& event) {
+Error bad_filter(const linux::Tracefs& tracefs, const Instance& own,
+                 const wire::ChosenEvent& event) {
   Error error{"the kernel refuses the filter '" + event.filter + "' for " + shown(event.name),
               "its fields are"};
   constexpr std::string_view kLabel = "parse_error";
@@ -28,8 +29,8 @@ Error bad_filter(const Tracefs& tracefs, const Instance& own, const wire::Chosen
     const size_t start = at + kLabel.size();
     error.message += text->substr(start, text->find('\n', at) - start);
   }
-  if (const Result<capture::EventFormat> format = own.format(event.name)) {
-    for (const capture::Field& field : format->fields) error.advice += " " + field.name;
+  if (const Result<linux::EventFormat> format = own.format(event.name)) {
+    for (const linux::Field& field : format->fields) error.advice += " " + field.name;
   }
   return error;
 }
@@ -58,7 +59,7 @@ Status list_target(const Instance& instance, const char* list, Run& run) {
 }
 
 Status sift(const Sources& sources, const Instance& instance, const std::string& event) {
-  const Result<capture::EventFormat> format = instance.format(event);
+  const Result<linux::EventFormat> format = instance.format(event);
   BOARDTAP_TRY(format);
   sources.sieve.apply_to(event, *format);
   return ok();

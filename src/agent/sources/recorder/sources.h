@@ -14,7 +14,7 @@ namespace boardtap::agent::record {
 
 // Each instance has been made, is not recording, and has no stream open yet.
 struct Sources {
-  const Tracefs& tracefs;
+  const linux::Tracefs& tracefs;
   const wire::RecordingPlan& plan;
   Run& run;
   Sieve& sieve;  // Is given the filtering by thread that the kernel cannot do.

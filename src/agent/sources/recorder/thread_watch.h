@@ -5,17 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "agent/kernel/instance.h"
-#include "agent/kernel/renames.h"
 #include "agent/kernel/undo.h"
+#include "agent/process/thread_events.h"
 #include "wire/stored/parts.h"
 
 namespace boardtap::agent::record {
 
 class ThreadWatch {
  public:
-  // Its events have an instance to themselves, where no flood or filter can touch them.
-  explicit ThreadWatch(const Tracefs& tracefs) : tracefs_(tracefs), instance_(tracefs, "names") {}
+  explicit ThreadWatch(const linux::Tracefs& tracefs)
+      : tracefs_(tracefs), events_(tracefs, "names") {}
 
   // The steps that remove all that start() can make.
   void plan_undo(std::vector<UndoStep>& steps, bool for_compat) const;
@@ -25,28 +24,17 @@ class ThreadWatch {
   bool sees_compat() const { return sees_compat_; }
   // How many programs ended before their word size could be read.
   uint64_t unsized() const { return unsized_; }
-  capture::Instance& instance() { return instance_; }
+  capture::Instance& instance() { return events_.instance(); }
 
   // The oldest changes up to the time `until`, in order. None when there are no more.
   Result<std::vector<wire::ThreadChange>> take(int64_t until);
 
  private:
-  struct Source {
-    uint32_t event = 0;
-    capture::Field tid;
-    capture::Field name;
-    capture::Field clone_flags;
-  };
-
-  Status watch(wire::ThreadChange::Kind kind, const std::string& event, const char* name_field);
   Status watch_compat();
-  void add(wire::ThreadChange::Kind kind, const capture::Record& record,
-           std::vector<wire::ThreadChange>& changes);
+  void add(const linux::TraceRecord& record, std::vector<wire::ThreadChange>& changes);
 
-  const Tracefs& tracefs_;
-  capture::Instance instance_;
-  Source sources_[4];  // By kind.
-  capture::Renames renames_;
+  const linux::Tracefs& tracefs_;
+  capture::ThreadEvents events_;
   bool sees_compat_ = false;
   bool reads_programs_ = false;
   uint64_t unsized_ = 0;

@@ -22,7 +22,7 @@ constexpr const char* kFunctionLists[] = {"set_graph_function", "set_graph_notra
                                           "set_ftrace_pid",     "set_ftrace_notrace_pid"};
 
 // The first line, or "" if there is no such file. A list of choices gives the one in brackets.
-std::string setting(const Tracefs& tracefs, const char* name) {
+std::string setting(const linux::Tracefs& tracefs, const char* name) {
   const Result<std::string> text = tracefs.read(name);
   if (!text) return "";
   const size_t start = text->find('[') + 1;
@@ -53,7 +53,7 @@ struct Held {
 };
 
 // What `trace` or `snapshot` shows, as far as its first event.
-Held held_in(const Tracefs& tracefs, const char* name) {
+Held held_in(const linux::Tracefs& tracefs, const char* name) {
   // In the usual layout a record's line has its CPU in brackets, and others go on from the line
   // before. In any other there is no telling them apart.
   bool is_usual = setting(tracefs, "options/context-info") != "0";
@@ -72,7 +72,7 @@ Held held_in(const Tracefs& tracefs, const char* name) {
 }
 
 // Programs write markers whether or not anyone is tracing, so those alone are no sign of a user.
-Status check_no_trace(const Tracefs& tracefs, Run& run) {
+Status check_no_trace(const linux::Tracefs& tracefs, Run& run) {
   // Setting the clock would empty the snapshot too.
   if (const Held saved = held_in(tracefs, "snapshot"); saved.markers || saved.events) {
     return busy("it has a saved snapshot",
@@ -90,7 +90,7 @@ Status check_no_trace(const Tracefs& tracefs, Run& run) {
 
 }  // namespace
 
-Result<Fd> claim_top_level(const Tracefs& tracefs, bool for_graph, Run& run,
+Result<Fd> claim_top_level(const linux::Tracefs& tracefs, bool for_graph, Run& run,
                            std::vector<UndoStep>& steps) {
   Fd lock = tracefs.open_to_read("tracing_on");
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
@@ -129,7 +129,7 @@ Result<Fd> claim_top_level(const Tracefs& tracefs, bool for_graph, Run& run,
   return lock;
 }
 
-void expand_top_level(const Tracefs& tracefs) {
+void expand_top_level(const linux::Tracefs& tracefs) {
   const std::string size = setting(tracefs, "buffer_size_kb");  // "7 (expanded: 1408)"
   if (!size.ends_with(')')) return;
   const size_t start = size.rfind(' ') + 1;

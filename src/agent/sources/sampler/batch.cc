@@ -6,7 +6,7 @@
 namespace boardtap::agent::profile {
 namespace {
 
-using process::Word;
+using linux::Word;
 
 constexpr int kSlotBits = 16;
 constexpr int32_t kMicrosecond = 1000;

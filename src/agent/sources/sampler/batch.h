@@ -23,7 +23,7 @@ class Batch {
   }
   // The number is good until take(). Addresses in the kernel are signed.
   [[gnu::always_inline]] uint32_t frame(uint32_t caller, uint32_t place, bool is_return,
-                                        process::Word address) {
+                                        linux::Word address) {
     const uint32_t doubled = 2 * place + (is_return ? 1 : 0);
     // Most frames call what they called in the sample before.
     const uint32_t guess = caller == kNoCaller ? last_root_ : frames_[caller].last_callee;
@@ -56,7 +56,7 @@ class Batch {
   struct Frame {
     uint32_t caller = 0;
     uint32_t place = 0;  // As in wire::SampledFrame.
-    process::Word address = 0;
+    linux::Word address = 0;
     uint32_t last_callee = kNoCaller;
   };
 

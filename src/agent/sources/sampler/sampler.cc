@@ -24,10 +24,10 @@
 namespace boardtap::agent::profile {
 namespace {
 
-using process::Fields;
-using process::PerfRecord;
-using process::PerfRing;
-using process::Word;
+using linux::PerfFields;
+using linux::PerfRecord;
+using linux::PerfRing;
+using linux::Word;
 using wire::Cut;
 using wire::SampledFrame;
 
@@ -219,7 +219,7 @@ class Sampler final : public record::Recorder {
   }
 
   void take(const PerfRecord& record, uint32_t cpu) {
-    Fields fields(record.body);
+    PerfFields fields(record.body);
     switch (record.type) {
       case PERF_RECORD_SAMPLE:
         return take_sample(record, cpu);
@@ -256,7 +256,7 @@ class Sampler final : public record::Recorder {
       state.preempted = record.tid;
       return;
     }
-    Fields fields(record.body);
+    PerfFields fields(record.body);
     const uint64_t weight = sources_.has_weights() ? fields.next() : 0;
     const bool is_off_cpu = plan_.off_cpu && weight == Sources::kSwitchWeight;
     if (!is_off_cpu) {
@@ -387,7 +387,7 @@ class Sampler final : public record::Recorder {
       if (at == 0 && sample.link != 0) {
         frame = batch_.frame(frame, SampledFrame::kLink, true, sample.link - text_);
       }
-      const auto address = static_cast<Word>(Fields(sample.kernel.substr(at)).next());
+      const auto address = static_cast<Word>(PerfFields(sample.kernel.substr(at)).next());
       frame = batch_.frame(frame, SampledFrame::kKernel, at != 0 || sample.is_off_cpu,
                            (address & ~Word{1}) - text_);
     }

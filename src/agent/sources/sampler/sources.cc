@@ -10,17 +10,17 @@
 #include <cerrno>
 
 #include "agent/core/liveness.h"
-#include "agent/kernel/event_format.h"
-#include "agent/kernel/tracefs.h"
 #include "agent/unwind/unwinder.h"
 #include "base/clock.h"
 #include "base/parse.h"
+#include "linux/event_format.h"
+#include "linux/tracefs.h"
 
 namespace boardtap::agent::profile {
 namespace {
 
-using process::PerfRing;
-using process::Word;
+using linux::PerfRing;
+using linux::Word;
 using Pmu = wire::SamplingBegan::Pmu;
 using Source = wire::SamplingPlan::Source;
 
@@ -61,9 +61,9 @@ uint64_t try_counter(int event, PerfRing& ring) {
 
 // Many boards have a PMU that counts, and whose interrupt is not wired up, or not to every CPU.
 Pmu try_pmu(uint32_t cpus, uint64_t& cycles_a_millisecond) {
-  perf_event_attr attr = process::timed_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES);
+  perf_event_attr attr = linux::timed_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES);
   attr.sample_period = kTrialPeriod;
-  process::PerfRings rings;
+  PerfRings rings;
   if (!rings.open(kSamples, attr, cpus, 0)) return errno == EOPNOTSUPP ? Pmu::Silent : Pmu::Absent;
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return Pmu::Absent;
@@ -132,8 +132,8 @@ Status Sources::choose(uint32_t cpus, perf_event_attr& attr) {
                  "leave out the event, to sample with the timer"};
   }
   const bool uses_pmu = pmu_ == Pmu::Used;
-  attr = uses_pmu ? process::timed_event(plan_.type, plan_.config)
-                  : process::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+  attr = uses_pmu ? linux::timed_event(plan_.type, plan_.config)
+                  : linux::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
   period_ = plan_.period;
   // The kernel's own search for a period starts over whenever a CPU has idled, with a flood.
   if (period_ == 0 && (!uses_pmu || (plan_.type == 0 && plan_.config == 0))) {
@@ -196,15 +196,13 @@ Status Sources::open_switches(perf_event_attr attr, uint32_t target) {
 // The tracepoint fires just before the switch. Every state of waiting is in the low byte of
 // prev_state, and the mark of preemption, whose bit differs between kernels, is above it.
 Status Sources::open_preemptions(uint32_t target) {
-  const Result<Tracefs> tracefs = Tracefs::open();
-  const Result<std::string> format =
-      tracefs ? tracefs->read("events/sched/sched_switch/format") : tracefs.error();
-  if (!format) {
+  const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
+  const Result<uint64_t> id = tracefs ? tracefs->event_id("sched/sched_switch") : Error{};
+  if (!id) {
     return Error{"--off-cpu cannot tell a blocked thread from a preempted one on this kernel",
                  "it needs Linux 4.17, or tracepoints (CONFIG_FTRACE and CONFIG_EVENT_TRACING)"};
   }
-  perf_event_attr attr =
-      process::timed_event(PERF_TYPE_TRACEPOINT, capture::EventFormat::parse(*format).id);
+  perf_event_attr attr = linux::timed_event(PERF_TYPE_TRACEPOINT, *id);
   attr.sample_period = 1;
   return rings_.share(kSwitches, attr, target, switches_, "!(prev_state & 255)");
 }

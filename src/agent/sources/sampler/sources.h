@@ -5,7 +5,7 @@
 #include <list>
 #include <string>
 
-#include "agent/process/perf_ring.h"
+#include "agent/kernel/cpu_events.h"
 #include "wire/protocol/facts.h"
 #include "wire/protocol/recording.h"
 #include "wire/stored/samples.h"
@@ -29,7 +29,7 @@ class Sources {
   // Puts back the rate limit that the kernel has lowered, though less and less often.
   void restore_rate_limit(int64_t now);
 
-  process::PerfRings& rings() { return rings_; }
+  PerfRings& rings() { return rings_; }
   wire::SamplingBegan::Pmu pmu() const { return pmu_; }
   uint64_t period() const { return period_; }  // 0 if the kernel adjusts it.
   // The time between samples, in nanoseconds. 0 if it depends on how often the event occurs.
@@ -45,7 +45,7 @@ class Sources {
   void write_rate_limit() const;
 
   const wire::SamplingPlan& plan_;
-  process::PerfRings rings_;
+  PerfRings rings_;
   std::list<CpuEvents> switches_;
   wire::SamplingBegan::Pmu pmu_ = wire::SamplingBegan::Pmu::NotWanted;
   uint64_t period_ = 0;

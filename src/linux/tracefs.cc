@@ -1,4 +1,4 @@
-#include "agent/kernel/tracefs.h"
+#include "linux/tracefs.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -8,9 +8,9 @@
 
 #include <cerrno>
 
-#include "wire/protocol/remedies.h"
+#include "base/parse.h"
 
-namespace boardtap::agent {
+namespace boardtap::linux {
 namespace {
 
 constexpr size_t kMaxFileSize = size_t{16} << 20;
@@ -34,7 +34,7 @@ Fd open_root(const Home& home) {
 
 }  // namespace
 
-Result<Tracefs> Tracefs::open() {
+std::optional<Tracefs> Tracefs::open() {
   Tracefs tracefs;
   for (const Home& home : kHomes) {
     tracefs.root_ = open_root(home);
@@ -45,7 +45,7 @@ Result<Tracefs> Tracefs::open() {
     }
     if (tracefs.root_) return tracefs;
   }
-  return Error{"the board's kernel has no tracefs", wire::advice(wire::remedy::kKprobes)};
+  return std::nullopt;
 }
 
 bool Tracefs::has(const char* name) const { return ::faccessat(root_.get(), name, W_OK, 0) == 0; }
@@ -65,6 +65,18 @@ Result<std::string> Tracefs::read(const std::string& name) const {
   const Fd file = open_to_read(name);
   if (!file) return system_error("cannot open " + name + " in tracefs");
   return read_all(file.get(), kMaxFileSize);
+}
+
+Result<EventFormat> Tracefs::event_format(const std::string& event) const {
+  const Result<std::string> text = read("events/" + event + "/format");
+  BOARDTAP_TRY(text);
+  return EventFormat::parse(*text);
+}
+
+Result<uint64_t> Tracefs::event_id(const std::string& event) const {
+  const Result<std::string> text = read("events/" + event + "/id");
+  BOARDTAP_TRY(text);
+  return leading_number(*text);
 }
 
 Status Tracefs::append(const char* name, const std::string& line) const {
@@ -99,4 +111,4 @@ void Tracefs::remove_folder(const std::string& name) const {
   ::unlinkat(root_.get(), name.c_str(), AT_REMOVEDIR);
 }
 
-}  // namespace boardtap::agent
+}  // namespace boardtap::linux

@@ -9,20 +9,14 @@
 #include <string>
 #include <string_view>
 
-#include "agent/kernel/page.h"
-
-namespace boardtap::agent::process {
-class PerfRings;
-}
+#include "agent/kernel/cpu_events.h"
+#include "linux/event_format.h"
 
 namespace boardtap::agent::capture {
 
 class Renames {
  public:
-  Renames();
-  ~Renames();
-
-  Status read_format(const EventFormat& format);
+  Status read_format(const linux::EventFormat& format);
   // If the event has no pid, this has perf report renames too. Call it before the event is on.
   void listen(uint32_t cpus);
 
@@ -36,14 +30,14 @@ class Renames {
   void add(Report report);
 
   // Call it once for each record, in time order.
-  uint32_t thread_of(const Record& record);
+  uint32_t thread_of(const linux::TraceRecord& record);
 
  private:
-  std::optional<uint32_t> take_report(const Record& record, std::string_view name);
+  std::optional<uint32_t> take_report(const linux::TraceRecord& record, std::string_view name);
 
-  std::optional<Field> tid_;
-  Field name_;
-  std::unique_ptr<process::PerfRings> rings_;
+  std::optional<linux::Field> tid_;
+  linux::Field name_;
+  std::unique_ptr<PerfRings> rings_;
   std::deque<Report> reports_;
 };
 

@@ -1,11 +1,10 @@
-#include "agent/kernel/renames.h"
+#include "agent/process/renames.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "agent/kernel/own_processes.h"
-#include "agent/process/perf_ring.h"
 #include "base/clock.h"
 #include "linux/proc.h"
 
@@ -30,22 +29,19 @@ uint32_t thread_named(uint32_t maker, std::string_view name) {
 
 }  // namespace
 
-Renames::Renames() = default;
-Renames::~Renames() = default;
-
-Status Renames::read_format(const EventFormat& format) {
-  const Result<Field> name = format.field("newcomm");
+Status Renames::read_format(const linux::EventFormat& format) {
+  const Result<linux::Field> name = format.field("newcomm");
   BOARDTAP_TRY(name);
   name_ = *name;
-  if (const Result<Field> tid = format.field("pid")) tid_ = *tid;
+  if (const Result<linux::Field> tid = format.field("pid")) tid_ = *tid;
   return ok();
 }
 
 void Renames::listen(uint32_t cpus) {
   if (tid_ || in_container()) return;  // In a container, perf's ids are not ftrace's.
-  perf_event_attr attr = process::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  perf_event_attr attr = linux::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
   attr.comm = 1;
-  auto rings = std::make_unique<process::PerfRings>();
+  auto rings = std::make_unique<PerfRings>();
   if (!rings->open("new names of threads", attr, cpus, kRingSize)) return;
   rings->events().turn(true);
   rings_ = std::move(rings);
@@ -56,10 +52,11 @@ void Renames::add(Report report) {
   reports_.push_back(std::move(report));
 }
 
-std::optional<uint32_t> Renames::take_report(const Record& record, std::string_view name) {
-  while (process::PerfRing* ring = rings_ ? rings_->oldest(UINT64_MAX) : nullptr) {
-    if (const process::PerfRecord& front = ring->front(); front.type == PERF_RECORD_COMM) {
-      process::Fields fields(front.body);
+std::optional<uint32_t> Renames::take_report(const linux::TraceRecord& record,
+                                             std::string_view name) {
+  while (linux::PerfRing* ring = rings_ ? rings_->oldest(UINT64_MAX) : nullptr) {
+    if (const linux::PerfRecord& front = ring->front(); front.type == PERF_RECORD_COMM) {
+      linux::PerfFields fields(front.body);
       fields.next<uint32_t>();
       add({front.time, front.tid, fields.next<uint32_t>(), fields.text()});
     }
@@ -75,9 +72,9 @@ std::optional<uint32_t> Renames::take_report(const Record& record, std::string_v
   return tid;
 }
 
-uint32_t Renames::thread_of(const Record& record) {
-  if (tid_) return static_cast<uint32_t>(number_at(record.bytes, tid_->offset, tid_->size));
-  const std::string_view name = text_at(record.bytes, name_.offset, name_.size);
+uint32_t Renames::thread_of(const linux::TraceRecord& record) {
+  if (tid_) return record.low_word(*tid_);
+  const std::string_view name = record.text(name_);
   while (true) {
     if (const std::optional<uint32_t> tid = take_report(record, name)) return *tid;
     if (!rings_ || monotonic_ns() > static_cast<int64_t>(record.time) + kLatestReport) break;

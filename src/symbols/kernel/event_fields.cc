@@ -1,4 +1,4 @@
-#include "symbols/kernel/event_format.h"
+#include "symbols/kernel/event_fields.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/parse.h"
+#include "linux/event_format.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -15,14 +16,6 @@ using Kind = EventField::Kind;
 constexpr size_t kMaxNameLength = 255;
 constexpr uint64_t kMaxRecordSize = 8192;  // The kernel's PERF_MAX_TRACE_SIZE.
 constexpr std::string_view kDynamic = "__data_loc ";
-
-// What lies between `key` and the next semicolon.
-std::string_view value_of(std::string_view line, std::string_view key) {
-  const size_t at = line.find(key);
-  if (at == std::string_view::npos) return {};
-  line.remove_prefix(at + key.size());
-  return line.substr(0, line.find(';'));
-}
 
 bool is_number_size(uint32_t size) { return size <= 8 && std::has_single_bit(size); }
 
@@ -50,34 +43,16 @@ void classify(EventField& field, std::string_view type, std::optional<std::strin
   }
 }
 
-// "\tfield:char prev_comm[16];\toffset:8;\tsize:16;\tsigned:0;"
 std::optional<EventField> parse_field(std::string_view line) {
-  if (!line.starts_with("\tfield:")) return std::nullopt;
-  std::string_view declaration = value_of(line, "\tfield:");
-  const auto offset = parse_number<uint32_t>(value_of(line, "\toffset:"));
-  const auto size = parse_number<uint32_t>(value_of(line, "\tsize:"));
-  const auto is_signed = parse_number<uint32_t>(value_of(line, "\tsigned:"));
-  if (!offset || !size || !is_signed || uint64_t{*offset} + *size > kMaxRecordSize ||
-      !std::ranges::all_of(declaration, [](char c) { return c >= ' ' && c <= '~'; })) {
-    return std::nullopt;
-  }
-
-  std::optional<std::string_view> bound;
-  if (const size_t open = declaration.rfind('[');
-      open != std::string_view::npos && declaration.ends_with(']')) {
-    bound = declaration.substr(open + 1, declaration.size() - open - 2);
-    declaration = declaration.substr(0, open);
-  }
-  const size_t name_start = declaration.find_last_of(" *") + 1;
-  std::string_view type = declaration.substr(0, name_start);
-  type = type.substr(0, type.find_last_not_of(' ') + 1);
-
-  EventField field{.name = std::string(declaration.substr(name_start)),
+  const std::optional<linux::FieldLine> parsed = linux::parse_field_line(line);
+  if (!parsed) return std::nullopt;
+  const auto& [type, name, bound, offset, size, is_signed] = *parsed;
+  if (uint64_t{offset} + size > kMaxRecordSize || !is_plain_name(name)) return std::nullopt;
+  EventField field{.name = std::string(name),
                    .type = std::string(type),
-                   .offset = *offset,
-                   .size = *size,
-                   .is_signed = *is_signed != 0};
-  if (type.empty() || !is_plain_name(field.name)) return std::nullopt;
+                   .offset = offset,
+                   .size = size,
+                   .is_signed = is_signed};
   classify(field, type, bound);
   if (type.starts_with(kDynamic)) field.type.erase(0, kDynamic.size());
   if (bound) field.type.append("[").append(*bound).append("]");

@@ -1,4 +1,4 @@
-// The fields that a trace event records, from its format file.
+// The fields that a trace event records, by the kinds of value that a script can read.
 #pragma once
 
 #include <cstdint>

@@ -1,24 +1,30 @@
 // The kernel's tracing file system, whether or not the board has it mounted.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/file.h"
 #include "base/result.h"
+#include "linux/event_format.h"
 
-namespace boardtap::agent {
+namespace boardtap::linux {
 
 class Tracefs {
  public:
-  static Result<Tracefs> open();
+  // None if the kernel has none.
+  static std::optional<Tracefs> open();
 
   bool has(const char* name) const;
   // Whether its README, which lists the syntax that this kernel takes, has these words.
   bool documents(std::string_view words) const;
   Fd open_to_read(const std::string& name) const;
   Result<std::string> read(const std::string& name) const;
+  // An event is named as in "sched/sched_switch".
+  Result<EventFormat> event_format(const std::string& event) const;
+  Result<uint64_t> event_id(const std::string& event) const;
   // Never truncates: that would remove every other tracer's probes. Leaves errno set on failure.
   Status append(const char* name, const std::string& line) const;
   // For a setting or a list that is ours alone. Leaves errno set on failure.
@@ -37,4 +43,4 @@ class Tracefs {
   mutable std::string readme_;
 };
 
-}  // namespace boardtap::agent
+}  // namespace boardtap::linux
