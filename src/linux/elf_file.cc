@@ -53,8 +53,9 @@ std::optional<ElfFile> ElfFile::open(Fd file, uint64_t start) {
   elf.read_at(0, head, sizeof head);
   elf.word_size_ = elf_word_size({head, sizeof head});
   if (elf.word_size_ == 0 || head[EI_DATA] != ELFDATA2LSB) return std::nullopt;
-  const bool is_sound = elf.word_size_ == 4 ? elf.read_headers<Elf32_Ehdr, Elf32_Phdr>()
-                                            : elf.read_headers<Elf64_Ehdr, Elf64_Phdr>();
+  const bool is_sound = elf.word_size_ == sizeof(Elf32_Addr)
+                            ? elf.read_headers<Elf32_Ehdr, Elf32_Phdr>()
+                            : elf.read_headers<Elf64_Ehdr, Elf64_Phdr>();
   if (!is_sound) return std::nullopt;
   return elf;
 }

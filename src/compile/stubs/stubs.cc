@@ -63,11 +63,12 @@ wire::Site kprobe_trigger(symbols::Kernel& kernel, arch::Cpu cpu, wire::Place pl
 }
 
 // Both ways of asking for seccomp go through the first, unless it has been inlined.
-std::vector<std::string> seccomp_sites(symbols::Kernel& kernel) {
-  for (const std::vector<std::string>& names :
-       std::initializer_list<std::vector<std::string>>{{"do_seccomp"},
-                                                       {"prctl_set_seccomp", "__arm64_sys_seccomp"},
-                                                       {"prctl_set_seccomp", "sys_seccomp"}}) {
+std::vector<std::string> seccomp_sites(symbols::Kernel& kernel, arch::Cpu cpu) {
+  const std::string wrapper = arch::traits(cpu).system_call.wrapper_prefix;
+  for (const std::vector<std::string>& names : std::initializer_list<std::vector<std::string>>{
+           {"do_seccomp"},
+           {"prctl_set_seccomp", wrapper + "sys_seccomp"},
+           {"prctl_set_seccomp", "sys_seccomp"}}) {
     const auto is_refused = [&](const std::string& name) {
       return why_no_kprobe(kernel, name.c_str()).has_value();
     };
@@ -258,7 +259,7 @@ void Stubs::add_own_handlers(ir::Program& program, wire::Place place) {
                                    "whose filter could have killed it for them (%d in all)");
     triggers.push_back(kprobe_trigger(kernel_, facts_.cpu, place));
     has_seccomp_ = kernel_.symbols().find("prctl_set_seccomp") != nullptr;
-    if (has_seccomp_) seccomp_sites_ = seccomp_sites(kernel_);
+    if (has_seccomp_) seccomp_sites_ = seccomp_sites(kernel_, facts_.cpu);
   }
   for (wire::Site& site : triggers) program.handlers.push_back({std::move(site)});
   if (program.handlers.size() > 1U << wire::kSelectorProbeShift) {

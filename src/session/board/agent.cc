@@ -33,8 +33,8 @@ bool make_safe(wire::Facts& facts) {
   facts.machine = printable(facts.machine.substr(0, kMaxName));
   facts.release = printable(facts.release.substr(0, kMaxName));
   std::ranges::replace(facts.release, '/', '_');
-  return facts.cpu <= arch::Cpu::Arm64 && facts.cpus >= 1 && facts.cpus <= kMaxCpus &&
-         facts.build_id.size() <= kMaxName &&
+  return (facts.cpu == arch::Cpu::Other || arch::architecture(facts.cpu) != nullptr) &&
+         facts.cpus >= 1 && facts.cpus <= kMaxCpus && facts.build_id.size() <= kMaxName &&
          facts.build_id.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 

@@ -167,7 +167,8 @@ void Recording::on(std::vector<wire::BoardFile>& files) {
 }
 
 void Recording::on(const wire::RecordingBegan& began) {
-  if (began.word_size != 4 && began.word_size != 8) fail_out_of_turn();
+  if (began.word_size != sizeof(uint32_t) && began.word_size != sizeof(uint64_t))
+    fail_out_of_turn();
   began_ = began;
   recording::Description description{
       .writer = options_.writer,
@@ -191,7 +192,9 @@ void Recording::on(const wire::RecordingBegan& began) {
   describe_from(files, description);
   const recording::State state = state_from(files, on_page_clock(began.state_time));
   modules_ = state.modules;
-  threads_.emplace(state, began.word_size == 4 || began.sees_compat ? began.word_size : 0);
+  // Only a 64-bit kernel has programs of two word sizes.
+  const bool is_known = began.word_size == sizeof(uint32_t) || began.sees_compat;
+  threads_.emplace(state, is_known ? began.word_size : 0);
   const std::vector<recording::KernelSymbol> symbols = symbols_from(files);
   if (symbols.empty() && files.contains("/proc/kallsyms")) {
     console_.warning(

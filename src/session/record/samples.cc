@@ -67,7 +67,7 @@ SampleWriter::SampleWriter(const Setting& setting, const wire::SamplingBegan& be
       began_(began),
       to_page_clock_(static_cast<uint64_t>(setting.to_page_clock)),
       cpus_(setting.description.cpus),
-      address_mask_(setting.description.word_size == 4 ? UINT32_MAX : UINT64_MAX),
+      address_mask_(arch::word_mask(setting.description.word_size)),
       sampling_{began.pmu == Pmu::Used ? setting.event : "cpu-clock",
                 began.pmu == Pmu::Used,
                 setting.plan.period != 0 ? 0 : setting.plan.frequency,
