@@ -51,6 +51,7 @@ struct SystemCallAbi {
 struct KernelTraits {
   // Stacks are chains of frame records, which the kernel can walk. Otherwise they need CFI.
   bool has_frame_records;
+  uint64_t unsigned_bits;  // Those of a return address that pointer authentication leaves alone.
   // A kretprobe's pt_regs may be only what its trampoline has pushed, with no stack pointer. These
   // are the sizes of that since Linux 5.16 and before. 0 if pt_regs is whole.
   uint32_t kretprobe_frame;

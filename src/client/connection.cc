@@ -152,6 +152,13 @@ Result<wire::Outcome> Connection::follow(RunHandler& handler) {
         },
         message);
     if (const auto* symbol = std::get_if<wire::AskSymbol>(&message)) send(name(*symbol, handler));
+    if (const auto* frame = std::get_if<wire::AskKernelFrame>(&message)) {
+      const wire::AskKernelFrame asked{
+          frame->address & arch::word_mask(arch::traits(cpu_).word_size), frame->text_address,
+          frame->is_return};
+      send(asked.text_address != 0 ? handler.answer(asked)
+                                   : wire::KernelFrameInfo{.error = wire::kNoKernelAddresses});
+    }
     if (const auto* page = std::get_if<wire::AskUnwindTable>(&message)) send(handler.answer(*page));
     if (is_any_of<wire::AskToSymbolize>(message)) send(wire::Symbolized{});
     wants_input_ |= is_any_of<wire::AskInput>(message);

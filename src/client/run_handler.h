@@ -17,6 +17,7 @@ class RunHandler {
   virtual void on(const wire::AskToSymbolize& request) = 0;
   // A kernel address comes with that of _stext.
   virtual wire::Symbol answer(const wire::AskSymbol& question) = 0;
+  virtual wire::KernelFrameInfo answer(const wire::AskKernelFrame& question) = 0;
   virtual wire::UnwindPage answer(const wire::AskUnwindTable& question) = 0;
 
  protected:

@@ -10,7 +10,6 @@
 #include "wire/protocol/codec.h"
 #include "wire/protocol/symbol_text.h"
 #include "wire/protocol/unwind_table.h"
-#include "wire/runtime/stack.h"
 
 namespace boardtap::standalone {
 namespace {
@@ -155,24 +154,26 @@ std::optional<Addresses::Located> Addresses::locate_in_modules(uint64_t address)
                  end - symbol.address};
 }
 
-std::string Addresses::frame_rule(uint64_t address) {
-  const bool is_call = address % 2 != 0;
-  const std::optional<Located> found = is_call ? locate_call(address + 1) : locate(address);
-  wire::FrameRule rule;
+wire::KernelFrameInfo Addresses::answer(const wire::AskKernelFrame& question) {
+  using Role = wire::KernelFrameInfo::Role;
+  text_address_ = question.text_address;
+  const std::optional<Located> found =
+      question.is_return ? locate_call(question.address) : locate(question.address);
+  wire::KernelFrameInfo frame;
   if (found && found->module != kKernel) {
-    rule.role = wire::FrameRule::Role::Ordinary;
+    frame.role = Role::Ordinary;
   } else if (const auto step =
                  found ? look_up(payload_.contents.tables.frames, found->address) : std::nullopt) {
-    if (const auto stored = wire::decode<wire::FrameRule>(step->text)) rule = *stored;
+    if (auto stored = wire::decode<wire::KernelFrameInfo>(step->text)) frame = std::move(*stored);
   }
-  if (found && rule.role != wire::FrameRule::Role::Unknown) {
-    rule.offset = static_cast<uint32_t>(found->offset - (is_call ? 1 : 0));
+  if (found && frame.role != Role::Unknown) {
+    frame.offset = static_cast<uint32_t>(found->offset - (question.is_return ? 1 : 0));
   }
-  return wire::encode(rule);
+  if (error_) frame.error = error_->message;
+  return frame;
 }
 
 std::string Addresses::describe(uint64_t address, SymbolTopic topic) {
-  if (topic == SymbolTopic::Frame) return frame_rule(address);
   const Located found =
       (wire::is_of_call(topic) ? locate_call(address) : locate(address)).value_or(Located{});
   const bool has_line = wire::is_of_line(topic) && !found.module.empty();

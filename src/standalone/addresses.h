@@ -18,6 +18,7 @@ class Addresses {
       : payload_(payload), earlier_starts_(read_module_list()) {}
 
   wire::Symbol answer(const wire::AskSymbol& question);
+  wire::KernelFrameInfo answer(const wire::AskKernelFrame& question);
   wire::UnwindPage answer(const wire::AskUnwindTable& question) const;
   // What the user should know of the answers since the last call. Empty if nothing.
   std::string take_warning() { return std::exchange(warning_, ""); }
@@ -53,7 +54,6 @@ class Addresses {
   std::optional<Located> locate_in_modules(uint64_t address);
   static std::vector<ModuleSymbol> read_module_list();
   static std::vector<ModuleSymbol> read_module_symbols(const std::vector<ModuleSymbol>& starts);
-  std::string frame_rule(uint64_t address);
   std::string describe(uint64_t address, wire::SymbolTopic topic);
 
   const Payload& payload_;

@@ -218,11 +218,17 @@ class Session final : public client::RunHandler {
   void on(const wire::Progress& /*progress*/) override {}
   void on(const wire::AskToSymbolize& /*request*/) override {}
 
-  wire::Symbol answer(const wire::AskSymbol& question) override {
-    wire::Symbol symbol = addresses_.answer(question);
+  template <class Answer>
+  Answer with_warning(Answer answer) {
     std::string warning = addresses_.take_warning();
     if (!warning.empty()) on(wire::Notice{Severity::Warning, std::move(warning)});
-    return symbol;
+    return answer;
+  }
+  wire::Symbol answer(const wire::AskSymbol& question) override {
+    return with_warning(addresses_.answer(question));
+  }
+  wire::KernelFrameInfo answer(const wire::AskKernelFrame& question) override {
+    return with_warning(addresses_.answer(question));
   }
   wire::UnwindPage answer(const wire::AskUnwindTable& question) override {
     return addresses_.answer(question);

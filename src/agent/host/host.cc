@@ -163,17 +163,32 @@ void Host::flush() {
   next_flush_ = monotonic_ns() + kBatchTime;
 }
 
+uint64_t Host::text_address() {
+  if (!text_address_) {
+    const auto text = can_probe(facts_) ? kernel_text_address() : Result<uint64_t>(0);
+    text_address_ = text ? *text : 0;
+  }
+  return *text_address_;
+}
+
+const wire::KernelFrameInfo& Host::kernel_frame(uint64_t address, bool is_return) {
+  const uint64_t key = address - (is_return ? 1 : 0);
+  if (const auto known = frames_.find(key); known != frames_.end()) return known->second;
+  frame_.reset();
+  send(wire::AskKernelFrame{address, text_address(), is_return});
+  while (!frame_ && !gone()) wait(kNever);
+  if (!frame_) frame_.emplace().error = "the host did not describe a frame";
+  if (frames_.size() == kMaxCachedSymbols) frames_.clear();
+  return frames_[key] = std::move(*frame_);
+}
+
 Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic, const std::string& file,
                                  const std::string& build_id) {
   std::tuple key(address, topic, build_id + file);
   auto known = symbols_.find(key);
   if (known == symbols_.end()) {
-    if (!text_address_ && file.empty()) {
-      const auto text = can_probe(facts_) ? kernel_text_address() : Result<uint64_t>(0);
-      text_address_ = text ? *text : 0;
-    }
     symbol_.reset();
-    send(wire::AskSymbol{address, text_address_.value_or(0), topic, file, build_id});
+    send(wire::AskSymbol{address, file.empty() ? text_address() : 0, topic, file, build_id});
     while (!symbol_ && !gone()) wait(kNever);
     if (!symbol_) return Error{"the host did not name the symbol"};
     if (symbols_.size() == kMaxCachedSymbols) symbols_.clear();

@@ -37,6 +37,8 @@ class Host {
   // Of the kernel, or of a program's `file`.
   Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic,
                              const std::string& file = "", const std::string& build_id = "");
+  // Likewise. It is good until the next call.
+  const wire::KernelFrameInfo& kernel_frame(uint64_t address, bool is_return);
   // The answer to AskInput, once it has come.
   bool has_input() const { return input_.has_value(); }
   std::optional<std::string> take_input() { return std::exchange(input_, std::nullopt); }
@@ -100,6 +102,8 @@ class Host {
   void on(const wire::Symbolized& /*answer*/) { is_symbolized_ = true; }
   void on(wire::Input& input) { input_ = std::move(input.bytes); }
   void on(wire::Symbol& answer) { symbol_ = std::move(answer); }
+  void on(wire::KernelFrameInfo& answer) { frame_ = std::move(answer); }
+  uint64_t text_address();
 
   wire::Channel channel_;
   Workspace& workspace_;
@@ -116,11 +120,13 @@ class Host {
   bool push_failed_ = false;
   std::optional<wire::Start> start_;
   std::optional<wire::Symbol> symbol_;
+  std::optional<wire::KernelFrameInfo> frame_;
   std::optional<std::string> input_;
   std::vector<wire::UnwindPage> tables_;
   size_t tables_asked_ = 0;
   bool is_symbolized_ = false;
   std::map<std::tuple<uint64_t, wire::SymbolTopic, std::string>, wire::Symbol> symbols_;
+  std::map<uint64_t, wire::KernelFrameInfo> frames_;  // For a return address, 1 less than that.
   std::optional<uint64_t> text_address_;
   bool stop_requested_ = false;
   bool clean_requested_ = false;

@@ -23,6 +23,7 @@
 #include "agent/sources/ftrace/probes.h"
 #include "agent/sources/patcher/patcher.h"
 #include "agent/sources/recorder/recorder.h"
+#include "agent/unwind/kernel_stack.h"
 #include "agent/unwind/programs.h"
 #include "agent/user/files.h"
 #include "agent/user/names.h"
@@ -130,6 +131,12 @@ class Runner final : public Run {
   }
   Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic) override {
     return host_.symbol(address, topic);
+  }
+  Result<std::vector<uint64_t>> backtrace(std::string_view copy, const wire::Site& site) override {
+    return unwinding::unwind_kernel(copy, site, arch::traits(host_.facts(false).cpu),
+                                    [this](uint64_t address, bool is_return) {
+                                      return host_.kernel_frame(address, is_return);
+                                    });
   }
   Result<Value> serve(wire::Intrinsic which, const Value* arguments) override {
     if (which == wire::Intrinsic::FileText || which == wire::Intrinsic::SetFileText) {

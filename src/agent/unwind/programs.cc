@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "agent/unwind/kernel_stack.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
 #include "wire/plan/intrinsics.h"
@@ -21,7 +22,6 @@ constexpr uint64_t kShareOfMemory = 12;
 constexpr uint64_t kSmallestBuffer = 128 << 10;
 constexpr uint64_t kMaxDefaultBufferSize = 8 << 20;
 constexpr const char* kStacks = "programs' stacks";
-constexpr Word kMissingFrames = 0;
 
 // The arguments of Intrinsic::UserFrame.
 enum Argument { kDepth, kThread, kTime, kPc, kSp, kLr, kFp, kThumbFp };

@@ -33,78 +33,6 @@ consteval int sampled_at(uint32_t number) {
   return number == arch::kNoRegister ? 0 : std::popcount(kSampled & ((uint64_t{1} << number) - 1));
 }
 
-class Memory {
- public:
-  explicit Memory(const UserStack& stack)
-      : bytes_(stack.bytes.data()),
-        start_(stack.start),
-        is_narrow_(sizeof(Word) == 4 || stack.word_size == 4),
-        starts_(stack.bytes.size() < stack.word_size ? 0
-                                                     : stack.bytes.size() - stack.word_size + 1) {}
-
-  [[gnu::always_inline]] Word at(Word address) {
-    if (has(address - start_)) [[likely]]
-      return word(address - start_);
-    has_missed_ = true;
-    return 0;
-  }
-  [[gnu::always_inline]] bool holds(Word address, Word value) const {
-    return has(address - start_) && word(address - start_) == value;
-  }
-  bool has_missed() const { return has_missed_; }
-
- private:
-  bool has(Word offset) const { return offset < starts_ && offset % 4 == 0; }
-  Word word(Word offset) const {
-    const auto* words = reinterpret_cast<const uint32_t*>(bytes_ + offset);
-    if (sizeof(Word) == 4 || is_narrow_) return words[0];
-    return static_cast<Word>(words[0] | uint64_t{words[1]} << 32);
-  }
-
-  const char* bytes_;
-  Word start_;
-  bool is_narrow_;
-  size_t starts_;  // A whole word starts at each offset below this.
-  bool has_missed_ = false;
-};
-
-[[gnu::always_inline]] inline Registers interrupted_by_signal(Memory& memory, Word sp,
-                                                              uint32_t word_size) {
-  const arch::UnwindTraits& traits = traits_of_program(word_size);
-  const arch::RegisterNumbers& numbers = traits.cpu.registers;
-  const Word context = sp + traits.signal_registers(static_cast<uint32_t>(memory.at(sp)));
-  const auto saved = [&](Word number) {
-    return number == arch::kNoRegister ? 0 : memory.at(context + word_size * number);
-  };
-  return {saved(numbers.pc), saved(numbers.sp), saved(numbers.lr), saved(numbers.fp),
-          saved(numbers.thumb_fp)};
-}
-
-// Pointer authentication signs the bits above a process's highest address, which is on its stack.
-Word unsigned_address(Word address) {
-  if constexpr (sizeof(Word) == 4) return address;
-  return address & (std::bit_ceil(reinterpret_cast<Word>(&address)) - 1);
-}
-
-// Turns `at` into the registers of the frame's caller. False if the rule cannot be right.
-template <bool kHasCalled>
-[[gnu::always_inline]] inline bool leave(const UnwindRule& rule, Memory& memory, Registers& at) {
-  const Word base = rule.kind == Kind::Sp ? at.sp : rule.kind == Kind::Fp ? at.fp : at.thumb_fp;
-  const Word end = base + rule.end;
-  // A function that has made a call has a frame, and has lost its link register.
-  if (kHasCalled ? end <= at.sp || rule.lr == 0 : end < at.sp) return false;
-  // An epilogue may have popped a register already, before its rule says so.
-  const auto is_saved = [&](int32_t place) {
-    return place != 0 && (kHasCalled || end + place >= at.sp);
-  };
-  if (is_saved(rule.lr)) at.lr = memory.at(end + rule.lr);
-  if (is_saved(rule.fp)) at.fp = memory.at(end + rule.fp);
-  if (is_saved(rule.thumb_fp)) at.thumb_fp = memory.at(end + rule.thumb_fp);
-  at.pc = unsigned_address(at.lr);
-  at.sp = end;
-  return true;
-}
-
 // Older linkers give every library an entry point, where some ordinary function starts.
 bool is_entry_code(const process::File& file, Code& code, Word address, const InstructionSet& set) {
   const std::string_view name = std::string_view(file.path).substr(file.path.rfind('/') + 1);
@@ -134,7 +62,7 @@ UserStack UserStack::take(linux::PerfFields& sample) {
   Word values[std::popcount(kSampled)];
 #pragma GCC unroll 8
   for (Word& value : values) value = next();
-  const Registers registers{
+  const Registers<Word> registers{
       values[sampled_at(kNative.pc)], values[sampled_at(kNative.sp)] & mask,
       values[sampled_at(kNative.lr)] & mask,
       is_narrow ? values[sampled_at(kCompat.fp)] & mask : values[sampled_at(kNative.fp)],
@@ -159,56 +87,86 @@ UserStack UserStack::take(linux::PerfFields& sample) {
   return &known.rule;
 }
 
+// A program's stack, for walk().
+struct Unwinder::Stack {
+  Unwinder& unwinder;
+  uint32_t pid;
+  uint32_t word_size;
+  process::Space& space;
+  std::vector<UserFrame>& frames;
+  RecentCallers* recent;
+  process::Region* region = nullptr;
+
+  [[gnu::always_inline]] bool is_full() const { return frames.size() >= kMaxFrames; }
+
+  [[gnu::always_inline]] bool find_region(Word address) {
+    if (region == nullptr || address - region->start >= region->size) {
+      region = unwinder.tracker_.find(pid, space, address);
+    }
+    return region != nullptr;
+  }
+
+  [[gnu::always_inline]] const UnwindRule* enter(Registers<Word>& at, bool is_return) {
+    static constexpr UnwindRule kNoRule;
+    Word address = arch::code_address(at.pc);
+    if (!find_region(address)) {
+      if (!is_return) frames.push_back({nullptr, address});
+      return &kNoRule;
+    }
+    if (!region->file->elf && is_return) [[unlikely]] {
+      // A return probe may have put a thunk in the caller's place.
+      at.pc = static_cast<Word>(patch::real_return_address(pid, at.pc));
+      address = arch::code_address(at.pc);
+      if (!find_region(address)) return &kNoRule;
+    }
+    const UnwindRule* rule = unwinder.rule_at(*region->file, at.pc - region->bias, is_return);
+    if (rule == nullptr || !rule->has_frame()) [[unlikely]] {
+      const Kind kind = rule != nullptr ? rule->kind : Kind::None;
+      if (kind != Kind::NotAReturn)
+        frames.push_back({region, address, is_return && kind != Kind::Signal});
+      return rule;
+    }
+    frames.push_back({region, address, is_return});
+    return rule;
+  }
+
+  // Pointer authentication signs the bits above a process's highest address, which is on its stack.
+  static Word without_signature(Word address) {
+    if constexpr (sizeof(Word) == 4) return address;
+    return address & (std::bit_ceil(reinterpret_cast<Word>(&address)) - 1);
+  }
+
+  [[gnu::always_inline]] bool knows_callers(const Registers<Word>& at,
+                                            const Memory<Word>& memory) const {
+    const auto holds = [&](Word place, Word value) { return memory.holds(place, value); };
+    return recent != nullptr && !memory.has_missed() && recent->find(space, at.pc, at.sp, holds);
+  }
+
+  [[gnu::always_inline]] void passed(const UnwindRule& rule, const Registers<Word>& at) const {
+    if (recent == nullptr) return;
+    rule.kind == Kind::Sp ? recent->passed(at.sp + rule.lr, at.lr) : recent->give_up();
+  }
+
+  [[gnu::always_inline]] void pass_signal(Registers<Word>& at, Memory<Word>& memory) {
+    if (recent != nullptr) std::exchange(recent, nullptr)->give_up();
+    const arch::UnwindTraits& traits = traits_of_program(word_size);
+    const arch::RegisterNumbers& numbers = traits.cpu.registers;
+    const Word context = at.sp + traits.signal_registers(static_cast<uint32_t>(memory.at(at.sp)));
+    // A lambda that is not inlined would keep `memory` out of registers in the whole loop.
+    const auto saved = [&](Word number) __attribute__((always_inline)) {
+      return number == arch::kNoRegister ? 0 : memory.at(context + word_size * number);
+    };
+    at = {saved(numbers.pc), saved(numbers.sp), saved(numbers.lr), saved(numbers.fp),
+          saved(numbers.thumb_fp)};
+  }
+};
+
 std::optional<Cut> Unwinder::unwind(const UserStack& stack, uint32_t pid, process::Space& space,
                                     std::vector<UserFrame>& frames, RecentCallers* recent) {
   frames.clear();
   if (known_.empty()) known_.resize(size_t{1} << kKnownBits);
-  Memory memory(stack);
-  Registers at = stack.registers;
-  process::Region* region = nullptr;
-  size_t thunk_at = 0;
-  for (bool is_return = false; frames.size() < kMaxFrames;) {
-    const Word address = at.pc & ~Word{1};
-    if (region == nullptr || address - region->start >= region->size) {
-      region = tracker_.find(pid, space, address);
-    }
-    if (region == nullptr) {
-      if (!is_return) frames.push_back({nullptr, address});
-      return Cut::NoRule;
-    }
-    if (!region->file->elf && is_return && thunk_at != frames.size()) [[unlikely]] {
-      // A return probe has put a thunk in the caller's place.
-      thunk_at = frames.size();
-      const auto real = static_cast<Word>(patch::real_return_address(pid, at.pc));
-      if (std::exchange(at.pc, real) != real) continue;
-    }
-    const UnwindRule* rule = rule_at(*region->file, at.pc - region->bias, is_return);
-    if (rule == nullptr || !rule->has_frame()) [[unlikely]] {
-      const Kind kind = rule != nullptr ? rule->kind : Kind::None;
-      if (kind == Kind::NotAReturn) return Cut::NoRule;
-      frames.push_back({region, address, is_return && kind != Kind::Signal});
-      if (kind == Kind::Outermost) return std::nullopt;
-      if (kind != Kind::Signal) return rule != nullptr ? Cut::NoRule : Cut::TableLate;
-      if (recent != nullptr) std::exchange(recent, nullptr)->give_up();
-      at = interrupted_by_signal(memory, at.sp, stack.word_size);
-      is_return = false;
-    } else if (is_return) {
-      frames.push_back({region, address, true});
-      if (!leave<true>(*rule, memory, at)) return Cut::NoRule;
-      if (recent != nullptr) {
-        rule->kind == Kind::Sp ? recent->passed(at.sp + rule->lr, at.lr) : recent->give_up();
-      }
-    } else {
-      frames.push_back({region, address, false});
-      if (!leave<false>(*rule, memory, at)) return Cut::NoRule;
-      const auto holds = [&](Word place, Word value) { return memory.holds(place, value); };
-      if (recent != nullptr && !memory.has_missed() && recent->find(space, at.pc, at.sp, holds))
-        return std::nullopt;
-      is_return = true;
-    }
-    if (memory.has_missed()) break;
-  }
-  return Cut::TooDeep;
+  Stack walked{*this, pid, stack.word_size, space, frames, recent};
+  return walk(walked, Memory<Word>(stack.bytes, stack.start, stack.word_size), stack.registers);
 }
 
 std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word address,

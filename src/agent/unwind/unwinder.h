@@ -9,23 +9,16 @@
 #include "agent/host/host.h"
 #include "agent/process/tracker.h"
 #include "agent/unwind/recent.h"
+#include "agent/unwind/walk.h"
 #include "wire/protocol/unwind_table.h"
 #include "wire/stored/samples.h"
 
 namespace boardtap::agent::unwinding {
 
-struct Registers {
-  Word pc = 0;
-  Word sp = 0;
-  Word lr = 0;
-  Word fp = 0;        // x29 or r11
-  Word thumb_fp = 0;  // r7
-};
-
 // A thread's program, as it was when the thread last entered the kernel.
 struct UserStack {
   uint32_t word_size = 0;  // 0 for a thread of the kernel's.
-  Registers registers;
+  Registers<Word> registers;
   Word start = 0;  // Of `bytes`.
   std::string_view bytes;
 
@@ -53,6 +46,7 @@ class Unwinder {
   bool take_tables();
 
  private:
+  struct Stack;
   struct Page {
     uint32_t file = 0;
     Word number = 0;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "agent/vm/value.h"
 #include "base/result.h"
@@ -33,6 +34,11 @@ class Environment {
   virtual int64_t startup(wire::Intrinsic which) = 0;
   // What the host says of a run-time address in the kernel.
   virtual Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic) = 0;
+  // The addresses of a kernel stack's frames. `copy` starts with a wire::StackCopy.
+  virtual Result<std::vector<uint64_t>> backtrace(std::string_view /*copy*/,
+                                                  const wire::Site& /*site*/) {
+    return Error{"there is no board here"};
+  }
   // Carries out an intrinsic that reads or changes the board.
   virtual Result<Value> serve(wire::Intrinsic /*which*/, const Value* /*arguments*/) {
     return Error{"there is no board here"};

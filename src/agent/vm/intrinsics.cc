@@ -12,7 +12,6 @@
 #include "agent/vm/arithmetic.h"
 #include "agent/vm/system_calls.h"
 #include "agent/vm/text.h"
-#include "agent/vm/unwind.h"
 #include "base/clock.h"
 #include "wire/runtime/errno_names.h"
 
@@ -81,7 +80,7 @@ void stack_frame(Call& call) {
   Hit& hit = call.hit;
   hit.allow_backtraces();
   if (hit.frames.empty()) {
-    auto frames = unwind(hit.event.context(Intrinsic::Stack).text, hit.site, hit.environment);
+    auto frames = hit.environment.backtrace(hit.event.context(Intrinsic::Stack).text, hit.site);
     if (!frames) {
       call.error = {frames.error().message, frames.error().advice};
       return;

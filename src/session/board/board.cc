@@ -224,4 +224,14 @@ wire::Symbol Board::name_symbol(const wire::AskSymbol& question) {
   }
 }
 
+wire::KernelFrameInfo Board::describe_frame(const wire::AskKernelFrame& question) {
+  try {
+    return symbols::describe_frame(kernel(), question);
+  } catch (const LinkFailure&) {
+    throw;
+  } catch (const Failure& failure) {
+    return {.error = failure.what()};
+  }
+}
+
 }  // namespace boardtap::session

@@ -61,6 +61,7 @@ class Board {
   // As an emulated board does for its own kernel. It must be connected.
   bool supplies_kernel_files() { return link_->kernel_config().has_value(); }
   wire::Symbol name_symbol(const wire::AskSymbol& question);
+  wire::KernelFrameInfo describe_frame(const wire::AskKernelFrame& question);
 
  private:
   void connect();

@@ -129,6 +129,9 @@ class RunPrinter final : public client::RunHandler {
   wire::Symbol answer(const wire::AskSymbol& question) override {
     return board_.name_symbol(question);
   }
+  wire::KernelFrameInfo answer(const wire::AskKernelFrame& question) override {
+    return board_.describe_frame(question);
+  }
   wire::UnwindPage answer(const wire::AskUnwindTable& question) override {
     return unwinding_.answer(question);
   }

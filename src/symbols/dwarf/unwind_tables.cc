@@ -1,7 +1,6 @@
 #include "symbols/dwarf/unwind_tables.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <fcntl.h>
 #include <gelf.h>
 
@@ -18,21 +17,7 @@ namespace {
 using arch::UnwindRule;
 using Kind = UnwindRule::Kind;
 
-// As DWARF numbers them.
-struct Registers {
-  int sp = 0;
-  int fp = 0;
-  int thumb_fp = 0;  // -1 for none.
-};
-constexpr Registers kArm{13, 11, 7};
-constexpr Registers kArm64{31, 29, -1};
-
 constexpr uint64_t kShortestInstruction = 2;
-
-struct Row {
-  UnwindRule rule;
-  uint64_t end = 0;
-};
 
 enum class Saved : uint8_t { Followed, Undefined, Elsewhere };
 
@@ -49,29 +34,38 @@ Saved read_saved(Dwarf_Frame* frame, int number, int32_t& offset) {
   return Saved::Followed;
 }
 
-UnwindRule rule_of(Dwarf_Frame* frame, int return_register, const Registers& registers) {
+}  // namespace
+
+std::optional<CfiRow> cfi_row_at(Dwarf_CFI* table, uint64_t address,
+                                 const arch::Architecture& cpu) {
+  Dwarf_Frame* frame = nullptr;
+  if (table == nullptr || dwarf_cfi_addrframe(table, address, &frame) != 0) return std::nullopt;
+  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owned(frame, std::free);
+  Dwarf_Addr end = 0;
+  const int return_register = dwarf_frame_info(frame, nullptr, &end, nullptr);
+  if (return_register < 0 || end <= address) return std::nullopt;
+
   UnwindRule rule;
   const Saved lr = read_saved(frame, return_register, rule.lr);
-  if (lr == Saved::Undefined) return {Kind::Outermost};
+  if (lr == Saved::Undefined) return CfiRow{{Kind::Outermost}, end};
   Dwarf_Op* ops = nullptr;
   size_t count = 0;
   if (lr == Saved::Elsewhere || dwarf_frame_cfa(frame, &ops, &count) != 0 || count != 1 ||
       ops[0].atom != DW_OP_bregx) {
-    return {};
+    return CfiRow{{}, end};
   }
-  // One of these that is kept elsewhere matters only to a caller that counts from it. The agent
-  // then finds that its return address follows no call.
-  read_saved(frame, registers.fp, rule.fp);
-  if (registers.thumb_fp >= 0) read_saved(frame, registers.thumb_fp, rule.thumb_fp);
-  const auto base = static_cast<int>(ops[0].number);
-  if (base == registers.sp) rule.kind = Kind::Sp;
-  if (base == registers.fp) rule.kind = Kind::Fp;
-  if (base == registers.thumb_fp) rule.kind = Kind::ThumbFp;
+  const auto loses = [&](uint32_t number, int32_t& offset) {
+    return number != arch::kNoRegister &&
+           read_saved(frame, static_cast<int>(number), offset) == Saved::Elsewhere;
+  };
+  const bool loses_fp = loses(cpu.registers.fp, rule.fp);
+  const bool loses_thumb_fp = loses(cpu.registers.thumb_fp, rule.thumb_fp);
+  if (ops[0].number == cpu.registers.sp) rule.kind = Kind::Sp;
+  if (ops[0].number == cpu.registers.fp) rule.kind = Kind::Fp;
+  if (ops[0].number == cpu.registers.thumb_fp) rule.kind = Kind::ThumbFp;
   rule.end = static_cast<int32_t>(ops[0].number2);
-  return rule.has_frame() ? rule : UnwindRule{};
+  return CfiRow{rule.has_frame() ? rule : UnwindRule{}, end, loses_fp || loses_thumb_fp};
 }
-
-}  // namespace
 
 // One section of one file.
 class UnwindTables::CallFrames {
@@ -83,34 +77,28 @@ class UnwindTables::CallFrames {
     elf_.reset(elf_begin(file_.get(), ELF_C_READ_MMAP, nullptr));
     GElf_Ehdr header;
     if (gelf_getehdr(elf_.get(), &header) == nullptr) return;
-    if (header.e_machine != EM_ARM && header.e_machine != EM_AARCH64) return;
-    registers_ = header.e_machine == EM_ARM ? kArm : kArm64;
+    cpu_ = arch::architecture_of_elf(header.e_machine);
+    if (cpu_ == nullptr) return;
     if (is_debug_frame) {
       dwarf_.reset(dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr));
       table_ = dwarf_getcfi(dwarf_.get());
     } else {
       own_table_.reset(dwarf_getcfi_elf(elf_.get()));
       // On 32-bit ARM the section is nearly always there, and empty.
-      if (header.e_machine == EM_AARCH64 || has_eh_frames()) table_ = own_table_.get();
+      if (has_eh_frames()) table_ = own_table_.get();
     }
     // The entries of functions that the linker dropped lie at address 0, over the true code.
     uint64_t end = 0;
-    while (const std::optional<Row> row = at(end)) end = row->end;
+    while (const std::optional<CfiRow> row = at(end)) end = row->end;
     dropped_end_ = end;
   }
 
   bool empty() const { return table_ == nullptr; }
 
-  std::optional<Row> at(uint64_t address) const {
-    Dwarf_Frame* frame = nullptr;
-    if (empty() || address < dropped_end_ || dwarf_cfi_addrframe(table_, address, &frame) != 0) {
-      return std::nullopt;
-    }
-    const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owned(frame, std::free);
-    Dwarf_Addr end = 0;
-    const int return_register = dwarf_frame_info(frame, nullptr, &end, nullptr);
-    if (return_register < 0 || end <= address) return std::nullopt;
-    return Row{rule_of(frame, return_register, registers_), end};
+  // A frame pointer that is lost matters only to a caller that counts from it. The agent then finds
+  // that its return address follows no call.
+  std::optional<CfiRow> at(uint64_t address) const {
+    return empty() || address < dropped_end_ ? std::nullopt : cfi_row_at(table_, address, *cpu_);
   }
 
  private:
@@ -131,7 +119,7 @@ class UnwindTables::CallFrames {
   std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_{nullptr, dwarf_end};
   std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> own_table_{nullptr, dwarf_cfi_end};
   Dwarf_CFI* table_ = nullptr;
-  Registers registers_;
+  const arch::Architecture* cpu_ = nullptr;
   uint64_t dropped_end_ = 0;
 };
 
@@ -157,7 +145,7 @@ wire::UnwindTable UnwindTables::page(uint64_t number) const {
   uint64_t last = 0;
   uint16_t current = 0;
   for (uint64_t offset = 0; offset < kSize;) {
-    std::optional<Row> row;
+    std::optional<CfiRow> row;
     for (const auto& source : sources_) {
       if (!row) row = source->at(start + offset);
     }

@@ -1,14 +1,26 @@
-// Compiles a program's .eh_frame and .debug_frame into the tables that the agent unwinds by.
+// Reads DWARF's CFI as unwind rules, and compiles a program's .eh_frame and .debug_frame into the
+// tables that the agent unwinds by.
 #pragma once
+
+#include <elfutils/libdw.h>
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "wire/protocol/unwind_table.h"
 
 namespace boardtap::symbols {
+
+struct CfiRow {
+  arch::UnwindRule rule;
+  uint64_t end = 0;       // It holds up to this address.
+  bool loses_fp = false;  // A frame pointer is kept in a way that the rule cannot say.
+};
+// None if the table is null, or has nothing for that address.
+std::optional<CfiRow> cfi_row_at(Dwarf_CFI* table, uint64_t address, const arch::Architecture& cpu);
 
 class UnwindTables {
  public:

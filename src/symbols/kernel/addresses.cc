@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <iterator>
-#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -13,23 +11,18 @@
 
 #include "arch/host/code.h"
 #include "symbols/dwarf/debug_info.h"
+#include "symbols/dwarf/unwind_tables.h"
 #include "symbols/kernel/modules.h"
 #include "wire/protocol/codec.h"
 #include "wire/protocol/symbol_text.h"
-#include "wire/runtime/stack.h"
 
 namespace boardtap::symbols {
 namespace {
 
-using wire::FrameRule;
+using arch::UnwindRule;
+using wire::KernelFrameInfo;
 using wire::SymbolTopic;
-using Role = FrameRule::Role;
-
-// 32-bit ARM's registers, as DWARF numbers them.
-constexpr int kThumbFp = 7;
-constexpr int kFp = 11;
-constexpr int kSp = 13;
-constexpr int kLr = 14;
+using Role = KernelFrameInfo::Role;
 
 constexpr uint64_t kMaxEntryCodeLength = 64;
 
@@ -173,66 +166,26 @@ AddressStep line_at(Kernel& kernel, const Found& found) {
   return FunctionLines(*info, *function).at(found.offset);
 }
 
-// False for a rule that is more than "unchanged" or "saved at an offset".
-bool read_saved(Dwarf_Frame* frame, int number, std::optional<int32_t>& offset) {
-  Dwarf_Op space[3];
-  Dwarf_Op* ops = nullptr;
-  size_t count = 0;
-  if (dwarf_frame_register(frame, number, space, &ops, &count) != 0) return false;
-  if (count == 0) return true;
-  if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst) {
-    return false;
-  }
-  offset = static_cast<int32_t>(ops[1].number);
-  return true;
+// Null for a kernel that keeps frame records, which needs no rules.
+const DebugInfo* cfi_of(Kernel& kernel, Kernel& image) {
+  if (arch::traits(kernel.identity().cpu).kernel.has_frame_records) return nullptr;
+  return debug_info_of(image, &image != &kernel);
 }
 
-void add_call_frame(const DebugInfo& info, TextOffset offset, FrameRule& rule) {
-  Dwarf_Frame* frame = nullptr;
-  if (info.call_frames() == nullptr ||
-      dwarf_cfi_addrframe(info.call_frames(), info.file().address_of(offset).value, &frame) != 0) {
-    return;
-  }
-  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owned(frame, std::free);
-  Dwarf_Op* ops = nullptr;
-  size_t count = 0;
-  if (dwarf_frame_cfa(frame, &ops, &count) != 0 || count != 1 || ops[0].atom != DW_OP_bregx ||
-      !read_saved(frame, kLr, rule.lr) || !read_saved(frame, kFp, rule.fp) ||
-      !read_saved(frame, kThumbFp, rule.thumb_fp)) {
-    return;
-  }
-  if (ops[0].number == kSp) rule.base = FrameRule::Base::Sp;
-  if (ops[0].number == kFp) rule.base = FrameRule::Base::Fp;
-  if (ops[0].number == kThumbFp) rule.base = FrameRule::Base::ThumbFp;
-  rule.end = static_cast<int32_t>(ops[0].number2);
+std::optional<CfiRow> row_at(const DebugInfo& info, TextOffset offset) {
+  return cfi_row_at(info.call_frames(), info.file().address_of(offset).value, info.file().cpu());
+}
+
+// Nothing checks the kernel's return addresses, so a rule must account for every register.
+UnwindRule rule_at(const DebugInfo& info, TextOffset offset) {
+  const std::optional<CfiRow> row = row_at(info, offset);
+  return row && row->rule.has_frame() && !row->loses_fp ? row->rule : UnwindRule{};
 }
 
 std::optional<int32_t> depth_below_fp(const Vmlinux& file, const Symbol& function) {
   const auto find = arch::code_traits(file.cpu().cpu).depth_below_fp;
   if (find == nullptr || function.is_thumb) return std::nullopt;
   return find(file.bytes_at(file.address_of(function.offset)).substr(0, function.size));
-}
-
-FrameRule frame_rule(Kernel& kernel, uint64_t address, uint64_t text_address) {
-  const bool is_call = address % 2 != 0;
-  const std::optional<Found> found =
-      is_call ? find_call(kernel, address + 1, text_address) : find(kernel, address, text_address);
-  if (!found || is_among(found->symbol.name, kHiding)) return {};
-  const Symbol* symbol = found->image->symbols().containing(found->offset);
-  if (symbol != nullptr && symbol->kind == Symbol::Kind::Data) return {};
-
-  FrameRule rule{Role::Ordinary, static_cast<uint32_t>(found->symbol.offset - (is_call ? 1 : 0))};
-  if (can_end_stack(found->symbol.name)) rule.role = Role::Outermost;
-  if (is_among(found->symbol.name, kTracing)) rule.role = Role::Tracing;
-  if (is_arm64_vector(found->symbol.name)) rule.role = Role::Interrupt;
-  if (kernel.identity().cpu != arch::Cpu::Arm) return rule;
-  const DebugInfo* info = debug_info_of(*found->image, found->image != &kernel);
-  if (info == nullptr) return rule;
-  add_call_frame(*info, found->offset, rule);
-  if (rule.base == FrameRule::Base::Fp && symbol != nullptr) {
-    rule.fp_above_sp = depth_below_fp(info->file(), *symbol);
-  }
-  return rule;
 }
 
 // Wherever one name may give way to another, in order.
@@ -250,16 +203,10 @@ std::vector<int64_t> name_edges(const SymbolTable& symbols) {
 
 // The first instruction after `start` that has other call frame information, or none.
 int64_t next_frame_row(const DebugInfo* info, int64_t start) {
-  Dwarf_Frame* frame = nullptr;
   if (info == nullptr || info->call_frames() == nullptr) return INT64_MAX;
-  if (dwarf_cfi_addrframe(info->call_frames(), info->file().address_of({start}).value, &frame) !=
-      0) {
-    return start + 2;
-  }
-  Dwarf_Addr end = 0;
-  dwarf_frame_info(frame, nullptr, &end, nullptr);
-  std::free(frame);
-  return std::max(start + 2, (info->file().offset_of({end}).bytes + 1) & ~int64_t{1});
+  const std::optional<CfiRow> row = row_at(*info, {start});
+  if (!row) return start + 2;
+  return std::max(start + 2, (info->file().offset_of({row->end}).bytes + 1) & ~int64_t{1});
 }
 
 }  // namespace
@@ -302,9 +249,29 @@ void walk_lines(Kernel& kernel, const StepVisitor& visit) {
   }
 }
 
+KernelFrameInfo describe_frame(Kernel& kernel, const wire::AskKernelFrame& question) {
+  const std::optional<Found> found =
+      (question.is_return ? find_call : find)(kernel, question.address, question.text_address);
+  if (!found || is_among(found->symbol.name, kHiding)) return {};
+  const Symbol* symbol = found->image->symbols().containing(found->offset);
+  if (symbol != nullptr && symbol->kind == Symbol::Kind::Data) return {};
+
+  KernelFrameInfo frame{Role::Ordinary,
+                        static_cast<uint32_t>(found->symbol.offset - (question.is_return ? 1 : 0))};
+  if (can_end_stack(found->symbol.name)) frame.role = Role::Outermost;
+  if (is_among(found->symbol.name, kTracing)) frame.role = Role::Tracing;
+  if (is_arm64_vector(found->symbol.name)) frame.role = Role::Interrupt;
+  const DebugInfo* info = cfi_of(kernel, *found->image);
+  if (info == nullptr) return frame;
+  frame.rule = rule_at(*info, found->offset);
+  if (frame.rule.kind == UnwindRule::Kind::Fp && symbol != nullptr) {
+    frame.fp_above_sp = depth_below_fp(info->file(), *symbol);
+  }
+  return frame;
+}
+
 void walk_frames(Kernel& kernel, const StepVisitor& visit) {
-  const bool has_rows = kernel.identity().cpu == arch::Cpu::Arm;
-  const DebugInfo* info = has_rows ? debug_info_of(kernel, false) : nullptr;
+  const DebugInfo* info = cfi_of(kernel, kernel);
   const std::vector<int64_t> edges = name_edges(kernel.symbols());
   for (size_t i = 0; i < edges.size(); i++) {
     const Symbol* symbol = kernel.symbols().containing({edges[i]});
@@ -314,9 +281,9 @@ void walk_frames(Kernel& kernel, const StepVisitor& visit) {
       continue;
     }
     for (int64_t at = edges[i]; at < edges[i + 1]; at = next_frame_row(info, at)) {
-      FrameRule rule = frame_rule(kernel, static_cast<uint64_t>(at), 0);
-      rule.offset = 0;
-      visit({at, wire::encode(rule)});
+      KernelFrameInfo frame = describe_frame(kernel, {static_cast<uint64_t>(at)});
+      frame.offset = 0;
+      visit({at, wire::encode(frame)});
     }
   }
 }
@@ -332,17 +299,14 @@ bool is_arm64_vector(std::string_view name) { return is_among(name, kArm64Vector
 bool is_between_frames(Kernel& kernel, TextOffset offset) {
   const Symbol* function = kernel.symbols().containing(offset);
   if (function == nullptr || !kernel.debug_info_at_hand()) return false;
-  const DebugInfo* info = debug_info_of(kernel, false);
+  const DebugInfo* info = cfi_of(kernel, kernel);
   if (info == nullptr) return false;
-  FrameRule here;
-  add_call_frame(*info, offset, here);
-  if (here.base != FrameRule::Base::Sp) return false;
+  const UnwindRule here = rule_at(*info, offset);
+  if (here.kind != UnwindRule::Kind::Sp) return false;
   const int64_t end = function->offset.bytes + static_cast<int64_t>(function->size);
   for (int64_t at = function->offset.bytes; at < end; at = next_frame_row(info, at)) {
-    FrameRule row;
-    add_call_frame(*info, {at}, row);
-    if (row.base != FrameRule::Base::None && (row.base != here.base || row.end > here.end))
-      return true;
+    const UnwindRule row = rule_at(*info, {at});
+    if (row.has_frame() && (row.kind != here.kind || row.end > here.end)) return true;
   }
   return false;
 }
@@ -353,7 +317,6 @@ bool can_end_stack(std::string_view name) {
 
 std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,
                              SymbolTopic topic) {
-  if (topic == SymbolTopic::Frame) return wire::encode(frame_rule(kernel, address, text_address));
   const auto found = (wire::is_of_call(topic) ? find_call : find)(kernel, address, text_address);
   if (!found) return wire::symbol_text(topic, address, {});
   const Kernel::Located& symbol = found->symbol;
@@ -364,7 +327,7 @@ std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_add
 }
 
 std::optional<ArgumentsFrame> find_arguments_frame(Kernel& kernel, size_t arguments) {
-  const DebugInfo* info = debug_info_of(kernel, false);
+  const DebugInfo* info = cfi_of(kernel, kernel);
   const Symbol* symbol = kernel.symbols().find(fmt::format("bpf_trace_run{}", arguments));
   if (info == nullptr || symbol == nullptr) return std::nullopt;
   const auto function = info->function_at(info->file().address_of(symbol->offset), symbol->name);
@@ -383,9 +346,7 @@ std::optional<ArgumentsFrame> find_arguments_frame(Kernel& kernel, size_t argume
   }
   for (uint64_t at = 0; at < symbol->size && found.end != 0; at += 2) {
     found.code = {symbol->offset.bytes + static_cast<int64_t>(at)};
-    FrameRule rule;
-    add_call_frame(*info, found.code, rule);
-    if (rule.lr) return found;
+    if (rule_at(*info, found.code).lr != 0) return found;
   }
   return std::nullopt;
 }

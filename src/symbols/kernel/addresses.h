@@ -11,6 +11,7 @@
 #include "symbols/elf/address.h"
 #include "symbols/kernel/kernel.h"
 #include "wire/protocol/symbol_topic.h"
+#include "wire/protocol/unwind_table.h"
 
 namespace boardtap::symbols {
 
@@ -18,6 +19,7 @@ namespace boardtap::symbols {
 // module, which gives "".
 std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,
                              wire::SymbolTopic topic);
+wire::KernelFrameInfo describe_frame(Kernel& kernel, const wire::AskKernelFrame& question);
 
 // The same for the whole of the kernel's image, in steps that each hold up to the next one.
 struct AddressStep {
@@ -31,7 +33,7 @@ using StepVisitor = std::function<void(const AddressStep&)>;
 void walk_names(Kernel& kernel, const StepVisitor& visit);
 // A file, and a line in it.
 void walk_lines(Kernel& kernel, const StepVisitor& visit);
-// An encoded FrameRule, less its offset.
+// An encoded KernelFrameInfo, less its offset.
 void walk_frames(Kernel& kernel, const StepVisitor& visit);
 
 // As Kernel::locate, and also the labels of the assembler that leads back to a program.

@@ -95,7 +95,7 @@ struct Symbolized : NoFields {};
 
 using ToAgent = std::variant<AskFacts, AskFile, PushChunk, Start, Stop, Symbol, Input, KeepAlive,
                              Clean, UnwindPage, Symbolized, AskKernelCode, AskIdentity,
-                             AskOtherCopies, AskDirectory, AskFeatureProbes>;
+                             AskOtherCopies, AskDirectory, AskFeatureProbes, KernelFrameInfo>;
 
 struct Stored : NoFields {};
 
@@ -185,7 +185,7 @@ struct Done {
 using ToHost =
     std::variant<Facts, FileChunk, Stored, Refusal, Output, Notice, Progress, Live, AskSymbol, Done,
                  AskInput, Recorded, KeepAlive, AskUnwindTable, AskToSymbolize, Ending, NextFile,
-                 FileIdentities, DirectoryChunk, FeatureProbes>;
+                 FileIdentities, DirectoryChunk, FeatureProbes, AskKernelFrame>;
 
 std::string encode_message(const ToAgent& message);
 std::string encode_message(const ToHost& message);

@@ -14,7 +14,6 @@ enum class SymbolTopic : uint8_t {
   // Likewise for a return address, which belongs to the call before it.
   CallOffset,
   CallLine,
-  Frame,  // An encoded FrameRule.
 };
 
 }  // namespace boardtap::wire

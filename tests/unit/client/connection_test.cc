@@ -56,6 +56,7 @@ class Client final : public Connection, public RunHandler {
   void on(const wire::Recorded& /*part*/) override {}
   void on(const wire::AskToSymbolize& /*request*/) override { handled.emplace_back("symbolize"); }
   wire::Symbol answer(const wire::AskSymbol& /*question*/) override { return {true, "named"}; }
+  wire::KernelFrameInfo answer(const wire::AskKernelFrame& /*question*/) override { return {}; }
   wire::UnwindPage answer(const wire::AskUnwindTable& /*question*/) override { return {}; }
 
   std::array<Fd, 2> ends_;

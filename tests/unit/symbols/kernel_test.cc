@@ -7,7 +7,6 @@
 #include "symbols/kernel/kallsyms.h"
 #include "symbols/values/pretty.h"
 #include "wire/protocol/codec.h"
-#include "wire/runtime/stack.h"
 
 namespace boardtap::symbols::test {
 namespace {
@@ -231,9 +230,8 @@ TEST(Kallsyms, StacksOfArm64Before5Point5EndInItsAssembler) {
   sources.board->cpu = arch::Cpu::Arm64;
   Kernel kernel(sources);
   for (uint64_t address = 0x1108; address < 0x1700; address += 0x100) {
-    const auto rule = wire::decode<wire::FrameRule>(
-        describe_address(kernel, address - 1, 0x1000, wire::SymbolTopic::Frame));
-    EXPECT_EQ(rule->role == wire::FrameRule::Role::Outermost, address < 0x1500) << address;
+    const wire::KernelFrameInfo frame = describe_frame(kernel, {address, 0x1000, true});
+    EXPECT_EQ(frame.role == wire::KernelFrameInfo::Role::Outermost, address < 0x1500) << address;
   }
   EXPECT_FALSE(is_outermost("el0_svc")) << "later kernels have frames beyond it";
 }

@@ -1,43 +1,40 @@
-#include "agent/vm/unwind.h"
+#include "agent/unwind/kernel_stack.h"
 
 #include <gmock/gmock.h>
 
 #include <map>
 
-#include "fakes.h"
-#include "wire/protocol/codec.h"
 #include "wire/runtime/stack.h"
 
-namespace boardtap::agent {
+namespace boardtap::agent::unwinding {
 namespace {
 
 using testing::ElementsAre;
-using wire::FrameRule;
-using Base = FrameRule::Base;
-using Role = FrameRule::Role;
+using Kind = arch::UnwindRule::Kind;
+using Role = wire::KernelFrameInfo::Role;
 
 // Each function is 0x100 bytes long, and has one rule.
-class Unwind : public testing::Test, protected FakeEnvironment {
+class Unwind : public testing::Test {
  protected:
-  Result<std::string> symbol(uint64_t address, wire::SymbolTopic /*topic*/) override {
-    FrameRule rule = rules_[address & ~uint64_t{0xff}];
-    rule.offset = address & 0xff;
-    return wire::encode(rule);
-  }
-
   template <class Word>
   std::vector<uint64_t> frames(wire::StackCopy start, const std::vector<Word>& words) {
     start.word_size = sizeof(Word);
     std::string copy(reinterpret_cast<const char*>(&start), sizeof start);
     copy.append(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(Word));
-    return *unwind(copy, site_, *this);
+    const arch::Cpu cpu = sizeof(Word) == 4 ? arch::Cpu::Arm : arch::Cpu::Arm64;
+    return *unwind_kernel(copy, site_, arch::traits(cpu), [&](uint64_t address, bool is_return) {
+      address -= is_return ? 1 : 0;
+      wire::KernelFrameInfo frame = rules_[address & ~uint64_t{0xff}];
+      frame.offset = address & 0xff;
+      return frame;
+    });
   }
 
   wire::Site site_{wire::Profile()};
-  std::map<uint64_t, FrameRule> rules_ = {
-      {0x100, {Role::Ordinary, 0, Base::Sp, 0}},
-      {0x200, {Role::Ordinary, 0, Base::Sp, 8, -4, -8}},
-      {0x300, {Role::Ordinary, 0, Base::Fp, 4, -4, -8}},
+  std::map<uint64_t, wire::KernelFrameInfo> rules_ = {
+      {0x100, {Role::Ordinary, 0, {Kind::Sp, 0}}},
+      {0x200, {Role::Ordinary, 0, {Kind::Sp, 8, -4, -8}}},
+      {0x300, {Role::Ordinary, 0, {Kind::Fp, 4, -4, -8}}},
       {0x400, {Role::Ordinary}},
       {0x900, {Role::Outermost}},
   };
@@ -69,6 +66,13 @@ TEST_F(Unwind, AddsTheLinkRegisterOnlyWhereThereIsNoFrameYet) {
   EXPECT_THAT(with_link(0x778), ElementsAre(0x104, kMissingFrames, 0x320, 0x910));
 }
 
+TEST_F(Unwind, FollowsSignedFrameRecordsToTheLast) {
+  constexpr uint64_t kSignature = uint64_t{0x2a} << 48;
+  EXPECT_THAT(frames<uint64_t>({.pc = 0x104, .sp = 0x8000, .lr = 0x210, .fp = 0x8000},
+                               {0x8018, kSignature | 0x210, 7, 0x8028, 0x910, 0, 0}),
+              ElementsAre(0x104, 0x210, 0x910));
+}
+
 TEST_F(Unwind, EndsOnFrameRecordsThatFormACircle) {
   const auto found =
       frames<uint64_t>({.pc = 0x104, .sp = 0x8000, .lr = 0x210, .fp = 0x8000}, {0x8000, 0x210});
@@ -77,4 +81,4 @@ TEST_F(Unwind, EndsOnFrameRecordsThatFormACircle) {
 }
 
 }  // namespace
-}  // namespace boardtap::agent
+}  // namespace boardtap::agent::unwinding
