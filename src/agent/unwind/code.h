@@ -16,12 +16,11 @@ using linux::Word;
 
 // A program whose word is not the agent's own is one of the kernel's compat CPU.
 inline const arch::UnwindTraits& traits_of_program(uint32_t word_size) {
-  if constexpr (arch::kNative.compat != arch::Cpu::Other) {
-    if (word_size != arch::kNative.word_size) return *arch::unwind_traits(arch::kNative.compat);
-  }
-  return *arch::unwind_traits(arch::kNative.cpu);
+  return word_size == arch::kNative.word_size ? *arch::unwind_traits(arch::kNative.cpu)
+                                              : *arch::unwind_traits(arch::kNativeCompat.cpu);
 }
 
+// Reads a file of the board's.
 class Code final : public arch::CodeReader {
  public:
   explicit Code(const linux::ElfFile& file) : file_(file) {}

@@ -47,11 +47,13 @@ class KernelStack {
     return std::move(frames_);
   }
 
-  // For walk(). A rule that the kernel has is never that of a signal.
+  // For walk(). find_rule() lists each frame, and the kernel has no signals.
   bool is_full() const { return frames_.size() >= kMaxFrames; }
   static bool knows_callers(const Registers<uint64_t>& /*at*/, const Memory<uint64_t>& /*memory*/) {
     return false;
   }
+  static void add(bool /*is_return*/) {}
+  static void add_special(Kind /*kind*/, bool /*is_return*/) {}
   static void passed(const UnwindRule& /*rule*/, const Registers<uint64_t>& /*at*/) {}
   static void pass_signal(Registers<uint64_t>& /*at*/, Memory<uint64_t>& /*memory*/) {}
 
@@ -60,7 +62,7 @@ class KernelStack {
     return address == 0 ? 0 : (address & plain) | (start_.pc & ~plain);
   }
 
-  const UnwindRule* enter(Registers<uint64_t>& at, bool is_return) {
+  const UnwindRule* find_rule(Registers<uint64_t>& at, bool is_return) {
     rule_ = {};
     if (is_return && at.pc == 0) return &rule_;
     frames_.push_back(arch::code_address(at.pc));

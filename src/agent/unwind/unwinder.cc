@@ -95,45 +95,43 @@ struct Unwinder::Stack {
   process::Space& space;
   std::vector<UserFrame>& frames;
   RecentCallers* recent;
-  process::Region* region = nullptr;
+  process::Region* region = nullptr;  // Of the latest frame.
+  Word address = 0;
 
   [[gnu::always_inline]] bool is_full() const { return frames.size() >= kMaxFrames; }
 
-  [[gnu::always_inline]] bool find_region(Word address) {
+  [[gnu::always_inline]] bool find_region(Word pc) {
+    address = arch::code_address(pc);
     if (region == nullptr || address - region->start >= region->size) {
       region = unwinder.tracker_.find(pid, space, address);
     }
     return region != nullptr;
   }
 
-  [[gnu::always_inline]] const UnwindRule* enter(Registers<Word>& at, bool is_return) {
+  [[gnu::always_inline]] const UnwindRule* find_rule(Registers<Word>& at, bool is_return) {
     static constexpr UnwindRule kNoRule;
-    Word address = arch::code_address(at.pc);
-    if (!find_region(address)) {
-      if (!is_return) frames.push_back({nullptr, address});
-      return &kNoRule;
-    }
-    if (!region->file->elf && is_return) [[unlikely]] {
+    if (!find_region(at.pc)) return &kNoRule;
+    if (!region->file->elf) [[unlikely]] {
       // A return probe may have put a thunk in the caller's place.
-      at.pc = static_cast<Word>(patch::real_return_address(pid, at.pc));
-      address = arch::code_address(at.pc);
-      if (!find_region(address)) return &kNoRule;
+      if (is_return) at.pc = static_cast<Word>(patch::real_return_address(pid, at.pc));
+      if (!find_region(at.pc)) return &kNoRule;
     }
-    const UnwindRule* rule = unwinder.rule_at(*region->file, at.pc - region->bias, is_return);
-    if (rule == nullptr || !rule->has_frame()) [[unlikely]] {
-      const Kind kind = rule != nullptr ? rule->kind : Kind::None;
-      if (kind != Kind::NotAReturn)
-        frames.push_back({region, address, is_return && kind != Kind::Signal});
-      return rule;
-    }
+    return unwinder.rule_at(*region->file, at.pc - region->bias, is_return);
+  }
+
+  [[gnu::always_inline]] void add(bool is_return) {
     frames.push_back({region, address, is_return});
-    return rule;
+  }
+
+  [[gnu::always_inline]] void add_special(Kind kind, bool is_return) {
+    if (kind == Kind::NotAReturn || (region == nullptr && is_return)) return;
+    add(is_return && kind != Kind::Signal);
   }
 
   // Pointer authentication signs the bits above a process's highest address, which is on its stack.
-  static Word without_signature(Word address) {
-    if constexpr (sizeof(Word) == 4) return address;
-    return address & (std::bit_ceil(reinterpret_cast<Word>(&address)) - 1);
+  static Word without_signature(Word signed_address) {
+    if constexpr (sizeof(Word) == sizeof(uint32_t)) return signed_address;
+    return signed_address & (std::bit_ceil(reinterpret_cast<Word>(&signed_address)) - 1);
   }
 
   [[gnu::always_inline]] bool knows_callers(const Registers<Word>& at,
@@ -172,9 +170,9 @@ std::optional<Cut> Unwinder::unwind(const UserStack& stack, uint32_t pid, proces
 std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word address,
                                              bool is_return) {
   if (!file.elf) {
-    // Only 32-bit programs have such pages.
-    return traits_of_program(4).rule_in_kernel_page(file.path, arch::code_address(address),
-                                                    is_return);
+    // Where there are programs of two kinds, only the compat ones have such pages.
+    return arch::unwind_traits(arch::kNativeCompat.cpu)
+        ->rule_in_kernel_page(file.path, arch::code_address(address), is_return);
   }
   Code code(*file.elf);
   const InstructionSet& set = code.traits().instruction_set_at(

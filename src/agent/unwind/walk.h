@@ -29,7 +29,7 @@ class Memory {
   Memory(std::string_view bytes, Word start, uint32_t word_size)
       : bytes_(bytes.data()),
         start_(start),
-        is_narrow_(sizeof(Word) == 4 || word_size == 4),
+        is_narrow_(word_size < sizeof(Word)),
         starts_(bytes.size() < word_size ? 0 : bytes.size() - word_size + 1) {}
 
   [[gnu::always_inline]] Word at(Word address) {
@@ -47,7 +47,7 @@ class Memory {
   bool has(Word offset) const { return offset < starts_ && offset % 4 == 0; }
   Word word(Word offset) const {
     const auto* words = reinterpret_cast<const uint32_t*>(bytes_ + offset);
-    if (sizeof(Word) == 4 || is_narrow_) return words[0];
+    if (sizeof(Word) == sizeof(uint32_t) || is_narrow_) return words[0];
     return static_cast<Word>(words[0] | uint64_t{words[1]} << 32);
   }
 
@@ -82,7 +82,9 @@ template <bool kHasCalled, class Word>
 // Goes from frame to frame, and says why if it stops short of the outermost. `stack` has:
 //
 //   is_full()                    whether it wants no more frames
-//   enter(at, is_return)         notes a frame, and gives its rule, or null until that is known
+//   find_rule(at, is_return)     gives the next frame's rule, or null until that is known
+//   add(is_return)               lists that frame, if the rule is one to follow
+//   add_special(kind, is_return) or else if it is not
 //   without_signature(address)   undoes pointer authentication
 //   knows_callers(at, memory)    after the innermost frame: true ends the walk
 //   passed(rule, at)             after each other frame
@@ -92,19 +94,21 @@ template <class Stack, class Word>
                                                             Registers<Word> at) {
   using Kind = arch::UnwindRule::Kind;
   for (bool is_return = false; !stack.is_full();) {
-    const arch::UnwindRule* rule = stack.enter(at, is_return);
-    if (rule == nullptr) [[unlikely]]
-      return wire::Cut::TableLate;
-    if (!rule->has_frame()) [[unlikely]] {
-      if (rule->kind == Kind::Outermost) return std::nullopt;
-      if (rule->kind != Kind::Signal) return wire::Cut::NoRule;
+    const arch::UnwindRule* rule = stack.find_rule(at, is_return);
+    if (rule == nullptr || !rule->has_frame()) [[unlikely]] {
+      const Kind kind = rule != nullptr ? rule->kind : Kind::None;
+      stack.add_special(kind, is_return);
+      if (kind == Kind::Outermost) return std::nullopt;
+      if (kind != Kind::Signal) return rule != nullptr ? wire::Cut::NoRule : wire::Cut::TableLate;
       stack.pass_signal(at, memory);
       is_return = false;
     } else if (is_return) {
+      stack.add(true);
       if (!leave<true>(*rule, memory, at)) return wire::Cut::NoRule;
       at.pc = stack.without_signature(at.lr);
       stack.passed(*rule, at);
     } else {
+      stack.add(false);
       if (!leave<false>(*rule, memory, at)) return wire::Cut::NoRule;
       at.pc = stack.without_signature(at.lr);
       if (stack.knows_callers(at, memory)) return std::nullopt;

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "arch/arm/cpu.h"
+#include "arch/arm/decode.h"
 #include "arch/tracee.h"
 
 namespace boardtap::arch::arm {
@@ -36,9 +37,9 @@ inline constexpr SyscallNumber kNumbers[] = {
 // clang-format on
 }  // namespace syscalls
 
-constexpr bool is_call(uint32_t code, Word status) {
-  return (status & kThumbState) != 0 ? (code & 0xffff) == 0xdf00
-                                     : (code & 0x0fffffff) == 0x0f000000;
+inline bool is_call(uint32_t code, Word status) {
+  const Instruction it = (status & kThumbState) != 0 ? decode_thumb(code) : decode_arm(code);
+  return it.op == Op::SystemCall && it.immediate == 0;
 }
 
 struct DetourFrame {

@@ -49,7 +49,7 @@ struct StubSlot {
   uint32_t record;
 };
 
-struct WideStubSlot {
+struct Arm64StubSlot {
   uint64_t return_address;
   uint64_t caller;  // The same, unless that is a thunk.
   uint64_t record;
@@ -105,7 +105,7 @@ struct StubHeader {
   uint32_t triggers[4];  // The offsets of its system calls, or 0.
 
   uint32_t slot_size() const {
-    return word_size == sizeof(uint64_t) ? sizeof(WideStubSlot) : sizeof(StubSlot);
+    return word_size == sizeof(uint64_t) ? sizeof(Arm64StubSlot) : sizeof(StubSlot);
   }
   uint32_t semaphore_offset(uint32_t which) const {
     return patches_offset + patches * uint32_t{sizeof(StubPatch)} +
