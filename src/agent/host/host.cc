@@ -18,7 +18,6 @@
 #include "agent/kernel/symbols.h"
 #include "agent/process/program.h"
 #include "agent/run/feature_probes.h"
-#include "agent/sources/bpf/probes.h"
 #include "agent/user/files.h"
 #include "base/clock.h"
 #include "linux/proc.h"

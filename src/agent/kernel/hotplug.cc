@@ -8,8 +8,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "agent/core/run.h"
 #include "agent/kernel/cpu_events.h"
-#include "agent/sources/bpf/probes.h"
 
 namespace boardtap::agent {
 namespace {

@@ -228,8 +228,6 @@ std::string instance_folder(const std::string& purpose) {
   return "instances/" + std::string(kInstanceStem) + std::to_string(::getpid()) + "-" + purpose;
 }
 
-std::string hits(uint64_t count) { return std::to_string(count) + (count == 1 ? " hit" : " hits"); }
-
 void report_misses(Run& run, const std::vector<Missed>& missed) {
   uint64_t total = 0;
   for (const Missed& here : missed) total += here.hits;
@@ -242,7 +240,7 @@ void report_misses(Run& run, const std::vector<Missed>& missed) {
                                                                          : "-DKRETACTIVE allows";
   std::string causes = "they came from inside another probe";
   if (returns) causes += std::string(", or more calls were in progress than ") + limit;
-  run.missed("the kernel missed " + hits(total) + ", " + std::to_string(worst.hits) +
+  run.missed("the kernel missed " + counted(total, "hit") + ", " + std::to_string(worst.hits) +
              " of them on " + worst.site->point + ": " + causes);
 }
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/sources/bpf/probes.h"
+#include "agent/core/run.h"
 #include "agent/user/probed_files.h"
 #include "base/result.h"
 #include "linux/tracefs.h"
@@ -76,9 +76,6 @@ uint32_t active_returns(const wire::Plan& plan, const wire::Site& site);
 
 // Where in tracefs this agent may keep an ftrace instance, which is swept up if it is killed.
 std::string instance_folder(const std::string& purpose);
-
-// "1 hit", "2 hits"
-std::string hits(uint64_t count);
 
 struct Missed {
   const wire::Site* site = nullptr;

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "agent/sources/bpf/probes.h"
+#include "agent/core/run.h"
 #include "wire/plan/kernel_plan.h"
 
 namespace boardtap::agent {

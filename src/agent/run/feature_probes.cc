@@ -5,9 +5,9 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include "agent/core/run.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/symbols.h"
-#include "agent/sources/bpf/probes.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "linux/perf_open.h"

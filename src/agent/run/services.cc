@@ -61,16 +61,27 @@ Status Services::prepare(const wire::Plan& plan) {
   return ok();
 }
 
-Result<Value> Services::serve(Intrinsic which, const Value* arguments) {
+Result<Value> Services::serve(Intrinsic which, const Value* arguments, Event& hit) {
   switch (which) {
+    case Intrinsic::FileText:
+    case Intrinsic::SetFileText:
+      return hit.access_file(which, arguments);
+    case Intrinsic::UserFrame:
+      return Value{
+          programs_.frame(arguments, static_cast<uint32_t>(hit.context(Intrinsic::Cpu).number))};
+    case Intrinsic::UserSymbol:
+    case Intrinsic::KeepAddress:
+    case Intrinsic::KeptSymbol:
+      return names_.serve(which, arguments,
+                          static_cast<uint64_t>(hit.context(Intrinsic::Now).number));
     case Intrinsic::Anchor:
       return anchor(arguments[0].text);
     case Intrinsic::ProcessName:
       return process_name(arguments[0].number);
     case Intrinsic::IsProgram:
-      if (!programs_) programs_.emplace();
-      return Value{programs_->is_program(static_cast<uint32_t>(arguments[0].number),
-                                         arguments[1].text, arguments[2].text)};
+      if (!running_programs_) running_programs_.emplace();
+      return Value{running_programs_->is_program(static_cast<uint32_t>(arguments[0].number),
+                                                 arguments[1].text, arguments[2].text)};
     case Intrinsic::TargetThread: {
       const auto number = static_cast<uint64_t>(arguments[0].number);
       if (number == 0) {
@@ -161,6 +172,24 @@ void Services::finish() {
     host_.wait(limit, descriptors);
   }
   running_.clear();
+}
+
+void Services::report_losses() {
+  if (programs_.changes_lost() != 0) {
+    run_.lost("lost " + counted(programs_.changes_lost(), "change") +
+                  " to processes, so programs' names and backtraces may be missing or wrong",
+              "");
+  }
+  if (programs_.stacks_lost() != 0) {
+    run_.lost("lost the program's stack in " + counted(programs_.stacks_lost(), "hit") +
+                  ", whose backtrace is only '...'",
+              "raise the buffer with -s, or take fewer backtraces");
+  }
+  if (names_.lost() != 0) {
+    run_.lost("lost the names of " + counted(names_.lost(), "frame") +
+                  ": the backtraces had more addresses than the agent has room to remember",
+              "store sprint_ubacktrace(), which is already symbolized");
+  }
 }
 
 }  // namespace boardtap::agent

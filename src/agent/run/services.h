@@ -1,4 +1,5 @@
-// The intrinsics that read or change the board: kernel memory, /proc, system() and switch_file().
+// The intrinsics that read or change the board: kernel memory, /proc, programs' stacks and symbols,
+// system() and switch_file().
 #pragma once
 
 #include <cstddef>
@@ -9,10 +10,12 @@
 #include <utility>
 #include <vector>
 
+#include "agent/core/run.h"
 #include "agent/host/host.h"
 #include "agent/kernel/peek.h"
 #include "agent/process/command.h"
-#include "agent/sources/bpf/probes.h"
+#include "agent/unwind/programs.h"
+#include "agent/user/names.h"
 #include "agent/user/scope.h"
 
 namespace boardtap::agent {
@@ -24,7 +27,8 @@ class Services {
 
   // Refuses a verified plan whose handlers would read a kernel that the agent cannot read.
   Status prepare(const wire::Plan& plan);
-  Result<Value> serve(wire::Intrinsic which, const Value* arguments);
+  Result<Value> serve(wire::Intrinsic which, const Value* arguments, Event& hit);
+  unwinding::Programs& programs() { return programs_; }
 
   // Call carry_on() when one of these is readable, or a signal has come.
   void add_descriptors(std::vector<int>& descriptors) const;
@@ -32,6 +36,7 @@ class Services {
   void carry_on();
   // Gives the commands a while to end, and then ends them.
   void finish();
+  void report_losses();
 
  private:
   Result<Value> read_kernel(wire::Intrinsic which, const Value* arguments);
@@ -41,11 +46,13 @@ class Services {
   Run& run_;
   size_t longest_string_;
   std::optional<Peek> peek_;
-  std::optional<user::RunningPrograms> programs_;
+  std::optional<user::RunningPrograms> running_programs_;
   std::vector<user::Relative> relatives_;
   std::vector<std::pair<std::string, uint64_t>> anchors_;
   std::vector<std::string> waiting_;
   std::vector<std::unique_ptr<Command>> running_;
+  unwinding::Programs programs_{host_};
+  user::Names names_{programs_, host_};
 };
 
 }  // namespace boardtap::agent

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/core/run.h"
 #include "agent/process/tracker.h"
-#include "agent/sources/bpf/probes.h"
 #include "linux/tracefs.h"
 
 namespace boardtap::agent::user {

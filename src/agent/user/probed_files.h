@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "agent/sources/bpf/probes.h"
+#include "agent/core/run.h"
 #include "agent/user/dropped_pages.h"
 #include "agent/user/files.h"
 #include "agent/user/update_watch.h"

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "agent/sources/bpf/probes.h"
+#include "agent/core/run.h"
 #include "agent/user/files.h"
 #include "base/result.h"
 #include "wire/plan/site.h"

@@ -53,6 +53,8 @@ class Event {
   virtual Value context(wire::Intrinsic which) = 0;
   // What the kernel half of a split handler saw. Returns false, with `error` set, if it failed.
   virtual bool captured(uint32_t slot, int64_t key, Value& value, HandlerError& error) = 0;
+  // Carries out FileText or SetFileText, on the $value of a procfs probe.
+  virtual Value access_file(wire::Intrinsic /*which*/, const Value* /*arguments*/) { return {}; }
 };
 
 }  // namespace boardtap::agent

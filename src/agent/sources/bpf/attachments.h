@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "agent/core/run.h"
 #include "agent/kernel/cpu_events.h"
 #include "agent/kernel/kprobe_events.h"
-#include "agent/sources/bpf/probes.h"
 #include "agent/user/family.h"
 #include "agent/user/scope.h"
 #include "base/file.h"

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "agent/core/run.h"
 #include "agent/kernel/bpf.h"
-#include "agent/sources/bpf/probes.h"
 #include "wire/plan/plan.h"
 
 namespace boardtap::agent {

@@ -61,9 +61,9 @@ Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
 
   const uint64_t unbuffered = total->unbuffered - std::min(total->unbuffered, spilled);
   if (unbuffered > 0) {
-    run_.lost(
-        "lost " + hits(unbuffered) + " on a CPU that had just come on line, before it had a buffer",
-        "to avoid this, use --without bpf or count in the handler");
+    run_.lost("lost " + counted(unbuffered, "hit") +
+                  " on a CPU that had just come on line, before it had a buffer",
+              "to avoid this, use --without bpf or count in the handler");
   }
   const uint64_t dropped =
       std::max(total->dropped, total->sent - std::min(total->sent, received + unbuffered));
@@ -83,8 +83,9 @@ Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
   }
   report_own_hits(run_, plan_, total->own);
   if (overlong_loops > 0) {
-    run_.lost("cut short " + hits(overlong_loops) + " that read memory in too long a loop",
-              "end the loop sooner");
+    run_.lost(
+        "cut short " + counted(overlong_loops, "hit") + " that read memory in too long a loop",
+        "end the loop sooner");
   }
   if (total->idle > 0) {
     run_.warn("idle CPUs changed an array keyed by tid() in " + hits(total->idle) +
@@ -99,7 +100,7 @@ Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
 void Losses::report_misses(const Attachments::Tally& tally, uint64_t runs) const {
   const auto skipped = static_cast<int32_t>(tally.runs - before_.runs - runs);
   if (skipped > 0) {
-    run_.missed("the kernel skipped at least " + hits(skipped) +
+    run_.missed("the kernel skipped at least " + counted(skipped, "hit") +
                 " that interrupted other BPF work on their CPU");
   }
   std::vector<Missed> missed;

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "agent/core/run.h"
 #include "agent/kernel/bpf.h"
 #include "agent/sources/bpf/attachments.h"
-#include "agent/sources/bpf/probes.h"
 #include "wire/plan/plan.h"
 #include "wire/runtime/cells.h"
 

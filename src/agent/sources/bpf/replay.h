@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/sources/bpf/probes.h"
+#include "agent/core/run.h"
 #include "agent/sources/bpf/record_queue.h"
 #include "agent/vm/vm.h"
 #include "wire/plan/plan.h"

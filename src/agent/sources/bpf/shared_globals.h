@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/core/run.h"
 #include "agent/kernel/bpf.h"
-#include "agent/sources/bpf/probes.h"
 #include "agent/vm/vm.h"
 #include "wire/plan/plan.h"
 #include "wire/runtime/cells.h"

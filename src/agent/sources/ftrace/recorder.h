@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "agent/core/run.h"
 #include "agent/kernel/cpu_events.h"
 #include "agent/kernel/instance.h"
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/own_processes.h"
-#include "agent/sources/bpf/probes.h"
 #include "agent/sources/ftrace/layout.h"
 #include "agent/user/scope.h"
 

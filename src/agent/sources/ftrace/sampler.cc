@@ -214,10 +214,10 @@ Status Sampler::report_losses(Run& run) {
     lost += *count;
   }
   if (lost > 0) {
-    run.lost(
-        "lost " + hits(lost) + " of timer.profile: they came faster than the agent could read them",
-        "each CPU's buffer has " + std::to_string(size_ >> 10) +
-            " KB; raise it with -s MB, or lower the rate with timer.profile.freq.hz(N)");
+    run.lost("lost " + counted(lost, "hit") +
+                 " of timer.profile: they came faster than the agent could read them",
+             "each CPU's buffer has " + std::to_string(size_ >> 10) +
+                 " KB; raise it with -s MB, or lower the rate with timer.profile.freq.hz(N)");
   }
   return ok();
 }

@@ -11,15 +11,16 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/core/liveness.h"
+#include "agent/host/host.h"
 #include "agent/sources/patcher/catchers.h"
 #include "agent/sources/patcher/image.h"
 #include "agent/sources/patcher/install.h"
 #include "agent/sources/patcher/watcher.h"
-#include "agent/sources/recorder/board_files.h"
 #include "agent/user/files.h"
+#include "base/file.h"
 #include "base/parse.h"
 #include "linux/proc.h"
-#include "wire/protocol/codec.h"
 #include "wire/protocol/fingerprint.h"
 
 namespace boardtap::agent::patch {
@@ -71,40 +72,55 @@ void become_patcher(Heartbeat& heartbeat, int kept, int other_kept) {
   linux::close_descriptors_except({kept, other_kept});
 }
 
-}  // namespace
+class Patcher final : public EventSource {
+ public:
+  explicit Patcher(Run& run) : run_(run) {}
+  ~Patcher() override { (void)remove_patches(); }
 
-Result<std::unique_ptr<Patcher>> Patcher::start(const wire::StubPlan& stubs, Run& run,
-                                                bool is_command, uint32_t cpus) {
-  Job job{.plan = stubs,
-          .target = static_cast<pid_t>(run.startup(wire::Intrinsic::Target)),
-          .is_command = is_command,
-          .token = wire::stub_token(static_cast<uint32_t>(::getpid())),
-          .cpus = cpus};
-  for (const wire::StubImage& image : job.plan.images) BOARDTAP_TRY(add_files(image, job, run));
+  Status spawn(const Job& job);
 
+  int64_t watch(std::vector<int>& descriptors) override {
+    descriptors.push_back(news_.get());
+    return kNever;
+  }
+  // It fails if a process that the user named cannot be probed.
+  Status deliver() override { return listen(false); }
+  Status detach() override { return remove_patches(); }
+  bool has_probes() const override { return true; }
+
+ private:
+  Status listen(bool waits);
+  Status remove_patches();
+
+  Run& run_;
+  pid_t pid_ = 0;
+  Heartbeat heartbeat_;
+  Fd life_;  // Closing it ends the patcher.
+  Fd news_;
+  bool is_ready_ = false;
+};
+
+Status Patcher::spawn(const Job& job) {
   int life[2];
   int news[2];
   if (::pipe2(life, O_CLOEXEC) != 0) return system_error("cannot make a pipe");
-  std::unique_ptr<Patcher> patcher(new Patcher(run));
-  patcher->life_.reset(life[1]);
+  life_.reset(life[1]);
   const Fd life_end(life[0]);
   if (::pipe2(news, O_CLOEXEC | O_NONBLOCK) != 0) return system_error("cannot make a pipe");
-  patcher->news_.reset(news[0]);
+  news_.reset(news[0]);
   Fd news_end(news[1]);
   const pid_t child = ::fork();
   if (child < 0) return system_error("cannot start the patcher process");
   if (child == 0) {
-    become_patcher(patcher->heartbeat_, life[0], news[1]);
-    watch(job, life[0], news[1]);
+    become_patcher(heartbeat_, life[0], news[1]);
+    patch::watch(job, life[0], news[1]);
     ::_exit(0);
   }
-  patcher->pid_ = child;
+  pid_ = child;
   news_end.reset();
-  while (!patcher->is_ready_) BOARDTAP_TRY(patcher->listen(true));
-  return patcher;
+  while (!is_ready_) BOARDTAP_TRY(listen(true));
+  return ok();
 }
-
-Patcher::~Patcher() { (void)finish(); }
 
 Status Patcher::listen(bool waits) {
   // A read that finds nothing would still be an event, which a script may be counting.
@@ -141,7 +157,7 @@ Status Patcher::listen(bool waits) {
   return status;
 }
 
-Status Patcher::finish() {
+Status Patcher::remove_patches() {
   life_.reset();
   if (pid_ == 0) return ok();
   ::kill(pid_, SIGCONT);
@@ -154,6 +170,22 @@ Status Patcher::finish() {
     Catchers::remove_probes_of(pid);
   }
   return status;
+}
+
+}  // namespace
+
+OpenedSource open_source(const SourceContext& context) {
+  if (context.plan.stubs.empty()) return no_source();
+  Job job{.plan = context.plan.stubs,
+          .target = static_cast<pid_t>(context.run.startup(wire::Intrinsic::Target)),
+          .is_command = context.command != nullptr,
+          .token = wire::stub_token(static_cast<uint32_t>(::getpid())),
+          .cpus = context.host.facts(false).cpus};
+  for (const wire::StubImage& image : job.plan.images)
+    BOARDTAP_TRY(add_files(image, job, context.run));
+  auto patcher = std::make_unique<Patcher>(context.run);
+  BOARDTAP_TRY(patcher->spawn(job));
+  return std::unique_ptr<EventSource>(std::move(patcher));
 }
 
 // In a process of its own, since a thread that is slow to stop stays traced until its tracer ends.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "agent/host/host.h"
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/own_processes.h"
@@ -13,7 +14,6 @@
 #include "agent/sources/recorder/sources.h"
 #include "agent/sources/recorder/thread_watch.h"
 #include "agent/sources/recorder/top_level.h"
-#include "agent/sources/sampler/sampler.h"
 #include "base/clock.h"
 
 namespace boardtap::agent::record {
@@ -34,12 +34,13 @@ constexpr uint64_t kIdleBuffer = 16 << 10;
 constexpr uint64_t kRoomyBuffer = 4 << 20;
 constexpr size_t kFewEvents = 32;
 
-class Session final : public Recorder {
+class Recorder final : public EventSource {
  public:
-  Session(linux::Tracefs tracefs, wire::RecordingPlan plan, Host& host, Run& run)
+  Recorder(linux::Tracefs tracefs, wire::RecordingPlan plan, Host& host, Run& run)
       : tracefs_(std::move(tracefs)), plan_(std::move(plan)), host_(host), run_(run) {}
 
-  Status start() override {
+  // Sets up the buffers, sends the description and the state, and turns the events on.
+  Status prepare() override {
     if (plan_.target_only) BOARDTAP_TRY(check_process_ids(run_));
     BOARDTAP_TRY(claim());
     BOARDTAP_TRY(set_up_buffers());
@@ -79,7 +80,7 @@ class Session final : public Recorder {
   }
 
   Status deliver() override {
-    if (host_.is_behind()) return ok();
+    if (run_.stopping() || host_.is_behind()) return ok();
     const int64_t now = monotonic_ns();
     if (now >= next_period_) {
       next_period_ = now + kPeriod;
@@ -101,7 +102,7 @@ class Session final : public Recorder {
     return ok();
   }
 
-  void note(std::string_view text, Event& hit) override {
+  void note_output(std::string_view text, Event& hit) override {
     const int64_t time = hit.context(wire::Intrinsic::Now).number;
     const auto cpu = static_cast<uint32_t>(hit.context(wire::Intrinsic::Cpu).number);
     while (!text.empty()) {
@@ -118,11 +119,12 @@ class Session final : public Recorder {
 
   void save() override { must_save_ = plan_.flight; }
 
-  void step_clock(int64_t time, int64_t offset) override {
+  Status step_clock(int64_t time, int64_t offset) override {
     if (next_period_ != 0 && end_ == 0) send(wire::ClockStepped{time, offset});
+    return ok();
   }
 
-  Status freeze() override {
+  Status stop() override {
     if (end_ != 0) return ok();
     BOARDTAP_TRY(record(false));
     end_ = monotonic_ns();
@@ -130,7 +132,7 @@ class Session final : public Recorder {
   }
 
   Status finish() override {
-    BOARDTAP_TRY(freeze());
+    BOARDTAP_TRY(stop());
     BOARDTAP_TRY(send_notes(end_));
     // A record that another CPU was writing has been committed by the second look.
     for (int look = 0; look < 2; look++) {
@@ -316,17 +318,22 @@ class Session final : public Recorder {
 
 }  // namespace
 
-Result<std::unique_ptr<Recorder>> Recorder::create(const wire::RecordingPlan& plan, Host& host,
-                                                   Run& run) {
-  if (host.facts(false).cpu == arch::Cpu::Other) return Error{"this is not an ARM board"};
-  if (plan.sampling && plan.sampling->is_alone) return profile::make_sampler(plan, {}, host, run);
+// This changes nothing that a script's probes could notice, and so comes before they are attached.
+OpenedSource open_recorder(const SourceContext& context) {
+  const wire::RecordingPlan& plan = context.options.recording.value();
+  if (context.host.facts(false).cpu == arch::Cpu::Other) return Error{"this is not an ARM board"};
+  if (plan.sampling && plan.sampling->is_alone) return no_source();
   Result<linux::Tracefs> tracefs = require_tracefs();
   BOARDTAP_TRY(tracefs);
   sweep_tracefs(*tracefs);
   expand_top_level(*tracefs);
-  std::unique_ptr<Recorder> events(new Session(std::move(*tracefs), plan, host, run));
-  if (!plan.sampling) return events;
-  return profile::make_sampler(plan, std::move(events), host, run);
+  return std::unique_ptr<EventSource>(
+      new Recorder(std::move(*tracefs), plan, context.host, context.run));
+}
+
+OpenedSource open_source(const SourceContext& context) {
+  const auto& plan = context.options.recording;
+  return plan && !plan->sampling ? open_recorder(context) : no_source();
 }
 
 }  // namespace boardtap::agent::record

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
+#include "agent/core/run.h"
 #include "agent/kernel/instance.h"
-#include "agent/sources/bpf/probes.h"
 #include "agent/sources/recorder/board_files.h"
 #include "agent/sources/recorder/sieve.h"
 #include "wire/protocol/recording.h"

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "agent/core/run.h"
 #include "agent/kernel/undo.h"
-#include "agent/sources/bpf/probes.h"
 #include "base/file.h"
 #include "linux/tracefs.h"
 

@@ -13,6 +13,7 @@
 #include "agent/kernel/hidden_addresses.h"
 #include "agent/kernel/symbols.h"
 #include "agent/sources/recorder/board_files.h"
+#include "agent/sources/recorder/recorder.h"
 #include "agent/sources/sampler/batch.h"
 #include "agent/sources/sampler/sources.h"
 #include "agent/sources/sampler/throttle.h"
@@ -88,16 +89,17 @@ struct Cpu {
   std::shared_ptr<Held> last;  // The sample that began the throttle's pause.
 };
 
-class Sampler final : public record::Recorder {
+class Sampler final : public EventSource {
  public:
-  Sampler(const wire::RecordingPlan& plan, std::unique_ptr<Recorder> events, Host& host, Run& run)
+  Sampler(const wire::RecordingPlan& plan, std::unique_ptr<EventSource> events, Host& host,
+          Run& run)
       : plan_(*plan.sampling),
         buffer_size_(plan.buffer_size),
         events_(std::move(events)),
         host_(host),
         run_(run) {}
 
-  Status start() override {
+  Status prepare() override {
     const wire::Facts& facts = host_.facts(false);
     watched_ = static_cast<pid_t>(run_.startup(wire::Intrinsic::Target));
     const auto target = static_cast<uint32_t>(plan_.follows_target ? watched_ : 0);
@@ -127,37 +129,38 @@ class Sampler final : public record::Recorder {
   }
 
   Status deliver() override {
+    if (run_.stopping()) return ok();
     const int64_t now = monotonic_ns();
     drain(static_cast<uint64_t>(now));
     if (std::exchange(was_throttled_, false)) sources_.restore_rate_limit(now);
     if (now >= next_send_ && !host_.is_behind()) {
       next_send_ = now + kSendPeriod;
-      flush();
+      send_batch();
     }
     if (events_) return events_->deliver();
     if (watched_ != 0 && ::kill(watched_, 0) != 0) run_.request_exit();
     return ok();
   }
 
-  void note(std::string_view text, Event& hit) override {
-    if (events_) events_->note(text, hit);
+  void note_output(std::string_view text, Event& hit) override {
+    if (events_) events_->note_output(text, hit);
   }
-  void save() override {}
-  void step_clock(int64_t time, int64_t offset) override {
+  Status step_clock(int64_t time, int64_t offset) override {
     if (events_) return events_->step_clock(time, offset);
     if (!cpus_.empty() && end_ == 0) send(wire::ClockStepped{time, offset});
+    return ok();
   }
 
-  Status freeze() override {
+  Status stop() override {
     if (end_ == 0) {
       sources_.turn(false);
       end_ = static_cast<uint64_t>(monotonic_ns());
     }
-    return events_ ? events_->freeze() : ok();
+    return events_ ? events_->stop() : ok();
   }
 
   Status finish() override {
-    BOARDTAP_TRY(freeze());
+    BOARDTAP_TRY(stop());
     drain(end_);
     for (uint32_t cpu = 0; cpu < cpus_.size(); cpu++) {
       if (cpus_[cpu].was_full != 0) batch_.add({cpus_[cpu].latest, end_, cpu});
@@ -165,7 +168,7 @@ class Sampler final : public record::Recorder {
     }
     while (!blocked_.empty()) resume(blocked_.begin()->first, end_);
     for (retry(); !waiting_.empty() && !host_.gone(); retry()) host_.wait(kNever);
-    flush();
+    send_batch();
     host_.wait_until_symbolized();
     sum_up();
     if (events_) return events_->finish();
@@ -176,7 +179,7 @@ class Sampler final : public record::Recorder {
  private:
   void send(const wire::RecordingPart& part) { host_.send(wire::pack(part)); }
 
-  void flush() {
+  void send_batch() {
     if (batch_.empty()) return;
     send(batch_.take());
     if (batch_.has_no_frames()) recent_.forget_all();
@@ -191,7 +194,7 @@ class Sampler final : public record::Recorder {
       files.copy(wire::kForSamples + std::string(path), open_with_addresses(path));
     }
     files.flush();
-    if (events_) return events_->start();
+    if (events_) return events_->prepare();
     const int64_t now = monotonic_ns();
     send(wire::RecordingBegan{now, now, clock_ns(CLOCK_REALTIME) - now, 0, sizeof(Word),
                               static_cast<uint32_t>(::sysconf(_SC_PAGESIZE))});
@@ -396,7 +399,7 @@ class Sampler final : public record::Recorder {
     }
     batch_.add(sample.time, sample.cpu, sample.is_off_cpu, sample.task, frame,
                sample.weight == sources_.period() ? 0 : sample.weight);
-    if (batch_.is_full()) flush();
+    if (batch_.is_full()) send_batch();
   }
 
   void sum_up() {
@@ -416,7 +419,7 @@ class Sampler final : public record::Recorder {
 
   const wire::SamplingPlan plan_;
   const uint32_t buffer_size_;
-  std::unique_ptr<Recorder> events_;
+  std::unique_ptr<EventSource> events_;
   Host& host_;
   Run& run_;
   Sources sources_{plan_};
@@ -446,10 +449,13 @@ class Sampler final : public record::Recorder {
 
 }  // namespace
 
-std::unique_ptr<record::Recorder> make_sampler(const wire::RecordingPlan& plan,
-                                               std::unique_ptr<record::Recorder> events, Host& host,
-                                               Run& run) {
-  return std::make_unique<Sampler>(plan, std::move(events), host, run);
+OpenedSource open_source(const SourceContext& context) {
+  const auto& plan = context.options.recording;
+  if (!plan || !plan->sampling) return no_source();
+  OpenedSource events = record::open_recorder(context);
+  BOARDTAP_TRY(events);
+  return std::unique_ptr<EventSource>(
+      new Sampler(*plan, std::move(*events), context.host, context.run));
 }
 
 }  // namespace boardtap::agent::profile

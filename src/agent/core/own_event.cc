@@ -1,4 +1,4 @@
-#include "agent/run/own_event.h"
+#include "agent/core/own_event.h"
 
 #include <sched.h>
 #include <sys/prctl.h>

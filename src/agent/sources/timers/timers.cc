@@ -1,4 +1,4 @@
-#include "agent/core/timers.h"
+#include "agent/sources/timers/timers.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-// The context of a begin, end, error or timer probe, which is the agent's own.
+// The context of a begin, end, error, timer or procfs probe, which is the agent's own.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace boardtap::agent {
 
-class OwnEvent final : public Event {
+class OwnEvent : public Event {
  public:
   explicit OwnEvent(int64_t now) : now_(now) {}
 

@@ -1,4 +1,4 @@
-#include "agent/run/served_files.h"
+#include "agent/sources/procfs/source.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -6,8 +6,12 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <optional>
 
+#include "agent/core/own_event.h"
+#include "agent/host/host.h"
 #include "base/clock.h"
+#include "base/file.h"
 
 namespace boardtap::agent {
 namespace {
@@ -21,9 +25,60 @@ Status make_pipe(const std::string& path, uint32_t mode) {
   return system_error("cannot make " + path);
 }
 
-}  // namespace
+class ProcfsSource final : public EventSource {
+ public:
+  explicit ProcfsSource(const SourceContext& context)
+      : plan_(context.plan), host_(context.host), run_(context.run) {}
 
-Status ServedFiles::create() {
+  // Makes the pipes, and tells the user where they are. False if no handler needs this source.
+  Result<bool> create();
+  int64_t watch(std::vector<int>& descriptors) override;
+  Status deliver() override;
+  Status flush(int64_t /*last*/) override { return deliver(); }
+
+ private:
+  struct File {
+    const wire::ProcfsFile* spec = nullptr;
+    std::string path;
+    Fd pipe;           // Of one that is read, only while it has a reader.
+    std::string text;  // What has been written, and not yet served.
+    bool has_overflowed = false;
+  };
+
+  // One run of a handler, with its $value.
+  struct Use final : OwnEvent {
+    explicit Use(ProcfsSource& owner) : OwnEvent(owner.now_), files(owner) {}
+    Value access_file(wire::Intrinsic which, const Value* arguments) override {
+      return files.access(which, arguments);
+    }
+    ProcfsSource& files;
+  };
+
+  // Whether a file has a reader or new text.
+  bool gather();
+  Value access(wire::Intrinsic which, const Value* arguments);
+  void run(const wire::Handler& handler);
+  Status add(const wire::ProcfsFile& spec);
+  Status serve_reader(File& file);
+  void serve_writer(File& file);
+  void serve_input(std::string_view bytes);
+  void run_handlers(const File& file);
+  void set_value(std::string_view text);
+
+  const wire::Plan& plan_;
+  Host& host_;
+  Run& run_;
+  int64_t now_ = 0;  // As its handlers see it.
+  std::vector<File> files_;
+  int64_t next_look_ = 0;
+  std::optional<std::string> input_;
+  std::string line_;   // Of the input, so far.
+  std::string value_;  // $value
+  size_t room_ = 0;    // The most that it can hold.
+  bool is_cut_ = false;
+};
+
+Result<bool> ProcfsSource::create() {
   bool has_input = false;
   for (const wire::Handler& handler : plan_.handlers) {
     has_input |= handler.site.as<wire::StandardInput>() != nullptr;
@@ -34,10 +89,10 @@ Status ServedFiles::create() {
                                           file.path + " on the board"});
   }
   if (has_input) host_.send(wire::AskInput{});
-  return ok();
+  return has_input || !files_.empty();
 }
 
-Status ServedFiles::add(const wire::ProcfsFile& spec) {
+Status ProcfsSource::add(const wire::ProcfsFile& spec) {
   for (File& file : files_) {
     if (file.spec->name != spec.name) continue;
     if (file.spec->is_written != spec.is_written) {
@@ -59,7 +114,7 @@ Status ServedFiles::add(const wire::ProcfsFile& spec) {
   return file.pipe ? ok() : system_error("cannot open " + file.path);
 }
 
-int64_t ServedFiles::watch(std::vector<int>& descriptors) const {
+int64_t ProcfsSource::watch(std::vector<int>& descriptors) {
   int64_t until = kNever;
   for (const File& file : files_) {
     if (file.spec->is_written) {
@@ -71,7 +126,7 @@ int64_t ServedFiles::watch(std::vector<int>& descriptors) const {
   return host_.has_input() ? 0 : until;
 }
 
-bool ServedFiles::gather() {
+bool ProcfsSource::gather() {
   input_ = host_.take_input();
   bool found = input_.has_value();
   if (files_.empty()) return found;
@@ -92,19 +147,23 @@ bool ServedFiles::gather() {
   return found;
 }
 
-Status ServedFiles::serve(const RunHandler& run) {
-  if (input_) serve_input(*input_, run);
+Status ProcfsSource::deliver() {
+  if (run_.stopping() || !gather()) return ok();
+  const Result<int64_t> caught_up = run_.catch_up();
+  BOARDTAP_TRY(caught_up);
+  now_ = *caught_up != 0 ? *caught_up : monotonic_ns();
+  if (input_) serve_input(*input_);
   for (File& file : files_) {
     if (file.spec->is_written) {
-      serve_writer(file, run);
+      serve_writer(file);
     } else if (file.pipe) {
-      BOARDTAP_TRY(serve_reader(file, run));
+      BOARDTAP_TRY(serve_reader(file));
     }
   }
   return ok();
 }
 
-Status ServedFiles::serve_reader(File& file, const RunHandler& run) {
+Status ProcfsSource::serve_reader(File& file) {
   const Fd pipe = std::move(file.pipe);
   // This reader keeps the old pipe, so that it is not taken for the next one.
   const std::string next = host_.workspace().path() + "/." + file.spec->name;
@@ -113,7 +172,7 @@ Status ServedFiles::serve_reader(File& file, const RunHandler& run) {
 
   set_value("");
   if (file.spec->max_size != 0) room_ = file.spec->max_size;
-  run_handlers(file, run);
+  run_handlers(file);
   // The pipe takes the whole text at once, so that a slow reader cannot hold up the agent.
   ::fcntl(pipe.get(), F_SETPIPE_SZ, static_cast<int>(value_.size()));
   const ssize_t sent = ::write(pipe.get(), value_.data(), value_.size());
@@ -126,7 +185,7 @@ Status ServedFiles::serve_reader(File& file, const RunHandler& run) {
 }
 
 // A pipe does not keep writes apart, so each line counts as one.
-void ServedFiles::serve_writer(File& file, const RunHandler& run) {
+void ProcfsSource::serve_writer(File& file) {
   const bool has_more = file.text.size() >= kReadSize;
   std::string_view rest = file.text;
   while (!rest.empty()) {
@@ -135,12 +194,12 @@ void ServedFiles::serve_writer(File& file, const RunHandler& run) {
     const std::string_view line = rest.substr(0, std::min(end, rest.size() - 1) + 1);
     rest.remove_prefix(line.size());
     set_value(line);
-    run_handlers(file, run);
+    run_handlers(file);
   }
   file.text.erase(0, file.text.size() - rest.size());
 }
 
-void ServedFiles::serve_input(std::string_view bytes, const RunHandler& run) {
+void ProcfsSource::serve_input(std::string_view bytes) {
   for (const char& byte : bytes) {
     if (line_.size() < plan_.limits.string_size) line_ += byte;
     for (const wire::Handler& handler : plan_.handlers) {
@@ -162,20 +221,25 @@ void ServedFiles::serve_input(std::string_view bytes, const RunHandler& run) {
   }
 }
 
-void ServedFiles::run_handlers(const File& file, const RunHandler& run) {
+void ProcfsSource::run_handlers(const File& file) {
   for (const wire::Handler& handler : plan_.handlers) {
     const auto* spec = handler.site.as<wire::ProcfsFile>();
     if (spec != nullptr && spec->name == file.spec->name) run(handler);
   }
 }
 
-void ServedFiles::set_value(std::string_view text) {
+void ProcfsSource::run(const wire::Handler& handler) {
+  Use use(*this);
+  if (!run_.stopping()) run_.run_handler(handler, use);
+}
+
+void ProcfsSource::set_value(std::string_view text) {
   room_ = plan_.limits.string_size - 1;
   value_ = text.substr(0, std::min(room_, text.find('\0')));
   is_cut_ = false;
 }
 
-Value ServedFiles::access(wire::Intrinsic which, const Value* arguments) {
+Value ProcfsSource::access(wire::Intrinsic which, const Value* arguments) {
   if (which == wire::Intrinsic::FileText) {
     return {.text = value_.substr(0, plan_.limits.string_size - 1)};
   }
@@ -184,6 +248,15 @@ Value ServedFiles::access(wire::Intrinsic which, const Value* arguments) {
   is_cut_ |= more.size() > room_ - value_.size();
   value_.append(more, 0, room_ - value_.size());
   return {};
+}
+
+}  // namespace
+
+OpenedSource open_procfs(const SourceContext& context) {
+  auto files = std::make_unique<ProcfsSource>(context);
+  const Result<bool> is_needed = files->create();
+  BOARDTAP_TRY(is_needed);
+  return std::unique_ptr<EventSource>(*is_needed ? files.release() : nullptr);
 }
 
 }  // namespace boardtap::agent

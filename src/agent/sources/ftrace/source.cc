@@ -1,4 +1,4 @@
-#include "agent/sources/ftrace/probes.h"
+#include "agent/sources/ftrace/source.h"
 
 #include <sys/resource.h>
 
@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 
+#include "agent/host/host.h"
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
 #include "agent/kernel/require_tracefs.h"
@@ -64,13 +65,11 @@ std::span<const uint32_t> selected(const Probe& probe, const Hit& hit) {
   return {first, last};
 }
 
-class Captured final : public KernelProbes {
+class FtraceSource final : public EventSource {
  public:
-  Captured(const wire::Plan& plan, const wire::Facts& facts, Vm& vm, Run& run,
-           linux::Tracefs tracefs)
+  FtraceSource(const wire::Plan& plan, const wire::Facts& facts, Run& run, linux::Tracefs tracefs)
       : plan_(plan),
         facts_(facts),
-        vm_(vm),
         run_(run),
         tracefs_(std::move(tracefs)),
         recorder_(tracefs_, plan, facts_, run),
@@ -128,7 +127,10 @@ class Captured final : public KernelProbes {
     return ok();
   }
 
-  std::vector<int> descriptors() const override { return descriptors_; }
+  int64_t watch(std::vector<int>& descriptors) override {
+    for (const int descriptor : descriptors_) descriptors.push_back(descriptor);
+    return monotonic_ns() + kDeliveryPeriod;
+  }
 
   Status deliver() override {
     const auto now = static_cast<uint64_t>(monotonic_ns());
@@ -145,6 +147,8 @@ class Captured final : public KernelProbes {
                ? release(now)
                : ok();
   }
+
+  bool has_probes() const override { return true; }
 
   // The kernel is asked only once there has been a gap, since a script may be counting reads.
   uint64_t dropped() const override {
@@ -364,9 +368,8 @@ class Captured final : public KernelProbes {
 
   void run_handlers(std::span<const uint32_t> handlers, Event& hit) {
     for (const uint32_t number : handlers) {
-      const wire::Handler& handler = plan_.handlers[number];
       if (run_.stopping()) return;
-      if (const auto error = vm_.run(handler, hit)) run_.handler_failed(handler, *error);
+      run_.run_handler(plan_.handlers[number], hit);
     }
   }
 
@@ -408,31 +411,31 @@ class Captured final : public KernelProbes {
               " KB; raise it with -s MB, or start the handler with a test that leaves hits out");
     }
     if (overlong_ > 0) {
-      run_.lost("lost " + hits(overlong_) + " whose strings came to about a page or more",
+      run_.lost("lost " + counted(overlong_, "hit") + " whose strings came to about a page or more",
                 "ftrace copies a string up to its NUL: give it a length, as in user_string_n()");
     }
     if (unsealed_ > 0) {
-      run_.lost(
-          "lost " + hits(unsealed_) + " in which a failed read could not be told from a value",
-          "that happens when a hit interrupts another tracer's filtered event");
+      run_.lost("lost " + counted(unsealed_, "hit") +
+                    " in which a failed read could not be told from a value",
+                "that happens when a hit interrupts another tracer's filtered event");
     }
     if (lost_threads_) {
       run_.lost("threads came and went faster than the agent could follow",
                 "pid() and execname() may have been out of date; tid() is always right");
     }
     if (strangers_ > 0) {
-      run_.lost("lost " + hits(strangers_) + " in threads whose process is not known",
+      run_.lost("lost " + counted(strangers_, "hit") + " in threads whose process is not known",
                 "tid() is known for every hit");
     }
     if (unproved_ > 0) {
-      run_.warn("in " + hits(unproved_) +
+      run_.warn("in " + counted(unproved_, "hit") +
                     ", a read of a 64-bit program's memory gave 0 or an empty string. Without BPF, "
                     "this kernel gives the same for an address that the program has not mapped, "
                     "and its faults could not be watched",
                 wire::kNoPlace);
     }
     if (gone_ > 0) {
-      run_.warn("in " + hits(gone_) +
+      run_.warn("in " + counted(gone_, "hit") +
                     " of timer.profile, the thread was ending and had no id: "
                     "pid() and tid() gave -1, and execname() nothing",
                 wire::kNoPlace);
@@ -442,7 +445,6 @@ class Captured final : public KernelProbes {
 
   const wire::Plan& plan_;
   const wire::Facts facts_;
-  Vm& vm_;
   Run& run_;
   const int64_t target_ = run_.startup(wire::Intrinsic::Target);
   const linux::Tracefs tracefs_;
@@ -474,15 +476,17 @@ class Captured final : public KernelProbes {
 
 }  // namespace
 
-Result<std::unique_ptr<KernelProbes>> attach(const wire::Plan& plan, const wire::Facts& facts,
-                                             Vm& vm, Run& run) {
+OpenedSource open_source(const SourceContext& context) {
+  const wire::Plan& plan = context.plan;
+  if (plan.capture.empty()) return no_source();
+  const wire::Facts& facts = context.host.facts(true);
   if (!is_valid(plan)) return Error{"the kernel's part of the plan is malformed"};
   lift_resource_limits();
   Result<linux::Tracefs> tracefs = require_tracefs();
   BOARDTAP_TRY(tracefs);
-  auto captured = std::make_unique<Captured>(plan, facts, vm, run, std::move(*tracefs));
-  BOARDTAP_TRY(captured->set_up());
-  return std::unique_ptr<KernelProbes>(std::move(captured));
+  auto source = std::make_unique<FtraceSource>(plan, facts, context.run, std::move(*tracefs));
+  BOARDTAP_TRY(source->set_up());
+  return std::unique_ptr<EventSource>(std::move(source));
 }
 
 }  // namespace boardtap::agent::capture

@@ -18,7 +18,6 @@ class Timers {
     uint64_t skipped = 0;
   };
 
-  Timers() = default;
   // Takes the timer probes among `handlers`. Each is first due one period after `start`.
   Timers(const std::vector<wire::Handler>& handlers, int64_t start, uint64_t seed);
 

@@ -1,4 +1,4 @@
-#include "agent/sources/bpf/probes.h"
+#include "agent/sources/bpf/source.h"
 
 #include <sys/resource.h>
 
@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "agent/host/host.h"
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/grace.h"
 #include "agent/kernel/require_tracefs.h"
@@ -53,10 +54,10 @@ bool is_valid(const wire::Plan& plan, uint32_t cpus) {
          });
 }
 
-class Attached final : public KernelProbes {
+class BpfSource final : public EventSource {
  public:
-  Attached(const wire::Plan& plan, const wire::Facts& facts, Vm& vm, Run& run,
-           linux::Tracefs tracefs)
+  BpfSource(const wire::Plan& plan, const wire::Facts& facts, Vm& vm, Run& run,
+            linux::Tracefs tracefs)
       : plan_(plan),
         facts_(facts),
         run_(run),
@@ -66,9 +67,7 @@ class Attached final : public KernelProbes {
         globals_(plan, maps_, vm, run),
         losses_(plan, maps_, attachments_, run) {}
 
-  Attached(const Attached&) = delete;
-  Attached& operator=(const Attached&) = delete;
-  ~Attached() override { attachments_.detach(run_); }
+  ~BpfSource() override { attachments_.detach(run_); }
 
   Status set_up() {
     for (const wire::BpfMap& shape : plan_.kernel.maps) {
@@ -91,13 +90,13 @@ class Attached final : public KernelProbes {
   Status start(int64_t clock_offset) override {
     control_.assign(maps_[wire::kControlMap].value_size(), '\0');
     BOARDTAP_TRY(globals_.upload(control_));
-    BOARDTAP_TRY(step_clock(clock_offset));  // The values must be there before the gate opens.
+    BOARDTAP_TRY(step_clock(0, clock_offset));  // The values must be there before the gate opens.
     BOARDTAP_TRY(losses_.start());
     if (plan_.kernel.streams) ::setpriority(PRIO_PROCESS, 0, kNiceness);
     return set_gate(1);
   }
 
-  Status step_clock(int64_t clock_offset) override {
+  Status step_clock(int64_t /*time*/, int64_t clock_offset) override {
     if (control_.empty()) return ok();  // It has not started.
     const char other = control_[wire::kClockChoiceAt] == 0 ? 1 : 0;
     std::memcpy(&control_[wire::kClockOffsetsAt + other * sizeof clock_offset], &clock_offset,
@@ -107,10 +106,10 @@ class Attached final : public KernelProbes {
     return set_gate(gate_);
   }
 
-  std::vector<int> descriptors() const override {
-    std::vector<int> all = buffers_.descriptors();
-    attachments_.files().add_descriptors(all);
-    return all;
+  int64_t watch(std::vector<int>& descriptors) override {
+    for (const int descriptor : buffers_.descriptors()) descriptors.push_back(descriptor);
+    attachments_.files().add_descriptors(descriptors);
+    return monotonic_ns() + kDeliveryPeriod;
   }
 
   Status deliver() override {
@@ -124,6 +123,8 @@ class Attached final : public KernelProbes {
     BOARDTAP_TRY(release([&](const wire::RecordHeader& record) { return record.time <= now; }));
     return check_stop_map();
   }
+
+  bool has_probes() const override { return true; }
 
   uint64_t dropped() const override {
     return plan_.kernel.sends_records ? std::max(losses_.dropped(), gaps_) : 0;
@@ -281,16 +282,18 @@ class Attached final : public KernelProbes {
 
 }  // namespace
 
-Result<std::unique_ptr<KernelProbes>> KernelProbes::attach(const wire::Plan& plan,
-                                                           const wire::Facts& facts, Vm& vm,
-                                                           Run& run) {
+OpenedSource open_bpf(const SourceContext& context) {
+  const wire::Plan& plan = context.plan;
+  if (plan.kernel.empty() || !plan.capture.empty()) return no_source();
+  const wire::Facts& facts = context.host.facts(true);
   if (!is_valid(plan, facts.cpus)) return Error{"the kernel's part of the plan is malformed"};
   lift_resource_limits();
   Result<linux::Tracefs> tracefs = require_tracefs();
   BOARDTAP_TRY(tracefs);
-  auto attached = std::make_unique<Attached>(plan, facts, vm, run, std::move(*tracefs));
-  BOARDTAP_TRY(attached->set_up());
-  return std::unique_ptr<KernelProbes>(std::move(attached));
+  auto source =
+      std::make_unique<BpfSource>(plan, facts, context.vm, context.run, std::move(*tracefs));
+  BOARDTAP_TRY(source->set_up());
+  return std::unique_ptr<EventSource>(std::move(source));
 }
 
 }  // namespace boardtap::agent
