@@ -53,7 +53,7 @@ void WallClock::arm() {
 }
 
 // Slewing moves both clocks alike, so only a step changes their difference.
-void WallClock::look() {
+void WallClock::check() {
   arm();
   const Reading now = read_clocks();
   timespec resolution{};

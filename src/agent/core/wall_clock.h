@@ -5,11 +5,11 @@
 #include <functional>
 #include <vector>
 
-#include "agent/core/watcher.h"
+#include "agent/core/monitor.h"
 
 namespace boardtap::agent {
 
-class WallClock final : public Watcher {
+class WallClock final : public Monitor {
  public:
   // From `time` on, CLOCK_REALTIME is `offset` ahead of CLOCK_MONOTONIC.
   struct Step {
@@ -22,7 +22,7 @@ class WallClock final : public Watcher {
   int64_t offset_at(int64_t time) const;
   int64_t offset() const { return steps_.back().offset; }
 
-  void look() override;
+  void check() override;
 
  private:
   void arm();

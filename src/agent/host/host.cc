@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "agent/core/liveness.h"
+#include "agent/core/monitor.h"
 #include "agent/core/signals.h"
-#include "agent/core/watcher.h"
 #include "agent/kernel/facts.h"
 #include "agent/kernel/features.h"
 #include "agent/kernel/hidden_addresses.h"
@@ -208,18 +208,18 @@ void Host::wait(int64_t until, std::span<const int> others) {
   if (timeout_ != 0) until = std::min(until, heard_at_ + timeout_);
   const auto [input, output] = channel_.watched();
   std::vector<pollfd> watched = {input, output, {signals::descriptor(), POLLIN, 0}};
-  const size_t first_watcher = watched.size();
-  for (const Watcher* watcher : Watcher::all()) {
-    watched.push_back({watcher->descriptor(), POLLIN, 0});
-    until = std::min(until, watcher->due());
+  const size_t first_monitor = watched.size();
+  for (const Monitor* monitor : Monitor::all()) {
+    watched.push_back({monitor->descriptor(), POLLIN, 0});
+    until = std::min(until, monitor->due());
   }
   for (const int other : others) watched.push_back({other, POLLIN, 0});
   const int64_t looked_at = monotonic_ns();
   poll_until(watched, gone() ? 0 : until);
   served_at_ = monotonic_ns();
   Heartbeat::beat();
-  for (size_t i = first_watcher; Watcher * watcher : Watcher::all()) {
-    if (watched[i++].revents != 0 || served_at_ >= watcher->due()) watcher->look();
+  for (size_t i = first_monitor; Monitor * monitor : Monitor::all()) {
+    if (watched[i++].revents != 0 || served_at_ >= monitor->due()) monitor->check();
   }
   if (watched[0].revents != 0) heard_at_ = served_at_;
   host_is_silent_ |= timeout_ != 0 && looked_at >= heard_at_ + timeout_;

@@ -76,7 +76,7 @@ void Hotplug::start(uint32_t cpus) {
   due_ = now + kQuickPeriod;
 }
 
-void Hotplug::look() {
+void Hotplug::check() {
   char notices[1024];
   const bool is_announced = read_quietly(alarm_, notices, sizeof notices);
   bool any_is_off = false;
@@ -128,7 +128,7 @@ bool Hotplug::revive(uint32_t number) {
 
 void Hotplug::finish(Run& run) {
   if (due_ == kNever || followed_.empty()) return stop();
-  look();
+  check();
   stop();
   if (failure_) run.lost("cannot follow a CPU as it comes on line: " + failure_->message, "");
   if (!missed_.empty()) run.missed(gaps());

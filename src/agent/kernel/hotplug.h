@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/watcher.h"
+#include "agent/core/monitor.h"
 #include "base/result.h"
 
 namespace boardtap::agent {
@@ -15,7 +15,7 @@ class CpuEvents;
 class Run;
 
 // A run has one. It does nothing until there is a CpuEvents to follow.
-class Hotplug final : public Watcher {
+class Hotplug final : public Monitor {
  public:
   Hotplug() { current_ = this; }
   ~Hotplug() { current_ = nullptr; }
@@ -24,7 +24,7 @@ class Hotplug final : public Watcher {
   static void follow(CpuEvents& events);
   static void forget(CpuEvents& events);
 
-  void look() override;
+  void check() override;
   // Takes a last look and reports. No event is opened after it.
   void finish(Run& run);
   // What it would report so far. Empty if no CPU has come on line.

@@ -27,7 +27,7 @@ using wire::Trigger;
 
 // The CPU time that one handler may take after -T or Stop.
 constexpr int64_t kMaxOverdueTime = 5 * kSecond;
-constexpr uint32_t kHitsPerLook = 64;
+constexpr uint32_t kHitsPerCheck = 64;
 constexpr uint64_t kMaxDuration = INT64_MAX / 2;
 
 Status check_exists(uint32_t pid) {
@@ -41,7 +41,7 @@ class Runner final : public Reporter {
   Runner(const wire::Plan& plan, const wire::RunOptions& options, Host& host)
       : Reporter(plan, host), options_(options) {}
 
-  // The members serve the link as they go, and no watcher may then use them.
+  // The members serve the link as they go, and no monitor may then use them.
   ~Runner() override {
     hotplug_.stop();
     wall_clock_.stop();
@@ -82,7 +82,7 @@ class Runner final : public Reporter {
   void enter(Event& hit) override {
     hit_ = &hit;
     // One delivery can last for minutes, so this cannot wait for the loop.
-    if (++hits_ % kHitsPerLook != 0) return;
+    if (++hits_ % kHitsPerCheck != 0) return;
     keep_alive();
     watch_load(monotonic_ns());
   }
@@ -163,7 +163,7 @@ class Runner final : public Reporter {
       is_greedy |= source->takes_most_time(now);
       dropped += source->dropped();
     }
-    if (!overload_.look(now, dropped, is_greedy)) return;
+    if (!overload_.update(now, dropped, is_greedy)) return;
     lost(std::string("stopped the script, which was overloading the board: it had been ") +
              (is_greedy ? "taking over half of its CPU time" : "losing hits") + " for " +
              std::to_string(Overload::kPeriods * Overload::kPeriod / kSecond) + " s",
@@ -210,7 +210,7 @@ class Runner final : public Reporter {
     for (const auto& [sequence, index] : order) {
       if (host_.gone() || (trigger == Trigger::Begin && stopping())) return;
       if (trigger == Trigger::End && aborted_) return;
-      wall_clock_.look();
+      wall_clock_.check();
       OwnEvent event(monotonic_ns());
       run_handler(plan_.handlers[index], event);
     }

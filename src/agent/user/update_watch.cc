@@ -141,9 +141,9 @@ struct Inode {
   bool was_closed = false;  // By a reader, since its update.
 };
 
-class Watcher {
+class WatchProcess {
  public:
-  Watcher(const std::vector<std::string>& paths, int socket, pid_t agent)
+  WatchProcess(const std::vector<std::string>& paths, int socket, pid_t agent)
       : socket_(socket), hold_(agent) {
     // A lease that is being broken sends this signal, which only has to end a ppoll.
     sigset_t blocked;
@@ -338,7 +338,7 @@ void UpdateWatch::start(const std::vector<std::string>& paths) {
   ::setpriority(PRIO_PROCESS, 0, kNiceness);
   // It must not keep the agent's probes or its link open.
   linux::close_descriptors_except({other.get()});
-  Watcher(paths, other.get(), agent).run();
+  WatchProcess(paths, other.get(), agent).run();
   ::_exit(0);
 }
 

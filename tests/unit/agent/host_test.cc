@@ -88,10 +88,10 @@ TEST(Overload, IsLossThatGoesOnAndNotBurstsOfIt) {
   Overload overload;
   int64_t now = 0;
   for (const uint64_t lost : {5, 6, 7, 8, 9, 9, 10, 11, 12, 13, 14}) {
-    EXPECT_FALSE(overload.look(now += Overload::kPeriod, lost)) << lost;
+    EXPECT_FALSE(overload.update(now += Overload::kPeriod, lost)) << lost;
     EXPECT_FALSE(overload.is_due(now + Overload::kPeriod - 1));
   }
-  EXPECT_TRUE(overload.look(now + Overload::kPeriod, 15));
+  EXPECT_TRUE(overload.update(now + Overload::kPeriod, 15));
 }
 
 TEST_F(HostTest, AnswersWhileItWaitsForASymbolAndAsksOnlyOnce) {

@@ -10,7 +10,7 @@
 
 #include "agent/process/renames.h"
 #include "agent/sources/recorder/program_class.h"
-#include "agent/sources/recorder/sieve.h"
+#include "agent/sources/recorder/thread_filter.h"
 #include "agent/sources/sampler/throttle.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -46,12 +46,12 @@ std::string record_of(const EventFormat& format, const std::map<std::string, uin
   return bytes;
 }
 
-class Sifting : public testing::Test {
+class FilteringByThread : public testing::Test {
  protected:
-  Sifting() {
-    sieve_.apply_to("sched/sched_switch", switch_);
-    sieve_.apply_to("sched/sched_wakeup", wakeup_);
-    sieve_.apply_to("raw_syscalls/sys_enter", call_);
+  FilteringByThread() {
+    filter_.apply_to("sched/sched_switch", switch_);
+    filter_.apply_to("sched/sched_wakeup", wakeup_);
+    filter_.apply_to("raw_syscalls/sys_enter", call_);
   }
 
   void add(int64_t second, const EventFormat& format,
@@ -63,12 +63,12 @@ class Sifting : public testing::Test {
   }
   void call(int64_t second, uint32_t tid) { add(second, call_, {{"common_pid", tid}}); }
   void birth(int64_t second, uint32_t maker, uint32_t tid) {
-    sieve_.note({Kind::Born, second * kSecond, tid, maker}, 0);
+    filter_.note({Kind::Born, second * kSecond, tid, maker}, 0);
   }
 
   std::vector<uint64_t> seconds_kept() {
     const auto format = linux::PageFormat::parse(fixture("4.9", "header_page"));
-    const std::string kept = sieve_.sift(pages_ + page_.trimmed(), *format);
+    const std::string kept = filter_.filter(pages_ + page_.trimmed(), *format);
     linux::PageRecords records(kept, 4);
     std::vector<uint64_t> seconds;
     for (std::string_view record; records.next(record);) {
@@ -82,13 +82,13 @@ class Sifting : public testing::Test {
   const EventFormat switch_ = format_of("4.9", "sched_switch");
   const EventFormat wakeup_ = format_of("4.9", "sched_wakeup");
   const EventFormat call_ = format_of("4.9", "sys_enter");
-  record::Sieve sieve_;
+  record::ThreadFilter filter_;
   linux::PageBuilder page_{4, 4096};
   std::string pages_;
 };
 
-TEST_F(Sifting, KeepsDescendantsUntilTheirIdsGoToStrangers) {
-  sieve_.keep_family({10});
+TEST_F(FilteringByThread, KeepsDescendantsUntilTheirIdsGoToStrangers) {
+  filter_.keep_family({10});
   birth(2, 10, 11);
   birth(3, 11, 12);
   birth(3, 1, 13);
@@ -102,8 +102,8 @@ TEST_F(Sifting, KeepsDescendantsUntilTheirIdsGoToStrangers) {
   EXPECT_THAT(seconds_kept(), ElementsAre(4, 5, 6));
 }
 
-TEST_F(Sifting, KeepsWhatStrangersDoToTheFamilyAndEventsThatItWasNotGiven) {
-  sieve_.keep_family({10});
+TEST_F(FilteringByThread, KeepsWhatStrangersDoToTheFamilyAndEventsThatItWasNotGiven) {
+  filter_.keep_family({10});
   add(1, wakeup_, {{"common_pid", 1}, {"pid", 10}});
   add(2, wakeup_, {{"common_pid", 1}, {"pid", 2}});
   add(3, switch_, {{"common_pid", 1}, {"next_pid", 10}});
@@ -113,8 +113,8 @@ TEST_F(Sifting, KeepsWhatStrangersDoToTheFamilyAndEventsThatItWasNotGiven) {
   EXPECT_THAT(seconds_kept(), ElementsAre(1, 3, 4, 6));
 }
 
-TEST_F(Sifting, DropsTheListedThreadsButNotTheirChildren) {
-  sieve_.drop(10);
+TEST_F(FilteringByThread, DropsTheListedThreadsButNotTheirChildren) {
+  filter_.drop(10);
   birth(1, 10, 11);
   std::vector<uint64_t> odd;
   for (uint32_t second = 2; second < 600; second++) {
@@ -124,8 +124,8 @@ TEST_F(Sifting, DropsTheListedThreadsButNotTheirChildren) {
   EXPECT_EQ(seconds_kept(), odd);
 }
 
-TEST_F(Sifting, KeepsRecordsAfterTheClockWentBackwards) {
-  sieve_.keep_family({10});
+TEST_F(FilteringByThread, KeepsRecordsAfterTheClockWentBackwards) {
+  filter_.keep_family({10});
   call(5, 10);
   call(3, 10);
   EXPECT_THAT(seconds_kept(), ElementsAre(5, 3));

@@ -73,11 +73,11 @@ Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
                      " KB; raise it with -s MB, or filter or count in the handler instead");
   }
   if (total->oversized > 0) {
-    run_.lost("lost " + hits(total->oversized) + " that had more than 16 KB to send",
+    run_.lost("lost " + counted(total->oversized, "hit") + " that had more than 16 KB to send",
               "print or read less in one handler, or lower -DMAXSTRINGLEN");
   }
   if (total->too_deep > 0) {
-    run_.lost("lost " + hits(total->too_deep) +
+    run_.lost("lost " + counted(total->too_deep, "hit") +
                   " that came while four handlers were running on their CPU",
               "probe fewer tracepoints at once");
   }
@@ -88,7 +88,7 @@ Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
         "end the loop sooner");
   }
   if (total->idle > 0) {
-    run_.warn("idle CPUs changed an array keyed by tid() in " + hits(total->idle) +
+    run_.warn("idle CPUs changed an array keyed by tid() in " + counted(total->idle, "hit") +
                   ". They are all thread 0, so add cpu() to the key",
               wire::kNoPlace);
   }

@@ -16,8 +16,8 @@
 #include "agent/sources/ftrace/calls.h"
 #include "agent/sources/ftrace/faults.h"
 #include "agent/sources/ftrace/hit.h"
-#include "agent/sources/ftrace/recorder.h"
-#include "agent/sources/ftrace/sampler.h"
+#include "agent/sources/ftrace/profile_clock.h"
+#include "agent/sources/ftrace/trace_events.h"
 #include "base/clock.h"
 #include "wire/plan/user_plan.h"
 
@@ -72,25 +72,25 @@ class FtraceSource final : public EventSource {
         facts_(facts),
         run_(run),
         tracefs_(std::move(tracefs)),
-        recorder_(tracefs_, plan, facts_, run),
+        events_(tracefs_, plan, facts_, run),
         threads_(tracefs_) {}
 
   Status set_up() {
     BOARDTAP_TRY(check_process_ids(run_));
     // Unlike BPF programs, these buffers and their probes would outlive a killed agent.
     constexpr auto kRemove = record::UndoStep::Action::RemoveFolder;
-    BOARDTAP_TRY(undo_.arm({{kRemove, recorder_.instance().folder()},
-                            {kRemove, recorder_.tally_folder()},
+    BOARDTAP_TRY(undo_.arm({{kRemove, events_.instance().folder()},
+                            {kRemove, events_.tally_folder()},
                             {kRemove, threads_.instance().folder()}}));
     const bool only_samples = std::ranges::all_of(plan_.capture.probes, [&](const auto& probe) {
       return plan_.handlers[probe.handlers.front()].site.trigger() == Trigger::Profile;
     });
-    BOARDTAP_TRY(recorder_.attach(only_samples ? kLeastBuffer : buffer_size()));
-    const auto& probes = recorder_.probes();
+    BOARDTAP_TRY(events_.attach(only_samples ? kLeastBuffer : buffer_size()));
+    const auto& probes = events_.probes();
     for (const Probe& probe : probes) {
       if (!is_sampled(probe)) continue;
       const uint64_t chosen = plan_.limits.buffer_size;
-      BOARDTAP_TRY(sampler_.attach(probe, facts_.cpus, chosen != 0 ? chosen : kSampleBuffer));
+      BOARDTAP_TRY(clock_.attach(probe, facts_.cpus, chosen != 0 ? chosen : kSampleBuffer));
     }
     const bool with_names = std::ranges::any_of(probes, needs_table_name);
     if (!with_names && std::ranges::none_of(probes, [](const Probe& probe) {
@@ -113,17 +113,17 @@ class FtraceSource final : public EventSource {
   }
 
   Status start(int64_t /*clock_offset*/) override {
-    auto misses = recorder_.misses();
+    auto misses = events_.misses();
     BOARDTAP_TRY(misses);
     misses_before_ = std::move(*misses);
     ::setpriority(PRIO_PROCESS, 0, kNiceness);
     is_started_ = true;
-    BOARDTAP_TRY(recorder_.instance().record(true));
+    BOARDTAP_TRY(events_.instance().record(true));
     if (has_companions()) wait_out_handlers(facts_.cpus);
     started_ = static_cast<uint64_t>(monotonic_ns());
     // It is on for less time than the buffer, so it counts no hit that could not have been there.
-    if (const Instance* tally = recorder_.tally()) BOARDTAP_TRY(tally->record(true));
-    sampler_.record(true);
+    if (const Instance* tally = events_.tally()) BOARDTAP_TRY(tally->record(true));
+    clock_.record(true);
     return ok();
   }
 
@@ -134,16 +134,15 @@ class FtraceSource final : public EventSource {
 
   Status deliver() override {
     const auto now = static_cast<uint64_t>(monotonic_ns());
-    if (user::ProbedFiles::kAreFollowed) recorder_.files().follow();
+    if (user::ProbedFiles::kAreFollowed) events_.files().follow();
     BOARDTAP_TRY(refill());
-    descriptors_ = recorder_.instance().descriptors();
-    recorder_.files().add_descriptors(descriptors_);
+    descriptors_ = events_.instance().descriptors();
+    events_.files().add_descriptors(descriptors_);
     for (const int descriptor : threads_.instance().descriptors())
       descriptors_.push_back(descriptor);
-    for (const SampleStream& stream : sampler_.streams())
-      descriptors_.push_back(stream.descriptor());
-    return oldest(threads_.instance()) != nullptr || oldest(recorder_.instance()) != nullptr ||
-                   sampler_.oldest() != nullptr
+    for (const SampleStream& stream : clock_.streams()) descriptors_.push_back(stream.descriptor());
+    return oldest(threads_.instance()) != nullptr || oldest(events_.instance()) != nullptr ||
+                   clock_.oldest() != nullptr
                ? release(now)
                : ok();
   }
@@ -153,7 +152,7 @@ class FtraceSource final : public EventSource {
   // The kernel is asked only once there has been a gap, since a script may be counting reads.
   uint64_t dropped() const override {
     const Result<uint64_t> overruns =
-        met_gap_ ? recorder_.instance().overruns() : Result<uint64_t>(0);
+        met_gap_ ? events_.instance().overruns() : Result<uint64_t>(0);
     return overruns ? *overruns : 0;
   }
 
@@ -165,19 +164,19 @@ class FtraceSource final : public EventSource {
 
   Status stop() override {
     if (!std::exchange(is_started_, false)) return ok();
-    sampler_.record(false);
-    if (const Instance* tally = recorder_.tally()) BOARDTAP_TRY(tally->record(false));
-    BOARDTAP_TRY(recorder_.instance().record(false));
-    const auto misses = recorder_.misses();
+    clock_.record(false);
+    if (const Instance* tally = events_.tally()) BOARDTAP_TRY(tally->record(false));
+    BOARDTAP_TRY(events_.instance().record(false));
+    const auto misses = events_.misses();
     BOARDTAP_TRY(misses);
     if (has_threads_) BOARDTAP_TRY(threads_.instance().record(false));
     if (!run_.stopping()) BOARDTAP_TRY(release(UINT64_MAX));
     std::vector<Missed> missed;
     for (size_t i = 0; i < misses->size(); i++) {
-      missed.push_back({recorder_.probes()[i].site, (*misses)[i] - misses_before_[i]});
+      missed.push_back({events_.probes()[i].site, (*misses)[i] - misses_before_[i]});
     }
     report_misses(run_, missed);
-    if (user::ProbedFiles::kAreFollowed) recorder_.files().finish();
+    if (user::ProbedFiles::kAreFollowed) events_.files().finish();
     report_own_hits(run_, plan_, own_hits_);
     return report_losses();
   }
@@ -190,9 +189,8 @@ class FtraceSource final : public EventSource {
   }
 
   bool has_companions() const {
-    return std::ranges::any_of(recorder_.probes(), [](const Probe& probe) {
-      return probe.layout.takes_several_records();
-    });
+    return std::ranges::any_of(
+        events_.probes(), [](const Probe& probe) { return probe.layout.takes_several_records(); });
   }
 
   // The events of one kprobe run in a row on one CPU.
@@ -214,13 +212,13 @@ class FtraceSource final : public EventSource {
   }
 
   Status refill() {
-    for (Instance* instance : {&threads_.instance(), &recorder_.instance()}) {
+    for (Instance* instance : {&threads_.instance(), &events_.instance()}) {
       for (Stream& stream : instance->streams()) {
         if (stream.front() == nullptr)
           BOARDTAP_TRY(advance(stream, instance != &threads_.instance()));
       }
     }
-    return sampler_.refill();
+    return clock_.refill();
   }
 
   static Stream* oldest(Instance& instance) {
@@ -240,11 +238,11 @@ class FtraceSource final : public EventSource {
     BOARDTAP_TRY(refill());
     while (!run_.stopping()) {
       Stream* change = oldest(threads_.instance());
-      Stream* hit = oldest(recorder_.instance());
+      Stream* hit = oldest(events_.instance());
       const bool is_hit =
           hit != nullptr && (change == nullptr || hit->front()->time < change->front()->time);
       Stream* next = is_hit ? hit : change;
-      SampleStream* sampled = sampler_.oldest();
+      SampleStream* sampled = clock_.oldest();
       if (sampled != nullptr && (next == nullptr || sampled->front()->time < next->front()->time)) {
         if (sampled->front()->time > until) break;
         handle(*sampled->front());
@@ -270,17 +268,17 @@ class FtraceSource final : public EventSource {
       faults_.forget();
       after_gap_.insert(cpu);
     }
-    const Source* source = recorder_.source(record.event());
-    if (source == nullptr) return;
-    if (source->probe == nullptr) {
-      return faults_.add(record.thread(), linux::number_at(record.bytes, source->start, 8));
+    const RecordOrigin* origin = events_.origin(record.event());
+    if (origin == nullptr) return;
+    if (origin->probe == nullptr) {
+      return faults_.add(record.thread(), linux::number_at(record.bytes, origin->start, 8));
     }
-    const Probe& probe = *source->probe;
-    if (source->companion != nullptr) {
-      return companions_of(probe, cpu).add(*source->companion, record, source->start);
+    const Probe& probe = *origin->probe;
+    if (origin->companion != nullptr) {
+      return companions_of(probe, cpu).add(*origin->companion, record, origin->start);
     }
     const bool follows_gap = after_gap_.erase(cpu) != 0;
-    Hit hit(*probe.plan, probe.layout, record, source->start);
+    Hit hit(*probe.plan, probe.layout, record, origin->start);
     const bool is_counted = !probe.is_only_for_return;
     if (is_counted && record.time > started_) received_++;
     if (probe.layout.opens_with_fault) {
@@ -317,7 +315,7 @@ class FtraceSource final : public EventSource {
       hit.setting().name = thread->name;
       if (probe.is_target_only && thread->pid != target_) return;
       if (probe.scope != nullptr && std::ranges::count(*probe.scope, thread->ancestor) == 0) return;
-      if (probe.site->skips_own && std::ranges::count(recorder_.own(), thread->pid) > 0) {
+      if (probe.site->skips_own && std::ranges::count(events_.own(), thread->pid) > 0) {
         own_hits_++;
         return;
       }
@@ -375,14 +373,14 @@ class FtraceSource final : public EventSource {
 
   // How many hits the buffer had no room for, out of `records` that it lost.
   Result<uint64_t> hits_among(uint64_t records) {
-    const Instance* tally = recorder_.tally();
+    const Instance* tally = events_.tally();
     if (tally == nullptr) return records;
     // Those after an exit() are not lost.
-    for (Stream& stream : recorder_.instance().streams()) {
+    for (Stream& stream : events_.instance().streams()) {
       while (stream.front() != nullptr) {
-        const Source* source = recorder_.source(stream.front()->event());
-        if (source != nullptr && source->probe != nullptr && source->companion == nullptr &&
-            !source->probe->is_only_for_return) {
+        const RecordOrigin* origin = events_.origin(stream.front()->event());
+        if (origin != nullptr && origin->probe != nullptr && origin->companion == nullptr &&
+            !origin->probe->is_only_for_return) {
           received_++;
         }
         BOARDTAP_TRY(stream.advance());
@@ -396,10 +394,10 @@ class FtraceSource final : public EventSource {
   }
 
   Status report_losses() {
-    Result<uint64_t> overruns = recorder_.instance().overruns();
+    Result<uint64_t> overruns = events_.instance().overruns();
     BOARDTAP_TRY(overruns);
     // A buffer that has overrun can be left with entries that no read gives.
-    const Result<uint64_t> unread = recorder_.instance().entries();
+    const Result<uint64_t> unread = events_.instance().entries();
     if (unread && !run_.stopping()) *overruns += *unread;
     // What was overwritten after exit() is no loss.
     if (*overruns > 0 && (met_gap_ || !run_.stopping())) {
@@ -440,7 +438,7 @@ class FtraceSource final : public EventSource {
                     "pid() and tid() gave -1, and execname() nothing",
                 wire::kNoPlace);
     }
-    return sampler_.report_losses(run_);
+    return clock_.report_losses(run_);
   }
 
   const wire::Plan& plan_;
@@ -449,8 +447,8 @@ class FtraceSource final : public EventSource {
   const int64_t target_ = run_.startup(wire::Intrinsic::Target);
   const linux::Tracefs tracefs_;
   record::Undo undo_;
-  Recorder recorder_;
-  Sampler sampler_;
+  TraceEvents events_;
+  ProfileClock clock_;
   Threads threads_;
   Calls calls_;
   Faults faults_;
@@ -484,9 +482,9 @@ OpenedSource open_source(const SourceContext& context) {
   lift_resource_limits();
   Result<linux::Tracefs> tracefs = require_tracefs();
   BOARDTAP_TRY(tracefs);
-  auto source = std::make_unique<FtraceSource>(plan, facts, context.run, std::move(*tracefs));
-  BOARDTAP_TRY(source->set_up());
-  return std::unique_ptr<EventSource>(std::move(source));
+  auto origin = std::make_unique<FtraceSource>(plan, facts, context.run, std::move(*tracefs));
+  BOARDTAP_TRY(origin->set_up());
+  return std::unique_ptr<EventSource>(std::move(origin));
 }
 
 }  // namespace boardtap::agent::capture

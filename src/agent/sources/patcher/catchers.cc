@@ -21,7 +21,7 @@
 namespace boardtap::agent::patch {
 namespace {
 
-using Kind = Sighting::Kind;
+using Kind = ProcessEvent::Kind;
 
 // Each catcher has a ring for each CPU. Beyond so many, the patcher has to win the race.
 constexpr uint32_t kMaxCatchers = 32;
@@ -29,7 +29,7 @@ constexpr size_t kRingSize = 128 << 10;
 constexpr size_t kCatcherRingSize = 8 << 10;
 constexpr int kMaxProbes = 2;
 
-// The longest that the CPUs are held, for a sighting or a brake.
+// The longest that the CPUs are held, for an event or a brake.
 constexpr int64_t kMaxHoldTime = 250 * kMillisecond;
 constexpr int64_t kLonePeriod = 5 * kMillisecond;  // Of looks, once a catcher has gone.
 constexpr int64_t kMaxStartTime = 5 * kSecond;
@@ -146,10 +146,10 @@ bool Catchers::is_probed(std::string_view name) const {
   });
 }
 
-std::optional<Sighting> Catchers::sighting_in(const linux::PerfRecord& record) const {
-  Sighting seen{.pid = static_cast<pid_t>(record.pid),
-                .tid = static_cast<pid_t>(record.tid),
-                .time = static_cast<int64_t>(record.time)};
+std::optional<ProcessEvent> Catchers::event_in(const linux::PerfRecord& record) const {
+  ProcessEvent seen{.pid = static_cast<pid_t>(record.pid),
+                    .tid = static_cast<pid_t>(record.tid),
+                    .time = static_cast<int64_t>(record.time)};
   linux::PerfFields fields(record.body);
   if (record.type == PERF_RECORD_LOST) return seen;
   if (record.type == PERF_RECORD_SAMPLE) {
@@ -228,15 +228,15 @@ void Catchers::keep_cpu(uint32_t cpu, pid_t patcher) {
     if (sources.back().revents != 0 && has_opened_probed(opens)) {
       looks_until = monotonic_ns() + kMaxOpeningLength;
     }
-    bool has_sighting = false;
+    bool has_event = false;
     for (linux::PerfRing& ring : feed.rings) {
       for (; ring.front().time != UINT64_MAX; ring.pop()) {
-        const std::optional<Sighting> seen = sighting_in(ring.front());
-        has_sighting |= seen && seen->kind != Kind::Fork;
+        const std::optional<ProcessEvent> seen = event_in(ring.front());
+        has_event |= seen && seen->kind != Kind::Fork;
       }
     }
     // A patcher that has not answered the last time is stuck, and is not waited for again.
-    if (has_sighting && own.answered == own.asked) {
+    if (has_event && own.answered == own.asked) {
       looks_until = 0;
       own.asked++;
       ::kill(patcher, kPoke);
@@ -257,7 +257,7 @@ void Catchers::keep_cpu(uint32_t cpu, pid_t patcher) {
     const bool must_brake = brake % 2 == 1 && std::exchange(braked, brake) != brake;
     if (std::exchange(cpu_changes, shared_->cpu_changes) != cpu_changes ||
         (must_brake && !stay_on_cpu(cpu))) {
-      feed.hotplug.look();
+      feed.hotplug.check();
     } else if (!must_brake) {
       continue;
     }
@@ -288,7 +288,7 @@ void Catchers::serve() {
   for (size_t i = 0; i < pids_.size(); i++) asked[i] = shared_->catchers[i].asked;
   const auto now = static_cast<uint64_t>(monotonic_ns());
   while (linux::PerfRing* ring = feed_->rings.oldest(now)) {
-    const std::optional<Sighting> seen = sighting_in(ring->front());
+    const std::optional<ProcessEvent> seen = event_in(ring->front());
     ring->pop();
     if (seen) handler_(*seen);
   }
@@ -314,7 +314,7 @@ bool Catchers::follow_cpus() {
   if (!feed_) return false;
   pollfd alarm{feed_->hotplug.descriptor(), POLLIN, 0};
   if (monotonic_ns() < feed_->hotplug.due() && ::poll(&alarm, 1, 0) <= 0) return false;
-  feed_->hotplug.look();
+  feed_->hotplug.check();
   const uint64_t reopened_at = feed_->rings.events().reopened_at();
   if (std::exchange(reopened_at_, reopened_at) == reopened_at) return false;
   shared_->cpu_changes++;

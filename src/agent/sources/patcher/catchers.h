@@ -27,7 +27,7 @@ namespace boardtap::agent::patch {
 inline constexpr int kPoke = SIGUSR1;
 inline constexpr int kCatcherPriority = 1;
 
-struct Sighting {
+struct ProcessEvent {
   enum class Kind : uint8_t {
     Mapping,  // Of a probed file.
     Drop,     // The guard has seen the process drop pages of patched code.
@@ -45,7 +45,7 @@ struct Sighting {
 
 class Catchers {
  public:
-  using Handler = std::function<void(const Sighting&)>;
+  using Handler = std::function<void(const ProcessEvent&)>;
 
   Catchers(const Job& job, Handler handler) : job_(job), handler_(std::move(handler)) {}
   Catchers(const Catchers&) = delete;
@@ -93,7 +93,7 @@ class Catchers {
   void define_probes();
   Status open(Feed& feed, size_t size, bool wakes_at_once) const;
   bool is_probed(std::string_view name) const;
-  std::optional<Sighting> sighting_in(const linux::PerfRecord& record) const;
+  std::optional<ProcessEvent> event_in(const linux::PerfRecord& record) const;
   [[noreturn]] void keep_cpu(uint32_t cpu, pid_t patcher);
   bool has_opened_probed(const Fd& opens) const;
   void poke_all() const;

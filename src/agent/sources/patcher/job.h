@@ -38,6 +38,6 @@ struct Job {
 };
 
 // The first character of each line that the patcher sends to the agent.
-enum class News : char { Ready = 'R', Detail = 'D', Warning = 'W', Failure = 'F' };
+enum class MessageKind : char { Ready = 'R', Detail = 'D', Warning = 'W', Failure = 'F' };
 
 }  // namespace boardtap::agent::patch

@@ -16,7 +16,7 @@
 #include "agent/sources/patcher/catchers.h"
 #include "agent/sources/patcher/image.h"
 #include "agent/sources/patcher/install.h"
-#include "agent/sources/patcher/watcher.h"
+#include "agent/sources/patcher/main_loop.h"
 #include "agent/user/files.h"
 #include "base/file.h"
 #include "base/parse.h"
@@ -80,7 +80,7 @@ class Patcher final : public EventSource {
   Status spawn(const Job& job);
 
   int64_t watch(std::vector<int>& descriptors) override {
-    descriptors.push_back(news_.get());
+    descriptors.push_back(messages_.get());
     return kNever;
   }
   // It fails if a process that the user named cannot be probed.
@@ -96,48 +96,48 @@ class Patcher final : public EventSource {
   pid_t pid_ = 0;
   Heartbeat heartbeat_;
   Fd life_;  // Closing it ends the patcher.
-  Fd news_;
+  Fd messages_;
   bool is_ready_ = false;
 };
 
 Status Patcher::spawn(const Job& job) {
   int life[2];
-  int news[2];
+  int messages[2];
   if (::pipe2(life, O_CLOEXEC) != 0) return system_error("cannot make a pipe");
   life_.reset(life[1]);
   const Fd life_end(life[0]);
-  if (::pipe2(news, O_CLOEXEC | O_NONBLOCK) != 0) return system_error("cannot make a pipe");
-  news_.reset(news[0]);
-  Fd news_end(news[1]);
+  if (::pipe2(messages, O_CLOEXEC | O_NONBLOCK) != 0) return system_error("cannot make a pipe");
+  messages_.reset(messages[0]);
+  Fd messages_end(messages[1]);
   const pid_t child = ::fork();
   if (child < 0) return system_error("cannot start the patcher process");
   if (child == 0) {
-    become_patcher(heartbeat_, life[0], news[1]);
-    patch::watch(job, life[0], news[1]);
+    become_patcher(heartbeat_, life[0], messages[1]);
+    run_main_loop(job, life[0], messages[1]);
     ::_exit(0);
   }
   pid_ = child;
-  news_end.reset();
+  messages_end.reset();
   while (!is_ready_) BOARDTAP_TRY(listen(true));
   return ok();
 }
 
 Status Patcher::listen(bool waits) {
   // A read that finds nothing would still be an event, which a script may be counting.
-  pollfd ready{news_.get(), POLLIN, 0};
+  pollfd ready{messages_.get(), POLLIN, 0};
   const auto wait = [&] { return ::poll(&ready, 1, -1); };
-  if (!news_ || (!waits && ::poll(&ready, 1, 0) <= 0)) return ok();
+  if (!messages_ || (!waits && ::poll(&ready, 1, 0) <= 0)) return ok();
   if (waits && call_with_timeout(kChildTimeoutSeconds, wait, &heartbeat_) < 0) {
     ::kill(pid_, SIGKILL);
-    news_.reset();
+    messages_.reset();
     return Error{"the patcher process did nothing for " + std::to_string(kChildTimeoutSeconds) +
                      " s, and was killed",
                  "a process that it was reading may be stuck in the kernel"};
   }
   std::string lines(1 << 16, '\0');  // All that a pipe holds, so no line is cut.
-  const ssize_t count = ::read(news_.get(), lines.data(), lines.size());
+  const ssize_t count = ::read(messages_.get(), lines.data(), lines.size());
   if (count == 0) {
-    news_.reset();
+    messages_.reset();
     return life_ ? Status(Error{"the patcher process was killed",
                                 "that happens if it keeps a program waiting for " +
                                     std::to_string(kSecondsUntilKilled) + " s"})
@@ -147,12 +147,12 @@ Status Patcher::listen(bool waits) {
   Status status = ok();
   for (const std::string_view line : split_lines(lines)) {
     if (line.empty()) continue;
-    const auto kind = static_cast<News>(line[0]);
+    const auto kind = static_cast<MessageKind>(line[0]);
     const std::string text(line.substr(1));
-    is_ready_ |= kind == News::Ready;
-    if (kind == News::Detail) run_.detail(text);
-    if (kind == News::Warning) run_.warn(text, wire::kNoPlace);
-    if (kind == News::Failure) status = Error{text};
+    is_ready_ |= kind == MessageKind::Ready;
+    if (kind == MessageKind::Detail) run_.detail(text);
+    if (kind == MessageKind::Warning) run_.warn(text, wire::kNoPlace);
+    if (kind == MessageKind::Failure) status = Error{text};
   }
   return status;
 }
@@ -162,7 +162,7 @@ Status Patcher::remove_patches() {
   if (pid_ == 0) return ok();
   ::kill(pid_, SIGCONT);
   Status status = ok();
-  while (news_) {
+  while (messages_) {
     if (Status more = listen(true); !more) status = std::move(more);
   }
   if (const pid_t pid = std::exchange(pid_, 0); wait_for_child(pid) != 0) {

@@ -29,7 +29,7 @@ constexpr uintptr_t kOptions = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC;
 // runs in the same memory, so where that cannot be found, its parent gets longer.
 constexpr int64_t kBlockedWait = 2 * kMillisecond;
 constexpr int64_t kForkWait = kSecond / 2;
-constexpr int64_t kMaxMindingTime = 50 * kMillisecond;
+constexpr int64_t kMaxPassiveWait = 50 * kMillisecond;
 constexpr int64_t kExecWait = 20 * kMillisecond;
 // For the first thread to stop, for the others, and for a detour.
 constexpr int64_t kFirstTimeout = kSecond / 4;
@@ -120,7 +120,7 @@ void Tracer::settle() {
 void Tracer::catch_up() {
   keep_alive();
   if (catchers_ != nullptr) catchers_->serve();
-  look_at_minded();
+  poll_passive();
   settle();
 }
 
@@ -136,7 +136,7 @@ void Tracer::forget(pid_t tid) {
 // Null if it cannot be traced. With `process`, it first notes the call that the thread is in.
 Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid, const Process* process) {
   Thread* known = find(tid);
-  if (known != nullptr) known->is_minded = false;
+  if (known != nullptr) known->is_passive = false;
   if (known != nullptr && known->stop != 0) return known;
   // Once it is attached, a signal that it ignores may end its sleep at any moment.
   std::optional<Sleep> sleep = process != nullptr ? sleep_of(tid, *process) : std::nullopt;
@@ -165,7 +165,7 @@ bool Tracer::keep(pid_t pid, pid_t tid) {
   return thread != nullptr;
 }
 
-bool Tracer::mind(pid_t pid, pid_t traced) {
+bool Tracer::attach_siblings(pid_t pid, pid_t traced) {
   // Such signals are sent to a process's first thread, and to the parent of a child.
   const std::string children =
       linux::proc_path(traced, "task/") + std::to_string(traced) + "/children";
@@ -175,31 +175,31 @@ bool Tracer::mind(pid_t pid, pid_t traced) {
     const auto tid = static_cast<pid_t>(id);
     if (tid == traced || find(tid) != nullptr) continue;
     if (!seize(tid, threads_)) continue;
-    threads_.push_back({.tid = tid, .pid = pid, .is_minded = true});
+    threads_.push_back({.tid = tid, .pid = pid, .is_passive = true});
   }
   return true;
 }
 
 // Until a stop has been looked at, the tracer's death would leave its effects.
-void Tracer::look_at_minded() {
+void Tracer::poll_passive() {
   for (size_t i = std::min(threads_.size(), kMaxLookedAt); i-- > 0;) {
-    if (threads_[i].is_minded && threads_[i].stop == 0) look(threads_[i].tid);
+    if (threads_[i].is_passive && threads_[i].stop == 0) poll_thread(threads_[i].tid);
   }
 }
 
-bool Tracer::is_minding() const {
+bool Tracer::has_only_passive() const {
   const auto is_unwanted = [now = monotonic_ns()](const Thread& thread) {
     const bool is_given_up =
         !thread.is_kept && thread.stop == 0 && now > thread.stopped_at + kMaxStopTime;
-    return thread.is_minded || is_given_up;
+    return thread.is_passive || is_given_up;
   };
   return !threads_.empty() && std::ranges::all_of(threads_, is_unwanted);
 }
 
 // A thread that such a signal has woken must first come to its stop.
-void Tracer::finish_minding() {
+void Tracer::finish_passive() {
   const timespec pause{0, kMillisecond / 4};
-  const int64_t limit = monotonic_ns() + kMaxMindingTime;
+  const int64_t limit = monotonic_ns() + kMaxPassiveWait;
   for (bool is_due = true; is_due && monotonic_ns() < limit;) {
     is_due = false;
     pid_t clear = 0;
@@ -225,9 +225,9 @@ void Tracer::repeat(const std::function<bool()>& step) {
     set_own_priority(kCatcherPriority + 1);
     run_in_new_thread([&] {
       set_worker(static_cast<pid_t>(::syscall(SYS_gettid)));
-      while ((goes_on = step()) && !is_minding()) {
+      while ((goes_on = step()) && !has_only_passive()) {
       }
-      finish_minding();
+      finish_passive();
       set_own_priority(kCatcherPriority + 1);
       set_worker(0);
     });
@@ -239,7 +239,7 @@ void Tracer::repeat(const std::function<bool()>& step) {
 
 // Notes a stop of that thread, or for -1 of any. Collecting a stop would lose its signal if the
 // tracer were then killed, so it only looks. Before Linux 4.7 it cannot.
-Tracer::Thread* Tracer::look(pid_t tid) {
+Tracer::Thread* Tracer::poll_thread(pid_t tid) {
   while (true) {
     siginfo_t seen{};
     int status = 0;
@@ -273,9 +273,9 @@ Tracer::Thread* Tracer::look(pid_t tid) {
 Tracer::Thread* Tracer::next_stopped() {
   for (size_t i = threads_.size(); i-- > 0;) {
     if (threads_[i].stop != 0) return &threads_[i];
-    if (Thread* stopped = look(threads_[i].tid)) return stopped;
+    if (Thread* stopped = poll_thread(threads_[i].tid)) return stopped;
   }
-  return look(-1);
+  return poll_thread(-1);
 }
 
 void Tracer::resume(pid_t tid, int request) {
@@ -285,8 +285,8 @@ void Tracer::resume(pid_t tid, int request) {
   const bool is_stopped =
       event_of(thread->stop) == PTRACE_EVENT_STOP && thread->stop != kInterruptStop;
   const Stop stop{monotonic_ns() - thread->stopped_at, tid};
-  if (!thread->is_minded) thread->sleep.reset();
-  thread->is_kept = request != PTRACE_DETACH && !thread->is_minded;
+  if (!thread->is_passive) thread->sleep.reset();
+  thread->is_kept = request != PTRACE_DETACH && !thread->is_passive;
   // One that has been killed meanwhile must still be collected.
   if (!go_on(*thread, is_stopped && request != PTRACE_DETACH ? PTRACE_LISTEN : request)) return;
   thread->stopped_at = 0;
@@ -306,7 +306,7 @@ Tracer::Thread* Tracer::wait_for(pid_t tid, int64_t timeout, const Process* if_b
   for (const int64_t start = monotonic_ns();;) {
     Thread* thread = find(tid);
     if (thread == nullptr || thread->stop != 0) return thread;
-    if (Thread* stopped = look(tid)) return stopped;
+    if (Thread* stopped = poll_thread(tid)) return stopped;
     if (thread = find(tid); thread == nullptr) return nullptr;
     const int64_t waited = monotonic_ns() - start;
     if (waited > kBlockedWait) {
@@ -347,10 +347,10 @@ bool Tracer::halt(pid_t tid, int64_t timeout, const Process* if_blocked) {
 
 Status Tracer::hold_threads(const Process& process, const std::vector<uint32_t>& tids,
                             int64_t timeout) {
-  bool has_minded = false;
+  bool has_siblings = false;
   for (const uint32_t id : tids) {
     const auto tid = static_cast<pid_t>(id);
-    if (!has_minded) has_minded = mind(process.pid(), tid);
+    if (!has_siblings) has_siblings = attach_siblings(process.pid(), tid);
     if (Thread* thread = interrupt(process.pid(), tid, &process)) {
       thread->is_held = true;
     } else if (!has_ended(tid)) {
@@ -372,9 +372,9 @@ Result<pid_t> Tracer::hold_one(const Process& process, pid_t wanted, int turn) {
     const std::string state = linux::status_text(tid, "State");
     if (state.empty() || state[0] == 'Z') continue;
     const std::optional<Sleep> sleep = sleep_of(tid, process);
-    const bool minds = sleep && sleep->may_be(Call::kFragile);
+    const bool is_fragile = sleep && sleep->may_be(Call::kFragile);
     const int cost = (state[0] == 'D' ? 16 : 0) + (priority_of(tid) != 0 ? 8 : 0) +
-                     (minds ? 4 : 0) + (tid == process.pid() ? 2 : 0) +
+                     (is_fragile ? 4 : 0) + (tid == process.pid() ? 2 : 0) +
                      (sleep && sleep->may_be(Call::kMasks) ? 1 : 0);
     choices.emplace_back(cost, tid);
     if (cost == 0 && turn == 0) break;
@@ -410,7 +410,7 @@ Status Tracer::hold_all(const Process& process, bool may_brake) {
         const Thread* known = find(tid);
         if ((known != nullptr && known->is_held) || std::ranges::count(ended_, id) > 0) continue;
         const bool is_real_time = priority_of(tid) != 0;
-        const auto sleep = may_brake && !is_real_time && (known == nullptr || known->is_minded)
+        const auto sleep = may_brake && !is_real_time && (known == nullptr || known->is_passive)
                                ? sleep_of(tid, process)
                                : std::nullopt;
         if (sleep && sleep->may_be(Call::kFragile)) {
@@ -494,7 +494,8 @@ void Tracer::release() {
     if (!std::exchange(thread.is_held, false)) continue;
     const pid_t tid = thread.tid;
     // One that was blocked, or that a failure left, may have stopped since.
-    if (!thread.is_kept && (thread.stop != 0 || look(tid) != nullptr)) resume(tid, PTRACE_DETACH);
+    if (!thread.is_kept && (thread.stop != 0 || poll_thread(tid) != nullptr))
+      resume(tid, PTRACE_DETACH);
   }
   if (std::exchange(wants_brake_, false)) catchers_->release_brake();
   sleepers_.clear();

@@ -37,7 +37,7 @@ class Tracer {
     int stop = 0;  // While it is known to be stopped.
     int priority = 0;
     int64_t stopped_at = 0;
-    bool is_minded = false;   // It is attached, but nothing is wanted of it.
+    bool is_passive = false;  // It is attached, but nothing is wanted of it.
     bool is_kept = false;     // release() leaves it to next_stopped().
     bool is_held = false;     // It will not run before release(), though it may be in the kernel.
     bool has_called = false;  // Since it was held.
@@ -62,8 +62,8 @@ class Tracer {
   // While one thread is traced, the kernel queues signals that its process ignores, and may end
   // another thread's wait with one. So the others are attached too, without a stop. Gives
   // whether that was needed.
-  bool mind(pid_t pid, pid_t traced);
-  bool is_minding() const;  // And doing nothing else.
+  bool attach_siblings(pid_t pid, pid_t traced);
+  bool has_only_passive() const;  // Whether it has passive threads, and no work to do.
   // Only the end of their tracer lets them go without a stop. So this runs `step` in a thread of
   // its own, and in a new one whenever no others are attached, until that gives false.
   void repeat(const std::function<bool()>& step);
@@ -72,7 +72,7 @@ class Tracer {
   void resume(pid_t tid, int request);
 
   // These keep threads from running, even if they fail, until release().
-  // Gives one that can call(): `wanted`, or with 0 the one that minds least, or at a later `turn`
+  // Gives one that can call(): `wanted`, or with 0 the least disturbed, or at a later `turn`
   // another.
   Result<pid_t> hold_one(const Process& process, pid_t wanted, int turn);
   // Holds all that run in the process's memory. Call keep_still() before each change to its code.
@@ -97,13 +97,13 @@ class Tracer {
   Thread* interrupt(pid_t pid, pid_t tid, const Process* process);
   Status hold_threads(const Process& process, const std::vector<uint32_t>& tids, int64_t timeout);
   Status hold_all(const Process& process, bool may_brake);
-  Thread* look(pid_t tid);
+  Thread* poll_thread(pid_t tid);
   Thread* wait_for(pid_t tid, int64_t timeout, const Process* if_blocked);
   bool halt(pid_t tid, int64_t timeout, const Process* if_blocked);
   void forget(pid_t tid);
   void settle();
-  void look_at_minded();
-  void finish_minding();
+  void poll_passive();
+  void finish_passive();
   void resume_call(pid_t tid);
   bool keeps_others_than(pid_t tid) const;
 

@@ -10,10 +10,10 @@
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/require_tracefs.h"
-#include "agent/sources/recorder/lane.h"
-#include "agent/sources/recorder/sources.h"
+#include "agent/sources/recorder/cpu_reader.h"
 #include "agent/sources/recorder/thread_watch.h"
 #include "agent/sources/recorder/top_level.h"
+#include "agent/sources/recorder/trace_setup.h"
 #include "base/clock.h"
 
 namespace boardtap::agent::record {
@@ -46,11 +46,11 @@ class Recorder final : public EventSource {
     BOARDTAP_TRY(set_up_buffers());
     BoardFiles files(host_);
     modules_ = module_places();
-    BOARDTAP_TRY(sources().describe(files));
+    BOARDTAP_TRY(setup().describe(files));
     has_symbols_ = files.has_symbols();
 
     BOARDTAP_TRY(threads_.start(host_.facts(false).cpus, for_compat()));
-    BOARDTAP_TRY(sources().name_target());
+    BOARDTAP_TRY(setup().name_target());
     const int64_t state_time = monotonic_ns();
     if (in_container()) {
       run_.warn("the shell on the board is in a container, so running processes will have no names",
@@ -75,7 +75,7 @@ class Recorder final : public EventSource {
       watched_.push_back({*descriptor, POLLIN, 0});
     };
     for (const capture::Stream& stream : threads_.instance().streams()) add(stream.descriptor());
-    for (const Lane& lane : lanes_) add(plan_.flight ? std::nullopt : lane.descriptor());
+    for (const CpuReader& reader : readers_) add(plan_.flight ? std::nullopt : reader.descriptor());
     return next_period_;
   }
 
@@ -147,7 +147,7 @@ class Recorder final : public EventSource {
   }
 
  private:
-  Sources sources() { return {tracefs_, plan_, run_, sieve_}; }
+  TraceSetup setup() { return {tracefs_, plan_, run_, filter_}; }
 
   bool for_compat() {
     return host_.facts(false).cpu == arch::Cpu::Arm64 &&
@@ -183,19 +183,19 @@ class Recorder final : public EventSource {
     }
     run_.detail("each CPU's buffer is " + std::to_string(size >> 10) + " KB");
     BOARDTAP_TRY(own_.make(uses_own ? size : kIdleBuffer, plan_.clock));
-    BOARDTAP_TRY(sources().set_up_own(own_));
-    BOARDTAP_TRY(open_lanes(own_, size));
+    BOARDTAP_TRY(setup().set_up_own(own_));
+    BOARDTAP_TRY(open_readers(own_, size));
     if (!plan_.needs_top_level()) return ok();
     BOARDTAP_TRY(top_.make(size, plan_.clock));
-    BOARDTAP_TRY(sources().set_up_top_level(top_, own_));
-    return open_lanes(top_, size);
+    BOARDTAP_TRY(setup().set_up_top_level(top_, own_));
+    return open_readers(top_, size);
   }
 
-  Status open_lanes(Instance& instance, uint64_t size) {
+  Status open_readers(Instance& instance, uint64_t size) {
     if (size >= kRoomyBuffer) (void)instance.set("buffer_percent", "50");
     BOARDTAP_TRY(instance.open(host_.facts(false).cpus));
     for (capture::Stream& stream : instance.streams()) {
-      lanes_.emplace_back(instance, stream, &instance == &top_);
+      readers_.emplace_back(instance, stream, &instance == &top_);
     }
     return ok();
   }
@@ -235,22 +235,22 @@ class Recorder final : public EventSource {
       Result<std::vector<wire::ThreadChange>> changes = threads_.take(until);
       BOARDTAP_TRY(changes);
       if (changes->empty()) return ok();
-      for (const wire::ThreadChange& change : *changes) sieve_.note(change, to_page_clock_);
+      for (const wire::ThreadChange& change : *changes) filter_.note(change, to_page_clock_);
       send(std::move(*changes));
     }
   }
 
-  // One batch from each lane, so that a slow link starves no CPU.
+  // One batch from each reader, so that a slow link starves no CPU.
   Status send_round(uint64_t until) {
     has_more_ = false;
-    if (host_.take_stall()) std::ranges::for_each(lanes_, &Lane::blame_link);
-    for (Lane& lane : lanes_) {
-      Result<wire::RecordedPages> batch = lane.take(until, has_more_);
+    if (host_.take_stall()) std::ranges::for_each(readers_, &CpuReader::blame_link);
+    for (CpuReader& reader : readers_) {
+      Result<wire::RecordedPages> batch = reader.take(until, has_more_);
       BOARDTAP_TRY(batch);
       if (batch->pages.empty()) continue;
       // A thread's birth comes before its first record, so these are all that the batch needs.
-      if (sieve_.follows_births()) BOARDTAP_TRY(send_notes(end_ != 0 ? end_ : monotonic_ns()));
-      if (sieve_.is_used()) batch->pages = sieve_.sift(batch->pages, own_.page_format());
+      if (filter_.follows_births()) BOARDTAP_TRY(send_notes(end_ != 0 ? end_ : monotonic_ns()));
+      if (filter_.is_used()) batch->pages = filter_.filter(batch->pages, own_.page_format());
       sent_ += batch->pages.size();
       if (!batch->pages.empty() || batch->follows_gap) send(std::move(*batch));
     }
@@ -265,15 +265,15 @@ class Recorder final : public EventSource {
       files.flush();
     }
     send(wire::RecordingEnded{end_});
-    for (const Lane& lane : lanes_) {
-      Result<wire::RecordedPages> rest = lane.take_unmarked_loss();
+    for (const CpuReader& reader : readers_) {
+      Result<wire::RecordedPages> rest = reader.take_unmarked_loss();
       BOARDTAP_TRY(rest);
       if (rest->lost != 0) send(std::move(*rest));
     }
     if (const Result<uint64_t> lost = threads_.instance().overruns(); lost && *lost != 0) {
       run_.missed("lost " + std::to_string(*lost) +
                   " changes to threads, so some events will have no name or an old one" +
-                  (sieve_.follows_births() ? ", and children of the process may be missing" : ""));
+                  (filter_.follows_births() ? ", and children of the process may be missing" : ""));
     }
     if (threads_.unsized() != 0) {
       run_.missed("the system calls of " + std::to_string(threads_.unsized()) +
@@ -286,7 +286,7 @@ class Recorder final : public EventSource {
   Status put_back() {
     std::optional<Hurry> hurry;
     if (plan_.events.size() > kFewEvents) hurry.emplace();
-    lanes_.clear();
+    readers_.clear();
     for (Instance* instance : {&own_, &top_, &threads_.instance()}) instance->remove();
     return undo_.run();
   }
@@ -300,8 +300,8 @@ class Recorder final : public EventSource {
   Instance own_{tracefs_, "record"};
   Instance top_{tracefs_};
   ThreadWatch threads_{tracefs_};
-  Sieve sieve_;
-  std::vector<Lane> lanes_;
+  ThreadFilter filter_;
+  std::vector<CpuReader> readers_;
   std::vector<pollfd> watched_;
   std::vector<wire::ScriptText> output_;
   size_t output_size_ = 0;

@@ -15,7 +15,7 @@
 #include "agent/sources/recorder/board_files.h"
 #include "agent/sources/recorder/recorder.h"
 #include "agent/sources/sampler/batch.h"
-#include "agent/sources/sampler/sources.h"
+#include "agent/sources/sampler/sample_events.h"
 #include "agent/sources/sampler/throttle.h"
 #include "agent/unwind/unwinder.h"
 #include "base/clock.h"
@@ -104,7 +104,7 @@ class Sampler final : public EventSource {
     watched_ = static_cast<pid_t>(run_.startup(wire::Intrinsic::Target));
     const auto target = static_cast<uint32_t>(plan_.follows_target ? watched_ : 0);
     lift_resource_limits();
-    BOARDTAP_TRY(sources_.open(facts, target, buffer_size_));
+    BOARDTAP_TRY(perf_.open(facts, target, buffer_size_));
     BOARDTAP_TRY(tracker_.start(facts.cpus, target));
     // Until a -c command is executed, its process is a copy of the agent.
     const std::string program = link_target(linux::proc_path(target, "exe"));
@@ -114,16 +114,16 @@ class Sampler final : public EventSource {
 
     BOARDTAP_TRY(describe());
     if (host_.stop_requested()) return ok();
-    send(wire::SamplingBegan{sources_.pmu(), target != 0, sources_.period(), text_});
+    send(wire::SamplingBegan{perf_.pmu(), target != 0, perf_.period(), text_});
     ::setpriority(PRIO_PROCESS, 0, kNiceness);
     const auto now = static_cast<uint64_t>(monotonic_ns());
-    cpus_.assign(facts.cpus, {now, {now, sources_.interval(), tick_length()}});
-    sources_.turn(true);
+    cpus_.assign(facts.cpus, {now, {now, perf_.interval(), tick_length()}});
+    perf_.turn(true);
     return ok();
   }
 
   int64_t watch(std::vector<int>& descriptors) override {
-    for (const PerfRing& ring : sources_.rings()) descriptors.push_back(ring.descriptor());
+    for (const PerfRing& ring : perf_.rings()) descriptors.push_back(ring.descriptor());
     tracker_.add_descriptors(descriptors);
     return std::min(monotonic_ns() + kLookPeriod, events_ ? events_->watch(descriptors) : kNever);
   }
@@ -132,7 +132,7 @@ class Sampler final : public EventSource {
     if (run_.stopping()) return ok();
     const int64_t now = monotonic_ns();
     drain(static_cast<uint64_t>(now));
-    if (std::exchange(was_throttled_, false)) sources_.restore_rate_limit(now);
+    if (std::exchange(was_throttled_, false)) perf_.restore_rate_limit(now);
     if (now >= next_send_ && !host_.is_behind()) {
       next_send_ = now + kSendPeriod;
       send_batch();
@@ -153,7 +153,7 @@ class Sampler final : public EventSource {
 
   Status stop() override {
     if (end_ == 0) {
-      sources_.turn(false);
+      perf_.turn(false);
       end_ = static_cast<uint64_t>(monotonic_ns());
     }
     return events_ ? events_->stop() : ok();
@@ -170,7 +170,7 @@ class Sampler final : public EventSource {
     for (retry(); !waiting_.empty() && !host_.gone(); retry()) host_.wait(kNever);
     send_batch();
     host_.wait_until_symbolized();
-    sum_up();
+    report_totals();
     if (events_) return events_->finish();
     send(wire::RecordingEnded{static_cast<int64_t>(end_)});
     return ok();
@@ -206,10 +206,10 @@ class Sampler final : public EventSource {
     tracker_.look();
     // The rings are emptied all the same, so that a slow link is not taken for a small buffer.
     drops_ = end_ == 0 && host_.is_behind();
-    for (const PerfRing& ring : sources_.rings()) {
+    for (const PerfRing& ring : perf_.rings()) {
       if (ring.is_full(plan_.stack_size + kMaxSampleHeadSize)) cpus_[ring.cpu()].was_full = until;
     }
-    while (PerfRing* ring = sources_.rings().oldest(until)) {
+    while (PerfRing* ring = perf_.rings().oldest(until)) {
       const PerfRecord& record = ring->front();
       tracker_.advance(record.time);
       take(record, ring->cpu());
@@ -260,8 +260,8 @@ class Sampler final : public EventSource {
       return;
     }
     PerfFields fields(record.body);
-    const uint64_t weight = sources_.has_weights() ? fields.next() : 0;
-    const bool is_off_cpu = plan_.off_cpu && weight == Sources::kSwitchWeight;
+    const uint64_t weight = perf_.has_weights() ? fields.next() : 0;
+    const bool is_off_cpu = plan_.off_cpu && weight == SampleEvents::kSwitchWeight;
     if (!is_off_cpu) {
       state.throttle.count_sample();
     } else if (std::exchange(state.preempted, 0) == record.tid) {
@@ -305,11 +305,10 @@ class Sampler final : public EventSource {
 
   void end_pause(uint32_t cpu, uint64_t time) {
     const std::shared_ptr<Held> held = std::exchange(cpus_[cpu].last, nullptr);
-    const uint64_t weight =
-        held && held->sample.weight != 0 ? held->sample.weight : sources_.period();
+    const uint64_t weight = held && held->sample.weight != 0 ? held->sample.weight : perf_.period();
     // The timer runs while a CPU is idle, and most counters do not.
     const bool is_idle =
-        held && held->sample.pid == 0 && sources_.pmu() != wire::SamplingBegan::Pmu::Used;
+        held && held->sample.pid == 0 && perf_.pmu() != wire::SamplingBegan::Pmu::Used;
     const uint64_t with_pause = cpus_[cpu].throttle.resume(time, weight, is_idle);
     if (!held) return;
     held->sample.weight = with_pause;
@@ -398,11 +397,11 @@ class Sampler final : public EventSource {
       frame = batch_.frame(frame, SampledFrame::kCut, false, static_cast<Word>(Cut::Kernel));
     }
     batch_.add(sample.time, sample.cpu, sample.is_off_cpu, sample.task, frame,
-               sample.weight == sources_.period() ? 0 : sample.weight);
+               sample.weight == perf_.period() ? 0 : sample.weight);
     if (batch_.is_full()) send_batch();
   }
 
-  void sum_up() {
+  void report_totals() {
     if (plan_.copies_kallsyms && record::module_places() != modules_) {
       run_.missed(
           "modules were loaded or unloaded during the run, and their samples are named as at its "
@@ -422,7 +421,7 @@ class Sampler final : public EventSource {
   std::unique_ptr<EventSource> events_;
   Host& host_;
   Run& run_;
-  Sources sources_{plan_};
+  SampleEvents perf_{plan_};
   process::Tracker tracker_;
   unwinding::Unwinder unwinder_{host_, tracker_, true};
   unwinding::RecentCallers recent_;  // Their labels are the batch's frames.

@@ -1,4 +1,4 @@
-#include "agent/sources/ftrace/recorder.h"
+#include "agent/sources/ftrace/trace_events.h"
 
 #include <linux/perf_event.h>
 #include <unistd.h>
@@ -64,8 +64,8 @@ std::string selected(const Probe& probe, uint32_t argument, const std::string& f
 
 }  // namespace
 
-Recorder::Recorder(const linux::Tracefs& tracefs, const wire::Plan& plan, const wire::Facts& facts,
-                   Run& run)
+TraceEvents::TraceEvents(const linux::Tracefs& tracefs, const wire::Plan& plan,
+                         const wire::Facts& facts, Run& run)
     : tracefs_(tracefs),
       plan_(plan),
       facts_(facts),
@@ -75,7 +75,7 @@ Recorder::Recorder(const linux::Tracefs& tracefs, const wire::Plan& plan, const 
       instance_(tracefs, "hits"),
       tally_(tracefs, "tally") {}
 
-Recorder::~Recorder() {
+TraceEvents::~TraceEvents() {
   std::optional<Hurry> hurry;
   if (kprobes_.size() > kFewKprobes) hurry.emplace();
   tracepoints_.clear();
@@ -88,7 +88,7 @@ Recorder::~Recorder() {
       [&](size_t done) { run_.removal_progress(static_cast<uint32_t>(done), total); });
 }
 
-Status Recorder::attach(uint64_t buffer_size) {
+Status TraceEvents::attach(uint64_t buffer_size) {
   BOARDTAP_TRY(instance_.create(facts_.cpus, buffer_size));
   support_ = FetchSupport::documented_in(tracefs_);
   if (plan_.capture.trial_site != 0) {
@@ -119,7 +119,7 @@ Status Recorder::attach(uint64_t buffer_size) {
   return keep_tracepoints_on();
 }
 
-void Recorder::follow_files() {
+void TraceEvents::follow_files() {
   const auto attach_again = [this](const std::string& path) -> Status {
     for (const bool returns : {true, false}) {  // As attach_all() has them.
       for (Probe& probe : probes_) {
@@ -140,7 +140,7 @@ void Recorder::follow_files() {
   files().start({attach_again, turn_off}, facts_.cpus);
 }
 
-void Recorder::try_order_of_returns() {
+void TraceEvents::try_order_of_returns() {
   if (std::ranges::none_of(probes_, [](const Probe& probe) {
         return probe.site->trigger() == Trigger::KernelReturn &&
                (probe.layout.seal != 0 || !probe.layout.companions.empty());
@@ -157,7 +157,7 @@ void Recorder::try_order_of_returns() {
 }
 
 // Where the kernel refuses this, each hit is found to lack its opening fault.
-Status Recorder::watch_faults() {
+Status TraceEvents::watch_faults() {
   if (std::ranges::none_of(probes_, &Layout::opens_with_fault, &Probe::layout)) return ok();
   make_kprobe(fault_site_, kFaultFunction, {.anchor = kFaultFunction});
   const Result<size_t> defined = kprobes_.define(fault_site_, 0, "address=%x0:u64");
@@ -167,35 +167,35 @@ Status Recorder::watch_faults() {
   BOARDTAP_TRY(format);
   const Result<linux::Field> address = format->field("address");
   BOARDTAP_TRY(address);
-  sources_[format->id] = {.start = address->offset};
+  origins_[format->id] = {.start = address->offset};
   return instance_.enable(event);
 }
 
 // A filter that the kernel refuses here, it has refused for the hit's own record too.
-Status Recorder::add_to_tally(const Probe& probe, const std::string& event,
-                              const std::string& filter) {
+Status TraceEvents::add_to_tally(const Probe& probe, const std::string& event,
+                                 const std::string& filter) {
   if (!has_tally_ || probe.is_only_for_return) return ok();
   if (!filter.empty()) (void)tally_.set_event(event, "filter", filter);
   return tally_.enable(event);
 }
 
 // perf must come after ftrace at a tracepoint, as it does at a kprobe.
-Status Recorder::copy_user_stacks() {
-  for (auto& [id, source] : sources_) {
-    if (source.probe == nullptr || source.probe->site->is_uprobe()) continue;
-    if (source.companion != nullptr || !needs_user_stack(*source.probe, plan_)) continue;
-    if (!std::exchange(source.copies_stack, true)) BOARDTAP_TRY(copy_user_stack(*source.probe, id));
+Status TraceEvents::copy_user_stacks() {
+  for (auto& [id, origin] : origins_) {
+    if (origin.probe == nullptr || origin.probe->site->is_uprobe()) continue;
+    if (origin.companion != nullptr || !needs_user_stack(*origin.probe, plan_)) continue;
+    if (!std::exchange(origin.copies_stack, true)) BOARDTAP_TRY(copy_user_stack(*origin.probe, id));
   }
   return ok();
 }
 
-Status Recorder::copy_user_stack(const Probe& probe, uint32_t event) {
+Status TraceEvents::copy_user_stack(const Probe& probe, uint32_t event) {
   const int64_t target = probe.is_target_only ? run_.startup(wire::Intrinsic::Target) : 0;
   return run_.programs().serve_event(event, filter_text({*probe.plan, own_}),
                                      static_cast<uint32_t>(target), stack_events_[event]);
 }
 
-Result<uint64_t> Recorder::anchor(const std::string& name) {
+Result<uint64_t> TraceEvents::anchor(const std::string& name) {
   if (!anchors_.contains(name)) {
     const Result<uint64_t> address = anchor_address(name);
     BOARDTAP_TRY(address);
@@ -204,7 +204,7 @@ Result<uint64_t> Recorder::anchor(const std::string& name) {
   return anchors_[name];
 }
 
-Status Recorder::aim_at_trigger(Probe& probe) const {
+Status TraceEvents::aim_at_trigger(Probe& probe) const {
   const bool is_wide = probe.site->is_uprobe();
   const auto trigger = std::ranges::find_if(plan_.handlers, [&](const wire::Handler& each) {
     return each.site.is_stub_trigger && each.site.is_uprobe() == is_wide &&
@@ -220,7 +220,7 @@ Status Recorder::aim_at_trigger(Probe& probe) const {
   return ok();
 }
 
-Status Recorder::check_reads(const Probe& probe) const {
+Status TraceEvents::check_reads(const Probe& probe) const {
   const std::vector<Fetch>& fetches = probe.plan->fetches;
   const wire::Site& site = *probe.site;
   if (std::ranges::none_of(fetches, &Fetch::reads_memory) || site.is_uprobe()) return ok();
@@ -234,7 +234,7 @@ Status Recorder::check_reads(const Probe& probe) const {
       "on an ARMv8.2 core that needs Linux 5.3, or a kernel built with no CONFIG_ARM64_UAO"};
 }
 
-Status Recorder::prepare(Probe& probe) {
+Status TraceEvents::prepare(Probe& probe) {
   BOARDTAP_TRY(check_reads(probe));
   const wire::CaptureProbe& planned = *probe.plan;
   probe.is_target_only = is_target_only(planned.filter);
@@ -276,7 +276,7 @@ Status Recorder::prepare(Probe& probe) {
 
 // At one address, the kprobe that was defined last runs first. A return probe takes the link
 // register, so it comes before the entries that want to see that and after those that do not.
-Status Recorder::attach_all() {
+Status TraceEvents::attach_all() {
   const auto turn = [](const Probe& probe) {
     return probe.trampoline != 0 ? 0 : probe.site->is_return() ? 1 : 2;
   };
@@ -287,7 +287,7 @@ Status Recorder::attach_all() {
     for (Probe& probe : probes_) {
       if (turn(probe) != now) continue;
       if (!run_.progress(done++, total)) return Error{"stopped while attaching probes"};
-      if (probe.site->trigger() == Trigger::Profile) continue;  // That is the Sampler's.
+      if (probe.site->trigger() == Trigger::Profile) continue;  // That is the ProfileClock's.
       if (probe.site->is_uprobe()) {
         BOARDTAP_TRY(attach_uprobe(probe));
         continue;
@@ -305,12 +305,12 @@ Status Recorder::attach_all() {
   return report_refusals(run_, refused, total);
 }
 
-Result<std::string> Recorder::set_up_hits(Probe& probe, const std::string& event) {
+Result<std::string> TraceEvents::set_up_hits(Probe& probe, const std::string& event) {
   const Layout& layout = probe.layout;
   const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
   const Result<linux::Field> first = format->field("arg1");
-  sources_[format->id] = {.probe = &probe, .start = first ? first->offset : 0};
+  origins_[format->id] = {.probe = &probe, .start = first ? first->offset : 0};
   std::string filter = filter_text({*probe.plan, own_, &*format, &layout});
   if (probe.first_selector != 0) {
     filter = selected(probe, layout.places[probe.selector_fetch].argument, filter);
@@ -321,13 +321,13 @@ Result<std::string> Recorder::set_up_hits(Probe& probe, const std::string& event
   return filter;
 }
 
-Status Recorder::set_up_companion(const Probe& probe, const Layout::Companion& companion,
-                                  const std::string& event, const std::string& filter) {
+Status TraceEvents::set_up_companion(const Probe& probe, const Layout::Companion& companion,
+                                     const std::string& event, const std::string& filter) {
   const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
   const Result<linux::Field> text = format->field("text0");
   BOARDTAP_TRY(text);
-  sources_[format->id] = {.probe = &probe, .start = text->offset, .companion = &companion};
+  origins_[format->id] = {.probe = &probe, .start = text->offset, .companion = &companion};
   const std::string& own = companion.filter;
   const std::string both = filter.empty() || own.empty() ? filter + own : filter + " && " + own;
   // What the kernel refused for the hit's own event, it refuses here too.
@@ -337,7 +337,7 @@ Status Recorder::set_up_companion(const Probe& probe, const Layout::Companion& c
   return instance_.enable(event);
 }
 
-Status Recorder::attach_kprobe(Probe& probe) {
+Status TraceEvents::attach_kprobe(Probe& probe) {
   const Layout& layout = probe.layout;
   // In the order that they are to run in.
   std::vector<const std::string*> arguments;
@@ -373,7 +373,7 @@ Status Recorder::attach_kprobe(Probe& probe) {
 }
 
 // Of the uprobes at one address, that which was enabled last runs first.
-Status Recorder::attach_uprobe(Probe& probe) {
+Status TraceEvents::attach_uprobe(Probe& probe) {
   const auto threads = scope_.threads(*probe.site->user());
   BOARDTAP_TRY(threads);
   if (!probe.site->is_stub_trigger) probe.scope = *threads;  // The patcher has chosen.
@@ -406,11 +406,11 @@ Status Recorder::attach_uprobe(Probe& probe) {
   });
 }
 
-Status Recorder::attach_tracepoint(Probe& probe) {
+Status TraceEvents::attach_tracepoint(Probe& probe) {
   const std::string event(probe.site->tracepoint());
   const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
-  sources_[format->id] = {&probe};
+  origins_[format->id] = {&probe};
   std::string filter;
   // An interrupt can come while a filtered tracepoint has the page that the marks need.
   if (!may_overrun_filter(event) &&
@@ -423,7 +423,7 @@ Status Recorder::attach_tracepoint(Probe& probe) {
 }
 
 // The VM tests everything again, so a filter that the kernel refuses only costs time.
-Status Recorder::set_filter(const std::string& event, const std::string& text, bool needs_one) {
+Status TraceEvents::set_filter(const std::string& event, const std::string& text, bool needs_one) {
   if (!text.empty()) {
     const bool taken = static_cast<bool>(instance_.set_event(event, "filter", text));
     run_.detail((taken ? "filtering " + event + " by " : "the kernel refused the filter ") + text);
@@ -434,7 +434,7 @@ Status Recorder::set_filter(const std::string& event, const std::string& text, b
 
 // A perf event that only counts keeps a tracepoint running. So, on a kernel with no perf, does a
 // trigger with no turns left.
-Status Recorder::keep_tracepoints_on() {
+Status TraceEvents::keep_tracepoints_on() {
   std::set<std::string> events;
   for (const wire::Handler& handler : plan_.handlers) {
     if (!handler.site.kprobe()) continue;
@@ -450,7 +450,7 @@ Status Recorder::keep_tracepoints_on() {
 }
 
 // Has the kernel drop the hits of all but the target, its threads and its children.
-Status Recorder::follow_target() {
+Status TraceEvents::follow_target() {
   const int64_t target = run_.startup(wire::Intrinsic::Target);
   const bool is_enough = std::ranges::all_of(probes_, [](const Probe& probe) {
     // set_event_pid changes its mind in the middle of a context switch.
@@ -474,12 +474,12 @@ Status Recorder::follow_target() {
   return ok();
 }
 
-const Source* Recorder::source(uint32_t event) const {
-  const auto found = sources_.find(event);
-  return found != sources_.end() ? &found->second : nullptr;
+const RecordOrigin* TraceEvents::origin(uint32_t event) const {
+  const auto found = origins_.find(event);
+  return found != origins_.end() ? &found->second : nullptr;
 }
 
-Result<std::vector<uint64_t>> Recorder::misses() const {
+Result<std::vector<uint64_t>> TraceEvents::misses() const {
   const auto counts = kprobes_.counts();
   BOARDTAP_TRY(counts);
   std::vector<uint64_t> missed(probes_.size());

@@ -1,4 +1,4 @@
-#include "agent/sources/sampler/sources.h"
+#include "agent/sources/sampler/sample_events.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -97,30 +97,30 @@ bool marks_preemption(const std::string& release) {
 
 }  // namespace
 
-Sources::~Sources() {
+SampleEvents::~SampleEvents() {
   turn(false);
   write_rate_limit();
 }
 
 // One slow interrupt lowers the limit for good. If they are all slow, the kernel lowers it again at
 // the next, and says so in its log.
-void Sources::restore_rate_limit(int64_t now) {
+void SampleEvents::restore_rate_limit(int64_t now) {
   if (now < next_restore_) return;
   next_restore_ = now + (kFirstRestorePause << std::min(restores_++, kMaxDoublings));
   write_rate_limit();
 }
 
-uint64_t Sources::interval() const {
+uint64_t SampleEvents::interval() const {
   if (pmu_ != Pmu::Used) return period_;
   return plan_.period != 0 ? 0 : kSecond / std::max(plan_.frequency, 1U);
 }
 
-void Sources::write_rate_limit() const {
+void SampleEvents::write_rate_limit() const {
   if (rate_limit_.empty() || rate_limit() == rate_limit_) return;
   (void)write_all(Fd(::open(kRateLimit, O_WRONLY | O_CLOEXEC)).get(), rate_limit_);
 }
 
-Status Sources::choose(uint32_t cpus, perf_event_attr& attr) {
+Status SampleEvents::choose(uint32_t cpus, perf_event_attr& attr) {
   uint64_t cycles_a_millisecond = 0;
   if (plan_.source != Source::Timer) {
     rate_limit_ = rate_limit();
@@ -144,7 +144,7 @@ Status Sources::choose(uint32_t cpus, perf_event_attr& attr) {
   return ok();
 }
 
-Status Sources::open(const wire::Facts& facts, uint32_t target, uint32_t buffer_size) {
+Status SampleEvents::open(const wire::Facts& facts, uint32_t target, uint32_t buffer_size) {
   uint64_t size = buffer_size;
   if (size * facts.cpus > facts.memory / 2) {
     return Error{"-s would take over half of the board's memory",
@@ -185,7 +185,7 @@ Status Sources::open(const wire::Facts& facts, uint32_t target, uint32_t buffer_
 
 // Unlike a timer, these can belong to the target's threads and miss nothing, which spares the rest
 // of the board.
-Status Sources::open_switches(perf_event_attr attr, uint32_t target) {
+Status SampleEvents::open_switches(perf_event_attr attr, uint32_t target) {
   attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
   attr.sample_period = kSwitchWeight;
   attr.context_switch = 1;
@@ -195,7 +195,7 @@ Status Sources::open_switches(perf_event_attr attr, uint32_t target) {
 
 // The tracepoint fires just before the switch. Every state of waiting is in the low byte of
 // prev_state, and the mark of preemption, whose bit differs between kernels, is above it.
-Status Sources::open_preemptions(uint32_t target) {
+Status SampleEvents::open_preemptions(uint32_t target) {
   const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
   const Result<uint64_t> id = tracefs ? tracefs->event_id("sched/sched_switch") : Error{};
   if (!id) {
@@ -207,7 +207,7 @@ Status Sources::open_preemptions(uint32_t target) {
   return rings_.share(kSwitches, attr, target, switches_, "!(prev_state & 255)");
 }
 
-void Sources::turn(bool on) {
+void SampleEvents::turn(bool on) {
   rings_.events().turn(on);
   for (CpuEvents& events : switches_) events.turn(on);
 }

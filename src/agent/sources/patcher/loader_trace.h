@@ -10,11 +10,11 @@
 
 namespace boardtap::agent::patch {
 
-class Visit {
+class LoaderTrace {
  public:
-  explicit Visit(const Sighting& seen);
+  explicit LoaderTrace(const ProcessEvent& seen);
   // Of a -c command that has yet to call execve.
-  explicit Visit(pid_t command);
+  explicit LoaderTrace(pid_t command);
 
   pid_t pid() const { return pid_; }
   pid_t tid() const { return tid_; }
@@ -31,7 +31,7 @@ class Visit {
   int64_t deadline() const { return deadline_; }
 
   // It has mapped something more.
-  void add(const Sighting& seen);
+  void add(const ProcessEvent& seen);
 
   enum class Step : uint8_t {
     Wait,    // Let it run to its execve.

@@ -12,21 +12,21 @@
 
 namespace boardtap::agent::patch {
 
-class Troubles {
+class FailureLog {
  public:
-  Troubles(const Job& job, int news) : job_(job), news_(news) {}
+  FailureLog(const Job& job, int messages) : job_(job), messages_(messages) {}
 
-  void tell(News kind, const std::string& text) const;
-  // Only the first few are told one by one, and sum_up() counts the rest.
+  void send(MessageKind kind, const std::string& text) const;
+  // Only the first few are told one by one, and report_totals() counts the rest.
   void warn(pid_t pid, const std::string& what);
   void warn_once(pid_t pid, const std::string& what);
   // Refuses each process that is still being tried.
-  void sum_up();
+  void report_totals();
 
   // A process is tried again until it is refused: now with `is_final`, or else after a while.
   void note_failure(pid_t pid, const Error& error, bool is_final);
   void refuse(pid_t pid);
-  void leave_alone(pid_t pid);  // With no word of it.
+  void ignore(pid_t pid);  // With no word of it.
   bool has(pid_t pid) const { return tries(pid) >= 0; }
   bool is_refused(pid_t pid) const { return tries(pid) >= kMaxTries; }
   int tries(pid_t pid) const;  // -1 if it has not failed.
@@ -39,7 +39,7 @@ class Troubles {
  private:
   static constexpr int kMaxTries = 100;
 
-  struct Trouble {
+  struct Entry {
     pid_t pid = 0;
     int tries = 0;
     std::string reason;
@@ -47,8 +47,8 @@ class Troubles {
   };
 
   const Job& job_;
-  const int news_;
-  std::vector<Trouble> troubles_;
+  const int messages_;
+  std::vector<Entry> entries_;
   std::vector<uint32_t> warned_;
   int warnings_ = 0;
 };

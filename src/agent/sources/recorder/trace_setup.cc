@@ -1,4 +1,4 @@
-#include "agent/sources/recorder/sources.h"
+#include "agent/sources/recorder/trace_setup.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -58,36 +58,37 @@ Status list_target(const Instance& instance, const char* list, Run& run) {
   return ok();
 }
 
-Status sift(const Sources& sources, const Instance& instance, const std::string& event) {
+Status filter_in_agent(const TraceSetup& setup, const Instance& instance,
+                       const std::string& event) {
   const Result<linux::EventFormat> format = instance.format(event);
   BOARDTAP_TRY(format);
-  sources.sieve.apply_to(event, *format);
+  setup.thread_filter.apply_to(event, *format);
   return ok();
 }
 
 // Keeps a tracer to the target's threads, or else away from the agent's own.
-Status choose_threads(const Sources& sources, const Instance& instance, bool is_graph) {
-  const bool target_only = sources.plan.target_only;
+Status choose_threads(const TraceSetup& setup, const Instance& instance, bool is_graph) {
+  const bool target_only = setup.plan.target_only;
   const Status forks = instance.set("options/function-fork", target_only ? "1" : "0");
-  if (target_only && forks) return list_target(instance, "set_ftrace_pid", sources.run);
+  if (target_only && forks) return list_target(instance, "set_ftrace_pid", setup.run);
   if (!target_only) {
     if (in_container()) return ok();
     // To send a page takes more calls than a page holds.
     bool is_listed = true;
-    for (const uint32_t pid : own_processes(sources.run)) {
+    for (const uint32_t pid : own_processes(setup.run)) {
       is_listed = is_listed && instance.set("set_ftrace_notrace_pid", std::to_string(pid));
-      sources.sieve.drop(pid);
+      setup.thread_filter.drop(pid);
     }
     if (is_listed) return ok();
   }
-  if (!is_graph) return sift(sources, instance, "ftrace/function");
-  BOARDTAP_TRY(sift(sources, instance, "ftrace/funcgraph_entry"));
-  return sift(sources, instance, "ftrace/funcgraph_exit");
+  if (!is_graph) return filter_in_agent(setup, instance, "ftrace/function");
+  BOARDTAP_TRY(filter_in_agent(setup, instance, "ftrace/funcgraph_entry"));
+  return filter_in_agent(setup, instance, "ftrace/funcgraph_exit");
 }
 
-Status start_tracer(const Sources& sources, const Instance& instance, const char* tracer,
+Status start_tracer(const TraceSetup& setup, const Instance& instance, const char* tracer,
                     const char* list, const std::vector<std::string>& patterns) {
-  const Result<std::string> tracers = sources.tracefs.read("available_tracers");
+  const Result<std::string> tracers = setup.tracefs.read("available_tracers");
   std::string names = " " + (tracers ? *tracers : "");
   std::ranges::replace(names, '\n', ' ');
   if (names.find(" " + (tracer + std::string(" "))) == std::string::npos) {
@@ -107,7 +108,7 @@ Status start_tracer(const Sources& sources, const Instance& instance, const char
                    "available_filter_functions in tracefs lists them; an inlined one is not there"};
     }
   }
-  BOARDTAP_TRY(choose_threads(sources, instance, tracer == std::string_view("function_graph")));
+  BOARDTAP_TRY(choose_threads(setup, instance, tracer == std::string_view("function_graph")));
   return instance.set("current_tracer", tracer);
 }
 
@@ -120,7 +121,7 @@ bool names_functions(const std::string& format) {
 
 }  // namespace
 
-Status Sources::set_up_own(const Instance& own) const {
+Status TraceSetup::set_up_own(const Instance& own) const {
   const bool follows = plan.target_only && !plan.events.empty();
   const bool kernel_follows = follows && own.set("options/event-fork", "1");
   if (kernel_follows) BOARDTAP_TRY(list_target(own, "set_event_pid", run));
@@ -135,7 +136,7 @@ Status Sources::set_up_own(const Instance& own) const {
     if (!event.filter.empty() && !own.set_event(event.name, "filter", event.filter)) {
       return bad_filter(tracefs, own, event);
     }
-    if (follows && !kernel_follows) BOARDTAP_TRY(sift(*this, own, event.name));
+    if (follows && !kernel_follows) BOARDTAP_TRY(filter_in_agent(*this, own, event.name));
     if (own.enable(event.name)) continue;
     const Error refusal = system_error("the kernel will not record " + shown(event.name));
     if (!event.optional) return refusal;
@@ -145,7 +146,7 @@ Status Sources::set_up_own(const Instance& own) const {
   return start_tracer(*this, own, "function", "set_ftrace_filter", plan.functions);
 }
 
-Status Sources::set_up_top_level(const Instance& top, const Instance& own) const {
+Status TraceSetup::set_up_top_level(const Instance& top, const Instance& own) const {
   const Result<std::string> every_cpu = tracefs.read(own.folder() + "/tracing_cpumask");
   BOARDTAP_TRY(every_cpu);
   BOARDTAP_TRY(top.set("tracing_cpumask", every_cpu->substr(0, every_cpu->find('\n'))));
@@ -159,16 +160,16 @@ Status Sources::set_up_top_level(const Instance& top, const Instance& own) const
   return start_tracer(*this, top, "function_graph", "set_graph_function", plan.graphs);
 }
 
-Status Sources::name_target() const {
-  if (!plan.target_only || !sieve.is_used()) return ok();
+Status TraceSetup::name_target() const {
+  if (!plan.target_only || !thread_filter.is_used()) return ok();
   const std::vector<uint32_t> threads = threads_of_target(run);
   if (threads.empty()) return target_ended();
-  sieve.keep_family(threads);
+  thread_filter.keep_family(threads);
   run.detail("this kernel cannot follow a process's children, so the agent filters their events");
   return ok();
 }
 
-Status Sources::describe(BoardFiles& files) const {
+Status TraceSetup::describe(BoardFiles& files) const {
   bool needs_symbols = !plan.functions.empty() || !plan.graphs.empty();
   for (const wire::ChosenEvent& event : plan.events) {
     const std::string name = "events/" + event.name + "/format";

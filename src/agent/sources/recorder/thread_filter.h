@@ -12,7 +12,7 @@
 
 namespace boardtap::agent::record {
 
-class Sieve {
+class ThreadFilter {
  public:
   // Keeps the records of these threads and of their later descendants, as event-fork (Linux 4.7)
   // and function-fork (4.12) do.
@@ -27,7 +27,7 @@ class Sieve {
   // Give it every change up to a record's time before that record.
   void note(const wire::ThreadChange& change, int64_t to_page_clock);
   // The pages, in and out, are cut off after their last entries.
-  std::string sift(std::string_view pages, const linux::PageFormat& format) const;
+  std::string filter(std::string_view pages, const linux::PageFormat& format) const;
 
  private:
   bool is_listed(uint32_t tid, int64_t time) const;

@@ -1,4 +1,4 @@
-#include "agent/sources/patcher/watcher.h"
+#include "agent/sources/patcher/main_loop.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -9,12 +9,12 @@
 #include <utility>
 
 #include "agent/sources/patcher/catchers.h"
+#include "agent/sources/patcher/failure_log.h"
 #include "agent/sources/patcher/image.h"
 #include "agent/sources/patcher/inject.h"
 #include "agent/sources/patcher/install.h"
+#include "agent/sources/patcher/loader_trace.h"
 #include "agent/sources/patcher/needs.h"
-#include "agent/sources/patcher/troubles.h"
-#include "agent/sources/patcher/visit.h"
 #include "base/clock.h"
 #include "linux/maps.h"
 #include "linux/proc.h"
@@ -28,7 +28,7 @@ constexpr int64_t kCheckPeriod = kSecond;
 constexpr int64_t kCheckShare = 200;  // Of the time.
 constexpr int64_t kRetryPeriod = 2 * kMillisecond;
 constexpr int kMaxSearches = 8;
-// New processes can bring troubles as fast as old ones are settled.
+// New processes can bring failures as fast as old ones are settled.
 constexpr int64_t kMaxSettlingTime = 30 * kSecond;
 constexpr const char* kLate = "was probed late, and calls may have been missed";
 constexpr const char* kUndone =
@@ -46,9 +46,10 @@ bool is_confined(const Process& process) {
   });
 }
 
-class Patching {
+class MainLoop {
  public:
-  Patching(const Job& job, int life, int news) : job_(job), life_(life), troubles_(job, news) {}
+  MainLoop(const Job& job, int life, int messages)
+      : job_(job), life_(life), failures_(job, messages) {}
 
   void run() {
     tracer_.work_with(catchers_);
@@ -57,14 +58,15 @@ class Patching {
     tracer_.repeat([this] { return std::exchange(has_begun_, true) ? serve() : begin(); });
     is_ending_ = true;
     // What is being loaded just now lacks its patches by no fault.
-    for (const Visit& visit : std::exchange(visits_, {})) troubles_.leave_alone(visit.pid());
+    for (const LoaderTrace& loader_trace : std::exchange(traces_, {}))
+      failures_.ignore(loader_trace.pid());
     search();
     if (const std::string gaps = catchers_.gaps(); !gaps.empty())
-      troubles_.tell(News::Warning, gaps);
+      failures_.send(MessageKind::Warning, gaps);
     sweep(tracer_);
     catchers_.stop();
-    troubles_.sum_up();
-    tell_of_stops();
+    failures_.report_totals();
+    report_stops();
   }
 
  private:
@@ -74,16 +76,16 @@ class Patching {
     for (int round = 0; round < kMaxSearches && search(); round++) {
     }
     if (job_.is_command && tracer_.keep(job_.target, job_.target))
-      visits_.emplace_back(job_.target);
+      traces_.emplace_back(job_.target);
     ready_by_ = monotonic_ns() + kMaxSettlingTime;
     return true;
   }
 
-  void tell_of_stops() const {
+  void report_stops() const {
     for (const bool is_real_time : {false, true}) {
       const Tracer::Stop& stop = tracer_.longest_stop(is_real_time);
       if (stop.tid == 0) continue;
-      troubles_.tell(is_real_time ? News::Warning : News::Detail,
+      failures_.send(is_real_time ? MessageKind::Warning : MessageKind::Detail,
                      std::string("the longest that patching stopped a ") +
                          (is_real_time ? "real-time " : "") + "thread was " +
                          std::to_string(stop.length / 1000) + " us, in thread " +
@@ -93,12 +95,12 @@ class Patching {
 
   void start_catching() {
     if (const Status started = catchers_.start(); !started) {
-      troubles_.tell(News::Warning,
+      failures_.send(MessageKind::Warning,
                      "a program that starts or loads a probed library from now on is probed "
                      "only after about 100 ms, since " +
                          started.error().message);
     } else if (!catchers_.is_real_time()) {
-      troubles_.tell(News::Detail,
+      failures_.send(MessageKind::Detail,
                      "real-time priority is refused, so new programs may be probed late");
     }
   }
@@ -115,59 +117,60 @@ class Patching {
   // A daemon leaves its parent and its session, so forks are noted as they come.
   bool is_in_target(pid_t pid) const { return job_.target == 0 || has(family_, pid); }
 
-  Visit* visit_of(pid_t tid) {
-    const auto found = std::ranges::find(visits_, tid, &Visit::tid);
-    return found != visits_.end() ? &*found : nullptr;
+  LoaderTrace* trace_of(pid_t tid) {
+    const auto found = std::ranges::find(traces_, tid, &LoaderTrace::tid);
+    return found != traces_.end() ? &*found : nullptr;
   }
 
   // Every CPU waits for this.
-  void see(const Sighting& seen) {
-    using enum Sighting::Kind;
+  void on_event(const ProcessEvent& seen) {
+    using enum ProcessEvent::Kind;
     if (seen.kind == Fork) {
       std::erase(family_, static_cast<uint32_t>(seen.pid));
       if (has(family_, seen.parent)) family_.push_back(static_cast<uint32_t>(seen.pid));
-      troubles_.forget(seen.pid);
+      failures_.forget(seen.pid);
     } else if (seen.kind == Seccomp) {
       if (Process process(seen.pid); silence(process)) {
-        troubles_.warn(
+        failures_.warn(
             seen.pid,
             "asked for seccomp, whose filter could have killed it, so its probes were disabled");
       }
     } else if (is_ending_) {
-      troubles_.leave_alone(seen.pid);
+      failures_.ignore(seen.pid);
     } else if (seen.kind == Loss) {
       if (!std::exchange(has_lost_, true)) {
-        troubles_.tell(News::Warning,
+        failures_.send(MessageKind::Warning,
                        "programs started too fast to follow, and some may have run unprobed");
       }
       next_search_ = 0;
-    } else if (Visit* visit = visit_of(seen.tid)) {
-      visit->add(seen);
+    } else if (LoaderTrace* loader_trace = trace_of(seen.tid)) {
+      loader_trace->add(seen);
     } else if (is_in_scope(job_, seen.pid, is_in_target(seen.pid))) {
       if (tracer_.keep(seen.pid, seen.tid)) {
-        visits_.emplace_back(seen);
-        tracer_.mind(seen.pid, seen.tid);
+        traces_.emplace_back(seen);
+        tracer_.attach_siblings(seen.pid, seen.tid);
       } else if (has_ended(seen.tid)) {
-        troubles_.warn(seen.pid, kLate);
+        failures_.warn(seen.pid, kLate);
       } else {
-        troubles_.note_failure(seen.pid, why_untraceable(seen.tid), false);
+        failures_.note_failure(seen.pid, why_untraceable(seen.tid), false);
       }
     }
   }
 
-  Status add_stubs(Process& process, const Visit* visit, Needs& needs) {
+  Status add_stubs(Process& process, const LoaderTrace* loader_trace, Needs& needs) {
     const auto lacks_stub = [&](const Needs::Install& each) {
       return find_stub(process, *each.image, each.bias) == nullptr;
     };
     if (std::ranges::none_of(needs.installs, lacks_stub)) return ok();
-    const Result<pid_t> tid = tracer_.hold_one(process, visit != nullptr ? visit->tid() : 0,
-                                               troubles_.tries(process.pid()) / 2);
+    const Result<pid_t> tid =
+        tracer_.hold_one(process, loader_trace != nullptr ? loader_trace->tid() : 0,
+                         failures_.tries(process.pid()) / 2);
     BOARDTAP_TRY(tid);
     if (linux::status_number(*tid, "Seccomp") != 0 && !Tracer::suspend_seccomp(*tid)) {
       needs.obstacle = kConfined;
       return Error{kConfined};
     }
-    if (visit == nullptr) {  // It may have called execve meanwhile.
+    if (loader_trace == nullptr) {  // It may have called execve meanwhile.
       process = Process(process.pid());
       needs = needs_of(job_, process, is_in_target(process.pid()));
     }
@@ -178,22 +181,22 @@ class Patching {
   }
 
   // A failure with `needs.obstacle` is for good.
-  Status patch(Process& process, const Visit* visit, Needs& needs) {
+  Status patch(Process& process, const LoaderTrace* loader_trace, Needs& needs) {
     const auto check = [&]() -> Status {
       if (!process.tracee().cpu.has_uprobes && is_confined(process)) needs.obstacle = kConfined;
       return needs.obstacle.empty() ? ok() : Error{needs.obstacle};
     };
     BOARDTAP_TRY(check());
-    BOARDTAP_TRY(add_stubs(process, visit, needs));
+    BOARDTAP_TRY(add_stubs(process, loader_trace, needs));
     // No other thread can be in a file that is being loaded.
     bool needs_hold = false;
     for (const Needs::Install& each : needs.installs) {
       Stub* stub = find_stub(process, *each.image, each.bias);
       if (stub == nullptr) return Error{"its stub was unmapped"};
       BOARDTAP_TRY(switch_on(process, *stub, *each.image, job_.token));
-      needs_hold |=
-          visit == nullptr || !visit->is_fresh() ||
-          (!visit->has_started() && visit->address() - each.start >= each.end - each.start);
+      needs_hold |= loader_trace == nullptr || !loader_trace->is_fresh() ||
+                    (!loader_trace->has_started() &&
+                     loader_trace->address() - each.start >= each.end - each.start);
       tracer_.catch_up();
     }
     // From here on, the catchers would find the stubs.
@@ -207,14 +210,14 @@ class Patching {
     return ok();
   }
 
-  void tell_of_gaps(pid_t pid, const Needs& needs) {
+  void report_gaps(pid_t pid, const Needs& needs) {
     if (!needs.unguarded.empty() && !catchers_.sees_seccomp() && job_.plan.has_seccomp &&
-        !std::exchange(has_told_of_guard_, true)) {
-      troubles_.warn(pid,
+        !std::exchange(has_warned_of_guard_, true)) {
+      failures_.warn(pid,
                      "may be killed for a probe if it asks for seccomp, since " + needs.unguarded);
     }
     if (needs.other_build.empty() && needs.replaced.empty()) return;
-    troubles_.warn_once(
+    failures_.warn_once(
         pid, needs.replaced.empty()
                  ? "is not probed in " + needs.other_build + ", since it has loaded another build"
                  : "has replaced the code of " + needs.replaced + ", and so lost its probes");
@@ -222,67 +225,70 @@ class Patching {
 
   // If the patcher were killed, thunks would be left with no guard. Only the loader runs before
   // that.
-  bool waits_for_guard(const Process& process, Visit* visit, const Needs& needs) {
+  bool waits_for_guard(const Process& process, LoaderTrace* loader_trace, const Needs& needs) {
     const linux::Mapping* loader = needs.awaits_guard ? process.loader() : nullptr;
     if (loader == nullptr ||
         std::ranges::count(needs.installs, loader->start, &Needs::Install::start) > 0) {
       return false;
     }
-    if (visit != nullptr) return visit->postpone();
+    if (loader_trace != nullptr) return loader_trace->postpone();
     const pid_t tid = process.live_thread();
     if (!tracer_.keep(process.pid(), tid)) return false;
-    visits_.emplace_back(Sighting{.pid = process.pid(), .tid = tid, .time = monotonic_ns()});
+    traces_.emplace_back(ProcessEvent{.pid = process.pid(), .tid = tid, .time = monotonic_ns()});
     return true;
   }
 
   // Gives whether it changed the process.
-  bool examine(pid_t pid, Visit* visit, Needs& needs) {
-    const bool is_retry = troubles_.has(pid);
-    if (troubles_.is_refused(pid)) return false;
+  bool examine(pid_t pid, LoaderTrace* loader_trace, Needs& needs) {
+    const bool is_retry = failures_.has(pid);
+    if (failures_.is_refused(pid)) return false;
     Process process(pid);
     needs = needs_of(job_, process, is_in_target(pid));
-    // What it has only just mapped is its visit's to patch, once that is whole.
+    // What it has only just mapped is its loader trace's to patch, once that is whole.
     tracer_.catch_up();
-    if (visit == nullptr && std::ranges::count(visits_, pid, &Visit::pid) > 0) return false;
+    if (loader_trace == nullptr && std::ranges::count(traces_, pid, &LoaderTrace::pid) > 0)
+      return false;
     if (process.mappings().empty()) {
-      is_ready_ ? troubles_.refuse(pid) : troubles_.forget(pid);  // It ran unprobed.
+      is_ready_ ? failures_.refuse(pid) : failures_.forget(pid);  // It ran unprobed.
       return false;
     }
     // Its stubs make no system call, and the agent follows the files that have uprobes.
     if (process.tracee().cpu.has_uprobes) needs.unguarded = needs.other_build = "";
-    tell_of_gaps(pid, needs);
+    report_gaps(pid, needs);
     if (needs.installs.empty() && needs.obstacle.empty()) {
-      if (is_retry) troubles_.settle(pid);
+      if (is_retry) failures_.settle(pid);
       return false;
     }
     const bool is_undone = !needs.installs.empty() && [&] {
       const Needs::Install& last = needs.installs.back();
       const Stub* stub = find_stub(process, *last.image, last.bias);
-      return stub != nullptr && stub->state.token == job_.token && visit == nullptr;
+      return stub != nullptr && stub->state.token == job_.token && loader_trace == nullptr;
     }();
     if (is_ending_) {
       // One that is ending has lost its memory and not its patches.
-      if (is_undone && !troubles_.has(pid) && process.word(needs.installs.back().start) != 0)
-        troubles_.warn(pid, kUndone);
+      if (is_undone && !failures_.has(pid) && process.word(needs.installs.back().start) != 0)
+        failures_.warn(pid, kUndone);
       return false;
     }
-    if (waits_for_guard(process, visit, needs)) return false;
-    const Status status = patch(process, visit, needs);
+    if (waits_for_guard(process, loader_trace, needs)) return false;
+    const Status status = patch(process, loader_trace, needs);
     if (!needs.obstacle.empty() && !process.stubs().empty() &&
         (process.tracee().patches_atomically || tracer_.hold(process))) {
       (void)take_out(tracer_, process, true);
     }
     tracer_.release();
     if (!status) {
-      troubles_.note_failure(pid, status.error(), !needs.obstacle.empty());
+      failures_.note_failure(pid, status.error(), !needs.obstacle.empty());
       return false;
     }
-    troubles_.settle(pid);
-    const bool is_in_time = visit != nullptr && !is_retry && !visit->is_late() &&
-                            (visit->is_fresh() || process.threads().size() == 1);
+    failures_.settle(pid);
+    const bool is_in_time = loader_trace != nullptr && !is_retry && !loader_trace->is_late() &&
+                            (loader_trace->is_fresh() || process.threads().size() == 1);
     if (!is_ready_ || is_in_time) return true;
-    troubles_.warn(
-        pid, is_undone || (visit != nullptr && !visit->is_late() && !is_retry) ? kUndone : kLate);
+    failures_.warn(pid,
+                   is_undone || (loader_trace != nullptr && !loader_trace->is_late() && !is_retry)
+                       ? kUndone
+                       : kLate);
     return true;
   }
 
@@ -307,7 +313,7 @@ class Patching {
     }
     tracer_.catch_up();
     std::erase_if(family_, [&](uint32_t id) { return has(ended, static_cast<pid_t>(id)); });
-    troubles_.forget_ended();
+    failures_.forget_ended();
     knows_family_ = catchers_.is_on() && !has_lost_;
     const int64_t now = monotonic_ns();
     const int64_t share = is_ready_ && !has_changed ? (now - start) * kCheckShare : 0;
@@ -316,20 +322,21 @@ class Patching {
     return has_changed;
   }
 
-  int request_for(Visit& visit, int stop) {
-    using enum Visit::Step;
-    const Visit::Step step = visit.at(stop);
+  int request_for(LoaderTrace& loader_trace, int stop) {
+    using enum LoaderTrace::Step;
+    const LoaderTrace::Step step = loader_trace.at(stop);
     if (step == Wait) return PTRACE_CONT;
     if (step == Abandon) next_search_ = 0;
     if (step != Patch) return step == Follow ? PTRACE_SYSCALL : PTRACE_DETACH;
-    if (visit.is_new_program()) troubles_.forget(visit.pid());
+    if (loader_trace.is_new_program()) failures_.forget(loader_trace.pid());
     Needs needs;
-    if (!examine(visit.pid(), &visit, needs) && visit.is_late()) {
-      const Process process(visit.pid());
-      const linux::Mapping* mapping = process.mapping_at(visit.address());
-      if (mapping == nullptr || mapping->inode == 0) troubles_.warn(visit.pid(), kLate);
+    if (!examine(loader_trace.pid(), &loader_trace, needs) && loader_trace.is_late()) {
+      const Process process(loader_trace.pid());
+      const linux::Mapping* mapping = process.mapping_at(loader_trace.address());
+      if (mapping == nullptr || mapping->inode == 0) failures_.warn(loader_trace.pid(), kLate);
     }
-    return visit.goes_on(needs.is_loading, needs.lacks_library) ? PTRACE_SYSCALL : PTRACE_DETACH;
+    return loader_trace.goes_on(needs.is_loading, needs.lacks_library) ? PTRACE_SYSCALL
+                                                                       : PTRACE_DETACH;
   }
 
   // Gives whether there was one.
@@ -338,30 +345,31 @@ class Patching {
     if (thread == nullptr) return false;
     const pid_t tid = thread->tid;
     const int stop = thread->stop;
-    const bool is_minded = thread->is_minded;
+    const bool is_passive = thread->is_passive;
     tracer_.catch_up();
-    Visit* visit = visit_of(tid);
-    const int request = visit != nullptr                ? request_for(*visit, stop)
-                        : is_minded && !visits_.empty() ? PTRACE_CONT
-                                                        : PTRACE_DETACH;
-    if (request == PTRACE_DETACH) visits_.remove_if([&](Visit& each) { return each.tid() == tid; });
+    LoaderTrace* loader_trace = trace_of(tid);
+    const int request = loader_trace != nullptr          ? request_for(*loader_trace, stop)
+                        : is_passive && !traces_.empty() ? PTRACE_CONT
+                                                         : PTRACE_DETACH;
+    if (request == PTRACE_DETACH)
+      traces_.remove_if([&](LoaderTrace& each) { return each.tid() == tid; });
     tracer_.resume(tid, request);
     return true;
   }
 
   // Gives when it is next due.
-  int64_t check_visits(int64_t now) {
-    visits_.remove_if([&](const Visit& visit) {
-      const bool has_gone = tracer_.find(visit.tid()) == nullptr;
-      if (has_gone && visit.is_awaited()) troubles_.warn(visit.pid(), kLate);
+  int64_t check_traces(int64_t now) {
+    traces_.remove_if([&](const LoaderTrace& loader_trace) {
+      const bool has_gone = tracer_.find(loader_trace.tid()) == nullptr;
+      if (has_gone && loader_trace.is_awaited()) failures_.warn(loader_trace.pid(), kLate);
       return has_gone;
     });
     int64_t due = now + kSecond;
-    for (const Visit& visit : visits_) {
-      if (now > visit.deadline()) {
-        tracer_.keep(visit.pid(), visit.tid());
+    for (const LoaderTrace& loader_trace : traces_) {
+      if (now > loader_trace.deadline()) {
+        tracer_.keep(loader_trace.pid(), loader_trace.tid());
       } else {
-        due = std::min(due, visit.deadline());
+        due = std::min(due, loader_trace.deadline());
       }
     }
     return due;
@@ -372,7 +380,7 @@ class Patching {
     tracer_.catch_up();
     bool is_busy = serve_stop();
     if (catchers_.has_lost_one()) {
-      troubles_.tell(News::Warning,
+      failures_.send(MessageKind::Warning,
                      "a process boardtap-catch has ended, so new programs may be probed late, "
                      "and one that asks for seccomp by its own system call may be killed");
     }
@@ -381,13 +389,13 @@ class Patching {
       next_search_ = 0;
     }
     const int64_t now = monotonic_ns();
-    int64_t due = check_visits(now);
-    const std::vector<uint32_t> unsettled = troubles_.unsettled();
+    int64_t due = check_traces(now);
+    const std::vector<uint32_t> unsettled = failures_.unsettled();
     if ((unsettled.empty() || now >= ready_by_) && !std::exchange(is_ready_, true)) {
-      troubles_.tell(News::Ready, "");
+      failures_.send(MessageKind::Ready, "");
     }
-    // A try may be slow, and threads that are being visited wait meanwhile.
-    const int64_t next_retry = retried_at_ + (visits_.empty() ? kRetryPeriod : kCheckPeriod);
+    // A try may be slow, and threads that are being traced through their loaders wait meanwhile.
+    const int64_t next_retry = retried_at_ + (traces_.empty() ? kRetryPeriod : kCheckPeriod);
     if (!unsettled.empty() && !is_busy && now >= next_retry) {
       Needs needs;
       for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid), nullptr, needs);
@@ -397,7 +405,7 @@ class Patching {
       search();
       is_busy = true;
     }
-    is_busy |= visits_.empty() && tracer_.is_minding();
+    is_busy |= traces_.empty() && tracer_.has_only_passive();
     // After any work it must not sleep: a wait may have used up the signal of another's stop.
     std::vector<pollfd> sources{{life_, POLLIN, 0}};
     due = std::min(
@@ -412,10 +420,10 @@ class Patching {
 
   const Job& job_;
   const int life_;
-  Troubles troubles_;
+  FailureLog failures_;
   Tracer tracer_;
-  Catchers catchers_{job_, [this](const Sighting& seen) { see(seen); }};
-  std::list<Visit> visits_;
+  Catchers catchers_{job_, [this](const ProcessEvent& seen) { on_event(seen); }};
+  std::list<LoaderTrace> traces_;
   std::vector<uint32_t> family_;  // The target and its descendants.
   int64_t next_search_ = 0;
   int64_t retried_at_ = 0;
@@ -425,11 +433,11 @@ class Patching {
   bool is_ready_ = false;
   bool is_ending_ = false;
   bool has_lost_ = false;
-  bool has_told_of_guard_ = false;
+  bool has_warned_of_guard_ = false;
 };
 
 }  // namespace
 
-void watch(const Job& job, int life, int news) { Patching(job, life, news).run(); }
+void run_main_loop(const Job& job, int life, int messages) { MainLoop(job, life, messages).run(); }
 
 }  // namespace boardtap::agent::patch

@@ -10,13 +10,13 @@
 
 namespace boardtap::agent::record {
 
-class Lane {
+class CpuReader {
  public:
-  Lane(const capture::Instance& instance, capture::Stream& stream, bool is_top_level)
+  CpuReader(const capture::Instance& instance, capture::Stream& stream, bool is_top_level)
       : instance_(&instance), stream_(&stream), is_top_level_(is_top_level) {}
 
   std::optional<int> descriptor() const { return stream_->descriptor(); }
-  // A loss before this lane has next caught up is the link's fault.
+  // A loss before this reader has next caught up is the link's fault.
   void blame_link() { link_was_behind_ = true; }
 
   // Pages that follow each other with no gap. Sets `has_more` unless it has reached the time

@@ -1,4 +1,4 @@
-#include "agent/sources/recorder/sieve.h"
+#include "agent/sources/recorder/thread_filter.h"
 
 #include <algorithm>
 
@@ -15,24 +15,24 @@ constexpr size_t kMaxTurns = 8;
 
 }  // namespace
 
-void Sieve::keep_family(const std::vector<uint32_t>& threads) {
+void ThreadFilter::keep_family(const std::vector<uint32_t>& threads) {
   keeps_listed_ = true;
   for (const uint32_t tid : threads) listed_[tid] = {INT64_MIN};
 }
 
-void Sieve::apply_to(const std::string& name, const linux::EventFormat& format) {
+void ThreadFilter::apply_to(const std::string& name, const linux::EventFormat& format) {
   const bool wakes = name == "sched/sched_waking" || name.starts_with("sched/sched_wakeup");
   const Result<linux::Field> other = format.field(wakes ? "pid" : "next_pid");
   events_[format.id] = other && (wakes || name == "sched/sched_switch") ? *other : linux::Field{};
 }
 
-bool Sieve::is_listed(uint32_t tid, int64_t time) const {
+bool ThreadFilter::is_listed(uint32_t tid, int64_t time) const {
   const auto found = listed_.find(tid);
   if (found == listed_.end()) return false;
   return (std::ranges::upper_bound(found->second, time) - found->second.begin()) % 2 != 0;
 }
 
-void Sieve::note(const wire::ThreadChange& change, int64_t to_page_clock) {
+void ThreadFilter::note(const wire::ThreadChange& change, int64_t to_page_clock) {
   if (!keeps_listed_ || change.kind != wire::ThreadChange::Kind::Born) return;
   const int64_t time = change.time + to_page_clock;
   if (is_listed(change.maker, time) == is_listed(change.tid, time)) return;
@@ -41,7 +41,7 @@ void Sieve::note(const wire::ThreadChange& change, int64_t to_page_clock) {
   turns.push_back(time - kClockSlack);
 }
 
-bool Sieve::keeps(const linux::TraceRecord& record) const {
+bool ThreadFilter::keeps(const linux::TraceRecord& record) const {
   const auto event = events_.find(record.event());
   if (event == events_.end()) return true;
   const auto time = static_cast<int64_t>(record.time);
@@ -50,7 +50,7 @@ bool Sieve::keeps(const linux::TraceRecord& record) const {
   return !keeps_listed_ || is_listed(record.low_word(event->second), time);
 }
 
-std::string Sieve::sift(std::string_view pages, const linux::PageFormat& format) const {
+std::string ThreadFilter::filter(std::string_view pages, const linux::PageFormat& format) const {
   const uint32_t word_size = format.word_size();
   linux::PageRecords records(pages, word_size);
   linux::PageBuilder page(word_size, format.size());

@@ -1,4 +1,4 @@
-#include "agent/sources/patcher/visit.h"
+#include "agent/sources/patcher/loader_trace.h"
 
 #include <utility>
 
@@ -18,23 +18,24 @@ constexpr int64_t kPrompt = 20 * kMillisecond;
 
 }  // namespace
 
-Visit::Visit(const Sighting& seen)
+LoaderTrace::LoaderTrace(const ProcessEvent& seen)
     : pid_(seen.pid),
       tid_(seen.tid),
       address_(seen.address),
       seen_at_(seen.time),
       deadline_(monotonic_ns() + kLongPause) {}
 
-Visit::Visit(pid_t command) : pid_(command), tid_(command), deadline_(kNever), is_command_(true) {}
+LoaderTrace::LoaderTrace(pid_t command)
+    : pid_(command), tid_(command), deadline_(kNever), is_command_(true) {}
 
-void Visit::add(const Sighting& seen) {
+void LoaderTrace::add(const ProcessEvent& seen) {
   // It has had the time to unload the file and load it again.
   is_late_ |= !has_arrived_ && seen.address == address_;
   address_ = seen.address;
   is_mapping_ = is_by_loader_ = has_arrived_;
 }
 
-Visit::Step Visit::arrive(int stop, const Registers& now) {
+LoaderTrace::Step LoaderTrace::arrive(int stop, const Registers& now) {
   const Process process(tid_);
   if (const linux::Mapping* loader = process.loader()) {
     loader_ = static_cast<Word>(loader->start);
@@ -53,7 +54,7 @@ Visit::Step Visit::arrive(int stop, const Registers& now) {
   return is_mapping_ ? Step::Follow : Step::Patch;
 }
 
-Visit::Step Visit::at(int stop) {
+LoaderTrace::Step LoaderTrace::at(int stop) {
   if (is_command_ && !has_arrived_ && event_of(stop) != PTRACE_EVENT_EXEC) return Step::Wait;
   Registers now;
   if (!get_registers(tid_, now)) return Step::Leave;
@@ -75,7 +76,7 @@ Visit::Step Visit::at(int stop) {
 }
 
 // A command's libraries would be caught as any others are, but this does not rest on a race.
-bool Visit::goes_on(bool is_loading, bool lacks_library) {
+bool LoaderTrace::goes_on(bool is_loading, bool lacks_library) {
   has_patched_ = true;
   is_late_ = false;
   is_lingering_ = !is_loading;

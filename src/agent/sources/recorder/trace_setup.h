@@ -6,24 +6,24 @@
 #include "agent/core/run.h"
 #include "agent/kernel/instance.h"
 #include "agent/sources/recorder/board_files.h"
-#include "agent/sources/recorder/sieve.h"
+#include "agent/sources/recorder/thread_filter.h"
 #include "wire/protocol/recording.h"
 #include "wire/stored/parts.h"
 
 namespace boardtap::agent::record {
 
 // Each instance has been made, is not recording, and has no stream open yet.
-struct Sources {
+struct TraceSetup {
   const linux::Tracefs& tracefs;
   const wire::RecordingPlan& plan;
   Run& run;
-  Sieve& sieve;  // Is given the filtering by thread that the kernel cannot do.
+  ThreadFilter& thread_filter;  // Is given the filtering by thread that the kernel cannot do.
 
   // Tracepoints and the function tracer.
   Status set_up_own(const capture::Instance& own) const;
   // Markers and the function-graph tracer.
   Status set_up_top_level(const capture::Instance& top, const capture::Instance& own) const;
-  // Once births are being watched, has the sieve start from the target's threads.
+  // Once births are being watched, has the filter start from the target's threads.
   Status name_target() const;
   // The files that it takes to decode them all.
   Status describe(BoardFiles& files) const;

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "agent/kernel/cpu_events.h"
-#include "agent/sources/ftrace/recorder.h"
+#include "agent/sources/ftrace/trace_events.h"
 #include "agent/vm/environment.h"
 #include "base/result.h"
 
@@ -65,7 +65,7 @@ class SampleStream {
   uint64_t lost_ = 0;
 };
 
-class Sampler {
+class ProfileClock {
  public:
   // `probe` must outlive it. Nothing is sampled until record(true).
   Status attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size);

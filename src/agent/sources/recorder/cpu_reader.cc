@@ -1,4 +1,4 @@
-#include "agent/sources/recorder/lane.h"
+#include "agent/sources/recorder/cpu_reader.h"
 
 #include <cstring>
 
@@ -14,12 +14,12 @@ uint64_t as_word(uint64_t count, const linux::PageFormat& format) {
 
 }  // namespace
 
-wire::RecordedPages Lane::blank() const {
+wire::RecordedPages CpuReader::blank() const {
   return {
       .is_top_level = is_top_level_, .cpu = stream_->cpu(), .link_was_behind = link_was_behind_};
 }
 
-Result<wire::RecordedPages> Lane::take(uint64_t until, bool& has_more) {
+Result<wire::RecordedPages> CpuReader::take(uint64_t until, bool& has_more) {
   const linux::PageFormat& format = instance_->page_format();
   wire::RecordedPages batch = blank();
   std::string& pages = batch.pages;
@@ -65,7 +65,7 @@ Result<wire::RecordedPages> Lane::take(uint64_t until, bool& has_more) {
 
 // A page that is quite full has no room for the count. The buffer's total then stands in, though it
 // may have grown since, by records that lay just after this page.
-Result<uint64_t> Lane::count_gap(const char* page) {
+Result<uint64_t> CpuReader::count_gap(const char* page) {
   const linux::PageFormat& format = instance_->page_format();
   const std::string_view bytes(page, format.size());
   const linux::TracePage header(bytes, format.data.offset);
@@ -81,7 +81,7 @@ Result<uint64_t> Lane::count_gap(const char* page) {
   return lost;
 }
 
-Result<wire::RecordedPages> Lane::take_unmarked_loss() const {
+Result<wire::RecordedPages> CpuReader::take_unmarked_loss() const {
   wire::RecordedPages batch = blank();
   // A buffer that has overrun can be left with entries that no read gives.
   for (const char* name : {"overrun", "commit overrun", "dropped events", "entries"}) {

@@ -15,12 +15,12 @@ namespace boardtap::agent::profile {
 // A sample holds, in turn: its weight, if has_weights(); then either the interrupted pc as a
 // register, or the kernel's callers, a UserStack and on arm64 the link register. One that holds
 // nothing says that its thread is about to be preempted.
-class Sources {
+class SampleEvents {
  public:
-  explicit Sources(const wire::SamplingPlan& plan) : plan_(plan) {}
-  Sources(const Sources&) = delete;
-  Sources& operator=(const Sources&) = delete;
-  ~Sources();
+  explicit SampleEvents(const wire::SamplingPlan& plan) : plan_(plan) {}
+  SampleEvents(const SampleEvents&) = delete;
+  SampleEvents& operator=(const SampleEvents&) = delete;
+  ~SampleEvents();
 
   // `target` is 0 for the whole board. With a `buffer_size` of 0 it chooses one.
   Status open(const wire::Facts& facts, uint32_t target, uint32_t buffer_size);

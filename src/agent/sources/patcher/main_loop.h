@@ -6,6 +6,6 @@
 namespace boardtap::agent::patch {
 
 // Keeps processes patched until the pipe `life` closes, and then takes the patches out.
-void watch(const Job& job, int life, int news);
+void run_main_loop(const Job& job, int life, int messages);
 
 }  // namespace boardtap::agent::patch

@@ -14,6 +14,7 @@
 #include "agent/kernel/own_processes.h"
 #include "agent/sources/ftrace/layout.h"
 #include "agent/user/scope.h"
+#include "wire/protocol/facts.h"
 
 namespace boardtap::agent::capture {
 
@@ -35,7 +36,7 @@ struct Probe {
 };
 
 // What a record of one event stands for.
-struct Source {
+struct RecordOrigin {
   const Probe* probe = nullptr;  // Null for the event on kFaultFunction.
   uint32_t start = 0;  // Where its first argument is. That differs between the exits of a function.
   // The record is of this, in place of the hit's own. `start` is then where its strings are.
@@ -43,16 +44,16 @@ struct Source {
   bool copies_stack = false;
 };
 
-class Recorder {
+class TraceEvents {
  public:
-  Recorder(const linux::Tracefs& tracefs, const wire::Plan& plan, const wire::Facts& facts,
-           Run& run);
+  TraceEvents(const linux::Tracefs& tracefs, const wire::Plan& plan, const wire::Facts& facts,
+              Run& run);
 
   // Nothing is recorded until instance().record(true).
   Status attach(uint64_t buffer_size);
 
   // Removes every probe, which takes a while if there are many.
-  ~Recorder();
+  ~TraceEvents();
 
   Instance& instance() { return instance_; }
   const Instance& instance() const { return instance_; }
@@ -64,7 +65,7 @@ class Recorder {
   const std::string& tally_folder() const { return tally_.folder(); }
   const OwnProcesses& own() const { return own_; }
   // Null for an event that is not ours.
-  const Source* source(uint32_t event) const;
+  const RecordOrigin* origin(uint32_t event) const;
   // For each probe, the hits that the kernel could not handle.
   Result<std::vector<uint64_t>> misses() const;
 
@@ -105,7 +106,7 @@ class Recorder {
   wire::Site fault_site_;
   std::map<std::string, uint64_t> anchors_;
   std::vector<Probe> probes_;
-  std::map<uint32_t, Source> sources_;
+  std::map<uint32_t, RecordOrigin> origins_;
   std::map<size_t, size_t> probe_of_kprobe_;
   std::vector<Fd> tracepoints_;
   std::map<uint32_t, std::list<CpuEvents>> stack_events_;  // By the id of their tracepoint.

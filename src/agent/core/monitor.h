@@ -9,32 +9,32 @@
 
 namespace boardtap::agent {
 
-// Host::wait() serves each one that exists, so look() can come in the middle of any slow work.
-class Watcher {
+// Host::wait() serves each one that exists, so check() can come in the middle of any slow work.
+class Monitor {
  public:
-  Watcher(const Watcher&) = delete;
-  Watcher& operator=(const Watcher&) = delete;
+  Monitor(const Monitor&) = delete;
+  Monitor& operator=(const Monitor&) = delete;
 
-  static const std::vector<Watcher*>& all() { return watchers_; }
+  static const std::vector<Monitor*>& all() { return monitors_; }
 
   int descriptor() const { return alarm_.get(); }
   int64_t due() const { return due_; }
   // Called when the descriptor is readable, and at the time that is due.
-  virtual void look() = 0;
+  virtual void check() = 0;
   void stop() {
     alarm_.reset();
     due_ = kNever;
   }
 
  protected:
-  Watcher() { watchers_.push_back(this); }
-  ~Watcher() { std::erase(watchers_, this); }
+  Monitor() { monitors_.push_back(this); }
+  ~Monitor() { std::erase(monitors_, this); }
 
   Fd alarm_;
   int64_t due_ = kNever;
 
  private:
-  static inline std::vector<Watcher*> watchers_;
+  static inline std::vector<Monitor*> monitors_;
 };
 
 }  // namespace boardtap::agent

@@ -1,4 +1,4 @@
-#include "agent/sources/ftrace/sampler.h"
+#include "agent/sources/ftrace/profile_clock.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -151,7 +151,7 @@ Result<uint64_t> SampleStream::count_lost() {
                " filled their buffer, and the kernel does not say how many were lost"};
 }
 
-Status Sampler::attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size) {
+Status ProfileClock::attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size) {
   const std::string& point = probe.site->point;
   if (in_container()) {
     return Error{"the shell on the board is in a container, which hides the threads that " + point +
@@ -180,18 +180,18 @@ Status Sampler::attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size) 
   return ok();
 }
 
-void Sampler::record(bool on) {
+void ProfileClock::record(bool on) {
   for (PerfRings& clocks : clocks_) clocks.events().turn(on);
 }
 
-Status Sampler::refill() {
+Status ProfileClock::refill() {
   for (SampleStream& stream : streams_) {
     if (stream.front() == nullptr) BOARDTAP_TRY(stream.advance());
   }
   return ok();
 }
 
-SampleStream* Sampler::oldest() {
+SampleStream* ProfileClock::oldest() {
   SampleStream* found = nullptr;
   for (SampleStream& stream : streams_) {
     const Sample* sample = stream.front();
@@ -202,7 +202,7 @@ SampleStream* Sampler::oldest() {
   return found;
 }
 
-Status Sampler::report_losses(Run& run) {
+Status ProfileClock::report_losses(Run& run) {
   if (std::ranges::any_of(streams_, &SampleStream::was_throttled)) {
     run.warn("the kernel paused timer.profile at times, to keep under perf_event_max_sample_rate",
              wire::kNoPlace);
