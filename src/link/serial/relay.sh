@@ -16,6 +16,6 @@ put_relay() {
 }
 
 for place; do
-  try_place put_relay && exec "./$file" "$patience"
+  try_place put_relay && exec "./$file" "$timeout"
 done
 exit 5
