@@ -36,4 +36,18 @@ std::vector<std::string_view> split_lines(std::string_view text) {
   return lines;
 }
 
+std::vector<std::string_view> split_words(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> words;
+  for (size_t at = 0; (at = text.find_first_not_of(separators, at)) != std::string_view::npos;) {
+    at += words.emplace_back(text.substr(at, text.find_first_of(separators, at) - at)).size();
+  }
+  return words;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts(static_cast<size_t>(std::ranges::count(text, separator)) + 1);
+  for (std::string& part : parts) part = take_until(text, separator);
+  return parts;
+}
+
 }  // namespace boardtap

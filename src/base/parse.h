@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -35,5 +36,10 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
 std::string_view skip_blanks(std::string_view text);
 // Without their newlines. The last line need not have one.
 std::vector<std::string_view> split_lines(std::string_view text);
+
+// The parts between any of `separators` that are not empty.
+std::vector<std::string_view> split_words(std::string_view text, std::string_view separators);
+// Every part, so one more than there are separators.
+std::vector<std::string> split(std::string_view text, char separator);
 
 }  // namespace boardtap

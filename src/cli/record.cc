@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/file.h"
+#include "base/parse.h"
 #include "cli/run_options.h"
 #include "cli/sampling_options.h"
 #include "cli/script_options.h"
@@ -128,7 +129,7 @@ class RecordCommand {
                                     const std::vector<std::string>& lists) const {
     std::vector<std::string> all;
     for (const std::string& list : lists) {
-      const std::vector<std::string> some = link::split(list, ',');
+      const std::vector<std::string> some = split(list, ',');
       const auto is_sound = [&](const std::string& pattern) {
         return is_function_pattern(pattern, option == "--function");
       };

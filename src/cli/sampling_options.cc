@@ -4,11 +4,11 @@
 #include <linux/perf_event.h>
 
 #include <algorithm>
-#include <charconv>
 #include <string_view>
 #include <vector>
 
 #include "base/near_names.h"
+#include "base/parse.h"
 #include "session/board/board.h"
 
 namespace boardtap::cli {
@@ -53,11 +53,9 @@ std::vector<PmuEvent> pmu_events() {
 }
 
 std::optional<PmuEvent> raw_event(const std::string& name) {
-  PmuEvent event{name, PERF_TYPE_RAW};
-  if (!name.starts_with('r')) return std::nullopt;
-  const char* end = name.data() + name.size();
-  const auto parsed = std::from_chars(name.data() + 1, end, event.config, 16);
-  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(event) : std::nullopt;
+  const auto config =
+      name.starts_with('r') ? parse_number<uint64_t>(name.substr(1), 16) : std::nullopt;
+  return config ? std::optional(PmuEvent{name, PERF_TYPE_RAW, *config}) : std::nullopt;
 }
 
 }  // namespace

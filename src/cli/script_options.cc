@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "link/text.h"
+#include "base/parse.h"
 #include "wire/protocol/features.h"
 
 namespace boardtap::cli {
@@ -49,7 +49,7 @@ std::optional<std::string> ScriptOptions::target() const {
 
 void ScriptOptions::leave_out_features(session::BoardOptions& board) const {
   for (const std::string& list : without_) {
-    for (const std::string& name : link::split(list, ',')) {
+    for (const std::string& name : split(list, ',')) {
       const auto* found =
           std::ranges::find(wire::kOptionalFeatures, name, &wire::OptionalFeature::name);
       if (found != std::end(wire::kOptionalFeatures)) {

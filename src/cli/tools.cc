@@ -9,9 +9,9 @@
 
 #include "base/failure.h"
 #include "base/near_names.h"
+#include "base/parse.h"
 #include "lang/diagnostic.h"
 #include "lang/front_end.h"
-#include "link/text.h"
 #include "session/board/resources.h"
 
 namespace boardtap::cli {
@@ -33,7 +33,7 @@ Tools find_tools() {
 // The comment at the top of the script, whose first line is the summary.
 std::vector<std::string> description(const fs::path& path) {
   std::vector<std::string> lines;
-  for (const std::string& line : link::split(lang::read_script(path).text, '\n')) {
+  for (const std::string& line : split(lang::read_script(path).text, '\n')) {
     if (!line.starts_with('#')) break;
     lines.push_back(line.substr(line.starts_with("# ") ? 2 : 1));
   }

@@ -1,10 +1,10 @@
 #include "compile/front_end.h"
 
 #include <algorithm>
-#include <charconv>
 #include <iterator>
 
 #include "arch/cpu.h"
+#include "base/parse.h"
 #include "compile/listing.h"
 #include "compile/lower/lower.h"
 #include "lang/front_end.h"
@@ -100,8 +100,7 @@ probes::CatalogOptions catalog_options(const Request& request, const Board& boar
   const auto ticks_per_second = [&board]() -> std::optional<uint32_t> {
     try {
       const std::string text = board.kernel_config ? board.kernel_config("CONFIG_HZ") : "";
-      uint32_t rate = 0;
-      std::from_chars(text.data(), text.data() + text.size(), rate);
+      const auto rate = static_cast<uint32_t>(leading_number(text));
       return rate > 0 ? std::optional(rate) : std::nullopt;
     } catch (const Failure&) {
       return std::nullopt;  // The catalog has other places to look.

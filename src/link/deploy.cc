@@ -13,6 +13,7 @@
 
 #include "arch/host/cpu.h"
 #include "base/failure.h"
+#include "base/parse.h"
 #include "link/text.h"
 #include "link/upload.h"
 #include "link/wait.h"

@@ -30,16 +30,6 @@ std::vector<std::string> last_lines(std::string_view text, size_t count) {
   return lines;
 }
 
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts;
-  while (true) {
-    const size_t end = text.find(separator);
-    parts.emplace_back(text.substr(0, end));
-    if (end == std::string_view::npos) return parts;
-    text.remove_prefix(end + 1);
-  }
-}
-
 std::optional<int> positive_number(std::string_view text, int highest) {
   const std::optional<int> number = parse_number<int>(text);
   return number && *number >= 1 && *number <= highest ? number : std::nullopt;

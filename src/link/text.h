@@ -16,8 +16,6 @@ std::string shell_word(std::string_view text);
 // The last lines that are not blank, escaped and cut to a length fit for a message.
 std::vector<std::string> last_lines(std::string_view text, size_t count);
 
-std::vector<std::string> split(std::string_view text, char separator);
-
 // Nothing unless `text` is a decimal number from 1 to `highest`.
 std::optional<int> positive_number(std::string_view text, int highest);
 

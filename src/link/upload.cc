@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "base/failure.h"
+#include "base/parse.h"
 #include "link/text.h"
 #include "link/wait.h"
 #include "wire/protocol/places.h"

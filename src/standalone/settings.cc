@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/clock.h"
+#include "base/parse.h"
 #include "client/output_file.h"
 #include "wire/runtime/command_line.h"
 
@@ -39,8 +40,7 @@ constexpr const char* kRecorderHelp =
 
 // 0 unless `text` is a number from 1 to `most`.
 uint64_t count_in(std::string_view text, uint64_t most) {
-  if (text.size() > 15 || text.find_first_not_of("0123456789") != std::string_view::npos) return 0;
-  const uint64_t count = std::strtoull(std::string(text).c_str(), nullptr, 10);
+  const uint64_t count = parse_number<uint64_t>(text).value_or(0);
   return count <= most ? count : 0;
 }
 

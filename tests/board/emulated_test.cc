@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/parse.h"
 #include "link/emulated/image.h"
-#include "link/text.h"
 #include "link/wait.h"
 #include "recording/reader.h"
 #include "support/board.h"
@@ -140,7 +140,7 @@ TEST_F(OwnBoard, BootedForACommandGoesWhenThatIsKilled) {
   Job job(boardtap_words({"board", "shell", "arm64,cpus=1", "echo up; sleep 600"}), apart_);
   job.wait_for_out("up");
   const std::string pid = std::to_string(job.pid());
-  Words children = link::split(file_text("/proc/" + pid + "/task/" + pid + "/children"), ' ');
+  Words children = split(file_text("/proc/" + pid + "/task/" + pid + "/children"), ' ');
   std::erase(children, "");
   ASSERT_EQ(children.size(), 2);  // The emulator and ssh.
   ::kill(job.pid(), SIGKILL);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/parse.h"
 #include "link/emulated/boards.h"
 #include "link/emulated/image.h"
 #include "link/text.h"
@@ -205,7 +206,7 @@ TEST_P(OwnFaults, TheBoardRebootsOrHangsDuringARecording) {
   // The first trace buffer that is made changes what tracefs shows of its own.
   EXPECT_THAT(run_script(target(), kScript, {"-c", "true"}, setting_).status, 0);
   note_state();
-  const int emulator = std::stoi(link::split(file_text(files_.path() + "/vendor/state"), '\n')[2]);
+  const int emulator = std::stoi(split(file_text(files_.path() + "/vendor/state"), '\n')[2]);
   recording_ += "2";
   const auto job = start_recording(plain_link());
   ::kill(emulator, SIGSTOP);
@@ -319,7 +320,7 @@ TEST_P(Serial, ASlowLineThatDamagesBytesGivesTheSameAnswers) {
                 AllOf(Prints(""), testing::Field(&Outcome::err, HasSubstr(" 0 lost"))));
     const std::string events = run_boardtap({"report", file}).out;
     const auto is_call = [](const std::string& line) { return line.find("getppid") != line.npos; };
-    EXPECT_EQ(std::ranges::count_if(link::split(events, '\n'), is_call), 1000);
+    EXPECT_EQ(std::ranges::count_if(split(events, '\n'), is_call), 1000);
     // This name is from the host's symbols, since kallsyms would take the line a minute.
     EXPECT_THAT(events, HasSubstr("function=hrtimer_wakeup"));
     expect_whole_stacks(bad.target());

@@ -1,5 +1,5 @@
 // Tracepoints, system calls and modules: their listings, their errors and their other routes.
-#include "link/text.h"
+#include "base/parse.h"
 #include "support/board.h"
 
 namespace boardtap::test {
@@ -57,12 +57,12 @@ TEST_P(Aliases, EveryVariableCompiles) {
   const Outcome listed = list(
       "{vfs,kprocess,process,signal,scheduler,ioblock*,vm,irq_handler,softirq,workqueue,netdev,"
       "socket,tcp,udp}.**");
-  const Words lines = link::split(listed.out, '\n');
+  const Words lines = split(listed.out, '\n');
   EXPECT_GT(lines.size(), 130) << listed;
   std::string script;
   for (const std::string& line : lines) {
     if (line.empty()) continue;
-    const Words words = link::split(line.substr(0, line.find(" $")), ' ');
+    const Words words = split(line.substr(0, line.find(" $")), ' ');
     script += "probe " + words[0] + " {";
     for (size_t i = 1; i < words.size(); ++i) {
       const std::string name = words[i].substr(0, words[i].find(':'));

@@ -5,7 +5,7 @@
 #include <regex>
 #include <set>
 
-#include "link/text.h"
+#include "base/parse.h"
 #include "recording/reader.h"
 #include "support/board.h"
 
@@ -313,8 +313,8 @@ TEST_P(ProfileOnce, EndsWithAProcessThatWasRunning) {
   const Outcome started = shell(
       "sh -c 'until [ -e /dev/go ]; do :; done; i=0; while [ $i -lt 3000 ]; do i=$((i+1)); done; "
       "rm /dev/go' >/dev/null 2>&1 & echo $!");
-  Job job(boardtap_words(
-      {"profile", "-t", target(), "-o", path_, "-p", link::split(started.out, '\n')[0]}));
+  Job job(
+      boardtap_words({"profile", "-t", target(), "-o", path_, "-p", split(started.out, '\n')[0]}));
   job.wait_for_err("recording to");
   shell("touch /dev/go");
   ASSERT_THAT(job.finish(), Prints(""));

@@ -3,7 +3,7 @@
 #include <map>
 #include <regex>
 
-#include "link/text.h"
+#include "base/parse.h"
 #include "support/board.h"
 
 namespace boardtap::test {
@@ -82,7 +82,7 @@ TEST_P(SyscallOptions, SelectAndSumUp) {
 }
 
 TEST_P(SyscallOptions, FollowARunningProcessToItsEnd) {
-  const std::string pid = link::split(
+  const std::string pid = split(
       shell("mkfifo /run/go; (read x </run/go; cat /no/such/child; true) >/dev/null 2>&1 & echo $!")
           .out,
       '\n')[0];
@@ -105,7 +105,7 @@ std::map<std::string, Words> calls_by_program(const std::string& trace) {
   static const std::regex has_data("p?read(64)?|p?write(64)?|getrandom|execve|uname");
   std::map<std::string, Words> programs;
   std::map<std::string, std::string> program_of;
-  for (const std::string& line : link::split(trace, '\n')) {
+  for (const std::string& line : split(trace, '\n')) {
     std::smatch parts;
     if (!std::regex_search(line, parts, call)) continue;
     const std::string name = parts[2];
@@ -133,7 +133,7 @@ TEST_P(Strace, AgreesInCallsOrderPathsAndResults) {
       Job({source_path("tests/support/debian-programs"), board() == "arm64" ? "arm64" : "armhf"})
           .finish();
   ASSERT_EQ(made.status, 0) << made;
-  const std::string archive = link::split(made.out, '\n')[0];
+  const std::string archive = split(made.out, '\n')[0];
   const Scratch scratch;
   // With "strace", it sets the board up and runs itself under strace.
   const std::string job = scratch.write_script("job", R"sh(

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "base/parse.h"
 #include "link/text.h"
 #include "support/paths.h"
 
@@ -81,7 +82,7 @@ void take_object(Cursor& at, const std::string& prefix, Row& row) {
 }
 
 std::vector<std::string> lines_of(const std::string& text) {
-  std::vector<std::string> lines = link::split(text, '\n');
+  std::vector<std::string> lines = split(text, '\n');
   std::erase(lines, "");
   return lines;
 }
@@ -89,7 +90,7 @@ std::vector<std::string> lines_of(const std::string& text) {
 // A list of numbers in one spelling, whatever their base or sign. Other text is unchanged.
 std::string canonical(const std::string& value) {
   std::string numbers;
-  for (const std::string& each : link::split(value, ',')) {
+  for (const std::string& each : split(value, ',')) {
     char* end = nullptr;
     const uint64_t number = std::strtoull(each.c_str(), &end, each.starts_with("0x") ? 16 : 10);
     if (each.empty() || *end != '\0') return value;

@@ -5,7 +5,7 @@
 #include <ostream>
 
 #include "base/failure.h"
-#include "link/text.h"
+#include "base/parse.h"
 #include "support/board.h"
 
 namespace boardtap::test {
@@ -19,7 +19,7 @@ std::string case_file(std::string name, const std::string& extension) {
 
 std::string directive(const std::string& name, const std::string& key) {
   const std::string prefix = "# " + key + ": ";
-  for (const std::string& line : link::split(file_text(case_file(name, ".stp")), '\n')) {
+  for (const std::string& line : split(file_text(case_file(name, ".stp")), '\n')) {
     if (!line.starts_with('#')) break;
     if (line.starts_with(prefix)) return line.substr(prefix.size());
   }
@@ -27,7 +27,7 @@ std::string directive(const std::string& name, const std::string& key) {
 }
 
 Words words_of(const std::string& text) {
-  Words words = link::split(text, ' ');
+  Words words = split(text, ' ');
   std::erase(words, "");
   return words;
 }

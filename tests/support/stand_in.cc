@@ -6,7 +6,7 @@
 
 #include "base/failure.h"
 #include "base/file.h"
-#include "link/text.h"
+#include "base/parse.h"
 
 namespace boardtap::test {
 namespace {
@@ -37,7 +37,7 @@ StandIns::Visit StandIns::visit(const std::string& target) const {
   const auto link = link::connect(target, options);
   value_or_throw(write_all(link->to_agent(), every_byte()));
   const std::string reply = value_or_throw(read_all(link->from_agent(), 1 << 20));
-  const std::vector<std::string> lines = link::split(reply, '\n');
+  const std::vector<std::string> lines = split(reply, '\n');
   visit.agent = lines.at(0);
   visit.path = lines.at(1);
   EXPECT_EQ(reply, visit.agent + "\n" + visit.path + "\n" + every_byte()) << link->last_words();

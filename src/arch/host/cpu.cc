@@ -1,7 +1,8 @@
 #include "arch/host/cpu.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "base/parse.h"
 
 namespace boardtap::arch {
 
@@ -51,11 +52,8 @@ std::vector<std::string> agent_names() {
 std::optional<uint32_t> numbered_register(std::string_view name, std::string_view letters,
                                           uint32_t limit) {
   if (name.find_first_of(letters) != 0) return std::nullopt;
-  uint32_t number = 0;
-  const char* end = name.data() + name.size();
-  const auto [rest, error] = std::from_chars(name.data() + 1, end, number);
-  return error == std::errc() && rest == end && number < limit ? std::optional(number)
-                                                               : std::nullopt;
+  const std::optional<uint32_t> number = parse_number<uint32_t>(name.substr(1));
+  return number && *number < limit ? number : std::nullopt;
 }
 
 }  // namespace boardtap::arch

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "arch/host/cpu.h"
+#include "base/parse.h"
 
 namespace boardtap::arch {
 namespace {
@@ -26,23 +27,13 @@ constexpr std::string_view kConstants =
 constexpr int64_t kFirstTime64 = 403;
 constexpr int64_t kLastTime64 = 423;
 
-Words split(std::string_view text, char separator) {
-  Words parts;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find(separator), text.size());
-    if (end > 0) parts.push_back(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return parts;
-}
-
 // Each line's words, with those of the indented lines after it.
 std::vector<Words> entries_of(std::string_view text) {
   std::vector<Words> entries;
-  for (const std::string_view line : split(text, '\n')) {
+  for (const std::string_view line : split_words(text, "\n")) {
     if (line.starts_with('#')) continue;
     if (!line.starts_with(' ')) entries.emplace_back();
-    for (const std::string_view word : split(line, ' ')) entries.back().push_back(word);
+    for (const std::string_view word : split_words(line, " ")) entries.back().push_back(word);
   }
   return entries;
 }
@@ -101,7 +92,7 @@ std::vector<CallParameter> parameters_of(const Words& words, const Architecture&
     const bool is_pair = letter == "h" || (kind == Kind::Wide && abi.word_size < sizeof(int64_t));
     if (is_pair && kind == Kind::Wide && abi.system_call.aligns_pairs) word += word % 2;
     parameters.push_back(
-        {split(first_part(text), '|'),
+        {split_words(first_part(text), "|"),
          {is_pair ? Kind::Wide : kind, word, set.empty() ? uint8_t{0} : set_number(set)},
          letter == "u"});
     word += is_pair ? 2 : 1;

@@ -1,8 +1,7 @@
 // Lowers what only a probe in a program has: its variables' addresses, its types and its markers.
 #include <fmt/core.h>
 
-#include <charconv>
-
+#include "base/parse.h"
 #include "compile/ir/build.h"
 #include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
@@ -87,10 +86,8 @@ std::optional<Node> BodyLowering::marker_argument(const Expr& expr) {
   if (site_ == nullptr || !site_->user || expr.kind != ExprKind::Context) return std::nullopt;
   const auto& marker = site_->user->marker;
   if (!marker || !expr.text.starts_with("$arg")) return std::nullopt;
-  size_t number = 0;
-  const char* end = expr.text.data() + expr.text.size();
-  if (std::from_chars(expr.text.data() + 4, end, number).ptr != end || number < 1 ||
-      number > marker->arguments.size()) {
+  const size_t number = parse_number<size_t>(expr.text.substr(4)).value_or(0);
+  if (number < 1 || number > marker->arguments.size()) {
     throw Unreadable(Reason::NotDefined,
                      fmt::format("no '{}' at the marker {}, which has {} arguments", expr.text,
                                  marker->name, marker->arguments.size()));

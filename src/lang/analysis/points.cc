@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/near_names.h"
+#include "base/parse.h"
 #include "lang/diagnostic.h"
 
 namespace boardtap::lang {
@@ -45,10 +46,9 @@ ProbePoint point_of_shape(std::string_view shape, const Arguments& arguments) {
   ProbePoint point;
   auto argument = arguments.begin();
   while (!shape.empty()) {
-    const std::string_view text = shape.substr(0, shape.find('.'));
+    const std::string_view text = take_until(shape, '.');
     point.components.push_back({std::string(text.substr(0, text.find('(')))});
     if (text.ends_with(')')) point.components.back().argument = *argument++;
-    shape.remove_prefix(std::min(shape.size(), text.size() + 1));
   }
   return point;
 }

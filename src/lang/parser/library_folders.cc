@@ -5,20 +5,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/parse.h"
+
 namespace boardtap::lang::parser {
 namespace {
 
 constexpr std::string_view kArchitectures[] = {"arm",     "arm64", "i386", "ia64",  "mips",
                                                "powerpc", "riscv", "s390", "x86_64"};
-
-std::vector<std::string_view> folders_of(const Source& source) {
-  std::vector<std::string_view> folders;
-  for (std::string_view rest = source.subfolder; !rest.empty();) {
-    folders.push_back(rest.substr(0, rest.find('/')));
-    rest.remove_prefix(std::min(rest.size(), folders.back().size() + 1));
-  }
-  return folders;
-}
 
 bool is_architecture(std::string_view folder) {
   return std::ranges::count(kArchitectures, folder) > 0;
@@ -39,7 +32,7 @@ bool is_version_of(std::string_view folder, std::string_view release) {
 
 size_t specificity(const Source& source) {
   size_t score = 0;
-  for (const std::string_view folder : folders_of(source)) {
+  for (const std::string_view folder : split_words(source.subfolder, "/")) {
     if (is_version(folder)) score += 2 * folder.size();
     if (is_architecture(folder)) ++score;
   }
@@ -47,11 +40,12 @@ size_t specificity(const Source& source) {
 }
 
 bool is_for_board(const Source& source, const Options& options) {
-  return std::ranges::all_of(folders_of(source), [&options](std::string_view folder) {
-    if (is_architecture(folder)) return options.arch && options.arch() == folder;
-    if (!is_version(folder)) return folder != "bpf" && folder != "dyninst";  // Other runtimes.
-    return options.kernel_release && is_version_of(folder, options.kernel_release());
-  });
+  return std::ranges::all_of(
+      split_words(source.subfolder, "/"), [&options](std::string_view folder) {
+        if (is_architecture(folder)) return options.arch && options.arch() == folder;
+        if (!is_version(folder)) return folder != "bpf" && folder != "dyninst";  // Other runtimes.
+        return options.kernel_release && is_version_of(folder, options.kernel_release());
+      });
 }
 
 }  // namespace boardtap::lang::parser

@@ -2,10 +2,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "base/near_names.h"
+#include "base/parse.h"
 #include "lang/analysis/visit.h"
 #include "lang/passes/passes.h"
 
@@ -64,7 +64,7 @@ void describe_statistics(Stmt& code, std::vector<Global>& globals) {
 }
 
 // As a script writes a number: in decimal, octal or hexadecimal, and in 64 bits of either sign.
-std::optional<int64_t> parse_number(std::string_view text) {
+std::optional<int64_t> parse_literal(std::string_view text) {
   const bool is_negative = text.starts_with('-');
   if (is_negative || text.starts_with('+')) text.remove_prefix(1);
   int base = text.starts_with('0') ? 8 : 10;
@@ -72,11 +72,9 @@ std::optional<int64_t> parse_number(std::string_view text) {
     base = 16;
     text.remove_prefix(2);
   }
-  uint64_t size = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size, base);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  if (is_negative && size > uint64_t{1} << 63) return std::nullopt;
-  return static_cast<int64_t>(is_negative ? 0 - size : size);
+  const std::optional<uint64_t> size = parse_number<uint64_t>(text, base);
+  if (!size || (is_negative && *size > uint64_t{1} << 63)) return std::nullopt;
+  return static_cast<int64_t>(is_negative ? 0 - *size : *size);
 }
 
 void set_value(Global& global, const std::string& value) {
@@ -90,7 +88,7 @@ void set_value(Global& global, const std::string& value) {
   if (description.type == Type::String) {
     const bool is_quoted = value.size() >= 2 && value.starts_with('"') && value.ends_with('"');
     description.initial_text = is_quoted ? value.substr(1, value.size() - 2) : value;
-  } else if (const std::optional<int64_t> number = parse_number(value)) {
+  } else if (const std::optional<int64_t> number = parse_literal(value)) {
     description.initial_number = *number;
   } else {
     throw ScriptError(

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/failure.h"
+#include "base/parse.h"
 #include "link/deploy.h"
 #include "link/emulated/emulator.h"
 #include "link/emulated/image.h"

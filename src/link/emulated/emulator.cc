@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/failure.h"
+#include "base/parse.h"
 #include "link/emulated/image.h"
 #include "link/emulated/own_kernel.h"
 #include "link/serial/port.h"

@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "base/failure.h"
+#include "base/parse.h"
 #include "link/process.h"
 #include "link/text.h"
 #include "link/wait.h"

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "arch/host/cpu.h"
+#include "base/parse.h"
 #include "link/deploy.h"
 #include "link/text.h"
 #include "link/upload.h"

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "arch/host/cpu.h"
+#include "base/parse.h"
 #include "report/calls.h"
 #include "report/catalog.h"
 #include "report/export/functions.h"
@@ -116,8 +117,7 @@ Mapped map_type(const EventType& type) {
     Mapped mapped{schema.number, {}};
     std::string_view rest = schema.fields;
     for (uint32_t number = 1; !rest.empty(); ++number) {
-      std::string_view name = rest.substr(0, rest.find(' '));
-      rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+      std::string_view name = take_until(rest, ' ');
       const char mark = name[0];
       name.remove_prefix(name.find_first_not_of("$*@"));
       for (const Field& field : type.fields) {

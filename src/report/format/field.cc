@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/parse.h"
+
 namespace boardtap::report {
 namespace {
 
@@ -32,8 +34,7 @@ std::optional<Integer> integer_named(std::string_view type, uint32_t word_size) 
   int longs = 0;
   bool named = false;
   while (!type.empty()) {
-    std::string_view word = type.substr(0, type.find(' '));
-    type.remove_prefix(std::min(word.size() + 1, type.size()));
+    std::string_view word = take_until(type, ' ');
     if (word.starts_with("__")) word.remove_prefix(2);
     if (word.empty() || word == "const" || word == "data_loc" || word == "rel_loc") continue;
     for (const auto& [name, meaning] : kTypedefs) {

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <sstream>
 
 #include "arch/host/system_call_table.h"
 #include "base/failure.h"
 #include "base/near_names.h"
+#include "base/parse.h"
 
 namespace boardtap::report {
 namespace {
@@ -31,10 +31,9 @@ const std::map<std::string, std::string>& classes() {
   return all;
 }
 
-std::vector<std::string> items_of(const std::string& list) {
+std::vector<std::string> items_of(std::string_view list) {
   std::vector<std::string> items;
-  std::istringstream stream(list);
-  for (std::string item; std::getline(stream, item, ',');) items.push_back(item);
+  while (!list.empty()) items.emplace_back(take_until(list, ','));
   return items;
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/failure.h"
+#include "base/parse.h"
 #include "report/profile/cells.h"
 #include "report/profile/disassembly.h"
 #include "report/text.h"
@@ -80,9 +81,7 @@ class SourceFiles {
                                     found->string(), built)});
     }
     std::vector<std::string> lines;
-    for (std::string_view rest = *bytes; !rest.empty();) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    for (const std::string_view line : split_lines(*bytes)) {
       lines.emplace_back(line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0)));
     }
     return lines;

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/parse.h"
 #include "base/unicode.h"
 #include "link/deploy.h"
 #include "link/text.h"
@@ -47,8 +48,7 @@ template <class T>
 T checked(Result<T> result) {
   if (result) return std::move(*result);
   const auto& [message, advice] = result.error();
-  throw LinkFailure(message,
-                    advice.empty() ? std::vector<std::string>() : link::split(advice, '\n'));
+  throw LinkFailure(message, advice.empty() ? std::vector<std::string>() : split(advice, '\n'));
 }
 
 client::Connection::Settings settings_for(const link::Link& link, const std::string& target,
@@ -228,7 +228,7 @@ Error Agent::why_ended(const std::list<wire::ToHost>& unread) {
   std::string words = link_.last_words();
   if (const std::optional<Error> death = agent_death(target_, words)) {
     if (!death->advice.empty()) {
-      for (std::string& note : link::split(death->advice, '\n')) notes.push_back(std::move(note));
+      for (std::string& note : split(death->advice, '\n')) notes.push_back(std::move(note));
     }
     throw LinkFailure(death->message, notes);
   }

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "arch/host/cpu.h"
-#include "link/text.h"
+#include "base/parse.h"
 #include "session/board/resources.h"
 
 namespace boardtap::session {
@@ -69,7 +69,7 @@ Error describe(const std::string& target, int signal, const std::string& line) {
 }  // namespace
 
 std::optional<Error> agent_death(const std::string& target, const std::string& last_words) {
-  for (const std::string& line : link::split(last_words, '\n')) {
+  for (const std::string& line : split(last_words, '\n')) {
     for (const std::string_view opening : kOpenings) {
       if (!line.starts_with(opening)) continue;
       const long signal = std::strtol(&line[opening.size()], nullptr, 10);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/parse.h"
 
 namespace boardtap::session {
 namespace {
@@ -59,9 +60,7 @@ std::vector<fs::path> config_candidates(const std::string& kernel, const std::st
 
 KernelConfig::KernelConfig(std::string_view text) {
   constexpr std::string_view kUnset = "is not set";
-  while (!text.empty()) {
-    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  for (std::string_view line : split_words(text, "\r\n")) {
     line = trimmed(line);
     // Fragments are appended to a configuration, and the last word counts.
     if (line.starts_with('#') && line.ends_with(kUnset)) {

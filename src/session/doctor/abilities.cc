@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "link/text.h"
+#include "base/parse.h"
 
 namespace boardtap::session {
 namespace {
@@ -55,7 +55,7 @@ std::string older_name(const std::string& option) {
 }
 
 std::vector<std::string> lines_in(std::string_view options) {
-  return options.empty() ? std::vector<std::string>() : link::split(options, ' ');
+  return options.empty() ? std::vector<std::string>() : split(options, ' ');
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 
 #include "arch/host/cpu.h"
 #include "base/file.h"
-#include "link/text.h"
+#include "base/parse.h"
 #include "session/board/kernel_image.h"
 #include "session/board/resources.h"
 #include "session/doctor/abilities.h"
@@ -139,7 +139,7 @@ class Examination {
   }
 
   std::string setting(const std::string& path) {
-    return link::split(agent_.read_file(path).value_or("") + "\n", '\n').front();
+    return split(agent_.read_file(path).value_or("") + "\n", '\n').front();
   }
 
   void try_board() {

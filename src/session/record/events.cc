@@ -6,12 +6,11 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <sstream>
 #include <string_view>
 
 #include "base/failure.h"
 #include "base/near_names.h"
-#include "link/text.h"
+#include "base/parse.h"
 
 namespace boardtap::session {
 namespace {
@@ -56,9 +55,9 @@ std::string trimmed(const std::string& text) {
   return text.substr(start, text.find_last_not_of(" \t\n") + 1 - start);
 }
 
-std::vector<std::string> words_of(const std::string& text) {
-  std::istringstream stream(text);
-  return {std::istream_iterator<std::string>(stream), {}};
+std::vector<std::string> words_of(std::string_view text) {
+  const std::vector<std::string_view> words = split_words(text, " \t\r\n");
+  return {words.begin(), words.end()};
 }
 
 std::string joined(const std::string& left, const char* how, const std::string& right) {
@@ -130,7 +129,7 @@ std::vector<EventPattern> parse_event_lists(const std::vector<std::string>& list
       if (own.empty()) throw Failure(fmt::format("-e '{}' has no filter after 'if'", list));
       condition = filter.empty() ? own : joined(own, "&&", filter);
     }
-    for (std::string name : link::split(list.substr(0, keyword), ',')) {
+    for (std::string name : split(list.substr(0, keyword), ',')) {
       name = trimmed(name);
       if (name.empty() || name.find_first_of(" \t\n") != std::string::npos) {
         throw Failure(fmt::format("-e takes events with commas between them, not '{}'", list),

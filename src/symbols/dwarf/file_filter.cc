@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/parse.h"
+
 namespace boardtap::symbols {
 namespace {
 
@@ -38,12 +40,9 @@ FileFilter::FileFilter(const Vmlinux& file, std::string_view pattern)
   if (!file.section(".gnu_debugaltlink").empty()) return;
   if (pattern.starts_with('/')) pattern.remove_prefix(pattern.rfind('/'));
   pattern = pattern.substr(0, pattern.find_first_of("[\\"));
-  for (size_t start = 0; words_.size() < kMaxWords &&
-                         (start = pattern.find_first_not_of("*?/", start)) != std::string::npos;) {
-    const std::string_view text =
-        pattern.substr(start, pattern.find_first_of("*?/", start) - start);
+  for (const std::string_view text : split_words(pattern, "*?/")) {
+    if (words_.size() == kMaxWords) break;
     words_.push_back({std::string(text), strings_holding(file.section(".debug_line_str"), text)});
-    start += text.size();
   }
   // The file's own name rules out the most.
   std::ranges::reverse(words_);

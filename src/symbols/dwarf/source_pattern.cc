@@ -21,8 +21,7 @@ bool matches(const std::string& pattern, std::string_view text) {
 std::vector<LineRange> parse_lines(std::string_view text) {
   if (text == "*") return {{0, UINT32_MAX}};
   std::vector<LineRange> ranges;
-  for (size_t start = 0; start <= text.size();) {
-    const std::string_view item = text.substr(start, text.find(',', start) - start);
+  for (const std::string& item : split(text, ',')) {
     const size_t dash = item.find('-');
     const std::optional<uint32_t> first = parse_number<uint32_t>(item.substr(0, dash));
     const auto last =
@@ -33,7 +32,6 @@ std::vector<LineRange> parse_lines(std::string_view text) {
           {"write :12, :12-20, :12,15-20 or :*, or +3 to count from the function's name"});
     }
     ranges.push_back({*first, *last});
-    start += item.size() + 1;
   }
   return ranges;
 }

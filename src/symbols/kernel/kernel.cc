@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
 
 #include "arch/cpu.h"
 #include "base/file.h"
+#include "base/parse.h"
 #include "base/unicode.h"
 #include "symbols/btf/board_types.h"
 #include "symbols/dwarf/debug_info.h"
@@ -44,8 +44,7 @@ std::optional<uint32_t> config_hz(const std::string& config) {
   constexpr std::string_view kKey = "\nCONFIG_HZ=";
   const size_t at = config.find(kKey);
   if (at == std::string::npos) return std::nullopt;
-  uint32_t hz = 0;
-  std::from_chars(&config[at + kKey.size()], config.data() + config.size(), hz);
+  const auto hz = static_cast<uint32_t>(leading_number(&config[at + kKey.size()]));
   return hz != 0 ? std::optional(hz) : std::nullopt;
 }
 

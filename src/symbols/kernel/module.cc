@@ -1,14 +1,13 @@
 #include "symbols/kernel/module.h"
 
-#include <elf.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <utility>
 
 #include "base/parse.h"
+#include "linux/elf_file.h"
 #include "symbols/kernel/event_fields.h"
 #include "symbols/kernel/kallsyms.h"
 #include "symbols/kernel/modules.h"
@@ -16,8 +15,6 @@
 
 namespace boardtap::symbols {
 namespace {
-
-constexpr size_t kNoteHead = sizeof(Elf32_Nhdr) + sizeof "GNU";
 
 Failure hidden_addresses(const std::string& name) {
   return Failure(fmt::format("the board does not show where the module {} is", name),
@@ -45,12 +42,7 @@ Kernel& Module::base() { return all_.base(); }
 
 std::string Module::loaded_build_id() {
   const auto note = base().read_board_file("/sys/module/" + name_ + "/notes/.note.gnu.build-id");
-  if (!note || note->size() <= kNoteHead) return "";
-  Elf32_Nhdr header;
-  std::memcpy(&header, note->data(), sizeof header);
-  const std::span id(reinterpret_cast<const uint8_t*>(note->data()) + kNoteHead,
-                     std::min<size_t>(header.n_descsz, note->size() - kNoteHead));
-  return fmt::format("{:02x}", fmt::join(id, ""));
+  return note ? linux::build_id_in_notes(*note) : "";
 }
 
 std::string Module::build_id() {

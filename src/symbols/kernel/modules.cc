@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/near_names.h"
+#include "base/parse.h"
 #include "linux/kallsyms.h"
 #include "symbols/kernel/event_fields.h"
 
@@ -142,8 +143,7 @@ std::optional<Type> Modules::type(std::string_view name, std::string_view places
   std::optional<Unreadable> first_failure;
   bool has_kernel = places.empty();
   while (!places.empty()) {
-    const std::string place(places.substr(0, places.find(':')));
-    places.remove_prefix(std::min(places.size(), place.size() + 1));
+    const std::string place(take_until(places, ':'));
     const bool is_kernel = place == "kernel" || place.starts_with("kernel<");
     has_kernel |= is_kernel;
     if (is_kernel && places.empty()) break;

@@ -8,7 +8,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <iterator>
 #include <map>
 #include <tuple>
@@ -16,6 +15,7 @@
 #include <utility>
 
 #include "base/file.h"
+#include "base/parse.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/dwarf/function_body.h"
 #include "symbols/kernel/kallsyms.h"
@@ -30,13 +30,6 @@ constexpr size_t kMaxCacheSize = size_t{256} << 20;
 template <class... Fields>
 void add_record(std::string& bytes, const Fields&... fields) {
   (fmt::format_to(std::back_inserter(bytes), "{}{}", fields, '\0'), ...);
-}
-
-template <class Number>
-std::optional<Number> number_in(std::string_view text) {
-  Number number = 0;
-  const bool parsed = std::from_chars(text.begin(), text.end(), number).ec == std::errc();
-  return parsed ? std::optional(number) : std::nullopt;
 }
 
 class InlinedCalls {
@@ -126,17 +119,13 @@ bool FunctionIndex::parse(std::string_view heading) {
   inlined_.clear();
   if (!bytes_.starts_with(heading)) return false;
   std::string_view rest = std::string_view(bytes_).substr(heading.size());
-  const auto field = [&rest] {
-    const std::string_view text = rest.substr(0, rest.find('\0'));
-    rest.remove_prefix(std::min(text.size() + 1, rest.size()));
-    return text;
-  };
+  const auto field = [&rest] { return take_until(rest, '\0'); };
   std::string_view kind;
   while ((kind = field()) == "c" || kind == "i") {
     std::optional<TextOffset> offset;
-    if (const auto bytes = number_in<int64_t>(field())) offset = {*bytes};
+    if (const auto bytes = parse_number<int64_t>(field())) offset = {*bytes};
     const std::string_view name = field();
-    const Definition definition{field(), number_in<uint32_t>(field()).value_or(0)};
+    const Definition definition{field(), parse_number<uint32_t>(field()).value_or(0)};
     if (kind == "i") {
       inlined_.push_back({name, definition, offset, field()});
     } else if (offset) {
@@ -145,14 +134,13 @@ bool FunctionIndex::parse(std::string_view heading) {
   }
   if (kind != "end") return false;
   const std::string_view records(bytes_.c_str(), kind.data());
-  return number_in<uint32_t>(field()) == wire::crc32(records);
+  return parse_number<uint32_t>(field()) == wire::crc32(records);
 }
 
 std::vector<size_t> FunctionIndex::Inlined::units() const {
   std::vector<size_t> indices;
-  for (size_t at = 0; at < unit_list.size();) {
-    if (const auto index = number_in<size_t>(unit_list.substr(at))) indices.push_back(*index);
-    at = std::min(unit_list.find(' ', at), unit_list.size()) + 1;
+  for (const std::string_view word : split_words(unit_list, " ")) {
+    if (const auto index = parse_number<size_t>(word)) indices.push_back(*index);
   }
   return indices;
 }

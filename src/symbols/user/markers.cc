@@ -8,18 +8,14 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/parse.h"
+
 namespace boardtap::symbols {
 namespace {
 
 using Op = Expression::Op;
 
 constexpr uint32_t kMarkerNote = 3;
-
-std::string take_string(std::string_view& bytes) {
-  std::string text(bytes.substr(0, bytes.find('\0')));
-  bytes.remove_prefix(std::min(bytes.size(), text.size() + 1));
-  return text;
-}
 
 std::vector<std::string> split_arguments(std::string_view text) {
   std::vector<std::string> arguments;
@@ -47,9 +43,7 @@ std::optional<int64_t> number_in(std::string text) {
 // "x0", "x0, 8", "r0, #-8", "x0, x1, lsl 2" or "x0, w1, sxtw 2"
 std::optional<Expression> address_in(std::string_view text, const arch::HostTraits& cpu) {
   std::vector<std::string> words;
-  for (size_t at = 0; (at = text.find_first_not_of(", ", at)) != std::string_view::npos;) {
-    at += words.emplace_back(text.substr(at, text.find_first_of(", ", at) - at)).size();
-  }
+  for (const std::string_view word : split_words(text, ", ")) words.emplace_back(word);
   const auto base = words.empty() ? std::nullopt : cpu.register_named(words[0]);
   if (!base || words.size() > 4) return std::nullopt;
   Expression start = Expression::register_word(*base);
@@ -95,9 +89,9 @@ std::vector<Marker> markers_in(const Vmlinux& file) {
     const uint64_t moved = base ? base->start - addresses[1] : 0;
     Marker marker{.address = {arch::code_address(addresses[0] + moved)},
                   .semaphore = {addresses[2] != 0 ? addresses[2] + moved : 0}};
-    marker.provider = take_string(body);
-    marker.name = take_string(body);
-    marker.arguments = split_arguments(take_string(body));
+    marker.provider = take_until(body, '\0');
+    marker.name = take_until(body, '\0');
+    marker.arguments = split_arguments(take_until(body, '\0'));
     markers.push_back(std::move(marker));
   }
   return markers;

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "arch/cpu.h"
+#include "base/parse.h"
 #include "linux/maps.h"
 #include "linux/proc.h"
 #include "symbols/dwarf/source_pattern.h"
@@ -24,11 +25,8 @@ constexpr const char* kLibraryFolders[] = {"/lib64", "/usr/lib64", "/lib", "/usr
                                            "/usr/lib"};
 
 std::vector<std::string> parts_of(std::string_view text, std::string_view separators) {
-  std::vector<std::string> parts;
-  for (size_t at = 0; (at = text.find_first_not_of(separators, at)) != std::string_view::npos;) {
-    at += parts.emplace_back(text.substr(at, text.find_first_of(separators, at) - at)).size();
-  }
-  return parts;
+  const std::vector<std::string_view> words = split_words(text, separators);
+  return {words.begin(), words.end()};
 }
 
 std::string name_in(const std::string& path) { return fs::path(path).filename(); }

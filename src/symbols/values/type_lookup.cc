@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/near_names.h"
+#include "base/parse.h"
 #include "symbols/dwarf/entries.h"
 #include "symbols/values/unreadable.h"
 
@@ -21,12 +22,8 @@ constexpr size_t kMaxPointers = 8;
 constexpr size_t kCommonUnits = 32;
 
 Words words_of(std::string_view text) {
-  Words words;
-  for (size_t start = 0; (start = text.find_first_not_of(" \t*", start)) != std::string::npos;) {
-    const std::string_view word = text.substr(start, text.find_first_of(" \t*", start) - start);
-    if (word != "const" && word != "volatile") words.push_back(word);
-    start += word.size();
-  }
+  Words words = split_words(text, " \t*");
+  std::erase_if(words, [](std::string_view word) { return word == "const" || word == "volatile"; });
   return words;
 }
 

@@ -33,6 +33,12 @@ TEST(Parse, LinesNeedNoLastNewline) {
   EXPECT_THAT(split_lines("a\n"), ElementsAre("a"));
 }
 
+TEST(Parse, WordsAreNeverEmptyButPartsMayBe) {
+  EXPECT_THAT(split_words(", a,,b ", ", "), ElementsAre("a", "b"));
+  EXPECT_THAT(split(",a,", ','), ElementsAre("", "a", ""));
+  EXPECT_THAT(split("", ','), ElementsAre(""));
+}
+
 TEST(LineReader, JoinsBlocksAndLeavesOutACutLine) {
   const std::string long_line(10000, 'x');
   Fd file(::memfd_create("lines", 0));
