@@ -149,7 +149,9 @@ ExitFinder::ExitFinder(const Vmlinux& file) : file_(file) {
   const uint64_t start = file.code().section_range(".text").value_or(AddressRange()).start;
   const std::string_view code = file.bytes_at({start});
   const arch::InstructionSet& set = traits_of(file).usual_set;
-  for (size_t at = 0; const auto step = set.at(code, at); at += step->size) {
+  for (size_t next = 0; const auto step = set.at(code, next);) {
+    const size_t at = next;
+    next += step->size;
     if (step->flow != Flow::Jump) continue;
     const uint64_t target = step->target(start + at);
     const Symbol* holder = file.symbols().containing(file.offset_of({target}));
@@ -164,9 +166,9 @@ ExitFinder::BodySummary ExitFinder::summarize(const Symbol& function) const {
   BodySummary found{.is_complete = false};
   bool has_unknown_way = false;
   const arch::CodeTraits& traits = traits_of(file_);
-  for (size_t offset = 0; const auto step = traits.usual_set.at(code, offset);
-       offset += step->size) {
+  for (size_t offset = 0; const auto step = traits.usual_set.at(code, offset);) {
     const uint64_t at = own.start + offset;
+    offset += step->size;
     found.calls |= step->is_call();
     // Code that ends otherwise runs on into the next function.
     if (!step->is_nop() && step->bits != 0)
