@@ -1,6 +1,5 @@
 #include "agent/host/host.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
@@ -297,18 +296,12 @@ void Host::on(const wire::AskIdentity& question) {
 void Host::on(const wire::AskOtherCopies& question) { send(user::other_copies(question)); }
 
 void Host::on(const wire::AskDirectory& question) {
-  DIR* listing = ::opendir(question.path.c_str());
-  if (listing == nullptr) return refuse(system_error("cannot open " + question.path));
-  for (bool last = false; !last;) {
-    std::vector<std::string> names;
-    while (!last && names.size() < kNamesInChunk) {
-      const dirent* entry = ::readdir(listing);
-      last = entry == nullptr;
-      if (!last && entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-    }
-    send(wire::DirectoryChunk{std::move(names), last});
+  std::vector<std::string> names;
+  for (std::string& name : list_directory(AT_FDCWD, question.path.c_str())) {
+    if (name[0] != '.') names.push_back(std::move(name));
+    if (names.size() == kNamesInChunk) send(wire::DirectoryChunk{std::exchange(names, {})});
   }
-  ::closedir(listing);
+  send(wire::DirectoryChunk{std::move(names), true});
 }
 
 void Host::on(const wire::AskFile& question) {

@@ -35,7 +35,8 @@ struct FileChunk {
   static auto fields(auto& s) { return std::tie(s.bytes, s.last); }
 };
 
-// Answered by DirectoryChunks, with every name that does not start with a dot.
+// Answered by DirectoryChunks, with every name that does not start with a dot. An unreadable
+// directory has none.
 struct AskDirectory {
   std::string path;
   static auto fields(auto& s) { return std::tie(s.path); }
