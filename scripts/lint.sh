@@ -17,8 +17,18 @@ tidy_plugin() {
   echo "$plugin"
 }
 
+# Fails if code outside src/arch asks which CPU it has, or takes the word size for the answer.
+check_cpu_tests() {
+  local names='Cpu::(?!Other\b)[A-Z]|\b(arm|arm64)::|"arch/arm|__(arm|aarch64|x86_64)__'
+  local elf='\b(EM|R|PT|NT|EF)_(ARM|AARCH64)|"(aarch64|armv\d|__arm64_)'
+  local sizes='(\bword(_size)?_?(\(\))?|sizeof\((void\*|long|Word)\)) [=!]= [48]\b'
+  grep -HnP "^(?!\s*//).*($names|$elf|$sizes)" "$@" || return 0
+  echo "Ask a descriptor in src/arch instead: see arch/cpu.h and arch/host/cpu.h." >&2
+  return 1
+}
+
 lint() {
-  local files=("$@") file plugin cxx=() units=() shell=() status=0
+  local files=("$@") file plugin cxx=() units=() shell=() portable=() status=0
   ((${#files[@]} > 0)) || mapfile -t files < <(find dev .ci bench boards packaging scripts src tests -type f | sort)
   for file in "${files[@]}"; do
     case $file in
@@ -29,7 +39,13 @@ lint() {
       *.stp | tests/fuzz/seeds/*) ;;
       *) if grep -qaxE '#!/bin/(bash|sh|busybox sh)' <(head -n 1 "$file"); then shell+=("$file"); fi ;;
     esac
+    [[ $file != src/*.@(cc|h) || $file == src/arch/* ]] || portable+=("$file")
   done
+
+  if ((${#portable[@]} > 0)); then
+    step "CPU tests outside src/arch: ${#portable[@]} files"
+    check_cpu_tests "${portable[@]}" || status=1
+  fi
 
   if ((${#cxx[@]} > 0)); then
     step "clang-format: ${#cxx[@]} files"

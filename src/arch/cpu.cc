@@ -46,4 +46,13 @@ Cpu cpu_of_machine(std::string_view machine) {
   return found != nullptr ? found->cpu : Cpu::Other;
 }
 
+std::string ftrace_register(const Architecture& cpu, int64_t number) {
+  const RegisterNumbers& registers = cpu.registers;
+  const auto index = static_cast<uint64_t>(number - registers.first_named);
+  std::string name = "%";
+  return index < registers.names.size()
+             ? name.append(registers.names[static_cast<size_t>(index)])
+             : name.append(registers.prefix).append(std::to_string(number));
+}
+
 }  // namespace boardtap::arch

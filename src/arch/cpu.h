@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 // X(enumerator, folder and namespace). Recordings store a CPU's position, so add rows at the end.
@@ -100,5 +101,8 @@ const Architecture* architecture_named(std::string_view name);  // "arm", "armv7
 // As architecture(), but Cpu::Other, on which nothing is probed, borrows a 64-bit descriptor.
 const Architecture& traits(Cpu cpu);
 Cpu cpu_of_machine(std::string_view machine);
+
+// A register as an argument of a kprobe event: "%r0".
+std::string ftrace_register(const Architecture& cpu, int64_t number);
 
 }  // namespace boardtap::arch

@@ -1,6 +1,8 @@
 // The CPU that this code is compiled for. Only the agent has a use for it.
 #pragma once
 
+#include <ucontext.h>
+
 // A descriptor that leaves out a field does not compile.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wmissing-field-initializers"
@@ -22,6 +24,23 @@ namespace boardtap::arch {
 inline constexpr const Architecture& kNative = BOARDTAP_NATIVE::kCpu;
 // That of kNative.compat, or kNative again if it has none.
 inline constexpr const Architecture& kNativeCompat = BOARDTAP_COMPAT::kCpu;
+
+struct CrashPlace {
+  uintptr_t pc = 0;
+  uintptr_t lr = 0;
+};
+
+inline CrashPlace crash_place([[maybe_unused]] const mcontext_t& registers) {
+#if defined(__arm__)
+  return {registers.arm_pc, registers.arm_lr};
+#elif defined(__aarch64__)
+  return {registers.pc, registers.regs[30]};
+#elif defined(__x86_64__)
+  return {static_cast<uintptr_t>(registers.gregs[REG_RIP])};
+#else
+  return {};
+#endif
+}
 
 // Where there are no compat programs this is a constant, so the agent has no code for a second CPU.
 constexpr const Tracee& tracee(bool is_compat) {

@@ -11,6 +11,8 @@
 #define BOARDTAP_AGENT_NAME "host"
 #endif
 
+#include "arch/native.h"
+
 namespace boardtap::agent {
 namespace {
 
@@ -39,27 +41,11 @@ class Line {
   size_t size_ = 0;
 };
 
-struct Place {
-  uintptr_t pc = 0;
-  uintptr_t lr = 0;
-};
-
-Place place_in([[maybe_unused]] const mcontext_t& registers) {
-#if defined(__arm__)
-  return {registers.arm_pc, registers.arm_lr};
-#elif defined(__aarch64__)
-  return {registers.pc, registers.regs[30]};
-#elif defined(__x86_64__)
-  return {static_cast<uintptr_t>(registers.gregs[REG_RIP])};
-#else
-  return {};
-#endif
-}
-
 void on_crash(int number, siginfo_t* info, void* context) {
   // A forked helper has this handler too, and the agent reports the end of those.
   if (::getpid() == agent_pid) {
-    const Place place = place_in(static_cast<ucontext_t*>(context)->uc_mcontext);
+    const arch::CrashPlace place =
+        arch::crash_place(static_cast<ucontext_t*>(context)->uc_mcontext);
     Line line;
     line.add("\nboardtap agent: died of signal ", static_cast<uintptr_t>(number), 10);
     line.add(" in agent-" BOARDTAP_AGENT_NAME " at pc 0x", place.pc, 16);

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "arch/native.h"
 #include "base/file.h"
 #include "base/result.h"
 #include "wire/plan/kernel_plan.h"
@@ -66,8 +67,10 @@ Fd open_raw_tracepoint(const std::string& name, const Fd& program);
 bool run_once(const Fd& program, std::span<const uint64_t> arguments);
 bool is_jit_compiled(const Fd& program);
 inline constexpr const char* kJitSwitch = "/proc/sys/net/core/bpf_jit_enable";
-// The first JIT for 32-bit ARM, in Linux 4.14, gets tail calls wrong.
-constexpr bool has_unsound_jit(bool is_stack_only) { return is_stack_only && sizeof(void*) == 4; }
+// `is_stack_only` marks a kernel before Linux 4.18.
+constexpr bool has_unsound_jit(bool is_stack_only) {
+  return is_stack_only && arch::kNative.kernel.has_unsound_early_jit;
+}
 
 // The kernel times every BPF program while this is open, from Linux 5.8 on.
 Fd time_programs();

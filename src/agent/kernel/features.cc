@@ -11,6 +11,7 @@
 #include "agent/kernel/cpu_events.h"
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/own_rename.h"
+#include "arch/native.h"
 #include "linux/tracefs.h"
 
 namespace boardtap::agent {
@@ -148,7 +149,7 @@ wire::Features try_features() {
                  (!has_unsound_jit(!features.map_arguments) || can_interpret());
   if (!features.bpf) return features;
   features.event_programs = has_event_programs();
-  features.user_reads = features.read_helpers || sizeof(void*) == 4 ||
+  features.user_reads = features.read_helpers || !arch::kNative.kernel.may_deny_user_reads ||
                         (tracefs && reads_user_memory(*tracefs, *array));
   features.map_values = has_map_values(*array);
   features.bounded_loops = has_bounded_loops();

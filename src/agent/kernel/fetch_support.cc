@@ -10,6 +10,7 @@
 #include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/read_fault.h"
 #include "agent/sources/ftrace/layout.h"
+#include "arch/native.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -64,7 +65,7 @@ class FetchFeatureProbe {
   }
 
   Status define(const wire::Site& site, Event& event, const std::string& number) {
-    const std::string key = sizeof(void*) == 4 ? "key=%r0:u32" : "key=%x0:u32";
+    const std::string key = "key=" + arch::ftrace_register(arch::kNative, 0) + ":u32";
     const Result<size_t> defined = kprobes_.define(site, 0, key + " number=" + number);
     BOARDTAP_TRY(defined);
     event.name = kprobes_.name(*defined);

@@ -6,13 +6,12 @@
 #include "agent/kernel/facts.h"
 #include "agent/kernel/read_fault.h"
 #include "agent/kernel/symbols.h"
+#include "arch/native.h"
 
 namespace boardtap::agent {
 namespace {
 
 constexpr uint64_t kBufferSize = 16 << 10;
-constexpr const char* kLinkRegister = sizeof(void*) == 4 ? " link=%lr:u32" : " link=%x30:u64";
-
 }  // namespace
 
 MissedReturns::MissedReturns(const linux::Tracefs& tracefs, std::string prefix)
@@ -39,7 +38,9 @@ Status MissedReturns::create(int64_t trampoline) {
 Status MissedReturns::watch(const std::string& place) {
   if (watch_at_.contains(place)) return ok();
   const std::string event = prefix_ + std::to_string(watch_at_.size());
-  BOARDTAP_TRY(tracefs_.append("kprobe_events", "p:" + event + " " + place + kLinkRegister));
+  const std::string link = arch::ftrace_register(arch::kNative, arch::kNative.registers.lr) + ":u" +
+                           std::to_string(8 * sizeof(void*));
+  BOARDTAP_TRY(tracefs_.append("kprobe_events", "p:" + event + " " + place + " link=" + link));
   Watch& added = watch_at_[place] = {event};
   const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);

@@ -8,6 +8,7 @@
 
 #include "agent/kernel/own_processes.h"
 #include "agent/process/fingerprint.h"
+#include "arch/native.h"
 #include "base/clock.h"
 #include "linux/proc.h"
 
@@ -47,7 +48,7 @@ void add(std::shared_ptr<Space>& space, linux::Mapping mapping) {
 
 // The vDSO is the same in every process of one word size, and this one outlives the others.
 std::optional<linux::ElfFile> open_vdso(uint32_t pid, Word start) {
-  const bool is_like_own = sizeof(Word) == 4 || start > UINT32_MAX;
+  const bool is_like_own = arch::kNative.compat == arch::Cpu::Other || start > UINT32_MAX;
   const std::string memory = is_like_own ? "/proc/self/mem" : linux::live_path(pid, "mem");
   return linux::ElfFile::open(Fd(::open(memory.c_str(), O_RDONLY | O_CLOEXEC)),
                               is_like_own ? ::getauxval(AT_SYSINFO_EHDR) : start);

@@ -119,7 +119,7 @@ Result<Value> Services::anchor(const std::string& name) {
 Result<Value> Services::read_kernel(Intrinsic which, const Value* arguments) {
   const arch::Cpu cpu = host_.facts(false).cpu;
   if (!peek_) return Error{"the plan asks for an unknown service"};
-  const uint64_t mask = cpu == arch::Cpu::Arm ? UINT32_MAX : UINT64_MAX;
+  const uint64_t mask = arch::word_mask(arch::traits(cpu).word_size);
   if (which == Intrinsic::CurrentTask) return Value{static_cast<int64_t>(peek_->own_task() & mask)};
 
   const uint64_t address = static_cast<uint64_t>(arguments[0].number) & mask;

@@ -9,6 +9,7 @@
 
 #include "agent/core/liveness.h"
 #include "agent/user/files.h"
+#include "arch/native.h"
 #include "base/clock.h"
 #include "linux/event_format.h"
 #include "linux/maps.h"
@@ -18,10 +19,18 @@ namespace {
 
 constexpr size_t kRingSize = 64 << 10;
 constexpr const char* kDropsPages = "advice == 4 || advice == 24";
-// Since Linux 4.19, a system call's function is given the registers.
-constexpr const char* kCalls[] = {
-    "__arm64_sys_madvise start=+0(%x0):u64 size=+8(%x0):u64 advice=+16(%x0):u32",
-    "sys_madvise start=%x0:u64 size=%x1:u64 advice=%x2:u32"};
+
+// Since Linux 4.19, a system call's function is a wrapper that is given the registers.
+std::string madvise_probe(bool is_wrapper) {
+  const auto argument = [&](int64_t which) {
+    const std::string name = arch::ftrace_register(arch::kNative, is_wrapper ? 0 : which);
+    return is_wrapper ? "+" + std::to_string(which * arch::kNative.word_size) + "(" + name + ")"
+                      : name;
+  };
+  return std::string(is_wrapper ? arch::kNative.system_call.wrapper_prefix : "") +
+         "sys_madvise start=" + argument(0) + ":u64 size=" + argument(1) +
+         ":u64 advice=" + argument(2) + ":u32";
+}
 
 std::string event_name(const char* purpose) {
   return "boardtap/bt" + std::to_string(::getpid()) + "_" + purpose;
@@ -54,8 +63,8 @@ Result<uint64_t> DroppedPages::define(const char* list, const std::string& name,
 
 Status DroppedPages::start(uint32_t cpus, uint32_t only) {
   const std::string name = event_name("madvise");
-  Result<uint64_t> id = define("kprobe_events", name, kCalls[0]);
-  if (!id) id = define("kprobe_events", name, kCalls[1]);
+  Result<uint64_t> id = define("kprobe_events", name, madvise_probe(true));
+  if (!id) id = define("kprobe_events", name, madvise_probe(false));
   BOARDTAP_TRY(id);
   calls_ = std::make_unique<PerfRings>();
   const Result<linux::EventFormat> format = tracefs_.event_format(name);

@@ -10,7 +10,6 @@ namespace {
 
 // An address takes about 64 bytes, so they may fill a thirty-second of the board's memory.
 constexpr uint64_t kMemoryPerAddress = 2048;
-constexpr uint64_t kThumbBit = 1;
 
 }  // namespace
 
@@ -25,7 +24,7 @@ Result<Value> Names::serve(wire::Intrinsic which, const Value* arguments, uint64
   const bool is_word = which == wire::Intrinsic::KeptSymbol;
   const auto address =
       static_cast<uint64_t>(is_word ? leading_number(word, 16) : arguments[1].number);
-  const uint64_t code = address & ~kThumbBit;
+  const uint64_t code = arch::code_address(address);
   if (which == wire::Intrinsic::KeepAddress) {
     return Value{0, kept_.keep(code, programs_.locate(static_cast<uint32_t>(pid), code, time))};
   }

@@ -14,14 +14,15 @@
 #include "agent/user/dropped_pages.h"
 #include "agent/user/files.h"
 #include "agent/user/update_watch.h"
+#include "arch/native.h"
 #include "wire/plan/site.h"
 
 namespace boardtap::agent::user {
 
 class ProbedFiles {
  public:
-  // A 32-bit kernel is given no uprobes, and its agent is smaller without this code.
-  static constexpr bool kAreFollowed = sizeof(void*) == 8;
+  // Where there are no uprobes, the agent is smaller without this code.
+  static constexpr bool kAreFollowed = arch::kNative.has_uprobes;
 
   struct Actions {
     // Defines and turns on every site in the file of that path once more.

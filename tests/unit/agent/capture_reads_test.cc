@@ -21,7 +21,7 @@ std::string word(uint32_t value) { return {reinterpret_cast<const char*>(&value)
 class Reads : public testing::Test {
  protected:
   void use(const FetchSupport& support) {
-    layout_ = *lay_out(probe_, {.word_size = 4, .support = support});
+    layout_ = *lay_out(probe_, {.cpu = arch::architecture(arch::Cpu::Arm), .support = support});
     companions_.emplace(layout_);
   }
 
@@ -65,7 +65,9 @@ TEST_F(Reads, Linux44IsAskedInItsOwnSyntaxAndOnlyOfTheOutermost) {
   const wire::CaptureProbe global{
       .handlers = {0},
       .fetches = {{Fetch::Kind::Address}, {.kind = Fetch::Kind::Number, .offset = 4, .size = 2}}};
-  EXPECT_EQ(lay_out(global, {.word_size = 4, .support = kLinux44, .addresses = {0xc0001000, 0}})
+  EXPECT_EQ(lay_out(global, {.cpu = arch::architecture(arch::Cpu::Arm),
+                             .support = kLinux44,
+                             .addresses = {0xc0001000, 0}})
                 ->arguments,
             "@0xc0001004:u16 ");
 }

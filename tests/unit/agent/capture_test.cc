@@ -17,7 +17,8 @@ TEST(CaptureLayout, MarksLieUnderEveryRead) {
       .fetches = {{Fetch::Kind::Register, 11, 4},
                   {.kind = Fetch::Kind::Number, .offset = -8, .size = 8, .user = true}}};
   ASSERT_TRUE(is_valid(probe));
-  const Result<Layout> layout = lay_out(probe, {.word_size = 4, .support = kLinux510});
+  const Result<Layout> layout =
+      lay_out(probe, {.cpu = arch::architecture(arch::Cpu::Arm), .support = kLinux510});
   ASSERT_TRUE(layout);
   EXPECT_EQ(layout->arguments, R"(+u0(\-8):u32 -u8(%fp):s64 -u8(%fp):s64 %fp:u32 )");
   EXPECT_EQ(layout->mark_arguments,
@@ -29,7 +30,8 @@ TEST(CaptureLayout, StringsWithLengthsShareTheRoom) {
   for (const uint32_t size : {511, 16, 511}) {
     probe.fetches.push_back({.kind = Fetch::Kind::Bytes, .size = size});
   }
-  const Result<Layout> layout = lay_out(probe, {.word_size = 8, .support = kLinux510});
+  const Result<Layout> layout =
+      lay_out(probe, {.cpu = arch::architecture(arch::Cpu::Arm64), .support = kLinux510});
   ASSERT_TRUE(layout);
   EXPECT_EQ(layout->places[1].chunks, 62);
   EXPECT_EQ(layout->places[2].chunks, 3);

@@ -19,11 +19,11 @@ uint64_t Hit::unsigned_at(uint32_t at, uint32_t size) const {
 }
 
 uint64_t Hit::as_address(uint64_t number) const {
-  return layout_.word_size == 4 ? number & UINT32_MAX : number;
+  return number & arch::word_mask(layout_.cpu->word_size);
 }
 
 uint64_t Hit::frame_word(uint32_t which) const {
-  return unsigned_at(layout_.frame_at + which * layout_.word_size, layout_.word_size);
+  return unsigned_at(layout_.frame_at + which * layout_.cpu->word_size, layout_.cpu->word_size);
 }
 
 Value Hit::context(wire::Intrinsic which) {
@@ -52,7 +52,7 @@ std::string Hit::stack() const {
   const auto word = [&](uint32_t which) {
     return as_address(unsigned_at(layout_.stack_at + which * 8, 8));
   };
-  const wire::StackCopy start{word(0), word(1), word(2), word(3), word(4), layout_.word_size};
+  const wire::StackCopy start{word(0), word(1), word(2), word(3), word(4), layout_.cpu->word_size};
   const size_t at = start_ + layout_.stack_at + offsetof(wire::StackCopy, word_size);
   const std::string_view bytes =
       record_.bytes.substr(std::min(at, record_.bytes.size()), layout_.stack_size);
@@ -169,7 +169,7 @@ std::optional<int64_t> Hit::number(uint32_t fetch) const {
   const Layout::Place& place = layout_.places[fetch];
   switch (what.kind) {
     case Fetch::Kind::Register:
-      return unsigned_at(place.at, layout_.word_size);
+      return unsigned_at(place.at, layout_.cpu->word_size);
     case Fetch::Kind::Address:
       return as_address(place.address);
     case Fetch::Kind::Field:

@@ -29,13 +29,6 @@ std::string type_name(uint32_t size, bool is_signed) {
   return (is_signed ? ":s" : ":u") + std::to_string(size * 8);
 }
 
-std::string register_name(int64_t number, uint32_t word_size) {
-  if (word_size == 8)
-    return number == 31 ? "%sp" : number == 32 ? "%pc" : "%x" + std::to_string(number);
-  constexpr const char* kNamed[] = {"%fp", "%ip", "%sp", "%lr", "%pc", "%cpsr"};
-  return number >= 11 && number <= 16 ? kNamed[number - 11] : "%r" + std::to_string(number);
-}
-
 struct Argument {
   std::string text;
   uint32_t size;
@@ -44,8 +37,12 @@ struct Argument {
 class Builder {
  public:
   Builder(const wire::CaptureProbe& probe, const LayoutOptions& options)
-      : probe_(probe), fetches_(probe.fetches), options_(options), word_size_(options.word_size) {
-    layout_.word_size = word_size_;
+      : probe_(probe),
+        fetches_(probe.fetches),
+        options_(options),
+        cpu_(*options.cpu),
+        word_size_(cpu_.word_size) {
+    layout_.cpu = &cpu_;
     layout_.is_uprobe = options.is_uprobe;
     layout_.support = options.support;
     layout_.places.resize(fetches_.size());
@@ -191,8 +188,10 @@ class Builder {
     }
   }
 
+  std::string register_name(int64_t number) const { return arch::ftrace_register(cpu_, number); }
+
   std::string constant(uint64_t value) const {
-    return "\\" + hexadecimal(word_size_ == 4 ? value & UINT32_MAX : value);
+    return "\\" + hexadecimal(value & arch::word_mask(word_size_));
   }
 
   std::string spelled(const Fetch& read, int64_t further = 0) const {
@@ -204,7 +203,7 @@ class Builder {
     std::string text = offset < 0 ? "-" : "+";
     text += (read.user && options_.support.has_user_prefix ? "u" : "") +
             std::to_string(std::abs(offset)) + "(";
-    if (base.kind == Kind::Register) return text + register_name(base.offset, word_size_) + ")";
+    if (base.kind == Kind::Register) return text + register_name(base.offset) + ")";
     if (base.kind == Kind::Address) return text + constant(layout_.places[read.base].address) + ")";
     return text + spelled(base) + ")";
   }
@@ -261,29 +260,33 @@ class Builder {
   void add_registers() {
     each(Kind::Register, [&](const Fetch& fetch, Layout::Place& place) {
       place.at =
-          add(register_name(fetch.offset, word_size_) + type_name(word_size_, word_size_ == 8),
+          add(register_name(fetch.offset) + type_name(word_size_, word_size_ == sizeof(int64_t)),
               word_size_);
       place.argument = count();
     });
     add_views(probe_.filter);
     if (!options_.with_frame) return;
     layout_.frame_at = add("%sp", word_size_);
-    if (word_size_ == 8) return;
-    for (const int number : {14, 4, 5, 6, 7, 8, 9, 10, 11}) add(register_name(number, 4), 4);
+    if (cpu_.kernel.kretprobe_has_sp()) return;
+    const arch::RegisterNumbers& registers = cpu_.registers;
+    add(register_name(registers.lr), word_size_);
+    for (uint32_t number = registers.first_preserved; number <= registers.fp; number++)
+      add(register_name(number), word_size_);
   }
 
   // It comes last, and needs no marks: the stack in use can always be read.
   void add_stack() {
     constexpr uint32_t kArraySize = 64 * 8;
-    constexpr int kRegisters[][2] = {{15, 32}, {13, 31}, {14, 30}, {11, 29}, {7, 7}};
     layout_.stack_at = size_;
     size_t arguments = count();
     const auto put = [&](const std::string& argument) {
       layout_.arguments += argument + " ";
       arguments++;
     };
-    for (const auto& numbers : kRegisters) {
-      put(register_name(numbers[word_size_ / 8], word_size_) + ":u64");
+    const arch::RegisterNumbers& registers = cpu_.registers;
+    for (const uint32_t number :
+         {registers.pc, registers.sp, registers.lr, registers.fp, registers.thumb_fp}) {
+      put(register_name(number != arch::kNoRegister ? number : registers.fp) + ":u64");
     }
     // With no arrays, it takes the room that is left. A backtrace shows where it is cut short.
     const bool has_arrays = options_.support.has_arrays;
@@ -300,14 +303,14 @@ class Builder {
     for (const HitFilter& part : filter.parts) add_views(part);
     if (filter.kind != HitFilter::Kind::Value || layout_.views.size() == kMaxViews) return;
     const Fetch& fetch = fetches_[filter.fetch];
-    const bool is_as_fetched = filter.size == word_size_ && filter.is_signed == (word_size_ == 8);
+    const bool is_as_fetched =
+        filter.size == word_size_ && filter.is_signed == (word_size_ == sizeof(int64_t));
     const bool has_view = std::ranges::any_of(layout_.views, [&](const Layout::View& view) {
       return view.fetch == filter.fetch && view.size == filter.size &&
              view.is_signed == filter.is_signed;
     });
     if (fetch.kind != Kind::Register || is_as_fetched || has_view) return;
-    add(register_name(fetch.offset, word_size_) + type_name(filter.size, filter.is_signed),
-        filter.size);
+    add(register_name(fetch.offset) + type_name(filter.size, filter.is_signed), filter.size);
     layout_.views.push_back({filter.fetch, filter.size, filter.is_signed, count()});
   }
 
@@ -351,6 +354,7 @@ class Builder {
   const wire::CaptureProbe& probe_;
   const std::vector<Fetch>& fetches_;
   const LayoutOptions& options_;
+  const arch::Architecture& cpu_;
   const uint32_t word_size_;
   Layout layout_;
   uint32_t size_ = 0;

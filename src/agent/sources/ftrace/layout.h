@@ -24,6 +24,7 @@
 #include <vector>
 
 #include "agent/kernel/fetch_support.h"
+#include "arch/cpu.h"
 #include "base/result.h"
 #include "wire/plan/capture_plan.h"
 
@@ -70,7 +71,7 @@ struct Layout {
     std::string filter;  // Beside that of the probe's own event, whose fields it has too.
   };
 
-  uint32_t word_size = 0;
+  const arch::Architecture* cpu = nullptr;
   bool is_uprobe = false;
   FetchSupport support;
   std::vector<Place> places;
@@ -81,7 +82,7 @@ struct Layout {
   bool opens_with_fault = false;  // Its first argument reads kOpeningFault.
   bool has_name = false;
   uint32_t name_at = 0;
-  // The stack pointer, and on 32-bit ARM the link register and the eight that calls preserve.
+  // The stack pointer. Where a kretprobe has none, lr and the registers that calls preserve follow.
   uint32_t frame_at = 0;
   // The registers of a wire::StackCopy, in 8 bytes each, and then bytes of the stack.
   uint32_t stack_at = 0;
@@ -102,7 +103,7 @@ struct Layout {
 };
 
 struct LayoutOptions {
-  uint32_t word_size = 0;
+  const arch::Architecture* cpu = nullptr;
   uint32_t serial = 0;  // Differs between probes.
   bool with_name = false;
   bool with_frame = false;

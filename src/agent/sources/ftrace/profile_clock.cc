@@ -37,7 +37,7 @@ constexpr int kMaxWaits = 5000;
 size_t page_size() { return static_cast<size_t>(::sysconf(_SC_PAGESIZE)); }
 
 // perf has the words of pt_regs up to the program counter. The next is the status register.
-int64_t program_counter(const Probe& probe) { return probe.layout.word_size == 4 ? 15 : 32; }
+int64_t program_counter(const Probe& probe) { return probe.layout.cpu->registers.pc; }
 
 uint64_t register_mask(const Probe& probe) {
   const int64_t last = program_counter(probe);
@@ -97,7 +97,7 @@ void SampleStream::decode(uint16_t flags, std::string_view body) {
   front_.gave_gone_thread = false;
   front_.values.clear();
   const uint64_t mask = register_mask(probe);
-  const uint64_t word = probe.layout.word_size == 4 ? UINT32_MAX : UINT64_MAX;
+  const uint64_t word = arch::word_mask(probe.layout.cpu->word_size);
   for (const Fetch& fetch : probe.plan->fetches) {
     uint64_t value = 0;
     if (fetch.kind != Fetch::Kind::Register) {

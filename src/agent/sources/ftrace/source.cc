@@ -45,21 +45,23 @@ bool is_valid(const wire::Plan& plan) {
   });
 }
 
-// A 32-bit return probe has no stack pointer, but a call leaves r4 to r11 as it found them.
+// Where a kretprobe has no stack pointer, the registers that a call preserves tell calls apart.
 uint64_t sign_of_call(const Hit& hit, const Layout& layout) {
-  if (layout.word_size == 8) return hit.frame_word(0);
+  if (layout.cpu->kernel.kretprobe_has_sp()) return hit.frame_word(0);
+  const uint32_t preserved = layout.cpu->registers.fp + 1 - layout.cpu->registers.first_preserved;
   uint64_t sign = 0;
-  for (uint32_t word = 2; word < 10; word++) sign = (sign ^ hit.frame_word(word)) * 0x100000001b3;
+  for (uint32_t word = 2; word < 2 + preserved; word++)
+    sign = (sign ^ hit.frame_word(word)) * 0x100000001b3;
   return sign;
 }
 
 // The handler that a stub has named. None if it is another's stub, or another system call.
 std::span<const uint32_t> selected(const Probe& probe, const Hit& hit) {
-  const bool is_wide = probe.site->is_uprobe();
-  if (!is_wide && hit.number(wire::kCallFetch) != wire::kStubCall) return {};
+  const bool by_uprobe = probe.site->is_uprobe();
+  if (!by_uprobe && hit.number(wire::kCallFetch) != wire::kStubCall) return {};
   const auto selector = static_cast<uint64_t>(hit.number(probe.selector_fetch).value_or(0));
   const uint32_t handler =
-      static_cast<uint32_t>(selector >> (is_wide ? 32 : 0)) - probe.first_selector;
+      static_cast<uint32_t>(selector >> (by_uprobe ? 32 : 0)) - probe.first_selector;
   const std::vector<uint32_t>& all = probe.plan->handlers;
   const auto [first, last] = std::equal_range(all.begin(), all.end(), handler);
   return {first, last};

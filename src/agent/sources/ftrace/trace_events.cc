@@ -24,13 +24,12 @@ namespace {
 using wire::Fetch;
 using wire::Trigger;
 
-constexpr int64_t kArmLinkRegister = 14;
 constexpr size_t kFewKprobes = 16;
 constexpr uint64_t kTallySize = 8 << 10;
 
-bool reads_link_register(const wire::CaptureProbe& probe) {
-  return std::ranges::any_of(probe.fetches, [](const Fetch& fetch) {
-    return fetch.kind == Fetch::Kind::Register && fetch.offset == kArmLinkRegister;
+bool reads_link_register(const Probe& probe) {
+  return std::ranges::any_of(probe.plan->fetches, [&](const Fetch& fetch) {
+    return fetch.kind == Fetch::Kind::Register && fetch.offset == probe.layout.cpu->registers.lr;
   });
 }
 
@@ -205,12 +204,12 @@ Result<uint64_t> TraceEvents::anchor(const std::string& name) {
 }
 
 Status TraceEvents::aim_at_trigger(Probe& probe) const {
-  const bool is_wide = probe.site->is_uprobe();
+  const bool by_uprobe = probe.site->is_uprobe();
   const auto trigger = std::ranges::find_if(plan_.handlers, [&](const wire::Handler& each) {
-    return each.site.is_stub_trigger && each.site.is_uprobe() == is_wide &&
-           (!is_wide || each.site.user()->path == probe.site->user()->path);
+    return each.site.is_stub_trigger && each.site.is_uprobe() == by_uprobe &&
+           (!by_uprobe || each.site.user()->path == probe.site->user()->path);
   });
-  probe.selector_fetch = is_wide ? wire::kWideSelectorFetch : wire::kSelectorFetch;
+  probe.selector_fetch = by_uprobe ? wire::kWideSelectorFetch : wire::kSelectorFetch;
   if (trigger == plan_.handlers.end() || probe.plan->fetches.size() <= probe.selector_fetch) {
     return Error{"the kernel's part of the plan is malformed"};
   }
@@ -247,7 +246,7 @@ Status TraceEvents::prepare(Probe& probe) {
       });
   const bool is_kprobe = probe.site->kprobe() || probe.site->is_uprobe();
   LayoutOptions options{
-      .word_size = facts_.cpu == arch::Cpu::Arm ? 4U : 8U,
+      .cpu = &arch::traits(facts_.cpu),
       .serial = static_cast<uint32_t>(probes_.size()),
       .with_name = planned.needs_name && is_kprobe && !probe.site->is_uprobe() && support_.has_comm,
       .with_frame = probe.pairs_calls,
@@ -264,9 +263,9 @@ Status TraceEvents::prepare(Probe& probe) {
     return Error{probe.site->point + ": " + layout.error().message, layout.error().advice};
   probe.layout = std::move(*layout);
 
-  if (probe.pairs_calls && options.word_size == 4 &&
+  if (probe.pairs_calls && !options.cpu->kernel.kretprobe_has_sp() &&
       probe.site->trigger() == Trigger::KernelEntry && plan_.return_trampoline != 0 &&
-      !reads_link_register(planned) && !planned.needs_stack) {
+      !reads_link_register(probe) && !planned.needs_stack) {
     // Where the kernel hides its addresses, the preserved registers alone tell calls apart.
     const Result<uint64_t> text = anchor("");
     if (text) probe.trampoline = *text + plan_.return_trampoline;

@@ -9,7 +9,7 @@ constexpr size_t kBatchSize = 128 << 10;
 
 // The kernel's totals are words, so on a 32-bit board they can wrap.
 uint64_t as_word(uint64_t count, const linux::PageFormat& format) {
-  return format.word_size() == 4 ? static_cast<uint32_t>(count) : count;
+  return format.word_size() == sizeof(uint32_t) ? static_cast<uint32_t>(count) : count;
 }
 
 }  // namespace

@@ -150,7 +150,7 @@ class Recorder final : public EventSource {
   TraceSetup setup() { return {tracefs_, plan_, run_, filter_}; }
 
   bool for_compat() {
-    return host_.facts(false).cpu == arch::Cpu::Arm64 &&
+    return arch::traits(host_.facts(false).cpu).compat != arch::Cpu::Other &&
            std::ranges::any_of(plan_.events, [](const wire::ChosenEvent& event) {
              return event.name.starts_with("raw_syscalls/");
            });

@@ -63,7 +63,8 @@ void ThreadWatch::add(const linux::TraceRecord& record, std::vector<wire::Thread
     if (word_size == 0) {
       unsized_++;
     } else {
-      changes.push_back({word_size == 4 ? Kind::Compat : Kind::Wide, change.time, change.tid});
+      changes.push_back(
+          {word_size < sizeof(void*) ? Kind::Compat : Kind::Wide, change.time, change.tid});
     }
   }
   changes.push_back(std::move(change));

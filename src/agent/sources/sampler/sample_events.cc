@@ -11,6 +11,7 @@
 
 #include "agent/core/liveness.h"
 #include "agent/unwind/unwinder.h"
+#include "arch/native.h"
 #include "base/clock.h"
 #include "base/parse.h"
 #include "linux/event_format.h"
@@ -161,12 +162,14 @@ Status SampleEvents::open(const wire::Facts& facts, uint32_t target, uint32_t bu
   attr.exclude_idle = target != 0 && pmu_ != Pmu::Used ? 1 : 0;  // A PMU cannot.
   if (has_weights()) attr.sample_type |= PERF_SAMPLE_PERIOD;
   if (plan_.stack_size == 0) {
-    attr.sample_regs_intr = uint64_t{1} << (sizeof(Word) == 4 ? 15 : 32);
+    attr.sample_regs_intr = uint64_t{1} << arch::kNative.registers.pc;
   } else {
     attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
     attr.exclude_callchain_user = 1;
     unwinding::UserStack::ask_for(attr, plan_.stack_size);
-    attr.sample_regs_intr = sizeof(Word) == 4 ? 0 : 1 << 30;
+    // A function that has made no frame record yet has its caller only in the link register.
+    attr.sample_regs_intr =
+        arch::kNative.kernel.has_frame_records ? uint64_t{1} << arch::kNative.registers.lr : 0;
   }
   if (attr.sample_regs_intr != 0) attr.sample_type |= PERF_SAMPLE_REGS_INTR;
   const Status opened = rings_.open(kSamples, attr, facts.cpus, static_cast<size_t>(size));
