@@ -14,7 +14,6 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-constexpr uint32_t kMaxCpus = 8192;
 constexpr uint32_t kDefaultMegabytes = 16;
 constexpr uint32_t kMaxMegabytes = 1 << 20;
 
@@ -104,7 +103,7 @@ int build_main(Parser& parser) {
       .path = name.value_or(has_own_name ? script.stem().string() : kind.usual_name),
       .version = version(),
       .described = described,
-      .cpus = cpus ? numbers.whole_number("--cpus", *cpus, kMaxCpus) : 0,
+      .cpus = cpus ? numbers.whole_number("--cpus", *cpus, wire::kMaxCpus) : 0,
       .size_limit = limit << 20,
       .recording = recording != nullptr ? std::optional(*recording) : std::nullopt};
   options.request.is_standalone = true;

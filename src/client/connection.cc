@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/unicode.h"
-#include "wire/protocol/symbol_text.h"
 
 namespace boardtap::client {
 namespace {
@@ -136,7 +135,7 @@ void Connection::stop() {
   if (!std::exchange(is_stopped_, true)) send(wire::Stop{});
 }
 
-Result<wire::Outcome> Connection::follow(RunHandler& handler) {
+Result<wire::Outcome> Connection::follow(RunHandler& handler, Symbolizer& symbolizer) {
   while (true) {
     const Result<wire::ToHost> received = next();
     BOARDTAP_TRY(received);
@@ -151,29 +150,31 @@ Result<wire::Outcome> Connection::follow(RunHandler& handler) {
           if constexpr (requires { handler.on(chosen); }) handler.on(chosen);
         },
         message);
-    if (const auto* symbol = std::get_if<wire::AskSymbol>(&message)) send(name(*symbol, handler));
+    if (const auto* symbol = std::get_if<wire::AskSymbol>(&message))
+      send(name(*symbol, symbolizer));
     if (const auto* frame = std::get_if<wire::AskKernelFrame>(&message)) {
       const wire::AskKernelFrame asked{
           frame->address & arch::word_mask(arch::traits(cpu_).word_size), frame->text_address,
           frame->is_return};
-      send(asked.text_address != 0 ? handler.answer(asked)
+      send(asked.text_address != 0 ? symbolizer.answer(asked)
                                    : wire::KernelFrameInfo{.error = wire::kNoKernelAddresses});
     }
-    if (const auto* page = std::get_if<wire::AskUnwindTable>(&message)) send(handler.answer(*page));
+    if (const auto* page = std::get_if<wire::AskUnwindTable>(&message))
+      send(symbolizer.answer(*page));
     if (is_any_of<wire::AskToSymbolize>(message)) send(wire::Symbolized{});
     wants_input_ |= is_any_of<wire::AskInput>(message);
   }
 }
 
-wire::Symbol Connection::name(wire::AskSymbol question, RunHandler& handler) const {
-  if (!question.file.empty()) return handler.answer(question);
+wire::Symbol Connection::name(wire::AskSymbol question, Symbolizer& symbolizer) const {
+  if (!question.file.empty()) return symbolizer.answer(question);
   // A script may hold a 32-bit address with its sign extended.
   question.address &= arch::word_mask(arch::traits(cpu_).word_size);
   if (cpu_ == arch::Cpu::Other) {
     return {true, wire::symbol_text(question.topic, question.address, {})};
   }
   if (question.text_address == 0) return {false, wire::kNoKernelAddresses};
-  return handler.answer(question);
+  return symbolizer.answer(question);
 }
 
 Result<wire::ToHost> Connection::next() {

@@ -58,8 +58,8 @@ class Connection {
 
   // Fails only if the plan is too large.
   Status start(wire::Start run);
-  // Passes each message of the run to `handler`, and sends its answers, until Done.
-  Result<wire::Outcome> follow(RunHandler& handler);
+  // Passes each message of the run to `handler` or `symbolizer`, until Done.
+  Result<wire::Outcome> follow(RunHandler& handler, Symbolizer& symbolizer);
   Result<wire::ToHost> next();
   // Asks for the run to end in order.
   virtual void stop();
@@ -90,7 +90,7 @@ class Connection {
   void take(wire::ToHost& message);
   std::list<wire::ToHost>::iterator find_answer();
   Result<wire::ToHost> wait_for_answer(const std::string& subject);
-  wire::Symbol name(wire::AskSymbol question, RunHandler& handler) const;
+  wire::Symbol name(wire::AskSymbol question, Symbolizer& symbolizer) const;
 
   const Settings settings_;
   std::optional<wire::Channel> channel_;

@@ -15,13 +15,21 @@ class RunHandler {
   virtual void on(const wire::Live& live) = 0;
   virtual void on(const wire::Recorded& part) = 0;  // Only if the run records.
   virtual void on(const wire::AskToSymbolize& request) = 0;
+
+ protected:
+  ~RunHandler() = default;
+};
+
+// Answers the agent's questions about addresses.
+class Symbolizer {
+ public:
   // A kernel address comes with that of _stext.
   virtual wire::Symbol answer(const wire::AskSymbol& question) = 0;
   virtual wire::KernelFrameInfo answer(const wire::AskKernelFrame& question) = 0;
   virtual wire::UnwindPage answer(const wire::AskUnwindTable& question) = 0;
 
  protected:
-  ~RunHandler() = default;
+  ~Symbolizer() = default;
 };
 
 // What a shell shows for a program that SIGPIPE ended.

@@ -29,7 +29,7 @@ std::string notes(const std::string& advice) {
   return text;
 }
 
-class Session final : public client::RunHandler {
+class Session final : public client::RunHandler, public client::Symbolizer {
  public:
   Session(Payload& payload, const Settings& settings, Fd waiting)
       : payload_(payload),
@@ -62,7 +62,7 @@ class Session final : public client::RunHandler {
 
     const wire::Keyboard keyboard(built_.start.plan);
     BOARDTAP_TRY(agent_->start(std::move(built_.start)));
-    return agent_->follow(*this);
+    return agent_->follow(*this, *this);
   }
 
   Status push(const wire::CarriedFile& file) {
@@ -149,12 +149,8 @@ class Session final : public client::RunHandler {
 
   void say(const std::string& line) { tell("boardtap: " + printable(line) + "\n"); }
 
-  void note_failure(const std::string& message) {
-    if (!std::exchange(has_failed_, true) && first_error_.empty()) first_error_ = message;
-  }
-
   void fail(const Error& error) {
-    note_failure(error.message);
+    if (!std::exchange(has_failed_, true) && first_error_.empty()) first_error_ = error.message;
     tell(error_text(error));
   }
 

@@ -10,7 +10,7 @@
 #include "base/result.h"
 #include "wire/plan/intrinsics.h"
 #include "wire/plan/plan.h"
-#include "wire/protocol/symbol_topic.h"
+#include "wire/protocol/symbol_text.h"
 
 namespace boardtap::agent {
 

@@ -26,7 +26,6 @@ namespace boardtap::session {
 namespace {
 
 constexpr int64_t kNoticeableSilence = 3 * kSecond;  // To a user who has pressed Ctrl-C.
-constexpr uint32_t kMaxCpus = 8192;
 constexpr size_t kMaxName = 256;
 
 // The release and the build id go into the names of files on this machine.
@@ -35,7 +34,7 @@ bool make_safe(wire::Facts& facts) {
   facts.release = printable(facts.release.substr(0, kMaxName));
   std::ranges::replace(facts.release, '/', '_');
   return (facts.cpu == arch::Cpu::Other || arch::architecture(facts.cpu) != nullptr) &&
-         facts.cpus >= 1 && facts.cpus <= kMaxCpus && facts.build_id.size() <= kMaxName &&
+         facts.cpus >= 1 && facts.cpus <= wire::kMaxCpus && facts.build_id.size() <= kMaxName &&
          facts.build_id.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
@@ -209,8 +208,8 @@ void Agent::clean() {
   started_ = true;
 }
 
-wire::Outcome Agent::follow(client::RunHandler& handler) {
-  return checked(Connection::follow(handler));
+wire::Outcome Agent::follow(client::RunHandler& handler, client::Symbolizer& symbolizer) {
+  return checked(Connection::follow(handler, symbolizer));
 }
 
 wire::ToHost Agent::next() { return checked(Connection::next()); }

@@ -48,7 +48,7 @@ class Agent final : public symbols::BoardQueries, private client::Connection {
   void start(const wire::Plan& plan, const wire::RunOptions& options);
   // In place of start().
   void clean();
-  wire::Outcome follow(client::RunHandler& handler);
+  wire::Outcome follow(client::RunHandler& handler, client::Symbolizer& symbolizer);
   // The run's next message. The last is Done.
   wire::ToHost next();
   void stop() override;

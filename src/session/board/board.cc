@@ -13,7 +13,6 @@
 #include "client/interrupt.h"
 #include "session/board/kernel_image.h"
 #include "session/board/resources.h"
-#include "symbols/kernel/addresses.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::session {
@@ -207,31 +206,6 @@ std::string Board::config_value(const std::string& option) {
         {"give -r a build tree with its .config, or " + wire::advice(wire::remedy::kConfig)});
   }
   return config_.emplace(*text).value(option);
-}
-
-wire::Symbol Board::name_symbol(const wire::AskSymbol& question) {
-  if (!question.file.empty()) {
-    if (!user_names_) user_names_.emplace(kernel().user_files());
-    return {true, user_names_->answer(question)};
-  }
-  try {
-    return {true, symbols::describe_address(kernel(), question.address, question.text_address,
-                                            question.topic)};
-  } catch (const LinkFailure&) {
-    throw;
-  } catch (const Failure& failure) {
-    return {false, failure.what()};
-  }
-}
-
-wire::KernelFrameInfo Board::describe_frame(const wire::AskKernelFrame& question) {
-  try {
-    return symbols::describe_frame(kernel(), question);
-  } catch (const LinkFailure&) {
-    throw;
-  } catch (const Failure& failure) {
-    return {.error = failure.what()};
-  }
 }
 
 }  // namespace boardtap::session

@@ -11,7 +11,6 @@
 #include "link/link.h"
 #include "session/board/agent.h"
 #include "session/board/kernel_config.h"
-#include "session/run/user_names.h"
 #include "session/terminal/console.h"
 #include "symbols/kernel/kernel.h"
 #include "wire/protocol/facts.h"
@@ -60,8 +59,6 @@ class Board {
   std::optional<std::string> read_config();
   // As an emulated board does for its own kernel. It must be connected.
   bool supplies_kernel_files() { return link_->kernel_config().has_value(); }
-  wire::Symbol name_symbol(const wire::AskSymbol& question);
-  wire::KernelFrameInfo describe_frame(const wire::AskKernelFrame& question);
 
  private:
   void connect();
@@ -78,7 +75,6 @@ class Board {
   wire::Facts facts_;
   std::unique_ptr<symbols::Kernel> kernel_;
   std::optional<KernelConfig> config_;
-  std::optional<UserNames> user_names_;
 };
 
 }  // namespace boardtap::session

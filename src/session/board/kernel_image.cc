@@ -10,8 +10,6 @@
 namespace boardtap::session {
 namespace {
 
-constexpr int kMaxCpus = 8192;
-
 bool has_any(symbols::Kernel& kernel, std::initializer_list<std::string_view> names) {
   return kernel.has_symbols() && std::ranges::any_of(names, [&](std::string_view name) {
            return kernel.symbols().find(name) != nullptr;
@@ -59,7 +57,7 @@ wire::Features features_in(symbols::Kernel& kernel, const KernelConfig* config) 
 std::optional<uint32_t> most_cpus(const KernelConfig* config) {
   if (config == nullptr) return std::nullopt;
   if (!is_set(config, "CONFIG_SMP")) return 1;
-  return link::positive_number(config->value("CONFIG_NR_CPUS"), kMaxCpus);
+  return link::positive_number(config->value("CONFIG_NR_CPUS"), wire::kMaxCpus);
 }
 
 }  // namespace boardtap::session

@@ -7,7 +7,7 @@
 #include <functional>
 #include <utility>
 
-#include "session/run/unwinding.h"
+#include "session/run/symbolizer.h"
 #include "symbols/elf/code_names.h"
 #include "wire/protocol/fingerprint.h"
 #include "wire/protocol/symbol_text.h"

@@ -14,7 +14,6 @@
 namespace boardtap::session {
 namespace {
 
-constexpr uint32_t kMaxCpus = 8192;
 // A transcript's first chunk says what it is, unless that is damaged.
 constexpr size_t kKindOfFirstChunk = wire::kFileHeaderSize + 6;
 
@@ -56,7 +55,7 @@ class Replay {
  private:
   void on(const wire::TranscriptOpening& opening) {
     const Result<wire::Recipe> recipe = wire::decode<wire::Recipe>(opening.recipe);
-    if (recording_ || !recipe || opening.cpus == 0 || opening.cpus > kMaxCpus) return;
+    if (recording_ || !recipe || opening.cpus == 0 || opening.cpus > wire::kMaxCpus) return;
     memory_.reset(::memfd_create("recording", MFD_CLOEXEC));
     if (!memory_) throw Failure(system_error("cannot read '" + index_.path + "'"));
     options_.path = fmt::format("/proc/self/fd/{}", memory_.get());

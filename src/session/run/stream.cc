@@ -12,7 +12,7 @@
 #include "client/run_handler.h"
 #include "session/record/record.h"
 #include "session/run/script_reader.h"
-#include "session/run/unwinding.h"
+#include "session/run/symbolizer.h"
 #include "session/terminal/progress.h"
 
 namespace boardtap::session {
@@ -22,8 +22,8 @@ class RunPrinter final : public client::RunHandler {
  public:
   RunPrinter(Board& board, const compile::Places& places, Sink* file, Recording* recording,
              const ScriptReader* reader, Console& console)
-      : board_(board),
-        agent_(board.agent()),
+      : agent_(board.agent()),
+        symbolizer_(board),
         places_(places),
         file_(file),
         recording_(recording),
@@ -31,7 +31,7 @@ class RunPrinter final : public client::RunHandler {
         console_(console) {}
 
   int follow() {
-    const wire::Outcome outcome = agent_.follow(*this);
+    const wire::Outcome outcome = agent_.follow(*this, symbolizer_);
     finish_reading();
     if (recording_ != nullptr) recording_->finish("");
     console_.stage("ran and cleaned up", start_);
@@ -90,10 +90,7 @@ class RunPrinter final : public client::RunHandler {
   }
 
   void on(const wire::Notice& notice) override {
-    if (notice.severity == wire::Severity::Detail) {
-      console_.detail(notice.message);
-      return;
-    }
+    if (notice.severity == wire::Severity::Detail) return console_.detail(notice.message);
     if (notice.severity == wire::Severity::Note) return console_.say(notice.message);
     if (reader_ != nullptr && notice.lost_hits != 0) {
       lost_hits_ += notice.lost_hits;
@@ -126,19 +123,8 @@ class RunPrinter final : public client::RunHandler {
     if (recording_ != nullptr) recording_->name_samples();
   }
 
-  wire::Symbol answer(const wire::AskSymbol& question) override {
-    return board_.name_symbol(question);
-  }
-  wire::KernelFrameInfo answer(const wire::AskKernelFrame& question) override {
-    return board_.describe_frame(question);
-  }
-  wire::UnwindPage answer(const wire::AskUnwindTable& question) override {
-    return unwinding_.answer(question);
-  }
-
-  Board& board_;
   Agent& agent_;
-  Unwinding unwinding_{board_};
+  Symbolizer symbolizer_;
   const compile::Places& places_;
   Sink* file_;
   Recording* recording_;

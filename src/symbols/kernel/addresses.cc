@@ -14,7 +14,6 @@
 #include "symbols/dwarf/unwind_tables.h"
 #include "symbols/kernel/modules.h"
 #include "wire/protocol/codec.h"
-#include "wire/protocol/symbol_text.h"
 
 namespace boardtap::symbols {
 namespace {

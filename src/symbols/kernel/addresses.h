@@ -10,7 +10,7 @@
 
 #include "symbols/elf/address.h"
 #include "symbols/kernel/kernel.h"
-#include "wire/protocol/symbol_topic.h"
+#include "wire/protocol/symbol_text.h"
 #include "wire/protocol/unwind_table.h"
 
 namespace boardtap::symbols {

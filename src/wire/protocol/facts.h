@@ -32,6 +32,8 @@ struct Features {
   }
 };
 
+inline constexpr uint32_t kMaxCpus = 8192;  // As Linux allows.
+
 struct Facts {
   arch::Cpu cpu = arch::Cpu::Other;
   std::string machine;   // uname -m

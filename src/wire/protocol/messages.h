@@ -16,7 +16,7 @@
 #include "wire/protocol/feature_probes.h"
 #include "wire/protocol/queries.h"
 #include "wire/protocol/recording.h"
-#include "wire/protocol/symbol_topic.h"
+#include "wire/protocol/symbol_text.h"
 #include "wire/protocol/unwind_table.h"
 #include "wire/stored/parts.h"
 

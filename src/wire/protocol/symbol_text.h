@@ -1,12 +1,21 @@
-// The text of an answer to AskSymbol, which is the same whoever looks the address up.
+// What the agent can ask about an address, and the text of the answer, whoever looks it up.
 #pragma once
 
 #include <cstdint>
 #include <string>
 
-#include "wire/protocol/symbol_topic.h"
-
 namespace boardtap::wire {
+
+// library/symbols.stp passes these by number.
+enum class SymbolTopic : uint8_t {
+  Name,    // "vfs_read"
+  Offset,  // "vfs_read+0x1c/0x2d4 [kernel]"
+  Module,  // "kernel"
+  Line,    // "fs/read_write.c:450"
+  // Likewise for a return address, which belongs to the call before it.
+  CallOffset,
+  CallLine,
+};
 
 constexpr bool is_of_call(SymbolTopic topic) {
   return topic == SymbolTopic::CallOffset || topic == SymbolTopic::CallLine;

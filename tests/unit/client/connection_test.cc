@@ -21,7 +21,7 @@ std::array<Fd, 2> socket_pair() {
 }
 
 // Its agent has said `messages`, and will say no more.
-class Client final : public Connection, public RunHandler {
+class Client final : public Connection, public RunHandler, public Symbolizer {
  public:
   explicit Client(const std::vector<wire::ToHost>& messages, std::array<Fd, 2> ends = socket_pair())
       : Connection({ends[0].get(), ends[0].get(), "it", "it", 10 * kSecond}),
@@ -68,7 +68,7 @@ TEST(Connection, PassesOnARunAndAnswersItsQuestions) {
                  wire::AskSymbol{16, 0}, wire::AskUnwindTable{}, wire::Ending{},
                  wire::AskToSymbolize{}, wire::Done{wire::Outcome::Succeeded}});
   ASSERT_TRUE(client.facts(false));
-  EXPECT_EQ(value_or_throw(client.follow(client)), wire::Outcome::Succeeded);
+  EXPECT_EQ(value_or_throw(client.follow(client, client)), wire::Outcome::Succeeded);
   EXPECT_THAT(client.handled, ElementsAre("live", "a", "next", "symbolize"));
   const std::vector<wire::ToAgent> sent = client.sent();
   ASSERT_EQ(sent.size(), 5);
@@ -83,10 +83,10 @@ TEST(Connection, RefusesWhatTheRunDidNotAskFor) {
        std::vector<wire::ToHost>{wire::AskInput{}, wire::Recorded{}, wire::Stored{}}) {
     Client client({message});
     ASSERT_TRUE(client.start({}));
-    EXPECT_EQ(client.follow(client).error().message, "it sent an unexpected message");
+    EXPECT_EQ(client.follow(client, client).error().message, "it sent an unexpected message");
   }
   Client client({wire::Live{}});
-  EXPECT_EQ(client.follow(client).error().message, "ended");
+  EXPECT_EQ(client.follow(client, client).error().message, "ended");
 }
 
 TEST(Connection, OnlyTheLastChunkOfAFileIsAnswered) {
