@@ -26,6 +26,11 @@ uint64_t take_number(std::string_view& text, int base) {
   return number;
 }
 
+std::string hexadecimal(uint64_t number) {
+  char digits[16];
+  return "0x" + std::string(digits, std::to_chars(digits, std::end(digits), number, 16).ptr);
+}
+
 std::string_view skip_blanks(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
 }

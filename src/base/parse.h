@@ -1,4 +1,4 @@
-// Splits text into lines and words, and parses the numbers in it.
+// Splits text into lines and words, and converts numbers from and to text.
 #pragma once
 
 #include <charconv>
@@ -31,6 +31,9 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
   const auto parsed = std::from_chars(text.data(), end, number, base);
   return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(number) : std::nullopt;
 }
+
+// With "0x".
+std::string hexadecimal(uint64_t number);
 
 // Without leading spaces and tabs.
 std::string_view skip_blanks(std::string_view text);

@@ -23,24 +23,27 @@ uint32_t elf_word_size(std::string_view head) {
   return head[EI_CLASS] == ELFCLASS32 ? 4 : head[EI_CLASS] == ELFCLASS64 ? 8 : 0;
 }
 
-std::string build_id_in_notes(std::string_view notes) {
+std::optional<ElfNote> take_note(std::string_view& notes) {
   Elf32_Nhdr header;  // A note has the same form in a 64-bit file.
+  if (notes.size() < sizeof header) return std::nullopt;
+  std::memcpy(&header, notes.data(), sizeof header);
+  const uint64_t body = sizeof header + padded(header.n_namesz);
+  if (body + header.n_descsz > notes.size()) return std::nullopt;
+  const ElfNote note{header.n_type, notes.substr(sizeof header, header.n_namesz),
+                     notes.substr(body, header.n_descsz)};
+  notes.remove_prefix(std::min<uint64_t>(body + padded(header.n_descsz), notes.size()));
+  return note;
+}
+
+std::string build_id_in_notes(std::string_view notes) {
   std::string digits;
-  while (notes.size() >= sizeof header) {
-    std::memcpy(&header, notes.data(), sizeof header);
-    notes.remove_prefix(sizeof header);
-    const uint64_t name_size = padded(header.n_namesz);
-    if (name_size + header.n_descsz > notes.size()) break;
-    if (header.n_type == NT_GNU_BUILD_ID &&
-        notes.substr(0, header.n_namesz) == std::string_view("GNU\0", 4)) {
-      for (const char byte :
-           notes.substr(name_size, std::min(header.n_descsz, kMaxBuildIdLength))) {
-        digits += "0123456789abcdef"[static_cast<uint8_t>(byte) >> 4];
-        digits += "0123456789abcdef"[static_cast<uint8_t>(byte) & 15];
-      }
-      break;
+  while (const std::optional<ElfNote> note = take_note(notes)) {
+    if (note->type != NT_GNU_BUILD_ID || note->owner != std::string_view("GNU\0", 4)) continue;
+    for (const char byte : note->body.substr(0, kMaxBuildIdLength)) {
+      digits += "0123456789abcdef"[static_cast<uint8_t>(byte) >> 4];
+      digits += "0123456789abcdef"[static_cast<uint8_t>(byte) & 15];
     }
-    notes.remove_prefix(std::min<uint64_t>(name_size + padded(header.n_descsz), notes.size()));
+    break;
   }
   return digits;
 }

@@ -15,6 +15,14 @@ namespace boardtap::linux {
 // 4 or 8, from the first five bytes of a file. 0 if it is not ELF.
 uint32_t elf_word_size(std::string_view head);
 
+struct ElfNote {
+  uint32_t type = 0;
+  std::string_view owner;  // With its NUL.
+  std::string_view body;
+};
+// Removes the first of `notes`. None if that is cut short.
+std::optional<ElfNote> take_note(std::string_view& notes);
+
 // In lower-case hexadecimal, from a note segment or /sys/kernel/notes. Empty if they hold none.
 std::string build_id_in_notes(std::string_view notes);
 

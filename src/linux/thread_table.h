@@ -1,6 +1,8 @@
 // The process and name of each thread, kept up to date from events that give only its id.
 #pragma once
 
+#include <sched.h>
+
 #include <cstdint>
 #include <map>
 #include <string>
@@ -23,9 +25,15 @@ class ThreadTable {
     const auto found = threads_.find(tid);
     return found != threads_.end() ? &found->second : nullptr;
   }
-  Thread& set(uint32_t tid, Thread thread);
+  Thread& set(uint32_t tid, Thread thread) { return threads_[tid] = std::move(thread); }
   // Adds what `maker` has made by a call of clone() with these flags.
-  Thread& add_clone(Thread maker, uint32_t tid, uint32_t flags, std::string name);
+  Thread& add_clone(Thread maker, uint32_t tid, uint32_t flags, std::string name) {
+    Thread& made = set(tid, std::move(maker));
+    made.name = std::move(name);
+    if ((flags & (CLONE_THREAD | CLONE_PARENT)) == 0) made.parent = made.pid;
+    if ((flags & CLONE_THREAD) == 0) made.pid = tid;
+    return made;
+  }
   void erase(uint32_t tid) { threads_.erase(tid); }
 
  private:

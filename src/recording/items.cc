@@ -3,7 +3,7 @@
 #include <deque>
 #include <unordered_map>
 
-#include "linux/page_records.h"
+#include "linux/trace_page.h"
 #include "recording/chunk_index.h"
 #include "recording/reader.h"
 

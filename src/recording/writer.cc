@@ -14,7 +14,7 @@
 #include <thread>
 
 #include "base/failure.h"
-#include "linux/page_records.h"
+#include "linux/trace_page.h"
 #include "recording/chunk.h"
 #include "recording/sample_chunks.h"
 #include "wire/protocol/codec.h"

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <initializer_list>
@@ -10,7 +11,6 @@
 #include "agent/kernel/bpf.h"
 #include "agent/kernel/cpu_events.h"
 #include "agent/kernel/held_switch.h"
-#include "agent/kernel/own_rename.h"
 #include "arch/native.h"
 #include "linux/tracefs.h"
 
@@ -129,6 +129,12 @@ bool reads_user_memory(const linux::Tracefs& tracefs, const Map& array) {
 }
 
 }  // namespace
+
+void rename_self() {
+  char name[16] = {};
+  ::prctl(PR_GET_NAME, name);
+  ::prctl(PR_SET_NAME, name);
+}
 
 wire::Features try_features() {
   lift_resource_limits();

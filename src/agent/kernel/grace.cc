@@ -9,7 +9,7 @@
 #include <string>
 
 #include "agent/kernel/bpf.h"
-#include "agent/kernel/kprobe_events.h"
+#include "agent/kernel/instance.h"
 #include "agent/kernel/undo.h"
 #include "base/file.h"
 #include "linux/tracefs.h"
@@ -24,7 +24,7 @@ namespace {
 class SpareBuffer {
  public:
   SpareBuffer() {
-    const std::string folder = instance_folder("grace");
+    const std::string folder = capture::instance_folder("grace");
     if (!tracefs_ || !undo_.arm({{record::UndoStep::Action::RemoveFolder, folder}}) ||
         !tracefs_->make_folder(folder)) {
       return;

@@ -5,11 +5,14 @@
 #include <cerrno>
 
 #include "agent/core/liveness.h"
-#include "agent/kernel/kprobe_events.h"
 #include "base/parse.h"
 #include "linux/proc.h"
 
 namespace boardtap::agent::capture {
+
+std::string instance_folder(const std::string& purpose) {
+  return "instances/" + std::string(kInstancePrefix) + std::to_string(::getpid()) + "-" + purpose;
+}
 
 std::optional<int> Stream::descriptor() const {
   return is_absent_ ? std::nullopt : std::optional(file_.get());
@@ -113,6 +116,16 @@ Status Instance::set(const std::string& file, const std::string& value) const {
 Status Instance::set_event(const std::string& event, const char* file,
                            const std::string& value) const {
   return set("events/" + event + "/" + file, value);
+}
+
+Stream* Instance::oldest() {
+  Stream* found = nullptr;
+  for (Stream& stream : streams_) {
+    const linux::TraceRecord* record = stream.front();
+    if (record != nullptr && (found == nullptr || record->time < found->front()->time))
+      found = &stream;
+  }
+  return found;
 }
 
 std::vector<int> Instance::descriptors() const {

@@ -13,6 +13,10 @@
 
 namespace boardtap::agent::capture {
 
+// An instance is named with this and its agent's pid, so that one left by a killed agent is known.
+inline constexpr std::string_view kInstancePrefix = "boardtap-";
+std::string instance_folder(const std::string& purpose);
+
 // The records of one CPU, in time order. It reads a page only when the last is used up.
 class Stream {
  public:
@@ -75,6 +79,8 @@ class Instance {
 
   const linux::PageFormat& page_format() const { return page_format_; }
   std::vector<Stream>& streams() { return streams_; }
+  // The stream whose front() is the earliest. Null if none has one.
+  Stream* oldest();
   // Empty if the kernel would wake its reader for every record.
   std::vector<int> descriptors() const;
   // How many records the buffers had no room for.

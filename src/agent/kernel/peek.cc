@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "agent/kernel/read_fault.h"
+#include "agent/vm/read_fault.h"
 
 namespace boardtap::agent {
 namespace {

@@ -4,12 +4,12 @@
 
 #include <string>
 
+#include "agent/kernel/features.h"
 #include "agent/kernel/instance.h"
-#include "agent/kernel/own_rename.h"
-#include "agent/kernel/read_fault.h"
 #include "agent/kernel/require_tracefs.h"
 #include "agent/kernel/symbols.h"
 #include "arch/push_emulation.h"
+#include "base/parse.h"
 
 namespace boardtap::agent::capture {
 namespace {

@@ -1,11 +1,33 @@
 #include "agent/process/thread_events.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+
+#include "agent/kernel/own_processes.h"
+#include "base/clock.h"
+#include "linux/proc.h"
 
 namespace boardtap::agent::capture {
 namespace {
 
 using Kind = ThreadEvent::Kind;
+
+constexpr size_t kRingSize = 128 << 10;
+constexpr size_t kMaxReports = 4096;
+// The kernel makes perf's report just after the tracepoint's record, and can be preempted between.
+constexpr int64_t kLatestReport = 20 * kMillisecond;
+constexpr useconds_t kPause = 500;
+
+// Without perf: only a thread of the same process can be renamed, and /proc may still show which.
+uint32_t thread_named(uint32_t maker, std::string_view name) {
+  if (linux::thread_name(maker) == name) return maker;
+  uint32_t newest = maker;
+  for (const uint32_t tid : linux::thread_ids(maker)) {
+    if (linux::thread_name(tid) == name) newest = tid;
+  }
+  return newest;
+}
 
 // An event and the fields that it must have, by kind. Renames finds the thread of a rename.
 constexpr struct {
@@ -28,6 +50,60 @@ Status find_field(const linux::EventFormat& format, const char* name, linux::Fie
 }
 
 }  // namespace
+
+Status Renames::read_format(const linux::EventFormat& format) {
+  const Result<linux::Field> name = format.field("newcomm");
+  BOARDTAP_TRY(name);
+  name_ = *name;
+  if (const Result<linux::Field> tid = format.field("pid")) tid_ = *tid;
+  return ok();
+}
+
+void Renames::listen(uint32_t cpus) {
+  if (tid_ || in_container()) return;  // In a container, perf's ids are not ftrace's.
+  perf_event_attr attr = linux::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  attr.comm = 1;
+  auto rings = std::make_unique<PerfRings>();
+  if (!rings->open("new names of threads", attr, cpus, kRingSize)) return;
+  rings->events().turn(true);
+  rings_ = std::move(rings);
+}
+
+void Renames::add(Report report) {
+  if (reports_.size() == kMaxReports) reports_.pop_front();
+  reports_.push_back(std::move(report));
+}
+
+std::optional<uint32_t> Renames::take_report(const linux::TraceRecord& record,
+                                             std::string_view name) {
+  while (linux::PerfRing* ring = rings_ ? rings_->oldest(UINT64_MAX) : nullptr) {
+    if (const linux::PerfRecord& front = ring->front(); front.type == PERF_RECORD_COMM) {
+      linux::PerfFields fields(front.body);
+      fields.next<uint32_t>();
+      add({front.time, front.tid, fields.next<uint32_t>(), fields.text()});
+    }
+    ring->pop();
+  }
+  const auto found = std::ranges::find_if(reports_, [&](const Report& report) {
+    return report.time >= record.time && report.maker == record.thread() && report.name == name;
+  });
+  if (found == reports_.end()) return std::nullopt;
+  const uint32_t tid = found->tid;
+  found->time = 0;
+  while (!reports_.empty() && reports_.front().time < record.time) reports_.pop_front();
+  return tid;
+}
+
+uint32_t Renames::thread_of(const linux::TraceRecord& record) {
+  if (tid_) return record.low_word(*tid_);
+  const std::string_view name = record.text(name_);
+  while (true) {
+    if (const std::optional<uint32_t> tid = take_report(record, name)) return *tid;
+    if (!rings_ || monotonic_ns() > static_cast<int64_t>(record.time) + kLatestReport) break;
+    ::usleep(kPause);
+  }
+  return thread_named(record.thread(), name);
+}
 
 Status ThreadEvents::create(uint32_t cpus, uint64_t buffer_size) {
   cpus_ = cpus;

@@ -9,7 +9,7 @@
 #include <cstdlib>
 
 #include "agent/core/workspace.h"
-#include "agent/kernel/kprobe_events.h"
+#include "agent/kprobes/kprobe_events.h"
 #include "agent/sources/patcher/patcher.h"
 #include "base/file.h"
 #include "wire/protocol/places.h"

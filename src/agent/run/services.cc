@@ -4,7 +4,6 @@
 
 #include "agent/kernel/symbols.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "linux/proc.h"
 
 namespace boardtap::agent {

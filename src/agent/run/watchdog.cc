@@ -9,7 +9,7 @@
 
 #include "agent/core/workspace.h"
 #include "agent/kernel/facts.h"
-#include "agent/kernel/kprobe_events.h"
+#include "agent/kprobes/kprobe_events.h"
 #include "linux/proc.h"
 
 namespace boardtap::agent {

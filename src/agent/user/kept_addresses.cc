@@ -1,6 +1,6 @@
 #include "agent/user/kept_addresses.h"
 
-#include "agent/kernel/read_fault.h"
+#include "base/parse.h"
 
 namespace boardtap::agent::user {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "agent/kernel/read_fault.h"
 #include "agent/vm/text.h"
+#include "base/parse.h"
 
 namespace boardtap::agent::user {
 namespace {

@@ -55,11 +55,6 @@ std::string trimmed(const std::string& text) {
   return text.substr(start, text.find_last_not_of(" \t\n") + 1 - start);
 }
 
-std::vector<std::string> words_of(std::string_view text) {
-  const std::vector<std::string_view> words = split_words(text, " \t\r\n");
-  return {words.begin(), words.end()};
-}
-
 std::string joined(const std::string& left, const char* how, const std::string& right) {
   return fmt::format("({}) {} ({})", left, how, right);
 }
@@ -93,7 +88,7 @@ std::vector<std::string> resolve(const std::string& name, const std::vector<std:
   std::vector<std::string> found;
   const Preset* preset = std::ranges::find(kPresets, name, &Preset::name);
   if (preset != std::end(kPresets)) {
-    for (const std::string& pattern : words_of(preset->patterns)) {
+    for (const std::string& pattern : split(preset->patterns, ' ')) {
       std::ranges::copy(matching(pattern, all), std::back_inserter(found));
     }
     if (!found.empty()) return found;
@@ -145,7 +140,8 @@ std::vector<EventPattern> parse_event_lists(const std::vector<std::string>& list
 
 std::vector<wire::ChosenEvent> choose_events(const std::vector<EventPattern>& patterns,
                                              const std::string& available) {
-  std::vector<std::string> all = words_of(available);
+  const std::vector<std::string_view> names = split_words(available, " \t\r\n");
+  std::vector<std::string> all(names.begin(), names.end());
   // The probes of other runs come and go.
   std::erase_if(all, [](const std::string& event) { return event.starts_with("boardtap:"); });
   std::map<std::string, wire::ChosenEvent> chosen;

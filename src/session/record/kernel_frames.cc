@@ -1,7 +1,6 @@
 #include "session/record/kernel_frames.h"
 
 #include <algorithm>
-#include <cstring>
 #include <iterator>
 
 #include "arch/host/cpu.h"

@@ -15,6 +15,7 @@
 
 #include "base/failure.h"
 #include "base/file.h"
+#include "base/parse.h"
 #include "linux/kallsyms.h"
 #include "wire/protocol/remedies.h"
 
@@ -77,10 +78,9 @@ char type_letter(const Symbol& symbol) {
 SymbolTable parse_kallsyms(std::string text) {
   auto names = std::make_shared<const std::string>(std::move(text));
   std::vector<Symbol> symbols;
-  std::string_view rest = *names;
-  for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;) {
-    if (const auto symbol = parse_line(rest.substr(0, end))) symbols.push_back(*symbol);
-    rest.remove_prefix(end + 1);
+  // A last line with no newline may be cut.
+  for (const std::string_view line : split_lines({names->data(), names->rfind('\n') + 1})) {
+    if (const auto symbol = parse_line(line)) symbols.push_back(*symbol);
   }
 
   const auto start = std::ranges::find(symbols, "_stext", &Symbol::name);

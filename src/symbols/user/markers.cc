@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/parse.h"
+#include "linux/elf_file.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -69,16 +70,10 @@ std::vector<Marker> markers_in(const Vmlinux& file) {
   const std::optional<AddressRange> base = file.code().section_range(".stapsdt.base");
   std::vector<Marker> markers;
   std::string_view notes = file.code().section(".note.stapsdt");
-  const auto take = [&](uint64_t size) {
-    const std::string_view bytes = notes.substr(0, size);
-    notes.remove_prefix(std::min<uint64_t>((size + 3) / 4 * 4, notes.size()));
-    return bytes;
-  };
-  for (GElf_Nhdr header; notes.size() >= sizeof header;) {
-    std::memcpy(&header, take(sizeof header).data(), sizeof header);
-    const bool is_marker = take(header.n_namesz).starts_with("stapsdt");
-    std::string_view body = take(header.n_descsz);
-    if (!is_marker || header.n_type != kMarkerNote || body.size() < 3 * word) continue;
+  while (const std::optional<linux::ElfNote> note = linux::take_note(notes)) {
+    std::string_view body = note->body;
+    if (!note->owner.starts_with("stapsdt") || note->type != kMarkerNote || body.size() < 3 * word)
+      continue;
     uint64_t addresses[3] = {};
     for (uint64_t& address : addresses) {
       std::memcpy(&address, body.data(), word);

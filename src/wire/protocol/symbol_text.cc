@@ -1,17 +1,10 @@
 #include "wire/protocol/symbol_text.h"
 
-#include <charconv>
 #include <iterator>
 
+#include "base/parse.h"
+
 namespace boardtap::wire {
-namespace {
-
-std::string hexadecimal(uint64_t number) {
-  char digits[16];
-  return "0x" + std::string(digits, std::to_chars(digits, std::end(digits), number, 16).ptr);
-}
-
-}  // namespace
 
 std::string symbol_text(SymbolTopic topic, uint64_t address, const CodeLocation& location) {
   const auto& [module, symbol, offset, size, file, line, is_in_program] = location;

@@ -8,14 +8,14 @@
 #include <future>
 #include <thread>
 
-#include "agent/process/renames.h"
+#include "agent/process/thread_events.h"
 #include "agent/sources/recorder/program_class.h"
 #include "agent/sources/recorder/thread_filter.h"
 #include "agent/sources/sampler/throttle.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "linux/page_builder.h"
-#include "linux/page_records.h"
+#include "linux/trace_page.h"
 #include "source_root.h"
 
 namespace boardtap::agent {

@@ -10,7 +10,7 @@
 
 #include "agent/core/run.h"
 #include "agent/kernel/cpu_events.h"
-#include "agent/kernel/kprobe_events.h"
+#include "agent/kprobes/kprobe_events.h"
 #include "agent/user/family.h"
 #include "agent/user/scope.h"
 #include "base/file.h"

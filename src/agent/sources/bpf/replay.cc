@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "agent/kernel/read_fault.h"
+#include "agent/vm/read_fault.h"
 
 namespace boardtap::agent {
 namespace {

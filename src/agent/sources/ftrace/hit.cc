@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/kernel/read_fault.h"
+#include "agent/vm/read_fault.h"
 #include "wire/runtime/stack.h"
 
 namespace boardtap::agent::capture {

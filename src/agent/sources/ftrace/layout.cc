@@ -4,8 +4,8 @@
 #include <bit>
 #include <set>
 
-#include "agent/kernel/read_fault.h"
 #include "agent/sources/ftrace/faults.h"
+#include "base/parse.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::agent::capture {

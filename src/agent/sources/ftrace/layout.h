@@ -23,7 +23,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/kernel/fetch_support.h"
+#include "agent/sources/ftrace/fetch_support.h"
 #include "arch/cpu.h"
 #include "base/result.h"
 #include "wire/plan/capture_plan.h"

@@ -34,8 +34,6 @@ constexpr int64_t kKernelMode = 3;
 constexpr uint64_t kShortPeriodNs = 1'000'000;
 constexpr int kMaxWaits = 5000;
 
-size_t page_size() { return static_cast<size_t>(::sysconf(_SC_PAGESIZE)); }
-
 // perf has the words of pt_regs up to the program counter. The next is the status register.
 int64_t program_counter(const Probe& probe) { return probe.layout.cpu->registers.pc; }
 
@@ -158,16 +156,11 @@ Status ProfileClock::attach(const Probe& probe, uint32_t cpus, uint64_t buffer_s
                      " interrupts",
                  "reach the board outside the container, or start it with --pid=host"};
   }
-  size_ = std::bit_ceil(std::clamp<uint64_t>(buffer_size, page_size(), 1 << 30));
-  perf_event_attr attr{};
-  attr.type = PERF_TYPE_SOFTWARE;
-  attr.config = PERF_COUNT_SW_CPU_CLOCK;
+  size_ = std::bit_ceil(std::clamp<uint64_t>(buffer_size, ::getpagesize(), 1 << 30));
+  perf_event_attr attr = linux::timed_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
   attr.sample_period = probe.site->as<wire::Profile>()->period_ns;
-  attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_INTR;
+  attr.sample_type |= PERF_SAMPLE_REGS_INTR;
   attr.sample_regs_intr = register_mask(probe);
-  attr.disabled = 1;
-  attr.use_clockid = 1;
-  attr.clockid = CLOCK_MONOTONIC;
   attr.wakeup_watermark = static_cast<uint32_t>(size_ / 8);
   PerfRings& clocks = clocks_.emplace_back();
   const Status opened = clocks.open("hits of timer.profile", attr, cpus, size_);

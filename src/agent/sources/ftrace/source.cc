@@ -143,7 +143,7 @@ class FtraceSource final : public EventSource {
     for (const int descriptor : threads_.instance().descriptors())
       descriptors_.push_back(descriptor);
     for (const SampleStream& stream : clock_.streams()) descriptors_.push_back(stream.descriptor());
-    return oldest(threads_.instance()) != nullptr || oldest(events_.instance()) != nullptr ||
+    return threads_.instance().oldest() != nullptr || events_.instance().oldest() != nullptr ||
                    clock_.oldest() != nullptr
                ? release(now)
                : ok();
@@ -223,24 +223,13 @@ class FtraceSource final : public EventSource {
     return clock_.refill();
   }
 
-  static Stream* oldest(Instance& instance) {
-    Stream* found = nullptr;
-    for (Stream& stream : instance.streams()) {
-      const linux::TraceRecord* record = stream.front();
-      if (record != nullptr && (found == nullptr || record->time < found->front()->time)) {
-        found = &stream;
-      }
-    }
-    return found;
-  }
-
   // Runs the handlers of every hit up to `until`, which is in the past.
   Status release(uint64_t until) {
     wait_out_handlers(facts_.cpus);
     BOARDTAP_TRY(refill());
     while (!run_.stopping()) {
-      Stream* change = oldest(threads_.instance());
-      Stream* hit = oldest(events_.instance());
+      Stream* change = threads_.instance().oldest();
+      Stream* hit = events_.instance().oldest();
       const bool is_hit =
           hit != nullptr && (change == nullptr || hit->front()->time < change->front()->time);
       Stream* next = is_hit ? hit : change;

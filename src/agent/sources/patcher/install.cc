@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "agent/kernel/read_fault.h"
 #include "agent/process/threads.h"
 #include "agent/sources/patcher/image.h"
+#include "base/parse.h"
 #include "linux/maps.h"
 #include "linux/proc.h"
 

@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstdlib>
 
 #include "agent/core/liveness.h"
 #include "agent/host/host.h"

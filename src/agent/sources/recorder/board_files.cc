@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <climits>
-#include <cstring>
 
 #include "agent/core/liveness.h"
 #include "agent/kernel/hidden_addresses.h"

@@ -7,9 +7,9 @@
 
 #include "agent/host/host.h"
 #include "agent/kernel/held_switch.h"
-#include "agent/kernel/kprobe_events.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/require_tracefs.h"
+#include "agent/kprobes/kprobe_events.h"
 #include "agent/sources/recorder/cpu_reader.h"
 #include "agent/sources/recorder/thread_watch.h"
 #include "agent/sources/recorder/top_level.h"

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "linux/page_builder.h"
-#include "linux/page_records.h"
+#include "linux/trace_page.h"
 
 namespace boardtap::agent::record {
 namespace {

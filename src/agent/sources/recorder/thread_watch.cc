@@ -76,14 +76,8 @@ Result<std::vector<wire::ThreadChange>> ThreadWatch::take(int64_t until) {
   }
   std::vector<wire::ThreadChange> changes;
   while (changes.size() < kMaxAtOnce) {
-    capture::Stream* oldest = nullptr;
-    int64_t time = until;
-    for (capture::Stream& stream : events_.instance().streams()) {
-      if (stream.front() == nullptr || static_cast<int64_t>(stream.front()->time) > time) continue;
-      oldest = &stream;
-      time = static_cast<int64_t>(stream.front()->time);
-    }
-    if (oldest == nullptr) break;
+    capture::Stream* oldest = instance().oldest();
+    if (oldest == nullptr || static_cast<int64_t>(oldest->front()->time) > until) break;
     add(*oldest->front(), changes);
     BOARDTAP_TRY(oldest->advance());
   }

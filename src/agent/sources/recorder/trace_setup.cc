@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "agent/kernel/fetch_support.h"
 #include "agent/kernel/own_processes.h"
+#include "agent/kernel/version.h"
 #include "linux/proc.h"
 #include "wire/protocol/remedies.h"
 
@@ -129,7 +129,7 @@ Status TraceSetup::set_up_own(const Instance& own) const {
   uint32_t done = 0;
   for (const wire::ChosenEvent& event : plan.events) {
     if (!run.progress(done++, total)) return Error{"stopped while turning events on"};
-    if (!event.filter.empty() && capture::may_overrun_filter(event.name)) {
+    if (!event.filter.empty() && may_overrun_filter(event.name)) {
       return Error{"a filter on " + shown(event.name) + " needs Linux 5.13",
                    "a long path could then overwrite this kernel's memory; record it unfiltered"};
     }

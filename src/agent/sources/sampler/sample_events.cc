@@ -10,10 +10,10 @@
 #include <cerrno>
 
 #include "agent/core/liveness.h"
+#include "agent/kernel/version.h"
 #include "agent/unwind/unwinder.h"
 #include "arch/native.h"
 #include "base/clock.h"
-#include "base/parse.h"
 #include "linux/event_format.h"
 #include "linux/tracefs.h"
 
@@ -87,13 +87,6 @@ Pmu try_pmu(uint32_t cpus, uint64_t& cycles_a_millisecond) {
 std::string rate_limit() {
   const Result<std::string> text = read_file(kRateLimit, 32);
   return text ? *text : "";
-}
-
-// From Linux 4.17 on, the record of a switch says whether the thread was preempted.
-bool marks_preemption(const std::string& release) {
-  std::string_view rest = release;
-  const uint64_t major = leading_number(take_until(rest, '.'));
-  return major > 4 || (major == 4 && leading_number(rest) >= 17);
 }
 
 }  // namespace
@@ -182,7 +175,8 @@ Status SampleEvents::open(const wire::Facts& facts, uint32_t target, uint32_t bu
   }
   BOARDTAP_TRY(opened);
   if (!plan_.off_cpu) return ok();
-  if (!marks_preemption(facts.release)) BOARDTAP_TRY(open_preemptions(target));
+  // From Linux 4.17 on, the record of a switch says whether the thread was preempted.
+  if (parse_release(facts.release) < linux_version(4, 17)) BOARDTAP_TRY(open_preemptions(target));
   return open_switches(attr, target);
 }
 

@@ -1,4 +1,4 @@
-#include "agent/kernel/kprobe_events.h"
+#include "agent/kprobes/kprobe_events.h"
 
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -9,8 +9,9 @@
 #include <string_view>
 
 #include "agent/core/liveness.h"
-#include "agent/kernel/missed_returns.h"
+#include "agent/kernel/instance.h"
 #include "agent/kernel/version.h"
+#include "agent/kprobes/missed_returns.h"
 #include "base/parse.h"
 #include "wire/protocol/remedies.h"
 
@@ -20,7 +21,6 @@ namespace {
 // An event is boardtap/btPID_N. kprobe_profile shows the name without the group.
 constexpr std::string_view kGroup = "boardtap/";
 constexpr std::string_view kStem = "bt";
-constexpr std::string_view kInstanceStem = "boardtap-";
 
 constexpr uint32_t kMaxActiveReturns = 4096;  // The kernel's limit.
 constexpr uint32_t kLeastActiveReturns = 128;
@@ -86,7 +86,8 @@ std::string KprobeEvents::name(size_t event) const {
 size_t sweep_tracefs(const linux::Tracefs& tracefs) {
   size_t count = 0;
   for (const std::string& name : tracefs.list("instances")) {
-    if (name.starts_with(kInstanceStem) && is_orphan(&name[kInstanceStem.size()])) {
+    if (name.starts_with(capture::kInstancePrefix) &&
+        is_orphan(&name[capture::kInstancePrefix.size()])) {
       tracefs.remove_folder("instances/" + name);
       count++;
     }
@@ -222,10 +223,6 @@ uint32_t active_returns(const wire::Plan& plan, const wire::Site& site) {
       kActiveReturnsInAll, uint64_t{board.totalram} * board.mem_unit / kMemoryPerActiveReturn));
   return std::clamp(in_all / std::max(static_cast<uint32_t>(returns), 1U), kLeastActiveReturns,
                     kMaxActiveReturns);
-}
-
-std::string instance_folder(const std::string& purpose) {
-  return "instances/" + std::string(kInstanceStem) + std::to_string(::getpid()) + "-" + purpose;
 }
 
 void report_misses(Run& run, const std::vector<Missed>& missed) {

@@ -6,13 +6,9 @@
 #include <string>
 
 #include "agent/vm/value.h"
+#include "base/parse.h"
 
 namespace boardtap::agent {
-
-inline std::string hexadecimal(uint64_t value) {
-  char digits[16];
-  return "0x" + std::string(digits, std::to_chars(digits, digits + sizeof digits, value, 16).ptr);
-}
 
 inline HandlerError read_fault(bool user, uint64_t address, wire::Place place = wire::kNoPlace) {
   if (user) {

@@ -74,9 +74,6 @@ size_t sweep_tracefs(const linux::Tracefs& tracefs);
 // How many calls may be in progress at once under a return probe.
 uint32_t active_returns(const wire::Plan& plan, const wire::Site& site);
 
-// Where in tracefs this agent may keep an ftrace instance, which is swept up if it is killed.
-std::string instance_folder(const std::string& purpose);
-
 struct Missed {
   const wire::Site* site = nullptr;
   uint64_t hits = 0;

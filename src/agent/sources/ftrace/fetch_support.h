@@ -41,14 +41,6 @@ struct FetchSupport {
   static FetchSupport documented_in(const linux::Tracefs& tracefs);
 };
 
-// From Linux 4.7, a filtered event is built in one page. Until a fix in 5.13, a longer one writes
-// over whatever follows that. It cannot be tried, so a kernel that hides its sublevel is suspect.
-bool overruns_filtered_events(uint32_t version);
-// Whether a tracepoint could do that on the running kernel: a program's path can be a page long.
-inline bool may_overrun_filter(const std::string& event) {
-  return event == "sched/sched_process_exec" && overruns_filtered_events(kernel_version());
-}
-
 // Has a kprobe at `site`, which is wire::kTrialFunction, read a page of the agent's own: once while
 // it is there and once while it is not. Leaves its events defined but off, and `instance` empty.
 Status try_reads(FetchSupport& support, const wire::Site& site, KprobeEvents& kprobes,

@@ -1,4 +1,4 @@
-#include "agent/kernel/fetch_support.h"
+#include "agent/sources/ftrace/fetch_support.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -7,10 +7,10 @@
 #include <string>
 
 #include "agent/kernel/instance.h"
-#include "agent/kernel/kprobe_events.h"
-#include "agent/kernel/read_fault.h"
+#include "agent/kprobes/kprobe_events.h"
 #include "agent/sources/ftrace/layout.h"
 #include "arch/native.h"
+#include "base/parse.h"
 
 namespace boardtap::agent::capture {
 namespace {
@@ -113,21 +113,12 @@ class FetchFeatureProbe {
 
 }  // namespace
 
-bool overruns_filtered_events(uint32_t version) {
-  // Stable releases that are known to have the fix.
-  for (const uint32_t fixed :
-       {linux_version(4, 19, 222), linux_version(5, 4, 286), linux_version(5, 10, 223)}) {
-    if (series_of(version) == series_of(fixed) && version >= fixed) return false;
-  }
-  return version >= linux_version(4, 7) && version < linux_version(5, 13);
-}
-
 FetchSupport FetchSupport::documented_in(const linux::Tracefs& tracefs) {
   return {.has_comm = tracefs.documents("$comm"),
           .has_arrays = tracefs.documents("<array-size>"),
           .has_user_prefix = tracefs.documents("[u]<offset>"),
           .has_constants = tracefs.documents("imm-string"),
-          .overruns_filtered_events = capture::overruns_filtered_events(kernel_version())};
+          .overruns_filtered_events = agent::overruns_filtered_events(kernel_version())};
 }
 
 Status try_reads(FetchSupport& support, const wire::Site& site, KprobeEvents& kprobes,

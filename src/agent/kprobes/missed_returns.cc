@@ -1,12 +1,12 @@
-#include "agent/kernel/missed_returns.h"
+#include "agent/kprobes/missed_returns.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "agent/kernel/facts.h"
-#include "agent/kernel/read_fault.h"
 #include "agent/kernel/symbols.h"
 #include "arch/native.h"
+#include "base/parse.h"
 
 namespace boardtap::agent {
 namespace {
