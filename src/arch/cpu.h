@@ -58,6 +58,7 @@ struct KernelTraits {
   uint32_t kretprobe_frame;
   uint32_t older_kretprobe_frame;
   bool has_absolute_tables;  // __ex_table and __jump_table hold addresses, not offsets.
+  uint32_t fault_address;    // The argument of __do_kernel_fault() that has it, or kNoRegister.
   bool may_deny_user_reads;  // The CPU can keep bpf_probe_read() from a process's memory.
   bool bpf_has_64_bit_division;
   bool bpf_has_atomic_bits;
@@ -74,9 +75,10 @@ struct Architecture {
   bool (*is_kernel_machine)(std::string_view machine);
   bool (*is_named)(std::string_view name);  // By -a, or by uname -m under any personality.
   uint16_t elf_machine;
-  uint32_t word_size;  // Bytes in a pointer, a long and a word of struct pt_regs.
-  Cpu compat;          // The CPU whose programs its kernel also runs, or Cpu::Other.
-  bool has_uprobes;    // Its programs are probed by the kernel's uprobes, and otherwise by stubs.
+  uint32_t word_size;    // Bytes in a pointer, a long and a word of struct pt_regs.
+  Cpu compat;            // The CPU whose programs its kernel also runs, or Cpu::Other.
+  bool has_uprobes;      // Its programs are probed by the kernel's uprobes, and otherwise by stubs.
+  uint32_t helper_page;  // Where its programs call kernel helpers at a fixed address, or 0.
   RegisterNumbers registers;
   SystemCallAbi system_call;
   KernelTraits kernel;

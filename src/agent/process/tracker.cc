@@ -22,7 +22,7 @@ constexpr uint64_t kAfterlife = 2 * kSecond;
 
 constexpr const char* kAnonymous = "[anonymous]";
 // The helpers that 32-bit programs call at a fixed address. perf does not report their page.
-constexpr Word kVectors = 0xffff0000;
+constexpr Word kVectors = arch::kNativeCompat.helper_page;
 constexpr Word kVectorsSize = 4096;
 
 // What it overlaps is gone: the kernel does not report unmapping.
@@ -210,7 +210,8 @@ void Tracker::apply(const linux::PerfRecord& record) {
     *changed = {changed->process, fields.text()};
     if ((record.flags & PERF_RECORD_MISC_COMM_EXEC) != 0) {
       changed->process = std::make_shared<Process>(Process{pid, "", nullptr, true});
-      add(changed->process->space, {kVectors, kVectors + kVectorsSize, 0, 0, true, "[vectors]"});
+      if (kVectors != 0)
+        add(changed->process->space, {kVectors, kVectors + kVectorsSize, 0, 0, true, "[vectors]"});
     }
     if (pid == tid) changed->process->name = changed->name;
   } else if (record.type == PERF_RECORD_MMAP2) {

@@ -30,6 +30,7 @@ inline constexpr Architecture kCpu{
     .word_size = 4,
     .compat = Cpu::Other,
     .has_uprobes = false,
+    .helper_page = 0xffff0000,
     .registers = {.arguments = 4,
                   .last_general = 14,
                   .fp = 11,
@@ -53,6 +54,7 @@ inline constexpr Architecture kCpu{
                .kretprobe_frame = 64,        // r0 to r15
                .older_kretprobe_frame = 48,  // r0 to r11
                .has_absolute_tables = true,
+               .fault_address = kNoRegister,
                .may_deny_user_reads = false,
                .bpf_has_64_bit_division = false,
                .bpf_has_atomic_bits = false,

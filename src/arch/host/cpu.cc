@@ -34,6 +34,16 @@ Cpu cpu_of_kernel(std::string_view machine, uint32_t word_size) {
   return Cpu::Other;
 }
 
+bool is_entry_code(std::span<const std::string_view> EntryCode::*list, std::string_view function) {
+  const auto matches = [&](std::string_view name) {
+    return name.ends_with('*') ? function.starts_with(name.substr(0, name.size() - 1))
+                               : function == name;
+  };
+  return std::ranges::any_of(architectures(), [&](const Architecture* cpu) {
+    return std::ranges::any_of(host_traits(*cpu).entry_code.*list, matches);
+  });
+}
+
 std::vector<AgentBuild> agent_builds() {
   std::vector<AgentBuild> all;
   for (const Architecture* cpu : architectures()) {

@@ -72,6 +72,13 @@ struct Emulation {
   bool needs_one_thread;          // Unless the user asks for more.
 };
 
+// Functions of a kernel's entry code, by name. One that ends in * is how a name begins.
+struct EntryCode {
+  std::span<const std::string_view> outermost;       // A thread's kernel stack starts in these.
+  std::span<const std::string_view> once_outermost;  // It does in older releases.
+  std::span<const std::string_view> interrupts;  // They are entered when the kernel is interrupted.
+};
+
 struct HostTraits {
   std::string_view machine;         // What uname -m gives in place of `compat_machine`.
   std::string_view compat_machine;  // What it gives under a compat personality, or "".
@@ -98,6 +105,8 @@ struct HostTraits {
   std::string_view system_call_numbers;
   std::span<const ReplacedCall> replaced_calls;
 
+  EntryCode entry_code;
+
   std::span<const AgentBuild> agents;  // A board gets the first that fits.
   const char* (*standalone_agent)(const BoardClues& board);
   Emulation emulation;
@@ -114,6 +123,9 @@ inline const HostTraits& host_traits(const Architecture& cpu) { return host_trai
 
 // Of the kernel that a recording describes. `machine` may be the name of a related CPU.
 Cpu cpu_of_kernel(std::string_view machine, uint32_t word_size);
+
+// Whether that list of any CPU has the function.
+bool is_entry_code(std::span<const std::string_view> EntryCode::*list, std::string_view function);
 
 std::vector<AgentBuild> agent_builds();  // Of every CPU.
 // Their names, and last "host", which is for the workstation itself.

@@ -20,12 +20,6 @@ constexpr int kPageBits = 12;
 // Code of BPF and kprobes is in no module, and each reading shows in the samples.
 constexpr size_t kMaxReadings = 64;
 
-// The frame outside one of these was interrupted, and made no call.
-bool takes_interrupt(const std::string& name) {
-  return name == "__irq_svc" || name == "__dabt_svc" || name == "__und_svc" ||
-         symbols::is_arm64_vector(name);
-}
-
 bool changes_program(const std::string& name) {
   return name == "load_elf_binary" || name == "do_exit";
 }
@@ -231,8 +225,9 @@ KernelStack KernelFrames::check(std::vector<KernelFrame> frames, std::optional<u
     frame.is_return &= !starts_exit && !was_interrupted;
     const std::string name = name_of(frame);
     // It may have had no frame record, and its link register is not known.
-    frame.may_lack_caller = has_frame_records_ && was_interrupted && !takes_interrupt(name);
-    was_interrupted = takes_interrupt(name);
+    frame.may_lack_caller =
+        has_frame_records_ && was_interrupted && !symbols::takes_interrupt(name);
+    was_interrupted = symbols::takes_interrupt(name);
     stack.frames.push_back(frame);
     stack.has_no_program |= changes_program(name);
     stack.is_whole = symbols::is_outermost(name);

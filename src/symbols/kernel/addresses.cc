@@ -25,41 +25,10 @@ using Role = KernelFrameInfo::Role;
 
 constexpr uint64_t kMaxEntryCodeLength = 64;
 
-// How the names of functions begin.
-constexpr std::string_view kOutermost[] = {"ret_fast_syscall",
-                                           "__ret_fast_syscall",
-                                           "ret_from_",
-                                           "vector_swi",
-                                           "local_restart",
-                                           "no_work_pending",
-                                           "ret_to_user",
-                                           "slow_work_pending",
-                                           "__irq_usr",
-                                           "__dabt_usr",
-                                           "__pabt_usr",
-                                           "__und_usr",
-                                           "el0t_",
-                                           "el0_sync",
-                                           "el0_irq",
-                                           "start_kernel",
-                                           "secondary_start_kernel",
-                                           "__primary_switched",
-                                           "__secondary_switched",
-                                           "work_pending",
-                                           "work_resched",
-                                           "fast_work_pending",
-                                           "finish_ret_to_user",
-                                           "__sys_trace",
-                                           "ni_sys",
-                                           "__ni_sys_trace",
-                                           "el0_svc_naked",
-                                           "el0_error"};
-// On arm64 before Linux 5.5 these are assembler, and no frame follows. Since then, two do.
-constexpr std::string_view kOnceOutermost[] = {
-    "el0_svc",        "el0_svc_compat", "el0_da",    "el0_ia",    "el0_fpsimd_acc",
-    "el0_fpsimd_exc", "el0_sve_acc",    "el0_sp_pc", "el0_undef", "el0_sys",
-    "el0_cp15",       "el0_dbg",        "el0_inv"};
-constexpr std::string_view kArm64Vectors[] = {"el1h_64_", "el1_irq", "el1_sync"};
+// How the names of functions begin. Each CPU adds to the first list.
+constexpr std::string_view kOutermost[] = {
+    "ret_from_",        "start_kernel", "secondary_start_kernel", "ret_to_user",
+    "ret_fast_syscall", "__sys_trace",  "work_pending",           "no_work_pending"};
 constexpr std::string_view kTracing[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_",
                                          "perf_trace_"};
 constexpr std::string_view kHiding[] = {"__kretprobe_trampoline", "kretprobe_trampoline",
@@ -83,7 +52,7 @@ std::optional<Kernel::Located> in_entry_code(const SymbolTable& symbols, TextOff
   for (const Symbol& label : symbols.at(std::prev(next)->offset)) {
     const auto into = static_cast<uint64_t>(offset.bytes - label.offset.bytes);
     const auto size = static_cast<uint64_t>(next->offset.bytes - label.offset.bytes);
-    if (into < kMaxEntryCodeLength && is_among(label.name, kOutermost)) {
+    if (into < kMaxEntryCodeLength && is_outermost(label.name)) {
       return Kernel::Located{std::string(label.name), into, size};
     }
   }
@@ -95,9 +64,7 @@ std::optional<Kernel::Located> in_image(Kernel& kernel, TextOffset offset) {
   return symbol ? symbol : in_entry_code(kernel.symbols(), offset);
 }
 
-bool is_returned_to(std::string_view name) {
-  return is_among(name, kOutermost) || is_among(name, kHiding);
-}
+bool is_returned_to(std::string_view name) { return is_outermost(name) || is_among(name, kHiding); }
 
 std::optional<Found> find(Kernel& kernel, uint64_t address, uint64_t text_address) {
   const TextOffset own{static_cast<int64_t>(address - text_address)};
@@ -193,7 +160,7 @@ std::vector<int64_t> name_edges(const SymbolTable& symbols) {
   for (const Symbol& symbol : symbols.all()) {
     const int64_t start = symbol.offset.bytes;
     edges.insert(edges.end(), {start, start + static_cast<int64_t>(symbol.size)});
-    if (is_among(symbol.name, kOutermost)) edges.push_back(start + int64_t{kMaxEntryCodeLength});
+    if (is_outermost(symbol.name)) edges.push_back(start + int64_t{kMaxEntryCodeLength});
   }
   std::ranges::sort(edges);
   edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
@@ -259,7 +226,9 @@ KernelFrameInfo describe_frame(Kernel& kernel, const wire::AskKernelFrame& quest
                         static_cast<uint32_t>(found->symbol.offset - (question.is_return ? 1 : 0))};
   if (can_end_stack(found->symbol.name)) frame.role = Role::Outermost;
   if (is_among(found->symbol.name, kTracing)) frame.role = Role::Tracing;
-  if (is_arm64_vector(found->symbol.name)) frame.role = Role::Interrupt;
+  if (arch::traits(kernel.identity().cpu).kernel.has_frame_records &&
+      takes_interrupt(found->symbol.name))
+    frame.role = Role::Interrupt;
   const DebugInfo* info = cfi_of(kernel, *found->image);
   if (info == nullptr) return frame;
   frame.rule = rule_at(*info, found->offset);
@@ -291,9 +260,13 @@ std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset) {
   return in_image(kernel, offset);
 }
 
-bool is_outermost(std::string_view name) { return is_among(name, kOutermost); }
+bool is_outermost(std::string_view name) {
+  return is_among(name, kOutermost) || arch::is_entry_code(&arch::EntryCode::outermost, name);
+}
 
-bool is_arm64_vector(std::string_view name) { return is_among(name, kArm64Vectors); }
+bool takes_interrupt(std::string_view name) {
+  return arch::is_entry_code(&arch::EntryCode::interrupts, name);
+}
 
 bool is_between_frames(Kernel& kernel, TextOffset offset) {
   const Symbol* function = kernel.symbols().containing(offset);
@@ -311,7 +284,7 @@ bool is_between_frames(Kernel& kernel, TextOffset offset) {
 }
 
 bool can_end_stack(std::string_view name) {
-  return is_outermost(name) || std::ranges::count(kOnceOutermost, name) > 0;
+  return is_outermost(name) || arch::is_entry_code(&arch::EntryCode::once_outermost, name);
 }
 
 std::string describe_address(Kernel& kernel, uint64_t address, uint64_t text_address,

@@ -40,8 +40,9 @@ void walk_frames(Kernel& kernel, const StepVisitor& visit);
 std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset);
 // Whether a thread's kernel stack starts in the function of that name.
 bool is_outermost(std::string_view name);
-// Whether arm64 enters it when the kernel's own code is interrupted.
-bool is_arm64_vector(std::string_view name);
+// Whether it is entered when the kernel's own code is interrupted, so that the frame outside it
+// made no call.
+bool takes_interrupt(std::string_view name);
 // On 32-bit ARM: whether the function there has not made all of its frame yet, or has given some
 // up. False if no vmlinux is at hand to tell.
 bool is_between_frames(Kernel& kernel, TextOffset offset);

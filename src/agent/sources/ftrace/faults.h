@@ -12,7 +12,7 @@
 
 namespace boardtap::agent::capture {
 
-// On arm64. Its first argument is the address.
+// See arch::KernelTraits::fault_address.
 inline constexpr const char* kFaultFunction = "__do_kernel_fault";
 inline constexpr uint64_t kOpeningFault = 0x7b8;
 

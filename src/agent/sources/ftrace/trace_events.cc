@@ -158,8 +158,11 @@ void TraceEvents::try_order_of_returns() {
 // Where the kernel refuses this, each hit is found to lack its opening fault.
 Status TraceEvents::watch_faults() {
   if (std::ranges::none_of(probes_, &Layout::opens_with_fault, &Probe::layout)) return ok();
+  const arch::Architecture& cpu = arch::traits(facts_.cpu);
+  if (cpu.kernel.fault_address == arch::kNoRegister) return ok();
   make_kprobe(fault_site_, kFaultFunction, {.anchor = kFaultFunction});
-  const Result<size_t> defined = kprobes_.define(fault_site_, 0, "address=%x0:u64");
+  const Result<size_t> defined = kprobes_.define(
+      fault_site_, 0, "address=" + arch::ftrace_register(cpu, cpu.kernel.fault_address) + ":u64");
   if (!defined) return ok();
   const std::string event = kprobes_.name(*defined);
   const Result<linux::EventFormat> format = instance_.format(event);

@@ -29,6 +29,10 @@ constexpr const char* kMultiarchFolders[] = {"arm-linux-gnueabihf", "arm-linux-g
 constexpr const char* kCLibraries[] = {"/lib/arm-linux-gnueabihf/libc.so.6",
                                        "/lib/arm-linux-gnueabi/libc.so.6", "/lib/libc.so.6",
                                        "/lib/ld-musl-armhf.so.1", "/lib/ld-musl-arm.so.1"};
+constexpr std::string_view kOutermost[] = {"__ret_fast_syscall*", "vector_swi*", "local_restart*",
+                                           "slow_work_pending*",  "__irq_usr*",  "__dabt_usr*",
+                                           "__pabt_usr*",         "__und_usr*"};
+constexpr std::string_view kInterrupts[] = {"__irq_svc", "__dabt_svc", "__und_svc"};
 constexpr AgentBuild kAgents[] = {{"armv7", "armv7l", "vfpv[34]"},
                                   {"armv5", "armv[56]*l|armv7l", ""}};
 
@@ -176,6 +180,7 @@ extern constexpr HostTraits kHostTraits{
     .zero_registers = {},
     .system_call_numbers = kSystemCallNumbers,
     .replaced_calls = {},
+    .entry_code = {kOutermost, {}, kInterrupts},
     .agents = kAgents,
     .standalone_agent = standalone_agent,
     .emulation = {.program = "qemu-system-arm",

@@ -24,6 +24,24 @@ constexpr const char* kMultiarchFolders[] = {"aarch64-linux-gnu"};
 constexpr const char* kCLibraries[] = {"/lib/libc.so.6", "/lib/aarch64-linux-gnu/libc.so.6",
                                        "/lib64/libc.so.6", "/lib/ld-musl-aarch64.so.1"};
 constexpr std::string_view kZeroRegisters[] = {"xzr", "wzr"};
+constexpr std::string_view kOutermost[] = {"el0t_*",
+                                           "el0_sync*",
+                                           "el0_irq*",
+                                           "__primary_switched*",
+                                           "__secondary_switched*",
+                                           "work_resched*",
+                                           "fast_work_pending*",
+                                           "finish_ret_to_user*",
+                                           "ni_sys*",
+                                           "__ni_sys_trace*",
+                                           "el0_svc_naked*",
+                                           "el0_error*"};
+// Before Linux 5.5 these are assembler, and no frame follows. Since then, two do.
+constexpr std::string_view kOnceOutermost[] = {
+    "el0_svc",        "el0_svc_compat", "el0_da",    "el0_ia",    "el0_fpsimd_acc",
+    "el0_fpsimd_exc", "el0_sve_acc",    "el0_sp_pc", "el0_undef", "el0_sys",
+    "el0_cp15",       "el0_dbg",        "el0_inv"};
+constexpr std::string_view kInterrupts[] = {"el1h_64_*", "el1_irq*", "el1_sync*"};
 constexpr AgentBuild kAgents[] = {{"arm64", "aarch64|arm64|armv8l", ""}};
 
 constexpr std::string_view kSystemCallNumbers = R"(
@@ -170,6 +188,7 @@ extern constexpr HostTraits kHostTraits{
     .zero_registers = kZeroRegisters,
     .system_call_numbers = kSystemCallNumbers,
     .replaced_calls = kReplacedCalls,
+    .entry_code = {kOutermost, kOnceOutermost, kInterrupts},
     .agents = kAgents,
     .standalone_agent = [](const BoardClues&) { return "arm64"; },
     .emulation = {.program = "qemu-system-aarch64",
