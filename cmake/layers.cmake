@@ -21,10 +21,18 @@ function(add_layer name)
   use_prelude(${name} layers)
   # An include path that holds this folder alone makes an include of a higher layer fail.
   set(view ${CMAKE_BINARY_DIR}/layers/${layer_FOLDER})
-  file(MAKE_DIRECTORY ${view})
+  cmake_path(GET layer_FOLDER PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${view}/${parent})
   file(CREATE_LINK ${BOARDTAP_ROOT}/src/${layer_FOLDER} ${view}/${layer_FOLDER} SYMBOLIC)
   target_include_directories(${name} PUBLIC ${view})
   target_link_libraries(${name} PUBLIC ${layer_USES} ${layer_LIBRARIES})
+endfunction()
+
+# Makes src/agent/FOLDER the layer agent_FOLDER, which sees the agent's folders that follow it.
+function(add_agent_layer folder)
+  list(TRANSFORM ARGN PREPEND agent_)
+  cmake_path(GET folder FILENAME name)
+  add_layer(agent_${name} FOLDER agent/${folder} USES wire linux ${ARGN})
 endfunction()
 
 # Lets a layer include "FILE.inc", which is the text of its FILE as a string literal.

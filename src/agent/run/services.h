@@ -14,8 +14,8 @@
 #include "agent/host/host.h"
 #include "agent/kernel/peek.h"
 #include "agent/process/command.h"
+#include "agent/unwind/names.h"
 #include "agent/unwind/programs.h"
-#include "agent/user/names.h"
 #include "agent/user/scope.h"
 
 namespace boardtap::agent {
@@ -52,7 +52,7 @@ class Services {
   std::vector<std::string> waiting_;
   std::vector<std::unique_ptr<Command>> running_;
   unwinding::Programs programs_{host_};
-  user::Names names_{programs_, host_};
+  unwinding::Names names_{programs_, host_};
 };
 
 }  // namespace boardtap::agent

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "agent/sources/patcher/thunks.h"
+#include "agent/process/patched_process.h"
 #include "agent/unwind/code.h"
 
 namespace boardtap::agent::unwinding {

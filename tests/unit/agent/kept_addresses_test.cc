@@ -1,9 +1,9 @@
 // The words of backtraces, and what they stand for later.
-#include "agent/user/kept_addresses.h"
+#include "agent/unwind/kept_addresses.h"
 
 #include <gtest/gtest.h>
 
-namespace boardtap::agent::user {
+namespace boardtap::agent::unwinding {
 namespace {
 
 using Place = KeptAddresses::Place;
@@ -39,4 +39,4 @@ TEST_F(Keeping, WhenFullStillTellsMeaningsApart) {
 }
 
 }  // namespace
-}  // namespace boardtap::agent::user
+}  // namespace boardtap::agent::unwinding

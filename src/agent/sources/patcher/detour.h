@@ -7,7 +7,7 @@
 
 #include <string_view>
 
-#include "agent/sources/patcher/process.h"
+#include "agent/process/patched_process.h"
 #include "agent/sources/patcher/ptrace.h"
 
 namespace boardtap::agent::patch {

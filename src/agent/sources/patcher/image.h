@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/sources/patcher/process.h"
+#include "agent/process/patched_process.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::agent::patch {

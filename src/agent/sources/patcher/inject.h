@@ -1,7 +1,7 @@
 // Maps a stub into a process, near the code that it serves.
 #pragma once
 
-#include "agent/sources/patcher/process.h"
+#include "agent/process/patched_process.h"
 #include "agent/sources/patcher/tracer.h"
 #include "base/result.h"
 #include "wire/plan/user_plan.h"

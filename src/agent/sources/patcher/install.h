@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "agent/sources/patcher/process.h"
+#include "agent/process/patched_process.h"
 #include "agent/sources/patcher/tracer.h"
 #include "base/result.h"
 #include "wire/plan/user_plan.h"

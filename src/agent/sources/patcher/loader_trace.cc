@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "agent/process/patched_process.h"
 #include "agent/sources/patcher/calls.h"
-#include "agent/sources/patcher/process.h"
 #include "base/clock.h"
 #include "linux/maps.h"
 

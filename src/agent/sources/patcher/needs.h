@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/process/patched_process.h"
 #include "agent/sources/patcher/job.h"
-#include "agent/sources/patcher/process.h"
 
 namespace boardtap::agent::patch {
 

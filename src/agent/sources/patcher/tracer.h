@@ -15,7 +15,8 @@
 #include <vector>
 
 #include "agent/core/signal_timer.h"
-#include "agent/sources/patcher/process.h"
+#include "agent/process/patched_process.h"
+#include "agent/sources/patcher/ptrace.h"
 #include "agent/sources/patcher/waits.h"
 #include "base/result.h"
 

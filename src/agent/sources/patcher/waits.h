@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "agent/process/patched_process.h"
 #include "agent/sources/patcher/calls.h"
-#include "agent/sources/patcher/process.h"
 
 namespace boardtap::agent::patch {
 

@@ -15,11 +15,11 @@
 
 #include "agent/unwind/programs.h"
 
-namespace boardtap::agent::user {
+namespace boardtap::agent::unwinding {
 
 class KeptAddresses {
  public:
-  using Place = unwinding::Programs::Place;
+  using Place = Programs::Place;
 
   explicit KeptAddresses(size_t capacity) : capacity_(capacity) {}
 
@@ -38,4 +38,4 @@ class KeptAddresses {
   bool has_overflowed_ = false;
 };
 
-}  // namespace boardtap::agent::user
+}  // namespace boardtap::agent::unwinding

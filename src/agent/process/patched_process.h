@@ -8,13 +8,15 @@
 #include <optional>
 #include <vector>
 
-#include "agent/sources/patcher/ptrace.h"
+#include "arch/native.h"
 #include "base/file.h"
 #include "linux/elf_file.h"
 #include "linux/maps.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::agent::patch {
+
+using arch::Word;
 
 struct Stub {
   Word base = 0;  // Where its header is.
@@ -86,5 +88,9 @@ class Process {
   std::vector<linux::Mapping> mappings_;
   std::vector<Stub> stubs_;
 };
+
+// The address, with any Thumb bit, that a thunk stands for. Any other address comes back as it is.
+// It reads /proc, so ask only about one that is in no file.
+uint64_t real_return_address(uint32_t pid, uint64_t thunk);
 
 }  // namespace boardtap::agent::patch

@@ -1,8 +1,8 @@
-#include "agent/user/kept_addresses.h"
+#include "agent/unwind/kept_addresses.h"
 
 #include "base/parse.h"
 
-namespace boardtap::agent::user {
+namespace boardtap::agent::unwinding {
 
 std::string KeptAddresses::keep(uint64_t address, Place place) {
   std::string word = hexadecimal(address);
@@ -34,4 +34,4 @@ std::optional<KeptAddresses::Place> KeptAddresses::place_of(uint64_t address) co
   return ++known == end ? first : Place{};
 }
 
-}  // namespace boardtap::agent::user
+}  // namespace boardtap::agent::unwinding

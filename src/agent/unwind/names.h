@@ -4,17 +4,17 @@
 #include <cstdint>
 
 #include "agent/host/host.h"
+#include "agent/unwind/kept_addresses.h"
 #include "agent/unwind/programs.h"
-#include "agent/user/kept_addresses.h"
 #include "agent/vm/value.h"
 #include "base/result.h"
 #include "wire/plan/intrinsics.h"
 
-namespace boardtap::agent::user {
+namespace boardtap::agent::unwinding {
 
 class Names {
  public:
-  Names(unwinding::Programs& programs, Host& host);
+  Names(Programs& programs, Host& host);
 
   // UserSymbol, KeepAddress or KeptSymbol, for a hit at `time`. The process is -1 in a handler that
   // has none, such as `end`.
@@ -29,10 +29,10 @@ class Names {
   Place place_of_word(int64_t pid, const std::string& word, uint64_t address, uint64_t time);
   Result<Value> describe(Place place, uint64_t address, wire::SymbolTopic topic);
 
-  unwinding::Programs& programs_;
+  Programs& programs_;
   Host& host_;
   KeptAddresses kept_;
   uint64_t lost_ = 0;
 };
 
-}  // namespace boardtap::agent::user
+}  // namespace boardtap::agent::unwinding

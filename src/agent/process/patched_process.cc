@@ -1,4 +1,4 @@
-#include "agent/sources/patcher/process.h"
+#include "agent/process/patched_process.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -10,7 +10,6 @@
 #include <string_view>
 #include <utility>
 
-#include "agent/sources/patcher/thunks.h"
 #include "linux/proc.h"
 
 namespace boardtap::agent::patch {

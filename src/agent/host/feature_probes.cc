@@ -1,4 +1,4 @@
-#include "agent/run/feature_probes.h"
+#include "agent/host/feature_probes.h"
 
 #include <linux/perf_event.h>
 #include <sys/mman.h>

@@ -1,11 +1,11 @@
-#include "agent/user/names.h"
+#include "agent/unwind/names.h"
 
 #include <algorithm>
 
 #include "agent/vm/text.h"
 #include "base/parse.h"
 
-namespace boardtap::agent::user {
+namespace boardtap::agent::unwinding {
 namespace {
 
 // An address takes about 64 bytes, so they may fill a thirty-second of the board's memory.
@@ -13,7 +13,7 @@ constexpr uint64_t kMemoryPerAddress = 2048;
 
 }  // namespace
 
-Names::Names(unwinding::Programs& programs, Host& host)
+Names::Names(Programs& programs, Host& host)
     : programs_(programs),
       host_(host),
       kept_(static_cast<size_t>(host.facts(false).memory / kMemoryPerAddress)) {}
@@ -60,4 +60,4 @@ Result<Value> Names::describe(Place place, uint64_t address, wire::SymbolTopic t
   return Value{0, text->empty() ? hexadecimal(address) : std::move(*text)};
 }
 
-}  // namespace boardtap::agent::user
+}  // namespace boardtap::agent::unwinding
