@@ -34,6 +34,11 @@ void extend(std::vector<T>& all, std::vector<T>& more) {
   std::ranges::move(more, std::back_inserter(all));
 }
 
+template <class T>
+void extend(std::vector<T>& all, T& one) {
+  all.push_back(std::move(one));
+}
+
 void extend(State& all, State& more) {
   all.time = more.time;
   extend(all.threads, more.threads);
@@ -43,6 +48,13 @@ void extend(State& all, State& more) {
   extend(all.interrupts, more.interrupts);
   extend(all.interfaces, more.interfaces);
   extend(all.modules, more.modules);
+}
+
+// False if there is no part.
+template <class Whole, class Part>
+bool append(Whole& whole, std::optional<Part> part) {
+  if (part) extend(whole, *part);
+  return part.has_value();
 }
 
 }  // namespace
@@ -129,30 +141,14 @@ bool ChunkIndex::note(const Chunk& chunk) {
     case ChunkKind::Sampling:
       if (!sampling && admit(header)) sampling = load<Sampling>(chunk);
       return sampling.has_value();
-    case ChunkKind::Warning: {
-      if (!admit(header)) return false;
-      std::optional<std::string> text = load<std::string>(chunk);
-      if (text) warnings.push_back(std::move(*text));
-      return text.has_value();
-    }
-    case ChunkKind::ClockStep: {
-      if (!admit(header)) return false;
-      const std::optional<ClockStep> step = load<ClockStep>(chunk);
-      if (step) clock_steps.push_back(*step);
-      return step.has_value();
-    }
-    case ChunkKind::State: {
-      if (!admit(header)) return false;
-      std::optional<State> part = load<State>(chunk);
-      if (part) extend(state, *part);
-      return part.has_value();
-    }
-    case ChunkKind::BlockDevices: {
-      if (!admit(header)) return false;
-      auto part = load<std::vector<BlockDevice>>(chunk);
-      if (part) extend(state.block_devices, *part);
-      return part.has_value();
-    }
+    case ChunkKind::Warning:
+      return admit(header) && append(warnings, load<std::string>(chunk));
+    case ChunkKind::ClockStep:
+      return admit(header) && append(clock_steps, load<ClockStep>(chunk));
+    case ChunkKind::State:
+      return admit(header) && append(state, load<State>(chunk));
+    case ChunkKind::BlockDevices:
+      return admit(header) && append(state.block_devices, load<std::vector<BlockDevice>>(chunk));
     case ChunkKind::Ending:
       ending = load<Ending>(chunk);
       return ending.has_value();

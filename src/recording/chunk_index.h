@@ -44,6 +44,18 @@ struct ChunkIndex {
     return std::move(*payload);
   }
 
+  // Calls `visit` with the header and the load() of each chunk of a kind that has one stream.
+  template <class Payload, class Visit>
+  void for_each(ChunkKind kind, const Visit& visit) const {
+    const auto stream = streams.find({kind, 0});
+    if (stream == streams.end()) return;
+    Span span = stream->second;
+    while (const std::optional<Chunk> chunk = take(stream->first, span)) {
+      std::optional<Payload> payload = load<Payload>(*chunk);
+      visit(chunk->header, payload);
+    }
+  }
+
   std::string path;
   uint64_t size = 0;
   std::optional<Description> description;

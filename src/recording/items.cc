@@ -1,14 +1,12 @@
 // Merges a recording's streams by time, holding one chunk of each.
 #include <algorithm>
 #include <deque>
-#include <unordered_map>
 
 #include "linux/trace_page.h"
 #include "recording/chunk_index.h"
 #include "recording/reader.h"
 
 namespace boardtap::recording {
-namespace {
 
 class Cursor {
  public:
@@ -19,8 +17,6 @@ class Cursor {
   // Moves to the next item. False at the end.
   virtual bool advance() = 0;
   const Item& item() const { return item_; }
-  // It never falls.
-  uint64_t time() const { return time_; }
   bool precedes(const Cursor& other) const {
     return time_ != other.time_ ? time_ < other.time_ : name_ < other.name_;
   }
@@ -32,8 +28,10 @@ class Cursor {
   ChunkIndex::StreamName name_;
   ChunkIndex::Span span_;
   Item item_;
-  uint64_t time_ = 0;
+  uint64_t time_ = 0;  // It never falls.
 };
+
+namespace {
 
 // A stream whose chunks are lists of things that each have a time.
 template <class Entry>
@@ -155,54 +153,47 @@ std::unique_ptr<Cursor> make_cursor(const ChunkIndex& index, const ChunkIndex::S
   return std::make_unique<PageCursor>(index, name, span);
 }
 
+// Puts the top of the heap in its place.
+void sink_top(std::vector<std::unique_ptr<Cursor>>& heap) {
+  for (size_t at = 0, child = 1; child < heap.size(); at = child, child = 2 * at + 1) {
+    if (child + 1 < heap.size() && heap[child + 1]->precedes(*heap[child])) child++;
+    if (!heap[child]->precedes(*heap[at])) return;
+    heap[at].swap(heap[child]);
+  }
+}
+
 }  // namespace
 
-struct Items::Merge {
-  // Puts the top of the heap in its place.
-  void sink_top() {
-    for (size_t at = 0, child = 1; child < heap.size(); at = child, child = 2 * at + 1) {
-      if (child + 1 < heap.size() && heap[child + 1]->precedes(*heap[child])) child++;
-      if (!heap[child]->precedes(*heap[at])) return;
-      heap[at].swap(heap[child]);
-    }
-  }
-
-  std::vector<std::unique_ptr<Cursor>> heap;  // The earliest is first.
-  bool has_given_top = false;
-  std::unordered_map<uint32_t, Thread> threads;
-};
-
-Items::Items(const ChunkIndex& index) : merge_(std::make_unique<Merge>()) {
+Items::Items(const ChunkIndex& index) {
   if (!index.description) return;
-  for (const Thread& thread : index.state.threads) merge_->threads[thread.tid] = thread;
+  for (const Thread& thread : index.state.threads) threads_[thread.tid] = thread;
   for (const auto& [name, span] : index.streams) {
     std::unique_ptr<Cursor> cursor = make_cursor(index, name, span);
-    if (cursor && cursor->advance()) merge_->heap.push_back(std::move(cursor));
+    if (cursor && cursor->advance()) heap_.push_back(std::move(cursor));
   }
-  std::ranges::sort(merge_->heap, [](const auto& a, const auto& b) { return a->precedes(*b); });
+  std::ranges::sort(heap_, [](const auto& a, const auto& b) { return a->precedes(*b); });
 }
 
 Items::Items(Items&&) noexcept = default;
 Items::~Items() = default;
 
 const Item* Items::next() {
-  auto& heap = merge_->heap;
-  if (std::exchange(merge_->has_given_top, true) && !heap.empty()) {
-    if (!heap.front()->advance()) {
-      heap.front().swap(heap.back());
-      heap.pop_back();
+  if (std::exchange(has_given_top_, true) && !heap_.empty()) {
+    if (!heap_.front()->advance()) {
+      heap_.front().swap(heap_.back());
+      heap_.pop_back();
     }
-    merge_->sink_top();
+    sink_top(heap_);
   }
-  if (heap.empty()) return nullptr;
-  const Item& item = heap.front()->item();
-  if (const auto* thread = std::get_if<Thread>(&item)) merge_->threads[thread->tid] = *thread;
+  if (heap_.empty()) return nullptr;
+  const Item& item = heap_.front()->item();
+  if (const auto* thread = std::get_if<Thread>(&item)) threads_[thread->tid] = *thread;
   return &item;
 }
 
 const Thread* Items::thread(uint32_t tid) const {
-  const auto found = merge_->threads.find(tid);
-  return found != merge_->threads.end() ? &found->second : nullptr;
+  const auto found = threads_.find(tid);
+  return found != threads_.end() ? &found->second : nullptr;
 }
 
 }  // namespace boardtap::recording

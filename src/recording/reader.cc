@@ -31,14 +31,9 @@ const std::vector<Damage>& Reader::damage() const { return index_->damage; }
 
 std::vector<KernelSymbol> Reader::symbols() const {
   std::vector<KernelSymbol> all;
-  const auto stream = index_->streams.find({ChunkKind::Symbols, 0});
-  if (stream == index_->streams.end()) return all;
-  ChunkIndex::Span span = stream->second;
-  while (const std::optional<Chunk> chunk = index_->take(stream->first, span)) {
-    if (auto part = index_->load<std::vector<KernelSymbol>>(*chunk)) {
-      std::ranges::move(*part, std::back_inserter(all));
-    }
-  }
+  index_->for_each<decltype(all)>(ChunkKind::Symbols, [&](const ChunkHeader&, auto& part) {
+    if (part) std::ranges::move(*part, std::back_inserter(all));
+  });
   if (!std::ranges::is_sorted(all, {}, &KernelSymbol::address)) {
     std::ranges::stable_sort(all, {}, &KernelSymbol::address);
   }

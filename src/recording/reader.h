@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/file.h"
@@ -14,6 +15,7 @@
 namespace boardtap::recording {
 
 struct ChunkIndex;
+class Cursor;
 
 // One pass over a recording. It must not outlive its Reader.
 class Items {
@@ -30,8 +32,9 @@ class Items {
   const Thread* thread(uint32_t tid) const;
 
  private:
-  struct Merge;
-  std::unique_ptr<Merge> merge_;
+  std::vector<std::unique_ptr<Cursor>> heap_;  // One for each stream. The earliest is first.
+  bool has_given_top_ = false;
+  std::unordered_map<uint32_t, Thread> threads_;
 };
 
 // Bytes of the file that hold no readable chunk.

@@ -16,18 +16,6 @@ constexpr uint64_t kEntriesPerDamagedByte = 4;
 constexpr const char* kUnreadable = "[damaged]";
 constexpr Frame kUnreadableFrame{.address = static_cast<uint64_t>(Gap::Damage)};
 
-// The payload is none where the chunk does not hold one.
-template <class Payload, class Visit>
-void for_each_chunk(const ChunkIndex& index, ChunkKind kind, const Visit& visit) {
-  const auto stream = index.streams.find({kind, 0});
-  if (stream == index.streams.end()) return;
-  ChunkIndex::Span span = stream->second;
-  while (const std::optional<Chunk> chunk = index.take(stream->first, span)) {
-    std::optional<Payload> payload = index.load<Payload>(*chunk);
-    visit(chunk->header, payload);
-  }
-}
-
 // `room` is how many more entries the damage to the file could have held.
 template <class Entry>
 void extend(std::vector<Entry>& table, uint32_t first, std::vector<Entry>& added,
@@ -42,14 +30,13 @@ void read_tables(const ChunkIndex& index, SampleTables& all) {
   uint64_t room = 0;
   for (const Damage& hole : index.damage) room += hole.size * kEntriesPerDamagedByte;
   const Task unreadable_task{kNone, kNone, kUnreadable, kUnreadable};
-  for_each_chunk<TablesPayload>(
-      index, ChunkKind::SampleTables, [&](const ChunkHeader&, auto& part) {
-        if (!part) return;
-        extend(all.images, part->images, part->added.images, Image{.path = kUnreadable}, room);
-        extend(all.tasks, part->tasks, part->added.tasks, unreadable_task, room);
-        extend(all.frames, part->frames, part->added.frames, kUnreadableFrame, room);
-        std::ranges::move(part->added.mappings, std::back_inserter(all.mappings));
-      });
+  index.for_each<TablesPayload>(ChunkKind::SampleTables, [&](const ChunkHeader&, auto& part) {
+    if (!part) return;
+    extend(all.images, part->images, part->added.images, Image{.path = kUnreadable}, room);
+    extend(all.tasks, part->tasks, part->added.tasks, unreadable_task, room);
+    extend(all.frames, part->frames, part->added.frames, kUnreadableFrame, room);
+    std::ranges::move(part->added.mappings, std::back_inserter(all.mappings));
+  });
   all.tasks.push_back(unreadable_task);
   all.frames.push_back(kUnreadableFrame);
 }
@@ -73,7 +60,7 @@ void make_sound(SampleTables& all) {
 
 void read_names(const ChunkIndex& index, Profile& profile) {
   for (uint32_t i = 0; i < profile.images.size(); i++) profile.names.push_back({i});
-  for_each_chunk<ImageNames>(index, ChunkKind::Names, [&](const ChunkHeader&, auto& part) {
+  index.for_each<ImageNames>(ChunkKind::Names, [&](const ChunkHeader&, auto& part) {
     if (!part || part->image >= profile.names.size()) return;
     ImageNames& names = profile.names[part->image];
     if (!part->host_path.empty()) names.host_path = std::move(part->host_path);
@@ -152,7 +139,7 @@ std::vector<Loss> Reader::samples(const Profile& profile, const SampleVisitor& v
              std::min(stored.stack, last_frame), stored.weight, stored.is_off_cpu});
     }
   };
-  for_each_chunk<SamplesPayload>(*index_, ChunkKind::Samples, read);
+  index_->for_each<SamplesPayload>(ChunkKind::Samples, read);
   return losses;
 }
 
