@@ -1,6 +1,5 @@
 // The merged events, a line for each, as text or as JSON.
 #include <string>
-#include <vector>
 
 #include "report/calls.h"
 #include "report/catalog.h"

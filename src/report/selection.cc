@@ -59,14 +59,7 @@ bool matches(const std::string& pattern, const std::string& name) {
 std::vector<std::string> listed_values(const std::vector<std::string>& words) {
   std::vector<std::string> values;
   for (const std::string& word : words) {
-    values.emplace_back();
-    for (const char c : word) {
-      if (c == ',') {
-        values.emplace_back();
-      } else {
-        values.back() += c;
-      }
-    }
+    for (std::string& value : split(word, ',')) values.push_back(std::move(value));
   }
   return values;
 }

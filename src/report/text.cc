@@ -23,6 +23,20 @@ void append_escaped(std::string& out, std::string_view bytes) {
 
 }  // namespace
 
+void append_hex(std::string& out, std::string_view bytes, std::string_view between, size_t group) {
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    if (at != 0 && at % group == 0) out += between;
+    append_hex_byte(out, bytes[at]);
+  }
+}
+
+void append_bitmask(std::string& out, std::string_view mask) {
+  for (size_t left = mask.size(); left > 0; --left) {
+    if (left % 4 == 0 && left != mask.size()) out += ',';
+    append_hex_byte(out, mask[left - 1]);
+  }
+}
+
 void append_seconds(std::string& out, uint64_t time) {
   append_number(out, time / kSecond);
   const size_t point = out.size();
@@ -67,6 +81,12 @@ void append_json(std::string& out, std::string_view text) {
     }
   });
   out += '"';
+}
+
+std::string json_string(std::string_view text) {
+  std::string json;
+  append_json(json, text);
+  return json;
 }
 
 }  // namespace boardtap::report

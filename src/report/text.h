@@ -27,6 +27,12 @@ inline void append_address(std::string& out, uint64_t address) {
   append_number(out.append("0x"), address, 16);
 }
 
+// Two digits for each byte. `between` goes after every `group` bytes.
+void append_hex(std::string& out, std::string_view bytes, std::string_view between,
+                size_t group = 1);
+// A mask of CPUs as the kernel prints it: "00000001,0000000f".
+void append_bitmask(std::string& out, std::string_view mask);
+
 // Fills on the left of what was appended since `start`, until that is `width` bytes.
 inline void align_right(std::string& out, size_t start, size_t width, char fill = ' ') {
   if (out.size() - start < width) out.insert(start, width - (out.size() - start), fill);
@@ -41,5 +47,6 @@ void append_utf8(std::string& out, std::string_view text);
 
 // In quotes, and safe to show on a terminal. A byte that is not UTF-8 becomes the text \xNN.
 void append_json(std::string& out, std::string_view text);
+std::string json_string(std::string_view text);
 
 }  // namespace boardtap::report

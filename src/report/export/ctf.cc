@@ -7,7 +7,6 @@
 #include "report/calls.h"
 #include "report/catalog.h"
 #include "report/export/ctf_writer.h"
-#include "report/export/functions.h"
 
 namespace boardtap::report {
 namespace {
@@ -196,7 +195,7 @@ class Events {
       } else {
         write_field(names.fields[at], field, event.record);
       }
-      if (!names_function(type, field)) continue;
+      if (!type.names_function(field)) continue;
       text_.clear();
       const auto address = static_cast<uint64_t>(field.number(event.record));
       trace_.kernel().append_function(text_, address, false);

@@ -158,7 +158,7 @@ std::string CtfWriter::declare(std::string_view type, std::string_view name,
                                std::string_view suffix) {
   std::string unique = "_" + plain(name);
   std::vector<std::string>& names = declaring_->names;
-  while (std::find(names.begin(), names.end(), unique) != names.end()) unique += '_';
+  while (std::ranges::find(names, unique) != names.end()) unique += '_';
   names.push_back(unique);
   declaring_->fields += fmt::format("\t\t{} {}{};\n", type, unique, suffix);
   return unique;

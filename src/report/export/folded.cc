@@ -1,6 +1,7 @@
 // Folded stacks: "process;outermost;innermost COUNT" on each line.
 #include <algorithm>
 
+#include "base/clock.h"
 #include "report/profile/profile.h"
 #include "report/text.h"
 
@@ -16,7 +17,6 @@ std::string as_frame(std::string_view name) {
 
 // What a sample of the timer weighs, unless it stands for an idle CPU's pause.
 uint64_t timer_period(const Profile& profile) {
-  constexpr uint64_t kSecond = 1'000'000'000;
   if (const uint32_t rate = profile.sampling().frequency) return kSecond / rate;
   std::map<uint64_t, uint64_t> counts{{1, 0}};
   profile.each_sample([&](const recording::Sample& sample) {

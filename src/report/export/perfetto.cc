@@ -1,5 +1,6 @@
 // A Perfetto trace: ftrace events and a process tree, by the field numbers of
 // protos/perfetto/trace.
+#include <algorithm>
 #include <map>
 #include <protozero/pbf_writer.hpp>
 #include <unordered_set>
@@ -8,8 +9,6 @@
 #include "base/parse.h"
 #include "report/calls.h"
 #include "report/catalog.h"
-#include "report/export/functions.h"
-#include "report/export/renames.h"
 #include "report/text.h"
 
 namespace boardtap::report {
@@ -132,17 +131,52 @@ Mapped map_type(const EventType& type) {
   return {};
 }
 
-class Perfetto {
+// Finds the thread that a task_rename event is about. From Linux 6.14 the event does not say, but
+// the recording has each rename a second time, as a change to a thread.
+class Renames {
  public:
-  Perfetto(const Trace& trace, Output& out) : trace_(trace), out_(out) {
-    for (const EventType& type : trace.types()) types_.push_back(map_type(type));
+  explicit Renames(const Trace& trace) {
     const EventType* rename = trace.type_named("task:task_rename");
     if (rename == nullptr || rename->field("pid") != nullptr) return;
     new_name_ = rename->field("newcomm", Field::Kind::Text);
-    rename_with_no_pid_ = new_name_ != nullptr ? rename : nullptr;
+    type_ = new_name_ != nullptr ? rename : nullptr;
     for (Walk walk(trace); walk.next();) {
-      if (const Thread* change = walk.change()) renames_.add(*change);
+      const Thread* thread = walk.change();
+      if (thread == nullptr || thread->change != Thread::Change::Renamed) continue;
+      threads_[{thread->name, thread->time}] = thread->tid;
     }
+  }
+
+  bool lacks_thread(const Event& event) const { return event.type == type_; }
+
+  // The one that was given the name nearest in time, or else the one that was running.
+  uint32_t thread_of(const Event& event) const {
+    const std::string name(new_name_->text(event.record));
+    uint32_t tid = event.tid;
+    uint64_t nearest = 100'000'000;
+    const auto consider = [&](const auto& entry) {
+      const auto& [its_name, time] = entry.first;
+      const uint64_t distance = std::max(event.time, time) - std::min(event.time, time);
+      if (its_name != name || distance > nearest) return;
+      nearest = distance;
+      tid = entry.second;
+    };
+    const auto after = threads_.lower_bound({name, event.time});
+    if (after != threads_.begin()) consider(*std::prev(after));
+    if (after != threads_.end()) consider(*after);
+    return tid;
+  }
+
+ private:
+  const EventType* type_ = nullptr;
+  const Field* new_name_ = nullptr;
+  std::map<std::pair<std::string, uint64_t>, uint32_t> threads_;  // By new name and time.
+};
+
+class Perfetto {
+ public:
+  Perfetto(const Trace& trace, Output& out) : trace_(trace), out_(out), renames_(trace) {
+    for (const EventType& type : trace.types()) types_.push_back(map_type(type));
   }
 
   // Perfetto takes ftrace's times as CLOCK_BOOTTIME.
@@ -290,10 +324,7 @@ class Perfetto {
   // Every kind of number in these messages is a plain varint, with a negative one in 64 bits.
   void add_mapped(Message& parent, const Event& event, const Mapped& mapped) {
     Message message(parent, mapped.number);
-    if (event.type == rename_with_no_pid_) {
-      message.add_uint32(
-          1, renames_.thread_named(new_name_->text(event.record), event.time, event.tid));
-    }
+    if (renames_.lacks_thread(event)) message.add_uint32(1, renames_.thread_of(event));
     for (const Mapped::Slot& slot : mapped.slots) {
       const Field& field = *slot.field;
       const auto add = [&](int64_t value) { message.add_int64(slot.number, value); };
@@ -334,7 +365,7 @@ class Perfetto {
       } else {
         add_number(field.name, field.number(event.record));
       }
-      if (!names_function(*event.type, field)) continue;
+      if (!event.type->names_function(field)) continue;
       raw_.clear();
       const auto address = static_cast<uint64_t>(field.number(event.record));
       trace_.kernel().append_function(raw_, address, false);
@@ -348,8 +379,6 @@ class Perfetto {
   const Trace& trace_;
   Output& out_;
   std::vector<Mapped> types_;
-  const EventType* rename_with_no_pid_ = nullptr;
-  const Field* new_name_ = nullptr;
   Renames renames_;
   std::map<uint32_t, Bundle> bundles_;
   std::unordered_set<uint64_t> interned_;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "report/format/expression.h"
 #include "report/text.h"
 
 namespace boardtap::report {
@@ -71,14 +70,6 @@ void append_digits(std::string& out, int64_t value, const Conversion& how) {
   if (how.zeros && !how.left && room > 0) align_right(out, digits, static_cast<size_t>(room), '0');
 }
 
-// `between` goes after every `group` bytes.
-void append_hex(std::string& out, std::string_view bytes, std::string_view between, size_t group) {
-  for (size_t at = 0; at < bytes.size(); ++at) {
-    if (at != 0 && at % group == 0) out += between;
-    append_hex_byte(out, bytes[at]);
-  }
-}
-
 void append_ip4(std::string& out, std::string bytes, std::string_view how) {
   if (has(how, 'h') || has(how, 'l')) std::reverse(bytes.begin(), bytes.end());
   for (size_t at = 0; at < bytes.size(); ++at) {
@@ -126,7 +117,7 @@ void append_uuid(std::string& out, std::string bytes, std::string_view how) {
     if (next != bytes.begin()) out += '-';
     const bool swapped = (has(how, 'l') || has(how, 'L')) && next - bytes.begin() < 8;
     if (swapped) std::reverse(next, next + size);
-    append_hex(out, {next, next + size}, "", 1);
+    append_hex(out, {next, next + size}, "");
     next += size;
   }
   if (has(how, 'B') || has(how, 'L')) to_upper(out, start);
@@ -189,8 +180,7 @@ void Conversion::append_bytes(std::string& out, std::string_view bytes) const {
                         has(how, 'C')   ? ":"
                         : has(how, 'D') ? "-"
                         : has(how, 'N') ? ""
-                                        : " ",
-                        1);
+                                        : " ");
     case 'b':
       if (has(how, 'l')) return append_bit_list(out, bytes, std::min(count, bytes.size() * 8));
       return append_bitmask(out, bytes.substr(0, (count + 7) / 8));
@@ -201,7 +191,7 @@ void Conversion::append_bytes(std::string& out, std::string_view bytes) const {
     case 'm': {
       std::string address = part(bytes, 0, 6);
       if (has(how, 'R')) std::reverse(address.begin(), address.end());
-      append_hex(out, address, how[0] == 'm' ? "" : has(how, 'F') ? "-" : ":", 1);
+      append_hex(out, address, how[0] == 'm' ? "" : has(how, 'F') ? "-" : ":");
       break;
     }
     default:

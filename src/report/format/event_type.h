@@ -28,6 +28,12 @@ class EventType {
 
   // Null if there is no such field, or if it is of another kind.
   const Field* field(std::string_view wanted, Field::Kind kind = Field::Kind::Number) const;
+  // Whether exports give the name of the function at this address too. A viewer has no symbols of
+  // its own, and a function trace says nothing without names.
+  bool names_function(const Field& of) const {
+    return system == "ftrace" && name.starts_with("func") && !of.is_array() &&
+           (of.name == "func" || of.name == "ip" || of.name == "parent_ip");
+  }
   // Whether `record` holds every field.
   bool fits(std::string_view record) const;
   // As its "print fmt" says, or as NAME=VALUE if that takes more than the record.

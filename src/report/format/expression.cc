@@ -10,6 +10,7 @@ namespace boardtap::report {
 namespace {
 
 using Kind = Expression::Kind;
+using Op = Expression::Op;
 using Use = Expression::Use;
 
 constexpr size_t kMaxTerms = 600;  // Which bounds every recursion here.
@@ -17,19 +18,23 @@ constexpr Integer kInt{4, true};
 
 struct Unsupported {};
 
-constexpr int64_t code(std::string_view name) {
-  return name.size() == 1 ? name[0] : name.size() == 2 ? name[0] * 256 + name[1] : 0;
-}
+struct BinaryOperator {
+  std::string_view name;
+  int precedence = 0;  // Higher binds tighter.
+  Op op = Op::Add;
+};
+constexpr BinaryOperator kOperators[] = {
+    {"||", 1, Op::Or},         {"&&", 2, Op::And},          {"|", 3, Op::BitOr},
+    {"^", 4, Op::BitXor},      {"&", 5, Op::BitAnd},        {"==", 6, Op::Equal},
+    {"!=", 6, Op::NotEqual},   {"<", 7, Op::Less},          {">", 7, Op::Greater},
+    {"<=", 7, Op::LessEqual},  {">=", 7, Op::GreaterEqual}, {"<<", 8, Op::ShiftLeft},
+    {">>", 8, Op::ShiftRight}, {"+", 9, Op::Add},           {"-", 9, Op::Subtract},
+    {"*", 10, Op::Multiply},   {"/", 10, Op::Divide},       {"%", 10, Op::Modulo}};
 
-// Higher binds tighter. 0 is for what is not a binary operator.
-int precedence(std::string_view name) {
-  constexpr std::string_view kLevels[] = {" || ",    " && ",        " | ",     " ^ ",   " & ",
-                                          " == != ", " < > <= >= ", " << >> ", " + - ", " * / % "};
-  const std::string word = " " + std::string(name) + " ";
-  for (int level = 0; name.size() <= 2 && level < static_cast<int>(std::size(kLevels)); ++level) {
-    if (kLevels[level].find(word) != std::string_view::npos) return level + 1;
-  }
-  return 0;
+// Its precedence is 0 if there is no such operator.
+BinaryOperator binary_operator(std::string_view name) {
+  const auto* found = std::ranges::find(kOperators, name, &BinaryOperator::name);
+  return found != std::end(kOperators) ? *found : BinaryOperator{};
 }
 
 struct Tree {
@@ -87,7 +92,7 @@ class Regrouping {
 
   Tree binary(int lowest) {
     Tree left = std::move(operands_[next_]);
-    for (int level = 0; (level = precedence(peek())) >= lowest;) {
+    for (int level = 0; (level = binary_operator(peek()).precedence) >= lowest;) {
       Tree joined{operators_[next_++], {}};
       joined.operands.push_back(std::move(left));
       joined.operands.push_back(binary(level + 1));
@@ -120,6 +125,12 @@ Integer common(Integer a, Integer b) {
   b = promoted(b);
   if (a.size != b.size) return a.size > b.size ? a : b;
   return {a.size, a.is_signed && b.is_signed};
+}
+
+// The type that C converts the operands to.
+Integer operand_type(Op op, const std::vector<Expression>& operands) {
+  const bool is_shift = op == Op::ShiftLeft || op == Op::ShiftRight;
+  return is_shift ? promoted(operands[0].type) : common(operands[0].type, operands[1].type);
 }
 
 Expression node(Kind kind, Integer type, std::vector<Expression> operands = {}, int64_t value = 0) {
@@ -265,24 +276,24 @@ class Builder {
       return node(Kind::Choice, type, std::move(operands));
     }
     if (operands.size() == 1 && name.size() == 1 && name.find_first_of("!~-+") == 0) {
-      const Integer type = name == "!" ? kInt : promoted(operands[0].type);
-      return folded(node(Kind::Unary, type, std::move(operands), code(name)));
+      // As 0 == x, -1 ^ x, 0 - x and 0 + x.
+      operands.insert(operands.begin(), node(Kind::Constant, kInt, {}, name == "~" ? -1 : 0));
+      return binary(name == "!" ? "==" : name == "~" ? "^" : name, std::move(operands));
     }
-    if (operands.size() != 2 || precedence(name) == 0) throw Unsupported{};
-    Integer type = common(operands[0].type, operands[1].type);
-    if (name == "<<" || name == ">>") type = promoted(operands[0].type);
-    if (name == "&&" || name == "||" || precedence(name) == precedence("==") ||
-        precedence(name) == precedence("<")) {
-      type = kInt;
-    }
-    return folded(node(Kind::Binary, type, std::move(operands), code(name)));
+    return binary(name, std::move(operands));
   }
 
-  static Expression folded(Expression made) {
-    for (const Expression& operand : made.operands) {
-      if (operand.kind != Kind::Constant) return made;
-    }
-    return node(Kind::Constant, made.type, {}, made.number({}));
+  static Expression binary(const std::string& name, std::vector<Expression> operands) {
+    const BinaryOperator found = binary_operator(name);
+    if (operands.size() != 2 || found.precedence == 0) throw Unsupported{};
+    const bool is_test = is_comparison(found.op) || found.op == Op::And || found.op == Op::Or;
+    const bool is_constant =
+        operands[0].kind == Kind::Constant && operands[1].kind == Kind::Constant;
+    const Integer type = is_test ? kInt : operand_type(found.op, operands);
+    Expression made = node(Kind::Binary, type, std::move(operands));
+    made.op = found.op;
+    if (is_constant) return node(Kind::Constant, type, {}, made.number({}));
+    return made;
   }
 
   // A name whose value the kernel left as an enumerator is dropped, so the number is printed.
@@ -310,55 +321,19 @@ class Builder {
   uint32_t word_size_;
 };
 
-uint64_t apply(int64_t name, int64_t left, int64_t right, Integer type) {
-  const auto a = static_cast<uint64_t>(type.wrap(left));
-  const auto b = static_cast<uint64_t>(type.wrap(right));
-  const auto signed_a = static_cast<int64_t>(a);
-  const auto signed_b = static_cast<int64_t>(b);
-  const bool less = type.is_signed ? signed_a < signed_b : a < b;
-  const auto quotient = [&]() -> uint64_t {
-    if (b == 0) return 0;
-    if (!type.is_signed) return a / b;
-    return signed_b == -1 ? 0 - a : static_cast<uint64_t>(signed_a / signed_b);
-  };
-  switch (name) {
-    case code("+"):
-      return a + b;
-    case code("-"):
-      return a - b;
-    case code("*"):
-      return a * b;
-    case code("/"):
-      return quotient();
-    case code("%"):
-      return a - quotient() * b;
-    case code("&"):
-      return a & b;
-    case code("|"):
-      return a | b;
-    case code("^"):
-      return a ^ b;
-    case code("<<"):
-      return a << (b & 63);
-    case code(">>"):
-      return type.is_signed ? static_cast<uint64_t>(signed_a >> (b & 63)) : a >> (b & 63);
-    case code("&&"):
-      return a != 0 && b != 0;
-    case code("||"):
-      return a != 0 || b != 0;
-    case code("=="):
-      return a == b;
-    case code("!="):
-      return a != b;
-    case code("<"):
-      return less;
-    case code(">="):
-      return !less;
-    case code(">"):
-      return !less && a != b;
-    default:
-      return less || a == b;
-  }
+int64_t apply(Op op, int64_t a, int64_t b, bool is_signed) {
+  if (op == Op::And) return a != 0 && b != 0;
+  if (op == Op::Or) return a != 0 || b != 0;
+  if (op == Op::Divide && b == 0) return 0;
+  if (op == Op::Modulo && b == 0) return a;
+  if (is_signed) return evaluate(op, a, b);
+  const auto left = static_cast<uint64_t>(a);
+  const auto right = static_cast<uint64_t>(b);
+  if (op == Op::Divide) return static_cast<int64_t>(left / right);
+  if (op == Op::Modulo) return static_cast<int64_t>(left % right);
+  // With their top bits flipped, unsigned numbers compare as signed ones.
+  if (is_comparison(op)) return evaluate(op, a ^ INT64_MIN, b ^ INT64_MIN);
+  return evaluate(op == Op::ShiftRight ? Op::ShiftRightUnsigned : op, a, b);
 }
 
 void append_flags(std::string& out, const Expression& flags, int64_t value) {
@@ -399,15 +374,9 @@ int64_t Expression::compute(std::string_view record) const {
       return type.wrap(operand(0));
     case Kind::Choice:
       return type.wrap(operand(operand(0) != 0 ? 1 : 2));
-    case Kind::Unary: {
-      const int64_t of = operand(0);
-      if (value == '!') return of == 0;
-      return type.wrap(value == '~' ? ~of : static_cast<int64_t>(apply(value, 0, of, type)));
-    }
     case Kind::Binary: {
-      const bool is_shift = value == code("<<") || value == code(">>");
-      const Integer in = is_shift ? type : common(operands[0].type, operands[1].type);
-      return type.wrap(static_cast<int64_t>(apply(value, operand(0), operand(1), in)));
+      const Integer in = operand_type(op, operands);
+      return type.wrap(apply(op, in.wrap(operand(0)), in.wrap(operand(1)), in.is_signed));
     }
     default:
       return value;
@@ -435,12 +404,7 @@ void Expression::append_text(std::string& out, std::string_view record,
     }
     case Kind::Hex: {
       const auto count = static_cast<size_t>(std::max<int64_t>(operand(0), 0));
-      const size_t start = out.size();
-      for (const char byte : bytes(record).substr(0, count)) {
-        if (out.size() != start) out += literal;
-        append_hex_byte(out, byte);
-      }
-      return;
+      return append_hex(out, bytes(record).substr(0, count), literal);
     }
     case Kind::Array:
       return append_array(out, bytes(record), operand(0), operand(1));
@@ -448,13 +412,6 @@ void Expression::append_text(std::string& out, std::string_view record,
       return append_bitmask(out, bytes(record));
     default:
       out += literal;
-  }
-}
-
-void append_bitmask(std::string& out, std::string_view mask) {
-  for (size_t left = mask.size(); left > 0; --left) {
-    if (left % 4 == 0 && left != mask.size()) out += ',';
-    append_hex_byte(out, mask[left - 1]);
   }
 }
 

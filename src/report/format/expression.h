@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/operators.h"
 #include "report/format/field.h"
 #include "report/format/kernel_names.h"
 #include "report/format/parser.h"
@@ -23,7 +24,6 @@ struct Expression {
     Length,
     Element,
     Cast,
-    Unary,
     Binary,
     Choice,  // A number or text, as its branches are.
     // Text.
@@ -35,11 +35,13 @@ struct Expression {
     Array,
     Bitmask,
   };
+  enum class Op : uint8_t { BOARDTAP_BINARY_OPERATORS, And, Or };
   enum class Use : uint8_t { Number, Text, Bytes };
 
   Kind kind = Kind::Constant;
   Integer type;
-  int64_t value = 0;  // The constant, or the operator's characters.
+  int64_t value = 0;  // Of a Constant.
+  Op op = Op::Add;    // Of a Binary.
   std::string literal;
   Field field;
   std::vector<Expression> operands;
@@ -60,8 +62,5 @@ struct Expression {
 // alone, as when it names a variable of the kernel.
 std::optional<Expression> take_expression(std::span<const Term>& terms, Expression::Use use,
                                           const std::vector<Field>& fields, uint32_t word_size);
-
-// A mask of CPUs as the kernel prints it: "00000001,0000000f".
-void append_bitmask(std::string& out, std::string_view mask);
 
 }  // namespace boardtap::report

@@ -40,15 +40,12 @@ const std::vector<KernelNames::Symbol>& KernelNames::symbols() const {
 
 const KernelNames::Symbol* KernelNames::symbol_at(uint64_t address) const {
   const std::vector<Symbol>& all = symbols();
-  auto found = std::partition_point(all.begin(), all.end(),
-                                    [&](const Symbol& each) { return each.address <= address; });
+  auto found = std::ranges::upper_bound(all, address, {}, &Symbol::address);
   if (found == all.begin()) return nullptr;
   --found;
   const bool is_inside = address - found->address < std::max<uint64_t>(found->size, 1);
   // Of several names for one address the kernel prints the first.
-  const uint64_t start = found->address;
-  found = std::partition_point(all.begin(), found,
-                               [&](const Symbol& each) { return each.address < start; });
+  found = std::ranges::lower_bound(all.begin(), found, found->address, {}, &Symbol::address);
   return is_inside ? &*found : nullptr;
 }
 
@@ -65,16 +62,16 @@ void KernelNames::append_function(std::string& out, uint64_t address, bool with_
   if (with_offset) append_address(out += '+', address - symbol->address);
 }
 
-void KernelNames::append_string(std::string& out, uint64_t address) const {
+void KernelNames::append_field(std::string& out, const Field& field,
+                               std::string_view record) const {
+  if (field.is_array()) {
+    out += field.text(record);
+    return;
+  }
+  const auto address = static_cast<uint64_t>(field.number(record));
   const std::optional<std::string_view> text = string_at(address);
   if (!text) return append_address(out, address);
   out += *text;
-}
-
-void KernelNames::append_field(std::string& out, const Field& field,
-                               std::string_view record) const {
-  if (!field.is_array()) return append_string(out, static_cast<uint64_t>(field.number(record)));
-  out += field.text(record);
 }
 
 }  // namespace boardtap::report

@@ -29,9 +29,8 @@ class KernelNames {
   const Symbol* symbol_at(uint64_t address) const;
   std::optional<std::string_view> string_at(uint64_t address) const;
 
-  // Each appends the address in hexadecimal if it has no name.
+  // Each of these two appends the address in hexadecimal if it has no name.
   void append_function(std::string& out, uint64_t address, bool with_offset) const;
-  void append_string(std::string& out, uint64_t address) const;
   // The text of a field that is Text or a TextAddress.
   void append_field(std::string& out, const Field& field, std::string_view record) const;
 

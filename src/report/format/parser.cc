@@ -9,7 +9,6 @@
 #include <cctype>
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 
 extern "C" {
 #include <traceevent/event-parse.h>
@@ -163,7 +162,7 @@ struct Job {
   bool first_was_fatal;  // So it is tried without its "print fmt".
 };
 
-// Writes each result after its length.
+// Writes each result as an encoded string, so that those before a crash can be read.
 [[noreturn]] void work(const Job& job, int out) noexcept {
   ::prctl(PR_SET_DUMPABLE, 0);
   (void)std::signal(SIGPROF, SIG_DFL);
@@ -176,10 +175,7 @@ struct Job {
     ::setitimer(ITIMER_PROF, &cpu_limit, nullptr);
     const bool with_print = index != job.first || !job.first_was_fatal;
     const std::string result = wire::encode(parse(library, job.texts[index], with_print));
-    const auto size = static_cast<uint32_t>(result.size());
-    if (!write_all(out, std::string(reinterpret_cast<const char*>(&size), sizeof size) + result)) {
-      break;
-    }
+    if (!write_all(out, wire::encode(result))) break;
   }
   ::_exit(0);
 }
@@ -212,15 +208,11 @@ std::vector<std::optional<ParsedFormat>> parse_formats(const std::vector<FormatT
   for (int deaths = 0; results.size() < texts.size() && deaths < kMaxDeaths; ++deaths) {
     const size_t first = results.size();
     const std::string output = output_of({texts, word_size, first, retrying});
-    std::string_view rest = output;
-    uint32_t size = 0;
-    while (rest.size() >= sizeof size && results.size() < texts.size()) {
-      std::memcpy(&size, rest.data(), sizeof size);
-      rest.remove_prefix(sizeof size);
-      auto result = wire::decode<std::optional<ParsedFormat>>(rest.substr(0, size));
-      if (!result || size > rest.size()) break;
+    wire::Decoder rest(output);
+    for (std::string bytes; results.size() < texts.size() && rest.get(bytes);) {
+      auto result = wire::decode<std::optional<ParsedFormat>>(bytes);
+      if (!result) break;
       results.push_back(std::move(*result));
-      rest.remove_prefix(size);
     }
     const bool failed_twice = retrying && results.size() == first;
     if (failed_twice) results.emplace_back();

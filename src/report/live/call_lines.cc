@@ -44,12 +44,6 @@ std::string result_text(const SeenCall& call, Kind kind) {
                               : std::to_string(call.record.result);
 }
 
-std::string json_text(std::string_view text) {
-  std::string out;
-  append_json(out, text);
-  return out;
-}
-
 // A string that was read whole, or else the argument's number.
 std::string json_argument(const wire::CallDescription& call, size_t index, const SeenCall& seen,
                           bool is_unsigned) {
@@ -57,9 +51,9 @@ std::string json_argument(const wire::CallDescription& call, size_t index, const
   const Kind kind = call.arguments[index].kind;
   const auto slot = wire::slots_of(call, index).text;
   const std::string_view text = slot ? values.slots[*slot] : "";
-  if (text.starts_with('=') && kind == Kind::String) return json_text(text.substr(1));
+  if (text.starts_with('=') && kind == Kind::String) return json_string(text.substr(1));
   if (text.starts_with('=') && kind == Kind::StringOut && values.result >= 0) {
-    return json_text(text.substr(1, values.result));
+    return json_string(text.substr(1, values.result));
   }
   const int64_t value = wire::argument_value(call, index, values);
   if (is_unsigned) return std::to_string(static_cast<uint32_t>(value));
@@ -123,10 +117,10 @@ std::string CallLines::json_line(const SeenCall& call) const {
       R"({{"time_ns":{},"pid":{},"tid":{},"command":{},"call":"{}","arguments":{{{}}},"text":{},)"
       R"("result":{},"error":{},"duration_ns":{}}})"
       "\n",
-      record.time, record.pid, record.tid, json_text(record.command), name_of(record.key),
-      arguments, json_text(wire::arguments_text(table_, description, record.values())),
+      record.time, record.pid, record.tid, json_string(record.command), name_of(record.key),
+      arguments, json_string(wire::arguments_text(table_, description, record.values())),
       call.has_returned ? std::to_string(record.result) : "null",
-      has_failed(call) ? json_text(error_of(call).first) : "null",
+      has_failed(call) ? json_string(error_of(call).first) : "null",
       call.duration ? std::to_string(*call.duration) : "null");
 }
 

@@ -46,7 +46,7 @@ class SourceFiles {
     std::string spaced;
     for (const char c : line)
       spaced.append(c == '\t' ? 8 - spaced.size() % 8 : 1, c == '\t' ? ' ' : c);
-    return {printable(spaced), Cell::words(line).json, true};
+    return {printable(spaced), json_string(line), true};
   }
 
  private:

@@ -3,7 +3,6 @@
 #include <capstone/capstone.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <map>

@@ -49,8 +49,6 @@ bool agrees_with_kallsyms(const symbols::CodeNames& names, const std::vector<Ima
   return 2 * found >= recorded.size();
 }
 
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 void warn_of(const Profile& profile, std::string_view what, std::string_view lead, Gaps& gaps) {
   bool has_kernel = false;
   bool has_file = false;

@@ -14,11 +14,7 @@ constexpr std::string_view kScript =
 #include "profile/page.js.inc"
     ;
 
-std::string quote(std::string_view text) {
-  std::string json;
-  append_json(json, printable(text));
-  return json;
-}
+std::string quote(std::string_view text) { return json_string(printable(text)); }
 
 template <class Items, class Show>
 std::string list(const Items& items, Show show) {

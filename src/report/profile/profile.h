@@ -19,6 +19,10 @@ using recording::kNone;
 
 inline constexpr std::string_view kUnknownName = "[unknown]";
 
+inline std::string_view base_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
 struct Cost {
   uint64_t samples = 0;
   uint64_t weight = 0;  // Nanoseconds, or a count of the PMU's event. Shares are of this.

@@ -8,7 +8,6 @@
 
 #include "base/failure.h"
 #include "report/profile/cells.h"
-#include "report/text.h"
 
 namespace boardtap::report {
 namespace {
@@ -116,39 +115,38 @@ struct Label {
   }
 };
 
-// With no row, it gives the columns alone. `is_lasting` leaves out what changes from run to run.
-Label label_of(const Profile& profile, const Row* row, const Keys& keys, bool is_lasting) {
+// With no row, it gives the columns alone. A diff leaves out what changes from run to run.
+Label label_of(const Profile& profile, const Row* row, const Keys& keys, bool is_for_diff) {
   const recording::Task task = row != nullptr ? profile.tasks()[row->task] : recording::Task{};
   const Line line = row != nullptr ? profile.lines[row->line] : Line{};
   const Function function = row != nullptr ? profile.functions[line.function] : Function{};
   const std::string& file = profile.files[line.file];
-  const std::string short_file = file.substr(file.rfind('/') + 1);
+  const std::string_view short_file = base_name(file);
   const std::string path =
       function.image != kNone ? profile.images[function.image].recorded.path : "";
-  const std::string image(is_lasting ? path.substr(path.rfind('/') + 1)
-                                     : profile.image_name(function));
+  const std::string_view image = is_for_diff ? base_name(path) : profile.image_name(function);
   const bool has_line = line.line != 0;
-  std::string name = is_lasting ? brief(function.name) : shown_name(function);
-  if (function.is_inlined && !is_lasting && row->holder != kNone) {
+  std::string name = is_for_diff ? brief(function.name) : shown_name(function);
+  if (function.is_inlined && !is_for_diff && row->holder != kNone) {
     name.insert(name.size() - 1, " in " + brief(profile.functions[row->holder].name, 0));
   }
 
   Label label;
-  label.add(keys.process && !is_lasting, {"pid", "PID"}, Cell::count(task.pid));
+  label.add(keys.process && !is_for_diff, {"pid", "PID"}, Cell::count(task.pid));
   label.add(keys.command, {"comm", "PROCESS"}, Cell::words(task.process_name));
-  label.add(keys.thread && !is_lasting, {"tid", "TID"}, Cell::count(task.tid));
+  label.add(keys.thread && !is_for_diff, {"tid", "TID"}, Cell::count(task.tid));
   label.add(keys.thread, {"thread", "THREAD"}, Cell::words(task.name));
   label.add(keys.image, {"image", "IMAGE"}, Cell::words(image));
-  label.add(keys.image && !is_lasting, {"path", keys.symbol ? "" : "PATH"}, Cell::words(path));
+  label.add(keys.image && !is_for_diff, {"path", keys.symbol ? "" : "PATH"}, Cell::words(path));
   label.add(keys.address, {"address", "ADDRESS"},
             row != nullptr ? Cell::address(profile.places[line.place].address) : Cell{});
   label.add(keys.line, {"", "LINE"},
             Cell::words(has_line ? fmt::format("{}:{}", short_file, line.line) : "-"));
-  label.add(keys.line, {"file"}, has_line ? Cell::words(is_lasting ? short_file : file) : Cell{});
+  label.add(keys.line, {"file"}, has_line ? Cell::words(is_for_diff ? short_file : file) : Cell{});
   label.add(keys.line, {"line"}, has_line ? Cell::count(line.line) : Cell{});
   label.add(keys.symbol, {"", "SYMBOL"}, Cell::words(name));
   label.add(keys.symbol, {"symbol"}, Cell::words(function.name));
-  label.add(keys.symbol && !is_lasting, {"inlined"}, Cell::flag(function.is_inlined));
+  label.add(keys.symbol && !is_for_diff, {"inlined"}, Cell::flag(function.is_inlined));
   return label;
 }
 
@@ -182,22 +180,20 @@ void merge_by_name(Profile& profile) {
 
 // Where only one side has DWARF, its inlined calls would all look new.
 void fold_inlined_calls(Profile& profile, const Profile& other, Gaps& gaps) {
-  const auto file_name = [](const NamedImage& image) {
-    return image.recorded.path.substr(image.recorded.path.rfind('/') + 1);
-  };
-  std::set<std::string> plain;
+  const auto file_name = [](const NamedImage& image) { return base_name(image.recorded.path); };
+  std::set<std::string_view> plain;
   for (const Place& place : other.places) {
     if (place.image == kNone) continue;
     const NamedImage& image = other.images[place.image];
     if (!image.file.names || !image.file.names->has_debug_info()) plain.insert(file_name(image));
   }
-  std::set<std::string> folded;
+  std::set<std::string_view> folded;
   for (Place& place : profile.places) {
     if (place.lines == 1 || !plain.contains(file_name(profile.images[place.image]))) continue;
     place.first_line += std::exchange(place.lines, 1) - 1;
     folded.insert(file_name(profile.images[place.image]));
   }
-  for (const std::string& name : folded) {
+  for (const std::string_view name : folded) {
     gaps.add({fmt::format("the inlined calls of {} are not shown, since the other recording's "
                           "build has no debug information",
                           name),

@@ -118,9 +118,8 @@ void write_interrupts(const Source& source, const Style& style, Output& out) {
   }
 
   std::vector<std::pair<Key, Totals>> rows(handlers.begin(), handlers.end());
-  std::stable_sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) {
-    return a.second.times.total > b.second.times.total;
-  });
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const auto& row) { return row.second.times.total; });
   Table table("interrupt", "Interrupts",
               with_duration_columns(
                   {{"kind", "KIND"}, {"number", "NUMBER"}, {"name", "NAME"}, {"count", "COUNT"}}));

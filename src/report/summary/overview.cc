@@ -23,15 +23,6 @@ std::string joined(const std::vector<std::string>& words) {
   return text;
 }
 
-template <class Item, class Cells>
-void write_list(Table table, const std::vector<Item>& items, const Style& style, Output& out,
-                Cells cells) {
-  for (const Item& item : items) {
-    if (std::vector<Cell> row = cells(item); !row.empty()) table.add(std::move(row));
-  }
-  table.write(style, out);
-}
-
 void write_sampling(const Source& source, const Style& style, Output& out) {
   const recording::Profile profile = source.trace.reader().profile();
   const Selection& selection = source.selection;
@@ -99,13 +90,11 @@ void write_info(const Source& source, const Style& style, Output& out) {
             total != 0 ? Cell::time(last) : Cell{}, Cell::count(total), Cell::count(lost),
             Cell::flag(is_whole)});
   head.write_sideways(style, out);
-  if (const auto& steps = source.trace.reader().clock_steps(); !steps.empty()) {
-    write_list(
-        Table("clock_step", "The board's clock was set", {{"time", "AT"}, {"date", "TO"}}), steps,
-        style, out, [](const recording::ClockStep& step) {
-          return std::vector{Cell::time(step.time), date_of(step.time, step.realtime_offset)};
-        });
+  Table steps("clock_step", "The board's clock was set", {{"time", "AT"}, {"date", "TO"}});
+  for (const recording::ClockStep& step : source.trace.reader().clock_steps()) {
+    steps.add({Cell::time(step.time), date_of(step.time, step.realtime_offset)});
   }
+  if (!source.trace.reader().clock_steps().empty()) steps.write(style, out);
   if (source.trace.reader().sampling()) write_sampling(source, style, out);
 
   std::vector<const EventType*> types;
@@ -114,79 +103,90 @@ void write_info(const Source& source, const Style& style, Output& out) {
     const bool was_chosen = type.system != "boardtap" && type.system != "ftrace";
     if (counts[type.index] != 0 || was_chosen) types.push_back(&type);
   }
-  std::stable_sort(types.begin(), types.end(), [&](const EventType* a, const EventType* b) {
-    return counts[a->index] > counts[b->index];
-  });
-  write_list(Table("count", "Events", {{"count", "COUNT"}, {"event", "EVENT"}}), types, style, out,
-             [&](const EventType* type) {
-               return std::vector{Cell::count(counts[type->index]), Cell::words(type->full_name)};
-             });
+  std::ranges::stable_sort(types, std::greater(),
+                           [&](const EventType* type) { return counts[type->index]; });
+  Table events("count", "Events", {{"count", "COUNT"}, {"event", "EVENT"}});
+  for (const EventType* type : types) {
+    events.add({Cell::count(counts[type->index]), Cell::words(type->full_name)});
+  }
+  events.write(style, out);
 }
 
 void write_state(const Source& source, const Style& style, Output& out) {
-  using Row = std::vector<Cell>;
   const recording::State& state = source.trace.reader().state();
   const Walk start(source.trace);
   const auto has = [&](uint32_t tid) { return source.selection.has_thread(start, tid); };
 
-  write_list(Table("thread", "Threads",
-                   {{"pid", "PID"},
-                    {"tid", "TID"},
-                    {"parent", "PARENT"},
-                    {"state", "STATE"},
-                    {"cpu", "CPU"},
-                    {"comm", "NAME"}}),
-             state.threads, style, out, [&](const Thread& each) {
-               if (!has(each.tid)) return Row{};
-               return Row{Cell::count(each.pid),      Cell::count(each.tid),
-                          Cell::count(each.parent),   Cell::words({&each.state, 1}),
-                          Cell::count(each.last_cpu), Cell::words(each.name)};
-             });
-  write_list(Table("process", "Processes",
-                   {{"pid", "PID"}, {"program", "PROGRAM"}, {"arguments", "ARGUMENTS"}}),
-             state.processes, style, out, [&](const recording::Process& each) {
-               if (!has(each.pid)) return Row{};
-               return Row{Cell::count(each.pid), Cell::words(each.program),
-                          Cell::words(joined(each.arguments))};
-             });
-  write_list(Table("mapping", "Mappings",
-                   {{"pid", "PID"},
-                    {"start", "START"},
-                    {"end", "END"},
-                    {"offset", "OFFSET"},
-                    {"permissions", "MODE"},
-                    {"path", "PATH"}}),
-             state.mappings, style, out, [&](const recording::Mapping& each) {
-               if (!has(each.pid)) return Row{};
-               return Row{Cell::count(each.pid),         Cell::address(each.start),
-                          Cell::address(each.end),       Cell::address(each.offset),
-                          Cell::words(each.permissions), Cell::words(each.path)};
-             });
-  write_list(Table("file", "Open files",
-                   {{"pid", "PID"}, {"fd", "FD"}, {"flags", "FLAGS"}, {"path", "PATH"}}),
-             state.files, style, out, [&](const recording::OpenFile& each) {
-               if (!has(each.pid)) return Row{};
-               return Row{Cell::count(each.pid), Cell::count(each.descriptor),
-                          Cell::address(each.flags), Cell::words(each.path)};
-             });
+  Table threads("thread", "Threads",
+                {{"pid", "PID"},
+                 {"tid", "TID"},
+                 {"parent", "PARENT"},
+                 {"state", "STATE"},
+                 {"cpu", "CPU"},
+                 {"comm", "NAME"}});
+  for (const Thread& each : state.threads) {
+    if (!has(each.tid)) continue;
+    threads.add({Cell::count(each.pid), Cell::count(each.tid), Cell::count(each.parent),
+                 Cell::words({&each.state, 1}), Cell::count(each.last_cpu),
+                 Cell::words(each.name)});
+  }
+  threads.write(style, out);
+
+  Table processes("process", "Processes",
+                  {{"pid", "PID"}, {"program", "PROGRAM"}, {"arguments", "ARGUMENTS"}});
+  for (const recording::Process& each : state.processes) {
+    if (!has(each.pid)) continue;
+    processes.add(
+        {Cell::count(each.pid), Cell::words(each.program), Cell::words(joined(each.arguments))});
+  }
+  processes.write(style, out);
+
+  Table mappings("mapping", "Mappings",
+                 {{"pid", "PID"},
+                  {"start", "START"},
+                  {"end", "END"},
+                  {"offset", "OFFSET"},
+                  {"permissions", "MODE"},
+                  {"path", "PATH"}});
+  for (const recording::Mapping& each : state.mappings) {
+    if (!has(each.pid)) continue;
+    mappings.add({Cell::count(each.pid), Cell::address(each.start), Cell::address(each.end),
+                  Cell::address(each.offset), Cell::words(each.permissions),
+                  Cell::words(each.path)});
+  }
+  mappings.write(style, out);
+
+  Table files("file", "Open files",
+              {{"pid", "PID"}, {"fd", "FD"}, {"flags", "FLAGS"}, {"path", "PATH"}});
+  for (const recording::OpenFile& each : state.files) {
+    if (!has(each.pid)) continue;
+    files.add({Cell::count(each.pid), Cell::count(each.descriptor), Cell::address(each.flags),
+               Cell::words(each.path)});
+  }
+  files.write(style, out);
   if (!source.selection.has_every_thread()) return;
-  write_list(
-      Table("irq", "Interrupt lines", {{"number", "NUMBER"}, {"chip", "CHIP"}, {"name", "NAME"}}),
-      state.interrupts, style, out, [](const recording::Interrupt& each) {
-        return Row{Cell::count(each.number), Cell::words(each.chip), Cell::words(each.action)};
-      });
-  write_list(
-      Table("interface", "Network interfaces",
-            {{"name", "NAME"}, {"hardware_address", "HARDWARE"}, {"addresses", "ADDRESSES"}}),
-      state.interfaces, style, out, [](const recording::Interface& each) {
-        return Row{Cell::words(each.name), Cell::words(each.hardware_address),
-                   Cell::words(joined(each.addresses))};
-      });
-  write_list(
-      Table("module", "Modules", {{"name", "NAME"}, {"address", "ADDRESS"}, {"size", "SIZE"}}),
-      state.modules, style, out, [](const recording::Module& each) {
-        return Row{Cell::words(each.name), Cell::address(each.address), Cell::count(each.size)};
-      });
+
+  Table interrupts("irq", "Interrupt lines",
+                   {{"number", "NUMBER"}, {"chip", "CHIP"}, {"name", "NAME"}});
+  for (const recording::Interrupt& each : state.interrupts) {
+    interrupts.add({Cell::count(each.number), Cell::words(each.chip), Cell::words(each.action)});
+  }
+  interrupts.write(style, out);
+
+  Table interfaces(
+      "interface", "Network interfaces",
+      {{"name", "NAME"}, {"hardware_address", "HARDWARE"}, {"addresses", "ADDRESSES"}});
+  for (const recording::Interface& each : state.interfaces) {
+    interfaces.add({Cell::words(each.name), Cell::words(each.hardware_address),
+                    Cell::words(joined(each.addresses))});
+  }
+  interfaces.write(style, out);
+
+  Table modules("module", "Modules", {{"name", "NAME"}, {"address", "ADDRESS"}, {"size", "SIZE"}});
+  for (const recording::Module& each : state.modules) {
+    modules.add({Cell::words(each.name), Cell::address(each.address), Cell::count(each.size)});
+  }
+  modules.write(style, out);
 }
 
 }  // namespace boardtap::report

@@ -108,8 +108,8 @@ class Owners {
   // Largest `key` first. Call it last: it ends the adding up.
   template <class Key>
   const std::vector<Row>& sorted(Key key) {
-    std::stable_sort(rows_.begin(), rows_.end(),
-                     [&](const Row& a, const Row& b) { return key(a.totals) > key(b.totals); });
+    std::ranges::stable_sort(rows_, std::greater(),
+                             [&](const Row& row) { return key(row.totals); });
     current_.clear();
     return rows_;
   }

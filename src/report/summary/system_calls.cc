@@ -59,9 +59,8 @@ void write_system_calls(const Source& source, const Style& style, Output& out) {
   }
 
   std::vector<std::pair<std::string, Totals>> rows(by_name.begin(), by_name.end());
-  std::stable_sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) {
-    return std::pair(a.second.times.total, a.second.calls) >
-           std::pair(b.second.times.total, b.second.calls);
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) {
+    return std::pair(row.second.times.total, row.second.calls);
   });
   Table table("syscall", "System calls",
               with_duration_columns({{"name", "NAME"}, {"count", "CALLS"}, {"errors", "ERRORS"}}));

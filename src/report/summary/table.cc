@@ -18,11 +18,7 @@ Cell thousandths(uint64_t shown, uint64_t nanoseconds) {
 
 }  // namespace
 
-Cell Cell::words(std::string_view text) {
-  Cell cell{printable(text), "", true};
-  append_json(cell.json, text);
-  return cell;
-}
+Cell Cell::words(std::string_view text) { return {printable(text), json_string(text), true}; }
 
 Cell Cell::count(uint64_t number) { return {std::to_string(number), std::to_string(number)}; }
 
