@@ -25,14 +25,13 @@ std::string shell_command(Words words) {
 }
 
 void list(const std::string& board, const link::Options& options) {
-  for (const link::BoardState& state : link::list_boards(board, options)) {
-    if (state.running_as.empty()) {
-      fmt::print("{:11} {}\n", state.name, state.made ? "stopped" : "not made yet");
-    } else if (!state.console.empty()) {
-      fmt::print("{:11} running, console at {}\n", state.name, state.console);
+  for (const auto& [name, made, running] : link::list_boards(board, options)) {
+    if (!running) {
+      fmt::print("{:11} {}\n", name, made ? "stopped" : "not made yet");
+    } else if (!running->console.empty()) {
+      fmt::print("{:11} running, console at {}\n", name, running->console);
     } else {
-      fmt::print("{:11} running as {}, ssh at 127.0.0.1:{}\n", state.name, state.running_as,
-                 state.port);
+      fmt::print("{:11} running as {}, ssh at 127.0.0.1:{}\n", name, running->spec, running->port);
     }
   }
 }

@@ -5,14 +5,11 @@
 #include "cli/run_options.h"
 #include "cli/script_options.h"
 #include "cli/subcommands.h"
-#include "cli/tools.h"
 #include "cli/version.h"
 #include "session/record/options.h"
 
 namespace boardtap::cli {
 namespace {
-
-using Text = std::optional<std::string>;
 
 constexpr uint32_t kDefaultMegabytes = 16;
 constexpr uint32_t kMaxMegabytes = 1 << 20;
@@ -29,7 +26,7 @@ session::Options read_script_options(Parser& parser) {
   common.declare();
   parser.group("");
   parser.option("-o", "FILE", output, "");
-  std::vector<std::string> operands = parser.parse();
+  const std::vector<std::string> operands = parser.parse();
   if (output) parser.refuse("-m names the file to build; -o is an option of that file");
 
   session::Options options = common.read();
@@ -37,8 +34,7 @@ session::Options read_script_options(Parser& parser) {
   if (!script && operands.empty()) {
     parser.refuse("nothing to build: name a script, give -e SCRIPT, or say record or profile");
   }
-  options.request.script = script ? inline_source(*script) : read_script_or_tool(operands.front());
-  options.request.arguments.assign(operands.begin() + (script ? 0 : 1), operands.end());
+  read_script(script, operands, options.request);
   return options;
 }
 
@@ -96,14 +92,13 @@ int build_main(Parser& parser) {
   }
   const std::filesystem::path script = options.request.script.name;
   const bool has_own_name = &kind == &kScript && script.extension() == ".stp";
-  const RunOptions numbers(parser);
   const uint64_t limit =
-      megabytes ? numbers.whole_number("-S", *megabytes, kMaxMegabytes) : kDefaultMegabytes;
+      megabytes ? whole_number(parser, "-S", *megabytes, kMaxMegabytes) : kDefaultMegabytes;
   options.mode = session::StandaloneOptions{
       .path = name.value_or(has_own_name ? script.stem().string() : kind.usual_name),
       .version = version(),
       .described = described,
-      .cpus = cpus ? numbers.whole_number("--cpus", *cpus, wire::kMaxCpus) : 0,
+      .cpus = cpus ? whole_number(parser, "--cpus", *cpus, wire::kMaxCpus) : 0,
       .size_limit = limit << 20,
       .recording = recording != nullptr ? std::optional(*recording) : std::nullopt};
   options.request.is_standalone = true;

@@ -1,6 +1,5 @@
 // `boardtap clean` removes what runs have left on a board.
-#include <cstdlib>
-
+#include "cli/script_options.h"
 #include "cli/subcommands.h"
 #include "session/board/board.h"
 #include "session/run/stream.h"
@@ -18,8 +17,7 @@ int clean_main(Parser& parser) {
   parser.option("-t,--target", "TARGET", options.target, "The board. Default: $BOARDTAP_TARGET");
   parser.count("-v,--verbose", verbosity.level, "Show each stage and its time");
   if (!parser.parse().empty()) parser.refuse("the board is named with -t, and nothing follows");
-  const char* variable = std::getenv("BOARDTAP_TARGET");
-  if (!options.target && variable != nullptr) options.target = variable;
+  if (!options.target) options.target = default_target();
   if (options.target.value_or("").empty()) parser.refuse("name the board with -t");
 
   session::catch_interrupts();

@@ -14,6 +14,7 @@
 namespace boardtap::cli {
 namespace {
 
+using report::json_string;
 using session::Diagnosis;
 using session::Finding;
 using State = Finding::State;
@@ -62,31 +63,27 @@ std::string as_text(const Diagnosis& diagnosis) {
   return text + "--fragment prints the CONFIG_ lines, ready to merge into the kernel's .config.\n";
 }
 
-std::string in_json(std::string_view text) {
-  std::string json;
-  report::append_json(json, text);
-  return json;
-}
-
 std::string as_json(const Diagnosis& diagnosis) {
   std::string findings;
   for (const Finding& finding : diagnosis.findings) {
     std::string config;
     for (const std::string_view line : finding.config) {
-      config += (config.empty() ? "" : ",") + in_json(line);
+      config += (config.empty() ? "" : ",") + json_string(line);
     }
     findings += fmt::format(
         R"({}{{"name":"{}","state":"{}","essential":{},"purpose":{},"detail":{},"config":[{}],)"
         R"("action":{}}})",
         findings.empty() ? "" : ",", finding.name, word_for(finding.state), finding.is_essential,
-        in_json(finding.purpose), in_json(finding.detail), config, in_json(finding.action));
+        json_string(finding.purpose), json_string(finding.detail), config,
+        json_string(finding.action));
   }
   return fmt::format(
       R"({{"target":{},"machine":{},"release":{},"build_id":{},"ready":{},"abilities":[{}],)"
       R"("fragment":{}}})"
       "\n",
-      in_json(diagnosis.target), in_json(diagnosis.machine), in_json(diagnosis.release),
-      in_json(diagnosis.build_id), is_ready(diagnosis), findings, in_json(fragment(diagnosis)));
+      json_string(diagnosis.target), json_string(diagnosis.machine), json_string(diagnosis.release),
+      json_string(diagnosis.build_id), is_ready(diagnosis), findings,
+      json_string(fragment(diagnosis)));
 }
 
 }  // namespace

@@ -26,8 +26,7 @@ int list_main(Parser& parser) {
   session::Options options = common.read();
   options.pushed = pushed;
   options.goal = variables ? session::Goal::ListVariables : session::Goal::List;
-  options.request.script = inline_source(operands.front());
-  options.request.arguments.assign(operands.begin() + 1, operands.end());
+  read_script(operands.front(), {operands.begin() + 1, operands.end()}, options.request);
   return session::execute(std::move(options));
 }
 

@@ -4,15 +4,14 @@
 #include <unistd.h>
 
 #include <exception>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/failure.h"
 #include "cli/parser.h"
-#include "cli/stap.h"
 #include "cli/subcommands.h"
-#include "cli/tools.h"
 #include "cli/version.h"
 #include "link/password.h"
 #include "session/terminal/console.h"
@@ -92,7 +91,7 @@ int main(int argc, char** argv) {
   boardtap::cli::fill_closed_streams();
   boardtap::link::take_password_from_environment();
   try {
-    if (argc > 0 && boardtap::cli::is_called_as_stap(argv[0])) {
+    if (argc > 0 && std::filesystem::path(argv[0]).filename() == "stap") {
       return boardtap::cli::stap_main(argc, argv, boardtap::cli::dispatch);
     }
     return boardtap::cli::dispatch({argv + 1, argv + argc});

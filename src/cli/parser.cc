@@ -94,8 +94,8 @@ void Parser::count(const std::string& names, int& times, const std::string& help
       names, [&times](int64_t seen) { times = static_cast<int>(seen); }, help);
 }
 
-void Parser::option(const std::string& names, const std::string& value,
-                    std::optional<std::string>& once, const std::string& help) {
+void Parser::option(const std::string& names, const std::string& value, Text& once,
+                    const std::string& help) {
   const auto store = [this, &once, names](const CLI::results_t& results) {
     if (results.size() > 1) refuse("option " + names + " can be given only once");
     once = results.front();

@@ -8,6 +8,9 @@
 
 namespace boardtap::cli {
 
+// An option's value, if it was given.
+using Text = std::optional<std::string>;
+
 // Thrown by parse() once it has answered --help or --version.
 struct Answered {};
 
@@ -25,7 +28,7 @@ class Parser {
 
   void flag(const std::string& names, bool& present, const std::string& help);
   void count(const std::string& names, int& times, const std::string& help);
-  void option(const std::string& names, const std::string& value, std::optional<std::string>& once,
+  void option(const std::string& names, const std::string& value, Text& once,
               const std::string& help);
   void option(const std::string& names, const std::string& value, std::vector<std::string>& each,
               const std::string& help);

@@ -14,11 +14,11 @@ session::Options read_profile_options(Parser& parser) {
   ScriptOptions common(parser);
   RunOptions run(parser);
   SamplingOptions sampling(parser);
-  std::optional<std::string> pid;
-  std::optional<std::string> output;
+  Text pid;
+  Text output;
   bool all = false;
   bool list = false;
-  bool force = false;
+  session::RecordOptions recording;
   parser.usage({"[OPTIONS] -c COMMAND", "[OPTIONS] -p PID", "[OPTIONS]"});
   parser.footer(
       "-c and -p include threads and children. With neither, the whole board is sampled.\n"
@@ -34,7 +34,7 @@ session::Options read_profile_options(Parser& parser) {
   parser.flag("--list", list, "List the board's events for -e");
   parser.group("The recording");
   parser.option("-o", "FILE", output, "Where it goes. Default: profile.btr");
-  parser.flag("--force", force, "Overwrite that file");
+  parser.flag("--force", recording.may_overwrite, "Overwrite that file");
   run.declare_for_run();
   common.declare();
   if (const std::vector<std::string> operands = parser.parse(); !operands.empty()) {
@@ -48,12 +48,12 @@ session::Options read_profile_options(Parser& parser) {
 
   session::Options options = common.read();
   run.read(options, pid);
-  auto& recording = options.mode.emplace<session::RecordOptions>();
   sampling.read(recording);
   recording.plan.sampling->follows_target = !all;
   recording.plan.sampling->is_alone = true;
   recording.plan.buffer_size = options.buffer_size;
-  describe_file(parser, output.value_or("profile.btr"), force, recording);
+  describe_file(parser, output.value_or("profile.btr"), recording);
+  options.mode = std::move(recording);
   return options;
 }
 

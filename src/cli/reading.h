@@ -33,8 +33,8 @@ class Reading {
   Parser& parser_;
   report::Filters filters_;
   report::ProfileOptions options_;
-  std::optional<std::string> kernel_;
-  std::optional<std::string> sysroot_;
+  Text kernel_;
+  Text sysroot_;
   bool no_inline_ = false;
   std::vector<report::Warning> warnings_;
 };

@@ -92,8 +92,8 @@ class SampleReport {
     return tree_ ? report::write_call_tree : report::write_profile;
   }
 
-  std::optional<std::string> earlier;
-  std::optional<std::string> page;
+  Text earlier;
+  Text page;
   bool replace = false;
 
  private:
@@ -108,10 +108,10 @@ class SampleReport {
 
   Parser& parser_;
   report::ProfileStyle& style_;
-  std::optional<std::string> sort_;
-  std::optional<std::string> threshold_;
-  std::optional<std::string> callers_;
-  std::optional<std::string> callees_;
+  Text sort_;
+  Text threshold_;
+  Text callers_;
+  Text callees_;
   bool tree_ = false;
 };
 
@@ -230,8 +230,8 @@ int export_main(Parser& parser) {
   parser.usage({"--format FORMAT [OPTIONS] RECORDING"});
   parser.footer(help_for("Formats", report::export_formats()) +
                 "\nExample:\n  boardtap export --format perfetto stall.btr -o stall.pftrace");
-  std::optional<std::string> name;
-  std::optional<std::string> output;
+  Text name;
+  Text output;
   bool replace = false;
   parser.option("-f,--format", "FORMAT", name, "One of the formats below");
   parser.option("-o,--output", "PATH", output,

@@ -25,6 +25,12 @@ std::optional<Number> number_in(const std::string& text, Number least, Number mo
 
 }  // namespace
 
+uint32_t whole_number(const Parser& parser, const char* option, const std::string& text,
+                      uint32_t most) {
+  if (const auto number = number_in<uint32_t>(text, 1, most)) return *number;
+  parser.refuse(fmt::format("{} takes a number from 1 to {}, not '{}'", option, most, text));
+}
+
 void RunOptions::declare_for_script() {
   parser_.option("-G", "NAME=VALUE", globals_, "Set a global variable");
   parser_.option("-D", "NAME=VALUE", defines_, "Set a limit, such as MAXACTION or MAXMAPENTRIES");
@@ -42,7 +48,7 @@ void RunOptions::declare_for_run() {
   parser_.option("--engine", "ENGINE", engine_, "Force the placement: kernel, split or capture");
 }
 
-void RunOptions::read(session::Options& options, const std::optional<std::string>& process) const {
+void RunOptions::read(session::Options& options, const Text& process) const {
   options.run = run_options();
   options.pushed = pushed_;
   if (buffer_) options.buffer_size = buffer_size(*buffer_);
@@ -59,13 +65,7 @@ void RunOptions::read(session::Options& options, const std::optional<std::string
     request.globals.emplace_back(setting.substr(0, equals), setting.substr(equals + 1));
   }
   if (process && (command_ || pid_)) parser_.refuse("give only one of -c, -p and -x");
-  if (process) options.run.pid = whole_number("-p", *process, INT32_MAX);
-}
-
-uint32_t RunOptions::whole_number(const char* option, const std::string& text,
-                                  uint32_t most) const {
-  if (const auto number = number_in<uint32_t>(text, 1, most)) return *number;
-  parser_.refuse(fmt::format("{} takes a number from 1 to {}, not '{}'", option, most, text));
+  if (process) options.run.pid = whole_number(parser_, "-p", *process, INT32_MAX);
 }
 
 uint32_t RunOptions::buffer_size(const std::string& text) const {
@@ -82,7 +82,7 @@ uint32_t RunOptions::buffer_size(const std::string& text) const {
 wire::RunOptions RunOptions::run_options() const {
   if (command_ && pid_) parser_.refuse("-c and -x both set target(): give one");
   wire::RunOptions options{command_};
-  if (pid_) options.pid = whole_number("-x", *pid_, INT32_MAX);
+  if (pid_) options.pid = whole_number(parser_, "-x", *pid_, INT32_MAX);
   if (!seconds_) return options;
   const auto seconds = number_in(*seconds_, 1.0 / kSecond, kMaxSeconds);
   if (!seconds) {

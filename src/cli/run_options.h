@@ -11,6 +11,10 @@
 
 namespace boardtap::cli {
 
+// Refuses all but a number from 1 to `most`.
+uint32_t whole_number(const Parser& parser, const char* option, const std::string& text,
+                      uint32_t most);
+
 class RunOptions {
  public:
   explicit RunOptions(Parser& parser) : parser_(parser) {}
@@ -20,10 +24,7 @@ class RunOptions {
   // -c, -x, --push, -T, -s and where handlers run.
   void declare_for_run();
   // After parsing. `process` is the value of -p, where that names one. Throws Failure.
-  void read(session::Options& options, const std::optional<std::string>& process = {}) const;
-
-  // Refuses all but a number from 1 to `most`.
-  uint32_t whole_number(const char* option, const std::string& text, uint32_t most) const;
+  void read(session::Options& options, const Text& process = {}) const;
 
  private:
   uint32_t buffer_size(const std::string& text) const;
@@ -31,11 +32,11 @@ class RunOptions {
   std::optional<compile::Engine> engine() const;
 
   Parser& parser_;
-  std::optional<std::string> command_;
-  std::optional<std::string> pid_;
-  std::optional<std::string> seconds_;
-  std::optional<std::string> buffer_;
-  std::optional<std::string> engine_;
+  Text command_;
+  Text pid_;
+  Text seconds_;
+  Text buffer_;
+  Text engine_;
   std::vector<std::string> globals_;
   std::vector<std::string> defines_;
   std::vector<std::string> pushed_;

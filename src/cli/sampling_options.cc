@@ -4,11 +4,11 @@
 #include <linux/perf_event.h>
 
 #include <algorithm>
-#include <string_view>
 #include <vector>
 
 #include "base/near_names.h"
 #include "base/parse.h"
+#include "cli/run_options.h"
 #include "session/board/board.h"
 
 namespace boardtap::cli {
@@ -130,9 +130,9 @@ void SamplingOptions::read(session::RecordOptions& options) const {
   options.has_sampling_rate = frequency_ || period_;
   if (frequency_ && period_) parser_.refuse("give a frequency or --period, not both");
   if (period_ && plan.source == Source::Best) parser_.refuse("--period needs an event to count");
-  plan.frequency = frequency_ ? numbers_.whole_number("the frequency", *frequency_, kMaxFrequency)
+  plan.frequency = frequency_ ? whole_number(parser_, "the frequency", *frequency_, kMaxFrequency)
                               : kDefaultFrequency;
-  if (period_) plan.period = numbers_.whole_number("--period", *period_, UINT32_MAX);
+  if (period_) plan.period = whole_number(parser_, "--period", *period_, UINT32_MAX);
   if (period_ && plan.source == Source::Timer && plan.period < kMinTimerPeriod) {
     parser_.refuse(
         fmt::format("the timer's --period is in nanoseconds, and at least {}", kMinTimerPeriod));
@@ -143,7 +143,7 @@ void SamplingOptions::read(session::RecordOptions& options) const {
     return;
   }
   plan.stack_size =
-      1024 * (stack_size_ ? numbers_.whole_number("--stack-size", *stack_size_, kMaxStackKb)
+      1024 * (stack_size_ ? whole_number(parser_, "--stack-size", *stack_size_, kMaxStackKb)
                           : kDefaultStackKb);
 }
 

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "cli/parser.h"
-#include "cli/run_options.h"
 #include "session/board/board.h"
 #include "session/record/options.h"
 
@@ -13,7 +12,7 @@ namespace boardtap::cli {
 
 class SamplingOptions {
  public:
-  explicit SamplingOptions(Parser& parser) : parser_(parser), numbers_(parser) {}
+  explicit SamplingOptions(Parser& parser) : parser_(parser) {}
 
   // `record` has other uses for -e and -F, so only `profile` has those spellings.
   void declare(bool is_for_profile);
@@ -25,11 +24,10 @@ class SamplingOptions {
   void read_event(wire::SamplingPlan& plan) const;
 
   Parser& parser_;
-  RunOptions numbers_;
-  std::optional<std::string> event_;
-  std::optional<std::string> frequency_;
-  std::optional<std::string> period_;
-  std::optional<std::string> stack_size_;
+  Text event_;
+  Text frequency_;
+  Text period_;
+  Text stack_size_;
   bool stacks_ = false;
   bool off_cpu_ = false;
 };

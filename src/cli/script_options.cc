@@ -10,6 +10,11 @@
 
 namespace boardtap::cli {
 
+Text default_target() {
+  const char* variable = std::getenv("BOARDTAP_TARGET");
+  return variable != nullptr && *variable != '\0' ? Text(variable) : std::nullopt;
+}
+
 void ScriptOptions::declare_board() {
   parser_.group("The board");
   parser_.option(
@@ -35,16 +40,14 @@ void ScriptOptions::declare() {
   parser_.flag("-W", verbosity_.warnings_fatal, "Treat warnings as errors");
 }
 
-std::optional<std::string> ScriptOptions::target() const {
+Text ScriptOptions::target() const {
   if (target_ && remote_) parser_.refuse("-t and --remote both name the board: give one");
   if (remote_ == "direct://" || remote_ == "direct:") return "local";  // SystemTap's name for it.
   if (const auto& given = target_ ? target_ : remote_) {
     if (given->empty()) parser_.refuse("the target is empty");
     return given;
   }
-  const char* variable = std::getenv("BOARDTAP_TARGET");
-  if (variable == nullptr || *variable == '\0') return std::nullopt;
-  return variable;
+  return default_target();
 }
 
 void ScriptOptions::leave_out_features(session::BoardOptions& board) const {

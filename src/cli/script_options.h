@@ -21,19 +21,22 @@ class ScriptOptions {
   session::Options read() const;
 
  private:
-  std::optional<std::string> target() const;
+  Text target() const;
   void leave_out_features(session::BoardOptions& board) const;
 
   Parser& parser_;
-  std::optional<std::string> target_;
-  std::optional<std::string> remote_;
-  std::optional<std::string> architecture_;
-  std::optional<std::string> kernel_;
-  std::optional<std::string> sysroot_;
+  Text target_;
+  Text remote_;
+  Text architecture_;
+  Text kernel_;
+  Text sysroot_;
   std::vector<std::string> included_;
   std::vector<std::string> without_;
   session::Verbosity verbosity_;
 };
+
+// $BOARDTAP_TARGET, unless it is empty.
+Text default_target();
 
 // A script or a probe point that was given on the command line.
 inline lang::Source inline_source(const std::string& text) { return {"<input>", text}; }

@@ -1,5 +1,4 @@
-#include "cli/stap.h"
-
+// boardtap under the name stap: translates SystemTap's command line into boardtap's own.
 #include <fmt/core.h>
 #include <getopt.h>
 #include <sys/utsname.h>
@@ -13,6 +12,8 @@
 #include "arch/cpu.h"
 #include "base/failure.h"
 #include "base/file.h"
+#include "cli/script_options.h"
+#include "cli/subcommands.h"
 #include "cli/version.h"
 #include "session/terminal/console.h"
 #include "wire/protocol/frames.h"
@@ -23,11 +24,11 @@ namespace {
 using Words = std::vector<std::string>;
 
 enum class Use : uint8_t {
-  Same,     // boardtap has it too.
-  OfRun,    // Likewise, and a standalone file has it in place of `build`.
-  Own,      // It decides what is done.
-  Idle,     // It is about SystemTap's module, cache or compiler, and changes no result.
-  Ignored,  // With a warning.
+  Same,      // boardtap has it too.
+  OfRun,     // Likewise, and a standalone file has it in place of `build`.
+  Own,       // It decides what is done.
+  Unneeded,  // It is about SystemTap's module, cache or compiler, and changes no result.
+  Ignored,   // With a warning.
   Refused,
 };
 
@@ -77,27 +78,27 @@ constexpr Option kOptions[] = {
     {"suppress-handler-errors", kNone, Use::Same},
     {"o", kValue, Use::OfRun},
     {"x", kValue, Use::OfRun},
-    {"k", kNone, Use::Idle},
-    {"P", kNone, Use::Idle},
-    {"u", kNone, Use::Idle},
-    {"R", kValue, Use::Idle},
+    {"k", kNone, Use::Unneeded},
+    {"P", kNone, Use::Unneeded},
+    {"u", kNone, Use::Unneeded},
+    {"R", kValue, Use::Unneeded},
     {"d", kValue, Use::Own},
-    {"vp", kValue, Use::Idle},
-    {"ldd", kNone, Use::Idle},
-    {"all-modules", kNone, Use::Idle},
-    {"modinfo", kValue, Use::Idle},
-    {"prologue-searching", kMaybe, Use::Idle},
-    {"check-version", kNone, Use::Idle},
-    {"color", kMaybe, Use::Idle},
-    {"colour", kMaybe, Use::Idle},
-    {"disable-cache", kNone, Use::Idle},
-    {"poison-cache", kNone, Use::Idle},
-    {"download-debuginfo", kMaybe, Use::Idle},
-    {"use-server-on-error", kMaybe, Use::Idle},
-    {"save-uprobes", kNone, Use::Idle},
-    {"sign-module", kNone, Use::Idle},
-    {"example", kNone, Use::Idle},
-    {"bpf", kNone, Use::Idle},
+    {"vp", kValue, Use::Unneeded},
+    {"ldd", kNone, Use::Unneeded},
+    {"all-modules", kNone, Use::Unneeded},
+    {"modinfo", kValue, Use::Unneeded},
+    {"prologue-searching", kMaybe, Use::Unneeded},
+    {"check-version", kNone, Use::Unneeded},
+    {"color", kMaybe, Use::Unneeded},
+    {"colour", kMaybe, Use::Unneeded},
+    {"disable-cache", kNone, Use::Unneeded},
+    {"poison-cache", kNone, Use::Unneeded},
+    {"download-debuginfo", kMaybe, Use::Unneeded},
+    {"use-server-on-error", kMaybe, Use::Unneeded},
+    {"save-uprobes", kNone, Use::Unneeded},
+    {"sign-module", kNone, Use::Unneeded},
+    {"example", kNone, Use::Unneeded},
+    {"bpf", kNone, Use::Unneeded},
     {"g", kNone, Use::Ignored, "a script that needs guru mode is refused"},
     {"t", kNone, Use::Ignored, "handlers are not timed"},
     {"b", kNone, Use::Ignored, "the output of all CPUs comes merged, in time order"},
@@ -195,8 +196,7 @@ class CommandLine {
     }
     const std::string pass = has("p") ? own_.at("p") : "5";
     if (has("l") || has("L") || (pass != "4" && pass != "5")) return dispatch(run_words());
-    const char* implied = std::getenv("BOARDTAP_TARGET");
-    const bool has_board = has("remote") || (implied != nullptr && *implied != '\0' && !has("m"));
+    const bool has_board = has("remote") || (default_target() && !has("m"));
     const bool runs = pass == "5" && (has_board || !is_for_another_cpu());
     if (has("m")) ::unsetenv("BOARDTAP_TARGET");
     if (!runs && is_cross_ && !has("a") && !has("r") && !has_board) {
@@ -310,10 +310,6 @@ class CommandLine {
 };
 
 }  // namespace
-
-bool is_called_as_stap(std::string_view program) {
-  return program.substr(program.rfind('/') + 1) == "stap";
-}
 
 int stap_main(int argc, char** argv, int (*dispatch)(const Words& words)) {
   return CommandLine(argc, argv).carry_out(dispatch);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/parser.h"
 #include "session/run/session.h"
@@ -20,12 +21,19 @@ int record_main(Parser& parser);
 int report_main(Parser& parser);
 int run_main(Parser& parser);
 int syscalls_main(Parser& parser);
+int tools_main(Parser& parser);
 
+// SystemTap's command line. `dispatch` carries out the boardtap command line that it stands for.
+int stap_main(int argc, char** argv, int (*dispatch)(const std::vector<std::string>& words));
+
+// The script is `text`, or else the file or tool that the first operand names. The other operands
+// are its arguments. Throws Failure.
+void read_script(const Text& text, const std::vector<std::string>& operands,
+                 compile::Request& request);
 // These declare the subcommand's options and parse them, for `build` too.
 session::Options read_profile_options(Parser& parser);
 session::Options read_record_options(Parser& parser);
 // Says where a recording goes, and what command made it.
-void describe_file(const Parser& parser, const std::string& path, bool may_overwrite,
-                   session::RecordOptions& options);
+void describe_file(const Parser& parser, const std::string& path, session::RecordOptions& options);
 
 }  // namespace boardtap::cli

@@ -30,8 +30,8 @@ int syscalls_main(Parser& parser) {
   RunOptions run(parser);
   report::CallFollower::Options shown;
   std::vector<std::string> selection;
-  std::optional<std::string> pid;
-  std::optional<std::string> output;
+  Text pid;
+  Text output;
   parser.usage({"[OPTIONS] -c COMMAND", "[OPTIONS] -p PID", "[OPTIONS]"});
   parser.footer(
       "-c and -p include threads and children. With neither, the whole board is traced.\n\n"

@@ -1,5 +1,4 @@
-#include "cli/tools.h"
-
+// `boardtap tools` lists the scripts of examples/, which `run` and `build` take by name.
 #include <fmt/core.h>
 
 #include <filesystem>
@@ -10,6 +9,8 @@
 #include "base/failure.h"
 #include "base/near_names.h"
 #include "base/parse.h"
+#include "cli/script_options.h"
+#include "cli/subcommands.h"
 #include "lang/diagnostic.h"
 #include "lang/front_end.h"
 #include "session/board/resources.h"
@@ -49,6 +50,22 @@ std::vector<std::string> hints(const std::string& name, const Tools& tools) {
   return notes;
 }
 
+// The file of this name, or if there is none, the tool.
+lang::Source read_script_or_tool(const std::string& name) {
+  std::error_code unknown;
+  const fs::file_status file = fs::status(name, unknown);
+  const bool is_plain_word = name != "-" && name.find_first_of("/.{") == std::string::npos;
+  if (!is_plain_word || (fs::exists(file) && !fs::is_directory(file))) {
+    return lang::read_script(name);
+  }
+  const Tools tools = find_tools();
+  if (const auto tool = tools.find(name); tool != tools.end()) {
+    return lang::read_script(fs::weakly_canonical(tool->second));
+  }
+  if (fs::exists(file) || fs::exists(name + ".stp", unknown)) return lang::read_script(name);
+  throw Failure("there is no script or tool " + lang::in_quotes(name), hints(name, tools));
+}
+
 }  // namespace
 
 int tools_main(Parser& parser) {
@@ -73,19 +90,10 @@ int tools_main(Parser& parser) {
   return 0;
 }
 
-lang::Source read_script_or_tool(const std::string& name) {
-  std::error_code unknown;
-  const fs::file_status file = fs::status(name, unknown);
-  const bool is_plain_word = name != "-" && name.find_first_of("/.{") == std::string::npos;
-  if (!is_plain_word || (fs::exists(file) && !fs::is_directory(file))) {
-    return lang::read_script(name);
-  }
-  const Tools tools = find_tools();
-  if (const auto tool = tools.find(name); tool != tools.end()) {
-    return lang::read_script(fs::weakly_canonical(tool->second));
-  }
-  if (fs::exists(file) || fs::exists(name + ".stp", unknown)) return lang::read_script(name);
-  throw Failure("there is no script or tool " + lang::in_quotes(name), hints(name, tools));
+void read_script(const Text& text, const std::vector<std::string>& operands,
+                 compile::Request& request) {
+  request.script = text ? inline_source(*text) : read_script_or_tool(operands.front());
+  request.arguments.assign(operands.begin() + (text ? 0 : 1), operands.end());
 }
 
 }  // namespace boardtap::cli

@@ -67,12 +67,12 @@ std::string match_cpu_function() {
 class Deployment {
  public:
   Deployment(Carrier& carrier, const std::string& board, std::chrono::seconds timeout,
-             const Options& options, Password& password)
+             const Options& options, Password password)
       : carrier_(carrier),
         board_(board),
         timeout_(timeout),
         options_(options),
-        password_(password) {
+        password_(std::move(password)) {
     std::random_device random;
     tag_ = fmt::format("{:08x}{:08x}", random(), random());
     for (const std::string& name : arch::agent_names()) {
@@ -226,7 +226,7 @@ class Deployment {
   const std::string& board_;
   std::chrono::seconds timeout_;
   const Options& options_;
-  Password& password_;
+  Password password_;
   std::string sudo_password_;
   std::string tag_;
   std::map<std::string, std::string> agents_;  // Empty where one has not been built.
@@ -256,11 +256,9 @@ Failure not_built(const std::filesystem::path& program) {
 }
 
 bool deploy(Carrier& carrier, const std::string& board, std::chrono::seconds timeout,
-            const Options& options, Password* password) {
+            const Options& options, const Password& password) {
   try {
-    Password unasked;
-    return Deployment(carrier, board, timeout, options, password != nullptr ? *password : unasked)
-        .run();
+    return Deployment(carrier, board, timeout, options, password).run();
   } catch (const Failure&) {
     carrier.abandon();
     throw;

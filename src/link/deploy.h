@@ -25,6 +25,6 @@ std::chrono::seconds connect_timeout(std::chrono::seconds usual = std::chrono::s
 // Throws Failure for all else. `board` is the target's name in messages. `password` is the
 // login's, if logging in may have needed it.
 [[nodiscard]] bool deploy(Carrier& carrier, const std::string& board, std::chrono::seconds timeout,
-                          const Options& options, Password* password = nullptr);
+                          const Options& options, const Password& password = {});
 
 }  // namespace boardtap::link

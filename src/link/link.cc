@@ -5,23 +5,39 @@
 #include <string_view>
 
 #include "base/failure.h"
-#include "link/text.h"
-#include "link/ways.h"
+#include "base/unicode.h"
+#include "link/deploy.h"
+#include "link/emulated/boards.h"
+#include "link/serial.h"
+#include "link/ssh.h"
 
 namespace boardtap::link {
 namespace {
 
-struct Way {
-  std::string_view prefix;
-  std::unique_ptr<Link> (*connect)(const std::string& rest, const Options& options);
-};
+// The agent as a child of this process.
+std::unique_ptr<Link> connect_local(const Options& options) {
+  const std::filesystem::path agent = options.agents / "agent-host";
+  if (!exists(agent)) throw not_built(agent);
+  return std::make_unique<Carrier>("the agent", Command{.words = {agent, "--local"}});
+}
 
-constexpr Way kWays[] = {
-    {"qemu:", connect_qemu},
-    {"exec:", connect_exec},
-    {"serial:", connect_serial},
-    {"ssh://", connect_ssh_url},
-};
+// Any command that gives a shell on its standard streams.
+std::unique_ptr<Link> connect_exec(const std::string& command, const Options& options) {
+  if (command.find_first_not_of(" \t\n") == std::string::npos) {
+    refuse_target("exec:" + command, "it names no command");
+  }
+  const std::chrono::seconds timeout = connect_timeout();
+  const std::string board = "'" + printable(command) + "'";
+  auto carrier =
+      std::make_unique<Carrier>("the command", Command{.words = {"/bin/sh", "-c", command}},
+                                Traits{.can_lose_host = true, .can_lose_board = true});
+  if (deploy(*carrier, board, timeout, options)) return carrier;
+  std::vector<std::string> notes = carrier->last_word_lines();
+  notes.emplace_back(
+      "the command must start a shell that reads its standard input, "
+      "as 'adb shell -T' and 'docker exec -i NAME sh' do");
+  throw Failure(board + " ended without giving a shell", notes);
+}
 
 }  // namespace
 
@@ -34,11 +50,18 @@ void refuse_target(const std::string& target, const std::string& reason) {
 
 std::unique_ptr<Link> connect(const std::string& target, const Options& options) {
   if (target == "local") return connect_local(options);
-  for (const Way& way : kWays) {
-    if (target.starts_with(way.prefix))
-      return way.connect(target.substr(way.prefix.size()), options);
+  const auto after = [&](std::string_view prefix) {
+    return target.starts_with(prefix) ? std::optional(target.substr(prefix.size())) : std::nullopt;
+  };
+  if (const auto board = after("qemu:")) return connect_qemu(*board, options);
+  if (const auto command = after("exec:")) return connect_exec(*command, options);
+  if (const auto address = after("serial:")) {
+    return start_agent_by_serial(parse_serial_address(*address), printable(target),
+                                 connect_timeout(), options);
   }
-  return connect_ssh(target, options);
+  const auto url = after("ssh://");
+  return start_agent_by_ssh(url ? parse_ssh_url(*url) : parse_ssh_destination(target), target,
+                            connect_timeout(), options);
 }
 
 }  // namespace boardtap::link

@@ -52,4 +52,7 @@ struct Options {
 // The first byte from from_agent() is the agent's. Throws Failure.
 std::unique_ptr<Link> connect(const std::string& target, const Options& options);
 
+// Throws the Failure for a target that is not well formed. It lists the forms.
+[[noreturn]] void refuse_target(const std::string& target, const std::string& reason);
+
 }  // namespace boardtap::link

@@ -1,7 +1,6 @@
 #include "link/password.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -23,11 +22,8 @@ std::optional<std::string> ask(const std::string& prompt, const Options& options
   });
   value_or_throw(write_all(terminal.get(), prompt));
   std::string line;
-  for (char byte = 0;; line += byte) {
-    while (!await(terminal.get(), POLLIN, options)) {
-    }
-    if (::read(terminal.get(), &byte, 1) != 1 || byte == '\n') return line;
-  }
+  read_line(terminal.get(), line, options);
+  return line;
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include "link/emulated/boards.h"
 #include "link/emulated/image.h"
 #include "link/serial.h"
-#include "link/ways.h"
 
 namespace boardtap::link {
 namespace {

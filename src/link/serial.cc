@@ -8,9 +8,7 @@
 #include "link/deploy.h"
 #include "link/serial/pump.h"
 #include "link/serial/start_relay.h"
-#include "link/text.h"
 #include "link/wait.h"
-#include "link/ways.h"
 
 namespace boardtap::link {
 namespace {
@@ -25,7 +23,7 @@ class Line {
     start_relay(shell, board, options_);
   }
 
-  Password& password() { return password_; }
+  const Password& password() const { return password_; }
   // A process of its own goes on answering the relay while we are busy or suspended, and outlives
   // us for long enough to give the console back.
   Command pump_command() const {
@@ -47,7 +45,7 @@ class SerialLink : private Line, public Carrier {
       : Line(address, board, timeout, options),
         Carrier("the serial link", pump_command(), {.is_slow = true}) {
     value_or_throw(write_all(to_agent(), "exec sh\n"));
-    if (deploy(*this, board, timeout, options, &password())) return;
+    if (deploy(*this, board, timeout, options, password())) return;
     throw Failure(fmt::format("lost the link to {} before its shell answered", board),
                   last_word_lines());
   }
@@ -65,11 +63,6 @@ std::string one_line(const std::string& command) {
 std::unique_ptr<Link> start_agent_by_serial(const SerialAddress& address, const std::string& board,
                                             std::chrono::seconds timeout, const Options& options) {
   return std::make_unique<SerialLink>(address, board, timeout, options);
-}
-
-std::unique_ptr<Link> connect_serial(const std::string& address, const Options& options) {
-  return start_agent_by_serial(parse_serial_address(address), "serial:" + printable(address),
-                               connect_timeout(), options);
 }
 
 int run_on_console(const SerialAddress& address, const std::string& board,

@@ -9,7 +9,6 @@
 #include "link/deploy.h"
 #include "link/text.h"
 #include "link/wait.h"
-#include "link/ways.h"
 
 namespace boardtap::link {
 namespace {
@@ -144,15 +143,6 @@ std::unique_ptr<Link> start_agent_by_ssh(SshLogin login, const std::string& boar
     if (!busy || deadline.passed()) throw explain(board, lines);
     for (const Deadline rest(500ms); !rest.passed();) pause_briefly(options);
   }
-}
-
-std::unique_ptr<Link> connect_ssh_url(const std::string& address, const Options& options) {
-  return start_agent_by_ssh(parse_ssh_url(address), "ssh://" + address, connect_timeout(), options);
-}
-
-std::unique_ptr<Link> connect_ssh(const std::string& destination, const Options& options) {
-  return start_agent_by_ssh(parse_ssh_destination(destination), destination, connect_timeout(),
-                            options);
 }
 
 }  // namespace boardtap::link

@@ -8,7 +8,6 @@
 
 #include "base/failure.h"
 #include "base/parse.h"
-#include "link/text.h"
 #include "link/wait.h"
 #include "wire/protocol/places.h"
 

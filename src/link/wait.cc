@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -23,6 +24,16 @@ bool await(int fd, short events, const Options& options) {
 }
 
 void pause_briefly(const Options& options) { await(-1, 0, options); }
+
+bool read_line(int fd, std::string& line, const Options& options) {
+  line.clear();
+  for (char byte = 0;; line += byte) {
+    while (!await(fd, POLLIN, options)) {
+    }
+    if (::read(fd, &byte, 1) != 1) return false;
+    if (byte == '\n') return true;
+  }
+}
 
 Fd lock_file(const std::filesystem::path& path, const std::string& waiting,
              const Options& options) {

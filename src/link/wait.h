@@ -25,6 +25,8 @@ void tell(const Progress& progress, const std::string& line);
 // Throws Failure if the user has interrupted.
 bool await(int fd, short events, const Options& options);
 void pause_briefly(const Options& options);
+// Reads up to a newline, and no further. False if the file ends first.
+bool read_line(int fd, std::string& line, const Options& options);
 
 // Holds an exclusive lock on `path` until the result, and each copy in a child, is closed.
 // Shows `waiting` if another process has it.

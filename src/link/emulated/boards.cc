@@ -29,20 +29,12 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-struct Running {
-  std::string spec;
-  int port = 0;
-  pid_t pid = 0;
-  std::string console;
-  std::string kernel_stamp;
-};
-
 std::string stamp_of(const BoardSpec& spec) {
   return spec.kernel.empty() ? "" : kernel_stamp(spec.kernel);
 }
 
 // Nothing if the running board will do for `spec`. Else what it is.
-std::optional<std::string> mismatch(const BoardSpec& spec, const Running& running) {
+std::optional<std::string> mismatch(const BoardSpec& spec, const RunningBoard& running) {
   const std::string stamp = stamp_of(spec);
   if (!spec.accepts(running.spec)) return running.spec;
   if (spec.plain || stamp == running.kernel_stamp) return std::nullopt;
@@ -62,7 +54,7 @@ Fd lock_board(const std::string& name, const Options& options) {
   return lock_file(folder.string() + ".lock", name + ": waiting for it to start or stop", options);
 }
 
-std::optional<Running> find_running(const std::string& name) {
+std::optional<RunningBoard> find_running(const std::string& name) {
   const fs::path folder = state_folder(name);
   const auto state = read_file(folder / "state", 65536);
   if (!state || !is_locked(folder / "alive")) return std::nullopt;
@@ -71,7 +63,7 @@ std::optional<Running> find_running(const std::string& name) {
   const std::optional<int> port = positive_number(lines[1], 65535);
   const std::optional<int> pid = positive_number(lines[2], INT_MAX);
   if (!pid || (!port && lines[3].empty())) return std::nullopt;
-  return Running{lines[0], port.value_or(0), *pid, lines[3], lines[4]};
+  return RunningBoard{lines[0], port.value_or(0), *pid, lines[3], lines[4]};
 }
 
 // Only what we put there, since the user chooses where the folder is.
@@ -107,7 +99,7 @@ void leave_running(const BoardSpec& spec, const Options& options) {
 bool start_board(const std::string& board, const Options& options) {
   const BoardSpec spec = parse_board_spec(board, options);
   const Fd lock = lock_board(spec.name, options);
-  const std::optional<Running> running = find_running(spec.name);
+  const std::optional<RunningBoard> running = find_running(spec.name);
   if (const auto other = running ? mismatch(spec, *running) : std::nullopt) {
     throw Failure(fmt::format("{} is running already, as {}", spec.name, *other),
                   {fmt::format("stop it first, with 'boardtap board stop {}'", spec.name)});
@@ -119,7 +111,7 @@ bool start_board(const std::string& board, const Options& options) {
 bool stop_board(const std::string& board, const Options& options) {
   const std::string name = parse_board_spec(board, options).name;
   const Fd lock = lock_board(name, options);
-  const std::optional<Running> running = find_running(name);
+  const std::optional<RunningBoard> running = find_running(name);
   const fs::path folder = state_folder(name);
   if (running) {
     // It has no disk, so there is nothing to shut down in order.
@@ -136,13 +128,7 @@ std::vector<BoardState> list_boards(const std::string& board, const Options& opt
   std::vector<BoardState> states;
   for (const std::string& name :
        board.empty() ? board_names(options) : std::vector{parse_board_spec(board, options).name}) {
-    BoardState state{.name = name, .made = exists(image_folder(name, options))};
-    if (const std::optional<Running> running = find_running(name)) {
-      state.running_as = running->spec;
-      state.port = running->port;
-      state.console = running->console;
-    }
-    states.push_back(state);
+    states.push_back({name, exists(image_folder(name, options)), find_running(name)});
   }
   return states;
 }
@@ -164,7 +150,7 @@ SshLogin BoardInUse::login() const {
 BoardInUse use_board(const std::string& board, const Options& options) {
   const BoardSpec spec = parse_board_spec(board, options);
   lock_board(spec.name, options);  // Waits for one that is being started.
-  if (const std::optional<Running> running = find_running(spec.name)) {
+  if (const std::optional<RunningBoard> running = find_running(spec.name)) {
     const fs::path folder = state_folder(spec.name);
     const std::optional<std::string> other = mismatch(spec, *running);
     if (!other) {

@@ -18,12 +18,18 @@ namespace boardtap::link {
 bool start_board(const std::string& board, const Options& options);
 bool stop_board(const std::string& board, const Options& options);
 
+struct RunningBoard {
+  std::string spec;  // Its name, with its options.
+  int port = 0;
+  pid_t pid = 0;
+  std::string console;  // As in BoardInUse.
+  std::string kernel_stamp;
+};
+
 struct BoardState {
   std::string name;
   bool made = false;
-  std::string running_as;  // With its options. Empty if it is not running.
-  int port = 0;
-  std::string console;  // As in BoardInUse.
+  std::optional<RunningBoard> running;
 };
 
 // All of them if `board` is empty.
@@ -42,6 +48,8 @@ struct BoardInUse {
 };
 
 BoardInUse use_board(const std::string& board, const Options& options);
+// For the target "qemu:BOARD".
+std::unique_ptr<Link> connect_qemu(const std::string& board, const Options& options);
 
 // Runs a shell command, or a login shell if that is empty, on our own standard streams.
 // Returns its status.

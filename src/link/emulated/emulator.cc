@@ -40,10 +40,9 @@ int free_port() {
 }
 
 std::vector<std::string> recipe_words(const std::filesystem::path& image) {
-  std::vector<std::string> words =
-      split(value_or_throw(read_file(image / "emulator", 65536)), '\n');
-  std::erase(words, "");
-  return words;
+  const std::string text = value_or_throw(read_file(image / "emulator", 65536));
+  const std::vector<std::string_view> words = split_words(text, "\n");
+  return {words.begin(), words.end()};
 }
 
 const arch::Architecture& cpu_of(const std::filesystem::path& image) {

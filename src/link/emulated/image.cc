@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
-#include <sha2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 #include "base/parse.h"
 #include "link/process.h"
 #include "link/text.h"
+#include "link/upload.h"
 #include "link/wait.h"
 
 namespace boardtap::link {
@@ -42,27 +41,12 @@ std::string recipe_hash(const std::string& board, const Options& options) {
   std::ranges::sort(files);
   std::string text;
   for (const fs::path& file : files) text += value_or_throw(read_file(file, kMaxRecipeSize));
-  char hash[SHA256_DIGEST_STRING_LENGTH];
-  return {SHA256Data(reinterpret_cast<const uint8_t*>(text.data()), text.size(), hash), 12};
+  return sha256_of(text).substr(0, 12);
 }
 
 std::string kernel_id(const fs::path& image) {
   const auto id = read_file(image / "kernel-id", 200);
   return id ? split(*id, '\n').front() : "";
-}
-
-void show_progress(int fd, const std::string& board, const Options& options) {
-  std::string line;
-  while (true) {
-    if (!await(fd, POLLIN, options)) continue;
-    char byte = 0;
-    if (::read(fd, &byte, 1) != 1) return;
-    if (byte == '\n') {
-      tell(options.progress, board + ": " + printable(std::exchange(line, "")));
-    } else {
-      line += byte;
-    }
-  }
 }
 
 struct Outcome {
@@ -91,7 +75,9 @@ Outcome run_recipe(const std::string& board, const std::string& verb, const fs::
                    .errors = errors.fd(),
                    .inherited = lock.get()});
   progress.writer.reset();
-  show_progress(progress.reader.get(), board, options);
+  for (std::string line; read_line(progress.reader.get(), line, options);) {
+    tell(options.progress, board + ": " + printable(line));
+  }
   while (!process.ended()) pause_briefly(options);
   if (process.status() != 0) {
     remove_all(partial);

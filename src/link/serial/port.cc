@@ -1,7 +1,6 @@
 #include "link/serial/port.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -12,7 +11,6 @@
 #include "link/deploy.h"
 #include "link/text.h"
 #include "link/wait.h"
-#include "link/ways.h"
 
 namespace boardtap::link {
 namespace {
