@@ -34,10 +34,6 @@ bool is_core_header(std::string_view path) {
           directory == "block");
 }
 
-std::string normal_path(std::string_view path) {
-  return std::filesystem::path(path).lexically_normal().string();
-}
-
 bool remove_directory(std::string& path, const std::string& directory) {
   if (directory.empty()) return false;
   const std::string prefix = directory.ends_with('/') ? directory : directory + '/';
@@ -46,19 +42,13 @@ bool remove_directory(std::string& path, const std::string& directory) {
   return true;
 }
 
-std::string build_directory(Dwarf_Die unit) {
-  Dwarf_Attribute attribute;
-  const char* path = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_comp_dir, &attribute));
-  return path != nullptr ? path : "";
-}
-
 // libdw puts the build directory in front of some relative paths and not of others.
 std::string without_build_directory(std::string_view path, Dwarf_Die unit) {
   std::string result(path);
-  const std::string directory = build_directory(unit);
+  const std::string directory(string_of(unit, DW_AT_comp_dir));
   while (remove_directory(result, directory)) {
   }
-  return normal_path(result);
+  return std::filesystem::path(result).lexically_normal();
 }
 
 }  // namespace
@@ -180,9 +170,7 @@ std::optional<Dwarf_Die> DebugInfo::function_at(LinkAddress entry, std::string_v
 }
 
 LinkAddress DebugInfo::described_entry(Dwarf_Die function, LinkAddress entry) const {
-  std::vector<Code> ranges;
-  add_code(function, ranges);
-  for (const Code& code : ranges) {
+  for (const AddressRange& code : ranges_of(function)) {
     if (code.start - entry.value <= kMaxPreambleLength) return {code.start};
   }
   return entry;

@@ -9,6 +9,12 @@ std::string_view name_of(Dwarf_Die die) {
   return name != nullptr ? name : "";
 }
 
+std::string_view string_of(Dwarf_Die die, unsigned attribute) {
+  Dwarf_Attribute value;
+  const char* text = dwarf_formstring(dwarf_attr_integrate(&die, attribute, &value));
+  return text != nullptr ? text : "";
+}
+
 std::optional<uint64_t> number_of(Dwarf_Die die, unsigned attribute) {
   Dwarf_Attribute value;
   Dwarf_Word number = 0;

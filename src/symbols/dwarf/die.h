@@ -20,6 +20,7 @@ inline int tag_of(Dwarf_Die die) { return dwarf_tag(&die); }
 
 // Attributes are also sought in an entry's abstract origin and in its declaration.
 std::string_view name_of(Dwarf_Die die);
+std::string_view string_of(Dwarf_Die die, unsigned attribute);  // Empty if it has none.
 std::optional<uint64_t> number_of(Dwarf_Die die, unsigned attribute);
 std::optional<Dwarf_Die> referred_to(Dwarf_Die die, unsigned attribute);
 bool has_flag(Dwarf_Die die, unsigned attribute);

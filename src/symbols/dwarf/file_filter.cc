@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 
 #include "base/parse.h"
 
@@ -16,11 +15,7 @@ constexpr uint32_t kIs64BitDwarf = 0xffffffff;
 constexpr size_t kFixedHeader = 12;
 constexpr size_t kMaxWords = 8;
 
-uint32_t word_at(std::string_view bytes, size_t at) {
-  uint32_t word = 0;
-  std::memcpy(&word, &bytes[at], sizeof word);
-  return word;
-}
+using arch::word_at;
 
 std::vector<bool> strings_holding(std::string_view strings, std::string_view text) {
   std::vector<bool> holds(strings.size());

@@ -40,11 +40,7 @@ std::optional<Value> in_unit(const DebugInfo& info, Dwarf_Die unit, std::string_
     if (!found || is_declaration(*found)) found = die;
   }
   if (!found) return std::nullopt;
-  Dwarf_Attribute attribute;
-  if (const char* linked =
-          dwarf_formstring(dwarf_attr_integrate(&*found, DW_AT_linkage_name, &attribute))) {
-    name = linked;
-  }
+  if (const auto linked = string_of(*found, DW_AT_linkage_name); !linked.empty()) name = linked;
 
   // The symbol comes first: this unit's own definition may be a weak one that lost.
   const Symbol* symbol = has_flag(*found, DW_AT_external) ? global_symbol(info, name) : nullptr;

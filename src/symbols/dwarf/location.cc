@@ -144,10 +144,7 @@ std::optional<int64_t> frame_error(const DebugInfo& info, Dwarf_Die function, Dw
       anchor != Expression::register_word(info.cpu().registers.sp)) {
     return 0;
   }
-  Dwarf_Die unit = unit_of(function);
-  Dwarf_Attribute attribute;
-  const char* text = dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute));
-  const std::string_view producer = text != nullptr ? text : "";
+  const std::string_view producer = string_of(unit_of(function), DW_AT_producer);
   if (!producer.starts_with("GNU C")) return 0;
   if (may_push_arguments(info, function)) return std::nullopt;
   const Symbol* symbol = info.file().symbols().containing(info.file().offset_of({address}));

@@ -45,9 +45,8 @@ std::string qualified_name(Dwarf_Die origin) {
 
 std::string function_name(Dwarf_Die origin) {
   for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
-    Dwarf_Attribute value;
-    const char* linked = dwarf_formstring(dwarf_attr_integrate(&origin, attribute, &value));
-    if (linked != nullptr && std::string_view(linked).starts_with("_Z")) return demangle(linked);
+    const std::string_view linked = string_of(origin, attribute);
+    if (linked.starts_with("_Z")) return demangle(linked);
   }
   return qualified_name(origin);
 }

@@ -38,10 +38,8 @@ bool SourceSearch::is_named(Dwarf_Die function) const {
   if (pattern_.matches_qualified(info_.full_name(function))) return true;
   if (!pattern_.name.starts_with("_Z") && pattern_.name.find('(') == std::string::npos)
     return false;
-  Dwarf_Attribute attribute;
-  const char* symbol =
-      dwarf_formstring(dwarf_attr_integrate(&function, DW_AT_linkage_name, &attribute));
-  return symbol != nullptr && pattern_.matches_symbol(symbol);
+  const std::string_view symbol = string_of(function, DW_AT_linkage_name);
+  return !symbol.empty() && pattern_.matches_symbol(symbol);
 }
 
 bool SourceSearch::admits(Dwarf_Die unit) {

@@ -2,13 +2,12 @@
 
 #include <dwarf.h>
 #include <fcntl.h>
-#include <gelf.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
 
-#include "base/file.h"
+#include "symbols/elf/mapped_elf.h"
 #include "symbols/elf/zstd_sections.h"
 
 namespace boardtap::symbols {
@@ -70,22 +69,21 @@ std::optional<CfiRow> cfi_row_at(Dwarf_CFI* table, uint64_t address,
 // One section of one file.
 class UnwindTables::CallFrames {
  public:
-  CallFrames(const std::string& path, bool is_debug_frame)
-      : file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (is_debug_frame) file_ = with_sections_unpacked(std::move(file_), path);
-    elf_version(EV_CURRENT);
-    elf_.reset(elf_begin(file_.get(), ELF_C_READ_MMAP, nullptr));
-    GElf_Ehdr header;
-    if (gelf_getehdr(elf_.get(), &header) == nullptr) return;
-    cpu_ = arch::architecture_of_elf(header.e_machine);
+  CallFrames(const std::string& path, bool is_debug_frame) {
+    Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    elf_ =
+        MappedElf(is_debug_frame ? with_sections_unpacked(std::move(file), path) : std::move(file));
+    cpu_ = arch::architecture_of_elf(elf_.header.e_machine);
     if (cpu_ == nullptr) return;
     if (is_debug_frame) {
       dwarf_.reset(dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr));
       table_ = dwarf_getcfi(dwarf_.get());
     } else {
       own_table_.reset(dwarf_getcfi_elf(elf_.get()));
-      // On 32-bit ARM the section is nearly always there, and empty.
-      if (has_eh_frames()) table_ = own_table_.get();
+      // On 32-bit ARM the section is nearly always there, and empty. A file may also have lost its
+      // sections, and kept its segments.
+      const ElfSection* section = elf_.named(".eh_frame");
+      if (section == nullptr || section->sh_size > 4) table_ = own_table_.get();
     }
     // The entries of functions that the linker dropped lie at address 0, over the true code.
     uint64_t end = 0;
@@ -102,20 +100,7 @@ class UnwindTables::CallFrames {
   }
 
  private:
-  bool has_eh_frames() const {
-    size_t names = 0;
-    elf_getshdrstrndx(elf_.get(), &names);
-    for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf_.get(), handle)) != nullptr;) {
-      GElf_Shdr section;
-      if (gelf_getshdr(handle, &section) == nullptr) continue;
-      const char* name = elf_strptr(elf_.get(), names, section.sh_name);
-      if (name != nullptr && std::string_view(name) == ".eh_frame") return section.sh_size > 4;
-    }
-    return true;  // It may have lost its sections, and kept its segments.
-  }
-
-  Fd file_;
-  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+  MappedElf elf_;
   std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_{nullptr, dwarf_end};
   std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> own_table_{nullptr, dwarf_cfi_end};
   Dwarf_CFI* table_ = nullptr;

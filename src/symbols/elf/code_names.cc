@@ -1,20 +1,16 @@
 #include "symbols/elf/code_names.h"
 
 #include <cxxabi.h>
-#include <elfutils/libdwelf.h>
 #include <fcntl.h>
-#include <gelf.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <map>
 #include <unordered_map>
 
 #include "base/failure.h"
 #include "symbols/dwarf/source_map.h"
+#include "symbols/elf/mapped_elf.h"
 #include "symbols/elf/symbol_table.h"
-#include "symbols/elf/zstd_sections.h"
 #include "symbols/kernel/module_file.h"
 
 namespace boardtap::symbols {
@@ -23,71 +19,20 @@ namespace {
 constexpr uint64_t kMaxStartTime = 128;
 constexpr GElf_Versym kOldVersion = 0x8000;
 
-struct Section {
-  std::string_view name;
-  Elf_Scn* handle = nullptr;
-  GElf_Shdr header{};
-
-  bool is_code() const { return (header.sh_flags & SHF_EXECINSTR) != 0; }
-};
-
-struct File {
-  Fd descriptor;
-  std::unique_ptr<Elf, int (*)(Elf*)> owned{nullptr, elf_end};
-  Elf* elf = nullptr;
-  GElf_Ehdr header{};
-  std::vector<Section> sections;  // By index.
-
-  void open(const std::string& path) {
-    descriptor.reset(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    struct stat status {};
-    if (!descriptor || ::fstat(descriptor.get(), &status) != 0) {
-      throw Failure(system_error("cannot open " + path));
-    }
-    elf_version(EV_CURRENT);
-    if (S_ISREG(status.st_mode)) owned.reset(dwelf_elf_begin(descriptor.get()));
-    if (Fd copy = unpacked_copy(owned.get(), path)) {
-      owned.reset(dwelf_elf_begin(copy.get()));
-      descriptor = std::move(copy);
-    }
-    if (!read(owned.get())) throw Failure(path + " is not an ELF file, or is damaged");
-  }
-
-  bool read(Elf* opened) {
-    elf = opened;
-    size_t names = 0;
-    if (gelf_getehdr(elf, &header) == nullptr || elf_getshdrstrndx(elf, &names) != 0) return false;
-    sections.assign(1, {});
-    for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf, handle)) != nullptr;) {
-      Section& section = sections.emplace_back(Section{.handle = handle});
-      if (gelf_getshdr(handle, &section.header) == nullptr) return false;
-      if (const char* name = elf_strptr(elf, names, section.header.sh_name)) section.name = name;
-    }
-    return true;
-  }
-
-  const Section* of_type(uint32_t type) const {
-    const auto found =
-        std::ranges::find(sections, type, [](const Section& each) { return each.header.sh_type; });
-    return found != sections.end() ? &*found : nullptr;
-  }
-
-  bool has_dwarf() const {
-    return std::ranges::any_of(sections, [](const Section& each) {
-      return (each.name == ".debug_info" || each.name == ".zdebug_info") &&
-             each.header.sh_type != SHT_NOBITS;
-    });
-  }
-};
+MappedElf open_elf(const std::string& path) {
+  constexpr const char* kDamaged = " is not an ELF file, or is damaged";
+  MappedElf file(open_regular(path, kDamaged), path);
+  if (file.sections.empty()) throw Failure(path + kDamaged);
+  return file;
+}
 
 TextOffset offset_of(uint64_t address) { return {static_cast<int64_t>(address)}; }
 
 }  // namespace
 
 struct CodeNames::State {
-  std::unique_ptr<Vmlinux> module;
-  File code;
-  File debug;
+  MappedElf code;
+  MappedElf debug;
   std::string dwarf_path;
   std::optional<SymbolTable> table;
   std::vector<std::pair<uint64_t, size_t>> marks;  // An index into kinds(), or its size for data.
@@ -95,8 +40,8 @@ struct CodeNames::State {
   std::unordered_map<std::string_view, std::optional<uint64_t>> by_name;
   std::optional<SourceMap> source;
 
-  const File& either() const { return code.elf != nullptr ? code : debug; }
-  const File& with_dwarf() const { return debug.has_dwarf() ? debug : code; }
+  const MappedElf& either() const { return code.is_elf() ? code : debug; }
+  const MappedElf& with_dwarf() const { return debug.has_dwarf() ? debug : code; }
 
   const arch::Architecture* cpu() const {
     return arch::architecture_of_elf(either().header.e_machine);
@@ -112,22 +57,22 @@ struct CodeNames::State {
     const ModuleFile described(debug_path.empty() ? code_path : debug_path, module_cpu);
     const ModuleFile running(code_path.empty() ? debug_path : code_path, module_cpu);
     const auto anywhere = [](const std::string&) { return std::optional<uint64_t>(); };
-    module = make_image(described.path(), module_cpu, described.link(running, anywhere), {});
-    code = {};
+    const auto module =
+        make_image(described.path(), module_cpu, described.link(running, anywhere), {});
+    code = MappedElf(Fd(::fcntl(module->mapped().file.get(), F_DUPFD_CLOEXEC, 0)));
     debug = {};
-    code.read(module->elf());
   }
 
-  void add_symbols(const File& file, const Section& section, std::vector<Symbol>& all) {
-    Elf_Data* entries = elf_getdata(section.handle, nullptr);
-    const Section* versions =
-        section.header.sh_type == SHT_DYNSYM ? file.of_type(SHT_GNU_versym) : nullptr;
-    Elf_Data* version_data = versions != nullptr ? elf_getdata(versions->handle, nullptr) : nullptr;
-    const bool is_kernel = std::ranges::count(file.sections, "__param", &Section::name) != 0;
+  void add_symbols(const MappedElf& file, const ElfSection& section, std::vector<Symbol>& all) {
+    Elf_Data* entries = section.data();
+    const ElfSection* versions =
+        section.sh_type == SHT_DYNSYM ? file.of_type(SHT_GNU_versym) : nullptr;
+    Elf_Data* version_data = versions != nullptr ? versions->data() : nullptr;
+    const bool is_kernel = file.named("__param") != nullptr;
     const std::span<const arch::CodeKind> known = kinds();
     GElf_Sym entry;
     for (int i = 1; gelf_getsym(entries, i, &entry) != nullptr; ++i) {
-      const char* text = elf_strptr(file.elf, section.header.sh_link, entry.st_name);
+      const char* text = elf_strptr(file.get(), section.sh_link, entry.st_name);
       const int type = GELF_ST_TYPE(entry.st_info);
       const bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
       if (text == nullptr || *text == '\0' || entry.st_shndx >= file.sections.size() ||
@@ -172,16 +117,16 @@ struct CodeNames::State {
   const SymbolTable& symbols() {
     if (table) return *table;
     std::vector<Symbol> all;
-    const File& full = debug.of_type(SHT_SYMTAB) != nullptr ? debug : code;
-    if (const Section* section = full.of_type(SHT_SYMTAB)) {
+    const MappedElf& full = debug.of_type(SHT_SYMTAB) != nullptr ? debug : code;
+    if (const ElfSection* section = full.of_type(SHT_SYMTAB)) {
       add_symbols(full, *section, all);
-    } else if (const Section* exported = code.of_type(SHT_DYNSYM)) {
+    } else if (const ElfSection* exported = code.of_type(SHT_DYNSYM)) {
       add_symbols(code, *exported, all);
     }
     size_entry_point(all);
-    for (const Section& section : either().sections) {
+    for (const ElfSection& section : either().sections) {
       if (section.name != ".plt" && section.name != ".iplt") continue;
-      all.push_back({section.name, offset_of(section.header.sh_addr), section.header.sh_size});
+      all.push_back({section.name, offset_of(section.sh_addr), section.sh_size});
     }
     return table.emplace(std::move(all));
   }
@@ -189,8 +134,8 @@ struct CodeNames::State {
 
 CodeNames::CodeNames(const std::string& code_path, const std::string& debug_path)
     : state_(std::make_unique<State>()) {
-  if (!code_path.empty()) state_->code.open(code_path);
-  if (!debug_path.empty()) state_->debug.open(debug_path);
+  if (!code_path.empty()) state_->code = open_elf(code_path);
+  if (!debug_path.empty()) state_->debug = open_elf(debug_path);
   state_->dwarf_path = state_->debug.has_dwarf() ? debug_path : code_path;
   if (state_->either().header.e_type == ET_REL) state_->link_module(code_path, debug_path);
 }
@@ -199,8 +144,8 @@ CodeNames::CodeNames(CodeNames&&) noexcept = default;
 CodeNames::~CodeNames() = default;
 
 bool CodeNames::has_code() const {
-  return std::ranges::any_of(state_->either().sections, [](const Section& each) {
-    return each.is_code() && each.header.sh_type != SHT_NOBITS;
+  return std::ranges::any_of(state_->either().sections, [](const ElfSection& each) {
+    return each.is_code() && each.sh_type != SHT_NOBITS;
   });
 }
 
@@ -222,7 +167,7 @@ std::vector<SourceFrame> CodeNames::frames_at(uint64_t address) const {
   const std::optional<CodeSymbol> symbol = symbol_at(address);
   std::vector<SourceFrame> frames(1);
   if (has_debug_info()) {
-    if (!state_->source) state_->source.emplace(state_->with_dwarf().elf, state_->dwarf_path);
+    if (!state_->source) state_->source.emplace(state_->with_dwarf().get(), state_->dwarf_path);
     frames = state_->source->frames_at(address, symbol ? symbol->address : 0);
   }
   if (symbol) frames.back().function = demangle(symbol->name);
@@ -243,13 +188,11 @@ std::optional<uint64_t> CodeNames::address_of(std::string_view symbol) const {
 }
 
 std::string_view CodeNames::code_at(uint64_t address) const {
-  for (const File* file : {&state_->code, &state_->debug}) {
-    for (const Section& section : file->sections) {
-      const uint64_t into = address - section.header.sh_addr;
-      if (!section.is_code() || into >= section.header.sh_size) continue;
-      const Elf_Data* data = elf_getdata(section.handle, nullptr);
-      if (data == nullptr || data->d_buf == nullptr || into >= data->d_size) continue;
-      return {static_cast<const char*>(data->d_buf) + into, data->d_size - into};
+  for (const MappedElf* file : {&state_->code, &state_->debug}) {
+    for (const ElfSection& section : file->sections) {
+      const uint64_t into = address - section.sh_addr;
+      if (!section.is_code() || into >= section.sh_size) continue;
+      if (into < section.bytes().size()) return section.bytes().substr(into);
     }
   }
   return {};

@@ -1,9 +1,7 @@
 #include "symbols/elf/vmlinux.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <gelf.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -29,12 +27,6 @@ Failure truncated(const std::string& path, uint64_t size) {
 Failure damaged(const std::string& path) {
   return Failure(fmt::format("{} is damaged: its ELF headers cannot be read", path),
                  {"copy or download it again"});
-}
-
-std::string_view contents(Elf_Scn* section) {
-  const Elf_Data* data = elf_rawdata(section, nullptr);
-  if (data == nullptr || data->d_buf == nullptr) return {};
-  return {static_cast<const char*>(data->d_buf), data->d_size};
 }
 
 std::string_view string_at(std::string_view strings, uint64_t offset) {
@@ -68,25 +60,18 @@ std::unique_ptr<Vmlinux> Vmlinux::of_program(const std::string& name, const std:
 }
 
 Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin, std::string program)
-    : path_(std::move(path)),
-      file_(std::move(file)),
-      origin_(origin),
-      program_(std::move(program)) {
-  if (!file_) file_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    : path_(std::move(path)), origin_(origin), program_(std::move(program)) {
+  if (!file) file = open_regular(path_);
+  const std::string start = value_or_throw(read_all(file.get(), kSignatureBytes));
+  file = with_sections_unpacked(std::move(file), path_);
   struct stat status {};
-  if (!file_ || fstat(file_.get(), &status) != 0) {
-    throw Failure(system_error("cannot open " + path_));
-  }
-  if (!S_ISREG(status.st_mode)) throw Failure(fmt::format("{} is not a regular file", path_));
-  const std::string start = value_or_throw(read_all(file_.get(), kSignatureBytes));
-  file_ = with_sections_unpacked(std::move(file_), path_);
-  if (fstat(file_.get(), &status) != 0) throw Failure(system_error("cannot read " + path_));
+  if (fstat(file.get(), &status) != 0) throw Failure(system_error("cannot read " + path_));
   const auto file_size = static_cast<uint64_t>(status.st_size);
-  check_header(start, file_size);
-  read_sections(file_size);
+  map(std::move(file), start, file_size);
+  check_sections(file_size);
 }
 
-void Vmlinux::check_header(std::string_view start, uint64_t file_size) {
+void Vmlinux::map(Fd file, std::string_view start, uint64_t file_size) {
   if (!start.starts_with(ELFMAG)) refuse_image(path_, start);
   if (start.size() < EI_NIDENT) throw truncated(path_, file_size);
   if (start[EI_DATA] == ELFDATA2MSB) {
@@ -99,10 +84,9 @@ void Vmlinux::check_header(std::string_view start, uint64_t file_size) {
     throw truncated(path_, file_size);
   }
 
-  elf_version(EV_CURRENT);
-  elf_.reset(elf_begin(file_.get(), ELF_C_READ_MMAP, nullptr));
-  GElf_Ehdr header;
-  if (gelf_getehdr(elf(), &header) == nullptr) throw damaged(path_);
+  elf_ = MappedElf(std::move(file));
+  const GElf_Ehdr& header = elf_.header;
+  if (!elf_.is_elf()) throw damaged(path_);
   cpu_ = arch::architecture_of_elf(header.e_machine);
   if (cpu_ == nullptr || cpu_->word_size != (is_64_bit ? sizeof(Elf64_Addr) : sizeof(Elf32_Addr))) {
     const char* machine = dwelf_elf_e_machine_string(header.e_machine);
@@ -118,24 +102,15 @@ void Vmlinux::check_header(std::string_view start, uint64_t file_size) {
         fmt::format("{} is a module, an object file or a core dump, not a vmlinux", path_),
         {kWhereVmlinuxIs});
   }
-  has_old_abi_ = arch::host_traits(*cpu_).has_old_abi(header.e_flags);
-  if (is_program()) floats_ = arch::host_traits(*cpu_).floats(header.e_flags);
 }
 
-void Vmlinux::read_sections(uint64_t file_size) {
-  size_t names_index = 0;
-  if (elf_getshdrstrndx(elf(), &names_index) != 0) throw damaged(path_);
-  const std::string_view names = contents(elf_getscn(elf(), names_index));
-  sections_.emplace_back();
-  for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf(), handle)) != nullptr;) {
-    GElf_Shdr header;
-    if (gelf_getshdr(handle, &header) == nullptr) throw damaged(path_);
-    if (header.sh_type != SHT_NOBITS &&
-        (header.sh_offset > file_size || header.sh_size > file_size - header.sh_offset)) {
+void Vmlinux::check_sections(uint64_t file_size) const {
+  if (elf_.sections.empty()) throw damaged(path_);
+  for (const ElfSection& each : elf_.sections) {
+    if (each.sh_type != SHT_NOBITS &&
+        (each.sh_offset > file_size || each.sh_size > file_size - each.sh_offset)) {
       throw truncated(path_, file_size);
     }
-    sections_.push_back({string_at(names, header.sh_name), handle, header.sh_type, header.sh_flags,
-                         header.sh_addr, header.sh_link, header.sh_size});
   }
   if (!section(".piggydata").empty()) {
     throw Failure(fmt::format("{} is the decompressor of a zImage, not the kernel", path_),
@@ -143,45 +118,26 @@ void Vmlinux::read_sections(uint64_t file_size) {
   }
 }
 
-const Vmlinux::Section* Vmlinux::section_of_type(uint32_t type) const {
-  const auto found = std::ranges::find(sections_, type, &Section::type);
-  return found == sections_.end() ? nullptr : &*found;
-}
-
 std::optional<AddressRange> Vmlinux::section_range(std::string_view name) const {
-  const auto found = std::ranges::find(sections_, name, &Section::name);
-  if (found == sections_.end()) return std::nullopt;
-  return AddressRange{found->address, found->address + found->size};
+  const ElfSection* found = elf_.named(name);
+  if (found == nullptr) return std::nullopt;
+  return AddressRange{found->sh_addr, found->sh_addr + found->sh_size};
 }
 
 std::string_view Vmlinux::section(std::string_view name) const {
-  const auto found = std::ranges::find(sections_, name, &Section::name);
-  if (found == sections_.end()) return {};
-  // Unlike the raw data, this is what libdw has decompressed.
-  const Elf_Data* data = elf_getdata(found->handle, nullptr);
-  if (data == nullptr || data->d_buf == nullptr) return {};
-  return {static_cast<const char*>(data->d_buf), data->d_size};
+  const ElfSection* found = elf_.named(name);
+  return found != nullptr ? found->bytes() : std::string_view();
 }
 
 std::string_view Vmlinux::bytes_at(LinkAddress address) const {
   if (code_) return code_->bytes_at(address);
-  for (const Section& candidate : sections_) {
-    if ((candidate.flags & SHF_ALLOC) == 0 || address.value < candidate.address) continue;
-    const std::string_view bytes = contents(candidate.handle);
-    const uint64_t offset = address.value - candidate.address;
+  for (const ElfSection& candidate : elf_.sections) {
+    if ((candidate.sh_flags & SHF_ALLOC) == 0 || address.value < candidate.sh_addr) continue;
+    const std::string_view bytes = candidate.raw_bytes();
+    const uint64_t offset = address.value - candidate.sh_addr;
     if (offset < bytes.size()) return bytes.substr(offset);
   }
   return {};
-}
-
-std::string Vmlinux::build_id() const {
-  const void* bytes = nullptr;
-  const ssize_t size = dwelf_elf_gnu_build_id(elf(), &bytes);
-  std::string text;
-  for (ssize_t i = 0; i < size; ++i) {
-    text += fmt::format("{:02x}", static_cast<const uint8_t*>(bytes)[i]);
-  }
-  return text;
 }
 
 std::string Vmlinux::banner() const {
@@ -203,15 +159,6 @@ std::string Vmlinux::release() const {
   return text.substr(0, text.find(' '));
 }
 
-bool Vmlinux::has_debug_info() const {
-  return has_symbols() && std::ranges::any_of(sections_, [](const Section& candidate) {
-           return candidate.type != SHT_NOBITS &&
-                  (candidate.name == ".debug_info" || candidate.name == ".zdebug_info");
-         });
-}
-
-bool Vmlinux::has_symbols() const { return is_program() || section_of_type(SHT_SYMTAB) != nullptr; }
-
 const SymbolTable& Vmlinux::symbols() const {
   if (!symbols_) read_symbols();
   return *symbols_;  // NOLINT(bugprone-unchecked-optional-access)
@@ -226,55 +173,41 @@ const std::map<uint64_t, std::string_view>& Vmlinux::got() const {
   if (code_) return code_->got();
   if (got_) return *got_;
   auto& slots = got_.emplace();
-  const Section* table = section_of_type(SHT_DYNSYM);
+  const ElfSection* table = elf_.of_type(SHT_DYNSYM);
   if (table == nullptr) return slots;
   const std::string_view names = section(".dynstr");
   using Kind = arch::RelocationType::Kind;
-  const arch::HostTraits& host = arch::host_traits(*cpu_);
-  const size_t word = cpu_->word_size;
-  for (const Section& each : sections_) {
-    if (each.type != SHT_REL && each.type != SHT_RELA) continue;
-    const std::string_view entries = contents(each.handle);
-    const size_t size = word * (each.type == SHT_REL ? 2 : 3);
-    for (size_t at = 0; at + size <= entries.size(); at += size) {
-      uint64_t address = 0;
-      uint64_t info = 0;
-      std::memcpy(&address, &entries[at], word);
-      std::memcpy(&info, &entries[at + word], word);
-      const bool is_elf32 = word == sizeof(Elf32_Addr);
-      const uint64_t type = is_elf32 ? ELF32_R_TYPE(info) : ELF64_R_TYPE(info);
-      const auto index = static_cast<int>(is_elf32 ? ELF32_R_SYM(info) : ELF64_R_SYM(info));
-      const bool is_slot =
-          host.is_relocation(type, Kind::GotSlot) || host.is_relocation(type, Kind::JumpSlot);
+  for (const ElfSection& each : elf_.sections) {
+    for (const GElf_Rela& entry : each.relocations()) {
+      const uint64_t type = GELF_R_TYPE(entry.r_info);
       GElf_Sym symbol;
-      if (is_slot && gelf_getsym(elf_getdata(table->handle, nullptr), index, &symbol) != nullptr) {
-        slots[address] = string_at(names, symbol.st_name);
+      if ((traits().is_relocation(type, Kind::GotSlot) ||
+           traits().is_relocation(type, Kind::JumpSlot)) &&
+          gelf_getsym(table->data(), static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol) !=
+              nullptr) {
+        slots[entry.r_offset] = string_at(names, symbol.st_name);
       }
     }
   }
   return slots;
 }
 
-const Vmlinux& Vmlinux::file_with_symbols() const {
-  return section_of_type(SHT_SYMTAB) != nullptr ? *this : code();
-}
-
 void Vmlinux::read_symbols() const {
-  const Vmlinux& file = file_with_symbols();
-  const std::vector<Section>& sections = file.sections_;
-  const Section* table = file.section_of_type(SHT_SYMTAB);
+  const Vmlinux& file = elf_.of_type(SHT_SYMTAB) != nullptr ? *this : code();
+  const std::vector<ElfSection>& sections = file.elf_.sections;
+  const ElfSection* table = file.elf_.of_type(SHT_SYMTAB);
   std::string_view versions;
   if (table == nullptr && is_program()) {
-    table = file.section_of_type(SHT_DYNSYM);
+    table = file.elf_.of_type(SHT_DYNSYM);
     versions = file.section(".gnu.version");
     if (table == nullptr) {
       symbols_.emplace(std::vector<Symbol>());
       return;
     }
   }
-  if (table == nullptr || table->link >= sections.size()) throw damaged(path_);
-  const std::string_view names = contents(sections[table->link].handle);
-  Elf_Data* data = elf_getdata(table->handle, nullptr);
+  if (table == nullptr || table->sh_link >= sections.size()) throw damaged(path_);
+  const std::string_view names = sections[table->sh_link].raw_bytes();
+  Elf_Data* data = table->data();
 
   std::vector<Symbol> symbols;
   std::optional<uint64_t> text_start = is_program() ? std::optional(0) : std::nullopt;
@@ -282,7 +215,7 @@ void Vmlinux::read_symbols() const {
   for (int i = 0; gelf_getsym(data, i, &entry) != nullptr; ++i) {
     const std::string_view name = string_at(names, entry.st_name);
     if (entry.st_shndx >= sections.size() || name.empty() || is_marker(name)) continue;
-    const uint64_t flags = sections[entry.st_shndx].flags;
+    const uint64_t flags = sections[entry.st_shndx].sh_flags;
     const int type = GELF_ST_TYPE(entry.st_info);
     if ((flags & SHF_ALLOC) == 0 || type == STT_TLS) continue;
 
@@ -365,9 +298,8 @@ void Vmlinux::relocate(LinkAddress table, std::vector<uint64_t>& words) const {
     Elf64_Rela relocation;
     std::memcpy(&relocation, &relocations[i * sizeof relocation], sizeof relocation);
     const uint64_t index = (relocation.r_offset - table.value) / sizeof(uint64_t);
-    if (index < words.size() &&
-        arch::host_traits(*cpu_).is_relocation(ELF64_R_TYPE(relocation.r_info),
-                                               arch::RelocationType::Kind::LoadBias)) {
+    if (index < words.size() && traits().is_relocation(ELF64_R_TYPE(relocation.r_info),
+                                                       arch::RelocationType::Kind::LoadBias)) {
       words[index] = relocation.r_addend;
     }
   }

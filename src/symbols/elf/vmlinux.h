@@ -1,8 +1,6 @@
 // The ELF file of a kernel, or of a program: its identity, its symbols and its initialised data.
 #pragma once
 
-#include <libelf.h>
-
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -12,8 +10,8 @@
 #include <vector>
 
 #include "arch/host/cpu.h"
-#include "base/file.h"
 #include "symbols/elf/address.h"
+#include "symbols/elf/mapped_elf.h"
 #include "symbols/elf/symbol_table.h"
 
 namespace boardtap::symbols {
@@ -36,16 +34,18 @@ class Vmlinux {
   const Vmlinux& code() const { return code_ ? *code_ : *this; }
   const std::string& path() const { return path_; }
   const arch::Architecture& cpu() const { return *cpu_; }
-  // The old 32-bit ABI lays out arguments differently.
-  bool has_old_abi() const { return has_old_abi_; }
-  arch::Floats floats() const { return floats_; }
+  bool has_old_abi() const { return traits().has_old_abi(elf_.header.e_flags); }
+  arch::Floats floats() const {
+    return is_program() ? traits().floats(elf_.header.e_flags) : arch::Floats::Soft;
+  }
+  const MappedElf& mapped() const { return elf_; }
   Elf* elf() const { return elf_.get(); }
 
-  std::string build_id() const;  // Empty if it has none.
-  std::string banner() const;    // What /proc/version shows. Empty if it cannot be found.
-  std::string release() const;   // Likewise, for uname -r.
-  bool has_debug_info() const;
-  bool has_symbols() const;
+  std::string build_id() const { return elf_.build_id(); }  // Empty if it has none.
+  std::string banner() const;   // What /proc/version shows. Empty if it cannot be found.
+  std::string release() const;  // Likewise, for uname -r.
+  bool has_debug_info() const { return has_symbols() && elf_.has_dwarf(); }
+  bool has_symbols() const { return is_program() || elf_.of_type(SHT_SYMTAB) != nullptr; }
 
   // These three need has_symbols().
   const SymbolTable& symbols() const;
@@ -69,35 +69,20 @@ class Vmlinux {
   std::vector<TextOffset> absolute_table(const std::string& section) const;
 
  private:
-  struct Section {
-    std::string_view name;
-    Elf_Scn* handle = nullptr;
-    uint32_t type = 0;
-    uint64_t flags = 0;
-    uint64_t address = 0;
-    uint32_t link = 0;
-    uint64_t size = 0;
-  };
-
   Vmlinux(std::string path, Fd file, TextOffset origin, std::string program);
 
-  void check_header(std::string_view start, uint64_t file_size);
-  void read_sections(uint64_t file_size);
-  const Section* section_of_type(uint32_t type) const;
+  const arch::HostTraits& traits() const { return arch::host_traits(*cpu_); }
+  void map(Fd file, std::string_view start, uint64_t file_size);
+  void check_sections(uint64_t file_size) const;
   void read_symbols() const;
-  const Vmlinux& file_with_symbols() const;
   void relocate(LinkAddress table, std::vector<uint64_t>& words) const;
 
   std::string path_;
-  Fd file_;
   TextOffset origin_;
   std::string program_;
   std::unique_ptr<Vmlinux> code_;
-  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+  MappedElf elf_;
   const arch::Architecture* cpu_ = nullptr;
-  bool has_old_abi_ = false;
-  arch::Floats floats_ = arch::Floats::Soft;
-  std::vector<Section> sections_;  // By index.
   mutable std::optional<SymbolTable> symbols_;
   mutable std::vector<Symbol> indirect_functions_;
   mutable std::optional<std::map<uint64_t, std::string_view>> got_;

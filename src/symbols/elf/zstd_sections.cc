@@ -10,6 +10,7 @@
 
 #include "base/failure.h"
 #include "symbols/elf/made_image.h"
+#include "symbols/elf/mapped_elf.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -103,11 +104,9 @@ Fd unpacked_copy(Elf* elf, const std::string& path) {
 }
 
 Fd with_sections_unpacked(Fd file, const std::string& path) {
-  elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.get(), ELF_C_READ_MMAP, nullptr),
-                                                elf_end);
-  Fd copy = unpacked_copy(elf.get(), path);
-  return copy ? std::move(copy) : std::move(file);
+  MappedElf mapped(std::move(file));
+  Fd copy = unpacked_copy(mapped.get(), path);
+  return copy ? std::move(copy) : std::move(mapped.file);
 }
 
 }  // namespace boardtap::symbols

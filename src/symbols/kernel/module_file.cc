@@ -1,10 +1,6 @@
 #include "symbols/kernel/module_file.h"
 
-#include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <gelf.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -33,33 +29,13 @@ Fd unpack_module(const Fd& file, const std::string& path) {
   return memory_file(*bytes);
 }
 
-struct Section {
-  std::string name;
-  Elf_Scn* handle = nullptr;
-  GElf_Shdr header{};
-};
-
-std::vector<Section> sections_of(Elf* elf, const std::string& path) {
-  size_t names = 0;
-  if (elf_getshdrstrndx(elf, &names) != 0) throw damaged(path);
-  std::vector<Section> sections(1);
-  for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf, handle)) != nullptr;) {
-    GElf_Shdr header;
-    if (gelf_getshdr(handle, &header) == nullptr) throw damaged(path);
-    const char* name = elf_strptr(elf, names, header.sh_name);
-    sections.push_back({name != nullptr ? name : "", handle, header});
-  }
-  if (sections.size() == 1) throw damaged(path);
-  return sections;
-}
-
 // In the order of the image.
 enum class Region : uint8_t { Code, InitCode, InitData, PerCpu, Data, Debug, Dropped };
 
-Region region_of(const Section& section) {
-  const uint64_t flags = section.header.sh_flags;
+Region region_of(const ElfSection& section) {
+  const uint64_t flags = section.sh_flags;
   if (section.name.starts_with(".debug_")) return Region::Debug;
-  if ((flags & SHF_ALLOC) == 0 || section.header.sh_size == 0) return Region::Dropped;
+  if ((flags & SHF_ALLOC) == 0 || section.sh_size == 0) return Region::Dropped;
   const bool is_code = (flags & SHF_EXECINSTR) != 0;
   if (section.name.starts_with(".init")) return is_code ? Region::InitCode : Region::InitData;
   if (section.name.starts_with(".data..percpu")) return Region::PerCpu;
@@ -87,16 +63,17 @@ const std::map<std::string, Bounds> kSectionBounds{
 
 class Linker {
  public:
-  Linker(Elf* elf, const std::string& path, ImageParts& parts)
-      : elf_(elf), path_(path), parts_(parts), sections_(sections_of(elf, path)) {
-    GElf_Ehdr header;
-    if (gelf_getehdr(elf, &header) != nullptr) cpu_ = arch::architecture_of_elf(header.e_machine);
-    if (cpu_ == nullptr) throw damaged(path);
-    const auto table = std::ranges::find(sections_, uint32_t{SHT_SYMTAB},
-                                         [](const Section& each) { return each.header.sh_type; });
-    if (table == sections_.end()) throw Failure(path + " is stripped: it has no symbols");
-    symbols_ = elf_getdata(table->handle, nullptr);
-    names_ = table->header.sh_link;
+  // It reads the sections' headers anew, since fill() changes those that it decompresses.
+  Linker(const MappedElf& elf, const std::string& path, ImageParts& parts)
+      : elf_(elf.get()),
+        path_(path),
+        parts_(parts),
+        sections_(sections_of(elf_)),
+        traits_(arch::host_traits(*arch::architecture_of_elf(elf.header.e_machine))) {
+    const ElfSection* table = elf.of_type(SHT_SYMTAB);
+    if (table == nullptr) throw Failure(path + " is stripped: it has no symbols");
+    symbols_ = table->data();
+    names_ = table->sh_link;
   }
 
   void lay_out(const ModuleFile::CodePlace& place) {
@@ -105,21 +82,20 @@ class Linker {
                                 Region::Data, Region::Debug}) {
       const uint64_t start = end;
       const size_t first = parts_.sections.size();
-      for (const Section& section : sections_) {
+      for (const ElfSection& section : sections_) {
         if (region_of(section) != region) continue;
+        const std::string name(section.name);
         if (region == Region::Debug) {
-          parts_.sections.push_back({section.name});
+          parts_.sections.push_back({name});
           continue;
         }
-        if (section.header.sh_size > kMaxModuleSize || end > UINT32_MAX / 2) throw damaged(path_);
-        const std::optional<uint64_t> known =
-            region == Region::Code ? place(section.name) : std::nullopt;
+        if (section.sh_size > kMaxModuleSize || end > UINT32_MAX / 2) throw damaged(path_);
+        const std::optional<uint64_t> known = region == Region::Code ? place(name) : std::nullopt;
         const uint64_t address = known ? kImageStart + *known : (end / kGap + 2) * kGap;
-        parts_.sections.push_back({section.name, "",
-                                   section.header.sh_flags & (SHF_ALLOC | SHF_EXECINSTR), address,
-                                   section.header.sh_size});
-        end = std::max(end, address + section.header.sh_size);
-        mark(kSectionBounds, section.name, address, address + section.header.sh_size);
+        parts_.sections.push_back(
+            {name, "", section.sh_flags & (SHF_ALLOC | SHF_EXECINSTR), address, section.sh_size});
+        end = std::max(end, address + section.sh_size);
+        mark(kSectionBounds, name, address, address + section.sh_size);
       }
       if (region == Region::Code || parts_.sections.size() > first) {
         mark(kRegionBounds, region, start, end);
@@ -132,26 +108,24 @@ class Linker {
     const std::vector<ImageParts::Section*> laid = laid_sections();
     std::vector<bool> is_filled(sections_.size());
     for (size_t i = 1; i < sections_.size(); ++i) {
-      const Section& section = sections_[i];
-      if (laid[i] == nullptr || !laid[i]->bytes.empty() || section.header.sh_type == SHT_NOBITS) {
+      const ElfSection& section = sections_[i];
+      if (laid[i] == nullptr || !laid[i]->bytes.empty() || section.sh_type == SHT_NOBITS) {
         continue;
       }
-      if ((section.header.sh_flags & SHF_COMPRESSED) != 0 &&
-          elf_compress(section.handle, 0, 0) < 0) {
+      if ((section.sh_flags & SHF_COMPRESSED) != 0 && elf_compress(section.handle, 0, 0) < 0) {
         throw Failure(fmt::format("cannot unpack {} in {}", section.name, path_),
                       {"'objcopy --decompress-debug-sections' unpacks it"});
       }
-      const Elf_Data* data = elf_getdata(section.handle, nullptr);
+      const Elf_Data* data = section.data();
       if (data == nullptr) throw damaged(path_);
       if (data->d_buf == nullptr) continue;
       laid[i]->bytes.assign(static_cast<const char*>(data->d_buf), data->d_size);
       is_filled[i] = true;
     }
-    for (const Section& section : sections_) {
-      const GElf_Shdr& header = section.header;
-      if ((header.sh_type == SHT_REL || header.sh_type == SHT_RELA) &&
-          header.sh_info < sections_.size() && is_filled[header.sh_info]) {
-        relocate(section, *laid[header.sh_info], laid);
+    for (const ElfSection& section : sections_) {
+      if ((section.sh_type == SHT_REL || section.sh_type == SHT_RELA) &&
+          section.sh_info < sections_.size() && is_filled[section.sh_info]) {
+        relocate(section, *laid[section.sh_info], laid);
       }
     }
   }
@@ -180,10 +154,10 @@ class Linker {
 
   // By this file's own numbers. A stripped file and its debug file agree only on names.
   std::vector<ImageParts::Section*> laid_sections() const {
-    std::multimap<std::string, ImageParts::Section*> unclaimed;
+    std::multimap<std::string_view, ImageParts::Section*> unclaimed;
     for (ImageParts::Section& each : parts_.sections) unclaimed.emplace(each.name, &each);
     std::vector<ImageParts::Section*> laid;
-    for (const Section& section : sections_) {
+    for (const ElfSection& section : sections_) {
       const auto found = unclaimed.lower_bound(section.name);
       const bool has = region_of(section) != Region::Dropped && found != unclaimed.end() &&
                        found->first == section.name;
@@ -192,110 +166,73 @@ class Linker {
     }
     return laid;
   }
-
-  struct Patch {
-    size_t size = 0;
-    bool is_relative = false;
-  };
-
-  // Those that make addresses and offsets. The rest complete instructions, which nothing here runs.
-  Patch patch_for(uint32_t type) const {
-    using Kind = arch::RelocationType::Kind;
-    const arch::RelocationType* known = arch::host_traits(*cpu_).relocation(type);
-    if (known == nullptr || (known->kind != Kind::Absolute && known->kind != Kind::PcRelative))
-      return {};
-    return {known->size, known->kind == Kind::PcRelative};
-  }
-
-  void relocate(const Section& table, ImageParts::Section& target,
+  void relocate(const ElfSection& table, ImageParts::Section& target,
                 std::span<ImageParts::Section* const> laid) const {
-    Elf_Data* data = elf_getdata(table.handle, nullptr);
-    if (data == nullptr) throw damaged(path_);
-    const bool has_addends = table.header.sh_type == SHT_RELA;
-    GElf_Rela entry;
-    GElf_Rel plain;
-    for (int i = 0; has_addends ? gelf_getrela(data, i, &entry) != nullptr
-                                : gelf_getrel(data, i, &plain) != nullptr;
-         ++i) {
-      if (!has_addends) entry = {plain.r_offset, plain.r_info, 0};
-      const Patch patch = patch_for(GELF_R_TYPE(entry.r_info));
-      if (patch.size == 0) continue;
+    using Kind = arch::RelocationType::Kind;
+    if (table.data() == nullptr) throw damaged(path_);
+    for (const GElf_Rela& entry : table.relocations()) {
+      // The other types complete instructions, which nothing here runs.
+      const arch::RelocationType* patch = traits_.relocation(GELF_R_TYPE(entry.r_info));
+      if (patch == nullptr || (patch->kind != Kind::Absolute && patch->kind != Kind::PcRelative))
+        continue;
       GElf_Sym symbol;
       if (gelf_getsym(symbols_, static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol) == nullptr ||
-          target.bytes.size() < patch.size || entry.r_offset > target.bytes.size() - patch.size) {
+          target.bytes.size() < patch->size || entry.r_offset > target.bytes.size() - patch->size) {
         throw damaged(path_);
       }
       const ImageParts::Section* home =
           symbol.st_shndx < laid.size() ? laid[symbol.st_shndx] : nullptr;
       uint64_t value = entry.r_addend;
-      if (!has_addends) std::memcpy(&value, &target.bytes[entry.r_offset], patch.size);
+      if (table.sh_type == SHT_REL) std::memcpy(&value, &target.bytes[entry.r_offset], patch->size);
       // What is outside the module gets address 0, which stands for none.
       value = home != nullptr ? value + home->address + symbol.st_value : 0;
-      if (patch.is_relative) value -= target.address + entry.r_offset;
-      std::memcpy(&target.bytes[entry.r_offset], &value, patch.size);
+      if (patch->kind == Kind::PcRelative) value -= target.address + entry.r_offset;
+      std::memcpy(&target.bytes[entry.r_offset], &value, patch->size);
     }
   }
 
   Elf* elf_;
   const std::string& path_;
   ImageParts& parts_;
-  std::vector<Section> sections_;
+  std::vector<ElfSection> sections_;
+  const arch::HostTraits& traits_;
   Elf_Data* symbols_ = nullptr;
   size_t names_ = 0;
-  const arch::Architecture* cpu_ = nullptr;
 };
 
 }  // namespace
 
 ModuleFile::ModuleFile(std::string path, const arch::Architecture& cpu) : path_(std::move(path)) {
-  file_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
-  if (!file_ || fstat(file_.get(), &status) != 0) {
-    throw Failure(system_error("cannot open " + path_));
-  }
-  if (!S_ISREG(status.st_mode)) throw Failure(path_ + " is not a regular file");
-  if (path_.ends_with(".zst")) file_ = unpack_module(file_, path_);
-  elf_version(EV_CURRENT);
-  elf_.reset(dwelf_elf_begin(file_.get()));
-  if (Fd copy = unpacked_copy(elf_.get(), path_)) {
-    elf_.reset(dwelf_elf_begin(copy.get()));
-    file_ = std::move(copy);
-  }
-  GElf_Ehdr header;
-  if (gelf_getehdr(elf_.get(), &header) == nullptr || header.e_type != ET_REL) {
+  Fd file = open_regular(path_);
+  elf_ = MappedElf(path_.ends_with(".zst") ? unpack_module(file, path_) : std::move(file), path_);
+  const GElf_Ehdr& header = elf_.header;
+  if (header.e_type != ET_REL) {
     throw Failure(path_ + " is not a kernel module, or is damaged");
   }
   if (header.e_machine != cpu.elf_machine || header.e_ident[EI_DATA] != ELFDATA2LSB) {
     throw Failure(fmt::format("{} is not built for {}", path_, cpu.name));
   }
-  sections_of(elf_.get(), path_);
-}
-
-std::string ModuleFile::build_id() const {
-  const void* bytes = nullptr;
-  const ssize_t size = dwelf_elf_gnu_build_id(elf_.get(), &bytes);
-  const std::span id(static_cast<const uint8_t*>(bytes), std::max<ssize_t>(size, 0));
-  return fmt::format("{:02x}", fmt::join(id, ""));
+  if (elf_.sections.size() <= 1) throw damaged(path_);
 }
 
 bool ModuleFile::has_debug_info() const {
-  return std::ranges::any_of(sections_of(elf_.get(), path_), [](const Section& section) {
-    return section.name == ".debug_info" && section.header.sh_type != SHT_NOBITS;
+  return std::ranges::any_of(elf_.sections, [](const ElfSection& section) {
+    return section.name == ".debug_info" && section.sh_type != SHT_NOBITS;
   });
 }
 
 bool ModuleFile::has_code() const {
-  return std::ranges::any_of(sections_of(elf_.get(), path_), [](const Section& section) {
-    return region_of(section) == Region::Code && section.header.sh_type != SHT_NOBITS;
+  return std::ranges::any_of(elf_.sections, [](const ElfSection& section) {
+    return region_of(section) == Region::Code && section.sh_type != SHT_NOBITS;
   });
 }
 
 ImageParts ModuleFile::link(const ModuleFile& code, const CodePlace& place) const {
   ImageParts parts;
-  Linker linker(elf_.get(), path_, parts);
+  Linker linker(elf_, path_, parts);
   linker.lay_out(place);
   linker.fill();
-  if (&code != this) Linker(code.elf_.get(), code.path_, parts).fill();
+  if (&code != this) Linker(code.elf_, code.path_, parts).fill();
   linker.add_symbols();
   return parts;
 }

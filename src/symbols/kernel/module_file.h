@@ -1,16 +1,13 @@
 // A kernel module's file, and linking it so that it can be read as a vmlinux is.
 #pragma once
 
-#include <libelf.h>
-
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 
-#include "base/file.h"
 #include "symbols/elf/made_image.h"
+#include "symbols/elf/mapped_elf.h"
 
 namespace boardtap::symbols {
 
@@ -20,7 +17,7 @@ class ModuleFile {
   ModuleFile(std::string path, const arch::Architecture& cpu);
 
   const std::string& path() const { return path_; }
-  std::string build_id() const;  // Empty if it has none.
+  std::string build_id() const { return elf_.build_id(); }  // Empty if it has none.
   bool has_debug_info() const;
   bool has_code() const;  // A separate debug file has none.
 
@@ -31,8 +28,7 @@ class ModuleFile {
 
  private:
   std::string path_;
-  Fd file_;
-  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+  MappedElf elf_;
 };
 
 }  // namespace boardtap::symbols

@@ -15,6 +15,7 @@
 #include <memory>
 
 #include "base/failure.h"
+#include "symbols/elf/mapped_elf.h"
 #include "symbols/kernel/kallsyms.h"
 #include "wire/protocol/fingerprint.h"
 #include "wire/protocol/frames.h"
@@ -64,39 +65,21 @@ ElfSummary summarize(const std::string& path, bool sums_code = false) {
   ElfSummary found;
   std::error_code unreadable;
   if (!fs::is_regular_file(path, unreadable)) return found;
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.get(), ELF_C_READ_MMAP, nullptr),
-                                                elf_end);
-  GElf_Ehdr header;
-  if (gelf_getehdr(elf.get(), &header) == nullptr) return found;
-  found.machine = header.e_machine;
-  if (sums_code) found.code_fingerprint = code_fingerprint_of(elf.get(), header);
-
-  const void* bytes = nullptr;
-  const ssize_t size = dwelf_elf_gnu_build_id(elf.get(), &bytes);
-  for (ssize_t i = 0; i < size; ++i) {
-    found.build_id += fmt::format("{:02x}", static_cast<const uint8_t*>(bytes)[i]);
-  }
+  const MappedElf elf(Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+  if (!elf.is_elf()) return found;
+  found.machine = elf.header.e_machine;
+  if (sums_code) found.code_fingerprint = code_fingerprint_of(elf.get(), elf.header);
+  found.build_id = elf.build_id();
   if (const char* link = dwelf_elf_gnu_debuglink(elf.get(), &found.link_checksum)) {
     found.debug_link = fs::path(link).filename();
   }
 
-  size_t names = 0;
-  elf_getshdrstrndx(elf.get(), &names);
-  found.has_code = elf_nextscn(elf.get(), nullptr) == nullptr;  // As sstrip leaves a file.
-  for (Elf_Scn* handle = nullptr; (handle = elf_nextscn(elf.get(), handle)) != nullptr;) {
-    GElf_Shdr section;
-    if (gelf_getshdr(handle, &section) == nullptr || section.sh_type == SHT_NOBITS) continue;
-    const char* text = elf_strptr(elf.get(), names, section.sh_name);
-    const std::string_view name = text != nullptr ? text : "";
-    if (section.sh_type == SHT_SYMTAB) found.knowledge = std::max(found.knowledge, 1);
-    if (name == ".debug_info" || name == ".zdebug_info") found.knowledge = 2;
-    if ((section.sh_flags & SHF_EXECINSTR) == 0) continue;
+  found.knowledge = elf.has_dwarf() ? 2 : elf.of_type(SHT_SYMTAB) != nullptr ? 1 : 0;
+  found.has_code = elf.sections.size() == 1;  // As sstrip leaves a file.
+  for (const ElfSection& section : elf.sections) {
+    if (section.sh_type == SHT_NOBITS || !section.is_code()) continue;
     found.has_code = true;
-    const Elf_Data* data = sums_code ? elf_rawdata(handle, nullptr) : nullptr;
-    if (data == nullptr || data->d_buf == nullptr) continue;
-    found.code_checksum += wire::crc32({static_cast<const char*>(data->d_buf), data->d_size});
+    if (sums_code) found.code_checksum += wire::crc32(section.raw_bytes());
   }
   return found;
 }

@@ -2,7 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gelf.h>
 
 #include "symbols/dwarf/debug_info.h"
@@ -39,8 +39,7 @@ Program::Program(std::string path, const HostCopy& copy, UserFiles& files)
 Program::~Program() = default;
 
 bool Program::is_position_independent() const {
-  GElf_Ehdr header;
-  return gelf_getehdr(file_->code().elf(), &header) != nullptr && header.e_type == ET_DYN;
+  return file_->code().mapped().header.e_type == ET_DYN;
 }
 
 std::optional<uint64_t> Program::file_offset_of(LinkAddress address) const {
@@ -90,10 +89,8 @@ void Program::find_shared_dwarf(const DebugInfo& info, const std::string& purpos
   const void* bytes = nullptr;
   const ssize_t size = dwelf_dwarf_gnu_debugaltlink(info.dwarf(), &name, &bytes);
   if (size <= 0) return;
-  std::string build_id;
-  for (const uint8_t byte : std::span(static_cast<const uint8_t*>(bytes), size)) {
-    build_id += fmt::format("{:02x}", byte);
-  }
+  const std::span id(static_cast<const uint8_t*>(bytes), size);
+  const std::string build_id = fmt::format("{:02x}", fmt::join(id, ""));
   const std::string beside = copy_.debug.substr(0, copy_.debug.rfind('/') + 1) + name;
   const std::string& path = files_.find(name, build_id, *name == '/' ? name : beside).debug;
   shared_file_ = with_sections_unpacked(Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC)), path);

@@ -143,10 +143,7 @@ bool Scope::follows_convention() const {
     return false;
   }
   if (has_flag(function, DW_AT_external)) return true;
-  Dwarf_Die unit = unit_of(function);
-  Dwarf_Attribute attribute;
-  const char* producer = dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute));
-  return producer == nullptr || std::string_view(producer).find("clang") == std::string_view::npos;
+  return string_of(unit_of(function), DW_AT_producer).find("clang") == std::string_view::npos;
 }
 
 std::optional<Place> Scope::described_place(std::string_view name) const {
