@@ -7,8 +7,8 @@
 #include "cli/subcommands.h"
 #include "link/emulated/boards.h"
 #include "link/text.h"
+#include "session/board/agent.h"
 #include "session/board/resources.h"
-#include "session/terminal/interrupt.h"
 
 namespace boardtap::cli {
 namespace {

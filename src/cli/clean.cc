@@ -3,7 +3,6 @@
 #include "cli/subcommands.h"
 #include "session/board/board.h"
 #include "session/run/stream.h"
-#include "session/terminal/interrupt.h"
 
 namespace boardtap::cli {
 

@@ -14,8 +14,8 @@
 #include "cli/subcommands.h"
 #include "cli/version.h"
 #include "link/password.h"
+#include "session/board/agent.h"
 #include "session/terminal/console.h"
-#include "session/terminal/interrupt.h"
 
 namespace boardtap::cli {
 namespace {

@@ -5,11 +5,8 @@
 #include <utility>
 
 #include "agent/kernel/hidden_addresses.h"
-#include "base/file.h"
 #include "linux/kallsyms.h"
 #include "wire/protocol/codec.h"
-#include "wire/protocol/symbol_text.h"
-#include "wire/protocol/unwind_table.h"
 
 namespace boardtap::standalone {
 namespace {
@@ -35,7 +32,7 @@ const wire::ProgramTables& Addresses::program(const std::string& build_id) const
   return found != all.end() ? *found : kNone;
 }
 
-wire::UnwindPage Addresses::answer(const wire::AskUnwindTable& question) const {
+wire::UnwindPage Addresses::answer(const wire::AskUnwindTable& question) {
   for (const wire::StoredBlock& page : program(question.build_id).unwinding) {
     if (static_cast<uint64_t>(page.first) != question.page) continue;
     const Result<std::string> bytes = payload_.read(page.piece);
@@ -140,15 +137,17 @@ std::optional<Addresses::Located> Addresses::locate_in_modules(uint64_t address)
   const auto next = std::ranges::upper_bound(modules_, address, {}, &ModuleSymbol::address);
   if (next == modules_.begin() || address >= std::prev(next)->end) return std::nullopt;
   const ModuleSymbol& symbol = *std::prev(next);
+  std::string warning;
   std::erase_if(earlier_starts_, [&](const ModuleSymbol& early) {
     if (address < early.address || address >= early.end ||
         std::ranges::count(module_starts_, early) != 0) {
       return false;
     }
-    warning_ = "the module '" + symbol.module + "' is where '" + early.module +
-               "' was, so addresses from before the change get wrong names";
+    warning = "the module '" + symbol.module + "' is where '" + early.module +
+              "' was, so addresses from before the change get wrong names";
     return true;
   });
+  if (!warning.empty()) run_.on(wire::Notice{wire::Severity::Warning, warning});
   const uint64_t end = next == modules_.end() ? symbol.end : std::min(symbol.end, next->address);
   return Located{symbol.module, symbol.name, address, address - symbol.address,
                  end - symbol.address};

@@ -4,24 +4,22 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "client/run_handler.h"
 #include "standalone/payload.h"
-#include "wire/protocol/messages.h"
 
 namespace boardtap::standalone {
 
-class Addresses {
+class Addresses final : public client::Symbolizer {
  public:
-  explicit Addresses(const Payload& payload)
-      : payload_(payload), earlier_starts_(read_module_list()) {}
+  // `run` is given the warnings.
+  Addresses(const Payload& payload, client::RunHandler& run)
+      : payload_(payload), run_(run), earlier_starts_(read_module_list()) {}
 
-  wire::Symbol answer(const wire::AskSymbol& question);
-  wire::KernelFrameInfo answer(const wire::AskKernelFrame& question);
-  wire::UnwindPage answer(const wire::AskUnwindTable& question) const;
-  // What the user should know of the answers since the last call. Empty if nothing.
-  std::string take_warning() { return std::exchange(warning_, ""); }
+  wire::Symbol answer(const wire::AskSymbol& question) override;
+  wire::KernelFrameInfo answer(const wire::AskKernelFrame& question) override;
+  wire::UnwindPage answer(const wire::AskUnwindTable& question) override;
 
  private:
   struct Found {
@@ -57,8 +55,8 @@ class Addresses {
   std::string describe(uint64_t address, wire::SymbolTopic topic);
 
   const Payload& payload_;
+  client::RunHandler& run_;
   std::vector<ModuleSymbol> earlier_starts_;  // Each module that has been seen, in each place.
-  std::string warning_;
   uint64_t text_address_ = 0;
   std::vector<ModuleSymbol> module_starts_;
   std::vector<ModuleSymbol> modules_;  // By address.

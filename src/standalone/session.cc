@@ -29,7 +29,7 @@ std::string notes(const std::string& advice) {
   return text;
 }
 
-class Session final : public client::RunHandler, public client::Symbolizer {
+class Session final : public client::RunHandler {
  public:
   Session(Payload& payload, const Settings& settings, Fd waiting)
       : payload_(payload),
@@ -62,7 +62,7 @@ class Session final : public client::RunHandler, public client::Symbolizer {
 
     const wire::Keyboard keyboard(built_.start.plan);
     BOARDTAP_TRY(agent_->start(std::move(built_.start)));
-    return agent_->follow(*this, *this);
+    return agent_->follow(*this, addresses_);
   }
 
   Status push(const wire::CarriedFile& file) {
@@ -214,28 +214,12 @@ class Session final : public client::RunHandler, public client::Symbolizer {
   void on(const wire::Progress& /*progress*/) override {}
   void on(const wire::AskToSymbolize& /*request*/) override {}
 
-  template <class Answer>
-  Answer with_warning(Answer answer) {
-    std::string warning = addresses_.take_warning();
-    if (!warning.empty()) on(wire::Notice{Severity::Warning, std::move(warning)});
-    return answer;
-  }
-  wire::Symbol answer(const wire::AskSymbol& question) override {
-    return with_warning(addresses_.answer(question));
-  }
-  wire::KernelFrameInfo answer(const wire::AskKernelFrame& question) override {
-    return with_warning(addresses_.answer(question));
-  }
-  wire::UnwindPage answer(const wire::AskUnwindTable& question) override {
-    return addresses_.answer(question);
-  }
-
   const Payload& payload_;
   wire::Standalone& built_;
   const Settings& settings_;
   Fd waiting_;
   Fd log_;
-  Addresses addresses_{payload_};
+  Addresses addresses_{payload_, *this};
   std::optional<OutputFiles> files_;
   std::optional<Transcript> transcript_;
   std::unique_ptr<Agent> agent_;

@@ -1,22 +1,9 @@
 #include "agent/unwind/code.h"
 
 namespace boardtap::agent::unwinding {
-namespace {
 
 using arch::Instruction;
 using arch::Op;
-
-// The number of the system call that the next two instructions make, or -1.
-int32_t system_call_at(Code& code, Word address, const InstructionSet& set) {
-  const Instruction first = code.instruction(address, set);
-  const Instruction second = code.instruction(address + first.size, set);
-  const bool sets_number = (first.op == Op::Constant || first.op == Op::MoveLow) &&
-                           first.rd == set.cpu.system_call.number_register;
-  const bool is_call = second.op == Op::SystemCall && !second.is_conditional;
-  return sets_number && !first.is_conditional && is_call ? first.immediate : -1;
-}
-
-}  // namespace
 
 uint32_t Code::half(Word address) {
   if (address - start_ >= size_) {
@@ -60,13 +47,13 @@ bool saves_link(Code& code, Word from, Word to, const InstructionSet& set) {
   return false;
 }
 
-bool returns_from_signal(Code& code, Word address, const InstructionSet& set) {
-  const int32_t number = system_call_at(code, address, set);
-  return number == code.traits().sigreturn || number == code.traits().rt_sigreturn;
-}
-
-bool ends_thread(Code& code, Word address, const InstructionSet& set) {
-  return system_call_at(code, address, set) == code.traits().exit;
+int32_t system_call_at(Code& code, Word address, const InstructionSet& set) {
+  const Instruction first = code.instruction(address, set);
+  const Instruction second = code.instruction(address + first.size, set);
+  const bool sets_number = (first.op == Op::Constant || first.op == Op::MoveLow) &&
+                           first.rd == set.cpu.system_call.number_register;
+  const bool is_call = second.op == Op::SystemCall && !second.is_conditional;
+  return sets_number && !first.is_conditional && is_call ? first.immediate : -1;
 }
 
 }  // namespace boardtap::agent::unwinding

@@ -42,9 +42,8 @@ bool follows_call(Code& code, Word address, const InstructionSet& set);
 // does.
 bool saves_link(Code& code, Word from, Word to, const InstructionSet& set);
 
-// Whether the code there does nothing but return from a signal's handler, or end its thread.
-bool returns_from_signal(Code& code, Word address, const InstructionSet& set);
-bool ends_thread(Code& code, Word address, const InstructionSet& set);
+// The number of the system call that the next two instructions make, or -1.
+int32_t system_call_at(Code& code, Word address, const InstructionSet& set);
 
 // For any instruction: follows the code from there to its return, or to a call that has an
 // exception_rule(), and accounts for what that does to the stack.

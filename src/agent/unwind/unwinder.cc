@@ -175,17 +175,19 @@ std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word add
         ->rule_in_kernel_page(file.path, arch::code_address(address), is_return);
   }
   Code code(*file.elf);
-  const InstructionSet& set = code.traits().instruction_set_at(
+  const arch::UnwindTraits& traits = code.traits();
+  const InstructionSet& set = traits.instruction_set_at(
       code, is_return ? address : arch::code_address(address), is_return);
   address = arch::code_address(address);
-  if (returns_from_signal(code, address, set)) return UnwindRule{Kind::Signal};
+  const int32_t call = system_call_at(code, address, set);
+  if (call == traits.sigreturn || call == traits.rt_sigreturn) return UnwindRule{Kind::Signal};
   if (is_return && !follows_call(code, address, set)) return UnwindRule{Kind::NotAReturn};
-  if (is_return && ends_thread(code, address, set)) return UnwindRule{Kind::Outermost};
+  if (is_return && call == traits.exit) return UnwindRule{Kind::Outermost};
 
   const Word inside = address - (is_return ? 1 : 0);
   std::optional<UnwindRule> rule = from_host(file, inside);
   if (!rule || rule->kind != Kind::None) return rule;
-  rule = is_return ? code.traits().exception_rule(code, inside)
+  rule = is_return ? traits.exception_rule(code, inside)
                    : rule_by_reading_ahead(code, address, set);
   if (rule->kind == Kind::None && is_entry_code(file, code, inside, set))
     rule->kind = Kind::Outermost;

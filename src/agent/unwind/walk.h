@@ -22,7 +22,7 @@ struct Registers {
   Word thumb_fp = 0;  // r7
 };
 
-// The copy of a
+// The copy of a stack, which was at `start`.
 template <class Word>
 class Memory {
  public:

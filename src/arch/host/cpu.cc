@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arch/host/code.h"
 #include "base/parse.h"
 
 namespace boardtap::arch {
@@ -10,10 +11,12 @@ namespace boardtap::arch {
 #define BOARDTAP_DECLARATION(name, folder) \
   namespace folder {                       \
   extern const HostTraits kHostTraits;     \
+  extern const CodeTraits kCodeTraits;     \
   }
-#define BOARDTAP_DESCRIPTOR(name, folder) &folder::kHostTraits,
+#define BOARDTAP_DESCRIPTOR(name, folder) {&folder::kHostTraits, &folder::kCodeTraits},
 // NOLINTEND(bugprone-macro-parentheses)
 BOARDTAP_CPUS(BOARDTAP_DECLARATION)
+constexpr std::pair<const HostTraits*, const CodeTraits*> kTraits[] = {{}, BOARDTAP_CPUS(BOARDTAP_DESCRIPTOR)};
 
 const RelocationType* HostTraits::relocation(uint64_t type) const {
   const auto found = std::ranges::find(relocations, type, &RelocationType::type);
@@ -21,8 +24,11 @@ const RelocationType* HostTraits::relocation(uint64_t type) const {
 }
 
 const HostTraits& host_traits(Cpu cpu) {
-  static constexpr const HostTraits* kAll[] = {nullptr, BOARDTAP_CPUS(BOARDTAP_DESCRIPTOR)};
-  return *kAll[static_cast<size_t>(traits(cpu).cpu)];
+  return *kTraits[static_cast<size_t>(traits(cpu).cpu)].first;
+}
+
+const CodeTraits& code_traits(Cpu cpu) {
+  return *kTraits[static_cast<size_t>(traits(cpu).cpu)].second;
 }
 
 Cpu cpu_of_kernel(std::string_view machine, uint32_t word_size) {

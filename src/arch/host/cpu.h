@@ -39,12 +39,6 @@ struct CodeKind {
 };
 inline constexpr CodeKind kDataKind{"$d", nullptr, 0, {}};
 
-// A system call that an ABI lacks, and the one that its programs make instead.
-struct ReplacedCall {
-  std::string_view old_call;
-  std::string_view new_call;
-};
-
 // One build of the agent, the relay and the standalone program.
 struct AgentBuild {
   const char* name;      // As in agent-NAME.
@@ -103,7 +97,8 @@ struct HostTraits {
 
   // Names of system_calls.txt, by rising number. NAME=NUMBER is for one that does not come next.
   std::string_view system_call_numbers;
-  std::span<const ReplacedCall> replaced_calls;
+  // OLD=NEW for each system call that the ABI lacks, and the one that its programs make instead.
+  std::string_view replaced_calls;
 
   EntryCode entry_code;
 

@@ -167,8 +167,8 @@ std::vector<SystemCall> all_system_calls() {
 
 std::optional<std::string_view> replacement_system_call(Cpu cpu, std::string_view call) {
   if (cpu == Cpu::Other) return std::nullopt;
-  for (const ReplacedCall& each : host_traits(cpu).replaced_calls) {
-    if (each.old_call == call) return each.new_call;
+  for (const std::string_view word : split_words(host_traits(cpu).replaced_calls, " \n")) {
+    if (first_part(word) == call) return part_after(word, '=');
   }
   return std::nullopt;
 }

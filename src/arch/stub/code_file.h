@@ -13,8 +13,7 @@
 #include <vector>
 
 #include "arch/instruction.h"
-#include "arch/stub/buffer.h"
-#include "wire/plan/user_plan.h"
+#include "arch/stub/layout.h"
 
 namespace boardtap::arch::stub {
 

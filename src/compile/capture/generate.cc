@@ -77,7 +77,7 @@ class ProbeBuilder {
   // These are wire::kCallFetch and wire::kSelectorFetch, or wire::kWideSelectorFetch.
   void add_selector(const wire::Site& site, arch::Cpu cpu) {
     if (site.uses(wire::Mechanism::UprobeStub)) {
-      fetches_.of_value(ir::indexed(Op::Register, Type::Long, selector_register(site)));
+      fetches_.of_value(ir::indexed(Op::Register, Type::Long, site.user()->selector_register));
       return;
     }
     ir::Function reads;

@@ -1,8 +1,9 @@
-#include "compile/stubs/files.h"
-
+// Opens the files that a script's stubs are in, and the C libraries that guard them.
 #include <algorithm>
 
 #include "arch/host/cpu.h"
+#include "base/failure.h"
+#include "compile/stubs/stubs.h"
 #include "symbols/user/programs.h"
 
 namespace boardtap::compile {
@@ -50,7 +51,7 @@ bool has_llvm_unwinder(symbols::Programs& programs, symbols::Program& user,
 
 }  // namespace
 
-StubFile& StubFiles::open(const std::string& path) {
+StubFile& Stubs::open(const std::string& path) {
   if (const auto known = files_.find(path); known != files_.end()) return known->second;
   const symbols::Program& program = kernel_.programs().at(path);
   StubFile file{symbols::read_patchable(program.code_path(), program.debug_path(), facts_.machine),
@@ -58,7 +59,7 @@ StubFile& StubFiles::open(const std::string& path) {
   return files_.emplace(path, std::move(file)).first->second;
 }
 
-StubFile& StubFiles::open_guarded(const std::string& path) {
+void Stubs::open_guarded(const std::string& path) {
   StubFile& file = open(path);
   symbols::Program& program = kernel_.programs().at(path);
   const char* risk = "an exception could not pass a return probe, since ";
@@ -77,7 +78,7 @@ StubFile& StubFiles::open_guarded(const std::string& path) {
   if (library == nullptr) {
     file.why_unguarded = missing;
     file.why_no_returns = risk + missing;
-    return file;
+    return;
   }
   StubFile& guard = open(library->path());
   const arch::stub::CodeFile& code = *guard.read.code;
@@ -108,7 +109,6 @@ StubFile& StubFiles::open_guarded(const std::string& path) {
   if (has_llvm_unwinder(kernel_.programs(), program, *file.read.code)) {
     file.why_no_returns = risk + path + " is linked to LLVM's libunwind";
   }
-  return file;
 }
 
 }  // namespace boardtap::compile

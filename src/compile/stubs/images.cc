@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "compile/stubs/files.h"
 #include "compile/stubs/stubs.h"
 #include "wire/plan/user_plan.h"
 
@@ -16,7 +15,7 @@ using arch::stub::Probe;
 
 void Stubs::add_to(wire::Plan& plan) const {
   const auto is_patched = [](const auto& each) { return !each.second.patches.empty(); };
-  if (std::ranges::none_of(files_->all(), is_patched)) return;
+  if (std::ranges::none_of(files_, is_patched)) return;
   std::vector<uint32_t> selectors(plan.handlers.size());
   for (uint32_t i = 0; i < selectors.size(); i++) selectors[i] = i;
   for (uint32_t probe = 0; probe < plan.capture.probes.size(); probe++) {
@@ -26,13 +25,13 @@ void Stubs::add_to(wire::Plan& plan) const {
   }
   wire::StubPlan stubs{.has_seccomp = has_seccomp_, .seccomp_sites = seccomp_sites_};
   std::map<std::string, uint32_t> guards;
-  for (const auto& [path, file] : files_->all()) {
+  for (const auto& [path, file] : files_) {
     if (file.hooks.empty()) continue;
     guards[path] = static_cast<uint32_t>(stubs.images.size());
     stubs.images.push_back({path, file.build_id});
     file.read.code->make_image(file.hooks, {}, stubs.images.back());
   }
-  for (const auto& [path, file] : files_->all()) {
+  for (const auto& [path, file] : files_) {
     // A library has an image for each program that is named with it, and last one for any other.
     std::set<std::string, std::greater<>> programs;
     std::set<uint32_t> pids;

@@ -10,7 +10,6 @@
 #include "arch/host/code.h"
 #include "compile/ir/placed_failure.h"
 #include "compile/ir/warning_counters.h"
-#include "compile/stubs/files.h"
 #include "symbols/kernel/probe_rules.h"
 #include "symbols/user/programs.h"
 #include "wire/plan/user_plan.h"
@@ -84,28 +83,24 @@ bool has_returns(const StubFile& file) {
 
 }  // namespace
 
-Stubs::Stubs(symbols::Kernel& kernel, const wire::Facts& facts)
-    : kernel_(kernel), facts_(facts), files_(std::make_unique<StubFiles>(kernel, facts)) {}
-Stubs::~Stubs() = default;
-
 // Makes the patches of each file, and gives the reasons of the handlers that have none.
 std::map<uint32_t, std::string> Stubs::refusals(const ir::Program& program) {
-  for (auto& [path, file] : files_->all()) file.patches.clear();
+  for (auto& [path, file] : files_) file.patches.clear();
   std::map<std::string, std::map<uint32_t, std::vector<uint32_t>>> handlers;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
     if (!program.handlers[i].site.is_stub()) continue;
     const wire::UserProbe& site = *program.handlers[i].site.user();
-    if (!handlers.contains(site.path)) files_->open_guarded(site.path);
-    const arch::stub::CodeFile& code = *files_->all().at(site.path).read.code;
+    if (!handlers.contains(site.path)) open_guarded(site.path);
+    const arch::stub::CodeFile& code = *files_.at(site.path).read.code;
     handlers[site.path][code.probe_address(static_cast<uint32_t>(site.address), site.is_thumb,
                                            site.position == Position::Inside)]
         .push_back(i);
   }
   std::map<uint32_t, std::string> refused;
   for (const auto& [path, at_addresses] : handlers) {
-    StubFile& file = files_->all().at(path);
+    StubFile& file = files_.at(path);
     if (file.read.code->cpu().has_uprobes) {
-      const auto trigger = file.read.code->find_trigger(files_->probed_in(path));
+      const auto trigger = file.read.code->find_trigger(probed_[path]);
       file.trigger = trigger.value_or(arch::stub::UprobeTrigger());
       if (!trigger) {
         file.why_no_returns = "it may end in a tail call, which needs a stub, and " + path +
@@ -146,8 +141,8 @@ void Stubs::refuse_uprobes_on_hooks(const ir::Program& program,
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
     if (!program.handlers[i].site.is_uprobe()) continue;
     const wire::UserProbe& site = *program.handlers[i].site.user();
-    const auto guard = files_->all().find(site.path);
-    if (guard == files_->all().end()) continue;
+    const auto guard = files_.find(site.path);
+    if (guard == files_.end()) continue;
     for (const Patch& hook : guard->second.hooks) {
       if (site.address == hook.address || site.address == hook.probes[0].address) {
         refused.emplace(i, arch::stub::kHookIsThere);
@@ -161,8 +156,8 @@ void Stubs::give_neighbours_stubs(ir::Program& program) const {
   for (ir::Handler& handler : program.handlers) {
     if (!handler.site.is_uprobe()) continue;
     wire::UserProbe& site = *handler.site.user();
-    const auto found = files_->all().find(site.path);
-    if (found == files_->all().end()) continue;
+    const auto found = files_.find(site.path);
+    if (found == files_.end()) continue;
     const StubFile& file = found->second;
     const auto at = static_cast<uint32_t>(site.address);
     if (site.position != Position::Return &&
@@ -183,7 +178,7 @@ void Stubs::choose(ir::Program& program, const Places& places, lang::Warnings& w
 
   for (const ir::Handler& handler : program.handlers) {
     if (const wire::UserProbe* site = handler.site.user()) {
-      files_->note_probed(site->path, static_cast<uint32_t>(site->address));
+      probed_[site->path].insert(static_cast<uint32_t>(site->address));
     }
   }
   const std::map<uint32_t, std::string> refused = refusals(program);
@@ -228,7 +223,7 @@ void Stubs::add_own_handlers(ir::Program& program, wire::Place place) {
   std::optional<uint32_t> kprobe_lost;
   bool has_kprobe_trigger = false;
   wire::UserProbe by_kprobe{.mechanism = Mechanism::KprobeStub};
-  for (auto& [path, file] : files_->all()) {
+  for (auto& [path, file] : files_) {
     if (file.patches.empty()) continue;
     if (!file.read.code->cpu().has_uprobes) {
       has_kprobe_trigger = true;

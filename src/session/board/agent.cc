@@ -20,7 +20,6 @@
 #include "session/board/agent_death.h"
 #include "session/board/kernel_config.h"
 #include "session/terminal/console.h"
-#include "session/terminal/interrupt.h"
 
 namespace boardtap::session {
 namespace {

@@ -13,11 +13,31 @@
 
 namespace boardtap::session {
 
+// Thrown to leave a wait that the user has given up on.
+struct Interrupted {};
+
+inline void catch_interrupts() {
+  constexpr unsigned kLastSeconds = 5;
+  value_or_throw(client::catch_interrupts(kLastSeconds));
+}
+
 // The link has ended or carries nonsense, or the agent has stopped answering.
 class LinkFailure : public Failure {
  public:
   using Failure::Failure;
 };
+
+// For what a run can do without, such as symbols: any Failure but the link's gives an empty result.
+template <class Read>
+auto unless_unreadable(const Read& read) -> decltype(read()) {
+  try {
+    return read();
+  } catch (const LinkFailure&) {
+    throw;
+  } catch (const Failure&) {
+    return decltype(read())();
+  }
+}
 
 class Console;
 

@@ -190,7 +190,7 @@ std::optional<std::string> Board::read_config() {
     if (auto text = read_file(*path, SIZE_MAX)) return std::move(*text);
   }
   if (const auto packed = agent_->read_file("/proc/config.gz")) {
-    if (auto text = gunzip_config(*packed)) return text;
+    if (auto text = gunzip(*packed)) return text;
   }
   if (auto text = agent_->read_file("/boot/config-" + facts_.release)) return text;
   return read_config_near(facts_.release, options_.sysroot);

@@ -3,7 +3,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <vector>
 
@@ -14,8 +13,6 @@ namespace boardtap::session {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kMaxConfigSize = 4 << 20;  // A distribution's is 300 KB.
 
 // Editors and web pages also leave byte order marks and no-break spaces.
 std::string_view trimmed(std::string_view text) {
@@ -82,10 +79,6 @@ std::optional<std::string> read_config_near(const std::string& kernel, const std
     if (auto text = read_file(candidate, kMaxConfigSize)) return std::move(*text);
   }
   return std::nullopt;
-}
-
-std::optional<std::string> gunzip_config(std::string_view bytes) {
-  return gunzip(bytes, kMaxConfigSize);
 }
 
 std::optional<std::string> gunzip(std::string_view bytes, size_t largest) {

@@ -8,6 +8,8 @@
 
 namespace boardtap::session {
 
+inline constexpr size_t kMaxConfigSize = 4 << 20;  // A distribution's is 300 KB.
+
 class KernelConfig {
  public:
   // From the text of a .config file.
@@ -22,9 +24,7 @@ class KernelConfig {
 // The text of the .config that goes with -r: a build tree, a vmlinux or a release name.
 std::optional<std::string> read_config_near(const std::string& kernel, const std::string& sysroot);
 
-// For /proc/config.gz. None if it is damaged, or too large to be a configuration.
-std::optional<std::string> gunzip_config(std::string_view bytes);
-// Likewise for any file, of at most `largest` bytes.
-std::optional<std::string> gunzip(std::string_view bytes, size_t largest);
+// For /proc/config.gz, or any file of at most `largest` bytes. None if it is damaged or too large.
+std::optional<std::string> gunzip(std::string_view bytes, size_t largest = kMaxConfigSize);
 
 }  // namespace boardtap::session

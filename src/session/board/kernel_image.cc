@@ -4,7 +4,6 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "link/text.h"
 #include "symbols/elf/vmlinux.h"
 
 namespace boardtap::session {
@@ -16,10 +15,6 @@ bool has_any(symbols::Kernel& kernel, std::initializer_list<std::string_view> na
          });
 }
 
-bool is_set(const KernelConfig* config, const std::string& option) {
-  return config != nullptr && config->value(option) == "y";
-}
-
 }  // namespace
 
 std::optional<std::string> config_inside(const std::string& vmlinux) {
@@ -29,7 +24,7 @@ std::optional<std::string> config_inside(const std::string& vmlinux) {
   const size_t start = data.find(std::string(kStart) + "\x1f\x8b");
   if (start == std::string_view::npos) return std::nullopt;
   const std::string_view rest = data.substr(start + kStart.size());
-  return gunzip_config(rest.substr(0, rest.find("IKCFG_ED")));
+  return gunzip(rest.substr(0, rest.find("IKCFG_ED")));
 }
 
 wire::Features features_in(symbols::Kernel& kernel, const KernelConfig* config) {
@@ -38,7 +33,7 @@ wire::Features features_in(symbols::Kernel& kernel, const KernelConfig* config) 
   features.uprobe_events = has_any(kernel, {"uprobe_events_ops", "uprobe_dispatcher"});
   features.return_offsets =
       has_any(kernel, {"kprobe_on_func_entry", "function_offset_within_entry"});
-  features.bpf = (config == nullptr || is_set(config, "CONFIG_BPF_EVENTS")) &&
+  features.bpf = (config == nullptr || config->value("CONFIG_BPF_EVENTS") == "y") &&
                  has_any(kernel, {"trace_call_bpf"}) && has_any(kernel, {"bpf_perf_event_output"});
   if (!features.bpf) return features;
   features.user_reads = true;  // That depends on the core, so the board checks it.
@@ -52,12 +47,6 @@ wire::Features features_in(symbols::Kernel& kernel, const KernelConfig* config) 
   features.atomic_bits = arch::traits(kernel.identity().cpu).kernel.bpf_has_atomic_bits &&
                          has_any(kernel, {"bpf_prog_array_free_sleepable"});
   return features;
-}
-
-std::optional<uint32_t> most_cpus(const KernelConfig* config) {
-  if (config == nullptr) return std::nullopt;
-  if (!is_set(config, "CONFIG_SMP")) return 1;
-  return link::positive_number(config->value("CONFIG_NR_CPUS"), wire::kMaxCpus);
 }
 
 }  // namespace boardtap::session

@@ -1,7 +1,6 @@
 // What a kernel's vmlinux and configuration tell of a board that is not at hand.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -16,8 +15,5 @@ std::optional<std::string> config_inside(const std::string& vmlinux);
 
 // Vendors backport, so it goes by the functions that the kernel has. `config` may be null.
 wire::Features features_in(symbols::Kernel& kernel, const KernelConfig* config);
-
-// The most CPUs that the kernel can use, or none if that is unknown.
-std::optional<uint32_t> most_cpus(const KernelConfig* config);
 
 }  // namespace boardtap::session

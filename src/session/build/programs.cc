@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <functional>
 #include <utility>
 
 #include "session/board/agent.h"
@@ -96,16 +95,6 @@ wire::ProgramTables tables_of(const Program& program, const ProgramNeeds& needs,
   return tables;
 }
 
-void open_if_possible(const std::function<void()>& open) {
-  try {
-    open();
-  } catch (const LinkFailure&) {
-    throw;
-  } catch (const Failure&) {
-    return;  // The user did not ask for it, and it may be no program at all.
-  }
-}
-
 }  // namespace
 
 std::vector<wire::ProgramTables> add_programs(symbols::Kernel& kernel,
@@ -114,13 +103,14 @@ std::vector<wire::ProgramTables> add_programs(symbols::Kernel& kernel,
   symbols::Programs& programs = kernel.programs();
   for (const std::string& name : named) programs.matching(name);
   if (!needs.names && !needs.unwinding) return {};
-  if (programs.has_target()) open_if_possible([&] { programs.of_target(); });
+  // The user did not ask for these, and they may be no programs at all.
+  if (programs.has_target()) unless_unreadable([&] { programs.of_target(); });
   for (const std::string& pushed : kernel.user_files().sources().pushed) {
-    open_if_possible(
+    unless_unreadable(
         [&] { programs.named("./" + std::filesystem::path(pushed).filename().string()); });
   }
   for (Program* program : programs.opened()) {
-    open_if_possible([&] { programs.libraries(*program, "*"); });
+    unless_unreadable([&] { programs.libraries(*program, "*"); });
   }
   std::vector<wire::ProgramTables> all;
   for (const Program* program : programs.opened()) {

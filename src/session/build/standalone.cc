@@ -8,6 +8,7 @@
 #include "arch/host/cpu.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "link/text.h"
 #include "session/board/kernel_image.h"
 #include "session/board/resources.h"
 #include "session/build/programs.h"
@@ -23,7 +24,7 @@ namespace boardtap::session {
 namespace {
 
 // Each CPU that a plan has room for takes memory, and kernels allow for far more than boards have.
-constexpr uint32_t kUsualCpus = 8;
+constexpr uint32_t kDefaultCpus = 8;
 constexpr uint64_t kAssumedMemory = 256 << 20;
 
 bool uses(const wire::Plan& plan, wire::Intrinsic which) {
@@ -67,7 +68,10 @@ Standalone::Standalone(const Options& options, Board& board, Console& console)
   board.kernel().programs().leave_out_replaced();
   if (board.is_absent()) {
     if (const std::optional<std::string> text = board.read_config()) config_.emplace(*text);
-    contents_.facts.cpus = std::min(most_cpus(config()).value_or(kUsualCpus), kUsualCpus);
+    const auto cpus =
+        link::positive_number(config_ ? config_->value("CONFIG_NR_CPUS") : "", kDefaultCpus);
+    contents_.facts.cpus =
+        config_ && config_->value("CONFIG_SMP") != "y" ? 1 : cpus.value_or(kDefaultCpus);
     contents_.facts.memory = kAssumedMemory;
   }
   if (build_.cpus != 0) contents_.facts.cpus = build_.cpus;

@@ -14,7 +14,6 @@
 #include "session/board/kernel_image.h"
 #include "session/board/resources.h"
 #include "session/doctor/abilities.h"
-#include "session/terminal/interrupt.h"
 #include "symbols/elf/image_kind.h"
 #include "wire/protocol/features.h"
 #include "wire/protocol/remedies.h"
@@ -24,10 +23,9 @@ namespace {
 
 namespace remedy = wire::remedy;
 
-constexpr size_t kMaxConfigSize = 4 << 20;
-constexpr uint64_t kMaxTrialTime = uint64_t{30} * 1000 * 1000 * 1000;
+constexpr uint64_t kMaxTestTime = 30 * kSecond;
 
-constexpr const char* kTrialScript = R"(
+constexpr const char* kTestScript = R"(
     global entries, returns
     probe kprobe.function("vfs_read") { entries++ }
     probe kprobe.function("vfs_read").return { returns++ }
@@ -47,14 +45,10 @@ std::optional<std::string> read_as_config(const std::string& path) {
   if (!std::filesystem::is_regular_file(path, missing)) return std::nullopt;
   const Result<std::string> bytes = read_file(path, kMaxConfigSize);
   if (!bytes) return std::nullopt;
-  std::string text = gunzip_config(*bytes).value_or(*bytes);
+  std::string text = gunzip(*bytes).value_or(*bytes);
   const bool is_config =
       text.find('\0') == std::string::npos && text.find("CONFIG_") != std::string::npos;
   return is_config ? std::optional(std::move(text)) : std::nullopt;
-}
-
-std::optional<KernelConfig> parsed(const std::optional<std::string>& text) {
-  return text ? std::optional(KernelConfig(*text)) : std::nullopt;
 }
 
 Diagnosis diagnose_files(const BoardOptions& options) {
@@ -114,7 +108,7 @@ class Examination {
         agent_(board_.agent()),
         facts_(agent_.facts(false)),
         config_(read_config()),
-        findings_(parsed(config_)) {}
+        findings_(std::optional<KernelConfig>(config_)) {}
 
   Diagnosis run() && {
     findings_.judge("arm", facts_.cpu != arch::Cpu::Other, facts_.machine);
@@ -234,12 +228,12 @@ class Examination {
 
   // How often a probe on a function, and one on its return, fired.
   std::array<int64_t, 2> count_hits() {
-    compile::Request request{.script = {"", kTrialScript}};
+    compile::Request request{.script = {"", kTestScript}};
     request.library = compile::read_libraries({}, find_resources().library);
     lang::Warnings unwanted;
     const compile::Compiled compiled =
         compile::compile(request, board_.for_compiler(), kernel(), unwanted);
-    agent_.start(compiled.plan, {"read line </proc/version", 0, kMaxTrialTime});
+    agent_.start(compiled.plan, {"read line </proc/version", 0, kMaxTestTime});
     std::stringstream output;
     std::optional<Failure> failure;
     for (wire::ToHost message; !std::holds_alternative<wire::Done>(message = agent_.next());) {

@@ -24,22 +24,6 @@ bool changes_program(const std::string& name) {
   return name == "load_elf_binary" || name == "do_exit";
 }
 
-std::vector<recording::Module> modules_in(const std::string& table) {
-  return state_from({{"/proc/modules", table}}, 0).modules;
-}
-
-// Symbols are a help, and a recording goes on without them.
-template <class Read>
-auto unless_unreadable(const Read& read) -> decltype(read()) {
-  try {
-    return read();
-  } catch (const LinkFailure&) {
-    throw;
-  } catch (const Failure&) {
-    return {};
-  }
-}
-
 }  // namespace
 
 KernelFrames::KernelFrames(Board* board, const BoardFiles& files,
@@ -51,7 +35,7 @@ KernelFrames::KernelFrames(Board* board, const BoardFiles& files,
       kernel_{Image::Kind::Kernel, "kernel", description.build_id, description.word_size,
               text_address},
       listed_(symbols_from(files)),
-      modules_(state_from(files, 0).modules),
+      modules_(modules_from(files)),
       earlier_modules_(modules_) {
   has_symbols_ = text_address != 0 && symbol_at(text_address, false).has_value();
   if (has_symbols_ || text_address == 0 || board == nullptr) return;

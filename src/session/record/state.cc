@@ -130,15 +130,6 @@ void add_interfaces(const BoardFiles& files, State& state) {
   }
 }
 
-void add_modules(std::string_view table, State& state) {
-  for (const linux::LoadedModule& each : linux::parse_modules(table)) {
-    recording::Module& module = state.modules.emplace_back();
-    module.name = each.name;
-    module.size = each.size;
-    module.address = each.address;
-  }
-}
-
 // " 179       2 mmcblk0p2 5310 ...". Unlike /proc/partitions, it has devices with no medium too.
 void add_block_devices(std::string_view table, State& state) {
   while (!table.empty()) {
@@ -164,12 +155,24 @@ void describe_from(const BoardFiles& files, recording::Description& description)
   }
 }
 
+std::vector<recording::Module> modules_in(std::string_view table) {
+  std::vector<recording::Module> modules;
+  for (const linux::LoadedModule& each : linux::parse_modules(table)) {
+    modules.push_back({.name = std::string(each.name), .address = each.address, .size = each.size});
+  }
+  return modules;
+}
+
+std::vector<recording::Module> modules_from(const BoardFiles& files) {
+  return modules_in(file(files, "/proc/modules"));
+}
+
 State state_from(const BoardFiles& files, uint64_t time) {
   State state{time};
   add_processes(files, state);
   add_interrupts(file(files, "/proc/interrupts"), state);
   add_interfaces(files, state);
-  add_modules(file(files, "/proc/modules"), state);
+  state.modules = modules_from(files);
   add_block_devices(file(files, "/proc/diskstats"), state);
   return state;
 }
@@ -185,8 +188,7 @@ std::vector<recording::KernelSymbol> symbols_from(const BoardFiles& files) {
         {symbol->address, 0, symbol->type, std::string(symbol->name), std::string(symbol->module)});
   }
   std::ranges::stable_sort(symbols, {}, &recording::KernelSymbol::address);
-  State loaded;
-  add_modules(file(files, "/proc/modules"), loaded);
+  const std::vector<recording::Module> loaded = modules_from(files);
   for (auto symbol = symbols.begin(); symbol != symbols.end(); ++symbol) {
     const auto next = std::ranges::upper_bound(symbol, symbols.end(), symbol->address, {},
                                                &recording::KernelSymbol::address);
@@ -194,8 +196,8 @@ std::vector<recording::KernelSymbol> symbols_from(const BoardFiles& files) {
     symbol->size = std::min(room, kMaxSymbolLength);
     if (symbol->module.empty()) continue;
     // What follows a module may be another, loaded later.
-    const auto module = std::ranges::find(loaded.modules, symbol->module, &recording::Module::name);
-    if (module != loaded.modules.end() && symbol->address - module->address < module->size) {
+    const auto module = std::ranges::find(loaded, symbol->module, &recording::Module::name);
+    if (module != loaded.end() && symbol->address - module->address < module->size) {
       symbol->size = std::min(symbol->size, module->size - (symbol->address - module->address));
     }
   }
@@ -204,17 +206,16 @@ std::vector<recording::KernelSymbol> symbols_from(const BoardFiles& files) {
 
 // A symbol has no time, so an address keeps the name that it had first.
 LaterModules later_modules(const BoardFiles& files, const std::vector<recording::Module>& first) {
-  State now;
-  add_modules(file(files, "/proc/modules"), now);
+  const std::vector<recording::Module> now = modules_from(files);
   LaterModules later{symbols_from(files)};
   std::vector<std::string> added;
-  for (const recording::Module& module : now.modules) {
+  for (const recording::Module& module : now) {
     const auto before = std::ranges::find_if(first, [&](const recording::Module& old) {
       const auto is_there = [&](const recording::Module& each) {
         return each.name == old.name && each.address == old.address;
       };
       // One that has stayed shares no place, though its size may count memory elsewhere.
-      if (std::ranges::any_of(now.modules, is_there)) return is_there(module);
+      if (std::ranges::any_of(now, is_there)) return is_there(module);
       return module.address - old.address < old.size || old.address - module.address < module.size;
     });
     if (before == first.end()) {

@@ -20,6 +20,8 @@ using BoardFiles = std::map<std::string, std::string>;
 // Each leaves out what it cannot make sense of.
 void describe_from(const BoardFiles& files, recording::Description& description);
 recording::State state_from(const BoardFiles& files, uint64_t time);
+std::vector<recording::Module> modules_in(std::string_view table);  // Of /proc/modules.
+std::vector<recording::Module> modules_from(const BoardFiles& files);
 std::vector<recording::KernelSymbol> symbols_from(const BoardFiles& files);
 
 // What a second copy of /proc/modules and /proc/kallsyms adds to the modules of the start.

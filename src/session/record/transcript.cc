@@ -111,15 +111,11 @@ std::string recipe_of(const RecordOptions& options, const wire::RecordingPlan& p
     recipe.filters.emplace_back(event, filter);
   }
   if (const auto& sampling = plan.sampling) {
-    recipe.sampling = {static_cast<uint8_t>(sampling->source),
-                       sampling->type,
-                       sampling->config,
-                       sampling->frequency,
-                       sampling->period,
-                       sampling->stack_size,
-                       sampling->off_cpu,
-                       sampling->follows_target,
-                       sampling->is_alone};
+    recipe.sampling = {.frequency = sampling->frequency,
+                       .period = sampling->period,
+                       .stack_size = sampling->stack_size,
+                       .off_cpu = sampling->off_cpu,
+                       .has_no_events = sampling->is_alone};
   }
   recipe.sampled_event = options.sampled_event;
   return wire::encode(recipe);

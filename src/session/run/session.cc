@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -14,9 +15,6 @@
 #include "session/board/resources.h"
 #include "session/build/standalone.h"
 #include "session/record/record.h"
-#include "session/run/explain.h"
-#include "session/run/stream.h"
-#include "session/terminal/interrupt.h"
 #include "session/terminal/sink.h"
 #include "wire/runtime/command_line.h"
 #include "wire/runtime/keyboard.h"
@@ -52,6 +50,41 @@ void check_syntax(const compile::Request& request) {
   } catch (const NeedsBoard&) {
     return;
   }
+}
+
+constexpr size_t kMaxListed = 4;
+
+std::string describe(const compile::Placement& placement, const compile::Places& places) {
+  if (placement.engine == compile::Engine::Agent) return "agent";
+  if (placement.engine == compile::Engine::Kernel) return "kernel, wholly as BPF";
+  if (placement.engine == compile::Engine::Capture) return "capture: " + placement.reason;
+  const std::string position = places.position(placement.place);
+  return "split: " + placement.reason + (position.empty() ? "" : " (" + position + ")");
+}
+
+// For --explain: a line for each site, or one for many sites of a probe that are placed alike.
+std::vector<std::string> explain(const compile::Compiled& compiled) {
+  using Kind = std::pair<wire::Place, std::string>;
+  std::vector<Kind> kinds;
+  std::map<Kind, size_t> sites;
+  for (const compile::Placement& placement : compiled.placements) {
+    sites[kinds.emplace_back(placement.probe, describe(placement, compiled.places))]++;
+  }
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < kinds.size(); i++) {
+    const std::string& point = compiled.plan.handlers[i].site.point;
+    const auto& [probe, description] = kinds[i];
+    if (probe == wire::kNoPlace) continue;  // The compiler has added it.
+    size_t& alike = sites[kinds[i]];
+    if (alike > kMaxListed) {
+      lines.push_back(fmt::format("{} and {} more sites of the probe at {}: {}", point, alike - 1,
+                                  compiled.places.position(probe), description));
+      alike = 0;
+    } else if (alike > 0) {
+      lines.push_back(fmt::format("{}: {}", point, description));
+    }
+  }
+  return lines;
 }
 
 class Session {

@@ -10,7 +10,7 @@
 #include "compile/compile.h"
 #include "session/board/board.h"
 #include "session/record/options.h"
-#include "session/run/script_reader.h"
+#include "session/run/stream.h"
 #include "session/terminal/console.h"
 #include "wire/protocol/messages.h"
 

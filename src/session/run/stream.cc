@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "client/run_handler.h"
 #include "session/record/record.h"
-#include "session/run/script_reader.h"
 #include "session/run/symbolizer.h"
 #include "session/terminal/progress.h"
 

@@ -1,7 +1,5 @@
 #include "wire/protocol/symbol_text.h"
 
-#include <iterator>
-
 #include "base/parse.h"
 
 namespace boardtap::wire {

@@ -8,7 +8,6 @@
 
 #include "arch/arm/decode.h"
 #include "arch/arm64/decode.h"
-#include "arch/arm64/host/prologue.h"
 #include "arch/host/calling_convention.h"
 
 namespace boardtap::arch {
@@ -260,7 +259,7 @@ TEST(Instructions, SayWhatAArch64CodeDoesToRegisters) {
 std::string late_entry(const std::string& source) {
   const std::string code = assembled("aarch64-linux-gnu", ".arch armv8.3-a\n" + source + "; ret");
   if (code.empty()) return "not assembled";
-  const std::optional<LateEntry> entry = arm64::find_late_entry(code);
+  const std::optional<LateEntry> entry = code_traits(Cpu::Arm64).find_late_entry(code);
   if (!entry) return "none";
   EXPECT_EQ(entry->registers[32], (LateEntry::Moved{32, -int64_t{entry->offset}}));
   std::string text = std::to_string(entry->offset);

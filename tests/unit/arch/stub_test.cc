@@ -64,7 +64,8 @@ TEST(StubInstructions, FindWhatThumbCodeReachesByThePc) {
   EXPECT_EQ(decoded(0xd0fe), std::pair(Kind::Branch, 0x1003U));        // beq .
   EXPECT_EQ(decoded(0xffa4f7ff), std::pair(Kind::Call, 0xf4fU));       // bl
   EXPECT_EQ(decoded(0xe802f000), std::pair(Kind::Call, 0x1008U));      // blx
-  EXPECT_EQ(decoded(0xf000e8df).first, Kind::Table);                   // tbb [pc, r0]
+  EXPECT_EQ(place(0x1003, 0xf000e8df).op, Op::BranchTable);                // tbb [pc, r0]
+  EXPECT_EQ(decoded(0xf000e8df).first, Kind::Other);
   EXPECT_EQ(decoded(0xf000f8df).first, Kind::Other);                   // ldr pc, [pc]
   EXPECT_EQ(decoded(0x8010e8bd).first, Kind::Leave);                   // pop {r4, pc}
   EXPECT_EQ(decoded(0x8f5bf3bf).first, Kind::Plain);                   // dmb ish
@@ -97,6 +98,19 @@ TEST(StubInstructions, BranchAsFarAsThumbCan) {
     const uint32_t to = kFrom + 3 + static_cast<uint32_t>(distance);
     EXPECT_EQ(place(kFrom, branch(kFrom, to)).destination, to | 1);
     EXPECT_EQ(place(kFrom - 3, branch(kFrom - 3, to & ~3U)).destination, to & ~3U);
+  }
+}
+
+TEST(StubInstructions, CallArmCodeFromEitherHalfOfAWord) {
+  for (const uint32_t at : {0x2000, 0x2002}) {
+    for (const uint32_t to : {0x60, 0x4000}) {
+      Assembler code;
+      code.bytes().resize(at);
+      code.thumb_call(to);
+      const Placed call = place(at | 1, word_at(code.bytes(), at));
+      EXPECT_EQ(call.kind, Kind::Call);
+      EXPECT_EQ(call.destination, to);
+    }
   }
 }
 

@@ -32,9 +32,9 @@ TEST(KernelConfig, UnpacksOnlyAWholeFile) {
   const std::string packed =
       "\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\x73\xf6\xf7\x73\xf3\x74\x8f"
       "\x0f\xf6\x0d\xb0\xad\xe4\x02\x00\xff\x85\x45\x0d\x0d\x00\x00\x00"s;
-  EXPECT_EQ(gunzip_config(packed), "CONFIG_SMP=y\n");
-  EXPECT_EQ(gunzip_config(packed.substr(0, packed.size() - 1)), std::nullopt);
-  EXPECT_EQ(gunzip_config("CONFIG_SMP=y\n"), std::nullopt);
+  EXPECT_EQ(gunzip(packed), "CONFIG_SMP=y\n");
+  EXPECT_EQ(gunzip(packed.substr(0, packed.size() - 1)), std::nullopt);
+  EXPECT_EQ(gunzip("CONFIG_SMP=y\n"), std::nullopt);
 }
 
 }  // namespace

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "arch/arm/decode.h"
-#include "arch/stub/buffer.h"
+#include "arch/arm/tracee.h"
+#include "arch/stub/layout.h"
 
 namespace boardtap::arch::arm {
 
@@ -87,14 +87,8 @@ class Assembler : public stub::Buffer {
     literals_.clear();
   }
 
-  // A call from Thumb code to ARM code.
-  void thumb_call(uint32_t to) {
-    const uint32_t distance = to - ((here() + 4) & ~3U);
-    const uint32_t sign = distance >> 24 & 1;
-    wide(0xf000 | sign << 10 | (distance >> 12 & 0x3ff),
-         0xc000 | ((~distance >> 23 & 1) ^ sign) << 13 | ((~distance >> 22 & 1) ^ sign) << 11 |
-             (distance >> 1 & 0x7fe));
-  }
+  // A call from Thumb code to ARM code: b.w becomes blx, which counts from an aligned pc.
+  void thumb_call(uint32_t to) { word(branch((here() & ~3U) | 1, to) ^ 0x50000000); }
 
   // The rest are ARM instructions.
   void arm(uint32_t bits, uint32_t when = Always) { word(when << 28 | bits); }

@@ -32,7 +32,7 @@ void CodeFile::read_byte_order(uint32_t start) {
     const std::optional<Placed> before = instruction(at - 2);
     const bool is_in_block = at % 2 == 1 && before && before->kind == Placed::Kind::IfThen;
     if (it->may_go_on() || is_in_block) ways.push_back(at + it->size);
-    if (it->kind == Placed::Kind::Leave || it->kind == Placed::Kind::Table) {
+    if (it->kind == Placed::Kind::Leave || it->op == Op::BranchTable) {
       leaves_big_endian_.insert(it->address);
     }
   }

@@ -103,7 +103,7 @@ bool CodeFile::has_computed_goto(const Function& function) const {
 void CodeFile::follow(uint32_t address, std::vector<uint32_t>& seeds) {
   bool follows_add = false;
   while (!has(address, kNotThumb) && set(address, kStart)) {
-    const Placed it = place(address | 1, word(address).value_or(0));
+    const Placed it = decode_at(address | 1);
     if ((it.jumps() || it.kind == Kind::Address) && it.destination % 2 == 1) {
       set(it.destination, kTarget);
       seeds.push_back(it.destination - 1);
@@ -111,7 +111,7 @@ void CodeFile::follow(uint32_t address, std::vector<uint32_t>& seeds) {
       seeds.push_back(it.destination + 4);
     } else if (it.kind == Kind::LoadPair || it.kind == Kind::LoadFloat) {
       seeds.insert(seeds.end(), {it.destination + 4, it.destination + 8});
-    } else if (it.kind == Kind::Table) {
+    } else if (it.op == Op::BranchTable) {
       read_short_table(it, seeds);
     } else if (follows_add && it.kind == Kind::Leave && it.size == 2 &&
                (it.op != Op::Branch || it.rm != Lr)) {
@@ -201,17 +201,19 @@ bool CodeFile::set(uint32_t address, Mark mark) {
   return (std::exchange(marks, marks | mark) & mark) == 0;
 }
 
+Placed CodeFile::decode_at(uint32_t address) const {
+  return place(address, word(code_address(address)).value_or(0));
+}
+
 std::optional<Placed> CodeFile::instruction(uint32_t address) const {
-  const std::optional<uint32_t> bits = word(code_address(address));
-  if (!bits) return std::nullopt;
-  const Placed it = place(address, *bits);
-  return word(it.end() - 1) ? std::optional(it) : std::nullopt;
+  const Placed it = decode_at(address);
+  return code_segment(it.address) && code_segment(it.end() - 1) ? std::optional(it) : std::nullopt;
 }
 
 std::vector<Placed> CodeFile::replaced_by(const stub::Patch& patch) const {
   std::vector<Placed> found;
   for (uint32_t at = patch.address; at < patch.end; at = found.back().end()) {
-    found.push_back(place(at | (patch.is_thumb ? 1 : 0), word(at).value_or(0)));
+    found.push_back(decode_at(at | (patch.is_thumb ? 1 : 0)));
   }
   return found;
 }
@@ -224,29 +226,26 @@ bool CodeFile::is_before_armv(char version) const {
 // An entry is ARM code that adds up the address of its slot in ip. A jump from Thumb code comes
 // through GNU ld's `bx pc`, or through a thunk of lld's.
 std::string_view CodeFile::import_at(uint32_t address) const {
-  const auto at = [&](uint32_t where) {
-    return place(where, word(code_address(where)).value_or(0));
-  };
-  if (const Placed first = at(address); first.size == 2 && first.switches_set) {
+  if (const Placed first = decode_at(address); first.size == 2 && first.switches_set) {
     address = first.destination;
   } else if (address % 2 == 1 && first.op == Op::MoveLow && first.rd == Ip) {  // And then movt.
-    const Placed third = at(address + 8);
+    const Placed third = decode_at(address + 8);
     const bool is_relative = third.kind == Kind::AddAddress && third.rd == Ip;
-    address = (first.immediate | static_cast<uint32_t>(at(address + 4).immediate) << 16) +
+    address = (first.immediate | static_cast<uint32_t>(decode_at(address + 4).immediate) << 16) +
               (is_relative ? third.destination : 0);
   }
   const auto adds_to = [&](Reg base) {
-    const Placed it = at(address);
+    const Placed it = decode_at(address);
     return it.op == Op::AddImmediate && it.rd == Ip && it.rn == base && !it.is_conditional;
   };
   if (address % 4 != 0 || !adds_to(Pc)) return {};
   uint32_t slot = address;
   do {
-    slot += at(address).immediate;
+    slot += decode_at(address).immediate;
     address += 4;
   } while (adds_to(Ip));
-  if (!at(address).is_plt_jump) return {};
-  const auto found = contents().imports.find(slot + at(address).immediate);
+  if (!decode_at(address).is_plt_jump) return {};
+  const auto found = contents().imports.find(slot + decode_at(address).immediate);
   return found != contents().imports.end() ? std::string_view(found->second) : std::string_view();
 }
 

@@ -22,7 +22,8 @@ class CodeFile final : public stub::CodeFile {
   stub::Reason add(const stub::Probe& probe, stub::Patches& patches) const override;
 
   // `address` has the Thumb bit, if it is Thumb code.
-  std::optional<Placed> instruction(uint32_t address) const;
+  Placed decode_at(uint32_t address) const;
+  std::optional<Placed> instruction(uint32_t address) const;  // None outside the code.
   std::vector<Placed> replaced_by(const stub::Patch& patch) const;
   // The function that an entry of the PLT leads to. Empty if there is no entry at that address.
   std::string_view import_at(uint32_t address) const;

@@ -26,8 +26,8 @@ constexpr const char* kBigEndian = "a SETEND may have made the CPU big-endian th
 
 Reason why_unmovable(const Placed& it) {
   if (it.is_movable()) return std::nullopt;
-  if (it.kind == Kind::SystemCall) return kInSystemCall;
-  if (it.kind == Kind::LoadExclusive) return kStartsAtomic;
+  if (it.op == Op::SystemCall) return kInSystemCall;
+  if (it.op == Op::LoadExclusive) return kStartsAtomic;
   return kUnmovable;
 }
 
@@ -91,35 +91,21 @@ const char* habit_at(const CodeFile& file, uint32_t address) {
   return copies ? kReadsReturnAddress : nullptr;
 }
 
-class Chooser {
- public:
-  Chooser(const CodeFile& file, Patches& patches) : file_(file), patches_(patches) {}
+bool is_reached_otherwise(const CodeFile& file, uint32_t address, bool is_entry) {
+  return file.is_jumped_to(address) || (!is_entry && file.is_pointed_at(address));
+}
 
-  Reason add(const Probe& probe);
-
- private:
-  Reason make(uint32_t address, bool is_entry, Patch& patch) const;
-  Reason why_not_inside(uint32_t address) const;
-  bool leads_to(const Patch& patch, uint32_t address) const;
-  bool is_reached_otherwise(uint32_t address, bool is_entry) const {
-    return file_.is_jumped_to(address) || (!is_entry && file_.is_pointed_at(address));
-  }
-
-  const CodeFile& file_;
-  Patches& patches_;
-};
-
-Reason Chooser::make(uint32_t address, bool is_entry, Patch& patch) const {
+Reason make(const CodeFile& file, const Patches& patches, uint32_t address, bool is_entry, Patch& patch) {
   const uint32_t start = code_address(address);
   patch = {
-      .address = start, .original = file_.word(start).value_or(0), .is_thumb = start != address};
+      .address = start, .original = file.word(start).value_or(0), .is_thumb = start != address};
   std::vector<Placed> moved;
   uint32_t governed = 0;
   for (uint32_t at = 0; at < 4 || governed > 0; at += moved.back().size) {
-    const std::optional<Placed> it = file_.instruction(address + at);
+    const std::optional<Placed> it = file.instruction(address + at);
     if (!it) return "it is outside the file's code";
-    if (at == 2 && is_reached_otherwise(it->address, is_entry)) {
-      return std::string(file_.is_jumped_to(it->address) ? "a jump lands" : "a jump may land") +
+    if (at == 2 && is_reached_otherwise(file, it->address, is_entry)) {
+      return std::string(file.is_jumped_to(it->address) ? "a jump lands" : "a jump may land") +
              " among the four bytes that a probe replaces";
     }
     if (at == 2 && !moved[0].may_go_on() && !is_padding(*it)) {
@@ -130,7 +116,7 @@ Reason Chooser::make(uint32_t address, bool is_entry, Patch& patch) const {
     }
     if (Reason why = why_unmovable(*it)) return why;
     patch.may_be_big_endian |=
-        file_.may_be_big_endian(it->address) || file_.may_be_big_endian(it->end());
+        file.may_be_big_endian(it->address) || file.may_be_big_endian(it->end());
     if (governed > 0 && it->kind == Kind::IfThen) return "it is not code";
     governed = it->kind == Kind::IfThen ? it->immediate : governed - std::min(governed, 1U);
     moved.push_back(*it);
@@ -143,75 +129,67 @@ Reason Chooser::make(uint32_t address, bool is_entry, Patch& patch) const {
   if (patch.may_be_big_endian && std::ranges::any_of(moved, loads_address)) return kBigEndian;
   // A write to two pages can be cut short between them.
   if (start % kSmallestPage > kSmallestPage - 4) return "its first four bytes lie in two pages";
-  return patches_.why_not_beside_hooks(patch);
+  return patches.why_not_beside_hooks(patch);
 }
 
-Reason Chooser::why_not_inside(uint32_t address) const {
+Reason why_not_inside(const CodeFile& file, uint32_t address) {
   const bool is_thumb = address % 2 == 1;
   bool is_stored = false;
   for (uint32_t back = is_thumb ? 2 : 4; back <= kMaxExclusiveLength; back += is_thumb ? 2 : 4) {
-    if (is_thumb && !file_.starts_instruction(address - back)) continue;
-    const std::optional<Placed> it = file_.instruction(address - back);
+    if (is_thumb && !file.starts_instruction(address - back)) continue;
+    const std::optional<Placed> it = file.instruction(address - back);
     if (!it) break;
     is_stored |= it->op == Op::StoreExclusive;
     // Entering the kernel there would make the store fail for ever.
-    if (it->kind == Kind::LoadExclusive && !is_stored) return "it is inside an atomic operation";
+    if (it->op == Op::LoadExclusive && !is_stored) return "it is inside an atomic operation";
     if (it->kind != Kind::IfThen || back > kMaxItReach) continue;
     uint32_t end = it->end();
-    for (int32_t i = 0; i < it->immediate; i++) {
-      end += decode_thumb(file_.word(end).value_or(0)).size;
-    }
+    for (int32_t i = 0; i < it->immediate; i++) end = file.decode_at(end | 1).end();
     if (address < end) return "it is a conditional instruction in an IT block";
   }
   return std::nullopt;
 }
 
 // Whether the only way to `address` is through the stub of `patch`.
-bool Chooser::leads_to(const Patch& patch, uint32_t address) const {
-  const std::vector<Placed> moved = file_.replaced_by(patch);
+bool leads_to(const CodeFile& file, const Patch& patch, uint32_t address) {
+  const std::vector<Placed> moved = file.replaced_by(patch);
   const auto before = std::ranges::find(moved, code_address(address), &Placed::end);
   return patch.is_thumb && address % 2 == 1 && before != moved.end() && before->may_go_on() &&
-         !before->is_call() && !is_reached_otherwise(address, false);
-}
-
-Reason Chooser::add(const Probe& probe) {
-  const uint32_t start = probe.address & ~1U;
-  const bool is_thumb = probe.address != start;
-  if (!is_thumb && start % 4 != 0) return kNotAnInstruction;
-  if (Reason why = probe.is_entry ? std::nullopt : why_not_inside(probe.address)) return why;
-
-  const uint32_t taken = patches_.all.empty() ? 0 : patches_.all.back().end;
-  Patch patch;
-  Reason why = start < taken ? "it is among the bytes that another probe replaces"
-                             : make(probe.address, probe.is_entry, patch);
-  if (why && !probe.is_entry && !patches_.all.empty() &&
-      leads_to(patches_.all.back(), probe.address)) {
-    patches_.all.back().probes.push_back(probe);
-    return std::nullopt;
-  }
-  // The instruction before it may serve, if it is certain which that is.
-  if (why && !probe.is_entry && is_thumb) {
-    const std::optional<Placed> longer = file_.instruction(probe.address - 4);
-    const bool is_long = longer && longer->size == 4 && file_.starts_instruction(start - 4);
-    const uint32_t before = probe.address - (is_long ? 4 : 2);
-    if (is_long != file_.starts_instruction(start - 2) && before > taken &&
-        !why_not_inside(before) && !make(before, false, patch) && leads_to(patch, probe.address)) {
-      why.reset();
-    }
-  }
-  if (why) return why;
-  patch.probes.push_back(probe);
-  patches_.all.push_back(std::move(patch));
-  return std::nullopt;
+         !before->is_call() && !is_reached_otherwise(file, address, false);
 }
 
 }  // namespace
 
 Reason CodeFile::add(const Probe& probe, Patches& patches) const {
-  if (probe.address % 2 == 1 && is_before_armv('7')) {
-    return "it is Thumb code, and this CPU has no long Thumb branch";
+  const uint32_t start = probe.address & ~1U;
+  const bool is_thumb = probe.address != start;
+  if (is_thumb && is_before_armv('7')) return "it is Thumb code, and this CPU has no long Thumb branch";
+  if (!is_thumb && start % 4 != 0) return kNotAnInstruction;
+  if (Reason why = probe.is_entry ? std::nullopt : why_not_inside(*this, probe.address)) return why;
+
+  const uint32_t taken = patches.all.empty() ? 0 : patches.all.back().end;
+  Patch patch;
+  Reason why = start < taken ? "it is among the bytes that another probe replaces"
+                             : make(*this, patches, probe.address, probe.is_entry, patch);
+  if (why && !probe.is_entry && !patches.all.empty() &&
+      leads_to(*this, patches.all.back(), probe.address)) {
+    patches.all.back().probes.push_back(probe);
+    return std::nullopt;
   }
-  return Chooser(*this, patches).add(probe);
+  // The instruction before it may serve, if it is certain which that is.
+  if (why && !probe.is_entry && is_thumb) {
+    const std::optional<Placed> longer = instruction(probe.address - 4);
+    const bool is_long = longer && longer->size == 4 && starts_instruction(start - 4);
+    const uint32_t before = probe.address - (is_long ? 4 : 2);
+    if (is_long != starts_instruction(start - 2) && before > taken &&
+        !why_not_inside(*this, before) && !make(*this, patches, before, false, patch) && leads_to(*this, patch, probe.address)) {
+      why.reset();
+    }
+  }
+  if (why) return why;
+  patch.probes.push_back(probe);
+  patches.all.push_back(std::move(patch));
+  return std::nullopt;
 }
 
 bool CodeFile::loops_to_entry(uint32_t address) const {

@@ -40,14 +40,11 @@ Kind kind_of(const Instruction& it, bool is_thumb) {
       return it.is_call() ? Kind::CallRegister : Kind::Leave;
     case Op::BranchIfZero:
       return Kind::BranchIfZero;
-    case Op::BranchTable:
-      return Kind::Table;
     case Op::IfThen:
       return Kind::IfThen;
+    case Op::BranchTable:
     case Op::LoadExclusive:
-      return Kind::LoadExclusive;
     case Op::SystemCall:
-      return Kind::SystemCall;
     case Op::Exception:
       return Kind::Other;
     default:

@@ -25,11 +25,7 @@ struct Placed : Instruction {
     LoadFloat,
     Preload,
     ReadsPc,  // Any such ARM instruction.
-    // None of the rest can be moved.
-    Table,  // tbb and tbh
-    LoadExclusive,
-    SystemCall,
-    Other,
+    Other,  // It cannot be moved.
   };
 
   Kind kind = Kind::Plain;
@@ -37,12 +33,12 @@ struct Placed : Instruction {
   uint32_t destination = 0;  // With the Thumb bit, if it is Thumb code.
 
   uint32_t end() const { return address + size; }
-  bool is_movable() const { return kind < Kind::Table; }
+  bool is_movable() const { return kind != Kind::Other; }
   bool jumps() const { return kind >= Kind::Branch && kind <= Kind::Call; }
   // Unlike falls_through(), it counts on a handler to go on after a trap.
   bool may_go_on() const {
     return condition != Always ||
-           (kind != Kind::Leave && kind != Kind::Branch && kind != Kind::Table);
+           (kind != Kind::Leave && kind != Kind::Branch && op != Op::BranchTable);
   }
 };
 

@@ -1,11 +1,11 @@
-#include "arch/arm/stub/runtime.h"
-
+// Writes the code of a stub in a 32-bit file: the ARM routines that all its probes share, and the
+// code that the branch of each patch leads to.
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstddef>
-#include <stdexcept>
 
 #include "arch/arm/stub/code_file.h"
-#include "arch/stub/layout.h"
 
 namespace boardtap::arch::arm {
 namespace {
@@ -18,7 +18,6 @@ using wire::StubState;
 
 constexpr int64_t kFirstSlot = kState - int64_t{sizeof(wire::StubSlot)};
 constexpr int64_t kOwnWords = offsetof(StubFrame, r0);  // What a routine adds to kSaved.
-constexpr uint32_t kThumbState = 0x20;
 constexpr uint32_t kKernelExchange = 0xffff0fc0;  // A helper that every ARMv5 kernel maps.
 
 // From the ARM exception handling ABI, and the registers as libgcc keeps them.
@@ -35,35 +34,129 @@ constexpr uint32_t kAdviseCall = 220;
 constexpr uint32_t kMapCall = 192;
 constexpr uint32_t kUnmapCall = 91;
 
+// A probe pushes these, calls its routine, and pops them.
+constexpr uint32_t kSaved = set_of({R0, R7, Ip, Lr});
+
+// It follows the call, unless that is a hook's. The list of the entry's selectors follows it.
+struct Record {
+  uint32_t address;
+  uint32_t to_end;      // From here to the code that goes on, with the Thumb bit.
+  uint32_t to_returns;  // From here to the list of the return's selectors. 0 if there is none.
+};
+
 class Writer {
  public:
   Writer(StubHeader& header, Assembler& code) : header_(header), code_(code) {}
 
-  Routines probe_routines(bool has_exclusives) {
+  // Writes the routines and the thunks after the header, and fills in the header's entry for them.
+  void write_routines(bool has_exclusives) {
+    if (header_.is_guard != 0) {
+      routines_ = {0, write_find(Hook::FindTable), write_find(Hook::SearchTable), write_confine(Hook::Prctl), write_confine(Hook::Syscall), write_advise()};
+      return;
+    }
     if (header_.thunks != 0) {
       write_exchange(has_exclusives);
       write_count();
       write_personality();
     }
-    const Routines routines{write_entry()};
-    if (header_.thunks == 0) return routines;
+    routines_[0] = write_entry();
+    if (header_.thunks == 0) return;
     const uint32_t leave = write_return();
-    if (code_.here() > kThunksOffset) throw std::logic_error("a stub's routines are too long");
-    code_.bytes().resize(kThunksOffset);
+    code_.pad_to_thunks();
     for (uint32_t i = 0; i < header_.thunks; i++) code_.call(leave);
-    return routines;
   }
 
-  Routines hook_routines() {
-    return {0,
-            write_find(Hook::FindTable),
-            write_find(Hook::SearchTable),
-            write_confine(Hook::Prctl),
-            write_confine(Hook::Syscall),
-            write_advise()};
+// Each instruction of an IT block gets a condition of its own, so a thread can be moved to one.
+wire::StubPatch write_patch(const Patch& patch, const std::vector<Placed>& moved) {
+  const uint32_t thumb = patch.is_thumb ? 1 : 0;
+  wire::StubPatch written{patch.address | thumb, patch.original, code_.here(), 0};
+  const auto probe_at = [&](uint32_t address) {
+    const auto probe = std::ranges::find(patch.probes, address | thumb, &Probe::address);
+    if (probe == patch.probes.end()) return;
+    patch.may_be_big_endian ? write_probe_for_either_order(*probe, patch.is_thumb) : write_probe(*probe, patch.is_thumb);
+  };
+  const Placed* block = nullptr;
+  for (const Placed& it : moved) {
+    if (it.address == patch.address + 2) written.middle = code_.here();
+    probe_at(it.address);
+    if (!patch.is_thumb) {
+      move_arm(it, code_);
+    } else if (it.kind == Placed::Kind::IfThen) {
+      block = &it;
+    } else if (block == nullptr) {
+      move_thumb(it, nullptr, code_);
+    } else {
+      const uint32_t when = condition_in_block(*block, static_cast<uint32_t>(&it - block - 1));
+      move_thumb(it, &when, code_);
+    }
   }
+  probe_at(patch.end);
+  code_.relocate(code_.here(), wire::StubRelocation::Kind::Branch);
+  code_.word(patch.end | thumb);
+  code_.pool();
+  return written;
+}
 
  private:
+void write_list(const std::vector<uint32_t>& selectors) {
+  for (const uint32_t selector : selectors) code_.word(selector);
+  code_.word(kEndOfList);
+}
+
+void write_probe(const Probe& probe, bool is_thumb) {
+  const uint32_t routine = routines_.at(static_cast<size_t>(probe.hook));
+  code_.align();
+  if (is_thumb) {
+    code_.wide(0xe92d, kSaved);
+    code_.thumb_call(routine);
+  } else {
+    code_.push(kSaved);
+    code_.call(routine);
+  }
+  if (probe.hook == Hook::None) {
+    const uint32_t record = code_.here();
+    code_.relocate(record + offsetof(Record, address));
+    code_.append(Record{probe.address & ~1U, 0, 0});
+    write_list(probe.selectors);
+    if (!probe.return_selectors.empty()) {
+      code_.add_at(record + offsetof(Record, to_returns), code_.here() - record);
+      write_list(probe.return_selectors);
+    }
+    code_.add_at(record + offsetof(Record, to_end), code_.here() - record + (is_thumb ? 1 : 0));
+  }
+  is_thumb ? code_.wide(0xe8bd, kSaved) : code_.pop(kSaved);
+}
+
+// It tries which byte order the CPU has, and changes no flag.
+void write_probe_for_either_order(const Probe& probe, bool is_thumb) {
+  const auto put = [&](std::initializer_list<uint32_t> thumb, std::initializer_list<uint32_t> arm) {
+    for (const uint32_t bits : is_thumb ? thumb : arm) is_thumb ? code_.half(bits) : code_.word(bits);
+  };
+  const auto pop = [&] { put({0xbc01, 0xb001}, {0xe49d0004, 0xe28dd004}); };
+  const auto leap = [&] {
+    code_.word(0);
+    return code_.here() - 4;
+  };
+  const auto land = [&](uint32_t from) {
+    code_.add_at(from, branch(from | (is_thumb ? 1 : 0), code_.here()));
+  };
+  // Stores a word on the stack, and by its first byte passes over the leap if that is the top one.
+  // Thumb stores 1 and tests with cbz. ARM stores ~4, and adds that bit to the pc.
+  put({0xb081, 0xb401, 0xf04f, 0x0001, 0x9001, 0xf89d, 0x0004, 0xb108},
+      {0xe24dd004, 0xe52d0004, 0xe3e00004, 0xe58d0004, 0xe5dd0004, 0xe2000004, 0xe08ff000,
+       0xe1a00000});
+  const uint32_t little = leap();
+  pop();
+  put({0xb650}, {0xf1010000});  // setend le
+  write_probe(probe, is_thumb);
+  put({0xb658}, {0xf1010200});  // setend be
+  const uint32_t done = leap();
+  land(little);
+  pop();
+  write_probe(probe, is_thumb);
+  land(done);
+}
+
   // Stores r1 at r2 if r0 is there, and then gives 0 in r0. It may fail for no reason. It changes
   // r3 and ip.
   void write_exchange(bool has_exclusives) {
@@ -166,7 +259,7 @@ class Writer {
   // Saves the flags in r0, as of code at `address`, whose Thumb bit it clears.
   void save_flags(Reg address) {
     code_.flags(Alu::Test, R0, address, Operand::number(1));
-    code_.alu(Alu::Or, R0, R0, Operand::number(kThumbState), NotEqual);
+    code_.alu(Alu::Or, R0, R0, Operand::number(uint32_t{kThumbState}), NotEqual);
     code_.store(R0, Sp, offsetof(StubFrame, cpsr));
     code_.alu(Alu::Clear, address, address, Operand::number(1));
   }
@@ -404,6 +497,7 @@ class Writer {
 
   StubHeader& header_;
   Assembler& code_;
+  std::array<uint32_t, 6> routines_{};  // Where that of each Hook is.
   uint32_t triggers_ = 0;
   uint32_t exchange_ = 0;
   uint32_t count_ = 0;
@@ -411,9 +505,17 @@ class Writer {
 
 }  // namespace
 
-Routines write_runtime(StubHeader& header, bool has_exclusives, Assembler& code) {
+std::vector<wire::StubPatch> CodeFile::write_stub(const std::vector<Patch>& patches,
+                                                  const UprobeTrigger& /*trigger*/,
+                                                  StubHeader& header, Buffer& bytes) const {
+  Assembler code(std::move(bytes));
   Writer writer(header, code);
-  return header.is_guard != 0 ? writer.hook_routines() : writer.probe_routines(has_exclusives);
+  writer.write_routines(!is_before_armv('6'));
+  std::vector<wire::StubPatch> table;
+  table.reserve(patches.size());
+  for (const Patch& patch : patches) table.push_back(writer.write_patch(patch, replaced_by(patch)));
+  bytes = std::move(code);
+  return table;
 }
 
 }  // namespace boardtap::arch::arm

@@ -85,53 +85,16 @@ lsm_list_modules=461 mseal setxattrat getxattrat listxattrat removexattrat open_
 file_getattr=468 file_setattr listns rseq_slice_yield)";
 
 // By the names of the kernel's functions, which for the stat family are not those of the calls.
-constexpr ReplacedCall kReplacedCalls[] = {{"access", "faccessat"},
-                                           {"alarm", "setitimer"},
-                                           {"chmod", "fchmodat"},
-                                           {"chown", "fchownat"},
-                                           {"creat", "openat"},
-                                           {"dup2", "dup3"},
-                                           {"epoll_create", "epoll_create1"},
-                                           {"epoll_wait", "epoll_pwait"},
-                                           {"eventfd", "eventfd2"},
-                                           {"fork", "clone"},
-                                           {"futimesat", "utimensat"},
-                                           {"getdents", "getdents64"},
-                                           {"getpgrp", "getpgid"},
-                                           {"inotify_init", "inotify_init1"},
-                                           {"lchown", "fchownat"},
-                                           {"link", "linkat"},
-                                           {"llseek", "lseek"},
-                                           {"lstat", "newfstatat"},
-                                           {"lstat64", "newfstatat"},
-                                           {"mkdir", "mkdirat"},
-                                           {"mknod", "mknodat"},
-                                           {"mmap2", "mmap"},
-                                           {"mmap_pgoff", "mmap"},
-                                           {"newlstat", "newfstatat"},
-                                           {"newstat", "newfstatat"},
-                                           {"nice", "setpriority"},
-                                           {"open", "openat"},
-                                           {"pause", "ppoll"},
-                                           {"pipe", "pipe2"},
-                                           {"poll", "ppoll"},
-                                           {"readlink", "readlinkat"},
-                                           {"recv", "recvfrom"},
-                                           {"rename", "renameat"},
-                                           {"rmdir", "unlinkat"},
-                                           {"select", "pselect6"},
-                                           {"send", "sendto"},
-                                           {"sigaction", "rt_sigaction"},
-                                           {"signalfd", "signalfd4"},
-                                           {"sigprocmask", "rt_sigprocmask"},
-                                           {"stat", "newfstatat"},
-                                           {"stat64", "newfstatat"},
-                                           {"symlink", "symlinkat"},
-                                           {"unlink", "unlinkat"},
-                                           {"utime", "utimensat"},
-                                           {"utimes", "utimensat"},
-                                           {"vfork", "clone"},
-                                           {"waitpid", "wait4"}};
+constexpr std::string_view kReplacedCalls = R"(
+access=faccessat alarm=setitimer chmod=fchmodat chown=fchownat creat=openat dup2=dup3
+epoll_create=epoll_create1 epoll_wait=epoll_pwait eventfd=eventfd2 fork=clone futimesat=utimensat
+getdents=getdents64 getpgrp=getpgid inotify_init=inotify_init1 lchown=fchownat link=linkat
+llseek=lseek lstat=newfstatat lstat64=newfstatat mkdir=mkdirat mknod=mknodat mmap2=mmap
+mmap_pgoff=mmap newlstat=newfstatat newstat=newfstatat nice=setpriority open=openat pause=ppoll
+pipe=pipe2 poll=ppoll readlink=readlinkat recv=recvfrom rename=renameat rmdir=unlinkat
+select=pselect6 send=sendto sigaction=rt_sigaction signalfd=signalfd4 sigprocmask=rt_sigprocmask
+stat=newfstatat stat64=newfstatat symlink=symlinkat unlink=unlinkat utime=utimensat utimes=utimensat
+vfork=clone waitpid=wait4)";
 
 Passing pass(Allocator& allocator, Shape shape, Floats /*floats*/) {
   constexpr uint32_t kFloatRegisters = 8;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "arch/arm64/tracee.h"
-#include "arch/stub/buffer.h"
+#include "arch/stub/layout.h"
 #include "base/failure.h"
 
 namespace boardtap::arch::arm64 {
@@ -12,16 +13,11 @@ namespace boardtap::arch::arm64 {
 enum Condition : uint8_t { Equal, NotEqual, Lower = 3, Higher = 8, Less = 11, Always = 14 };
 
 // Registers are numbers. A method that ends in 32 works on their lower halves.
-class Assembler {
+class Assembler : public stub::Buffer {
  public:
-  static constexpr uint32_t kLink = 30;
   static constexpr uint32_t kZero = 31;
-  static constexpr uint32_t kStack = 31;
 
-  explicit Assembler(stub::Buffer& bytes) : bytes_(bytes) {}
-
-  uint32_t here() const { return bytes_.here(); }
-  void word(uint32_t bits) { bytes_.word(bits); }
+  explicit Assembler(stub::Buffer start) : Buffer(std::move(start)) {}
 
   void move(uint32_t to, uint32_t from) { three(0xaa000000, to, kZero, from); }
   void move32(uint32_t to, uint32_t from) { three(0x2a000000, to, kZero, from); }
@@ -79,12 +75,12 @@ class Assembler {
   void jump_by(uint32_t reg) { word(0xd61f0000 | reg << 5); }
   void leave() { word(0xd65f03c0); }
   void jump_to_file(uint32_t link) {
-    bytes_.relocate(here(), wire::StubRelocation::Kind::Branch);
+    relocate(here(), wire::StubRelocation::Kind::Branch);
     word(link);
   }
   void system_call(uint32_t number) {
     set(8, number);
-    word(0xd4000001);
+    word(kSystemCall);
   }
 
   // These give an instruction with a distance, for back() or ahead().
@@ -100,7 +96,7 @@ class Assembler {
     word(instruction);
     return here() - 4;
   }
-  void land(uint32_t ahead) { bytes_.add_at(ahead, fitted((here() - ahead) / 4, 19) << 5); }
+  void land(uint32_t ahead) { add_at(ahead, fitted((here() - ahead) / 4, 19) << 5); }
 
  private:
   static uint32_t fitted(int64_t value, uint32_t width) {
@@ -116,8 +112,6 @@ class Assembler {
   void transfer(uint32_t bits, uint32_t value, uint32_t base, int64_t offset) {
     word(bits | fitted(offset, 9) << 12 | base << 5 | value);
   }
-
-  stub::Buffer& bytes_;
 };
 
 }  // namespace boardtap::arch::arm64

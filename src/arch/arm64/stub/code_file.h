@@ -30,7 +30,7 @@ class CodeFile final : public stub::CodeFile {
   std::vector<wire::StubPatch> write_stub(const std::vector<stub::Patch>& patches,
                                           const stub::UprobeTrigger& trigger,
                                           wire::StubHeader& header,
-                                          stub::Buffer& code) const override;
+                                          stub::Buffer& bytes) const override;
 
   uint32_t patch_address(uint32_t entry) const;
 };

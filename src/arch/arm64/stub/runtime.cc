@@ -5,7 +5,6 @@
 #include "arch/arm64/stub/assembler.h"
 #include "arch/arm64/stub/code_file.h"
 #include "arch/arm64/stub/unwinding.h"
-#include "arch/stub/layout.h"
 
 namespace boardtap::arch::arm64 {
 namespace {
@@ -17,7 +16,6 @@ using wire::StubHeader;
 using wire::StubState;
 using Code = Assembler;
 
-constexpr uint32_t kLink = Code::kLink;
 constexpr int64_t kFirst = in_state(offsetof(StubState, first));
 constexpr int64_t kNext = in_state(offsetof(StubState, next));
 constexpr int64_t kFirstSlot = kState - int64_t{sizeof(Arm64StubSlot)};
@@ -32,14 +30,13 @@ constexpr uint32_t kUnmapCall = 215;
 // half of the other is 1 more than the number of the call's thunk, or 0.
 class Writer {
  public:
-  Writer(const CodeFile& file, const UprobeTrigger& trigger, StubHeader& header, Buffer& bytes)
+  Writer(const CodeFile& file, const UprobeTrigger& trigger, StubHeader& header, Assembler& code)
       : file_(file),
         trigger_(trigger.address),
         way_(trigger.link),
         data_(trigger.selector_register),
         header_(header),
-        bytes_(bytes),
-        code_(bytes) {}
+        code_(code) {}
 
   void write_routines() {
     if (header_.thunks == 0) return;
@@ -47,10 +44,9 @@ class Writer {
     write_finish();
     write_claim();
     const uint32_t personality = write_personality();
-    if (code_.here() > kThunksOffset) throw std::logic_error("a stub's routines are too long");
-    bytes_.bytes().resize(kThunksOffset);
+    code_.pad_to_thunks();
     for (uint32_t i = 0; i < header_.thunks; i++) code_.call(leave);
-    header_.unwinding[0] = describe_thunks(header_.thunks, personality, bytes_);
+    header_.unwinding[0] = describe_thunks(header_.thunks, personality, code_);
   }
 
   wire::StubPatch write_patch(const Patch& patch) {
@@ -72,8 +68,8 @@ class Writer {
       fire(probe.selectors);
       code_.move32(data_, data_);
       const uint32_t without = code_.ahead(Code::if_zero(data_));
-      code_.point(kLink, kThunksOffset - 4);
-      code_.add(kLink, kLink, data_, 2);
+      code_.point(kLr, kThunksOffset - 4);
+      code_.add(kLr, kLr, data_, 2);
       code_.land(without);
     }
     if (is_signed) code_.word(first);
@@ -118,8 +114,8 @@ class Writer {
     }
     code_.load_own(it.bits & 31, code_.here() + 8, true);
     code_.jump_to_file(patch.end);
-    bytes_.relocate(code_.here());
-    bytes_.append(target);
+    code_.relocate(code_.here());
+    code_.append(target);
   }
 
   // Adds to the count of calls. It changes the three registers, and not the flags.
@@ -136,18 +132,18 @@ class Writer {
   // register.
   void find_slot() {
     code_.point(way_, kState);
-    code_.add(kLink, data_, data_, 1);
-    code_.subtract(way_, way_, kLink, 3);
+    code_.add(kLr, data_, data_, 1);
+    code_.subtract(way_, way_, kLr, 3);
   }
 
   // Every thunk calls this.
   uint32_t write_return() {
     const uint32_t start = code_.here();
     code_.point(way_, kThunksOffset);
-    code_.subtract(data_, kLink, way_);
+    code_.subtract(data_, kLr, way_);
     code_.extract(data_, data_, 2, 30);
     find_slot();
-    code_.load(kLink, way_, offsetof(Arm64StubSlot, caller));
+    code_.load(kLr, way_, offsetof(Arm64StubSlot, caller));
     code_.load(way_, way_, offsetof(Arm64StubSlot, record));
     code_.jump_by(way_);
     return start;
@@ -157,7 +153,7 @@ class Writer {
     finish_ = code_.here();
     code_.move32(data_, data_);
     find_slot();
-    code_.load(kLink, way_, offsetof(Arm64StubSlot, return_address));
+    code_.load(kLr, way_, offsetof(Arm64StubSlot, return_address));
     code_.push(0, 1);
     count(-1, way_, data_, 0);
     code_.pop(0, 1);
@@ -195,20 +191,20 @@ class Writer {
     code_.word(0xd5033bbf);  // dmb ish
     code_.load_own(0, kToken, false);
     const uint32_t off = code_.ahead(Code::if_zero(0));
-    const uint32_t outermost = code_.ahead(Code::if_zero(kLink));
+    const uint32_t outermost = code_.ahead(Code::if_zero(kLr));
     // After a tail call, one thunk stands for another.
-    code_.move(5, kLink);
+    code_.move(5, kLr);
     for_each_stub(0, [&] {
-      const uint32_t outside = unless_thunk(kLink, 0, 0, 1, 2);
+      const uint32_t outside = unless_thunk(kLr, 0, 0, 1, 2);
       code_.add(1, 1, 1, 1);
       code_.subtract(1, 0, 1, 1);
       code_.load(5, 1, kFirstSlot + int64_t{offsetof(Arm64StubSlot, caller)});
       code_.land(outside);
     });
     const auto [made, found] = claim_slot();
-    code_.push(way_, kLink);
+    code_.push(way_, kLr);
     fire({header_.lost_selectors[0]});
-    code_.pop(way_, kLink);
+    code_.pop(way_, kLr);
     code_.land(off);
     code_.land(outermost);
     count(-1, 0, 1, 2);
@@ -218,7 +214,7 @@ class Writer {
     code_.land(made);
     code_.land(found);
     code_.add_number(data_, 3, 1);
-    code_.move(kLink, 5);
+    code_.move(kLr, 5);
     code_.land(without);
     for (const uint32_t first : {4, 2, 0}) code_.pop(first, first + 1);
     code_.jump_by(way_);
@@ -229,7 +225,7 @@ class Writer {
   std::pair<uint32_t, uint32_t> claim_slot() {
     const auto bits = static_cast<uint32_t>(std::countr_zero(header_.thunks));
     code_.set32(0, kHashFactor);
-    code_.add(1, kLink, data_, 11);
+    code_.add(1, kLr, data_, 11);
     code_.multiply32(3, 1, 0);
     code_.extract(3, 3, 32 - bits, bits);
     code_.set(4, kMaxTries);
@@ -248,7 +244,7 @@ class Writer {
 
     code_.land(taken);
     code_.word(0xc8dffc21);  // ldar x1, [x1]
-    code_.compare(0, kLink);
+    code_.compare(0, kLr);
     code_.word(0xfa400020 | data_ << 16);  // ccmp x1, the record, #0, eq
     const uint32_t found = code_.ahead(Code::when(Equal));
     code_.add_number(3, 3, 1);
@@ -286,7 +282,7 @@ class Writer {
     }
     // An unwinder has the address that it wants in a structure on its stack: libgcc in the first
     // word, and LLVM in the third. Nobody else is shown the stub.
-    code_.add_number(10, Code::kStack, 0);
+    code_.add_number(10, kSp, 0);
     code_.subtract(10, 1, 10);
     code_.extract(10, 10, 12, 52);
     const uint32_t elsewhere = code_.ahead(Code::unless_zero(10));
@@ -358,8 +354,7 @@ class Writer {
   const uint32_t way_;
   const uint32_t data_;
   StubHeader& header_;
-  Buffer& bytes_;
-  Assembler code_;
+  Assembler& code_;
   uint32_t claim_ = 0;
   uint32_t finish_ = 0;
 };
@@ -369,12 +364,14 @@ class Writer {
 // Only a guard has no use for `trigger`.
 std::vector<wire::StubPatch> CodeFile::write_stub(const std::vector<Patch>& patches,
                                                   const UprobeTrigger& trigger, StubHeader& header,
-                                                  Buffer& code) const {
+                                                  Buffer& bytes) const {
+  Assembler code(std::move(bytes));
   Writer writer(*this, trigger, header, code);
   writer.write_routines();
   std::vector<wire::StubPatch> table;
   table.reserve(patches.size());
   for (const Patch& patch : patches) table.push_back(writer.write_patch(patch));
+  bytes = std::move(code);
   return table;
 }
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <initializer_list>
 
-#include "arch/stub/layout.h"
+#include "arch/arm64/decode.h"
 
 namespace boardtap::arch::arm64 {
 namespace {
@@ -14,8 +14,6 @@ namespace {
 using namespace stub;
 
 constexpr uint8_t kRelative = DW_EH_PE_pcrel | DW_EH_PE_sdata4;
-constexpr uint8_t kLink = 30;
-constexpr uint8_t kStack = 31;
 constexpr uint32_t kFrameHeaderSize = 20;
 // An unwinder looks for the frame of the address before the one that is returned to.
 constexpr uint32_t kStart = wire::kThunksOffset - 4;
@@ -41,9 +39,9 @@ void write_common_entry(Buffer& code, uint32_t personality) {
   const uint32_t start = code.here();
   code.word(0);
   code.word(0);
-  put(code, {1, 'z', 'P', 'R', 'S', 0, 4, 0x78, kLink, 6, kRelative});
+  put(code, {1, 'z', 'P', 'R', 'S', 0, 4, 0x78, kLr, 6, kRelative});
   code.word(personality - code.here());
-  put(code, {kRelative, DW_CFA_def_cfa, kStack, 0});
+  put(code, {kRelative, DW_CFA_def_cfa, kSp, 0});
   end_entry(code, start);
 }
 
@@ -54,12 +52,12 @@ void write_entry(Buffer& code, uint32_t common, uint32_t thunks) {
   code.word(code.here() - common);
   code.word(kStart - code.here());
   code.word(thunks * 4 + 4);
-  put(code, {0, DW_CFA_val_expression, kLink, 0});
+  put(code, {0, DW_CFA_val_expression, kLr, 0});
   const uint32_t rule = code.here();
   put(code, {DW_OP_addr});
   own_address(code, kState - int64_t{sizeof(wire::Arm64StubSlot)} +
                         int64_t{offsetof(wire::Arm64StubSlot, caller)});
-  put(code, {DW_OP_breg0 + kLink, 0, DW_OP_addr});
+  put(code, {DW_OP_breg0 + kLr, 0, DW_OP_addr});
   own_address(code, wire::kThunksOffset);
   put(code, {DW_OP_minus, DW_OP_const4u});
   code.word(thunks * 4 - 1);

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "arch/stub/buffer.h"
+#include "arch/stub/layout.h"
 
 namespace boardtap::arch::arm64 {
 
