@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string_view>
-#include <tuple>
 
 #include "arch/instruction.h"
 
@@ -32,7 +31,6 @@ struct UnwindRule {
 
   bool has_frame() const { return kind >= Kind::Sp && kind <= Kind::ThumbFp; }
   bool operator==(const UnwindRule&) const = default;
-  static auto fields(auto& s) { return std::tie(s.kind, s.end, s.lr, s.fp, s.thumb_fp); }
 };
 
 // A file's bytes by link address. Those that it does not have read as zeros.

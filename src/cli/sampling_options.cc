@@ -9,7 +9,6 @@
 #include "base/near_names.h"
 #include "base/parse.h"
 #include "cli/run_options.h"
-#include "session/board/board.h"
 
 namespace boardtap::cli {
 namespace {

@@ -11,7 +11,6 @@
 #include <random>
 
 #include "arch/host/cpu.h"
-#include "base/failure.h"
 #include "base/parse.h"
 #include "link/text.h"
 #include "link/upload.h"

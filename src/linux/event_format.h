@@ -46,8 +46,6 @@ struct PageFormat {
   static Result<PageFormat> parse(std::string_view text);
   uint32_t size() const { return data.offset + data.size; }
   uint32_t word_size() const { return data.offset - kPageLengthAt; }
-  // The kernel drops a longer record, and does not count it.
-  uint32_t longest_record() const { return data.size - 8; }
 };
 
 // A little-endian number of up to 8 bytes. Bytes beyond the end count as 0.

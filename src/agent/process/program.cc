@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <optional>
 
 #include "agent/core/liveness.h"
 #include "base/file.h"

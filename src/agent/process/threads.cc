@@ -3,8 +3,6 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "agent/core/liveness.h"
 #include "linux/proc.h"
 

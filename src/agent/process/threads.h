@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <deque>
 #include <string>
-#include <vector>
 
 #include "agent/process/thread_events.h"
 #include "base/result.h"

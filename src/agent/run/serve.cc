@@ -6,7 +6,6 @@
 #include <climits>
 #include <csignal>
 #include <cstdlib>
-#include <string>
 #include <string_view>
 
 #include "agent/core/crash.h"

@@ -1,7 +1,5 @@
 #include "agent/unwind/names.h"
 
-#include <algorithm>
-
 #include "agent/vm/text.h"
 #include "base/parse.h"
 

@@ -176,8 +176,8 @@ std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word add
   }
   Code code(*file.elf);
   const arch::UnwindTraits& traits = code.traits();
-  const InstructionSet& set = traits.instruction_set_at(
-      code, is_return ? address : arch::code_address(address), is_return);
+  const InstructionSet& set =
+      traits.instruction_set_at(code, is_return ? address : arch::code_address(address), is_return);
   address = arch::code_address(address);
   const int32_t call = system_call_at(code, address, set);
   if (call == traits.sigreturn || call == traits.rt_sigreturn) return UnwindRule{Kind::Signal};
@@ -187,8 +187,8 @@ std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word add
   const Word inside = address - (is_return ? 1 : 0);
   std::optional<UnwindRule> rule = from_host(file, inside);
   if (!rule || rule->kind != Kind::None) return rule;
-  rule = is_return ? traits.exception_rule(code, inside)
-                   : rule_by_reading_ahead(code, address, set);
+  rule =
+      is_return ? traits.exception_rule(code, inside) : rule_by_reading_ahead(code, address, set);
   if (rule->kind == Kind::None && is_entry_code(file, code, inside, set))
     rule->kind = Kind::Outermost;
   if (rule->kind == Kind::None && is_return) rule = rule_of_epilogue(code, address, set);

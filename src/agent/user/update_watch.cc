@@ -20,7 +20,6 @@
 #include "agent/core/liveness.h"
 #include "agent/core/signal_timer.h"
 #include "agent/kernel/version.h"
-#include "agent/user/files.h"
 #include "base/clock.h"
 #include "linux/maps.h"
 #include "linux/proc.h"

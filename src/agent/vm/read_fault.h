@@ -1,9 +1,7 @@
 // The error of a read that failed at the probe, worded alike in every placement.
 #pragma once
 
-#include <charconv>
 #include <cstdint>
-#include <string>
 
 #include "agent/vm/value.h"
 #include "base/parse.h"

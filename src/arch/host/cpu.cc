@@ -16,7 +16,8 @@ namespace boardtap::arch {
 #define BOARDTAP_DESCRIPTOR(name, folder) {&folder::kHostTraits, &folder::kCodeTraits},
 // NOLINTEND(bugprone-macro-parentheses)
 BOARDTAP_CPUS(BOARDTAP_DECLARATION)
-constexpr std::pair<const HostTraits*, const CodeTraits*> kTraits[] = {{}, BOARDTAP_CPUS(BOARDTAP_DESCRIPTOR)};
+constexpr std::pair<const HostTraits*, const CodeTraits*> kTraits[] = {
+    {}, BOARDTAP_CPUS(BOARDTAP_DESCRIPTOR)};
 
 const RelocationType* HostTraits::relocation(uint64_t type) const {
   const auto found = std::ranges::find(relocations, type, &RelocationType::type);

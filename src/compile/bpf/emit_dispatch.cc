@@ -1,7 +1,7 @@
 // The one program on a trigger of stubs. It goes on to the handler that the stub names, so that a
 // hit costs the same however many sites there are.
-#include "compile/bpf/emitter.h"
 #include "arch/host/code.h"
+#include "compile/bpf/emitter.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::compile::bpf {
@@ -16,7 +16,8 @@ void Emitter::dispatch() {
   if (site().is_uprobe()) {
     selector = {kContext, static_cast<int32_t>(site().user()->selector_register) * word + 4};
   } else {
-    const auto argument = static_cast<int32_t>(arch::code_traits(target_.facts.cpu).stub_trigger_argument);
+    const auto argument =
+        static_cast<int32_t>(arch::code_traits(target_.facts.cpu).stub_trigger_argument);
     initialize(copy, size);
     code_.load(R3, {kContext, argument * word}, word);
     code_.alu(BPF_ADD, R3, int32_t{kCallNumber * word});

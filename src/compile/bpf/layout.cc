@@ -1,6 +1,5 @@
 #include "compile/bpf/layout.h"
 
-#include <algorithm>
 #include <array>
 #include <numeric>
 #include <span>

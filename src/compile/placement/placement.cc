@@ -1,7 +1,6 @@
 #include "compile/placement/placement.h"
 
 #include <cstdint>
-#include <set>
 #include <string>
 #include <utility>
 

@@ -26,7 +26,7 @@ inline Node read_certain(Node base, size_t offset, uint32_t size, bool user) {
 inline Node register_at_trigger(arch::Cpu cpu, uint32_t number, uint32_t size) {
   const uint32_t argument = arch::code_traits(cpu).stub_trigger_argument;
   return read_certain(ir::indexed(Op::Register, Type::Long, argument),
-              size_t{number} * arch::traits(cpu).word_size, size, false);
+                      size_t{number} * arch::traits(cpu).word_size, size, false);
 }
 
 }  // namespace boardtap::compile

@@ -1,5 +1,4 @@
 // The grammar of the operators whose names start with @.
-#include <utility>
 
 #include "lang/parser/grammar.h"
 #include "lang/spelling.h"

@@ -1,5 +1,4 @@
 // The grammar of expressions. Nodes are built in place, to keep the frames of the recursion small.
-#include <algorithm>
 #include <utility>
 
 #include "lang/parser/grammar.h"

@@ -1,9 +1,7 @@
 #include "lang/parser/library_folders.h"
 
 #include <algorithm>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "base/parse.h"
 

@@ -1,6 +1,5 @@
 #include "lang/parser/token.h"
 
-#include <algorithm>
 #include <charconv>
 #include <utility>
 

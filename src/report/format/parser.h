@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -25,11 +24,6 @@ struct ParsedField {
   uint32_t element_size = 0;
   bool is_signed = false;
   bool is_common = false;
-
-  static auto fields(auto& self) {
-    return std::tie(self.name, self.type, self.offset, self.size, self.element_size, self.is_signed,
-                    self.is_common);
-  }
 };
 
 // One node of an argument of "print fmt". Its operands follow it.
@@ -53,10 +47,6 @@ struct Term {
   std::string text;  // The atom, field, type, operator, or what goes between flags.
   uint32_t operands = 0;
   std::vector<std::pair<std::string, std::string>> names;  // Values and their names.
-
-  static auto fields(auto& self) {
-    return std::tie(self.kind, self.text, self.operands, self.names);
-  }
 };
 
 struct ParsedFormat {
@@ -65,10 +55,6 @@ struct ParsedFormat {
   std::vector<ParsedField> members;
   std::optional<std::string> print;  // Missing if the library cannot read "print fmt".
   std::vector<Term> arguments;
-
-  static auto fields(auto& self) {
-    return std::tie(self.name, self.id, self.members, self.print, self.arguments);
-  }
 };
 
 struct FormatText {

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 #include <gelf.h>
 
-#include <algorithm>
 #include <span>
 #include <unordered_map>
 #include <vector>

@@ -5,7 +5,6 @@
 #include <map>
 #include <span>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "symbols/dwarf/die.h"

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <optional>
 
 #include "symbols/elf/mapped_elf.h"
 #include "symbols/elf/zstd_sections.h"

@@ -6,7 +6,6 @@
 
 #include <cstring>
 #include <memory>
-#include <string_view>
 
 #include "base/failure.h"
 #include "symbols/elf/made_image.h"

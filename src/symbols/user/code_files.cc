@@ -56,8 +56,8 @@ void add_symbols(const MappedElf& file, std::vector<arch::stub::Function>& funct
       // Stripping may have left only some of those.
       if (type == STT_FUNC && address % 2 == 1) is_thumb[address - 1] = true;
       if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF) continue;
-      functions.push_back({name != nullptr ? name : "", address,
-                           static_cast<uint32_t>(symbol.st_size), table.sh_type == SHT_DYNSYM});
+      functions.push_back(
+          {name != nullptr ? name : "", address, static_cast<uint32_t>(symbol.st_size)});
     }
   }
   std::optional<uint32_t> start;

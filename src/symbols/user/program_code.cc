@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "arch/host/code.h"
 #include "symbols/dwarf/entries.h"

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "base/operators.h"
@@ -66,7 +65,6 @@ struct Instruction {
   uint32_t c = 0;
   uint32_t d = 0;
   uint32_t place = 0;  // A wire::Place. With none, an error is placed at the call.
-  static auto fields(auto& s) { return std::tie(s.op, s.a, s.b, s.c, s.d, s.place); }
 };
 
 // A failure in instructions [begin, end) continues at `target`, which comes after them.
@@ -75,7 +73,6 @@ struct Catch {
   uint32_t end = 0;
   uint32_t target = 0;
   uint32_t message_register = kNoRegister;
-  static auto fields(auto& s) { return std::tie(s.begin, s.end, s.target, s.message_register); }
 };
 
 // One `foreach`.
@@ -90,10 +87,6 @@ struct ForeachLoop {
   uint32_t sort_key = 0;                   // Order::Key: which one.
   Extractor extractor = Extractor::Count;  // Order::Value of statistics: what to compare.
   bool descending = false;
-  static auto fields(auto& s) {
-    return std::tie(s.global, s.given, s.limited, s.key_registers, s.value_register, s.order,
-                    s.sort_key, s.extractor, s.descending);
-  }
 };
 
 struct Function {
@@ -102,9 +95,6 @@ struct Function {
   std::vector<Instruction> code;  // Ends with a Return.
   std::vector<Catch> catches;     // Inner ones come first.
   std::vector<ForeachLoop> foreach_loops;
-  static auto fields(auto& s) {
-    return std::tie(s.parameters, s.registers, s.code, s.catches, s.foreach_loops);
-  }
 };
 
 struct Bytecode {
@@ -112,7 +102,6 @@ struct Bytecode {
   std::vector<std::string> strings;
   std::vector<std::string> formats;
   std::vector<std::string> patterns;
-  static auto fields(auto& s) { return std::tie(s.functions, s.strings, s.formats, s.patterns); }
 };
 
 }  // namespace boardtap::wire

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace boardtap::wire {
@@ -35,9 +34,6 @@ struct Fetch {
 
   bool reads_memory() const { return kind >= Kind::Number; }
   bool operator==(const Fetch&) const = default;
-  static auto fields(auto& s) {
-    return std::tie(s.kind, s.offset, s.size, s.is_signed, s.user, s.base, s.anchor, s.is_certain);
-  }
 };
 
 // What one Captured instruction asks for.
@@ -52,7 +48,6 @@ struct CaptureSlot {
   };
   Kind kind = Kind::Value;
   std::vector<uint32_t> fetches;
-  static auto fields(auto& s) { return std::tie(s.kind, s.fetches); }
 };
 
 // True of every hit that a handler would act on. It may be true of others.
@@ -78,9 +73,6 @@ struct HitFilter {
   std::string text;
 
   bool operator==(const HitFilter&) const = default;
-  static auto fields(auto& s) {
-    return std::tie(s.kind, s.parts, s.fetch, s.size, s.is_signed, s.relation, s.number, s.text);
-  }
 };
 
 // One site, and all the handlers on it.
@@ -92,10 +84,6 @@ struct CaptureProbe {
   bool needs_pid = false;
   bool needs_name = false;
   bool needs_stack = false;
-  static auto fields(auto& s) {
-    return std::tie(s.handlers, s.fetches, s.slots, s.filter, s.needs_pid, s.needs_name,
-                    s.needs_stack);
-  }
 };
 
 // The agent learns how the kernel shows a failed read from a kprobe on this, which getpgid() calls.
@@ -106,7 +94,6 @@ struct CapturePlan {
   int64_t trial_site = 0;  // Where that kprobe goes, from _stext. 0 if no probe reads memory.
 
   bool empty() const { return probes.empty(); }
-  static auto fields(auto& s) { return std::tie(s.probes, s.trial_site); }
 };
 
 }  // namespace boardtap::wire

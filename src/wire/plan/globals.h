@@ -4,7 +4,6 @@
 #include <bit>
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace boardtap::wire {
@@ -17,7 +16,6 @@ struct Histogram {
   int64_t high = 0;
   int64_t step = 1;
   bool operator==(const Histogram&) const = default;
-  static auto fields(auto& s) { return std::tie(s.linear, s.low, s.high, s.step); }
 };
 
 inline constexpr uint32_t kLogBuckets = 128;
@@ -59,10 +57,6 @@ struct Global {
   std::string initial_text;
   std::vector<Histogram> histograms;  // Each different one that the script takes of a statistic.
   bool variance = false;              // The script takes its @variance.
-  static auto fields(auto& s) {
-    return std::tie(s.name, s.type, s.keys, s.capacity, s.wraps, s.is_unlocked, s.initial_number,
-                    s.initial_text, s.histograms, s.variance);
-  }
 };
 
 }  // namespace boardtap::wire

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace boardtap::wire {
@@ -14,7 +13,6 @@ struct BpfInstruction {
   uint8_t src = 0;
   int16_t offset = 0;
   int32_t imm = 0;
-  static auto fields(auto& s) { return std::tie(s.code, s.dst, s.src, s.offset, s.imm); }
 };
 
 inline constexpr uint32_t kOwnProcesses = 4;
@@ -32,7 +30,6 @@ struct Relocation {
   uint32_t at = 0;
   Kind kind = Kind::Map;
   uint32_t which = 0;
-  static auto fields(auto& s) { return std::tie(s.at, s.kind, s.which); }
 };
 
 struct BpfProgram {
@@ -42,7 +39,6 @@ struct BpfProgram {
   // If not 0, the program is not attached: it is the only entry of this map. The handler's other
   // programs go to it by a tail call, for the next iterations of a loop.
   uint32_t loop_map = 0;
-  static auto fields(auto& s) { return std::tie(s.handler, s.code, s.relocations, s.loop_map); }
 };
 
 struct BpfMap {
@@ -52,7 +48,6 @@ struct BpfMap {
   uint32_t key_size = 4;
   uint32_t value_size = 8;
   uint32_t entries = 1;
-  static auto fields(auto& s) { return std::tie(s.kind, s.key_size, s.value_size, s.entries); }
 };
 
 // Every plan with programs starts with these maps. Those of arrays follow.
@@ -87,10 +82,6 @@ struct SharedGlobal {
   uint32_t map = 0;      // Of an array. An accumulator has one for each bank, starting here.
   uint32_t handler = 0;  // One that changes it, and where: an error in folding points there.
   uint32_t place = 0;
-  static auto fields(auto& s) {
-    return std::tie(s.global, s.sharing, s.key_sizes, s.cell_size, s.offset, s.map, s.handler,
-                    s.place);
-  }
 };
 
 struct KernelPlan {
@@ -111,10 +102,6 @@ struct KernelPlan {
   bool is_stack_only = false;
 
   bool empty() const { return programs.empty(); }
-  static auto fields(auto& s) {
-    return std::tie(s.programs, s.maps, s.globals, s.banks, s.levels, s.delta_map, s.sends_records,
-                    s.streams, s.anchors, s.stub_map, s.is_stack_only);
-  }
 };
 
 }  // namespace boardtap::wire

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <tuple>
 
 namespace boardtap::wire {
 
@@ -20,12 +19,6 @@ struct Limits {
   int32_t histogram_elision = 2;  // HIST_ELISION: empty rows kept around a `~`. -1 keeps all.
   bool suppress_handler_errors = false;
   bool survives_errors() const { return errors > 0 || suppress_handler_errors; }
-
-  static auto fields(auto& s) {
-    return std::tie(s.actions, s.interruptible_actions, s.nesting, s.string_size, s.map_entries,
-                    s.errors, s.active_returns, s.buffer_size, s.trace_self, s.no_overload,
-                    s.histogram_elision, s.suppress_handler_errors);
-  }
 };
 
 }  // namespace boardtap::wire

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <tuple>
 #include <vector>
 
 #include "wire/plan/bytecode.h"
@@ -22,7 +21,6 @@ inline constexpr uint32_t kNoFunction = UINT32_MAX;
 struct Handler {
   Site site;
   uint32_t function = kNoFunction;  // In the bytecode. None if it runs wholly in the kernel.
-  static auto fields(auto& s) { return std::tie(s.site, s.function); }
 };
 
 // Errors name a place in the script by number. Only the host knows the text behind it.
@@ -42,10 +40,6 @@ struct Plan {
   int64_t return_trampoline = 0;
   CallTable calls;  // Empty unless a handler names or shows a system call.
   StubPlan stubs;
-  static auto fields(auto& s) {
-    return std::tie(s.limits, s.globals, s.handlers, s.bytecode, s.kernel, s.capture,
-                    s.unchecked_push, s.return_trampoline, s.calls, s.stubs);
-  }
 };
 
 }  // namespace boardtap::wire

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -17,13 +16,11 @@ struct Lifetime {
   enum class Phase : uint8_t { Begin, End, Error };
   Phase phase = Phase::Begin;
   int64_t sequence = 0;
-  static auto fields(auto& s) { return std::tie(s.phase, s.sequence); }
 };
 
 struct Timer {
   uint64_t period_ns = 0;
   uint64_t jitter_ns = 0;  // Each period is longer or shorter by up to this much.
-  static auto fields(auto& s) { return std::tie(s.period_ns, s.jitter_ns); }
 };
 
 // A read or a write of a procfs file, which the agent serves as a named pipe.
@@ -32,13 +29,11 @@ struct ProcfsFile {
   bool is_written = false;
   uint32_t mode = 0;
   uint32_t max_size = 0;  // Of what is read from it. 0 for the longest string.
-  static auto fields(auto& s) { return std::tie(s.name, s.is_written, s.mode, s.max_size); }
 };
 
 // Each byte or each line of the user's standard input.
 struct StandardInput {
   bool by_line = false;
-  static auto fields(auto& s) { return std::tie(s.by_line); }
 };
 
 // Where a probe is in its function. Inside it, the calling convention no longer holds.
@@ -51,9 +46,6 @@ struct Kprobe {
   int64_t offset = 0;       // From the anchor, so KASLR does not change it.
   uint32_t max_active = 0;  // A return's .maxactive(N). 0 leaves it to the limits.
   std::string tracepoint;   // If it stands in for one. That must be on for the probed code to run.
-  static auto fields(auto& s) {
-    return std::tie(s.position, s.anchor, s.offset, s.max_active, s.tracepoint);
-  }
 };
 
 struct Tracepoint {
@@ -63,13 +55,11 @@ struct Tracepoint {
   // how far above them its frame ends. Otherwise both are 0.
   int64_t frame_code = 0;
   uint32_t frame_end = 0;
-  static auto fields(auto& s) { return std::tie(s.name, s.is_raw, s.frame_code, s.frame_end); }
 };
 
 // On every CPU once a period, with the registers that it interrupted.
 struct Profile {
   uint64_t period_ns = 0;
-  static auto fields(auto& s) { return std::tie(s.period_ns); }
 };
 
 // How a hit in a program reaches the kernel.
@@ -83,7 +73,6 @@ enum class Mechanism : uint8_t {
 struct Exit {
   uint64_t offset = 0;   // In the file.
   bool is_tail = false;  // The result comes later, so this takes the kernel's return probe.
-  static auto fields(auto& s) { return std::tie(s.offset, s.is_tail); }
 };
 
 // A probe on an instruction of a program or a library.
@@ -105,12 +94,6 @@ struct UserProbe {
   // Of a UprobeStub, and of its trigger: 16 or 17, and the trigger's link address.
   uint32_t selector_register = 0;
   uint64_t trigger_address = 0;
-
-  static auto fields(auto& s) {
-    return std::tie(s.position, s.cpu, s.mechanism, s.path, s.build_id, s.address, s.offset,
-                    s.is_thumb, s.pid, s.program, s.semaphore_address, s.semaphore_offset, s.exits,
-                    s.selector_register, s.trigger_address);
-  }
 };
 
 // What makes a site's handler run, for code that needs no more of the site than that.
@@ -186,11 +169,6 @@ struct Site {
   std::string probe_key() const;
   // Whether every enum is in range and the parts agree. Decoding checks neither.
   bool is_well_formed() const;
-
-  static auto fields(auto& s) {
-    return std::tie(s.kind, s.point, s.name, s.function, s.optional, s.skips_own,
-                    s.needs_user_stack, s.is_stub_trigger, s.context);
-  }
 
  private:
   bool is_at(Position position) const {

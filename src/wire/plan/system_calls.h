@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace boardtap::wire {
@@ -17,7 +16,6 @@ struct NamedConstant {
   uint32_t mask = 0;
   uint32_t value = 0;
   std::string name;
-  static auto fields(auto& s) { return std::tie(s.mask, s.value, s.name); }
 };
 
 struct CallArgument {
@@ -56,7 +54,6 @@ struct CallArgument {
   Kind kind = Kind::Int;
   uint8_t word = 0;       // The register that it starts in.
   uint8_t constants = 0;  // Named: which of CallTable::constants.
-  static auto fields(auto& s) { return std::tie(s.kind, s.word, s.constants); }
 };
 
 struct CallDescription {
@@ -65,15 +62,11 @@ struct CallDescription {
   bool is_32_bit = false;
   CallArgument::Kind result = CallArgument::Kind::Long;
   std::vector<CallArgument> arguments;
-  static auto fields(auto& s) {
-    return std::tie(s.key, s.name, s.is_32_bit, s.result, s.arguments);
-  }
 };
 
 struct CallTable {
   std::vector<CallDescription> calls;  // By rising key.
   std::vector<std::vector<NamedConstant>> constants;
-  static auto fields(auto& s) { return std::tie(s.calls, s.constants); }
 };
 
 }  // namespace boardtap::wire

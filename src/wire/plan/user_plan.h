@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace boardtap::wire {
@@ -122,7 +121,6 @@ struct StubRelocation {
   };
   uint32_t at = 0;
   Kind kind = Kind::Bias;
-  static auto fields(auto& s) { return std::tie(s.at, s.kind); }
 };
 
 inline constexpr uint32_t kNoGuard = UINT32_MAX;
@@ -143,12 +141,6 @@ struct StubImage {
   uint32_t guard = kNoGuard;
   bool is_guard = false;
   std::string why_unguarded;  // Against seccomp, if it is.
-
-  static auto fields(auto& s) {
-    return std::tie(s.path, s.build_id, s.is_library, s.header_address, s.first_offset, s.code,
-                    s.relocations, s.program, s.pids, s.is_only_for_pids, s.guard, s.is_guard,
-                    s.why_unguarded);
-  }
 };
 
 struct StubPlan {
@@ -158,7 +150,6 @@ struct StubPlan {
   std::vector<std::string> seccomp_sites;
 
   bool empty() const { return images.empty(); }
-  static auto fields(auto& s) { return std::tie(s.images, s.has_seccomp, s.seccomp_sites); }
 };
 
 }  // namespace boardtap::wire

@@ -1,4 +1,4 @@
-// Turns values into bytes and back. A struct takes part by listing its members in fields().
+// Turns values into bytes and back. A struct is its members, in order.
 //
 // Decoding trusts nothing: it checks every length, and bounds the memory and the stack that the
 // bytes can claim. It does not know an enum's range, so whoever uses an enum must check it.
@@ -16,13 +16,9 @@
 #include <vector>
 
 #include "base/result.h"
+#include "wire/protocol/members.h"
 
 namespace boardtap::wire {
-
-template <class T>
-concept HasFields = requires(T& value) {
-  T::fields(value);
-};
 
 class Encoder {
  public:
@@ -71,9 +67,9 @@ class Encoder {
     put_unsigned(choice.index());
     std::visit([this](const auto& chosen) { this->put(chosen); }, choice);
   }
-  template <HasFields T>
+  template <Struct T>
   void put(const T& value) {
-    std::apply([&](const auto&... field) { (this->put(field), ...); }, T::fields(value));
+    std::apply([&](const auto&... field) { (this->put(field), ...); }, members_of(value));
   }
 
  private:
@@ -150,9 +146,9 @@ class Decoder {
     uint64_t index = 0;
     return get_unsigned(index) && get_choice(choice, index, std::index_sequence_for<T...>());
   }
-  template <HasFields T>
+  template <Struct T>
   bool get(T& value) {
-    return std::apply([&](auto&... field) { return (this->get(field) && ...); }, T::fields(value));
+    return std::apply([&](auto&... field) { return (this->get(field) && ...); }, members_of(value));
   }
 
  private:

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 
 #include "arch/cpu.h"
 
@@ -25,11 +24,6 @@ struct Features {
   bool event_programs = false;
   bool user_reads = false;      // A program can read a process's memory.
   bool return_offsets = false;  // Linux 4.12: a return probe can be at SYMBOL+OFFSET.
-  static auto fields(auto& s) {
-    return std::tie(s.kprobe_events, s.bpf, s.bounded_loops, s.map_values, s.read_helpers,
-                    s.raw_tracepoints, s.uprobe_events, s.atomic_bits, s.map_arguments,
-                    s.event_programs, s.user_reads, s.return_offsets);
-  }
 };
 
 inline constexpr uint32_t kMaxCpus = 8192;  // As Linux allows.
@@ -43,9 +37,6 @@ struct Facts {
   uint64_t memory = 0;   // Bytes.
   uint32_t uid = 0;
   Features features;  // All false on Cpu::Other, and for a user who is not root.
-  static auto fields(auto& s) {
-    return std::tie(s.cpu, s.machine, s.release, s.build_id, s.cpus, s.memory, s.uid, s.features);
-  }
 };
 
 }  // namespace boardtap::wire

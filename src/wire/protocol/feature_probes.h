@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace boardtap::wire {
@@ -11,7 +10,6 @@ namespace boardtap::wire {
 // Answered by FeatureProbes, which are all false unless the agent is root on an ARM board.
 struct AskFeatureProbes {
   bool tries_perf = false;
-  static auto fields(auto& s) { return std::tie(s.tries_perf); }
 };
 
 constexpr uint64_t pmu_key(uint32_t type, uint64_t config) { return uint64_t{type} << 32 | config; }
@@ -28,10 +26,6 @@ struct FeatureProbes {
   std::vector<uint64_t> pmu_events;  // Of perf's named ones, each that the PMU has: see pmu_key().
 
   bool is_locked_down() const { return lockdown.find("[confidentiality]") != std::string::npos; }
-  static auto fields(auto& s) {
-    return std::tie(s.lockdown, s.is_in_container, s.has_kallsyms, s.shows_addresses, s.has_btf,
-                    s.samples_clock, s.counts_cycles, s.samples_cycles, s.pmu_events);
-  }
 };
 
 }  // namespace boardtap::wire

@@ -1,8 +1,6 @@
 // The names, as --without takes them, of the features that a plan can do without.
 #pragma once
 
-#include <initializer_list>
-
 #include "wire/protocol/facts.h"
 
 namespace boardtap::wire {

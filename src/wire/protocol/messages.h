@@ -7,7 +7,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <variant>
 
 #include "base/result.h"
@@ -25,14 +24,9 @@ namespace boardtap::wire {
 // The most bytes of a file or of output in one message.
 inline constexpr size_t kChunkSize = 32768;
 
-struct NoFields {
-  static auto fields(auto& /*s*/) { return std::tie(); }
-};
-
 // Answered by Facts.
 struct AskFacts {
   bool features = false;  // Trying them touches the kernel, so it is done only on request.
-  static auto fields(auto& s) { return std::tie(s.features); }
 };
 
 // A piece of a file for the run's directory. The last is answered by Stored, or any by a Refusal.
@@ -41,7 +35,6 @@ struct PushChunk {
   uint32_t mode = 0;
   std::string bytes;
   bool last = false;
-  static auto fields(auto& s) { return std::tie(s.name, s.mode, s.bytes, s.last); }
 };
 
 struct RunOptions {
@@ -49,59 +42,52 @@ struct RunOptions {
   uint32_t pid = 0;                    // -x, or 0.
   uint64_t duration_ns = 0;            // -T, or 0.
   std::optional<RecordingPlan> recording;
-  static auto fields(auto& s) { return std::tie(s.command, s.pid, s.duration_ns, s.recording); }
 };
 
 // Begins the one run of this agent, which ends with Done.
 struct Start {
   Plan plan;
   RunOptions options;
-  static auto fields(auto& s) { return std::tie(s.plan, s.options); }
 };
 
 // Asks for the run to end in order.
-struct Stop : NoFields {};
+struct Stop {};
 
 // The answer to AskSymbol.
 struct Symbol {
   bool found = false;
   std::string text;  // The name, or why there is none.
-  static auto fields(auto& s) { return std::tie(s.found, s.text); }
 };
 
 // The answer to AskInput: more of the user's standard input, or nothing at its end.
 struct Input {
   std::string bytes;
-  static auto fields(auto& s) { return std::tie(s.bytes); }
 };
 
 // Shows that the host is still there, on a link that can fail in silence. The agent sends it back.
 struct KeepAlive {
   uint32_t timeout = 0;  // The agent ends after this many seconds with no byte from the host.
-  static auto fields(auto& s) { return std::tie(s.timeout); }
 };
 
 // In place of Start: removes what runs have left on the board. Answered by Notices, then Done.
-struct Clean : NoFields {};
+struct Clean {};
 
 // The answer to the oldest AskUnwindTable that has none yet.
 struct UnwindPage {
   std::optional<UnwindTable> table;  // None if the host has no tables for that file.
-  static auto fields(auto& s) { return std::tie(s.table); }
 };
 
 // The answer to AskToSymbolize.
-struct Symbolized : NoFields {};
+struct Symbolized {};
 
 using ToAgent = std::variant<AskFacts, AskFile, PushChunk, Start, Stop, Symbol, Input, KeepAlive,
                              Clean, UnwindPage, Symbolized, AskKernelCode, AskIdentity,
                              AskOtherCopies, AskDirectory, AskFeatureProbes, KernelFrameInfo>;
 
-struct Stored : NoFields {};
+struct Stored {};
 
 struct Refusal {
   std::string message;
-  static auto fields(auto& s) { return std::tie(s.message); }
 };
 
 enum class Stream : uint8_t { Script, CommandOutput, CommandErrors };
@@ -109,11 +95,10 @@ enum class Stream : uint8_t { Script, CommandOutput, CommandErrors };
 struct Output {
   Stream stream = Stream::Script;
   std::string bytes;
-  static auto fields(auto& s) { return std::tie(s.stream, s.bytes); }
 };
 
 // The script's output goes on in a new file.
-struct NextFile : NoFields {};
+struct NextFile {};
 
 enum class Severity : uint8_t { Detail, Warning, Error, Note };
 
@@ -125,9 +110,6 @@ struct Notice {
   std::string point;       // The probe point whose handler failed, if one did.
   bool is_loss = false;    // Events are missing, which a recording must remember.
   uint64_t lost_hits = 0;  // If it is about hits that found their buffer full: how many.
-  static auto fields(auto& s) {
-    return std::tie(s.severity, s.message, s.advice, s.place, s.point, s.is_loss, s.lost_hits);
-  }
 };
 
 // How many probes are attached so far, or removed.
@@ -135,11 +117,10 @@ struct Progress {
   uint32_t done = 0;
   uint32_t total = 0;
   bool removing = false;
-  static auto fields(auto& s) { return std::tie(s.done, s.total, s.removing); }
 };
 
 // The begin probes have run, and every other probe is on.
-struct Live : NoFields {};
+struct Live {};
 
 struct AskSymbol {
   uint64_t address = 0;       // At run time.
@@ -147,13 +128,10 @@ struct AskSymbol {
   SymbolTopic topic = SymbolTopic::Name;
   std::string file;  // If it has one, `address` is a link address in this program's file.
   std::string build_id;
-  static auto fields(auto& s) {
-    return std::tie(s.address, s.text_address, s.topic, s.file, s.build_id);
-  }
 };
 
 // Its answer may never come, so it does not count as the open question.
-struct AskInput : NoFields {};
+struct AskInput {};
 
 // Asks for one page of a program's unwind tables. Any number may be open, beside the one question.
 struct AskUnwindTable {
@@ -161,14 +139,13 @@ struct AskUnwindTable {
   std::string build_id;
   uint64_t page = 0;  // A link address, shifted by kUnwindPageBits.
   uint64_t size = 0;  // Of the file.
-  static auto fields(auto& s) { return std::tie(s.path, s.build_id, s.page, s.size); }
 };
 
 // Follows the last samples. The agent stays while the host reads the files that were sampled.
-struct AskToSymbolize : NoFields {};
+struct AskToSymbolize {};
 
 // The probes are off, and the run is ending.
-struct Ending : NoFields {};
+struct Ending {};
 
 enum class Outcome : uint8_t {
   Failed,
@@ -179,7 +156,6 @@ enum class Outcome : uint8_t {
 // The agent's last message, sent once the board is as it was found.
 struct Done {
   Outcome outcome = Outcome::Failed;
-  static auto fields(auto& s) { return std::tie(s.outcome); }
 };
 
 using ToHost =

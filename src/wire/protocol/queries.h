@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace boardtap::wire {
@@ -19,39 +18,33 @@ struct AskFile {
 
   std::string path;
   Source source = Source::Plain;
-  static auto fields(auto& s) { return std::tie(s.path, s.source); }
 };
 
 // Asks for some of the running kernel's code. Answered by one FileChunk.
 struct AskKernelCode {
   int64_t offset = 0;  // From _stext.
   uint64_t size = 0;
-  static auto fields(auto& s) { return std::tie(s.offset, s.size); }
 };
 
 struct FileChunk {
   std::string bytes;
   bool last = false;
-  static auto fields(auto& s) { return std::tie(s.bytes, s.last); }
 };
 
 // Answered by DirectoryChunks, with every name that does not start with a dot. An unreadable
 // directory has none.
 struct AskDirectory {
   std::string path;
-  static auto fields(auto& s) { return std::tie(s.path); }
 };
 
 struct DirectoryChunk {
   std::vector<std::string> names;
   bool last = false;
-  static auto fields(auto& s) { return std::tie(s.names, s.last); }
 };
 
 // Answered by FileIdentities with one file.
 struct AskIdentity {
   std::string name;  // A path, or a command in PATH.
-  static auto fields(auto& s) { return std::tie(s.name); }
 };
 
 // Asks for the files that processes still have mapped after they were deleted from a path, or
@@ -61,7 +54,6 @@ struct AskOtherCopies {
   uint32_t pid = 0;  // If not 0, only this process and its descendants count.
   // Also those that have the path in a chroot, and those that only the agent still has open.
   bool is_any_copy = false;
-  static auto fields(auto& s) { return std::tie(s.path, s.pid, s.is_any_copy); }
 };
 
 struct FileIdentity {
@@ -71,14 +63,10 @@ struct FileIdentity {
   uint64_t checksum = 0;  // Of an ELF file with no build id.
   uint64_t size = 0;
   std::string former_path;  // Of a deleted file, whose `path` is in /proc.
-  static auto fields(auto& s) {
-    return std::tie(s.path, s.build_id, s.machine, s.checksum, s.size, s.former_path);
-  }
 };
 
 struct FileIdentities {
   std::vector<FileIdentity> files;
-  static auto fields(auto& s) { return std::tie(s.files); }
 };
 
 }  // namespace boardtap::wire

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace boardtap::wire {
@@ -14,7 +13,6 @@ struct ChosenEvent {
   std::string name;  // "sched/sched_switch"
   std::string filter;
   bool optional = false;  // No one named it, so the run goes on if the kernel refuses it.
-  static auto fields(auto& s) { return std::tie(s.name, s.filter, s.optional); }
 };
 
 struct SamplingPlan {
@@ -30,10 +28,6 @@ struct SamplingPlan {
   bool follows_target = false;   // If the run has one.
   bool is_alone = false;         // No events are recorded beside the samples.
   bool copies_kallsyms = false;  // There is no host to name the kernel's addresses.
-  static auto fields(auto& s) {
-    return std::tie(s.source, s.type, s.config, s.frequency, s.period, s.stack_size, s.off_cpu,
-                    s.follows_target, s.is_alone, s.copies_kallsyms);
-  }
 };
 
 struct RecordingPlan {
@@ -51,10 +45,6 @@ struct RecordingPlan {
   std::optional<SamplingPlan> sampling;
 
   bool needs_top_level() const { return markers || !graphs.empty(); }
-  static auto fields(auto& s) {
-    return std::tie(s.events, s.functions, s.graphs, s.graph_depth, s.markers, s.flight,
-                    s.target_only, s.clock, s.buffer_size, s.host_has_symbols, s.sampling);
-  }
 };
 
 }  // namespace boardtap::wire

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 #include "wire/protocol/messages.h"
@@ -25,7 +24,6 @@ struct Piece {
   uint64_t offset = 0;  // In the store.
   uint32_t size = 0;
   uint32_t checksum = 0;
-  static auto fields(auto& s) { return std::tie(s.offset, s.size, s.checksum); }
 };
 
 // What holds from one address up to the next step's. An empty text says that nothing is known.
@@ -34,19 +32,16 @@ struct Step {
   uint32_t text = 0;  // In StepBlock::texts.
   uint64_t number = 0;
   uint64_t size = 0;
-  static auto fields(auto& s) { return std::tie(s.gap, s.text, s.number, s.size); }
 };
 
 struct StepBlock {
   std::vector<std::string> texts;
   std::vector<Step> steps;
-  static auto fields(auto& s) { return std::tie(s.texts, s.steps); }
 };
 
 struct StoredBlock {
   int64_t first = 0;  // From _stext.
   Piece piece;
-  static auto fields(auto& s) { return std::tie(s.first, s.piece); }
 };
 
 // Each is empty unless the script may ask. symbols/kernel/addresses.h says what their steps hold.
@@ -54,7 +49,6 @@ struct AddressTables {
   std::vector<StoredBlock> names;
   std::vector<StoredBlock> lines;
   std::vector<StoredBlock> frames;
-  static auto fields(auto& s) { return std::tie(s.names, s.lines, s.frames); }
 };
 
 // In these, a block's `first` is a link address, or for an encoded UnwindTable, its page.
@@ -63,20 +57,17 @@ struct ProgramTables {
   std::vector<StoredBlock> names;  // A symbol, the offset into it, and its size.
   std::vector<StoredBlock> lines;
   std::vector<StoredBlock> unwinding;
-  static auto fields(auto& s) { return std::tie(s.build_id, s.names, s.lines, s.unwinding); }
 };
 
 struct ProbedModule {
   std::string name;
   std::string build_id;
-  static auto fields(auto& s) { return std::tie(s.name, s.build_id); }
 };
 
 struct CarriedFile {
   std::string name;
   uint32_t mode = 0;
   std::vector<Piece> chunks;  // At least one.
-  static auto fields(auto& s) { return std::tie(s.name, s.mode, s.chunks); }
 };
 
 struct Standalone {
@@ -99,11 +90,6 @@ struct Standalone {
   std::string output;
   uint64_t size_limit = 0;
   std::string recipe;  // Opens the recording, and tells the host how to read it.
-
-  static auto fields(auto& s) {
-    return std::tie(s.version, s.summary, s.facts, s.banner, s.modules, s.start, s.settable,
-                    s.places, s.tables, s.programs, s.files, s.output, s.size_limit, s.recipe);
-  }
 };
 
 }  // namespace boardtap::wire

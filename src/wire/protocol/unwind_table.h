@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "arch/unwind.h"
@@ -20,12 +19,10 @@ struct UnwindTable {
   struct Row {
     uint16_t step = 0;  // In bytes, from the row before or the start of the page.
     uint16_t rule = 0;
-    static auto fields(auto& s) { return std::tie(s.step, s.rule); }
   };
 
   std::vector<arch::UnwindRule> rules;  // No two are alike.
   std::vector<Row> rows;
-  static auto fields(auto& s) { return std::tie(s.rules, s.rows); }
 };
 
 // Its answer is a KernelFrameInfo.
@@ -33,7 +30,6 @@ struct AskKernelFrame {
   uint64_t address = 0;       // At run time.
   uint64_t text_address = 0;  // Of _stext, or 0 if the agent cannot tell.
   bool is_return = false;     // It then asks about the call before that address.
-  static auto fields(auto& s) { return std::tie(s.address, s.text_address, s.is_return); }
 };
 
 struct KernelFrameInfo {
@@ -51,7 +47,6 @@ struct KernelFrameInfo {
   arch::UnwindRule rule;
   std::optional<int32_t> fp_above_sp;  // For a backtrace that starts with no registers.
   std::string error;                   // Why the host cannot answer, or empty.
-  static auto fields(auto& s) { return std::tie(s.role, s.offset, s.rule, s.fp_above_sp, s.error); }
 };
 
 }  // namespace boardtap::wire

@@ -64,11 +64,11 @@ TEST(StubInstructions, FindWhatThumbCodeReachesByThePc) {
   EXPECT_EQ(decoded(0xd0fe), std::pair(Kind::Branch, 0x1003U));        // beq .
   EXPECT_EQ(decoded(0xffa4f7ff), std::pair(Kind::Call, 0xf4fU));       // bl
   EXPECT_EQ(decoded(0xe802f000), std::pair(Kind::Call, 0x1008U));      // blx
-  EXPECT_EQ(place(0x1003, 0xf000e8df).op, Op::BranchTable);                // tbb [pc, r0]
+  EXPECT_EQ(place(0x1003, 0xf000e8df).op, Op::BranchTable);            // tbb [pc, r0]
   EXPECT_EQ(decoded(0xf000e8df).first, Kind::Other);
-  EXPECT_EQ(decoded(0xf000f8df).first, Kind::Other);                   // ldr pc, [pc]
-  EXPECT_EQ(decoded(0x8010e8bd).first, Kind::Leave);                   // pop {r4, pc}
-  EXPECT_EQ(decoded(0x8f5bf3bf).first, Kind::Plain);                   // dmb ish
+  EXPECT_EQ(decoded(0xf000f8df).first, Kind::Other);  // ldr pc, [pc]
+  EXPECT_EQ(decoded(0x8010e8bd).first, Kind::Leave);  // pop {r4, pc}
+  EXPECT_EQ(decoded(0x8f5bf3bf).first, Kind::Plain);  // dmb ish
 }
 
 TEST(StubInstructions, TellWhichArmCodeCanMove) {

@@ -24,14 +24,10 @@ struct Everything {
   std::vector<std::pair<char, std::string>> list;
   std::variant<std::monostate, uint32_t, std::string> choice;
   bool operator==(const Everything&) const = default;
-  static auto fields(auto& s) {
-    return std::tie(s.flag, s.small, s.colour, s.text, s.bits, s.pair, s.maybe, s.list, s.choice);
-  }
 };
 
 struct Tree {
   std::vector<Tree> children;
-  static auto fields(auto& s) { return std::tie(s.children); }
 };
 
 Everything example() {

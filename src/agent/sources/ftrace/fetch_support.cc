@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <string>
 
 #include "agent/kernel/instance.h"
 #include "agent/kprobes/kprobe_events.h"

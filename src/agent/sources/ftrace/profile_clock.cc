@@ -7,10 +7,8 @@
 #include <atomic>
 #include <bit>
 #include <cerrno>
-#include <cstring>
 #include <ctime>
 #include <string>
-#include <utility>
 
 #include "agent/kernel/own_processes.h"
 #include "wire/protocol/remedies.h"

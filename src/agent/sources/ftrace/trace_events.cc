@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <optional>
 #include <set>
-#include <string_view>
 
 #include "agent/core/liveness.h"
 #include "agent/kernel/held_switch.h"

@@ -5,8 +5,6 @@
 
 #include <sys/types.h>
 
-#include <string_view>
-
 #include "agent/process/patched_process.h"
 #include "agent/sources/patcher/ptrace.h"
 

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <iterator>
-
 #include "agent/sources/recorder/program_class.h"
 
 namespace boardtap::agent::record {

@@ -95,7 +95,8 @@ bool is_reached_otherwise(const CodeFile& file, uint32_t address, bool is_entry)
   return file.is_jumped_to(address) || (!is_entry && file.is_pointed_at(address));
 }
 
-Reason make(const CodeFile& file, const Patches& patches, uint32_t address, bool is_entry, Patch& patch) {
+Reason make(const CodeFile& file, const Patches& patches, uint32_t address, bool is_entry,
+            Patch& patch) {
   const uint32_t start = code_address(address);
   patch = {
       .address = start, .original = file.word(start).value_or(0), .is_thumb = start != address};
@@ -163,7 +164,8 @@ bool leads_to(const CodeFile& file, const Patch& patch, uint32_t address) {
 Reason CodeFile::add(const Probe& probe, Patches& patches) const {
   const uint32_t start = probe.address & ~1U;
   const bool is_thumb = probe.address != start;
-  if (is_thumb && is_before_armv('7')) return "it is Thumb code, and this CPU has no long Thumb branch";
+  if (is_thumb && is_before_armv('7'))
+    return "it is Thumb code, and this CPU has no long Thumb branch";
   if (!is_thumb && start % 4 != 0) return kNotAnInstruction;
   if (Reason why = probe.is_entry ? std::nullopt : why_not_inside(*this, probe.address)) return why;
 
@@ -182,7 +184,8 @@ Reason CodeFile::add(const Probe& probe, Patches& patches) const {
     const bool is_long = longer && longer->size == 4 && starts_instruction(start - 4);
     const uint32_t before = probe.address - (is_long ? 4 : 2);
     if (is_long != starts_instruction(start - 2) && before > taken &&
-        !why_not_inside(*this, before) && !make(*this, patches, before, false, patch) && leads_to(*this, patch, probe.address)) {
+        !why_not_inside(*this, before) && !make(*this, patches, before, false, patch) &&
+        leads_to(*this, patch, probe.address)) {
       why.reset();
     }
   }

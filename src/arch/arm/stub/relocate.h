@@ -25,7 +25,7 @@ struct Placed : Instruction {
     LoadFloat,
     Preload,
     ReadsPc,  // Any such ARM instruction.
-    Other,  // It cannot be moved.
+    Other,    // It cannot be moved.
   };
 
   Kind kind = Kind::Plain;

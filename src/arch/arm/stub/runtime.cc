@@ -18,7 +18,7 @@ using wire::StubState;
 
 constexpr int64_t kFirstSlot = kState - int64_t{sizeof(wire::StubSlot)};
 constexpr int64_t kOwnWords = offsetof(StubFrame, r0);  // What a routine adds to kSaved.
-constexpr uint32_t kKernelExchange = 0xffff0fc0;  // A helper that every ARMv5 kernel maps.
+constexpr uint32_t kKernelExchange = 0xffff0fc0;        // A helper that every ARMv5 kernel maps.
 
 // From the ARM exception handling ABI, and the registers as libgcc keeps them.
 constexpr int64_t kUnwoundLr = 4 + 4 * Lr;
@@ -51,7 +51,12 @@ class Writer {
   // Writes the routines and the thunks after the header, and fills in the header's entry for them.
   void write_routines(bool has_exclusives) {
     if (header_.is_guard != 0) {
-      routines_ = {0, write_find(Hook::FindTable), write_find(Hook::SearchTable), write_confine(Hook::Prctl), write_confine(Hook::Syscall), write_advise()};
+      routines_ = {0,
+                   write_find(Hook::FindTable),
+                   write_find(Hook::SearchTable),
+                   write_confine(Hook::Prctl),
+                   write_confine(Hook::Syscall),
+                   write_advise()};
       return;
     }
     if (header_.thunks != 0) {
@@ -66,96 +71,99 @@ class Writer {
     for (uint32_t i = 0; i < header_.thunks; i++) code_.call(leave);
   }
 
-// Each instruction of an IT block gets a condition of its own, so a thread can be moved to one.
-wire::StubPatch write_patch(const Patch& patch, const std::vector<Placed>& moved) {
-  const uint32_t thumb = patch.is_thumb ? 1 : 0;
-  wire::StubPatch written{patch.address | thumb, patch.original, code_.here(), 0};
-  const auto probe_at = [&](uint32_t address) {
-    const auto probe = std::ranges::find(patch.probes, address | thumb, &Probe::address);
-    if (probe == patch.probes.end()) return;
-    patch.may_be_big_endian ? write_probe_for_either_order(*probe, patch.is_thumb) : write_probe(*probe, patch.is_thumb);
-  };
-  const Placed* block = nullptr;
-  for (const Placed& it : moved) {
-    if (it.address == patch.address + 2) written.middle = code_.here();
-    probe_at(it.address);
-    if (!patch.is_thumb) {
-      move_arm(it, code_);
-    } else if (it.kind == Placed::Kind::IfThen) {
-      block = &it;
-    } else if (block == nullptr) {
-      move_thumb(it, nullptr, code_);
-    } else {
-      const uint32_t when = condition_in_block(*block, static_cast<uint32_t>(&it - block - 1));
-      move_thumb(it, &when, code_);
+  // Each instruction of an IT block gets a condition of its own, so a thread can be moved to one.
+  wire::StubPatch write_patch(const Patch& patch, const std::vector<Placed>& moved) {
+    const uint32_t thumb = patch.is_thumb ? 1 : 0;
+    wire::StubPatch written{patch.address | thumb, patch.original, code_.here(), 0};
+    const auto probe_at = [&](uint32_t address) {
+      const auto probe = std::ranges::find(patch.probes, address | thumb, &Probe::address);
+      if (probe == patch.probes.end()) return;
+      patch.may_be_big_endian ? write_probe_for_either_order(*probe, patch.is_thumb)
+                              : write_probe(*probe, patch.is_thumb);
+    };
+    const Placed* block = nullptr;
+    for (const Placed& it : moved) {
+      if (it.address == patch.address + 2) written.middle = code_.here();
+      probe_at(it.address);
+      if (!patch.is_thumb) {
+        move_arm(it, code_);
+      } else if (it.kind == Placed::Kind::IfThen) {
+        block = &it;
+      } else if (block == nullptr) {
+        move_thumb(it, nullptr, code_);
+      } else {
+        const uint32_t when = condition_in_block(*block, static_cast<uint32_t>(&it - block - 1));
+        move_thumb(it, &when, code_);
+      }
     }
+    probe_at(patch.end);
+    code_.relocate(code_.here(), wire::StubRelocation::Kind::Branch);
+    code_.word(patch.end | thumb);
+    code_.pool();
+    return written;
   }
-  probe_at(patch.end);
-  code_.relocate(code_.here(), wire::StubRelocation::Kind::Branch);
-  code_.word(patch.end | thumb);
-  code_.pool();
-  return written;
-}
 
  private:
-void write_list(const std::vector<uint32_t>& selectors) {
-  for (const uint32_t selector : selectors) code_.word(selector);
-  code_.word(kEndOfList);
-}
-
-void write_probe(const Probe& probe, bool is_thumb) {
-  const uint32_t routine = routines_.at(static_cast<size_t>(probe.hook));
-  code_.align();
-  if (is_thumb) {
-    code_.wide(0xe92d, kSaved);
-    code_.thumb_call(routine);
-  } else {
-    code_.push(kSaved);
-    code_.call(routine);
+  void write_list(const std::vector<uint32_t>& selectors) {
+    for (const uint32_t selector : selectors) code_.word(selector);
+    code_.word(kEndOfList);
   }
-  if (probe.hook == Hook::None) {
-    const uint32_t record = code_.here();
-    code_.relocate(record + offsetof(Record, address));
-    code_.append(Record{probe.address & ~1U, 0, 0});
-    write_list(probe.selectors);
-    if (!probe.return_selectors.empty()) {
-      code_.add_at(record + offsetof(Record, to_returns), code_.here() - record);
-      write_list(probe.return_selectors);
+
+  void write_probe(const Probe& probe, bool is_thumb) {
+    const uint32_t routine = routines_.at(static_cast<size_t>(probe.hook));
+    code_.align();
+    if (is_thumb) {
+      code_.wide(0xe92d, kSaved);
+      code_.thumb_call(routine);
+    } else {
+      code_.push(kSaved);
+      code_.call(routine);
     }
-    code_.add_at(record + offsetof(Record, to_end), code_.here() - record + (is_thumb ? 1 : 0));
+    if (probe.hook == Hook::None) {
+      const uint32_t record = code_.here();
+      code_.relocate(record + offsetof(Record, address));
+      code_.append(Record{probe.address & ~1U, 0, 0});
+      write_list(probe.selectors);
+      if (!probe.return_selectors.empty()) {
+        code_.add_at(record + offsetof(Record, to_returns), code_.here() - record);
+        write_list(probe.return_selectors);
+      }
+      code_.add_at(record + offsetof(Record, to_end), code_.here() - record + (is_thumb ? 1 : 0));
+    }
+    is_thumb ? code_.wide(0xe8bd, kSaved) : code_.pop(kSaved);
   }
-  is_thumb ? code_.wide(0xe8bd, kSaved) : code_.pop(kSaved);
-}
 
-// It tries which byte order the CPU has, and changes no flag.
-void write_probe_for_either_order(const Probe& probe, bool is_thumb) {
-  const auto put = [&](std::initializer_list<uint32_t> thumb, std::initializer_list<uint32_t> arm) {
-    for (const uint32_t bits : is_thumb ? thumb : arm) is_thumb ? code_.half(bits) : code_.word(bits);
-  };
-  const auto pop = [&] { put({0xbc01, 0xb001}, {0xe49d0004, 0xe28dd004}); };
-  const auto leap = [&] {
-    code_.word(0);
-    return code_.here() - 4;
-  };
-  const auto land = [&](uint32_t from) {
-    code_.add_at(from, branch(from | (is_thumb ? 1 : 0), code_.here()));
-  };
-  // Stores a word on the stack, and by its first byte passes over the leap if that is the top one.
-  // Thumb stores 1 and tests with cbz. ARM stores ~4, and adds that bit to the pc.
-  put({0xb081, 0xb401, 0xf04f, 0x0001, 0x9001, 0xf89d, 0x0004, 0xb108},
-      {0xe24dd004, 0xe52d0004, 0xe3e00004, 0xe58d0004, 0xe5dd0004, 0xe2000004, 0xe08ff000,
-       0xe1a00000});
-  const uint32_t little = leap();
-  pop();
-  put({0xb650}, {0xf1010000});  // setend le
-  write_probe(probe, is_thumb);
-  put({0xb658}, {0xf1010200});  // setend be
-  const uint32_t done = leap();
-  land(little);
-  pop();
-  write_probe(probe, is_thumb);
-  land(done);
-}
+  // It tries which byte order the CPU has, and changes no flag.
+  void write_probe_for_either_order(const Probe& probe, bool is_thumb) {
+    const auto put = [&](std::initializer_list<uint32_t> thumb,
+                         std::initializer_list<uint32_t> arm) {
+      for (const uint32_t bits : is_thumb ? thumb : arm)
+        is_thumb ? code_.half(bits) : code_.word(bits);
+    };
+    const auto pop = [&] { put({0xbc01, 0xb001}, {0xe49d0004, 0xe28dd004}); };
+    const auto leap = [&] {
+      code_.word(0);
+      return code_.here() - 4;
+    };
+    const auto land = [&](uint32_t from) {
+      code_.add_at(from, branch(from | (is_thumb ? 1 : 0), code_.here()));
+    };
+    // Stores a word on the stack, and by its first byte passes over the leap if that is the top
+    // one. Thumb stores 1 and tests with cbz. ARM stores ~4, and adds that bit to the pc.
+    put({0xb081, 0xb401, 0xf04f, 0x0001, 0x9001, 0xf89d, 0x0004, 0xb108},
+        {0xe24dd004, 0xe52d0004, 0xe3e00004, 0xe58d0004, 0xe5dd0004, 0xe2000004, 0xe08ff000,
+         0xe1a00000});
+    const uint32_t little = leap();
+    pop();
+    put({0xb650}, {0xf1010000});  // setend le
+    write_probe(probe, is_thumb);
+    put({0xb658}, {0xf1010200});  // setend be
+    const uint32_t done = leap();
+    land(little);
+    pop();
+    write_probe(probe, is_thumb);
+    land(done);
+  }
 
   // Stores r1 at r2 if r0 is there, and then gives 0 in r0. It may fail for no reason. It changes
   // r3 and ip.
