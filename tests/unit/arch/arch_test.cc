@@ -9,6 +9,7 @@
 #include "arch/arm/decode.h"
 #include "arch/arm64/decode.h"
 #include "arch/host/calling_convention.h"
+#include "arch/host/code.h"
 
 namespace boardtap::arch {
 namespace {

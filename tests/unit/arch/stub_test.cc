@@ -198,6 +198,7 @@ TEST(StubSites, KeepReturnAddressesThatAreRead) {
   EXPECT_THAT(why({kAdds, kReturn}, "__sigsetjmp"), HasSubstr("returns twice"));
   EXPECT_THAT(why({kAdds, kReturn}, "dlsym"), HasSubstr("reads its return address"));
   EXPECT_THAT(why({0x4670, kReturn}, "f"), HasSubstr("reads its return address"));  // mov r0, lr
+  EXPECT_THAT(why({0xea4f, 0x000e, kReturn}, "f"), HasSubstr("reads its return"));  // mov.w r0, lr
   EXPECT_EQ(why({0xb500, 0x468e, 0x4670, 0xbd00}, "f"), "");  // After mov lr, r1
   EXPECT_TRUE(thumb({kAdds, kAdds, 0xd1fc, kReturn}).why_not_entry(kStart | 1));
 }

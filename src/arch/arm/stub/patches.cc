@@ -35,11 +35,8 @@ bool is_padding(const Placed& it) {
   return it.size == 2 && (it.is_nop() || (it.op == Op::Move && it.rd == 8 && it.rm == 8));
 }
 
-// Whether it is the plain `mov` that copies lr to another register.
-bool copies_link(const Placed& it, bool is_thumb) {
-  return it.op == Op::Move && it.rm == Lr && !it.sets_flags &&
-         (is_thumb ? it.size == 2 : it.kind != Kind::Leave);
-}
+// Whether it is a `mov` that copies lr to another register.
+bool copies_link(const Placed& it) { return it.op == Op::Move && it.rm == Lr && it.rd != Pc; }
 
 // On purpose it goes by where a result is usually named, not by what the instruction does: any
 // other use of lr also ends the search for a copy, and popping it does not.
@@ -80,7 +77,7 @@ const char* habit_at(const CodeFile& file, uint32_t address) {
   const bool is_thumb = address % 2 == 1;
   bool copies = false;
   walk(file, address, kPrologue, [&](const Placed& it) {
-    copies = copies_link(it, is_thumb);
+    copies = copies_link(it);
     return !copies && !may_change_link(it, is_thumb);
   });
   // A thunk is ARM code, and Thumb's `mov pc, lr` stays in Thumb.
