@@ -21,10 +21,10 @@ ON_EACH_BOARD(Points);
 TEST_P(Points, TracepointsHaveArgumentsWithNoRawTracepoints) {
   Words options = workload("family");
   options.insert(options.end(), {"--without", "raw-tracepoints",
-                                 source_path("tests/scripts/kernel/tracepoints.stp")});
+                                 source_path("tests/scripts/kernel/points/tracepoints.stp")});
   options.insert(options.begin(), {"run", "-t", target()});
   EXPECT_THAT(run_boardtap(options),
-              Prints(file_text(source_path("tests/scripts/kernel/tracepoints.expected"))));
+              Prints(file_text(source_path("tests/scripts/kernel/points/tracepoints.expected"))));
 }
 
 TEST_P(Points, TracepointsListArgumentsOrFields) {

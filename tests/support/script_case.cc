@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <ostream>
 
 #include "base/failure.h"
@@ -11,10 +12,31 @@
 namespace boardtap::test {
 namespace {
 
-// The case "kernel-return" is kernel/return.stp.
-std::string case_file(std::string name, const std::string& extension) {
-  name[name.find('-')] = '/';
-  return source_path("tests/scripts/" + name + extension);
+namespace fs = std::filesystem;
+
+// By the case's name: "kernel-return" is return.stp, anywhere under kernel/.
+std::map<std::string, fs::path> find_scripts() {
+  std::map<std::string, fs::path> found;
+  const fs::path root = source_path("tests/scripts");
+  for (const auto& entry : fs::recursive_directory_iterator(root)) {
+    const fs::path& file = entry.path();
+    if (file.extension() != ".stp") continue;
+    const fs::path relative = file.lexically_relative(root);
+    const std::string name = relative.begin()->string() + "-" + file.stem().string();
+    if (!found.emplace(name, file).second) throw Failure("two script cases are named " + name);
+  }
+  return found;
+}
+
+const std::map<std::string, fs::path>& scripts() {
+  static const std::map<std::string, fs::path> found = find_scripts();
+  return found;
+}
+
+std::string case_file(const std::string& name, const std::string& extension) {
+  const auto script = scripts().find(name);
+  if (script == scripts().end()) throw Failure("there is no script case " + name);
+  return fs::path(script->second).replace_extension(extension).string();
 }
 
 std::string directive(const std::string& name, const std::string& key) {
@@ -74,17 +96,8 @@ std::ostream& operator<<(std::ostream& stream, const ScriptCase& script) {
 }
 
 std::vector<ScriptCase> script_cases(const std::vector<std::string>& boards) {
-  Words names;
-  std::error_code none_yet;
-  for (const auto& file :
-       std::filesystem::recursive_directory_iterator(source_path("tests/scripts"), none_yet)) {
-    if (file.path().extension() != ".stp") continue;
-    names.push_back(file.path().parent_path().filename().string() + "-" +
-                    file.path().stem().string());
-  }
-  std::ranges::sort(names);
   std::vector<ScriptCase> cases;
-  for (const std::string& name : names) {
+  for (const auto& [name, file] : scripts()) {
     for (const std::string& board : boards_of(name)) {
       if (std::ranges::count(boards, board) != 0) cases.push_back({name, board});
     }

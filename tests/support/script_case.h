@@ -1,5 +1,7 @@
-// The cases in tests/scripts: KIND/NAME.stp must print exactly NAME.expected and exit with status
-// 0. Comment lines at the top of a script say how it is run:
+// The cases in tests/scripts: NAME.stp must print exactly NAME.expected and exit with status 0.
+// The case KIND-NAME may be anywhere under tests/scripts/KIND.
+//
+// Comment lines at the top of a script say how it is run:
 //
 //   # command: ./workload reads 3    for -c; a ./NAME is pushed from tests/programs
 //   # push: libparts.so              more files of tests/programs

@@ -27,13 +27,13 @@ void check_seeds(const std::string& direction, const std::vector<Message>& messa
   ASSERT_EQ(messages.size(), std::variant_size_v<Message>);
   std::string stream = greeting();
   for (size_t i = 0; i < messages.size(); i++) {
-    const std::string name = "message-" + direction + "-" + std::to_string(i);
+    const std::string name = direction + "/message-" + std::to_string(i);
     const std::string bytes = seed(name, encode_message(messages[i]));
     const Result<Message> message = decode(bytes);
     EXPECT_TRUE(message && message->index() == i) << name << " is out of date";
     stream += frame(bytes);
   }
-  EXPECT_TRUE(seed("stream-" + direction, stream) == stream) << "the stream is out of date";
+  EXPECT_TRUE(seed(direction + "/stream", stream) == stream) << "the stream is out of date";
 }
 
 TEST(Messages, EachToTheAgentHasASeed) {
