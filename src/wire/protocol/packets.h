@@ -1,5 +1,5 @@
 // One end of a reliable stream over a serial line that drops bytes, changes them, and is shared
-// with the kernel's messages. docs/protocol.md describes it.
+// with the kernel's messages. docs/internals/protocol.md describes it.
 //
 // The relay uses this with no C library, so it takes no heap and starts out as all zeros.
 #pragma once
