@@ -1,6 +1,8 @@
 // The one interface of everything that brings events into a run. agent/run/sources.cc lists them.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <cstdint>
 #include <memory>
 #include <string_view>
@@ -68,6 +70,9 @@ class EventSource {
 
 // The longest that a hit may wait in a buffer that is not full enough to wake the agent.
 inline constexpr int64_t kDeliveryPeriod = 50 * kMillisecond;
+
+// The agent must keep up with the programs whose events it reads, or that wait while it works.
+inline void raise_priority() { ::setpriority(PRIO_PROCESS, 0, -15); }
 
 // What a source is opened with. All that it refers to outlives the source.
 struct SourceContext {

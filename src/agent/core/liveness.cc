@@ -19,24 +19,19 @@ volatile uint32_t* own_count = &unwatched_count;
 std::function<void()> link_service;
 
 // Interrupts a system call once a second. No other signal that the agent catches does that.
-class Ticks {
- public:
-  Ticks() {
-    struct sigaction action {};
-    action.sa_handler = [](int) {};
-    ::sigaction(SIGALRM, &action, nullptr);
-    const itimerval each_second{{1, 0}, {1, 0}};
-    ::setitimer(ITIMER_REAL, &each_second, nullptr);
-  }
-  Ticks(const Ticks&) = delete;
-  Ticks& operator=(const Ticks&) = delete;
-  ~Ticks() {
-    const int saved = errno;
-    const itimerval never{};
-    ::setitimer(ITIMER_REAL, &never, nullptr);
-    errno = saved;
-  }
-};
+long call_with_ticks(const std::function<long()>& call) {
+  struct sigaction action {};
+  action.sa_handler = [](int) {};
+  ::sigaction(SIGALRM, &action, nullptr);
+  const itimerval each_second{{1, 0}, {1, 0}};
+  const itimerval never{};
+  ::setitimer(ITIMER_REAL, &each_second, nullptr);
+  const long result = call();
+  const int saved = errno;
+  ::setitimer(ITIMER_REAL, &never, nullptr);
+  errno = saved;
+  return result;
+}
 
 }  // namespace
 
@@ -72,8 +67,7 @@ bool Heartbeat::has_beaten() {
 // It counts ticks and does not read the clock, which may leap.
 long call_with_timeout(int seconds, const std::function<long()>& call, Heartbeat* worker) {
   for (int waited = 0; waited < seconds; keep_alive()) {
-    const Ticks ticks;
-    if (const long result = call(); result >= 0 || errno != EINTR) return result;
+    if (const long result = call_with_ticks(call); result >= 0 || errno != EINTR) return result;
     waited = worker != nullptr && worker->has_beaten() ? 0 : waited + 1;
   }
   errno = ETIMEDOUT;

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <string>
 
+#include "agent/core/assign.h"
 #include "agent/vm/environment.h"
 #include "base/clock.h"
-#include "base/result.h"
 #include "wire/plan/plan.h"
 
 namespace boardtap::agent {
@@ -24,6 +24,8 @@ class Run : public Environment {
     int64_t woke = 0;           // When this round of deliveries began.
   };
   const Times& times() const { return times_; }
+  // The process of -c or -x, or 0.
+  uint32_t target() { return static_cast<uint32_t>(startup(wire::Intrinsic::Target)); }
 
   // Runs a handler in the VM, and deals with its error.
   virtual void run_handler(const wire::Handler& handler, Event& hit) = 0;

@@ -1,6 +1,5 @@
 #include "agent/core/workspace.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>

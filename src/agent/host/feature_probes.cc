@@ -5,7 +5,6 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "agent/core/run.h"
 #include "agent/kernel/own_processes.h"
 #include "agent/kernel/symbols.h"
 #include "base/clock.h"
@@ -37,9 +36,7 @@ struct Sampled {
 
 // Many a PMU counts, but has its interrupt wired or described wrongly.
 Sampled try_sampling(uint32_t type, uint64_t event) {
-  perf_event_attr attr{};
-  attr.type = type;
-  attr.config = event;
+  perf_event_attr attr{.type = type, .config = event};
   attr.sample_period = kPeriod;
   attr.sample_type = PERF_SAMPLE_IP;
   const auto open = [&] { return linux::open_perf_event(attr, 0, linux::kEveryCpu, 0); };

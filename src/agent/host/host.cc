@@ -43,8 +43,6 @@ void poll_until(std::vector<pollfd>& watched, int64_t until) {
   ::ppoll(watched.data(), watched.size(), &timeout, nullptr);
 }
 
-bool can_probe(const wire::Facts& facts) { return facts.uid == 0 && facts.cpu != arch::Cpu::Other; }
-
 Result<std::string> kernel_code(int64_t offset, uint64_t size) {
   if (size > wire::kChunkSize) return Error{"that is too much code for one message"};
   const Result<uint64_t> text = kernel_text_address();
@@ -288,9 +286,7 @@ void Host::on(const wire::AskKernelCode& question) {
 void Host::on(const wire::AskIdentity& question) {
   Result<wire::FileIdentity> identity = user::identify(question.name);
   if (!identity) return refuse(identity.error());
-  wire::FileIdentities answer;
-  answer.files.push_back(std::move(*identity));
-  send(std::move(answer));
+  send(wire::FileIdentities{{std::move(*identity)}});
 }
 
 void Host::on(const wire::AskOtherCopies& question) { send(user::other_copies(question)); }

@@ -29,11 +29,13 @@ long bpf(bpf_cmd command, bpf_attr& attr) {
   return ::syscall(SYS_bpf, command, &attr, sizeof attr);
 }
 
+Fd make(bpf_cmd command, bpf_attr& attr) { return Fd(static_cast<int>(bpf(command, attr))); }
+
 uint64_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
-long call_on_entry(bpf_cmd command, int map, const void* key, const void* value) {
+long call(bpf_cmd command, const Fd& map, const void* key, const void* value) {
   bpf_attr attr = blank();
-  attr.map_fd = static_cast<uint32_t>(map);
+  attr.map_fd = static_cast<uint32_t>(map.get());
   attr.key = address_of(key);
   attr.value = address_of(value);
   return bpf(command, attr);
@@ -75,7 +77,7 @@ uint32_t find_version_code() {
   const uint32_t series = series_of(kernel_version()) << 8;
   for (uint32_t sublevel = 0; sublevel <= kLastSublevel; sublevel++) {
     bpf_attr attr = program_attributes(BPF_PROG_TYPE_KPROBE, kEmpty, series + sublevel);
-    const Fd program(static_cast<int>(bpf(BPF_PROG_LOAD, attr)));
+    const Fd program = make(BPF_PROG_LOAD, attr);
     if (program || errno != EINVAL) return series + sublevel;
   }
   return series;
@@ -111,11 +113,10 @@ Result<Map> Map::create(const wire::BpfMap& shape, uint32_t cpus) {
   const bool is_by_cpu = shape.kind == wire::BpfMap::Kind::ArrayOfCpus;
   attr.max_entries = shape.entries * (is_by_cpu ? cpus : 1);
   Map map;
-  map.fd_.reset(static_cast<int>(bpf(BPF_MAP_CREATE, attr)));
+  map.fd_ = make(BPF_MAP_CREATE, attr);
   if (!map.fd_) {
-    Error error = system_error("cannot make a BPF map");
-    error.advice = "make arrays smaller with -DMAXMAPENTRIES, or keys with -DMAXSTRINGLEN";
-    return error;
+    return Error{system_error("cannot make a BPF map").message,
+                 "make arrays smaller with -DMAXMAPENTRIES, or keys with -DMAXSTRINGLEN"};
   }
   const bool per_cpu = is_by_cpu || shape.kind == wire::BpfMap::Kind::PerCpuArray;
   map.key_size_ = shape.key_size;
@@ -125,14 +126,11 @@ Result<Map> Map::create(const wire::BpfMap& shape, uint32_t cpus) {
   return map;
 }
 
-long Map::call(bpf_cmd command, const void* key, const void* value) const {
-  return call_on_entry(command, fd(), key, value);
-}
-
 bool Map::call_on_parts(bpf_cmd command, uint32_t index, const char* value) const {
   if (key_size_ != sizeof index) return false;
   for (uint32_t part = 0; part < parts_; part++, index += entries_) {
-    if (call(command, &index, value + size_t{part} * (value_size_ / parts_)) != 0) return false;
+    if (call(command, fd_, &index, value + size_t{part} * (value_size_ / parts_)) != 0)
+      return false;
   }
   return true;
 }
@@ -153,17 +151,15 @@ Status Map::set(const std::string& key, const std::string& value) const {
   if (key.size() != key_size_ || value.size() != value_size_) {
     return Error{"the plan does not match its own maps"};
   }
-  if (call(BPF_MAP_UPDATE_ELEM, key.data(), value.data()) != 0) {
-    return system_error("cannot write a BPF map");
-  }
-  return ok();
+  if (call(BPF_MAP_UPDATE_ELEM, fd_, key.data(), value.data()) == 0) return ok();
+  return system_error("cannot write a BPF map");
 }
 
 Status Map::take_all(const std::function<void(std::string, std::string)>& take) const {
   const auto take_one = [&](const std::string& key) {
     std::string value(value_size_, '\0');
-    const bool is_there = call(BPF_MAP_LOOKUP_ELEM, key.data(), value.data()) == 0 &&
-                          call(BPF_MAP_DELETE_ELEM, key.data(), nullptr) == 0;
+    const bool is_there = call(BPF_MAP_LOOKUP_ELEM, fd_, key.data(), value.data()) == 0 &&
+                          call(BPF_MAP_DELETE_ELEM, fd_, key.data(), nullptr) == 0;
     if (is_there) take(key, std::move(value));
     return is_there;
   };
@@ -173,7 +169,7 @@ Status Map::take_all(const std::function<void(std::string, std::string)>& take) 
   // Asking for the first key each time would search the emptied buckets again and again.
   std::string next(key_size_, '\0');
   for (bool is_entry = false, more = true; more; is_entry = true, key = next) {
-    more = call(BPF_MAP_GET_NEXT_KEY, key.data(), next.data()) == 0;
+    more = call(BPF_MAP_GET_NEXT_KEY, fd_, key.data(), next.data()) == 0;
     if (!more && errno != ENOENT) return system_error("cannot list a BPF map");
     if (is_entry && !take_one(key)) return system_error("cannot take an entry from a BPF map");
   }
@@ -181,26 +177,26 @@ Status Map::take_all(const std::function<void(std::string, std::string)>& take) 
 }
 
 void wait_for_programs() {
-  const auto make = [](bpf_map_type type, int inner) {
+  const auto small_map = [](bpf_map_type type, int inner) {
     bpf_attr attr = blank();
     attr.map_type = type;
     attr.key_size = attr.value_size = sizeof(uint32_t);
     attr.max_entries = 1;
     attr.inner_map_fd = static_cast<uint32_t>(inner);
-    return Fd(static_cast<int>(bpf(BPF_MAP_CREATE, attr)));
+    return make(BPF_MAP_CREATE, attr);
   };
-  static const Fd inner = make(BPF_MAP_TYPE_ARRAY, 0);
-  static const Fd outer = make(BPF_MAP_TYPE_ARRAY_OF_MAPS, inner.get());
+  static const Fd inner = small_map(BPF_MAP_TYPE_ARRAY, 0);
+  static const Fd outer = small_map(BPF_MAP_TYPE_ARRAY_OF_MAPS, inner.get());
   const uint32_t index = 0;
   const int value = inner.get();
-  if (outer) call_on_entry(BPF_MAP_UPDATE_ELEM, outer.get(), &index, &value);
+  if (outer) call(BPF_MAP_UPDATE_ELEM, outer, &index, &value);
 }
 
 Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain) {
   static const uint32_t version = find_version_code();
   bpf_attr attr = program_attributes(type, code, version);
   for (int tries = 0; tries < kLoadTries; tries++) {
-    Fd program(static_cast<int>(bpf(BPF_PROG_LOAD, attr)));
+    Fd program = make(BPF_PROG_LOAD, attr);
     if (program) return program;
     if (errno != EAGAIN) break;  // A signal interrupted the verifier.
   }
@@ -222,7 +218,7 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
   attr.log_buf = address_of(log.data());
   attr.log_size = kLogSize;
   attr.log_level = 1;
-  const Fd again(static_cast<int>(bpf(BPF_PROG_LOAD, attr)));
+  const Fd again = make(BPF_PROG_LOAD, attr);
   log.resize(std::strlen(log.c_str()));
   error.advice = "a simpler handler may pass. The verifier's log ends:" + last_lines(log);
   return error;
@@ -234,7 +230,7 @@ Fd open_raw_tracepoint(const std::string& name, const Fd& program) {
   bpf_attr attr = blank();
   attr.raw_tracepoint.name = address_of(name.c_str());
   attr.raw_tracepoint.prog_fd = static_cast<uint32_t>(program.get());
-  return Fd(static_cast<int>(bpf(BPF_RAW_TRACEPOINT_OPEN, attr)));
+  return make(BPF_RAW_TRACEPOINT_OPEN, attr);
 }
 
 bool run_once(const Fd& program, std::span<const uint64_t> arguments) {
@@ -250,7 +246,7 @@ bool is_jit_compiled(const Fd& program) { return info_of(program).jited_prog_len
 Fd time_programs() {
   bpf_attr attr = blank();
   attr.enable_stats.type = BPF_STATS_RUN_TIME;
-  return Fd(static_cast<int>(bpf(BPF_ENABLE_STATS, attr)));
+  return make(BPF_ENABLE_STATS, attr);
 }
 
 uint64_t run_time(const Fd& program) { return info_of(program).run_time_ns; }

@@ -20,19 +20,21 @@ class Map {
   static Result<Map> create(const wire::BpfMap& shape, uint32_t cpus);
 
   int fd() const { return fd_.get(); }
-  uint32_t key_size() const { return key_size_; }
 
   // The value of a per-CPU map is that of every CPU, one after another.
   uint32_t value_size() const { return value_size_; }
   Result<std::string> get(uint32_t index) const;
   Status set(uint32_t index, const std::string& value) const;
   Status set(const std::string& key, const std::string& value) const;
+  // For a map of programs or of perf buffers.
+  Status set_descriptor(uint32_t index, int fd) const {
+    return set(index, {reinterpret_cast<const char*>(&fd), sizeof fd});
+  }
 
   // Empties a hash map that no program is changing.
   Status take_all(const std::function<void(std::string key, std::string value)>& take) const;
 
  private:
-  long call(bpf_cmd command, const void* key, const void* value) const;
   bool call_on_parts(bpf_cmd command, uint32_t index, const char* value) const;
 
   Fd fd_;

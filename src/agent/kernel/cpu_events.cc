@@ -82,9 +82,8 @@ Status CpuEvents::set_up_each(SetUp set_up) {
 }
 
 Status CpuEvents::enter_in(const Map& map, uint32_t first) {
-  return set_up_each([&map, first](int event, uint32_t cpu) {
-    return map.set(first + cpu, std::string(reinterpret_cast<const char*>(&event), sizeof event));
-  });
+  return set_up_each(
+      [&map, first](int event, uint32_t cpu) { return map.set_descriptor(first + cpu, event); });
 }
 
 void CpuEvents::turn(bool on) {

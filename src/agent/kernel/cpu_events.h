@@ -81,6 +81,9 @@ class PerfRings : public std::deque<linux::PerfRing> {
   Status share(const char* what, perf_event_attr attr, uint32_t target, std::list<CpuEvents>& kept,
                const std::string& filter = "", bool needs_filter = true) const;
   CpuEvents& events() { return events_; }
+  void add_descriptors(std::vector<int>& descriptors) const {
+    for (const linux::PerfRing& ring : *this) descriptors.push_back(ring.descriptor());
+  }
   // The one whose front() is the earliest. Null if none is as early as `until`.
   linux::PerfRing* oldest(uint64_t until) { return linux::oldest_ring(*this, until); }
 

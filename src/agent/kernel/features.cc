@@ -1,6 +1,5 @@
 #include "agent/kernel/features.h"
 
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -9,9 +8,9 @@
 #include <vector>
 
 #include "agent/kernel/bpf.h"
-#include "agent/kernel/cpu_events.h"
 #include "agent/kernel/held_switch.h"
 #include "arch/native.h"
+#include "linux/perf_open.h"
 #include "linux/tracefs.h"
 
 namespace boardtap::agent {
@@ -61,10 +60,6 @@ bool has_map_arguments(const Map& array) {
                 {BPF_JMP | BPF_JSLT, 0, 0, 0, 0}});
 }
 
-bool has_map_values(const Map& array) {
-  return loads({{BPF_LD | BPF_DW, 1, BPF_PSEUDO_MAP_VALUE, 0, array.fd()}, {}});
-}
-
 bool has_bounded_loops() {
   return loads({{BPF_ALU64 | BPF_MOV, 1, 0, 0, 2},
                 {BPF_ALU64 | BPF_SUB, 1, 0, 0, 1},
@@ -85,11 +80,6 @@ bool can_read_by(bpf_func_id helper) {
                 {BPF_ALU64 | BPF_MOV, 2, 0, 0, 8},
                 {BPF_ALU64 | BPF_MOV, 3, 0, 0, 0},
                 {BPF_JMP | BPF_CALL, 0, 0, 0, helper}});
-}
-
-bool has_event_programs() {
-  return loads({{BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_get_current_task}},
-               BPF_PROG_TYPE_PERF_EVENT);
 }
 
 // On an ARMv8.2 core, the kernel's own guard against touching a process's memory stops probe_read.
@@ -154,10 +144,11 @@ wire::Features try_features() {
   features.bpf = (features.read_helpers || can_read_by(BPF_FUNC_probe_read)) &&
                  (!has_unsound_jit(!features.map_arguments) || can_interpret());
   if (!features.bpf) return features;
-  features.event_programs = has_event_programs();
+  features.event_programs =
+      loads({{BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_get_current_task}}, BPF_PROG_TYPE_PERF_EVENT);
   features.user_reads = features.read_helpers || !arch::kNative.kernel.may_deny_user_reads ||
                         (tracefs && reads_user_memory(*tracefs, *array));
-  features.map_values = has_map_values(*array);
+  features.map_values = loads({{BPF_LD | BPF_DW, 1, BPF_PSEUDO_MAP_VALUE, 0, array->fd()}, {}});
   features.bounded_loops = has_bounded_loops();
   features.atomic_bits = has_atomic_bits();
   features.raw_tracepoints = loads({}, BPF_PROG_TYPE_RAW_TRACEPOINT);

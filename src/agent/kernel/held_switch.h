@@ -17,8 +17,6 @@ enum class Position : uint8_t { On, Off, AtMostOne, Unchanged };
 class HeldSwitch {
  public:
   HeldSwitch(const char* path, Position position);
-  HeldSwitch(const HeldSwitch&) = delete;
-  HeldSwitch& operator=(const HeldSwitch&) = delete;
   ~HeldSwitch();
 
   bool is_moved() const { return keeper_ > 0; }

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <set>
 
+#include "agent/core/assign.h"
 #include "agent/core/liveness.h"
 #include "base/parse.h"
 #include "linux/proc.h"
@@ -12,10 +14,6 @@ namespace boardtap::agent::capture {
 
 std::string instance_folder(const std::string& purpose) {
   return "instances/" + std::string(kInstancePrefix) + std::to_string(::getpid()) + "-" + purpose;
-}
-
-std::optional<int> Stream::descriptor() const {
-  return is_absent_ ? std::nullopt : std::optional(file_.get());
 }
 
 Status Stream::advance() {
@@ -93,11 +91,10 @@ Status Instance::make(uint64_t buffer_size, const std::string& clock) {
 }
 
 Status Instance::open(uint32_t cpus) {
+  cpus_ = cpus;
   const Result<std::string> header = tracefs_.read("events/header_page");
   BOARDTAP_TRY(header);
-  const Result<linux::PageFormat> format = linux::PageFormat::parse(*header);
-  BOARDTAP_TRY(format);
-  page_format_ = *format;
+  BOARDTAP_TRY(assign(page_format_, linux::PageFormat::parse(*header)));
   for (uint32_t cpu = 0; cpu < cpus; cpu++) {
     Fd file =
         tracefs_.open_stream(folder_ + "/per_cpu/cpu" + std::to_string(cpu) + "/trace_pipe_raw");
@@ -118,6 +115,24 @@ Status Instance::set_event(const std::string& event, const char* file,
   return set("events/" + event + "/" + file, value);
 }
 
+Status Instance::enable(const std::string& event, const std::string& filter) const {
+  if (!filter.empty()) BOARDTAP_TRY(set_event(event, "filter", filter));
+  return set_event(event, "enable", "1");
+}
+
+// A thread that is not yet listed can start another.
+Result<bool> Instance::list_threads(const char* list, uint32_t pid, const Instance* twin) const {
+  for (std::set<uint32_t> listed;;) {
+    std::string more;
+    for (const uint32_t tid : linux::thread_ids(pid)) {
+      if (listed.insert(tid).second) more += std::to_string(tid) + " ";
+    }
+    if (more.empty()) return !listed.empty();
+    BOARDTAP_TRY(set(list, more));
+    if (twin != nullptr) BOARDTAP_TRY(twin->set(list, more));
+  }
+}
+
 Stream* Instance::oldest() {
   Stream* found = nullptr;
   for (Stream& stream : streams_) {
@@ -128,13 +143,9 @@ Stream* Instance::oldest() {
   return found;
 }
 
-std::vector<int> Instance::descriptors() const {
-  std::vector<int> all;
-  for (const Stream& stream : streams_) {
-    const std::optional<int> descriptor = stream.descriptor();
-    if (descriptor && wakes_when_filling_) all.push_back(*descriptor);
-  }
-  return all;
+void Instance::add_descriptors(std::vector<int>& descriptors) const {
+  if (!wakes_when_filling_) return;
+  for (const Stream& stream : streams_) descriptors.push_back(stream.descriptor());
 }
 
 Result<uint64_t> Instance::sum_of(std::initializer_list<const char*> statistics) const {

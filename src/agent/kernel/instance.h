@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <initializer_list>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,8 +23,8 @@ class Stream {
       : file_(std::move(file)), format_(format), cpu_(cpu), bytes_(format.size()) {}
 
   uint32_t cpu() const { return cpu_; }
-  // None for a CPU that has never been online, whose file is always readable.
-  std::optional<int> descriptor() const;
+  // -1 for a CPU that has never been online, whose file is always readable.
+  int descriptor() const { return is_absent_ ? -1 : file_.get(); }
 
   // Null if there is none now.
   const linux::TraceRecord* front() const { return has_front_ ? &front_ : nullptr; }
@@ -72,17 +71,31 @@ class Instance {
   Status record(bool on) const { return set("tracing_on", on ? "1" : "0"); }
   // An event is named as in "sched/sched_switch".
   Status set_event(const std::string& event, const char* file, const std::string& value) const;
-  Status enable(const std::string& event) const { return set_event(event, "enable", "1"); }
+  Status enable(const std::string& event, const std::string& filter = "") const;
+  // Has `list`, here and in `twin`, hold the threads of a process. False if it has none.
+  Result<bool> list_threads(const char* list, uint32_t pid, const Instance* twin = nullptr) const;
   Result<linux::EventFormat> format(const std::string& event) const {
     return tracefs_.event_format(event);
   }
 
   const linux::PageFormat& page_format() const { return page_format_; }
+  uint32_t cpus() const { return cpus_; }
   std::vector<Stream>& streams() { return streams_; }
   // The stream whose front() is the earliest. Null if none has one.
   Stream* oldest();
-  // Empty if the kernel would wake its reader for every record.
-  std::vector<int> descriptors() const;
+  // Passes on every record that is waiting, one CPU after another.
+  template <class Take>
+  Status drain(const Take& take) {
+    for (Stream& stream : streams_) {
+      do {
+        BOARDTAP_TRY(stream.advance());
+        if (stream.front() != nullptr) take(*stream.front());
+      } while (stream.front() != nullptr);
+    }
+    return ok();
+  }
+  // It adds none if the kernel would wake its reader for every record.
+  void add_descriptors(std::vector<int>& descriptors) const;
   // How many records the buffers had no room for.
   Result<uint64_t> overruns() const { return sum_of({"overrun", "commit overrun"}); }
   // How many records wait to be read.
@@ -95,6 +108,7 @@ class Instance {
 
   const linux::Tracefs& tracefs_;
   std::string folder_;
+  uint32_t cpus_ = 0;
   bool exists_ = false;
   bool wakes_when_filling_ = false;
   linux::PageFormat page_format_;

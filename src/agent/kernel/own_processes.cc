@@ -10,13 +10,9 @@
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::agent {
-namespace {
-
-constexpr ino_t kFirstPidNamespace = 0xeffffffc;
-
-}  // namespace
 
 bool in_container() {
+  constexpr ino_t kFirstPidNamespace = 0xeffffffc;
   struct stat space {};
   return ::stat("/proc/self/ns/pid", &space) == 0 && space.st_ino != kFirstPidNamespace;
 }
@@ -30,7 +26,7 @@ OwnProcesses own_processes(Run& run) {
   own.fill(static_cast<uint32_t>(::getpid()));
   size_t count = 1;
   for (const uint32_t pid : output_readers()) {
-    if (count < own.size() && pid != run.startup(wire::Intrinsic::Target)) own[count++] = pid;
+    if (count < own.size() && pid != run.target()) own[count++] = pid;
   }
   return own;
 }
@@ -38,16 +34,16 @@ OwnProcesses own_processes(Run& run) {
 void report_own_hits(Run& run, const wire::Plan& plan, uint64_t hits) {
   if (hits == 0) return;
   const std::string message =
-      "left out " + std::to_string(hits) + (hits == 1 ? " hit" : " hits") +
+      "left out " + counted(hits, "hit") +
       " in the processes that carry boardtap's output; -DTRACE_SELF keeps them";
   const bool doubtful = std::ranges::any_of(plan.handlers, [](const wire::Handler& handler) {
     return handler.site.skips_own && !handler.site.never_in_interrupt();
   });
-  doubtful ? run.warn(message, wire::kNoPlace) : run.detail(message);
+  doubtful ? run.warn(message) : run.detail(message);
 }
 
 Status check_process_ids(Run& run) {
-  if (run.startup(wire::Intrinsic::Target) == 0 || !in_container()) return ok();
+  if (run.target() == 0 || !in_container()) return ok();
   return Error{"the shell on the board is in a container, so target() would not match pid()",
                wire::advice(wire::remedy::kContainer)};
 }

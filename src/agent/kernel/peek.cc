@@ -4,7 +4,8 @@
 #include <cstring>
 #include <utility>
 
-#include "agent/vm/read_fault.h"
+#include "agent/vm/errors.h"
+#include "linux/event_format.h"
 
 namespace boardtap::agent {
 namespace {
@@ -64,10 +65,7 @@ Result<int64_t> Peek::number(uint64_t address, uint32_t size, bool is_signed) co
   size = std::clamp(size, 1U, 8U);
   const Result<std::string> bytes = read(address, size);
   BOARDTAP_TRY(bytes);
-  uint64_t value = 0;
-  std::memcpy(&value, bytes->data() + kTaskSize, size);
-  const uint32_t unused = is_signed ? 64 - 8 * size : 0;
-  return static_cast<int64_t>(value << unused) >> unused;
+  return linux::number_at(*bytes, kTaskSize, size, is_signed);
 }
 
 Result<std::string> Peek::string(uint64_t address, size_t most) const {

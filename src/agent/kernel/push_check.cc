@@ -21,21 +21,19 @@ Result<std::string> fetch_once(const linux::Tracefs& tracefs, const std::string&
                                uint32_t cpus) {
   Instance instance(tracefs, "check");
   BOARDTAP_TRY(instance.create(cpus, kBufferSize));
-  const Result<linux::EventFormat> format = instance.format(event);
-  BOARDTAP_TRY(format);
+  BOARDTAP_TRY(instance.format(event));
   BOARDTAP_TRY(instance.enable(event));
   BOARDTAP_TRY(instance.record(true));
   rename_self();
   BOARDTAP_TRY(instance.record(false));
   BOARDTAP_TRY(instance.set_event(event, "enable", "0"));
-  for (Stream& stream : instance.streams()) {
-    BOARDTAP_TRY(stream.advance());
-    const linux::TraceRecord* record = stream.front();
-    if (record != nullptr && record->bytes.size() >= arch::kEmulationSize) {
-      return std::string(record->bytes.substr(record->bytes.size() - arch::kEmulationSize));
-    }
-  }
-  return Error{"an event probe recorded nothing"};
+  Result<std::string> code = Error{"an event probe recorded nothing"};
+  BOARDTAP_TRY(instance.drain([&](const linux::TraceRecord& record) {
+    const size_t size = record.bytes.size();
+    if (size >= arch::kEmulationSize)
+      code = std::string(record.bytes.substr(size - arch::kEmulationSize));
+  }));
+  return code;
 }
 
 // An event probe sits on a tracepoint, and so emulates no instruction.

@@ -22,9 +22,6 @@ struct UndoStep {
 
 class Undo {
  public:
-  Undo() = default;
-  Undo(const Undo&) = delete;
-  Undo& operator=(const Undo&) = delete;
   ~Undo() { (void)run(); }
 
   // Call it before the first change.

@@ -114,8 +114,7 @@ Status KprobeEvents::watch_for_misses(const wire::Site& site) {
         std::make_unique<MissedReturns>(tracefs_, std::string(kGroup) + prefix_ + "calls");
     if (const Status created = missed_returns_->create(return_trampoline_); !created) {
       run_.warn("returns missed for lack of a kretprobe instance will not be counted: " +
-                    created.error().message,
-                wire::kNoPlace);
+                created.error().message);
       missed_returns_.reset();
       return_trampoline_ = 0;
       return ok();
@@ -166,8 +165,8 @@ Result<size_t> KprobeEvents::define_in_program(const wire::Site& site,
   return first;
 }
 
-Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
-  std::vector<Count> counts(size());
+Result<KprobeCounts> KprobeEvents::counts() const {
+  KprobeCounts counts(size());
   if (counts.empty()) return counts;
   const Result<std::string> profile = tracefs_.read("kprobe_profile");
   if (!profile) return profile.error();
@@ -175,21 +174,19 @@ Result<std::vector<KprobeEvents::Count>> KprobeEvents::counts() const {
     const std::string_view name = take_word(line);
     if (!name.starts_with(prefix_)) continue;
     const auto event = parse_number<uint64_t>(name.substr(prefix_.size()));
-    if (event && *event < counts.size()) counts[*event] = {take_number(line), take_number(line)};
+    if (event && *event < counts.size())
+      counts[*event] = {nullptr, take_number(line), take_number(line)};
   }
   std::map<std::string, uint64_t> without_slot;
-  if (missed_returns_) {
-    auto seen = missed_returns_->counts();
-    BOARDTAP_TRY(seen);
-    without_slot = std::move(*seen);
-  }
+  if (missed_returns_) BOARDTAP_TRY(assign(without_slot, missed_returns_->counts()));
   if (first_counts_.empty()) first_counts_ = counts;
   first_counts_.resize(counts.size());  // An update of a program adds events.
   const bool faults_are_misses = counts_faults_as_misses();
   bool has_returns = false;
   uint64_t doubtful = 0;
   for (size_t i = 0; i < counts.size(); i++) {
-    const wire::Site& where = site(i);
+    const wire::Site& where = *sites_[i];
+    counts[i].site = &where;
     const bool is_return = where.trigger() == wire::Trigger::KernelReturn;
     has_returns |= is_return;
     const uint64_t sure = is_return ? without_slot[place_of(where)] : 0;
@@ -225,11 +222,15 @@ uint32_t active_returns(const wire::Plan& plan, const wire::Site& site) {
                     kMaxActiveReturns);
 }
 
-void report_misses(Run& run, const std::vector<Missed>& missed) {
+void report_misses(Run& run, const KprobeCounts& before, KprobeCounts after) {
+  after.resize(before.size());
   uint64_t total = 0;
-  for (const Missed& here : missed) total += here.hits;
+  for (size_t i = 0; i < after.size(); i++) {
+    after[i].missed -= before[i].missed;
+    total += after[i].missed;
+  }
   if (total == 0) return;
-  const Missed& worst = *std::ranges::max_element(missed, {}, &Missed::hits);
+  const KprobeCount& worst = *std::ranges::max_element(after, {}, &KprobeCount::missed);
   const bool returns = worst.site->trigger() == wire::Trigger::KernelReturn;
   const char* limit = kernel_version() < linux_version(4, 12)
                           ? "the few that a kretprobe can track before Linux 4.12"
@@ -237,7 +238,7 @@ void report_misses(Run& run, const std::vector<Missed>& missed) {
                                                                          : "-DKRETACTIVE allows";
   std::string causes = "they came from inside another probe";
   if (returns) causes += std::string(", or more calls were in progress than ") + limit;
-  run.missed("the kernel missed " + counted(total, "hit") + ", " + std::to_string(worst.hits) +
+  run.missed("the kernel missed " + counted(total, "hit") + ", " + std::to_string(worst.missed) +
              " of them on " + worst.site->point + ": " + causes);
 }
 
@@ -247,7 +248,7 @@ Status report_refusals(Run& run, const std::vector<const wire::Site*>& refused, 
                               " of " + std::to_string(total) + " sites, such as " +
                               refused.front()->point;
   if (refused.size() == total) return Error{message, "try a function that calls it"};
-  run.warn(message, wire::kNoPlace);
+  run.warn(message);
   return ok();
 }
 

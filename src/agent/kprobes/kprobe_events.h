@@ -19,13 +19,18 @@ namespace boardtap::agent {
 
 class MissedReturns;
 
+struct KprobeCount {
+  const wire::Site* site = nullptr;
+  uint64_t hits = 0;
+  uint64_t missed = 0;  // Hits that the kernel could not handle.
+};
+using KprobeCounts = std::vector<KprobeCount>;
+
 class KprobeEvents {
  public:
   // First removes the definitions and instances that killed agents left. `tracefs` must outlive it.
   // `return_trampoline` is as in wire::Plan.
   KprobeEvents(const linux::Tracefs& tracefs, int64_t return_trampoline, Run& run);
-  KprobeEvents(const KprobeEvents&) = delete;
-  KprobeEvents& operator=(const KprobeEvents&) = delete;
   ~KprobeEvents();
 
   // None may be in use.
@@ -40,19 +45,13 @@ class KprobeEvents {
   Result<size_t> define_in_program(const wire::Site& site, const std::string& fetch_arguments = "");
 
   user::ProbedFiles& files() { return files_; }
-  const user::ProbedFiles& files() const { return files_; }
 
   size_t size() const { return sites_.size(); }
-  const wire::Site& site(size_t event) const { return *sites_[event]; }
   // "boardtap/btPID_N", its folder under events/.
   std::string name(size_t event) const;
 
-  struct Count {
-    uint64_t hits = 0;
-    uint64_t missed = 0;  // Hits that the kernel could not handle.
-  };
   // One for each event. Call it at the start of the run and at its end.
-  Result<std::vector<Count>> counts() const;
+  Result<KprobeCounts> counts() const;
 
  private:
   Status watch_for_misses(const wire::Site& site);
@@ -63,7 +62,7 @@ class KprobeEvents {
   Run& run_;
   user::ProbedFiles files_{run_};
   // What kprobe_profile first said. The calls before that are no part of the run.
-  mutable std::vector<Count> first_counts_;
+  mutable KprobeCounts first_counts_;
   std::unique_ptr<MissedReturns> missed_returns_;
   std::vector<const wire::Site*> sites_;
 };
@@ -74,12 +73,9 @@ size_t sweep_tracefs(const linux::Tracefs& tracefs);
 // How many calls may be in progress at once under a return probe.
 uint32_t active_returns(const wire::Plan& plan, const wire::Site& site);
 
-struct Missed {
-  const wire::Site* site = nullptr;
-  uint64_t hits = 0;
-};
-// Warns of the hits that kprobes missed, if there were any.
-void report_misses(Run& run, const std::vector<Missed>& missed);
+// Warns of the hits that kprobes missed between two counts, if there were any. Events that were
+// added meanwhile are the uprobes of updated files, which miss nothing.
+void report_misses(Run& run, const KprobeCounts& before, KprobeCounts after);
 
 // Warns of the optional sites that the kernel refused. Fails if it refused all `total`.
 Status report_refusals(Run& run, const std::vector<const wire::Site*>& refused, size_t total);

@@ -9,10 +9,6 @@
 #include "base/parse.h"
 
 namespace boardtap::agent {
-namespace {
-
-constexpr uint64_t kBufferSize = 16 << 10;
-}  // namespace
 
 MissedReturns::MissedReturns(const linux::Tracefs& tracefs, std::string prefix)
     : tracefs_(tracefs), prefix_(std::move(prefix)), instance_(tracefs, "returns") {}
@@ -24,6 +20,7 @@ MissedReturns::~MissedReturns() {
 }
 
 Status MissedReturns::create(int64_t trampoline) {
+  constexpr uint64_t kBufferSize = 16 << 10;
   const Result<uint64_t> text = kernel_text_address();
   BOARDTAP_TRY(text);
   // Bit 0 marks Thumb code.
@@ -45,8 +42,7 @@ Status MissedReturns::watch(const std::string& place) {
   const Result<linux::EventFormat> format = instance_.format(event);
   BOARDTAP_TRY(format);
   added.id = format->id;
-  BOARDTAP_TRY(instance_.set_event(event, "filter", filter_));
-  return instance_.enable(event);
+  return instance_.enable(event, filter_);
 }
 
 void MissedReturns::unwatch(const std::string& place) {
@@ -56,12 +52,7 @@ void MissedReturns::unwatch(const std::string& place) {
 Result<std::map<std::string, uint64_t>> MissedReturns::counts() {
   BOARDTAP_TRY(instance_.record(false));
   std::map<uint32_t, uint64_t> recorded;  // By event.
-  for (capture::Stream& stream : instance_.streams()) {
-    do {
-      BOARDTAP_TRY(stream.advance());
-      if (stream.front() != nullptr) recorded[stream.front()->event()]++;
-    } while (stream.front() != nullptr);
-  }
+  BOARDTAP_TRY(instance_.drain([&](const linux::TraceRecord& each) { recorded[each.event()]++; }));
   const Result<uint64_t> overwritten = instance_.overruns();
   BOARDTAP_TRY(overwritten);
   BOARDTAP_TRY(instance_.record(true));

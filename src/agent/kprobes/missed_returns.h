@@ -21,8 +21,6 @@ class MissedReturns {
  public:
   // `tracefs` must outlive it. Its events are named `prefix` and a number.
   MissedReturns(const linux::Tracefs& tracefs, std::string prefix);
-  MissedReturns(const MissedReturns&) = delete;
-  MissedReturns& operator=(const MissedReturns&) = delete;
   ~MissedReturns();
 
   // `trampoline` is from _stext.

@@ -8,6 +8,7 @@
 
 #include "agent/core/liveness.h"
 #include "base/file.h"
+#include "base/parse.h"
 #include "wire/runtime/command_line.h"
 
 namespace boardtap::agent {
@@ -64,14 +65,12 @@ bool is_bare_script(const std::string& path) {
 
 std::optional<std::string> search_path(const std::string& name) {
   const char* variable = std::getenv("PATH");
-  std::string_view rest = variable != nullptr ? variable : "/usr/sbin:/usr/bin:/sbin:/bin";
-  while (true) {
-    const std::string directory(rest.substr(0, rest.find(':')));
+  const char* directories = variable != nullptr ? variable : "/usr/sbin:/usr/bin:/sbin:/bin";
+  for (const std::string& directory : split(directories, ':')) {
     std::string path = (directory.empty() ? "." : directory) + "/" + name;
     if (is_executable(path)) return path;
-    if (directory.size() == rest.size()) return std::nullopt;
-    rest.remove_prefix(directory.size() + 1);
   }
+  return std::nullopt;
 }
 
 Result<Program> find_program(const std::string& command) {

@@ -42,21 +42,14 @@ constexpr struct {
                {nullptr, "common_pid"}};
 
 Status find_field(const linux::EventFormat& format, const char* name, linux::Field& field) {
-  if (name == nullptr) return ok();
-  const Result<linux::Field> found = format.field(name);
-  BOARDTAP_TRY(found);
-  field = *found;
-  return ok();
+  return name != nullptr ? assign(field, format.field(name)) : ok();
 }
 
 }  // namespace
 
 Status Renames::read_format(const linux::EventFormat& format) {
-  const Result<linux::Field> name = format.field("newcomm");
-  BOARDTAP_TRY(name);
-  name_ = *name;
   if (const Result<linux::Field> tid = format.field("pid")) tid_ = *tid;
-  return ok();
+  return assign(name_, format.field("newcomm"));
 }
 
 void Renames::listen(uint32_t cpus) {
@@ -105,26 +98,21 @@ uint32_t Renames::thread_of(const linux::TraceRecord& record) {
   return thread_named(record.thread(), name);
 }
 
-Status ThreadEvents::create(uint32_t cpus, uint64_t buffer_size) {
-  cpus_ = cpus;
-  return instance_.create(cpus, buffer_size);
-}
-
 Status ThreadEvents::watch(Kind kind, const std::string& probe) {
   const auto& names = kEvents[static_cast<size_t>(kind)];
   const std::string event = names.event != nullptr ? names.event : probe;
-  const Result<linux::EventFormat> format = instance_.format(event);
-  BOARDTAP_TRY(format);
+  const Result<linux::EventFormat> found = format(event);
+  BOARDTAP_TRY(found);
   Layout& layout = layouts_[static_cast<size_t>(kind)];
-  layout.event = format->id;
-  BOARDTAP_TRY(find_field(*format, names.tid, layout.tid));
-  BOARDTAP_TRY(find_field(*format, names.text, layout.text));
-  BOARDTAP_TRY(find_field(*format, names.clone_flags, layout.clone_flags));
+  layout.event = found->id;
+  BOARDTAP_TRY(find_field(*found, names.tid, layout.tid));
+  BOARDTAP_TRY(find_field(*found, names.text, layout.text));
+  BOARDTAP_TRY(find_field(*found, names.clone_flags, layout.clone_flags));
   if (kind == Kind::Renamed) {
-    BOARDTAP_TRY(renames_.read_format(*format));
-    renames_.listen(cpus_);
+    BOARDTAP_TRY(renames_.read_format(*found));
+    renames_.listen(cpus());
   }
-  return instance_.enable(event);
+  return enable(event);
 }
 
 std::optional<ThreadEvent> ThreadEvents::decode(const linux::TraceRecord& record) {

@@ -53,20 +53,15 @@ struct ThreadEvent {
   std::string_view text;  // Its new name, or the path that it executed. It points into the record.
 };
 
-class ThreadEvents {
+// They have an instance to themselves, where no flood or filter can touch them.
+class ThreadEvents : public Instance {
  public:
-  // They have an instance to themselves, where no flood or filter can touch them.
-  ThreadEvents(const linux::Tracefs& tracefs, const std::string& purpose)
-      : instance_(tracefs, purpose) {}
+  using Instance::Instance;
 
-  // Makes the instance, with recording off.
-  Status create(uint32_t cpus, uint64_t buffer_size);
   // `probe` names the event for Marked.
   Status watch(ThreadEvent::Kind kind, const std::string& probe = "");
-  Instance& instance() { return instance_; }
-  const Instance& instance() const { return instance_; }
 
-  // Call it once for each record of instance(), in time order.
+  // Call it once for each record, in time order.
   std::optional<ThreadEvent> decode(const linux::TraceRecord& record);
 
  private:
@@ -77,8 +72,6 @@ class ThreadEvents {
     linux::Field clone_flags;
   };
 
-  Instance instance_;
-  uint32_t cpus_ = 0;
   Layout layouts_[5];  // By kind.
   Renames renames_;
 };

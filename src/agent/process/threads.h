@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <string>
 
 #include "agent/process/thread_events.h"
 #include "base/result.h"
@@ -17,7 +16,7 @@ class Threads {
   explicit Threads(const linux::Tracefs& tracefs) : events_(tracefs, "threads") {}
 
   Status start(uint32_t cpus, bool with_names);
-  Instance& instance() { return events_.instance(); }
+  Instance& instance() { return events_; }
 
   // Takes a record of instance(), in time order with the hits.
   void apply(const linux::TraceRecord& record);

@@ -87,10 +87,6 @@ Status Tracker::start(uint32_t cpus, uint32_t only) {
   return ok();
 }
 
-void Tracker::add_descriptors(std::vector<int>& descriptors) const {
-  for (const linux::PerfRing& ring : rings_) descriptors.push_back(ring.descriptor());
-}
-
 void Tracker::read_all() {
   for (const uint32_t pid : linux::process_ids()) {
     if (only_ == 0 || threads_.contains(pid) ||
@@ -110,10 +106,9 @@ void Tracker::read_process(uint32_t pid) {
       std::exchange(known->second.process->cpu_time, cpu_time) == cpu_time) {
     return;
   }
-  auto process = std::make_shared<Process>(Process{pid, linux::thread_name(pid)});
-  process->space = std::make_shared<Space>();
-  process->cpu_time = cpu_time;
-  process->has_executed = lost_ != 0 || reread_at_ != 0;
+  const auto process =
+      std::make_shared<Process>(Process{pid, linux::thread_name(pid), std::make_shared<Space>(),
+                                        lost_ != 0 || reread_at_ != 0, cpu_time});
   for (linux::Mapping& mapping : linux::read_mappings(pid)) {
     if (!mapping.is_executable) continue;
     note(mapping);

@@ -76,7 +76,7 @@ class Tracker {
   bool remembers_all() const { return remembered_.size() < kMaxRemembered; }
 
   // Call advance() when one of these is readable.
-  void add_descriptors(std::vector<int>& descriptors) const;
+  void add_descriptors(std::vector<int>& descriptors) const { rings_.add_descriptors(descriptors); }
   // Applies what happened up to `time`, which must be in the past.
   void advance(uint64_t time) {
     if (time >= next_change_) apply_until(time);

@@ -14,7 +14,7 @@ class Reporter : public Run {
  public:
   Reporter(const wire::Plan& plan, Host& host) : plan_(plan), host_(host) {}
 
-  void warn(std::string_view message, wire::Place place) override {
+  void warn(std::string_view message, wire::Place place = wire::kNoPlace) override {
     host_.post({wire::Severity::Warning, std::string(message), "", place});
   }
   void request_exit() override { exiting_ = true; }
@@ -63,9 +63,9 @@ class Reporter : public Run {
 
   void report_handler_errors() {
     if (plan_.limits.suppress_handler_errors && errors_ > 0) {
-      warn("suppressed " + counted(errors_, "handler error"), wire::kNoPlace);
+      warn("suppressed " + counted(errors_, "handler error"));
     } else if (errors_ > 1) {
-      warn(counted(errors_, "handler error") + " in all", wire::kNoPlace);
+      warn(counted(errors_, "handler error") + " in all");
     }
   }
 

@@ -171,22 +171,15 @@ class Runner final : public Reporter {
     exiting_ = true;
   }
 
-  template <class T, class Member>
-  static Status keep(Result<T> result, Member& member) {
-    if (!result) return result.error();
-    member = std::move(*result);
-    return ok();
-  }
-
   Status prepare() {
     if (options_.pid != 0) BOARDTAP_TRY(check_exists(options_.pid));
     if (options_.command) {
       const auto sink = [this](wire::Stream stream, std::string_view bytes) {
         host_.print(stream, bytes);
       };
-      BOARDTAP_TRY(keep(Command::hold(*options_.command, sink), command_));
+      BOARDTAP_TRY(assign(command_, Command::hold(*options_.command, sink)));
     }
-    BOARDTAP_TRY(keep(Vm::create(plan_, *this), vm_));
+    BOARDTAP_TRY(assign(vm_, Vm::create(plan_, *this)));
     BOARDTAP_TRY(services_.prepare(plan_));
     const SourceContext context{plan_, options_, host_, *vm_, *this, command_.get()};
     for (const OpenSource open : source_table()) {
@@ -260,7 +253,7 @@ class Runner final : public Reporter {
     if (const auto error = command_->failure_to_start()) {
       check(Status(*error));
     } else if (const std::string failure = command_->failure(); !failure.empty()) {
-      warn("the -c command " + failure, wire::kNoPlace);
+      warn("the -c command " + failure);
       failed_ = true;
     }
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/kernel/facts.h"
 #include "agent/kernel/symbols.h"
 #include "base/clock.h"
 #include "linux/proc.h"
@@ -47,10 +48,8 @@ Status Services::prepare(const wire::Plan& plan) {
            reads_kernel(plan.bytecode, handler.function, seen);
   });
   if (reader == plan.handlers.end()) return ok();
-  const wire::Facts& facts = host_.facts(false);
-  Result<Peek> made = facts.cpu != arch::Cpu::Other && facts.uid == 0
-                          ? Peek::create()
-                          : Error{"that needs root on an ARM board"};
+  Result<Peek> made =
+      can_probe(host_.facts(false)) ? Peek::create() : Error{"that needs root on an ARM board"};
   if (!made) {
     return Error{
         "probe " + reader->site.point + " reads the kernel's memory, but " + made.error().message,
@@ -83,9 +82,7 @@ Result<Value> Services::serve(Intrinsic which, const Value* arguments, Event& hi
                                                  arguments[1].text, arguments[2].text)};
     case Intrinsic::TargetThread: {
       const auto number = static_cast<uint64_t>(arguments[0].number);
-      if (number == 0) {
-        relatives_ = user::relatives_of(static_cast<uint32_t>(run_.startup(Intrinsic::Target)));
-      }
+      if (number == 0) relatives_ = user::relatives_of(run_.target());
       if (number >= relatives_.size()) return Value{};
       const user::Relative& relative = relatives_[static_cast<size_t>(number)];
       return Value{int64_t{relative.maker} << 32 | relative.tid};
@@ -106,13 +103,12 @@ Result<Value> Services::serve(Intrinsic which, const Value* arguments, Event& hi
 }
 
 Result<Value> Services::anchor(const std::string& name) {
-  for (const auto& [known, address] : anchors_) {
-    if (known == name) return Value{static_cast<int64_t>(address)};
+  if (!anchors_.contains(name)) {
+    const Result<uint64_t> address = anchor_address(name);
+    BOARDTAP_TRY(address);
+    anchors_[name] = *address;
   }
-  const Result<uint64_t> address = anchor_address(name);
-  BOARDTAP_TRY(address);
-  anchors_.emplace_back(name, *address);
-  return Value{static_cast<int64_t>(*address)};
+  return Value{static_cast<int64_t>(anchors_[name])};
 }
 
 Result<Value> Services::read_kernel(Intrinsic which, const Value* arguments) {
@@ -162,8 +158,7 @@ void Services::finish() {
   for (carry_on(); !running_.empty() && !host_.gone(); carry_on()) {
     if (monotonic_ns() >= limit) {
       run_.warn("ended " + std::to_string(running_.size() + waiting_.size()) +
-                    " of system()'s commands, 10 s after the script ended",
-                wire::kNoPlace);
+                " of system()'s commands, 10 s after the script ended");
       break;
     }
     std::vector<int> descriptors;

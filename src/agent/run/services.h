@@ -4,10 +4,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "agent/core/run.h"
@@ -48,7 +48,7 @@ class Services {
   std::optional<Peek> peek_;
   std::optional<user::RunningPrograms> running_programs_;
   std::vector<user::Relative> relatives_;
-  std::vector<std::pair<std::string, uint64_t>> anchors_;
+  std::map<std::string, uint64_t> anchors_;
   std::vector<std::string> waiting_;
   std::vector<std::unique_ptr<Command>> running_;
   unwinding::Programs programs_{host_};

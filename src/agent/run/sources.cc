@@ -42,8 +42,7 @@ class ProcessChanges final : public EventSource {
  public:
   explicit ProcessChanges(Run& run) : run_(run) {}
   static OpenedSource start_tracking(const SourceContext& context) {
-    const auto target = static_cast<uint32_t>(context.run.startup(wire::Intrinsic::Target));
-    BOARDTAP_TRY(context.run.programs().start(context.plan, target));
+    BOARDTAP_TRY(context.run.programs().start(context.plan, context.run.target()));
     return no_source();
   }
   static OpenedSource open(const SourceContext& context) {

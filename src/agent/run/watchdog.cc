@@ -43,16 +43,8 @@ void kill_and_sweep(pid_t agent, const std::string& workspace_parent) {
     ::poll(nullptr, 0, kLookMs);
   }
   remove_abandoned_workspaces(workspace_parent);
-  const wire::Facts facts = gather_facts();
-  if (facts.uid != 0 || facts.cpu == arch::Cpu::Other) return;
+  if (!can_probe(gather_facts())) return;
   if (const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open()) sweep_tracefs(*tracefs);
-}
-
-// It must not keep the link's other direction open, or the host would not see the agent die.
-void become_watchdog(int link, int life) {
-  ::prctl(PR_SET_NAME, "boardtap-watch");
-  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
-  linux::close_descriptors_except({STDIN_FILENO, link, life});
 }
 
 }  // namespace
@@ -68,9 +60,12 @@ Watchdog::Watchdog(int link, const std::string& workspace_parent, int seconds_to
     heartbeat_.adopt();
     return;
   }
+  // It must not keep the link's other direction open, or the host would not see the agent die.
   // These are closed by number too, since /proc may not be mounted.
   for (const int fd : {life_.get(), STDOUT_FILENO, STDERR_FILENO}) ::close(fd);
-  become_watchdog(link, life.get());
+  ::prctl(PR_SET_NAME, "boardtap-watch");
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
+  linux::close_descriptors_except({STDIN_FILENO, link, life.get()});
   if (wait_for_hangup(link, life.get()) &&
       wait_for_stall(agent, life.get(), heartbeat_, seconds_to_kill)) {
     kill_and_sweep(agent, workspace_parent);

@@ -42,8 +42,7 @@ std::unique_ptr<DroppedPages> DroppedPages::watch(Run& run, uint32_t cpus, bool 
   std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
   if (!tracefs) return nullptr;
   auto watching = std::make_unique<DroppedPages>(run, std::move(*tracefs));
-  const auto target = static_cast<uint32_t>(run.startup(wire::Intrinsic::Target));
-  const Status started = watching->start(cpus, is_for_target ? target : 0);
+  const Status started = watching->start(cpus, is_for_target ? run.target() : 0);
   if (started) return watching;
   run.detail("pages that a program drops will lose their probes: " + started.error().message);
   return nullptr;
@@ -88,7 +87,7 @@ Status DroppedPages::start(uint32_t cpus, uint32_t only) {
 
 void DroppedPages::add_descriptors(std::vector<int>& descriptors) const {
   tracker_.add_descriptors(descriptors);
-  for (const linux::PerfRing& ring : *calls_) descriptors.push_back(ring.descriptor());
+  calls_->add_descriptors(descriptors);
 }
 
 // The kernel writes every process's breakpoint again when one more probe is put at its place.

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
@@ -15,7 +14,6 @@
 #include "linux/elf_file.h"
 #include "linux/maps.h"
 #include "linux/proc.h"
-#include "wire/protocol/codec.h"
 #include "wire/protocol/fingerprint.h"
 
 namespace boardtap::agent::user {

@@ -31,7 +31,7 @@ ProbedFiles::Stamp ProbedFiles::stamp_of(const std::string& path) {
 
 bool ProbedFiles::leaves_out(const std::string& name) {
   if (std::ranges::count(paths_, name, &Path::name) != 0 || !is_gone_copy(name)) return false;
-  if (gone_.insert(name).second) run_.warn(gone_copy_warning(name), wire::kNoPlace);
+  if (gone_.insert(name).second) run_.warn(gone_copy_warning(name));
   return true;
 }
 
@@ -69,8 +69,7 @@ void ProbedFiles::start(Actions actions, uint32_t cpus) {
 // A host finds these for itself, and compiles for each. A standalone file cannot.
 void ProbedFiles::probe_replaced(Path& path) {
   if (path.is_for_one_process) return;
-  const auto target = static_cast<uint32_t>(run_.startup(wire::Intrinsic::Target));
-  for (const std::string& link : replaced_at(path.name, target)) {
+  for (const std::string& link : replaced_at(path.name, run_.target())) {
     const FileKey key = key_of(link);
     const auto has_it = [&](const Path& any) { return any.versions.front().key == key; };
     Fd file = open_regular(link);
@@ -117,8 +116,7 @@ void ProbedFiles::take_messages() {
   if (watch_.descriptor() >= 0) return;
   run_.warn(
       "the process boardtap-files has ended, so an update of a probed file is now noticed up to a "
-      "second late; do not overwrite one until the run ends",
-      wire::kNoPlace);
+      "second late; do not overwrite one until the run ends");
 }
 
 void ProbedFiles::turn_off(FileKey file) {
@@ -154,9 +152,8 @@ void ProbedFiles::finish() {
     if (stamp != path->known && update(*path)) tell_of_gap(*path);
     if (stamp == Stamp() && path->name.starts_with('/') && !path->is_for_one_process) {
       run_.warn(path->name +
-                    " was removed during the run; a file that took its place under "
-                    "another name was not probed",
-                wire::kNoPlace);
+                " was removed during the run; a file that took its place under "
+                "another name was not probed");
     }
   }
 }

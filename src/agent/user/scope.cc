@@ -31,8 +31,7 @@ std::vector<Relative> relatives_of(uint32_t pid) {
 }
 
 Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserProbe& site) {
-  const auto target = static_cast<uint32_t>(run_.startup(wire::Intrinsic::Target));
-  const uint32_t root = site.pid != 0 ? site.pid : target;
+  const uint32_t root = site.pid != 0 ? site.pid : run_.target();
   if (root == 0 && site.program.empty()) return nullptr;
   const auto [entry, is_new] = found_.try_emplace(root != 0 ? std::to_string(root) : site.program);
   std::vector<uint32_t>& threads = entry->second;
@@ -50,7 +49,7 @@ Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserProbe& site)
     for (const uint32_t tid : linux::thread_ids(pid)) threads.push_back(tid);
   }
   if (root == 0 && is_gone_copy(site.program)) {
-    run_.warn(gone_copy_warning(site.program), wire::kNoPlace);
+    run_.warn(gone_copy_warning(site.program));
     return &threads;
   }
   if (threads.empty()) {
@@ -60,8 +59,7 @@ Result<const std::vector<uint32_t>*> Scope::threads(const wire::UserProbe& site)
   }
   if (root == 0) {
     run_.warn("the libraries of " + site.program +
-                  " are probed only in the processes that run it now, and in their children",
-              wire::kNoPlace);
+              " are probed only in the processes that run it now, and in their children");
   }
   return &threads;
 }

@@ -36,9 +36,6 @@ class UpdateWatch {
     char fingerprint[96] = {};
   };
 
-  UpdateWatch() = default;
-  UpdateWatch(const UpdateWatch&) = delete;
-  UpdateWatch& operator=(const UpdateWatch&) = delete;
   ~UpdateWatch();
 
   void start(const std::vector<std::string>& paths);

@@ -23,7 +23,7 @@ class Environment {
   // What is printed from here on belongs to this hit, which lasts as long as its handler.
   virtual void enter(Event& /*hit*/) {}
   virtual void print(std::string_view text) = 0;
-  virtual void warn(std::string_view message, wire::Place place) = 0;
+  virtual void warn(std::string_view message, wire::Place place = wire::kNoPlace) = 0;
   // exit(): the handler goes on to its end, and the run stops after it.
   virtual void request_exit() = 0;
   // Asked now and then during a long handler, which ends with an error if it says so.

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "agent/vm/vm.h"
+#include "base/parse.h"
 
 // Scripts see a message through `catch`, so those they can catch have the words that SystemTap
 // uses.
@@ -18,6 +18,19 @@ HandlerError array_full(const wire::Global& global, wire::Place place) {
           "'" + global.name + "' is full at " + size + " entries: declare it larger with 'global " +
               global.name +
               "[N]', or set the size of arrays that declare none with -D MAXMAPENTRIES=N",
+          place};
+}
+
+HandlerError read_fault(bool user, uint64_t address, wire::Place place) {
+  if (user) {
+    return {"cannot read user memory at " + hexadecimal(address),
+            "the address is wrong, or its page is not in memory yet; try and catch let a script "
+            "go on",
+            place};
+  }
+  return {"cannot read kernel memory at " + hexadecimal(address),
+          "test the pointer first, or use try and catch; a process's memory needs the user_* "
+          "functions",
           place};
 }
 

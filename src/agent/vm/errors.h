@@ -1,4 +1,4 @@
-// The wording of the errors that the VM raises. vm.h declares those that the kernel raises too.
+// The wording of handlers' errors, which is the same whether they run in the VM or in the kernel.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,9 @@
 
 namespace boardtap::agent {
 
+HandlerError division_by_zero(wire::Place place);
+HandlerError array_full(const wire::Global& global, wire::Place place);
+HandlerError read_fault(bool user, uint64_t address, wire::Place place = wire::kNoPlace);
 HandlerError too_many_actions(uint32_t limit, bool interruptible);
 HandlerError cut_short();
 HandlerError too_deep(uint32_t limit);

@@ -54,48 +54,9 @@ std::string label(const wire::Histogram& histogram, size_t row) {
   return start_of(row);
 }
 
-class Chart {
- public:
-  Chart(const wire::Histogram& histogram, std::span<const int64_t> buckets, Rows rows)
-      : histogram_(histogram), buckets_(buckets) {
-    int64_t tallest = 1;
-    for (size_t row = rows.begin; row < rows.end; ++row) {
-      tallest = std::max(tallest, buckets[row]);
-      label_width_ = std::max(label_width_, label(histogram, row).size());
-    }
-    count_width_ = std::to_string(tallest).size();
-    samples_per_mark_ = (tallest - 1) / kBarWidth + 1;
-
-    add_right(kHeading, label_width_);
-    text_.append(" |").append(kBarWidth, '-').append(" count\n");
-  }
-
-  void add_rows(size_t begin, size_t end) {
-    for (size_t row = begin; row < end; ++row) {
-      const int64_t marks = std::max<int64_t>(buckets_[row], 0) / samples_per_mark_;
-      add_right(label(histogram_, row), label_width_);
-      text_.append(" |").append(marks, '@').append(kBarWidth - marks + 1, ' ');
-      add_right(std::to_string(buckets_[row]), count_width_);
-      text_ += '\n';
-    }
-  }
-
-  void add_gap() { text_.append(label_width_ + 1, ' ').append("~\n"); }
-
-  std::string finish() const { return text_ + '\n'; }
-
- private:
-  void add_right(std::string_view field, size_t width) {
-    text_.append(width - std::min(width, field.size()), ' ').append(field);
-  }
-
-  const wire::Histogram& histogram_;
-  std::span<const int64_t> buckets_;
-  size_t label_width_ = kHeading.size();
-  size_t count_width_ = 0;
-  int64_t samples_per_mark_ = 1;
-  std::string text_;
-};
+std::string right_aligned(std::string_view field, size_t width) {
+  return std::string(width - std::min(width, field.size()), ' ').append(field);
+}
 
 }  // namespace
 
@@ -103,21 +64,39 @@ std::string draw_histogram(const wire::Histogram& histogram, std::span<const int
                            int32_t elision) {
   const Rows rows = rows_to_draw(histogram, buckets);
   const size_t kept = elision < 0 ? buckets.size() : static_cast<size_t>(elision);
-  Chart chart(histogram, buckets, rows);
+  int64_t tallest = 1;
+  size_t label_width = kHeading.size();
+  for (size_t row = rows.begin; row < rows.end; ++row) {
+    tallest = std::max(tallest, buckets[row]);
+    label_width = std::max(label_width, label(histogram, row).size());
+  }
+  const size_t count_width = std::to_string(tallest).size();
+  const int64_t samples_per_mark = (tallest - 1) / kBarWidth + 1;
+
+  std::string text = right_aligned(kHeading, label_width);
+  text.append(" |").append(kBarWidth, '-').append(" count\n");
+  const auto add_rows = [&](size_t begin, size_t end) {
+    for (size_t row = begin; row < end; ++row) {
+      const int64_t marks = std::max<int64_t>(buckets[row], 0) / samples_per_mark;
+      text += right_aligned(label(histogram, row), label_width);
+      text.append(" |").append(marks, '@').append(kBarWidth - marks + 1, ' ');
+      text.append(right_aligned(std::to_string(buckets[row]), count_width)) += '\n';
+    }
+  };
   for (size_t row = rows.begin; row < rows.end;) {
     size_t end = row;
     while (end < rows.end && buckets[end] == 0) ++end;
     if (end - row > 2 * kept) {
-      chart.add_rows(row, row + kept);
-      if (kept > 0) chart.add_gap();
-      chart.add_rows(end - kept, end);
+      add_rows(row, row + kept);
+      if (kept > 0) text.append(label_width + 1, ' ').append("~\n");
+      add_rows(end - kept, end);
     } else {
       end = std::max(end, row + 1);
-      chart.add_rows(row, end);
+      add_rows(row, end);
     }
     row = end;
   }
-  return chart.finish();
+  return text + '\n';
 }
 
 }  // namespace boardtap::agent

@@ -11,7 +11,6 @@
 #include "agent/vm/intrinsics.h"
 #include "agent/vm/printf.h"
 #include "agent/vm/text.h"
-#include "agent/vm/vm.h"
 
 namespace boardtap::agent {
 namespace {

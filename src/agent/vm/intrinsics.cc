@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "agent/vm/arithmetic.h"
-#include "agent/vm/system_calls.h"
 #include "agent/vm/text.h"
 #include "base/clock.h"
+#include "wire/runtime/call_text.h"
 #include "wire/runtime/errno_names.h"
 
 namespace boardtap::agent {
@@ -23,6 +23,8 @@ using Call = IntrinsicCall;
 int64_t number(const Call& call, size_t index) { return call.arguments[index].number; }
 const std::string& text(const Call& call, size_t index) { return call.arguments[index].text; }
 
+void fail(Call& call, const Error& error) { call.error = {error.message, error.advice}; }
+
 void abort_run(Call& call) {
   call.hit.environment.request_exit();
   call.ends_handler = true;
@@ -32,20 +34,14 @@ void symbol(Call& call) {
   call.hit.allow_backtraces();
   const Result<std::string> name = call.hit.environment.symbol(
       bits(number(call, 0)), static_cast<wire::SymbolTopic>(number(call, 1)));
-  if (name) {
-    call.result.text = *name;
-  } else {
-    call.error = {name.error().message, name.error().advice};
-  }
+  if (!name) return fail(call, name.error());
+  call.result.text = *name;
 }
 
 void from_board(Call& call) {
   Result<Value> value = call.hit.environment.serve(call.id, call.arguments);
-  if (value) {
-    call.result = std::move(*value);
-  } else {
-    call.error = {value.error().message, value.error().advice};
-  }
+  if (!value) return fail(call, value.error());
+  call.result = std::move(*value);
 }
 
 void user_frame(Call& call) {
@@ -80,10 +76,7 @@ void stack_frame(Call& call) {
   hit.allow_backtraces();
   if (hit.frames.empty()) {
     auto frames = hit.environment.backtrace(hit.event.context(Intrinsic::Stack).text, hit.site);
-    if (!frames) {
-      call.error = {frames.error().message, frames.error().advice};
-      return;
-    }
+    if (!frames) return fail(call, frames.error());
     hit.frames = std::move(*frames);
   }
   const uint64_t depth = bits(number(call, 0));
@@ -95,8 +88,7 @@ void stack_frame(Call& call) {
 void tick_rate(Call& call) {
   timespec tick{};
   if (clock_getres(CLOCK_MONOTONIC_COARSE, &tick) != 0 || tick.tv_nsec <= 0) {
-    call.error = HandlerError{"the kernel does not report its tick length"};
-    return;
+    return fail(call, {"the kernel does not report its tick length"});
   }
   call.result.number = (kSecond + tick.tv_nsec / 2) / tick.tv_nsec;
 }
@@ -137,6 +129,36 @@ void escape_text(Call& call) {
   size_t longest = call.hit.longest_string;
   if (asked != 0 && asked < longest) longest = static_cast<size_t>(asked);
   call.result.text = escape(text(call, 0), longest, number(call, 2) != 0);
+}
+
+void call_name(Call& call) {
+  const int64_t key = number(call, 0);
+  const wire::CallDescription* found = wire::find_call(call.hit.calls, key);
+  call.result.text = found != nullptr ? found->name : wire::unknown_call_name(key);
+}
+
+// Of calls that share a name, such as getuid and getuid32, programs make the later one.
+void call_number(Call& call) {
+  call.result.number = -1;
+  for (const wire::CallDescription& each : call.hit.calls.calls) {
+    if (each.key < wire::kCompatCall && each.name == text(call, 0)) {
+      call.result.number = each.key;
+    }
+  }
+}
+
+void call_text(Call& call) {
+  const Value* next = call.arguments;
+  const wire::CallDescription* found = wire::find_call(call.hit.calls, (next++)->number);
+  const int64_t argument = (next++)->number;
+  wire::CallValues values;
+  for (int64_t& word : values.words) word = (next++)->number;
+  values.result = (next++)->number;
+  for (std::string_view& slot : values.slots) slot = (next++)->text;
+  if (found == nullptr || argument >= std::ssize(found->arguments)) return;
+  call.result.text = argument < 0 ? wire::arguments_text(call.hit.calls, *found, values)
+                                  : wire::argument_text(call.hit.calls, *found,
+                                                        static_cast<size_t>(argument), values);
 }
 
 void tokenize(Call& call) {

@@ -1,24 +1,18 @@
 #include "agent/vm/vm.h"
 
-#include <time.h>
-
 #include <utility>
 
+#include "agent/vm/errors.h"
 #include "agent/vm/interpreter.h"
 #include "agent/vm/printf.h"
 #include "agent/vm/text.h"
 #include "agent/vm/verify.h"
+#include "base/clock.h"
 
 namespace boardtap::agent {
 namespace {
 
 using wire::Type;
-
-uint64_t random_seed() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  return static_cast<uint64_t>(now.tv_sec) << 32 ^ static_cast<uint64_t>(now.tv_nsec);
-}
 
 Error misfit(const char* what, uint32_t index) {
   return {std::string("the plan is damaged: the kernel's data does not fit ") + what + " " +
@@ -106,7 +100,8 @@ class Machine final : public Vm {
 }  // namespace
 
 Result<std::unique_ptr<Vm>> Vm::create(const wire::Plan& plan, Environment& environment) {
-  LoadedPlan loaded{.plan = plan, .environment = environment, .random_state = random_seed()};
+  LoadedPlan loaded{plan, environment};
+  loaded.random_state = static_cast<uint64_t>(clock_ns(CLOCK_REALTIME));
   for (const std::string& text : plan.bytecode.formats) {
     Result<wire::Format> format = wire::parse_format(text);
     if (!format) return format.error();

@@ -6,7 +6,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 
 #include "agent/vm/environment.h"
 #include "agent/vm/value.h"
@@ -36,9 +35,5 @@ class Vm {
   virtual void for_each(uint32_t global,
                         const std::function<void(const Key&, const Value&)>& visit) const = 0;
 };
-
-// The errors that the VM and the kernel both raise, so that they word them alike.
-HandlerError division_by_zero(wire::Place place);
-HandlerError array_full(const wire::Global& global, wire::Place place);
 
 }  // namespace boardtap::agent

@@ -1,6 +1,7 @@
 // Failed reads on kernels where marks do not show them. The records are as each kernel stores them.
 #include <gmock/gmock.h>
 
+#include "agent/kernel/version.h"
 #include "agent/sources/ftrace/hit.h"
 
 namespace boardtap::agent::capture {

@@ -166,9 +166,7 @@ Status Attachments::open_event(const std::string& event, const wire::Site& site,
 }
 
 Status Attachments::attach_profile(const wire::Site& site, const Fd& program) {
-  perf_event_attr attr{};
-  attr.type = PERF_TYPE_SOFTWARE;
-  attr.config = PERF_COUNT_SW_CPU_CLOCK;
+  perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
   attr.sample_period = site.as<wire::Profile>()->period_ns;
   CpuEvents& clocks = clocks_.emplace_back();
   BOARDTAP_TRY(clocks.open("hits of timer.profile", attr, cpus_));
@@ -194,15 +192,10 @@ void Attachments::detach(Run& run) {
   kprobes_.remove_all([&](size_t removed) { show(total + removed); });
 }
 
-Result<Attachments::Tally> Attachments::tally() const {
-  const auto counts = kprobes_.counts();
-  BOARDTAP_TRY(counts);
-  Tally tally;
-  for (size_t i = 0; i < counts->size(); i++) {
-    tally.runs += (*counts)[i].hits * programs_[i];
-    tally.missed.push_back((*counts)[i].missed);
-  }
-  return tally;
+Result<KprobeCounts> Attachments::counts() const {
+  Result<KprobeCounts> counts = kprobes_.counts();
+  for (size_t i = 0; counts && i < counts->size(); i++) (*counts)[i].hits *= programs_[i];
+  return counts;
 }
 
 }  // namespace boardtap::agent

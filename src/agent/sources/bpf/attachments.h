@@ -39,17 +39,12 @@ class Attachments {
   // After the last attach(). The programs must outlive this.
   void follow_files();
   user::ProbedFiles& files() { return kprobes_.files(); }
-  const user::ProbedFiles& files() const { return kprobes_.files(); }
 
   // Removes every probe, which takes a while if there are many.
   void detach(Run& run);
 
-  struct Tally {
-    uint64_t runs = 0;             // Hits of kprobes, counted once for every program on the site.
-    std::vector<uint64_t> missed;  // For each kprobe: hits that the kernel could not handle.
-  };
-  Result<Tally> tally() const;
-  const wire::Site& site(size_t kprobe) const { return kprobes_.site(kprobe); }
+  // A kprobe's hits are counted once for every program on its site.
+  Result<KprobeCounts> counts() const;
 
  private:
   Result<bool> attach_kprobe(const wire::Site& site, const Fd& program);

@@ -26,69 +26,27 @@ bpf_prog_type program_type(wire::Trigger trigger) {
   return trigger == wire::Trigger::Profile ? BPF_PROG_TYPE_PERF_EVENT : BPF_PROG_TYPE_KPROBE;
 }
 
-class Linker {
- public:
-  Linker(const std::vector<Map>& maps, std::vector<uint64_t> anchors, Run& run)
-      : maps_(maps), anchors_(std::move(anchors)), own_(own_processes(run)), run_(run) {}
-
-  Result<std::vector<bpf_insn>> link(const wire::BpfProgram& program) {
-    std::vector<bpf_insn> code;
-    code.reserve(program.code.size());
-    for (const wire::BpfInstruction& in : program.code) {
-      code.push_back({in.code, static_cast<uint8_t>(in.dst & 15), static_cast<uint8_t>(in.src & 15),
-                      in.offset, in.imm});
-    }
-    for (const wire::Relocation& relocation : program.relocations) {
-      if (uint64_t{relocation.at} + 1 >= code.size()) return malformed();
-      bpf_insn& low = code[relocation.at];
-      bpf_insn& high = code[relocation.at + 1];
-      const Result<uint64_t> value = value_of(relocation);
-      BOARDTAP_TRY(value);
-      const uint64_t sum = *value + static_cast<uint32_t>(low.imm) +
-                           (uint64_t{static_cast<uint32_t>(high.imm)} << 32);
-      low.imm = static_cast<int32_t>(sum);
-      high.imm = static_cast<int32_t>(sum >> 32);
-      if (relocation.kind == Kind::Map) low.src_reg = BPF_PSEUDO_MAP_FD;
-      if (relocation.kind == Kind::MapValue) low.src_reg = BPF_PSEUDO_MAP_VALUE;
-    }
-    return code;
-  }
-
- private:
-  static Error malformed() { return {"a BPF program of the plan is malformed"}; }
-
-  Result<uint64_t> value_of(const wire::Relocation& relocation) {
-    if (relocation.kind == Kind::KernelAddress) {
-      if (relocation.which >= anchors_.size()) return malformed();
-      return anchors_[relocation.which];
-    }
-    if (relocation.kind == Kind::OwnProcess) return own_[relocation.which % own_.size()];
-    if (relocation.kind == Kind::Startup) {
-      const auto which = static_cast<wire::Intrinsic>(relocation.which);
-      if (which != wire::Intrinsic::Target && which != wire::Intrinsic::AgentPid)
-        return malformed();
-      return static_cast<uint64_t>(run_.startup(which));
-    }
-    if (relocation.which >= maps_.size()) return malformed();
-    return static_cast<uint64_t>(maps_[relocation.which].fd());
-  }
-
-  const std::vector<Map>& maps_;
-  const std::vector<uint64_t> anchors_;
-  const OwnProcesses own_;
-  Run& run_;
-};
-
 // A kernel built for ARMv6 or older keeps a program's constants after its end, where only 4 KB of
 // code can reach them. It then refuses a longer program, or in older releases interprets it.
 class Loader {
  public:
-  Loader(const wire::Plan& plan, Linker& linker, Attachments& attachments)
-      : plan_(plan),
-        linker_(linker),
-        attachments_(attachments),
-        loaded_(plan.kernel.programs.size()) {}
+  Loader(const wire::Plan& plan, const std::vector<Map>& maps, Attachments& attachments, Run& run)
+      : plan_(plan), maps_(maps), attachments_(attachments), run_(run) {}
 
+  Result<std::vector<Fd>> load_all() && {
+    BOARDTAP_TRY(check_process_ids(run_));
+    for (const std::string& anchor : plan_.kernel.anchors) {
+      BOARDTAP_TRY(assign(anchors_.emplace_back(), anchor_address(anchor)));
+    }
+    own_ = own_processes(run_);
+    if (!has_unsound_jit(plan_.kernel.is_stack_only)) BOARDTAP_TRY(load_compiled());
+    BOARDTAP_TRY(load_interpreted());
+    run_.detail("loaded " + std::to_string(loaded_.size()) + " BPF programs, " +
+                std::to_string(std::ranges::count_if(loaded_, is_jit_compiled)) + " JIT-compiled");
+    return std::move(loaded_);
+  }
+
+ private:
   // Leaves out what has to be interpreted. The switch matters only while programs load.
   Status load_compiled() {
     std::optional<HeldSwitch> jit;
@@ -123,16 +81,13 @@ class Loader {
     return ok();
   }
 
-  std::vector<Fd> take() { return std::move(loaded_); }
-
- private:
   const wire::Site& site(size_t program) const {
     return plan_.handlers[plan_.kernel.programs[program].handler].site;
   }
 
   Status load(size_t program, bool jit_may_refuse) {
     keep_alive();
-    auto code = linker_.link(plan_.kernel.programs[program]);
+    auto code = link(plan_.kernel.programs[program]);
     BOARDTAP_TRY(code);
     if (plan_.kernel.programs[program].loop_map == 0) {
       const auto guard = attachments_.guard_for(site(program));
@@ -145,32 +100,61 @@ class Loader {
     return Error{site(program).point + ": " + loaded.error().message, loaded.error().advice};
   }
 
+  Result<std::vector<bpf_insn>> link(const wire::BpfProgram& program) {
+    std::vector<bpf_insn> code;
+    code.reserve(program.code.size());
+    for (const wire::BpfInstruction& in : program.code) {
+      code.push_back({in.code, static_cast<uint8_t>(in.dst & 15), static_cast<uint8_t>(in.src & 15),
+                      in.offset, in.imm});
+    }
+    for (const wire::Relocation& relocation : program.relocations) {
+      if (uint64_t{relocation.at} + 1 >= code.size()) return malformed();
+      bpf_insn& low = code[relocation.at];
+      bpf_insn& high = code[relocation.at + 1];
+      const Result<uint64_t> value = value_of(relocation);
+      BOARDTAP_TRY(value);
+      const uint64_t sum = *value + static_cast<uint32_t>(low.imm) +
+                           (uint64_t{static_cast<uint32_t>(high.imm)} << 32);
+      low.imm = static_cast<int32_t>(sum);
+      high.imm = static_cast<int32_t>(sum >> 32);
+      if (relocation.kind == Kind::Map) low.src_reg = BPF_PSEUDO_MAP_FD;
+      if (relocation.kind == Kind::MapValue) low.src_reg = BPF_PSEUDO_MAP_VALUE;
+    }
+    return code;
+  }
+
+  static Error malformed() { return {"a BPF program of the plan is malformed"}; }
+
+  Result<uint64_t> value_of(const wire::Relocation& relocation) {
+    if (relocation.kind == Kind::KernelAddress) {
+      if (relocation.which >= anchors_.size()) return malformed();
+      return anchors_[relocation.which];
+    }
+    if (relocation.kind == Kind::OwnProcess) return own_[relocation.which % own_.size()];
+    if (relocation.kind == Kind::Startup) {
+      const auto which = static_cast<wire::Intrinsic>(relocation.which);
+      if (which != wire::Intrinsic::Target && which != wire::Intrinsic::AgentPid)
+        return malformed();
+      return static_cast<uint64_t>(run_.startup(which));
+    }
+    if (relocation.which >= maps_.size()) return malformed();
+    return static_cast<uint64_t>(maps_[relocation.which].fd());
+  }
+
   const wire::Plan& plan_;
-  Linker& linker_;
+  const std::vector<Map>& maps_;
   Attachments& attachments_;
-  std::vector<Fd> loaded_;
+  Run& run_;
+  std::vector<uint64_t> anchors_;
+  OwnProcesses own_{};
+  std::vector<Fd> loaded_ = std::vector<Fd>(plan_.kernel.programs.size());
 };
 
 }  // namespace
 
 Result<std::vector<Fd>> load_programs(const wire::Plan& plan, const std::vector<Map>& maps,
                                       Attachments& attachments, Run& run) {
-  BOARDTAP_TRY(check_process_ids(run));
-  std::vector<uint64_t> anchors;
-  for (const std::string& anchor : plan.kernel.anchors) {
-    const Result<uint64_t> address = anchor_address(anchor);
-    BOARDTAP_TRY(address);
-    anchors.push_back(*address);
-  }
-  Linker linker(maps, std::move(anchors), run);
-  Loader loader(plan, linker, attachments);
-  if (!has_unsound_jit(plan.kernel.is_stack_only)) BOARDTAP_TRY(loader.load_compiled());
-  BOARDTAP_TRY(loader.load_interpreted());
-  std::vector<Fd> programs = loader.take();
-  const auto compiled = std::count_if(programs.begin(), programs.end(), is_jit_compiled);
-  run.detail("loaded " + std::to_string(programs.size()) + " BPF programs, " +
-             std::to_string(compiled) + " JIT-compiled");
-  return programs;
+  return Loader(plan, maps, attachments, run).load_all();
 }
 
 }  // namespace boardtap::agent

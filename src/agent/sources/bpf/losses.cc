@@ -40,10 +40,7 @@ Status Losses::start() {
   const auto before = counters();
   BOARDTAP_TRY(before);
   runs_before_ = before->runs;
-  auto tally = attachments_.tally();
-  BOARDTAP_TRY(tally);
-  before_ = std::move(*tally);
-  return ok();
+  return assign(before_, attachments_.counts());
 }
 
 uint64_t Losses::dropped() const {
@@ -53,11 +50,18 @@ uint64_t Losses::dropped() const {
 
 Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
                       uint64_t overlong_loops) const {
-  const auto tally = attachments_.tally();
-  BOARDTAP_TRY(tally);
+  const auto after = attachments_.counts();
+  BOARDTAP_TRY(after);
   const auto total = counters();
   BOARDTAP_TRY(total);
-  report_misses(*tally, total->runs - runs_before_);
+  uint64_t hits = 0;
+  for (const KprobeCount& count : *after) hits += count.hits;
+  for (const KprobeCount& count : before_) hits -= count.hits;
+  if (const auto skipped = static_cast<int32_t>(hits - (total->runs - runs_before_)); skipped > 0) {
+    run_.missed("the kernel skipped at least " + counted(skipped, "hit") +
+                " that interrupted other BPF work on their CPU");
+  }
+  report_misses(run_, before_, *after);
 
   const uint64_t unbuffered = total->unbuffered - std::min(total->unbuffered, spilled);
   if (unbuffered > 0) {
@@ -89,26 +93,11 @@ Status Losses::report(size_t buffer_size, uint64_t received, uint64_t spilled,
   }
   if (total->idle > 0) {
     run_.warn("idle CPUs changed an array keyed by tid() in " + counted(total->idle, "hit") +
-                  ". They are all thread 0, so add cpu() to the key",
-              wire::kNoPlace);
+              ". They are all thread 0, so add cpu() to the key");
   }
   const wire::Handler& any = plan_.handlers[plan_.kernel.programs.front().handler];
   for (uint64_t i = 0; i < total->suppressed; i++) run_.handler_failed(any, {});
   return ok();
-}
-
-void Losses::report_misses(const Attachments::Tally& tally, uint64_t runs) const {
-  const auto skipped = static_cast<int32_t>(tally.runs - before_.runs - runs);
-  if (skipped > 0) {
-    run_.missed("the kernel skipped at least " + counted(skipped, "hit") +
-                " that interrupted other BPF work on their CPU");
-  }
-  std::vector<Missed> missed;
-  // Later events are the uprobes of updated files, which miss nothing.
-  for (size_t i = 0; i < before_.missed.size(); i++) {
-    missed.push_back({&attachments_.site(i), tally.missed[i] - before_.missed[i]});
-  }
-  agent::report_misses(run_, missed);
 }
 
 }  // namespace boardtap::agent

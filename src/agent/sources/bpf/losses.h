@@ -27,14 +27,13 @@ class Losses {
 
  private:
   Result<wire::Counters> counters() const;
-  void report_misses(const Attachments::Tally& tally, uint64_t runs) const;
 
   const wire::Plan& plan_;
   const std::vector<Map>& maps_;
   const Attachments& attachments_;
   Run& run_;
   uint64_t runs_before_ = 0;
-  Attachments::Tally before_;
+  KprobeCounts before_;
 };
 
 }  // namespace boardtap::agent

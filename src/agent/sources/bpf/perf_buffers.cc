@@ -16,28 +16,13 @@ constexpr size_t kMaxResident = 256 << 10;
 
 Status PerfBuffers::open(const Map& map, uint32_t cpus, size_t bytes) {
   size_ = std::bit_ceil(std::max(bytes, static_cast<size_t>(::getpagesize())));
-  perf_event_attr attr{};
-  attr.type = PERF_TYPE_SOFTWARE;
-  attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+  perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT};
   attr.sample_type = PERF_SAMPLE_RAW;
   attr.sample_period = 1;
   attr.wakeup_watermark = static_cast<uint32_t>(size_ / 8);
   BOARDTAP_TRY(rings_.open("records", attr, cpus, size_));
   resident_.resize(rings_.size());
   return rings_.events().enter_in(map, 0);
-}
-
-std::vector<int> PerfBuffers::descriptors() const {
-  std::vector<int> fds;
-  fds.reserve(rings_.size());
-  for (const linux::PerfRing& ring : rings_) fds.push_back(ring.descriptor());
-  return fds;
-}
-
-bool PerfBuffers::empty() const { return std::ranges::all_of(rings_, &linux::PerfRing::empty); }
-
-void PerfBuffers::mark() {
-  for (linux::PerfRing& ring : rings_) ring.mark();
 }
 
 bool PerfBuffers::drain(size_t index, size_t bytes,

@@ -1,8 +1,6 @@
 // The per-CPU rings through which BPF programs send records.
 #pragma once
 
-#include <linux/perf_event.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -21,15 +19,9 @@ class PerfBuffers {
   Status open(const Map& map, uint32_t cpus, size_t bytes);
 
   size_t size() const { return size_; }
-  std::vector<int> descriptors() const;
-  bool empty() const;
-  size_t count() const { return rings_.size(); }
-  uint32_t cpu(size_t ring) const { return rings_[ring].cpu(); }
-  uint64_t reopened_at() { return rings_.events().reopened_at(); }
+  PerfRings& rings() { return rings_; }
 
-  // Notes how far each ring has been written.
-  void mark();
-  // Takes records from before the mark until they come to `bytes`. True if some are left.
+  // Takes records from before a ring's mark() until they come to `bytes`. True if some are left.
   // An empty one stands for records that were lost.
   bool drain(size_t index, size_t bytes, const std::function<void(std::string_view record)>& take);
 

@@ -91,8 +91,7 @@ bool RecordQueue::add_fragment(uint32_t cpu, std::string_view bytes) {
 }
 
 bool RecordQueue::empty() const {
-  return std::all_of(levels_.begin(), levels_.end(),
-                     [](const std::string& level) { return level.empty(); });
+  return std::ranges::all_of(levels_, [](const std::string& level) { return level.empty(); });
 }
 
 uint64_t RecordQueue::oldest(uint64_t limit) const {

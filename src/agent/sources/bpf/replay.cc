@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "agent/vm/read_fault.h"
+#include "agent/vm/errors.h"
 
 namespace boardtap::agent {
 namespace {

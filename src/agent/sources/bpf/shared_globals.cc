@@ -1,8 +1,11 @@
 #include "agent/sources/bpf/shared_globals.h"
 
 #include <algorithm>
-#include <cstring>
 #include <string_view>
+
+#include "agent/vm/errors.h"
+#include "linux/event_format.h"
+#include "wire/runtime/cells.h"
 
 namespace boardtap::agent {
 namespace {
@@ -11,11 +14,7 @@ using wire::SharedGlobal;
 using wire::Sharing;
 using wire::Type;
 
-int64_t number_at(std::string_view bytes, size_t offset) {
-  int64_t number = 0;
-  std::memcpy(&number, bytes.data() + offset, std::min(sizeof number, bytes.size() - offset));
-  return number;
-}
+int64_t number_at(std::string_view bytes, size_t at) { return linux::number_at(bytes, at, 8); }
 
 Value decode(Type type, std::string_view bytes) {
   if (type != Type::String) return {number_at(bytes, 0)};
@@ -66,7 +65,7 @@ bool SharedGlobals::fits(const wire::Plan& plan, uint32_t cpus) {
   if (kernel.levels < 1 || kernel.levels > wire::kMaxLevels) return false;
   if (planned_cpus(kernel) < cpus || kernel.delta_map >= wire::kFixedMaps) return false;
   if (cpu_share(kernel, kernel.delta_map) == 0) return false;
-  return std::all_of(kernel.globals.begin(), kernel.globals.end(), [&](const SharedGlobal& shared) {
+  return std::ranges::all_of(kernel.globals, [&](const SharedGlobal& shared) {
     const uint32_t least = shared.sharing == Sharing::Stat     ? wire::kCellBuckets
                            : shared.sharing == Sharing::Latest ? wire::kCellLatest + 8
                                                                : wire::kCellValue + 8;

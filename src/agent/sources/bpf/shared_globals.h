@@ -9,7 +9,6 @@
 #include "agent/kernel/bpf.h"
 #include "agent/vm/vm.h"
 #include "wire/plan/plan.h"
-#include "wire/runtime/cells.h"
 
 namespace boardtap::agent {
 

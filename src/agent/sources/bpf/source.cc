@@ -1,7 +1,5 @@
 #include "agent/sources/bpf/source.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -32,23 +30,18 @@ constexpr uint64_t kBufferShareOfMemory = 32;
 // Of each ring, so that the agent's memory does not grow with the backlog.
 constexpr size_t kPortion = 64 << 10;
 
-// The agent must keep up with the programs whose events it reads.
-constexpr int kNiceness = -15;
-
 bool runs_between_hits(const wire::Handler& handler) {
   return wire::runs_between_hits(handler.site.trigger());
 }
 
 bool is_valid(const wire::Plan& plan, uint32_t cpus) {
-  const auto& programs = plan.kernel.programs;
   return SharedGlobals::fits(plan, cpus) && plan.kernel.maps.size() > wire::kSpillMap &&
          plan.kernel.maps[wire::kSpillMap].key_size == sizeof(wire::SpillKey) &&
          plan.kernel.maps[wire::kControlMap].value_size >= wire::kControlHeaderSize &&
          plan.kernel.stub_map < plan.kernel.maps.size() &&
          cpu_share(plan.kernel, wire::kScratchMap) >= sizeof(wire::Counters) &&
-         (plan.kernel.banks == 2 ||
-          std::none_of(plan.handlers.begin(), plan.handlers.end(), runs_between_hits)) &&
-         std::all_of(programs.begin(), programs.end(), [&](const wire::BpfProgram& program) {
+         (plan.kernel.banks == 2 || std::ranges::none_of(plan.handlers, runs_between_hits)) &&
+         std::ranges::all_of(plan.kernel.programs, [&](const wire::BpfProgram& program) {
            return program.handler < plan.handlers.size() &&
                   program.loop_map < plan.kernel.maps.size();
          });
@@ -79,10 +72,8 @@ class BpfSource final : public EventSource {
       BOARDTAP_TRY(buffers_.open(maps_[wire::kRecordMap], facts_.cpus, buffer_size()));
       BOARDTAP_TRY(run_.programs().serve_map(maps_[wire::kRecordMap], planned_cpus(plan_.kernel)));
     }
-    Result<std::vector<Fd>> programs = load_programs(plan_, maps_, attachments_, run_);
-    BOARDTAP_TRY(programs);
-    programs_ = std::move(*programs);
-    BOARDTAP_TRY(attach_all(programs_));
+    BOARDTAP_TRY(assign(programs_, load_programs(plan_, maps_, attachments_, run_)));
+    BOARDTAP_TRY(attach_all());
     if (user::ProbedFiles::kAreFollowed) attachments_.follow_files();
     return ok();
   }
@@ -92,7 +83,7 @@ class BpfSource final : public EventSource {
     BOARDTAP_TRY(globals_.upload(control_));
     BOARDTAP_TRY(step_clock(0, clock_offset));  // The values must be there before the gate opens.
     BOARDTAP_TRY(losses_.start());
-    if (plan_.kernel.streams) ::setpriority(PRIO_PROCESS, 0, kNiceness);
+    if (plan_.kernel.streams) raise_priority();
     return set_gate(1);
   }
 
@@ -107,7 +98,7 @@ class BpfSource final : public EventSource {
   }
 
   int64_t watch(std::vector<int>& descriptors) override {
-    for (const int descriptor : buffers_.descriptors()) descriptors.push_back(descriptor);
+    buffers_.rings().add_descriptors(descriptors);
     attachments_.files().add_descriptors(descriptors);
     return monotonic_ns() + kDeliveryPeriod;
   }
@@ -116,9 +107,11 @@ class BpfSource final : public EventSource {
     timers_ran_last_ = false;
     if (user::ProbedFiles::kAreFollowed) attachments_.files().follow();
     const auto now = static_cast<uint64_t>(monotonic_ns());
-    const bool may_have_spilled =
-        std::exchange(reopened_at_, buffers_.reopened_at()) != buffers_.reopened_at();
-    if (queue_.empty() && buffers_.empty() && !may_have_spilled) return ok();
+    PerfRings& rings = buffers_.rings();
+    const uint64_t reopened_at = rings.events().reopened_at();
+    const bool may_have_spilled = std::exchange(reopened_at_, reopened_at) != reopened_at;
+    const bool is_empty = queue_.empty() && std::ranges::all_of(rings, &linux::PerfRing::empty);
+    if (is_empty && !may_have_spilled) return ok();
     wait_out_handlers(facts_.cpus);
     BOARDTAP_TRY(release([&](const wire::RecordHeader& record) { return record.time <= now; }));
     return check_stop_map();
@@ -166,26 +159,25 @@ class BpfSource final : public EventSource {
     return static_cast<size_t>(std::bit_floor(std::clamp(share, kLeastBuffer, kMaxBuffer)));
   }
 
-  Status attach_all(const std::vector<Fd>& programs) {
-    const auto total = static_cast<uint32_t>(programs.size());
+  Status attach_all() {
+    const auto total = static_cast<uint32_t>(programs_.size());
     std::vector<const wire::Site*> refused;
     size_t sites = 0;
     for (uint32_t i = 0; i < total; i++) {
       if (!run_.progress(i, total)) return Error{"stopped while attaching probes"};
       const wire::BpfProgram& planned = plan_.kernel.programs[i];
       const wire::Site& site = plan_.handlers[planned.handler].site;
-      const int descriptor = programs[i].get();
-      const std::string entry(reinterpret_cast<const char*>(&descriptor), sizeof descriptor);
       if (planned.loop_map != 0) {
-        BOARDTAP_TRY(maps_[planned.loop_map].set(0, entry));
+        BOARDTAP_TRY(maps_[planned.loop_map].set_descriptor(0, programs_[i].get()));
         continue;
       }
       sites++;
       if (site.is_stub()) {
-        BOARDTAP_TRY(maps_[plan_.kernel.stub_map].set(planned.handler, entry));
+        BOARDTAP_TRY(
+            maps_[plan_.kernel.stub_map].set_descriptor(planned.handler, programs_[i].get()));
         continue;
       }
-      const Result<bool> attached = attachments_.attach(site, programs[i]);
+      const Result<bool> attached = attachments_.attach(site, programs_[i]);
       BOARDTAP_TRY(attached);
       if (!*attached) refused.push_back(&site);
     }
@@ -214,13 +206,13 @@ class BpfSource final : public EventSource {
     // Where handlers nest, a ring is not in time order, and no part of it can go before the rest.
     const size_t portion = plan_.kernel.levels == 1 ? kPortion : SIZE_MAX;
     Status status = take_spilled();
-    buffers_.mark();
+    for (linux::PerfRing& ring : buffers_.rings()) ring.mark();
     // For each ring, a time before all that it still holds.
-    std::vector<uint64_t> reached(buffers_.count(), 0);
+    std::vector<uint64_t> reached(buffers_.rings().size(), 0);
     for (uint64_t horizon = 0; horizon != UINT64_MAX && status;) {
       const uint64_t before = std::exchange(horizon, UINT64_MAX);
       for (size_t ring = 0; ring < reached.size(); ring++) {
-        const uint32_t cpu = buffers_.cpu(ring);
+        const uint32_t cpu = buffers_.rings()[ring].cpu();
         const auto take = [&](std::string_view bytes) {
           if (bytes.empty()) {
             gaps_++;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "agent/kernel/instance.h"
+#include "agent/kernel/version.h"
 #include "agent/kprobes/kprobe_events.h"
 #include "agent/sources/ftrace/layout.h"
 #include "arch/native.h"
@@ -25,90 +26,57 @@ struct Seen {
   bool has_room = false;  // For a string, after the fields.
 };
 
-class FetchFeatureProbe {
- public:
-  FetchFeatureProbe(const FetchSupport& support, KprobeEvents& kprobes, Instance& instance)
-      : support_(support), kprobes_(kprobes), instance_(instance) {}
-  FetchFeatureProbe(const FetchFeatureProbe&) = delete;
-  FetchFeatureProbe& operator=(const FetchFeatureProbe&) = delete;
-  ~FetchFeatureProbe() { ::munmap(page_, 1); }
-
-  // With the page there, and then with it missing.
-  Result<std::array<Seen, 2>> run(const wire::Site& site) {
-    if (page_ == MAP_FAILED) return system_error("cannot map a page");
-    static_cast<uint32_t*>(page_)[1] = kContents;
-    const std::string mark = support_.has_constants ? "\\" + hexadecimal(kMark) : "%sp";
-    BOARDTAP_TRY(define(site, reads_, at(4) + ":u32 text=" + at(0) + ":string"));
-    BOARDTAP_TRY(define(site, marks_, mark + ":u32"));
-    BOARDTAP_TRY(instance_.record(true));
-    ::getpgid(key_);
-    ::mprotect(page_, 1, PROT_NONE);
-    ::getpgid(key_ + 1);
-    BOARDTAP_TRY(instance_.record(false));
-    for (const Event* event : {&reads_, &marks_}) {
-      BOARDTAP_TRY(instance_.set_event(event->name, "enable", "0"));
-    }
-    return collect();
-  }
-
- private:
-  struct Event {
+// With `page` there, and then with it missing.
+Result<std::array<Seen, 2>> read_twice(void* page, bool has_constants, const wire::Site& site,
+                                       KprobeEvents& kprobes, Instance& instance) {
+  struct Defined {
     std::string name;
     uint32_t id = 0;
     uint32_t start = 0;  // Of its arguments, which take 4 bytes each.
   };
-
-  std::string at(uint32_t offset) const {
-    const std::string address = hexadecimal(reinterpret_cast<uintptr_t>(page_) + offset);
-    return support_.has_constants ? "+u0(\\" + address + ")" : "@" + address;
-  }
-
-  Status define(const wire::Site& site, Event& event, const std::string& number) {
-    const std::string key = "key=" + arch::ftrace_register(arch::kNative, 0) + ":u32";
-    const Result<size_t> defined = kprobes_.define(site, 0, key + " number=" + number);
+  Defined reads;
+  Defined marks;
+  const pid_t key = 0x40000000 + 2 * ::getpid();  // No process has so high an id.
+  const auto define = [&](Defined& event, const std::string& number) -> Status {
+    const Result<size_t> defined = kprobes.define(
+        site, 0, "key=" + arch::ftrace_register(arch::kNative, 0) + ":u32 number=" + number);
     BOARDTAP_TRY(defined);
-    event.name = kprobes_.name(*defined);
-    const Result<linux::EventFormat> format = instance_.format(event.name);
+    const std::string name = kprobes.name(*defined);
+    const Result<linux::EventFormat> format = instance.format(name);
     BOARDTAP_TRY(format);
     const Result<linux::Field> first = format->field("key");
     BOARDTAP_TRY(first);
-    event.id = format->id;
-    event.start = first->offset;
-    BOARDTAP_TRY(instance_.set_event(
-        event.name, "filter",
-        "key == " + std::to_string(key_) + " || key == " + std::to_string(key_ + 1)));
-    return instance_.enable(event.name);
-  }
+    event = {name, format->id, first->offset};
+    return instance.enable(
+        name, "key == " + std::to_string(key) + " || key == " + std::to_string(key + 1));
+  };
+  const auto at = [&](uint32_t offset) {
+    const std::string address = hexadecimal(reinterpret_cast<uintptr_t>(page) + offset);
+    return has_constants ? "+u0(\\" + address + ")" : "@" + address;
+  };
+  static_cast<uint32_t*>(page)[1] = kContents;
+  BOARDTAP_TRY(define(reads, at(4) + ":u32 text=" + at(0) + ":string"));
+  BOARDTAP_TRY(define(marks, (has_constants ? "\\" + hexadecimal(kMark) : "%sp") + ":u32"));
+  BOARDTAP_TRY(instance.record(true));
+  ::getpgid(key);
+  ::mprotect(page, 1, PROT_NONE);
+  ::getpgid(key + 1);
+  BOARDTAP_TRY(instance.record(false));
+  BOARDTAP_TRY(instance.set_event(reads.name, "enable", "0"));
+  BOARDTAP_TRY(instance.set_event(marks.name, "enable", "0"));
 
-  Result<std::array<Seen, 2>> collect() {
-    std::array<Seen, 2> seen{};
-    for (Stream& stream : instance_.streams()) {
-      uint32_t last_event = 0;
-      while (true) {
-        BOARDTAP_TRY(stream.advance());
-        if (stream.front() == nullptr) break;
-        const std::string_view bytes = stream.front()->bytes;
-        if (stream.front()->event() == reads_.id) {
-          seen[linux::number_at(bytes, reads_.start, 4) == key_ ? 0 : 1] = {
-              last_event == marks_.id,
-              static_cast<uint32_t>(linux::number_at(bytes, reads_.start + 4, 4)),
-              linux::DataLoc(bytes, reads_.start + 8).size != 0, bytes.size() > reads_.start + 12};
-        }
-        last_event = stream.front()->event();
-      }
-    }
-    return seen;
-  }
-
-  const FetchSupport& support_;
-  KprobeEvents& kprobes_;
-  Instance& instance_;
-  void* const page_ =
-      ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  const pid_t key_ = 0x40000000 + 2 * ::getpid();  // No process has so high an id.
-  Event reads_;
-  Event marks_;
-};
+  std::array<Seen, 2> seen{};
+  uint32_t last_event = 0;
+  BOARDTAP_TRY(instance.drain([&](const linux::TraceRecord& record) {
+    const bool follows_marks = std::exchange(last_event, record.event()) == marks.id;
+    if (record.event() != reads.id) return;
+    const std::string_view bytes = record.bytes;
+    seen[linux::number_at(bytes, reads.start, 4) == key ? 0 : 1] = {
+        follows_marks, static_cast<uint32_t>(linux::number_at(bytes, reads.start + 4, 4)),
+        linux::DataLoc(bytes, reads.start + 8).size != 0, bytes.size() > reads.start + 12};
+  }));
+  return seen;
+}
 
 }  // namespace
 
@@ -123,7 +91,10 @@ FetchSupport FetchSupport::documented_in(const linux::Tracefs& tracefs) {
 Status try_reads(FetchSupport& support, const wire::Site& site, KprobeEvents& kprobes,
                  Instance& instance) {
   using FailedRead = FetchSupport::FailedRead;
-  const auto seen = FetchFeatureProbe(support, kprobes, instance).run(site);
+  void* page = ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return system_error("cannot map a page");
+  const auto seen = read_twice(page, support.has_constants, site, kprobes, instance);
+  ::munmap(page, 1);
   BOARDTAP_TRY(seen);
   const auto& [there, missing] = *seen;
   support.reads_processes = there.number == kContents;
@@ -159,13 +130,11 @@ bool try_returns(FetchSupport& support, const wire::Site& site, KprobeEvents& kp
   turn("0");
   // Other threads may have called it too. The last two of ours are of one call.
   size_t seen = 0;
-  for (Stream& stream : instance.streams()) {
-    while (stream.advance() && stream.front() != nullptr) {
-      if (stream.front()->thread() != static_cast<uint32_t>(self)) continue;
-      seen++;
-      support.returns_in_order = stream.front()->event() != first->id;
-    }
-  }
+  (void)instance.drain([&](const linux::TraceRecord& record) {
+    if (record.thread() != static_cast<uint32_t>(self)) return;
+    seen++;
+    support.returns_in_order = record.event() != first->id;
+  });
   support.returns_in_order |= seen < 2;
   return seen >= 2;
 }

@@ -2,12 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
-#include "agent/kernel/version.h"
 #include "base/result.h"
 #include "linux/tracefs.h"
-#include "wire/plan/plan.h"
+#include "wire/plan/site.h"
 
 namespace boardtap::agent {
 class KprobeEvents;

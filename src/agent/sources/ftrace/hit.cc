@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/vm/read_fault.h"
+#include "agent/vm/errors.h"
 #include "wire/runtime/stack.h"
 
 namespace boardtap::agent::capture {
@@ -195,12 +195,6 @@ Value Hit::plain_value(uint32_t fetch) const {
   return {0, std::string(linux::text_at(record_.bytes, text.offset, text.size))};
 }
 
-// Some kernels store a process's empty string as they do a fault.
-Hit::Outcome Hit::read_string(uint32_t fetch, std::string& text) const {
-  const bool is_empty = layout_.has_marks() && read_twice(layout_.places[fetch].at, 1, false) == 0;
-  return is_empty ? Outcome::Read : read_checked_text(fetch, 0, SIZE_MAX, text);
-}
-
 Hit::Outcome Hit::read_bytes(const Layout::Place& place, uint64_t address, size_t most,
                              std::string& text) const {
   const auto chunk = [&](uint32_t i) {
@@ -226,7 +220,11 @@ Hit::Outcome Hit::read_bytes(const Layout::Place& place, uint64_t address, size_
 Hit::Outcome Hit::read(uint32_t fetch, uint64_t address, Value& value) const {
   const Fetch& what = probe_.fetches[fetch];
   const Layout::Place& place = layout_.places[fetch];
-  if (what.kind == Fetch::Kind::String) return read_string(fetch, value.text);
+  if (what.kind == Fetch::Kind::String) {
+    // Some kernels store a process's empty string as they do a fault.
+    const bool is_empty = layout_.has_marks() && read_twice(place.at, 1, false) == 0;
+    return is_empty ? Outcome::Read : read_checked_text(fetch, 0, SIZE_MAX, value.text);
+  }
   if (what.kind == Fetch::Kind::Bytes) {
     const auto most = static_cast<size_t>(std::clamp<int64_t>(length_, 0, what.size));
     return layout_.has_marks() ? read_bytes(place, address, most, value.text)

@@ -60,7 +60,6 @@ class Hit final : public Event {
   std::string stack() const;
   Value plain_value(uint32_t fetch) const;
   Outcome read(uint32_t fetch, uint64_t address, Value& value) const;
-  Outcome read_string(uint32_t fetch, std::string& text) const;
   Outcome read_bytes(const Layout::Place& place, uint64_t address, size_t most,
                      std::string& text) const;
 

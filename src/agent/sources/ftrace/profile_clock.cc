@@ -7,7 +7,6 @@
 #include <atomic>
 #include <bit>
 #include <cerrno>
-#include <ctime>
 #include <string>
 
 #include "agent/kernel/own_processes.h"
@@ -19,9 +18,6 @@ namespace {
 using wire::Fetch;
 
 // Where a record's parts are, after its header.
-constexpr size_t kPidAt = 0;
-constexpr size_t kTidAt = 4;
-constexpr size_t kTimeAt = 8;
 constexpr size_t kRegistersAt = 24;
 constexpr size_t kLostCountAt = 8;
 // Room for a sample with every register, and the notice of a loss before it.
@@ -86,9 +82,10 @@ SampleStream::SampleStream(const Probe& probe, const CpuEvents& clocks, linux::P
 
 void SampleStream::decode(uint16_t flags, std::string_view body) {
   const Probe& probe = *front_.probe;
-  front_.pid = static_cast<int32_t>(linux::number_at(body, kPidAt, 4));
-  front_.tid = static_cast<int32_t>(linux::number_at(body, kTidAt, 4));
-  front_.time = linux::number_at(body, kTimeAt, 8);
+  linux::PerfFields fields(body);
+  front_.pid = fields.next<int32_t>();
+  front_.tid = fields.next<int32_t>();
+  front_.time = fields.next();
   front_.name = {};
   front_.gave_gone_thread = false;
   front_.values.clear();
@@ -195,8 +192,7 @@ SampleStream* ProfileClock::oldest() {
 
 Status ProfileClock::report_losses(Run& run) {
   if (std::ranges::any_of(streams_, &SampleStream::was_throttled)) {
-    run.warn("the kernel paused timer.profile at times, to keep under perf_event_max_sample_rate",
-             wire::kNoPlace);
+    run.warn("the kernel paused timer.profile at times, to keep under perf_event_max_sample_rate");
   }
   uint64_t lost = 0;
   for (SampleStream& stream : streams_) {

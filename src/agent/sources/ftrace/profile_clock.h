@@ -1,8 +1,6 @@
 // Has perf's CPU clock sample every CPU, for timer.profile.
 #pragma once
 
-#include <linux/perf_event.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -42,8 +40,6 @@ class SampleStream {
   SampleStream(const SampleStream&) = delete;
   SampleStream& operator=(const SampleStream&) = delete;
 
-  int descriptor() const { return ring_.descriptor(); }
-
   // Null if there is none now.
   Sample* front() { return has_front_ ? &front_ : nullptr; }
   // Drops front(), if there is one, and looks for the next.
@@ -71,7 +67,7 @@ class ProfileClock {
   Status attach(const Probe& probe, uint32_t cpus, uint64_t buffer_size);
   void record(bool on);
 
-  std::deque<SampleStream>& streams() { return streams_; }
+  const std::list<PerfRings>& rings() const { return clocks_; }
   Status refill();
   // The stream whose front() is the earliest. Null if none has one.
   SampleStream* oldest();

@@ -1,7 +1,5 @@
 #include "agent/sources/ftrace/source.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -32,7 +30,6 @@ constexpr uint64_t kMaxBuffer = 8 << 20;
 constexpr uint64_t kBufferShareOfMemory = 12;
 // About a second of samples at the highest rate.
 constexpr uint64_t kSampleBuffer = 512 << 10;
-constexpr int kNiceness = -15;
 
 bool is_valid(const wire::Plan& plan) {
   const auto is_probe = [&](uint32_t handler) {
@@ -115,10 +112,8 @@ class FtraceSource final : public EventSource {
   }
 
   Status start(int64_t /*clock_offset*/) override {
-    auto misses = events_.misses();
-    BOARDTAP_TRY(misses);
-    misses_before_ = std::move(*misses);
-    ::setpriority(PRIO_PROCESS, 0, kNiceness);
+    BOARDTAP_TRY(assign(counts_before_, events_.counts()));
+    raise_priority();
     is_started_ = true;
     BOARDTAP_TRY(events_.instance().record(true));
     if (has_companions()) wait_out_handlers(facts_.cpus);
@@ -138,11 +133,11 @@ class FtraceSource final : public EventSource {
     const auto now = static_cast<uint64_t>(monotonic_ns());
     if (user::ProbedFiles::kAreFollowed) events_.files().follow();
     BOARDTAP_TRY(refill());
-    descriptors_ = events_.instance().descriptors();
+    descriptors_.clear();
+    events_.instance().add_descriptors(descriptors_);
     events_.files().add_descriptors(descriptors_);
-    for (const int descriptor : threads_.instance().descriptors())
-      descriptors_.push_back(descriptor);
-    for (const SampleStream& stream : clock_.streams()) descriptors_.push_back(stream.descriptor());
+    threads_.instance().add_descriptors(descriptors_);
+    for (const PerfRings& rings : clock_.rings()) rings.add_descriptors(descriptors_);
     return threads_.instance().oldest() != nullptr || events_.instance().oldest() != nullptr ||
                    clock_.oldest() != nullptr
                ? release(now)
@@ -169,15 +164,11 @@ class FtraceSource final : public EventSource {
     clock_.record(false);
     if (const Instance* tally = events_.tally()) BOARDTAP_TRY(tally->record(false));
     BOARDTAP_TRY(events_.instance().record(false));
-    const auto misses = events_.misses();
-    BOARDTAP_TRY(misses);
+    const auto counts = events_.counts();
+    BOARDTAP_TRY(counts);
     if (has_threads_) BOARDTAP_TRY(threads_.instance().record(false));
     if (!run_.stopping()) BOARDTAP_TRY(release(UINT64_MAX));
-    std::vector<Missed> missed;
-    for (size_t i = 0; i < misses->size(); i++) {
-      missed.push_back({events_.probes()[i].site, (*misses)[i] - misses_before_[i]});
-    }
-    report_misses(run_, missed);
+    report_misses(run_, counts_before_, *counts);
     if (user::ProbedFiles::kAreFollowed) events_.files().finish();
     report_own_hits(run_, plan_, own_hits_);
     return report_losses();
@@ -418,16 +409,14 @@ class FtraceSource final : public EventSource {
     }
     if (unproved_ > 0) {
       run_.warn("in " + counted(unproved_, "hit") +
-                    ", a read of a 64-bit program's memory gave 0 or an empty string. Without BPF, "
-                    "this kernel gives the same for an address that the program has not mapped, "
-                    "and its faults could not be watched",
-                wire::kNoPlace);
+                ", a read of a 64-bit program's memory gave 0 or an empty string. Without BPF, "
+                "this kernel gives the same for an address that the program has not mapped, "
+                "and its faults could not be watched");
     }
     if (gone_ > 0) {
       run_.warn("in " + counted(gone_, "hit") +
-                    " of timer.profile, the thread was ending and had no id: "
-                    "pid() and tid() gave -1, and execname() nothing",
-                wire::kNoPlace);
+                " of timer.profile, the thread was ending and had no id: "
+                "pid() and tid() gave -1, and execname() nothing");
     }
     return clock_.report_losses(run_);
   }
@@ -435,7 +424,7 @@ class FtraceSource final : public EventSource {
   const wire::Plan& plan_;
   const wire::Facts facts_;
   Run& run_;
-  const int64_t target_ = run_.startup(wire::Intrinsic::Target);
+  const uint32_t target_ = run_.target();
   const linux::Tracefs tracefs_;
   record::Undo undo_;
   TraceEvents events_;
@@ -447,7 +436,7 @@ class FtraceSource final : public EventSource {
   std::set<uint32_t> after_gap_;  // The CPUs that have had no hit since they lost records.
   uint64_t started_ = 0;
   std::vector<int> descriptors_;
-  std::vector<uint64_t> misses_before_;
+  KprobeCounts counts_before_;
   bool has_threads_ = false;
   bool is_started_ = false;
   bool met_gap_ = false;
@@ -473,9 +462,9 @@ OpenedSource open_source(const SourceContext& context) {
   lift_resource_limits();
   Result<linux::Tracefs> tracefs = require_tracefs();
   BOARDTAP_TRY(tracefs);
-  auto origin = std::make_unique<FtraceSource>(plan, facts, context.run, std::move(*tracefs));
-  BOARDTAP_TRY(origin->set_up());
-  return std::unique_ptr<EventSource>(std::move(origin));
+  auto source = std::make_unique<FtraceSource>(plan, facts, context.run, std::move(*tracefs));
+  BOARDTAP_TRY(source->set_up());
+  return std::unique_ptr<EventSource>(std::move(source));
 }
 
 }  // namespace boardtap::agent::capture

@@ -11,10 +11,10 @@
 #include "agent/core/liveness.h"
 #include "agent/kernel/held_switch.h"
 #include "agent/kernel/symbols.h"
+#include "agent/kernel/version.h"
 #include "agent/sources/ftrace/faults.h"
 #include "agent/sources/ftrace/filter_text.h"
 #include "agent/unwind/programs.h"
-#include "linux/proc.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::agent::capture {
@@ -112,7 +112,12 @@ Status TraceEvents::attach(uint64_t buffer_size) {
   BOARDTAP_TRY(follow_target());
   BOARDTAP_TRY(watch_faults());
   BOARDTAP_TRY(attach_all());
-  BOARDTAP_TRY(copy_user_stacks());
+  // perf must come after ftrace at a tracepoint, as it does at a kprobe.
+  for (const auto& [id, origin] : origins_) {
+    if (origin.probe == nullptr || origin.probe->site->is_uprobe()) continue;
+    if (origin.companion != nullptr || !needs_user_stack(*origin.probe, plan_)) continue;
+    BOARDTAP_TRY(copy_user_stack(*origin.probe, id));
+  }
   if (user::ProbedFiles::kAreFollowed) follow_files();
   return keep_tracepoints_on();
 }
@@ -180,20 +185,10 @@ Status TraceEvents::add_to_tally(const Probe& probe, const std::string& event,
   return tally_.enable(event);
 }
 
-// perf must come after ftrace at a tracepoint, as it does at a kprobe.
-Status TraceEvents::copy_user_stacks() {
-  for (auto& [id, origin] : origins_) {
-    if (origin.probe == nullptr || origin.probe->site->is_uprobe()) continue;
-    if (origin.companion != nullptr || !needs_user_stack(*origin.probe, plan_)) continue;
-    if (!std::exchange(origin.copies_stack, true)) BOARDTAP_TRY(copy_user_stack(*origin.probe, id));
-  }
-  return ok();
-}
-
 Status TraceEvents::copy_user_stack(const Probe& probe, uint32_t event) {
-  const int64_t target = probe.is_target_only ? run_.startup(wire::Intrinsic::Target) : 0;
   return run_.programs().serve_event(event, filter_text({*probe.plan, own_}),
-                                     static_cast<uint32_t>(target), stack_events_[event]);
+                                     probe.is_target_only ? run_.target() : 0,
+                                     stack_events_[event]);
 }
 
 Result<uint64_t> TraceEvents::anchor(const std::string& name) {
@@ -332,10 +327,8 @@ Status TraceEvents::set_up_companion(const Probe& probe, const Layout::Companion
   const std::string& own = companion.filter;
   const std::string both = filter.empty() || own.empty() ? filter + own : filter + " && " + own;
   // What the kernel refused for the hit's own event, it refuses here too.
-  if (!both.empty() && !instance_.set_event(event, "filter", both) && !own.empty()) {
-    BOARDTAP_TRY(instance_.set_event(event, "filter", own));
-  }
-  return instance_.enable(event);
+  const bool is_refused = !both.empty() && !instance_.set_event(event, "filter", both);
+  return instance_.enable(event, is_refused ? own : "");
 }
 
 Status TraceEvents::attach_kprobe(Probe& probe) {
@@ -363,10 +356,7 @@ Status TraceEvents::attach_kprobe(Probe& probe) {
   // A call that one return probe sees must be one that those before it see too.
   const Result<std::string> filter = set_up_hits(probe, events[own]);
   BOARDTAP_TRY(filter);
-  if (layout.seal != 0) {
-    BOARDTAP_TRY(instance_.set_event(events[own - 1], "filter", kNoHit));
-    BOARDTAP_TRY(instance_.enable(events[own - 1]));
-  }
+  if (layout.seal != 0) BOARDTAP_TRY(instance_.enable(events[own - 1], kNoHit));
   for (size_t i = 0; i < layout.companions.size(); i++) {
     BOARDTAP_TRY(set_up_companion(probe, layout.companions[i], events[i], *filter));
   }
@@ -401,10 +391,8 @@ Status TraceEvents::attach_uprobe(Probe& probe) {
   };
   BOARDTAP_TRY(define(layout.arguments, set_up_own));
   if (layout.seal == 0) return ok();
-  return define(layout.mark_arguments, [&](const std::string& event) -> Status {
-    BOARDTAP_TRY(instance_.set_event(event, "filter", kNoHit));
-    return instance_.enable(event);
-  });
+  return define(layout.mark_arguments,
+                [&](const std::string& event) { return instance_.enable(event, kNoHit); });
 }
 
 Status TraceEvents::attach_tracepoint(Probe& probe) {
@@ -452,25 +440,14 @@ Status TraceEvents::keep_tracepoints_on() {
 
 // Has the kernel drop the hits of all but the target, its threads and its children.
 Status TraceEvents::follow_target() {
-  const int64_t target = run_.startup(wire::Intrinsic::Target);
+  const uint32_t target = run_.target();
   const bool is_enough = std::ranges::all_of(probes_, [](const Probe& probe) {
     // set_event_pid changes its mind in the middle of a context switch.
     return probe.is_target_only && probe.site->context == wire::ExecutionContext::SystemCall;
   });
   if (target == 0 || !is_enough || !instance_.set("trace_options", "event-fork")) return ok();
   if (has_tally_) BOARDTAP_TRY(tally_.set("trace_options", "event-fork"));
-  // A thread that is not yet listed can start another.
-  std::set<uint32_t> listed;
-  for (size_t before = SIZE_MAX; before != listed.size();) {
-    before = listed.size();
-    std::string more;
-    for (const uint32_t tid : linux::thread_ids(target)) {
-      if (listed.insert(tid).second) more += std::to_string(tid) + " ";
-    }
-    if (more.empty()) continue;
-    BOARDTAP_TRY(instance_.set("set_event_pid", more));
-    if (has_tally_) BOARDTAP_TRY(tally_.set("set_event_pid", more));
-  }
+  BOARDTAP_TRY(instance_.list_threads("set_event_pid", target, tally()));
   run_.detail("recording only the target's hits");
   return ok();
 }
@@ -480,12 +457,12 @@ const RecordOrigin* TraceEvents::origin(uint32_t event) const {
   return found != origins_.end() ? &found->second : nullptr;
 }
 
-Result<std::vector<uint64_t>> TraceEvents::misses() const {
-  const auto counts = kprobes_.counts();
-  BOARDTAP_TRY(counts);
-  std::vector<uint64_t> missed(probes_.size());
-  for (const auto& [kprobe, probe] : probe_of_kprobe_) missed[probe] = (*counts)[kprobe].missed;
-  return missed;
+Result<KprobeCounts> TraceEvents::counts() const {
+  const auto all = kprobes_.counts();
+  BOARDTAP_TRY(all);
+  KprobeCounts counts(probes_.size());
+  for (const auto& [kprobe, probe] : probe_of_kprobe_) counts[probe] = (*all)[kprobe];
+  return counts;
 }
 
 }  // namespace boardtap::agent::capture

@@ -41,7 +41,6 @@ struct RecordOrigin {
   uint32_t start = 0;  // Where its first argument is. That differs between the exits of a function.
   // The record is of this, in place of the hit's own. `start` is then where its strings are.
   const Layout::Companion* companion = nullptr;
-  bool copies_stack = false;
 };
 
 class TraceEvents {
@@ -66,8 +65,8 @@ class TraceEvents {
   const OwnProcesses& own() const { return own_; }
   // Null for an event that is not ours.
   const RecordOrigin* origin(uint32_t event) const;
-  // For each probe, the hits that the kernel could not handle.
-  Result<std::vector<uint64_t>> misses() const;
+  // Those of each probe's own kprobe, if it has one.
+  Result<KprobeCounts> counts() const;
 
  private:
   Status aim_at_trigger(Probe& probe) const;
@@ -87,9 +86,7 @@ class TraceEvents {
   Status watch_faults();
   Status add_to_tally(const Probe& probe, const std::string& event, const std::string& filter);
   Status set_filter(const std::string& event, const std::string& text, bool needs_one);
-  Status copy_user_stacks();
-  Status copy_user_stack(const Probe& probe,
-                         uint32_t event);  // At the events that do not do so yet.
+  Status copy_user_stack(const Probe& probe, uint32_t event);
   void follow_files();
   Status keep_tracepoints_on();
   Status follow_target();

@@ -48,8 +48,6 @@ class Catchers {
   using Handler = std::function<void(const ProcessEvent&)>;
 
   Catchers(const Job& job, Handler handler) : job_(job), handler_(std::move(handler)) {}
-  Catchers(const Catchers&) = delete;
-  Catchers& operator=(const Catchers&) = delete;
   ~Catchers() { stop(); }
 
   Status start();

@@ -33,13 +33,13 @@ void FailureLog::warn(pid_t pid, const std::string& what) {
 }
 
 void FailureLog::warn_once(pid_t pid, const std::string& what) {
-  if (std::ranges::count(warned_, static_cast<uint32_t>(pid)) > 0) return;
-  warned_.push_back(static_cast<uint32_t>(pid));
+  if (std::ranges::count(warned_, pid) > 0) return;
+  warned_.push_back(pid);
   warn(pid, what);
 }
 
 void FailureLog::report_totals() {
-  for (const uint32_t pid : unsettled()) refuse(static_cast<pid_t>(pid));
+  for (const pid_t pid : unsettled()) refuse(pid);
   if (warnings_ <= kMaxWarnings) return;
   send(MessageKind::Warning, std::to_string(warnings_ - kMaxWarnings) +
                                  " more times a process was not probed, or not from its start");
@@ -77,10 +77,10 @@ int FailureLog::tries(pid_t pid) const {
   return found != entries_.end() ? found->tries : -1;
 }
 
-std::vector<uint32_t> FailureLog::unsettled() const {
-  std::vector<uint32_t> pids;
+std::vector<pid_t> FailureLog::unsettled() const {
+  std::vector<pid_t> pids;
   for (const Entry& entry : entries_) {
-    if (entry.tries < kMaxTries) pids.push_back(static_cast<uint32_t>(entry.pid));
+    if (entry.tries < kMaxTries) pids.push_back(entry.pid);
   }
   return pids;
 }
@@ -91,11 +91,11 @@ void FailureLog::settle(pid_t pid) {
 
 void FailureLog::forget(pid_t pid) {
   settle(pid);
-  std::erase(warned_, static_cast<uint32_t>(pid));
+  std::erase(warned_, pid);
 }
 
 void FailureLog::forget_ended() {
-  std::erase_if(warned_, [](uint32_t pid) { return ::kill(static_cast<pid_t>(pid), 0) != 0; });
+  std::erase_if(warned_, [](pid_t pid) { return ::kill(pid, 0) != 0; });
   std::erase_if(entries_, [](const Entry& entry) {
     return entry.tries >= kMaxTries && ::kill(entry.pid, 0) != 0;
   });

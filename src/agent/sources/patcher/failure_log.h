@@ -30,7 +30,7 @@ class FailureLog {
   bool has(pid_t pid) const { return tries(pid) >= 0; }
   bool is_refused(pid_t pid) const { return tries(pid) >= kMaxTries; }
   int tries(pid_t pid) const;  // -1 if it has not failed.
-  std::vector<uint32_t> unsettled() const;
+  std::vector<pid_t> unsettled() const;
 
   void settle(pid_t pid);
   void forget(pid_t pid);  // It runs another program, or the number is another's.
@@ -49,7 +49,7 @@ class FailureLog {
   const Job& job_;
   const int messages_;
   std::vector<Entry> entries_;
-  std::vector<uint32_t> warned_;
+  std::vector<pid_t> warned_;
   int warnings_ = 0;
 };
 

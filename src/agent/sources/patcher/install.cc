@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "agent/process/threads.h"
 #include "agent/sources/patcher/image.h"
 #include "base/parse.h"
 #include "linux/maps.h"

@@ -36,14 +36,11 @@ constexpr const char* kUndone =
 constexpr const char* kConfined =
     "it is under seccomp, whose filter could kill it for a probe's system call";
 
-bool has(const std::vector<uint32_t>& pids, pid_t pid) {
-  return std::ranges::count(pids, static_cast<uint32_t>(pid)) > 0;
-}
+bool has(const std::vector<pid_t>& pids, pid_t pid) { return std::ranges::count(pids, pid) > 0; }
 
 bool is_confined(const Process& process) {
-  return std::ranges::any_of(process.threads(), [](uint32_t tid) {
-    return linux::status_number(static_cast<pid_t>(tid), "Seccomp") != 0;
-  });
+  return std::ranges::any_of(
+      process.threads(), [](uint32_t tid) { return linux::status_number(tid, "Seccomp") != 0; });
 }
 
 class MainLoop {
@@ -71,7 +68,7 @@ class MainLoop {
 
  private:
   bool begin() {
-    if (job_.target != 0) family_.push_back(static_cast<uint32_t>(job_.target));
+    if (job_.target != 0) family_.push_back(job_.target);
     // A process may fork after it has been listed, and before it is patched.
     for (int round = 0; round < kMaxSearches && search(); round++) {
     }
@@ -126,8 +123,8 @@ class MainLoop {
   void on_event(const ProcessEvent& seen) {
     using enum ProcessEvent::Kind;
     if (seen.kind == Fork) {
-      std::erase(family_, static_cast<uint32_t>(seen.pid));
-      if (has(family_, seen.parent)) family_.push_back(static_cast<uint32_t>(seen.pid));
+      std::erase(family_, seen.pid);
+      if (has(family_, seen.parent)) family_.push_back(seen.pid);
       failures_.forget(seen.pid);
     } else if (seen.kind == Seccomp) {
       if (Process process(seen.pid); silence(process)) {
@@ -299,7 +296,7 @@ class MainLoop {
     for (const uint32_t id : pids) {
       const auto pid = static_cast<pid_t>(id);
       if (pid == ::getpid() || pid == ::getppid() || catchers_.is_own(pid)) continue;
-      if (!is_in_target(pid) && !knows_family_ && descends(pid)) family_.push_back(id);
+      if (!is_in_target(pid) && !knows_family_ && descends(pid)) family_.push_back(pid);
       Needs needs;
       if (is_in_scope(job_, pid, is_in_target(pid))) has_changed |= examine(pid, nullptr, needs);
       tracer_.catch_up();
@@ -307,12 +304,12 @@ class MainLoop {
       }
     }
     // The kernel may still have to tell of the forks of one that has ended.
-    std::vector<uint32_t> ended;
-    for (const uint32_t id : family_) {
-      if (::kill(static_cast<pid_t>(id), 0) != 0) ended.push_back(id);
+    std::vector<pid_t> ended;
+    for (const pid_t pid : family_) {
+      if (::kill(pid, 0) != 0) ended.push_back(pid);
     }
     tracer_.catch_up();
-    std::erase_if(family_, [&](uint32_t id) { return has(ended, static_cast<pid_t>(id)); });
+    std::erase_if(family_, [&](pid_t pid) { return has(ended, pid); });
     failures_.forget_ended();
     knows_family_ = catchers_.is_on() && !has_lost_;
     const int64_t now = monotonic_ns();
@@ -390,7 +387,7 @@ class MainLoop {
     }
     const int64_t now = monotonic_ns();
     int64_t due = check_traces(now);
-    const std::vector<uint32_t> unsettled = failures_.unsettled();
+    const std::vector<pid_t> unsettled = failures_.unsettled();
     if ((unsettled.empty() || now >= ready_by_) && !std::exchange(is_ready_, true)) {
       failures_.send(MessageKind::Ready, "");
     }
@@ -398,7 +395,7 @@ class MainLoop {
     const int64_t next_retry = retried_at_ + (traces_.empty() ? kRetryPeriod : kCheckPeriod);
     if (!unsettled.empty() && !is_busy && now >= next_retry) {
       Needs needs;
-      for (const uint32_t pid : unsettled) examine(static_cast<pid_t>(pid), nullptr, needs);
+      for (const pid_t pid : unsettled) examine(pid, nullptr, needs);
       retried_at_ = monotonic_ns();
       is_busy = true;
     } else if (!is_busy && now >= next_search_) {
@@ -424,7 +421,7 @@ class MainLoop {
   Tracer tracer_;
   Catchers catchers_{job_, [this](const ProcessEvent& seen) { on_event(seen); }};
   std::list<LoaderTrace> traces_;
-  std::vector<uint32_t> family_;  // The target and its descendants.
+  std::vector<pid_t> family_;  // The target and its descendants.
   int64_t next_search_ = 0;
   int64_t retried_at_ = 0;
   int64_t ready_by_ = 0;

@@ -1,6 +1,5 @@
 #include "agent/sources/patcher/needs.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,9 +23,6 @@
 namespace boardtap::agent::patch {
 namespace {
 
-// Programs wait while it works.
-constexpr int kNiceness = -15;
-
 // A link in /proc may lead to a file that has been deleted.
 Result<Identity> identify(const std::string& name) {
   const Fd file = user::open_regular(name);
@@ -45,7 +41,7 @@ Status add_files(const wire::StubImage& image, Job& job, Run& run) {
   for (const std::string* path : {&image.path, &image.program}) {
     Result<Identity> file = path->empty() ? Identity() : identify(*path);
     if (!file && user::is_gone_copy(*path)) {
-      run.warn(user::gone_copy_warning(*path), wire::kNoPlace);
+      run.warn(user::gone_copy_warning(*path));
       file = Identity();  // No process has that.
     }
     BOARDTAP_TRY(file);
@@ -65,7 +61,7 @@ void become_patcher(Heartbeat& heartbeat, int kept, int other_kept) {
   set_link_service({});
   ::setsid();
   ::prctl(PR_SET_NAME, kPatcherName);
-  ::setpriority(PRIO_PROCESS, 0, kNiceness);
+  raise_priority();
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::signal(number, SIG_IGN);
   linux::close_descriptors_except({kept, other_kept});
 }
@@ -75,7 +71,27 @@ class Patcher final : public EventSource {
   explicit Patcher(Run& run) : run_(run) {}
   ~Patcher() override { (void)remove_patches(); }
 
-  Status spawn(const Job& job);
+  Status spawn(const Job& job) {
+    int life[2];
+    int messages[2];
+    if (::pipe2(life, O_CLOEXEC) != 0) return system_error("cannot make a pipe");
+    life_.reset(life[1]);
+    const Fd life_end(life[0]);
+    if (::pipe2(messages, O_CLOEXEC | O_NONBLOCK) != 0) return system_error("cannot make a pipe");
+    messages_.reset(messages[0]);
+    Fd messages_end(messages[1]);
+    const pid_t child = ::fork();
+    if (child < 0) return system_error("cannot start the patcher process");
+    if (child == 0) {
+      become_patcher(heartbeat_, life[0], messages[1]);
+      run_main_loop(job, life[0], messages[1]);
+      ::_exit(0);
+    }
+    pid_ = child;
+    messages_end.reset();
+    while (!is_ready_) BOARDTAP_TRY(listen(true));
+    return ok();
+  }
 
   int64_t watch(std::vector<int>& descriptors) override {
     descriptors.push_back(messages_.get());
@@ -87,8 +103,55 @@ class Patcher final : public EventSource {
   bool has_probes() const override { return true; }
 
  private:
-  Status listen(bool waits);
-  Status remove_patches();
+  Status listen(bool waits) {
+    // A read that finds nothing would still be an event, which a script may be counting.
+    pollfd ready{messages_.get(), POLLIN, 0};
+    const auto wait = [&] { return ::poll(&ready, 1, -1); };
+    if (!messages_ || (!waits && ::poll(&ready, 1, 0) <= 0)) return ok();
+    if (waits && call_with_timeout(kChildTimeoutSeconds, wait, &heartbeat_) < 0) {
+      ::kill(pid_, SIGKILL);
+      messages_.reset();
+      return Error{"the patcher process did nothing for " + std::to_string(kChildTimeoutSeconds) +
+                       " s, and was killed",
+                   "a process that it was reading may be stuck in the kernel"};
+    }
+    std::string lines(1 << 16, '\0');  // All that a pipe holds, so no line is cut.
+    const ssize_t count = ::read(messages_.get(), lines.data(), lines.size());
+    if (count == 0) {
+      messages_.reset();
+      return life_ ? Status(Error{"the patcher process was killed",
+                                  "that happens if it keeps a program waiting for " +
+                                      std::to_string(kSecondsUntilKilled) + " s"})
+                   : ok();
+    }
+    lines.resize(count > 0 ? static_cast<size_t>(count) : 0);
+    Status status = ok();
+    for (const std::string_view line : split_lines(lines)) {
+      if (line.empty()) continue;
+      const auto kind = static_cast<MessageKind>(line[0]);
+      const std::string text(line.substr(1));
+      is_ready_ |= kind == MessageKind::Ready;
+      if (kind == MessageKind::Detail) run_.detail(text);
+      if (kind == MessageKind::Warning) run_.warn(text);
+      if (kind == MessageKind::Failure) status = Error{text};
+    }
+    return status;
+  }
+
+  Status remove_patches() {
+    life_.reset();
+    if (pid_ == 0) return ok();
+    ::kill(pid_, SIGCONT);
+    Status status = ok();
+    while (messages_) {
+      if (Status more = listen(true); !more) status = std::move(more);
+    }
+    if (const pid_t pid = std::exchange(pid_, 0); wait_for_child(pid) != 0) {
+      remove_leftovers();
+      Catchers::remove_probes_of(pid);
+    }
+    return status;
+  }
 
   Run& run_;
   pid_t pid_ = 0;
@@ -98,84 +161,12 @@ class Patcher final : public EventSource {
   bool is_ready_ = false;
 };
 
-Status Patcher::spawn(const Job& job) {
-  int life[2];
-  int messages[2];
-  if (::pipe2(life, O_CLOEXEC) != 0) return system_error("cannot make a pipe");
-  life_.reset(life[1]);
-  const Fd life_end(life[0]);
-  if (::pipe2(messages, O_CLOEXEC | O_NONBLOCK) != 0) return system_error("cannot make a pipe");
-  messages_.reset(messages[0]);
-  Fd messages_end(messages[1]);
-  const pid_t child = ::fork();
-  if (child < 0) return system_error("cannot start the patcher process");
-  if (child == 0) {
-    become_patcher(heartbeat_, life[0], messages[1]);
-    run_main_loop(job, life[0], messages[1]);
-    ::_exit(0);
-  }
-  pid_ = child;
-  messages_end.reset();
-  while (!is_ready_) BOARDTAP_TRY(listen(true));
-  return ok();
-}
-
-Status Patcher::listen(bool waits) {
-  // A read that finds nothing would still be an event, which a script may be counting.
-  pollfd ready{messages_.get(), POLLIN, 0};
-  const auto wait = [&] { return ::poll(&ready, 1, -1); };
-  if (!messages_ || (!waits && ::poll(&ready, 1, 0) <= 0)) return ok();
-  if (waits && call_with_timeout(kChildTimeoutSeconds, wait, &heartbeat_) < 0) {
-    ::kill(pid_, SIGKILL);
-    messages_.reset();
-    return Error{"the patcher process did nothing for " + std::to_string(kChildTimeoutSeconds) +
-                     " s, and was killed",
-                 "a process that it was reading may be stuck in the kernel"};
-  }
-  std::string lines(1 << 16, '\0');  // All that a pipe holds, so no line is cut.
-  const ssize_t count = ::read(messages_.get(), lines.data(), lines.size());
-  if (count == 0) {
-    messages_.reset();
-    return life_ ? Status(Error{"the patcher process was killed",
-                                "that happens if it keeps a program waiting for " +
-                                    std::to_string(kSecondsUntilKilled) + " s"})
-                 : ok();
-  }
-  lines.resize(count > 0 ? static_cast<size_t>(count) : 0);
-  Status status = ok();
-  for (const std::string_view line : split_lines(lines)) {
-    if (line.empty()) continue;
-    const auto kind = static_cast<MessageKind>(line[0]);
-    const std::string text(line.substr(1));
-    is_ready_ |= kind == MessageKind::Ready;
-    if (kind == MessageKind::Detail) run_.detail(text);
-    if (kind == MessageKind::Warning) run_.warn(text, wire::kNoPlace);
-    if (kind == MessageKind::Failure) status = Error{text};
-  }
-  return status;
-}
-
-Status Patcher::remove_patches() {
-  life_.reset();
-  if (pid_ == 0) return ok();
-  ::kill(pid_, SIGCONT);
-  Status status = ok();
-  while (messages_) {
-    if (Status more = listen(true); !more) status = std::move(more);
-  }
-  if (const pid_t pid = std::exchange(pid_, 0); wait_for_child(pid) != 0) {
-    remove_leftovers();
-    Catchers::remove_probes_of(pid);
-  }
-  return status;
-}
-
 }  // namespace
 
 OpenedSource open_source(const SourceContext& context) {
   if (context.plan.stubs.empty()) return no_source();
   Job job{.plan = context.plan.stubs,
-          .target = static_cast<pid_t>(context.run.startup(wire::Intrinsic::Target)),
+          .target = static_cast<pid_t>(context.run.target()),
           .is_command = context.command != nullptr,
           .token = wire::stub_token(static_cast<uint32_t>(::getpid())),
           .cpus = context.host.facts(false).cpus};

@@ -6,7 +6,6 @@
 
 #include <csignal>
 #include <cstdint>
-#include <string>
 
 #include "arch/native.h"
 

@@ -1,6 +1,5 @@
 #include "agent/sources/patcher/tracer.h"
 
-#include <elf.h>
 #include <linux/kcmp.h>
 #include <sys/syscall.h>
 #include <sys/time.h>

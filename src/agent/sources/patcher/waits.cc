@@ -27,17 +27,15 @@ namespace {
 constexpr Word kMaxParts = 1024;  // Of a vector.
 constexpr size_t kMaxPartsLeft = 256;
 
-bool is_call(uint32_t word, const Registers& now) {
-  return now.tracee().is_call(word, now.status());
-}
-
 Word peek_word(pid_t tid, Word address) {
   Word word = 0;
   trace(PTRACE_PEEKTEXT, tid, address, &word);
   return word;
 }
 
-uint32_t peek(pid_t tid, Word address) { return static_cast<uint32_t>(peek_word(tid, address)); }
+bool is_at_call(pid_t tid, const Registers& now) {
+  return now.tracee().is_call(static_cast<uint32_t>(peek_word(tid, now.pc())), now.status());
+}
 
 // Whether it will run a signal handler when it goes on from that stop.
 bool has_handler_due(pid_t tid, int stop) {
@@ -309,7 +307,7 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
   Registers again = now;
   again.pc() -= now.call_size();
   const bool was_asleep = is_same_call(sleep, now);
-  if (!is_call(peek(tid, again.pc()), now) || has_handler_due(tid, stop) ||
+  if (!is_at_call(tid, again) || has_handler_due(tid, stop) ||
       (!was_asleep && has_left_handler(tid, now))) {
     return;
   }
@@ -329,7 +327,7 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
 
 bool resume_wait(pid_t tid, const std::optional<Sleep>& sleep) {
   Registers now;
-  if (!get_registers(tid, now) || !is_call(peek(tid, now.pc()), now)) return true;
+  if (!get_registers(tid, now) || !is_at_call(tid, now)) return true;
   const Call call = call_in(now);
   const bool has_signal = has_handler_due(tid, 0);
   Registers after = now;

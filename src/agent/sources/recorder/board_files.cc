@@ -7,8 +7,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <climits>
-
 #include "agent/core/liveness.h"
 #include "agent/kernel/hidden_addresses.h"
 #include "base/clock.h"

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "agent/core/assign.h"
+
 namespace boardtap::agent::record {
 namespace {
 
@@ -37,9 +39,7 @@ Result<wire::RecordedPages> CpuReader::take(uint64_t until, bool& has_more) {
     BOARDTAP_TRY(found);
     const linux::TracePage page({bytes, *found ? format.size() : 0}, format.data.offset);
     if (page.follows_gap()) {
-      const Result<uint64_t> lost = count_gap(bytes);
-      BOARDTAP_TRY(lost);
-      held_lost_ = *lost;
+      BOARDTAP_TRY(assign(held_lost_, count_gap(page, bytes)));
       const auto length = static_cast<uint64_t>(page.size() - format.data.offset);
       std::memcpy(bytes + linux::kPageLengthAt, &length, format.word_size());
       if (start > 0) {
@@ -48,7 +48,7 @@ Result<wire::RecordedPages> CpuReader::take(uint64_t until, bool& has_more) {
         break;
       }
       batch.follows_gap = true;
-      batch.lost = *lost;
+      batch.lost = held_lost_;
     } else if (*found) {
       may_be_ahead_ = false;
     }
@@ -65,13 +65,10 @@ Result<wire::RecordedPages> CpuReader::take(uint64_t until, bool& has_more) {
 
 // A page that is quite full has no room for the count. The buffer's total then stands in, though it
 // may have grown since, by records that lay just after this page.
-Result<uint64_t> CpuReader::count_gap(const char* page) {
+Result<uint64_t> CpuReader::count_gap(const linux::TracePage& page, const char* bytes) {
   const linux::PageFormat& format = instance_->page_format();
-  const std::string_view bytes(page, format.size());
-  const linux::TracePage header(bytes, format.data.offset);
-  const size_t word_size = format.word_size();
-  auto lost = static_cast<uint64_t>(linux::number_at(bytes, header.size(), word_size));
-  may_be_ahead_ |= !header.counts_gap();
+  uint64_t lost = linux::number_at({bytes, format.size()}, page.size(), format.word_size());
+  may_be_ahead_ |= !page.counts_gap();
   if (may_be_ahead_) {
     const Result<uint64_t> total = instance_->statistic(stream_->cpu(), "overrun");
     BOARDTAP_TRY(total);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "agent/kernel/instance.h"
@@ -15,7 +14,7 @@ class CpuReader {
   CpuReader(const capture::Instance& instance, capture::Stream& stream, bool is_top_level)
       : instance_(&instance), stream_(&stream), is_top_level_(is_top_level) {}
 
-  std::optional<int> descriptor() const { return stream_->descriptor(); }
+  int descriptor() const { return stream_->descriptor(); }
   // A loss before this reader has next caught up is the link's fault.
   void blame_link() { link_was_behind_ = true; }
 
@@ -26,7 +25,7 @@ class CpuReader {
   Result<wire::RecordedPages> take_unmarked_loss() const;
 
  private:
-  Result<uint64_t> count_gap(const char* page);
+  Result<uint64_t> count_gap(const linux::TracePage& page, const char* bytes);
   wire::RecordedPages blank() const;
 
   const capture::Instance* instance_;

@@ -36,8 +36,8 @@ constexpr size_t kFewEvents = 32;
 
 class Recorder final : public EventSource {
  public:
-  Recorder(linux::Tracefs tracefs, wire::RecordingPlan plan, Host& host, Run& run)
-      : tracefs_(std::move(tracefs)), plan_(std::move(plan)), host_(host), run_(run) {}
+  Recorder(linux::Tracefs tracefs, const wire::RecordingPlan& plan, Host& host, Run& run)
+      : tracefs_(std::move(tracefs)), plan_(plan), host_(host), run_(run) {}
 
   // Sets up the buffers, sends the description and the state, and turns the events on.
   Status prepare() override {
@@ -53,8 +53,8 @@ class Recorder final : public EventSource {
     BOARDTAP_TRY(setup().name_target());
     const int64_t state_time = monotonic_ns();
     if (in_container()) {
-      run_.warn("the shell on the board is in a container, so running processes will have no names",
-                wire::kNoPlace);
+      run_.warn(
+          "the shell on the board is in a container, so running processes will have no names");
     } else {
       files.add_processes();
     }
@@ -69,13 +69,12 @@ class Recorder final : public EventSource {
     if (host_.is_behind()) return kNever;  // The link wakes the agent when it has room.
     if (has_more_ || must_save_) return 0;
     if (monotonic_ns() < rest_until_) return std::min(rest_until_, next_period_);
-    const auto add = [&](std::optional<int> descriptor) {
-      if (!descriptor) return;
-      descriptors.push_back(*descriptor);
-      watched_.push_back({*descriptor, POLLIN, 0});
+    const auto add = [&](int descriptor) {
+      descriptors.push_back(descriptor);
+      watched_.push_back({descriptor, POLLIN, 0});
     };
     for (const capture::Stream& stream : threads_.instance().streams()) add(stream.descriptor());
-    for (const CpuReader& reader : readers_) add(plan_.flight ? std::nullopt : reader.descriptor());
+    for (const CpuReader& reader : readers_) add(plan_.flight ? -1 : reader.descriptor());
     return next_period_;
   }
 
@@ -159,9 +158,8 @@ class Recorder final : public EventSource {
   Status claim() {
     std::vector<UndoStep> steps;
     if (plan_.needs_top_level()) {
-      Result<Fd> lock = claim_top_level(tracefs_, !plan_.graphs.empty(), run_, steps);
-      BOARDTAP_TRY(lock);
-      top_lock_ = std::move(*lock);
+      BOARDTAP_TRY(
+          assign(top_lock_, claim_top_level(tracefs_, !plan_.graphs.empty(), run_, steps)));
     }
     steps.push_back({UndoStep::Action::RemoveFolder, own_.folder()});
     threads_.plan_undo(steps, for_compat());
@@ -292,7 +290,7 @@ class Recorder final : public EventSource {
   }
 
   linux::Tracefs tracefs_;
-  const wire::RecordingPlan plan_;
+  const wire::RecordingPlan& plan_;
   Host& host_;
   Run& run_;
   Fd top_lock_;

@@ -19,7 +19,7 @@ std::string compat_probe() { return "boardtap/bt" + std::to_string(::getpid()) +
 }  // namespace
 
 void ThreadWatch::plan_undo(std::vector<UndoStep>& steps, bool for_compat) const {
-  steps.push_back({UndoStep::Action::RemoveFolder, events_.instance().folder()});
+  steps.push_back({UndoStep::Action::RemoveFolder, events_.folder()});
   // Old kernels log the removal of a probe that is not there.
   if (for_compat)
     steps.push_back({UndoStep::Action::Append, "kprobe_events", "-:" + compat_probe()});
@@ -30,7 +30,7 @@ Status ThreadWatch::start(uint32_t cpus, bool for_compat) {
   for (const Event kind : {Event::Born, Event::Renamed, Event::Executed})
     BOARDTAP_TRY(events_.watch(kind));
   if (for_compat) BOARDTAP_TRY(watch_compat());
-  return events_.instance().record(true);
+  return events_.record(true);
 }
 
 Status ThreadWatch::watch_compat() {
@@ -69,7 +69,7 @@ void ThreadWatch::add(const linux::TraceRecord& record, std::vector<wire::Thread
 }
 
 Result<std::vector<wire::ThreadChange>> ThreadWatch::take(int64_t until) {
-  for (capture::Stream& stream : events_.instance().streams()) {
+  for (capture::Stream& stream : events_.streams()) {
     if (stream.front() == nullptr) BOARDTAP_TRY(stream.advance());
   }
   std::vector<wire::ThreadChange> changes;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "agent/kernel/undo.h"
@@ -24,7 +23,7 @@ class ThreadWatch {
   bool sees_compat() const { return sees_compat_; }
   // How many programs ended before their word size could be read.
   uint64_t unsized() const { return unsized_; }
-  capture::Instance& instance() { return events_.instance(); }
+  capture::Instance& instance() { return events_; }
 
   // The oldest changes up to the time `until`, in order. None when there are no more.
   Result<std::vector<wire::ThreadChange>> take(int64_t until);

@@ -1,7 +1,6 @@
 #include "agent/sources/recorder/top_level.h"
 
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <cerrno>
 
@@ -83,7 +82,7 @@ Status check_no_trace(const linux::Tracefs& tracefs, Run& run) {
     return busy("it holds an earlier trace", "empty it with 'echo > trace' in the board's tracefs");
   }
   if (held.markers) {
-    run.warn("dropping the markers that were written before this recording", wire::kNoPlace);
+    run.warn("dropping the markers that were written before this recording");
   }
   return ok();
 }

@@ -35,27 +35,13 @@ Error bad_filter(const linux::Tracefs& tracefs, const Instance& own,
   return error;
 }
 
-std::vector<uint32_t> threads_of_target(Run& run) {
-  return linux::thread_ids(static_cast<uint32_t>(run.startup(wire::Intrinsic::Target)));
-}
-
 Error target_ended() { return {"the process to record has ended"}; }
 
 // Has `list` hold the target's threads. The kernel adds those that they start from then on.
 Status list_target(const Instance& instance, const char* list, Run& run) {
-  // A thread that is not yet listed can start another.
-  std::string listed;
-  for (size_t before = SIZE_MAX; before != listed.size();) {
-    before = listed.size();
-    for (const uint32_t tid : threads_of_target(run)) {
-      const std::string word = " " + std::to_string(tid);
-      if ((listed + " ").find(word + " ") == std::string::npos) listed += word;
-    }
-    // Old kernels take no space after the last number.
-    if (before != listed.size()) BOARDTAP_TRY(instance.set(list, listed.substr(before + 1)));
-  }
-  if (listed.empty()) return target_ended();
-  return ok();
+  const Result<bool> has_any = instance.list_threads(list, run.target());
+  BOARDTAP_TRY(has_any);
+  return *has_any ? ok() : target_ended();
 }
 
 Status filter_in_agent(const TraceSetup& setup, const Instance& instance,
@@ -140,7 +126,7 @@ Status TraceSetup::set_up_own(const Instance& own) const {
     if (own.enable(event.name)) continue;
     const Error refusal = system_error("the kernel will not record " + shown(event.name));
     if (!event.optional) return refusal;
-    run.warn(refusal.message, wire::kNoPlace);
+    run.warn(refusal.message);
   }
   if (plan.functions.empty()) return ok();
   return start_tracer(*this, own, "function", "set_ftrace_filter", plan.functions);
@@ -162,7 +148,7 @@ Status TraceSetup::set_up_top_level(const Instance& top, const Instance& own) co
 
 Status TraceSetup::name_target() const {
   if (!plan.target_only || !thread_filter.is_used()) return ok();
-  const std::vector<uint32_t> threads = threads_of_target(run);
+  const std::vector<uint32_t> threads = linux::thread_ids(run.target());
   if (threads.empty()) return target_ended();
   thread_filter.keep_family(threads);
   run.detail("this kernel cannot follow a process's children, so the agent filters their events");

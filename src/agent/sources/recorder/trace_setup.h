@@ -1,14 +1,11 @@
 // Sets up ftrace's buffers to record what a plan asks for.
 #pragma once
 
-#include <cstdint>
-
 #include "agent/core/run.h"
 #include "agent/kernel/instance.h"
 #include "agent/sources/recorder/board_files.h"
 #include "agent/sources/recorder/thread_filter.h"
 #include "wire/protocol/recording.h"
-#include "wire/stored/parts.h"
 
 namespace boardtap::agent::record {
 

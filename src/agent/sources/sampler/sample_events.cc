@@ -14,7 +14,6 @@
 #include "agent/unwind/unwinder.h"
 #include "arch/native.h"
 #include "base/clock.h"
-#include "linux/event_format.h"
 #include "linux/tracefs.h"
 
 namespace boardtap::agent::profile {

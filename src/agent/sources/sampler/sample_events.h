@@ -18,8 +18,6 @@ namespace boardtap::agent::profile {
 class SampleEvents {
  public:
   explicit SampleEvents(const wire::SamplingPlan& plan) : plan_(plan) {}
-  SampleEvents(const SampleEvents&) = delete;
-  SampleEvents& operator=(const SampleEvents&) = delete;
   ~SampleEvents();
 
   // `target` is 0 for the whole board. With a `buffer_size` of 0 it chooses one.

@@ -1,7 +1,5 @@
 #include "agent/sources/sampler/sampler.h"
 
-#include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,7 +34,6 @@ constexpr int64_t kLookPeriod = 100 * kMillisecond;
 // Each write to an ssh server costs as much as twenty samples. With a look and the host's flush,
 // this still has a sample on the disk within a second.
 constexpr int64_t kSendPeriod = 650 * kMillisecond;
-constexpr int kNiceness = -15;
 // Of the board's memory, for stacks that wait for a table, and as much for those of blocked
 // threads.
 constexpr uint64_t kHeldShare = 12;
@@ -101,7 +98,7 @@ class Sampler final : public EventSource {
 
   Status prepare() override {
     const wire::Facts& facts = host_.facts(false);
-    watched_ = static_cast<pid_t>(run_.startup(wire::Intrinsic::Target));
+    watched_ = static_cast<pid_t>(run_.target());
     const auto target = static_cast<uint32_t>(plan_.follows_target ? watched_ : 0);
     lift_resource_limits();
     BOARDTAP_TRY(perf_.open(facts, target, buffer_size_));
@@ -115,7 +112,7 @@ class Sampler final : public EventSource {
     BOARDTAP_TRY(describe());
     if (host_.stop_requested()) return ok();
     send(wire::SamplingBegan{perf_.pmu(), target != 0, perf_.period(), text_});
-    ::setpriority(PRIO_PROCESS, 0, kNiceness);
+    raise_priority();
     const auto now = static_cast<uint64_t>(monotonic_ns());
     cpus_.assign(facts.cpus, {now, {now, perf_.interval(), tick_length()}});
     perf_.turn(true);
@@ -123,7 +120,7 @@ class Sampler final : public EventSource {
   }
 
   int64_t watch(std::vector<int>& descriptors) override {
-    for (const PerfRing& ring : perf_.rings()) descriptors.push_back(ring.descriptor());
+    perf_.rings().add_descriptors(descriptors);
     tracker_.add_descriptors(descriptors);
     return std::min(monotonic_ns() + kLookPeriod, events_ ? events_->watch(descriptors) : kNever);
   }
