@@ -47,15 +47,9 @@ std::vector<uint32_t> settable_globals(const lang::Program& script) {
   return own;
 }
 
-// A script that this kernel's BPF is too old for.
-struct BeyondBpf : lang::ScriptError {
-  BeyondBpf(const lang::ScriptError& error, std::string why)
-      : lang::ScriptError(error), reason(std::move(why)) {}
-  std::string reason;
-};
-
-Compiled compile_once(const Request& request, const Board& board, symbols::Kernel& kernel,
+Compiled compile_with(const Request& request, const Board& board, symbols::Kernel& kernel,
                       lang::Warnings& warnings, const std::string& why_capture) {
+  lang::Warnings of_capture = warnings;
   Lowered lowered = lower_script(request, board, kernel, warnings);
   Target target = target_for(lowered, request, board, kernel);
   target.why_capture = why_capture;
@@ -73,8 +67,20 @@ Compiled compile_once(const Request& request, const Board& board, symbols::Kerne
   } catch (const CodeFailure& failure) {
     const wire::Features& features = target.facts.features;
     const bool is_older = features.bpf && (!features.bounded_loops || !features.user_reads);
-    if (is_older && !request.engine) throw BeyondBpf(error_of(failure), failure.what());
-    throw error_of(failure);
+    if (!is_older || request.engine) throw error_of(failure);
+    Request captured = request;
+    captured.engine = Engine::Capture;
+    try {
+      Compiled compiled = compile_with(captured, board, kernel, of_capture,
+                                       std::string("with BPF, ") + failure.what());
+      warnings = std::move(of_capture);
+      return compiled;
+    } catch (const lang::ScriptError& other) {
+      lang::Diagnostic both = error_of(failure).diagnostic();
+      both.notes.push_back(
+          std::string("the capture engine (ftrace) cannot run the script either: ") + other.what());
+      throw lang::ScriptError(std::move(both));
+    }
   } catch (const PlacedFailure& failure) {
     throw error_of(failure);
   }
@@ -84,25 +90,7 @@ Compiled compile_once(const Request& request, const Board& board, symbols::Kerne
 
 Compiled compile(const Request& request, const Board& board, symbols::Kernel& kernel,
                  lang::Warnings& warnings) {
-  const lang::Warnings earlier = warnings;
-  try {
-    return compile_once(request, board, kernel, warnings, "");
-  } catch (const BeyondBpf& beyond) {
-    Request captured = request;
-    captured.engine = Engine::Capture;
-    lang::Warnings its_own = earlier;
-    try {
-      Compiled compiled =
-          compile_once(captured, board, kernel, its_own, "with BPF, " + beyond.reason);
-      warnings = std::move(its_own);
-      return compiled;
-    } catch (const lang::ScriptError& other) {
-      lang::Diagnostic both = beyond.diagnostic();
-      both.notes.push_back(
-          std::string("the capture engine (ftrace) cannot run the script either: ") + other.what());
-      throw lang::ScriptError(std::move(both));
-    }
-  }
+  return compile_with(request, board, kernel, warnings, "");
 }
 
 }  // namespace boardtap::compile

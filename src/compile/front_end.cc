@@ -21,39 +21,6 @@ bool needs_kernel(const lang::ProbePoint& point) {
          (first == "timer" && point.components.size() > 1 && point.components[1].name == "profile");
 }
 
-// Asks for the board's features before the first kernel point is looked up, so that a user who is
-// not root hears of that, and not of the kernel symbols that it hides.
-class FeatureCheck : public lang::PointResolver {
- public:
-  FeatureCheck(probes::Catalog& catalog, const Board& board) : catalog_(catalog), board_(board) {}
-
-  lang::Resolution resolve(const lang::ProbePoint& point) override {
-    if (needs_kernel(point) && board_.facts.cpu != arch::Cpu::Other) {
-      features();
-    }
-    return catalog_.resolve(point);
-  }
-  std::vector<std::string> shapes() const override { return catalog_.shapes(); }
-  std::vector<lang::SharedSite> share(const std::vector<lang::SiteId>& sites,
-                                      const std::vector<std::string>* names,
-                                      const lang::Location& point) override {
-    return catalog_.share(sites, names, point);
-  }
-
-  const wire::Features& features() {
-    if (!features_) {
-      features_ =
-          wire::usable(board_.kernel_features ? board_.kernel_features() : board_.facts.features);
-    }
-    return *features_;
-  }
-
- private:
-  probes::Catalog& catalog_;
-  const Board& board_;
-  std::optional<wire::Features> features_;
-};
-
 std::string arch_name(const wire::Facts& facts) {
   const arch::Architecture* cpu = arch::architecture(facts.cpu);
   return cpu != nullptr ? std::string(cpu->name) : facts.machine;
@@ -145,16 +112,24 @@ Lowered lower_script(const Request& request, const Board& board, symbols::Kernel
   const lang::Warnings earlier = warnings;
   Defines defines = read_defines(request.defines, board.facts.cpu, warnings);
   defines.limits.suppress_handler_errors = request.suppress_handler_errors;
-  std::optional<FeatureCheck> checking;
+  std::optional<wire::Features> usable;
+  const auto features = [&]() -> const wire::Features& {
+    if (usable) return *usable;
+    return usable.emplace(
+        wire::usable(board.kernel_features ? board.kernel_features() : board.facts.features));
+  };
   probes::CatalogOptions options = catalog_options(request, board, warnings);
-  options.raw_tracepoints = [&] { return uses_raw_tracepoints(checking->features(), request); };
-  options.features = [&] { return used_features(checking->features(), request); };
+  options.raw_tracepoints = [&] { return uses_raw_tracepoints(features(), request); };
+  options.features = [&] { return used_features(features(), request); };
+  // So a user who is not root hears of that, and not of the kernel symbols that it hides.
+  options.before_lookup = [&](const lang::ProbePoint& point) {
+    if (needs_kernel(point) && board.facts.cpu != arch::Cpu::Other) features();
+  };
   probes::Catalog catalog(kernel, std::move(options));
-  FeatureCheck& check = checking.emplace(catalog, board);
 
   lang::Options language = options_for(request, board, defines.limits);
-  language.has_loops = [&] { return used_features(check.features(), request).bounded_loops; };
-  lang::Program script = lang::analyze(request.script, language, check, warnings);
+  language.has_loops = [&] { return used_features(features(), request).bounded_loops; };
+  lang::Program script = lang::analyze(request.script, language, catalog, warnings);
   Places places(script.sources);
   ir::Program program = lower(script, sites_of(catalog), kernel, defines, places);
   if (catalog.is_outdated()) {
@@ -165,7 +140,7 @@ Lowered lower_script(const Request& request, const Board& board, symbols::Kernel
     return wire::in_kernel(handler.site.trigger());
   });
   return {std::move(script), defines, std::move(places), std::move(program),
-          has_probes ? check.features() : board.facts.features};
+          has_probes ? features() : board.facts.features};
 }
 
 std::string print_parsed(const Request& request, const std::function<Board()>& board) {

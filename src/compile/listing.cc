@@ -115,7 +115,7 @@ std::string format_listing(const std::vector<lang::ListedPoint>& points, bool wi
       const probes::Site& site = sites(id);
       // First, since it may fetch the vmlinux that gives the point its file and line.
       const Words variables = with_variables ? lister.of_site(site) : Words();
-      lines.insert(line(site.wire ? probes::full_point(site, kernel) : "never", variables));
+      lines.insert(line(probes::full_point(site, kernel), variables));
     }
   }
   std::string text;

@@ -6,6 +6,8 @@
 #include <clocale>
 #include <cwchar>
 
+#include "base/parse.h"
+
 namespace boardtap::lang {
 namespace {
 
@@ -88,14 +90,11 @@ size_t character_start(std::string_view text, size_t at) {
   return at;
 }
 
-// Notes hold excerpts, so their line breaks stay.
+// Notes hold excerpts, so their line breaks stay. The last line gets one too.
 std::string printable_lines(std::string_view text) {
   std::string result;
-  for (size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n')) {
-    result += printable(text.substr(0, end)) + '\n';
-    text.remove_prefix(end + 1);
-  }
-  return result + printable(text);
+  for (const std::string& line : split(text, '\n')) result += printable(line) + '\n';
+  return result;
 }
 
 // A script with no name is one that boardtap wrote, and the user has never seen.
@@ -166,7 +165,7 @@ Diagnostic::Diagnostic(const Location& location, std::string text, std::vector<s
 std::string Diagnostic::render(std::string_view severity) const {
   std::string report = fmt::format("{}: {}\n", severity, printable(message));
   if (!excerpt.empty()) report += excerpt + '\n';
-  for (const std::string& note : notes) report += "note: " + printable_lines(note) + '\n';
+  for (const std::string& note : notes) report += "note: " + printable_lines(note);
   return report;
 }
 

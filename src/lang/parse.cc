@@ -5,7 +5,7 @@
 #include "lang/parser/grammar.h"
 #include "lang/parser/lexer.h"
 #include "lang/parser/library_folders.h"
-#include "lang/parser/print_file.h"
+#include "lang/print_tree.h"
 
 namespace boardtap::lang {
 namespace {
@@ -71,7 +71,7 @@ std::string print_parsed(Source script, const Options& options) {
   Sources sources;
   Warnings unused;
   parser::Environment environment(options, sources, unused);
-  return parser::print_file(parse_script(sources.add(std::move(script)), environment));
+  return print_file(parse_script(sources.add(std::move(script)), environment));
 }
 
 }  // namespace boardtap::lang

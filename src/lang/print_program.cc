@@ -39,7 +39,7 @@ std::string body_text(const Body& body, uint32_t parameters, const Program& prog
   const std::string locals = typed_names(std::span(body.locals).subspan(parameters));
   const Stmt* code = &body.code;
   while (code->body.size() == 1 && code->body[0].kind == StmtKind::Block) code = code->body.data();
-  return (locals.empty() ? "" : "# locals " + locals + "\n") + print_statement(*code, 0, &program) +
+  return (locals.empty() ? "" : "# locals " + locals + "\n") + print_statement(*code, &program) +
          "\n";
 }
 

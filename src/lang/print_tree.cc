@@ -10,41 +10,26 @@ namespace boardtap::lang {
 namespace {
 
 Precedence precedence_of(const Expr& expr) {
-  switch (expr.kind) {
-    case ExprKind::Number:
-      return expr.number < 0 ? Precedence::Unary : Precedence::Postfix;
-    case ExprKind::Unary:
-    case ExprKind::Prefix:
-    case ExprKind::Postfix:
-    case ExprKind::AddressOf:
-    case ExprKind::Pretty:
-      return Precedence::Unary;
-    case ExprKind::Binary:
-      return precedence(expr.op);
-    case ExprKind::Conditional:
-      return Precedence::Conditional;
-    case ExprKind::Assign:
-    case ExprKind::Sample:
-      return Precedence::Assignment;
-    case ExprKind::Match:
-      return Precedence::Comparison;
-    case ExprKind::In:
-      return Precedence::In;
-    default:
-      return Precedence::Postfix;
-  }
+  using enum ExprKind;
+  if (expr.is(Number) && expr.number < 0) return Precedence::Unary;
+  if (expr.is(Unary, Prefix, Postfix, AddressOf, Pretty)) return Precedence::Unary;
+  if (expr.is(Binary)) return precedence(expr.op);
+  if (expr.is(Conditional)) return Precedence::Conditional;
+  if (expr.is(Assign, Sample)) return Precedence::Assignment;
+  if (expr.is(Match)) return Precedence::Comparison;
+  return expr.is(In) ? Precedence::In : Precedence::Postfix;
 }
 
 // Whether an `else` written after it would belong to an `if` inside it.
 bool would_take_else(const Stmt& stmt) {
   if (stmt.kind == StmtKind::If) return stmt.body[1].is_empty() || would_take_else(stmt.body[1]);
-  const bool loops = stmt.kind == StmtKind::Loop || stmt.kind == StmtKind::Foreach;
+  const bool loops = stmt.is(StmtKind::Loop, StmtKind::Foreach);
   return loops && would_take_else(stmt.body[0]);
 }
 
 class Printer {
  public:
-  Printer(const Program* program, size_t level) : program_(program), level_(level) {}
+  explicit Printer(const Program* program) : program_(program) {}
 
   std::string take() { return std::move(out_); }
 
@@ -233,8 +218,7 @@ class Printer {
     const Expr& base = expr.args[0];
     // Without parentheses, the index would be read as an array's key.
     const bool is_variable =
-        base.args.empty() && (base.kind == ExprKind::Name || base.kind == ExprKind::Local ||
-                              base.kind == ExprKind::Global);
+        base.args.empty() && base.is(ExprKind::Name, ExprKind::Local, ExprKind::Global);
     expression(base, is_variable ? tighter(Precedence::Postfix) : Precedence::Postfix);
     enclosed("[", std::span(expr.args).subspan(1), "]");
   }
@@ -332,20 +316,20 @@ class Printer {
   }
 
   const Program* program_;
-  size_t level_;
+  size_t level_ = 0;
   std::string out_;
 };
 
 }  // namespace
 
-std::string print_expression(const Expr& expr, const Program* program) {
-  Printer printer(program, 0);
+std::string print_expression(const Expr& expr) {
+  Printer printer(nullptr);
   printer.expression(expr);
   return printer.take();
 }
 
-std::string print_statement(const Stmt& stmt, size_t level, const Program* program) {
-  Printer printer(program, level);
+std::string print_statement(const Stmt& stmt, const Program* program) {
+  Printer printer(program);
   printer.statement(stmt);
   return printer.take();
 }

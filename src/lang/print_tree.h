@@ -1,18 +1,17 @@
 // Writes parsed or typed trees as script text.
 #pragma once
 
-#include <cstddef>
 #include <string>
 
 #include "lang/program.h"
-#include "lang/tree.h"
+#include "lang/syntax.h"
 
 namespace boardtap::lang {
 
-// A typed tree needs its `program`, which holds the bounds of its histograms.
-std::string print_expression(const Expr& expr, const Program* program = nullptr);
-
-// With no newline at the end. Lines after the first are indented by `level` steps or more.
-std::string print_statement(const Stmt& stmt, size_t level = 0, const Program* program = nullptr);
+std::string print_expression(const Expr& expr);
+// With no newline at the end. A typed tree needs its `program`, for the bounds of its histograms.
+std::string print_statement(const Stmt& stmt, const Program* program = nullptr);
+// As text that parses to the same thing.
+std::string print_file(const syntax::File& file);
 
 }  // namespace boardtap::lang

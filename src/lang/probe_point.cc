@@ -3,21 +3,23 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 #include "base/unicode.h"
 
 namespace boardtap::lang {
 
-std::string to_string(const ProbePoint& point) {
+std::string suffix_of(const ProbePoint& point, size_t first) {
   std::string text;
-  for (const Component& component : point.components) {
-    if (!text.empty()) text += '.';
-    text += component.name;
+  for (const Component& component : std::span(point.components).subspan(first)) {
+    text += '.' + component.name;
     if (component.number() != nullptr) text += fmt::format("({})", *component.number());
     if (component.text() != nullptr) text += "(" + string_literal(*component.text()) + ")";
   }
   return text;
 }
+
+std::string to_string(const ProbePoint& point) { return suffix_of(point, 0).erase(0, 1); }
 
 std::string shape_of(const ProbePoint& point) {
   std::string shape;

@@ -29,6 +29,8 @@ struct ProbePoint {
 // As a script would write it: timer.ms(10)
 std::string to_string(const ProbePoint& point);
 
+// The components from `first` on, each after its dot: .return.maxactive(8)
+std::string suffix_of(const ProbePoint& point, size_t first);
 // With each argument replaced by its kind: timer.ms(number), kernel.function(string).return
 std::string shape_of(const ProbePoint& point);
 

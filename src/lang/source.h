@@ -1,6 +1,7 @@
 // The text of scripts and library files, and places in it.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -31,9 +32,10 @@ struct Location {
   const Expansion* expansion = nullptr;  // The macro call that brought this text here, if any.
 
   bool in_library() const { return source != nullptr && source->origin != Origin::Script; }
+  bool is_shipped() const { return source != nullptr && source->origin == Origin::Shipped; }
   // The outermost macro call that this came from, or itself.
   Location written() const;
-  bool operator==(const Location&) const = default;
+  auto operator<=>(const Location&) const = default;
 };
 
 struct Expansion {

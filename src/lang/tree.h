@@ -10,6 +10,7 @@
 #include "lang/source.h"
 #include "wire/plan/bytecode.h"
 #include "wire/plan/globals.h"
+#include "wire/plan/intrinsics.h"
 
 namespace boardtap::lang {
 
@@ -89,7 +90,17 @@ struct Expr {
   std::vector<Expr> args;
   Location location;
 
+  // Whether it is any of these kinds or intrinsics.
+  bool is(ExprKind which) const { return kind == which; }
+  bool is(wire::Intrinsic id) const {
+    return is(ExprKind::Intrinsic) && index == static_cast<uint32_t>(id);
+  }
+  bool is(auto first, auto second, auto... more) const { return is(first) || is(second, more...); }
   bool is_any() const { return kind == ExprKind::Any; }
+  bool is_probed_data() const {
+    return is(ExprKind::Context, ExprKind::Var, ExprKind::Cast, ExprKind::Member,
+              ExprKind::Element);
+  }
 };
 
 // The comments give `exprs` in brackets, then `body` in braces.
@@ -109,7 +120,7 @@ enum class StmtKind : uint8_t {
 };
 
 struct Sort {
-  enum class By : uint8_t { None, Key, Value };
+  using By = wire::ForeachLoop::Order;
   By by = By::None;
   bool descending = false;
   bool names_extractor = false;
@@ -133,6 +144,7 @@ struct Stmt {
   // Once typed, each is a Local.
   std::span<const Expr> foreach_keys() const { return std::span(exprs).subspan(3); }
 
+  bool is(auto... kinds) const { return ((kind == kinds) || ...); }
   bool is_empty() const { return kind == StmtKind::Block && body.empty(); }
 };
 

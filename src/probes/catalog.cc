@@ -34,6 +34,7 @@ Catalog::Catalog(symbols::Kernel& kernel, CatalogOptions options)
     : kernel_(kernel), options_(std::move(options)) {}
 
 lang::Resolution Catalog::resolve(const lang::ProbePoint& point) {
+  if (options_.before_lookup) options_.before_lookup(point);
   const std::string text = lang::to_string(point);
   if (const auto known = resolved_.find(text); known != resolved_.end()) return known->second;
 

@@ -27,6 +27,7 @@ struct CatalogOptions {
   bool only_points = false;
   // Those that the run will use.
   std::function<wire::Features()> features;
+  std::function<void(const lang::ProbePoint&)> before_lookup;
 };
 
 class Catalog : public lang::PointResolver {
@@ -42,7 +43,6 @@ class Catalog : public lang::PointResolver {
 
   // The reference is good for as long as the catalog.
   const Site& site(lang::SiteId id) const { return sites_.at(id); }
-  symbols::Kernel& kernel() const { return kernel_; }
   // Whether a vmlinux was fetched after some point had done without, and may add sites to it.
   bool is_outdated() const { return lacks_inlined_ && kernel_.debug_info_at_hand(); }
 

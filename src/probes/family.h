@@ -40,6 +40,11 @@ struct Context {
   symbols::Kernel& kernel;
   const CatalogOptions& options;
   std::string module;  // If `kernel` stands for that module alone.
+
+  std::optional<uint32_t> ticks_per_second() const {
+    const auto hz = options.ticks_per_second ? options.ticks_per_second() : std::nullopt;
+    return hz ? hz : kernel.ticks_per_second();
+  }
 };
 
 struct Family {

@@ -58,10 +58,7 @@ std::optional<std::string> drop_unprobeable(Functions& functions, Kernel& kernel
 Site site_for(const Symbol& function, const lang::ProbePoint& point, bool is_wild) {
   const auto& components = point.components;
   const bool is_return = components.size() > 2 && components[2].name == "return";
-  Site site{.symbol = std::string(function.name)};
-  if (components.size() > 2) {
-    site.suffix = "." + lang::to_string({{components.begin() + 2, components.end()}});
-  }
+  Site site{.symbol = std::string(function.name), .suffix = lang::suffix_of(point, 2)};
   wire::Site& wire = site.wire.emplace();
   wire.kind = wire::Kprobe{
       .position = is_return ? wire::Position::Return : wire::Position::Entry,
@@ -72,18 +69,6 @@ Site site_for(const Symbol& function, const lang::ProbePoint& point, bool is_wil
       fmt::format("kernel.function({}){}", lang::string_literal(wire.function), site.suffix);
   wire.optional = is_wild;
   return site;
-}
-
-std::optional<Match> refuse_early(const lang::ProbePoint& point, Kernel& kernel) {
-  if (point.components.size() > 3) {
-    const int64_t active = *point.components[3].number();
-    if (active < 1 || active > kMaxActiveReturns) {
-      return no_match(fmt::format("maxactive({}) is out of range", active),
-                      {fmt::format("the kernel takes 1 to {}", kMaxActiveReturns)});
-    }
-  }
-  if (kernel.has_symbols()) return std::nullopt;
-  return explain_no_kernel();
 }
 
 Match nothing_found(const SourcePattern& pattern, bool wants_entries, const Context& context) {
@@ -101,7 +86,12 @@ Match nothing_found(const SourcePattern& pattern, bool wants_entries, const Cont
 
 Match match(const lang::ProbePoint& point, const Context& context) {
   Kernel& kernel = context.kernel;
-  if (auto refusal = refuse_early(point, kernel)) return *refusal;
+  const int64_t active = point.components.size() > 3 ? *point.components[3].number() : 1;
+  if (active < 1 || active > kMaxActiveReturns) {
+    return no_match(fmt::format("maxactive({}) is out of range", active),
+                    {fmt::format("the kernel takes 1 to {}", kMaxActiveReturns)});
+  }
+  if (!kernel.has_symbols()) return explain_no_kernel();
   const SourcePattern pattern(*point.components[1].text());
   const bool is_wild = symbols::has_wildcard(pattern.name);
   const std::string variant = point.components.size() > 2 ? point.components[2].name : "";

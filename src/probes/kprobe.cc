@@ -46,9 +46,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
     if (pattern.find_first_of("*?[") == std::string::npos) result.warnings.push_back(why);
   }
 
-  const std::string suffix = function + 1 == point.components.end()
-                                 ? ""
-                                 : "." + lang::to_string({{function + 1, point.components.end()}});
+  const std::string suffix = lang::suffix_of(point, function - point.components.begin() + 1);
   for (Site& site : result.sites) {
     if (!site.wire) continue;
     std::string& text = site.wire->point;

@@ -60,11 +60,8 @@ std::optional<Match> explain_system_call(const std::string& name, symbols::Kerne
                                         cpu.name, *call, *successor)});
     const std::string compat =
         fmt::format("{}compat_sys_{}", cpu.system_call.wrapper_prefix, *call);
-    if (kernel.symbols().find(compat) != nullptr || direct) {
-      match.notes.push_back(
-          fmt::format("32-bit programs reach {}",
-                      kernel.symbols().find(compat) != nullptr ? compat : direct.value_or("")));
-    }
+    const auto reached = kernel.symbols().find(compat) != nullptr ? compat : direct;
+    if (reached) match.notes.push_back("32-bit programs reach " + *reached);
     return match;
   }
   if (!direct) return std::nullopt;

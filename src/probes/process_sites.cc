@@ -192,10 +192,7 @@ class Finder {
 
   void add_function(const Symbol& function, bool is_return) {
     const std::string name = name_of(function.name);
-    const std::string suffix =
-        rest_.components.size() > 1
-            ? "." + lang::to_string({{rest_.components.begin() + 1, rest_.components.end()}})
-            : "";
+    const std::string suffix = lang::suffix_of(rest_, 1);
     const std::string tail = fmt::format("function({}){}", lang::string_literal(name), suffix);
     UserPlace place = place_;
     place.wire.is_thumb = function.is_thumb;

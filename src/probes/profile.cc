@@ -20,9 +20,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   if (const int64_t* given = point.components.back().number()) {
     rate = *given;
   } else {
-    const auto& ask = context.options.ticks_per_second;
-    std::optional<uint32_t> ticks = ask ? ask() : std::nullopt;
-    if (!ticks) ticks = context.kernel.ticks_per_second();
+    const std::optional<uint32_t> ticks = context.ticks_per_second();
     rate = ticks.value_or(kLowestTickRate);
     if (!ticks) {
       result.warnings.push_back(

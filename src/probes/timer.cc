@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <string_view>
 
@@ -22,9 +21,9 @@ struct Unit {
   int64_t nanoseconds;
 };
 
-constexpr std::array kUnits{
-    Unit{"s", kSecond}, Unit{"sec", kSecond}, Unit{"ms", 1'000'000}, Unit{"msec", 1'000'000},
-    Unit{"us", 1'000},  Unit{"usec", 1'000},  Unit{"ns", 1},         Unit{"nsec", 1},
+constexpr Unit kUnits[] = {
+    {"s", kSecond}, {"sec", kSecond}, {"ms", 1'000'000}, {"msec", 1'000'000},
+    {"us", 1'000},  {"usec", 1'000},  {"ns", 1},         {"nsec", 1},
 };
 
 Match timer(const lang::ProbePoint& point, int64_t period, int64_t jitter) {
@@ -51,9 +50,7 @@ Match periodic(const lang::ProbePoint& point, int64_t tick, int64_t most) {
 }
 
 Match in_jiffies(const lang::ProbePoint& point, const Context& context) {
-  const auto& ask = context.options.ticks_per_second;
-  std::optional<uint32_t> hz = ask ? ask() : std::nullopt;
-  if (!hz) hz = context.kernel.ticks_per_second();
+  const std::optional<uint32_t> hz = context.ticks_per_second();
   if (!hz || *hz == 0 || *hz > kSecond) {
     return no_match(
         "timer.jiffies needs the kernel's CONFIG_HZ, and its configuration is not available",

@@ -1,7 +1,6 @@
 // SystemTap's probe points that boardtap does not have.
 #include <fmt/core.h>
 
-#include <array>
 #include <string_view>
 
 #include "probes/family.h"
@@ -18,28 +17,27 @@ struct Missing {
 constexpr std::string_view kUseFunction = R"(kernel.function("NAME") probes a function's entry)";
 constexpr std::string_view kUseLine = R"(kernel.statement("NAME@FILE:LINE") probes a line)";
 
-constexpr std::array kMissing{
-    Missing{"kernel.statement(number)", "a statement given by its address is", kUseLine},
-    Missing{"kernel.mark", "kernel.mark probes are"},
-    Missing{"kernel.data", "hardware breakpoint probes are"},
-    Missing{"kernel.function(number)", "a function given by its address is", kUseFunction},
-    Missing{"kernel.function(string).inline.return", ".return on inlined code is",
-            "inlined code has no single return point: probe a line with kernel.statement"},
-    Missing{"kernel.function(string).label", ".label is", kUseLine},
-    Missing{"kernel.function(string).callee", ".callee is"},
-    Missing{"kernel.function(string).callees", ".callees is"},
-    Missing{"kernel.function(string).exported", ".exported is"},
-    Missing{"kprobe.statement", "a probe on a bare address is"},
-    Missing{"kernel.plt", ".plt is",
-            R"(.library("*").function("NAME") probes the function itself)"},
-    Missing{"kernel.syscall", "process.syscall is", "use syscall.* or syscall_any, and test pid()"},
-    Missing{"kernel.insn", "stepping through a process is"},
-    Missing{"timer.hz(number).randomize", "randomizing timer.hz is", "use timer.us or timer.ms"},
-    Missing{"perf", "perf probes are"},
-    Missing{"netfilter", "netfilter probes are"},
-    Missing{"java", "Java probes are"},
-    Missing{"python2", "Python probes are"},
-    Missing{"python3", "Python probes are"},
+constexpr Missing kMissing[] = {
+    {"kernel.statement(number)", "a statement given by its address is", kUseLine},
+    {"kernel.mark", "kernel.mark probes are"},
+    {"kernel.data", "hardware breakpoint probes are"},
+    {"kernel.function(number)", "a function given by its address is", kUseFunction},
+    {"kernel.function(string).inline.return", ".return on inlined code is",
+     "inlined code has no single return point: probe a line with kernel.statement"},
+    {"kernel.function(string).label", ".label is", kUseLine},
+    {"kernel.function(string).callee", ".callee is"},
+    {"kernel.function(string).callees", ".callees is"},
+    {"kernel.function(string).exported", ".exported is"},
+    {"kprobe.statement", "a probe on a bare address is"},
+    {"kernel.plt", ".plt is", R"(.library("*").function("NAME") probes the function itself)"},
+    {"kernel.syscall", "process.syscall is", "use syscall.* or syscall_any, and test pid()"},
+    {"kernel.insn", "stepping through a process is"},
+    {"timer.hz(number).randomize", "randomizing timer.hz is", "use timer.us or timer.ms"},
+    {"perf", "perf probes are"},
+    {"netfilter", "netfilter probes are"},
+    {"java", "Java probes are"},
+    {"python2", "Python probes are"},
+    {"python3", "Python probes are"},
 };
 
 bool starts_with_components(std::string_view shape, std::string_view start) {

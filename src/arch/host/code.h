@@ -28,6 +28,16 @@ struct LateEntry {
   std::array<std::optional<Moved>, 33> registers;  // x0 to x30, sp and pc. None if it is lost.
 };
 
+// A 32-bit stub has this beside the program's registers: its site's address, at a return too.
+inline constexpr uint32_t kStubSiteRegister = 17;
+
+// Where a register of the program's is during a stub's system call: `base` plus `offset`.
+struct StubRegister {
+  uint32_t base = 0;
+  uint32_t offset = 0;
+  bool is_saved = false;  // It is the word at that address.
+};
+
 // Gives the four bytes at a link address, or 0 where the file has none.
 using WordReader = std::function<uint32_t(uint64_t address)>;
 
@@ -44,6 +54,8 @@ struct CodeTraits {
   // The function of this CPU's kernel that the private system call of a 32-bit stub passes through.
   const char* stub_trigger;
   uint32_t stub_trigger_argument;  // The one that points at the program's registers.
+  // Only for a CPU without uprobes.
+  StubRegister (*find_stub_register)(uint32_t number, bool is_return) = nullptr;
 
   // These two take all of a function of the kernel's. Either may be null.
   std::optional<LateEntry> (*find_late_entry)(std::string_view code) = nullptr;

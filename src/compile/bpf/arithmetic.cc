@@ -79,15 +79,14 @@ void divide_unsigned(Assembler& code, const wire::Facts& facts, std::optional<ui
   }
   if (arch::traits(facts.cpu).kernel.bpf_has_64_bit_division) return code.alu(BPF_DIV, R0, R1);
 
-  const Label wide = code.label();
   const Label done = code.label();
   code.move(R2, R0);
   code.alu(BPF_OR, R2, R1);
   code.alu(BPF_RSH, R2, 32);
-  code.jump_if(BPF_JNE, R2, 0, wide);
-  code.alu32(BPF_DIV, R0, R1);
-  code.jump(done);
-  code.bind(wide);
+  code.unless(BPF_JNE, R2, 0, [&] {
+    code.alu32(BPF_DIV, R0, R1);
+    code.jump(done);
+  });
   if (const auto factors = divisor ? short_factors(*divisor) : std::nullopt) {
     for (const int32_t factor : *factors) divide_by_short(code, factor);
   } else {
@@ -112,30 +111,27 @@ void negate_if(Assembler& code, Reg value, Reg sign) {
 void find_log_bucket(Assembler& code) {
   constexpr auto kZero = static_cast<int32_t>(wire::kLogZeroBucket);
   constexpr Reg kInverter = R3;
-  const Label positive = code.label();
-  const Label word = code.label();
   const Label half_word = code.label();
   const auto narrow_by = [&](int bits) {
-    const Label narrow = code.label();
-    code.jump_if(BPF_JLT, R0, 1 << bits, narrow);
-    code.alu32(BPF_RSH, R0, bits);
-    code.alu32(BPF_ADD, R1, bits);
-    code.bind(narrow);
+    code.unless(BPF_JLT, R0, 1 << bits, [&] {
+      code.alu32(BPF_RSH, R0, bits);
+      code.alu32(BPF_ADD, R1, bits);
+    });
   };
   code.alu32(BPF_MOV, R1, kZero);
   code.alu32(BPF_MOV, kInverter, 0);
   code.jump_if(BPF_JLT, R0, 1 << 16, half_word);
-  code.jump_if(BPF_JSGE, R0, 0, positive);
-  code.alu(BPF_NEG, R0, 0);
-  code.alu32(BPF_MOV, R1, kZero - 1);
-  code.alu32(BPF_MOV, kInverter, 2 * kZero - 1);
-  code.bind(positive);
+  code.unless(BPF_JSGE, R0, 0, [&] {
+    code.alu(BPF_NEG, R0, 0);
+    code.alu32(BPF_MOV, R1, kZero - 1);
+    code.alu32(BPF_MOV, kInverter, 2 * kZero - 1);
+  });
   code.move(R2, R0);
   code.alu(BPF_RSH, R2, 32);
-  code.jump_if(BPF_JEQ, R2, 0, word);
-  code.move(R0, R2);
-  code.alu32(BPF_ADD, R1, 32);
-  code.bind(word);
+  code.unless(BPF_JEQ, R2, 0, [&] {
+    code.move(R0, R2);
+    code.alu32(BPF_ADD, R1, 32);
+  });
   narrow_by(16);
   code.bind(half_word);
   for (const int bits : {8, 4, 2, 1}) narrow_by(bits);
@@ -162,21 +158,19 @@ void divide(Assembler& code, const wire::Facts& facts, std::optional<int64_t> di
 void find_bucket(Assembler& code, const wire::Facts& facts, const wire::Histogram& histogram) {
   if (!histogram.linear) return find_log_bucket(code);
   const auto above = static_cast<int32_t>(bucket_count(histogram) - 1);
-  const Label not_below = code.label();
-  const Label beyond = code.label();
   const Label done = code.label();
   code.constant(R1, histogram.low);
-  code.jump_if(BPF_JSGE, R0, R1, not_below);
-  code.constant(R0, 0);
-  code.jump(done);
-  code.bind(not_below);
+  code.unless(BPF_JSGE, R0, R1, [&] {
+    code.constant(R0, 0);
+    code.jump(done);
+  });
   code.alu(BPF_SUB, R0, R1);
   code.constant(R1, histogram.step);
   divide_unsigned(code, facts, histogram.step);
-  code.jump_if(BPF_JGE, R0, above, beyond);
-  code.alu(BPF_ADD, R0, 1);
-  code.jump(done);
-  code.bind(beyond);
+  code.unless(BPF_JGE, R0, above, [&] {
+    code.alu(BPF_ADD, R0, 1);
+    code.jump(done);
+  });
   code.constant(R0, above);
   code.bind(done);
 }

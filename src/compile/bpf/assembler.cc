@@ -46,6 +46,7 @@ void Assembler::store(Address to, int32_t imm, uint32_t size) {
 }
 
 void Assembler::exit() {
+  constant(R0, 0);
   emit(BPF_JMP | BPF_EXIT, R0, R0, 0, 0);
   falls_through_ = false;
 }
@@ -79,31 +80,14 @@ void Assembler::jump(Label to) {
   falls_through_ = false;
 }
 
-// False if the jump needs no such detour.
-template <class Operand>
-bool Assembler::jump_unless_opposite(int op, Reg a, Operand b, Label to) {
+void Assembler::jump_if(int op, Reg a, Operand b, Label to) {
   const int opposite = op == BPF_JLT    ? BPF_JGE
                        : op == BPF_JLE  ? BPF_JGT
                        : op == BPF_JSLT ? BPF_JSGE
                        : op == BPF_JSLE ? BPF_JSGT
                                         : BPF_JA;
-  if (has_less_than_ || opposite == BPF_JA) return false;
-  const Label otherwise = label();
-  jump_if(opposite, a, b, otherwise);
-  jump(to);
-  bind(otherwise);
-  return true;
-}
-
-void Assembler::jump_if(int op, Reg a, Reg b, Label to) {
-  if (jump_unless_opposite(op, a, b, to)) return;
-  emit(BPF_JMP | op | BPF_X, a, b, 0, 0);
-  aim_at(to);
-}
-
-void Assembler::jump_if(int op, Reg a, int32_t imm, Label to) {
-  if (jump_unless_opposite(op, a, imm, to)) return;
-  emit(BPF_JMP | op, a, R0, 0, imm);
+  if (!has_less_than_ && opposite != BPF_JA) return unless(opposite, a, b, [&] { jump(to); });
+  emit(BPF_JMP | op | b.source, a, b.reg, 0, b.imm);
   aim_at(to);
 }
 

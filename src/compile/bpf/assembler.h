@@ -20,6 +20,15 @@ struct Address {
   Address operator+(int64_t bytes) const { return {base, static_cast<int32_t>(offset + bytes)}; }
 };
 
+// A register or an immediate.
+struct Operand {
+  Operand(Reg from) : source(BPF_X), reg(from) {}
+  Operand(int32_t value) : imm(value) {}
+  int source = BPF_K;
+  Reg reg = R0;
+  int32_t imm = 0;
+};
+
 struct Label {
   uint32_t id = 0;
 };
@@ -32,10 +41,8 @@ class Assembler {
   explicit Assembler(bool has_less_than = true) : has_less_than_(has_less_than) {}
 
   // `op` is BPF_ADD, BPF_MOV and so on. The 64-bit forms sign-extend an immediate.
-  void alu(int op, Reg dst, Reg src) { emit(BPF_ALU64 | op | BPF_X, dst, src, 0, 0); }
-  void alu(int op, Reg dst, int32_t imm) { emit(BPF_ALU64 | op | BPF_K, dst, R0, 0, imm); }
-  void alu32(int op, Reg dst, Reg src) { emit(BPF_ALU | op | BPF_X, dst, src, 0, 0); }
-  void alu32(int op, Reg dst, int32_t imm) { emit(BPF_ALU | op | BPF_K, dst, R0, 0, imm); }
+  void alu(int op, Reg dst, Operand b) { emit(BPF_ALU64 | op | b.source, dst, b.reg, 0, b.imm); }
+  void alu32(int op, Reg dst, Operand b) { emit(BPF_ALU | op | b.source, dst, b.reg, 0, b.imm); }
   void move(Reg dst, Reg src) { alu(BPF_MOV, dst, src); }
   void constant(Reg dst, int64_t value);
   void relocated(Reg dst, wire::Relocation::Kind kind, uint32_t which, int64_t addend = 0);
@@ -51,13 +58,19 @@ class Assembler {
   }
 
   void call(bpf_func_id helper) { emit(BPF_JMP | BPF_CALL, R0, R0, 0, helper); }
-  void exit();
+  void exit();  // With 0. Any other result would have the kernel write a sample of its own.
 
   Label label();
   void bind(Label label);
   void jump(Label to);
-  void jump_if(int op, Reg a, Reg b, Label to);
-  void jump_if(int op, Reg a, int32_t imm, Label to);
+  void jump_if(int op, Reg a, Operand b, Label to);
+  // The code that `body` emits is skipped if the comparison holds.
+  void unless(int op, Reg a, Operand b, const auto& body) {
+    const Label skipped = label();
+    jump_if(op, a, b, skipped);
+    body();
+    bind(skipped);
+  }
 
   // Of the paths so far. Whoever jumps back to a label must first forget what the way there undoes.
   Available& available() { return available_; }
@@ -86,8 +99,6 @@ class Assembler {
   void aim_at(Label to);
   void wide(Reg dst, int64_t value);
   std::vector<bool> reachable(size_t start) const;
-  template <class Operand>
-  bool jump_unless_opposite(int op, Reg a, Operand b, Label to);
 
   bool has_less_than_;
   std::vector<Entry> entries_;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "compile/ir/build.h"
-
 namespace boardtap::compile::bpf {
 
 Capacities::Capacities(const ir::Function& code, uint32_t string_size)
@@ -11,7 +9,7 @@ Capacities::Capacities(const ir::Function& code, uint32_t string_size)
   // Without a loop, an assignment sees only those before it, so one pass in order is enough.
   const auto assign = [&](const auto& self, const Node& node, bool repeated) -> void {
     for (const Node& arg : node.args) self(self, arg, repeated || node.op == Op::Loop);
-    if (node.op != Op::SetLocal || code.locals[node.index] != ir::Type::String) return;
+    if (node.op != Op::SetLocal || code.locals[node.index] != Type::String) return;
     locals_[node.index] = repeated ? string_size_ : std::max(locals_[node.index], of(node.args[0]));
   };
   assign(assign, code.body, false);
@@ -43,7 +41,7 @@ uint32_t Capacities::of(const Node& string) const {
       return limited(length.number + 1);
     }
     default:
-      return ir::is_intrinsic(string, wire::Intrinsic::Execname) ? limited(16) : string_size_;
+      return string.is(Intrinsic::Execname) ? limited(16) : string_size_;
   }
 }
 

@@ -14,7 +14,7 @@ constexpr uint32_t align8(uint32_t bytes) { return (bytes + 7) & ~7U; }
 class Capacities {
  public:
   Capacities(const ir::Function& code, uint32_t string_size);
-  uint32_t of(const ir::Node& string) const;
+  uint32_t of(const Node& string) const;
   uint32_t of_local(uint32_t local) const { return locals_[local]; }
 
  private:

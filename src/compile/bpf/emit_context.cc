@@ -88,8 +88,7 @@ Buffer Emitter::kept_name() {
 
 void Emitter::name(Buffer into, bool padded) {
   size_t uses = handler_.context.count(Intrinsic::Execname);
-  ir::for_each(handler_.code.body,
-               [&](const Node& node) { uses += ir::is_intrinsic(node, Intrinsic::Execname); });
+  ir::for_each(handler_.code.body, [&](const Node& node) { uses += node.is(Intrinsic::Execname); });
   uses > 1 ? copy_string(into, kept_name(), padded) : fetch_name(into, padded);
 }
 

@@ -21,16 +21,13 @@ void Emitter::dispatch() {
     initialize(copy, size);
     code_.load(R3, {kContext, argument * word}, word);
     code_.alu(BPF_ADD, R3, int32_t{kCallNumber * word});
-    code_.pointer(R1, copy);
-    code_.constant(R2, size);
-    code_.call(read_helper(false, false));
+    probe_read(copy, size);
     code_.load(R0, copy, 4);
     code_.jump_if(BPF_JNE, R0, static_cast<int32_t>(wire::kStubCall), out_);
   }
 
   // As wire::stub_token() has it.
-  code_.relocated(R0, wire::Relocation::Kind::Startup,
-                  static_cast<uint32_t>(wire::Intrinsic::AgentPid));
+  code_.relocated(R0, wire::Relocation::Kind::Startup, static_cast<uint32_t>(Intrinsic::AgentPid));
   code_.alu32(BPF_MUL, R0, static_cast<int32_t>(wire::kTokenFactor));
   code_.alu32(BPF_RSH, R0, 2);
   code_.alu32(BPF_OR, R0, 1);
@@ -40,7 +37,6 @@ void Emitter::dispatch() {
   code_.move(R1, kContext);
   code_.call(BPF_FUNC_tail_call);
   code_.bind(out_);
-  code_.constant(R0, 0);
   code_.exit();
 }
 

@@ -15,21 +15,19 @@ using wire::Sharing;
 
 namespace {
 
-bool is_fixed_for_hit(const ir::Node& key) {
-  if (key.op != Op::Intrinsic) {
-    return key.op == Op::Number || key.op == Op::String || key.op == Op::Frame;
-  }
-  const wire::Purity purity = wire::info(ir::intrinsic_of(key)).purity;
-  return key.args.empty() && (purity == wire::Purity::Context || purity == wire::Purity::Startup);
+bool is_fixed_for_hit(const Node& key) {
+  return key.is(Op::Number, Op::String, Op::Frame) ||
+         (key.args.empty() && (ir::has_purity(key, wire::Purity::Context) ||
+                               ir::has_purity(key, wire::Purity::Startup)));
 }
 
-bool reads_fixed_entry(const ir::Node& node) {
-  return (node.op == Op::Load || node.op == Op::Has) && !node.args.empty() &&
+bool reads_fixed_entry(const Node& node) {
+  return node.is(Op::Load, Op::Has) && !node.args.empty() &&
          std::ranges::all_of(node.args, is_fixed_for_hit);
 }
 
 // Both must read a fixed entry.
-bool is_same_entry(const ir::Node& a, const ir::Node& b) {
+bool is_same_entry(const Node& a, const Node& b) {
   return a.index == b.index && std::ranges::equal(a.args, b.args, [](const auto& x, const auto& y) {
            return x.op == y.op && x.index == y.index && x.number == y.number && x.text == y.text;
          });
@@ -55,7 +53,7 @@ Address Emitter::make_key(const Node& node, const SharedGlobal& shared) {
   const uint32_t gap = align8(owner) - owner;  // The script's keys stay aligned.
   const Address key = frame_.bytes(gap + layout_.plan.maps[shared.map].key_size) + gap;
   if (owner != 0) {
-    context(wire::Intrinsic::Cpu);
+    context(Intrinsic::Cpu);
     code_.store(key, R0, 4);
     if (layout_.plan.levels > 1) {
       code_.load(R0, Frame::kLevel);
@@ -83,8 +81,7 @@ void Emitter::map_call(bpf_func_id helper, const SharedGlobal& shared, Address k
     const Address bounced = Frame::kBounce + align8(key_size);
     const bool has_cell = helper == BPF_FUNC_map_update_elem;
     if (align8(key_size) + (has_cell ? shared.cell_size : 0) > Frame::kBounceSize) {
-      throw PlacedFailure(program_.handlers[handler_.index].place,
-                          "an array with such large entries needs Linux 4.18");
+      throw PlacedFailure(place(), "an array with such large entries needs Linux 4.18");
     }
     use_bounce();
     to_stack(Frame::kBounce, std::exchange(key, Frame::kBounce), key_size);
@@ -101,10 +98,8 @@ void Emitter::map_call(bpf_func_id helper, const SharedGlobal& shared, Address k
   }
   code_.relocated(R1, wire::Relocation::Kind::Map, shared.map);
   if (accumulates(shared.sharing) && layout_.plan.banks > 1) {
-    const Label chosen = code_.label();
-    code_.jump_if(BPF_JEQ, kGate, 1, chosen);
-    code_.relocated(R1, wire::Relocation::Kind::Map, shared.map + 1);
-    code_.bind(chosen);
+    code_.unless(BPF_JEQ, kGate, 1,
+                 [&] { code_.relocated(R1, wire::Relocation::Kind::Map, shared.map + 1); });
   }
   code_.pointer(R2, key);
   code_.call(helper);
@@ -114,15 +109,14 @@ void Emitter::map_call(bpf_func_id helper, const SharedGlobal& shared, Address k
 void Emitter::use_table(const SharedGlobal& shared, Address key, Label done,
                         const std::function<void()>& on_cell) {
   if (shared.offset == 0) return;
-  const Label beyond = code_.label();
   code_.load(R1, key, 4);
-  code_.jump_if(BPF_JGE, R1, wire::kTableThreads, beyond);
-  code_.alu32(BPF_LSH, R1, std::countr_zero(wire::kTableCellSize));
-  code_.relocated(R0, wire::Relocation::Kind::MapValue, shared.offset);
-  code_.alu(BPF_ADD, R0, R1);
-  on_cell();
-  code_.jump(done);
-  code_.bind(beyond);
+  code_.unless(BPF_JGE, R1, wire::kTableThreads, [&] {
+    code_.alu32(BPF_LSH, R1, std::countr_zero(wire::kTableCellSize));
+    code_.relocated(R0, wire::Relocation::Kind::MapValue, shared.offset);
+    code_.alu(BPF_ADD, R0, R1);
+    on_cell();
+    code_.jump(done);
+  });
 }
 
 // Leaves R0 pointing at its cell, or 0.
@@ -148,37 +142,24 @@ void Emitter::look_up_entry(const Node& node) {
   }
 }
 
-// For reading: gives the cell, from R0.
-Address Emitter::find_cell(const Node& node, Label missing) {
+// Emits `found` with the address of the value, which is from R0, and `missing` for no entry.
+void Emitter::read_cell(const Node& node, const std::function<void(Address)>& found,
+                        const std::function<void()>& missing) {
   const SharedGlobal& shared = layout_.of(node.index);
+  const Label absent = code_.label();
+  const Label done = code_.label();
+  Address cell{R0};
   if (shared.key_sizes.empty()) {
     find_value(wire::kControlMap);
-    return {R0, static_cast<int32_t>(shared.offset)};
+    cell = cell + shared.offset;
+  } else {
+    look_up_entry(node);
+    code_.jump_if(BPF_JEQ, R0, 0, absent);
   }
-  look_up_entry(node);
-  code_.jump_if(BPF_JEQ, R0, 0, missing);
-  return {R0};
-}
-
-void Emitter::load_number(const Node& node) {
-  const Label missing = code_.label();
-  const Label done = code_.label();
-  const Address cell = find_cell(node, missing);
-  node.op == Op::Has ? code_.constant(R0, 1) : code_.load(R0, cell + wire::kCellValue);
+  found(cell + wire::kCellValue);
   code_.jump(done);
-  code_.bind(missing);
-  code_.constant(R0, 0);
-  code_.bind(done);
-}
-
-void Emitter::load_string(const Node& node, Buffer into, bool padded) {
-  const Label missing = code_.label();
-  const Label done = code_.label();
-  const Address cell = find_cell(node, missing);
-  copy_string(into, {cell + wire::kCellValue, program_.limits.string_size}, padded);
-  code_.jump(done);
-  code_.bind(missing);
-  clear(into, padded);
+  code_.bind(absent);
+  missing();
   code_.bind(done);
 }
 
@@ -201,16 +182,13 @@ Address Emitter::claim_cell(const Node& node, const SharedGlobal& shared, Addres
     return {R0, offset};
   }
   const Label done = code_.label();
-  const Label made = code_.label();
   use_table(shared, key, done, [&] { code_.store({R0, wire::kCellCreated}, 1, 4); });
   map_call(BPF_FUNC_map_lookup_elem, shared, key);
   code_.jump_if(BPF_JNE, R0, 0, done);
 
   map_call(BPF_FUNC_map_update_elem, shared, key);
   map_call(BPF_FUNC_map_lookup_elem, shared, key);
-  code_.jump_if(BPF_JNE, R0, 0, made);
-  array_full(node);
-  code_.bind(made);
+  code_.unless(BPF_JNE, R0, 0, [&] { array_full(node); });
   if (layout_.iterated.contains(node.index)) {
     code_.move(kCell, R0);
     code_.call(BPF_FUNC_ktime_get_ns);
@@ -250,16 +228,13 @@ void Emitter::note_idle_thread(const Node& node, const SharedGlobal& shared, Add
   for (size_t i = 0; i < shared.key_sizes.size(); i++) {
     const Node& arg = node.args[i];
     if (arg.op == Op::Frame) return;  // Each has a stack of its own.
-    if (ir::is_intrinsic(arg, wire::Intrinsic::Cpu)) return;
-    if (ir::is_intrinsic(arg, wire::Intrinsic::Tid)) thread = key;
+    if (arg.is(Intrinsic::Cpu)) return;
+    if (arg.is(Intrinsic::Tid)) thread = key;
     key = key + shared.key_sizes[i];
   }
   if (!thread || target_.facts.cpus == 1) return;
-  const Label busy = code_.label();
   code_.load(R0, *thread, 4);
-  code_.jump_if(BPF_JNE, R0, 0, busy);
-  count(offsetof(wire::Counters, idle));
-  code_.bind(busy);
+  code_.unless(BPF_JNE, R0, 0, [&] { count(offsetof(wire::Counters, idle)); });
 }
 
 void Emitter::write_global(const Node& node) {
@@ -337,17 +312,14 @@ void Emitter::sample(Address cell, Address value, const wire::Global& global) {
   add(cell + wire::kCellSum, R0);
   add(cell + wire::kCellCount, 1);
 
-  const Label later = code_.label();
-  code_.jump_if(BPF_JNE, R1, 1, later);
-  code_.store(cell + wire::kCellMin, R0);
-  code_.store(cell + wire::kCellMax, R0);
-  code_.bind(later);
+  code_.unless(BPF_JNE, R1, 1, [&] {
+    code_.store(cell + wire::kCellMin, R0);
+    code_.store(cell + wire::kCellMax, R0);
+  });
   for (const uint32_t extreme : {wire::kCellMin, wire::kCellMax}) {
-    const Label stands = code_.label();
     code_.load(R1, cell + extreme);
-    code_.jump_if(extreme == wire::kCellMin ? BPF_JSGE : BPF_JSLE, R0, R1, stands);
-    code_.store(cell + extreme, R0);
-    code_.bind(stands);
+    code_.unless(extreme == wire::kCellMin ? BPF_JSGE : BPF_JSLE, R0, R1,
+                 [&] { code_.store(cell + extreme, R0); });
   }
 
   int32_t buckets = (cell + wire::kCellBuckets).offset;

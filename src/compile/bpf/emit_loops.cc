@@ -47,7 +47,6 @@ void Emitter::find_held_level() {
     code_.constant(R0, level);
     code_.jump_if(BPF_JEQ, R1, kContext, found);
   }
-  code_.constant(R0, 0);
   code_.exit();
   code_.bind(found);
   enter_level();
@@ -72,8 +71,7 @@ void Emitter::begin_later_iterations(uint32_t map) {
 
 void Emitter::repeat_body(const Node& node) {
   // A loop that has another inside is not repeated, since each can have only one top.
-  const bool nests =
-      ir::any_of(node.args[0], [](const Node& part) { return part.op == ir::Op::Loop; });
+  const bool nests = ir::contains(node.args[0], Op::Loop);
   const size_t budget = kRepeatedInstructions[target_.facts.features.bounded_loops ? 1 : 0];
   const size_t start = code_.size();
   for (size_t iterations = 1;; iterations++) {
@@ -118,7 +116,7 @@ void Emitter::chained_loop(const Node& node) {
   code_.call(BPF_FUNC_tail_call);
   if (layout_.is_preempted) code_.store(holder, 0);
   // It has had too many. The VM will miss the next iteration's values, and report that.
-  statement(ir::make(ir::Op::Keep, ir::Type::Void));
+  statement(ir::make(Op::Keep, Type::Void));
   code_.jump(finished_);
 }
 

@@ -1,4 +1,5 @@
 // Numbers: arithmetic, conditions, the probe's context and reads of memory.
+#include <map>
 #include <stdexcept>
 
 #include "compile/bpf/arithmetic.h"
@@ -9,63 +10,30 @@ namespace boardtap::compile::bpf {
 namespace {
 
 std::optional<int> alu_code(Op op) {
-  switch (op) {
-    case Op::Add:
-      return BPF_ADD;
-    case Op::Subtract:
-      return BPF_SUB;
-    case Op::Multiply:
-      return BPF_MUL;
-    case Op::BitAnd:
-      return BPF_AND;
-    case Op::BitOr:
-      return BPF_OR;
-    case Op::BitXor:
-      return BPF_XOR;
-    case Op::ShiftLeft:
-      return BPF_LSH;
-    case Op::ShiftRight:
-      return BPF_ARSH;
-    case Op::ShiftRightUnsigned:
-      return BPF_RSH;
-    default:
-      return std::nullopt;
-  }
+  static const std::map<Op, int> kCodes = {
+      {Op::Add, BPF_ADD},       {Op::Subtract, BPF_SUB},    {Op::Multiply, BPF_MUL},
+      {Op::BitAnd, BPF_AND},    {Op::BitOr, BPF_OR},        {Op::BitXor, BPF_XOR},
+      {Op::ShiftLeft, BPF_LSH}, {Op::ShiftRight, BPF_ARSH}, {Op::ShiftRightUnsigned, BPF_RSH}};
+  return kCodes.contains(op) ? std::optional(kCodes.at(op)) : std::nullopt;
 }
 
 // The jump that is taken when a comparison comes out as `when`.
 std::optional<int> jump_code(Op op, bool when) {
-  switch (op) {
-    case Op::Equal:
-      return when ? BPF_JEQ : BPF_JNE;
-    case Op::NotEqual:
-      return when ? BPF_JNE : BPF_JEQ;
-    case Op::Less:
-      return when ? BPF_JSLT : BPF_JSGE;
-    case Op::LessEqual:
-      return when ? BPF_JSLE : BPF_JSGT;
-    case Op::Greater:
-      return when ? BPF_JSGT : BPF_JSLE;
-    case Op::GreaterEqual:
-      return when ? BPF_JSGE : BPF_JSLT;
-    default:
-      return std::nullopt;
-  }
+  static const std::map<Op, std::pair<int, int>> kJumps = {
+      {Op::Equal, {BPF_JEQ, BPF_JNE}},     {Op::NotEqual, {BPF_JNE, BPF_JEQ}},
+      {Op::Less, {BPF_JSLT, BPF_JSGE}},    {Op::LessEqual, {BPF_JSLE, BPF_JSGT}},
+      {Op::Greater, {BPF_JSGT, BPF_JSLE}}, {Op::GreaterEqual, {BPF_JSGE, BPF_JSLT}}};
+  if (!kJumps.contains(op)) return std::nullopt;
+  return when ? kJumps.at(op).first : kJumps.at(op).second;
 }
 
-bool is_immediate(const ir::Node& node) {
-  return node.op == Op::Number && fits_immediate(node.number);
-}
+bool is_immediate(const Node& node) { return node.op == Op::Number && fits_immediate(node.number); }
 
 }  // namespace
 
 bool Emitter::is_simple(const Node& node) const {
-  if (node.op == Op::Intrinsic) {
-    return wire::info(ir::intrinsic_of(node)).purity == wire::Purity::Startup &&
-           !ir::is_intrinsic(node, Intrinsic::BootTime);
-  }
-  return node.op == Op::Number || node.op == Op::Local || node.op == Op::Register ||
-         node.op == Op::KernelAddress;
+  return node.is(Op::Number, Op::Local, Op::Register, Op::KernelAddress) ||
+         (ir::has_purity(node, wire::Purity::Startup) && !node.is(Intrinsic::BootTime));
 }
 
 // Touches no other register.
@@ -92,7 +60,7 @@ void Emitter::simple(const Node& node, Reg into) {
 
 void Emitter::number(const Node& node) {
   if (is_simple(node)) return simple(node, R0);
-  const Temporaries temporaries(frame_);
+  const auto temporaries = frame_.temporaries();
   if (alu_code(node.op)) return arithmetic(node);
   if (node.op == Op::If) return if_else(node.args[0], [&](size_t arm) { number(node.args[arm]); });
   if (jump_code(node.op, true)) {
@@ -107,7 +75,12 @@ void Emitter::number(const Node& node) {
       return division(node);
     case Op::Load:
     case Op::Has:
-      return load_number(node);
+      return read_cell(
+          node,
+          [&](Address value) {
+            node.op == Op::Has ? code_.constant(R0, 1) : code_.load(R0, value);
+          },
+          [&] { code_.constant(R0, 0); });
     case Op::Frame:
       return frame_address();
     case Op::CurrentTask:
@@ -122,7 +95,7 @@ void Emitter::number(const Node& node) {
     case Op::Capture:
       return code_.load(R0, capture(node).buffer.at);
     case Op::Intrinsic:
-      if (ir::is_intrinsic(node, Intrinsic::Strlen)) return string_length(node.args[0]);
+      if (node.is(Intrinsic::Strlen)) return string_length(node.args[0]);
       return context(ir::intrinsic_of(node));
     default:
       throw std::logic_error("placement left a number that BPF cannot compute");
@@ -140,7 +113,7 @@ void Emitter::operands(const Node& left, const Node& right) {
     code_.move(R1, R0);
     return simple(left, R0);
   }
-  const Temporaries temporaries(frame_);
+  const auto temporaries = frame_.temporaries();
   const Address first = save(left).buffer.at;
   number(right);
   code_.move(R1, R0);
@@ -171,10 +144,7 @@ void Emitter::division(const Node& node) {
   if (node.args[1].op == Op::Number && node.args[1].number != 0) {
     divisor = node.args[1].number;
   } else {
-    const Label nonzero = code_.label();
-    code_.jump_if(BPF_JNE, R1, 0, nonzero);
-    fault(wire::FaultKind::Division, node.place);
-    code_.bind(nonzero);
+    code_.unless(BPF_JNE, R1, 0, [&] { fault(wire::FaultKind::Division, node.place); });
   }
   if (node.op == Op::Divide) return divide(code_, target_.facts, divisor);
 
@@ -191,7 +161,7 @@ void Emitter::division(const Node& node) {
 
 // Jumps if the node's truth is `when`, and otherwise goes on.
 void Emitter::branch(const Node& node, bool when, Label to) {
-  const Temporaries temporaries(frame_);
+  const auto temporaries = frame_.temporaries();
   if (node.op == Op::Number) {
     if ((node.number != 0) == when) code_.jump(to);
     return;
@@ -227,7 +197,7 @@ void Emitter::frame_address() {
     code_.alu32(BPF_MOV, R0, kContext);
     return code_.alu(BPF_ADD, R0, static_cast<int32_t>(target_.return_frame_size));
   }
-  simple(ir::indexed(Op::Register, Type::Long, cpu().registers.sp), R0);
+  simple(ir::register_word(cpu().registers.sp), R0);
 }
 
 // The older helpers take either kind of address, which on ARM never overlap.
@@ -239,20 +209,25 @@ bpf_func_id Emitter::read_helper(bool user, bool text) const {
   return text ? BPF_FUNC_probe_read_kernel_str : BPF_FUNC_probe_read_kernel;
 }
 
+void Emitter::probe_read(Address to, uint32_t size, bool user, bool text) {
+  code_.pointer(R1, to);
+  code_.constant(R2, size);
+  code_.call(read_helper(user, text));
+}
+
+void Emitter::read_fault(const Node& read, Address address) {
+  code_.load(R0, address);
+  fault(read.user ? wire::FaultKind::UserRead : wire::FaultKind::KernelRead, read.place);
+}
+
 void Emitter::read_number(const Node& node) {
   const auto size = static_cast<uint32_t>(node.number);
   const Address address = save(node.args[0]).buffer.at;
   const Address value = is_stack_only() ? Frame::kBounce : frame_.word();
   initialize(value, 8);
   code_.move(R3, R0);
-  code_.pointer(R1, value);
-  code_.constant(R2, size);
-  code_.call(read_helper(node.user, false));
-  const Label read = code_.label();
-  code_.jump_if(BPF_JEQ, R0, 0, read);
-  code_.load(R0, address);
-  fault(node.user ? wire::FaultKind::UserRead : wire::FaultKind::KernelRead, node.place);
-  code_.bind(read);
+  probe_read(value, size, node.user);
+  code_.unless(BPF_JEQ, R0, 0, [&] { read_fault(node, address); });
   code_.load(R0, value, size);
   extend(node);
 }
@@ -264,9 +239,7 @@ void Emitter::field(const Node& node) {
   if (node.index % size != 0) {
     code_.pointer(R3, at);
     at = is_stack_only() ? Frame::kBounce : frame_.word();
-    code_.pointer(R1, at);
-    code_.constant(R2, size);
-    code_.call(read_helper(false, false));
+    probe_read(at, size);
   }
   code_.load(R0, at, size);
   extend(node);

@@ -43,9 +43,7 @@ uint32_t Emitter::record_space() const {
   };
   uint64_t total = space(space, handler_.code.body);
   if (handler_.split) {
-    const bool keeps =
-        ir::any_of(handler_.code.body, [](const Node& n) { return n.op == Op::Keep; });
-    if (!keeps && total == 0) return 0;
+    if (total == 0 && !ir::contains(handler_.code.body, Op::Keep)) return 0;
     total += bare;
     for (const Intrinsic which : handler_.context) {
       total += which == Intrinsic::Stack ? kItemSize + stack_size() : item(ir::intrinsic(which));
@@ -63,7 +61,7 @@ void Emitter::start_record() {
   code_.only_for(kHasNoTime);
   code_.available().facts.set(kHasNoTime);
   // This also clears `gate` and `level`.
-  if (sends_records()) code_.store(record_ + offsetof(RecordHeader, size), kHeaderSize, 4);
+  if (sends_records()) code_.store(size_field(), kHeaderSize, 4);
   code_.available().record_size = kHeaderSize;
 }
 
@@ -72,7 +70,7 @@ Address Emitter::find_room(uint32_t most) {
   const std::optional<uint32_t> start = code_.available().record_size;
   if (last_start < start.value_or(kHeaderSize)) code_.jump(oversized_);
   if (start) return record_ + *start;
-  code_.load(R0, record_ + offsetof(RecordHeader, size), 2);
+  code_.load(R0, size_field(), 2);
   code_.alu(BPF_AND, R0, 0xfff8);
   code_.jump_if(BPF_JGT, R0, static_cast<int32_t>(last_start), oversized_);
   code_.pointer(kCell, record_);
@@ -92,13 +90,12 @@ Address Emitter::open_item(ItemKind kind, uint32_t id, uint32_t most, bool is_te
 
 // By that many bytes, or else by R0.
 void Emitter::grow_record(std::optional<uint32_t> by) {
-  const Address size = record_ + offsetof(RecordHeader, size);
   std::optional<uint32_t>& known = code_.available().record_size;
-  if (known && by) return code_.store(size, static_cast<int32_t>(*known += *by), 2);
+  if (known && by) return code_.store(size_field(), static_cast<int32_t>(*known += *by), 2);
   known.reset();
-  code_.load(R1, size, 2);
+  code_.load(R1, size_field(), 2);
   by ? code_.alu32(BPF_ADD, R1, static_cast<int32_t>(*by)) : code_.alu32(BPF_ADD, R1, R0);
-  code_.store(size, R1, 2);
+  code_.store(size_field(), R1, 2);
 }
 
 // For an item whose contents have turned out to have the size in R0.
@@ -210,20 +207,19 @@ void Emitter::keep_unsent() {
 }
 
 void Emitter::send_record() {
-  const Address size = record_ + offsetof(RecordHeader, size);
   const Label done = code_.label();
   if (handler_.split) {
     code_.load(R0, record_ + offsetof(RecordHeader, level), 1);
     code_.jump_if(BPF_JEQ, R0, 0, done);
   } else {
-    code_.load(R0, size, 2);
+    code_.load(R0, size_field(), 2);
     code_.jump_if(BPF_JEQ, R0, kHeaderSize, done);
   }
   leave_if_own();
   for (const Intrinsic which : handler_.context) {
     if (which == Intrinsic::Stack) append_stack();
     if (which == Intrinsic::Stack || comes_with_record(which)) continue;
-    const Temporaries temporaries(frame_);
+    const auto temporaries = frame_.temporaries();
     const Saved value = save(ir::intrinsic(which));
     append(ItemKind::Context, static_cast<uint32_t>(which), &value);
   }
@@ -240,7 +236,7 @@ void Emitter::send_record() {
   if (site().needs_user_stack) send_user_stack();
 
   if (!is_stack_only()) {
-    code_.load(R5, size, 2);
+    code_.load(R5, size_field(), 2);
     code_.jump_if(BPF_JGT, R5, static_cast<int32_t>(kHeaderSize + record_space_), oversized_);
   }
   // Before Linux 5.1, sending succeeds even if the buffer is full.

@@ -15,8 +15,6 @@ using wire::Trigger;
 constexpr int32_t kCopiedBytes = 4096;
 constexpr int32_t kWalkedBytes = 127 * 8;
 
-ir::Node register_word(uint32_t index) { return ir::indexed(Op::Register, Type::Long, index); }
-
 }  // namespace
 
 uint32_t Emitter::stack_size() const {
@@ -26,13 +24,13 @@ uint32_t Emitter::stack_size() const {
 // Without frame records, the kernel's own unwinder goes wrong at a function's entry and in a
 // tracepoint, so the agent gets the bytes.
 void Emitter::append_stack() {
-  const Temporaries temporaries(frame_);
+  const auto temporaries = frame_.temporaries();
   const bool is_walked = cpu().kernel.has_frame_records;
   const arch::RegisterNumbers& numbers = cpu().registers;
   const Trigger trigger = site().trigger();
   const bool has_registers = trigger != Trigger::Tracepoint && trigger != Trigger::Event;
-  const Address item = open_item(
-      wire::ItemKind::Context, static_cast<uint32_t>(wire::Intrinsic::Stack), stack_size(), false);
+  const Address item = open_item(wire::ItemKind::Context, static_cast<uint32_t>(Intrinsic::Stack),
+                                 stack_size(), false);
   const Address copy = item + sizeof(wire::ItemHeader);
   const Address bytes = copy + sizeof(StackCopy);
   const auto put = [&](size_t field, const Node& value) {
@@ -40,7 +38,8 @@ void Emitter::append_stack() {
     code_.store(copy + static_cast<int64_t>(field), R0);
   };
   const auto put_register = [&](size_t field, uint32_t index) {
-    put(field, has_registers && index != arch::kNoRegister ? register_word(index) : ir::number(0));
+    put(field,
+        has_registers && index != arch::kNoRegister ? ir::register_word(index) : ir::number(0));
   };
   put_register(offsetof(StackCopy, pc), numbers.pc);
   put_register(offsetof(StackCopy, lr), numbers.lr);
@@ -71,15 +70,12 @@ void Emitter::append_stack() {
     }
     const auto thread_size = static_cast<int32_t>(wire::kStackWords * cpu().word_size);
     const Address size = frame_.word();
-    const Label fits = code_.label();
     code_.load(R3, sp);
     code_.move(R0, R3);
     code_.alu(BPF_AND, R0, thread_size - 1);
     code_.constant(R2, thread_size);
     code_.alu(BPF_SUB, R2, R0);
-    code_.jump_if(BPF_JLE, R2, kCopiedBytes, fits);
-    code_.constant(R2, kCopiedBytes);
-    code_.bind(fits);
+    code_.unless(BPF_JLE, R2, kCopiedBytes, [&] { code_.constant(R2, kCopiedBytes); });
     code_.store(size, R2);
     code_.pointer(R1, bytes);
     code_.call(read_helper(false, false));

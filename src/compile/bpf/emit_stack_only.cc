@@ -89,24 +89,19 @@ void Emitter::take_text(Address to, Address from, uint32_t size, uint32_t offset
 // is given the offset at which that starts.
 void Emitter::read_piece(Address address, uint32_t offset, bool user, Address readable,
                          Label failed) {
-  const auto read = [&](Address to, bool from_user) {
-    code_.pointer(R1, to);
-    code_.constant(R2, kPiece);
-    code_.call(read_helper(from_user, false));
-  };
   const auto find_piece = [&] {
     code_.load(R3, address);
     code_.pointer(R3, {R3, static_cast<int32_t>(offset)});
   };
   const Label whole = code_.label();
   find_piece();
-  read(kText, user);
+  probe_read(kText, kPiece, user);
   code_.jump_if(BPF_JEQ, R0, 0, whole);
 
   find_piece();
   code_.alu(BPF_OR, R3, kMinPageSize - 1);
   code_.alu(BPF_SUB, R3, kPiece - 1);
-  read(kPageEnd, user);
+  probe_read(kPageEnd, kPiece, user);
   code_.jump_if(BPF_JNE, R0, 0, failed);
   for (int32_t at = 0; at < kPiece; at += 8) code_.store(kPageEnd + kPiece + at, -1);
   find_piece();
@@ -117,7 +112,7 @@ void Emitter::read_piece(Address address, uint32_t offset, bool user, Address re
   code_.store(readable, R1);
   code_.pointer(R3, kPageEnd);
   code_.alu(BPF_ADD, R3, R0);
-  read(kText, false);
+  probe_read(kText, kPiece);
   code_.bind(whole);
 }
 
@@ -148,9 +143,7 @@ void Emitter::read_text(Buffer into, Address address, bool user,
   code_.jump_if(BPF_JGE, R0, static_cast<int32_t>(size), done);
   code_.pointer(R3, into.at);
   code_.alu(BPF_ADD, R3, R0);
-  code_.pointer(R1, kText);
-  code_.constant(R2, 1);
-  code_.call(read_helper(false, false));
+  probe_read(kText, 1);
   code_.load(R0, kText, 1);
   code_.jump_if(BPF_JEQ, R0, 0, done);
   code_.bind(failed);
@@ -186,10 +179,7 @@ void Emitter::count_in_bucket(Address buckets, int32_t first, int32_t end, Label
     return code_.jump(done);
   }
   const int32_t middle = (first + end) / 2;
-  const Label upper = code_.label();
-  code_.jump_if(BPF_JGE, R0, middle, upper);
-  count_in_bucket(buckets, first, middle, done);
-  code_.bind(upper);
+  code_.unless(BPF_JGE, R0, middle, [&] { count_in_bucket(buckets, first, middle, done); });
   count_in_bucket(buckets, middle, end, done);
 }
 
@@ -200,14 +190,12 @@ Address Emitter::open_placed_item(uint32_t most) {
   const Address link = record_ + start + sizeof(wire::ItemHeader) + align8(most);
   placed_size_ += sizeof(wire::ItemHeader) + align8(most) + sizeof(wire::ItemLink);
   if (placed_size_ > sizeof(wire::RecordHeader) + record_space_) {
-    throw PlacedFailure(program_.handlers[handler_.index].place,
-                        "a handler with so much to send needs Linux 4.18");
+    throw PlacedFailure(place(), "a handler with so much to send needs Linux 4.18");
   }
-  const Address size = record_ + offsetof(wire::RecordHeader, size);
-  code_.load(R0, size, 2);
+  code_.load(R0, size_field(), 2);
   code_.store(link + offsetof(wire::ItemLink, previous_end), R0, 4);
   code_.store(link + offsetof(wire::ItemLink, start), static_cast<int32_t>(start), 4);
-  code_.store(size, static_cast<int32_t>(placed_size_), 2);
+  code_.store(size_field(), static_cast<int32_t>(placed_size_), 2);
   code_.available().record_size.reset();
   return record_ + start;
 }
@@ -231,7 +219,7 @@ void Emitter::send_fragments(Label done) {
     code_.constant(R5, 8 + size);
     code_.call(BPF_FUNC_perf_event_output);
     code_.jump_if(BPF_JNE, R0, 0, dropped);
-    code_.load(R0, record_ + offsetof(wire::RecordHeader, size), 2);
+    code_.load(R0, size_field(), 2);
     code_.jump_if(BPF_JLE, R0, static_cast<int32_t>(at + size), done);
   }
   code_.bind(dropped);
@@ -239,10 +227,9 @@ void Emitter::send_fragments(Label done) {
 
 // Frees the record's places for the next iterations of a loop.
 void Emitter::send_part() {
-  const Address size = record_ + offsetof(wire::RecordHeader, size);
   const Label sent = code_.label();
   const Label done = code_.label();
-  code_.load(R0, size, 2);
+  code_.load(R0, size_field(), 2);
   code_.jump_if(BPF_JEQ, R0, sizeof(wire::RecordHeader), done);
   leave_if_own();
   send_fragments(sent);
@@ -250,7 +237,7 @@ void Emitter::send_part() {
   code_.jump(out_);
   code_.bind(sent);
   count(parts_.offset);
-  code_.store(size, sizeof(wire::RecordHeader), 2);
+  code_.store(size_field(), sizeof(wire::RecordHeader), 2);
   code_.bind(done);
 }
 

@@ -4,7 +4,6 @@
 #include <stdexcept>
 
 #include "compile/bpf/emitter.h"
-#include "compile/ir/build.h"
 
 namespace boardtap::compile::bpf {
 namespace {
@@ -40,9 +39,7 @@ void Emitter::copy_words(Address to, Address from, uint32_t bytes) {
 // Leaves the size of the copy, with its NUL, in R0.
 void Emitter::copy_to_nul(Address to, uint32_t capacity, Address from) {
   code_.pointer(R3, from);
-  code_.pointer(R1, to);
-  code_.constant(R2, capacity);
-  code_.call(read_helper(false, true));
+  probe_read(to, capacity, false, true);
 }
 
 void Emitter::copy_string(Buffer to, Buffer from, bool padded) {
@@ -61,14 +58,14 @@ void Emitter::copy_string(Buffer to, Buffer from, bool padded) {
 }
 
 Buffer Emitter::string_temporary(const Node& node, bool padded) {
-  if (ir::is_intrinsic(node, wire::Intrinsic::Execname)) return kept_name();
+  if (node.is(Intrinsic::Execname)) return kept_name();
   const Buffer buffer = frame_.buffer(capacities_.of(node));
   string(node, buffer, padded);
   return buffer;
 }
 
 void Emitter::string(const Node& node, Buffer into, bool padded) {
-  const Temporaries temporaries(frame_);
+  const auto temporaries = frame_.temporaries();
   switch (node.op) {
     case Op::String:
       return literal(node, into, padded);
@@ -82,7 +79,12 @@ void Emitter::string(const Node& node, Buffer into, bool padded) {
     case Op::Concat:
       return concatenate(node, into, padded);
     case Op::Load:
-      return load_string(node, into, padded);
+      return read_cell(
+          node,
+          [&](Address value) {
+            copy_string(into, {value, program_.limits.string_size}, padded);
+          },
+          [&] { clear(into, padded); });
     case Op::ReadString:
       return read_string(node, into, padded);
     case Op::FieldText:
@@ -90,7 +92,7 @@ void Emitter::string(const Node& node, Buffer into, bool padded) {
     case Op::Capture:
       return copy_string(into, capture(node).buffer, padded);
     default:
-      if (!ir::is_intrinsic(node, wire::Intrinsic::Execname)) {
+      if (!node.is(Intrinsic::Execname)) {
         throw std::logic_error("placement left a string that BPF cannot compute");
       }
       name(into, padded);
@@ -109,29 +111,19 @@ void Emitter::read_string(const Node& node, Buffer into, bool padded) {
   const Address address = save(node.args[0]).buffer.at;
   // In scratch memory the verifier does not follow the length, and so keeps fewer states.
   const Address length = frame_.bytes(8);
-  const Label not_negative = code_.label();
   number(node.args[1]);
-  code_.jump_if(BPF_JSGE, R0, 0, not_negative);
-  code_.constant(R0, 0);
-  code_.bind(not_negative);
+  code_.unless(BPF_JSGE, R0, 0, [&] { code_.constant(R0, 0); });
   code_.store(length, R0);
   const auto load_length = [&] {
-    const Label within = code_.label();
     code_.load(R2, length);
-    code_.jump_if(BPF_JLE, R2, most, within);
-    code_.constant(R2, most);
-    code_.bind(within);
-  };
-  const auto fail = [&] {
-    code_.load(R0, address);
-    fault(node.user ? wire::FaultKind::UserRead : wire::FaultKind::KernelRead, node.place);
+    code_.unless(BPF_JLE, R2, most, [&] { code_.constant(R2, most); });
   };
   if (is_stack_only()) {
     const auto capacity = static_cast<uint32_t>(most) + 1;
     clear(into, true, align8(capacity));
     load_length();
     code_.move(R0, R2);
-    return read_text({into.at, capacity}, address, node.user, fail);
+    return read_text({into.at, capacity}, address, node.user, [&] { read_fault(node, address); });
   }
   const auto read = [&](bool text) {
     code_.pointer(R1, into.at);
@@ -154,7 +146,7 @@ void Emitter::read_string(const Node& node, Buffer into, bool padded) {
   code_.jump_if(BPF_JEQ, R2, 0, done);
   read(false);
   code_.jump_if(BPF_JEQ, R0, 0, done);
-  fail();
+  read_fault(node, address);
   code_.bind(done);
 }
 
@@ -180,12 +172,9 @@ void Emitter::concatenate(const Node& node, Buffer into, bool padded) {
   const Buffer right = string_temporary(node.args[1]);
   // The verifier wants room for the longest of each.
   const Buffer joined = frame_.buffer(left.capacity + right.capacity);
-  const Label within = code_.label();
   copy_to_nul(joined.at, left.capacity, left.at);
   code_.alu(BPF_SUB, R0, 1);
-  code_.jump_if(BPF_JLT, R0, static_cast<int32_t>(left.capacity), within);
-  code_.constant(R0, 0);
-  code_.bind(within);
+  code_.unless(BPF_JLT, R0, static_cast<int32_t>(left.capacity), [&] { code_.constant(R0, 0); });
   code_.pointer(R1, joined.at);
   code_.alu(BPF_ADD, R1, R0);
   copy_to_nul({R1}, right.capacity, right.at);

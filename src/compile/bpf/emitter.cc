@@ -81,9 +81,8 @@ std::vector<wire::BpfProgram> Emitter::run() {
   }
   site().is_stub_trigger ? dispatch() : run_handler();
 
-  const wire::Place place = program_.handlers[handler_.index].place;
   if (scratch_size() > kMaxScratchSize) {
-    throw PlacedFailure(place, "the strings of this handler need more than a probe's 32 KB",
+    throw PlacedFailure(place(), "the strings of this handler need more than a probe's 32 KB",
                         {"use fewer at once, or shorter ones with -DMAXSTRINGLEN"});
   }
   std::vector<wire::BpfProgram> programs;
@@ -93,7 +92,7 @@ std::vector<wire::BpfProgram> Emitter::run() {
     // Kernels lifted this limit just before they allowed loops.
     const bool is_older = !target_.facts.features.bounded_loops;
     if (!program || (is_older && program->code.size() > BPF_MAXINSNS - kMaxGuardLength)) {
-      throw PlacedFailure(place,
+      throw PlacedFailure(place(),
                           std::string("this handler is too long for a BPF program") +
                               (is_older ? " before Linux 5.3" : ""),
                           {"divide it among several probes on the same point"});
@@ -156,7 +155,6 @@ void Emitter::take_level() {
     code_.jump_if(BPF_JLT, R0, static_cast<int32_t>(layout_.plan.levels), free);
   }
   count(offsetof(wire::Counters, too_deep));
-  code_.constant(R0, 0);
   code_.exit();
   code_.bind(free);
   if (!layout_.is_preempted) {
@@ -168,14 +166,13 @@ void Emitter::take_level() {
 
 // The level is in R0, and kScratch is that of the first.
 void Emitter::enter_level() {
-  const Label taken = code_.label();
   code_.store(Frame::kLevel, R0);
   code_.store(Frame::kFirstScratch, kScratch);
-  code_.jump_if(BPF_JEQ, R0, 0, taken);
-  code_.store(Frame::kArrayKey, R0, 4);
-  look_up(wire::kScratchMap);
-  code_.move(kScratch, R0);
-  code_.bind(taken);
+  code_.unless(BPF_JEQ, R0, 0, [&] {
+    code_.store(Frame::kArrayKey, R0, 4);
+    look_up(wire::kScratchMap);
+    code_.move(kScratch, R0);
+  });
 }
 
 void Emitter::end() {
@@ -191,17 +188,14 @@ void Emitter::end() {
       code_.store(depth, R1, 4);
     }
   }
-  // Any other result would have the kernel write a sample of its own.
-  code_.constant(R0, 0);
   code_.exit();
 }
 
 void Emitter::allocate_locals() {
   std::vector<bool> used(handler_.code.locals.size());
-  bool loops = false;
+  const bool loops = ir::contains(handler_.code.body, Op::Loop);
   ir::for_each(handler_.code.body, [&](const Node& node) {
-    loops |= node.op == Op::Loop;
-    if (node.op == Op::Local || node.op == Op::SetLocal) used[node.index] = true;
+    if (node.is(Op::Local, Op::SetLocal)) used[node.index] = true;
   });
   locals_.resize(used.size());
   // The verifier follows values only on the stack. It must follow the last local, which counts the
@@ -256,11 +250,7 @@ void Emitter::look_up(wire::FixedMap map) {
   code_.relocated(R1, wire::Relocation::Kind::Map, map);
   code_.pointer(R2, Frame::kArrayKey);
   code_.call(BPF_FUNC_map_lookup_elem);
-  const Label found = code_.label();
-  code_.jump_if(BPF_JNE, R0, 0, found);
-  code_.constant(R0, 0);
-  code_.exit();
-  code_.bind(found);
+  code_.unless(BPF_JNE, R0, 0, [&] { code_.exit(); });
 }
 
 void Emitter::count(size_t counter) {
@@ -292,7 +282,7 @@ Emitter::Saved Emitter::save(const Node& node) {
 }
 
 void Emitter::statement(const Node& node) {
-  const Temporaries temporaries(frame_);
+  const auto temporaries = frame_.temporaries();
   switch (node.op) {
     case Op::Sequence:
       for (const Node& arg : node.args) statement(arg);
@@ -345,7 +335,7 @@ void Emitter::set_local(const Node& node) {
     if (const auto fact = assignment_of(node.index)) code_.available().facts.set(*fact);
     return code_.store(local.at, R0);
   }
-  if (value.op == Op::String || value.op == Op::Intrinsic) return string(value, local);
+  if (value.is(Op::String, Op::Intrinsic)) return string(value, local);
   // The old value must survive a read that fails half-way, and may be part of the new one.
   copy_string(local, string_temporary(value));
 }
@@ -363,13 +353,13 @@ void Emitter::try_catch(const Node& node) {
 }
 
 void Emitter::act(const Node& node) {
-  if (ir::is_intrinsic(node, Intrinsic::Exit)) {
+  if (node.is(Intrinsic::Exit)) {
     request_stop();
     append(ItemKind::Exit, 0, nullptr);
-  } else if (ir::is_intrinsic(node, Intrinsic::Warn)) {
+  } else if (node.is(Intrinsic::Warn)) {
     const Saved message = save(node.args[0]);
     append(ItemKind::Warn, node.place, &message);
-  } else if (!ir::is_intrinsic(node, Intrinsic::Error)) {
+  } else if (!node.is(Intrinsic::Error)) {
     throw std::logic_error("placement left an operation that BPF cannot do");
   } else if (catchers_.size() == 1) {
     report_failure(&node);

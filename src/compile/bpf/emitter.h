@@ -39,6 +39,8 @@ class Emitter {
  private:
   const wire::Site& site() const { return program_.handlers[handler_.index].site; }
 
+  Address size_field() const { return record_ + offsetof(wire::RecordHeader, size); }
+  wire::Place place() const { return program_.handlers[handler_.index].place; }
   bool is_stack_only() const { return layout_.plan.is_stack_only; }
   bool has_chained_loops() const { return layout_.loop_maps.contains(handler_.index); }
 
@@ -108,7 +110,7 @@ class Emitter {
   void send_part();
 
   // emit_context.cc
-  void context(wire::Intrinsic which);
+  void context(Intrinsic which);
   void half_of(bpf_func_id helper, Fact fact, Address kept, bool upper);
   void now();
   void clock_offset();
@@ -130,6 +132,8 @@ class Emitter {
   void field(const Node& node);
   void extend(const Node& node);
   bpf_func_id read_helper(bool user, bool text) const;
+  void probe_read(Address to, uint32_t size, bool user = false, bool text = false);  // From R3.
+  void read_fault(const Node& read, Address address);
 
   // emit_strings.cc
   void string(const Node& node, Buffer into, bool padded = false);
@@ -157,10 +161,9 @@ class Emitter {
   void use_table(const wire::SharedGlobal& shared, Address key, Label done,
                  const std::function<void()>& on_cell);
   void look_up_entry(const Node& node);
-  Address find_cell(const Node& node, Label missing);
+  void read_cell(const Node& node, const std::function<void(Address)>& found,
+                 const std::function<void()>& missing);
   Address claim_cell(const Node& node, const wire::SharedGlobal& shared, Address key);
-  void load_number(const Node& node);
-  void load_string(const Node& node, Buffer into, bool padded);
   void write_global(const Node& node);
   void replace_entry(const Node& node, const wire::SharedGlobal& shared, Address key);
   void array_full(const Node& node);

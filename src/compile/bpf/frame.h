@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "base/scoped_value.h"
 #include "compile/bpf/assembler.h"
 
 namespace boardtap::compile::bpf {
@@ -57,10 +58,11 @@ class Frame {
   }
 
   Buffer buffer(uint32_t capacity) { return {bytes(capacity), capacity}; }
+  // Frees what is taken from the frame during its lifetime.
+  auto temporaries() { return ScopedValue(used_, used_); }
   uint32_t scratch_size() const { return peak_; }
 
  private:
-  friend class Temporaries;
   static constexpr uint32_t kStackSize = 512;
   struct Used {
     uint32_t stack;
@@ -69,19 +71,6 @@ class Frame {
   Used used_;
   uint32_t peak_;
   bool keeps_stack_;
-};
-
-// Frees what is taken from a frame during its lifetime.
-class Temporaries {
- public:
-  explicit Temporaries(Frame& frame) : frame_(frame), before_(frame.used_) {}
-  Temporaries(const Temporaries&) = delete;
-  Temporaries& operator=(const Temporaries&) = delete;
-  ~Temporaries() { frame_.used_ = before_; }
-
- private:
-  Frame& frame_;
-  Frame::Used before_;
 };
 
 }  // namespace boardtap::compile::bpf

@@ -42,7 +42,7 @@ wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& p
     if (emitter.branches_in_iterations() > kMaxBranches) chained.insert(handler.index);
     layout.plan.sends_records |= emitter.sends_records();
     layout.plan.streams |= emitter.sends_records() &&
-                           (handler.split || survives || ir::any_of(handler.code.body, prints));
+                           (handler.split || survives || prints(handler.code.body, program));
     uint32_t& scratch_size = layout.plan.maps[wire::kScratchMap].value_size;
     scratch_size = std::max(scratch_size, emitter.scratch_size());
     if (emitter.spills()) spill.value_size = std::max(spill.value_size, emitter.record_size());
@@ -57,19 +57,17 @@ wire::KernelPlan emit(const std::vector<Handler>& handlers, const ir::Program& p
 // The kernel counts no actions, and with them gone more of a handler folds away.
 ir::Function for_kernel(ir::Function code, const wire::Site& site, const ir::Program& program) {
   ir::for_each(code.body, [](Node& node) {
-    if (node.op == ir::Op::Step) node = ir::nothing();
+    if (node.op == Op::Step) node = ir::nothing();
   });
   simplify(code, site, program);
   return code;
 }
 
-std::set<wire::Intrinsic> context_used(const ir::Function& code, const ir::Program& program) {
-  std::set<wire::Intrinsic> used;
+std::set<Intrinsic> context_used(const ir::Function& code, const ir::Program& program) {
+  std::set<Intrinsic> used;
   for_each_reachable(code.body, program, [&](const Node& node) {
-    if (node.op != ir::Op::Intrinsic) return;
-    const wire::IntrinsicInfo& info = wire::info(ir::intrinsic_of(node));
-    if (info.purity == wire::Purity::Context) used.insert(info.id);
-    if (info.id == wire::Intrinsic::StackFrame) used.insert(wire::Intrinsic::Stack);
+    if (ir::has_purity(node, wire::Purity::Context)) used.insert(ir::intrinsic_of(node));
+    if (node.is(Intrinsic::StackFrame)) used.insert(Intrinsic::Stack);
   });
   return used;
 }
@@ -115,12 +113,10 @@ Generated place_and_emit(const ir::Program& program, const Target& target,
   });
   // With an event for each, they run in the script's order only if they are attached in reverse.
   if (plan.kernel.is_stack_only) {
-    std::reverse(std::ranges::find_if(programs,
-                                      [&](const wire::BpfProgram& each) {
-                                        const wire::Site& site = plan.handlers[each.handler].site;
-                                        return site.trigger() != wire::Trigger::KernelReturn;
-                                      }),
-                 programs.end());
+    const auto is_kretprobe = [&](const wire::BpfProgram& each) {
+      return plan.handlers[each.handler].site.trigger() == wire::Trigger::KernelReturn;
+    };
+    std::reverse(std::ranges::find_if_not(programs, is_kretprobe), programs.end());
   }
   return {std::move(plan), std::move(placed.placements)};
 }

@@ -7,16 +7,14 @@
 
 #include "compile/back_end.h"
 #include "compile/ir/ir.h"
-#include "compile/placement/sharing.h"
-#include "wire/plan/kernel_plan.h"
 
 namespace boardtap::compile::bpf {
 
 struct Handler {
   uint32_t index = 0;  // In the program.
   ir::Function code;
-  bool split = false;                 // It is a kernel half,
-  std::set<wire::Intrinsic> context;  // and the VM half asks for these.
+  bool split = false;           // It is a kernel half,
+  std::set<Intrinsic> context;  // and the VM half asks for these.
 };
 
 // Places each handler, and gives the VM whatever the kernel cannot run. The handlers of kernel

@@ -1,6 +1,5 @@
 #include "compile/bpf/layout.h"
 
-#include <array>
 #include <numeric>
 #include <span>
 
@@ -27,11 +26,8 @@ uint32_t size_of(Type type, const wire::Limits& limits) {
   return type == Type::String ? align8(limits.string_size) : 8;
 }
 
-bool is_unsigned_word(const ir::Node& key) {
-  using wire::Intrinsic;
-  return std::ranges::any_of(
-      std::array{Intrinsic::Pid, Intrinsic::Tid, Intrinsic::Uid, Intrinsic::Gid, Intrinsic::Cpu},
-      [&](Intrinsic id) { return ir::is_intrinsic(key, id); });
+bool is_unsigned_word(const Node& key) {
+  return key.is(Intrinsic::Pid, Intrinsic::Tid, Intrinsic::Uid, Intrinsic::Gid, Intrinsic::Cpu);
 }
 
 // Those that get entries before the kernel has them.
@@ -39,8 +35,8 @@ std::set<uint32_t> filled_at_start(const ir::Program& program) {
   std::set<uint32_t> globals;
   for (const ir::Handler& handler : program.handlers) {
     if (handler.site.trigger() != wire::Trigger::Begin) continue;
-    for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
-      if (writes_global(node) && node.op != ir::Op::Delete) globals.insert(node.index);
+    for_each_reachable(handler.code.body, program, [&](const Node& node) {
+      if (writes_global(node) && node.op != Op::Delete) globals.insert(node.index);
     });
   }
   return globals;
@@ -48,7 +44,7 @@ std::set<uint32_t> filled_at_start(const ir::Program& program) {
 
 // Notes one use of a global. Where its keys come only from the kernel, they are `fitted`: no longer
 // than the longest that a handler can make.
-void note_use(Layout& layout, const ir::Node& node, const Handler& handler,
+void note_use(Layout& layout, const Node& node, const Handler& handler,
               const Capacities& capacities, const ir::Program& program, Sharing sharing,
               bool fitted) {
   const wire::Global& global = program.globals[node.index];
@@ -144,8 +140,8 @@ void add_tables(Layout& layout, const ir::Program& program, const wire::Facts& f
 
 void add_loop_maps(Layout& layout, const Handler& handler) {
   std::vector<BpfMap>& maps = layout.plan.maps;
-  ir::for_each(handler.code.body, [&](const ir::Node& node) {
-    if (node.op != ir::Op::Loop) return;
+  ir::for_each(handler.code.body, [&](const Node& node) {
+    if (node.op != Op::Loop) return;
     layout.loop_maps.emplace(handler.index, maps.size());
     maps.push_back({BpfMap::Kind::Programs, 4, 4, 1});
   });
@@ -194,27 +190,23 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   }
   for (const ir::ForeachLoop& loop : program.foreach_loops) layout.iterated.insert(loop.global);
   const std::set<uint32_t> filled = filled_at_start(program);
+  const auto add_anchor = [&](const std::string& name) {
+    if (layout.anchor(name) == layout.plan.anchors.size()) layout.plan.anchors.push_back(name);
+  };
   for (const Handler& handler : handlers) {
     const Capacities capacities(handler.code, program.limits.string_size);
     // A backtrace in a tracepoint starts at an address in the kernel's text.
-    const wire::Site& site = program.handlers[handler.index].site;
-    if (const auto* on = site.as<wire::Tracepoint>();
-        on != nullptr && on->frame_end != 0 && layout.anchor("") == layout.plan.anchors.size()) {
-      layout.plan.anchors.emplace_back();
-    }
-    ir::for_each(handler.code.body, [&](const ir::Node& node) {
+    const auto* on = program.handlers[handler.index].site.as<wire::Tracepoint>();
+    if (on != nullptr && on->frame_end != 0) add_anchor("");
+    ir::for_each(handler.code.body, [&](const Node& node) {
       if (const auto global = global_of(node, program)) {
         const Sharing sharing = shares[*global].sharing;
         const bool fitted =
             accumulates(sharing) || (sharing == Sharing::Thread && !filled.contains(*global));
         note_use(layout, node, handler, capacities, program, sharing, fitted);
       }
-      if (node.op == ir::Op::KernelAddress &&
-          layout.anchor(node.text) == layout.plan.anchors.size()) {
-        layout.plan.anchors.push_back(node.text);
-      }
-      layout.stoppable |=
-          !handler.split && (may_fail(node) || ir::is_intrinsic(node, wire::Intrinsic::Exit));
+      if (node.op == Op::KernelAddress) add_anchor(node.text);
+      layout.stoppable |= !handler.split && (may_fail(node) || node.is(Intrinsic::Exit));
     });
   }
   assign_maps(layout, program, facts);

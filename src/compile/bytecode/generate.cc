@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "base/intern.h"
 #include "compile/ir/build.h"
 #include "compile/ir/effects.h"
 #include "compile/ir/placed_failure.h"
@@ -20,51 +21,12 @@ using wire::Opcode;
 static_assert(ir::kNone == wire::kNoRegister);
 
 // What the functions of one Bytecode share. Each thing is numbered when it is first used.
-class Pools {
- public:
-  Pools(const ir::Program& program, std::vector<const ir::Function*> handlers)
-      : program_(program), functions_(std::move(handlers)) {
-    bytecode_.formats = program.formats;
-  }
-
-  uint32_t function(uint32_t index) {
-    const auto [found, added] = function_numbers_.try_emplace(index, functions_.size());
-    if (added) functions_.push_back(&program_.functions.at(index));
-    return found->second;
-  }
-
-  uint32_t string(const std::string& text) {
-    const auto [found, added] = string_numbers_.try_emplace(text, bytecode_.strings.size());
-    if (added) bytecode_.strings.push_back(text);
-    return found->second;
-  }
-
-  uint32_t pattern(const Node& match) {
-    const std::string& text = program_.patterns.at(match.index);
-    const auto [found, added] = pattern_numbers_.try_emplace(text, bytecode_.patterns.size());
-    if (!added) return found->second;
-    if (const auto compiled = wire::Pattern::compile(text); !compiled) {
-      throw PlacedFailure(match.place, compiled.error().message, {compiled.error().advice});
-    }
-    bytecode_.patterns.push_back(text);
-    return found->second;
-  }
-
-  // Null when every function that has a number has its code.
-  const ir::Function* next_function() const {
-    const size_t done = bytecode_.functions.size();
-    return done < functions_.size() ? functions_[done] : nullptr;
-  }
-  void add(wire::Function function) { bytecode_.functions.push_back(std::move(function)); }
-  wire::Bytecode finish() { return std::move(bytecode_); }
-
- private:
-  const ir::Program& program_;
-  std::vector<const ir::Function*> functions_;
-  std::map<uint32_t, uint32_t> function_numbers_;
-  std::map<std::string, uint32_t> string_numbers_;
-  std::map<std::string, uint32_t> pattern_numbers_;
-  wire::Bytecode bytecode_;
+struct Pools {
+  wire::Bytecode bytecode;
+  std::vector<const ir::Function*> functions;  // Those that have a number, and perhaps no code yet.
+  std::map<const ir::Function*, uint32_t> function_numbers;
+  std::map<std::string, uint32_t> string_numbers;
+  std::map<std::string, uint32_t> pattern_numbers;
 };
 
 // The instruction for an operation whose arguments go into a row of registers.
@@ -103,7 +65,6 @@ wire::KeySet given_keys(const Node& node, size_t keys) {
 
 // A read that the agent makes itself, as a call of an intrinsic.
 Node read_by_agent(const Node& read) {
-  using wire::Intrinsic;
   Node call = ir::intrinsic(Intrinsic::CurrentTask);
   if (read.op == Op::KernelAddress) {
     call = ir::intrinsic(Intrinsic::Anchor, ir::string(read.text));
@@ -116,12 +77,6 @@ Node read_by_agent(const Node& read) {
   call.place = read.place;
   if (read.op != Op::KernelAddress) return call;
   return ir::binary(Op::Add, std::move(call), ir::number(read.number));
-}
-
-bool sets_a_local(const Node& tree) {
-  return ir::any_of(tree, [](const Node& node) {
-    return node.op == Op::SetLocal || node.op == Op::Foreach || node.op == Op::Try;
-  });
 }
 
 // Locals are the first registers. The rest are temporaries, which are handed out as a stack.
@@ -179,7 +134,9 @@ class FunctionWriter {
         return;
       }
       case Op::String:
-        add({.op = Opcode::String, .a = result, .c = pools_.string(node.text)});
+        add({.op = Opcode::String,
+             .a = result,
+             .c = intern(node.text, pools_.string_numbers, pools_.bytecode.strings)});
         return;
       case Op::Local:
         add({node.type == Type::String ? Opcode::CopyString : Opcode::CopyNumber, result,
@@ -239,7 +196,8 @@ class FunctionWriter {
 
   void emit_binary(const Node& node, uint32_t result) {
     const Node& first = node.args[0];
-    const bool in_place = first.op == Op::Local && !sets_a_local(node.args[1]);
+    const bool in_place =
+        first.op == Op::Local && !ir::contains(node.args[1], Op::SetLocal, Op::Foreach, Op::Try);
     const uint32_t left = in_place ? first.index : into_temporary(first);
     const uint32_t right = into_register(node.args[1]);
     const auto opcode = operator_cast<Opcode>(node.op);
@@ -250,13 +208,25 @@ class FunctionWriter {
     }
   }
 
+  uint32_t pattern(const Node& match) {
+    const std::string& text = program_.patterns.at(match.index);
+    if (pools_.pattern_numbers.contains(text)) return pools_.pattern_numbers[text];
+    if (const auto compiled = wire::Pattern::compile(text); !compiled) {
+      throw PlacedFailure(match.place, compiled.error().message, {compiled.error().advice});
+    }
+    return intern(text, pools_.pattern_numbers, pools_.bytecode.patterns);
+  }
+
   void emit_row_operation(const Node& node, Opcode opcode, uint32_t result) {
     wire::Instruction instruction{
         opcode,    result, into_row(node.args), node.index, static_cast<uint32_t>(node.number),
         node.place};
-    if (node.op == Op::Call) instruction.c = pools_.function(node.index);
-    if (node.op == Op::Match) instruction.c = pools_.pattern(node);
-    if (node.op == Op::Has || node.op == Op::Delete) {
+    if (node.op == Op::Call) {
+      instruction.c =
+          intern(&program_.functions.at(node.index), pools_.function_numbers, pools_.functions);
+    }
+    if (node.op == Op::Match) instruction.c = pattern(node);
+    if (node.is(Op::Has, Op::Delete)) {
       instruction.d = given_keys(node, node.args.size());
     }
     add(instruction);
@@ -283,9 +253,8 @@ class FunctionWriter {
   }
 
   void emit_leave(const Node& node) {
-    const auto block = std::find_if(blocks_.rbegin(), blocks_.rend(), [&](const OpenBlock& open) {
-      return open.label == node.index;
-    });
+    const auto block =
+        std::ranges::find(blocks_.rbegin(), blocks_.rend(), node.index, &OpenBlock::label);
     if (block == blocks_.rend()) throw std::logic_error("a Leave is outside its Block");
     block->leaves.push_back(add({.op = Opcode::Jump}));
   }
@@ -300,18 +269,12 @@ class FunctionWriter {
   }
 
   void emit_foreach(const Node& node) {
-    const ir::ForeachLoop& loop = program_.foreach_loops.at(node.index);
     const auto keys = static_cast<uint32_t>(node.args.size() - 2);
     const auto number = static_cast<uint32_t>(out_.foreach_loops.size());
-    out_.foreach_loops.push_back({.global = loop.global,
-                                  .given = given_keys(node, keys),
-                                  .limited = node.args[keys].op != Op::Any,
-                                  .key_registers = loop.key_locals,
-                                  .value_register = loop.value_local,
-                                  .order = loop.order,
-                                  .sort_key = loop.sort_key,
-                                  .extractor = loop.extractor,
-                                  .descending = loop.descending});
+    wire::ForeachLoop& loop =
+        out_.foreach_loops.emplace_back(program_.foreach_loops.at(node.index));
+    loop.given = given_keys(node, keys);
+    loop.limited = node.args[keys].op != Op::Any;
 
     const uint32_t first = reserve(keys + 1);
     for (uint32_t i = 0; i <= keys; ++i) emit(node.args[i], first + i);
@@ -340,11 +303,12 @@ class FunctionWriter {
 
 wire::Bytecode generate(const ir::Program& program,
                         const std::vector<const ir::Function*>& handlers) {
-  Pools pools(program, handlers);
-  while (const ir::Function* function = pools.next_function()) {
-    pools.add(FunctionWriter(program, pools, *function).write());
+  Pools pools{{.formats = program.formats}, handlers};
+  std::vector<wire::Function>& written = pools.bytecode.functions;
+  while (written.size() < pools.functions.size()) {
+    written.push_back(FunctionWriter(program, pools, *pools.functions[written.size()]).write());
   }
-  return pools.finish();
+  return std::move(pools.bytecode);
 }
 
 }  // namespace boardtap::compile::bytecode

@@ -1,7 +1,6 @@
 // The back end that turns IR into the bytecode of the agent's VM.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "compile/ir/ir.h"

@@ -36,7 +36,7 @@ void refuse_read(wire::Place place, const std::string& why) {
           "the value at a probe that has such a pointer, and keep that instead of its address"});
 }
 
-uint32_t Fetches::of_value(const ir::Node& node) {
+uint32_t Fetches::of_value(const Node& node) {
   const auto size = static_cast<uint32_t>(node.number);
   switch (node.op) {
     case Op::Register:
@@ -52,7 +52,7 @@ uint32_t Fetches::of_value(const ir::Node& node) {
   }
 }
 
-std::optional<uint32_t> Fetches::of_read(const ir::Node& node, const Term& address,
+std::optional<uint32_t> Fetches::of_read(const Node& node, const Term& address,
                                          std::optional<int64_t> length) {
   Fetch read{.kind = Kind::Number, .user = node.user};
   if (is_uprobe_ && !node.user) {

@@ -23,9 +23,9 @@ class Fetches {
   // Each gives the fetch's number, and throws PlacedFailure if ftrace cannot make it.
 
   // For a Register, KernelAddress, Field or FieldText.
-  uint32_t of_value(const ir::Node& node);
+  uint32_t of_value(const Node& node);
   // For a ReadNumber or ReadString. None for an address that is never mapped.
-  std::optional<uint32_t> of_read(const ir::Node& node, const Term& address,
+  std::optional<uint32_t> of_read(const Node& node, const Term& address,
                                   std::optional<int64_t> length);
 
   Term term(uint32_t fetch) const;

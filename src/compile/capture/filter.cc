@@ -88,7 +88,7 @@ class FilterAnalysis : public dataflow::Backward<HitFilter> {
  private:
   HitFilter transfer(const Node& node, HitFilter after) const override {
     if (node.op == Op::ReadNumber) return either(faults(node), std::move(after));
-    const bool is_internal = node.op == Op::SetLocal || node.op == Op::Step;
+    const bool is_internal = node.is(Op::SetLocal, Op::Step);
     return !is_internal && (has_effect(node) || may_fail(node)) ? always() : after;
   }
 

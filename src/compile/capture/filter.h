@@ -7,7 +7,7 @@
 
 namespace boardtap::compile::capture {
 
-wire::HitFilter filter_of(const ir::Node& body, const HandlerValues& found);
+wire::HitFilter filter_of(const Node& body, const HandlerValues& found);
 
 wire::HitFilter either(wire::HitFilter a, wire::HitFilter b);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <optional>
-#include <tuple>
 #include <utility>
 
 #include "compile/bytecode/generate.h"
@@ -19,10 +18,6 @@
 namespace boardtap::compile::capture {
 namespace {
 
-using ir::Node;
-using ir::Op;
-using ir::Type;
-using wire::Intrinsic;
 using wire::Trigger;
 using SlotKind = wire::CaptureSlot::Kind;
 
@@ -77,7 +72,7 @@ class ProbeBuilder {
   // These are wire::kCallFetch and wire::kSelectorFetch, or wire::kWideSelectorFetch.
   void add_selector(const wire::Site& site, arch::Cpu cpu) {
     if (site.uses(wire::Mechanism::UprobeStub)) {
-      fetches_.of_value(ir::indexed(Op::Register, Type::Long, site.user()->selector_register));
+      fetches_.of_value(ir::register_word(site.user()->selector_register));
       return;
     }
     ir::Function reads;
@@ -89,9 +84,9 @@ class ProbeBuilder {
   void note_context(const ir::Handler& handler) {
     for_each_reachable(handler.code.body, program_, [&](const Node& node) {
       const wire::Place place = handler.place_of(node);
-      probe_.needs_pid |= ir::is_intrinsic(node, Intrinsic::Pid);
-      probe_.needs_name |= ir::is_intrinsic(node, Intrinsic::Execname);
-      if (ir::is_intrinsic(node, Intrinsic::StackFrame)) {
+      probe_.needs_pid |= node.is(Intrinsic::Pid);
+      probe_.needs_name |= node.is(Intrinsic::Execname);
+      if (node.is(Intrinsic::StackFrame)) {
         const bool is_blind =
             handler.site.trigger() == Trigger::KernelReturn && !cpu_.kernel.kretprobe_has_sp();
         if (is_blind || !handler.site.kprobe()) {
@@ -100,7 +95,7 @@ class ProbeBuilder {
         }
         probe_.needs_stack = true;
       }
-      if (ir::is_intrinsic(node, Intrinsic::Uid) || ir::is_intrinsic(node, Intrinsic::Gid)) {
+      if (node.is(Intrinsic::Uid, Intrinsic::Gid)) {
         refuse(place, "uid() and gid() have no value in a kernel probe",
                {"ftrace does not record them, and they may have changed by the time that the "
                 "agent could look"});
@@ -115,10 +110,9 @@ class ProbeBuilder {
 
   Node captured(const Node& source, wire::CaptureSlot slot, Node key) {
     probe_.slots.push_back(std::move(slot));
-    Node node = ir::indexed(Op::Captured, source.type,
-                            static_cast<uint32_t>(probe_.slots.size() - 1), std::move(key));
-    node.place = source.place;
-    return node;
+    const auto number = static_cast<uint32_t>(probe_.slots.size() - 1);
+    return ir::with_place(source.place,
+                          ir::indexed(Op::Captured, source.type, number, std::move(key)));
   }
 
   // In place, since the analysis knows nodes by their addresses.
@@ -162,7 +156,7 @@ void check_trigger(const ir::Handler& handler) {
   }
   if (handler.site.trigger() == Trigger::Profile) {
     ir::for_each(handler.code.body, [&](const Node& node) {
-      if (node.op != Op::ReadNumber && node.op != Op::ReadString) return;
+      if (!node.is(Op::ReadNumber, Op::ReadString)) return;
       refuse(handler.place_of(node), "a handler of " + handler.site.point + " cannot read memory",
              {"a sample has only pid(), tid(), execname(), cpu(), addr(), user_mode() and the "
               "time; read the value in another probe, and keep it in a global for this one"});
@@ -173,46 +167,36 @@ void check_trigger(const ir::Handler& handler) {
   }
 }
 
+// A probe that the handlers of stubs share.
+struct StubProbe {
+  size_t number;
+  std::vector<wire::Fetch> texts;  // All its fetches, if one is of text.
+  std::string trigger;             // The file of its trigger, if that is a uprobe.
+};
+
 // Every event on the trigger is tried at every hit, so the handlers of stubs share as few as they
 // can. Only those that read the same strings share one, as a long string loses the whole hit.
-class StubProbes {
- public:
-  StubProbes(const arch::Architecture& cpu, const ir::Program& program,
-             std::vector<ProbeBuilder>& probes)
-      : cpu_(cpu), program_(program), probes_(probes) {}
-
-  ProbeBuilder& probe_for(const ir::Handler& handler) {
-    const ProbeBuilder empty(cpu_, program_, handler.site);
-    std::vector<wire::Fetch> texts =
-        empty.fetches_with(handler).value_or(std::vector<wire::Fetch>());
-    if (std::ranges::none_of(texts, [](const auto& each) { return each.kind > Kind::Number; })) {
-      texts.clear();
-    }
-    const std::string trigger = handler.site.is_uprobe() ? handler.site.user()->path : "";
-    for (const auto& [probe, its_texts, its_trigger] : made_) {
-      if (its_texts != texts || its_trigger != trigger) continue;
-      const auto both = probes_[probe].fetches_with(handler);
-      if (both && both->size() <= std::max(kMaxShared, probes_[probe].fetch_count())) {
-        return probes_[probe];
-      }
-    }
-    if (probes_.size() >= wire::kMaxSelectors >> wire::kSelectorProbeShift) {
-      refuse(handler.place, "a stub cannot be used in a script with so many other sites", {});
-    }
-    made_.emplace_back(probes_.size(), std::move(texts), trigger);
-    return probes_.emplace_back(empty);
+ProbeBuilder& probe_for_stub(const ir::Handler& handler, const ProbeBuilder& empty,
+                             std::vector<ProbeBuilder>& probes, std::vector<StubProbe>& made) {
+  constexpr size_t kMaxShared = 24;
+  auto texts = empty.fetches_with(handler).value_or(std::vector<wire::Fetch>());
+  const auto is_text = [](const wire::Fetch& each) {
+    return each.kind > wire::Fetch::Kind::Number;
+  };
+  if (std::ranges::none_of(texts, is_text)) texts.clear();
+  const std::string trigger = handler.site.is_uprobe() ? handler.site.user()->path : "";
+  for (const StubProbe& other : made) {
+    if (other.texts != texts || other.trigger != trigger) continue;
+    ProbeBuilder& probe = probes[other.number];
+    const auto both = probe.fetches_with(handler);
+    if (both && both->size() <= std::max(kMaxShared, probe.fetch_count())) return probe;
   }
-
- private:
-  using Kind = wire::Fetch::Kind;
-  static constexpr size_t kMaxShared = 24;
-
-  const arch::Architecture& cpu_;
-  const ir::Program& program_;
-  std::vector<ProbeBuilder>& probes_;
-  // Each probe, all its fetches if one is of text, and the file of its trigger if that is a uprobe.
-  std::vector<std::tuple<size_t, std::vector<wire::Fetch>, std::string>> made_;
-};
+  if (probes.size() >= wire::kMaxSelectors >> wire::kSelectorProbeShift) {
+    refuse(handler.place, "a stub cannot be used in a script with so many other sites", {});
+  }
+  made.push_back({probes.size(), std::move(texts), trigger});
+  return probes.emplace_back(empty);
+}
 
 }  // namespace
 
@@ -224,7 +208,7 @@ Generated generate(ir::Program program, const Target& target) {
   Generated generated{{.limits = program.limits, .globals = program.globals}};
   std::vector<ProbeBuilder> probes;
   std::map<std::string, size_t> probe_at;
-  StubProbes stubs(cpu, program, probes);
+  std::vector<StubProbe> of_stubs;
   std::vector<const ir::Function*> code;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {
     ir::Handler& handler = program.handlers[i];
@@ -234,11 +218,10 @@ Generated generate(ir::Program program, const Target& target) {
     if (!wire::in_kernel(handler.site.trigger())) continue;
 
     check_trigger(handler);
-    generated.placements.back().engine = Engine::Capture;
-    generated.placements.back().reason = reason;
+    generated.placements.back() = {Engine::Capture, reason, wire::kNoPlace, handler.place};
     if (handler.site.is_stub_trigger) continue;
     if (handler.site.is_stub()) {
-      stubs.probe_for(handler).add(i, handler);
+      probe_for_stub(handler, {cpu, program, handler.site}, probes, of_stubs).add(i, handler);
       continue;
     }
     const auto [at, is_new] = probe_at.emplace(handler.site.probe_key(), probes.size());

@@ -49,7 +49,7 @@ class ValueAnalysis : dataflow::Forward<ValueSet, Result, Facts> {
     } catch (const PlacedFailure& refusal) {
       state_.refusal = refusal;
     }
-    if (node.type != ir::Type::Void) {
+    if (node.type != Type::Void) {
       const auto [seen, is_new] = state_.facts.found.values.emplace(&node, value);
       if (!is_new) seen->second = seen->second.join(value);
     }
@@ -82,28 +82,18 @@ class ValueAnalysis : dataflow::Forward<ValueSet, Result, Facts> {
       case Op::ShiftRightUnsigned:
         return extension(node);
       default:
-        const bool is_arithmetic =
-            is_binary_operator(node.op) && node.args[0].type == ir::Type::Long;
+        const bool is_arithmetic = is_binary_operator(node.op) && node.args[0].type == Type::Long;
         return is_arithmetic ? arg(0).apply(node.op, arg(1), fetches().word_bits()) : computed_;
     }
   }
 
   ValueSet intrinsic(const Node& node) {
-    switch (ir::intrinsic_of(node)) {
-      case Intrinsic::Pid:
-        return ValueSet(Term{Term::Source::Pid});
-      case Intrinsic::Tid:
-        return ValueSet(Term{Term::Source::Tid});
-      case Intrinsic::Target:
-        return ValueSet(Term{Term::Source::Target});
-      case Intrinsic::Execname:
-        return ValueSet(Term{Term::Source::Name});
-      case Intrinsic::Error:
-        end_path();
-        return computed_;
-      default:
-        return computed_;
-    }
+    if (node.is(Intrinsic::Pid)) return ValueSet(Term{Term::Source::Pid});
+    if (node.is(Intrinsic::Tid)) return ValueSet(Term{Term::Source::Tid});
+    if (node.is(Intrinsic::Target)) return ValueSet(Term{Term::Source::Target});
+    if (node.is(Intrinsic::Execname)) return ValueSet(Term{Term::Source::Name});
+    if (node.is(Intrinsic::Error)) end_path();
+    return computed_;
   }
 
   static ValueSet global(const std::string& name) {

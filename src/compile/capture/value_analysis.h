@@ -14,8 +14,8 @@ namespace boardtap::compile::capture {
 
 // A node that can never run is in neither map.
 struct HandlerValues {
-  std::map<const ir::Node*, ValueSet> values;
-  std::map<const ir::Node*, std::set<uint32_t>> reads;  // The fetches that may stand for a read.
+  std::map<const Node*, ValueSet> values;
+  std::map<const Node*, std::set<uint32_t>> reads;  // The fetches that may stand for a read.
 };
 
 // Adds to `fetches`. Throws PlacedFailure for a read that ftrace cannot make.

@@ -42,7 +42,7 @@ class ValueSet {
 
   ValueSet join(const ValueSet& other) const;
   // The result of an operation of two operands. An address has `word_bits` bits.
-  ValueSet apply(ir::Op op, const ValueSet& right, uint32_t word_bits) const;
+  ValueSet apply(Op op, const ValueSet& right, uint32_t word_bits) const;
   ValueSet low_bits(uint32_t bits, bool is_signed, uint32_t word_bits) const;
 
  private:

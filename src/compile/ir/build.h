@@ -57,6 +57,33 @@ Node intrinsic(wire::Intrinsic id, Nodes... args) {
   return indexed(Op::Intrinsic, type, static_cast<uint32_t>(id), std::move(args)...);
 }
 
+inline Node choice(Node test, Node then, Node otherwise) {
+  return make(Op::If, Type::Long, std::move(test), std::move(then), std::move(otherwise));
+}
+inline Node attempt(Node body, Node handler) {
+  return indexed(Op::Try, Type::Void, kNone, std::move(body), std::move(handler));
+}
+inline Node with_place(wire::Place place, Node node) {
+  node.place = place;
+  return node;
+}
+
+inline Node register_word(uint32_t index) { return indexed(Op::Register, Type::Long, index); }
+inline Node read_number(Node address, int64_t size, bool user, bool is_signed = false) {
+  Node node = make(Op::ReadNumber, Type::Long, std::move(address));
+  node.number = size;
+  node.user = user;
+  node.is_signed = is_signed;
+  return node;
+}
+// Of memory that the kernel or a stub has just written.
+inline Node read_certain(Node base, uint32_t offset, uint32_t size, bool user,
+                         bool is_signed = false) {
+  Node node = read_number(binary(Op::Add, std::move(base), number(offset)), size, user, is_signed);
+  node.is_certain = true;
+  return node;
+}
+
 inline uint32_t add_local(Function& function, Type type) {
   function.locals.push_back(type);
   return static_cast<uint32_t>(function.locals.size() - 1);
@@ -65,8 +92,8 @@ inline uint32_t add_local(Function& function, Type type) {
 inline wire::Intrinsic intrinsic_of(const Node& node) {
   return static_cast<wire::Intrinsic>(node.index);
 }
-inline bool is_intrinsic(const Node& node, wire::Intrinsic id) {
-  return node.op == Op::Intrinsic && intrinsic_of(node) == id;
+inline bool has_purity(const Node& node, wire::Purity purity) {
+  return node.op == Op::Intrinsic && wire::info(intrinsic_of(node)).purity == purity;
 }
 
 // Calls `visit` on every node of a tree, parents first.
@@ -76,10 +103,22 @@ void for_each(N& node, const Visit& visit) {
   for (auto& arg : node.args) for_each(arg, visit);
 }
 
+// The same with children first, so `visit` can replace a node and not meet what it puts there.
+template <class Visit>
+void rewrite(Node& node, const Visit& visit) {
+  for (Node& arg : node.args) rewrite(arg, visit);
+  visit(node);
+}
+
 template <class Test>
 bool any_of(const Node& node, const Test& test) {
   return test(node) || std::any_of(node.args.begin(), node.args.end(),
                                    [&](const Node& arg) { return any_of(arg, test); });
+}
+
+// Whether a tree has any of these operations or intrinsics.
+bool contains(const Node& tree, auto... kinds) {
+  return any_of(tree, [=](const Node& node) { return node.is(kinds...); });
 }
 
 // A label above all that a tree uses.

@@ -14,15 +14,23 @@ std::optional<int64_t> calculate(Op op, const std::string& a, const std::string&
   return is_comparison(op) ? std::optional(evaluate(op, a.compare(b), 0)) : std::nullopt;
 }
 
+std::optional<int64_t> site_constant(Intrinsic id, const wire::Site& site) {
+  if (id == Intrinsic::AtEntry) return site.is_entry();
+  if (id == Intrinsic::AtReturn) return site.is_return();
+  if (id == Intrinsic::AtProfile) return site.trigger() == wire::Trigger::Profile;
+  if (id == Intrinsic::AtUser) return site.user_word_size();
+  return std::nullopt;
+}
+
 bool drop_final_leaves(Node& node, uint32_t label) {
   if (node.op == Op::Leave && node.index == label) {
     node = ir::nothing();
     return true;
   }
-  if (node.op == Op::Sequence || node.op == Op::Block) {
+  if (node.is(Op::Sequence, Op::Block)) {
     return !node.args.empty() && drop_final_leaves(node.args.back(), label);
   }
-  if (node.op != Op::If && node.op != Op::Try) return false;
+  if (!node.is(Op::If, Op::Try)) return false;
   const bool in_first = drop_final_leaves(node.args[node.args.size() - 2], label);
   return drop_final_leaves(node.args.back(), label) || in_first;
 }

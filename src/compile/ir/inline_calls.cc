@@ -17,13 +17,12 @@ class Inliner {
  public:
   Inliner(ir::Function& handler, ir::Program& program, const std::vector<bool>& wanted)
       : handler_(handler),
-        functions_(program.functions),
-        foreach_loops_(program.foreach_loops),
+        program_(program),
         wanted_(wanted),
         next_label_(ir::unused_label(handler.body)) {}
 
   void visit(Node& node, int depth, bool repeated) {
-    repeated = repeated || node.op == Op::Loop || node.op == Op::Foreach;
+    repeated = repeated || node.is(Op::Loop, Op::Foreach);
     for (Node& arg : node.args) visit(arg, depth + 1, repeated);
     if (node.op != Op::Call || !wanted_[node.index]) return;
     if (depth > kMaxDepth || added_ > kMaxAddedNodes) return;
@@ -37,7 +36,7 @@ class Inliner {
 
  private:
   Node expand(Node call, bool repeated) {
-    const ir::Function& callee = functions_[call.index];
+    const ir::Function& callee = program_.functions[call.index];
     const auto first_local = static_cast<uint32_t>(handler_.locals.size());
     handler_.locals.insert(handler_.locals.end(), callee.locals.begin(), callee.locals.end());
 
@@ -62,32 +61,20 @@ class Inliner {
   }
 
   void renumber(Node& node, uint32_t first_local) {
-    switch (node.op) {
-      case Op::Local:
-      case Op::SetLocal:
-      case Op::Try:
-        if (node.index != ir::kNone) node.index += first_local;
-        break;
-      case Op::Block:
-      case Op::Leave:
-        node.index += next_label_;
-        break;
-      case Op::Foreach: {
-        ir::ForeachLoop loop = foreach_loops_[node.index];
-        for (uint32_t& local : loop.key_locals) local += first_local;
-        if (loop.value_local != ir::kNone) loop.value_local += first_local;
-        node.index = static_cast<uint32_t>(foreach_loops_.size());
-        foreach_loops_.push_back(std::move(loop));
-        break;
-      }
-      default:
-        break;
+    if (node.is(Op::Local, Op::SetLocal, Op::Try) && node.index != ir::kNone) {
+      node.index += first_local;
     }
+    if (node.is(Op::Block, Op::Leave)) node.index += next_label_;
+    if (node.op != Op::Foreach) return;
+    ir::ForeachLoop loop = program_.foreach_loops[node.index];
+    for (uint32_t& local : loop.key_registers) local += first_local;
+    if (loop.value_register != ir::kNone) loop.value_register += first_local;
+    node.index = static_cast<uint32_t>(program_.foreach_loops.size());
+    program_.foreach_loops.push_back(std::move(loop));
   }
 
   ir::Function& handler_;
-  const std::vector<ir::Function>& functions_;
-  std::vector<ir::ForeachLoop>& foreach_loops_;
+  ir::Program& program_;
   const std::vector<bool>& wanted_;
   uint32_t next_label_;
   std::vector<uint32_t> active_;

@@ -84,18 +84,17 @@ struct Node {
   bool user = false;       // ReadNumber and ReadString: the address is in the current process.
   wire::Place place = wire::kNoPlace;
   bool is_certain = false;  // ReadNumber: the memory is known to be there.
+
+  // Whether it is any of these operations or intrinsics.
+  bool is(Op which) const { return op == which; }
+  bool is(wire::Intrinsic id) const {
+    return is(Op::Intrinsic) && index == static_cast<uint32_t>(id);
+  }
+  bool is(auto first, auto second, auto... more) const { return is(first) || is(second, more...); }
 };
 
-struct ForeachLoop {
-  using Order = wire::ForeachLoop::Order;
-  uint32_t global = 0;
-  std::vector<uint32_t> key_locals;
-  uint32_t value_local = kNone;
-  Order order = Order::None;
-  uint32_t sort_key = 0;                   // Order::Key: which one.
-  Extractor extractor = Extractor::Count;  // Order::Value of statistics: what to compare.
-  bool descending = false;
-};
+// Its registers are locals. The back end sets `given` and `limited` from the Foreach node.
+using wire::ForeachLoop;
 
 struct Function {
   std::string name;

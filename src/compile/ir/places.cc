@@ -4,8 +4,7 @@ namespace boardtap::compile {
 
 wire::Place Places::add(const lang::Location& location) {
   if (location.source == nullptr) return wire::kNoPlace;
-  const Key key{location.source, location.offset, location.length, location.expansion};
-  const auto [entry, is_new] = known_.emplace(key, locations_.size() + 1);
+  const auto [entry, is_new] = known_.emplace(location, locations_.size() + 1);
   if (is_new) locations_.push_back(location);
   return entry->second;
 }
@@ -15,10 +14,7 @@ lang::Diagnostic Places::diagnostic(wire::Place place, std::string message,
   return {location(place), std::move(message), std::move(notes)};
 }
 
-std::string Places::position(wire::Place place) const {
-  const lang::Location found = location(place);
-  return found.source == nullptr ? "" : lang::position(found);
-}
+std::string Places::position(wire::Place place) const { return lang::position(location(place)); }
 
 lang::Location Places::location(wire::Place place) const {
   if (place == wire::kNoPlace || place > locations_.size()) return {};

@@ -1,11 +1,9 @@
 // The table behind wire::Place, by which the IR, the plan and the agent name places in a script.
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -30,13 +28,11 @@ class Places {
   std::string position(wire::Place place) const;
 
  private:
-  using Key = std::tuple<const lang::Source*, uint32_t, uint32_t, const lang::Expansion*>;
-
   lang::Location location(wire::Place place) const;
 
   std::shared_ptr<const lang::Sources> sources_;
   std::vector<lang::Location> locations_;  // Place 1 is the first.
-  std::map<Key, wire::Place> known_;
+  std::map<lang::Location, wire::Place> known_;
 };
 
 }  // namespace boardtap::compile

@@ -78,26 +78,13 @@ class Simplifier {
   }
 
   void fold_site(Node& node) {
-    switch (ir::intrinsic_of(node)) {
-      case Intrinsic::ProbePoint:
-        return replace(node, text(site_.point));
-      case Intrinsic::ProbeName:
-        return replace(node, text(site_.name));
-      case Intrinsic::ProbeFunction:
-        return replace(node, text(site_.function));
-      case Intrinsic::AtEntry:
-        return replace(node, ir::number(site_.is_entry()));
-      case Intrinsic::AtCall:  // Where it holds, lowering has said so.
-        return replace(node, ir::number(0));
-      case Intrinsic::AtProfile:
-        return replace(node, ir::number(site_.trigger() == wire::Trigger::Profile));
-      case Intrinsic::AtReturn:
-        return replace(node, ir::number(site_.is_return()));
-      case Intrinsic::AtUser:
-        return replace(node, ir::number(site_.user_word_size()));
-      default:
-        return;
-    }
+    const Intrinsic id = ir::intrinsic_of(node);
+    if (id == Intrinsic::ProbePoint) replace(node, text(site_.point));
+    if (id == Intrinsic::ProbeName) replace(node, text(site_.name));
+    if (id == Intrinsic::ProbeFunction) replace(node, text(site_.function));
+    // Where it holds, lowering has said so.
+    if (id == Intrinsic::AtCall) replace(node, ir::number(0));
+    if (const auto value = site_constant(id, site_)) replace(node, ir::number(*value));
   }
 
   void fold_if(Node& node) {
@@ -124,10 +111,8 @@ class Simplifier {
 
   // A local that is assigned once has that value in all that follows in the same sequence.
   bool is_constant_definition(const Node& node) const {
-    if (node.op != Op::SetLocal || writes_[node.index] != 1) return false;
-    const Node& value = node.args[0];
-    return value.op == Op::Number || value.op == Op::String ||
-           ir::is_intrinsic(value, Intrinsic::Tid);
+    return node.op == Op::SetLocal && writes_[node.index] == 1 &&
+           node.args[0].is(Op::Number, Op::String, Intrinsic::Tid);
   }
 
   void visit_sequence(Node& node) {

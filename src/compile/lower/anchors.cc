@@ -1,14 +1,14 @@
-#include "compile/lower/anchors.h"
-
+// Turns the text offsets of modules, which mean something only to the host, into anchors.
 #include "compile/ir/build.h"
+#include "compile/lower/finish.h"
 #include "symbols/kernel/modules.h"
 
-namespace boardtap::compile {
+namespace boardtap::compile::lowering {
 
 void anchor_modules(ir::Program& program, symbols::Kernel& kernel) {
   const symbols::Modules& modules = kernel.modules();
-  const auto anchor_address = [&](ir::Node& node) {
-    if (node.op != ir::Op::KernelAddress) return;
+  const auto anchor_address = [&](Node& node) {
+    if (node.op != Op::KernelAddress) return;
     if (const symbols::Module* module = modules.at({node.number})) {
       symbols::Anchored found = module->address_anchor({node.number});
       node.text = std::move(found.anchor);
@@ -28,4 +28,4 @@ void anchor_modules(ir::Program& program, symbols::Kernel& kernel) {
   }
 }
 
-}  // namespace boardtap::compile
+}  // namespace boardtap::compile::lowering

@@ -1,8 +1,6 @@
 // Lowers assignments. The keys come first, then the right side, and only then is the variable read.
-#include "compile/ir/build.h"
 #include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
-#include "compile/lower/syntax.h"
 
 namespace boardtap::compile::lowering {
 

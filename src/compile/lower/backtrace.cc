@@ -1,9 +1,8 @@
-#include "compile/lower/backtrace.h"
-
+// What a handler that takes a backtrace needs of its site.
 #include <optional>
 
-#include "compile/ir/build.h"
 #include "compile/ir/effects.h"
+#include "compile/lower/finish.h"
 #include "symbols/kernel/addresses.h"
 
 namespace boardtap::compile::lowering {
@@ -14,8 +13,8 @@ bool needs_call_frames(const ir::Handler& handler, Unit& unit) {
     return false;
   }
   std::optional<wire::Place> place;
-  for_each_reachable(handler.code.body, unit.program(), [&](const ir::Node& node) {
-    if (!place && ir::is_intrinsic(node, wire::Intrinsic::StackFrame)) place = node.place;
+  for_each_reachable(handler.code.body, unit.program(), [&](const Node& node) {
+    if (!place && node.is(Intrinsic::StackFrame)) place = node.place;
   });
   if (!place) return false;
   try {

@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "compile/ir/build.h"
 #include "compile/lower/nodes.h"
-#include "compile/lower/syntax.h"
 
 namespace boardtap::compile::lowering {
 
@@ -13,15 +11,13 @@ namespace {
 // The VM cannot read memory, but the first page is known never to be mapped.
 void fail_if_null(Node& read) {
   constexpr uint64_t kFirstPage = 4096;
-  if (read.op != Op::ReadNumber && read.op != Op::ReadString) return;
+  if (!read.is(Op::ReadNumber, Op::ReadString)) return;
   const Node& address = read.args[0];
   if (address.op != Op::Number || static_cast<uint64_t>(address.number) >= kFirstPage) return;
-  Node error =
-      ir::intrinsic(wire::Intrinsic::Error,
-                    ir::string(fmt::format("cannot read {} memory at {:#x}",
-                                           read.user ? "user" : "kernel", address.number)));
-  error.place = read.place;
-  read.args.push_back(std::move(error));
+  const std::string message =
+      fmt::format("cannot read {} memory at {:#x}", read.user ? "user" : "kernel", address.number);
+  read.args.push_back(
+      ir::with_place(read.place, ir::intrinsic(Intrinsic::Error, ir::string(message))));
   read = after(std::move(read.args), ir::zero(read.type));
 }
 
@@ -33,31 +29,24 @@ BodyLowering::BodyLowering(Unit& unit, std::string name, const lang::Location& o
 
 Node BodyLowering::handler_body(const lang::Body& body) {
   Frame frame{.next_label = add_label()};
-  for (const lang::Local& local : body.locals) {
-    frame.variables.push_back({ir::local(add_local(local.type), local.type)});
-  }
-  const Entered entered(*this, frame);
+  const auto entered = enter(frame);
+  add_locals(body);
   return leavable(frame.next_label, statement(body.code));
 }
 
 Typed BodyLowering::function_body(const lang::Function& function) {
   function_.parameters = function.parameters;
   Frame frame{.function = &function};
-  for (const lang::Local& local : function.body.locals) {
-    frame.variables.push_back({ir::local(add_local(local.type), local.type)});
-  }
-  const Entered entered(*this, frame);
+  const auto entered = enter(frame);
+  add_locals(function.body);
   return frame_body();
 }
 
-Typed BodyLowering::lone_expression(const lang::Expr& expr,
-                                    const std::optional<lang::Location>& blame) {
+Typed BodyLowering::lone_expression(const Expr& expr, const std::optional<lang::Location>& blame) {
   Frame frame{.blame = blame};
-  const Entered entered(*this, frame);
+  const auto entered = enter(frame);
   return typed(expr);
 }
-
-uint32_t BodyLowering::add_local(ir::Type type) { return ir::add_local(function_, type); }
 
 ir::Function BodyLowering::finish(Node body) {
   if (site_ == nullptr || !site_->in_kernel()) ir::for_each(body, fail_if_null);
@@ -65,12 +54,24 @@ ir::Function BodyLowering::finish(Node body) {
   return std::move(function_);
 }
 
+// Makes a frame the current one for as long as the result lives.
+ScopedValue<BodyLowering::Frame*> BodyLowering::enter(Frame& frame) {
+  frame.caller = frame_;
+  return {frame_, &frame};
+}
+
+void BodyLowering::add_locals(const lang::Body& body) {
+  for (const lang::Local& local : body.locals) {
+    frame_->variables.push_back({ir::local(add_local(local.type), local.type)});
+  }
+}
+
 // Users cannot mend boardtap's library, so what goes wrong there is shown at their own line.
 lang::Location BodyLowering::blamed(const lang::Location& location) const {
   if (frame_->blame) return *frame_->blame;
   lang::Location shown = location;
-  while (is_shipped(shown) && shown.expansion != nullptr) shown = shown.expansion->call;
-  return is_shipped(shown) ? owner_ : shown;
+  while (shown.is_shipped() && shown.expansion != nullptr) shown = shown.expansion->call;
+  return shown.is_shipped() ? owner_ : shown;
 }
 
 Node BodyLowering::placed(Node node, const lang::Location& location) {

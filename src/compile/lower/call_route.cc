@@ -6,7 +6,6 @@
 
 #include "base/failure.h"
 #include "compile/ir/build.h"
-#include "symbols/kernel/probe_rules.h"
 #include "symbols/kernel/trace_events.h"
 
 namespace boardtap::compile::lowering {
@@ -14,8 +13,6 @@ namespace {
 
 constexpr const char* kEvents[] = {"sys_enter", "sys_exit"};
 constexpr const char* kFunctions[] = {"syscall_trace_enter", "syscall_trace_exit"};
-
-Node argument(uint32_t index) { return ir::indexed(Op::Register, Type::Long, index); }
 
 Node as_int(Node word) {
   return ir::binary(Op::ShiftRight, ir::binary(Op::ShiftLeft, std::move(word), ir::number(32)),
@@ -67,7 +64,7 @@ void CallRoute::place(wire::Site& site, bool is_return) const {
 Node CallRoute::number(bool is_return) const {
   if (kind_ == Kind::Fields) return field(is_return, "id");
   if (kind_ == Kind::Raw && !is_return)
-    return word_size_ == sizeof(int32_t) ? as_int(argument(1)) : argument(1);
+    return word_size_ == sizeof(int32_t) ? as_int(ir::register_word(1)) : ir::register_word(1);
   return saved(cpu_.system_call.saved_number * word_size_, 4, true);
 }
 
@@ -78,7 +75,7 @@ Node CallRoute::word(uint32_t which, bool is_return) const {
 }
 
 Node CallRoute::result() const {
-  return kind_ == Kind::Raw      ? argument(1)
+  return kind_ == Kind::Raw      ? ir::register_word(1)
          : kind_ == Kind::Fields ? field(true, "ret")
                                  : saved(0, word_size_);
 }
@@ -97,12 +94,7 @@ void CallRoute::bound(Node& read, uint32_t string_size) const {
 
 // Both the tracepoints and the functions take the program's registers first.
 Node CallRoute::saved(uint32_t offset, uint32_t size, bool is_signed) const {
-  Node read =
-      ir::make(Op::ReadNumber, Type::Long, ir::binary(Op::Add, argument(0), ir::number(offset)));
-  read.number = size;
-  read.is_signed = is_signed;
-  read.is_certain = true;
-  return read;
+  return ir::read_certain(ir::register_word(0), offset, size, false, is_signed);
 }
 
 Node CallRoute::field(bool is_return, std::string_view name, uint32_t element) const {

@@ -24,13 +24,13 @@ class CallRoute {
   void place(wire::Site& site, bool is_return) const;
 
   // At a return, it may be another call's if the call has replaced the registers.
-  ir::Node number(bool is_return) const;
-  ir::Node word(uint32_t which, bool is_return) const;
-  ir::Node result() const;  // Its low word, at least.
-  ir::Node is_compat() const;
+  Node number(bool is_return) const;
+  Node word(uint32_t which, bool is_return) const;
+  Node result() const;  // Its low word, at least.
+  Node is_compat() const;
 
   // Makes a ReadString one that is safe to make for every call, whatever its pointer is.
-  void bound(ir::Node& read, uint32_t string_size) const;
+  void bound(Node& read, uint32_t string_size) const;
 
  private:
   enum class Kind : uint8_t {
@@ -39,8 +39,8 @@ class CallRoute {
     Kprobe,  // The functions that fire them.
   };
 
-  ir::Node saved(uint32_t offset, uint32_t size, bool is_signed = false) const;
-  ir::Node field(bool is_return, std::string_view name, uint32_t element = 0) const;
+  Node saved(uint32_t offset, uint32_t size, bool is_signed = false) const;
+  Node field(bool is_return, std::string_view name, uint32_t element = 0) const;
 
   const arch::Architecture& cpu_;
   uint32_t word_size_;

@@ -3,10 +3,9 @@
 
 #include <ctime>
 
-#include "compile/ir/build.h"
+#include "compile/ir/fold.h"
 #include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
-#include "compile/lower/syntax.h"
 #include "probes/result_form.h"
 
 namespace boardtap::compile::lowering {
@@ -18,11 +17,11 @@ namespace {
 bool only_forwards(const lang::Function& function) {
   const Stmt& code = unwrapped(function.body.code);
   const bool is_one_expression =
-      (code.kind == StmtKind::Return || code.kind == StmtKind::Expression) && !code.exprs.empty();
+      code.is(StmtKind::Return, StmtKind::Expression) && !code.exprs.empty();
   if (!is_one_expression || code.exprs[0].kind != ExprKind::Intrinsic) return false;
   uint32_t next = 0;
   for (const Expr& arg : code.exprs[0].args) {
-    if (arg.kind == ExprKind::Number || arg.kind == ExprKind::String) continue;
+    if (arg.is(ExprKind::Number, ExprKind::String)) continue;
     if (arg.kind != ExprKind::Local || arg.index != next++) return false;
   }
   return next == function.parameters;
@@ -49,7 +48,7 @@ Typed BodyLowering::call(const Expr& expr) {
          fmt::format("{}() is recursive, so it cannot use $variables or @entry", function.name),
          {"read them in the probe, and pass them as arguments"});
   }
-  if (unit_.needs_site(expr.index) || (is_shipped(function.location) && !is_active)) {
+  if (unit_.needs_site(expr.index) || (function.location.is_shipped() && !is_active)) {
     return expanded_call(expr);
   }
   Nodes args = values(expr.args);
@@ -61,7 +60,7 @@ Typed BodyLowering::call(const Expr& expr) {
 Typed BodyLowering::expanded_call(const Expr& expr) {
   const lang::Function& function = unit_.script().functions[expr.index];
   Frame frame{.function = &function};
-  if (is_shipped(function.location)) frame.blame = blamed(expr.location);
+  if (function.location.is_shipped()) frame.blame = blamed(expr.location);
 
   Nodes setup;
   bind_arguments(expr, frame, setup);
@@ -69,7 +68,7 @@ Typed BodyLowering::expanded_call(const Expr& expr) {
   for (const lang::Local& local : std::span(function.body.locals).subspan(function.parameters)) {
     frame.variables.push_back({saved(ir::zero(local.type), setup)});
   }
-  const Entered entered(*this, frame);
+  const auto entered = enter(frame);
   Typed body = frame_body();
   return {after(std::move(setup), std::move(body.node)), body.pointer};
 }
@@ -114,49 +113,35 @@ Typed BodyLowering::frame_body() {
 Typed BodyLowering::intrinsic(const Expr& expr) {
   const auto id = static_cast<Intrinsic>(expr.index);
   Nodes args = values(expr.args);
+  if (site_ != nullptr) {
+    // Knowing these now shows that @entry(int_arg(1)) cannot fail, which makes it cheaper.
+    static const wire::Site kNever;
+    const auto constant = site_constant(id, site_->wire ? *site_->wire : kNever);
+    if (constant) return {ir::number(*constant)};
+    if (id == Intrinsic::AtCall) return {ir::number(site_->calls ? 1 : 0)};
+  }
   switch (id) {
     case Intrinsic::Register:
-      return {ir::indexed(Op::Register, Type::Long, static_cast<uint32_t>(literal(args[0], expr)))};
+      return {ir::register_word(static_cast<uint32_t>(literal(args[0], expr)))};
     case Intrinsic::CurrentTask:
       return {ir::make(Op::CurrentTask, Type::Long), PointerType::task()};
     case Intrinsic::KernelNumber:
-    case Intrinsic::UserNumber: {
-      Node read = ir::make(Op::ReadNumber, Type::Long, std::move(args[0]));
-      read.number = literal(args[1], expr);
-      read.is_signed = literal(args[2], expr) != 0;
-      read.user = id == Intrinsic::UserNumber;
-      return {std::move(read)};
-    }
+    case Intrinsic::UserNumber:
+      return {ir::read_number(std::move(args[0]), literal(args[1], expr),
+                              id == Intrinsic::UserNumber, literal(args[2], expr) != 0)};
     case Intrinsic::KernelString:
     case Intrinsic::UserString: {
       Node read = node_with(Op::ReadString, Type::String, 0, std::move(args));
       read.user = id == Intrinsic::UserString;
       return {std::move(read)};
     }
-    case Intrinsic::AtEntry:
-    case Intrinsic::AtReturn: {
-      // Knowing these now shows that @entry(int_arg(1)) cannot fail, which makes it cheaper.
-      if (site_ == nullptr) break;
-      const bool holds =
-          id == Intrinsic::AtEntry ? site_->wire && site_->wire->is_entry() : site_->is_return();
-      return {ir::number(holds ? 1 : 0)};
-    }
-    case Intrinsic::AtCall:
-      if (site_ == nullptr) break;
-      return {ir::number(site_->calls ? 1 : 0)};
-    case Intrinsic::AtUser:
-      if (site_ == nullptr) break;
-      return {ir::number(site_->wire ? site_->wire->user_word_size() : 0)};
-    case Intrinsic::AtProfile:
-      if (site_ == nullptr) break;
-      return {ir::number(site_->wire && site_->wire->trigger() == wire::Trigger::Profile ? 1 : 0)};
     case Intrinsic::ResultForm:
       if (site_ == nullptr) return {ir::number(probes::kUnknownResult)};
       return {ir::number(probes::result_form(*site_, unit_.kernel()))};
     case Intrinsic::NamedProcess:
       return {named_process(expr)};
     case Intrinsic::InKernel:
-      return {ir::number(site_ != nullptr && site_->wire && site_->in_kernel() ? 1 : 0)};
+      return {ir::number(site_ != nullptr && site_->in_kernel() ? 1 : 0)};
     case Intrinsic::Refuse:
       fail(expr.location, args[0].text, {args[1].text});
     case Intrinsic::LongestString:

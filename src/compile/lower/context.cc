@@ -1,14 +1,10 @@
 // Lowers $variables, @cast, @var and their kin into reads of registers and memory.
 #include <fmt/core.h>
 
-#include <stdexcept>
-
 #include "arch/cpu.h"
-#include "compile/ir/build.h"
 #include "compile/lower/body.h"
 #include "compile/lower/entry.h"
 #include "compile/lower/nodes.h"
-#include "compile/lower/syntax.h"
 #include "probes/tracepoint.h"
 #include "probes/user_place.h"
 #include "symbols/dwarf/debug_info.h"
@@ -17,9 +13,7 @@
 namespace boardtap::compile::lowering {
 
 using symbols::Expression;
-using symbols::Unreadable;
 using symbols::Value;
-using Reason = Unreadable::Reason;
 
 namespace {
 
@@ -63,7 +57,7 @@ bool BodyLowering::is_read_at_entry(const Expr& chain) {
 }
 
 Value BodyLowering::access(const Expr& expr, Nodes& setup) {
-  const Unit::Level level(unit_, blamed(expr.location));
+  const auto level = unit_.nest(blamed(expr.location));
   try {
     switch (expr.kind) {
       case ExprKind::Context:
@@ -96,7 +90,7 @@ Value BodyLowering::access(const Expr& expr, Nodes& setup) {
 // In a module's probe, the user's @cast looks there first.
 std::string BodyLowering::type_places(const Expr& cast) {
   if (!cast.module.empty() || site_ == nullptr || !site_->wire ||
-      is_shipped(cast.location.written())) {
+      cast.location.written().is_shipped()) {
     return cast.module;
   }
   const symbols::Module* module = unit_.kernel().modules().at(site_->text_offset());
@@ -108,8 +102,7 @@ Value BodyLowering::global_variable(const Expr& var) {
   if (symbols::Program* program = program_named_by(var)) return program_variable(*program, var);
   if (var.module == "kernel") return kernel.global(var.text);
   if (!var.module.empty()) return kernel.modules().get(var.module).kernel().global(var.text);
-  if (site_ == nullptr || !site_->wire || !site_->in_kernel() || site_->user)
-    return kernel.global(var.text);
+  if (site_ == nullptr || !site_->in_kernel() || site_->user) return kernel.global(var.text);
 
   symbols::Kernel& image = kernel.image_at(site_->text_offset());
   for (const bool in_scope : {true, false}) {
@@ -125,8 +118,7 @@ Value BodyLowering::global_variable(const Expr& var) {
 
 Value BodyLowering::named_variable(const Expr& expr) {
   if (expr.kind == ExprKind::Var) return global_variable(expr);
-  if (site_ != nullptr && site_->tracepoint)
-    return site_->tracepoint->argument(expr.text.substr(1));
+  if (tracepoint()) return tracepoint()->argument(expr.text.substr(1));
   if (expr.text != "$return") return scope(expr).variable(expr.text.substr(1));
   if (site_ != nullptr && !site_->is_return()) {
     throw Unreadable(Reason::NotDefined, "'$return' has a value only when a function returns",
@@ -160,9 +152,9 @@ Expression BodyLowering::operand(Node node, Nodes& setup) {
   return Expression::operand(saved(std::move(node), setup).index);
 }
 
-const symbols::Scope& BodyLowering::scope(const Expr& user) {
+const symbols::Scope& BodyLowering::scope(const Expr& use) {
   if (site_ == nullptr) {
-    fail(user.location, "a function that a recursive one calls cannot use $variables",
+    fail(use.location, "a function that a recursive one calls cannot use $variables",
          {"read them in the probe, and pass them as arguments"});
   }
   if (!scope_) scope_ = probes::scope_of(*site_, unit_.kernel());
@@ -233,7 +225,7 @@ std::optional<Reason> BodyLowering::why_unresolved(const Expr& expr) {
     typed(expr);
   } catch (const Unresolved& error) {
     // With no vmlinux nobody can tell, and only the library knows a right way to do without.
-    if (error.reason() == Reason::NoDebugInfo && !is_shipped(expr.location.written())) throw;
+    if (error.reason() == Reason::NoDebugInfo && !expr.location.written().is_shipped()) throw;
     reason = error.reason();
   }
   if (entry_ != nullptr) entry_->truncate(saved_before);
@@ -241,20 +233,19 @@ std::optional<Reason> BodyLowering::why_unresolved(const Expr& expr) {
 }
 
 Node BodyLowering::register_value(const Expr& expr) {
-  const bool in_program = site_ != nullptr && site_->user;
-  if (expr.text != "@kregister" && !in_program) {
+  if (expr.text != "@kregister" && !user()) {
     fail(expr.location, "a process's registers can be read only in a process probe",
          {"@kregister() reads those of the probed kernel function"});
   }
-  if (site_ != nullptr && site_->tracepoint) fail(expr.location, "a tracepoint has no registers");
-  const arch::Architecture* cpu = in_program ? &site_->user->program->file().cpu()
-                                             : arch::architecture(unit_.kernel().identity().cpu);
+  if (tracepoint()) fail(expr.location, "a tracepoint has no registers");
+  const arch::Architecture* cpu =
+      user() ? &user()->program->file().cpu() : arch::architecture(unit_.kernel().identity().cpu);
   if (cpu == nullptr) fail(expr.location, expr.text + "() needs an ARM board");
   if (expr.number < 0 || expr.number > cpu->registers.last_general) {
     fail(expr.location, fmt::format("{} has no register {}", cpu->name, expr.number),
          {fmt::format("its registers are numbered from 0 to {}", cpu->registers.last_general)});
   }
-  return ir::indexed(Op::Register, Type::Long, static_cast<uint32_t>(expr.number));
+  return ir::register_word(static_cast<uint32_t>(expr.number));
 }
 
 }  // namespace boardtap::compile::lowering

@@ -1,7 +1,6 @@
 // Lowers the context expressions that give text: $x$, $$vars and their kin.
 #include <fmt/core.h>
 
-#include "compile/ir/build.h"
 #include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "probes/tracepoint.h"
@@ -10,17 +9,8 @@
 
 namespace boardtap::compile::lowering {
 
-using symbols::Unreadable;
 using symbols::Value;
 using Kind = symbols::Type::Kind;
-
-namespace {
-
-Node attempt(Node body, Node otherwise) {
-  return ir::indexed(Op::Try, Type::Void, ir::kNone, std::move(body), std::move(otherwise));
-}
-
-}  // namespace
 
 // The string in quotes, from the kernel or the process. If neither has it, its address.
 Node BodyLowering::quoted_string(Node address, uint64_t length, bool in_program,
@@ -35,9 +25,9 @@ Node BodyLowering::quoted_string(Node address, uint64_t length, bool in_program,
     Node read =
         ir::make(Op::ReadString, Type::String, pointer, ir::number(static_cast<int64_t>(length)));
     read.user = user;
-    Node quoted = ir::intrinsic(wire::Intrinsic::Escape, placed(std::move(read), location),
-                                ir::number(0), ir::number(1));
-    choice = attempt(ir::set_local(text, std::move(quoted)), std::move(choice));
+    Node quoted = ir::intrinsic(Intrinsic::Escape, placed(std::move(read), location), ir::number(0),
+                                ir::number(1));
+    choice = ir::attempt(ir::set_local(text, std::move(quoted)), std::move(choice));
   }
   setup.push_back(std::move(choice));
   return after(std::move(setup), ir::local(text, Type::String));
@@ -75,19 +65,19 @@ Node BodyLowering::pretty(const Expr& expr) {
   const uint32_t text = add_local(Type::String);
   reads.push_back(ir::set_local(
       text, node_with(Op::Format, Type::String, unit_.format(layout.format), std::move(args))));
-  setup.push_back(attempt(in_order(std::move(reads)), ir::set_local(text, unit_.string("ERROR"))));
+  setup.push_back(
+      ir::attempt(in_order(std::move(reads)), ir::set_local(text, unit_.string("ERROR"))));
   return after(std::move(setup), ir::local(text, Type::String));
 }
 
 std::vector<symbols::Variable> BodyLowering::variables_named_by(const Expr& expr) {
-  if (site_ != nullptr && site_->tracepoint) return site_->tracepoint->variables().arguments;
+  if (tracepoint()) return tracepoint()->variables().arguments;
   try {
     const symbols::Scope& function = scope(expr);
     if (expr.text == "$$locals") return function.locals();
     if (expr.text == "$$return") {
       if (!site_->is_return()) {
-        throw Unreadable(Unreadable::Reason::NotDefined,
-                         "'$$return' has a value only in a .return probe");
+        throw Unreadable(Reason::NotDefined, "'$$return' has a value only in a .return probe");
       }
       const std::optional<symbols::Variable> result = function.result();
       return result ? std::vector{*result} : std::vector<symbols::Variable>();

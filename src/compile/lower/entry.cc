@@ -6,12 +6,10 @@
 #include <bit>
 #include <stdexcept>
 
-#include "compile/ir/build.h"
 #include "compile/ir/effects.h"
 #include "compile/ir/warning_counters.h"
 #include "compile/lower/nodes.h"
 #include "compile/lower/syntax.h"
-#include "probes/user_place.h"
 
 namespace boardtap::compile::lowering {
 namespace {
@@ -46,11 +44,9 @@ struct Slot {
 
   template <class... Nodes>
   Node operator()(Op op, Type type, Nodes... rest) const {
-    Node node =
-        ir::indexed(op, type, array, ir::intrinsic(wire::Intrinsic::Tid),
-                    ir::make(Op::Frame, Type::Long), ir::number(site_number), std::move(rest)...);
-    node.place = place;
-    return node;
+    return ir::with_place(place, ir::indexed(op, type, array, ir::intrinsic(Intrinsic::Tid),
+                                             ir::make(Op::Frame, Type::Long),
+                                             ir::number(site_number), std::move(rest)...));
   }
 };
 
@@ -90,15 +86,14 @@ EntryValues::EntryValues(Unit& unit, const probes::Site& return_site, const lang
       place_(unit.places().add(owner)),
       code_(unit, "@entry", owner, &site_) {}
 
-Typed EntryValues::use(const lang::Expr& expr, const std::optional<lang::Location>& blame,
+Typed EntryValues::use(const Expr& expr, const std::optional<lang::Location>& blame,
                        wire::Place place, BodyLowering& user) {
   const Saved& saved = find_or_add(expr, blame, place, user);
   std::vector<Node> check;
   if (saved.bit != 0) {
     if (mask_ == ir::kNone) mask_ = user.add_local(Type::Long);
-    Node error =
-        ir::intrinsic(wire::Intrinsic::Error,
-                      unit_.string("this value could not be read at the function's entry"));
+    Node error = ir::intrinsic(
+        Intrinsic::Error, unit_.string("this value could not be read at the function's entry"));
     error.place = place;
     check.push_back(
         ir::when(combine(Operator::BitAnd, ir::local(mask_, Type::Long), ir::number(saved.bit)),
@@ -108,7 +103,7 @@ Typed EntryValues::use(const lang::Expr& expr, const std::optional<lang::Locatio
           saved.at_entry.pointer};
 }
 
-const EntryValues::Saved& EntryValues::find_or_add(const lang::Expr& expr,
+const EntryValues::Saved& EntryValues::find_or_add(const Expr& expr,
                                                    const std::optional<lang::Location>& blame,
                                                    wire::Place place, BodyLowering& user) {
   for (const Saved& saved : values_) {
@@ -164,8 +159,7 @@ EntryValues::Linked EntryValues::link(Node body, EntryArrays& arrays, int64_t si
     if (saved.bit != 0) {
       Node mark = ir::set_local(mask.index, combine(Operator::BitOr, mask, ir::number(saved.bit)));
       evaluation =
-          ir::indexed(Op::Try, Type::Void, ir::kNone,
-                      ir::statements(std::move(evaluation), std::move(mark)), ir::nothing());
+          ir::attempt(ir::statements(std::move(evaluation), std::move(mark)), ir::nothing());
     }
     evaluations.push_back(std::move(evaluation));
     carry(held, saved.local);
@@ -174,12 +168,7 @@ EntryValues::Linked EntryValues::link(Node body, EntryArrays& arrays, int64_t si
 
   evaluations.push_back(in_order(std::move(stores)));
   takings.push_back(std::move(body));
-  Node missed = site_.user ? arrays.count_miss() : ir::nothing();
-  if (site_.user && site_.user->wire.pid != 0) {
-    missed = ir::when(ir::binary(Op::Equal, ir::intrinsic(wire::Intrinsic::Pid),
-                                 ir::number(site_.user->wire.pid)),
-                      std::move(missed));
-  }
+  Node missed = site_.user ? only_in_process(site_, arrays.count_miss()) : ir::nothing();
   return {
       {*site_.wire, code_.finish(in_order(std::move(evaluations))), place_},
       ir::when((*witness)(Op::Has, Type::Long), in_order(std::move(takings)), std::move(missed))};

@@ -19,16 +19,16 @@ class EntryArrays {
   explicit EntryArrays(Unit& unit) : unit_(unit) {}
 
   // The global that holds a site's value number `ordinal` of that type.
-  uint32_t array(ir::Type type, uint32_t ordinal);
+  uint32_t array(Type type, uint32_t ordinal);
   // A statement that counts a return whose entry left no values.
-  ir::Node count_miss();
+  Node count_miss();
   // Adds the handler that tells of those, if any can be counted. `owner` is the probe point.
   void warn_of_misses(const lang::Location& owner);
 
  private:
   Unit& unit_;
-  std::map<std::pair<ir::Type, uint32_t>, uint32_t> arrays_;
-  std::optional<ir::Node> count_miss_;
+  std::map<std::pair<Type, uint32_t>, uint32_t> arrays_;
+  std::optional<Node> count_miss_;
 };
 
 // What one return site wants saved.
@@ -36,7 +36,7 @@ class EntryValues {
  public:
   struct Linked {
     ir::Handler entry;
-    ir::Node return_body;
+    Node return_body;
   };
 
   // `owner` is the probe point.
@@ -45,7 +45,7 @@ class EntryValues {
   EntryValues& operator=(const EntryValues&) = delete;
 
   // The value that `expr` had at the entry, as the return handler `user` reads it.
-  Typed use(const lang::Expr& expr, const std::optional<lang::Location>& blame, wire::Place place,
+  Typed use(const Expr& expr, const std::optional<lang::Location>& blame, wire::Place place,
             BodyLowering& user);
 
   size_t size() const { return values_.size(); }
@@ -54,17 +54,17 @@ class EntryValues {
 
   // Makes the entry handler, and puts the taking of the values before `body`. No two sites that
   // share `arrays` may have one `site_number`.
-  Linked link(ir::Node body, EntryArrays& arrays, int64_t site_number);
+  Linked link(Node body, EntryArrays& arrays, int64_t site_number);
 
  private:
   struct Saved {
-    lang::Expr expr;
+    Expr expr;
     Typed at_entry;
     uint32_t local = 0;  // In the return handler.
     int64_t bit = 0;     // Set in the mask if it was read. 0 if reading it cannot fail.
   };
 
-  const Saved& find_or_add(const lang::Expr& expr, const std::optional<lang::Location>& blame,
+  const Saved& find_or_add(const Expr& expr, const std::optional<lang::Location>& blame,
                            wire::Place place, BodyLowering& user);
   int64_t used_bits() const;
 

@@ -1,10 +1,9 @@
 // Lowers operators and reads of variables.
 #include <stdexcept>
 
-#include "compile/ir/build.h"
 #include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
-#include "compile/lower/syntax.h"
+#include "lang/analysis/uses.h"
 
 namespace boardtap::compile::lowering {
 
@@ -15,7 +14,7 @@ Node truth_of(Node node, bool negated = false) {
   if (const auto truth = known_truth(node)) {
     return after_condition(std::move(node), ir::number(*truth != negated ? 1 : 0));
   }
-  const bool is_boolean = is_comparison(node.op) || node.op == Op::Match || node.op == Op::Has;
+  const bool is_boolean = is_comparison(node.op) || node.is(Op::Match, Op::Has);
   if (is_boolean && !negated) return node;
   return combine(negated ? Operator::Equal : Operator::NotEqual, std::move(node), ir::number(0));
 }
@@ -23,46 +22,28 @@ Node truth_of(Node node, bool negated = false) {
 }  // namespace
 
 Typed BodyLowering::typed(const Expr& expr) {
-  const Unit::Level level(unit_, blamed(expr.location));
+  const auto level = unit_.nest(blamed(expr.location));
   Typed result;
-  switch (expr.kind) {
-    case ExprKind::Local: {
-      const Variable& variable = frame_->variables[expr.index];
-      result.node = variable.read;
-      if (!variable.inferred.is_mixed) result.pointer = variable.inferred.pointer;
-      break;
-    }
-    case ExprKind::Conditional:
-      result = conditional(expr);
-      break;
-    case ExprKind::Assign:
-    case ExprKind::Prefix:
-    case ExprKind::Postfix:
-    case ExprKind::Sample:
-      result = assignment(expr, true);
-      break;
-    case ExprKind::Call:
-      result = call(expr);
-      break;
-    case ExprKind::Intrinsic:
-      result = intrinsic(expr);
-      break;
-    case ExprKind::Context:
-    case ExprKind::Var:
-    case ExprKind::Cast:
-    case ExprKind::Member:
-    case ExprKind::Element:
-    case ExprKind::AddressOf:
-      result = context(expr);
-      break;
-    case ExprKind::Entry:
-      result = at_entry(expr.args[0], expr.location);
-      break;
-    case ExprKind::ChooseDefined:
-      result = typed(expr.args[why_unresolved(expr.args[0]) ? 1 : 0]);
-      break;
-    default:
-      result.node = operation(expr);
+  if (expr.is(ExprKind::Local)) {
+    const Variable& variable = frame_->variables[expr.index];
+    result.node = variable.read;
+    if (!variable.inferred.is_mixed) result.pointer = variable.inferred.pointer;
+  } else if (expr.is(ExprKind::Conditional)) {
+    result = conditional(expr);
+  } else if (lang::is_assignment(expr)) {
+    result = assignment(expr, true);
+  } else if (expr.is(ExprKind::Call)) {
+    result = call(expr);
+  } else if (expr.is(ExprKind::Intrinsic)) {
+    result = intrinsic(expr);
+  } else if (expr.is_probed_data() || expr.is(ExprKind::AddressOf)) {
+    result = context(expr);
+  } else if (expr.is(ExprKind::Entry)) {
+    result = at_entry(expr.args[0], expr.location);
+  } else if (expr.is(ExprKind::ChooseDefined)) {
+    result = typed(expr.args[why_unresolved(expr.args[0]) ? 1 : 0]);
+  } else {
+    result.node = operation(expr);
   }
   result.node = placed(std::move(result.node), expr.location);
   return result;
@@ -70,27 +51,13 @@ Typed BodyLowering::typed(const Expr& expr) {
 
 // An expression whose value is unused.
 Node BodyLowering::effect(const Expr& expr) {
-  switch (expr.kind) {
-    case ExprKind::Any:
-      return ir::nothing();
-    case ExprKind::Assign:
-    case ExprKind::Prefix:
-    case ExprKind::Postfix:
-    case ExprKind::Sample:
-      return assignment(expr, false).node;
-    case ExprKind::Conditional: {
-      Node condition = value(expr.args[0]);
-      if (const auto truth = known_truth(condition)) {
-        return after_condition(std::move(condition), effect(expr.args[*truth ? 1 : 2]));
-      }
-      Node then = effect(expr.args[1]);
-      return ir::when(std::move(condition), std::move(then), effect(expr.args[2]));
-    }
-    default: {
-      Node node = value(expr);
-      return node.type == Type::Void ? node : ir::statements(std::move(node));
-    }
+  if (expr.is_any()) return ir::nothing();
+  if (lang::is_assignment(expr)) return assignment(expr, false).node;
+  if (expr.is(ExprKind::Conditional)) {
+    return branch(expr.args[0], [&](bool truth) { return effect(expr.args[truth ? 1 : 2]); });
   }
+  Node node = value(expr);
+  return node.type == Type::Void ? node : ir::statements(std::move(node));
 }
 
 BodyLowering::Nodes BodyLowering::values(std::span<const Expr> exprs) {
@@ -141,14 +108,10 @@ Node BodyLowering::operation(const Expr& expr) {
     }
     case ExprKind::Defined: {
       const auto reason = why_unresolved(expr.args[0]);
-      return ir::number(!reason || *reason == Unresolved::Reason::NotANumber ? 1 : 0);
+      return ir::number(!reason || *reason == Reason::NotANumber ? 1 : 0);
     }
-    case ExprKind::Dereference: {
-      Node node = ir::make(Op::ReadNumber, Type::Long, value(expr.args[0]));
-      node.number = expr.number;
-      node.user = expr.text == "@uderef";
-      return node;
-    }
+    case ExprKind::Dereference:
+      return ir::read_number(value(expr.args[0]), expr.number, expr.text == "@uderef");
     case ExprKind::Register:
       return register_value(expr);
     case ExprKind::ContextText:
@@ -185,8 +148,8 @@ Node BodyLowering::logical(const Expr& expr) {
   }
   Node right = truth_of(value(expr.args[1]));
   const bool always_settled = known_truth(right) == settling;
-  Node choice = settling ? ir::make(Op::If, Type::Long, std::move(left), settled, std::move(right))
-                         : ir::make(Op::If, Type::Long, std::move(left), std::move(right), settled);
+  Node choice = settling ? ir::choice(std::move(left), settled, std::move(right))
+                         : ir::choice(std::move(left), std::move(right), settled);
   return always_settled ? after_condition(std::move(choice), settled) : choice;
 }
 

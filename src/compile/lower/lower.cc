@@ -6,48 +6,36 @@
 #include <utility>
 
 #include "compile/ir/build.h"
-#include "compile/lower/anchors.h"
-#include "compile/lower/backtrace.h"
 #include "compile/lower/body.h"
 #include "compile/lower/entry.h"
+#include "compile/lower/finish.h"
+#include "compile/lower/nodes.h"
 #include "compile/lower/system_call.h"
-#include "compile/lower/tracepoint.h"
 #include "compile/lower/unit.h"
 #include "probes/user_place.h"
 
 namespace boardtap::compile {
 namespace {
 
-using lowering::BodyLowering;
-using lowering::EntryArrays;
-using lowering::EntryValues;
-using lowering::Unit;
+using namespace lowering;
 
 // What a recursive script gets beyond the depth of its other calls, as in SystemTap.
 constexpr uint32_t kRecursionLevels = 10;
 
 bool asks_for_point(const ir::Function& function) {
-  return ir::any_of(function.body, [](const ir::Node& node) {
-    return ir::is_intrinsic(node, wire::Intrinsic::ProbePoint);
-  });
+  return ir::contains(function.body, Intrinsic::ProbePoint);
 }
 
 // Adds the site's handler, after the one that serves its @entry. Gives the depth of their calls.
 uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site& site,
                     const wire::Site& described, EntryArrays& arrays,
-                    std::vector<lowering::CallHandler>& calls) {
+                    std::vector<CallHandler>& calls) {
   std::optional<EntryValues> entry;
   if (site.is_return()) entry.emplace(unit, site, handler.location);
   BodyLowering code(unit, handler.name, handler.location, &site, entry ? &*entry : nullptr);
-  ir::Node body = code.handler_body(handler.body);
-  // Its children have the probe too.
-  if (site.user && site.user->wire.pid != 0) {
-    body = ir::when(ir::binary(ir::Op::Equal, ir::intrinsic(wire::Intrinsic::Pid),
-                               ir::number(site.user->wire.pid)),
-                    std::move(body));
-  }
+  Node body = only_in_process(site, code.handler_body(handler.body));
   const uint32_t key =
-      entry && site.calls ? lowering::save_call_key(*entry, code, handler.location) : ir::kNone;
+      entry && site.calls ? save_call_key(*entry, code, handler.location) : ir::kNone;
 
   std::vector<ir::Handler>& handlers = unit.program().handlers;
   const size_t first = handlers.size();
@@ -59,11 +47,11 @@ uint32_t lower_site(Unit& unit, const lang::Handler& handler, const probes::Site
   handlers.push_back(
       {described, code.finish(std::move(body)), unit.places().add(handler.location)});
   for (ir::Handler& added : std::span(handlers).subspan(first)) {
-    const bool unwinds = lowering::needs_call_frames(added, unit);
+    const bool unwinds = needs_call_frames(added, unit);
     if (site.tracepoint) {
-      lowering::finish_tracepoint(added, *site.tracepoint, unit.places(), unwinds);
+      finish_tracepoint(added, *site.tracepoint, unit.places(), unwinds);
       if (unwinds) {
-        lowering::find_tracepoint_frame(added, site.tracepoint->variables().arguments.size(), unit);
+        find_tracepoint_frame(added, site.tracepoint->variables().arguments.size(), unit);
       }
     }
     if (site.calls) {
@@ -92,7 +80,7 @@ ir::Program lower(const lang::Program& script, const SiteLookup& sites, symbols:
                   const Defines& defines, Places& places) {
   Unit unit(script, kernel, defines.limits, places);
   uint32_t depth = 1;
-  std::vector<lowering::CallHandler> calls;
+  std::vector<CallHandler> calls;
   for (const lang::Handler& handler : script.handlers) {
     EntryArrays arrays(unit);
     std::set<const symbols::Program*> left_out;
@@ -101,7 +89,7 @@ ir::Program lower(const lang::Program& script, const SiteLookup& sites, symbols:
       if (!site.wire) continue;
       try {
         depth = std::max(depth, lower_site(unit, handler, site, *site.wire, arrays, calls));
-      } catch (const lowering::Unresolved& cause) {
+      } catch (const Unresolved& cause) {
         if (!site.user || !site.user->is_replaced) throw;
         const auto& warn = kernel.user_files().sources().warn;
         if (!warn || !left_out.insert(site.user->program).second) continue;
@@ -111,7 +99,7 @@ ir::Program lower(const lang::Program& script, const SiteLookup& sites, symbols:
     }
     arrays.warn_of_misses(handler.location);
   }
-  lowering::finish_system_calls(unit, calls);
+  finish_system_calls(unit, calls);
   ir::Program& program = unit.program();
   anchor_modules(program, kernel);
   if (!defines.sets_nesting) {

@@ -1,10 +1,10 @@
 #include "compile/lower/nodes.h"
 
-#include <stdexcept>
 #include <utility>
 
 #include "compile/ir/build.h"
 #include "compile/ir/fold.h"
+#include "probes/user_place.h"
 
 namespace boardtap::compile::lowering {
 namespace {
@@ -48,6 +48,13 @@ Node leavable(uint32_t label, Node body) {
   return is_left ? ir::block(label, std::move(body)) : body;
 }
 
+Node only_in_process(const probes::Site& site, Node body) {
+  if (!site.user || site.user->wire.pid == 0) return body;
+  return ir::when(
+      ir::binary(Op::Equal, ir::intrinsic(Intrinsic::Pid), ir::number(site.user->wire.pid)),
+      std::move(body));
+}
+
 Node combine(Operator op, Node a, Node b) {
   const auto operation = operator_cast<Op>(op);
   if (a.op == Op::Number && b.op == Op::Number) {
@@ -70,10 +77,8 @@ Node after_condition(Node condition, Node last) {
 }
 
 bool is_fixed(const Node& node) {
-  if (node.op == Op::Number || node.op == Op::String) return true;
-  return node.op == Op::Intrinsic &&
-         wire::info(ir::intrinsic_of(node)).purity == wire::Purity::Context &&
-         !ir::is_intrinsic(node, wire::Intrinsic::Now);
+  return node.is(Op::Number, Op::String) ||
+         (ir::has_purity(node, wire::Purity::Context) && !node.is(Intrinsic::Now));
 }
 
 }  // namespace boardtap::compile::lowering

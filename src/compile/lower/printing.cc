@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/failure.h"
-#include "compile/ir/build.h"
 #include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
 #include "wire/runtime/format.h"
@@ -21,7 +20,7 @@ constexpr int64_t kMaxUnrolled = 64;
 
 Node choose(Node condition, Node then, Node otherwise) {
   if (const auto truth = known_truth(condition)) return *truth ? then : otherwise;
-  return ir::make(Op::If, Type::Long, std::move(condition), std::move(then), std::move(otherwise));
+  return ir::choice(std::move(condition), std::move(then), std::move(otherwise));
 }
 
 Node not_negative(const Node& number) {
@@ -34,7 +33,7 @@ Node minus(Node a, Node b) { return combine(Operator::Subtract, std::move(a), st
 
 class BodyLowering::Printer {
  public:
-  Printer(BodyLowering& code, const lang::Expr& call) : code_(code), call_(call) {
+  Printer(BodyLowering& code, const Expr& call) : code_(code), call_(call) {
     given_ = code.values(call.args);
     code.make_repeatable(given_, steps_);
     if (call.type == Type::Void) return;
@@ -97,9 +96,7 @@ class BodyLowering::Printer {
 
   Node read(const FormatPiece& piece, const Node& address, Node offset, int64_t size) {
     Node node =
-        ir::make(Op::ReadNumber, Type::Long, combine(Operator::Add, address, std::move(offset)));
-    node.number = size;
-    node.user = piece.alternate;
+        ir::read_number(combine(Operator::Add, address, std::move(offset)), size, piece.alternate);
     return code_.placed(std::move(node), call_.location);
   }
 
@@ -180,7 +177,7 @@ class BodyLowering::Printer {
   }
 
   BodyLowering& code_;
-  const lang::Expr& call_;
+  const Expr& call_;
   Nodes given_;
   size_t taken_ = 0;
   Nodes steps_;  // All that can fail, which comes first.
@@ -191,7 +188,7 @@ class BodyLowering::Printer {
   Node ended_;
 };
 
-Node BodyLowering::print(const lang::Expr& expr) {
+Node BodyLowering::print(const Expr& expr) {
   const wire::Format format = value_or_throw(wire::parse_format(expr.text));
   if (std::ranges::none_of(format.pieces, &FormatPiece::reads_memory)) {
     return node_with(expr.type == Type::Void ? Op::Print : Op::Format, expr.type,

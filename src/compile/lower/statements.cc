@@ -1,17 +1,15 @@
 // Lowers statements.
 #include <stdexcept>
 
-#include "compile/ir/build.h"
 #include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
-#include "compile/lower/syntax.h"
 
 namespace boardtap::compile::lowering {
 
 using lang::Sort;
 
 Node BodyLowering::statement(const Stmt& stmt) {
-  const Unit::Level level(unit_, blamed(stmt.location));
+  const auto level = unit_.nest(blamed(stmt.location));
   Nodes nodes;
   nodes.push_back(step(stmt));
   nodes.push_back(placed(uncounted(stmt), stmt.location));
@@ -20,10 +18,9 @@ Node BodyLowering::statement(const Stmt& stmt) {
 
 // The library is free, as what SystemTap writes in C is. Loops are counted by their iterations.
 Node BodyLowering::step(const Stmt& stmt) {
-  const bool only_holds_others = stmt.kind == StmtKind::Block || stmt.kind == StmtKind::Overload ||
-                                 stmt.kind == StmtKind::Try || stmt.kind == StmtKind::Loop ||
-                                 stmt.kind == StmtKind::Foreach;
-  if (only_holds_others || is_shipped(stmt.location.written())) return ir::nothing();
+  const bool only_holds_others = stmt.is(StmtKind::Block, StmtKind::Overload, StmtKind::Try,
+                                         StmtKind::Loop, StmtKind::Foreach);
+  if (only_holds_others || stmt.location.written().is_shipped()) return ir::nothing();
   return placed(ir::make(Op::Step, Type::Void), stmt.location);
 }
 
@@ -37,7 +34,7 @@ Node BodyLowering::uncounted(const Stmt& stmt) {
     case StmtKind::Expression:
       return effect(stmt.exprs[0]);
     case StmtKind::If:
-      return if_statement(stmt);
+      return branch(stmt.exprs[0], [&](bool truth) { return statement(stmt.body[truth ? 0 : 1]); });
     case StmtKind::Loop:
       return loop(stmt);
     case StmtKind::Foreach:
@@ -61,13 +58,14 @@ Node BodyLowering::uncounted(const Stmt& stmt) {
   throw std::logic_error("unknown kind of statement");
 }
 
-Node BodyLowering::if_statement(const Stmt& stmt) {
-  Node condition = value(stmt.exprs[0]);
+// If the test is known, only the arm that it takes is lowered.
+Node BodyLowering::branch(const Expr& test, const std::function<Node(bool)>& arm) {
+  Node condition = value(test);
   if (const auto truth = known_truth(condition)) {
-    return after_condition(std::move(condition), statement(stmt.body[*truth ? 0 : 1]));
+    return after_condition(std::move(condition), arm(*truth));
   }
-  Node then = statement(stmt.body[0]);
-  return ir::when(std::move(condition), std::move(then), statement(stmt.body[1]));
+  Node then = arm(true);
+  return ir::when(std::move(condition), std::move(then), arm(false));
 }
 
 Node BodyLowering::loop(const Stmt& stmt) {
@@ -88,13 +86,11 @@ Node BodyLowering::loop(const Stmt& stmt) {
 // The body of any kind of loop.
 Node BodyLowering::iteration(const Stmt& loop, uint32_t break_label) {
   const uint32_t continue_label = add_label();
-  const uint32_t outer_break = std::exchange(frame_->break_label, break_label);
-  const uint32_t outer_continue = std::exchange(frame_->continue_label, continue_label);
+  const ScopedValue breaks(frame_->break_label, break_label);
+  const ScopedValue continues(frame_->continue_label, continue_label);
   Nodes nodes;
   nodes.push_back(placed(ir::make(Op::Step, Type::Void), loop.location));
   nodes.push_back(leavable(continue_label, statement(loop.body[0])));
-  frame_->break_label = outer_break;
-  frame_->continue_label = outer_continue;
   return in_order(std::move(nodes));
 }
 
@@ -103,13 +99,12 @@ Node BodyLowering::foreach_entry(const Stmt& stmt) {
     return frame_->variables[local.index].read.index;
   };
   ir::ForeachLoop loop{.global = stmt.foreach_array().index,
+                       .order = stmt.sort.by,
                        .sort_key = stmt.sort.key,
                        .extractor = stmt.sort.extractor,
                        .descending = stmt.sort.descending};
-  if (stmt.sort.by == Sort::By::Key) loop.order = ir::ForeachLoop::Order::Key;
-  if (stmt.sort.by == Sort::By::Value) loop.order = ir::ForeachLoop::Order::Value;
-  for (const Expr& key : stmt.foreach_keys()) loop.key_locals.push_back(local_of(key));
-  if (!stmt.foreach_value().is_any()) loop.value_local = local_of(stmt.foreach_value());
+  for (const Expr& key : stmt.foreach_keys()) loop.key_registers.push_back(local_of(key));
+  if (!stmt.foreach_value().is_any()) loop.value_register = local_of(stmt.foreach_value());
 
   const uint32_t done = add_label();
   Nodes args = keys(stmt.foreach_array());

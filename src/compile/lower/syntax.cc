@@ -1,11 +1,16 @@
 #include "compile/lower/syntax.h"
 
+#include "lang/analysis/build.h"
 #include "lang/analysis/uses.h"
 
 namespace boardtap::compile::lowering {
 
-bool is_shipped(const lang::Location& location) {
-  return location.source != nullptr && location.source->origin == lang::Origin::Shipped;
+Expr register_expression(uint32_t number, const lang::Location& location) {
+  return {.kind = ExprKind::Intrinsic,
+          .type = wire::Type::Long,
+          .index = static_cast<uint32_t>(wire::Intrinsic::Register),
+          .args = {lang::build::number(number, location)},
+          .location = location};
 }
 
 const Stmt& unwrapped(const Stmt& stmt) {
@@ -21,15 +26,15 @@ bool writes_local(const Stmt& stmt, uint32_t local) {
   return found;
 }
 
-int64_t max_trip_count(const lang::Stmt& loop) {
-  const lang::Expr& start = loop.exprs[0];
-  const lang::Expr& step = loop.exprs[2];
+int64_t max_trip_count(const Stmt& loop) {
+  const Expr& start = loop.exprs[0];
+  const Expr& step = loop.exprs[2];
   if (start.kind != ExprKind::Assign || start.op != Operator::None) return 0;
-  const lang::Expr& counter = start.args[0];
-  const auto sets_counter = [&](const lang::Expr& expr) {
+  const Expr& counter = start.args[0];
+  const auto sets_counter = [&](const Expr& expr) {
     return lang::is_assignment(expr) && same_expression(expr.args[0], counter);
   };
-  const lang::Expr* test = &loop.exprs[1];
+  const Expr* test = &loop.exprs[1];
   while (test->kind == ExprKind::Binary && test->op == Operator::And) test = test->args.data();
   if (counter.kind != ExprKind::Local || start.args[1].kind != ExprKind::Number ||
       test->kind != ExprKind::Binary || test->op != Operator::Less ||
@@ -50,8 +55,7 @@ bool same_expression(const Expr& a, const Expr& b) {
 }
 
 const Expr& chain_root(const Expr& expr) {
-  const bool is_step = expr.kind == ExprKind::Member || expr.kind == ExprKind::Element ||
-                       expr.kind == ExprKind::AddressOf;
+  const bool is_step = expr.is(ExprKind::Member, ExprKind::Element, ExprKind::AddressOf);
   return is_step ? chain_root(expr.args[0]) : expr;
 }
 

@@ -15,31 +15,26 @@ using lang::Stmt;
 using lang::StmtKind;
 
 template <class Test>
-bool contains(const lang::Expr& expr, const Test& test) {
+bool contains(const Expr& expr, const Test& test) {
   return test(expr) ||
          std::ranges::any_of(expr.args, [&](const auto& arg) { return contains(arg, test); });
 }
 
-template <class Test>
-bool contains(const lang::Stmt& stmt, const Test& test) {
-  const auto inside = [&](const auto& part) { return contains(part, test); };
-  return std::ranges::any_of(stmt.exprs, inside) || std::ranges::any_of(stmt.body, inside);
-}
-
-bool is_shipped(const lang::Location& location);
+// What __register(NUMBER) would be, if it stood at `location`.
+Expr register_expression(uint32_t number, const lang::Location& location);
 
 // The statement inside any blocks that hold nothing else.
-const lang::Stmt& unwrapped(const lang::Stmt& stmt);
+const Stmt& unwrapped(const Stmt& stmt);
 
-bool writes_local(const lang::Stmt& stmt, uint32_t local);
+bool writes_local(const Stmt& stmt, uint32_t local);
 
 // For `for (i = A; i < B && ...; i++)`, how often the condition is tested at most. Otherwise 0.
-int64_t max_trip_count(const lang::Stmt& loop);
+int64_t max_trip_count(const Stmt& loop);
 
 // Whether both are written alike, wherever they stand.
-bool same_expression(const lang::Expr& a, const lang::Expr& b);
+bool same_expression(const Expr& a, const Expr& b);
 
 // What a chain of ->, [] and & starts from.
-const lang::Expr& chain_root(const lang::Expr& expr);
+const Expr& chain_root(const Expr& expr);
 
 }  // namespace boardtap::compile::lowering

@@ -11,6 +11,7 @@
 #include "compile/ir/inline_calls.h"
 #include "compile/ir/simplify.h"
 #include "compile/lower/call_route.h"
+#include "compile/lower/nodes.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::compile::lowering {
@@ -37,20 +38,16 @@ Runs runs_of(const std::map<int64_t, int64_t>& values, int64_t elsewhere) {
   return runs;
 }
 
-Node choice(Node test, Node then, Node otherwise) {
-  return ir::make(Op::If, Type::Long, std::move(test), std::move(then), std::move(otherwise));
-}
-
 Node search(std::span<const Runs::value_type> runs, const Node& key) {
   if (runs.size() == 1) return ir::number(runs[0].second);
   if (runs.size() == 3 && runs[0].second == runs[2].second && runs[1].first + 1 == runs[2].first) {
-    return choice(ir::binary(Op::Equal, key, ir::number(runs[1].first)), ir::number(runs[1].second),
-                  ir::number(runs[0].second));
+    return ir::choice(ir::binary(Op::Equal, key, ir::number(runs[1].first)),
+                      ir::number(runs[1].second), ir::number(runs[0].second));
   }
   // An odd half ends as it starts, which lets a single key be one comparison.
   const size_t half = runs.size() / 2 | (runs.size() > 3 ? 1 : 0);
-  return choice(ir::binary(Op::Less, key, ir::number(runs[half].first)),
-                search(runs.first(half), key), search(runs.subspan(half), key));
+  return ir::choice(ir::binary(Op::Less, key, ir::number(runs[half].first)),
+                    search(runs.first(half), key), search(runs.subspan(half), key));
 }
 
 Node is_among(const std::map<int64_t, int64_t>& members, bool elsewhere, const Node& key) {
@@ -61,16 +58,12 @@ Node is_among(const std::map<int64_t, int64_t>& members, bool elsewhere, const N
   for (const auto& member : members) {
     Node is_it = ir::binary(Op::Equal, key, ir::number(member.first));
     test = test.op == Op::Number ? std::move(is_it)
-                                 : choice(std::move(is_it), ir::number(1), std::move(test));
+                                 : ir::choice(std::move(is_it), ir::number(1), std::move(test));
   }
   return test;
 }
 
-Node concatenated(Node a, Node b) {
-  return ir::make(Op::Concat, Type::String, std::move(a), std::move(b));
-}
-
-Node key_register() { return ir::indexed(Op::Register, Type::Long, probes::kCallKey); }
+Node key_register() { return ir::register_word(probes::kCallKey); }
 
 bool has_register(const Node& body, uint32_t index) {
   return ir::any_of(
@@ -103,7 +96,7 @@ class Finisher {
 
   bool reads_memory() {
     return ir::any_of(handler().code.body, [&](const Node& node) {
-      return node.op == Op::ReadNumber || node.op == Op::ReadString ||
+      return node.is(Op::ReadNumber, Op::ReadString) ||
              (is_return_ && node.op == Op::Register && node.index != 0);
     });
   }
@@ -122,8 +115,9 @@ class Finisher {
   ir::Handler& handler() { return program_.handlers[index_]; }
 
   Node call_named(const std::string& before, const std::string& after) {
-    Node name = ir::intrinsic(Intrinsic::CallName, key_register());
-    return concatenated(concatenated(unit_.string(before), std::move(name)), unit_.string(after));
+    Node name = combine(Operator::Concat, unit_.string(before),
+                        ir::intrinsic(Intrinsic::CallName, key_register()));
+    return combine(Operator::Concat, std::move(name), unit_.string(after));
   }
 
   void fill_in_site(Node& node) {
@@ -137,22 +131,11 @@ class Finisher {
       return is_many ? call_named(set_.family + ".", set_.is_return ? ".return" : "")
                      : unit_.string(site.point);
     };
-    switch (ir::intrinsic_of(node)) {
-      case Intrinsic::AtCall:
-        node = ir::number(1);
-        return;
-      case Intrinsic::ProbeFunction:
-        if (is_many) node = call_named("sys_", "");
-        return;
-      case Intrinsic::ProbeName:
-        if (has_own_name) node = point();
-        return;
-      case Intrinsic::ProbePoint:
-        if (is_named) node = point();
-        return;
-      default:
-        return;
-    }
+    const Intrinsic id = ir::intrinsic_of(node);
+    if (id == Intrinsic::AtCall) node = ir::number(1);
+    if (id == Intrinsic::ProbeFunction && is_many) node = call_named("sys_", "");
+    if (id == Intrinsic::ProbeName && has_own_name) node = point();
+    if (id == Intrinsic::ProbePoint && is_named) node = point();
   }
 
   Node own_reads() {
@@ -220,11 +203,11 @@ class Finisher {
   Node as_result(Node read, ir::Function& code) const {
     const Node word = ir::local(ir::add_local(code, Type::Long), Type::Long);
     const Node low = ir::binary(Op::BitAnd, word, ir::number(UINT32_MAX));
-    Node narrow = choice(ir::binary(Op::Greater, low, ir::number(0xfffff000)),
-                         ir::binary(Op::Subtract, low, ir::number(int64_t{1} << 32)), low);
+    Node narrow = ir::choice(ir::binary(Op::Greater, low, ir::number(0xfffff000)),
+                             ir::binary(Op::Subtract, low, ir::number(int64_t{1} << 32)), low);
     if (has_compat()) {
-      narrow = choice(ir::binary(Op::GreaterEqual, key_, ir::number(wire::kCompatCall)),
-                      std::move(narrow), word);
+      narrow = ir::choice(ir::binary(Op::GreaterEqual, key_, ir::number(wire::kCompatCall)),
+                          std::move(narrow), word);
     }
     return ir::make(Op::Sequence, Type::Long, ir::set_local(word.index, std::move(read)),
                     std::move(narrow));
@@ -251,10 +234,10 @@ class Finisher {
     }
     Node in_range = ir::binary(
         Op::Equal, ir::binary(Op::BitAnd, number, ir::number(-wire::kCompatCall)), ir::number(0));
-    Node key = choice(route.is_compat(), ir::binary(Op::Add, number, ir::number(wire::kCompatCall)),
-                      number);
+    Node key = ir::choice(route.is_compat(),
+                          ir::binary(Op::Add, number, ir::number(wire::kCompatCall)), number);
     body = ir::statements(
-        ir::set_local(key_.index, choice(std::move(in_range), std::move(key), ir::number(-1))),
+        ir::set_local(key_.index, ir::choice(std::move(in_range), std::move(key), ir::number(-1))),
         std::move(body));
     if (auto test = first_test(number)) body = ir::when(std::move(*test), std::move(body));
     return ir::statements(ir::set_local(number.index, route.number(false)), std::move(body));
@@ -280,14 +263,7 @@ class Finisher {
 }  // namespace
 
 uint32_t save_call_key(EntryValues& entry, BodyLowering& code, const lang::Location& point) {
-  const lang::Expr key{.kind = lang::ExprKind::Intrinsic,
-                       .type = Type::Long,
-                       .index = static_cast<uint32_t>(Intrinsic::Register),
-                       .args = {{.kind = lang::ExprKind::Number,
-                                 .type = Type::Long,
-                                 .number = probes::kCallKey,
-                                 .location = point}},
-                       .location = point};
+  const Expr key = register_expression(probes::kCallKey, point);
   uint32_t local = ir::kNone;
   const Node saved = entry.use(key, point, wire::kNoPlace, code).node;
   ir::for_each(saved, [&](const Node& node) {

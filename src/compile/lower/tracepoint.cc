@@ -1,18 +1,13 @@
 // Lowers what only a tracepoint has: recorded fields, $$name, and the choice of its trigger.
-#include "compile/lower/tracepoint.h"
-
 #include <fmt/core.h>
 
-#include "compile/ir/build.h"
 #include "compile/lower/body.h"
+#include "compile/lower/finish.h"
 #include "compile/lower/nodes.h"
-#include "compile/lower/syntax.h"
 
 namespace boardtap::compile::lowering {
 
 using symbols::EventField;
-using symbols::Unreadable;
-using Reason = Unreadable::Reason;
 
 namespace {
 
@@ -39,30 +34,29 @@ bool is_text_address(const Node& node) {
 }
 
 // kernel_string($comm) reads the same in a script whether $comm is an argument or a field.
-void read_texts(Node& node) {
-  for (Node& arg : node.args) read_texts(arg);
+void read_text(Node& node) {
   if (node.op != Op::ReadString || node.user || !is_text_address(node.args[0])) return;
   Node text = std::move(node.args[0]);
   text.type = Type::String;
   text.text.clear();
   Node length = std::move(node.args[1]);
   const bool is_whole = length.op == Op::Number && length.number >= INT32_MAX;
-  node = is_whole ? std::move(text)
-                  : ir::intrinsic(wire::Intrinsic::Substr, std::move(text), ir::number(0),
-                                  std::move(length));
+  node = is_whole
+             ? std::move(text)
+             : ir::intrinsic(Intrinsic::Substr, std::move(text), ir::number(0), std::move(length));
 }
 
 }  // namespace
 
 bool BodyLowering::is_recorded(const Expr& chain) {
-  if (site_ == nullptr || !site_->tracepoint || chain_root(chain).kind != ExprKind::Context) {
+  if (!tracepoint() || chain_root(chain).kind != ExprKind::Context) {
     return false;
   }
-  return !site_->tracepoint->variables().scope;
+  return !tracepoint()->variables().scope;
 }
 
 Node BodyLowering::recorded_number(const Expr& chain) {
-  const EventField& field = site_->tracepoint->field(chain_root(chain).text.substr(1));
+  const EventField& field = tracepoint()->field(chain_root(chain).text.substr(1));
   const bool is_alone = chain.kind == ExprKind::Context;
   if (is_alone && field.kind == EventField::Kind::Number) return number_of(field, 0);
   if (is_alone && field.is_text()) return placed(text_of(field, Type::Long), chain.location);
@@ -72,7 +66,7 @@ Node BodyLowering::recorded_number(const Expr& chain) {
     throw Unreadable(is_alone ? Reason::NotANumber : Reason::NoDebugInfo,
                      title + (is_alone ? ", not a number" : ", which cannot be followed"),
                      {"the tracepoint's own arguments are not used, since " +
-                      site_->tracepoint->variables().why_fields});
+                      tracepoint()->variables().why_fields});
   }
   if (chain.kind == ExprKind::Element && chain.args[0].kind == ExprKind::Context) {
     const Node index = value(chain.args[1]);
@@ -93,25 +87,24 @@ std::optional<Node> BodyLowering::recorded_text(const Expr& expr) {
         return ir::indexed(Op::Format, Type::String, unit_.format(read.is_signed ? "%d" : "%u"),
                            std::move(read));
       }
-      return ir::intrinsic(wire::Intrinsic::Escape,
-                           text_of(site_->tracepoint->field(read.text), Type::String),
+      return ir::intrinsic(Intrinsic::Escape, text_of(tracepoint()->field(read.text), Type::String),
                            ir::number(0), ir::number(1));
     }
-    if (site_ == nullptr || !site_->tracepoint) return std::nullopt;
-    if (expr.text == "$$name") return unit_.string(site_->tracepoint->event().name);
-    if (expr.text == "$$system") return unit_.string(site_->tracepoint->event().system);
+    if (!tracepoint()) return std::nullopt;
+    if (expr.text == "$$name") return unit_.string(tracepoint()->event().name);
+    if (expr.text == "$$system") return unit_.string(tracepoint()->event().system);
     if (expr.text != "$$parms" && expr.text != "$$vars") {
       throw Unreadable(Reason::NotDefined, fmt::format("there is no '{}' here", expr.text),
                        {"a tracepoint has $$name, $$system, $$parms and $$vars"});
     }
-    if (site_->tracepoint->variables().scope) return std::nullopt;
+    if (tracepoint()->variables().scope) return std::nullopt;
   } catch (const Unreadable& cause) {
     throw Unresolved(blamed(expr.location), cause);
   }
 
   std::string format;
   Nodes args;
-  for (const EventField& field : site_->tracepoint->variables().fields) {
+  for (const EventField& field : tracepoint()->variables().fields) {
     format += (format.empty() ? "" : " ") + field.name;
     if (field.kind == EventField::Kind::Number) {
       format += expr.number == 0 ? "=%#x" : field.is_signed ? "=%d" : "=%u";
@@ -129,16 +122,15 @@ std::optional<Node> BodyLowering::recorded_text(const Expr& expr) {
 void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Places& places,
                        bool needs_stack) {
   Node& body = handler.code.body;
-  const auto reads_variable = [](const Node& node) {
-    return node.op == Op::Register || node.op == Op::Field || node.op == Op::FieldText;
-  };
   if (!tracepoint.has_looked() && !needs_stack) return;
   const probes::Tracepoint::Variables& variables = tracepoint.variables();
   // A copy can have a constant for an argument, and so can differ with nothing left to read.
   const bool has_copies = variables.is_copy || !variables.copies.empty();
-  if (!has_copies && !needs_stack && !ir::any_of(body, reads_variable)) return;
+  if (!has_copies && !needs_stack && !ir::contains(body, Op::Register, Op::Field, Op::FieldText)) {
+    return;
+  }
 
-  read_texts(body);
+  ir::rewrite(body, read_text);
   ir::for_each(body, [&](const Node& node) {
     if (!is_text_address(node)) return;
     throw lang::ScriptError(places.diagnostic(
@@ -149,8 +141,7 @@ void finish_tracepoint(ir::Handler& handler, probes::Tracepoint& tracepoint, Pla
   handler.site.kind = variables.site.kind;
   if (!variables.selector) return;
   Node own{.op = Op::KernelAddress, .type = Type::Long, .number = variables.selector->bytes};
-  body = ir::when(ir::binary(Op::Equal, ir::indexed(Op::Register, Type::Long, 0), std::move(own)),
-                  std::move(body));
+  body = ir::when(ir::binary(Op::Equal, ir::register_word(0), std::move(own)), std::move(body));
 }
 
 }  // namespace boardtap::compile::lowering

@@ -4,9 +4,8 @@
 
 #include <utility>
 
-#include "compile/ir/build.h"
+#include "base/intern.h"
 #include "compile/lower/body.h"
-#include "compile/lower/syntax.h"
 #include "lang/analysis/call_graph.h"
 
 namespace boardtap::compile::lowering {
@@ -19,23 +18,14 @@ constexpr uint32_t kMaxNodes = 4'000'000;
 std::vector<bool> find_site_users(const std::vector<lang::Function>& functions) {
   std::vector<uint32_t> users;
   for (uint32_t index = 0; index < functions.size(); ++index) {
-    const bool uses_site = contains(functions[index].body.code, [&](const lang::Expr& expr) {
-      return expr.kind == ExprKind::Context || expr.kind == ExprKind::ContextText ||
-             expr.kind == ExprKind::Entry ||
-             (expr.kind == ExprKind::Intrinsic &&
-              (expr.index == static_cast<uint32_t>(wire::Intrinsic::InKernel) ||
-               expr.index == static_cast<uint32_t>(wire::Intrinsic::ResultForm)));
+    lang::each_expr(functions[index].body.code, [&](const Expr& expr) {
+      if (expr.is(ExprKind::Context, ExprKind::ContextText, ExprKind::Entry, Intrinsic::InKernel,
+                  Intrinsic::ResultForm)) {
+        users.push_back(index);
+      }
     });
-    if (uses_site) users.push_back(index);
   }
   return reachable(lang::callers_of(functions), std::move(users));
-}
-
-uint32_t intern(const std::string& text, std::map<std::string, uint32_t>& known,
-                std::vector<std::string>& table) {
-  const auto [entry, is_new] = known.emplace(text, table.size());
-  if (is_new) table.push_back(text);
-  return entry->second;
 }
 
 }  // namespace
@@ -48,18 +38,18 @@ bool PointerType::same_as(const PointerType& other, symbols::Kernel& kernel) con
   return (!type_ && !other.type_) || get(kernel).same_as(other.get(kernel));
 }
 
-Unit::Level::Level(Unit& unit, const lang::Location& location) : unit_(unit) {
-  if (unit.levels_ == kMaxLevels) {
+ScopedValue<uint32_t> Unit::nest(const lang::Location& location) {
+  if (levels_ == kMaxLevels) {
     throw lang::ScriptError(
         location, fmt::format("calls, statements and expressions nest over {} deep", kMaxLevels));
   }
-  if (++unit.nodes_ > kMaxNodes) {
+  if (++nodes_ > kMaxNodes) {
     throw lang::ScriptError(
         location, fmt::format("the script's handlers have more than {} operations", kMaxNodes),
         {"a handler is compiled once for each site, and a function that uses $variables once for "
          "each call"});
   }
-  ++unit.levels_;
+  return {levels_, levels_ + 1};
 }
 
 Unit::Unit(const lang::Program& script, symbols::Kernel& kernel, const wire::Limits& limits,
@@ -75,7 +65,7 @@ Unit::Unit(const lang::Program& script, symbols::Kernel& kernel, const wire::Lim
   }
 }
 
-ir::Node Unit::string(std::string text) const {
+Node Unit::string(std::string text) const {
   text.resize(std::min<size_t>({text.size(), text.find('\0'), program_.limits.string_size - 1}));
   return ir::string(std::move(text));
 }

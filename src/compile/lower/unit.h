@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/scoped_value.h"
 #include "compile/ir/ir.h"
 #include "compile/ir/places.h"
 #include "lang/diagnostic.h"
@@ -14,6 +15,9 @@
 #include "symbols/kernel/kernel.h"
 
 namespace boardtap::compile::lowering {
+
+using symbols::Unreadable;
+using Reason = Unreadable::Reason;
 
 // The C type that a number is known to have, which lets a script follow it with -> and [].
 class PointerType {
@@ -32,16 +36,14 @@ class PointerType {
 };
 
 struct Typed {
-  ir::Node node;
+  Node node;
   std::optional<PointerType> pointer;
 };
 
 // The error that @defined catches.
 class Unresolved : public lang::ScriptError {
  public:
-  using Reason = symbols::Unreadable::Reason;
-
-  Unresolved(const lang::Location& location, const symbols::Unreadable& cause)
+  Unresolved(const lang::Location& location, const Unreadable& cause)
       : ScriptError(location, cause.what(), cause.notes()), reason_(cause.reason()) {}
 
   Reason reason() const { return reason_; }
@@ -60,18 +62,6 @@ class Unit {
     std::optional<PointerType> result;
   };
 
-  // Counts a level of the lowering's own recursion for as long as it lives.
-  class Level {
-   public:
-    Level(Unit& unit, const lang::Location& location);
-    Level(const Level&) = delete;
-    Level& operator=(const Level&) = delete;
-    ~Level() { --unit_.levels_; }
-
-   private:
-    Unit& unit_;
-  };
-
   Unit(const lang::Program& script, symbols::Kernel& kernel, const wire::Limits& limits,
        Places& places);
 
@@ -80,7 +70,7 @@ class Unit {
   Places& places() { return places_; }
   ir::Program& program() { return program_; }
 
-  ir::Node string(std::string text) const;  // Cut to the limit.
+  Node string(std::string text) const;  // Cut to the limit.
   uint32_t format(const std::string& text);
   uint32_t pattern(const std::string& text);
 
@@ -88,6 +78,8 @@ class Unit {
   bool needs_site(uint32_t function) const { return needs_site_[function]; }
   // Lowers the function at its first call.
   const Callee& callee(uint32_t function);
+  // Counts a level of the lowering's own recursion for as long as the result lives.
+  ScopedValue<uint32_t> nest(const lang::Location& location);
   bool is_recursive() const { return is_recursive_; }
 
  private:

@@ -1,31 +1,21 @@
 // Lowers what only a probe in a program has: its variables' addresses, its types and its markers.
 #include <fmt/core.h>
 
+#include "arch/host/code.h"
 #include "base/parse.h"
-#include "compile/ir/build.h"
 #include "compile/lower/body.h"
 #include "compile/lower/nodes.h"
-#include "compile/lower/syntax.h"
 #include "probes/user_place.h"
 #include "symbols/user/programs.h"
 
 namespace boardtap::compile::lowering {
 
-using symbols::Unreadable;
-using Reason = Unreadable::Reason;
-
-namespace {
-
-constexpr uint32_t kStubSite = 17;  // The probed address, at a return too.
-
-}  // namespace
-
 // Where @cast or @var is to look. Null for the kernel and its modules.
 symbols::Program* BodyLowering::program_named_by(const Expr& expr) {
   const std::string& place = expr.module;
   if (place.empty()) {
-    const bool is_own = site_ != nullptr && site_->user && !is_shipped(expr.location.written());
-    return is_own ? site_->user->program : nullptr;
+    const bool is_own = user() && !expr.location.written().is_shipped();
+    return is_own ? user()->program : nullptr;
   }
   const bool is_module = place.ends_with(".ko") || place.find(".ko.") != std::string::npos ||
                          place.find_first_of(":<") != std::string::npos;
@@ -35,9 +25,9 @@ symbols::Program* BodyLowering::program_named_by(const Expr& expr) {
 }
 
 symbols::Type BodyLowering::program_type(symbols::Program& program, const Expr& cast) {
-  const bool has_scope = site_ != nullptr && site_->user && !site_->user->marker;
+  const bool has_scope = user() && !user()->marker;
   try {
-    if (has_scope && site_->user->program == &program) scope(cast);
+    if (has_scope && user()->program == &program) scope(cast);
   } catch (const Unreadable&) {
     // The file may have the type though it does not describe this function.
   }
@@ -60,31 +50,27 @@ Node BodyLowering::program_address(const symbols::Vmlinux& file, int64_t link_ad
                                    const lang::Location& location) {
   const symbols::Program& program = unit_.kernel().programs().at(file.title(""));
   if (!program.is_position_independent()) return ir::number(link_address);
-  if (site_ == nullptr || !site_->wire || !site_->user || site_->user->program != &program) {
+  if (site_ == nullptr || !site_->wire || !site_->user || user()->program != &program) {
     const Unreadable cause(
         Reason::OptimisedOut,
         fmt::format("only a probe in {} can tell where its variables are loaded", program.path()),
         {"read the value in such a probe, and keep it in a global for this one"});
     throw Unresolved(blamed(location), cause);
   }
-  const uint32_t number = site_->wire->is_uprobe() ? file.cpu().registers.pc : kStubSite;
-  Node probed = ir::indexed(Op::Register, Type::Long, number);
+  const uint32_t number =
+      site_->wire->is_uprobe() ? file.cpu().registers.pc : arch::kStubSiteRegister;
+  Node probed = ir::register_word(number);
   if (site_->wire->is_uprobe() && site_->is_return()) {
-    const Expr pc{.kind = ExprKind::Intrinsic,
-                  .type = Type::Long,
-                  .index = static_cast<uint32_t>(wire::Intrinsic::Register),
-                  .args = {{.kind = ExprKind::Number, .type = Type::Long, .number = number}},
-                  .location = location};
-    probed = at_entry(pc, location).node;
+    probed = at_entry(register_expression(number, location), location).node;
   }
-  return combine(lang::Operator::Add, std::move(probed),
-                 ir::number(link_address - static_cast<int64_t>(site_->user->wire.address)));
+  return combine(Operator::Add, std::move(probed),
+                 ir::number(link_address - static_cast<int64_t>(user()->wire.address)));
 }
 
 // $arg1 and so on. None unless `expr` is a lone $variable at a marker.
 std::optional<Node> BodyLowering::marker_argument(const Expr& expr) {
-  if (site_ == nullptr || !site_->user || expr.kind != ExprKind::Context) return std::nullopt;
-  const auto& marker = site_->user->marker;
+  if (!user() || expr.kind != ExprKind::Context) return std::nullopt;
+  const auto& marker = user()->marker;
   if (!marker || !expr.text.starts_with("$arg")) return std::nullopt;
   const size_t number = parse_number<size_t>(expr.text.substr(4)).value_or(0);
   if (number < 1 || number > marker->arguments.size()) {
@@ -92,7 +78,7 @@ std::optional<Node> BodyLowering::marker_argument(const Expr& expr) {
                      fmt::format("no '{}' at the marker {}, which has {} arguments", expr.text,
                                  marker->name, marker->arguments.size()));
   }
-  const symbols::Vmlinux& file = site_->user->program->file();
+  const symbols::Vmlinux& file = user()->program->file();
   const std::string& operand = marker->arguments[number - 1];
   const auto value = symbols::marker_argument(operand, file.cpu());
   if (value) return location_expression(*value, expr.location, file);
@@ -104,8 +90,8 @@ std::optional<Node> BodyLowering::marker_argument(const Expr& expr) {
 }
 
 std::optional<Node> BodyLowering::marker_text(const Expr& expr) {
-  if (site_ == nullptr || !site_->user) return std::nullopt;
-  const auto& marker = site_->user->marker;
+  if (!user()) return std::nullopt;
+  const auto& marker = user()->marker;
   if (!marker) return std::nullopt;
   if (expr.text == "$$name") return unit_.string(marker->name);
   if (expr.text == "$$provider") return unit_.string(marker->provider);

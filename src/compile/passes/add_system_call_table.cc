@@ -7,7 +7,7 @@
 namespace boardtap::compile {
 
 void add_system_call_table(wire::Plan& plan, const PassContext& context) {
-  const auto uses = [&](wire::Intrinsic id) {
+  const auto uses = [&](Intrinsic id) {
     return std::ranges::any_of(plan.bytecode.functions, [&](const wire::Function& function) {
       return std::ranges::any_of(function.code, [&](const wire::Instruction& each) {
         return each.op == wire::Opcode::Intrinsic && each.c == static_cast<uint32_t>(id);
@@ -15,9 +15,9 @@ void add_system_call_table(wire::Plan& plan, const PassContext& context) {
     });
   };
   const arch::Cpu cpu = context.target.facts.cpu;
-  if (uses(wire::Intrinsic::CallText)) {
+  if (uses(Intrinsic::CallText)) {
     plan.calls = arch::call_table(cpu);
-  } else if (uses(wire::Intrinsic::CallName) || uses(wire::Intrinsic::CallNumber)) {
+  } else if (uses(Intrinsic::CallName) || uses(Intrinsic::CallNumber)) {
     for (const arch::SystemCall& call : arch::system_calls(cpu)) {
       plan.calls.calls.push_back({call.key, std::string(call.script_name)});
     }

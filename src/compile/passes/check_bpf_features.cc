@@ -2,7 +2,6 @@
 #include <set>
 #include <string>
 
-#include "compile/ir/build.h"
 #include "compile/ir/effects.h"
 #include "compile/ir/placed_failure.h"
 #include "compile/passes/passes.h"
@@ -12,17 +11,16 @@ namespace {
 
 using wire::Trigger;
 
-void check_operation(const ir::Node& node, wire::Place place, const wire::Features& features) {
+void check_operation(const Node& node, wire::Place place, const wire::Features& features) {
   if (node.op == Op::CurrentTask && !features.event_programs) {
     throw PlacedFailure(place, "reaching the current task's task_struct needs Linux 4.9",
                         {"pid(), tid(), uid() and execname() work, and so does a task that is the "
                          "probe's argument"});
   }
-  if (ir::is_intrinsic(node, wire::Intrinsic::StackFrame) && !features.map_arguments) {
+  if (node.is(Intrinsic::StackFrame) && !features.map_arguments) {
     throw PlacedFailure(place, "a backtrace in BPF needs Linux 4.18");
   }
-  if ((node.op == Op::ReadNumber || node.op == Op::ReadString) && node.user &&
-      !features.user_reads) {
+  if (node.is(Op::ReadNumber, Op::ReadString) && node.user && !features.user_reads) {
     throw PlacedFailure(place, "reading a process's memory on this CPU needs Linux 5.5");
   }
 }
@@ -44,7 +42,7 @@ void check_bpf_features(ir::Program& program, const Target& target) {
       throw PlacedFailure(handler.place, "a second handler on " + site.point + " needs Linux 4.18",
                           {"merge the two handlers into one"});
     }
-    for_each_reachable(handler.code.body, program, [&](const ir::Node& node) {
+    for_each_reachable(handler.code.body, program, [&](const Node& node) {
       check_operation(node, handler.place_of(node), features);
     });
   }

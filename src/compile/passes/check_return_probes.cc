@@ -1,5 +1,4 @@
 // Refuses a kretprobe that this kernel cannot place, or in which it cannot give a backtrace.
-#include "compile/ir/build.h"
 #include "compile/ir/effects.h"
 #include "compile/ir/placed_failure.h"
 #include "compile/passes/kretprobe_names.h"
@@ -11,13 +10,10 @@ void check_return_probes(ir::Program& program, const PassContext& context) {
   const wire::Features& features = context.target.facts.features;
   symbols::Kernel& kernel = context.kernel;
   std::optional<KretprobeNames> names;
-  const auto unwinds = [](const ir::Node& node) {
-    return ir::is_intrinsic(node, wire::Intrinsic::StackFrame);
-  };
   for (const ir::Handler& handler : program.handlers) {
     const wire::Site& site = handler.site;
     if (site.trigger() != wire::Trigger::KernelReturn) continue;
-    if (any_reachable(handler.code.body, program, unwinds) &&
+    if (reaches(handler.code.body, program, Intrinsic::StackFrame) &&
         kernel.symbols().find(kOlderTrampoline) != nullptr) {
       throw PlacedFailure(handler.place, "a backtrace in a return probe needs Linux 5.16",
                           {"take it at the function's entry, as in @entry(backtrace())"});

@@ -11,7 +11,6 @@
 #include "base/failure.h"
 #include "compile/passes/kretprobe_names.h"
 #include "compile/passes/passes.h"
-#include "symbols/kernel/probe_rules.h"
 
 namespace boardtap::compile {
 namespace {

@@ -22,7 +22,7 @@ std::vector<bool> probe_readers(const ir::Program& program, Test is_read) {
   std::vector<uint32_t> found;
   for (uint32_t i = 0; i < callers.size(); i++) {
     ir::for_each(program.functions[i].body, [&](const Node& node) {
-      if (node.op == ir::Op::Call) callers[node.index].push_back(i);
+      if (node.op == Op::Call) callers[node.index].push_back(i);
       if (is_read(node)) found.push_back(i);
     });
   }
@@ -35,7 +35,7 @@ void check_reads(const ir::Handler& handler, const ir::Program& program,
   const bool probe = wire::in_kernel(handler.site.trigger());
   ir::for_each(handler.code.body, [&](const Node& node) {
     const wire::Place place = handler.place_of(node);
-    const bool call = node.op == ir::Op::Call && readers[node.index];
+    const bool call = node.op == Op::Call && readers[node.index];
     if (!probe && (call || is_read(node))) {
       const char* what = is_read == needs_probe ? "a process's memory" : "memory";
       throw PlacedFailure(
@@ -64,7 +64,7 @@ void inline_and_simplify(ir::Program& program, const Target& target) {
     const bool probe = wire::in_kernel(handler.site.trigger());
     const std::vector<bool>& readers = probe ? kernel_readers : agent_readers;
     const bool reads = ir::any_of(handler.code.body, [&](const Node& node) {
-      return is_beyond_agent(node) || (node.op == ir::Op::Call && readers[node.index]);
+      return is_beyond_agent(node) || (node.op == Op::Call && readers[node.index]);
     });
     if (!probe && !reads) continue;
     inline_calls(handler.code, program, probe ? all : readers);

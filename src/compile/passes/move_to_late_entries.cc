@@ -17,13 +17,12 @@ constexpr size_t kMaxFunctions = 64;
 using Handlers = std::vector<ir::Handler*>;
 
 bool needs_what_is_lost(const Node& node, const arch::LateEntry& entry) {
-  if (node.op == Op::Frame || ir::is_intrinsic(node, wire::Intrinsic::StackFrame)) return true;
+  if (node.is(Op::Frame, Intrinsic::StackFrame)) return true;
   return node.op == Op::Register &&
          (node.index >= entry.registers.size() || !entry.registers[node.index]);
 }
 
-void find_registers(Node& node, const arch::LateEntry& entry) {
-  for (Node& arg : node.args) find_registers(arg, entry);
+void find_register(Node& node, const arch::LateEntry& entry) {
   if (node.op != Op::Register) return;
   const auto [index, addend] = entry.registers.at(node.index).value();
   node.index = index;
@@ -62,7 +61,7 @@ void move_to_late_entries(ir::Program& program, const Target& target) {
       continue;
     }
     for (ir::Handler* handler : handlers) {
-      find_registers(handler->code.body, *entry);
+      ir::rewrite(handler->code.body, [&](Node& node) { find_register(node, *entry); });
       handler->site.kprobe()->offset += entry->offset;
     }
   }

@@ -1,108 +1,74 @@
 // Turns the registers that a stub's handler reads into reads from where the trigger has them.
-#include <cstddef>
 #include <map>
 #include <utility>
 
 #include "compile/ir/placed_failure.h"
 #include "compile/passes/passes.h"
 #include "compile/stubs/registers.h"
-#include "wire/plan/user_plan.h"
 
 namespace boardtap::compile {
 namespace {
 
-using wire::StubFrame;
-
-enum Register : uint32_t { R7 = 7, Ip = 12, Sp, Lr, Pc, Cpsr };
 constexpr uint32_t kFrame = UINT32_MAX;  // Op::Frame, as if it were a register.
 
-class Rewriter {
- public:
-  Rewriter(ir::Handler& handler, arch::Cpu cpu)
-      : handler_(handler),
-        cpu_(cpu),
-        // The kernel half of a split handler can read memory in only so many rounds of a loop.
-        reads_first_(ir::any_of(handler.code.body, [](const Node& node) {
-          return node.op == Op::Loop || node.op == Op::Foreach;
-        })) {}
-
-  void run() {
-    visit(handler_.code.body);
-    if (locals_.empty()) return;
-    Node all = ir::nothing();
-    for (const auto& [number, local] : locals_) {
-      all.args.push_back(ir::set_local(local, value_of(number)));
-    }
-    all.args.push_back(std::move(handler_.code.body));
-    handler_.code.body = std::move(all);
-  }
-
- private:
+// Register `number` of `program`, in the handler of a stub whose trigger is a kprobe on `kernel`.
+Node stub_register(uint32_t number, bool is_return, arch::Cpu program, arch::Cpu kernel) {
   // ftrace follows only a pointer as wide as the kernel's. The upper half is 0.
-  Node live(uint32_t number) const {
-    return register_at_trigger(cpu_, number, arch::traits(cpu_).word_size);
+  const auto live = [&](uint32_t index) {
+    return register_at_trigger(kernel, index, arch::traits(kernel).word_size);
+  };
+  if (number == kFrame) {
+    // Tail calls share a stack pointer, but each has another's thunk for its return address.
+    const arch::RegisterNumbers& numbers = arch::traits(program).registers;
+    return ir::binary(Op::Add, live(numbers.sp),
+                      ir::binary(Op::ShiftLeft, stub_register(numbers.lr, false, program, kernel),
+                                 ir::number(32)));
   }
+  const arch::StubRegister at = arch::code_traits(program).find_stub_register(number, is_return);
+  if (at.is_saved) return ir::read_certain(live(at.base), at.offset, 4, true);
+  return at.offset == 0 ? live(at.base) : ir::binary(Op::Add, live(at.base), ir::number(at.offset));
+}
 
-  Node saved(size_t offset) const { return read_certain(live(Sp), offset, 4, true); }
-
-  Node value_of(uint32_t number) const {
-    const bool is_return = handler_.site.trigger() == wire::Trigger::UserReturn;
-    switch (number) {
-      case R7:
-        return saved(offsetof(StubFrame, r7));
-      case Ip:
-        return saved(offsetof(StubFrame, ip));
-      case Sp:
-        return ir::binary(Op::Add, live(Sp), ir::number(sizeof(StubFrame)));
-      case Lr:
-        return saved(is_return ? offsetof(StubFrame, return_address) : offsetof(StubFrame, lr));
-      case Pc:
-        return is_return ? saved(offsetof(StubFrame, return_address)) : live(Lr);
-      case Cpsr:
-        return saved(offsetof(StubFrame, cpsr));
-      case kFrame:
-        // Tail calls share a stack pointer, but each has another's thunk for its return address.
-        return ir::binary(
-            Op::Add, live(Sp),
-            ir::binary(Op::ShiftLeft, saved(offsetof(StubFrame, lr)), ir::number(32)));
-      default:
-        return live(number == kSiteRegister ? uint32_t{Lr} : number);
-    }
-  }
-
-  void visit(Node& node) {
-    for (Node& arg : node.args) visit(arg);
-    if (node.op != Op::Register && node.op != Op::Frame) return;
+void read_through_kprobe(ir::Handler& handler, arch::Cpu kernel) {
+  const auto value_of = [&](uint32_t number) {
+    return stub_register(number, handler.site.is_return(), handler.site.user()->cpu, kernel);
+  };
+  // The kernel half of a split handler can read memory in only so many rounds of a loop.
+  const bool reads_first = ir::contains(handler.code.body, Op::Loop, Op::Foreach);
+  std::map<uint32_t, uint32_t> locals;  // For each register.
+  ir::rewrite(handler.code.body, [&](Node& node) {
+    if (!node.is(Op::Register, Op::Frame)) return;
     const uint32_t number = node.op == Op::Frame ? kFrame : node.index;
-    if (node.op == Op::Register && number > kSiteRegister) {
-      throw PlacedFailure(handler_.place_of(node), "32-bit code has no such register");
+    if (node.op == Op::Register && number > arch::kStubSiteRegister) {
+      throw PlacedFailure(handler.place_of(node), "32-bit code has no such register");
     }
-    if (!reads_first_ && number != kFrame) {
-      node = value_of(number);
-      return;
+    const bool is_kept = reads_first || number == kFrame;
+    if (is_kept && !locals.contains(number)) {
+      locals[number] = ir::add_local(handler.code, Type::Long);
     }
-    if (!locals_.contains(number)) locals_[number] = ir::add_local(handler_.code, Type::Long);
-    node = ir::local(locals_[number], Type::Long);
+    node = is_kept ? ir::local(locals[number], Type::Long) : value_of(number);
+  });
+  if (locals.empty()) return;
+  Node all = ir::nothing();
+  for (const auto& [number, local] : locals) {
+    all.args.push_back(ir::set_local(local, value_of(number)));
   }
-
-  ir::Handler& handler_;
-  arch::Cpu cpu_;
-  bool reads_first_;
-  std::map<uint32_t, uint32_t> locals_;  // For each register.
-};
+  all.args.push_back(std::move(handler.code.body));
+  handler.code.body = std::move(all);
+}
 
 // A stub in AArch64 code reaches its trigger with all but the pc, x16 and x17 as they were.
 void correct_for_uprobe(Node& node, const wire::UserProbe& user) {
   const arch::RegisterNumbers& numbers = arch::traits(user.cpu).registers;
   for (Node& arg : node.args) correct_for_uprobe(arg, user);
-  const auto live = [](uint32_t number) { return ir::indexed(Op::Register, Type::Long, number); };
   if (node.op == Op::Register && node.index == numbers.pc) {
     node = ir::binary(Op::Add, std::move(node),
                       ir::number(static_cast<int64_t>(user.address - user.trigger_address)));
   } else if (node.op == Op::Frame) {
     // Tail calls share a stack pointer, but not a thunk.
-    node = ir::binary(Op::Add, live(numbers.sp),
-                      ir::binary(Op::ShiftLeft, live(user.selector_register), ir::number(32)));
+    node = ir::binary(
+        Op::Add, ir::register_word(numbers.sp),
+        ir::binary(Op::ShiftLeft, ir::register_word(user.selector_register), ir::number(32)));
   }
 }
 
@@ -112,7 +78,7 @@ void correct_for_uprobe(Node& node, const wire::UserProbe& user) {
 void read_stub_registers(ir::Program& program, const Target& target) {
   for (ir::Handler& handler : program.handlers) {
     if (handler.site.uses(wire::Mechanism::KprobeStub)) {
-      Rewriter(handler, target.facts.cpu).run();
+      read_through_kprobe(handler, target.facts.cpu);
     } else if (handler.site.is_stub()) {
       correct_for_uprobe(handler.code.body, *handler.site.user());
     }

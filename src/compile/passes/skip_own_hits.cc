@@ -23,18 +23,17 @@ bool is_incidental(const wire::Site& site) {
          });
 }
 
-bool always_exits(const ir::Node& node, const ir::Program& program) {
-  if (node.op == ir::Op::Call) {
+bool always_exits(const Node& node, const ir::Program& program) {
+  if (node.op == Op::Call) {
     const ir::Function& callee = program.functions[node.index];
-    const auto calls = [](const ir::Node& each) { return each.op == ir::Op::Call; };
-    return !ir::any_of(callee.body, calls) && always_exits(callee.body, program);
+    return !ir::contains(callee.body, Op::Call) && always_exits(callee.body, program);
   }
-  if (node.op != ir::Op::Sequence && node.op != ir::Op::Block) {
-    return ir::is_intrinsic(node, wire::Intrinsic::Exit);
+  if (!node.is(Op::Sequence, Op::Block)) {
+    return node.is(Intrinsic::Exit);
   }
-  for (const ir::Node& step : node.args) {
+  for (const Node& step : node.args) {
     if (always_exits(step, program)) return true;
-    if (ir::any_of(step, [](const ir::Node& each) { return each.op == ir::Op::Leave; })) break;
+    if (ir::contains(step, Op::Leave)) break;
   }
   return false;
 }
@@ -45,8 +44,7 @@ void skip_own_hits(ir::Program& program, const Target& target) {
   const bool feeds = std::ranges::any_of(program.handlers, [&](const ir::Handler& handler) {
     // On an idle board with no host, the one hit that such a handler waits for may have to be ours.
     if (target.is_standalone && always_exits(handler.code.body, program)) return false;
-    return wire::in_kernel(handler.site.trigger()) &&
-           any_reachable(handler.code.body, program, prints);
+    return wire::in_kernel(handler.site.trigger()) && prints(handler.code.body, program);
   });
   if (!feeds || program.limits.trace_self != 0) return;
   for (ir::Handler& handler : program.handlers) {

@@ -25,11 +25,9 @@ struct Summary {
 };
 
 Summary summarize(const ir::Handler& handler, const ir::Program& program) {
-  Summary summary;
+  Summary summary{reaches(handler.code.body, program, Intrinsic::Exit, Intrinsic::Abort),
+                  prints(handler.code.body, program)};
   for_each_reachable(handler.code.body, program, [&](const Node& node) {
-    summary.exits |=
-        ir::is_intrinsic(node, Intrinsic::Exit) || ir::is_intrinsic(node, Intrinsic::Abort);
-    summary.prints |= prints(node);
     const auto global = global_of(node, program);
     if (global && node.op != Op::Delete) summary.used.insert(*global);
     if (writes_global(node)) summary.written.insert(node.index);

@@ -26,14 +26,13 @@ struct Uses {
 };
 
 bool has_wildcard(const Node& node) {
-  return std::any_of(node.args.begin(), node.args.end(),
-                     [](const Node& arg) { return arg.op == Op::Any; });
+  return std::ranges::count(node.args, Op::Any, &Node::op) > 0;
 }
 
 uint64_t thread_keys(const Node& node, const wire::Global& global) {
   uint64_t positions = 0;
   for (size_t i = 0; i < global.keys.size() && i < 64; i++) {
-    if (ir::is_intrinsic(node.args[i], Intrinsic::Tid)) positions |= uint64_t{1} << i;
+    if (node.args[i].is(Intrinsic::Tid)) positions |= uint64_t{1} << i;
   }
   return has_wildcard(node) ? 0 : positions;
 }
@@ -104,20 +103,10 @@ Share choose(const wire::Global& global, const Uses& use) {
   return {Sharing::None, "handlers on several CPUs could change and use at once"};
 }
 
-std::optional<std::string> intrinsic_obstacle(const Node& node) {
-  const wire::IntrinsicInfo& info = wire::info(ir::intrinsic_of(node));
-  if (info.purity == wire::Purity::Startup || info.purity == wire::Purity::Context) {
-    return std::nullopt;
-  }
-  switch (info.id) {
-    case Intrinsic::Exit:
-    case Intrinsic::Error:
-    case Intrinsic::Warn:
-    case Intrinsic::Strlen:
-      return std::nullopt;
-    default:
-      return "it calls a library function that only the agent has";
-  }
+bool is_kernel_intrinsic(const Node& node) {
+  return ir::has_purity(node, wire::Purity::Startup) ||
+         ir::has_purity(node, wire::Purity::Context) ||
+         node.is(Intrinsic::Exit, Intrinsic::Error, Intrinsic::Warn, Intrinsic::Strlen);
 }
 
 }  // namespace
@@ -164,33 +153,22 @@ std::optional<std::string> kernel_obstacle(const Node& node, const ir::Program& 
     if (has_wildcard(node)) return "it takes a slice of " + name;
     return std::nullopt;
   }
-  switch (node.op) {
-    case Op::Less:
-    case Op::LessEqual:
-    case Op::Greater:
-    case Op::GreaterEqual:
-      if (node.args[0].type == ir::Type::String) return "it compares strings with < or >";
-      return std::nullopt;
-    case Op::Concat:
-      if (bpf::is_stack_only(features))
-        return "it joins strings, which BPF can do only from Linux 4.18";
-      return std::nullopt;
-    case Op::Match:
-      return "it matches a regular expression";
-    case Op::Format:
-      return "it formats a string";
-    case Op::Loop:
-      return "it loops";
-    case Op::Call:
-      return "it calls '" + program.functions[node.index].name + "', which cannot be inlined";
-    case Op::Try:
-      if (node.index != ir::kNone) return "it uses the message of an error";
-      return std::nullopt;
-    case Op::Intrinsic:
-      return intrinsic_obstacle(node);
-    default:
-      return std::nullopt;
+  if (node.is(Op::Less, Op::LessEqual, Op::Greater, Op::GreaterEqual) &&
+      node.args[0].type == Type::String) {
+    return "it compares strings with < or >";
   }
+  if (node.op == Op::Concat && bpf::is_stack_only(features)) {
+    return "it joins strings, which BPF can do only from Linux 4.18";
+  }
+  if (node.op == Op::Match) return "it matches a regular expression";
+  if (node.op == Op::Format) return "it formats a string";
+  if (node.op == Op::Loop) return "it loops";
+  if (node.op == Op::Call) {
+    return "it calls '" + program.functions[node.index].name + "', which cannot be inlined";
+  }
+  if (node.op == Op::Try && node.index != ir::kNone) return "it uses the message of an error";
+  if (node.op != Op::Intrinsic || is_kernel_intrinsic(node)) return std::nullopt;
+  return "it calls a library function that only the agent has";
 }
 
 }  // namespace boardtap::compile

@@ -23,7 +23,7 @@ struct Share {
 std::vector<Share> share_globals(const ir::Program& program, const wire::Facts& facts);
 
 // Why the kernel cannot do this one operation, as a clause that starts with "it".
-std::optional<std::string> kernel_obstacle(const ir::Node& node, const ir::Program& program,
+std::optional<std::string> kernel_obstacle(const Node& node, const ir::Program& program,
                                            const std::vector<Share>& shares,
                                            const wire::Features& features);
 

@@ -23,9 +23,7 @@ struct NodeHalves {
 
 Node keep() { return ir::make(Op::Keep, Type::Void); }
 Node give_up() { return ir::intrinsic(Intrinsic::Error, ir::string("")); }
-Node catching(Node body, Node handler = keep()) {
-  return ir::indexed(Op::Try, Type::Void, ir::kNone, std::move(body), std::move(handler));
-}
+Node catching(Node body) { return ir::attempt(std::move(body), keep()); }
 
 Node with_args(const Node& node, std::vector<Node> args) {
   return {node.op,   node.type,      std::move(args), node.index, node.number,
@@ -69,7 +67,7 @@ class Splitter : dataflow::Forward<Opaque, NodeHalves, std::set<uint32_t>> {
 
   std::optional<std::string> obstacle(const Node& node) const {
     // With no loop, one long division takes a fifth of what such a kernel allows a program.
-    const bool divides = node.op == Op::Divide || node.op == Op::Modulo;
+    const bool divides = node.is(Op::Divide, Op::Modulo);
     if (divides && !features_.bounded_loops && node.args[1].op != Op::Number) {
       return "it comes from a division, and this kernel's BPF has no loops";
     }
@@ -100,8 +98,7 @@ class Splitter : dataflow::Forward<Opaque, NodeHalves, std::set<uint32_t>> {
       source = ir::make(Op::Sequence, Type::Long, std::move(source), ir::number(0));
     }
     const Type type = source.type;
-    Node captured = ir::indexed(Op::Captured, type, slot, key);
-    captured.place = source.place;
+    Node captured = ir::with_place(source.place, ir::indexed(Op::Captured, type, slot, key));
     return {ir::indexed(Op::Capture, type, slot, key, std::move(source)), std::move(captured)};
   }
 
@@ -125,7 +122,7 @@ class Splitter : dataflow::Forward<Opaque, NodeHalves, std::set<uint32_t>> {
         return {ir::statements(keep(), std::move(kernel[0])),
                 ir::make(Op::Loop, Type::Void, std::move(halves.vm.args[0]))};
       case Op::Try:
-        if (!speculated) halves.kernel = catching(std::move(kernel[0]), std::move(kernel[1]));
+        if (!speculated) halves.kernel = ir::attempt(std::move(kernel[0]), std::move(kernel[1]));
         [[fallthrough]];
       case Op::Foreach:
       case Op::Any:
@@ -155,11 +152,11 @@ class Splitter : dataflow::Forward<Opaque, NodeHalves, std::set<uint32_t>> {
     if (!halves.opaque) {
       if (auto reason = obstacle(node)) halves.opaque = because(*reason);
     }
-    const bool acts = has_effect(node) && node.op != Op::SetLocal && node.op != Op::Match;
+    const bool acts = has_effect(node) && !node.is(Op::SetLocal, Op::Match);
     if (!halves.opaque && !acts) return {with_args(node, std::move(kernel)), std::move(halves.vm)};
 
     if (acts || may_fail(node)) kernel.push_back(keep());
-    if (ir::is_intrinsic(node, Intrinsic::Error)) {
+    if (node.is(Intrinsic::Error)) {
       kernel.push_back(give_up());
     } else if (may_fail(node)) {
       state_.opaque_failures++;
@@ -210,8 +207,7 @@ class Splitter : dataflow::Forward<Opaque, NodeHalves, std::set<uint32_t>> {
                                      ir::statements(next, std::move(check), std::move(repeated))));
     };
     // The kernel's verifier goes through every iteration, so a lower bound loads much sooner.
-    const bool is_single =
-        !nested && !ir::any_of(body.kernel, [](const Node& part) { return part.op == Op::Loop; });
+    const bool is_single = !nested && !ir::contains(body.kernel, Op::Loop);
     int64_t bound = wire::kMaxCapturedIterations;
     if (is_single && loop.number != 0) bound = std::min(bound, loop.number);
     Node check = ir::when(ir::binary(Op::GreaterEqual, count, ir::number(bound)),

@@ -8,7 +8,6 @@
 #include "arch/host/code.h"
 #include "compile/ir/placed_failure.h"
 #include "compile/ir/warning_counters.h"
-#include "symbols/kernel/probe_rules.h"
 #include "symbols/user/programs.h"
 #include "wire/plan/user_plan.h"
 

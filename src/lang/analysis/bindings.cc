@@ -22,7 +22,7 @@ using Uses = std::map<std::string, Use>;
 bool is_plain_name(const Expr& expr) { return expr.kind == ExprKind::Name && expr.args.empty(); }
 
 void add_uses(const Stmt& stmt, bool in_loop, Uses& uses) {
-  in_loop |= stmt.kind == StmtKind::Loop || stmt.kind == StmtKind::Foreach;
+  in_loop |= stmt.is(StmtKind::Loop, StmtKind::Foreach);
   each_own_use(stmt, [&](const Expr& variable, Access access) {
     if (!is_plain_name(variable)) return;
     Use& use = uses[variable.text];
@@ -31,24 +31,10 @@ void add_uses(const Stmt& stmt, bool in_loop, Uses& uses) {
     if (use.first == nullptr) use.first = &stmt;
     use.is_read_first |= use.first == &stmt && access == Access::Read;
   });
-  for (const Expr& whole : stmt.exprs) {
-    each_part(whole, [&](const Expr& expr) {
-      if (expr.kind == ExprKind::Context) uses[expr.text].reads = 1;
-    });
-  }
+  each_own_expr(stmt, [&](const Expr& expr) {
+    if (expr.kind == ExprKind::Context) uses[expr.text].reads = 1;
+  });
   for (const Stmt& part : stmt.body) add_uses(part, in_loop, uses);
-}
-
-Uses uses_of(const Route& route, const Stmt& body) {
-  Uses uses;
-  for (size_t level = route.aliases.size(); level > 0; --level) {
-    add_uses(route.aliases[level - 1].item->prologue, false, uses);
-  }
-  add_uses(body, false, uses);
-  for (const Declared<syntax::Alias>& alias : route.aliases) {
-    add_uses(alias.item->epilogue, false, uses);
-  }
-  return uses;
 }
 
 std::vector<const syntax::Point*> conditions_of(const Route& route) {
@@ -77,8 +63,7 @@ std::vector<Route> joined(std::vector<Route> routes) {
 }
 
 void substitute(Expr& expr, const Bindings& bindings, bool at_entry) {
-  const bool asks = expr.kind == ExprKind::Defined || expr.kind == ExprKind::ChooseDefined ||
-                    expr.kind == ExprKind::ProbeWrite;
+  const bool asks = expr.is(ExprKind::Defined, ExprKind::ChooseDefined, ExprKind::ProbeWrite);
   // An argument is the same at both ends, and need not be saved.
   if (expr.kind == ExprKind::Entry && expr.args[0].kind == ExprKind::Context &&
       bindings.all.contains(expr.args[0].text)) {
@@ -127,7 +112,9 @@ std::vector<BoundRoute> Binder::for_probe(std::vector<Route> routes, const synta
       bound.push_back({std::move(route)});
       continue;
     }
-    const Uses uses = uses_of(route, probe.body);
+    Uses uses;
+    for (const Piece& piece : pieces_of(route, probe.body, file))
+      add_uses(*piece.code, false, uses);
     std::vector<std::string> names;
     for (const auto& use : uses) names.push_back(use.first);
     for (const SharedSite& shared : resolver_.share(route.sites, &names, route.point.location)) {

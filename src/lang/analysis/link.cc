@@ -13,7 +13,6 @@
 #include "lang/analysis/uses.h"
 #include "lang/analysis/visit.h"
 #include "lang/diagnostic.h"
-#include "wire/plan/intrinsics.h"
 
 namespace boardtap::lang {
 namespace {
@@ -22,32 +21,6 @@ namespace {
 // as several parts.
 constexpr size_t kMaxParts = 2'000'000;
 constexpr size_t kBytesOfPart = 128;
-
-// One piece of a handler. The probe's own statements are at level 0, and its alias's at 1.
-struct Piece {
-  const Stmt* code;
-  const syntax::File* file;
-  size_t level;
-};
-
-std::vector<Piece> prologues_of(const Route& route) {
-  std::vector<Piece> pieces;
-  for (size_t level = route.aliases.size(); level > 0; --level) {
-    const Declared<syntax::Alias>& alias = route.aliases[level - 1];
-    pieces.push_back({&alias.item->prologue, alias.file, level});
-  }
-  return pieces;
-}
-
-std::vector<Piece> pieces_of(const Route& route, const Stmt& body, const syntax::File& file) {
-  std::vector<Piece> pieces = prologues_of(route);
-  pieces.push_back({&body, &file, 0});
-  size_t level = 0;
-  for (const Declared<syntax::Alias>& alias : route.aliases) {
-    pieces.push_back({&alias.item->epilogue, alias.file, ++level});
-  }
-  return pieces;
-}
 
 // The lowest level that writes each name.
 std::map<std::string, size_t> written_names(const std::vector<Piece>& pieces) {
@@ -153,9 +126,7 @@ class Linker {
           }));
     }
     each_expr(handler.body.code, [&](Expr& expr) {
-      const bool is_named = expr.kind == ExprKind::Intrinsic &&
-                            expr.index == static_cast<uint32_t>(wire::Intrinsic::NamedProcess);
-      if (is_named) expr.module = bound.route.process;
+      if (expr.is(wire::Intrinsic::NamedProcess)) expr.module = bound.route.process;
     });
     count_parts(handler);
     program_.handlers.push_back(std::move(handler));

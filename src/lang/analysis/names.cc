@@ -11,7 +11,6 @@
 #include "lang/analysis/uses.h"
 #include "lang/analysis/visit.h"
 #include "lang/diagnostic.h"
-#include "wire/plan/intrinsics.h"
 
 namespace boardtap::lang {
 namespace {
@@ -25,26 +24,14 @@ void refuse_wildcards(const Expr& variable) {
 }
 
 void check_in_condition(const Expr& expr) {
-  switch (expr.kind) {
-    case ExprKind::Number:
-    case ExprKind::String:
-    case ExprKind::Any:
-    case ExprKind::Global:
-    case ExprKind::Unary:
-    case ExprKind::Binary:
-    case ExprKind::Conditional:
-    case ExprKind::Match:
-    case ExprKind::In:
-    case ExprKind::Extract:
-      return;
-    default:
-      throw ScriptError(
-          expr.location,
-          expr.kind == ExprKind::Local
-              ? in_quotes(expr.text) + " is not a global, so a probe's condition cannot read it"
-              : "a probe's condition can only read globals, and may change nothing",
-          {"for any other test, start the handler with: if (!(CONDITION)) next"});
-  }
+  using enum ExprKind;
+  if (expr.is(Number, String, Any, Global, Unary, Binary, Conditional, Match, In, Extract)) return;
+  throw ScriptError(
+      expr.location,
+      expr.is(Local)
+          ? in_quotes(expr.text) + " is not a global, so a probe's condition cannot read it"
+          : "a probe's condition can only read globals, and may change nothing",
+      {"for any other test, start the handler with: if (!(CONDITION)) next"});
 }
 
 }  // namespace
@@ -162,9 +149,7 @@ void NameResolver::call(Expr& expr) {
 }
 
 bool NameResolver::intrinsic(Expr& expr) {
-  if (expr.location.source == nullptr || expr.location.source->origin != Origin::Shipped) {
-    return false;
-  }
+  if (!expr.location.is_shipped()) return false;
   const auto* found = std::ranges::find(wire::kIntrinsics, expr.text, &wire::IntrinsicInfo::name);
   if (found == std::end(wire::kIntrinsics)) return false;
   if (expr.args.size() != found->signature.size() - 1) {

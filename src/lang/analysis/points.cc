@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/near_names.h"
@@ -54,6 +55,25 @@ ProbePoint point_of_shape(std::string_view shape, const Arguments& arguments) {
 }
 
 }  // namespace
+
+std::vector<Piece> prologues_of(const Route& route) {
+  std::vector<Piece> pieces;
+  for (size_t level = route.aliases.size(); level > 0; --level) {
+    const Declared<syntax::Alias>& alias = route.aliases[level - 1];
+    pieces.push_back({&alias.item->prologue, alias.file, level});
+  }
+  return pieces;
+}
+
+std::vector<Piece> pieces_of(const Route& route, const Stmt& body, const syntax::File& file) {
+  std::vector<Piece> pieces = prologues_of(route);
+  pieces.push_back({&body, &file, 0});
+  size_t level = 0;
+  for (const Declared<syntax::Alias>& alias : route.aliases) {
+    pieces.push_back({&alias.item->epilogue, alias.file, ++level});
+  }
+  return pieces;
+}
 
 PointExpander::PointExpander(const Declarations& declarations, PointResolver& resolver,
                              bool is_listing)

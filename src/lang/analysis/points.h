@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,6 +23,17 @@ struct Route {
   std::vector<Declared<syntax::Point>> points;
   std::vector<Declared<syntax::Alias>> aliases;
 };
+
+// One piece of a handler. The probe's own statements are at level 0, and its alias's at 1.
+struct Piece {
+  const Stmt* code;
+  const syntax::File* file;
+  size_t level;
+};
+
+// Both are in the order that the pieces run.
+std::vector<Piece> prologues_of(const Route& route);
+std::vector<Piece> pieces_of(const Route& route, const Stmt& body, const syntax::File& file);
 
 class PointExpander {
  public:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/intern.h"
 #include "base/near_names.h"
 #include "lang/analysis/printing.h"
 #include "lang/analysis/visit.h"
@@ -47,23 +48,16 @@ std::optional<uint32_t> SymbolTable::global(const std::string& name, const synta
                                             bool in_function) {
   const Declared<syntax::Global> declared = declarations_.global(name, from, in_function);
   if (declared.item == nullptr) return std::nullopt;
-  const auto [entry, is_new] = global_numbers_.emplace(declared.item, globals_.size());
-  if (is_new) {
-    globals_.push_back(declared.item);
-    add_file(*declared.file);
-  }
-  return entry->second;
+  add_file(*declared.file);
+  return intern(declared.item, global_numbers_, globals_);
 }
 
 uint32_t SymbolTable::function(const Expr& call, const syntax::File& from) {
   const std::tuple key(call.text, call.args.size(), &from);
   if (const auto known = calls_.find(key); known != calls_.end()) return known->second;
-  const auto [entry, is_new] = function_numbers_.emplace(overloads(call, from), functions_.size());
-  if (is_new) {
-    functions_.push_back(entry->first);
-    for (const auto& definition : entry->first) add_file(*definition.file);
-  }
-  return calls_[key] = entry->second;
+  const Overloads found = overloads(call, from);
+  for (const auto& definition : found) add_file(*definition.file);
+  return calls_[key] = intern(found, function_numbers_, functions_);
 }
 
 void SymbolTable::add_file(const syntax::File& file) {

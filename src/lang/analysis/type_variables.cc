@@ -53,8 +53,7 @@ void TypeVariables::unify(const Expr& expr, TypeVar found, TypeVar wanted) {
               ? "sprint(NUMBER) makes a string of a number"
               : "strtol(STRING, 10) reads a number from a string, and '.' joins two");
     }
-    if (want.type == Type::String &&
-        (expr.kind == ExprKind::Context || expr.kind == ExprKind::Member)) {
+    if (want.type == Type::String && expr.is(ExprKind::Context, ExprKind::Member)) {
       notes.emplace_back("kernel_string() or user_string() reads the text at an address");
       notes.emplace_back("'.' joins strings: every member is reached with '->'");
     }

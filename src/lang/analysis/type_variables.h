@@ -20,7 +20,6 @@ class TypeVariables {
   TypeVar add(Type type = Type::Void, const Location& reason = {});
 
   Type type(TypeVar var) { return sets_[root(var)].type; }
-  const Location& reason(TypeVar var) { return sets_[root(var)].reason; }
 
   // `expr` has the type variable `found`. If the types differ, these throw an error that shows why
   // each is so.

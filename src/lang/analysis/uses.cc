@@ -8,8 +8,7 @@ namespace {
 void visit_value(const Expr& expr, bool is_used, const UseVisitor& visit);
 
 void visit_variable(const Expr& expr, Access access, const UseVisitor& visit) {
-  if (expr.kind == ExprKind::Local || expr.kind == ExprKind::Global ||
-      expr.kind == ExprKind::Name) {
+  if (expr.is(ExprKind::Local, ExprKind::Global, ExprKind::Name)) {
     visit(expr, access);
   }
   for (const Expr& arg : expr.args) visit_value(arg, true, visit);

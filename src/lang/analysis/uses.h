@@ -25,8 +25,7 @@ void each_own_use(const Stmt& stmt, const UseVisitor& visit);
 void each_use(const Stmt& code, const UseVisitor& visit);
 
 inline bool is_assignment(const Expr& expr) {
-  return expr.kind == ExprKind::Assign || expr.kind == ExprKind::Prefix ||
-         expr.kind == ExprKind::Postfix || expr.kind == ExprKind::Sample;
+  return expr.is(ExprKind::Assign, ExprKind::Prefix, ExprKind::Postfix, ExprKind::Sample);
 }
 
 }  // namespace boardtap::lang

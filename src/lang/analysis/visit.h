@@ -18,11 +18,15 @@ void each_stmt(S& stmt, const Visit& visit) {
   for (auto& part : stmt.body) each_stmt(part, visit);
 }
 
+// Without the statements inside it.
+template <class S, class Visit>
+void each_own_expr(S& stmt, const Visit& visit) {
+  for (auto& expr : stmt.exprs) each_part(expr, visit);
+}
+
 template <class S, class Visit>
 void each_expr(S& code, const Visit& visit) {
-  each_stmt(code, [&](auto& stmt) {
-    for (auto& expr : stmt.exprs) each_part(expr, visit);
-  });
+  each_stmt(code, [&](auto& stmt) { each_own_expr(stmt, visit); });
 }
 
 template <class P, class Visit>

@@ -127,9 +127,8 @@ Expr at_operator(Cursor& cursor) {
   Expr expr{.kind = form.kind, .location = cursor.peek().location};
   const std::string_view name = cursor.take().text;
   if (const auto extractor = extractor_named(name)) expr.index = static_cast<uint32_t>(*extractor);
-  if (form.kind == ExprKind::Dereference || form.kind == ExprKind::Register) expr.text = name;
-  const Location opener = cursor.peek().location;
-  cursor.expect("(");
+  if (expr.is(ExprKind::Dereference, ExprKind::Register)) expr.text = name;
+  const Location opener = cursor.open("(");
   form.arguments(cursor, expr);
   cursor.close(")", opener);
   expr.location = cursor.since(expr.location);

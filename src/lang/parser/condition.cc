@@ -36,14 +36,7 @@ struct Comparison {
 
   bool is_equality() const { return op == Operator::Equal || op == Operator::NotEqual; }
 
-  template <class T>
-  bool holds_for(const T& a, const T& b) const {
-    if (is_equality()) return (a == b) == (op == Operator::Equal);
-    if (op == Operator::Less || op == Operator::GreaterEqual) {
-      return (a < b) == (op == Operator::Less);
-    }
-    return (b < a) == (op == Operator::Greater);
-  }
+  bool holds_for(int64_t a, int64_t b) const { return boardtap::evaluate(op, a, b) != 0; }
 };
 
 class Evaluator {
@@ -118,7 +111,8 @@ class Evaluator {
     if (right.is_number()) return test.holds_for(number_of(left), right.number);
     const std::string value = text_of(left);
     const std::string wanted = text_of(right);
-    if (left.token.is_string() || right.is_option()) return test.holds_for(value, wanted);
+    if (left.token.is_string() || right.is_option())
+      return test.holds_for(value.compare(wanted), 0);
     if (!test.is_equality()) return test.holds_for(strverscmp(value.c_str(), wanted.c_str()), 0);
     return test.holds_for(fnmatch(wanted.c_str(), value.c_str(), FNM_NOESCAPE), 0);
   }
@@ -146,8 +140,7 @@ class Evaluator {
     const auto& ask = token.is("arch") ? options_.arch : options_.kernel_release;
     if (!ask) refuse_unknown(token);
     const std::string value = ask();
-    const bool shipped = token.location.source->origin == Origin::Shipped;
-    if (value.empty() && shipped && !token.is("arch")) return kAssumedRelease;
+    if (value.empty() && token.location.is_shipped() && !token.is("arch")) return kAssumedRelease;
     if (value.empty()) refuse_unknown(token);
     return token.is("kernel_v") ? value.substr(0, value.find('-')) : value;
   }

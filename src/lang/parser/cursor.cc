@@ -52,6 +52,11 @@ void Cursor::expect(std::string_view spelling) {
   if (!accept(spelling)) unexpected(current_, in_quotes(spelling));
 }
 
+Location Cursor::open(std::string_view spelling) {
+  expect(spelling);
+  return previous_.location;
+}
+
 void Cursor::close(std::string_view spelling, const Location& opener) {
   if (accept(spelling)) return;
   unexpected(current_, in_quotes(spelling), {note_at(opener, "it would close this bracket")});
@@ -89,13 +94,13 @@ std::string Cursor::string() {
   return value;
 }
 
-Nested::Nested(Cursor& cursor) : cursor_(cursor) {
-  if (cursor.nesting_ == kMaxNesting) {
-    throw ScriptError(cursor.peek().location,
+ScopedValue<size_t> Cursor::nest() {
+  if (nesting_ == kMaxNesting) {
+    throw ScriptError(peek().location,
                       fmt::format("this code is nested more than {} deep", kMaxNesting),
                       {"move the inner part to a variable or a function"});
   }
-  ++cursor.nesting_;
+  return {nesting_, nesting_ + 1};
 }
 
 void adopt(Expr& parent, Expr&& child) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/scoped_value.h"
 #include "lang/parser/preprocessor.h"
 #include "lang/parser/token.h"
 #include "lang/tree.h"
@@ -30,6 +31,7 @@ class Cursor {
   const Token& take();
   bool accept(std::string_view spelling);
   void expect(std::string_view spelling);
+  Location open(std::string_view spelling);  // As expect(), and gives the place for close().
   // As expect(), but the error also shows the bracket that is open.
   void close(std::string_view spelling, const Location& opener);
 
@@ -38,27 +40,15 @@ class Cursor {
   int64_t signed_number();
   // Adjacent literals as one.
   std::string string();
+  // Counts a level of the parser's recursion while the result lives, and throws past the limit.
+  ScopedValue<size_t> nest();
 
  private:
-  friend class Nested;
-
   Preprocessor preprocessor_;
   Token current_;
   Token previous_;
   size_t bytes_taken_ = 0;
   size_t nesting_ = 0;
-};
-
-// Counts a level of the parser's recursion for as long as it lives, and throws past the limit.
-class Nested {
- public:
-  explicit Nested(Cursor& cursor);
-  Nested(const Nested&) = delete;
-  Nested& operator=(const Nested&) = delete;
-  ~Nested() { --cursor_.nesting_; }
-
- private:
-  Cursor& cursor_;
 };
 
 // These keep `depth`, and throw if the tree grows too deep.

@@ -75,7 +75,7 @@ class FileParser {
 
   Expr initial_value() {
     Expr value = expression(cursor_);
-    if (value.kind == ExprKind::Number || value.kind == ExprKind::String) return value;
+    if (value.is(ExprKind::Number, ExprKind::String)) return value;
     throw ScriptError(value.location, "a global's initial value must be a literal number or string",
                       {"compute it in a begin probe"});
   }
@@ -88,8 +88,7 @@ class FileParser {
   }
 
   void parameters(syntax::Function& function) {
-    const Location opener = cursor_.peek().location;
-    cursor_.expect("(");
+    const Location opener = cursor_.open("(");
     if (cursor_.accept(")")) return;
     std::set<std::string_view> names;
     do {

@@ -16,18 +16,12 @@ void wrap(Expr& expr, ExprKind kind, Operator op = Operator::None) {
   expr = std::move(parent);
 }
 
-bool is_probed_data(const Expr& expr) {
-  return expr.kind == ExprKind::Context || expr.kind == ExprKind::Var ||
-         expr.kind == ExprKind::Cast || expr.kind == ExprKind::Member ||
-         expr.kind == ExprKind::Element;
-}
-
 void check_assignable(const Expr& expr, const Token& sign) {
   if (expr.kind == ExprKind::Name) return;
   // Whether this is a procfs probe's is known only once aliases are expanded.
   const bool is_file_text = expr.kind == ExprKind::Context && expr.text == "$value";
   if (is_file_text && (sign.is("=") || sign.is(".="))) return;
-  if (is_probed_data(expr)) {
+  if (expr.is_probed_data()) {
     throw ScriptError(expr.location, "changing the probed code's data needs guru mode",
                       {"boardtap has no guru mode and only reads: copy the value to a variable of "
                        "the script, and change that"});
@@ -63,7 +57,7 @@ class ExpressionParser {
   explicit ExpressionParser(Cursor& cursor) : cursor_(cursor) {}
 
   Expr assignment() {
-    const Nested nested(cursor_);
+    const auto nested = cursor_.nest();
     Expr expr = binary(Precedence::Or);
     if (cursor_.at("?")) conditional(expr);
     if (at_assignment()) assign(expr);
@@ -173,7 +167,7 @@ class ExpressionParser {
   }
 
   Expr prefix() {
-    const Nested nested(cursor_);
+    const auto nested = cursor_.nest();
     const Token sign = cursor_.take();
     Expr expr = unary();
     if (sign.is("&")) {
@@ -219,7 +213,7 @@ class ExpressionParser {
       expr.text = member;
       finish(expr);
     }
-    if (dollars > 0 && !is_probed_data(expr)) {
+    if (dollars > 0 && !expr.is_probed_data()) {
       throw ScriptError(expr.location, "only the probed code's data can be printed with $ or $$",
                         {"give a pointer its type first: @cast(pointer, \"type\")$"});
     }
@@ -257,7 +251,7 @@ class ExpressionParser {
     Expr expr = assignment();
     cursor_.close(")", opener);
     // A name keeps its own place, for messages about it.
-    if (expr.kind == ExprKind::Binary || expr.kind == ExprKind::Conditional) {
+    if (expr.is(ExprKind::Binary, ExprKind::Conditional)) {
       expr.location = cursor_.since(opener);
     }
     return expr;

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
+#include "base/parse.h"
 #include "base/unicode.h"
 #include "lang/diagnostic.h"
 #include "lang/parser/encoding.h"
@@ -190,8 +190,7 @@ std::optional<std::string_view> Lexer::argument(std::string_view reference) {
     if (!count_) count_ = sources_.add(Source{"$#", std::to_string(arguments_.size())}).text;
     return count_;
   }
-  size_t number = 0;
-  std::from_chars(reference.data() + 1, reference.data() + reference.size(), number);
+  const size_t number = parse_number<size_t>(reference.substr(1)).value_or(0);
   if (number == 0 || number > arguments_.size()) return std::nullopt;
   return arguments_[number - 1];
 }

@@ -24,7 +24,7 @@ class PointParser {
   PointParser(Cursor& cursor, size_t& brace_bytes) : cursor_(cursor), brace_bytes_(brace_bytes) {}
 
   Choices list() {
-    const Nested nested(cursor_);
+    const auto nested = cursor_.nest();
     Choices all;
     do {
       for (Choice& choice : point()) all.push_back(std::move(choice));
@@ -119,8 +119,7 @@ class PointParser {
     if (!cursor_.at("if")) return;
     const size_t before = cursor_.bytes_taken();
     const Location keyword = cursor_.take().location;
-    const Location opener = cursor_.peek().location;
-    cursor_.expect("(");
+    const Location opener = cursor_.open("(");
     const Expr condition = expression(cursor_);
     cursor_.close(")", opener);
     const size_t bytes = cursor_.bytes_taken() - before;

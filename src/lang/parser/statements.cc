@@ -12,8 +12,7 @@ class StatementParser {
   StatementParser(Cursor& cursor, BodyOf owner) : cursor_(cursor), owner_(owner) {}
 
   Stmt block() {
-    Stmt stmt{.location = cursor_.peek().location};
-    cursor_.expect("{");
+    Stmt stmt{.location = cursor_.open("{")};
     while (!cursor_.at("}") && !at_declaration()) {
       if (!cursor_.accept(";")) adopt(stmt, statement());
     }
@@ -27,7 +26,7 @@ class StatementParser {
   }
 
   Stmt statement() {
-    const Nested nested(cursor_);
+    const auto nested = cursor_.nest();
     if (cursor_.at("{")) return block();
     Stmt stmt{.location = cursor_.peek().location};
     if (cursor_.at("if")) {
@@ -63,7 +62,7 @@ class StatementParser {
       cursor_.take();
       const bool ends = cursor_.at(";") || cursor_.at("}") || cursor_.at("else");
       if (!ends) adopt(stmt, expression(cursor_));
-    } else if ((cursor_.at("break") || cursor_.at("continue")) && loops_ > 0) {
+    } else if ((cursor_.at("break") || cursor_.at("continue")) && in_loop_) {
       stmt.kind = cursor_.take().is("break") ? StmtKind::Break : StmtKind::Continue;
     } else {
       refuse_keyword(cursor_.peek());
@@ -101,8 +100,7 @@ class StatementParser {
   }
 
   void condition(Stmt& stmt) {
-    const Location opener = cursor_.peek().location;
-    cursor_.expect("(");
+    const Location opener = cursor_.open("(");
     adopt(stmt, expression(cursor_));
     cursor_.close(")", opener);
   }
@@ -127,9 +125,8 @@ class StatementParser {
   }
 
   void loop_body(Stmt& loop) {
-    ++loops_;
+    const ScopedValue inside(in_loop_, true);
     adopt(loop, statement());
-    --loops_;
   }
 
   void while_loop(Stmt& stmt) {
@@ -180,8 +177,7 @@ class StatementParser {
   void foreach_head(Stmt& stmt) {
     stmt.kind = StmtKind::Foreach;
     Sort& sort = stmt.sort;
-    const Location opener = cursor_.peek().location;
-    cursor_.expect("(");
+    const Location opener = cursor_.open("(");
     Expr value;
     std::vector<Expr> keys;
     const bool bracketed = cursor_.at("[");
@@ -225,7 +221,7 @@ class StatementParser {
 
   Cursor& cursor_;
   BodyOf owner_;
-  size_t loops_ = 0;
+  bool in_loop_ = false;
 };
 
 }  // namespace

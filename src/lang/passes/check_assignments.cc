@@ -45,8 +45,7 @@ void check_globals(const Program& program, const Options& options, Warner& warne
       if (variable.kind != ExprKind::Global || !assigns(access)) return;
       is_assigned[variable.index] = true;
       const Location& declared = program.globals[variable.index].location;
-      const Source* source = variable.location.written().source;
-      if (source == nullptr || source->origin != Origin::Shipped || !warner.wants(declared)) return;
+      if (!variable.location.written().is_shipped() || !warner.wants(declared)) return;
       warner.warn(
           declared,
           fmt::format("an alias of the library overwrites the global {}", in_quotes(variable.text)),

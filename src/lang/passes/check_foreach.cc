@@ -86,11 +86,9 @@ class ForeachChecker {
         fail(variable, *loop->second);
       }
     });
-    for (const Expr& expr : stmt.exprs) {
-      each_part(expr, [&](const Expr& part) {
-        if (part.kind == ExprKind::Call) calls_.push_back(&part);
-      });
-    }
+    each_own_expr(stmt, [&](const Expr& expr) {
+      if (expr.kind == ExprKind::Call) calls_.push_back(&expr);
+    });
   }
 
   std::map<uint32_t, const Expr*> open_;  // The arrays being walked, by their numbers.

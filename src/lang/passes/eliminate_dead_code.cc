@@ -13,7 +13,6 @@
 #include "lang/analysis/uses.h"
 #include "lang/analysis/visit.h"
 #include "lang/passes/passes.h"
-#include "wire/plan/intrinsics.h"
 
 namespace boardtap::lang {
 namespace {
@@ -24,17 +23,16 @@ bool has_direct_effect(const Stmt& stmt, bool errors_count) {
   each_own_use(stmt, [&](const Expr& variable, Access access) {
     found = found || (variable.kind == ExprKind::Global && access != Access::Read);
   });
-  const auto look = [&](const Expr& expr) {
+  each_own_expr(stmt, [&](const Expr& expr) {
     if (expr.kind == ExprKind::Intrinsic) {
       const auto id = static_cast<wire::Intrinsic>(expr.index);
       found = found || (wire::info(id).purity == wire::Purity::Effect &&
                         (errors_count || id != wire::Intrinsic::Error));
       found = found || (id == wire::Intrinsic::Refuse && errors_count);
     }
-    const bool is_print = expr.kind == ExprKind::Print || expr.kind == ExprKind::PrintHistogram;
+    const bool is_print = expr.is(ExprKind::Print, ExprKind::PrintHistogram);
     found = found || expr.kind == ExprKind::Match || (is_print && expr.type == Type::Void);
-  };
-  for (const Expr& expr : stmt.exprs) each_part(expr, look);
+  });
   return found;
 }
 
@@ -111,15 +109,12 @@ class MarkAndSweep {
   }
 
   bool must_stay(const Stmt& stmt) const {
-    const bool may_go = stmt.kind == StmtKind::Block || stmt.kind == StmtKind::Expression ||
-                        stmt.kind == StmtKind::If || stmt.kind == StmtKind::Try ||
-                        stmt.kind == StmtKind::Delete;
+    const bool may_go = stmt.is(StmtKind::Block, StmtKind::Expression, StmtKind::If, StmtKind::Try,
+                                StmtKind::Delete);
     bool stays = !may_go || has_direct_effect(stmt, true);
-    for (const Expr& expr : stmt.exprs) {
-      each_part(expr, [&](const Expr& part) {
-        stays = stays || (part.kind == ExprKind::Call && has_effect_[part.index]);
-      });
-    }
+    each_own_expr(stmt, [&](const Expr& expr) {
+      stays = stays || (expr.kind == ExprKind::Call && has_effect_[expr.index]);
+    });
     return stays;
   }
 

@@ -9,7 +9,6 @@
 #include "lang/analysis/type_variables.h"
 #include "lang/analysis/visit.h"
 #include "lang/passes/passes.h"
-#include "wire/plan/intrinsics.h"
 #include "wire/runtime/format.h"
 
 namespace boardtap::lang {
@@ -192,7 +191,7 @@ class Inference {
       return bind(expr.type, result);
     }
     std::vector<std::string> notes;
-    if (expr.kind == ExprKind::Print || expr.kind == ExprKind::PrintHistogram) {
+    if (expr.is(ExprKind::Print, ExprKind::PrintHistogram)) {
       notes.emplace_back("sprint(), sprintf() and so on return the text as a string");
     }
     throw ScriptError(expr.location, "this gives no value", std::move(notes));
@@ -222,7 +221,7 @@ class Inference {
       case ExprKind::Pretty:
         return operation(expr, Type::Long, Type::String);
       case ExprKind::Binary:
-        if (expr.op < Operator::Equal || expr.op > Operator::GreaterEqual) {
+        if (!is_comparison(expr.op)) {
           return operation(expr, operand_type(expr.op), operand_type(expr.op));
         }
         alike(args[0], args[1]);

@@ -35,7 +35,7 @@ Node show(Node value) {
   const uint32_t format = value.type == Type::String ? kShowText : kShowNumber;
   return indexed(Op::Print, Type::Void, format, std::move(value));
 }
-Node attempt(Node body, Node handler = show(text())) {
+Node catching(Node body, Node handler = show(text())) {
   return indexed(Op::Try, Type::Void, kText, std::move(body), std::move(handler));
 }
 Node then_value(Node first, Node value) {
@@ -166,8 +166,8 @@ TEST_F(BytecodeTest, CutsStringsButNotWhatIsPrinted) {
 }
 
 TEST_F(BytecodeTest, LeavesATryAndAForeachFromInsideAnExpression) {
-  Node search =
-      foreach ({kArray, {kI}, kJ}, attempt(when(binary(Op::Equal, j(), number(20)), leave(1))));
+  Node search = foreach ({.global = kArray, .key_registers = {kI}, .value_register = kJ},
+                         catching(when(binary(Op::Equal, j(), number(20)), leave(1))));
   EXPECT_EQ(run(store(1, 10), store(2, 20), store(3, 30),
                 show(binary(Op::Add, number(100), then_value(block(1, search), i()))),
                 raise("not caught")),
@@ -177,8 +177,8 @@ TEST_F(BytecodeTest, LeavesATryAndAForeachFromInsideAnExpression) {
 TEST_F(BytecodeTest, CatchesAtTheInnermostTryAcrossCalls) {
   program_.functions.push_back(function(binary(Op::Divide, number(1), i()), 1));
   EXPECT_EQ(run(set_local(kJ, number(7)),
-                attempt(attempt(set_local(kJ, call(0, number(0))),
-                                statements(show(text()), raise("again")))),
+                catching(catching(set_local(kJ, call(0, number(0))),
+                                  statements(show(text()), raise("again")))),
                 show(j())),
             "division by 0 again 7 ");
 }
@@ -194,7 +194,7 @@ TEST_F(BytecodeTest, PlacesAnErrorAtTheCallIfItHasNoPlace) {
 TEST_F(BytecodeTest, NoTryCatchesRunningOutOfActions) {
   program_.limits.actions = 2;
   program_.limits.interruptible_actions = 3;
-  const Node loop = attempt(make(Op::Loop, Type::Void, statements(at(4, step()), show(i()))));
+  const Node loop = catching(make(Op::Loop, Type::Void, statements(at(4, step()), show(i()))));
   EXPECT_THAT(run(loop), StartsWith("0 0 0 MAXACTION exceeded"));
   EXPECT_THAT(error_.advice, HasSubstr("-D MAXACTION_INTERRUPTIBLE="));
   site_.kind = wire::Timer();
@@ -214,7 +214,7 @@ TEST_F(BytecodeTest, RecursesAsDeepAsTheLimitAllows) {
 
 TEST_F(BytecodeTest, AbortEndsTheHandlerWithNoError) {
   EXPECT_EQ(run(intrinsic(Intrinsic::Exit), show(number(1))), "1 ");
-  EXPECT_EQ(run(attempt(intrinsic(Intrinsic::Abort)), show(number(1))), "");
+  EXPECT_EQ(run(catching(intrinsic(Intrinsic::Abort)), show(number(1))), "");
   EXPECT_TRUE(environment_.exit_requested);
 }
 
@@ -227,14 +227,19 @@ TEST_F(BytecodeTest, ReadingDoesNotAddAnEntryAndAFullArrayFails) {
 }
 
 TEST_F(BytecodeTest, AForeachSkipsWhatItsBodyDeletes) {
-  EXPECT_EQ(run(store(1, 0), store(2, 0), store(3, 0),
-                foreach ({kArray, {kI}}, statements(show(i()), indexed(Op::Delete, Type::Void,
-                                                                       kArray, number(2))))),
-            "1 3 ");
+  EXPECT_EQ(
+      run(store(1, 0), store(2, 0), store(3, 0),
+          foreach ({.global = kArray, .key_registers = {kI}},
+                   statements(show(i()), indexed(Op::Delete, Type::Void, kArray, number(2))))),
+      "1 3 ");
 }
 
 TEST_F(BytecodeTest, SortsStatisticsByAnExtractorUpToALimit) {
-  const ForeachLoop by_max{kStats, {kI}, kNone, ForeachLoop::Order::Value, 0, Extractor::Max, true};
+  const ForeachLoop by_max{.global = kStats,
+                           .key_registers = {kI},
+                           .order = ForeachLoop::Order::Value,
+                           .extractor = Extractor::Max,
+                           .descending = true};
   EXPECT_EQ(run(sample(1, 5), sample(1, 5), sample(2, 9), sample(3, 7),
                 foreach (by_max, show(i()), number(2)), foreach (by_max, show(i()), number(-1))),
             "2 3 ");
@@ -354,11 +359,14 @@ TEST_F(BytecodeTest, MutatedPlansAreRefusedOrRunToAnEnd) {
   program_.limits.interruptible_actions = 50;
   const wire::Plan original = plan_of(statements(
       store(1, 2), store(2, 1), sample(1, 5), sample(1, -5), show(call(0, number(3))),
-      foreach ({kArray, {kI}, kJ, ForeachLoop::Order::Key}, statements(step(), show(j())),
-               number(2)),
-      foreach ({kStats, {kI}, kNone, ForeachLoop::Order::Value},
+      foreach ({.global = kArray,
+                .key_registers = {kI},
+                .value_register = kJ,
+                .order = ForeachLoop::Order::Key},
+               statements(step(), show(j())), number(2)),
+      foreach ({.global = kStats, .key_registers = {kI}, .order = ForeachLoop::Order::Value},
                show(extract(Extractor::Variance, 1))),
-      attempt(raise("oops")), indexed(Op::Match, Type::Long, 0, string("ab")),
+      catching(raise("oops")), indexed(Op::Match, Type::Long, 0, string("ab")),
       set_local(kText, intrinsic(Intrinsic::Matched, number(1))),
       show(intrinsic(Intrinsic::Substr, make(Op::Concat, Type::String, text(), text()), i(), j())),
       indexed(Op::PrintHistogram, Type::Void, kStats, number(1)),

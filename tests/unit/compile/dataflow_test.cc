@@ -20,9 +20,6 @@ Node get(uint32_t index) { return local(index, Type::Long); }
 Node set(uint32_t index, int64_t value) { return set_local(index, number(value)); }
 Node show(uint32_t index) { return make(Op::Print, Type::Void, get(index)); }
 Node loop(Node body) { return make(Op::Loop, Type::Void, std::move(body)); }
-Node attempt(Node body, Node handler) {
-  return indexed(Op::Try, Type::Void, kNone, std::move(body), std::move(handler));
-}
 
 // Constant propagation. It refuses to print a value that varies, and its facts are what it prints.
 class Constants : Forward<int64_t, int64_t, std::vector<int64_t>> {

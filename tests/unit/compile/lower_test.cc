@@ -60,7 +60,7 @@ TEST_F(Lowering, AnUpdateWhoseValueIsUnusedReadsNothing) {
 TEST_F(Lowering, TheThreadStaysVisibleAsAKey) {
   const ir::Program program = lowered("global a probe begin { println(a[tid()] |= 2) }");
   for (const Op op : {Op::Load, Op::Store}) {
-    EXPECT_TRUE(ir::is_intrinsic(all(program.handlers[0], op).at(0).args[0], wire::Intrinsic::Tid));
+    EXPECT_TRUE(all(program.handlers[0], op).at(0).args[0].is(wire::Intrinsic::Tid));
   }
 }
 
@@ -102,7 +102,7 @@ TEST_F(Lowering, EntryValuesGetAHandlerBeforeEachReturnAndShareArrays) {
   EXPECT_TRUE(all(program.handlers[0], Op::Try).empty());
 
   const ir::Node first = all(program.handlers[0], Op::Store).at(0);
-  EXPECT_TRUE(ir::is_intrinsic(first.args[0], wire::Intrinsic::Tid));
+  EXPECT_TRUE(first.args[0].is(wire::Intrinsic::Tid));
   EXPECT_EQ(first.args[1].op, Op::Frame);
   EXPECT_EQ(first.args[2].number, all(program.handlers[1], Op::Delete).at(0).args[2].number);
   EXPECT_NE(first.args[2].number, all(program.handlers[2], Op::Store).at(0).args[2].number);

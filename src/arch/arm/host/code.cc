@@ -1,7 +1,11 @@
 #include "arch/host/code.h"
 
+#include <cstddef>
+
+#include "arch/arm/cpu.h"
 #include "arch/arm/decode.h"
 #include "arch/arm/stub/code_file.h"
+#include "wire/plan/user_plan.h"
 
 namespace boardtap::arch::arm {
 namespace {
@@ -55,6 +59,21 @@ std::unique_ptr<stub::CodeFile> open_for_stubs(stub::FileContents file) {
   return std::make_unique<CodeFile>(std::move(file));
 }
 
+StubRegister find_stub_register(uint32_t number, bool is_return) {
+  using wire::StubFrame;
+  const RegisterNumbers& numbers = kCpu.registers;
+  const auto saved = [&](uint32_t offset) { return StubRegister{numbers.sp, offset, true}; };
+  if (is_return && (number == numbers.lr || number == numbers.pc)) {
+    return saved(offsetof(StubFrame, return_address));
+  }
+  if (number == wire::kStubCallRegister) return saved(offsetof(StubFrame, r7));
+  if (number == wire::kStubSelectorRegister) return saved(offsetof(StubFrame, ip));
+  if (number == numbers.lr) return saved(offsetof(StubFrame, lr));
+  if (number == numbers.status) return saved(offsetof(StubFrame, cpsr));
+  if (number == numbers.sp) return {number, sizeof(StubFrame)};
+  return {number == numbers.pc || number == kStubSiteRegister ? numbers.lr : number};
+}
+
 }  // namespace
 
 extern const CodeTraits kCodeTraits{.usual_set = kArmCode,
@@ -64,6 +83,7 @@ extern const CodeTraits kCodeTraits{.usual_set = kArmCode,
                                     .open_for_stubs = open_for_stubs,
                                     .stub_trigger = "arm_syscall",
                                     .stub_trigger_argument = 1,
+                                    .find_stub_register = find_stub_register,
                                     .depth_below_fp = depth_below_fp};
 
 }  // namespace boardtap::arch::arm

@@ -1,8 +1,7 @@
-#include "lang/parser/print_file.h"
-
+// -p1: a parsed script as text.
 #include "lang/print_tree.h"
 
-namespace boardtap::lang::parser {
+namespace boardtap::lang {
 namespace {
 
 std::string print(const ProbePoint& point) { return to_string(point); }
@@ -68,4 +67,4 @@ std::string print_file(const syntax::File& file) {
   return text;
 }
 
-}  // namespace boardtap::lang::parser
+}  // namespace boardtap::lang
