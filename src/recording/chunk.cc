@@ -39,17 +39,12 @@ std::optional<ChunkHeader> decode_header(std::string_view bytes) {
   return header;
 }
 
-struct Packer::Contexts {
-  std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> packing{ZSTD_createCCtx(), ZSTD_freeCCtx};
-  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> unpacking{ZSTD_createDCtx(), ZSTD_freeDCtx};
-};
-
-Packer::Packer() : contexts_(std::make_unique<Contexts>()) {}
-Packer::~Packer() = default;
+Packer::Packer()
+    : packing_(ZSTD_createCCtx(), ZSTD_freeCCtx), unpacking_(ZSTD_createDCtx(), ZSTD_freeDCtx) {}
 
 std::string Packer::pack(ChunkHeader header, std::string_view payload) {
   std::string packed(payload.size(), '\0');
-  const size_t size = ZSTD_compressCCtx(contexts_->packing.get(), packed.data(), packed.size(),
+  const size_t size = ZSTD_compressCCtx(packing_.get(), packed.data(), packed.size(),
                                         payload.data(), payload.size(), kZstdLevel);
   // It fails if the payload would grow.
   header.packing = ZSTD_isError(size) != 0 ? wire::Packing::None : wire::Packing::Zstd;
@@ -68,8 +63,8 @@ bool Packer::unpack(const ChunkHeader& header, std::string_view stored, std::str
   }
   if (header.packing != wire::Packing::Zstd) return false;
   payload.resize(header.size);
-  return ZSTD_decompressDCtx(contexts_->unpacking.get(), payload.data(), payload.size(),
-                             stored.data(), stored.size()) == payload.size();
+  return ZSTD_decompressDCtx(unpacking_.get(), payload.data(), payload.size(), stored.data(),
+                             stored.size()) == payload.size();
 }
 
 }  // namespace boardtap::recording

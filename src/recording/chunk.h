@@ -11,6 +11,9 @@
 #include "recording/contents.h"
 #include "wire/stored/chunk.h"
 
+struct ZSTD_CCtx_s;
+struct ZSTD_DCtx_s;
+
 namespace boardtap::recording {
 
 using wire::ChunkHeader;
@@ -35,7 +38,6 @@ std::optional<ChunkHeader> decode_header(std::string_view bytes);
 class Packer {
  public:
   Packer();
-  ~Packer();
 
   // The whole chunk. It fills in what `header` says of the payload.
   std::string pack(ChunkHeader header, std::string_view payload);
@@ -43,8 +45,8 @@ class Packer {
   bool unpack(const ChunkHeader& header, std::string_view stored, std::string& payload);
 
  private:
-  struct Contexts;
-  std::unique_ptr<Contexts> contexts_;
+  std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> packing_;
+  std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> unpacking_;
 };
 
 }  // namespace boardtap::recording

@@ -64,14 +64,6 @@ struct Progress {
 }  // namespace
 
 struct Writer::Output {
-  Output(Fd to, std::string its_name, const Description& described)
-      : file(std::move(to)),
-        name(std::move(its_name)),
-        description(wire::encode(described)),
-        selection(wire::encode(described.selection)),
-        word_size(described.word_size),
-        start(described.start) {}
-
   [[noreturn]] void fail() const {
     const std::string message = system_error(fmt::format("cannot write '{}'", name)).message;
     if (size <= wire::kFileHeaderSize) throw Failure(message);
@@ -110,9 +102,9 @@ struct Writer::Output {
   }
 
   void put_description() {
-    put(ChunkKind::Description, description);
-    put(ChunkKind::Selection, selection);
-    if (!sampling.empty()) put(ChunkKind::Sampling, sampling);
+    put(ChunkKind::Description, wire::encode(description));
+    put(ChunkKind::Selection, wire::encode(description.selection));
+    if (sampling) put(ChunkKind::Sampling, wire::encode(*sampling));
   }
 
   // No event can be read without the description, so it is there before the state, after it, and
@@ -130,13 +122,10 @@ struct Writer::Output {
 
   Fd file;
   std::string name;
-  std::string description;
-  std::string selection;
-  std::string sampling;
+  const Description description;
+  std::optional<Sampling> sampling;
   TablesPayload tables;  // How long each is.
   uint64_t samples = 0;
-  uint32_t word_size;
-  uint64_t start;
   uint32_t recording = std::random_device()();
   uint64_t size = 0;
   bool has_streams = false;
@@ -146,7 +135,7 @@ struct Writer::Output {
 };
 
 Writer::Writer(Fd file, std::string name, const Description& description)
-    : output_(std::make_unique<Output>(std::move(file), std::move(name), description)) {
+    : output_(new Output{std::move(file), std::move(name), description}) {
   output_->put(wire::file_header());
   output_->put_description();
 }
@@ -186,8 +175,8 @@ void Writer::write(const std::vector<Text>& output) {
 }
 
 void Writer::write(const Sampling& sampling) {
-  output_->sampling = wire::encode(sampling);
-  output_->put(ChunkKind::Sampling, output_->sampling);
+  output_->sampling = sampling;
+  output_->put(ChunkKind::Sampling, wire::encode(sampling));
 }
 
 void Writer::write(SampleTables added) {
@@ -226,10 +215,10 @@ Writer::Added Writer::write_pages(Buffer buffer, uint32_t cpu, std::string_view 
                                   uint64_t lost, Cause cause) {
   const uint32_t stream = stream_of(buffer, cpu);
   Progress& progress = output_->streams[stream];
-  const uint64_t before = std::max(progress.time, output_->start);
+  const uint64_t before = std::max(progress.time, output_->description.start);
   uint64_t first = before;
   Added added;
-  linux::PageRecords records(pages, output_->word_size);
+  linux::PageRecords records(pages, output_->description.word_size);
   for (std::string_view record; records.next(record);) {
     const uint64_t time = records.time();
     if (added.events++ == 0) first = std::max(first, time);
@@ -267,7 +256,7 @@ void Writer::finish(const Ending& ending) {
   for (const auto& [stream, progress] : output_->streams) {
     output_->put(ChunkKind::Pages, wire::encode(PagesPayload{}), stream, progress.position);
   }
-  if (!output_->sampling.empty()) write(std::vector<Sample>());
+  if (output_->sampling) write(std::vector<Sample>());
   output_->put(ChunkKind::Ending, wire::encode(ending));
   output_->flusher.flush();
   output_->check_flushes();

@@ -27,10 +27,13 @@ struct Style {
 };
 
 // Each throws Failure if the recording lacks the events that it needs.
+using WriteReport = void(const Source& source, const Style& style, Output& out);
+using WriteExport = void(const Source& source, Destination& destination);
+
 struct Summary {
   std::string_view name;
   std::string_view help;
-  void (*write)(const Source& source, const Style& style, Output& out);
+  WriteReport* write;
 };
 
 struct ExportFormat {
@@ -40,7 +43,7 @@ struct ExportFormat {
   std::string_view help;
   std::string_view extension;
   Destination::IsOwnEntry is_own_entry;
-  void (*write)(const Source& source, Destination& destination);
+  WriteExport* write;
   uint8_t holds = kEvents;
   bool is_text = false;
 };
@@ -48,30 +51,30 @@ struct ExportFormat {
 std::span<const Summary> summaries();
 std::span<const ExportFormat> export_formats();
 
-void write_events(const Source& source, const Style& style, Output& out);
+WriteReport write_events;
 
-void write_info(const Source& source, const Style& style, Output& out);
-void write_state(const Source& source, const Style& style, Output& out);
-void write_cpu_time(const Source& source, const Style& style, Output& out);
-void write_wakeups(const Source& source, const Style& style, Output& out);
-void write_interrupts(const Source& source, const Style& style, Output& out);
-void write_system_calls(const Source& source, const Style& style, Output& out);
+WriteReport write_info;
+WriteReport write_state;
+WriteReport write_cpu_time;
+WriteReport write_wakeups;
+WriteReport write_interrupts;
+WriteReport write_system_calls;
 
-void write_profile(const Source& source, const Style& style, Output& out);
+WriteReport write_profile;
 void write_difference(const Source& before, const Source& after, const Style& style, Output& out);
-void write_call_tree(const Source& source, const Style& style, Output& out);
-void write_callers(const Source& source, const Style& style, Output& out);
-void write_callees(const Source& source, const Style& style, Output& out);
-void write_annotation(const Source& source, const Style& style, Output& out);
-void write_page(const Source& source, const Style& style, Output& out);
+WriteReport write_call_tree;
+WriteReport write_callers;
+WriteReport write_callees;
+WriteReport write_annotation;
+WriteReport write_page;
 
 bool is_ctf_entry(std::string_view name);
-void write_ctf(const Source& source, Destination& destination);
-void write_perfetto(const Source& source, Destination& destination);
-void write_trace_dat(const Source& source, Destination& destination);
-void write_callgrind(const Source& source, Destination& destination);
-void write_pprof(const Source& source, Destination& destination);
-void write_folded(const Source& source, Destination& destination);
+WriteExport write_ctf;
+WriteExport write_perfetto;
+WriteExport write_trace_dat;
+WriteExport write_callgrind;
+WriteExport write_pprof;
+WriteExport write_folded;
 // Appends the samples to a Perfetto trace.
 void write_perfetto_samples(const Source& source, Output& out);
 

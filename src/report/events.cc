@@ -113,11 +113,7 @@ class JsonLines {
   }
 
   void append_value(std::string& out, const Field& field, std::string_view record) {
-    if (field.is_text()) {
-      text_.clear();
-      kernel_.append_field(text_, field, record);
-      return append_json(out, text_);
-    }
+    if (field.is_text()) return append_json(out, kernel_.text_in(field, record));
     if (!field.is_array()) return append_one(out, field, field.number(record));
     out += '[';
     field.each_number(record, [&](int64_t value) {

@@ -73,8 +73,8 @@ Trace::Trace(const std::string& path, Fd file)
 const EventType* Trace::add(const std::string& system, const ParsedFormat& format,
                             std::string text) {
   EventType& type = types_.emplace_back(system, format, description().word_size);
-  type.index = texts_.size();
-  texts_.push_back(std::move(text));
+  type.index = types_.size() - 1;
+  type.format_text = std::move(text);
   return &type;
 }
 

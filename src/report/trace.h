@@ -43,7 +43,6 @@ class Trace {
   const std::deque<EventType>& types() const { return types_; }
   // Null if it was not recorded. `full_name` is as in "sched:sched_switch".
   const EventType* type_named(std::string_view full_name) const;
-  const std::string& format_text(const EventType& type) const { return texts_[type.index]; }
 
  private:
   friend class Walk;
@@ -53,7 +52,6 @@ class Trace {
   recording::Reader reader_;
   KernelNames kernel_;
   std::deque<EventType> types_;
-  std::vector<std::string> texts_;
   std::vector<const EventType*> by_id_;  // The kernel's types.
   Thread script_{.name = "<script>"};    // Output does not say which thread ran the handler.
   const EventType* output_ = nullptr;

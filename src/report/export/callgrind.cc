@@ -24,17 +24,12 @@ struct Caller {
 };
 
 // A name is written once, with a number that then stands for it.
-class Names {
- public:
-  std::string operator()(std::string_view name) {
-    const auto [entry, is_new] = numbers_.try_emplace(std::string(name), numbers_.size() + 1);
-    if (!is_new) return fmt::format("({})", entry->second);
-    return fmt::format("({}) {}", entry->second, name.empty() ? "???" : printable(name));
-  }
-
- private:
-  std::map<std::string, size_t> numbers_;
-};
+using Names = std::map<std::string, size_t>;
+std::string numbered(Names& names, const std::string& name) {
+  const auto [entry, is_new] = names.try_emplace(name, names.size() + 1);
+  if (!is_new) return fmt::format("({})", entry->second);
+  return fmt::format("({}) {}", entry->second, name.empty() ? "???" : printable(name));
+}
 
 // Readers take a function's total from the calls to it. So every stack hangs from its process, and
 // under recursion only the outermost call counts.
@@ -108,6 +103,7 @@ void write_callgrind(const Source& source, Destination& destination) {
 
   Names objects;
   Names files;
+  const auto file_name = [&](uint32_t file) { return numbered(files, profile.files[file]); };
   // KCachegrind binds a number to a name, a file and an object, so namesakes cannot share one.
   std::vector<bool> is_named(callers.size());
   const auto function = [&](const Caller& each) {
@@ -117,20 +113,21 @@ void write_callgrind(const Source& source, Destination& destination) {
     return fmt::format("({}){}", index + 1, name);
   };
   for (const Caller& caller : callers) {
-    out.bytes += fmt::format("\nob={}\nfl={}\nfn={}\n", objects(caller.object),
-                             files(profile.files[caller.file]), function(caller));
+    out.bytes += fmt::format("\nob={}\nfl={}\nfn={}\n", numbered(objects, caller.object),
+                             file_name(caller.file), function(caller));
     if (caller.costs.empty()) out.bytes += fmt::format("{} 0\n", caller.line);
     uint32_t current_file = caller.file;
     for (const auto& [key, amounts] : caller.costs) {
       const auto [file, line, called] = key;
       if (std::exchange(current_file, file) != file) {
-        out.bytes += fmt::format("fi={}\n", files(profile.files[file]));
+        out.bytes += fmt::format("fi={}\n", file_name(file));
       }
       if (called != kNone) {
         const Caller& callee = callers[called];
-        out.bytes += fmt::format("cob={}\ncfi={}\ncfn={}\ncalls={} {}\n", objects(callee.object),
-                                 files(profile.files[callee.file]), function(callee),
-                                 amounts[0].samples + amounts[1].samples, callee.line);
+        out.bytes +=
+            fmt::format("cob={}\ncfi={}\ncfn={}\ncalls={} {}\n", numbered(objects, callee.object),
+                        file_name(callee.file), function(callee),
+                        amounts[0].samples + amounts[1].samples, callee.line);
       }
       out.bytes += fmt::format("{}{}\n", line, numbers(amounts));
       out.drain();

@@ -68,16 +68,10 @@ int64_t lttng_status(char state) {
   constexpr int64_t kZombie = 4;
   constexpr int64_t kWaiting = 5;
   constexpr int64_t kDead = 7;
-  switch (state) {
-    case 'R':
-      return kWaitingForCpu;
-    case 'Z':
-      return kZombie;
-    case 'X':
-      return kDead;
-    default:
-      return state == '?' ? 0 : kWaiting;
-  }
+  if (state == 'R') return kWaitingForCpu;
+  if (state == 'Z') return kZombie;
+  if (state == 'X') return kDead;
+  return state == '?' ? 0 : kWaiting;
 }
 
 void write_thread(CtfWriter& ctf, const Thread& thread) {
@@ -196,10 +190,7 @@ class Events {
         write_field(names.fields[at], field, event.record);
       }
       if (!type.names_function(field)) continue;
-      text_.clear();
-      const auto address = static_cast<uint64_t>(field.number(event.record));
-      trace_.kernel().append_function(text_, address, false);
-      ctf_.text(field.name + "_name", text_);
+      ctf_.text(field.name + "_name", trace_.kernel().function_in(field, event.record));
     }
     if (type.full_name == "sched:sched_process_fork") {
       for (const std::string_view name : {"parent_pid", "child_pid"}) {
@@ -219,9 +210,7 @@ class Events {
 
   void write_field(const std::string& name, const Field& field, std::string_view record) {
     if (field.is_text()) {
-      text_.clear();
-      trace_.kernel().append_field(text_, field, record);
-      ctf_.text(name, text_);
+      ctf_.text(name, trace_.kernel().text_in(field, record));
     } else if (field.is_array()) {
       ctf_.numbers(name, field.integer, field.bytes(record), field.is_pointer);
     } else {

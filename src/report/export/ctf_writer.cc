@@ -105,9 +105,6 @@ bool is_ctf_entry(std::string_view name) {
   return name == "metadata" || name.starts_with(kStreamPrefix);
 }
 
-CtfWriter::CtfWriter(const recording::Description& about, const Destination& folder)
-    : about_(about), folder_(folder) {}
-
 CtfWriter::Stream& CtfWriter::stream_of(uint32_t cpu) {
   const auto found = streams_.find(cpu);
   if (found != streams_.end()) return found->second;
@@ -201,33 +198,28 @@ void CtfWriter::lose(const Loss& loss) {
   write_packet(loss.cpu, stream);
 }
 
-std::string CtfWriter::metadata() const {
-  int64_t whole = about_.realtime_offset / kSecond;
-  int64_t rest = about_.realtime_offset % kSecond;
-  if (rest < 0) {
-    --whole;
-    rest += kSecond;
-  }
-  std::string out = fmt::format(kMetadata, plain(about_.hostname, ".-"),
-                                plain(about_.release, ".-+"), whole, rest);
-  for (const auto& [kind, named] : classes_) {
-    for (const auto& [name, each] : named) {
-      out += fmt::format(
-          "\nevent {{\n\tname = \"{}\";\n\tid = {};\n\tstream_id = 0;\n"
-          "\tfields := struct {{\n{}\t}};\n}};\n",
-          plain(name), each.id, each.fields);
-    }
-  }
-  return out;
-}
-
 void CtfWriter::finish() {
   for (auto& [cpu, stream] : streams_) {
     if (!stream.events.empty()) write_packet(cpu, stream);
     stream.out.flush();
   }
   Output out = folder_.entry("metadata");
-  out.bytes = metadata();
+  int64_t whole = about_.realtime_offset / kSecond;
+  int64_t rest = about_.realtime_offset % kSecond;
+  if (rest < 0) {
+    --whole;
+    rest += kSecond;
+  }
+  out.bytes = fmt::format(kMetadata, plain(about_.hostname, ".-"), plain(about_.release, ".-+"),
+                          whole, rest);
+  for (const auto& [kind, named] : classes_) {
+    for (const auto& [name, each] : named) {
+      out.bytes += fmt::format(
+          "\nevent {{\n\tname = \"{}\";\n\tid = {};\n\tstream_id = 0;\n"
+          "\tfields := struct {{\n{}\t}};\n}};\n",
+          plain(name), each.id, each.fields);
+    }
+  }
   out.flush();
 }
 

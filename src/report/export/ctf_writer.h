@@ -15,7 +15,8 @@ namespace boardtap::report {
 
 class CtfWriter {
  public:
-  CtfWriter(const recording::Description& about, const Destination& folder);
+  CtfWriter(const recording::Description& about, const Destination& folder)
+      : about_(about), folder_(folder) {}
 
   // Starts an event, whose fields follow. The first of each `kind` declares them, so later ones
   // must have the same. `kind` tells apart events that have one name and different fields.
@@ -47,7 +48,6 @@ class CtfWriter {
   Stream& stream_of(uint32_t cpu);
   void write_packet(uint32_t cpu, Stream& stream);
   std::string declare(std::string_view type, std::string_view name, std::string_view suffix = "");
-  std::string metadata() const;
 
   const recording::Description& about_;
   const Destination& folder_;

@@ -111,24 +111,22 @@ struct Mapped {
 
 // A field that the schema has no place for is left out, as Perfetto's own recorder leaves it.
 Mapped map_type(const EventType& type) {
-  for (const Schema& schema : kSchemas) {
-    if (schema.event != type.full_name) continue;
-    Mapped mapped{schema.number, {}};
-    std::string_view rest = schema.fields;
-    for (uint32_t number = 1; !rest.empty(); ++number) {
-      std::string_view name = take_until(rest, ' ');
-      const char mark = name[0];
-      name.remove_prefix(name.find_first_not_of("$*@"));
-      for (const Field& field : type.fields) {
-        const bool is_alike = field.is_text()    ? mark == '$'
-                              : field.is_array() ? mark == '*'
-                                                 : mark != '$' && mark != '*';
-        if (field.name == name && is_alike) mapped.slots.push_back({number, &field, mark == '@'});
-      }
+  const auto* schema = std::ranges::find(kSchemas, type.full_name, &Schema::event);
+  if (schema == std::end(kSchemas)) return {};
+  Mapped mapped{schema->number, {}};
+  std::string_view rest = schema->fields;
+  for (uint32_t number = 1; !rest.empty(); ++number) {
+    std::string_view name = take_until(rest, ' ');
+    const char mark = name[0];
+    name.remove_prefix(name.find_first_not_of("$*@"));
+    for (const Field& field : type.fields) {
+      const bool is_alike = field.is_text()    ? mark == '$'
+                            : field.is_array() ? mark == '*'
+                                               : mark != '$' && mark != '*';
+      if (field.name == name && is_alike) mapped.slots.push_back({number, &field, mark == '@'});
     }
-    return mapped;
   }
-  return {};
+  return mapped;
 }
 
 // Finds the thread that a task_rename event is about. From Linux 6.14 the event does not say, but
@@ -302,12 +300,6 @@ class Perfetto {
     message.add_string(number, clean_);
   }
 
-  void add_text(Message& message, uint32_t number, const Field& field, std::string_view record) {
-    raw_.clear();
-    trace_.kernel().append_field(raw_, field, record);
-    add_text(message, number, raw_);
-  }
-
   // Perfetto looks a function up by an ID, for which its address serves.
   void intern(uint64_t address) {
     constexpr uint32_t kKernelSymbols = 26;
@@ -329,7 +321,7 @@ class Perfetto {
       const Field& field = *slot.field;
       const auto add = [&](int64_t value) { message.add_int64(slot.number, value); };
       if (field.is_text()) {
-        add_text(message, slot.number, field, event.record);
+        add_text(message, slot.number, trace_.kernel().text_in(field, event.record));
       } else if (field.is_array()) {
         field.each_number(event.record, add);
       } else {
@@ -343,20 +335,20 @@ class Perfetto {
                    std::string_view call) {
     Message message(parent, ftrace_event::kGeneric);
     add_text(message, generic::kEventName, prefix + event.type->name);
-    const auto named = [&](std::string_view name, auto add_value) {
+    const auto add_string = [&](std::string_view name, std::string_view text) {
       Message each(message, generic::kField);
       add_text(each, generic_field::kName, name);
-      add_value(each);
+      add_text(each, generic_field::kText, text);
     };
     for (const Field& field : event.type->fields) {
       const auto add_number = [&](std::string_view name, int64_t value) {
-        const auto tag =
-            field.integer.is_signed ? generic_field::kSigned : generic_field::kUnsigned;
-        named(name, [&](Message& each) { each.add_int64(tag, value); });
+        Message each(message, generic::kField);
+        add_text(each, generic_field::kName, name);
+        each.add_int64(field.integer.is_signed ? generic_field::kSigned : generic_field::kUnsigned,
+                       value);
       };
       if (field.is_text()) {
-        named(field.name,
-              [&](Message& each) { add_text(each, generic_field::kText, field, event.record); });
+        add_string(field.name, trace_.kernel().text_in(field, event.record));
       } else if (field.is_array()) {
         size_t index = 0;
         field.each_number(event.record, [&](int64_t value) {
@@ -366,14 +358,9 @@ class Perfetto {
         add_number(field.name, field.number(event.record));
       }
       if (!event.type->names_function(field)) continue;
-      raw_.clear();
-      const auto address = static_cast<uint64_t>(field.number(event.record));
-      trace_.kernel().append_function(raw_, address, false);
-      named(field.name + "_name",
-            [&](Message& each) { add_text(each, generic_field::kText, raw_); });
+      add_string(field.name + "_name", trace_.kernel().function_in(field, event.record));
     }
-    if (call.empty()) return;
-    named("syscall", [&](Message& each) { add_text(each, generic_field::kText, call); });
+    if (!call.empty()) add_string("syscall", call);
   }
 
   const Trace& trace_;
@@ -382,7 +369,6 @@ class Perfetto {
   Renames renames_;
   std::map<uint32_t, Bundle> bundles_;
   std::unordered_set<uint64_t> interned_;
-  std::string raw_;
   std::string clean_;
 };
 

@@ -110,7 +110,7 @@ class SampleWriter {
       intern_text(data, interned::kFunctionName, at, profile_.label(profile_.functions[at]));
     }
     for (size_t at = 0; at < profile_.lines.size(); ++at) {
-      const Place& place = profile_.places[profile_.lines[at].place];
+      const Place& place = profile_.place_of(at);
       Message frame(data, interned::kFrame);
       frame.add_uint64(1, at + 1);
       frame.add_uint64(2, profile_.lines[at].function + 1);
@@ -128,7 +128,7 @@ class SampleWriter {
       stack.add_uint64(1, sample.stack + uint64_t{1});
       for (size_t at = lines_.size(); at-- > 0;) stack.add_uint64(2, lines_[at] + 1);
     });
-    const uint32_t image = profile_.places[profile_.lines[lines_[0]].place].image;
+    const uint32_t image = profile_.place_of(lines_[0]).image;
     const bool is_kernel = image != kNone && profile_.images[image].is_kernel();
     return entry->second = is_kernel ? kKernelMode : kUserMode;
   }

@@ -97,7 +97,7 @@ void append_formats(std::string& out, const Trace& trace) {
   const auto append_system = [&](const std::vector<const EventType*>& types) {
     append_binary(out, static_cast<uint32_t>(types.size()));
     for (const EventType* type : types) {
-      const std::string& text = trace.format_text(*type);
+      const std::string& text = type->format_text;
       append_sized<uint64_t>(
           out, trace.description().word_size == sizeof(int32_t) ? with_longs_as_ints(text) : text);
     }

@@ -170,7 +170,7 @@ void EventType::append_fields(std::string& out, std::string_view record,
     if (&each != &fields.front()) out += ' ';
     out.append(each.name) += '=';
     if (each.is_text()) {
-      kernel.append_field(out, each, record);
+      out += kernel.text_in(each, record);
     } else if (each.kind == Field::Kind::Numbers) {
       out += '[';
       each.each_number(record, [&](int64_t value) {
@@ -195,8 +195,7 @@ bool EventType::append_printk(std::string& out, std::string_view record,
   std::optional<std::string_view> format =
       kernel.string_at(static_cast<uint64_t>(format_at->number(record)));
   if (!format) return false;
-  kernel.append_function(out, static_cast<uint64_t>(caller->number(record)), false);
-  out += ": ";
+  out.append(kernel.function_in(*caller, record)) += ": ";
   const std::string_view bytes = packed->bytes(record);
   for (size_t at = 0; at <= bytes.size();) {
     std::optional<Conversion> how = take_conversion(*format, out, word_size_);

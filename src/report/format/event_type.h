@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +24,7 @@ class EventType {
   uint32_t id = 0;            // What its records start with.
   size_t index = 0;           // Among the trace's types, for tables with a row for each.
   std::vector<Field> fields;  // Without those that every event has.
+  std::string format_text;    // Its file in tracefs.
 
   // Null if there is no such field, or if it is of another kind.
   const Field* field(std::string_view wanted, Field::Kind kind = Field::Kind::Number) const;

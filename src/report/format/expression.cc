@@ -134,12 +134,7 @@ Integer operand_type(Op op, const std::vector<Expression>& operands) {
 }
 
 Expression node(Kind kind, Integer type, std::vector<Expression> operands = {}, int64_t value = 0) {
-  Expression made;
-  made.kind = kind;
-  made.type = type;
-  made.value = value;
-  made.operands = std::move(operands);
-  return made;
+  return {.kind = kind, .type = type, .value = value, .operands = std::move(operands)};
 }
 
 std::optional<Expression> constant(const std::string& text, uint32_t word_size) {
@@ -162,25 +157,21 @@ std::optional<Expression> constant(const std::string& text, uint32_t word_size) 
   return node(Kind::Constant, type, {}, static_cast<int64_t>(value));
 }
 
-class Builder {
- public:
-  Builder(const std::vector<Field>& fields, uint32_t word_size)
-      : fields_(fields), word_size_(word_size) {}
+struct Builder {
+  const std::vector<Field>& fields;
+  uint32_t word_size;
 
   Expression number(const Tree& tree) const {
     const std::string& text = tree.term->text;
     switch (tree.term->kind) {
       case Term::Kind::Atom:
-        if (std::optional<Expression> value = constant(text, word_size_)) return std::move(*value);
+        if (std::optional<Expression> value = constant(text, word_size)) return std::move(*value);
         throw Unsupported{};
       case Term::Kind::Field:
         if (field(tree).is_array()) throw Unsupported{};
         return of_field(Kind::Field, tree);
-      case Term::Kind::Length: {
-        Expression length = of_field(Kind::Length, tree);
-        length.type = {4, false};
-        return length;
-      }
+      case Term::Kind::Length:
+        return {.kind = Kind::Length, .type = {4, false}, .field = field(tree)};
       case Term::Kind::Cast:
         return cast(text, number(tree.operand(0)));
       case Term::Kind::Operator:
@@ -223,18 +214,15 @@ class Builder {
     return of_field(Kind::Text, tree);
   }
 
- private:
   const Field& field(const Tree& tree) const {
-    for (const Field& each : fields_) {
+    for (const Field& each : fields) {
       if (each.name == tree.term->text) return each;
     }
     throw Unsupported{};
   }
 
   Expression of_field(Kind kind, const Tree& tree) const {
-    Expression made = node(kind, field(tree).integer);
-    made.field = field(tree);
-    return made;
+    return {.kind = kind, .type = field(tree).integer, .field = field(tree)};
   }
 
   static Expression with_literal(Expression made, std::string_view text) {
@@ -244,7 +232,7 @@ class Builder {
 
   // A cast to a typedef that is not known here is taken to change nothing.
   Expression cast(std::string_view to, Expression operand) const {
-    const std::optional<Integer> type = integer_named(to, word_size_);
+    const std::optional<Integer> type = integer_named(to, word_size);
     if (!type) return operand;
     return node(Kind::Cast, *type, {std::move(operand)});
   }
@@ -260,7 +248,7 @@ class Builder {
     }
     const std::string& to = array.term->text;
     if (!to.ends_with('*')) return cast(to, element(array.operand(0), index, type));
-    if (!type) type = integer_named(std::string_view(to).substr(0, to.size() - 1), word_size_);
+    if (!type) type = integer_named(std::string_view(to).substr(0, to.size() - 1), word_size);
     if (!type) throw Unsupported{};
     return element(array.operand(0), index, type);
   }
@@ -302,7 +290,7 @@ class Builder {
     made.type = {promoted(made.operands[0].type).size, false};
     for (const auto& [value, name] : tree.term->names) {
       if (name == "0" && &name == &tree.term->names.back().second) break;  // A closing NULL.
-      if (const std::optional<Expression> number = constant(value, word_size_)) {
+      if (const std::optional<Expression> number = constant(value, word_size)) {
         made.names.emplace_back(made.type.wrap(number->value), unescape(name));
       }
     }
@@ -316,9 +304,6 @@ class Builder {
     if (kind == Kind::Array) made.operands.push_back(number(tree.operand(2)));
     return made;
   }
-
-  const std::vector<Field>& fields_;
-  uint32_t word_size_;
 };
 
 int64_t apply(Op op, int64_t a, int64_t b, bool is_signed) {
@@ -390,17 +375,16 @@ void Expression::append_text(std::string& out, std::string_view record,
     case Kind::Choice:
       return operands[operand(0) != 0 ? 1 : 2].append_text(out, record, kernel);
     case Kind::Text:
-      return kernel.append_field(out, field, record);
+      out += kernel.text_in(field, record);
+      return;
     case Kind::Flags:
       return append_flags(out, *this, type.wrap(operand(0)));
     case Kind::Symbol: {
       const int64_t wanted = type.wrap(operand(0));
-      for (const auto& [number, name] : names) {
-        if (number != wanted) continue;
-        out += name;
-        return;
-      }
-      return append_address(out, static_cast<uint64_t>(wanted));
+      const auto found = std::ranges::find(names, wanted, &std::pair<int64_t, std::string>::first);
+      if (found == names.end()) return append_address(out, static_cast<uint64_t>(wanted));
+      out += found->second;
+      return;
     }
     case Kind::Hex: {
       const auto count = static_cast<size_t>(std::max<int64_t>(operand(0), 0));
@@ -422,7 +406,7 @@ std::optional<Expression> take_expression(std::span<const Term>& terms, Use use,
     size_t budget = kMaxTerms;
     tree = take_tree(terms, budget);
     const Tree grouped = Regrouping::of(*tree);
-    const Builder build(fields, word_size);
+    const Builder build{fields, word_size};
     if (use == Use::Number) return build.number(grouped);
     return use == Use::Text ? build.text(grouped) : build.bytes(grouped);
   } catch (const Unsupported&) {

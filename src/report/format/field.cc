@@ -1,5 +1,6 @@
 #include "report/format/field.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/parse.h"

@@ -1,7 +1,6 @@
 // One field of a kernel event, and reading it from a record without ever leaving the record.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <optional>

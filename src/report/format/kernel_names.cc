@@ -62,16 +62,18 @@ void KernelNames::append_function(std::string& out, uint64_t address, bool with_
   if (with_offset) append_address(out += '+', address - symbol->address);
 }
 
-void KernelNames::append_field(std::string& out, const Field& field,
-                               std::string_view record) const {
-  if (field.is_array()) {
-    out += field.text(record);
-    return;
-  }
+std::string_view KernelNames::function_in(const Field& field, std::string_view record) const {
+  made_.clear();
+  append_function(made_, static_cast<uint64_t>(field.number(record)), false);
+  return made_;
+}
+
+std::string_view KernelNames::text_in(const Field& field, std::string_view record) const {
+  if (field.is_array()) return field.text(record);
   const auto address = static_cast<uint64_t>(field.number(record));
   const std::optional<std::string_view> text = string_at(address);
-  if (!text) return append_address(out, address);
-  out += *text;
+  if (!text) made_ = hexadecimal(address);
+  return text.value_or(made_);
 }
 
 }  // namespace boardtap::report

@@ -29,14 +29,16 @@ class KernelNames {
   const Symbol* symbol_at(uint64_t address) const;
   std::optional<std::string_view> string_at(uint64_t address) const;
 
-  // Each of these two appends the address in hexadecimal if it has no name.
+  // Each of these three gives the address in hexadecimal if it has no name.
   void append_function(std::string& out, uint64_t address, bool with_offset) const;
-  // The text of a field that is Text or a TextAddress.
-  void append_field(std::string& out, const Field& field, std::string_view record) const;
+  // These two are valid until the next call of either.
+  std::string_view function_in(const Field& field, std::string_view record) const;
+  std::string_view text_in(const Field& field, std::string_view record) const;  // If is_text().
 
  private:
   mutable std::function<std::vector<Symbol>()> read_symbols_;
   mutable std::vector<Symbol> symbols_;
+  mutable std::string made_;
   std::unordered_map<uint64_t, std::string> strings_;
 };
 

@@ -9,6 +9,7 @@
 #include <cctype>
 #include <cerrno>
 #include <csignal>
+#include <span>
 
 extern "C" {
 #include <traceevent/event-parse.h>
@@ -155,32 +156,27 @@ std::optional<ParsedFormat> parse(tep_handle* library, const FormatText& format,
   return parsed;
 }
 
-struct Job {
-  const std::vector<FormatText>& texts;
-  uint32_t word_size;
-  size_t first;
-  bool first_was_fatal;  // So it is tried without its "print fmt".
-};
-
-// Writes each result as an encoded string, so that those before a crash can be read.
-[[noreturn]] void work(const Job& job, int out) noexcept {
+// Writes each result as an encoded string, so that those before a crash can be read. A first text
+// that was fatal is tried without its "print fmt".
+[[noreturn]] void work(std::span<const FormatText> texts, uint32_t word_size, bool first_was_fatal,
+                       int out) noexcept {
   ::prctl(PR_SET_DUMPABLE, 0);
   (void)std::signal(SIGPROF, SIG_DFL);
   const int nowhere = ::open("/dev/null", O_WRONLY);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(nowhere, stream);
   tep_handle* library = tep_alloc();
-  tep_set_long_size(library, static_cast<int>(job.word_size));
-  for (size_t index = job.first; index < job.texts.size(); ++index) {
+  tep_set_long_size(library, static_cast<int>(word_size));
+  for (const FormatText& text : texts) {
     const itimerval cpu_limit{{0, 0}, {1, 0}};
     ::setitimer(ITIMER_PROF, &cpu_limit, nullptr);
-    const bool with_print = index != job.first || !job.first_was_fatal;
-    const std::string result = wire::encode(parse(library, job.texts[index], with_print));
+    const bool with_print = !std::exchange(first_was_fatal, false);
+    const std::string result = wire::encode(parse(library, text, with_print));
     if (!write_all(out, wire::encode(result))) break;
   }
   ::_exit(0);
 }
 
-std::string output_of(const Job& job) {
+std::string output_of(std::span<const FormatText> texts, uint32_t word_size, bool first_was_fatal) {
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) throw Failure(system_error("cannot make a pipe"));
   Fd from(ends[0]);
@@ -189,7 +185,7 @@ std::string output_of(const Job& job) {
   if (child < 0) throw Failure(system_error("cannot start a process to read the event formats"));
   if (child == 0) {
     from.reset();
-    work(job, to.get());
+    work(texts, word_size, first_was_fatal, to.get());
   }
   to.reset();
   Result<std::string> output = read_all(from.get(), kMaxOutput);
@@ -207,7 +203,7 @@ std::vector<std::optional<ParsedFormat>> parse_formats(const std::vector<FormatT
   bool retrying = false;
   for (int deaths = 0; results.size() < texts.size() && deaths < kMaxDeaths; ++deaths) {
     const size_t first = results.size();
-    const std::string output = output_of({texts, word_size, first, retrying});
+    const std::string output = output_of(std::span(texts).subspan(first), word_size, retrying);
     wire::Decoder rest(output);
     for (std::string bytes; results.size() < texts.size() && rest.get(bytes);) {
       auto result = wire::decode<std::optional<ParsedFormat>>(bytes);

@@ -18,18 +18,14 @@ namespace {
 using arch::SystemCall;
 using Names = std::set<std::string>;
 
-const std::map<std::string, std::string>& classes() {
-  static const std::map<std::string, std::string> all{
-      {"%file", ""},
-      {"%memory",
-       "brk,mmap*,munmap,mremap,*mprotect,*madvise,msync,mincore,mlock*,munlock*,shmat,shmdt"},
-      {"%network",
-       "socket*,bind,connect,listen,accept*,get*name,send,sendto,send*msg,recv*,shutdown,*sockopt"},
-      {"%process",
-       "fork,vfork,clone*,execve*,exit*,wait*,*kill,pidfd_send_signal,rt_*sigqueueinfo"},
-      {"%signal", "*kill,pause,sig*,rt_*,pidfd_send_signal"}};
-  return all;
-}
+const std::map<std::string, std::string> kClasses{
+    {"%file", ""},
+    {"%memory",
+     "brk,mmap*,munmap,mremap,*mprotect,*madvise,msync,mincore,mlock*,munlock*,shmat,shmdt"},
+    {"%network",
+     "socket*,bind,connect,listen,accept*,get*name,send,sendto,send*msg,recv*,shutdown,*sockopt"},
+    {"%process", "fork,vfork,clone*,execve*,exit*,wait*,*kill,pidfd_send_signal,rt_*sigqueueinfo"},
+    {"%signal", "*kill,pause,sig*,rt_*,pidfd_send_signal"}};
 
 std::vector<std::string> items_of(std::string_view list) {
   std::vector<std::string> items;
@@ -50,7 +46,7 @@ bool takes_path(const SystemCall& call) {
 
 bool is_named(const SystemCall& call, const std::string& item) {
   if (item == "%file") return takes_path(call);
-  if (const auto found = classes().find(item); found != classes().end()) {
+  if (const auto found = kClasses.find(item); found != kClasses.end()) {
     return std::ranges::any_of(items_of(found->second),
                                [&](const std::string& each) { return is_named(call, each); });
   }
@@ -65,7 +61,7 @@ Names named_by(const std::string& item) {
     (is_named(call, item) ? names : all).emplace(call.name);
   }
   if (!names.empty()) return names;
-  for (const auto& each : classes()) all.insert(each.first);
+  for (const auto& each : kClasses) all.insert(each.first);
   std::vector<std::string> notes = did_you_mean(near_names(item, all));
   notes.emplace_back("-e takes names, wildcards, %file, %memory, %network, %process and %signal");
   throw Failure(fmt::format("ARM has no system call '{}'", item), notes);

@@ -108,8 +108,8 @@ class Annotation {
       for (size_t depth = 0; depth < stack.size(); ++depth) {
         const Line& line = profile.lines[stack[depth]];
         if (line.function != function) continue;
-        const bool is_self = std::exchange(is_innermost, false) &&
-                             depth < profile.places[profile.lines[stack[0]].place].lines;
+        const bool is_self =
+            std::exchange(is_innermost, false) && depth < profile.place_of(stack[0]).lines;
         const Place& place = profile.places[line.place];
         if (place.in_file) in_file_[*place.in_file] = place.address;
         for (Costs* costs : {&sum, &by_address_[place.address],
@@ -143,14 +143,12 @@ class Annotation {
   }
 
   void write_head(const Style& style, Output& out) const {
-    const std::string title = profile_.describe(measure_);
     Table head(
-        "function", title,
+        "function", profile_.describe(measure_),
         with_cost_columns(measure_, {{"image", "IMAGE"}, {"", "SYMBOL"}, {"symbol"}, {"inlined"}}));
-    std::vector<Cell> row = cost_cells(measure_, sum);
-    row.insert(row.end(), {Cell::words(image_.name), Cell::words(shown_name(function_)),
-                           Cell::words(function_.name), Cell::flag(function_.is_inlined)});
-    head.add(std::move(row));
+    head.add(cost_cells(measure_, sum),
+             {Cell::words(image_.name), Cell::words(shown_name(function_)),
+              Cell::words(function_.name), Cell::flag(function_.is_inlined)});
     head.write(style, out);
   }
 
@@ -228,14 +226,11 @@ class Annotation {
     by_line_.erase(Spot{});
     for (auto at = by_line_.begin(); at != by_line_.end();) {
       const std::string& file = at->first.first;
-      const std::string title = printable(file) + ", with shares of this function";
-      Table table("source", title,
+      Table table("source", printable(file) + ", with shares of this function",
                   with_cost_columns(measure_, {{"file"}, {"line", "LINE"}, {"text", "SOURCE"}}));
       const auto add = [&](uint32_t line, const Costs& costs) {
-        std::vector<Cell> row = cells(costs);
-        row.insert(row.end(), {Cell::words(file), Cell::count(line),
-                               sources.text({file, line}, image_.file.path)});
-        table.add(std::move(row));
+        table.add(cells(costs), {Cell::words(file), Cell::count(line),
+                                 sources.text({file, line}, image_.file.path)});
       };
       for (uint32_t last = at->first.second; at != by_line_.end() && at->first.first == file;
            ++at) {
@@ -264,9 +259,8 @@ std::vector<bool> hottest(const Profile& profile) {
   std::vector<uint32_t> stack;
   for (const Tally& tally : profile.measures.front().tallies) {
     profile.lines_of(tally.stack, stack);
-    const Place& place = profile.places[profile.lines[stack[0]].place];
-    const uint32_t function = profile.lines[place.first_line + place.lines - 1].function;
-    if (place.image != kNone) weights[function] += tally.cost.weight;
+    const Place& place = profile.place_of(stack[0]);
+    if (place.image != kNone) weights[profile.outermost_function(place)] += tally.cost.weight;
   }
   std::vector<bool> chosen(weights.size());
   if (!weights.empty()) chosen[std::ranges::max_element(weights) - weights.begin()] = true;

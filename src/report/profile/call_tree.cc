@@ -54,9 +54,8 @@ void write_tree(const Profile& profile, const Measure& measure, const CallTree& 
     return std::pair(parent_of(at), tree.nodes[at].costs.total.weight);
   });
 
-  const std::string title = profile.describe(measure) + "\n" + heading;
   Table table(
-      "call", title,
+      "call", profile.describe(measure) + "\n" + heading,
       with_cost_columns(measure,
                         {{"image", "IMAGE"}, {"", "SYMBOL"}, {"depth"}, {"symbol"}, {"inlined"}}));
   std::vector<std::pair<uint32_t, size_t>> waiting;  // With their depths, the largest last.
@@ -70,13 +69,11 @@ void write_tree(const Profile& profile, const Measure& measure, const CallTree& 
     const auto [index, depth] = waiting.back();
     waiting.pop_back();
     const Function& function = profile.functions[tree.nodes[index].function];
-    std::vector<Cell> row = cost_cells(measure, tree.nodes[index].costs);
-    row.insert(
-        row.end(),
+    table.add(
+        cost_cells(measure, tree.nodes[index].costs),
         {Cell::words(profile.image_name(function)),
          style.json ? Cell{} : Cell::words(std::string(2 * depth, ' ') + shown_name(function)),
          Cell::count(depth), Cell::words(function.name), Cell::flag(function.is_inlined)});
-    table.add(std::move(row));
     wait_for_children(index, depth + 1);
   }
   if (kept.size() < tree.nodes.size()) {
@@ -99,13 +96,6 @@ void write_trees(const Source& source, const Style& style, Output& out, Directio
 }
 
 }  // namespace
-
-uint32_t CallTree::add(const Profile& profile, uint32_t stack) {
-  profile.lines_of(stack, lines_);
-  uint32_t node = kNone;
-  for (size_t at = lines_.size(); at-- > 0;) node = child(node, profile.lines[lines_[at]].function);
-  return node;
-}
 
 void write_call_tree(const Source& source, const Style& style, Output& out) {
   write_trees(source, style, out, Direction::Whole, "--tree", "Under each function, its callees");

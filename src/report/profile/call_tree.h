@@ -30,16 +30,12 @@ class CallTree {
     return last = entry->second;
   }
 
-  // The node of a whole stack, whose root is its outermost function.
-  uint32_t add(const Profile& profile, uint32_t stack);
-
   std::vector<Node> nodes;
 
  private:
   std::unordered_map<uint64_t, uint32_t> known_;
   // Each function's last parent and node, which save most look-ups.
   std::vector<std::pair<uint32_t, uint32_t>> latest_;
-  std::vector<uint32_t> lines_;
 };
 
 }  // namespace boardtap::report

@@ -21,36 +21,6 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, missing);
 }
 
-// Keeps the first file that has code, and the one that names it best.
-class Choice {
- public:
-  explicit Choice(std::vector<std::string>& rejections) : rejections_(rejections) {}
-
-  void consider(const std::string& path) {
-    if (path.empty() || is_complete()) return;
-    try {
-      const symbols::CodeNames names(path, "");
-      const int worth = names.has_debug_info() ? kBest : names.has_symbol_table() ? 1 : 0;
-      if (code.empty() && names.has_code()) code = path;
-      if (worth > worth_) debug = path;
-      worth_ = std::max(worth, worth_);
-    } catch (const Failure& failure) {
-      rejections_.emplace_back(failure.what());
-    }
-  }
-
-  bool is_complete() const { return !code.empty() && worth_ == kBest; }
-
-  std::string code;
-  std::string debug;
-
- private:
-  static constexpr int kBest = 2;
-
-  std::vector<std::string>& rejections_;
-  int worth_ = 0;
-};
-
 }  // namespace
 
 ImageFiles::ImageFiles(const ProfileOptions& options, std::string release)
@@ -123,39 +93,54 @@ ImageFile ImageFiles::find(const recording::Image& image, const std::string& hin
   ImageFile found;
   if (image.kind == Kind::Unknown || image.kind == Kind::Unread) return found;
   const bool has_id = !image.build_id.empty();
-  Choice choice(found.rejections);
-  const auto consider_all = [&](const std::vector<std::string>& paths) {
-    for (const std::string& path : paths) choice.consider(path);
+  // The first file that has code, and the one that names it best.
+  std::string code;
+  std::string debug;
+  constexpr int kBest = 2;
+  int debug_worth = 0;
+  const auto is_complete = [&] { return !code.empty() && debug_worth == kBest; };
+  const auto consider = [&](const std::vector<std::string>& paths) {
+    for (const std::string& path : paths) {
+      if (path.empty() || is_complete()) continue;
+      try {
+        const symbols::CodeNames names(path, "");
+        const int worth = names.has_debug_info() ? kBest : names.has_symbol_table() ? 1 : 0;
+        if (code.empty() && names.has_code()) code = path;
+        if (worth > debug_worth) debug = path;
+        debug_worth = std::max(worth, debug_worth);
+      } catch (const Failure& failure) {
+        found.rejections.emplace_back(failure.what());
+      }
+    }
   };
 
-  consider_all(given_kernels(image));
-  if (has_id) consider_all(given_[image.build_id]);
+  consider(given_kernels(image));
+  if (has_id) consider(given_[image.build_id]);
   std::vector<std::string> doubtful = named_like(image);
   // With no build id to tell, the file there may have been rebuilt. The recorded symbols show it.
   if (is_file(hint)) doubtful.push_back(hint);
   for (const std::string& path : doubtful) {
     const std::string id = symbols::build_id_of(path);
     if (id == image.build_id || (!has_id && image.kind != Kind::File)) {
-      choice.consider(path);
+      consider({path});
     } else {
       found.rejections.push_back(
           fmt::format("{} {}", path, id.empty() ? "shows no build id" : "is of another build"));
     }
   }
-  if (has_id && !choice.is_complete() &&
-      (image.kind == Kind::Kernel || image.kind == Kind::Module)) {
+  if (has_id && !is_complete() && (image.kind == Kind::Kernel || image.kind == Kind::Module)) {
     if (!kernels_) kernels_ = index_of(options_.kernels);
-    consider_all((*kernels_)[image.build_id]);
+    consider((*kernels_)[image.build_id]);
   }
-  if (!choice.is_complete() && (has_id || image.kind == Kind::File)) {
-    const symbols::HostCopy& copy = user_files_.find(image.path, image.build_id, choice.code);
-    consider_all({copy.code, copy.debug});
+  if (!is_complete() && (has_id || image.kind == Kind::File)) {
+    const symbols::HostCopy& copy = user_files_.find(image.path, image.build_id, code);
+    consider({copy.code, copy.debug});
     found.rejections.insert(found.rejections.end(), copy.mismatches.begin(), copy.mismatches.end());
   }
 
-  found.path = choice.debug.empty() ? choice.code : choice.debug;
+  found.path = debug.empty() ? code : debug;
   if (found.path.empty()) return found;
-  found.names = std::make_shared<symbols::CodeNames>(choice.code, choice.debug);
+  found.names = std::make_shared<symbols::CodeNames>(code, debug);
   return found;
 }
 

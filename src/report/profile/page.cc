@@ -25,6 +25,7 @@ std::string list(const Items& items, Show show) {
 
 std::string as_json(const Profile& profile, const Source& source) {
   CallTree tree;
+  std::vector<uint32_t> stack;
   std::map<std::pair<uint32_t, std::string>, size_t> numbers;
   std::vector<const recording::Task*> processes;
   const std::string measures = list(profile.measures, [&](const Measure& measure) {
@@ -34,7 +35,11 @@ std::string as_json(const Profile& profile, const Source& source) {
       const auto [entry, is_new] =
           numbers.try_emplace({task.pid, task.process_name}, numbers.size());
       if (is_new) processes.push_back(&task);
-      costs[{entry->second, tree.add(profile, tally.stack)}] += tally.cost;
+      profile.lines_of(tally.stack, stack);
+      uint32_t node = kNone;
+      for (size_t at = stack.size(); at-- > 0;)
+        node = tree.child(node, profile.lines[stack[at]].function);
+      costs[{entry->second, node}] += tally.cost;
     }
     return fmt::format(R"({{"offCpu":{},"summary":{},"stacks":{}}})", measure.is_off_cpu,
                        quote(profile.describe(measure)), list(costs, [](const auto& each) {

@@ -112,6 +112,10 @@ class Profile {
   // Sets `found` to indexes of `lines`, innermost first. There is at least one.
   void lines_of(uint32_t stack, std::vector<uint32_t>& found) const;
 
+  const Place& place_of(size_t line) const { return places[lines[line].place]; }
+  uint32_t outermost_function(const Place& place) const {
+    return lines[place.first_line + place.lines - 1].function;
+  }
   std::string_view image_name(const Function& function) const;
   // For formats that know a function by its name alone: "[libc.so.6]" for what is unknown there.
   std::string label(const Function& function) const;

@@ -76,8 +76,7 @@ std::vector<Row> rows_of(const Profile& profile, const Measure& measure, const K
   });
   std::vector<uint32_t> holders(lines.size());
   for (size_t at = 0; at < lines.size(); ++at) {
-    const Place& place = profile.places[profile.lines[at].place];
-    const uint32_t holder = profile.lines[place.first_line + place.lines - 1].function;
+    const uint32_t holder = profile.outermost_function(profile.place_of(at));
     holders[lines[at]] = lines[at] == at || holders[lines[at]] == holder ? holder : kNone;
   }
   std::vector<Row> rows;
@@ -89,7 +88,7 @@ std::vector<Row> rows_of(const Profile& profile, const Measure& measure, const K
     const uint32_t task = tasks[tally.task];
     profile.lines_of(tally.stack, stack);
     for (size_t depth = 0; depth < (keys.image ? stack.size() : 1); ++depth) {
-      if (depth > 0 && profile.places[profile.lines[stack[depth]].place].image == kNone) continue;
+      if (depth > 0 && profile.place_of(stack[depth]).image == kNone) continue;
       const uint32_t line = lines[stack[depth]];
       uint32_t& index = latest[line];
       if (index == kNone || rows[index].task != task) {
@@ -250,14 +249,13 @@ void write_changes(const Profile* const (&profiles)[2], size_t which, const Styl
       return Cell{fmt::format("{:.2f}", number), fmt::format("{:.2f}", number)};
     };
     const auto amount = is_time ? Cell::milliseconds : Cell::count;
-    std::vector<Cell> row{Cell::flag(measures[0]->is_off_cpu),
-                          {fmt::format("{:+.2f}", change.points), decimal(change.points).json},
-                          decimal(before),
-                          decimal(after),
-                          amount(change.sides[0].weight),
-                          amount(change.sides[1].weight)};
-    row.insert(row.end(), change.label.begin(), change.label.end());
-    table.add(std::move(row));
+    table.add({Cell::flag(measures[0]->is_off_cpu),
+               {fmt::format("{:+.2f}", change.points), decimal(change.points).json},
+               decimal(before),
+               decimal(after),
+               amount(change.sides[0].weight),
+               amount(change.sides[1].weight)},
+              change.label);
   }
   note_hidden(table, hidden, style);
   table.write(style, out);
@@ -279,13 +277,10 @@ void write_profile(const Source& source, const Style& style, Output& out) {
       return style.profile.sorts_by_total ? std::pair(total.weight, self.weight)
                                           : std::pair(self.weight, total.weight);
     });
-    const std::string title = profile.describe(measure);
-    Table table("profile", title,
+    Table table("profile", profile.describe(measure),
                 with_cost_columns(measure, label_of(profile, nullptr, keys, false).columns));
     for (const Row& row : rows) {
-      std::vector<Cell> cells = cost_cells(measure, row.costs);
-      std::ranges::move(label_of(profile, &row, keys, false).cells, std::back_inserter(cells));
-      table.add(std::move(cells));
+      table.add(cost_cells(measure, row.costs), label_of(profile, &row, keys, false).cells);
     }
     note_hidden(table, hidden, style);
     if (!profile.sampling().has_stacks && keys.symbol && !style.json) {

@@ -65,8 +65,7 @@ class CpuTime {
     const uint64_t span = clipped(0, end_);
     Table table("cpu", "CPU time", columns);
     const auto add = [&](std::vector<Cell> row, uint64_t time, const Cell& runs) {
-      row.insert(row.end(), {Cell::milliseconds(time), Cell::percent(time, span), runs});
-      table.add(std::move(row));
+      table.add(std::move(row), {Cell::milliseconds(time), Cell::percent(time, span), runs});
     };
     for (const auto& row : owners_.sorted([](const Use& use) { return use.time; })) {
       add(owners_.cells(row), row.totals.time, Cell::count(row.totals.runs));

@@ -48,13 +48,10 @@ std::vector<Role> roles_in(const Trace& trace) {
 }
 
 std::string label_of(const Event& event, const Role& role, const KernelNames& kernel) {
-  std::string label;
-  if (role.label != nullptr) {
-    kernel.append_field(label, *role.label, event.record);
-    return label;
-  }
+  if (role.label != nullptr) return std::string(kernel.text_in(*role.label, event.record));
   // Only its text names a softirq: "vec=1 [action=TIMER]".
   constexpr std::string_view kAction = "[action=";
+  std::string label;
   event.type->append_text(label, event.record, kernel);
   const size_t at = label.find(kAction);
   if (at == std::string::npos || !label.ends_with(']')) return "";
@@ -125,11 +122,10 @@ void write_interrupts(const Source& source, const Style& style, Output& out) {
                   {{"kind", "KIND"}, {"number", "NUMBER"}, {"name", "NAME"}, {"count", "COUNT"}}));
   for (const auto& [key, totals] : rows) {
     const auto& [kind, number, label] = key;
-    std::vector<Cell> cells{Cell::words(kind->name),
-                            number >= 0 ? Cell::count(static_cast<uint64_t>(number)) : Cell{},
-                            Cell::words(label), Cell::count(totals.count)};
-    totals.times.append_cells(cells);
-    table.add(std::move(cells));
+    table.add(
+        {Cell::words(kind->name), number >= 0 ? Cell::count(static_cast<uint64_t>(number)) : Cell{},
+         Cell::words(label), Cell::count(totals.count)},
+        totals.times.cells());
   }
   table.write(style, out);
 }

@@ -65,10 +65,9 @@ void write_system_calls(const Source& source, const Style& style, Output& out) {
   Table table("syscall", "System calls",
               with_duration_columns({{"name", "NAME"}, {"count", "CALLS"}, {"errors", "ERRORS"}}));
   for (const auto& [name, totals] : rows) {
-    std::vector<Cell> cells{Cell::words(name), Cell::count(totals.calls),
-                            totals.times.count != 0 ? Cell::count(totals.errors) : Cell{}};
-    totals.times.append_cells(cells);
-    table.add(std::move(cells));
+    table.add({Cell::words(name), Cell::count(totals.calls),
+               totals.times.count != 0 ? Cell::count(totals.errors) : Cell{}},
+              totals.times.cells());
   }
   if (unsure != 0) {
     table.note(fmt::format(

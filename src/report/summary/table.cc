@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/failure.h"
 #include "report/text.h"
@@ -38,6 +39,10 @@ Cell Cell::percent(uint64_t part, uint64_t whole) {
 Cell Cell::time(uint64_t moment) { return {seconds(moment), std::to_string(moment)}; }
 Cell Cell::milliseconds(uint64_t span) { return thousandths((span + 500) / 1000, span); }
 Cell Cell::microseconds(uint64_t span) { return thousandths(span, span); }
+
+void Table::add(std::vector<Cell> row, std::vector<Cell> rest) {
+  std::ranges::move(rest, std::back_inserter(rows_.emplace_back(std::move(row))));
+}
 
 void Table::write_json(Output& out) const {
   for (const std::vector<Cell>& row : rows_) {
@@ -103,10 +108,10 @@ void Durations::add(uint64_t from, uint64_t to) {
   total += to - from;
 }
 
-void Durations::append_cells(std::vector<Cell>& row) const {
-  if (count == 0) return row.resize(row.size() + 4);
-  row.insert(row.end(), {Cell::milliseconds(total), Cell::microseconds(total / count),
-                         Cell::microseconds(longest), Cell::time(longest_at)});
+std::vector<Cell> Durations::cells() const {
+  if (count == 0) return std::vector<Cell>(4);
+  return {Cell::milliseconds(total), Cell::microseconds(total / count), Cell::microseconds(longest),
+          Cell::time(longest_at)};
 }
 
 std::vector<Column> with_duration_columns(std::vector<Column> first) {

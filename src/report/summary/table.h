@@ -36,10 +36,10 @@ struct Column {
 class Table {
  public:
   // `type` marks its rows in JSON.
-  Table(std::string_view type, std::string_view title, std::vector<Column> columns)
-      : type_(type), title_(title), columns_(std::move(columns)) {}
+  Table(std::string_view type, std::string title, std::vector<Column> columns)
+      : type_(type), title_(std::move(title)), columns_(std::move(columns)) {}
 
-  void add(std::vector<Cell> row) { rows_.push_back(std::move(row)); }
+  void add(std::vector<Cell> row, std::vector<Cell> rest = {});
   void note(std::string text) { notes_.push_back(std::move(text)); }
   void write(const Style& style, Output& out) const;
   // For a table of one row: in text, a line for each column.
@@ -50,7 +50,7 @@ class Table {
   void write_title(Output& out) const;
 
   std::string_view type_;
-  std::string_view title_;
+  std::string title_;
   std::vector<Column> columns_;
   std::vector<std::vector<Cell>> rows_;
   std::vector<std::string> notes_;
@@ -64,7 +64,7 @@ struct Durations {
 
   void add(uint64_t from, uint64_t to);
   // Those that with_duration_columns() adds.
-  void append_cells(std::vector<Cell>& row) const;
+  std::vector<Cell> cells() const;
 };
 
 // `first`, then the total, the mean, the longest and when that began.

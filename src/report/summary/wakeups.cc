@@ -61,8 +61,7 @@ void write_wakeups(const Source& source, const Style& style, Output& out) {
   for (const auto& row : owners.sorted([](const Durations& each) { return each.longest; })) {
     std::vector<Cell> cells = owners.cells(row);
     cells.push_back(Cell::count(row.totals.count));
-    row.totals.append_cells(cells);
-    table.add(std::move(cells));
+    table.add(std::move(cells), row.totals.cells());
   }
   if (unsure != 0) {
     table.note(fmt::format("Wake-ups left out because events were lost meanwhile: {}.", unsure));

@@ -5,22 +5,8 @@
 #include "symbols/kernel/module.h"
 
 namespace boardtap::symbols {
-namespace {
-
-constexpr size_t kMaxBtfSize = size_t{256} << 20;
-
-// It runs to 5 MB, which takes a slow link long.
-std::optional<std::string> kernel_btf(Kernel& kernel, const std::string& cache) {
-  const std::optional<std::string> stem = cache_path(cache, kernel.identity().build_id);
-  if (stem) {
-    if (Result<std::string> kept = read_file(*stem + ".btf", kMaxBtfSize)) return std::move(*kept);
-  }
-  return kernel.read_board_file("/sys/kernel/btf/vmlinux");
-}
-
-}  // namespace
-
 std::unique_ptr<Vmlinux> image_of_board_types(Kernel& kernel, const KernelSources& sources) {
+  constexpr size_t kMaxBtfSize = size_t{256} << 20;
   const arch::Architecture* cpu = arch::architecture(kernel.identity().cpu);
   if (cpu == nullptr || !kernel.has_board() || !sources.uses_btf) return nullptr;
   BtfInput input{.name = "the board's BTF"};
@@ -32,14 +18,17 @@ std::unique_ptr<Vmlinux> image_of_board_types(Kernel& kernel, const KernelSource
     input.module = *of_module;
     input.origin = sources.module->origin();
   }
-  const std::optional<std::string> of_kernel = kernel_btf(kernel, sources.cache_directory);
+  // It runs to 5 MB, which takes a slow link long.
+  const auto stem = cache_path(sources.cache_directory, kernel.identity().build_id);
+  Result<std::string> kept = read_file(stem ? *stem + ".btf" : "", kMaxBtfSize);
+  const auto of_kernel =
+      kept ? std::move(*kept) : kernel.read_board_file("/sys/kernel/btf/vmlinux");
   if (!of_kernel) return nullptr;
   input.kernel = *of_kernel;
   const std::optional<std::string> version = kernel.read_board_file("/proc/version");
   input.is_by_clang = !version || version->find("clang") != std::string::npos;
 
   std::unique_ptr<Vmlinux> image = image_from_btf(input, *cpu, kernel.symbols());
-  const auto stem = cache_path(sources.cache_directory, kernel.identity().build_id);
   if (stem && !read_file(*stem + ".btf", 1)) write_cache_file(*stem + ".btf", *of_kernel);
   return image;
 }

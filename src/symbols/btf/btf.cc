@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 #include <gelf.h>
 
+#include <map>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -36,23 +37,14 @@ Btf parse(std::string_view bytes, btf* base, const std::string& name) {
 }
 
 // The tag of an entry that only qualifies, names or points to another.
-int wrapper_tag(int kind) {
-  switch (kind) {
-    case BTF_KIND_PTR:
-      return DW_TAG_pointer_type;
-    case BTF_KIND_TYPEDEF:
-      return DW_TAG_typedef;
-    case BTF_KIND_CONST:
-      return DW_TAG_const_type;
-    case BTF_KIND_VOLATILE:
-      return DW_TAG_volatile_type;
-    case BTF_KIND_RESTRICT:
-    case BTF_KIND_TYPE_TAG:  // Such as __user. Neither changes a layout or a spelling.
-      return DW_TAG_restrict_type;
-    default:
-      return 0;
-  }
-}
+const std::map<int, int> kWrapperTags{
+    {BTF_KIND_PTR, DW_TAG_pointer_type},
+    {BTF_KIND_TYPEDEF, DW_TAG_typedef},
+    {BTF_KIND_CONST, DW_TAG_const_type},
+    {BTF_KIND_VOLATILE, DW_TAG_volatile_type},
+    {BTF_KIND_RESTRICT, DW_TAG_restrict_type},
+    // Such as __user. Like restrict, it changes no layout or spelling.
+    {BTF_KIND_TYPE_TAG, DW_TAG_restrict_type}};
 
 class Translator {
  public:
@@ -184,8 +176,8 @@ class Translator {
         out_.begin(DW_TAG_subroutine_type, id);
         break;
       default:
-        if (wrapper_tag(kind) == 0) throw damaged(input_.name);
-        begin(wrapper_tag(kind), kind == BTF_KIND_TYPEDEF ? type->name_off : 0, id);
+        if (!kWrapperTags.contains(kind)) throw damaged(input_.name);
+        begin(kWrapperTags.at(kind), kind == BTF_KIND_TYPEDEF ? type->name_off : 0, id);
     }
     type_is(type->type);
     out_.end();

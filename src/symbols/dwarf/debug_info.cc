@@ -24,6 +24,10 @@ Dwarf_Die full_unit(Dwarf_Die unit) {
   return type == DW_UT_skeleton && split.addr != nullptr ? split : unit;
 }
 
+void add_code(Dwarf_Die die, std::vector<CodeRange>& code) {
+  for (const AddressRange& range : ranges_of(die)) code.push_back({range, die});
+}
+
 bool is_assembler(Dwarf_Die unit) { return dwarf_srclang(&unit) == DW_LANG_Mips_Assembler; }
 
 bool is_core_header(std::string_view path) {
@@ -55,12 +59,9 @@ std::string without_build_directory(std::string_view path, Dwarf_Die unit) {
 
 bool defines_type(Dwarf_Die die, int tag) {
   const int own = tag_of(die);
-  const bool is_type = own == DW_TAG_structure_type || own == DW_TAG_union_type ||
-                       own == DW_TAG_enumeration_type || own == DW_TAG_typedef ||
-                       own == DW_TAG_base_type || own == DW_TAG_class_type;
-  const auto is_class = [](int each) {
-    return each == DW_TAG_class_type || each == DW_TAG_structure_type;
-  };
+  const bool is_type = is_record(own) || own == DW_TAG_enumeration_type || own == DW_TAG_typedef ||
+                       own == DW_TAG_base_type;
+  const auto is_class = [](int each) { return is_record(each) && each != DW_TAG_union_type; };
   return is_type && (tag == 0 || tag == own || (is_class(tag) && is_class(own))) &&
          !is_declaration(die);
 }
@@ -108,10 +109,6 @@ std::span<const Dwarf_Die> DebugInfo::units() const {
   return *units_;
 }
 
-void DebugInfo::add_code(Dwarf_Die die, std::vector<Code>& code) {
-  for (const AddressRange& range : ranges_of(die)) code.push_back({range.start, range.end, die});
-}
-
 std::optional<Dwarf_Die> DebugInfo::unit_at(LinkAddress address) const {
   Dwarf_Die unit;
   if (dwarf_addrdie(dwarf_.get(), address.value, &unit) != nullptr) return full_unit(unit);
@@ -120,14 +117,12 @@ std::optional<Dwarf_Die> DebugInfo::unit_at(LinkAddress address) const {
   if (!unit_code_) {
     unit_code_.emplace();
     for (const Dwarf_Die& each : units()) add_code(each, *unit_code_);
-    std::ranges::sort(*unit_code_, {}, &Code::start);
+    std::ranges::sort(*unit_code_, {}, &CodeRange::start);
   }
-  const auto next = std::ranges::upper_bound(*unit_code_, address.value, {}, &Code::start);
-  if (next == unit_code_->begin() || std::prev(next)->end <= address.value) return std::nullopt;
-  return std::prev(next)->die;
+  return holder(*unit_code_, address.value);
 }
 
-const std::vector<DebugInfo::Code>& DebugInfo::functions_of(Dwarf_Die unit) const {
+const std::vector<CodeRange>& DebugInfo::functions_of(Dwarf_Die unit) const {
   const auto [found, is_new] = functions_.try_emplace(unit.addr);
   if (is_new && !is_assembler(unit)) {
     for (Dwarf_Die& die : entries_of(unit)) {
@@ -155,18 +150,16 @@ std::optional<Dwarf_Die> DebugInfo::function_at(LinkAddress entry, std::string_v
   const std::optional<Dwarf_Die> unit = unit_of_function(entry);
   if (!unit) return std::nullopt;
   std::optional<Dwarf_Die> found;
-  for (const Code& code : functions_of(*unit)) {
+  for (const CodeRange& code : functions_of(*unit)) {
     if (code.start - entry.value > slack) continue;
     if (!found || name_of(code.die) == name) found = code.die;
   }
   if (found || is_assembler(*unit) || !is_c_unit(*unit)) return found;
 
   // GCC gives no address to a function whose body it has replaced with that of an identical one.
-  for (const Dwarf_Die& die : Children(*unit)) {
-    if (tag_of(die) == DW_TAG_subprogram && !is_declaration(die) && name_of(die) == name)
-      return die;
-  }
-  return std::nullopt;
+  return find_child(*unit, [&](Dwarf_Die die) {
+    return tag_of(die) == DW_TAG_subprogram && !is_declaration(die) && name_of(die) == name;
+  });
 }
 
 LinkAddress DebugInfo::described_entry(Dwarf_Die function, LinkAddress entry) const {
@@ -251,7 +244,7 @@ std::optional<std::string_view> DebugInfo::listed_file(Dwarf_Die unit, uint64_t 
   const auto [entry, is_new] = files_.try_emplace(unit.addr);
   Files& files = entry->second;
   if (is_new && dwarf_cu_getdwarf(unit.cu) == dwarf_.get()) {
-    files.names = read_file_names({file_.section(".debug_line"), file_.section(".debug_line_str")},
+    files.names = read_file_names(file_.section(".debug_line"), file_.section(".debug_line_str"),
                                   number_of(unit, DW_AT_stmt_list).value_or(UINT64_MAX));
   }
   if (index >= files.names.size() || files.names[index].name.empty()) return std::nullopt;
@@ -266,16 +259,11 @@ std::optional<std::string_view> DebugInfo::listed_file(Dwarf_Die unit, uint64_t 
 
 std::string_view DebugInfo::file_of(Dwarf_Die die) const {
   // dwarf_decl_file() takes file 0 for "none", though DWARF 5 gives it a meaning.
-  Dwarf_Attribute attribute;
-  Dwarf_Word index = 0;
-  Dwarf_Die unit;
-  Dwarf_Files* files = nullptr;
-  if (dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &index) != 0 ||
-      dwarf_cu_die(attribute.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ==
-          nullptr) {
-    return "";
-  }
+  const auto number = file_number(die, DW_AT_decl_file);
+  if (!number) return "";
+  auto [unit, index] = *number;
   if (const auto path = listed_file(unit, index)) return *path;
+  Dwarf_Files* files = nullptr;
   if (dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return "";
   return source_path(dwarf_filesrc(files, index, nullptr, nullptr), unit);
 }
@@ -345,24 +333,24 @@ std::optional<Dwarf_Die> DebugInfo::find_type(int tag, std::string_view name,
     if (!header.empty() && path_ends_with(file_of(die), header)) return die;
     places += (places.empty() ? "" : ", ") + source_of(die);
   }
+  const auto several_in = [&](const std::string& file) {
+    return fmt::format("{} has {} different types called '{}'", file, found.size(), name);
+  };
   if (file_.is_program()) {
-    throw Unreadable(
-        Unreadable::Reason::NotDefined,
-        fmt::format("{} has {} different types called '{}'", file_.title(""), found.size(), name),
+    throw not_defined(
+        several_in(file_.title("")),
         {"they are defined at " + places,
          "give its namespace, or use it in a probe of a function whose file defines it"});
   }
   if (file_of(found[0]).empty()) {
-    throw Unreadable(
-        Unreadable::Reason::NotDefined,
-        fmt::format("{} has {} different types called '{}'", file_.path(), found.size(), name),
+    throw not_defined(
+        several_in(file_.path()),
         {"it does not record which file defines each: give the kernel's vmlinux with -r"});
   }
-  throw Unreadable(Unreadable::Reason::NotDefined,
-                   fmt::format("the kernel has {} different types called '{}'", found.size(), name),
-                   {"they are defined at " + places,
-                    fmt::format(R"(choose one with @cast(pointer, "{}", "kernel<{}>"))", name,
-                                file_of(found[0]))});
+  throw not_defined(several_in("the kernel"),
+                    {"they are defined at " + places,
+                     fmt::format(R"(choose one with @cast(pointer, "{}", "kernel<{}>"))", name,
+                                 file_of(found[0]))});
 }
 
 }  // namespace boardtap::symbols

@@ -74,20 +74,13 @@ class DebugInfo {
                                      std::string_view header = "") const;
 
  private:
-  struct Code {
-    uint64_t start = 0;
-    uint64_t end = 0;
-    Dwarf_Die die;
-  };
-
   struct Files {
     std::vector<FileName> names;
     std::map<uint64_t, std::string> paths;
   };
 
-  static void add_code(Dwarf_Die die, std::vector<Code>& code);
   std::optional<Dwarf_Die> unit_at(LinkAddress address) const;
-  const std::vector<Code>& functions_of(Dwarf_Die unit) const;
+  const std::vector<CodeRange>& functions_of(Dwarf_Die unit) const;
   uint64_t slack_at(LinkAddress entry) const;
   std::string relative_path(std::string_view path, Dwarf_Die unit) const;
   std::optional<std::string_view> listed_file(Dwarf_Die unit, uint64_t index) const;
@@ -98,8 +91,8 @@ class DebugInfo {
   std::function<const DebugInfo*()> base_;
   std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_;
   mutable std::optional<std::vector<Dwarf_Die>> units_;
-  mutable std::optional<std::vector<Code>> unit_code_;
-  mutable std::map<const void*, std::vector<Code>> functions_;
+  mutable std::optional<std::vector<CodeRange>> unit_code_;
+  mutable std::map<const void*, std::vector<CodeRange>> functions_;
   mutable std::map<std::pair<int, std::string>, std::vector<Dwarf_Die>> definitions_;
   mutable std::optional<std::string> source_root_;
   mutable std::unordered_map<const char*, std::string> paths_;

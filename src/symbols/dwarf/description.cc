@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -15,6 +16,11 @@ using Op = Expression::Op;
 constexpr size_t kMaxDescriptionLength = 64;
 // A few DW_OP_dup could otherwise make an expression of any size.
 constexpr size_t kMaxExpressionSize = 128;
+const std::map<uint8_t, Op> kPlainOperators{{DW_OP_plus, Op::Add},
+                                            {DW_OP_mul, Op::Multiply},
+                                            {DW_OP_and, Op::BitAnd},
+                                            {DW_OP_or, Op::BitOr},
+                                            {DW_OP_shl, Op::ShiftLeft}};
 
 size_t size_of(const Expression& expression) {
   size_t size = 1;
@@ -41,21 +47,12 @@ std::optional<Expression> combined(uint8_t atom, const Expression& a, const Expr
   const auto word = [&](const Expression& value, bool is_signed) {
     return extract_bits(value, 0, word_bits, is_signed);
   };
+  if (kPlainOperators.contains(atom)) return Expression::binary(kPlainOperators.at(atom), a, b);
   switch (atom) {
-    case DW_OP_plus:
-      return Expression::binary(Op::Add, a, b);
     case DW_OP_minus:
       return difference(a, b);
-    case DW_OP_mul:
-      return Expression::binary(Op::Multiply, a, b);
-    case DW_OP_and:
-      return Expression::binary(Op::BitAnd, a, b);
-    case DW_OP_or:
-      return Expression::binary(Op::BitOr, a, b);
     case DW_OP_xor:
       return difference(Expression::binary(Op::BitOr, a, b), Expression::binary(Op::BitAnd, a, b));
-    case DW_OP_shl:
-      return Expression::binary(Op::ShiftLeft, a, b);
     case DW_OP_shr:
       return Expression::binary(Op::ShiftRightUnsigned, word(a, false), b);
     case DW_OP_shra:
@@ -173,9 +170,7 @@ class Interpreter {
     return top;
   }
 
-  bool add(int64_t amount) {
-    return !stack_.empty() && push(Expression::binary(Op::Add, pop(), amount));
-  }
+  bool add(int64_t amount) { return !stack_.empty() && push(plus(pop(), amount)); }
 
   bool read(uint64_t size) {
     return !stack_.empty() && std::has_single_bit(size) && size <= cpu_.word_size &&

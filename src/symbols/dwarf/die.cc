@@ -1,5 +1,7 @@
 #include "symbols/dwarf/die.h"
 
+#include <algorithm>
+
 #include "arch/cpu.h"
 
 namespace boardtap::symbols {
@@ -41,6 +43,14 @@ uint32_t line_of(Dwarf_Die die) {
   return static_cast<uint32_t>(number_of(die, DW_AT_decl_line).value_or(0));
 }
 
+const Dwarf_Op* lone_operation(Dwarf_Die die, unsigned attribute) {
+  Dwarf_Attribute value;
+  Dwarf_Op* operations = nullptr;
+  size_t count = 0;
+  const int result = dwarf_getlocation(dwarf_attr(&die, attribute, &value), &operations, &count);
+  return result == 0 && count == 1 ? operations : nullptr;
+}
+
 std::vector<AddressRange> ranges_of(Dwarf_Die die) {
   std::vector<AddressRange> ranges;
   Dwarf_Addr base = 0;
@@ -50,6 +60,27 @@ std::vector<AddressRange> ranges_of(Dwarf_Die die) {
     if (start < end) ranges.push_back({arch::code_address(start), arch::code_address(end)});
   }
   return ranges;
+}
+
+bool holds(const std::vector<AddressRange>& ranges, uint64_t address) {
+  return std::ranges::any_of(ranges, [&](AddressRange range) { return range.holds(address); });
+}
+
+std::optional<Dwarf_Die> holder(const std::vector<CodeRange>& sorted, uint64_t address) {
+  const auto next = std::ranges::upper_bound(sorted, address, {}, &CodeRange::start);
+  if (next == sorted.begin() || !std::prev(next)->holds(address)) return std::nullopt;
+  return std::prev(next)->die;
+}
+
+std::optional<std::pair<Dwarf_Die, uint64_t>> file_number(Dwarf_Die die, unsigned attribute) {
+  Dwarf_Attribute value;
+  Dwarf_Word index = 0;
+  Dwarf_Die unit;
+  if (dwarf_formudata(dwarf_attr_integrate(&die, attribute, &value), &index) != 0 ||
+      !dwarf_cu_die(value.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr)) {
+    return std::nullopt;
+  }
+  return std::pair(unit, index);
 }
 
 Dwarf_Die origin_of(Dwarf_Die die) {

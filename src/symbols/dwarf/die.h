@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "symbols/elf/address.h"
@@ -17,6 +18,9 @@ namespace boardtap::symbols {
 inline constexpr int kDeepestDwarf = 64;
 
 inline int tag_of(Dwarf_Die die) { return dwarf_tag(&die); }
+inline bool is_record(int tag) {
+  return tag == DW_TAG_structure_type || tag == DW_TAG_union_type || tag == DW_TAG_class_type;
+}
 
 // Attributes are also sought in an entry's abstract origin and in its declaration.
 std::string_view name_of(Dwarf_Die die);
@@ -29,8 +33,20 @@ uint32_t line_of(Dwarf_Die die);  // Where it is declared, or 0.
 // These look at the entry alone.
 inline bool has_own(Dwarf_Die die, unsigned attribute) { return dwarf_hasattr(&die, attribute); }
 inline bool is_declaration(Dwarf_Die die) { return has_own(die, DW_AT_declaration); }
+const Dwarf_Op* lone_operation(Dwarf_Die die, unsigned attribute);  // Null unless it has just one.
+
 // Of its code. A function's first range starts at its entry.
 std::vector<AddressRange> ranges_of(Dwarf_Die die);
+bool holds(const std::vector<AddressRange>& ranges, uint64_t address);
+
+struct CodeRange : AddressRange {
+  Dwarf_Die die;
+};
+std::optional<Dwarf_Die> holder(const std::vector<CodeRange>& sorted, uint64_t address);
+
+// The unit that has an attribute such as DW_AT_decl_file, which may not be the entry's own, and
+// the number of the file there.
+std::optional<std::pair<Dwarf_Die, uint64_t>> file_number(Dwarf_Die die, unsigned attribute);
 
 // The entry that describes the source of a compiled copy. For any other, the entry itself.
 Dwarf_Die origin_of(Dwarf_Die die);
@@ -58,5 +74,13 @@ class Children {
  private:
   Dwarf_Die parent_;
 };
+
+template <class Test>
+std::optional<Dwarf_Die> find_child(Dwarf_Die parent, const Test& is_wanted) {
+  for (const Dwarf_Die& child : Children(parent)) {
+    if (is_wanted(child)) return child;
+  }
+  return std::nullopt;
+}
 
 }  // namespace boardtap::symbols

@@ -9,10 +9,6 @@ constexpr int kC17 = 0x2c;
 constexpr std::string_view kOperator = "operator";
 constexpr std::string_view kAnonymous = "(anonymous namespace)::";
 
-bool is_class(int tag) {
-  return tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
-}
-
 struct Walk {
   const std::function<void(Dwarf_Die, const std::string&)>& visit;
   bool nests;
@@ -28,10 +24,10 @@ struct Walk {
         continue;
       }
       // A function holds the classes of its lambdas.
-      if (!is_local || is_class(tag)) visit(die, scope);
+      if (!is_local || is_record(tag)) visit(die, scope);
       if (!nests) continue;
       const bool is_code = tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block;
-      if ((!is_code && !is_class(tag) && tag != DW_TAG_namespace) ||
+      if ((!is_code && !is_record(tag) && tag != DW_TAG_namespace) ||
           (is_code && is_declaration(die))) {
         continue;
       }

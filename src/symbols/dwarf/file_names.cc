@@ -2,8 +2,9 @@
 
 #include <dwarf.h>
 
-#include <cstring>
 #include <utility>
+
+#include "linux/event_format.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -24,12 +25,7 @@ class Cursor {
     return std::exchange(rest_, rest_.substr(size)).substr(0, size);
   }
 
-  uint64_t fixed(size_t size) {
-    uint64_t number = 0;
-    const std::string_view bytes = take(size);
-    if (!failed_) std::memcpy(&number, bytes.data(), size);
-    return number;
-  }
+  uint64_t fixed(size_t size) { return linux::number_at(take(size), 0, size); }
 
   uint64_t variable() {
     uint64_t number = 0;
@@ -97,8 +93,9 @@ std::vector<Entry> plain_entries(Cursor& cursor, bool are_files) {
 
 }  // namespace
 
-std::vector<FileName> read_file_names(const LineSections& sections, uint64_t table) {
-  Cursor cursor(sections.tables, table);
+std::vector<FileName> read_file_names(std::string_view tables, std::string_view strings,
+                                      uint64_t table) {
+  Cursor cursor(tables, table);
   if (cursor.fixed(4) == kIs64BitDwarf) return {};
   const uint64_t version = cursor.fixed(2);
   if (version < 2 || version > 5) return {};
@@ -106,8 +103,7 @@ std::vector<FileName> read_file_names(const LineSections& sections, uint64_t tab
   cursor.take((version >= 5 ? 2 : 0) + 4 + (version >= 4 ? 5 : 4));
   cursor.take(cursor.fixed(1) - 1);
   const auto entries = [&](bool are_files) {
-    return version >= 5 ? described_entries(cursor, sections.strings)
-                        : plain_entries(cursor, are_files);
+    return version >= 5 ? described_entries(cursor, strings) : plain_entries(cursor, are_files);
   };
   const std::vector<Entry> directories = entries(false);
   std::vector<FileName> names;

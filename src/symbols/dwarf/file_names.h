@@ -14,12 +14,9 @@ struct FileName {
   std::string_view name;
 };
 
-struct LineSections {
-  std::string_view tables;   // .debug_line
-  std::string_view strings;  // .debug_line_str
-};
-
 // By the numbers that DW_AT_decl_file gives them. Empty for a header in a form that is not known.
-std::vector<FileName> read_file_names(const LineSections& sections, uint64_t table);
+// `tables` is .debug_line, and `strings` is .debug_line_str.
+std::vector<FileName> read_file_names(std::string_view tables, std::string_view strings,
+                                      uint64_t table);
 
 }  // namespace boardtap::symbols

@@ -46,16 +46,12 @@ void add_inlined(Dwarf_Die parent, Dwarf_Die caller, int depth, std::vector<Copy
   }
 }
 
-bool holds(std::span<const AddressRange> ranges, uint64_t address) {
-  return std::ranges::any_of(ranges, [&](AddressRange range) { return range.holds(address); });
-}
-
 }  // namespace
 
 std::vector<Copy> copies_in(const DebugInfo& info, Dwarf_Die function) {
   const std::vector<AddressRange> ranges = ranges_of(function);
   if (ranges.empty()) return {};
-  const Symbol* symbol = info.file().symbols().containing(info.file().offset_of({ranges[0].start}));
+  const Symbol* symbol = info.file().symbol_at(ranges[0].start);
   if (symbol == nullptr) return {};  // The linker discarded it.
   std::vector<Copy> copies{
       {function, origin_of(function), {ranges[0].start}, !SymbolName(symbol->name).is_fragment}};
@@ -153,9 +149,8 @@ void FunctionBody::link(Statements& statements, size_t copies) const {
       Statement& reached = *pending.back();
       pending.pop_back();
       if (!reached.owners.insert(entry.begins).second) continue;
-      for (const size_t index : reached.next) {
-        Statement& next = statements[index];
-        if (!next.is_entry()) pending.push_back(&next);
+      for (const size_t next : reached.next) {
+        if (!statements[next].is_entry()) pending.push_back(&statements[next]);
       }
     }
   }

@@ -1,7 +1,6 @@
 // Finds the statements and the inlined calls in the code of one compiled function.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 

@@ -12,8 +12,6 @@
 namespace boardtap::symbols {
 namespace {
 
-using Reason = Unreadable::Reason;
-
 bool is_variable(Dwarf_Die die) { return tag_of(die) == DW_TAG_variable; }
 
 const Symbol* global_symbol(const DebugInfo& info, std::string_view name) {
@@ -22,9 +20,8 @@ const Symbol* global_symbol(const DebugInfo& info, std::string_view name) {
 }
 
 Unreadable ambiguous(std::string_view name, std::string_view example) {
-  return {Reason::NotDefined,
-          fmt::format("several variables are called '{}'", name),
-          {fmt::format("say which, as in @var(\"{}\")", example)}};
+  return not_defined(fmt::format("several variables are called '{}'", name),
+                     {fmt::format("say which, as in @var(\"{}\")", example)});
 }
 
 std::optional<Value> in_unit(const DebugInfo& info, Dwarf_Die unit, std::string_view name,
@@ -82,8 +79,8 @@ Dwarf_Die unit_named(const DebugInfo& info, std::string_view file) {
     if (!best || name_of(unit).size() < name_of(*best).size()) best = unit;
   }
   if (!best) {
-    throw Unreadable(Reason::NotDefined, fmt::format("no source file '{}' was compiled into {}",
-                                                     file, info.file().title("the vmlinux")));
+    throw not_defined(fmt::format("no source file '{}' was compiled into {}", file,
+                                  info.file().title("the vmlinux")));
   }
   return *best;
 }
@@ -95,8 +92,8 @@ Unreadable no_such_global(const DebugInfo& info, std::string_view name, const st
       near.consider(symbol.name);
     }
   }
-  return {Reason::NotDefined, fmt::format("no global variable '{}' in {}", name, where),
-          did_you_mean(near.best())};
+  return not_defined(fmt::format("no global variable '{}' in {}", name, where),
+                     did_you_mean(near.best()));
 }
 
 // C++ gives a variable another name as a symbol, so this goes by the debug information alone.
@@ -144,9 +141,8 @@ Value find_global(const DebugInfo& info, std::string_view wanted) {
   const bool external = global_symbol(info, name) != nullptr;
   const auto count = std::ranges::count(info.file().symbols().all(), name, &Symbol::name);
   if (!external && count > 1) {
-    throw Unreadable(Reason::NotDefined,
-                     fmt::format("{} files each define a static '{}'", count, name),
-                     {fmt::format("say which: @var(\"{}@FILE.c\")", name)});
+    throw not_defined(fmt::format("{} files each define a static '{}'", count, name),
+                      {fmt::format("say which: @var(\"{}@FILE.c\")", name)});
   }
   if (auto value = count > 0 ? anywhere(info, name, external, spelling) : std::nullopt) {
     return *value;

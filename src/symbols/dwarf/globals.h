@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "symbols/dwarf/debug_info.h"
-#include "symbols/dwarf/die.h"
 #include "symbols/values/value.h"
 
 namespace boardtap::symbols {

@@ -18,30 +18,26 @@ bool is_local(Dwarf_Die die) {
 }
 
 // The entries of one compiled copy, by the entries that describe their source.
-class CompiledVariables {
- public:
-  explicit CompiledVariables(Dwarf_Die copy) { add(copy, 0); }
+using CompiledVariables = std::map<const void*, Dwarf_Die>;
 
-  // A static variable has only the one entry.
-  Dwarf_Die of(Dwarf_Die source) const {
-    const auto found = entries_.find(source.addr);
-    return found != entries_.end() ? found->second : source;
-  }
-
- private:
-  void add(Dwarf_Die parent, int depth) {
-    for (const Dwarf_Die& die : Children(parent)) {
-      const int tag = tag_of(die);
-      if (tag == DW_TAG_lexical_block && depth < kDeepestDwarf) add(die, depth + 1);
-      if ((tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) &&
-          (has_own(die, DW_AT_location) || has_own(die, DW_AT_const_value))) {
-        entries_.emplace(origin_of(die).addr, die);
-      }
+CompiledVariables compiled_in(Dwarf_Die parent, int depth = 0) {
+  CompiledVariables entries;
+  for (const Dwarf_Die& die : Children(parent)) {
+    const int tag = tag_of(die);
+    if (tag == DW_TAG_lexical_block && depth < kDeepestDwarf)
+      entries.merge(compiled_in(die, depth + 1));
+    if ((tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) &&
+        (has_own(die, DW_AT_location) || has_own(die, DW_AT_const_value))) {
+      entries.emplace(origin_of(die).addr, die);
     }
   }
+  return entries;
+}
 
-  std::map<const void*, Dwarf_Die> entries_;
-};
+// A static variable has only the one entry.
+Dwarf_Die entry_for(Dwarf_Die source, const CompiledVariables& compiled) {
+  return compiled.contains(source.addr) ? compiled.at(source.addr) : source;
+}
 
 std::optional<Place> static_local_place(const DebugInfo& info, Dwarf_Die variable) {
   std::optional<Place> place = static_place(info, variable);
@@ -59,7 +55,7 @@ class Visibility {
         copy_(info.entry(spot.copy)),
         function_(info.entry(spot.compiled)),
         lines_(info.lines_of(unit_of(function_))),
-        compiled_(copy_) {}
+        compiled_(compiled_in(copy_)) {}
 
   std::vector<PlacedVariable> variables() {
     for (const Dwarf_Die& die : Children(origin_of(copy_))) {
@@ -78,7 +74,7 @@ class Visibility {
  private:
   PlacedVariable placed(Dwarf_Die source) const {
     const bool is_parameter = tag_of(source) == DW_TAG_formal_parameter;
-    const Dwarf_Die die = compiled_.of(source);
+    const Dwarf_Die die = entry_for(source, compiled_);
     std::optional<Place> place = static_local_place(info_, die);
     if (!place && spot_.is_copy_known && (is_parameter || has_begun(die))) {
       place = place_at(info_, function_, die, spot_.moment);
@@ -125,9 +121,7 @@ class Visibility {
       if (tag_of(block) != DW_TAG_lexical_block) continue;
       const bool is_inside = spot_.line <= last_line(block, depth);
       // The block's last statements may have no code of their own.
-      const bool may_be_inside = std::ranges::any_of(
-          ranges_of(block), [&](AddressRange range) { return range.holds(spot_.moment.address); });
-      if (!is_inside && !may_be_inside) continue;
+      if (!is_inside && !holds(ranges_of(block), spot_.moment.address)) continue;
       size_t at = parameters_;
       for (const Dwarf_Die& owner : {origin_of(block), block}) {
         for (const Dwarf_Die& die : Children(owner)) {
@@ -173,12 +167,12 @@ std::vector<PlacedVariable> variables_at(const DebugInfo& info, const Spot& spot
 }
 
 std::vector<PlacedVariable> locals_at_entry(const DebugInfo& info, Dwarf_Die function) {
-  const CompiledVariables compiled(function);
+  const CompiledVariables compiled = compiled_in(function);
   std::vector<PlacedVariable> locals;
   for (const Dwarf_Die& die : Children(origin_of(function))) {
     if (!is_local(die)) continue;
     locals.push_back({name_of(die), info.type_of(die),
-                      static_local_place(info, compiled.of(die)).value_or(Place{})});
+                      static_local_place(info, entry_for(die, compiled)).value_or(Place{})});
   }
   return locals;
 }

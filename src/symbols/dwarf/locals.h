@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "symbols/dwarf/debug_info.h"
-#include "symbols/dwarf/die.h"
 #include "symbols/dwarf/spot.h"
 #include "symbols/values/type.h"
 #include "symbols/values/value.h"

@@ -11,43 +11,37 @@ namespace boardtap::symbols {
 namespace {
 
 // GCC's companion to a location list: for each entry, the views at which it starts and ends.
-class Views {
- public:
-  Views(const DebugInfo& info, Dwarf_Die variable) {
-    Dwarf_Attribute attribute;
-    Dwarf_Word offset = 0;
-    Dwarf_Half version = 0;
-    uint8_t unit_type = 0;
-    if (dwarf_formudata(dwarf_attr(&variable, DW_AT_GNU_locviews, &attribute), &offset) != 0 ||
-        dwarf_cu_info(variable.cu, &version, &unit_type, nullptr, nullptr, nullptr, nullptr,
-                      nullptr) != 0 ||
-        unit_type == DW_UT_split_compile) {
-      return;
-    }
-    bytes_ = info.file().section(version >= 5 ? ".debug_loclists" : ".debug_loc");
-    bytes_.remove_prefix(std::min<uint64_t>(offset, bytes_.size()));
+std::string_view views_of(const DebugInfo& info, Dwarf_Die variable) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word offset = 0;
+  Dwarf_Half version = 0;
+  uint8_t type = 0;
+  if (dwarf_formudata(dwarf_attr(&variable, DW_AT_GNU_locviews, &attribute), &offset) != 0 ||
+      dwarf_cu_info(variable.cu, &version, &type, nullptr, nullptr, nullptr, nullptr, nullptr) !=
+          0 ||
+      type == DW_UT_split_compile) {
+    return {};
   }
+  const auto lists = info.file().section(version >= 5 ? ".debug_loclists" : ".debug_loc");
+  return lists.substr(std::min<uint64_t>(offset, lists.size()));
+}
 
-  // Always 0 if there are none, which leaves only the addresses to compare.
-  uint32_t next() {
-    uint32_t view = 0;
-    for (int shift = 0; shift < 32 && !bytes_.empty(); shift += 7) {
-      const auto byte = static_cast<uint8_t>(bytes_.front());
-      bytes_.remove_prefix(1);
-      view |= (byte & 0x7fU) << shift;
-      if (byte < 0x80) break;
-    }
-    return view;
+// Always 0 if there are none, which leaves only the addresses to compare.
+uint32_t take_view(std::string_view& views) {
+  uint32_t view = 0;
+  for (int shift = 0; shift < 32 && !views.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(views.front());
+    views.remove_prefix(1);
+    view |= (byte & 0x7fU) << shift;
+    if (byte < 0x80) break;
   }
-
- private:
-  std::string_view bytes_;
-};
+  return view;
+}
 
 template <class Test>
 std::optional<Description> listed_description(const DebugInfo& info, Dwarf_Die variable,
                                               Dwarf_Attribute* list, const Test& covers) {
-  Views views(info, variable);
+  std::string_view views = views_of(info, variable);
   Dwarf_Addr base = 0;
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
@@ -55,8 +49,8 @@ std::optional<Description> listed_description(const DebugInfo& info, Dwarf_Die v
   size_t count = 0;
   for (ptrdiff_t at = 0;
        (at = dwarf_getlocations(list, at, &base, &start, &end, &operations, &count)) > 0;) {
-    const Moment from{start, views.next()};
-    const Moment until{end, views.next()};
+    const Moment from{start, take_view(views)};
+    const Moment until{end, take_view(views)};
     if (covers(from, until)) return Description(operations, count);
   }
   return std::nullopt;
@@ -75,12 +69,6 @@ std::optional<Place> constant_place(Dwarf_Die die) {
   return piece ? std::optional(Place{*piece}) : std::nullopt;
 }
 
-std::optional<Dwarf_Op> frame_base_of(Dwarf_Die function) {
-  Dwarf_Attribute attribute;
-  const auto base = only_description(dwarf_attr(&function, DW_AT_frame_base, &attribute));
-  return base && base->size() == 1 ? std::optional(base->front()) : std::nullopt;
-}
-
 // The stack pointer at the function's entry, by the registers at `address`.
 std::optional<Expression> canonical_frame_address(const DebugInfo& info, uint64_t address) {
   Dwarf_Frame* found = nullptr;
@@ -95,15 +83,13 @@ std::optional<Expression> canonical_frame_address(const DebugInfo& info, uint64_
       rule->number > info.cpu().registers.last_general) {
     return std::nullopt;
   }
-  return Expression::binary(Expression::Op::Add,
-                            Expression::register_word(static_cast<uint32_t>(rule->number)),
-                            static_cast<int64_t>(rule->number2));
+  return plus(Expression::register_word(static_cast<uint32_t>(rule->number)), rule->number2);
 }
 
 std::optional<Expression> frame_base_at(const DebugInfo& info, Dwarf_Die function, uint64_t address,
                                         bool is_entry) {
-  const std::optional<Dwarf_Op> base = frame_base_of(function);
-  if (!base) return std::nullopt;
+  const Dwarf_Op* base = lone_operation(function, DW_AT_frame_base);
+  if (base == nullptr) return std::nullopt;
   if (base->atom == DW_OP_call_frame_cfa) {
     return is_entry ? Expression::register_word(info.cpu().registers.sp)
                     : canonical_frame_address(info, address);
@@ -125,13 +111,6 @@ bool may_push_arguments(const DebugInfo& info, Dwarf_Die function) {
   return false;
 }
 
-bool is_parameter_of(Dwarf_Die function, Dwarf_Die variable) {
-  for (const Dwarf_Die& child : Children(function)) {
-    if (child.addr == variable.addr) return tag_of(child) == DW_TAG_formal_parameter;
-  }
-  return false;
-}
-
 // In a 32-bit ARM function with no frame pointer, GCC's location lists put what the code reaches
 // through the stack pointer too low, but an argument where the caller left it. This is what to add
 // to the frame base for one of their descriptions, if that is certain.
@@ -147,7 +126,7 @@ std::optional<int64_t> frame_error(const DebugInfo& info, Dwarf_Die function, Dw
   const std::string_view producer = string_of(unit_of(function), DW_AT_producer);
   if (!producer.starts_with("GNU C")) return 0;
   if (may_push_arguments(info, function)) return std::nullopt;
-  const Symbol* symbol = info.file().symbols().containing(info.file().offset_of({address}));
+  const Symbol* symbol = info.file().symbol_at(address);
   if (symbol != nullptr && symbol->is_thumb) return 0;
 
   bool has_below = false;
@@ -156,7 +135,9 @@ std::optional<int64_t> frame_error(const DebugInfo& info, Dwarf_Die function, Dw
     if (operation.atom != DW_OP_fbreg) continue;
     (static_cast<int64_t>(operation.number) < 0 ? has_below : has_above) = true;
   }
-  if (!has_below && is_parameter_of(function, variable)) return 0;
+  const auto is_it = [&](Dwarf_Die child) { return child.addr == variable.addr; };
+  if (!has_below && tag_of(variable) == DW_TAG_formal_parameter && find_child(function, is_it))
+    return 0;
   // As in "GNU C11 12.2.0 -marm".
   const bool is_gcc_12 = producer.substr(producer.find(' ', 4) + 1).starts_with("12.");
   return is_gcc_12 && !has_above ? std::optional(kErrorOfGcc12) : std::nullopt;
@@ -221,8 +202,7 @@ std::optional<Place> place_at(const DebugInfo& info, Dwarf_Die function, Dwarf_D
   if (frame.base && is_listed) {
     const std::optional<int64_t> error =
         frame_error(info, function, variable, *description, *frame.base, moment.address);
-    frame.base = error ? std::optional(Expression::binary(Expression::Op::Add, *frame.base, *error))
-                       : std::nullopt;
+    frame.base = error ? std::optional(plus(*frame.base, *error)) : std::nullopt;
   }
   return interpret(info, &attribute, *description, frame);
 }
@@ -251,7 +231,7 @@ std::optional<Place> imported_place(const Vmlinux& file, std::string_view symbol
     if (name != symbol) continue;
     const Expression start = Expression::read(Expression::text_address(file.offset_of({slot})),
                                               file.cpu().word_size, false);
-    return Place{{Piece::Kind::Memory, Expression::binary(Expression::Op::Add, start, offset)}};
+    return Place{{Piece::Kind::Memory, plus(start, offset)}};
   }
   return std::nullopt;
 }
@@ -260,9 +240,9 @@ Place image_place(const Vmlinux& file, TextOffset address) {
   Piece piece{Piece::Kind::Memory, Expression::text_address(address)};
   if (file.is_program()) {
     // A program that uses a library's variable may have the only copy that is ever written.
-    const Symbol* holder = file.symbols().containing(address);
-    if (holder == nullptr) return {piece};
-    for (const Symbol& alias : file.symbols().at(holder->offset)) {
+    const Symbol* owner = file.symbols().containing(address);
+    if (owner == nullptr) return {piece};
+    for (const Symbol& alias : file.symbols().at(owner->offset)) {
       if (!alias.is_global) continue;
       if (auto place = imported_place(file, alias.name, address.bytes - alias.offset.bytes)) {
         return *place;

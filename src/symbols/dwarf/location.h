@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "symbols/dwarf/debug_info.h"
-#include "symbols/dwarf/die.h"
 #include "symbols/elf/address.h"
 #include "symbols/values/value.h"
 

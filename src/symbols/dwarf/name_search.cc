@@ -40,10 +40,9 @@ class NameBytes {
     std::ranges::sort(words_);
   }
 
-  bool can_occur() const { return !words_.empty() || !short_name_.empty(); }
-
   // The first place in `bytes`, from `start` on, where the name may be.
   size_t find(std::string_view bytes, size_t start) const {
+    if (words_.empty() && short_name_.empty()) return std::string_view::npos;
     for (size_t at = start; at + 4 <= bytes.size();) {
       at = skip_blocks(bytes, at);
       for (const size_t end = std::min(at + sizeof(Block), bytes.size() - 3); at < end; ++at) {
@@ -98,15 +97,17 @@ class NameBytes {
   std::vector<uint8_t> filter_ = std::vector<uint8_t>(1 << 16);  // By the first two bytes.
 };
 
-bool names_wanted_entry(Dwarf_Die unit, const char* name,
-                        const std::function<bool(Dwarf_Die)>& wanted) {
-  const auto room = static_cast<size_t>(name - static_cast<const char*>(unit.addr));
-  for (size_t back = 1; back <= std::min(room, kMaxBytesBeforeName); ++back) {
-    Dwarf_Die guess{.addr = const_cast<char*>(name - back), .cu = unit.cu};
-    Dwarf_Attribute attribute;
-    if (dwarf_attr(&guess, DW_AT_name, &attribute) != nullptr &&
-        reinterpret_cast<const char*>(attribute.valp) == name && wanted(guess)) {
-      return true;
+// Whether the name occurs in a unit's `bytes` as that of a wanted entry.
+bool may_hold(Dwarf_Die unit, std::string_view bytes, const NameBytes& name,
+              const std::function<bool(Dwarf_Die)>& wanted) {
+  for (size_t at = 0; (at = name.find(bytes, at)) != std::string_view::npos; ++at) {
+    for (size_t back = 1; back <= std::min(at, kMaxBytesBeforeName); ++back) {
+      Dwarf_Die guess{.addr = const_cast<char*>(&bytes[at - back]), .cu = unit.cu};
+      Dwarf_Attribute attribute;
+      if (dwarf_attr(&guess, DW_AT_name, &attribute) != nullptr &&
+          reinterpret_cast<const char*>(attribute.valp) == &bytes[at] && wanted(guess)) {
+        return true;
+      }
     }
   }
   return false;
@@ -127,15 +128,6 @@ std::optional<std::string_view> searchable_bytes(Dwarf_Die unit, std::string_vie
     return std::nullopt;
   }
   return section.substr(start - section.data(), next - offset);
-}
-
-bool may_hold(Dwarf_Die unit, std::string_view bytes, const NameBytes& name,
-              const std::function<bool(Dwarf_Die)>& wanted) {
-  if (!name.can_occur()) return false;
-  for (size_t at = 0; (at = name.find(bytes, at)) != std::string_view::npos; ++at) {
-    if (names_wanted_entry(unit, &bytes[at], wanted)) return true;
-  }
-  return false;
 }
 
 }  // namespace

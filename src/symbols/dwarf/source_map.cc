@@ -15,10 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_named_scope(int tag) {
-  return tag == DW_TAG_namespace || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
-         tag == DW_TAG_union_type;
-}
+bool is_named_scope(int tag) { return tag == DW_TAG_namespace || is_record(tag); }
+
+void sort(std::vector<CodeRange>& code) { std::ranges::stable_sort(code, {}, &CodeRange::start); }
 
 // GCC gives no linkage name to a C++ function that other units cannot call.
 std::string qualified_name(Dwarf_Die origin) {
@@ -53,13 +52,11 @@ std::string function_name(Dwarf_Die origin) {
 
 // The block or the inlined call, directly within `scope`, that holds `address`.
 std::optional<Dwarf_Die> inner_scope(Dwarf_Die scope, uint64_t address) {
-  for (Dwarf_Die child : Children(scope)) {
+  return find_child(scope, [&](Dwarf_Die child) {
     const int tag = tag_of(child);
-    if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block) continue;
-    const std::vector<AddressRange> ranges = ranges_of(child);
-    if (std::ranges::any_of(ranges, [&](auto range) { return range.holds(address); })) return child;
-  }
-  return std::nullopt;
+    return (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+           holds(ranges_of(child), address);
+  });
 }
 
 }  // namespace
@@ -94,17 +91,6 @@ void SourceMap::open_shared_file(const std::string& path) {
     dwarf_setalt(dwarf_.get(), shared_.get());
     return;
   }
-}
-
-void SourceMap::sort(std::vector<Code>& code) {
-  std::ranges::stable_sort(code, {}, [](const Code& each) { return each.range.start; });
-}
-
-std::optional<Dwarf_Die> SourceMap::holder(const std::vector<Code>& sorted, uint64_t address) {
-  const auto next = std::ranges::partition_point(
-      sorted, [&](const Code& each) { return each.range.start <= address; });
-  if (next == sorted.begin() || !std::prev(next)->range.holds(address)) return std::nullopt;
-  return std::prev(next)->die;
 }
 
 // Not by .debug_aranges, which Clang leaves out.
@@ -161,10 +147,8 @@ std::optional<Dwarf_Die> SourceMap::function_at(Dwarf_Die unit, uint64_t address
 const std::string& SourceMap::full_path(const char* path, Dwarf_Die unit) {
   const auto [entry, is_new] = paths_.try_emplace(path);
   if (!is_new || path == nullptr) return entry->second;
-  Dwarf_Attribute value;
-  const char* folder = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_comp_dir, &value));
-  const bool is_whole =
-      folder == nullptr || std::string_view(path).starts_with(std::string(folder) + '/');
+  const std::string folder(string_of(unit, DW_AT_comp_dir));
+  const bool is_whole = std::string_view(path).starts_with(folder + '/');
   entry->second = (is_whole ? fs::path(path) : fs::path(folder) / path).lexically_normal();
   return entry->second;
 }
@@ -180,19 +164,13 @@ SourceLine SourceMap::line_at(Dwarf_Die unit, uint64_t address, uint64_t earlies
   return {full_path(dwarf_linesrc(row, nullptr, nullptr), unit), static_cast<uint32_t>(line)};
 }
 
-// A file's number is one of the unit that has the attribute, which may not be the entry's own.
 SourceLine SourceMap::place(Dwarf_Die die, unsigned file_attribute, unsigned line_attribute) {
-  Dwarf_Attribute value;
-  Dwarf_Word index = 0;
-  Dwarf_Die unit;
+  const auto number = file_number(die, file_attribute);
+  if (!number) return {};
+  auto [unit, index] = *number;
   Dwarf_Files* files = nullptr;
   size_t count = 0;
-  if (dwarf_formudata(dwarf_attr_integrate(&die, file_attribute, &value), &index) != 0 ||
-      dwarf_cu_die(value.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ==
-          nullptr ||
-      dwarf_getsrcfiles(&unit, &files, &count) != 0 || index >= count) {
-    return {};
-  }
+  if (dwarf_getsrcfiles(&unit, &files, &count) != 0 || index >= count) return {};
   return {full_path(dwarf_filesrc(files, index, nullptr, nullptr), unit),
           static_cast<uint32_t>(number_of(die, line_attribute).value_or(0))};
 }

@@ -20,25 +20,18 @@ class SourceMap {
   // `elf` must outlive it. The file that dwz shares among debug files is sought near `path`.
   SourceMap(Elf* elf, const std::string& path);
 
-  bool is_readable() const { return dwarf_ != nullptr; }
   // As CodeNames::frames_at. No line that begins before `symbol_start` is taken.
   std::vector<SourceFrame> frames_at(uint64_t address, uint64_t symbol_start);
 
  private:
-  struct Code {
-    AddressRange range;
-    Dwarf_Die die;
-  };
   struct Unit {
-    std::vector<Code> functions;
+    std::vector<CodeRange> functions;
     bool has_nested = false;
     // The lines of code that the linker dropped lie from address 0 up to here, among the true ones.
     uint64_t dropped_end = 0;
   };
   using Handle = std::unique_ptr<Dwarf, int (*)(Dwarf*)>;
 
-  static std::optional<Dwarf_Die> holder(const std::vector<Code>& sorted, uint64_t address);
-  static void sort(std::vector<Code>& code);
   static void add_functions(Dwarf_Die parent, int depth, Unit& unit);
 
   void open_shared_file(const std::string& path);
@@ -52,7 +45,7 @@ class SourceMap {
   Fd shared_file_;
   Handle shared_{nullptr, dwarf_end};
   Handle dwarf_;
-  std::optional<std::vector<Code>> unit_code_;
+  std::optional<std::vector<CodeRange>> unit_code_;
   std::map<const void*, Unit> units_;
   std::unordered_map<const char*, std::string> paths_;
   std::unordered_map<const void*, SourceFrame> described_;

@@ -67,12 +67,9 @@ bool SourcePattern::matches_name(std::string_view function) const {
 }
 
 bool SourcePattern::matches_qualified(std::string_view function) const {
-  if (function.find_first_of(":<") == std::string_view::npos) {
-    return function == name || matches_name(function);
-  }
-  return std::ranges::any_of(spellings_of(function), [&](const std::string& spelling) {
-    return spelling == name || matches_name(spelling);
-  });
+  const auto is_match = [&](std::string_view text) { return text == name || matches_name(text); };
+  if (function.find_first_of(":<") == std::string_view::npos) return is_match(function);
+  return std::ranges::any_of(spellings_of(function), is_match);
 }
 
 bool SourcePattern::matches_symbol(std::string_view symbol) const {

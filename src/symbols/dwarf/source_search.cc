@@ -85,10 +85,8 @@ std::vector<Dwarf_Die> SourceSearch::units(bool only_inlined) {
   if (is_kernel && only_inlined && has_wildcard(pattern_.name) && pattern_.file.empty()) {
     return units_with_inlined(info_, pattern_);
   }
-  std::vector<Dwarf_Die> admitted;
-  for (const Dwarf_Die& unit : info_.units()) {
-    if (admits(unit)) admitted.push_back(unit);
-  }
+  std::vector<Dwarf_Die> admitted(info_.units().begin(), info_.units().end());
+  std::erase_if(admitted, [&](Dwarf_Die unit) { return !admits(unit); });
   const auto is_wanted = [&](Dwarf_Die die) { return defines_function(die, only_inlined); };
   std::vector<Dwarf_Die> found;
   if (is_kernel && !has_wildcard(pattern_.name)) {
@@ -100,15 +98,9 @@ std::vector<Dwarf_Die> SourceSearch::units(bool only_inlined) {
   }
   for (const Dwarf_Die& unit : admitted) {
     // Link-time optimisation puts code in units of its own, which name no function.
-    if (!is_kernel && name_of(unit).ends_with("<artificial>")) {
-      found.push_back(unit);
-      continue;
-    }
-    for (const Dwarf_Die& die : entries_of(unit)) {
-      if (!is_wanted(die) || !is_named(die)) continue;
-      found.push_back(unit);
-      break;
-    }
+    const bool is_lto = !is_kernel && name_of(unit).ends_with("<artificial>");
+    const auto is_match = [&](Dwarf_Die die) { return is_wanted(die) && is_named(die); };
+    if (is_lto || std::ranges::any_of(entries_of(unit), is_match)) found.push_back(unit);
   }
   return found;
 }

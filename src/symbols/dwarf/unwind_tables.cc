@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "symbols/elf/mapped_elf.h"
 #include "symbols/elf/zstd_sections.h"
 
 namespace boardtap::symbols {
@@ -65,62 +64,33 @@ std::optional<CfiRow> cfi_row_at(Dwarf_CFI* table, uint64_t address,
   return CfiRow{rule.has_frame() ? rule : UnwindRule{}, end, loses_fp || loses_thumb_fp};
 }
 
-// One section of one file.
-class UnwindTables::CallFrames {
- public:
-  CallFrames(const std::string& path, bool is_debug_frame) {
-    Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    elf_ =
-        MappedElf(is_debug_frame ? with_sections_unpacked(std::move(file), path) : std::move(file));
-    cpu_ = arch::architecture_of_elf(elf_.header.e_machine);
-    if (cpu_ == nullptr) return;
-    if (is_debug_frame) {
-      dwarf_.reset(dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr));
-      table_ = dwarf_getcfi(dwarf_.get());
-    } else {
-      own_table_.reset(dwarf_getcfi_elf(elf_.get()));
-      // On 32-bit ARM the section is nearly always there, and empty. A file may also have lost its
-      // sections, and kept its segments.
-      const ElfSection* section = elf_.named(".eh_frame");
-      if (section == nullptr || section->sh_size > 4) table_ = own_table_.get();
-    }
-    // The entries of functions that the linker dropped lie at address 0, over the true code.
-    uint64_t end = 0;
-    while (const std::optional<CfiRow> row = at(end)) end = row->end;
-    dropped_end_ = end;
-  }
-
-  bool empty() const { return table_ == nullptr; }
-
-  // A frame pointer that is lost matters only to a caller that counts from it. The agent then finds
-  // that its return address follows no call.
-  std::optional<CfiRow> at(uint64_t address) const {
-    return empty() || address < dropped_end_ ? std::nullopt : cfi_row_at(table_, address, *cpu_);
-  }
-
- private:
-  MappedElf elf_;
-  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_{nullptr, dwarf_end};
-  std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> own_table_{nullptr, dwarf_cfi_end};
-  Dwarf_CFI* table_ = nullptr;
-  const arch::Architecture* cpu_ = nullptr;
-  uint64_t dropped_end_ = 0;
-};
-
 UnwindTables::UnwindTables(const std::string& code_path, const std::string& debug_path) {
-  const auto add = [&](const std::string& path, bool is_debug_frame) {
-    auto source = std::make_unique<CallFrames>(path, is_debug_frame);
-    if (!source->empty()) sources_.push_back(std::move(source));
-  };
   add(code_path, false);
   add(code_path, true);
   if (debug_path != code_path) add(debug_path, true);
 }
 
-UnwindTables::UnwindTables(UnwindTables&&) noexcept = default;
-UnwindTables::~UnwindTables() = default;
-
-bool UnwindTables::empty() const { return sources_.empty(); }
+void UnwindTables::add(const std::string& path, bool is_debug_frame) {
+  Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (is_debug_frame) file = with_sections_unpacked(std::move(file), path);
+  CallFrames source{MappedElf(std::move(file))};
+  source.cpu = arch::architecture_of_elf(source.elf.header.e_machine);
+  if (source.cpu == nullptr) return;
+  if (is_debug_frame) {
+    source.dwarf.reset(dwarf_begin_elf(source.elf.get(), DWARF_C_READ, nullptr));
+    source.table = dwarf_getcfi(source.dwarf.get());
+  } else {
+    source.own_table.reset(dwarf_getcfi_elf(source.elf.get()));
+    // On 32-bit ARM the section is nearly always there, and empty. A file may also have lost its
+    // sections, and kept its segments.
+    const ElfSection* section = source.elf.named(".eh_frame");
+    if (section == nullptr || section->sh_size > 4) source.table = source.own_table.get();
+  }
+  while (const auto row = cfi_row_at(source.table, source.dropped_end, *source.cpu)) {
+    source.dropped_end = row->end;
+  }
+  if (source.table != nullptr) sources_.push_back(std::move(source));
+}
 
 wire::UnwindTable UnwindTables::page(uint64_t number) const {
   constexpr uint64_t kSize = uint64_t{1} << wire::kUnwindPageBits;
@@ -130,9 +100,12 @@ wire::UnwindTable UnwindTables::page(uint64_t number) const {
   uint16_t current = 0;
   for (uint64_t offset = 0; offset < kSize;) {
     std::optional<CfiRow> row;
-    for (const auto& source : sources_) {
-      if (!row) row = source->at(start + offset);
+    for (const CallFrames& source : sources_) {
+      if (row || start + offset < source.dropped_end) continue;
+      row = cfi_row_at(source.table, start + offset, *source.cpu);
     }
+    // A frame pointer that is lost matters only to a caller that counts from it. The agent then
+    // finds that its return address follows no call.
     const UnwindRule rule = row ? row->rule : UnwindRule{};
     const auto index =
         static_cast<uint16_t>(std::ranges::find(table.rules, rule) - table.rules.begin());

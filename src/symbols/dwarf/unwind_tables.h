@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "symbols/elf/mapped_elf.h"
 #include "wire/protocol/unwind_table.h"
 
 namespace boardtap::symbols {
@@ -26,16 +27,26 @@ class UnwindTables {
  public:
   // The file as it runs, and its separate debug file. One that cannot be read has no call frames.
   UnwindTables(const std::string& code_path, const std::string& debug_path);
-  UnwindTables(UnwindTables&&) noexcept;
-  ~UnwindTables();
 
-  bool empty() const;
+  bool empty() const { return sources_.empty(); }
   // `number` is a link address, shifted by wire::kUnwindPageBits.
   wire::UnwindTable page(uint64_t number) const;
 
  private:
-  class CallFrames;
-  std::vector<std::unique_ptr<CallFrames>> sources_;
+  // One section of one file.
+  struct CallFrames {
+    MappedElf elf;
+    std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf{nullptr, dwarf_end};
+    std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> own_table{nullptr, dwarf_cfi_end};
+    Dwarf_CFI* table = nullptr;
+    const arch::Architecture* cpu = nullptr;
+    // The entries of functions that the linker dropped lie from 0 up to here, over the true code.
+    uint64_t dropped_end = 0;
+  };
+
+  void add(const std::string& path, bool is_debug_frame);
+
+  std::vector<CallFrames> sources_;
 };
 
 }  // namespace boardtap::symbols

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
 #include "base/failure.h"
 
 namespace boardtap::symbols {
@@ -18,20 +16,20 @@ struct Signature {
   std::string_view unpacker;  // None for a boot image.
 };
 
-constexpr std::array kSignatures{
-    Signature{0, "\x27\x05\x19\x56"sv, "a uImage"},
-    Signature{0, "\xd0\x0d\xfe\xed"sv, "a FIT image or device tree"},
-    Signature{0, "ANDROID!"sv, "an Android boot image"},
-    Signature{0x24, "\x18\x28\x6f\x01"sv, "a zImage"},
-    Signature{0x38, "ARM\x64"sv, "an arm64 Image"},
-    Signature{0x202, "HdrS"sv, "an x86 bzImage"},
-    Signature{0, "MZ"sv, "an EFI boot image"},
-    Signature{0, "\x1f\x8b"sv, "gzip", "gunzip"},
-    Signature{0, "\xfd\x37\x7a\x58\x5a\x00"sv, "xz", "unxz"},
-    Signature{0, "\x28\xb5\x2f\xfd"sv, "zstd", "unzstd"},
-    Signature{0, "BZh"sv, "bzip2", "bunzip2"},
-    Signature{0, "\x02\x21\x4c\x18"sv, "lz4", "unlz4"},
-    Signature{0, "\x04\x22\x4d\x18"sv, "lz4", "unlz4"},
+constexpr Signature kSignatures[] = {
+    {0, "\x27\x05\x19\x56"sv, "a uImage"},
+    {0, "\xd0\x0d\xfe\xed"sv, "a FIT image or device tree"},
+    {0, "ANDROID!"sv, "an Android boot image"},
+    {0x24, "\x18\x28\x6f\x01"sv, "a zImage"},
+    {0x38, "ARM\x64"sv, "an arm64 Image"},
+    {0x202, "HdrS"sv, "an x86 bzImage"},
+    {0, "MZ"sv, "an EFI boot image"},
+    {0, "\x1f\x8b"sv, "gzip", "gunzip"},
+    {0, "\xfd\x37\x7a\x58\x5a\x00"sv, "xz", "unxz"},
+    {0, "\x28\xb5\x2f\xfd"sv, "zstd", "unzstd"},
+    {0, "BZh"sv, "bzip2", "bunzip2"},
+    {0, "\x02\x21\x4c\x18"sv, "lz4", "unlz4"},
+    {0, "\x04\x22\x4d\x18"sv, "lz4", "unlz4"},
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ MachineCode::MachineCode(const Vmlinux& file, std::span<const AddressRange> rang
   for (const AddressRange& range : ranges) {
     parts_.push_back(
         {range.start, file.bytes_at({range.start}).substr(0, range.end - range.start)});
-    const Symbol* symbol = file.symbols().containing(file.offset_of({range.start}));
+    const Symbol* symbol = file.symbol_at(range.start);
     if (symbol != nullptr && symbol->is_thumb) set_ = &traits_.thumb_set;
   }
 }

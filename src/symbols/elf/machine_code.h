@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "arch/host/code.h"
-#include "symbols/dwarf/die.h"
 #include "symbols/elf/address.h"
 #include "symbols/elf/vmlinux.h"
 

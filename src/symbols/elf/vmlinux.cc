@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/failure.h"
+#include "linux/event_format.h"
 #include "symbols/elf/image_kind.h"
 #include "symbols/elf/zstd_sections.h"
 
@@ -27,12 +28,6 @@ Failure truncated(const std::string& path, uint64_t size) {
 Failure damaged(const std::string& path) {
   return Failure(fmt::format("{} is damaged: its ELF headers cannot be read", path),
                  {"copy or download it again"});
-}
-
-std::string_view string_at(std::string_view strings, uint64_t offset) {
-  if (offset >= strings.size()) return {};
-  strings.remove_prefix(offset);
-  return strings.substr(0, strings.find('\0'));
 }
 
 // libelf shows a file that has lost its section headers as one with no sections.
@@ -66,9 +61,7 @@ Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin, std::string progr
   file = with_sections_unpacked(std::move(file), path_);
   struct stat status {};
   if (fstat(file.get(), &status) != 0) throw Failure(system_error("cannot read " + path_));
-  const auto file_size = static_cast<uint64_t>(status.st_size);
-  map(std::move(file), start, file_size);
-  check_sections(file_size);
+  map(std::move(file), start, static_cast<uint64_t>(status.st_size));
 }
 
 void Vmlinux::map(Fd file, std::string_view start, uint64_t file_size) {
@@ -102,9 +95,7 @@ void Vmlinux::map(Fd file, std::string_view start, uint64_t file_size) {
         fmt::format("{} is a module, an object file or a core dump, not a vmlinux", path_),
         {kWhereVmlinuxIs});
   }
-}
 
-void Vmlinux::check_sections(uint64_t file_size) const {
   if (elf_.sections.empty()) throw damaged(path_);
   for (const ElfSection& each : elf_.sections) {
     if (each.sh_type != SHT_NOBITS &&
@@ -185,7 +176,7 @@ const std::map<uint64_t, std::string_view>& Vmlinux::got() const {
            traits().is_relocation(type, Kind::JumpSlot)) &&
           gelf_getsym(table->data(), static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol) !=
               nullptr) {
-        slots[entry.r_offset] = string_at(names, symbol.st_name);
+        slots[entry.r_offset] = linux::text_at(names, symbol.st_name, SIZE_MAX);
       }
     }
   }
@@ -213,7 +204,7 @@ void Vmlinux::read_symbols() const {
   std::optional<uint64_t> text_start = is_program() ? std::optional(0) : std::nullopt;
   GElf_Sym entry;
   for (int i = 0; gelf_getsym(data, i, &entry) != nullptr; ++i) {
-    const std::string_view name = string_at(names, entry.st_name);
+    const std::string_view name = linux::text_at(names, entry.st_name, SIZE_MAX);
     if (entry.st_shndx >= sections.size() || name.empty() || is_marker(name)) continue;
     const uint64_t flags = sections[entry.st_shndx].sh_flags;
     const int type = GELF_ST_TYPE(entry.st_info);

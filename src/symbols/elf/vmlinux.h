@@ -47,10 +47,11 @@ class Vmlinux {
   bool has_debug_info() const { return has_symbols() && elf_.has_dwarf(); }
   bool has_symbols() const { return is_program() || elf_.of_type(SHT_SYMTAB) != nullptr; }
 
-  // These three need has_symbols().
+  // These four need has_symbols().
   const SymbolTable& symbols() const;
   TextOffset offset_of(LinkAddress address) const;
   LinkAddress address_of(TextOffset offset) const;
+  const Symbol* symbol_at(uint64_t link) const { return symbols().containing(offset_of({link})); }
 
   // A program's IFUNC symbols, each at the code that chooses its function. symbols() lacks them.
   const std::vector<Symbol>& indirect_functions() const;
@@ -73,7 +74,6 @@ class Vmlinux {
 
   const arch::HostTraits& traits() const { return arch::host_traits(*cpu_); }
   void map(Fd file, std::string_view start, uint64_t file_size);
-  void check_sections(uint64_t file_size) const;
   void read_symbols() const;
   void relocate(LinkAddress table, std::vector<uint64_t>& words) const;
 

@@ -18,11 +18,6 @@ constexpr uint32_t kZstd = 2;  // ELFCOMPRESS_ZSTD
 constexpr size_t kMaxCopySize = size_t{8} << 30;
 constexpr size_t kAlignment = 8;
 
-Failure damaged(const std::string& path) {
-  return Failure(fmt::format("a compressed section of {} is damaged", path),
-                 {"copy or download it again"});
-}
-
 template <class T>
 bool read_at(std::string_view bytes, uint64_t offset, T& value) {
   if (offset > bytes.size() || sizeof value > bytes.size() - offset) return false;
@@ -68,7 +63,8 @@ Fd unpack(std::string_view file, size_t sections, const std::string& path) {
         packed.ch_size > kMaxCopySize - start ||
         !append_unpacked(bytes.substr(sizeof packed), packed.ch_size, copy) ||
         copy.size() - start != packed.ch_size) {
-      throw damaged(path);
+      throw Failure(fmt::format("a compressed section of {} is damaged", path),
+                    {"copy or download it again"});
     }
     section.sh_flags ^= SHF_COMPRESSED;
     section.sh_offset = static_cast<decltype(section.sh_offset)>(start);

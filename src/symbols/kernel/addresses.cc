@@ -58,16 +58,11 @@ std::optional<Kernel::Located> in_entry_code(const SymbolTable& symbols, TextOff
   return std::nullopt;
 }
 
-std::optional<Kernel::Located> in_image(Kernel& kernel, TextOffset offset) {
-  std::optional<Kernel::Located> symbol = kernel.locate(offset);
-  return symbol ? symbol : in_entry_code(kernel.symbols(), offset);
-}
-
 bool is_returned_to(std::string_view name) { return is_outermost(name) || is_among(name, kHiding); }
 
 std::optional<Found> find(Kernel& kernel, uint64_t address, uint64_t text_address) {
   const TextOffset own{static_cast<int64_t>(address - text_address)};
-  std::optional<Kernel::Located> symbol = in_image(kernel, own);
+  std::optional<Kernel::Located> symbol = locate_code(kernel, own);
   if (symbol) return Found{&kernel, "kernel", own, std::move(*symbol)};
   const std::optional<TextOffset> offset = kernel.modules().offset_of(address);
   Module* module = offset ? kernel.modules().at(*offset) : nullptr;
@@ -178,7 +173,7 @@ int64_t next_frame_row(const DebugInfo* info, int64_t start) {
 
 void walk_names(Kernel& kernel, const StepVisitor& visit) {
   for (const int64_t edge : name_edges(kernel.symbols())) {
-    const Kernel::Located symbol = in_image(kernel, {edge}).value_or(Kernel::Located{});
+    const Kernel::Located symbol = locate_code(kernel, {edge}).value_or(Kernel::Located{});
     visit({edge, symbol.name, 2 * symbol.offset + (is_returned_to(symbol.name) ? 1 : 0),
            symbol.size});
   }
@@ -242,7 +237,7 @@ void walk_frames(Kernel& kernel, const StepVisitor& visit) {
   const std::vector<int64_t> edges = name_edges(kernel.symbols());
   for (size_t i = 0; i < edges.size(); i++) {
     const Symbol* symbol = kernel.symbols().containing({edges[i]});
-    if (edges[i] % 2 != 0 || i + 1 == edges.size() || !in_image(kernel, {edges[i]}) ||
+    if (edges[i] % 2 != 0 || i + 1 == edges.size() || !locate_code(kernel, {edges[i]}) ||
         (symbol != nullptr && symbol->kind == Symbol::Kind::Data)) {
       visit({edges[i]});
       continue;
@@ -256,7 +251,8 @@ void walk_frames(Kernel& kernel, const StepVisitor& visit) {
 }
 
 std::optional<Kernel::Located> locate_code(Kernel& kernel, TextOffset offset) {
-  return in_image(kernel, offset);
+  std::optional<Kernel::Located> symbol = kernel.locate(offset);
+  return symbol ? symbol : in_entry_code(kernel.symbols(), offset);
 }
 
 bool is_outermost(std::string_view name) {
@@ -306,13 +302,9 @@ std::optional<ArgumentsFrame> find_arguments_frame(Kernel& kernel, size_t argume
 
   ArgumentsFrame found;
   for (Dwarf_Die child : Children(*function)) {
-    Dwarf_Attribute location;
-    Dwarf_Op* ops = nullptr;
-    size_t count = 0;
-    if (name_of(child) == "args" && dwarf_attr(&child, DW_AT_location, &location) != nullptr &&
-        dwarf_getlocation(&location, &ops, &count) == 0 && count == 1 &&
-        ops[0].atom == DW_OP_fbreg && static_cast<int64_t>(ops[0].number) < 0) {
-      found.end = static_cast<uint32_t>(-ops[0].number);
+    const Dwarf_Op* op = name_of(child) == "args" ? lone_operation(child, DW_AT_location) : nullptr;
+    if (op != nullptr && op->atom == DW_OP_fbreg && static_cast<int64_t>(op->number) < 0) {
+      found.end = static_cast<uint32_t>(-op->number);
     }
   }
   for (uint64_t at = 0; at < symbol->size && found.end != 0; at += 2) {

@@ -43,29 +43,20 @@ void classify(EventField& field, std::string_view type, std::optional<std::strin
   }
 }
 
-std::optional<EventField> parse_field(std::string_view line) {
-  const std::optional<linux::FieldLine> parsed = linux::parse_field_line(line);
-  if (!parsed) return std::nullopt;
-  const auto& [type, name, bound, offset, size, is_signed] = *parsed;
-  if (uint64_t{offset} + size > kMaxRecordSize || !is_plain_name(name)) return std::nullopt;
-  EventField field{.name = std::string(name),
-                   .type = std::string(type),
-                   .offset = offset,
-                   .size = size,
-                   .is_signed = is_signed};
-  classify(field, type, bound);
-  if (type.starts_with(kDynamic)) field.type.erase(0, kDynamic.size());
-  if (bound) field.type.append("[").append(*bound).append("]");
-  return field;
-}
-
 }  // namespace
 
 std::vector<EventField> parse_event_format(std::string_view text) {
   std::vector<EventField> fields;
   for (const std::string_view line : split_lines(text)) {
-    std::optional<EventField> field = parse_field(line);
-    if (field && !field->name.starts_with("common_")) fields.push_back(std::move(*field));
+    const std::optional<linux::FieldLine> parsed = linux::parse_field_line(line);
+    if (!parsed || parsed->name.starts_with("common_")) continue;
+    const auto& [type, name, bound, offset, size, is_signed] = *parsed;
+    if (uint64_t{offset} + size > kMaxRecordSize || !is_plain_name(name)) continue;
+    EventField field{std::string(name), std::string(type), Kind::Other, offset, size, 1, is_signed};
+    classify(field, type, bound);
+    if (type.starts_with(kDynamic)) field.type.erase(0, kDynamic.size());
+    if (bound) field.type.append("[").append(*bound).append("]");
+    fields.push_back(std::move(field));
   }
   return fields;
 }

@@ -49,177 +49,157 @@ std::optional<uint32_t> config_hz(const std::string& config) {
 
 }  // namespace
 
-struct Kernel::State {
-  KernelSources sources;
-  KernelIdentity identity;
-  std::unique_ptr<Vmlinux> vmlinux;
-  bool searched = false;
-  bool fetched = false;
-  std::unique_ptr<DebugInfo> debug_info;
-  std::optional<SymbolTable> kallsyms;
-  std::optional<ProbeRules> rules;
-  bool tried_btf = false;
-  std::unique_ptr<Vmlinux> btf_image;
-  std::unique_ptr<DebugInfo> btf;
-  std::optional<Modules> modules;
-  std::optional<UserFiles> user_files;
-  std::optional<Programs> programs;
-
-  std::unique_ptr<DebugInfo> describe_file(const Vmlinux& file) const {
-    if (sources.module == nullptr) return std::make_unique<DebugInfo>(file);
-    return std::make_unique<DebugInfo>(file, [module = sources.module]() -> const DebugInfo* {
-      try {
-        return &module->base().types("");
-      } catch (const Unreadable&) {
-        return nullptr;
-      }
-    });
-  }
-
-  std::optional<std::string> read_board_file(const std::string& path) const {
-    return sources.read_board_file ? sources.read_board_file(path) : std::nullopt;
-  }
-
-  void check_cpu(const Vmlinux& file) const {
-    if (identity.cpu == file.cpu().cpu || (!sources.board && identity.cpu == arch::Cpu::Other)) {
-      return;
-    }
-    const std::string mismatch =
-        fmt::format("{} is an {} kernel, but", file.path(), file.cpu().name);
-    if (sources.board) {
-      throw Failure(fmt::format("{} the board is {}", mismatch, printable(sources.board->machine)),
-                    {"give -r the vmlinux of the kernel that the board runs, or name the board "
-                     "with -t"});
-    }
-    throw Failure(
-        fmt::format("{} -a asks for {}", mismatch, arch::architecture(identity.cpu)->name),
-        {"leave out -a, or give -r another vmlinux"});
-  }
-
-  void check_build(const Vmlinux& file) const {
-    const std::string build_id = file.build_id();
-    bool same = build_id == identity.build_id;
-    if (build_id.empty() || identity.build_id.empty()) {
-      // The banner has the build's number and time as well as the release.
-      const std::string banner = file.banner();
-      const std::optional<std::string> version = read_board_file("/proc/version");
-      same = banner.empty() ||
-             (version ? begins_with_line(*version, banner) : file.release() == identity.release);
-      if (same && sources.warn) {
-        sources.warn(fmt::format("{} has no build id, so {} may not be the running kernel{}",
-                                 build_id.empty() ? "the vmlinux" : "the board's kernel",
-                                 file.path(),
-                                 banner.empty() ? ""
-                                 : version      ? ", though their versions match"
-                                                : ", though their releases match"));
-      }
-    }
-    if (same) return;
-    throw Failure(fmt::format("{} is not the kernel that the board is running", file.path()),
-                  {"the board runs " + describe(identity.release, identity.build_id),
-                   "the vmlinux is " + describe(file.release(), build_id),
-                   wire::advice(wire::remedy::kVmlinux) + ", or leave -r out to probe by name"});
-  }
-
-  void adopt(const std::string& path) {
-    auto file = std::make_unique<Vmlinux>(path);
-    check_cpu(*file);
-    if (sources.board) {
-      check_build(*file);
-    } else {
-      identity = {file->cpu().cpu, file->release(), file->build_id()};
-    }
-    vmlinux = std::move(file);
-    rules.reset();
-  }
-
-  // Takes the first that fits, or throws what was wrong with the last.
-  void adopt_one_of(const std::vector<std::string>& paths) {
-    for (const std::string& path : paths) {
-      try {
-        adopt(path);
-        return;
-      } catch (const Failure&) {
-        if (&path == &paths.back()) throw;
-      }
-    }
-  }
-
-  const Vmlinux* vmlinux_at_hand() {
-    if (sources.module != nullptr && !std::exchange(searched, true)) {
-      vmlinux = sources.module->open_file(false);
-    }
-    if (vmlinux || searched || !sources.board || !sources.uses_files) return vmlinux.get();
-    searched = true;
-    if (const auto path = sources.board_vmlinux ? sources.board_vmlinux(false) : std::nullopt) {
-      adopt(*path);
-      return vmlinux.get();
-    }
+std::unique_ptr<DebugInfo> Kernel::describe_file(const Vmlinux& file) const {
+  if (sources_.module == nullptr) return std::make_unique<DebugInfo>(file);
+  return std::make_unique<DebugInfo>(file, [module = sources_.module]() -> const DebugInfo* {
     try {
-      adopt_one_of(installed_vmlinux_files(identity.release, identity.build_id, sources.sysroot));
-    } catch (const Failure& failure) {
-      // The user did not ask for this file, and the script may do without.
-      if (sources.warn) sources.warn(failure.what());
+      return &module->base().types("");
+    } catch (const Unreadable&) {
+      return nullptr;
     }
-    return vmlinux.get();
-  }
+  });
+}
 
-  void fetch() {
-    if (sources.module != nullptr) {
-      if (sources.board_modules) vmlinux = sources.module->open_file(true);
-    } else if (const auto path =
-                   sources.board_vmlinux ? sources.board_vmlinux(true) : std::nullopt) {
-      adopt(*path);
-    }
-  }
+std::optional<std::string> Kernel::read_board_file(const std::string& path) const {
+  return sources_.read_board_file ? sources_.read_board_file(path) : std::nullopt;
+}
 
-  const DebugInfo& need_debug_info(const std::string& what) {
-    if (debug_info) return *debug_info;
-    if (vmlinux_at_hand() == nullptr && sources.uses_files && !std::exchange(fetched, true))
-      fetch();
-    if (sources.module != nullptr && (!vmlinux || !vmlinux->has_debug_info())) {
-      throw sources.module->no_debug_info(what);
-    }
-    if (!vmlinux) {
-      throw Unreadable(Reason::NoDebugInfo, what + " needs the kernel's vmlinux: give it with -r",
-                       {kWhereVmlinuxIs});
-    }
-    if (!vmlinux->has_debug_info()) {
-      throw Unreadable(Reason::NoDebugInfo,
-                       fmt::format("{} needs debug information, and {} is stripped or was built "
-                                   "without it",
-                                   what, vmlinux->path()),
-                       {kWhereVmlinuxIs});
-    }
-    debug_info = describe_file(*vmlinux);
-    if (sources.module == nullptr) debug_info->keep_index_in(sources.cache_directory);
-    return *debug_info;
+void Kernel::check_cpu(const Vmlinux& file) const {
+  if (identity_.cpu == file.cpu().cpu || (!sources_.board && identity_.cpu == arch::Cpu::Other)) {
+    return;
   }
+  const std::string mismatch = fmt::format("{} is an {} kernel, but", file.path(), file.cpu().name);
+  if (sources_.board) {
+    throw Failure(fmt::format("{} the board is {}", mismatch, printable(sources_.board->machine)),
+                  {"give -r the vmlinux of the kernel that the board runs, or name the board "
+                   "with -t"});
+  }
+  throw Failure(fmt::format("{} -a asks for {}", mismatch, arch::architecture(identity_.cpu)->name),
+                {"leave out -a, or give -r another vmlinux"});
+}
 
-  SymbolTable read_kallsyms() const {
-    if (sources.module != nullptr) return sources.module->read_kallsyms();
-    if (!sources.board) {
-      throw Failure(vmlinux ? vmlinux->path() + " is stripped: it has no symbols"
-                            : "kernel symbols need a board (-t) or a vmlinux (-r)",
-                    {kWhereVmlinuxIs});
+void Kernel::check_build(const Vmlinux& file) const {
+  const std::string build_id = file.build_id();
+  bool same = build_id == identity_.build_id;
+  if (build_id.empty() || identity_.build_id.empty()) {
+    // The banner has the build's number and time as well as the release.
+    const std::string banner = file.banner();
+    const std::optional<std::string> version = read_board_file("/proc/version");
+    same = banner.empty() ||
+           (version ? begins_with_line(*version, banner) : file.release() == identity_.release);
+    if (same && sources_.warn) {
+      sources_.warn(fmt::format("{} has no build id, so {} may not be the running kernel{}",
+                                build_id.empty() ? "the vmlinux" : "the board's kernel",
+                                file.path(),
+                                banner.empty() ? ""
+                                : version      ? ", though their versions match"
+                                               : ", though their releases match"));
     }
-    if (identity.cpu == arch::Cpu::Other) {
-      throw Failure("kernel symbols need an arm or arm64 board", {"name one with -t"});
-    }
-    if (auto cached = load_cached_symbols(sources.cache_directory, identity.build_id)) {
-      return std::move(*cached);
-    }
-    std::optional<std::string> text = read_board_file("/proc/kallsyms");
-    if (!text) {
-      throw Failure(
-          "cannot read the board's /proc/kallsyms",
-          {wire::advice(wire::remedy::kKallsyms), "or, " + wire::advice(wire::remedy::kProc)});
-    }
-    SymbolTable table = parse_kallsyms(std::move(*text));
-    cache_symbols(sources.cache_directory, identity.build_id, table);
-    return table;
   }
-};
+  if (same) return;
+  throw Failure(fmt::format("{} is not the kernel that the board is running", file.path()),
+                {"the board runs " + describe(identity_.release, identity_.build_id),
+                 "the vmlinux is " + describe(file.release(), build_id),
+                 wire::advice(wire::remedy::kVmlinux) + ", or leave -r out to probe by name"});
+}
+
+void Kernel::adopt(const std::string& path) {
+  auto file = std::make_unique<Vmlinux>(path);
+  check_cpu(*file);
+  if (sources_.board) {
+    check_build(*file);
+  } else {
+    identity_ = {file->cpu().cpu, file->release(), file->build_id()};
+  }
+  vmlinux_ = std::move(file);
+  rules_.reset();
+}
+
+// Takes the first that fits, or throws what was wrong with the last.
+void Kernel::adopt_one_of(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) {
+    try {
+      adopt(path);
+      return;
+    } catch (const Failure&) {
+      if (&path == &paths.back()) throw;
+    }
+  }
+}
+
+bool Kernel::adopt_emulated(bool fetch) {
+  const auto path = sources_.board_vmlinux ? sources_.board_vmlinux(fetch) : std::nullopt;
+  if (path) adopt(*path);
+  return path.has_value();
+}
+
+const Vmlinux* Kernel::vmlinux_at_hand() {
+  if (sources_.module != nullptr && !std::exchange(searched_, true)) {
+    vmlinux_ = sources_.module->open_file(false);
+  }
+  if (vmlinux_ || searched_ || !sources_.board || !sources_.uses_files) return vmlinux_.get();
+  searched_ = true;
+  if (adopt_emulated(false)) return vmlinux_.get();
+  try {
+    adopt_one_of(installed_vmlinux_files(identity_.release, identity_.build_id, sources_.sysroot));
+  } catch (const Failure& failure) {
+    // The user did not ask for this file, and the script may do without.
+    if (sources_.warn) sources_.warn(failure.what());
+  }
+  return vmlinux_.get();
+}
+
+const DebugInfo& Kernel::debug_info(const std::string& purpose) {
+  if (debug_info_) return *debug_info_;
+  if (vmlinux_at_hand() == nullptr && sources_.uses_files && !std::exchange(fetched_, true)) {
+    if (sources_.module == nullptr) {
+      adopt_emulated(true);
+    } else if (sources_.board_modules) {
+      vmlinux_ = sources_.module->open_file(true);
+    }
+  }
+  if (sources_.module != nullptr && (!vmlinux_ || !vmlinux_->has_debug_info())) {
+    throw sources_.module->no_debug_info(purpose);
+  }
+  if (!vmlinux_) {
+    throw Unreadable(Reason::NoDebugInfo, purpose + " needs the kernel's vmlinux: give it with -r",
+                     {kWhereVmlinuxIs});
+  }
+  if (!vmlinux_->has_debug_info()) {
+    throw Unreadable(Reason::NoDebugInfo,
+                     fmt::format("{} needs debug information, and {} is stripped or was built "
+                                 "without it",
+                                 purpose, vmlinux_->path()),
+                     {kWhereVmlinuxIs});
+  }
+  debug_info_ = describe_file(*vmlinux_);
+  if (sources_.module == nullptr) debug_info_->keep_index_in(sources_.cache_directory);
+  return *debug_info_;
+}
+
+SymbolTable Kernel::read_kallsyms() const {
+  if (sources_.module != nullptr) return sources_.module->read_kallsyms();
+  if (!sources_.board) {
+    throw Failure(vmlinux_ ? vmlinux_->path() + " is stripped: it has no symbols"
+                           : "kernel symbols need a board (-t) or a vmlinux (-r)",
+                  {kWhereVmlinuxIs});
+  }
+  if (identity_.cpu == arch::Cpu::Other) {
+    throw Failure("kernel symbols need an arm or arm64 board", {"name one with -t"});
+  }
+  if (auto cached = load_cached_symbols(sources_.cache_directory, identity_.build_id)) {
+    return std::move(*cached);
+  }
+  std::optional<std::string> text = read_board_file("/proc/kallsyms");
+  if (!text) {
+    throw Failure(
+        "cannot read the board's /proc/kallsyms",
+        {wire::advice(wire::remedy::kKallsyms), "or, " + wire::advice(wire::remedy::kProc)});
+  }
+  SymbolTable table = parse_kallsyms(std::move(*text));
+  cache_symbols(sources_.cache_directory, identity_.build_id, table);
+  return table;
+}
 
 std::string default_symbol_cache() {
   const char* cache = std::getenv("XDG_CACHE_HOME");
@@ -228,47 +208,35 @@ std::string default_symbol_cache() {
   return home != nullptr && home[0] == '/' ? std::string(home) + "/.cache/boardtap/symbols" : "";
 }
 
-Kernel::Kernel(KernelSources sources) : state_(std::make_unique<State>()) {
-  state_->sources = std::move(sources);
-  const KernelSources& given = state_->sources;
-  state_->identity.cpu = given.cpu;
-  if (given.board) {
-    state_->identity = {given.board->cpu, given.board->release, given.board->build_id};
-  }
-  if (!given.vmlinux.empty()) state_->adopt_one_of(vmlinux_files_for(given.vmlinux, given.sysroot));
+Kernel::Kernel(KernelSources sources) : sources_(std::move(sources)), identity_{sources_.cpu} {
+  if (const auto& board = sources_.board) identity_ = {board->cpu, board->release, board->build_id};
+  if (!sources_.vmlinux.empty())
+    adopt_one_of(vmlinux_files_for(sources_.vmlinux, sources_.sysroot));
 }
 
 Kernel::~Kernel() = default;
 
-const KernelIdentity& Kernel::identity() const { return state_->identity; }
-
-bool Kernel::has_board() const { return state_->sources.board.has_value(); }
-
-std::optional<std::string> Kernel::read_board_file(const std::string& path) const {
-  return state_->read_board_file(path);
-}
-
-BoardQueries& Kernel::ask_board() const { return *state_->sources.queries; }
-
 std::string Kernel::given_vmlinux() const {
-  return state_->sources.vmlinux.empty() ? "" : state_->vmlinux->path();
+  return sources_.vmlinux.empty() ? "" : vmlinux_->path();
 }
 
 UserFiles& Kernel::user_files() {
-  if (state_->user_files) return *state_->user_files;
-  const KernelSources& given = state_->sources;
-  return state_->user_files.emplace(UserFileSources{given.pushed, given.sysroot,
-                                                    given.cache_directory, given.read_board_file,
-                                                    given.warn, given.queries});
+  if (!user_files_) {
+    user_files_ = std::make_unique<UserFiles>(
+        UserFileSources{sources_.pushed, sources_.sysroot, sources_.cache_directory,
+                        sources_.read_board_file, sources_.warn, sources_.queries});
+  }
+  return *user_files_;
 }
 
 Programs& Kernel::programs() {
-  return state_->programs ? *state_->programs
-                          : state_->programs.emplace(user_files(), state_->sources);
+  if (!programs_) programs_ = std::make_unique<Programs>(user_files(), sources_);
+  return *programs_;
 }
 
 Modules& Kernel::modules() {
-  return state_->modules ? *state_->modules : state_->modules.emplace(*this, state_->sources);
+  if (!modules_) modules_ = std::make_unique<Modules>(*this, sources_);
+  return *modules_;
 }
 
 Kernel& Kernel::image_at(TextOffset address) {
@@ -277,16 +245,16 @@ Kernel& Kernel::image_at(TextOffset address) {
 }
 
 bool Kernel::has_symbols() {
-  return state_->vmlinux || state_->sources.module != nullptr ||
-         (state_->sources.board && state_->identity.cpu != arch::Cpu::Other);
+  return vmlinux_ || sources_.module != nullptr ||
+         (sources_.board && identity_.cpu != arch::Cpu::Other);
 }
 
 const SymbolTable& Kernel::symbols() {
   // Callers hold on to the first table, so a vmlinux fetched later does not replace it.
-  if (state_->kallsyms) return *state_->kallsyms;
-  const Vmlinux* file = state_->vmlinux_at_hand();
+  if (kallsyms_) return *kallsyms_;
+  const Vmlinux* file = vmlinux_at_hand();
   if (file != nullptr && file->has_symbols()) return file->symbols();
-  return state_->kallsyms.emplace(state_->read_kallsyms());
+  return kallsyms_.emplace(read_kallsyms());
 }
 
 std::optional<Kernel::Located> Kernel::locate(TextOffset address) {
@@ -305,34 +273,30 @@ uint32_t Kernel::return_frame_size() {
 }
 
 const ProbeRules& Kernel::probe_rules() {
-  if (!state_->rules) {
-    const Vmlinux* file = state_->vmlinux_at_hand();
+  if (!rules_) {
+    const Vmlinux* file = vmlinux_at_hand();
     if (file != nullptr && !file->has_symbols()) file = nullptr;
-    state_->rules.emplace(file != nullptr ? file->symbols() : symbols(), file);
+    rules_.emplace(file != nullptr ? file->symbols() : symbols(), file);
   }
-  return *state_->rules;
+  return *rules_;
 }
 
 bool Kernel::debug_info_at_hand() {
-  const Vmlinux* file = state_->vmlinux_at_hand();
+  const Vmlinux* file = vmlinux_at_hand();
   return file != nullptr && file->has_debug_info();
 }
 
-const DebugInfo& Kernel::debug_info(const std::string& purpose) {
-  return state_->need_debug_info(purpose);
-}
-
 const DebugInfo& Kernel::types(const std::string& purpose) {
-  if (state_->btf) return *state_->btf;
+  if (btf_) return *btf_;
   try {
-    return state_->need_debug_info(purpose);
+    return debug_info(purpose);
   } catch (const Unreadable&) {
-    if (std::exchange(state_->tried_btf, true)) throw;
-    state_->btf_image = image_of_board_types(*this, state_->sources);
-    if (!state_->btf_image) throw;
+    if (std::exchange(tried_btf_, true)) throw;
+    btf_image_ = image_of_board_types(*this, sources_);
+    if (!btf_image_) throw;
   }
-  state_->btf = state_->describe_file(*state_->btf_image);
-  return *state_->btf;
+  btf_ = describe_file(*btf_image_);
+  return *btf_;
 }
 
 Scope Kernel::scope(TextOffset entry, std::string_view symbol) {
@@ -340,7 +304,7 @@ Scope Kernel::scope(TextOffset entry, std::string_view symbol) {
   const DebugInfo& info = types(fmt::format("reading the variables of {}", function));
   const LinkAddress address = info.file().address_of(entry);
   const std::optional<Dwarf_Die> die = info.function_at(address, function);
-  if (state_->btf && (!die || function != symbol)) {
+  if (btf_ && (!die || function != symbol)) {
     throw Unreadable(Reason::OptimisedOut,
                      fmt::format("the board's BTF does not say where {} has its arguments", symbol),
                      {"BTF cannot describe a compiler's clone, a function that shares its name, or "
@@ -348,9 +312,9 @@ Scope Kernel::scope(TextOffset entry, std::string_view symbol) {
                       "DWARF can: give the kernel's build tree or vmlinux with -r"});
   }
   if (!die) {
-    throw Unreadable(Reason::NotDefined,
-                     fmt::format("{} has no variables: the vmlinux does not describe it", function),
-                     {"it may be written in assembler, or compiled without debug information"});
+    throw not_defined(
+        fmt::format("{} has no variables: the vmlinux does not describe it", function),
+        {"it may be written in assembler, or compiled without debug information"});
   }
   return {info, die->addr, address, std::string(symbol)};
 }
@@ -367,25 +331,25 @@ Value Kernel::global(std::string_view name) {
   // BTF has no variables. These two lead to per-CPU data, and have one type in every kernel.
   const bool is_offsets = name == "__per_cpu_offset";
   const Symbol* symbol =
-      (is_offsets || name == "nr_cpu_ids") && state_->btf ? symbols().find(name) : nullptr;
+      (is_offsets || name == "nr_cpu_ids") && btf_ ? symbols().find(name) : nullptr;
   if (symbol != nullptr) {
     const Value pointer = Value::cast(type(is_offsets ? "unsigned long" : "unsigned int"),
                                       Expression::text_address(symbol->offset));
     return is_offsets ? pointer : pointer.pointee();
   }
-  return find_global(state_->need_debug_info(fmt::format("the variable '{}'", name)), name);
+  return find_global(debug_info(fmt::format("the variable '{}'", name)), name);
 }
 
 std::optional<uint32_t> Kernel::ticks_per_second() {
-  if (state_->vmlinux) {
-    const auto path = std::filesystem::path(state_->vmlinux->path()).replace_filename(".config");
+  if (vmlinux_) {
+    const auto path = std::filesystem::path(vmlinux_->path()).replace_filename(".config");
     if (const Result<std::string> config = read_file(path.string(), kMaxConfigSize)) {
       if (const auto hz = config_hz(*config)) return hz;
     }
   }
   const std::string& release = identity().release;
-  if (!state_->sources.board || release.find('/') != std::string::npos) return std::nullopt;
-  const std::optional<std::string> config = state_->read_board_file("/boot/config-" + release);
+  if (!sources_.board || release.find('/') != std::string::npos) return std::nullopt;
+  const std::optional<std::string> config = read_board_file("/boot/config-" + release);
   return config ? config_hz(*config) : std::nullopt;
 }
 

@@ -70,11 +70,11 @@ class Kernel {
   ~Kernel();
 
   // The board's. With no board, that of the vmlinux, or only the CPU of -a.
-  const KernelIdentity& identity() const;
+  const KernelIdentity& identity() const { return identity_; }
 
-  bool has_board() const;
+  bool has_board() const { return sources_.board.has_value(); }
   std::optional<std::string> read_board_file(const std::string& path) const;
-  BoardQueries& ask_board() const;
+  BoardQueries& ask_board() const { return *sources_.queries; }
   std::string given_vmlinux() const;  // The file that -r led to, or empty.
 
   UserFiles& user_files();
@@ -125,8 +125,29 @@ class Kernel {
   std::optional<uint32_t> ticks_per_second();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<DebugInfo> describe_file(const Vmlinux& file) const;
+  void check_cpu(const Vmlinux& file) const;
+  void check_build(const Vmlinux& file) const;
+  void adopt(const std::string& path);
+  void adopt_one_of(const std::vector<std::string>& paths);
+  bool adopt_emulated(bool fetch);
+  const Vmlinux* vmlinux_at_hand();
+  SymbolTable read_kallsyms() const;
+
+  KernelSources sources_;
+  KernelIdentity identity_;
+  std::unique_ptr<Vmlinux> vmlinux_;
+  bool searched_ = false;
+  bool fetched_ = false;
+  std::unique_ptr<DebugInfo> debug_info_;
+  std::optional<SymbolTable> kallsyms_;
+  std::optional<ProbeRules> rules_;
+  bool tried_btf_ = false;
+  std::unique_ptr<Vmlinux> btf_image_;
+  std::unique_ptr<DebugInfo> btf_;
+  std::unique_ptr<Modules> modules_;
+  std::unique_ptr<UserFiles> user_files_;
+  std::unique_ptr<Programs> programs_;
 };
 
 }  // namespace boardtap::symbols

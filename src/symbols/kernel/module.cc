@@ -8,9 +8,9 @@
 
 #include "base/parse.h"
 #include "linux/elf_file.h"
-#include "symbols/kernel/event_fields.h"
 #include "symbols/kernel/kallsyms.h"
 #include "symbols/kernel/modules.h"
+#include "symbols/store/find_vmlinux.h"
 #include "wire/protocol/remedies.h"
 
 namespace boardtap::symbols {
@@ -85,7 +85,7 @@ std::vector<ModuleFile> Module::matching_files(bool fetch) {
   for (const std::string& path : all_.files_of(name_, fetch)) {
     if (!is_whole()) consider(path);
   }
-  for (const std::string& path : files_by_build_id(build_id, sources.sysroot)) {
+  for (const std::string& path : installed_vmlinux_files("", build_id, sources.sysroot)) {
     if (!is_whole()) consider(path);
   }
   if (loaded_ && build_id.empty() && !files.empty() && sources.warn) {
@@ -156,8 +156,7 @@ Anchored Module::probe_anchor(TextOffset code) {
     throw Failure(fmt::format("a probe lies in a section of {} that the board did not load", name_),
                   {"leave out the module's __exit functions"});
   }
-  const auto offset_of = [](const Symbol& symbol) { return symbol.offset.bytes; };
-  for (auto at = std::ranges::upper_bound(all, code.bytes, {}, offset_of); at != all.begin();) {
+  for (auto at = std::ranges::upper_bound(all, code, {}, &Symbol::offset); at != all.begin();) {
     const Symbol& symbol = *--at;
     if (symbol.kind == Symbol::Kind::Function &&
         std::ranges::count(all, symbol.name, &Symbol::name) == 1) {

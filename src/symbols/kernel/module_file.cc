@@ -21,14 +21,6 @@ Failure damaged(const std::string& path) {
   return Failure(fmt::format("{} is damaged or cut short", path), {"copy or download it again"});
 }
 
-// libdw unpacks the other formats itself.
-Fd unpack_module(const Fd& file, const std::string& path) {
-  const std::optional<std::string> bytes =
-      unpack_zstd(value_or_throw(read_all(file.get(), kMaxModuleSize)), kMaxModuleSize);
-  if (!bytes) throw damaged(path);
-  return memory_file(*bytes);
-}
-
 // In the order of the image.
 enum class Region : uint8_t { Code, InitCode, InitData, PerCpu, Data, Debug, Dropped };
 
@@ -116,10 +108,9 @@ class Linker {
         throw Failure(fmt::format("cannot unpack {} in {}", section.name, path_),
                       {"'objcopy --decompress-debug-sections' unpacks it"});
       }
-      const Elf_Data* data = section.data();
-      if (data == nullptr) throw damaged(path_);
-      if (data->d_buf == nullptr) continue;
-      laid[i]->bytes.assign(static_cast<const char*>(data->d_buf), data->d_size);
+      if (section.data() == nullptr) throw damaged(path_);
+      if (section.bytes().data() == nullptr) continue;
+      laid[i]->bytes = section.bytes();
       is_filled[i] = true;
     }
     for (const ElfSection& section : sections_) {
@@ -204,7 +195,14 @@ class Linker {
 
 ModuleFile::ModuleFile(std::string path, const arch::Architecture& cpu) : path_(std::move(path)) {
   Fd file = open_regular(path_);
-  elf_ = MappedElf(path_.ends_with(".zst") ? unpack_module(file, path_) : std::move(file), path_);
+  // libdw unpacks the other formats itself.
+  if (path_.ends_with(".zst")) {
+    const auto bytes =
+        unpack_zstd(value_or_throw(read_all(file.get(), kMaxModuleSize)), kMaxModuleSize);
+    if (!bytes) throw damaged(path_);
+    file = memory_file(*bytes);
+  }
+  elf_ = MappedElf(std::move(file), path_);
   const GElf_Ehdr& header = elf_.header;
   if (header.e_type != ET_REL) {
     throw Failure(path_ + " is not a kernel module, or is damaged");

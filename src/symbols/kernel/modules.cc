@@ -24,9 +24,7 @@ const std::map<std::string, Loaded>& Modules::loaded() {
   std::map<std::string, Loaded> found;
   for (const linux::LoadedModule& module : linux::parse_modules(text)) {
     if (module.is_live && is_plain_name(module.name) && module.size < kMaxLoadedSize) {
-      Loaded& where = found[std::string(module.name)];
-      where.address = module.address;
-      where.size = module.size;
+      found[std::string(module.name)] = {module.address, module.size};
     }
   }
   return loaded_.emplace(std::move(found));
@@ -73,14 +71,13 @@ Unreadable Modules::missing(const std::string& name) {
   if (!base_.has_board()) {
     notes.emplace_back(
         "with no board, modules are searched for in the tree of -r and under --sysroot");
-    return {Unreadable::Reason::NotDefined, fmt::format("no file of the module '{}'", name), notes};
+    return not_defined(fmt::format("no file of the module '{}'", name), notes);
   }
   notes.push_back(
       fmt::format("run 'modprobe {}' there first; if it is built into the kernel, write kernel "
                   "instead of module(...)",
                   name));
-  return {Unreadable::Reason::NotDefined,
-          fmt::format("the module '{}' is not loaded on the board", name), notes};
+  return not_defined(fmt::format("the module '{}' is not loaded on the board", name), notes);
 }
 
 Module& Modules::get(const std::string& text) {
@@ -88,14 +85,12 @@ Module& Modules::get(const std::string& text) {
   std::string name = of_file.value_or(text);
   std::ranges::replace(name, '-', '_');
   if (text.starts_with('<')) {
-    throw Unreadable(Unreadable::Reason::NotDefined,
-                     "@cast cannot take a type from a user-space header",
-                     {R"(for the kernel's own type, write "kernel<HEADER>" or leave it out)"});
+    throw not_defined("@cast cannot take a type from a user-space header",
+                      {R"(for the kernel's own type, write "kernel<HEADER>" or leave it out)"});
   }
   if (!is_plain_name(name)) {
-    throw Unreadable(Unreadable::Reason::NotDefined,
-                     "this is neither a module's name nor the path of a .ko file",
-                     {"the types and variables of programs cannot be read"});
+    throw not_defined("this is neither a module's name nor the path of a .ko file",
+                      {"the types and variables of programs cannot be read"});
   }
   if (base_.identity().cpu == arch::Cpu::Other) {
     throw Unreadable(Unreadable::Reason::NoDebugInfo,

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/parse.h"
+#include "linux/event_format.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/kernel/modules.h"
 #include "wire/protocol/remedies.h"
@@ -59,6 +60,10 @@ std::vector<TraceEvent> events_of_board(Kernel& kernel) {
   return events;
 }
 
+std::string_view text_at(const Vmlinux& file, uint64_t address) {
+  return linux::text_at(file.bytes_at({address}), 0, SIZE_MAX);
+}
+
 std::optional<LinkAddress> pointer_in(const Vmlinux& file, const Symbol& object, size_t word) {
   const std::vector<uint64_t> words = file.words_at(file.address_of(object.offset), word + 1);
   return words.size() > word ? std::optional(LinkAddress{words[word]}) : std::nullopt;
@@ -87,28 +92,25 @@ std::vector<TraceEvent> events_of_file(const Vmlinux& file) {
     const Symbol* its_class = tracepoints.contains(name) ? class_of(file, symbol) : nullptr;
     // A class starts with the name of its system.
     const auto address = its_class != nullptr ? pointer_in(file, *its_class, 0) : std::nullopt;
-    std::string_view system = address ? file.bytes_at(*address) : "";
-    system = system.substr(0, system.find('\0'));
+    const std::string_view system = address ? text_at(file, address->value) : "";
     if (is_plain_name(system)) events.push_back({std::string(system), std::string(name)});
   }
   return events;
 }
 
-std::optional<TracepointCarrier> class_carrier(Kernel& kernel, std::string_view name) {
+struct EventClass {
+  const Vmlinux& file;
+  TextOffset event;
+  std::string_view name;
+};
+
+std::optional<EventClass> class_of_event(Kernel& kernel, std::string_view name) {
   if (!kernel.debug_info_at_hand()) return std::nullopt;
   const Vmlinux& file = kernel.debug_info("").file();
   const Symbol* event = file.symbols().find(fmt::format("{}{}", kEvent, name));
   const Symbol* its_class = event != nullptr ? class_of(file, *event) : nullptr;
   if (its_class == nullptr) return std::nullopt;
-  // The class's trace_event_raw_event_ function would run once for each tracer that is listening.
-  const Symbol* shared =
-      file.symbols().find(fmt::format("perf_trace_{}", its_class->name.substr(kClass.size())));
-  return shared != nullptr ? std::optional(TracepointCarrier{shared, event->offset}) : std::nullopt;
-}
-
-std::string_view text_at(const Vmlinux& file, uint64_t address) {
-  const std::string_view bytes = file.bytes_at({address});
-  return bytes.substr(0, bytes.find('\0'));
+  return EventClass{file, event->offset, its_class->name.substr(kClass.size())};
 }
 
 // A record holds only where such an array is. Since Linux 5.6, a table has each field's type before
@@ -128,15 +130,11 @@ std::string_view dynamic_type(const Vmlinux& file, std::string_view of_class,
 // The format file that the kernel would show, from the struct of the event's records.
 std::optional<std::string> format_in_file(Kernel& kernel, std::string_view name) {
   constexpr std::string_view kLocation = "__data_loc_";
-  if (!kernel.debug_info_at_hand()) return std::nullopt;
-  const Vmlinux& file = kernel.debug_info("").file();
-  const Symbol* event = file.symbols().find(fmt::format("{}{}", kEvent, name));
-  const Symbol* its_class = event != nullptr ? class_of(file, *event) : nullptr;
-  if (its_class == nullptr) return std::nullopt;
-  const std::string_view of_class = its_class->name.substr(kClass.size());
+  const std::optional<EventClass> found = class_of_event(kernel, name);
+  if (!found) return std::nullopt;
   std::string text;
   for (const Member& member :
-       kernel.type(fmt::format("struct trace_event_raw_{}", of_class)).own_members()) {
+       kernel.type(fmt::format("struct trace_event_raw_{}", found->name)).own_members()) {
     if (member.bit_offset == 0 || member.name == "__data" ||
         member.name.starts_with("__rel_loc_")) {
       continue;
@@ -147,7 +145,7 @@ std::optional<std::string> format_in_file(Kernel& kernel, std::string_view name)
     if (is_array) declaration += fmt::format("[{}]", member.type.length().value_or(0));
     if (member.name.starts_with(kLocation)) {
       const std::string_view field = member.name.substr(kLocation.size());
-      declaration = fmt::format("{} {}", dynamic_type(file, of_class, field), field);
+      declaration = fmt::format("{} {}", dynamic_type(found->file, found->name, field), field);
     }
     text += fmt::format("\tfield:{};\toffset:{};\tsize:{};\tsigned:{:d};\n", declaration,
                         member.bit_offset / 8, member.type.size().value_or(0),
@@ -178,7 +176,11 @@ std::vector<TracepointCarrier> tracepoint_carriers(Kernel& kernel, std::string_v
   const std::string iterator = fmt::format("__traceiter_{}", name);  // Since Linux 5.10.
   const auto add_from = [&](Kernel& image) {
     if (const Symbol* own = image.symbols().find(iterator)) carriers.push_back({own});
-    if (const auto shared = class_carrier(image, name)) carriers.push_back(*shared);
+    const std::optional<EventClass> found = class_of_event(image, name);
+    if (!found) return;
+    // The class's trace_event_raw_event_ function would run once for each tracer that is listening.
+    const Symbol* shared = found->file.symbols().find(fmt::format("perf_trace_{}", found->name));
+    if (shared != nullptr) carriers.push_back({shared, found->event});
   };
   add_from(kernel);
   if (Module* module = carriers.empty() ? kernel.modules().defining(iterator) : nullptr) {

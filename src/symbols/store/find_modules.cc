@@ -85,17 +85,4 @@ ModulePaths find_modules(const std::string& vmlinux, const std::string& release,
   return paths;
 }
 
-std::vector<std::string> files_by_build_id(const std::string& build_id,
-                                           const std::string& sysroot) {
-  std::vector<std::string> files;
-  if (build_id.size() <= 2) return files;
-  for (const std::string& top : {sysroot, std::string()}) {
-    std::string file = top + "/usr/lib/debug/.build-id/";
-    file.append(build_id, 0, 2).append("/").append(build_id, 2).append(".debug");
-    std::error_code missing;
-    if (fs::exists(file, missing) && std::ranges::count(files, file) == 0) files.push_back(file);
-  }
-  return files;
-}
-
 }  // namespace boardtap::symbols

@@ -21,7 +21,4 @@ ModulePaths find_modules(const std::string& vmlinux, const std::string& release,
 
 void add_modules_under(const std::string& folder, ModulePaths& paths);
 
-// The debug files that exist for a build id, under `sysroot` and on this machine.
-std::vector<std::string> files_by_build_id(const std::string& build_id, const std::string& sysroot);
-
 }  // namespace boardtap::symbols

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <filesystem>
 #include <string_view>
 
@@ -15,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Those that are sure to have DWARF come first.
-constexpr std::array<std::string_view, 7> kPlaces{
+constexpr std::string_view kPlaces[] = {
     "/usr/lib/debug/boot/vmlinux-{}",
     "/usr/lib/debug/lib/modules/{}/vmlinux",
     "/usr/lib/debug/vmlinux-{}",

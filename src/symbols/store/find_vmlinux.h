@@ -7,7 +7,8 @@
 namespace boardtap::symbols {
 
 // The files that exist where one for this kernel would be, under `sysroot` and then on this
-// machine. Either name may be empty, and neither is trusted.
+// machine. Either name may be empty, and neither is trusted. A build id alone also finds a module's
+// debug file.
 std::vector<std::string> installed_vmlinux_files(const std::string& release,
                                                  const std::string& build_id,
                                                  const std::string& sysroot);

@@ -31,55 +31,38 @@ void add_record(std::string& bytes, const Fields&... fields) {
   (fmt::format_to(std::back_inserter(bytes), "{}{}", fields, '\0'), ...);
 }
 
-class InlinedCalls {
- public:
-  explicit InlinedCalls(const DebugInfo& info)
-      : info_(info), rules_(info.file().symbols(), &info.file()) {}
-
-  void add_unit(size_t index) {
-    by_origin_.clear();
-    for (const Dwarf_Die& function : Children(info_.units()[index])) {
-      if (tag_of(function) != DW_TAG_subprogram || is_declaration(function)) continue;
-      const std::vector<Copy> copies = copies_in(info_, function);
-      if (copies.size() < 2) continue;
-      const std::vector<AddressRange> ranges = ranges_of(function);
-      for (const Copy& copy : std::span(copies).subspan(1)) add(copy, ranges, index);
-    }
-  }
-
-  void write(std::string& bytes) const {
-    for (const auto& [key, found] : found_) {
-      add_record(bytes, 'i', found.call ? std::to_string(found.call->bytes) : "", key.first,
-                 key.second.file, key.second.line, fmt::to_string(fmt::join(found.units, " ")));
-    }
-  }
-
- private:
+void add_inlined_records(const DebugInfo& info, std::string& bytes) {
   struct Found {
     std::optional<TextOffset> call;
     bool can_be_probed = false;
     std::vector<size_t> units;
   };
-
-  void add(const Copy& copy, std::span<const AddressRange> ranges, size_t unit) {
-    Found*& found = by_origin_[copy.origin.addr];
-    if (found == nullptr)
-      found = &found_[{name_of(copy.origin), definition_of(info_, copy.origin)}];
-    if (found->units.empty() || found->units.back() != unit) found->units.push_back(unit);
-    const uint64_t address = copy.entry.address;
-    if (found->can_be_probed || !copy.is_call ||
-        std::ranges::none_of(ranges, [&](AddressRange range) { return range.holds(address); })) {
-      return;
+  const ProbeRules rules(info.file().symbols(), &info.file());
+  std::map<std::pair<std::string_view, Definition>, Found> all;
+  std::unordered_map<const void*, Found*> by_origin;  // In one unit.
+  for (size_t unit = 0; unit < info.units().size(); unit++) {
+    by_origin.clear();
+    for (const Dwarf_Die& function : Children(info.units()[unit])) {
+      if (tag_of(function) != DW_TAG_subprogram || is_declaration(function)) continue;
+      const std::vector<Copy> copies = copies_in(info, function);
+      if (copies.size() < 2) continue;
+      const std::vector<AddressRange> ranges = ranges_of(function);
+      for (const Copy& copy : std::span(copies).subspan(1)) {
+        Found*& found = by_origin[copy.origin.addr];
+        if (found == nullptr)
+          found = &all[{name_of(copy.origin), definition_of(info, copy.origin)}];
+        if (found->units.empty() || found->units.back() != unit) found->units.push_back(unit);
+        if (found->can_be_probed || !copy.is_call || !holds(ranges, copy.entry.address)) continue;
+        found->call = info.file().offset_of({copy.entry.address});
+        found->can_be_probed = !rules.why_unprobeable(*found->call);
+      }
     }
-    found->call = info_.file().offset_of({address});
-    found->can_be_probed = !rules_.why_unprobeable(*found->call);
   }
-
-  const DebugInfo& info_;
-  const ProbeRules rules_;
-  std::map<std::pair<std::string_view, Definition>, Found> found_;
-  std::unordered_map<const void*, Found*> by_origin_;  // In this unit.
-};
+  for (const auto& [key, found] : all) {
+    add_record(bytes, 'i', found.call ? std::to_string(found.call->bytes) : "", key.first,
+               key.second.file, key.second.line, fmt::to_string(fmt::join(found.units, " ")));
+  }
+}
 
 std::string gather(const DebugInfo& info, std::string bytes) {
   for (const Symbol& symbol : info.file().symbols().all()) {
@@ -89,9 +72,7 @@ std::string gather(const DebugInfo& info, std::string bytes) {
       add_record(bytes, 'c', symbol.offset.bytes, symbol.name, info.file_of(*die), line_of(*die));
     }
   }
-  InlinedCalls calls(info);
-  for (size_t unit = 0; unit < info.units().size(); unit++) calls.add_unit(unit);
-  calls.write(bytes);
+  add_inlined_records(info, bytes);
   add_record(bytes, "end", wire::crc32(bytes));
   return bytes;
 }

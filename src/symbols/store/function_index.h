@@ -2,7 +2,6 @@
 // the DWARF, so it is kept between runs under the vmlinux's build id.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>

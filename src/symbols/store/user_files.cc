@@ -7,14 +7,12 @@
 #include <fmt/core.h>
 #include <gelf.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
 
-#include "base/failure.h"
 #include "symbols/elf/mapped_elf.h"
 #include "symbols/kernel/kallsyms.h"
 #include "wire/protocol/fingerprint.h"
@@ -149,13 +147,13 @@ class UserFiles::Search {
     copy_.fingerprint = build_id_;
     if (build_id_.empty()) find_unmarked(hint);
     consider(hint, true);
-    for (const std::string& pushed : sources_.pushed) consider(pushed, false);
+    for (const std::string& pushed : sources_.pushed) consider(pushed);
     consider_sysroot();
     if (!cached_.empty()) {
-      consider(cached_ + ".elf", false);
-      consider(cached_ + ".debug", false);
+      consider(cached_ + ".elf");
+      consider(cached_ + ".debug");
     }
-    if (is_sought_by_id_) consider(kDebugFolder + by_build_id(build_id_) + ".debug", false);
+    if (is_sought_by_id_) consider(kDebugFolder + by_build_id(build_id_) + ".debug");
     if (copy_.code.empty() && is_sought_by_id_ && !fetch(path_, ".elf")) {
       for (const BoardFile& file : files_.other_copies({path_, 0, true})) {
         if (copy_.code.empty()) fetch(file, ".elf");
@@ -199,9 +197,8 @@ class UserFiles::Search {
   std::string fetch_by_sum(const BoardFile& file) {
     if (file.machine == 0 || !file.build_id.empty()) return "";
     if (fetching_.size != 0 && file.size != fetching_.size) return "";
-    const std::string kept =
-        cache_path(sources_.cache_directory, fmt::format("{:016x}", file.checksum)).value_or("");
-    std::string path = kept.empty() ? "" : kept + ".sum";
+    const auto kept = cache_path(sources_.cache_directory, fmt::format("{:016x}", file.checksum));
+    std::string path = kept ? *kept + ".sum" : "";
     if (const Result<std::string> old = read_file(path, SIZE_MAX);
         old && has_checksum(*old, file)) {
       return path;
@@ -221,13 +218,13 @@ class UserFiles::Search {
     if (sources_.sysroot.empty()) return;
     consider(in_sysroot(path_), true);
     // One of the two may have /lib and /bin merged into /usr.
-    consider(in_sysroot(path_.starts_with("/usr/") ? path_.substr(4) : "/usr" + path_), false);
-    consider(in_sysroot(fs::path(path_).filename()), false);
+    consider(in_sysroot(path_.starts_with("/usr/") ? path_.substr(4) : "/usr" + path_));
+    consider(in_sysroot(fs::path(path_).filename()));
     for (const char* ending : {"", ".debug"}) {
-      consider(in_sysroot(kDebugFolder + path_ + ending), false);
+      consider(in_sysroot(kDebugFolder + path_ + ending));
       if (!is_sought_by_id_) continue;
-      consider(in_sysroot(kDebugFolder + by_build_id(build_id_) + ending), false);
-      consider(in_sysroot(by_build_id(build_id_) + ending), false);
+      consider(in_sysroot(kDebugFolder + by_build_id(build_id_) + ending));
+      consider(in_sysroot(by_build_id(build_id_) + ending));
     }
   }
 
@@ -250,10 +247,10 @@ class UserFiles::Search {
   }
 
   void ask_others() {
-    if (knowledge_ < 2) consider(ask_debuginfod(build_id_, "debuginfod_find_debuginfo"), false);
+    if (knowledge_ < 2) consider(ask_debuginfod(build_id_, "debuginfod_find_debuginfo"));
     if (knowledge_ < 2) fetch(kDebugFolder + by_build_id(build_id_) + ".debug", ".debug");
     if (!copy_.code.empty()) return;
-    consider(ask_debuginfod(build_id_, "debuginfod_find_executable"), false);
+    consider(ask_debuginfod(build_id_, "debuginfod_find_executable"));
   }
 
   // False if the board has no file of this build there.
@@ -271,7 +268,7 @@ class UserFiles::Search {
     if (bytes->size() != file.size || summarize(in_memory(*bytes)).build_id != build_id_)
       return false;
     files_.uncached_.pop_back();
-    consider(keep(*bytes, cached_.empty() ? "" : cached_ + ending), false);
+    consider(keep(*bytes, cached_.empty() ? "" : cached_ + ending));
     return true;
   }
 
@@ -296,7 +293,7 @@ class UserFiles::Search {
     return bytes && wire::crc32(*bytes) == link_checksum;
   }
 
-  void consider(const std::string& path, bool should_match,
+  void consider(const std::string& path, bool should_match = false,
                 std::optional<uint32_t> link_checksum = {}) {
     if (path.empty() || (knowledge_ == 2 && !copy_.code.empty())) return;
     const ElfSummary found = summarize(path, build_id_.empty());
@@ -359,10 +356,6 @@ std::vector<BoardFile> UserFiles::other_copies(const wire::AskOtherCopies& quest
   const std::string& path = question.path;
   if (!sources_.read_board_file || !path.starts_with('/') || path.starts_with("/proc/")) return {};
   return sources_.queries->other_copies(question);
-}
-
-std::vector<BoardFile> UserFiles::replaced_at(const std::string& path, uint32_t pid) const {
-  return other_copies({path, pid});
 }
 
 BoardFile UserFiles::identify_on_host(const std::string& path) const {

@@ -60,7 +60,9 @@ class UserFiles {
   std::optional<BoardFile> identify(const std::string& name) const;
   // The files that were at that path, and that the board's processes still run. With a `pid`, only
   // that process and its descendants count.
-  std::vector<BoardFile> replaced_at(const std::string& path, uint32_t pid) const;
+  std::vector<BoardFile> replaced_at(const std::string& path, uint32_t pid) const {
+    return other_copies({path, pid});
+  }
   BoardFile identify_on_host(const std::string& path) const;
   // The names in one of the board's folders, or with no board, in the sysroot's.
   std::vector<std::string> list(const std::string& folder) const;

@@ -1,15 +1,13 @@
 #include "symbols/user/markers.h"
 
-#include <gelf.h>
-
 #include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstdlib>
-#include <cstring>
 
 #include "base/parse.h"
 #include "linux/elf_file.h"
+#include "linux/event_format.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -50,7 +48,7 @@ std::optional<Expression> address_in(std::string_view text, const arch::HostTrai
   Expression start = Expression::register_word(*base);
   if (words.size() == 1) return start;
   if (const std::optional<int64_t> offset = number_in(words[1]); offset && words.size() == 2) {
-    return Expression::binary(Op::Add, std::move(start), *offset);
+    return plus(std::move(start), *offset);
   }
   const std::optional<uint32_t> number = cpu.register_named(words[1]);
   const std::string how = words.size() > 2 ? words[2] : "lsl";
@@ -76,7 +74,7 @@ std::vector<Marker> markers_in(const Vmlinux& file) {
       continue;
     uint64_t addresses[3] = {};
     for (uint64_t& address : addresses) {
-      std::memcpy(&address, body.data(), word);
+      address = linux::number_at(body, 0, word);
       body.remove_prefix(word);
     }
     // The linker leaves 0 for what it has discarded, and prelink moves all but the notes.

@@ -1,7 +1,6 @@
 // The markers that <sys/sdt.h> leaves in a program's notes, and where their arguments are.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <gelf.h>
 
+#include "linux/event_format.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/dwarf/entries.h"
 #include "symbols/dwarf/globals.h"
@@ -21,10 +22,6 @@ using Reason = Unreadable::Reason;
 constexpr const char* kWhereDebugInfoIs =
     "build it with -g, give --sysroot a folder that has its unstripped copy, or set "
     "DEBUGINFOD_URLS";
-
-std::string up_to_nul(std::string_view text) {
-  return std::string(text.substr(0, text.find('\0')));
-}
 
 }  // namespace
 
@@ -59,16 +56,16 @@ std::vector<std::string> Program::dynamic_strings(int64_t tag) const {
   std::vector<std::string> found;
   const size_t word = word_size();
   for (size_t at = 0; at + 2 * word <= table.size(); at += 2 * word) {
-    int64_t kind = 0;
-    uint64_t value = 0;
-    table.copy(reinterpret_cast<char*>(&kind), word, at);
-    table.copy(reinterpret_cast<char*>(&value), word, at + word);
-    if (kind == tag && value < strings.size()) found.push_back(up_to_nul(strings.substr(value)));
+    const uint64_t value = linux::number_at(table, at + word, word);
+    if (linux::number_at(table, at, word) != tag || value >= strings.size()) continue;
+    found.emplace_back(linux::text_at(strings, value, SIZE_MAX));
   }
   return found;
 }
 
-std::string Program::interpreter() const { return up_to_nul(file_->code().section(".interp")); }
+std::string Program::interpreter() const {
+  return std::string(linux::text_at(file_->code().section(".interp"), 0, SIZE_MAX));
+}
 
 const DebugInfo& Program::debug_info(const std::string& purpose) {
   if (debug_info_) return *debug_info_;
@@ -108,10 +105,9 @@ Scope Program::scope(LinkAddress entry, std::string_view symbol) {
   const DebugInfo& info = debug_info("reading the variables of " + shown);
   const std::optional<Dwarf_Die> die = info.function_at(entry, function);
   if (!die) {
-    throw Unreadable(Reason::NotDefined,
-                     fmt::format("{} has no variables: {} does not describe it", shown, path_),
-                     {"it may be written in assembler, or compiled without -g",
-                      "int_arg(), pointer_arg() and returnval() need no debug information"});
+    throw not_defined(fmt::format("{} has no variables: {} does not describe it", shown, path_),
+                      {"it may be written in assembler, or compiled without -g",
+                       "int_arg(), pointer_arg() and returnval() need no debug information"});
   }
   return {info, die->addr, entry, shown + std::string(symbol.substr(function.size()))};
 }

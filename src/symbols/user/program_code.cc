@@ -35,7 +35,7 @@ arch::WordReader words_of(const Vmlinux& file) {
 uint64_t address_of(const Symbol& symbol) { return static_cast<uint64_t>(symbol.offset.bytes); }
 
 const Symbol* function_at(const Vmlinux& file, uint64_t address) {
-  const Symbol* symbol = file.symbols().containing(file.offset_of({address}));
+  const Symbol* symbol = file.symbol_at(address);
   return symbol != nullptr && address_of(*symbol) == address ? symbol : nullptr;
 }
 
@@ -53,6 +53,8 @@ bool reads_return_address(std::string_view name) {
 class Constants {
  public:
   Constants(const Vmlinux& file, const Symbol& function) : file_(file) {
+    const Elf32_Ehdr* header = elf32_getehdr(file.code().elf());
+    is_fixed_ = header != nullptr && header->e_type != ET_DYN;
     end_ = address_of(function) + function.size;
     const arch::InstructionSet& set = traits_of(file).set(function.is_thumb);
     for (uint64_t at = address_of(function); at < end_ && !file.bytes_at({at}).empty();) {
@@ -72,16 +74,10 @@ class Constants {
     value &= arch::word_mask(file_.cpu().word_size);
     values_.at(number) = value;
     const uint64_t address = value & ~uint64_t{1};
-    const bool is_whole = is_relative || !is_position_independent();
-    if (is_whole &&
-        (is_relative ? is_in(file_, ".text", address) : function_at(file_, address) != nullptr)) {
+    if (is_relative ? is_in(file_, ".text", address)
+                    : is_fixed_ && function_at(file_, address) != nullptr) {
       found_.insert(value);
     }
-  }
-
-  bool is_position_independent() const {
-    const Elf32_Ehdr* header = elf32_getehdr(file_.code().elf());
-    return header == nullptr || header->e_type == ET_DYN;
   }
 
   void load_slot(uint32_t number, uint64_t address) {
@@ -129,6 +125,7 @@ class Constants {
   }
 
   const Vmlinux& file_;
+  bool is_fixed_ = false;  // Not position-independent.
   uint64_t end_ = 0;
   std::array<uint64_t, 33> values_{};
   std::array<std::optional<uint64_t>, 33> pages_;
@@ -153,7 +150,7 @@ ExitFinder::ExitFinder(const Vmlinux& file) : file_(file) {
     next += step->size;
     if (step->flow != Flow::Jump) continue;
     const uint64_t target = step->target(start + at);
-    const Symbol* holder = file.symbols().containing(file.offset_of({target}));
+    const Symbol* holder = file.symbol_at(target);
     if (holder == nullptr || target == address_of(*holder)) continue;
     if (start + at - address_of(*holder) >= holder->size) shared_.insert(address_of(*holder));
   }
@@ -242,7 +239,7 @@ std::vector<Symbol> implementations_of(const Vmlinux& file, const Symbol& choose
   const Constants constants(file, chooser);
   for (const uint64_t value : constants.code_addresses()) {
     const uint64_t address = value & ~uint64_t{1};
-    const Symbol* holder = file.symbols().containing(file.offset_of({address}));
+    const Symbol* holder = file.symbol_at(address);
     if (holder != nullptr && address_of(*holder) != address) continue;
     Symbol& function = found.emplace_back(chooser);
     function.offset = file.offset_of({address});

@@ -18,7 +18,6 @@ namespace boardtap::symbols {
 namespace {
 
 namespace fs = std::filesystem;
-using Reason = Unreadable::Reason;
 
 constexpr size_t kMaxMatches = 4096;
 constexpr const char* kLibraryFolders[] = {"/lib64", "/usr/lib64", "/lib", "/usr/local/lib",
@@ -30,6 +29,10 @@ std::vector<std::string> parts_of(std::string_view text, std::string_view separa
 }
 
 std::string name_in(const std::string& path) { return fs::path(path).filename(); }
+
+void add_once(std::vector<Program*>& all, Program& program) {
+  if (std::ranges::count(all, &program) == 0) all.push_back(&program);
+}
 
 // "libc", "libc.so" and "libc.so.6" all name that one.
 bool names_library(const std::string& pattern, const std::string& path) {
@@ -57,15 +60,15 @@ std::string Programs::path_of(const std::string& name) {
   if (const std::optional<BoardFile> file = locate(name)) return file->path;
   const bool is_relative = !name.starts_with('/') && name.find('/') != std::string::npos;
   if (!is_relative && !sources_.board && sources_.sysroot.empty()) {
-    throw Unreadable(Reason::NotDefined, fmt::format("'{}' cannot be found without a board", name),
-                     {"name a board with -t, a copy of its files with --sysroot, or the file "
-                      "itself with --push"});
+    throw not_defined(fmt::format("'{}' cannot be found without a board", name),
+                      {"name a board with -t, a copy of its files with --sysroot, or the file "
+                       "itself with --push"});
   }
   const char* place = is_relative      ? "among the pushed files"
                       : sources_.board ? "on the board"
                                        : "in the sysroot";
-  throw Unreadable(
-      Reason::NotDefined, fmt::format("there is no program '{}' {}", name, place),
+  throw not_defined(
+      fmt::format("there is no program '{}' {}", name, place),
       {fmt::format("give its full path on the board, or send it with --push and call it \"./{}\"",
                    name_in(name))});
 }
@@ -73,8 +76,8 @@ std::string Programs::path_of(const std::string& name) {
 Program& Programs::open(const BoardFile& file) {
   if (const auto known = opened_.find(file.path); known != opened_.end()) return *known->second;
   if (file.machine == 0) {
-    throw Unreadable(Reason::NotDefined, file.path + " is not an ELF program or library",
-                     {"for a script, probe its interpreter"});
+    throw not_defined(file.path + " is not an ELF program or library",
+                      {"for a script, probe its interpreter"});
   }
   // The sysroot may have a replaced file under its old name, or the file that replaced it.
   const bool is_replaced = !file.former_path.empty() && !file.build_id.empty();
@@ -143,14 +146,11 @@ std::vector<Program*> Programs::matching(const std::string& pattern) {
   std::vector<Program*> found;
   for (const std::string& path : expand(pattern)) {
     const std::optional<BoardFile> file = locate(path);
-    if (!file || arch::architecture_of_elf(file->machine) == nullptr) continue;
-    if (Program* program = &open(*file); std::ranges::count(found, program) == 0) {
-      found.push_back(program);
-    }
+    if (file && arch::architecture_of_elf(file->machine) != nullptr) add_once(found, open(*file));
   }
   if (!found.empty()) return found;
-  throw Unreadable(Reason::NotDefined, fmt::format("no program matches '{}'", pattern),
-                   {"a wildcard must match a pushed file, or be part of an absolute path"});
+  throw not_defined(fmt::format("no program matches '{}'", pattern),
+                    {"a wildcard must match a pushed file, or be part of an absolute path"});
 }
 
 const std::vector<BoardFile>& Programs::replaced_at(const std::string& path) {
@@ -185,8 +185,7 @@ std::vector<Program*> Programs::with_replaced(const std::string& pattern) {
 Program& Programs::of_process(uint32_t pid) {
   const auto file = sources_.board ? locate(fmt::format("/proc/{}/exe", pid)) : std::nullopt;
   if (file) return open(*file);
-  throw Unreadable(Reason::NotDefined,
-                   fmt::format("there is no process {} with a program on the board", pid));
+  throw not_defined(fmt::format("there is no process {} with a program on the board", pid));
 }
 
 Program& Programs::of_target() {
@@ -200,10 +199,9 @@ Program& Programs::of_target() {
     if (command) return open(*command);
     if (line.program) return named(*line.program);
   }
-  throw Unreadable(Reason::NotDefined,
-                   sources_.command.empty() ? "'process' with no name needs -c or -x"
-                                            : "the -c command is not one program",
-                   {"name the program: process(\"PATH\")"});
+  throw not_defined(sources_.command.empty() ? "'process' with no name needs -c or -x"
+                                             : "the -c command is not one program",
+                    {"name the program: process(\"PATH\")"});
 }
 
 // The paths in glibc's cache, then the folders in musl's list, each with a slash at its end.
@@ -293,10 +291,7 @@ std::set<std::pair<std::string, std::string>> Programs::mapped_by(uint32_t pid) 
 std::vector<Program*> Programs::libraries(Program& user, const std::string& pattern, uint32_t pid) {
   std::vector<Program*> found;
   const auto add = [&](const std::optional<BoardFile>& file) {
-    if (!file || file->path == user.path() || file->machine == 0) return;
-    if (Program* program = &open(*file); std::ranges::count(found, program) == 0) {
-      found.push_back(program);
-    }
+    if (file && file->path != user.path() && file->machine != 0) add_once(found, open(*file));
   };
   for (const auto& [path, way] : mapped_by(pid)) {
     if (!names_library(pattern, path)) continue;
@@ -336,10 +331,9 @@ std::vector<Program*> Programs::libraries(Program& user, const std::string& patt
   if (!found.empty()) return found;
   std::string names;
   for (const std::string& name : seen) names += (names.empty() ? "it needs " : ", ") + name;
-  throw Unreadable(Reason::NotDefined,
-                   fmt::format("{} has no library that matches '{}'", user.path(), pattern),
-                   {names.empty() ? "it is linked statically: leave out .library" : names,
-                    "for a library that it loads with dlopen, give the full path"});
+  throw not_defined(fmt::format("{} has no library that matches '{}'", user.path(), pattern),
+                    {names.empty() ? "it is linked statically: leave out .library" : names,
+                     "for a library that it loads with dlopen, give the full path"});
 }
 
 Program* Programs::c_library(Program& user) {

@@ -5,20 +5,7 @@
 #include <utility>
 
 namespace boardtap::symbols {
-namespace {
-
 using Op = Expression::Op;
-
-bool is_shift(Op op) {
-  return op == Op::ShiftLeft || op == Op::ShiftRight || op == Op::ShiftRightUnsigned;
-}
-
-int64_t neutral_element(Op op) {
-  if (op == Op::Multiply) return 1;
-  return op == Op::BitAnd ? -1 : 0;
-}
-
-}  // namespace
 
 Expression Expression::read(Expression address, uint32_t size, bool is_signed) {
   Expression result{Op::Read, size, is_signed};
@@ -27,14 +14,16 @@ Expression Expression::read(Expression address, uint32_t size, bool is_signed) {
 }
 
 Expression Expression::binary(Op op, Expression a, Expression b) {
-  if (!is_shift(op) && a.op == Op::Constant) std::swap(a, b);
+  const bool is_shift = op == Op::ShiftLeft || op == Op::ShiftRight || op == Op::ShiftRightUnsigned;
+  const int64_t neutral_element = op == Op::Multiply ? 1 : op == Op::BitAnd ? -1 : 0;
+  if (!is_shift && a.op == Op::Constant) std::swap(a, b);
   if (b.op == Op::Constant) {
     if (a.op == Op::Constant) return constant(evaluate(op, a.number, b.number));
-    if (b.number == neutral_element(op)) return a;
+    if (b.number == neutral_element) return a;
     if (op == Op::Add && a.op == Op::TextAddress) {
       return text_address({evaluate(op, a.number, b.number)});
     }
-    if (!is_shift(op) && a.op == op && a.args[1].op == Op::Constant) {
+    if (!is_shift && a.op == op && a.args[1].op == Op::Constant) {
       return binary(op, std::move(a.args[0]), evaluate(op, a.args[1].number, b.number));
     }
   }
@@ -50,6 +39,10 @@ Expression Expression::binary(Op op, Expression a, int64_t b) {
 
 std::optional<int64_t> Expression::as_constant() const {
   return op == Op::Constant ? std::optional(number) : std::nullopt;
+}
+
+Expression plus(Expression address, uint64_t bytes) {
+  return Expression::binary(Op::Add, std::move(address), static_cast<int64_t>(bytes));
 }
 
 Expression extract_bits(Expression value, uint32_t low, uint32_t width, bool is_signed) {

@@ -40,6 +40,7 @@ struct Expression {
   bool operator==(const Expression&) const = default;
 };
 
+Expression plus(Expression address, uint64_t bytes);
 // `width` bits of `value` from bit `low` up, extended to 64.
 Expression extract_bits(Expression value, uint32_t low, uint32_t width, bool is_signed);
 

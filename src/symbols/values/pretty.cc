@@ -12,53 +12,47 @@ namespace {
 
 using Kind = Type::Kind;
 
-class Layout {
- public:
-  Layout(bool deep, size_t longest) : deep_(deep), longest_(longest) {}
-
-  Pretty take() { return std::move(result_); }
+struct Layout {
+  bool deep;
+  size_t longest;
+  size_t least_length = 0;
+  Pretty result;
 
   // Only the pointers that lead to the value itself are followed.
   void add(const Value& value, bool is_top, int depth) {
-    if (least_length_ >= longest_ || depth > kDeepestDwarf) return;
+    if (least_length >= longest || depth > kDeepestDwarf) return;
     try {
       switch (value.type().kind()) {
         case Kind::Pointer:
           return add_pointer(value, is_top, depth);
         case Kind::Array:
-          return is_top || deep_ ? add_array(value, depth) : add_text("[...]");
+          return is_top || deep ? add_array(value, depth) : add_text("[...]");
         case Kind::Record:
-          return (is_top || deep_) && value.type().size() ? add_record(value, depth)
-                                                          : add_text("{...}");
+          return (is_top || deep) && value.type().size() ? add_record(value, depth)
+                                                         : add_text("{...}");
         default:
-          return add_integer(value);
+          const char* conversion = value.type().is_signed() ? "%d" : "%u";
+          return add_argument(value.type().is_character() ? "'%#c'" : conversion, {value.number()});
       }
     } catch (const Unreadable&) {
       add_text("?");
     }
   }
 
- private:
   void add_text(std::string_view text) {
-    for (const char c : text) result_.format.append(c == '%' ? 2 : 1, c);
-    least_length_ += text.size();
+    for (const char c : text) result.format.append(c == '%' ? 2 : 1, c);
+    least_length += text.size();
   }
 
   void add_argument(std::string_view conversion, Pretty::Argument argument) {
-    result_.format += conversion;
-    result_.arguments.push_back(std::move(argument));
-    ++least_length_;
-  }
-
-  void add_integer(const Value& value) {
-    const Type& type = value.type();
-    const char* conversion = type.is_signed() ? "%d" : "%u";
-    add_argument(type.is_character() ? "'%#c'" : conversion, {value.number()});
+    result.format += conversion;
+    result.arguments.push_back(std::move(argument));
+    ++least_length;
   }
 
   void add_pointer(const Value& value, bool is_top, int depth) {
     const Type target = value.type().target();
-    if (target.is_character()) return add_argument("%s", {value.number(), longest_});
+    if (target.is_character()) return add_argument("%s", {value.number(), longest});
     if (is_top && target.kind() != Kind::Void && target.kind() != Kind::Function) {
       return add(value.pointee(), true, depth + 1);
     }
@@ -68,7 +62,7 @@ class Layout {
   void add_array(const Value& value, int depth) {
     const uint64_t length = value.type().length().value_or(0);
     if (value.type().target().is_character()) {
-      const uint64_t most = length > 1 ? std::min<uint64_t>(length, longest_) : longest_;
+      const uint64_t most = length > 1 ? std::min<uint64_t>(length, longest) : longest;
       return add_argument("%s", {value.number(), most});
     }
     // An array with no length may have no first element either.
@@ -83,7 +77,7 @@ class Layout {
     const std::vector<Member> members = value.type().own_members();
     add_text("{");
     for (const Member& member : members) {
-      if (least_length_ >= longest_) return;
+      if (least_length >= longest) return;
       if (&member != members.data()) add_text(", ");
       if (member.name.empty()) {
         add_text(member.type.name().starts_with("union") ? "<union>=" : "<class>=");
@@ -94,19 +88,14 @@ class Layout {
     }
     add_text("}");
   }
-
-  bool deep_;
-  size_t longest_;
-  size_t least_length_ = 0;
-  Pretty result_;
 };
 
 }  // namespace
 
 Pretty pretty(const Value& value, bool deep, size_t longest) {
-  Layout layout(deep, longest);
+  Layout layout{deep, longest};
   layout.add(value, true, 0);
-  return layout.take();
+  return std::move(layout.result);
 }
 
 }  // namespace boardtap::symbols

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "arch/host/calling_convention.h"
@@ -53,10 +54,10 @@ arch::Shape shape_of(const Type& type) {
 
 // On 32-bit ARM, a function with variable arguments takes its floats as if there were no FPU.
 arch::Floats floats_of(const DebugInfo& info, Dwarf_Die function) {
-  for (const Dwarf_Die& child : Children(origin_of(function))) {
-    if (tag_of(child) == DW_TAG_unspecified_parameters) return arch::Floats::Soft;
-  }
-  return info.file().floats();
+  const auto is_ellipsis = [](Dwarf_Die die) {
+    return tag_of(die) == DW_TAG_unspecified_parameters;
+  };
+  return find_child(origin_of(function), is_ellipsis) ? arch::Floats::Soft : info.file().floats();
 }
 
 // A template's variable parameters are gathered in a pack.
@@ -77,16 +78,11 @@ std::vector<Dwarf_Die> parameters_of(Dwarf_Die function) {
 Place place_of(const arch::Passing& passing, const arch::Architecture& cpu) {
   Place place;
   for (const arch::Slot& slot : passing.slots) {
-    if (slot.kind == arch::Slot::Kind::Register) {
-      place.push_back({Piece::Kind::Computed,
-                       Expression::register_word(static_cast<uint32_t>(slot.position)), slot.size});
-    } else {
-      place.push_back(
-          {Piece::Kind::Memory,
-           Expression::binary(Expression::Op::Add, Expression::register_word(cpu.registers.sp),
-                              static_cast<int64_t>(slot.position)),
-           slot.size});
-    }
+    const bool in_register = slot.kind == arch::Slot::Kind::Register;
+    place.push_back({in_register ? Piece::Kind::Computed : Piece::Kind::Memory,
+                     in_register ? Expression::register_word(static_cast<uint32_t>(slot.position))
+                                 : plus(Expression::register_word(cpu.registers.sp), slot.position),
+                     slot.size});
   }
   if (!passing.by_reference) return place;
   const Piece& pointer = place.at(0);
@@ -95,11 +91,10 @@ Place place_of(const arch::Passing& passing, const arch::Architecture& cpu) {
                                     : pointer.expression}};
 }
 
-std::optional<Dwarf_Die> child_named(Dwarf_Die parent, int tag, std::string_view name) {
-  for (const Dwarf_Die& child : Children(parent)) {
-    if (tag_of(child) == tag && name_of(child) == name) return child;
-  }
-  return std::nullopt;
+std::optional<Dwarf_Die> parameter_named(Dwarf_Die function, std::string_view name) {
+  return find_child(function, [&](Dwarf_Die child) {
+    return tag_of(child) == DW_TAG_formal_parameter && name_of(child) == name;
+  });
 }
 
 bool is_known(const Place& place) {
@@ -146,15 +141,10 @@ bool Scope::follows_convention() const {
   return string_of(unit_of(function), DW_AT_producer).find("clang") == std::string_view::npos;
 }
 
-std::optional<Place> Scope::described_place(std::string_view name) const {
-  const Dwarf_Die function = info_->entry(die_);
-  const std::optional<Dwarf_Die> parameter = child_named(function, DW_TAG_formal_parameter, name);
-  return parameter ? place_at_entry(*info_, function, *parameter, entry_) : std::nullopt;
-}
-
 std::vector<PlacedVariable> Scope::locate_parameters() const {
   // A compiled copy may list its parameters in another order, or only some of them.
-  const Dwarf_Die function = origin_of(info_->entry(die_));
+  const Dwarf_Die copy = info_->entry(die_);
+  const Dwarf_Die function = origin_of(copy);
   std::vector<PlacedVariable> parameters;
   std::vector<arch::Shape> shapes;
   for (const Dwarf_Die& child : parameters_of(function)) {
@@ -182,8 +172,9 @@ std::vector<PlacedVariable> Scope::locate_parameters() const {
                    parameter.name != "__vtt_parm";
     if (conventional) parameter.place = place_of(usual[i], cpu);
     // For a struct passed by reference, GCC's DWARF names a register that is only loaded later.
-    if ((!conventional || usual[i] != if_packed[i]) && !usual[i].by_reference) {
-      parameter.place = described_place(parameter.name).value_or(parameter.place);
+    if ((conventional && usual[i] == if_packed[i]) || usual[i].by_reference) continue;
+    if (const std::optional<Dwarf_Die> die = parameter_named(copy, parameter.name)) {
+      parameter.place = place_at_entry(*info_, copy, *die, entry_).value_or(parameter.place);
     }
   }
   std::erase_if(parameters, [](const PlacedVariable& each) { return each.name.empty(); });
@@ -193,9 +184,7 @@ std::vector<PlacedVariable> Scope::locate_parameters() const {
 std::vector<PlacedVariable> Scope::locate() const {
   if (spot_) return variables_at(*info_, *spot_);
   std::vector<PlacedVariable> variables = locate_parameters();
-  for (PlacedVariable& local : locals_at_entry(*info_, info_->entry(die_))) {
-    variables.push_back(std::move(local));
-  }
+  std::ranges::move(locals_at_entry(*info_, info_->entry(die_)), std::back_inserter(variables));
   return variables;
 }
 
@@ -213,7 +202,7 @@ std::vector<Variable> Scope::parameters() const { return listed(true); }
 std::vector<Variable> Scope::locals() const { return listed(false); }
 
 bool Scope::has_parameter(std::string_view name) const {
-  return child_named(origin_of(info_->entry(die_)), DW_TAG_formal_parameter, name).has_value();
+  return parameter_named(origin_of(info_->entry(die_)), name).has_value();
 }
 
 Value Scope::variable(std::string_view name) const {
@@ -223,8 +212,8 @@ Value Scope::variable(std::string_view name) const {
   if (found == variables.end()) {
     const Dwarf_Die unit = unit_of(origin_of(info_->entry(die_)));
     if (auto value = global_seen_from(*info_, unit, name, spelling)) return *value;
-    throw Unreadable(Reason::NotDefined, fmt::format("no variable '{}' in {}", spelling, title()),
-                     {readable_note(variables)});
+    throw not_defined(fmt::format("no variable '{}' in {}", spelling, title()),
+                      {readable_note(variables)});
   }
   // Reading a float gives a better reason than its having no place.
   if (is_known(found->place) || found->type.kind() == Kind::Float)
@@ -260,7 +249,7 @@ std::optional<Variable> Scope::result() const {
 Value Scope::return_value() const {
   const std::optional<Variable> variable = result();
   if (!variable) {
-    throw Unreadable(Reason::NotDefined, fmt::format("no '$return' in {}, which is void", title()));
+    throw not_defined(fmt::format("no '$return' in {}, which is void", title()));
   }
   const arch::Passing passing = arch::pass_result(info_->cpu(), shape_of(variable->type),
                                                   floats_of(*info_, info_->entry(die_)));

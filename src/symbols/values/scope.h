@@ -49,7 +49,6 @@ class Scope {
   std::vector<PlacedVariable> locate() const;
   std::vector<PlacedVariable> locate_parameters() const;
   std::vector<Variable> listed(bool parameters) const;
-  std::optional<Place> described_place(std::string_view name) const;
   bool follows_convention() const;
   std::string title() const;
 

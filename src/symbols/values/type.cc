@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/dwarf/die.h"
@@ -21,10 +22,6 @@ constexpr int kMaxEntriesVisited = 100'000;
 bool is_qualifier(int tag) {
   return tag == DW_TAG_const_type || tag == DW_TAG_volatile_type || tag == DW_TAG_restrict_type ||
          tag == DW_TAG_atomic_type;
-}
-
-bool is_record(int tag) {
-  return tag == DW_TAG_structure_type || tag == DW_TAG_union_type || tag == DW_TAG_class_type;
 }
 
 bool is_reference(int tag) {
@@ -47,16 +44,13 @@ std::optional<Dwarf_Die> peel(std::optional<Dwarf_Die> die) {
   return std::nullopt;
 }
 
-std::optional<uint64_t> bound_of(Dwarf_Die subrange) {
-  if (const auto count = number_of(subrange, DW_AT_count)) return count;
-  if (const auto last = number_of(subrange, DW_AT_upper_bound)) return *last + 1;
-  return std::nullopt;
-}
-
 std::vector<std::optional<uint64_t>> dimensions_of(Dwarf_Die array) {
   std::vector<std::optional<uint64_t>> dimensions;
   for (const Dwarf_Die& child : Children(array)) {
-    if (tag_of(child) == DW_TAG_subrange_type) dimensions.push_back(bound_of(child));
+    if (tag_of(child) != DW_TAG_subrange_type) continue;
+    const auto count = number_of(child, DW_AT_count);
+    const auto last = count ? std::nullopt : number_of(child, DW_AT_upper_bound);
+    dimensions.push_back(last ? *last + 1 : count);
   }
   if (dimensions.empty()) dimensions.emplace_back();
   return dimensions;
@@ -75,17 +69,12 @@ bool is_signed_enum(Dwarf_Die die) {
 }
 
 uint64_t byte_offset_of(Dwarf_Die member) {
-  Dwarf_Attribute location;
-  if (dwarf_attr(&member, DW_AT_data_member_location, &location) == nullptr) return 0;
+  if (!has_own(member, DW_AT_data_member_location)) return 0;
   if (const auto offset = number_of(member, DW_AT_data_member_location)) return *offset;
   // DWARF 2 spells it as an expression.
-  Dwarf_Op* operations = nullptr;
-  size_t count = 0;
-  if (dwarf_getlocation(&location, &operations, &count) != 0 || count != 1 ||
-      operations[0].atom != DW_OP_plus_uconst) {
-    throw Failure(fmt::format("DWARF gives member '{}' no usable offset", name_of(member)));
-  }
-  return operations[0].number;
+  const Dwarf_Op* operation = lone_operation(member, DW_AT_data_member_location);
+  if (operation != nullptr && operation->atom == DW_OP_plus_uconst) return operation->number;
+  throw Failure(fmt::format("DWARF gives member '{}' no usable offset", name_of(member)));
 }
 
 uint64_t bit_offset_of(Dwarf_Die member, const Type& type, uint64_t bit_size) {
@@ -97,6 +86,13 @@ uint64_t bit_offset_of(Dwarf_Die member, const Type& type, uint64_t bit_size) {
   const uint64_t unit = number_of(member, DW_AT_byte_size).value_or(type.size().value_or(0));
   return start + unit * 8 - *from_top - bit_size;
 }
+
+// How a type is spelled after the one that it is made from.
+const std::map<int, const char*> kSuffixes{
+    {DW_TAG_const_type, " const"},        {DW_TAG_volatile_type, " volatile"},
+    {DW_TAG_restrict_type, ""},           {DW_TAG_atomic_type, ""},
+    {DW_TAG_pointer_type, "*"},           {DW_TAG_reference_type, "&"},
+    {DW_TAG_rvalue_reference_type, "&&"}, {DW_TAG_subroutine_type, "()"}};
 
 std::string keyword_of(int tag) {
   if (tag == DW_TAG_structure_type) return "struct ";
@@ -207,40 +203,21 @@ struct TypeEntry {
     if (!die) return "void";
 
     const Type inner = type.info_->type_of(*die);
-    switch (const int tag = tag_of(*die)) {
-      case DW_TAG_const_type:
-      case DW_TAG_volatile_type:
-        return spell_of(inner) + (tag == DW_TAG_const_type ? " const" : " volatile");
-      case DW_TAG_restrict_type:
-      case DW_TAG_atomic_type:
-        return spell_of(inner);
-      case DW_TAG_pointer_type:
-        return spell_of(inner) + "*";
-      case DW_TAG_reference_type:
-        return spell_of(inner) + "&";
-      case DW_TAG_rvalue_reference_type:
-        return spell_of(inner) + "&&";
-      case DW_TAG_subroutine_type:
-        return spell_of(inner) + "()";
-      case DW_TAG_array_type:
-        return spell_of(inner) + bounds(*die, type.indexed_);
-      default:
-        if (!name_of(*die).empty())
-          return keyword_of(tag) + std::string(type.info_->full_name(*die));
-        if (!bare) return keyword_of(tag) + "{...}";
-        return fmt::format("{}{{line {}, size {}}}", keyword_of(tag),
-                           number_of(*die, DW_AT_decl_line).value_or(0), type.size().value_or(0));
+    const int tag = tag_of(*die);
+    if (kSuffixes.contains(tag)) return spell_of(inner) + kSuffixes.at(tag);
+    if (tag == DW_TAG_array_type) {
+      std::string text = spell_of(inner);
+      const auto dimensions = dimensions_of(*die);
+      for (size_t i = type.indexed_; i < dimensions.size(); ++i) {
+        const std::optional<uint64_t> bound = dimensions[i];
+        text += bound ? fmt::format("[{}]", *bound) : "[]";
+      }
+      return text;
     }
-  }
-
-  static std::string bounds(Dwarf_Die array, size_t first) {
-    std::string text;
-    const auto dimensions = dimensions_of(array);
-    for (size_t i = first; i < dimensions.size(); ++i) {
-      const std::optional<uint64_t> bound = dimensions[i];
-      text += bound ? fmt::format("[{}]", *bound) : "[]";
-    }
-    return text;
+    if (!name_of(*die).empty()) return keyword_of(tag) + std::string(type.info_->full_name(*die));
+    if (!bare) return keyword_of(tag) + "{...}";
+    return fmt::format("{}{{line {}, size {}}}", keyword_of(tag),
+                       number_of(*die, DW_AT_decl_line).value_or(0), type.size().value_or(0));
   }
 };
 
@@ -346,16 +323,15 @@ std::optional<uint64_t> Type::length() const {
 std::vector<Member> Type::own_members() const {
   const std::optional<Dwarf_Die> body = TypeEntry::defined(*this);
   if (!body && info_->file().is_program()) {
-    throw Unreadable(Unreadable::Reason::NotDefined,
-                     fmt::format("{} is declared, but {} has no definition of it", name(),
-                                 info_->file().title("")),
-                     {R"(if a library defines it, write @cast(POINTER, "TYPE", "LIBRARY"))"});
+    throw not_defined(fmt::format("{} is declared, but {} has no definition of it", name(),
+                                  info_->file().title("")),
+                      {R"(if a library defines it, write @cast(POINTER, "TYPE", "LIBRARY"))"});
   }
   if (!body) {
-    throw Unreadable(Unreadable::Reason::NotDefined,
-                     fmt::format("{} is declared, but the vmlinux has no definition of it", name()),
-                     {"it may be defined only in a module, or the kernel may be built with "
-                      "CONFIG_DEBUG_INFO_REDUCED"});
+    throw not_defined(
+        fmt::format("{} is declared, but the vmlinux has no definition of it", name()),
+        {"it may be defined only in a module, or the kernel may be built with "
+         "CONFIG_DEBUG_INFO_REDUCED"});
   }
   std::vector<Member> members;
   for (const Dwarf_Die& die : Children(*body)) {

@@ -14,7 +14,6 @@
 namespace boardtap::symbols {
 namespace {
 
-using Reason = Unreadable::Reason;
 using Words = std::vector<std::string_view>;
 
 constexpr size_t kMaxPointers = 8;
@@ -63,13 +62,6 @@ int tag_for(std::string_view keyword) {
   return keyword == "enum" ? DW_TAG_enumeration_type : 0;
 }
 
-std::optional<Dwarf_Die> find_in_unit(Dwarf_Die unit, int tag, std::string_view name) {
-  for (const Dwarf_Die& die : Children(unit)) {
-    if (defines_type(die, tag) && name_of(die) == name) return die;
-  }
-  return std::nullopt;
-}
-
 // `module` lists places to look, with colons between: "kernel<linux/fs.h>:ext4".
 // Returns the first header that it names.
 std::string_view header_of(std::string_view module) {
@@ -91,8 +83,8 @@ Unreadable no_such_type(const DebugInfo& info, std::string_view spelling, std::s
   std::vector<std::string> notes = did_you_mean(near.best());
   notes.push_back(info.file().title("the vmlinux") +
                   " describes only the types that its own code uses");
-  return {Reason::NotDefined,
-          fmt::format("no type '{}' in {}", spelling, info.file().title("the kernel")), notes};
+  return not_defined(fmt::format("no type '{}' in {}", spelling, info.file().title("the kernel")),
+                     notes);
 }
 
 }  // namespace
@@ -110,7 +102,10 @@ Type look_up_type(const DebugInfo& info, std::string_view spelling, std::string_
   if (std::ranges::all_of(words, is_integer_keyword)) {
     die = find_integer(info, words);
   } else if (!is_void && words.size() == (tag != 0 ? 2 : 1)) {
-    if (unit && header.empty()) die = find_in_unit(*unit, tag, words.back());
+    const auto is_it = [&](Dwarf_Die each) {
+      return defines_type(each, tag) && name_of(each) == words.back();
+    };
+    if (unit && header.empty()) die = find_child(*unit, is_it);
     if (!die) die = info.find_type(tag, words.back(), header);
   }
   if (!die && spelling.find('<') != std::string_view::npos) {

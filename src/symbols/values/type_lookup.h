@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "symbols/dwarf/debug_info.h"
-#include "symbols/dwarf/die.h"
 #include "symbols/values/type.h"
 
 namespace boardtap::symbols {

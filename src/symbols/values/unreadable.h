@@ -29,4 +29,8 @@ class Unreadable : public Failure {
   Reason reason_;
 };
 
+inline Unreadable not_defined(const std::string& message, std::vector<std::string> notes = {}) {
+  return {Unreadable::Reason::NotDefined, message, std::move(notes)};
+}
+
 }  // namespace boardtap::symbols

@@ -20,10 +20,6 @@ using Reason = Unreadable::Reason;
 
 constexpr size_t kMaxMembersListed = 12;
 
-Expression plus(Expression address, uint64_t bytes) {
-  return Expression::binary(Op::Add, std::move(address), static_cast<int64_t>(bytes));
-}
-
 Expression join(Expression low, uint64_t low_bits, Expression high) {
   return Expression::binary(
       Op::BitOr, std::move(low),
@@ -47,14 +43,6 @@ Expression read_bits(const Expression& address, uint64_t first, uint32_t count, 
                       is_signed);
 }
 
-Expression computed_bits(const Expression& value, uint32_t first, uint32_t count, bool is_signed,
-                         const arch::Architecture& cpu) {
-  const bool is_whole_register =
-      value.op == Op::Register && first == 0 && count == cpu.word_size * 8;
-  if (is_whole_register && !is_signed) return value;
-  return extract_bits(value, first, count, is_signed);
-}
-
 Unreadable no_such_member(const Type& record, std::string_view name,
                           const std::vector<Member>& members) {
   NearNames near(name);
@@ -67,7 +55,7 @@ Unreadable no_such_member(const Type& record, std::string_view name,
   if (notes.empty() && !members.empty() && members.size() <= kMaxMembersListed) {
     notes.push_back("its members are " + all);
   }
-  return {Reason::NotDefined, fmt::format("no member '{}' in {}", name, record.name()), notes};
+  return not_defined(fmt::format("no member '{}' in {}", name, record.name()), notes);
 }
 
 Unreadable optimised_out(const std::string& spelling) {
@@ -114,8 +102,7 @@ Value Value::member(std::string_view name) const {
   if (record.kind() != Kind::Record) {
     const bool leads_to_pointer =
         (is_pointer || type_.kind() == Kind::Array) && type_.target().kind() == Kind::Pointer;
-    throw Unreadable(
-        Reason::NotDefined,
+    throw not_defined(
         fmt::format("no member '{}' in '{}', whose type is {}", name, spelling_, type_.name()),
         {leads_to_pointer
              ? fmt::format("index it first: {}[0]->{}", spelling_, name)
@@ -136,15 +123,14 @@ Value Value::member(const Member& member) const {
 Value Value::element(Expression index) const {
   const Kind kind = type_.kind();
   if (kind != Kind::Pointer && kind != Kind::Array) {
-    throw Unreadable(Reason::NotDefined, fmt::format("'{}' cannot be indexed: its type is {}",
-                                                     spelling_, type_.name()));
+    throw not_defined(
+        fmt::format("'{}' cannot be indexed: its type is {}", spelling_, type_.name()));
   }
   const std::optional<uint64_t> stride = type_.target().size();
   if (!stride) {
-    throw Unreadable(Reason::NotDefined,
-                     fmt::format("'{}' cannot be indexed: the size of {} is unknown", spelling_,
-                                 type_.target().name()),
-                     {fmt::format("give its type: @cast({}, \"TYPE\")[...]", spelling_)});
+    throw not_defined(fmt::format("'{}' cannot be indexed: the size of {} is unknown", spelling_,
+                                  type_.target().name()),
+                      {fmt::format("give its type: @cast({}, \"TYPE\")[...]", spelling_)});
   }
   const std::optional<int64_t> fixed = index.as_constant();
   std::string spelling = spelling_ + (fixed ? fmt::format("[{}]", *fixed) : "[...]");
@@ -155,8 +141,8 @@ Value Value::element(Expression index) const {
   // An array of none or one is the old way to end a struct with an array of any length.
   const uint64_t length = type_.length().value_or(0);
   if (fixed && length > 1 && static_cast<uint64_t>(*fixed) >= length) {
-    throw Unreadable(Reason::NotDefined, fmt::format("index {} is outside '{}', whose type is {}",
-                                                     *fixed, spelling_, type_.name()));
+    throw not_defined(
+        fmt::format("index {} is outside '{}', whose type is {}", *fixed, spelling_, type_.name()));
   }
   if (fixed && static_cast<uint64_t>(*fixed) < length) {
     return part(type_.target(), *fixed * *stride * 8, 0, std::move(spelling));
@@ -189,8 +175,7 @@ Expression Value::memory_address() const {
 Value Value::address() const {
   if (is_cast_) return *this;
   if (bit_size_ != 0) {
-    throw Unreadable(Reason::NotDefined,
-                     fmt::format("'{}' has no address: it is a bit field", spelling_));
+    throw not_defined(fmt::format("'{}' has no address: it is a bit field", spelling_));
   }
   return computed(type_.pointer(), memory_address(), "&" + spelling_);
 }
@@ -209,8 +194,10 @@ Expression Value::bits(uint64_t first, uint32_t count, bool is_signed) const {
     if (piece.kind == Piece::Kind::Memory)
       return read_bits(piece.expression, first, count, is_signed);
     if (piece.kind == Piece::Kind::Missing || first + count > 64) break;
-    return computed_bits(piece.expression, static_cast<uint32_t>(first), count, is_signed,
-                         type_.debug_info().cpu());
+    const bool is_whole_register = piece.expression.op == Op::Register && first == 0 &&
+                                   count == type_.debug_info().cpu().word_size * 8;
+    if (is_whole_register && !is_signed) return piece.expression;
+    return extract_bits(piece.expression, static_cast<uint32_t>(first), count, is_signed);
   }
   throw optimised_out(spelling_);
 }
