@@ -17,6 +17,7 @@ pkg_check_modules(traceevent REQUIRED IMPORTED_TARGET libtraceevent)
 pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
 pkg_check_modules(md REQUIRED IMPORTED_TARGET libmd)
+find_path(UTFCPP_INCLUDE_DIR utf8cpp/utf8/unchecked.h REQUIRED)
 
 # A layer sees the headers of the layers it names here, and no others.
 add_layer(base)

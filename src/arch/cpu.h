@@ -53,6 +53,7 @@ struct KernelTraits {
   // Stacks are chains of frame records, which the kernel can walk. Otherwise they need CFI.
   bool has_frame_records;
   uint64_t unsigned_bits;  // Those of a return address that pointer authentication leaves alone.
+  uint64_t untagged_bits;  // Those of a pointer that the CPU does not ignore as a tag.
   // A kretprobe's pt_regs may be only what its trampoline has pushed, with no stack pointer. These
   // are the sizes of that since Linux 5.16 and before. 0 if pt_regs is whole.
   uint32_t kretprobe_frame;
@@ -94,6 +95,7 @@ template <class Address>
 constexpr Address code_address(Address address) {
   return address & ~Address{1};
 }
+constexpr bool has_thumb_bit(uint64_t address) { return (address & 1) != 0; }
 
 std::span<const Architecture* const> architectures();
 // These give null for a CPU that has no descriptor.

@@ -8,8 +8,10 @@
 asm(".text\n.global _start\n.type _start, %function\n_start: mov r0, sp\nbl relay_main");
 #elif defined(__aarch64__)
 asm(".text\n.global _start\n_start: mov x0, sp\nbl relay_main");
-#else
+#elif defined(__x86_64__)
 asm(".text\n.global _start\n_start: mov %rsp, %rdi\ncall relay_main");
+#else
+#error "add this CPU's entry point here, and its system call to call_kernel()"
 #endif
 
 namespace boardtap::arch {
@@ -32,7 +34,7 @@ namespace boardtap::arch {
   register long x8 asm("x8") = number;
   asm volatile("svc 0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x3), "r"(x8) : "memory");
   return x0;
-#else
+#elif defined(__x86_64__)
   register long r10 asm("r10") = d;
   asm volatile("syscall"
                : "+a"(number)

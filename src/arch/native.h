@@ -10,12 +10,14 @@
 #include "arch/arm/tracee.h"
 #define BOARDTAP_NATIVE arm
 #define BOARDTAP_COMPAT arm
-#else
+#elif defined(__aarch64__) || defined(__x86_64__)
 // The workstation's agent probes nothing. It borrows this descriptor, as traits() does.
 #include "arch/arm/tracee.h"
 #include "arch/arm64/tracee.h"
 #define BOARDTAP_NATIVE arm64
 #define BOARDTAP_COMPAT arm
+#else
+#error "add this CPU's descriptors here, and its registers to crash_place()"
 #endif
 #pragma GCC diagnostic pop
 
@@ -30,15 +32,13 @@ struct CrashPlace {
   uintptr_t lr = 0;
 };
 
-inline CrashPlace crash_place([[maybe_unused]] const mcontext_t& registers) {
+inline CrashPlace crash_place(const mcontext_t& registers) {
 #if defined(__arm__)
   return {registers.arm_pc, registers.arm_lr};
 #elif defined(__aarch64__)
   return {registers.pc, registers.regs[30]};
 #elif defined(__x86_64__)
   return {static_cast<uintptr_t>(registers.gregs[REG_RIP])};
-#else
-  return {};
 #endif
 }
 

@@ -71,6 +71,7 @@ struct Tracee {
                      uint32_t to);  // `from` may have bit 0 set, as in code_address().
   uint32_t branch_reach;  // 0 if a stub that is within `stub_reach` can make all of its branches.
   uint32_t stub_reach;    // From its patches.
+  uint32_t stub_slot_size;
   int64_t highest_address;
   bool patches_atomically;  // One write changes one instruction, so no thread need be stopped.
   // Whether a thread with that status may be between two instructions that one branch replaces. If

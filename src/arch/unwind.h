@@ -53,13 +53,15 @@ class CodeReader {
   ~CodeReader() = default;
 };
 
-// Each CPU's folder defines one, as kUnwindTraits.
+// Each CPU's folder defines one, as kUnwindTraits. One that leaves out a field does not compile.
 struct UnwindTraits {
   using Address = CodeReader::Address;
 
   const Architecture& cpu;
   // `address` has its Thumb bit if it is a return address.
   const InstructionSet& (*instruction_set_at)(CodeReader& code, Address address, bool is_return);
+  // Whether the code before `address` makes a call with no call instruction.
+  bool (*follows_link_and_jump)(CodeReader& code, Address address, const InstructionSet& set);
   // From the CPU's own table for exceptions, so it holds only where a function makes a call.
   UnwindRule (*exception_rule)(CodeReader& code, Address address);
   // For code that the kernel maps into a process and that is not ELF, by the mapping's name.

@@ -167,13 +167,13 @@ Result<wire::Outcome> Connection::follow(RunHandler& handler, Symbolizer& symbol
 }
 
 wire::Symbol Connection::name(wire::AskSymbol question, Symbolizer& symbolizer) const {
-  if (!question.file.empty()) return symbolizer.answer(question);
+  if (question.file) return symbolizer.answer(question);
   // A script may hold a 32-bit address with its sign extended.
   question.address &= arch::word_mask(arch::traits(cpu_).word_size);
   if (cpu_ == arch::Cpu::Other) {
-    return {true, wire::symbol_text(question.topic, question.address, {})};
+    return {wire::symbol_text(question.topic, question.address, {})};
   }
-  if (question.text_address == 0) return {false, wire::kNoKernelAddresses};
+  if (question.text_address == 0) return {.error = wire::kNoKernelAddresses};
   return symbolizer.answer(question);
 }
 

@@ -14,13 +14,6 @@
 namespace boardtap::compile {
 namespace {
 
-bool needs_kernel(const lang::ProbePoint& point) {
-  const std::string& first = point.components.front().name;
-  return first == "kernel" || first == "module" || first == "kprobe" || first == "process" ||
-         first == "syscall" || first.ends_with("_syscall") || first == "syscall_any" ||
-         (first == "timer" && point.components.size() > 1 && point.components[1].name == "profile");
-}
-
 std::string arch_name(const wire::Facts& facts) {
   const arch::Architecture* cpu = arch::architecture(facts.cpu);
   return cpu != nullptr ? std::string(cpu->name) : facts.machine;
@@ -122,8 +115,8 @@ Lowered lower_script(const Request& request, const Board& board, symbols::Kernel
   options.raw_tracepoints = [&] { return uses_raw_tracepoints(features(), request); };
   options.features = [&] { return used_features(features(), request); };
   // So a user who is not root hears of that, and not of the kernel symbols that it hides.
-  options.before_lookup = [&](const lang::ProbePoint& point) {
-    if (needs_kernel(point) && board.facts.cpu != arch::Cpu::Other) features();
+  options.on_kernel_point = [&] {
+    if (board.facts.cpu != arch::Cpu::Other) features();
   };
   probes::Catalog catalog(kernel, std::move(options));
 

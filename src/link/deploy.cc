@@ -65,9 +65,9 @@ std::string match_cpu_function() {
 // One conversation with a board's shell.
 class Deployment {
  public:
-  Deployment(Carrier& carrier, const std::string& board, std::chrono::seconds timeout,
+  Deployment(Transport& transport, const std::string& board, std::chrono::seconds timeout,
              const Options& options, Password password)
-      : carrier_(carrier),
+      : transport_(transport),
         board_(board),
         timeout_(timeout),
         options_(options),
@@ -83,14 +83,14 @@ class Deployment {
   bool run() {
     send(request(may_use_sudo()));
     std::optional<std::string> reply = next_reply();
-    if (!reply) carrier_.last_word_lines();  // Waits for its end, to learn of a Ctrl-C.
-    if (carrier_.take_terminal_back()) throw Failure("interrupted");
+    if (!reply) transport_.last_word_lines();  // Waits for its end, to learn of a Ctrl-C.
+    if (transport_.take_terminal_back()) throw Failure("interrupted");
     if (!reply) return false;
     for (; reply; reply = next_reply()) {
       if (follow(*reply)) return true;
     }
     throw Failure(fmt::format("lost the link to {} while starting the agent", board_),
-                  carrier_.last_word_lines());
+                  transport_.last_word_lines());
   }
 
  private:
@@ -100,7 +100,7 @@ class Deployment {
     std::string text =
         fmt::format("{{\ntag={} host_machine={} may_sudo={} unpackers='{}'\nset -- {}\n", tag_,
                     shell_word(host.machine), with_sudo,
-                    carrier_.traits().is_slow ? "unxz gunzip" : "", place_words());
+                    transport_.traits().is_slow ? "unxz gunzip" : "", place_words());
     for (const auto& [name, agent] : agents_) text += describe_agent(name, agent);
     return text + match_cpu_function() + with_folder_functions(kScript) + "}\n";
   }
@@ -169,31 +169,31 @@ class Deployment {
     return Failure(fmt::format("the shell on {} gave the answer '{}'", board_, printable(verb)));
   }
 
-  void await_carrier(int fd, short events) {
+  void await_transport(int fd, short events) {
     Deadline deadline(timeout_);
     while (!await(fd, events, options_)) {
       // The user may take any time over a password.
-      if (carrier_.lend_terminal()) deadline = Deadline(timeout_);
+      if (transport_.lend_terminal()) deadline = Deadline(timeout_);
       if (deadline.passed()) throw silence(fmt::format("in {} s", timeout_.count()));
     }
   }
 
   Failure silence(const std::string& how_long) const {
-    std::vector<std::string> notes = carrier_.complaints();
+    std::vector<std::string> notes = transport_.complaints();
     for (const std::string& line : last_lines(greeting_, 3)) notes.push_back("it printed: " + line);
     notes.emplace_back("check that the board is up, and that the target leads to a shell");
     notes.emplace_back("BOARDTAP_CONNECT_TIMEOUT=SECONDS raises the timeout, for a slow link");
     return Failure(fmt::format("no answer from {} {}", board_, how_long), notes);
   }
 
-  // Stops early if the carrier has gone, which the next read will show.
+  // Stops early if the transport has gone, which the next read will show.
   void send(std::string_view bytes) {
     while (!bytes.empty()) {
-      await_carrier(carrier_.to_agent(), POLLOUT);
+      await_transport(transport_.to_agent(), POLLOUT);
       const auto previous = std::signal(SIGPIPE, SIG_IGN);
       // A pipe that is ready takes this much without blocking.
       const ssize_t put =
-          ::write(carrier_.to_agent(), bytes.data(), std::min<size_t>(bytes.size(), PIPE_BUF));
+          ::write(transport_.to_agent(), bytes.data(), std::min<size_t>(bytes.size(), PIPE_BUF));
       std::signal(SIGPIPE, previous);
       if (put < 0) return;
       bytes.remove_prefix(static_cast<size_t>(put));
@@ -204,8 +204,8 @@ class Deployment {
   std::optional<std::string> next_line() {
     std::string line;
     for (char byte = 0;; line += byte) {
-      await_carrier(carrier_.from_agent(), POLLIN);
-      if (::read(carrier_.from_agent(), &byte, 1) != 1) return std::nullopt;
+      await_transport(transport_.from_agent(), POLLIN);
+      if (::read(transport_.from_agent(), &byte, 1) != 1) return std::nullopt;
       if (++received_ > kMaxGreetingLength) throw silence("in a megabyte of output");
       if (byte == '\n') return line;
     }
@@ -221,7 +221,7 @@ class Deployment {
     return std::nullopt;
   }
 
-  Carrier& carrier_;
+  Transport& transport_;
   const std::string& board_;
   std::chrono::seconds timeout_;
   const Options& options_;
@@ -254,12 +254,12 @@ Failure not_built(const std::filesystem::path& program) {
   return Failure("cannot read " + program.string(), {"build it with ./dev build"});
 }
 
-bool deploy(Carrier& carrier, const std::string& board, std::chrono::seconds timeout,
+bool deploy(Transport& transport, const std::string& board, std::chrono::seconds timeout,
             const Options& options, const Password& password) {
   try {
-    return Deployment(carrier, board, timeout, options, password).run();
+    return Deployment(transport, board, timeout, options, password).run();
   } catch (const Failure&) {
-    carrier.abandon();
+    transport.abandon();
     throw;
   }
 }

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/failure.h"
-#include "link/carrier.h"
 #include "link/password.h"
+#include "link/transport.h"
 
 namespace boardtap::link {
 
@@ -21,10 +21,11 @@ std::chrono::seconds link_timeout();
 // How long a board may be silent before that: BOARDTAP_CONNECT_TIMEOUT, or else `usual`.
 std::chrono::seconds connect_timeout(std::chrono::seconds usual = std::chrono::seconds(30));
 
-// Returns false if the carrier ended before the shell said anything, for the caller to explain.
+// Returns false if the transport ended before the shell said anything, for the caller to explain.
 // Throws Failure for all else. `board` is the target's name in messages. `password` is the
 // login's, if logging in may have needed it.
-[[nodiscard]] bool deploy(Carrier& carrier, const std::string& board, std::chrono::seconds timeout,
-                          const Options& options, const Password& password = {});
+[[nodiscard]] bool deploy(Transport& transport, const std::string& board,
+                          std::chrono::seconds timeout, const Options& options,
+                          const Password& password = {});
 
 }  // namespace boardtap::link

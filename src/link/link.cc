@@ -18,7 +18,7 @@ namespace {
 std::unique_ptr<Link> connect_local(const Options& options) {
   const std::filesystem::path agent = options.agents / "agent-host";
   if (!exists(agent)) throw not_built(agent);
-  return std::make_unique<Carrier>("the agent", Command{.words = {agent, "--local"}});
+  return std::make_unique<Transport>("the agent", Command{.words = {agent, "--local"}});
 }
 
 // Any command that gives a shell on its standard streams.
@@ -28,11 +28,11 @@ std::unique_ptr<Link> connect_exec(const std::string& command, const Options& op
   }
   const std::chrono::seconds timeout = connect_timeout();
   const std::string board = "'" + printable(command) + "'";
-  auto carrier =
-      std::make_unique<Carrier>("the command", Command{.words = {"/bin/sh", "-c", command}},
-                                Traits{.can_lose_host = true, .can_lose_board = true});
-  if (deploy(*carrier, board, timeout, options)) return carrier;
-  std::vector<std::string> notes = carrier->last_word_lines();
+  auto transport =
+      std::make_unique<Transport>("the command", Command{.words = {"/bin/sh", "-c", command}},
+                                  Traits{.can_lose_host = true, .can_lose_board = true});
+  if (deploy(*transport, board, timeout, options)) return transport;
+  std::vector<std::string> notes = transport->last_word_lines();
   notes.emplace_back(
       "the command must start a shell that reads its standard input, "
       "as 'adb shell -T' and 'docker exec -i NAME sh' do");

@@ -19,13 +19,13 @@ struct Traits {
 };
 
 // The agent's standard streams. Destroying it closes them and ends whatever carried them.
-// Ctrl-C at the terminal does not reach the carrier, so a run can end in order.
+// Ctrl-C at the terminal does not reach the transport, so a run can end in order.
 class Link {
  public:
   virtual ~Link() = default;
   virtual int from_agent() const = 0;
   virtual int to_agent() const = 0;
-  // After the stream ended early: what the carrier said on standard error, and how it ended.
+  // After the stream ended early: what the transport said on standard error, and how it ended.
   virtual std::string last_words() = 0;
   virtual Traits traits() const { return {}; }
 

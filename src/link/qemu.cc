@@ -13,16 +13,16 @@ class QemuLink : public Link {
   QemuLink(const std::string& board, std::chrono::seconds timeout, const Options& options)
       : options_(options),
         board_(use_board(board, options)),
-        carrier_(board_.console.empty()
-                     ? start_agent_by_ssh(board_.login(), "qemu:" + board, timeout, options)
-                     : start_agent_by_serial({board_.console}, "qemu:" + board, timeout, options)) {
-  }
+        transport_(
+            board_.console.empty()
+                ? start_agent_by_ssh(board_.login(), "qemu:" + board, timeout, options)
+                : start_agent_by_serial({board_.console}, "qemu:" + board, timeout, options)) {}
 
-  int from_agent() const override { return carrier_->from_agent(); }
-  int to_agent() const override { return carrier_->to_agent(); }
-  std::string last_words() override { return carrier_->last_words(); }
+  int from_agent() const override { return transport_->from_agent(); }
+  int to_agent() const override { return transport_->to_agent(); }
+  std::string last_words() override { return transport_->last_words(); }
   // It has no cable to be pulled out.
-  Traits traits() const override { return {.is_slow = carrier_->traits().is_slow}; }
+  Traits traits() const override { return {.is_slow = transport_->traits().is_slow}; }
 
   std::optional<std::filesystem::path> kernel_config() override {
     if (board_.has_own_kernel) return std::nullopt;
@@ -40,7 +40,7 @@ class QemuLink : public Link {
  private:
   Options options_;
   BoardInUse board_;
-  std::unique_ptr<Link> carrier_;
+  std::unique_ptr<Link> transport_;
 };
 
 }  // namespace

@@ -38,12 +38,12 @@ class Line {
   Password password_;
 };
 
-class SerialLink : private Line, public Carrier {
+class SerialLink : private Line, public Transport {
  public:
   SerialLink(const SerialAddress& address, const std::string& board, std::chrono::seconds timeout,
              const Options& options)
       : Line(address, board, timeout, options),
-        Carrier("the serial link", pump_command(), {.is_slow = true}) {
+        Transport("the serial link", pump_command(), {.is_slow = true}) {
     value_or_throw(write_all(to_agent(), "exec sh\n"));
     if (deploy(*this, board, timeout, options, password())) return;
     throw Failure(fmt::format("lost the link to {} before its shell answered", board),

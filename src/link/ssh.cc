@@ -134,10 +134,10 @@ std::unique_ptr<Link> start_agent_by_ssh(SshLogin login, const std::string& boar
                      {"-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes"});
   const Deadline deadline(timeout / 3);
   while (true) {
-    auto carrier = std::make_unique<Carrier>("ssh", ssh_command(login, login.start_shell),
-                                             Traits{.can_lose_host = true});
-    if (deploy(*carrier, board, timeout, options)) return carrier;
-    const std::vector<std::string> lines = carrier->last_word_lines();
+    auto transport = std::make_unique<Transport>("ssh", ssh_command(login, login.start_shell),
+                                                 Traits{.can_lose_host = true});
+    if (deploy(*transport, board, timeout, options)) return transport;
+    const std::vector<std::string> lines = transport->last_word_lines();
     // Dropbear hangs up at once on a sixth login in progress from one address.
     const bool busy = mentions(lines, "kex_exchange_identification");
     if (!busy || deadline.passed()) throw explain(board, lines);

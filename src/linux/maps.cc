@@ -11,6 +11,7 @@
 #include <cstdio>
 
 #include "base/parse.h"
+#include "linux/perf_ring.h"
 #include "linux/proc.h"
 
 namespace boardtap::linux {
@@ -89,6 +90,22 @@ Fd open_mapped_file(uint32_t pid, const Mapping& mapping) {
     return open_if_regular(live_path(pid, map_files_name(now)));
   }
   return {};
+}
+
+Mapping parse_mapping_record(std::string_view body, uint32_t* protection) {
+  PerfFields fields(body);
+  fields.next();  // The pid and the tid.
+  Mapping mapping{fields.next()};
+  mapping.end = mapping.start + fields.next();
+  mapping.offset = fields.next();
+  const auto major_number = fields.next<uint32_t>();
+  mapping.device = makedev(major_number, fields.next<uint32_t>());
+  mapping.inode = fields.next();
+  fields.next();  // The inode's generation.
+  if (protection != nullptr) *protection = PerfFields(fields).next<uint32_t>();
+  fields.next();  // That, and the flags.
+  mapping.path = fields.text();
+  return mapping;
 }
 
 }  // namespace boardtap::linux

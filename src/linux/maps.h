@@ -26,6 +26,9 @@ struct Mapping {
 // Leaves out lines that make no sense.
 std::vector<Mapping> parse_maps(std::string_view text);
 
+// Decodes the body of a PERF_RECORD_MMAP2. The path keeps any " (deleted)".
+Mapping parse_mapping_record(std::string_view body, uint32_t* protection = nullptr);
+
 // By address. Empty for a kernel thread, and for a process that has ended.
 std::vector<Mapping> read_mappings(uint32_t pid);
 

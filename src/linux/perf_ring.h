@@ -41,6 +41,13 @@ class PerfFields {
   std::string_view rest_;
 };
 
+// The body of a PERF_RECORD_FORK or PERF_RECORD_EXIT.
+struct TaskRecord {
+  explicit TaskRecord(PerfFields body)
+      : pid(body.next<uint32_t>()), parent(body.next<uint32_t>()), tid(body.next<uint32_t>()) {}
+  uint32_t pid, parent, tid;
+};
+
 struct RawPerfRecord {
   uint32_t type = 0;
   uint16_t flags = 0;

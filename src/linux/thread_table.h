@@ -26,9 +26,9 @@ class ThreadTable {
     return found != threads_.end() ? &found->second : nullptr;
   }
   Thread& set(uint32_t tid, Thread thread) { return threads_[tid] = std::move(thread); }
-  // Adds what `maker` has made by a call of clone() with these flags.
-  Thread& add_clone(Thread maker, uint32_t tid, uint32_t flags, std::string name) {
-    Thread& made = set(tid, std::move(maker));
+  // Adds what `creator` has made by a call of clone() with these flags.
+  Thread& add_clone(Thread creator, uint32_t tid, uint32_t flags, std::string name) {
+    Thread& made = set(tid, std::move(creator));
     made.name = std::move(name);
     if ((flags & (CLONE_THREAD | CLONE_PARENT)) == 0) made.parent = made.pid;
     if ((flags & CLONE_THREAD) == 0) made.pid = tid;

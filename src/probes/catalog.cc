@@ -10,18 +10,21 @@
 namespace boardtap::probes {
 namespace {
 
-const std::vector<Family>& families() {
-  static const std::vector<Family> table{
-      lifetime_family(),    timer_family(),  kernel_function_family(), kernel_statement_family(),
-      module_family(),      kprobe_family(), tracepoint_family(),      profile_family(),
-      system_call_family(), procfs_family(), process_family()};
+// Each with whether its probes need the kernel.
+const std::vector<std::pair<Family, bool>>& families() {
+  static const std::vector<std::pair<Family, bool>> table{
+      {lifetime_family(), false},        {timer_family(), false},  {kernel_function_family(), true},
+      {kernel_statement_family(), true}, {module_family(), true},  {kprobe_family(), true},
+      {tracepoint_family(), true},       {profile_family(), true}, {system_call_family(), true},
+      {procfs_family(), false},          {process_family(), true}};
   return table;
 }
 
 Match match(const lang::ProbePoint& point, const Context& context) {
   const std::string shape = lang::shape_of(point);
-  for (const Family& family : families()) {
+  for (const auto& [family, needs_kernel] : families()) {
     if (std::ranges::find(family.shapes, shape) != family.shapes.end()) {
+      if (needs_kernel && context.options.on_kernel_point) context.options.on_kernel_point();
       return family.match(point, context);
     }
   }
@@ -34,7 +37,6 @@ Catalog::Catalog(symbols::Kernel& kernel, CatalogOptions options)
     : kernel_(kernel), options_(std::move(options)) {}
 
 lang::Resolution Catalog::resolve(const lang::ProbePoint& point) {
-  if (options_.before_lookup) options_.before_lookup(point);
   const std::string text = lang::to_string(point);
   if (const auto known = resolved_.find(text); known != resolved_.end()) return known->second;
 
@@ -57,7 +59,7 @@ lang::Resolution Catalog::resolve(const lang::ProbePoint& point) {
 
 std::vector<std::string> Catalog::shapes() const {
   std::vector<std::string> all;
-  for (const Family& family : families()) {
+  for (const auto& [family, needs_kernel] : families()) {
     all.insert(all.end(), family.shapes.begin(), family.shapes.end());
   }
   return all;

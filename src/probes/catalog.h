@@ -27,7 +27,8 @@ struct CatalogOptions {
   bool only_points = false;
   // Those that the run will use.
   std::function<wire::Features()> features;
-  std::function<void(const lang::ProbePoint&)> before_lookup;
+  // Called for each point whose probes need the kernel, before its sites are looked for.
+  std::function<void()> on_kernel_point;
 };
 
 class Catalog : public lang::PointResolver {

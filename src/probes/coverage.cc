@@ -6,7 +6,7 @@
 #include <set>
 #include <string_view>
 
-#include "probes/spot_sites.h"
+#include "probes/location_sites.h"
 #include "symbols/dwarf/source_search.h"
 
 namespace boardtap::probes {
@@ -61,9 +61,9 @@ std::optional<std::string> inlining_warning(const Functions& copies,
                        source);
   }
   std::set<std::string> callers;
-  for (const symbols::Spot& spot :
+  for (const symbols::CodeLocation& location :
        symbols::SourceSearch(kernel.debug_info(pattern.name), pattern).inlined_calls()) {
-    callers.insert(host_of(spot, kernel));
+    callers.insert(host_of(location, kernel));
   }
   if (callers.empty()) return std::nullopt;
   return fmt::format("{} is also inlined into {}: those calls are not seen", name,

@@ -7,8 +7,8 @@
 
 #include "probes/coverage.h"
 #include "probes/family.h"
+#include "probes/location_sites.h"
 #include "probes/missing_function.h"
-#include "probes/spot_sites.h"
 #include "symbols/dwarf/source_search.h"
 
 namespace boardtap::probes {
@@ -106,7 +106,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
         pattern);
   }
   Functions functions = wants_entries ? functions_named(pattern, kernel.symbols()) : Functions();
-  std::vector<symbols::Spot> calls;
+  std::vector<symbols::CodeLocation> calls;
   const bool lists_many = context.options.only_points && is_wild && pattern.lines.empty();
   if (search && wants_inlined) {
     calls = lists_many ? search->one_inlined_call_each() : search->inlined_calls();
@@ -120,7 +120,7 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   if (functions.empty() && calls.empty()) return nothing_found(pattern, wants_entries, context);
 
   const std::optional<std::string> refusal = drop_unprobeable(functions, kernel);
-  SpotSites inlined = sites_at(calls, "function", wants_entries ? "" : ".inline", kernel);
+  LocationSites inlined = sites_at(calls, "function", wants_entries ? "" : ".inline", kernel);
   if (functions.empty() && inlined.sites.empty()) {
     const std::string why = refusal.value_or("cannot probe " + inlined.refusal.value_or(""));
     if (!is_wild) return no_match(why);

@@ -1,14 +1,14 @@
 // kernel.statement("NAME@FILE:LINES"), with .nearest.
 #include "probes/family.h"
+#include "probes/location_sites.h"
 #include "probes/missing_function.h"
-#include "probes/spot_sites.h"
 #include "symbols/dwarf/source_search.h"
 
 namespace boardtap::probes {
 namespace {
 
+using symbols::CodeLocation;
 using symbols::SourcePattern;
-using symbols::Spot;
 
 Match match(const lang::ProbePoint& point, const Context& context) {
   symbols::Kernel& kernel = context.kernel;
@@ -16,11 +16,12 @@ Match match(const lang::ProbePoint& point, const Context& context) {
   const SourcePattern pattern(*point.components[1].text());
   symbols::SourceSearch search(kernel.debug_info("kernel.statement"), pattern);
 
-  std::vector<Spot> spots = pattern.lines.empty() ? search.calls() : search.statements();
-  if (spots.empty()) return explain_missing_source(pattern, context);
-  if (auto refusal = choose_lines(spots, pattern, point.components.size() > 2)) return *refusal;
+  std::vector<CodeLocation> locations =
+      pattern.lines.empty() ? search.calls() : search.statements();
+  if (locations.empty()) return explain_missing_source(pattern, context);
+  if (auto refusal = choose_lines(locations, pattern, point.components.size() > 2)) return *refusal;
 
-  SpotSites found = sites_at(spots, "statement", "", kernel);
+  LocationSites found = sites_at(locations, "statement", "", kernel);
   if (found.sites.empty()) return no_match("cannot probe " + found.refusal.value_or(""));
   Match result{.sites = std::move(found.sites)};
   result.warn(found.omissions);

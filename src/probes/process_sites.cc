@@ -8,7 +8,7 @@
 
 #include "arch/host/code.h"
 #include "base/near_names.h"
-#include "probes/spot_sites.h"
+#include "probes/location_sites.h"
 #include "probes/user_place.h"
 #include "symbols/dwarf/entries.h"
 #include "symbols/dwarf/source_search.h"
@@ -18,10 +18,10 @@
 namespace boardtap::probes {
 namespace {
 
+using symbols::CodeLocation;
 using symbols::LinkAddress;
 using symbols::SourcePattern;
 using symbols::SourceSearch;
-using symbols::Spot;
 using symbols::Symbol;
 using symbols::SymbolName;
 
@@ -55,12 +55,12 @@ class Finder {
              (search && !pattern.file.empty() && !search->is_in_place(each));
     });
     const bool takes_inlined = variant.empty() || variant == "inline";
-    std::vector<Spot> calls;
+    std::vector<CodeLocation> calls;
     if (search && (takes_inlined || !is_wild_)) calls = search->inlined_calls();
 
     for (const Symbol& function : named) add_function(function, variant == "return");
     if (takes_inlined) {
-      add_spots(calls, "function", variant.empty() ? "" : ".inline");
+      add_locations(calls, "function", variant.empty() ? "" : ".inline");
     } else if (!calls.empty() && named.empty()) {
       return no_match(
           fmt::format("every call of '{}' is inlined, so it has no .{}", pattern.name, variant),
@@ -77,11 +77,13 @@ class Finder {
   Match statements() && {
     const SourcePattern pattern(*rest_.components[0].text());
     SourceSearch search(program_.debug_info(".statement"), pattern);
-    std::vector<Spot> spots = pattern.lines.empty() ? search.calls() : search.statements();
-    if (spots.empty()) return no_function(pattern, "");
-    if (auto refusal = choose_lines(spots, pattern, rest_.components.size() > 1)) return *refusal;
-    is_wild_ = spots.size() > 1;
-    add_spots(spots, "statement", "");
+    std::vector<CodeLocation> locations =
+        pattern.lines.empty() ? search.calls() : search.statements();
+    if (locations.empty()) return no_function(pattern, "");
+    if (auto refusal = choose_lines(locations, pattern, rest_.components.size() > 1))
+      return *refusal;
+    is_wild_ = locations.size() > 1;
+    add_locations(locations, "statement", "");
     return finish();
   }
 
@@ -219,7 +221,7 @@ class Finder {
   }
 
   void add_inside(UserPlace place, LinkAddress address, const std::string& tail,
-                  std::string function, const std::optional<Spot>& spot) {
+                  std::string function, const std::optional<CodeLocation>& location) {
     const Symbol* holder = file_.symbols().containing(file_.offset_of(address));
     place.wire.is_thumb = holder != nullptr && holder->is_thumb;
     if (function.empty() && holder != nullptr) function = name_of(holder->name);
@@ -230,31 +232,32 @@ class Finder {
     }
     place.wire.position = wire::Position::Inside;
     if (Site* site = add_site(std::move(place), address, tail, std::move(function)))
-      site->spot = spot;
+      site->location = location;
   }
 
-  void add_spots(const std::vector<Spot>& spots, const char* kind, const char* suffix) {
+  void add_locations(const std::vector<CodeLocation>& locations, const char* kind,
+                     const char* suffix) {
     std::vector<std::string> conditional;
     std::vector<std::string> repeating;
-    for (const Spot& spot : spots) {
-      const std::string line = fmt::format("{}:{}", spot.definition.file, spot.line);
-      const std::string text = lang::string_literal(fmt::format("{}@{}", spot.name, line));
-      add_inside(place_, {spot.moment.address}, fmt::format("{}({}){}", kind, text, suffix),
-                 std::string(spot.name), spot);
-      if (spot.is_conditional) conditional.push_back(line);
-      if (spot.may_repeat) repeating.push_back(line);
+    for (const CodeLocation& location : locations) {
+      const std::string line = fmt::format("{}:{}", location.definition.file, location.line);
+      const std::string text = lang::string_literal(fmt::format("{}@{}", location.name, line));
+      add_inside(place_, {location.moment.address}, fmt::format("{}({}){}", kind, text, suffix),
+                 std::string(location.name), location);
+      if (location.is_conditional) conditional.push_back(line);
+      if (location.may_repeat) repeating.push_back(line);
     }
     if (!conditional.empty()) {
       result_.warn(
           fmt::format("{} of {} places, such as {}, begin with a conditional instruction: "
                       "a probe there is hit even when the condition fails",
-                      conditional.size(), spots.size(), conditional[0]));
+                      conditional.size(), locations.size(), conditional[0]));
     }
     if (!repeating.empty()) {
       result_.warn(
           fmt::format("{} of {} places, such as {}, may be hit twice or more each time "
                       "that their line runs",
-                      repeating.size(), spots.size(), repeating[0]));
+                      repeating.size(), locations.size(), repeating[0]));
     }
   }
 
@@ -311,7 +314,7 @@ class Finder {
 
   UserPlace place_;
   symbols::Program& program_;
-  const symbols::Vmlinux& file_;
+  const symbols::ElfImage& file_;
   const lang::ProbePoint& rest_;
   bool is_wild_ = false;
   std::optional<symbols::ExitFinder> exits_;

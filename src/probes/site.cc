@@ -16,7 +16,7 @@ namespace {
 std::string source_of(const Site& site, symbols::Kernel& kernel) {
   const symbols::TextOffset entry = site.text_offset();
   const symbols::DebugInfo& info = kernel.image_at(entry).debug_info("");
-  if (info.has_index() && !site.spot) {
+  if (info.has_index() && !site.location) {
     const auto found = info.index().definition(entry, site.symbol);
     if (!found || found->file.empty()) return "";
     return found->line != 0 ? fmt::format("{}:{}", found->file, found->line)
@@ -36,7 +36,7 @@ symbols::Scope scope_in_program(const Site& site, const wire::Site& described) {
                      fmt::format("probe {} has only $arg1 and so on", described.point),
                      {"give one a type with @cast($arg1, \"TYPE\"), and read a global with @var"});
   }
-  if (site.spot) return {program.debug_info(described.point), *site.spot};
+  if (site.location) return {program.debug_info(described.point), *site.location};
   return program.scope({site.user->wire.address}, site.symbol);
 }
 
@@ -61,14 +61,14 @@ symbols::Scope scope_of(const Site& site, symbols::Kernel& kernel) {
                      fmt::format("probe {} has no such $variable", site.wire->point),
                      {"-L lists a system call's variables; $NAME is an argument as a number"});
   }
-  if (!site.wire || (site.symbol.empty() && !site.spot)) {
+  if (!site.wire || (site.symbol.empty() && !site.location)) {
     throw Unreadable(
         Unreadable::Reason::NotDefined,
         fmt::format("probe {} has no $variables", site.wire ? site.wire->point : "never"),
         {"kernel.function, kernel.statement, kernel.trace and module probes have them"});
   }
   symbols::Kernel& image = kernel.image_at(site.text_offset());
-  if (site.spot) return {image.debug_info(site.wire->point), *site.spot};
+  if (site.location) return {image.debug_info(site.wire->point), *site.location};
   return image.scope(site.text_offset(), site.symbol);
 }
 

@@ -21,7 +21,7 @@ struct Site {
   std::optional<wire::Site> wire;
   std::string symbol;  // Of a function with variables, with any suffix that the compiler gave it.
   std::string suffix;  // What follows kernel.function("...") in its point.
-  std::optional<symbols::Spot> spot;  // Of a statement or an inlined call.
+  std::optional<symbols::CodeLocation> location;  // Of a statement or an inlined call.
   std::shared_ptr<Tracepoint> tracepoint;
   // Of a probe on system calls. `wire` is then a Kprobe that says only whether it is their entry or
   // return.

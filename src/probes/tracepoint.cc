@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "lang/probe_point.h"
-#include "probes/spot_sites.h"
+#include "probes/location_sites.h"
 #include "symbols/dwarf/source_search.h"
 
 namespace boardtap::probes {
@@ -61,14 +61,15 @@ std::vector<std::shared_ptr<Tracepoint>> Tracepoint::inlined_copies(
       image.debug_info("finding all its sites without BPF raw tracepoints");
   const symbols::SourcePattern pattern{std::string(function.name)};
   std::vector<std::shared_ptr<Tracepoint>> copies;
-  for (const symbols::Spot& spot : symbols::SourceSearch(info, pattern).inlined_calls()) {
-    for (const symbols::TextOffset probe : spot.probes) {
+  for (const symbols::CodeLocation& location :
+       symbols::SourceSearch(info, pattern).inlined_calls()) {
+    for (const symbols::TextOffset probe : location.probes) {
       if (image.probe_rules().is_discarded(probe)) continue;
       std::optional<std::string> why = image.probe_rules().why_unprobeable(probe);
-      if (spot.is_conditional) why = "has a conditional instruction there";
-      if (why) throw needs_probe(host_of(spot, image), *why);
+      if (location.is_conditional) why = "has a conditional instruction there";
+      if (why) throw needs_probe(host_of(location, image), *why);
       auto copy = std::make_shared<Tracepoint>(event_, kernel_, raw_);
-      copy->variables_.emplace(seen_in({info, spot}, probe)).is_copy = true;
+      copy->variables_.emplace(seen_in({info, location}, probe)).is_copy = true;
       copies.push_back(std::move(copy));
     }
   }

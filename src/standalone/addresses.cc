@@ -19,10 +19,10 @@ constexpr std::string_view kKernel = "kernel";
 }  // namespace
 
 wire::Symbol Addresses::answer(const wire::AskSymbol& question) {
-  text_address_ = question.file.empty() ? question.text_address : 0;
-  std::string text = question.file.empty() ? describe(question.address, question.topic)
-                                           : describe_in_program(question);
-  return error_ ? wire::Symbol{false, error_->message} : wire::Symbol{true, std::move(text)};
+  text_address_ = question.file ? 0 : question.text_address;
+  std::string text =
+      question.file ? describe_in_program(question) : describe(question.address, question.topic);
+  return error_ ? wire::Symbol{.error = error_->message} : wire::Symbol{std::move(text)};
 }
 
 const wire::ProgramTables& Addresses::program(const std::string& build_id) const {
@@ -43,14 +43,14 @@ wire::UnwindPage Addresses::answer(const wire::AskUnwindTable& question) {
 }
 
 std::string Addresses::describe_in_program(const wire::AskSymbol& question) {
-  const wire::ProgramTables& tables = program(question.build_id);
+  const wire::ProgramTables& tables = program(question.file->build_id);
   const uint64_t back = wire::is_of_call(question.topic) ? 1 : 0;
   const auto& table = wire::is_of_line(question.topic) ? tables.lines : tables.names;
   // The topic reads the step either as a symbol or as a line.
   const Found step = look_up(table, question.address - back).value_or(Found{});
   return wire::symbol_text(question.topic, question.address,
-                           {question.file, step.text, step.number + step.beyond + back, step.size,
-                            step.text, step.number, true});
+                           {question.file->path, step.text, step.number + step.beyond + back,
+                            step.size, step.text, step.number, true});
 }
 
 std::optional<Addresses::Found> Addresses::look_up(const std::vector<wire::StoredBlock>& table,

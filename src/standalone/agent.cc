@@ -12,6 +12,7 @@
 #include "agent/kernel/output_readers.h"
 #include "agent/run/serve.h"
 #include "base/clock.h"
+#include "wire/protocol/frames.h"
 
 namespace boardtap::standalone {
 namespace {
@@ -89,8 +90,8 @@ Error Agent::why_ended(const std::list<wire::ToHost>& unread) {
   }
   std::string words(kMaxLastWords, '\0');
   words.resize(std::max<ssize_t>(::read(last_words_.get(), words.data(), words.size()), 0));
-  const size_t place = words.find("at pc ");
-  error.advice = place != std::string::npos ? words.substr(place) : words;
+  const size_t place = words.find(wire::kCrashPc);
+  error.advice = place != std::string::npos ? words.substr(place + 1) : words;
   return error;
 }
 

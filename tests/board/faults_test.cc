@@ -97,8 +97,8 @@ TEST_P(Faults, TheLinkFallsSilent) {
   note_state();
   setting_.environment = {kShortTimeout};
   const auto job = start(plain_link());
-  const int carrier = std::stoi(file_text(files_.path() + "/link"));
-  ::kill(-carrier, SIGSTOP);
+  const int transport = std::stoi(file_text(files_.path() + "/link"));
+  ::kill(-transport, SIGSTOP);
   // The board's end of the connection is still open, so its ssh server's process is still there.
   EXPECT_THAT(state_once([](const std::string& text) {
                 return text.find("boardtap-agent") == std::string::npos;

@@ -12,6 +12,7 @@
 #endif
 
 #include "arch/native.h"
+#include "wire/protocol/frames.h"
 
 namespace boardtap::agent {
 namespace {
@@ -22,8 +23,9 @@ char spare_stack[32 << 10];  // The fault may be that the usual one is full.
 // It uses no heap, which may be what is damaged.
 class Line {
  public:
+  void add(std::string_view words) { size_ += words.copy(text_ + size_, words.size()); }
   void add(std::string_view words, uintptr_t number, unsigned base) {
-    size_ += words.copy(text_ + size_, words.size());
+    add(words);
     add_digits(number, base);
   }
   void write() {
@@ -47,10 +49,13 @@ void on_crash(int number, siginfo_t* info, void* context) {
     const arch::CrashPlace place =
         arch::crash_place(static_cast<ucontext_t*>(context)->uc_mcontext);
     Line line;
-    line.add("\nboardtap agent: died of signal ", static_cast<uintptr_t>(number), 10);
-    line.add(" in agent-" BOARDTAP_AGENT_NAME " at pc 0x", place.pc, 16);
-    if (place.lr != 0) line.add(", lr 0x", place.lr, 16);
-    if (info->si_code > 0) line.add(", address 0x", reinterpret_cast<uintptr_t>(info->si_addr), 16);
+    line.add("\n");
+    line.add(wire::kCrashSignal, static_cast<uintptr_t>(number), 10);
+    for (const std::string_view words : {wire::kCrashAgent, {BOARDTAP_AGENT_NAME}}) line.add(words);
+    line.add(wire::kCrashPc, place.pc, 16);
+    if (place.lr != 0) line.add(wire::kCrashLr, place.lr, 16);
+    if (info->si_code > 0)
+      line.add(wire::kCrashAddress, reinterpret_cast<uintptr_t>(info->si_addr), 16);
     line.write();
   }
   ::raise(number);

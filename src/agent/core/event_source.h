@@ -18,6 +18,8 @@ class Command;
 class Host;
 
 // A run calls these in the order given here. The destructor undoes whatever is left.
+// Sources open, prepare, stop, detach and finish in the order of the table in sources.cc. They
+// start, deliver, flush and are destroyed in reverse, so hits come before the timers that see them.
 class EventSource {
  public:
   EventSource() = default;

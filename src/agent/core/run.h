@@ -11,7 +11,7 @@
 
 namespace boardtap::agent {
 
-namespace unwinding {
+namespace unwind {
 class Programs;
 }
 
@@ -41,7 +41,7 @@ class Run : public Environment {
   virtual void overran(uint64_t count, const std::string& advice) = 0;
   // As lost(), but a warning: the run can still succeed.
   virtual void missed(const std::string& message) = 0;
-  virtual unwinding::Programs& programs() = 0;
+  virtual unwind::Programs& programs() = 0;
   // For -v.
   virtual void detail(const std::string& message) = 0;
   // Attaching and removing are slow under a wildcard. Returns false if the user wants to stop.

@@ -13,7 +13,7 @@
 #include "agent/kernel/facts.h"
 #include "agent/kernel/features.h"
 #include "agent/kernel/hidden_addresses.h"
-#include "agent/kernel/peek.h"
+#include "agent/kernel/kernel_memory.h"
 #include "agent/kernel/require_tracefs.h"
 #include "agent/kernel/symbols.h"
 #include "agent/process/program.h"
@@ -47,9 +47,9 @@ Result<std::string> kernel_code(int64_t offset, uint64_t size) {
   if (size > wire::kChunkSize) return Error{"that is too much code for one message"};
   const Result<uint64_t> text = kernel_text_address();
   BOARDTAP_TRY(text);
-  const Result<Peek> peek = Peek::create();
-  BOARDTAP_TRY(peek);
-  return peek->bytes(*text + static_cast<uint64_t>(offset), static_cast<size_t>(size));
+  const Result<KernelMemory> memory = KernelMemory::create();
+  BOARDTAP_TRY(memory);
+  return memory->bytes(*text + static_cast<uint64_t>(offset), static_cast<size_t>(size));
 }
 
 // The output of the board's gzip, which is not whole if that fails.
@@ -178,19 +178,19 @@ const wire::KernelFrameInfo& Host::kernel_frame(uint64_t address, bool is_return
   return frames_[key] = std::move(*frame_);
 }
 
-Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic, const std::string& file,
-                                 const std::string& build_id) {
-  std::tuple key(address, topic, build_id + file);
+Result<std::string> Host::symbol(uint64_t address, wire::SymbolTopic topic,
+                                 std::optional<wire::ProgramFile> file) {
+  std::tuple key(address, topic, file ? file->build_id + file->path : "");
   auto known = symbols_.find(key);
   if (known == symbols_.end()) {
     symbol_.reset();
-    send(wire::AskSymbol{address, file.empty() ? text_address() : 0, topic, file, build_id});
+    send(wire::AskSymbol{address, file ? 0 : text_address(), topic, std::move(file)});
     while (!symbol_ && !gone()) wait(kNever);
     if (!symbol_) return Error{"the host did not name the symbol"};
     if (symbols_.size() == kMaxCachedSymbols) symbols_.clear();
     known = symbols_.emplace(std::move(key), std::move(*symbol_)).first;
   }
-  if (!known->second.found) return Error{known->second.text};
+  if (!known->second.error.empty()) return Error{known->second.error};
   return known->second.text;
 }
 

@@ -36,7 +36,7 @@ class Host {
 
   // Of the kernel, or of a program's `file`.
   Result<std::string> symbol(uint64_t address, wire::SymbolTopic topic,
-                             const std::string& file = "", const std::string& build_id = "");
+                             std::optional<wire::ProgramFile> file = {});
   // Likewise. It is good until the next call.
   const wire::KernelFrameInfo& kernel_frame(uint64_t address, bool is_return);
   // The answer to AskInput, once it has come.

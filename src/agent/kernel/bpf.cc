@@ -16,7 +16,6 @@ constexpr size_t kLogSize = size_t{4} << 20;
 constexpr int kLogLines = 4;
 constexpr int kLoadTries = 5;
 constexpr int kNotSupported = 524;  // The kernel's own ENOTSUPP, which no C library names.
-constexpr const char* kJitRefusal = "the kernel's JIT cannot compile the BPF program";
 
 // The kernel refuses an attribute that has anything in a field it does not use.
 bpf_attr blank() {
@@ -192,7 +191,8 @@ void wait_for_programs() {
   if (outer) call(BPF_MAP_UPDATE_ELEM, outer, &index, &value);
 }
 
-Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain) {
+Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain,
+                        bool* is_jit_refusal) {
   static const uint32_t version = find_version_code();
   bpf_attr attr = program_attributes(type, code, version);
   for (int tries = 0; tries < kLoadTries; tries++) {
@@ -205,8 +205,9 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
                  "try --engine split, or divide it among several probes on the same point"};
   }
   if (errno == kNotSupported) {
+    if (is_jit_refusal != nullptr) *is_jit_refusal = true;
     return Error{
-        kJitRefusal,
+        "the kernel's JIT cannot compile the BPF program",
         "on ARMv6 or older it takes only short ones, and net.core.bpf_jit_enable could not "
         "be set to 0 (CONFIG_BPF_JIT_ALWAYS_ON forbids it); run, or build again, with --without "
         "bpf"};
@@ -223,8 +224,6 @@ Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool
   error.advice = "a simpler handler may pass. The verifier's log ends:" + last_lines(log);
   return error;
 }
-
-bool is_jit_refusal(const Error& error) { return error.message == kJitRefusal; }
 
 Fd open_raw_tracepoint(const std::string& name, const Fd& program) {
   bpf_attr attr = blank();

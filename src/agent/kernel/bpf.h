@@ -60,10 +60,10 @@ inline uint32_t cpu_share(const wire::KernelPlan& plan, uint32_t map) {
 // This makes one, to maps that it keeps for the purpose.
 void wait_for_programs();
 
-// With `explain`, a refusal carries the end of the verifier's log.
-Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain);
-// Whether the program passed the verifier, and may yet load with the JIT off.
-bool is_jit_refusal(const Error& error);
+// With `explain`, a refusal carries the end of the verifier's log. `is_jit_refusal` is set if the
+// program passed the verifier, and may yet load with the JIT off.
+Result<Fd> load_program(bpf_prog_type type, std::span<const bpf_insn> code, bool explain,
+                        bool* is_jit_refusal = nullptr);
 Fd open_raw_tracepoint(const std::string& name, const Fd& program);
 // Runs a raw tracepoint's program in the agent's thread. True if it gives 0.
 bool run_once(const Fd& program, std::span<const uint64_t> arguments);

@@ -24,8 +24,8 @@ namespace {
 class SpareBuffer {
  public:
   SpareBuffer() {
-    const std::string folder = capture::instance_folder("grace");
-    if (!tracefs_ || !undo_.arm({{record::UndoStep::Action::RemoveFolder, folder}}) ||
+    const std::string folder = instance_folder("grace");
+    if (!tracefs_ || !undo_.arm({{UndoStep::Action::RemoveFolder, folder}}) ||
         !tracefs_->make_folder(folder)) {
       return;
     }
@@ -38,7 +38,7 @@ class SpareBuffer {
 
  private:
   std::optional<linux::Tracefs> tracefs_ = linux::Tracefs::open();
-  record::Undo undo_;
+  Undo undo_;
   std::string file_;
 };
 

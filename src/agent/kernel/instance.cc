@@ -10,7 +10,7 @@
 #include "base/parse.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent {
 
 std::string instance_folder(const std::string& purpose) {
   return "instances/" + std::string(kInstancePrefix) + std::to_string(::getpid()) + "-" + purpose;
@@ -169,4 +169,4 @@ Result<uint64_t> Instance::statistic(uint32_t cpu, const std::string& name) cons
   return leading_number(digits);
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent

@@ -10,7 +10,7 @@
 #include "linux/event_format.h"
 #include "linux/tracefs.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent {
 
 // An instance is named with this and its agent's pid, so that one left by a killed agent is known.
 inline constexpr std::string_view kInstancePrefix = "boardtap-";
@@ -115,4 +115,4 @@ class Instance {
   std::vector<Stream> streams_;
 };
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent

@@ -11,7 +11,7 @@
 #include "arch/push_emulation.h"
 #include "base/parse.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent {
 namespace {
 
 constexpr uint64_t kBufferSize = 8 << 10;
@@ -70,4 +70,4 @@ Status check_push_emulation(int64_t emulation, uint32_t cpus) {
   return Error{"a kprobe on a 16-bit push instruction would panic this Thumb-2 kernel", kAdvice};
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent

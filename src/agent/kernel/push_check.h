@@ -5,9 +5,9 @@
 
 #include "base/result.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent {
 
 // Fails if the kernel has it. `emulation` is Plan::unchecked_push.
 Status check_push_emulation(int64_t emulation, uint32_t cpus);
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent

@@ -1,5 +1,6 @@
 #include "agent/kernel/symbols.h"
 
+#include "agent/core/assign.h"
 #include "agent/kernel/hidden_addresses.h"
 #include "base/file.h"
 #include "base/parse.h"
@@ -26,30 +27,33 @@ Result<uint64_t> section_address(const std::string& module, const std::string& s
   return unless_hidden(leading_number(*text, 16));
 }
 
-}  // namespace
-
 // All of kallsyms takes seconds on a slow board and megabytes of memory, so this reads only as far
 // as it must. _stext is among the first lines.
-Result<uint64_t> anchor_address(const std::string& anchor) {
-  if (const size_t slash = anchor.find('/'); slash != std::string::npos) {
-    return section_address(anchor.substr(0, slash), anchor.substr(slash + 1));
-  }
+Result<uint64_t> anchor_address(const wire::Anchor& anchor) {
+  if (anchor.is_section) return section_address(anchor.module, anchor.name);
   Fd file = open_with_addresses("/proc/kallsyms");
   if (!file) return system_error("cannot open /proc/kallsyms");
-  const std::string wanted = anchor.empty() ? "_stext" : anchor;
-  std::string_view name = wanted;
-  const std::string_view module = name.find(':') != std::string::npos ? take_until(name, ':') : "";
   LineReader lines(std::move(file));
   for (std::string_view line; lines.next(line);) {
-    if (line.find(name) == std::string::npos) continue;  // This is quicker than to parse it.
+    if (line.find(anchor.name) == std::string::npos) continue;  // This is quicker than to parse it.
     const auto symbol = linux::parse_kallsyms_line(line);
-    if (symbol && symbol->name == name && symbol->module == module)
+    if (symbol && symbol->name == anchor.name && symbol->module == anchor.module)
       return unless_hidden(symbol->address);
   }
   BOARDTAP_TRY(lines.status());
-  return Error{"/proc/kallsyms has no " + wanted, "if it belongs to a module, load that first"};
+  return Error{"/proc/kallsyms has no " + anchor.text(),
+               "if it belongs to a module, load that first"};
 }
 
-Result<uint64_t> kernel_text_address() { return anchor_address(""); }
+}  // namespace
+
+Result<uint64_t> kernel_text_address() { return anchor_address({}); }
+
+Result<uint64_t> AnchorAddresses::at(uint64_t index) {
+  if (index >= all_.size()) return Error{"the plan asks for an unknown kernel address"};
+  const auto i = static_cast<size_t>(index);
+  if (known_[i] == 0) BOARDTAP_TRY(assign(known_[i], anchor_address(all_[i])));
+  return known_[i];
+}
 
 }  // namespace boardtap::agent

@@ -12,7 +12,7 @@
 #include "linux/proc.h"
 #include "linux/tracefs.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent {
 namespace {
 
 // A killed agent's files may close some time after the one that wakes the keeper.
@@ -79,4 +79,4 @@ Status Undo::run() {
                "another program may have opened its trace_pipe; see current_tracer in tracefs"};
 }
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent

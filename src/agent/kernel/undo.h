@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/result.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent {
 
 struct UndoStep {
   enum class Action : uint8_t { Set, Append, RemoveFolder };
@@ -34,4 +34,4 @@ class Undo {
   pid_t keeper_ = -1;
 };
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent

@@ -53,7 +53,7 @@ bool counts_faults_as_misses() { return kernel_version() < linux_version(5, 14);
 // of one name.
 std::string place_of(const wire::Site& site) {
   const wire::Kprobe& at = *site.kprobe();
-  return (at.anchor.empty() ? "_stext" : at.anchor) + "+" + std::to_string(at.offset);
+  return at.anchor.text() + "+" + std::to_string(at.offset);
 }
 
 }  // namespace
@@ -86,8 +86,7 @@ std::string KprobeEvents::name(size_t event) const {
 size_t sweep_tracefs(const linux::Tracefs& tracefs) {
   size_t count = 0;
   for (const std::string& name : tracefs.list("instances")) {
-    if (name.starts_with(capture::kInstancePrefix) &&
-        is_orphan(&name[capture::kInstancePrefix.size()])) {
+    if (name.starts_with(kInstancePrefix) && is_orphan(&name[kInstancePrefix.size()])) {
       tracefs.remove_folder("instances/" + name);
       count++;
     }

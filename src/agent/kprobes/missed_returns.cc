@@ -26,7 +26,7 @@ Status MissedReturns::create(int64_t trampoline) {
   // Bit 0 marks Thumb code.
   const uint64_t address = (*text + trampoline) | 1;
   filter_ = "link != " + hexadecimal(address) + " && link != " + hexadecimal(address - 1);
-  BOARDTAP_TRY(undo_.arm({{record::UndoStep::Action::RemoveFolder, instance_.folder()}}));
+  BOARDTAP_TRY(undo_.arm({{UndoStep::Action::RemoveFolder, instance_.folder()}}));
   BOARDTAP_TRY(instance_.create(gather_facts().cpus, kBufferSize));
   return instance_.record(true);
 }

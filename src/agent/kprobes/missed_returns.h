@@ -42,8 +42,8 @@ class MissedReturns {
   const linux::Tracefs& tracefs_;
   std::string prefix_;
   std::string filter_;
-  record::Undo undo_;
-  capture::Instance instance_;
+  Undo undo_;
+  Instance instance_;
   std::map<std::string, Watch> watch_at_;
   std::optional<uint64_t> overwritten_;  // When counts() was last called.
 };

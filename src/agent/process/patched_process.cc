@@ -12,7 +12,7 @@
 
 #include "linux/proc.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::process {
 namespace {
 
 constexpr uint32_t kMaxPatches = 1 << 16;
@@ -26,7 +26,7 @@ bool is_c_library(const linux::Mapping& mapping) {
          });
 }
 
-Process::Process(pid_t pid)
+PatchedProcess::PatchedProcess(pid_t pid)
     : pid_(pid),
       live_thread_(static_cast<pid_t>(linux::live_thread(static_cast<uint32_t>(pid)))),
       memory_(::open(linux::proc_path(live_thread_, "mem").c_str(), O_RDWR | O_CLOEXEC)),
@@ -43,16 +43,16 @@ Process::Process(pid_t pid)
   }
 }
 
-std::vector<uint32_t> Process::threads() const { return linux::thread_ids(pid_); }
+std::vector<uint32_t> PatchedProcess::threads() const { return linux::thread_ids(pid_); }
 
-const linux::Mapping* Process::mapping_at(Word address) const {
+const linux::Mapping* PatchedProcess::mapping_at(Word address) const {
   for (const linux::Mapping& mapping : mappings_) {
     if (mapping.start <= address && address < mapping.end) return &mapping;
   }
   return nullptr;
 }
 
-const linux::Mapping* Process::loader() const {
+const linux::Mapping* PatchedProcess::loader() const {
   const std::string pairs = linux::read_proc(live_thread_, "auxv");
   const linux::Mapping* start = nullptr;
   for (size_t at = 0; at + 2 * word_size() <= pairs.size(); at += 2 * word_size()) {
@@ -66,26 +66,26 @@ const linux::Mapping* Process::loader() const {
   return nullptr;
 }
 
-std::optional<linux::ElfFile> Process::elf_at(uint64_t address) const {
+std::optional<linux::ElfFile> PatchedProcess::elf_at(uint64_t address) const {
   return linux::ElfFile::open(Fd(::dup(memory_.get())), address);
 }
 
-bool Process::read(Word address, void* to, size_t size) const {
+bool PatchedProcess::read(Word address, void* to, size_t size) const {
   return ::pread(memory_.get(), to, size, static_cast<off_t>(address)) ==
          static_cast<ssize_t>(size);
 }
 
-bool Process::write(Word address, const void* from, size_t size) const {
+bool PatchedProcess::write(Word address, const void* from, size_t size) const {
   return ::pwrite(memory_.get(), from, size, static_cast<off_t>(address)) ==
          static_cast<ssize_t>(size);
 }
 
-uint32_t Process::word(Word address) const {
+uint32_t PatchedProcess::word(Word address) const {
   uint32_t value = 0;
   return read(address, value) ? value : 0;
 }
 
-std::vector<Word> Process::words(Word address, size_t count) const {
+std::vector<Word> PatchedProcess::words(Word address, size_t count) const {
   std::string bytes(count * word_size(), '\0');
   std::vector<Word> all(read(address, bytes.data(), bytes.size()) ? count : 0);
   for (size_t i = 0; i < all.size(); i++)
@@ -93,13 +93,13 @@ std::vector<Word> Process::words(Word address, size_t count) const {
   return all;
 }
 
-bool Process::write_words(Word address, const std::vector<Word>& words) const {
+bool PatchedProcess::write_words(Word address, const std::vector<Word>& words) const {
   std::string bytes;
   for (const Word& each : words) bytes.append(reinterpret_cast<const char*>(&each), word_size());
   return write(address, bytes.data(), bytes.size());
 }
 
-std::vector<wire::StubPatch> Process::patches_of(const Stub& stub) const {
+std::vector<wire::StubPatch> PatchedProcess::patches_of(const Stub& stub) const {
   std::vector<wire::StubPatch> all(stub.header.patches);
   if (!read(stub.base + stub.header.patches_offset, all.data(), all.size() * sizeof all[0])) {
     all.clear();
@@ -107,7 +107,7 @@ std::vector<wire::StubPatch> Process::patches_of(const Stub& stub) const {
   return all;
 }
 
-Process::Patched Process::patched(const Stub& stub) const {
+PatchedProcess::Patched PatchedProcess::patched(const Stub& stub) const {
   bool has_some = false;
   bool lacks_some = false;
   const std::vector<wire::StubPatch> all = patches_of(stub);
@@ -121,7 +121,7 @@ Process::Patched Process::patched(const Stub& stub) const {
 }
 
 uint64_t real_return_address(uint32_t pid, uint64_t thunk) {
-  Process process(static_cast<pid_t>(pid));
+  PatchedProcess process(static_cast<pid_t>(pid));
   auto address = static_cast<Word>(thunk);
   // After a tail call, one thunk stands for another.
   for (Word before = 0, rounds = 0; before != address && rounds < kMaxPatches; rounds++) {
@@ -129,11 +129,11 @@ uint64_t real_return_address(uint32_t pid, uint64_t thunk) {
     for (const Stub& stub : process.stubs()) {
       const Word number = (address - stub.base - wire::kThunksOffset) / 4;
       if (number >= stub.header.thunks) continue;
-      const Word slot = stub.state_at(0) - (number + 1) * stub.header.slot_size();
+      const Word slot = stub.state_at(0) - (number + 1) * stub.tracee().stub_slot_size;
       for (const Word held : process.words(slot, 1)) address = held;
     }
   }
   return address;
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::process

@@ -14,7 +14,7 @@
 #include "linux/maps.h"
 #include "wire/plan/user_plan.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::process {
 
 using arch::Word;
 
@@ -41,9 +41,9 @@ struct Stub {
 bool is_c_library(const linux::Mapping& mapping);
 
 // As it was when this was made. Once the process has ended or called execve, its memory fails.
-class Process {
+class PatchedProcess {
  public:
-  explicit Process(pid_t pid);
+  explicit PatchedProcess(pid_t pid);
 
   pid_t pid() const { return pid_; }
   pid_t live_thread() const { return live_thread_; }
@@ -93,4 +93,4 @@ class Process {
 // It reads /proc, so ask only about one that is in no file.
 uint64_t real_return_address(uint32_t pid, uint64_t thunk);
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::process

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::process {
 namespace {
 
 using Kind = ThreadEvent::Kind;
@@ -20,10 +20,10 @@ constexpr int64_t kLatestReport = 20 * kMillisecond;
 constexpr useconds_t kPause = 500;
 
 // Without perf: only a thread of the same process can be renamed, and /proc may still show which.
-uint32_t thread_named(uint32_t maker, std::string_view name) {
-  if (linux::thread_name(maker) == name) return maker;
-  uint32_t newest = maker;
-  for (const uint32_t tid : linux::thread_ids(maker)) {
+uint32_t thread_named(uint32_t creator, std::string_view name) {
+  if (linux::thread_name(creator) == name) return creator;
+  uint32_t newest = creator;
+  for (const uint32_t tid : linux::thread_ids(creator)) {
     if (linux::thread_name(tid) == name) newest = tid;
   }
   return newest;
@@ -78,7 +78,7 @@ std::optional<uint32_t> Renames::take_report(const linux::TraceRecord& record,
     ring->pop();
   }
   const auto found = std::ranges::find_if(reports_, [&](const Report& report) {
-    return report.time >= record.time && report.maker == record.thread() && report.name == name;
+    return report.time >= record.time && report.creator == record.thread() && report.name == name;
   });
   if (found == reports_.end()) return std::nullopt;
   const uint32_t tid = found->tid;
@@ -128,4 +128,4 @@ std::optional<ThreadEvent> ThreadEvents::decode(const linux::TraceRecord& record
   return event;
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::process

@@ -12,7 +12,7 @@
 #include "agent/kernel/instance.h"
 #include "linux/event_format.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::process {
 
 // Tells which thread a record of task_rename is about. Linux 6.14 took the pid out of that event,
 // though one thread can rename another, as pthread_setname_np() does.
@@ -22,10 +22,10 @@ class Renames {
   // If the event has no pid, this has perf report renames too. Call it before the event is on.
   void listen(uint32_t cpus);
 
-  // What perf reported: at `time`, the thread `maker` named the thread `tid`.
+  // What perf reported: at `time`, the thread `creator` named the thread `tid`.
   struct Report {
     uint64_t time = 0;
-    uint32_t maker = 0;
+    uint32_t creator = 0;
     uint32_t tid = 0;
     std::string name;
   };
@@ -76,4 +76,4 @@ class ThreadEvents : public Instance {
   Renames renames_;
 };
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::process

@@ -6,7 +6,7 @@
 #include "agent/core/liveness.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::process {
 namespace {
 
 using Kind = ThreadEvent::Kind;
@@ -54,9 +54,9 @@ void Threads::apply(const linux::TraceRecord& record) {
     forget_later(event->tid);
   } else if (event->kind == Kind::Renamed) {
     if (linux::Thread* thread = threads_.find(event->tid)) thread->name = event->text;
-  } else if (const linux::Thread* maker = find(record.thread(), 0);
-             maker != nullptr || (event->clone_flags & CLONE_THREAD) == 0) {
-    threads_.add_clone(maker != nullptr ? *maker : linux::Thread{.ancestor = event->tid},
+  } else if (const linux::Thread* creator = find(record.thread(), 0);
+             creator != nullptr || (event->clone_flags & CLONE_THREAD) == 0) {
+    threads_.add_clone(creator != nullptr ? *creator : linux::Thread{.ancestor = event->tid},
                        event->tid, event->clone_flags, std::string(event->text));
   } else {
     threads_.erase(event->tid);  // Only /proc can tell its process.
@@ -73,4 +73,4 @@ const linux::Thread* Threads::find(uint32_t tid, uint32_t cpu) {
   return pid != 0 ? &add(pid, tid) : nullptr;
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::process

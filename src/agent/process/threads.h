@@ -9,7 +9,7 @@
 #include "base/result.h"
 #include "linux/thread_table.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::process {
 
 class Threads {
  public:
@@ -34,4 +34,4 @@ class Threads {
   linux::Thread idle_;
 };
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::process

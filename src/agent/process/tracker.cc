@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/auxv.h>
-#include <sys/sysmacros.h>
 
 #include <algorithm>
 
@@ -179,17 +178,16 @@ void Tracker::apply(const linux::PerfRecord& record) {
   const auto pid = fields.next<uint32_t>();
   if (pid == 0) return;  // It is outside the agent's container.
   if (record.type == PERF_RECORD_FORK || record.type == PERF_RECORD_EXIT) {
-    fields.next<uint32_t>();
-    const auto tid = fields.next<uint32_t>();
-    const Thread* maker = thread(record.pid, record.tid);
-    if (maker == nullptr) {
+    const uint32_t tid = linux::TaskRecord(linux::PerfFields(record.body)).tid;
+    const Thread* creator = thread(record.pid, record.tid);
+    if (creator == nullptr) {
       threads_.erase(tid);  // Its number may be that of one that was tracked.
     } else if (record.type == PERF_RECORD_EXIT) {
       if (const auto found = threads_.find(tid); found != threads_.end()) {
         found->second.ended = record.time;
       }
     } else {
-      Thread born{maker->process, maker->name};
+      Thread born{creator->process, creator->name};
       if (pid == tid) {
         born.process = std::make_shared<Process>(
             Process{pid, born.name, std::make_shared<Space>(*born.process->space)});
@@ -210,14 +208,7 @@ void Tracker::apply(const linux::PerfRecord& record) {
     }
     if (pid == tid) changed->process->name = changed->name;
   } else if (record.type == PERF_RECORD_MMAP2) {
-    linux::Mapping mapping{fields.next()};
-    mapping.end = mapping.start + fields.next();
-    mapping.offset = fields.next();
-    const auto major_number = fields.next<uint32_t>();
-    mapping.device = makedev(major_number, fields.next<uint32_t>());
-    mapping.inode = fields.next();
-    fields.bytes(16);
-    mapping.path = fields.text();
+    linux::Mapping mapping = linux::parse_mapping_record(record.body);
     linux::remove_deleted_suffix(mapping.path);
     note(mapping);
     add(changed->process->space, std::move(mapping));

@@ -40,7 +40,7 @@ class Cleaner {
       return host_.post(
           {wire::Severity::Warning, "did not look for kernel probes: that needs root"});
     }
-    if (patch::remove_leftovers())
+    if (patcher::remove_leftovers())
       note("restored the code of programs that killed agents had probed");
     const std::optional<linux::Tracefs> tracefs = linux::Tracefs::open();
     const size_t count = tracefs ? sweep_tracefs(*tracefs) : 0;

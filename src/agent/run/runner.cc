@@ -115,15 +115,15 @@ class Runner final : public Reporter {
     return host_.symbol(address, topic);
   }
   Result<std::vector<uint64_t>> backtrace(std::string_view copy, const wire::Site& site) override {
-    return unwinding::unwind_kernel(copy, site, arch::traits(host_.facts(false).cpu),
-                                    [this](uint64_t address, bool is_return) {
-                                      return host_.kernel_frame(address, is_return);
-                                    });
+    return unwind::unwind_kernel(copy, site, arch::traits(host_.facts(false).cpu),
+                                 [this](uint64_t address, bool is_return) {
+                                   return host_.kernel_frame(address, is_return);
+                                 });
   }
   Result<Value> serve(wire::Intrinsic which, const Value* arguments) override {
     return services_.serve(which, arguments, *hit_);
   }
-  unwinding::Programs& programs() override { return services_.programs(); }
+  unwind::Programs& programs() override { return services_.programs(); }
 
   void run_handler(const wire::Handler& handler, Event& hit) override {
     if (const auto error = vm_->run(handler, hit)) handler_failed(handler, *error);

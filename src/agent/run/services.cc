@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "agent/kernel/facts.h"
-#include "agent/kernel/symbols.h"
 #include "base/clock.h"
 #include "linux/proc.h"
 
@@ -42,20 +41,22 @@ bool reads_kernel(const wire::Bytecode& bytecode, uint32_t function, std::vector
 }  // namespace
 
 Status Services::prepare(const wire::Plan& plan) {
+  anchors_ = AnchorAddresses(plan.anchors);
   std::vector<char> seen(plan.bytecode.functions.size());
   const auto reader = std::ranges::find_if(plan.handlers, [&](const wire::Handler& handler) {
     return handler.function != wire::kNoFunction &&
            reads_kernel(plan.bytecode, handler.function, seen);
   });
   if (reader == plan.handlers.end()) return ok();
-  Result<Peek> made =
-      can_probe(host_.facts(false)) ? Peek::create() : Error{"that needs root on an ARM board"};
+  Result<KernelMemory> made = can_probe(host_.facts(false))
+                                  ? KernelMemory::create()
+                                  : Error{"that needs root on an ARM board"};
   if (!made) {
     return Error{
         "probe " + reader->site.point + " reads the kernel's memory, but " + made.error().message,
         "read the value in a kernel probe, and keep it in a global"};
   }
-  peek_ = std::move(*made);
+  memory_ = std::move(*made);
   return ok();
 }
 
@@ -72,8 +73,11 @@ Result<Value> Services::serve(Intrinsic which, const Value* arguments, Event& hi
     case Intrinsic::KeptSymbol:
       return names_.serve(which, arguments,
                           static_cast<uint64_t>(hit.context(Intrinsic::Now).number));
-    case Intrinsic::Anchor:
-      return anchor(arguments[0].text);
+    case Intrinsic::Anchor: {
+      const Result<uint64_t> address = anchors_.at(static_cast<uint64_t>(arguments[0].number));
+      BOARDTAP_TRY(address);
+      return Value{static_cast<int64_t>(*address)};
+    }
     case Intrinsic::ProcessName:
       return process_name(arguments[0].number);
     case Intrinsic::IsProgram:
@@ -85,7 +89,7 @@ Result<Value> Services::serve(Intrinsic which, const Value* arguments, Event& hi
       if (number == 0) relatives_ = user::relatives_of(run_.target());
       if (number >= relatives_.size()) return Value{};
       const user::Relative& relative = relatives_[static_cast<size_t>(number)];
-      return Value{int64_t{relative.maker} << 32 | relative.tid};
+      return Value{int64_t{relative.creator} << 32 | relative.tid};
     }
     case Intrinsic::SwitchFile:
       host_.send(wire::NextFile{});
@@ -102,31 +106,23 @@ Result<Value> Services::serve(Intrinsic which, const Value* arguments, Event& hi
   }
 }
 
-Result<Value> Services::anchor(const std::string& name) {
-  if (!anchors_.contains(name)) {
-    const Result<uint64_t> address = anchor_address(name);
-    BOARDTAP_TRY(address);
-    anchors_[name] = *address;
-  }
-  return Value{static_cast<int64_t>(anchors_[name])};
-}
-
 Result<Value> Services::read_kernel(Intrinsic which, const Value* arguments) {
   const arch::Cpu cpu = host_.facts(false).cpu;
-  if (!peek_) return Error{"the plan asks for an unknown service"};
+  if (!memory_) return Error{"the plan asks for an unknown service"};
   const uint64_t mask = arch::word_mask(arch::traits(cpu).word_size);
-  if (which == Intrinsic::CurrentTask) return Value{static_cast<int64_t>(peek_->own_task() & mask)};
+  if (which == Intrinsic::CurrentTask)
+    return Value{static_cast<int64_t>(memory_->own_task() & mask)};
 
   const uint64_t address = static_cast<uint64_t>(arguments[0].number) & mask;
   if (which == Intrinsic::KernelNumber) {
-    const Result<int64_t> number = peek_->number(
+    const Result<int64_t> number = memory_->number(
         address, static_cast<uint32_t>(arguments[1].number), arguments[2].number != 0);
     BOARDTAP_TRY(number);
     return Value{*number};
   }
   const auto most =
       std::clamp(arguments[1].number, int64_t{0}, static_cast<int64_t>(longest_string_));
-  Result<std::string> text = peek_->string(address, static_cast<size_t>(most));
+  Result<std::string> text = memory_->string(address, static_cast<size_t>(most));
   BOARDTAP_TRY(text);
   return Value{0, std::move(*text)};
 }

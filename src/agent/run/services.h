@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,7 +11,8 @@
 
 #include "agent/core/run.h"
 #include "agent/host/host.h"
-#include "agent/kernel/peek.h"
+#include "agent/kernel/kernel_memory.h"
+#include "agent/kernel/symbols.h"
 #include "agent/process/command.h"
 #include "agent/unwind/names.h"
 #include "agent/unwind/programs.h"
@@ -28,7 +28,7 @@ class Services {
   // Refuses a verified plan whose handlers would read a kernel that the agent cannot read.
   Status prepare(const wire::Plan& plan);
   Result<Value> serve(wire::Intrinsic which, const Value* arguments, Event& hit);
-  unwinding::Programs& programs() { return programs_; }
+  unwind::Programs& programs() { return programs_; }
 
   // Call carry_on() when one of these is readable, or a signal has come.
   void add_descriptors(std::vector<int>& descriptors) const;
@@ -40,19 +40,18 @@ class Services {
 
  private:
   Result<Value> read_kernel(wire::Intrinsic which, const Value* arguments);
-  Result<Value> anchor(const std::string& name);
 
   Host& host_;
   Run& run_;
   size_t longest_string_;
-  std::optional<Peek> peek_;
+  std::optional<KernelMemory> memory_;
   std::optional<user::RunningPrograms> running_programs_;
   std::vector<user::Relative> relatives_;
-  std::map<std::string, uint64_t> anchors_;
+  AnchorAddresses anchors_;
   std::vector<std::string> waiting_;
   std::vector<std::unique_ptr<Command>> running_;
-  unwinding::Programs programs_{host_};
-  unwinding::Names names_{programs_, host_};
+  unwind::Programs programs_{host_};
+  unwind::Names names_{programs_, host_};
 };
 
 }  // namespace boardtap::agent

@@ -66,7 +66,7 @@ class ProcessChanges final : public EventSource {
 OpenedSource check_board(const SourceContext& context) {
   BOARDTAP_TRY(user::check_unmarked_files(context.plan));
   if (const auto& push = context.plan.unchecked_push) {
-    BOARDTAP_TRY(capture::check_push_emulation(*push, context.host.facts(true).cpus));
+    BOARDTAP_TRY(check_push_emulation(*push, context.host.facts(true).cpus));
   }
   return no_source();
 }
@@ -76,13 +76,13 @@ constexpr OpenSource kSources[] = {
     open_timers,
     CommandOutput::open,
     check_board,  // Before anything is probed.
-    patch::open_source,
+    patcher::open_source,
     ProcessChanges::start_tracking,
-    record::open_source,
-    profile::open_source,
+    recorder::open_source,
+    sampler::open_source,
     ProcessChanges::open,  // It must deliver just after the hits, which are below.
     open_bpf,
-    capture::open_source,
+    ftrace::open_source,
 };
 
 }  // namespace

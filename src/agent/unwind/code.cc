@@ -1,6 +1,6 @@
 #include "agent/unwind/code.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 using arch::Instruction;
 using arch::Op;
@@ -29,10 +29,7 @@ bool follows_call(Code& code, Word address, const InstructionSet& set) {
     const Instruction last = code.instruction(address - size, set);
     if (last.size == size && last.is_call() && !last.is_malformed) return true;
   }
-  // ARMv4 calls by `mov lr, pc` and a jump.
-  const Instruction link = code.instruction(address - 8, set);
-  return set.alignment == 4 && link.op == Op::Move && !link.sets_flags &&
-         link.rd == set.cpu.registers.lr && link.rm == set.cpu.registers.pc;
+  return code.traits().follows_link_and_jump(code, address, set);
 }
 
 bool saves_link(Code& code, Word from, Word to, const InstructionSet& set) {
@@ -56,4 +53,4 @@ int32_t system_call_at(Code& code, Word address, const InstructionSet& set) {
   return sets_number && !first.is_conditional && is_call ? first.immediate : -1;
 }
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

@@ -8,7 +8,7 @@
 #include "linux/elf_file.h"
 #include "linux/perf_ring.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 using arch::InstructionSet;
 using arch::UnwindRule;
@@ -47,9 +47,9 @@ int32_t system_call_at(Code& code, Word address, const InstructionSet& set);
 
 // For any instruction: follows the code from there to its return, or to a call that has an
 // exception_rule(), and accounts for what that does to the stack.
-UnwindRule rule_by_reading_ahead(Code& code, Word address, const InstructionSet& set);
+UnwindRule rule_from_epilogue(Code& code, Word address, const InstructionSet& set);
 // For a return address with no table, as in libgcc's wrappers of division: only if a few
 // instructions lead straight to a return. Further on, the code may be another function's.
-UnwindRule rule_of_epilogue(Code& code, Word address, const InstructionSet& set);
+UnwindRule rule_from_short_epilogue(Code& code, Word address, const InstructionSet& set);
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

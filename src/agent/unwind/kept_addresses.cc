@@ -2,7 +2,7 @@
 
 #include "base/parse.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 std::string KeptAddresses::keep(uint64_t address, Place place) {
   std::string word = hexadecimal(address);
@@ -34,4 +34,4 @@ std::optional<KeptAddresses::Place> KeptAddresses::place_of(uint64_t address) co
   return ++known == end ? first : Place{};
 }
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

@@ -15,7 +15,7 @@
 
 #include "agent/unwind/programs.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 class KeptAddresses {
  public:
@@ -38,4 +38,4 @@ class KeptAddresses {
   bool has_overflowed_ = false;
 };
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

@@ -8,7 +8,7 @@
 #include "agent/unwind/walk.h"
 #include "wire/runtime/stack.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 namespace {
 
 using arch::UnwindRule;
@@ -156,4 +156,4 @@ Result<std::vector<uint64_t>> unwind_kernel(std::string_view copy, const wire::S
   return KernelStack(copy, site, cpu, describe).run();
 }
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

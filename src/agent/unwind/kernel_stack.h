@@ -10,7 +10,7 @@
 #include "wire/plan/plan.h"
 #include "wire/protocol/unwind_table.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 // Stands where frames are, or may be, missing.
 inline constexpr uint64_t kMissingFrames = 0;
@@ -22,4 +22,4 @@ Result<std::vector<uint64_t>> unwind_kernel(std::string_view copy, const wire::S
                                             const arch::Architecture& cpu,
                                             const DescribeFrame& describe);
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

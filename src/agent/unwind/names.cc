@@ -3,7 +3,7 @@
 #include "agent/vm/text.h"
 #include "base/parse.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 namespace {
 
 // An address takes about 64 bytes, so they may fill a thirty-second of the board's memory.
@@ -53,9 +53,10 @@ Result<Value> Names::describe(Place place, uint64_t address, wire::SymbolTopic t
   const process::File* file = place.file;
   if (topic == wire::SymbolTopic::Module) return Value{0, file != nullptr ? file->path : ""};
   if (file == nullptr || !file->elf) return Value{0, hexadecimal(address)};
-  Result<std::string> text = host_.symbol(place.address, topic, file->path, file->fingerprint());
+  Result<std::string> text =
+      host_.symbol(place.address, topic, wire::ProgramFile{file->path, file->fingerprint()});
   BOARDTAP_TRY(text);
   return Value{0, text->empty() ? hexadecimal(address) : std::move(*text)};
 }
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

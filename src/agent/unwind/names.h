@@ -10,7 +10,7 @@
 #include "base/result.h"
 #include "wire/plan/intrinsics.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 class Names {
  public:
@@ -35,4 +35,4 @@ class Names {
   uint64_t lost_ = 0;
 };
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "wire/plan/intrinsics.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 namespace {
 
 using linux::PerfRing;
@@ -181,4 +181,4 @@ void Programs::take_stack(PerfRing& ring, const Value* arguments) {
   if (cut) addresses_.push_back(kMissingFrames);
 }
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

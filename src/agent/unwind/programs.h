@@ -16,7 +16,7 @@
 #include "agent/vm/value.h"
 #include "wire/plan/plan.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 class Programs {
  public:
@@ -69,4 +69,4 @@ class Programs {
   std::vector<Word> addresses_;
 };
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

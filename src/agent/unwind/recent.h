@@ -8,7 +8,7 @@
 
 #include "agent/process/tracker.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 using linux::Word;
 
@@ -79,4 +79,4 @@ class RecentCallers {
   std::optional<uint32_t> label_;
 };
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

@@ -6,7 +6,7 @@
 #include "agent/process/patched_process.h"
 #include "agent/unwind/code.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 namespace {
 
 using wire::Cut;
@@ -113,7 +113,7 @@ struct Unwinder::Stack {
     if (!find_region(at.pc)) return &kNoRule;
     if (!region->file->elf) [[unlikely]] {
       // A return probe may have put a thunk in the caller's place.
-      if (is_return) at.pc = static_cast<Word>(patch::real_return_address(pid, at.pc));
+      if (is_return) at.pc = static_cast<Word>(process::real_return_address(pid, at.pc));
       if (!find_region(at.pc)) return &kNoRule;
     }
     return unwinder.rule_at(*region->file, at.pc - region->bias, is_return);
@@ -187,11 +187,10 @@ std::optional<UnwindRule> Unwinder::work_out(const process::File& file, Word add
   const Word inside = address - (is_return ? 1 : 0);
   std::optional<UnwindRule> rule = from_host(file, inside);
   if (!rule || rule->kind != Kind::None) return rule;
-  rule =
-      is_return ? traits.exception_rule(code, inside) : rule_by_reading_ahead(code, address, set);
+  rule = is_return ? traits.exception_rule(code, inside) : rule_from_epilogue(code, address, set);
   if (rule->kind == Kind::None && is_entry_code(file, code, inside, set))
     rule->kind = Kind::Outermost;
-  if (rule->kind == Kind::None && is_return) rule = rule_of_epilogue(code, address, set);
+  if (rule->kind == Kind::None && is_return) rule = rule_from_short_epilogue(code, address, set);
   return rule;
 }
 
@@ -233,4 +232,4 @@ bool Unwinder::take_tables() {
   return has_any;
 }
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

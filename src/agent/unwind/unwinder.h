@@ -13,7 +13,7 @@
 #include "wire/protocol/unwind_table.h"
 #include "wire/stored/samples.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 // A thread's program, as it was when the thread last entered the kernel.
 struct UserStack {
@@ -72,4 +72,4 @@ class Unwinder {
   std::vector<Known> known_;
 };
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

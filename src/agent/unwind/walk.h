@@ -11,7 +11,7 @@
 #include "arch/unwind.h"
 #include "wire/stored/samples.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 
 template <class Word>
 struct Registers {
@@ -119,4 +119,4 @@ template <class Stack, class Word>
   return wire::Cut::TooDeep;
 }
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

@@ -19,7 +19,7 @@ std::vector<uint32_t> family_of(uint32_t root);
 
 struct Relative {
   uint32_t tid;
-  uint32_t maker;  // Its process, or for a first thread that process's parent.
+  uint32_t creator;  // Its process, or for a first thread that process's parent.
 };
 // The other threads of a process, and all those of its descendants. None for 0.
 std::vector<Relative> relatives_of(uint32_t pid);

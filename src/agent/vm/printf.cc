@@ -10,6 +10,7 @@
 
 #include "agent/vm/arithmetic.h"
 #include "agent/vm/text.h"
+#include "wire/runtime/call_text.h"
 
 namespace boardtap::agent {
 namespace {
@@ -127,7 +128,8 @@ void add_conversion(std::string& out, const FormatPiece& piece, const Value*& ar
     add_padded(out, text.substr(0, layout.precision.value_or(text.size())), layout);
   } else if (piece.kind == Kind::Char) {
     const auto character = static_cast<char>(value.number);
-    add_padded(out, piece.alternate ? printable(character) : std::string(1, character), layout);
+    add_padded(out, piece.alternate ? wire::c_escape(character, false) : std::string(1, character),
+               layout);
   } else if (piece.kind == Kind::Binary) {
     add_binary(out, layout.width, value.number);
   } else if (piece.reads_memory()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/vm/arithmetic.h"
+#include "wire/runtime/call_text.h"
 
 namespace boardtap::agent {
 namespace {
@@ -12,8 +13,7 @@ constexpr int64_t kMaxBase = 36;
 // Appends as many characters as fit, and says whether all did.
 bool append_escaped(std::string& out, std::string_view text, size_t longest) {
   for (const char character : text) {
-    const bool special = character == '"' || character == '\\';
-    const std::string escaped = special ? std::string{'\\', character} : printable(character);
+    const std::string escaped = wire::c_escape(character, true);
     if (out.size() + escaped.size() > longest) return false;
     out += escaped;
   }
@@ -31,14 +31,6 @@ int64_t digit_value(char character) {
 
 void cut(std::string& text, size_t longest) {
   text.resize(std::min({text.size(), text.find('\0'), longest}));
-}
-
-std::string printable(char character) {
-  const auto code = static_cast<unsigned char>(character);
-  if (code >= ' ' && code <= '~') return {character};
-  if (code >= '\a' && code <= '\r') return {'\\', "abtnvfr"[code - '\a']};
-  const auto octal = [code](int shift) { return static_cast<char>('0' + (code >> shift & 7)); };
-  return {'\\', octal(6), octal(3), octal(0)};
 }
 
 std::string escape(std::string_view text, size_t longest, bool quoted) {

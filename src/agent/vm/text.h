@@ -11,9 +11,6 @@ namespace boardtap::agent {
 // Makes any bytes a string of the language, which ends at its first NUL.
 void cut(std::string& text, size_t longest);
 
-// The character itself, or a C escape for it.
-std::string printable(char character);
-
 // The inside of a C string literal for `text`, or with `quoted` the whole of one, followed by
 // "..." if it had to be cut. No escape is cut in two.
 std::string escape(std::string_view text, size_t longest, bool quoted);

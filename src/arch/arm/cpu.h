@@ -51,6 +51,7 @@ inline constexpr Architecture kCpu{
                     .wrapper_prefix = ""},
     .kernel = {.has_frame_records = false,
                .unsigned_bits = UINT64_MAX,
+               .untagged_bits = UINT64_MAX,
                .kretprobe_frame = 64,        // r0 to r15
                .older_kretprobe_frame = 48,  // r0 to r11
                .has_absolute_tables = true,

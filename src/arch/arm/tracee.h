@@ -103,6 +103,24 @@ constexpr bool leave_middle(Word& status) {
   return true;
 }
 
+// At the stub's system call, sp points at this. lr holds the address of the site, and the other
+// registers are the program's.
+struct StubFrame {
+  uint32_t cpsr;
+  uint32_t cursor;
+  uint32_t record;
+  uint32_t return_address;  // At a return: without the Thumb bit, and never a thunk.
+  uint32_t r0;
+  uint32_t r7;
+  uint32_t ip;
+  uint32_t lr;
+};
+
+struct StubSlot {
+  uint32_t return_address;
+  uint32_t record;
+};
+
 inline constexpr Tracee kTracee{
     .cpu = kCpu,
     .register_words = 18,
@@ -123,6 +141,7 @@ inline constexpr Tracee kTracee{
     .branch = branch,
     .branch_reach = 0,
     .stub_reach = (16 << 20) - 32,  // Thumb's. A stub goes back to just after a patch.
+    .stub_slot_size = sizeof(StubSlot),
     .highest_address = 0xffff0000,
     .patches_atomically = false,
     .leave_middle = leave_middle,

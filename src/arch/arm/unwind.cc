@@ -180,10 +180,19 @@ UnwindRule rule_in_kernel_page(std::string_view name, Word offset, bool is_retur
 // The older struct sigframe starts with a mark, and struct rt_sigframe with a siginfo.
 uint32_t signal_registers(uint32_t first_word) { return first_word == 0x5ac3c35a ? 32 : 160; }
 
+// ARMv4 calls by `mov lr, pc` and a jump.
+bool follows_link_and_jump(CodeReader& code, Word address, const InstructionSet& set) {
+  const Instruction link = code.instruction(address - 8, set);
+  return &set == &kArmCode && link.op == Op::Move && !link.sets_flags &&
+         link.rd == kCpu.registers.lr && link.rm == kCpu.registers.pc;
+}
+
 }  // namespace
 
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
 const UnwindTraits kUnwindTraits{.cpu = kCpu,
                                  .instruction_set_at = instruction_set_at,
+                                 .follows_link_and_jump = follows_link_and_jump,
                                  .exception_rule = exception_rule,
                                  .rule_in_kernel_page = rule_in_kernel_page,
                                  .signal_registers = signal_registers,

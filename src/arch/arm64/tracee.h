@@ -80,6 +80,12 @@ constexpr uint32_t branch(uint32_t from, uint32_t to) {
   return 0x14000000 | ((to - from) >> 2 & 0x3ffffff);
 }
 
+struct StubSlot {
+  uint64_t return_address;
+  uint64_t caller;  // The same, unless that is a thunk.
+  uint64_t record;
+};
+
 inline constexpr Tracee kTracee{
     .cpu = kCpu,
     .register_words = 34,
@@ -99,6 +105,7 @@ inline constexpr Tracee kTracee{
     .branch = branch,
     .branch_reach = kBranchReach,
     .stub_reach = kBranchReach / 4 * 3,  // The stub's own branches go further.
+    .stub_slot_size = sizeof(StubSlot),
     .highest_address = INT64_MAX,
     .patches_atomically = true,
     .leave_middle = [](Word&) { return false; },

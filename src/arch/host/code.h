@@ -41,7 +41,7 @@ struct StubRegister {
 // Gives the four bytes at a link address, or 0 where the file has none.
 using WordReader = std::function<uint32_t(uint64_t address)>;
 
-// Each CPU's folder defines one, as kCodeTraits.
+// Each CPU's folder defines one, as kCodeTraits. One that leaves out a field does not compile.
 struct CodeTraits {
   const InstructionSet& usual_set;
   const InstructionSet& thumb_set;  // The same, for a CPU that has only one.
@@ -55,20 +55,20 @@ struct CodeTraits {
   const char* stub_trigger;
   uint32_t stub_trigger_argument;  // The one that points at the program's registers.
   // Only for a CPU without uprobes.
-  StubRegister (*find_stub_register)(uint32_t number, bool is_return) = nullptr;
+  StubRegister (*find_stub_register)(uint32_t number, bool is_return);
 
   // These two take all of a function of the kernel's. Either may be null.
-  std::optional<LateEntry> (*find_late_entry)(std::string_view code) = nullptr;
+  std::optional<LateEntry> (*find_late_entry)(std::string_view code);
   // How far below its frame pointer it keeps the stack pointer, which DWARF does not say. None if
   // that is not a constant.
-  std::optional<int32_t> (*depth_below_fp)(std::string_view code) = nullptr;
+  std::optional<int32_t> (*depth_below_fp)(std::string_view code);
 
   // Only a CPU that has_uprobes needs these. The kernel would not always say why it refuses one.
-  std::optional<std::string> (*why_no_uprobe)(const WordReader& read, uint64_t address) = nullptr;
+  std::optional<std::string> (*why_no_uprobe)(const WordReader& read, uint64_t address);
   // Whether an indirect jump is that of a switch.
-  bool (*is_table_jump)(const WordReader& read, uint64_t address) = nullptr;
+  bool (*is_table_jump)(const WordReader& read, uint64_t address);
   // The address of the GOT's slot that an entry of the PLT jumps through.
-  uint64_t (*slot_of_plt_entry)(const WordReader& read, uint64_t address) = nullptr;
+  uint64_t (*slot_of_plt_entry)(const WordReader& read, uint64_t address);
 
   const InstructionSet& set(bool is_thumb) const { return is_thumb ? thumb_set : usual_set; }
 };

@@ -240,7 +240,7 @@ void Emitter::note_idle_thread(const Node& node, const SharedGlobal& shared, Add
 void Emitter::write_global(const Node& node) {
   const SharedGlobal& shared = layout_.of(node.index);
   // The script never sees the arrays of @entry, and a return must find what its entry left there.
-  if (!program_.globals[node.index].name.starts_with('@')) leave_if_own();
+  if (program_.globals[node.index].origin == wire::Global::Origin::Script) leave_if_own();
   const Address key = make_key(node, shared);
   if (node.op == Op::Delete) {
     forget_cells(node.index);

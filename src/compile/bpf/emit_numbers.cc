@@ -51,8 +51,7 @@ void Emitter::simple(const Node& node, Reg into) {
     case Op::Register:
       return code_.load(into, {kContext, static_cast<int32_t>(node.index * word)}, word);
     case Op::KernelAddress:
-      return code_.relocated(into, wire::Relocation::Kind::KernelAddress, layout_.anchor(node.text),
-                             node.number);
+      return code_.relocated(into, wire::Relocation::Kind::KernelAddress, node.index, node.number);
     default:
       return code_.relocated(into, wire::Relocation::Kind::Startup, node.index);
   }

@@ -76,7 +76,7 @@ Generated place_and_emit(const ir::Program& program, const Target& target,
                          const std::set<uint32_t>& too_large) {
   Placed placed = place(program, target, too_large);
 
-  wire::Plan plan{.limits = program.limits, .globals = program.globals};
+  wire::Plan plan{.limits = program.limits, .globals = program.globals, .anchors = program.anchors};
   std::vector<const ir::Function*> vm_code;
   std::vector<Handler> kernel_code;
   for (uint32_t i = 0; i < program.handlers.size(); i++) {

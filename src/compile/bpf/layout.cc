@@ -190,14 +190,8 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   }
   for (const ir::ForeachLoop& loop : program.foreach_loops) layout.iterated.insert(loop.global);
   const std::set<uint32_t> filled = filled_at_start(program);
-  const auto add_anchor = [&](const std::string& name) {
-    if (layout.anchor(name) == layout.plan.anchors.size()) layout.plan.anchors.push_back(name);
-  };
   for (const Handler& handler : handlers) {
     const Capacities capacities(handler.code, program.limits.string_size);
-    // A backtrace in a tracepoint starts at an address in the kernel's text.
-    const auto* on = program.handlers[handler.index].site.as<wire::Tracepoint>();
-    if (on != nullptr && on->frame_end != 0) add_anchor("");
     ir::for_each(handler.code.body, [&](const Node& node) {
       if (const auto global = global_of(node, program)) {
         const Sharing sharing = shares[*global].sharing;
@@ -205,7 +199,6 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
             accumulates(sharing) || (sharing == Sharing::Thread && !filled.contains(*global));
         note_use(layout, node, handler, capacities, program, sharing, fitted);
       }
-      if (node.op == Op::KernelAddress) add_anchor(node.text);
       layout.stoppable |= !handler.split && (may_fail(node) || node.is(Intrinsic::Exit));
     });
   }

@@ -61,9 +61,6 @@ struct Layout {
   }
 
   const wire::SharedGlobal& of(uint32_t global) const { return plan.globals[shared.at(global)]; }
-  uint32_t anchor(const std::string& name) const {
-    return static_cast<uint32_t>(std::ranges::find(plan.anchors, name) - plan.anchors.begin());
-  }
 };
 
 // The loops of the `chained` handlers go through tail calls, as all do where BPF has none.

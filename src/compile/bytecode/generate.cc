@@ -67,7 +67,7 @@ wire::KeySet given_keys(const Node& node, size_t keys) {
 Node read_by_agent(const Node& read) {
   Node call = ir::intrinsic(Intrinsic::CurrentTask);
   if (read.op == Op::KernelAddress) {
-    call = ir::intrinsic(Intrinsic::Anchor, ir::string(read.text));
+    call = ir::intrinsic(Intrinsic::Anchor, ir::number(read.index));
   } else if (read.op == Op::ReadNumber) {
     call = ir::intrinsic(Intrinsic::KernelNumber, read.args[0], ir::number(read.number),
                          ir::number(read.is_signed ? 1 : 0));

@@ -43,7 +43,7 @@ uint32_t Fetches::of_value(const Node& node) {
       return add({Kind::Register, node.index, word_size_}, node.place);
     case Op::KernelAddress:
       return add(
-          {.kind = Kind::Address, .offset = node.number, .size = word_size_, .anchor = node.text},
+          {.kind = Kind::Address, .offset = node.number, .size = word_size_, .anchor = node.index},
           node.place);
     case Op::Field:
       return add({Kind::Field, node.index, size, node.is_signed}, node.place);

@@ -69,7 +69,7 @@ class ProbeBuilder {
   }
 
  private:
-  // These are wire::kCallFetch and wire::kSelectorFetch, or wire::kWideSelectorFetch.
+  // These are wire::kCallFetch and wire::kSelectorFetch, or wire::kUprobeSelectorFetch.
   void add_selector(const wire::Site& site, arch::Cpu cpu) {
     if (site.uses(wire::Mechanism::UprobeStub)) {
       fetches_.of_value(ir::register_word(site.user()->selector_register));
@@ -228,6 +228,7 @@ Generated generate(ir::Program program, const Target& target) {
     if (is_new) probes.emplace_back(cpu, program, handler.site);
     probes[at->second].add(i, handler);
   }
+  generated.plan.anchors = program.anchors;
   generated.plan.bytecode = bytecode::generate(program, code);
   for (ProbeBuilder& probe : probes)
     generated.plan.capture.probes.push_back(std::move(probe).finish());

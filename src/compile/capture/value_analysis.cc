@@ -77,7 +77,7 @@ class ValueAnalysis : dataflow::Forward<ValueSet, Result, Facts> {
       case Op::Intrinsic:
         return intrinsic(node);
       case Op::Load:
-        return global(program_.globals[node.index].name);
+        return global(program_.globals[node.index]);
       case Op::ShiftRight:
       case Op::ShiftRightUnsigned:
         return extension(node);
@@ -96,9 +96,10 @@ class ValueAnalysis : dataflow::Forward<ValueSet, Result, Facts> {
     return computed_;
   }
 
-  static ValueSet global(const std::string& name) {
-    if (name.starts_with("@entry")) return ValueSet::unknown("was saved at the function's entry");
-    return ValueSet::unknown("comes from the global '" + name + "'");
+  static ValueSet global(const wire::Global& read) {
+    if (read.origin == wire::Global::Origin::Entry)
+      return ValueSet::unknown("was saved at the function's entry");
+    return ValueSet::unknown("comes from the global '" + read.name + "'");
   }
 
   // `x << n >> n`, which is how a narrow integer comes out of a register.

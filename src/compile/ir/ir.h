@@ -59,7 +59,7 @@ enum class Op : uint8_t {
   Register,       // Word `index` of struct pt_regs, or a Tracepoint's argument, zero-extended
   Frame,          // The stack pointer at the function's entry, at its entry and its return alike
   CurrentTask,    // The address of the running task_struct
-  KernelAddress,  // The run-time address of anchor `text` (as in wire::Kprobe) + `number`
+  KernelAddress,  // The run-time address of Program::anchors[`index`], plus `number`
   Field,          // `number` bytes at offset `index` of an Event's record, extended by `is_signed`
   FieldText,      // A char[`number`] there. If `number` is 0, the string that a __data_loc finds.
   ReadNumber,     // (address) -> `number` bytes, extended as `is_signed` says. Fails on a fault.
@@ -117,6 +117,7 @@ struct Handler {
 struct Program {
   wire::Limits limits;
   std::vector<wire::Global> globals;
+  std::vector<wire::Anchor> anchors{wire::Anchor{}};  // Starts with wire::kTextAnchor.
   std::vector<Function> functions;
   std::vector<Handler> handlers;      // In script order.
   std::vector<std::string> formats;   // printf formats. The whole print family comes down to these.

@@ -12,7 +12,7 @@ namespace boardtap::compile {
 
 // Gives the statement that counts one.
 inline Node add_counter(ir::Program& program, const std::string& name) {
-  program.globals.push_back({.name = "@" + name, .type = Type::Long});
+  program.globals.push_back({.name = "@" + name, .origin = wire::Global::Origin::Compiler});
   return ir::indexed(Op::Increase, Type::Void, static_cast<uint32_t>(program.globals.size() - 1),
                      ir::number(1));
 }

@@ -1,4 +1,6 @@
 // Turns the text offsets of modules, which mean something only to the host, into anchors.
+#include <algorithm>
+
 #include "compile/ir/build.h"
 #include "compile/lower/finish.h"
 #include "symbols/kernel/modules.h"
@@ -11,7 +13,9 @@ void anchor_modules(ir::Program& program, symbols::Kernel& kernel) {
     if (node.op != Op::KernelAddress) return;
     if (const symbols::Module* module = modules.at({node.number})) {
       symbols::Anchored found = module->address_anchor({node.number});
-      node.text = std::move(found.anchor);
+      std::vector<wire::Anchor>& all = program.anchors;
+      node.index = static_cast<uint32_t>(std::ranges::find(all, found.anchor) - all.begin());
+      if (node.index == all.size()) all.push_back(std::move(found.anchor));
       node.number = found.offset;
     }
   };

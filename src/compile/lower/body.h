@@ -138,7 +138,7 @@ class BodyLowering {
   const symbols::Scope& scope(const Expr& use);
   bool names_parameter(const Expr& var);
   Node location_expression(const symbols::Expression& expression, const lang::Location& location,
-                           const symbols::Vmlinux& file);
+                           const symbols::ElfImage& file);
   Typed at_entry(const Expr& expr, const lang::Location& use);
   std::optional<Reason> why_unresolved(const Expr& expr);
   Node register_value(const Expr& expr);
@@ -154,7 +154,7 @@ class BodyLowering {
   symbols::Program* program_named_by(const Expr& expr);
   symbols::Type program_type(symbols::Program& program, const Expr& cast);
   symbols::Value program_variable(symbols::Program& program, const Expr& var);
-  Node program_address(const symbols::Vmlinux& file, int64_t link_address,
+  Node program_address(const symbols::ElfImage& file, int64_t link_address,
                        const lang::Location& location);
   std::optional<Node> marker_argument(const Expr& expr);
   std::optional<Node> marker_text(const Expr& expr);

@@ -171,7 +171,7 @@ bool BodyLowering::names_parameter(const Expr& var) {
 }
 
 Node BodyLowering::location_expression(const Expression& expression, const lang::Location& location,
-                                       const symbols::Vmlinux& file) {
+                                       const symbols::ElfImage& file) {
   Node node{.type = Type::Long};
   for (const Expression& arg : expression.args)
     node.args.push_back(location_expression(arg, location, file));

@@ -38,7 +38,7 @@ Node BodyLowering::pretty(const Expr& expr) {
   if (is_read_at_entry(expr.args[0])) return at_entry(expr, expr.location).node;
   Nodes setup;
   Value shown = access(expr.args[0], setup);
-  const symbols::Vmlinux& file = shown.type().debug_info().file();
+  const symbols::ElfImage& file = shown.type().debug_info().file();
   Nodes reads;
   try {
     // The chain that leads to a pointer is followed once, and not for each member.

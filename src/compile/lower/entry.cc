@@ -59,7 +59,8 @@ uint32_t EntryArrays::array(Type type, uint32_t ordinal) {
     globals.push_back({.name = fmt::format("@entry{}", entry->second),
                        .type = type,
                        .keys = {Type::Long, Type::Long, Type::Long},
-                       .capacity = std::max(kMinCapacity, unit_.program().limits.map_entries)});
+                       .capacity = std::max(kMinCapacity, unit_.program().limits.map_entries),
+                       .origin = wire::Global::Origin::Entry});
   }
   return entry->second;
 }

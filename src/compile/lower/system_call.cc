@@ -155,7 +155,8 @@ class Finisher {
     program_.globals.push_back({.name = fmt::format("@calls{}", table),
                                 .type = Type::Long,
                                 .keys = {Type::Long},
-                                .capacity = static_cast<uint32_t>(values.size())});
+                                .capacity = static_cast<uint32_t>(values.size()),
+                                .origin = wire::Global::Origin::Compiler});
     ir::Handler filling{
         {wire::Lifetime{.sequence = std::numeric_limits<int64_t>::min()}}, {}, handler().place};
     filling.site.point = filling.site.name = "begin";

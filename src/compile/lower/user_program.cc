@@ -46,7 +46,7 @@ symbols::Value BodyLowering::program_variable(symbols::Program& program, const E
 }
 
 // A file that can be loaded anywhere is found from the address of the probe in it.
-Node BodyLowering::program_address(const symbols::Vmlinux& file, int64_t link_address,
+Node BodyLowering::program_address(const symbols::ElfImage& file, int64_t link_address,
                                    const lang::Location& location) {
   const symbols::Program& program = unit_.kernel().programs().at(file.title(""));
   if (!program.is_position_independent()) return ir::number(link_address);
@@ -78,7 +78,7 @@ std::optional<Node> BodyLowering::marker_argument(const Expr& expr) {
                      fmt::format("no '{}' at the marker {}, which has {} arguments", expr.text,
                                  marker->name, marker->arguments.size()));
   }
-  const symbols::Vmlinux& file = user()->program->file();
+  const symbols::ElfImage& file = user()->program->file();
   const std::string& operand = marker->arguments[number - 1];
   const auto value = symbols::marker_argument(operand, file.cpu());
   if (value) return location_expression(*value, expr.location, file);

@@ -21,7 +21,8 @@ void check_return_probes(ir::Program& program, const PassContext& context) {
     if (features.return_offsets || !features.kprobe_events || site.optional) continue;
     if (!names) names.emplace(kernel.symbols());
     const wire::Kprobe& kprobe = *site.kprobe();
-    if (kprobe.anchor.empty() ? !names->of(kprobe.offset).empty() : kprobe.offset == 0) continue;
+    if (kprobe.anchor.is_text_start() ? !names->of(kprobe.offset).empty() : kprobe.offset == 0)
+      continue;
     throw PlacedFailure(handler.place, "a probe on " + site.point + " needs Linux 4.12",
                         {"older kernels place a kretprobe by name, and another function has this "
                          "name; add ? to skip it"});

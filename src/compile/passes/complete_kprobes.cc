@@ -26,16 +26,16 @@ void anchor_returns_by_name(wire::Plan& plan, symbols::Kernel& kernel) {
   std::map<int64_t, std::string_view> name_at;
   for (const wire::Handler& handler : plan.handlers) {
     const wire::Kprobe* kprobe = handler.site.kprobe();
-    if (is_kernel_return(handler.site) && kprobe->anchor.empty()) {
+    if (is_kernel_return(handler.site) && kprobe->anchor.is_text_start()) {
       name_at[kprobe->offset] = names.of(kprobe->offset);
     }
   }
   for (wire::Handler& handler : plan.handlers) {
     wire::Kprobe* kprobe = handler.site.kprobe();
-    if (kprobe == nullptr || !kprobe->anchor.empty()) continue;
+    if (kprobe == nullptr || !kprobe->anchor.is_text_start()) continue;
     const auto found = name_at.find(kprobe->offset);
     if (found == name_at.end() || found->second.empty()) continue;
-    kprobe->anchor = found->second;
+    kprobe->anchor.name = found->second;
     kprobe->offset = 0;
   }
 }
@@ -47,7 +47,7 @@ std::optional<int64_t> unchecked_push(const wire::Plan& plan, symbols::Kernel& k
     const wire::Kprobe* kprobe = handler.site.kprobe();
     if (kprobe == nullptr) continue;
     has_kprobes = true;
-    in_modules |= kprobe->anchor.find(':') != std::string::npos;
+    in_modules |= !kprobe->anchor.module.empty();
   }
   const auto offset = has_kprobes ? kernel.probe_rules().unchecked_push(in_modules) : std::nullopt;
   return offset ? std::optional(offset->bytes) : std::nullopt;

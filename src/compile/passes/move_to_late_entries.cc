@@ -38,7 +38,8 @@ void move_to_late_entries(ir::Program& program, const Target& target) {
   std::map<int64_t, Handlers> at_offset;
   for (ir::Handler& handler : program.handlers) {
     const wire::Kprobe* kprobe = handler.site.kprobe();
-    if (kprobe != nullptr && kprobe->anchor.empty()) at_offset[kprobe->offset].push_back(&handler);
+    if (kprobe != nullptr && kprobe->anchor.is_text_start())
+      at_offset[kprobe->offset].push_back(&handler);
   }
   // A return probe must be on the first instruction, and an entry probe there shares its traps.
   const auto can_move = [](const auto& place) {

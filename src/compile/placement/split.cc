@@ -27,7 +27,7 @@ Node catching(Node body) { return ir::attempt(std::move(body), keep()); }
 
 Node with_args(const Node& node, std::vector<Node> args) {
   return {node.op,   node.type,      std::move(args), node.index, node.number,
-          node.text, node.is_signed, node.user,       node.place};
+          node.text, node.is_signed, node.user,       node.place, node.is_certain};
 }
 
 // Its facts are Halves::demoted.

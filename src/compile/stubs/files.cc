@@ -88,7 +88,7 @@ void Stubs::open_guarded(const std::string& path) {
   for (const arch::stub::Probe& hook : code.hooks()) {
     // The patcher finds dropped pages without this one, only later.
     const std::set<uint32_t>& probed = probed_[library->path()];
-    const auto next = probed.lower_bound(hook.address & ~1U);
+    const auto next = probed.lower_bound(arch::code_address(hook.address));
     if (hook.hook == Hook::Advise && next != probed.end() && *next < hook.address + 8) continue;
     const bool is_made = !code.add(hook, hooks);
     if (hook.hook == Hook::FindTable || hook.hook == Hook::SearchTable) {

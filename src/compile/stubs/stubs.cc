@@ -55,7 +55,7 @@ wire::Site kprobe_trigger(symbols::Kernel& kernel, arch::Cpu cpu, wire::Place pl
                                            "which {}",
                                            name, *why));
   }
-  return {.kind = wire::Kprobe{.anchor = name}, .point = kTriggerPoint, .is_stub_trigger = true};
+  return {.kind = wire::Kprobe{.anchor = {name}}, .point = kTriggerPoint, .is_stub_trigger = true};
 }
 
 // Both ways of asking for seccomp go through the first, unless it has been inlined.

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 constexpr size_t kMaxSourceSize = size_t{64} << 20;
 constexpr uint32_t kMaxSkipLength = 12;  // More lines than this with no code are left out.
 
-using Spot = std::pair<std::string, uint32_t>;  // A file and a line.
+using FileLine = std::pair<std::string, uint32_t>;  // A file and a line.
 
 class SourceFiles {
  public:
@@ -37,12 +37,12 @@ class SourceFiles {
   }
 
   // `built` is the file that was made from it.
-  Cell text(const Spot& spot, const std::string& built) {
-    if (spot.second == 0) return {"", "null", true};
-    const auto [entry, is_new] = files_.try_emplace(spot.first);
-    if (is_new) entry->second = read(spot.first, built);
-    if (spot.second > entry->second.size()) return {"", "null", true};
-    const std::string& line = entry->second[spot.second - 1];
+  Cell text(const FileLine& file_line, const std::string& built) {
+    if (file_line.second == 0) return {"", "null", true};
+    const auto [entry, is_new] = files_.try_emplace(file_line.first);
+    if (is_new) entry->second = read(file_line.first, built);
+    if (file_line.second > entry->second.size()) return {"", "null", true};
+    const std::string& line = entry->second[file_line.second - 1];
     std::string spaced;
     for (const char c : line)
       spaced.append(c == '\t' ? 8 - spaced.size() % 8 : 1, c == '\t' ? ' ' : c);
@@ -153,7 +153,7 @@ class Annotation {
   }
 
   // The line that the function is at. None if this is the code of another.
-  std::optional<Spot> spot_at(uint64_t address) const {
+  std::optional<FileLine> file_line_at(uint64_t address) const {
     const std::vector<symbols::SourceFrame> frames = image_.file.names->frames_at(address);
     const auto own = std::ranges::find_if(frames, [&](const symbols::SourceFrame& frame) {
       return function_.is_inlined ? frame.is_inlined && frame.function == function_.name &&
@@ -161,7 +161,7 @@ class Annotation {
                                   : !frame.is_inlined;
     });
     if (own == frames.end()) return std::nullopt;
-    return Spot{own->at.file, own->at.line};
+    return FileLine{own->at.file, own->at.line};
   }
 
   Table list_instructions(SourceFiles& sources, Gaps& gaps) {
@@ -172,15 +172,15 @@ class Annotation {
                                              {"text", "INSTRUCTION"},
                                              {"", "SOURCE"}}));
     std::map<uint64_t, std::vector<Cell>> rows;
-    const auto add = [&](const Instruction& each, const Costs& costs, const Spot& spot,
+    const auto add = [&](const Instruction& each, const Costs& costs, const FileLine& file_line,
                          bool is_new_line) {
       std::vector<Cell>& row = rows[each.address] = cells(costs);
-      const bool has_line = spot.second != 0;
-      Cell source = is_new_line ? sources.text(spot, image_.file.path) : Cell{"", "", true};
+      const bool has_line = file_line.second != 0;
+      Cell source = is_new_line ? sources.text(file_line, image_.file.path) : Cell{"", "", true};
       source.text.erase(0, source.text.find_first_not_of(' '));
       row.insert(row.end(),
-                 {Cell::address(each.address), has_line ? Cell::words(spot.first) : Cell{},
-                  has_line ? Cell::count(spot.second) : Cell{},
+                 {Cell::address(each.address), has_line ? Cell::words(file_line.first) : Cell{},
+                  has_line ? Cell::count(file_line.second) : Cell{},
                   each.text.empty() ? Cell{} : Cell::words(each.text), std::move(source)});
     };
 
@@ -189,12 +189,12 @@ class Annotation {
       const std::optional<symbols::CodeSymbol> symbol = image_.file.names->symbol_at(in_file);
       if (!symbol || !listed.insert(symbol->address).second) continue;
       const uint64_t shift = shown - in_file;
-      Spot last;
+      FileLine last;
       for (const Instruction& each : disassemble(*image_.file.names, *symbol, shift)) {
-        const std::optional<Spot> spot = spot_at(each.address - shift);
-        if (!spot) continue;
-        by_line_.try_emplace(*spot);
-        add(each, take_costs(each), *spot, std::exchange(last, *spot) != *spot);
+        const std::optional<FileLine> file_line = file_line_at(each.address - shift);
+        if (!file_line) continue;
+        by_line_.try_emplace(*file_line);
+        add(each, take_costs(each), *file_line, std::exchange(last, *file_line) != *file_line);
       }
     }
     for (const auto& [address, costs] : by_address_) add({address}, costs, {}, false);
@@ -223,7 +223,7 @@ class Annotation {
   void write_source(SourceFiles& sources, const Style& style, Output& out) {
     if (function_.line != 0) by_line_.try_emplace({profile_.files[function_.file], function_.line});
     const Costs unplaced = by_line_[{}];
-    by_line_.erase(Spot{});
+    by_line_.erase(FileLine{});
     for (auto at = by_line_.begin(); at != by_line_.end();) {
       const std::string& file = at->first.first;
       Table table("source", printable(file) + ", with shares of this function",
@@ -249,7 +249,7 @@ class Annotation {
   const Measure& measure_;
   const Function& function_;
   const NamedImage& image_;
-  std::map<Spot, Costs> by_line_;
+  std::map<FileLine, Costs> by_line_;
   std::map<uint64_t, Costs> by_address_;
   std::map<uint64_t, uint64_t> in_file_;  // The sampled addresses, and how each is shown.
 };

@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 
 namespace boardtap::session {
 namespace {
@@ -19,7 +19,7 @@ bool has_any(symbols::Kernel& kernel, std::initializer_list<std::string_view> na
 
 std::optional<std::string> config_inside(const std::string& vmlinux) {
   constexpr std::string_view kStart = "IKCFG_ST";
-  const symbols::Vmlinux file(vmlinux);
+  const symbols::ElfImage file(vmlinux);
   const std::string_view data = file.section(".rodata");
   const size_t start = data.find(std::string(kStart) + "\x1f\x8b");
   if (start == std::string_view::npos) return std::nullopt;

@@ -14,7 +14,7 @@
 #include "session/build/programs.h"
 #include "session/record/record.h"
 #include "session/record/transcript.h"
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 #include "symbols/kernel/modules.h"
 #include "symbols/kernel/trace_events.h"
 #include "symbols/user/programs.h"
@@ -125,7 +125,7 @@ void Standalone::add_identity() {
     return;
   }
   if (const std::string vmlinux = kernel.given_vmlinux(); !vmlinux.empty()) {
-    contents_.banner = symbols::Vmlinux(vmlinux).banner();
+    contents_.banner = symbols::ElfImage(vmlinux).banner();
   } else {
     contents_.banner = kernel.read_board_file("/proc/version").value_or("");
   }

@@ -252,7 +252,7 @@ std::optional<Thread> ThreadHistory::apply(const wire::ThreadChange& change, uin
   switch (change.kind) {
     case Kind::Born:
       starting_.erase(change.tid);
-      return entry(Thread::Change::Born, threads_.add_clone(known(change.maker), change.tid,
+      return entry(Thread::Change::Born, threads_.add_clone(known(change.creator), change.tid,
                                                             change.clone_flags, change.name));
     case Kind::Renamed:
       known(change.tid).name = change.name;

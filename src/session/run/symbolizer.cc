@@ -30,12 +30,12 @@ wire::UnwindPage Symbolizer::answer(const wire::AskUnwindTable& question) {
   return {file->second.page(question.page)};
 }
 
-const symbols::CodeNames* Symbolizer::names_of(const wire::AskSymbol& question) {
-  const auto [entry, is_new] = names_.try_emplace(question.build_id + question.file);
+const symbols::CodeNames* Symbolizer::names_of(const wire::ProgramFile& file) {
+  const auto [entry, is_new] = names_.try_emplace(file.build_id + file.path);
   std::optional<symbols::CodeNames>& names = entry->second;
   if (is_new) {
     symbols::UserFiles& files = board_.kernel().user_files();
-    const symbols::HostCopy& copy = files.find(question.file, question.build_id);
+    const symbols::HostCopy& copy = files.find(file.path, file.build_id);
     std::vector<std::string> troubles = copy.mismatches;
     try {
       if (!copy.code.empty() || !copy.debug.empty()) names.emplace(copy.code, copy.debug);
@@ -50,9 +50,9 @@ const symbols::CodeNames* Symbolizer::names_of(const wire::AskSymbol& question) 
 }
 
 std::string Symbolizer::name_in_program(const wire::AskSymbol& question) {
-  const symbols::CodeNames* names = names_of(question);
+  const symbols::CodeNames* names = names_of(*question.file);
   const uint64_t address = question.address - (wire::is_of_call(question.topic) ? 1 : 0);
-  wire::CodeLocation found{.module = question.file, .is_in_program = true};
+  wire::AddressInfo found{.module = question.file->path, .is_in_program = true};
   if (names != nullptr && wire::is_of_line(question.topic)) {
     const symbols::SourceLine at = names->frames_at(address).front().at;
     found.file = at.line != 0 ? at.file : "";
@@ -66,14 +66,14 @@ std::string Symbolizer::name_in_program(const wire::AskSymbol& question) {
 }
 
 wire::Symbol Symbolizer::answer(const wire::AskSymbol& question) {
-  if (!question.file.empty()) return {true, name_in_program(question)};
+  if (question.file) return {name_in_program(question)};
   try {
-    return {true, symbols::describe_address(board_.kernel(), question.address,
-                                            question.text_address, question.topic)};
+    return {symbols::describe_address(board_.kernel(), question.address, question.text_address,
+                                      question.topic)};
   } catch (const LinkFailure&) {
     throw;
   } catch (const Failure& failure) {
-    return {false, failure.what()};
+    return {.error = failure.what()};
   }
 }
 

@@ -27,7 +27,7 @@ class Symbolizer final : public client::Symbolizer {
   wire::UnwindPage answer(const wire::AskUnwindTable& question) override;
 
  private:
-  const symbols::CodeNames* names_of(const wire::AskSymbol& question);
+  const symbols::CodeNames* names_of(const wire::ProgramFile& file);
   std::string name_in_program(const wire::AskSymbol& question);
 
   Board& board_;

@@ -5,7 +5,7 @@
 #include "symbols/kernel/module.h"
 
 namespace boardtap::symbols {
-std::unique_ptr<Vmlinux> image_of_board_types(Kernel& kernel, const KernelSources& sources) {
+std::unique_ptr<ElfImage> image_of_board_types(Kernel& kernel, const KernelSources& sources) {
   constexpr size_t kMaxBtfSize = size_t{256} << 20;
   const arch::Architecture* cpu = arch::architecture(kernel.identity().cpu);
   if (cpu == nullptr || !kernel.has_board() || !sources.uses_btf) return nullptr;
@@ -28,7 +28,7 @@ std::unique_ptr<Vmlinux> image_of_board_types(Kernel& kernel, const KernelSource
   const std::optional<std::string> version = kernel.read_board_file("/proc/version");
   input.is_by_clang = !version || version->find("clang") != std::string::npos;
 
-  std::unique_ptr<Vmlinux> image = image_from_btf(input, *cpu, kernel.symbols());
+  std::unique_ptr<ElfImage> image = image_from_btf(input, *cpu, kernel.symbols());
   if (stem && !read_file(*stem + ".btf", 1)) write_cache_file(*stem + ".btf", *of_kernel);
   return image;
 }

@@ -274,8 +274,8 @@ class Translator {
 
 }  // namespace
 
-std::unique_ptr<Vmlinux> image_from_btf(const BtfInput& input, const arch::Architecture& cpu,
-                                        const SymbolTable& symbols) {
+std::unique_ptr<ElfImage> image_from_btf(const BtfInput& input, const arch::Architecture& cpu,
+                                         const SymbolTable& symbols) {
   const Btf kernel = parse(input.kernel, nullptr, input.name);
   const Btf module = input.module.empty() ? Btf(nullptr, btf__free)
                                           : parse(input.module, kernel.get(), input.name);

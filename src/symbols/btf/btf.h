@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "symbols/elf/elf_image.h"
 #include "symbols/elf/symbol_table.h"
-#include "symbols/elf/vmlinux.h"
 
 namespace boardtap::symbols {
 
@@ -20,7 +20,7 @@ struct BtfInput {
 
 // An image whose DWARF says what the BTF says, so that types have one reader. It describes each
 // function whose name stands for one prototype and one symbol. Throws Failure.
-std::unique_ptr<Vmlinux> image_from_btf(const BtfInput& input, const arch::Architecture& cpu,
-                                        const SymbolTable& symbols);
+std::unique_ptr<ElfImage> image_from_btf(const BtfInput& input, const arch::Architecture& cpu,
+                                         const SymbolTable& symbols);
 
 }  // namespace boardtap::symbols

@@ -71,7 +71,7 @@ bool path_ends_with(std::string_view path, std::string_view ending) {
          (path.size() == ending.size() || path[path.size() - ending.size() - 1] == '/');
 }
 
-DebugInfo::DebugInfo(const Vmlinux& file, std::function<const DebugInfo*()> base)
+DebugInfo::DebugInfo(const ElfImage& file, std::function<const DebugInfo*()> base)
     : file_(file),
       base_(std::move(base)),
       dwarf_(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr), dwarf_end) {

@@ -16,7 +16,7 @@
 #include "symbols/dwarf/file_names.h"
 #include "symbols/dwarf/line_table.h"
 #include "symbols/elf/address.h"
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 #include "symbols/store/function_index.h"
 #include "symbols/values/type.h"
 
@@ -26,11 +26,11 @@ class DebugInfo {
  public:
   // Throws Failure if the DWARF cannot be opened. `file` must outlive it.
   // For a module, `base` gives the kernel's, or null.
-  explicit DebugInfo(const Vmlinux& file, std::function<const DebugInfo*()> base = {});
+  explicit DebugInfo(const ElfImage& file, std::function<const DebugInfo*()> base = {});
   void keep_index_in(std::string directory) { cache_directory_ = std::move(directory); }
 
   const DebugInfo* base() const { return base_ ? base_() : nullptr; }
-  const Vmlinux& file() const { return file_; }
+  const ElfImage& file() const { return file_; }
   const arch::Architecture& cpu() const { return file_.cpu(); }
 
   Dwarf* dwarf() const { return dwarf_.get(); }
@@ -87,7 +87,7 @@ class DebugInfo {
   const std::string& source_root() const;
   std::vector<Dwarf_Die> distinct_definitions(int tag, std::string_view name) const;
 
-  const Vmlinux& file_;
+  const ElfImage& file_;
   std::function<const DebugInfo*()> base_;
   std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_;
   mutable std::optional<std::vector<Dwarf_Die>> units_;

@@ -29,7 +29,7 @@ std::vector<bool> strings_holding(std::string_view strings, std::string_view tex
 
 }  // namespace
 
-FileFilter::FileFilter(const Vmlinux& file, std::string_view pattern)
+FileFilter::FileFilter(const ElfImage& file, std::string_view pattern)
     : tables_(file.section(".debug_line")) {
   // dwz moves shared strings to another file.
   if (!file.section(".gnu_debugaltlink").empty()) return;

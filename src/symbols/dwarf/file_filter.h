@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "symbols/dwarf/die.h"
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 
 namespace boardtap::symbols {
 
 class FileFilter {
  public:
   // `pattern` is a path with wildcards. An empty one lets every unit through.
-  FileFilter(const Vmlinux& file, std::string_view pattern);
+  FileFilter(const ElfImage& file, std::string_view pattern);
 
   // False only if no file that `unit` was compiled from can match.
   bool admits(Dwarf_Die unit) const;

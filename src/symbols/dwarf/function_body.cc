@@ -156,10 +156,10 @@ void FunctionBody::link(Statements& statements, size_t copies) const {
   }
 }
 
-Spot FunctionBody::spot(const Copy& copy, const Definition& definition, Moment moment,
-                        uint32_t line) const {
-  Spot result{info_.full_name(copy.origin), definition,   line, moment,
-              copies_[0].die.addr,          copy.die.addr};
+CodeLocation FunctionBody::location(const Copy& copy, const Definition& definition, Moment moment,
+                                    uint32_t line) const {
+  CodeLocation result{info_.full_name(copy.origin), definition,   line, moment,
+                      copies_[0].die.addr,          copy.die.addr};
   std::vector<uint64_t> probes = code_.watch(moment.address);
   result.is_conditional = probes.empty();
   if (probes.empty()) probes.push_back(moment.address);
@@ -167,8 +167,8 @@ Spot FunctionBody::spot(const Copy& copy, const Definition& definition, Moment m
   return result;
 }
 
-Spot FunctionBody::spot(const Statement& statement, std::span<const Copy* const> copies,
-                        uint32_t line) const {
+CodeLocation FunctionBody::location(const Statement& statement, std::span<const Copy* const> copies,
+                                    uint32_t line) const {
   const Row& row = *statement.row;
   std::vector<const Copy*> owners(statement.owners.begin(), statement.owners.end());
   if (copies.size() == 1) owners = {copies[0]};
@@ -182,30 +182,30 @@ Spot FunctionBody::spot(const Statement& statement, std::span<const Copy* const>
       if (holds(ranges_of(copy->die), row.moment.address)) owners = {copy};
     }
   }
-  Spot result =
-      spot(owners.empty() ? *copies.back() : *owners.back(), row.function, row.moment, line);
+  CodeLocation result =
+      location(owners.empty() ? *copies.back() : *owners.back(), row.function, row.moment, line);
   result.is_copy_known = is_sure && owners.size() == 1;
   return result;
 }
 
-std::vector<Spot> FunctionBody::calls(const Definition& definition) const {
+std::vector<CodeLocation> FunctionBody::calls(const Definition& definition) const {
   const std::vector<const Copy*> copies = copies_of(definition);
-  std::vector<Spot> spots;
+  std::vector<CodeLocation> locations;
   for (const Copy* copy : copies) {
     if (copy->is_call && holds(ranges_, copy->entry.address)) {
-      spots.push_back(spot(*copy, definition, copy->entry, definition.line));
+      locations.push_back(location(*copy, definition, copy->entry, definition.line));
     }
   }
   // Unrolling a loop or threading a jump duplicates a call, and DWARF gives only one entry.
   // Where there is a tail, a duplicate may be of its entry instead.
-  if (!std::ranges::all_of(copies, &Copy::is_call)) return spots;
+  if (!std::ranges::all_of(copies, &Copy::is_call)) return locations;
   for (const Statement& statement : statements_of(definition, copies)) {
-    if (statement.repeats_entry) spots.push_back(spot(statement, copies, definition.line));
+    if (statement.repeats_entry) locations.push_back(location(statement, copies, definition.line));
   }
-  return spots;
+  return locations;
 }
 
-std::vector<Spot> FunctionBody::statements(const Definition& definition) const {
+std::vector<CodeLocation> FunctionBody::statements(const Definition& definition) const {
   const std::vector<const Copy*> copies = copies_of(definition);
   if (copies.empty()) return {};
   Statements statements = statements_of(definition, copies);
@@ -237,19 +237,19 @@ std::vector<Spot> FunctionBody::statements(const Definition& definition) const {
   std::map<uint32_t, size_t> marks;
   for (const Statement& statement : statements) ++marks[statement.row->line];
 
-  std::vector<Spot> spots;
+  std::vector<CodeLocation> locations;
   for (size_t i = 0; i < statements.size(); ++i) {
     const Statement& statement = statements[i];
     const bool enters = statement.begins != nullptr
                             ? statement.begins->is_call
                             : statement.repeats_entry || from_other[i] || !from_same[i];
     if (!enters) continue;
-    spots.push_back(spot(statement, copies, statement.row->line));
+    locations.push_back(location(statement, copies, statement.row->line));
     // A static key or a jump table leads here, perhaps from another statement of the line.
     const bool has_unseen_way = ways_in[i] == 0 && !statement.is_entry();
-    spots.back().may_repeat = rejoined[i] || (has_unseen_way && marks[statement.row->line] > 1);
+    locations.back().may_repeat = rejoined[i] || (has_unseen_way && marks[statement.row->line] > 1);
   }
-  return spots;
+  return locations;
 }
 
 }  // namespace boardtap::symbols

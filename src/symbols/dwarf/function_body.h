@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
+#include "symbols/dwarf/code_location.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/dwarf/die.h"
 #include "symbols/dwarf/line_table.h"
-#include "symbols/dwarf/spot.h"
 #include "symbols/elf/machine_code.h"
 
 namespace boardtap::symbols {
@@ -33,9 +33,9 @@ class FunctionBody {
                std::span<const TextOffset> patched);
 
   // Each takes the function whose text is at `definition`: this one, or one inlined into it.
-  std::vector<Spot> calls(const Definition& definition) const;
+  std::vector<CodeLocation> calls(const Definition& definition) const;
   // The points at which control enters a line from another.
-  std::vector<Spot> statements(const Definition& definition) const;
+  std::vector<CodeLocation> statements(const Definition& definition) const;
 
  private:
   struct Statement;
@@ -44,8 +44,10 @@ class FunctionBody {
   std::vector<const Copy*> copies_of(const Definition& definition) const;
   Statements statements_of(const Definition& definition, std::span<const Copy* const> copies) const;
   void link(Statements& statements, size_t copies) const;
-  Spot spot(const Copy& copy, const Definition& definition, Moment moment, uint32_t line) const;
-  Spot spot(const Statement& statement, std::span<const Copy* const> copies, uint32_t line) const;
+  CodeLocation location(const Copy& copy, const Definition& definition, Moment moment,
+                        uint32_t line) const;
+  CodeLocation location(const Statement& statement, std::span<const Copy* const> copies,
+                        uint32_t line) const;
 
   const DebugInfo& info_;
   std::span<const Copy> copies_;

@@ -49,11 +49,11 @@ std::optional<Place> static_local_place(const DebugInfo& info, Dwarf_Die variabl
 // Blocks are judged by their lines: the mark of a statement is often outside its block's code.
 class Visibility {
  public:
-  Visibility(const DebugInfo& info, const Spot& spot)
+  Visibility(const DebugInfo& info, const CodeLocation& location)
       : info_(info),
-        spot_(spot),
-        copy_(info.entry(spot.copy)),
-        function_(info.entry(spot.compiled)),
+        location_(location),
+        copy_(info.entry(location.copy)),
+        function_(info.entry(location.compiled)),
         lines_(info.lines_of(unit_of(function_))),
         compiled_(compiled_in(copy_)) {}
 
@@ -76,8 +76,8 @@ class Visibility {
     const bool is_parameter = tag_of(source) == DW_TAG_formal_parameter;
     const Dwarf_Die die = entry_for(source, compiled_);
     std::optional<Place> place = static_local_place(info_, die);
-    if (!place && spot_.is_copy_known && (is_parameter || has_begun(die))) {
-      place = place_at(info_, function_, die, spot_.moment);
+    if (!place && location_.is_copy_known && (is_parameter || has_begun(die))) {
+      place = place_at(info_, function_, die, location_.moment);
       if (place && may_await_store(die, *place)) place.reset();
     }
     return {name_of(source), info_.type_of(source), place.value_or(Place{}), is_parameter};
@@ -85,13 +85,13 @@ class Visibility {
 
   // A place that DWARF gives for a whole block holds rubbish until the declaration has run.
   bool has_begun(Dwarf_Die local) const {
-    return line_of(local) < spot_.line ||
-           (line_of(local) == spot_.line && has_location_list(local));
+    return line_of(local) < location_.line ||
+           (line_of(local) == location_.line && has_location_list(local));
   }
 
   // An inlined call's argument is often stored in its slot only after the call has begun.
   bool may_await_store(Dwarf_Die variable, const Place& place) const {
-    return spot_.copy != spot_.compiled && spot_.line == spot_.definition.line &&
+    return location_.copy != location_.compiled && location_.line == location_.definition.line &&
            !has_location_list(variable) &&
            std::ranges::count(place, Piece::Kind::Memory, &Piece::kind) > 0;
   }
@@ -101,7 +101,7 @@ class Visibility {
     uint64_t last = 0;
     for (const AddressRange& range : ranges_of(block)) {
       for (const Row& row : lines_.rows_in(range)) {
-        if (row.has_instruction && row.function == spot_.definition) {
+        if (row.has_instruction && row.function == location_.definition) {
           last = std::max<uint64_t>(last, row.line);
         }
       }
@@ -119,9 +119,9 @@ class Visibility {
     if (depth > kDeepestDwarf) return;
     for (const Dwarf_Die& block : Children(parent)) {
       if (tag_of(block) != DW_TAG_lexical_block) continue;
-      const bool is_inside = spot_.line <= last_line(block, depth);
+      const bool is_inside = location_.line <= last_line(block, depth);
       // The block's last statements may have no code of their own.
-      if (!is_inside && !holds(ranges_of(block), spot_.moment.address)) continue;
+      if (!is_inside && !holds(ranges_of(block), location_.moment.address)) continue;
       size_t at = parameters_;
       for (const Dwarf_Die& owner : {origin_of(block), block}) {
         for (const Dwarf_Die& die : Children(owner)) {
@@ -133,11 +133,12 @@ class Visibility {
   }
 
   void add(Dwarf_Die source, bool is_inside, size_t& at) {
-    if (line_of(source) > spot_.line || !seen_.insert(source.addr).second) return;
+    if (line_of(source) > location_.line || !seen_.insert(source.addr).second) return;
     PlacedVariable variable = placed(source);
     const auto hidden = std::ranges::find(variables_, variable.name, &PlacedVariable::name);
     // A line starts outside the blocks of its own macros, but can be re-entered inside its `for`.
-    if (line_of(source) == spot_.line && (hidden != variables_.end() || variable.place.empty())) {
+    if (line_of(source) == location_.line &&
+        (hidden != variables_.end() || variable.place.empty())) {
       return;
     }
     if (hidden == variables_.end()) {
@@ -150,7 +151,7 @@ class Visibility {
   }
 
   const DebugInfo& info_;
-  const Spot& spot_;
+  const CodeLocation& location_;
   Dwarf_Die copy_;
   Dwarf_Die function_;
   const LineTable& lines_;
@@ -162,8 +163,8 @@ class Visibility {
 
 }  // namespace
 
-std::vector<PlacedVariable> variables_at(const DebugInfo& info, const Spot& spot) {
-  return Visibility(info, spot).variables();
+std::vector<PlacedVariable> variables_at(const DebugInfo& info, const CodeLocation& location) {
+  return Visibility(info, location).variables();
 }
 
 std::vector<PlacedVariable> locals_at_entry(const DebugInfo& info, Dwarf_Die function) {

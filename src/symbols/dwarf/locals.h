@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "symbols/dwarf/code_location.h"
 #include "symbols/dwarf/debug_info.h"
-#include "symbols/dwarf/spot.h"
 #include "symbols/values/type.h"
 #include "symbols/values/value.h"
 
@@ -19,7 +19,7 @@ struct PlacedVariable {
 };
 
 // The parameters, then the locals from the innermost block outwards, less any that are hidden.
-std::vector<PlacedVariable> variables_at(const DebugInfo& info, const Spot& spot);
+std::vector<PlacedVariable> variables_at(const DebugInfo& info, const CodeLocation& location);
 
 // The locals of the function's outermost block. Only the static ones have a place.
 std::vector<PlacedVariable> locals_at_entry(const DebugInfo& info, Dwarf_Die function);

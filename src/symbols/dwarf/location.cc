@@ -225,7 +225,7 @@ std::optional<Place> static_place(const DebugInfo& info, Dwarf_Die variable) {
   return interpret(info, &attribute, *description, {});
 }
 
-std::optional<Place> imported_place(const Vmlinux& file, std::string_view symbol, int64_t offset) {
+std::optional<Place> imported_place(const ElfImage& file, std::string_view symbol, int64_t offset) {
   if (!file.is_program()) return std::nullopt;
   for (const auto& [slot, name] : file.got()) {
     if (name != symbol) continue;
@@ -236,7 +236,7 @@ std::optional<Place> imported_place(const Vmlinux& file, std::string_view symbol
   return std::nullopt;
 }
 
-Place image_place(const Vmlinux& file, TextOffset address) {
+Place image_place(const ElfImage& file, TextOffset address) {
   Piece piece{Piece::Kind::Memory, Expression::text_address(address)};
   if (file.is_program()) {
     // A program that uses a library's variable may have the only copy that is ever written.

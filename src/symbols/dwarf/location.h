@@ -24,10 +24,10 @@ bool has_location_list(Dwarf_Die variable);
 std::optional<Place> static_place(const DebugInfo& info, Dwarf_Die variable);
 
 // The variable that a program reaches by `symbol` in its GOT, if it does.
-std::optional<Place> imported_place(const Vmlinux& file, std::string_view symbol,
+std::optional<Place> imported_place(const ElfImage& file, std::string_view symbol,
                                     int64_t offset = 0);
 
 // The memory at `address` in the file's image.
-Place image_place(const Vmlinux& file, TextOffset address);
+Place image_place(const ElfImage& file, TextOffset address);
 
 }  // namespace boardtap::symbols

@@ -132,7 +132,7 @@ std::optional<std::string_view> searchable_bytes(Dwarf_Die unit, std::string_vie
 
 }  // namespace
 
-std::optional<Dwarf_Die> search_by_name(const Vmlinux& file, std::span<const Dwarf_Die> units,
+std::optional<Dwarf_Die> search_by_name(const ElfImage& file, std::span<const Dwarf_Die> units,
                                         std::string_view name,
                                         const std::function<bool(Dwarf_Die)>& wanted,
                                         const std::function<bool(Dwarf_Die)>& visit) {

@@ -105,9 +105,9 @@ std::vector<Dwarf_Die> SourceSearch::units(bool only_inlined) {
   return found;
 }
 
-std::vector<Spot> SourceSearch::find(Finder finder, bool only_inlined) {
+std::vector<CodeLocation> SourceSearch::find(Finder finder, bool only_inlined) {
   std::optional<std::vector<TextOffset>> patched;
-  std::vector<Spot> spots;
+  std::vector<CodeLocation> locations;
   std::set<uint64_t> seen;
   for (const Dwarf_Die& unit : units(only_inlined)) {
     std::unordered_map<const void*, bool> verdicts;
@@ -132,32 +132,34 @@ std::vector<Spot> SourceSearch::find(Finder finder, bool only_inlined) {
       if (!patched) patched = info_.file().absolute_table("__jump_table");
       const FunctionBody body(info_, copies, *patched);
       for (const Definition& definition : definitions) {
-        for (Spot& spot : (body.*finder)(definition)) {
-          if (only_inlined && spot.copy == spot.compiled) continue;
-          if (is_named(info_.entry(spot.copy))) spots.push_back(std::move(spot));
+        for (CodeLocation& location : (body.*finder)(definition)) {
+          if (only_inlined && location.copy == location.compiled) continue;
+          if (is_named(info_.entry(location.copy))) locations.push_back(std::move(location));
         }
       }
     }
   }
-  std::ranges::stable_sort(spots, {}, &Spot::moment);
-  return spots;
+  std::ranges::stable_sort(locations, {}, &CodeLocation::moment);
+  return locations;
 }
 
-std::vector<Spot> SourceSearch::inlined_calls() { return find(&FunctionBody::calls, true); }
+std::vector<CodeLocation> SourceSearch::inlined_calls() { return find(&FunctionBody::calls, true); }
 
-std::vector<Spot> SourceSearch::one_inlined_call_each() const {
-  std::vector<Spot> spots;
+std::vector<CodeLocation> SourceSearch::one_inlined_call_each() const {
+  std::vector<CodeLocation> locations;
   for (const auto& [name, definition, call, units] : info_.index().inlined()) {
     if (!call || !pattern_.matches_name(name)) continue;
     if (!pattern_.file.empty() && !pattern_.matches_file(definition.file)) continue;
-    spots.push_back(
+    locations.push_back(
         {.name = name, .definition = definition, .line = definition.line, .probes = {*call}});
   }
-  return spots;
+  return locations;
 }
 
-std::vector<Spot> SourceSearch::calls() { return find(&FunctionBody::calls, false); }
+std::vector<CodeLocation> SourceSearch::calls() { return find(&FunctionBody::calls, false); }
 
-std::vector<Spot> SourceSearch::statements() { return find(&FunctionBody::statements, false); }
+std::vector<CodeLocation> SourceSearch::statements() {
+  return find(&FunctionBody::statements, false);
+}
 
 }  // namespace boardtap::symbols

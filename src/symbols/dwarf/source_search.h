@@ -5,11 +5,11 @@
 #include <optional>
 #include <vector>
 
+#include "symbols/dwarf/code_location.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/dwarf/file_filter.h"
 #include "symbols/dwarf/function_body.h"
 #include "symbols/dwarf/source_pattern.h"
-#include "symbols/dwarf/spot.h"
 
 namespace boardtap::symbols {
 
@@ -22,16 +22,16 @@ class SourceSearch {
   bool is_in_place(const Symbol& function);
 
   // Each of these takes the functions that the pattern names, in the order of their code.
-  std::vector<Spot> inlined_calls();
+  std::vector<CodeLocation> inlined_calls();
   // One call of each, with no way to its variables. The pattern must name no lines.
-  std::vector<Spot> one_inlined_call_each() const;
-  std::vector<Spot> calls();       // Inlined or not.
-  std::vector<Spot> statements();  // All of them, whatever lines the pattern has.
+  std::vector<CodeLocation> one_inlined_call_each() const;
+  std::vector<CodeLocation> calls();       // Inlined or not.
+  std::vector<CodeLocation> statements();  // All of them, whatever lines the pattern has.
 
  private:
-  using Finder = std::vector<Spot> (FunctionBody::*)(const Definition&) const;
+  using Finder = std::vector<CodeLocation> (FunctionBody::*)(const Definition&) const;
 
-  std::vector<Spot> find(Finder finder, bool only_inlined);
+  std::vector<CodeLocation> find(Finder finder, bool only_inlined);
   std::vector<Dwarf_Die> units(bool only_inlined);
   std::optional<Dwarf_Die> unit_of_global() const;
   bool is_named(Dwarf_Die function) const;

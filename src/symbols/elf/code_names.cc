@@ -93,9 +93,10 @@ struct CodeNames::State {
       const bool is_old =
           (version & kOldVersion) != 0 || (version_at != name.npos && name.find("@@") == name.npos);
       const int binding = GELF_ST_BIND(entry.st_info);
-      const bool is_thumb = known.size() > 1 && is_function && (entry.st_value & 1) != 0;
-      all.push_back({name.substr(0, version_at), offset_of(entry.st_value - (is_thumb ? 1 : 0)),
-                     entry.st_size, is_function ? Symbol::Kind::Function : Symbol::Kind::Label,
+      const bool is_thumb = known.size() > 1 && is_function && arch::has_thumb_bit(entry.st_value);
+      if (is_thumb) entry.st_value = arch::code_address(entry.st_value);
+      all.push_back({name.substr(0, version_at), offset_of(entry.st_value), entry.st_size,
+                     is_function ? Symbol::Kind::Function : Symbol::Kind::Label,
                      binding != STB_LOCAL && !is_old, is_kernel && binding == STB_WEAK, is_thumb});
     }
   }

@@ -6,7 +6,7 @@ namespace boardtap::symbols {
 
 using arch::Flow;
 
-MachineCode::MachineCode(const Vmlinux& file, std::span<const AddressRange> ranges,
+MachineCode::MachineCode(const ElfImage& file, std::span<const AddressRange> ranges,
                          std::span<const TextOffset> patched)
     : file_(file), patched_(patched), traits_(arch::code_traits(file.cpu().cpu)) {
   for (const AddressRange& range : ranges) {

@@ -10,14 +10,14 @@
 
 #include "arch/host/code.h"
 #include "symbols/elf/address.h"
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 
 namespace boardtap::symbols {
 
 class MachineCode {
  public:
   // `patched` has the addresses of static keys' branches and of their targets, in order.
-  MachineCode(const Vmlinux& file, std::span<const AddressRange> ranges,
+  MachineCode(const ElfImage& file, std::span<const AddressRange> ranges,
               std::span<const TextOffset> patched);
 
   // The instructions of this function that are known to be able to run next.
@@ -41,7 +41,7 @@ class MachineCode {
   bool is_only_fallen_into(uint64_t address) const;
   void find_targets() const;
 
-  const Vmlinux& file_;
+  const ElfImage& file_;
   std::span<const TextOffset> patched_;
   const arch::CodeTraits& traits_;
   const arch::InstructionSet* set_ = &traits_.usual_set;

@@ -73,14 +73,14 @@ void write_image(Elf* elf, const arch::Architecture& cpu, const ImageParts& part
 
 }  // namespace
 
-std::unique_ptr<Vmlinux> make_image(const std::string& name, const arch::Architecture& cpu,
-                                    const ImageParts& parts, TextOffset origin) {
+std::unique_ptr<ElfImage> make_image(const std::string& name, const arch::Architecture& cpu,
+                                     const ImageParts& parts, TextOffset origin) {
   Fd file = memory_file("");
   elf_version(EV_CURRENT);
   std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.get(), ELF_C_WRITE, nullptr), elf_end);
   write_image(elf.get(), cpu, parts);
   elf.reset();
-  return std::make_unique<Vmlinux>(name, std::move(file), origin);
+  return std::make_unique<ElfImage>(name, std::move(file), origin);
 }
 
 Fd memory_file(std::string_view bytes) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/file.h"
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 
 namespace boardtap::symbols {
 
@@ -36,8 +36,8 @@ struct ImageParts {
 };
 
 // `name` is for messages. _stext gets the offset `origin`. Throws Failure.
-std::unique_ptr<Vmlinux> make_image(const std::string& name, const arch::Architecture& cpu,
-                                    const ImageParts& parts, TextOffset origin);
+std::unique_ptr<ElfImage> make_image(const std::string& name, const arch::Architecture& cpu,
+                                     const ImageParts& parts, TextOffset origin);
 
 // A file with no name that holds `bytes`. Throws Failure.
 Fd memory_file(std::string_view bytes);

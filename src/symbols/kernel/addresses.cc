@@ -142,7 +142,7 @@ UnwindRule rule_at(const DebugInfo& info, TextOffset offset) {
   return row && row->rule.has_frame() && !row->loses_fp ? row->rule : UnwindRule{};
 }
 
-std::optional<int32_t> depth_below_fp(const Vmlinux& file, const Symbol& function) {
+std::optional<int32_t> depth_below_fp(const ElfImage& file, const Symbol& function) {
   const auto find = arch::code_traits(file.cpu().cpu).depth_below_fp;
   if (find == nullptr || function.is_thumb) return std::nullopt;
   return find(file.bytes_at(file.address_of(function.offset)).substr(0, function.size));

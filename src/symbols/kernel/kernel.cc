@@ -13,8 +13,8 @@
 #include "symbols/btf/board_types.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/dwarf/globals.h"
+#include "symbols/elf/elf_image.h"
 #include "symbols/elf/image_kind.h"
-#include "symbols/elf/vmlinux.h"
 #include "symbols/kernel/kallsyms.h"
 #include "symbols/kernel/modules.h"
 #include "symbols/store/find_vmlinux.h"
@@ -49,7 +49,7 @@ std::optional<uint32_t> config_hz(const std::string& config) {
 
 }  // namespace
 
-std::unique_ptr<DebugInfo> Kernel::describe_file(const Vmlinux& file) const {
+std::unique_ptr<DebugInfo> Kernel::describe_file(const ElfImage& file) const {
   if (sources_.module == nullptr) return std::make_unique<DebugInfo>(file);
   return std::make_unique<DebugInfo>(file, [module = sources_.module]() -> const DebugInfo* {
     try {
@@ -64,7 +64,7 @@ std::optional<std::string> Kernel::read_board_file(const std::string& path) cons
   return sources_.read_board_file ? sources_.read_board_file(path) : std::nullopt;
 }
 
-void Kernel::check_cpu(const Vmlinux& file) const {
+void Kernel::check_cpu(const ElfImage& file) const {
   if (identity_.cpu == file.cpu().cpu || (!sources_.board && identity_.cpu == arch::Cpu::Other)) {
     return;
   }
@@ -78,7 +78,7 @@ void Kernel::check_cpu(const Vmlinux& file) const {
                 {"leave out -a, or give -r another vmlinux"});
 }
 
-void Kernel::check_build(const Vmlinux& file) const {
+void Kernel::check_build(const ElfImage& file) const {
   const std::string build_id = file.build_id();
   bool same = build_id == identity_.build_id;
   if (build_id.empty() || identity_.build_id.empty()) {
@@ -104,7 +104,7 @@ void Kernel::check_build(const Vmlinux& file) const {
 }
 
 void Kernel::adopt(const std::string& path) {
-  auto file = std::make_unique<Vmlinux>(path);
+  auto file = std::make_unique<ElfImage>(path);
   check_cpu(*file);
   if (sources_.board) {
     check_build(*file);
@@ -133,7 +133,7 @@ bool Kernel::adopt_emulated(bool fetch) {
   return path.has_value();
 }
 
-const Vmlinux* Kernel::vmlinux_at_hand() {
+const ElfImage* Kernel::vmlinux_at_hand() {
   if (sources_.module != nullptr && !std::exchange(searched_, true)) {
     vmlinux_ = sources_.module->open_file(false);
   }
@@ -252,7 +252,7 @@ bool Kernel::has_symbols() {
 const SymbolTable& Kernel::symbols() {
   // Callers hold on to the first table, so a vmlinux fetched later does not replace it.
   if (kallsyms_) return *kallsyms_;
-  const Vmlinux* file = vmlinux_at_hand();
+  const ElfImage* file = vmlinux_at_hand();
   if (file != nullptr && file->has_symbols()) return file->symbols();
   return kallsyms_.emplace(read_kallsyms());
 }
@@ -274,7 +274,7 @@ uint32_t Kernel::return_frame_size() {
 
 const ProbeRules& Kernel::probe_rules() {
   if (!rules_) {
-    const Vmlinux* file = vmlinux_at_hand();
+    const ElfImage* file = vmlinux_at_hand();
     if (file != nullptr && !file->has_symbols()) file = nullptr;
     rules_.emplace(file != nullptr ? file->symbols() : symbols(), file);
   }
@@ -282,7 +282,7 @@ const ProbeRules& Kernel::probe_rules() {
 }
 
 bool Kernel::debug_info_at_hand() {
-  const Vmlinux* file = vmlinux_at_hand();
+  const ElfImage* file = vmlinux_at_hand();
   return file != nullptr && file->has_debug_info();
 }
 

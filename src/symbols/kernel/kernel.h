@@ -125,25 +125,25 @@ class Kernel {
   std::optional<uint32_t> ticks_per_second();
 
  private:
-  std::unique_ptr<DebugInfo> describe_file(const Vmlinux& file) const;
-  void check_cpu(const Vmlinux& file) const;
-  void check_build(const Vmlinux& file) const;
+  std::unique_ptr<DebugInfo> describe_file(const ElfImage& file) const;
+  void check_cpu(const ElfImage& file) const;
+  void check_build(const ElfImage& file) const;
   void adopt(const std::string& path);
   void adopt_one_of(const std::vector<std::string>& paths);
   bool adopt_emulated(bool fetch);
-  const Vmlinux* vmlinux_at_hand();
+  const ElfImage* vmlinux_at_hand();
   SymbolTable read_kallsyms() const;
 
   KernelSources sources_;
   KernelIdentity identity_;
-  std::unique_ptr<Vmlinux> vmlinux_;
+  std::unique_ptr<ElfImage> vmlinux_;
   bool searched_ = false;
   bool fetched_ = false;
   std::unique_ptr<DebugInfo> debug_info_;
   std::optional<SymbolTable> kallsyms_;
   std::optional<ProbeRules> rules_;
   bool tried_btf_ = false;
-  std::unique_ptr<Vmlinux> btf_image_;
+  std::unique_ptr<ElfImage> btf_image_;
   std::unique_ptr<DebugInfo> btf_;
   std::unique_ptr<Modules> modules_;
   std::unique_ptr<UserFiles> user_files_;

@@ -104,7 +104,7 @@ std::optional<uint64_t> Module::code_place(const std::string& section) {
   return distance < loaded_->size ? std::optional(distance) : std::nullopt;
 }
 
-std::unique_ptr<Vmlinux> Module::open_file(bool fetch) {
+std::unique_ptr<ElfImage> Module::open_file(bool fetch) {
   const std::vector<ModuleFile> files = matching_files(fetch);
   // A stripped file may lack local symbols that kallsyms has, and tells nothing more.
   auto debug = std::ranges::find_if(files, &ModuleFile::has_debug_info);
@@ -160,7 +160,7 @@ Anchored Module::probe_anchor(TextOffset code) {
     const Symbol& symbol = *--at;
     if (symbol.kind == Symbol::Kind::Function &&
         std::ranges::count(all, symbol.name, &Symbol::name) == 1) {
-      return {fmt::format("{}:{}", name_, symbol.name), code.bytes - symbol.offset.bytes};
+      return {{std::string(symbol.name), name_}, code.bytes - symbol.offset.bytes};
     }
   }
   throw Failure(
@@ -176,7 +176,7 @@ Anchored Module::address_anchor(TextOffset address) const {
   };
   const auto nearest = std::ranges::min_element(sections_, {}, distance);
   if (nearest == sections_.end()) throw no_debug_info("an address");
-  return {name_ + "/" + nearest->second.name, address.bytes - nearest->first};
+  return {{nearest->second.name, name_, true}, address.bytes - nearest->first};
 }
 
 }  // namespace boardtap::symbols

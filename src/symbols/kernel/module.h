@@ -10,6 +10,7 @@
 
 #include "symbols/kernel/kernel.h"
 #include "symbols/kernel/module_file.h"
+#include "wire/plan/site.h"
 
 namespace boardtap::symbols {
 
@@ -23,7 +24,7 @@ struct Loaded {
 
 // An address in a form that the agent can find again, wherever the module is loaded.
 struct Anchored {
-  std::string anchor;  // As in wire::Kprobe.
+  wire::Anchor anchor;
   int64_t offset = 0;
 };
 
@@ -46,7 +47,7 @@ class Module {
 
   // These three serve kernel().
   // The linked image, or null. Without `fetch`, only from files that are already here.
-  std::unique_ptr<Vmlinux> open_file(bool fetch);
+  std::unique_ptr<ElfImage> open_file(bool fetch);
   SymbolTable read_kallsyms();
   Unreadable no_debug_info(const std::string& purpose) const;
 

@@ -24,9 +24,15 @@ Failure damaged(const std::string& path) {
 // In the order of the image.
 enum class Region : uint8_t { Code, InitCode, InitData, PerCpu, Data, Debug, Dropped };
 
+// The older way to compress DWARF renames its sections. The image has them unpacked.
+bool is_zdebug(const ElfSection& section) { return section.name.starts_with(".zdebug_"); }
+std::string name_in_image(const ElfSection& section) {
+  return is_zdebug(section) ? std::string(section.name).erase(1, 1) : std::string(section.name);
+}
+
 Region region_of(const ElfSection& section) {
   const uint64_t flags = section.sh_flags;
-  if (section.name.starts_with(".debug_")) return Region::Debug;
+  if (section.name.starts_with(".debug_") || is_zdebug(section)) return Region::Debug;
   if ((flags & SHF_ALLOC) == 0 || section.sh_size == 0) return Region::Dropped;
   const bool is_code = (flags & SHF_EXECINSTR) != 0;
   if (section.name.starts_with(".init")) return is_code ? Region::InitCode : Region::InitData;
@@ -76,7 +82,7 @@ class Linker {
       const size_t first = parts_.sections.size();
       for (const ElfSection& section : sections_) {
         if (region_of(section) != region) continue;
-        const std::string name(section.name);
+        const std::string name = name_in_image(section);
         if (region == Region::Debug) {
           parts_.sections.push_back({name});
           continue;
@@ -104,7 +110,10 @@ class Linker {
       if (laid[i] == nullptr || !laid[i]->bytes.empty() || section.sh_type == SHT_NOBITS) {
         continue;
       }
-      if ((section.sh_flags & SHF_COMPRESSED) != 0 && elf_compress(section.handle, 0, 0) < 0) {
+      if (is_zdebug(section) && section.bytes().starts_with("ZLIB")
+              ? elf_compress_gnu(section.handle, 0, 0) < 0
+              : (section.sh_flags & SHF_COMPRESSED) != 0 &&
+                    elf_compress(section.handle, 0, 0) < 0) {
         throw Failure(fmt::format("cannot unpack {} in {}", section.name, path_),
                       {"'objcopy --decompress-debug-sections' unpacks it"});
       }
@@ -149,9 +158,10 @@ class Linker {
     for (ImageParts::Section& each : parts_.sections) unclaimed.emplace(each.name, &each);
     std::vector<ImageParts::Section*> laid;
     for (const ElfSection& section : sections_) {
-      const auto found = unclaimed.lower_bound(section.name);
-      const bool has = region_of(section) != Region::Dropped && found != unclaimed.end() &&
-                       found->first == section.name;
+      const std::string name = name_in_image(section);
+      const auto found = unclaimed.lower_bound(name);
+      const bool has =
+          region_of(section) != Region::Dropped && found != unclaimed.end() && found->first == name;
       laid.push_back(has ? found->second : nullptr);
       if (has) unclaimed.erase(found);
     }
@@ -211,12 +221,6 @@ ModuleFile::ModuleFile(std::string path, const arch::Architecture& cpu) : path_(
     throw Failure(fmt::format("{} is not built for {}", path_, cpu.name));
   }
   if (elf_.sections.size() <= 1) throw damaged(path_);
-}
-
-bool ModuleFile::has_debug_info() const {
-  return std::ranges::any_of(elf_.sections, [](const ElfSection& section) {
-    return section.name == ".debug_info" && section.sh_type != SHT_NOBITS;
-  });
 }
 
 bool ModuleFile::has_code() const {

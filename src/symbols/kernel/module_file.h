@@ -18,7 +18,7 @@ class ModuleFile {
 
   const std::string& path() const { return path_; }
   std::string build_id() const { return elf_.build_id(); }  // Empty if it has none.
-  bool has_debug_info() const;
+  bool has_debug_info() const { return elf_.has_dwarf(); }
   bool has_code() const;  // A separate debug file has none.
 
   // The distance of a section of resident code from the module's start, if that is known.

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "arch/push_emulation.h"
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 
 namespace boardtap::symbols {
 namespace {
@@ -43,7 +43,7 @@ std::vector<TextOffset> clones_of_traced(const SymbolTable& symbols,
 
 }  // namespace
 
-ProbeRules::ProbeRules(const SymbolTable& symbols, const Vmlinux* file)
+ProbeRules::ProbeRules(const SymbolTable& symbols, const ElfImage* file)
     : symbols_(symbols), file_(file) {
   if (const Symbol* end = symbols.find("_etext")) text_end_ = end->offset;
   add_range("_sinittext", "_einittext", "is __init code, which the kernel frees after booting");

@@ -11,12 +11,12 @@
 
 namespace boardtap::symbols {
 
-class Vmlinux;
+class ElfImage;
 
 class ProbeRules {
  public:
   // `file` is where `symbols` came from, or null for kallsyms, from which less can be told.
-  ProbeRules(const SymbolTable& symbols, const Vmlinux* file);
+  ProbeRules(const SymbolTable& symbols, const ElfImage* file);
 
   // As words to follow the name of the function that holds `address`.
   std::optional<std::string> why_unprobeable(TextOffset address) const;
@@ -41,7 +41,7 @@ class ProbeRules {
   bool is_notrace(TextOffset entry) const;
 
   const SymbolTable& symbols_;
-  const Vmlinux* file_;
+  const ElfImage* file_;
   bool faulty_push_ = false;  // See arch/push_emulation.h.
   bool faulty_pop_ = false;
   TextOffset text_end_{INT64_MAX};

@@ -60,16 +60,16 @@ std::vector<TraceEvent> events_of_board(Kernel& kernel) {
   return events;
 }
 
-std::string_view text_at(const Vmlinux& file, uint64_t address) {
+std::string_view text_at(const ElfImage& file, uint64_t address) {
   return linux::text_at(file.bytes_at({address}), 0, SIZE_MAX);
 }
 
-std::optional<LinkAddress> pointer_in(const Vmlinux& file, const Symbol& object, size_t word) {
+std::optional<LinkAddress> pointer_in(const ElfImage& file, const Symbol& object, size_t word) {
   const std::vector<uint64_t> words = file.words_at(file.address_of(object.offset), word + 1);
   return words.size() > word ? std::optional(LinkAddress{words[word]}) : std::nullopt;
 }
 
-const Symbol* class_of(const Vmlinux& file, const Symbol& event) {
+const Symbol* class_of(const ElfImage& file, const Symbol& event) {
   const std::optional<LinkAddress> address = pointer_in(file, event, kWordOfClass);
   if (!address) return nullptr;
   for (const Symbol& symbol : file.symbols().at(file.offset_of(*address))) {
@@ -78,7 +78,7 @@ const Symbol* class_of(const Vmlinux& file, const Symbol& event) {
   return nullptr;
 }
 
-std::vector<TraceEvent> events_of_file(const Vmlinux& file) {
+std::vector<TraceEvent> events_of_file(const ElfImage& file) {
   std::set<std::string_view> tracepoints;
   for (const Symbol& symbol : file.symbols().all()) {
     if (symbol.name.starts_with(kTracepoint)) {
@@ -99,14 +99,14 @@ std::vector<TraceEvent> events_of_file(const Vmlinux& file) {
 }
 
 struct EventClass {
-  const Vmlinux& file;
+  const ElfImage& file;
   TextOffset event;
   std::string_view name;
 };
 
 std::optional<EventClass> class_of_event(Kernel& kernel, std::string_view name) {
   if (!kernel.debug_info_at_hand()) return std::nullopt;
-  const Vmlinux& file = kernel.debug_info("").file();
+  const ElfImage& file = kernel.debug_info("").file();
   const Symbol* event = file.symbols().find(fmt::format("{}{}", kEvent, name));
   const Symbol* its_class = event != nullptr ? class_of(file, *event) : nullptr;
   if (its_class == nullptr) return std::nullopt;
@@ -115,7 +115,7 @@ std::optional<EventClass> class_of_event(Kernel& kernel, std::string_view name) 
 
 // A record holds only where such an array is. Since Linux 5.6, a table has each field's type before
 // its name.
-std::string_view dynamic_type(const Vmlinux& file, std::string_view of_class,
+std::string_view dynamic_type(const ElfImage& file, std::string_view of_class,
                               std::string_view field) {
   const Symbol* table = file.symbols().find(fmt::format("trace_event_fields_{}", of_class));
   const auto words = table != nullptr ? file.words_at(file.address_of(table->offset),

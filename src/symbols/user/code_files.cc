@@ -39,7 +39,8 @@ void add_sections(const MappedElf& file, std::vector<Range>& not_thumb) {
 
 void add_symbols(const MappedElf& file, std::vector<arch::stub::Function>& functions,
                  std::vector<Range>& not_thumb) {
-  // $a, $d and $t start ARM code, data and Thumb code.
+  const auto& cpu = *arch::architecture_of_elf(file.header.e_machine);
+  const auto kinds = arch::host_traits(cpu).code_kinds;  // Their mapping symbols start with $.
   std::map<uint32_t, bool> is_thumb;
   for (const ElfSection& table : file.sections) {
     if (table.sh_type != SHT_SYMTAB && table.sh_type != SHT_DYNSYM) continue;
@@ -51,10 +52,12 @@ void add_symbols(const MappedElf& file, std::vector<arch::stub::Function>& funct
       const char* name = elf_strptr(file.get(), table.sh_link, symbol.st_name);
       if (type == STT_NOTYPE && name != nullptr && name[0] == '$' &&
           symbol.st_shndx < file.sections.size() && file.sections[symbol.st_shndx].is_code()) {
-        is_thumb[arch::code_address(address)] |= name[1] == 't';
+        is_thumb[arch::code_address(address)] |=
+            kinds.size() > 1 && std::string_view(name).starts_with(kinds[1].mapping_symbol);
       }
       // Stripping may have left only some of those.
-      if (type == STT_FUNC && address % 2 == 1) is_thumb[address - 1] = true;
+      if (type == STT_FUNC && arch::has_thumb_bit(address))
+        is_thumb[arch::code_address(address)] = true;
       if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF) continue;
       functions.push_back(
           {name != nullptr ? name : "", address, static_cast<uint32_t>(symbol.st_size)});

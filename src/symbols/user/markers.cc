@@ -63,7 +63,7 @@ std::optional<Expression> address_in(std::string_view text, const arch::HostTrai
 
 }  // namespace
 
-std::vector<Marker> markers_in(const Vmlinux& file) {
+std::vector<Marker> markers_in(const ElfImage& file) {
   const size_t word = file.cpu().word_size;
   const std::optional<AddressRange> base = file.code().section_range(".stapsdt.base");
   std::vector<Marker> markers;

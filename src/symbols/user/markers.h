@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "arch/cpu.h"
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 #include "symbols/values/expression.h"
 
 namespace boardtap::symbols {
@@ -20,7 +20,7 @@ struct Marker {
   std::vector<std::string> arguments;  // As the assembler spelled them: "-4@[sp, 12]".
 };
 
-std::vector<Marker> markers_in(const Vmlinux& file);
+std::vector<Marker> markers_in(const ElfImage& file);
 
 // None for a float, and for an operand that names a symbol.
 std::optional<Expression> marker_argument(std::string_view text, const arch::Architecture& cpu);

@@ -29,7 +29,7 @@ Program::Program(std::string path, const HostCopy& copy, UserFiles& files)
     : path_(std::move(path)),
       copy_(copy),
       files_(files),
-      file_(Vmlinux::of_program(path_, copy.code, copy.debug)),
+      file_(ElfImage::of_program(path_, copy.code, copy.debug)),
       build_id_(file_->code().build_id()),
       shared_dwarf_(nullptr, dwarf_end) {}
 

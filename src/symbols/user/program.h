@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 #include "symbols/store/user_files.h"
 #include "symbols/values/scope.h"
 
@@ -31,7 +31,7 @@ class Program {
   const std::string& debug_path() const { return copy_.debug; }
 
   // In it, a TextOffset is a link address.
-  const Vmlinux& file() const { return *file_; }
+  const ElfImage& file() const { return *file_; }
   uint32_t word_size() const { return file_->cpu().word_size; }
   bool is_position_independent() const;
   std::optional<uint64_t> file_offset_of(LinkAddress address) const;
@@ -53,7 +53,7 @@ class Program {
   std::string path_;
   HostCopy copy_;
   UserFiles& files_;
-  std::unique_ptr<Vmlinux> file_;
+  std::unique_ptr<ElfImage> file_;
   std::string build_id_;
   Fd shared_file_;
   std::unique_ptr<Dwarf, int (*)(Dwarf*)> shared_dwarf_;

@@ -26,20 +26,22 @@ constexpr std::string_view kAddressReaders[] = {
 constexpr std::string_view kNeverUnwind[] = {"mem",    "str",     "free",         "malloc",
                                              "calloc", "realloc", "pthread_mutex"};
 
-const arch::CodeTraits& traits_of(const Vmlinux& file) { return arch::code_traits(file.cpu().cpu); }
+const arch::CodeTraits& traits_of(const ElfImage& file) {
+  return arch::code_traits(file.cpu().cpu);
+}
 
-arch::WordReader words_of(const Vmlinux& file) {
+arch::WordReader words_of(const ElfImage& file) {
   return [&file](uint64_t address) { return arch::word_at(file.bytes_at({address}), 0); };
 }
 
 uint64_t address_of(const Symbol& symbol) { return static_cast<uint64_t>(symbol.offset.bytes); }
 
-const Symbol* function_at(const Vmlinux& file, uint64_t address) {
+const Symbol* function_at(const ElfImage& file, uint64_t address) {
   const Symbol* symbol = file.symbol_at(address);
   return symbol != nullptr && address_of(*symbol) == address ? symbol : nullptr;
 }
 
-bool is_in(const Vmlinux& file, std::string_view section, uint64_t address) {
+bool is_in(const ElfImage& file, std::string_view section, uint64_t address) {
   return file.code().section_range(section).value_or(AddressRange()).holds(address);
 }
 
@@ -52,9 +54,8 @@ bool reads_return_address(std::string_view name) {
 // Follows the constants that straight-line code builds in its registers.
 class Constants {
  public:
-  Constants(const Vmlinux& file, const Symbol& function) : file_(file) {
-    const Elf32_Ehdr* header = elf32_getehdr(file.code().elf());
-    is_fixed_ = header != nullptr && header->e_type != ET_DYN;
+  Constants(const ElfImage& file, const Symbol& function) : file_(file) {
+    is_fixed_ = file.code().mapped().header.e_type != ET_DYN;
     end_ = address_of(function) + function.size;
     const arch::InstructionSet& set = traits_of(file).set(function.is_thumb);
     for (uint64_t at = address_of(function); at < end_ && !file.bytes_at({at}).empty();) {
@@ -73,7 +74,7 @@ class Constants {
   void set(uint32_t number, uint64_t value, bool is_relative) {
     value &= arch::word_mask(file_.cpu().word_size);
     values_.at(number) = value;
-    const uint64_t address = value & ~uint64_t{1};
+    const uint64_t address = arch::code_address(value);
     if (is_relative ? is_in(file_, ".text", address)
                     : is_fixed_ && function_at(file_, address) != nullptr) {
       found_.insert(value);
@@ -116,7 +117,8 @@ class Constants {
       pages_.at(it.rd).reset();
     } else if (is_load && it.rn == pc() && it.is_pc_relative && it.target(at) > at) {
       end_ = std::min(end_, it.target(at));  // The literals follow the code.
-      set(it.rd, words_of(file_)(it.target(at)), false);
+      const std::vector<uint64_t> literal = file_.code().words_at({it.target(at)}, 1);
+      set(it.rd, literal.empty() ? 0 : literal[0], false);
     } else if (is_load && has_index) {
       load_slot(it.rd, values_.at(it.rn) + values_.at(it.rm));
     } else if (it.op == Op::Add && has_index && (it.rn == pc() || it.rm == pc())) {
@@ -124,7 +126,7 @@ class Constants {
     }
   }
 
-  const Vmlinux& file_;
+  const ElfImage& file_;
   bool is_fixed_ = false;  // Not position-independent.
   uint64_t end_ = 0;
   std::array<uint64_t, 33> values_{};
@@ -141,7 +143,7 @@ struct ExitFinder::BodySummary {
   bool calls = false;
 };
 
-ExitFinder::ExitFinder(const Vmlinux& file) : file_(file) {
+ExitFinder::ExitFinder(const ElfImage& file) : file_(file) {
   const uint64_t start = file.code().section_range(".text").value_or(AddressRange()).start;
   const std::string_view code = file.bytes_at({start});
   const arch::InstructionSet& set = traits_of(file).usual_set;
@@ -230,26 +232,26 @@ ExitFinder::Exits ExitFinder::exits_of(const Symbol& function) const {
   return needs_stub ? Exits{.needs_stub = true} : Exits{found.ways};
 }
 
-std::optional<std::string> why_no_uprobe(const Vmlinux& file, LinkAddress address) {
+std::optional<std::string> why_no_uprobe(const ElfImage& file, LinkAddress address) {
   return traits_of(file).why_no_uprobe(words_of(file), address.value);
 }
 
-std::vector<Symbol> implementations_of(const Vmlinux& file, const Symbol& chooser) {
+std::vector<Symbol> implementations_of(const ElfImage& file, const Symbol& chooser) {
   std::vector<Symbol> found;
   const Constants constants(file, chooser);
   for (const uint64_t value : constants.code_addresses()) {
-    const uint64_t address = value & ~uint64_t{1};
+    const uint64_t address = arch::code_address(value);
     const Symbol* holder = file.symbol_at(address);
     if (holder != nullptr && address_of(*holder) != address) continue;
     Symbol& function = found.emplace_back(chooser);
     function.offset = file.offset_of({address});
     function.size = holder != nullptr ? holder->size : 0;
-    function.is_thumb = (value & 1) != 0;
+    function.is_thumb = arch::has_thumb_bit(value);
   }
   return found;
 }
 
-bool loops_to_entry(const Vmlinux& file, const Symbol& function) {
+bool loops_to_entry(const ElfImage& file, const Symbol& function) {
   const arch::InstructionSet& set = traits_of(file).set(function.is_thumb);
   const std::string_view code = file.bytes_at({address_of(function)}).substr(0, function.size);
   size_t at = 0;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 
 namespace boardtap::symbols {
 
@@ -16,7 +16,7 @@ namespace boardtap::symbols {
 // only on a jump to a function that calls no other. Any other way out takes a stub.
 class ExitFinder {
  public:
-  explicit ExitFinder(const Vmlinux& file);
+  explicit ExitFinder(const ElfImage& file);
 
   struct Way {
     LinkAddress address;
@@ -36,17 +36,17 @@ class ExitFinder {
   std::string_view name_at(uint64_t target) const;
   bool may_throw(uint64_t target, int depth) const;
 
-  const Vmlinux& file_;
+  const ElfImage& file_;
   std::set<uint64_t> shared_;  // The functions that others jump into, and leave by the same ways.
 };
 
 // Why the kernel will not put a uprobe on an instruction. It would not always say so.
-std::optional<std::string> why_no_uprobe(const Vmlinux& file, LinkAddress address);
+std::optional<std::string> why_no_uprobe(const ElfImage& file, LinkAddress address);
 
 // The functions that an IFUNC may choose, each under its name.
-std::vector<Symbol> implementations_of(const Vmlinux& file, const Symbol& chooser);
+std::vector<Symbol> implementations_of(const ElfImage& file, const Symbol& chooser);
 
 // Whether a function jumps back to its own first instruction.
-bool loops_to_entry(const Vmlinux& file, const Symbol& function);
+bool loops_to_entry(const ElfImage& file, const Symbol& function);
 
 }  // namespace boardtap::symbols

@@ -115,19 +115,19 @@ std::string readable_note(const std::vector<PlacedVariable>& variables) {
 Scope::Scope(const DebugInfo& info, const void* die, LinkAddress entry, std::string symbol)
     : info_(&info), die_(die), entry_(entry), symbol_(std::move(symbol)) {}
 
-Scope::Scope(const DebugInfo& info, const Spot& spot)
-    : info_(&info), die_(spot.copy), symbol_(spot.name), spot_(spot) {}
+Scope::Scope(const DebugInfo& info, const CodeLocation& location)
+    : info_(&info), die_(location.copy), symbol_(location.name), location_(location) {}
 
 std::string Scope::source() const {
-  if (spot_) return fmt::format("{}:{}", spot_->definition.file, spot_->line);
+  if (location_) return fmt::format("{}:{}", location_->definition.file, location_->line);
   return info_->source_of(info_->entry(die_));
 }
 
 std::string Scope::title() const {
   const std::string position = source();
   std::string text = position.empty() ? symbol_ : fmt::format("{} ({})", symbol_, position);
-  if (!spot_ || spot_->copy == spot_->compiled) return text;
-  return fmt::format("{}, inlined into {}", text, name_of(info_->entry(spot_->compiled)));
+  if (!location_ || location_->copy == location_->compiled) return text;
+  return fmt::format("{}, inlined into {}", text, name_of(info_->entry(location_->compiled)));
 }
 
 // GCC renames a function whose interface it changes. Clang does not, and only lately says so.
@@ -182,7 +182,7 @@ std::vector<PlacedVariable> Scope::locate_parameters() const {
 }
 
 std::vector<PlacedVariable> Scope::locate() const {
-  if (spot_) return variables_at(*info_, *spot_);
+  if (location_) return variables_at(*info_, *location_);
   std::vector<PlacedVariable> variables = locate_parameters();
   std::ranges::move(locals_at_entry(*info_, info_->entry(die_)), std::back_inserter(variables));
   return variables;
@@ -219,7 +219,7 @@ Value Scope::variable(std::string_view name) const {
   if (is_known(found->place) || found->type.kind() == Kind::Float)
     return {found->type, found->place, spelling};
 
-  if (!spot_ && !found->is_parameter) {
+  if (!location_ && !found->is_parameter) {
     throw Unreadable(
         Reason::OptimisedOut,
         fmt::format("'{}' is a local variable of {}, and has no value at its entry or its return",
@@ -228,7 +228,7 @@ Value Scope::variable(std::string_view name) const {
                                                info_->file().is_program() ? "process" : "kernel")});
   }
   std::vector<std::string> notes{readable_note(variables)};
-  if (spot_) notes.push_back(fmt::format("@defined({}) tests whether a site has it", spelling));
+  if (location_) notes.push_back(fmt::format("@defined({}) tests whether a site has it", spelling));
   throw Unreadable(Reason::OptimisedOut,
                    fmt::format("'{}' is optimised out of {}", spelling, title()), notes);
 }

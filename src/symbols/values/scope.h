@@ -1,4 +1,4 @@
-// The variables that a probe sees: at a function's entry or return, or at a spot within it.
+// The variables that a probe sees: at a function's entry or return, or at a location within it.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "symbols/dwarf/spot.h"
+#include "symbols/dwarf/code_location.h"
 #include "symbols/elf/address.h"
 #include "symbols/values/type.h"
 #include "symbols/values/value.h"
@@ -26,7 +26,7 @@ class Scope {
  public:
   // `die` is the function's DWARF entry. `symbol` is its name in the symbol table, suffix and all.
   Scope(const DebugInfo& info, const void* die, LinkAddress entry, std::string symbol);
-  Scope(const DebugInfo& info, const Spot& spot);
+  Scope(const DebugInfo& info, const CodeLocation& location);
 
   // "fs/read_write.c:450". Empty if DWARF does not say.
   std::string source() const;
@@ -34,8 +34,8 @@ class Scope {
   std::vector<Variable> parameters() const;  // In the order of the source.
   std::vector<Variable> locals() const;      // From the innermost block outwards.
   bool has_parameter(std::string_view name) const;
-  // A parameter or a local, whose recipe holds only at the entry or the spot, or else a global that
-  // the function can see, whose recipe holds anywhere. Throws Unreadable.
+  // A parameter or a local, whose recipe holds only at the entry or the location, or else a global
+  // that the function can see, whose recipe holds anywhere. Throws Unreadable.
   Value variable(std::string_view name) const;
 
   std::optional<Variable> result() const;  // Named "return". None for a void function.
@@ -56,7 +56,7 @@ class Scope {
   const void* die_;
   LinkAddress entry_;
   std::string symbol_;
-  std::optional<Spot> spot_;
+  std::optional<CodeLocation> location_;
 };
 
 }  // namespace boardtap::symbols

@@ -29,8 +29,8 @@ struct Fetch {
   bool is_signed = false;
   bool user = false;
   uint32_t base = 0;
-  std::optional<std::string> anchor;  // As in Kprobe.
-  bool is_certain = false;  // The memory is known to be there, so the read needs no check.
+  std::optional<uint32_t> anchor;  // In Plan::anchors.
+  bool is_certain = false;         // The memory is known to be there, so the read needs no check.
 
   bool reads_memory() const { return kind >= Kind::Number; }
   bool operator==(const Fetch&) const = default;

@@ -57,6 +57,9 @@ struct Global {
   std::string initial_text;
   std::vector<Histogram> histograms;  // Each different one that the script takes of a statistic.
   bool variance = false;              // The script takes its @variance.
+  // The compiler adds globals of its own, among them the arrays that hold the values of @entry().
+  enum class Origin : uint8_t { Script, Compiler, Entry };
+  Origin origin = Origin::Script;
 };
 
 }  // namespace boardtap::wire

@@ -54,7 +54,7 @@ enum class Purity : uint8_t {
   X(LongestString, "__longest", "l", Lowered)         \
   X(ZoneOffset, "__zone_offset", "l", Lowered)        \
   X(ZoneName, "__zone_name", "s", Lowered)            \
-  X(Anchor, "__anchor", "ls", State)                  \
+  X(Anchor, "__anchor", "ll", State)                  \
   X(Symbol, "__symbol", "sll", State)                 \
   X(UserSymbol, "__user_symbol", "slll", State)       \
   X(KeepAddress, "__keep_address", "sll", State)      \
@@ -97,7 +97,7 @@ enum class Purity : uint8_t {
 // quote it. ErrnoName gives "" for a number that has no name. Random(n) is in [0, n), or 0.
 //
 // The VM makes kernel reads only for handlers that have no probe to read at: begin, end and timers.
-// Refuse is a compile error, with a message and a note. Anchor takes a name as in Kprobe::anchor.
+// Refuse is a compile error, with a message and a note. Anchor takes an index in Plan::anchors.
 // Symbol takes an address and a SymbolTopic. Stack is the bytes of a wire::StackCopy, and is only
 // for StackFrame(n): the address in frame n, 0 where frames are missing, and -1 after the last.
 // UserFrame is StackFrame for the thread's program. After n it takes the hit's thread and time,
@@ -110,7 +110,7 @@ enum class Purity : uint8_t {
 // KeptSymbol is UserSymbol for such a word. ResultForm is the probed function's probes::ResultForm.
 // NamedProcess is the argument of process(...).begin and its kin: a path on the board, or a pid.
 // IsProgram takes a process, the name that it gave to execve or "" to look, and such a path.
-// TargetThread(n) is a thread that the target or a descendant had at the start, with its maker's
+// TargetThread(n) is a thread that the target or a descendant had at the start, with its creator's
 // process in the upper half. It is 0 after the last.
 //
 // AtCall is 1 in a probe of system calls. CallName takes a key of Plan::calls, and CallNumber gives

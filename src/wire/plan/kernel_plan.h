@@ -23,7 +23,7 @@ struct Relocation {
   enum class Kind : uint8_t {
     Map,            // Map number `which`.
     MapValue,       // The value of one-element array number `which`.
-    KernelAddress,  // The address of KernelPlan::anchors[which] is added.
+    KernelAddress,  // The address of Plan::anchors[which] is added.
     Startup,        // The value of Intrinsic `which`.
     OwnProcess,     // The id of process `which` of the kOwnProcesses that carry the output.
   };
@@ -94,9 +94,8 @@ struct KernelPlan {
   uint32_t levels = 1;
   uint32_t delta_map = kDeltaMap;  // Or kScratchMap, which spares handlers a lookup.
   bool sends_records = false;
-  bool streams = false;              // It sends more than the record of an error that ends the run.
-  std::vector<std::string> anchors;  // Kernel symbols, written as Kprobe::anchor is.
-  uint32_t stub_map = 0;             // The programs of stubs, by the numbers of their handlers.
+  bool streams = false;   // It sends more than the record of an error that ends the run.
+  uint32_t stub_map = 0;  // The programs of stubs, by the numbers of their handlers.
   // For a kernel with no Features::map_arguments: records come in fragments
   // (wire/runtime/record.h), and an event takes only one program.
   bool is_stack_only = false;

@@ -30,6 +30,7 @@ inline constexpr Place kNoPlace = 0;
 struct Plan {
   Limits limits;
   std::vector<Global> globals;
+  std::vector<Anchor> anchors;    // For the kernel addresses that handlers use.
   std::vector<Handler> handlers;  // In script order.
   Bytecode bytecode;
   KernelPlan kernel;

@@ -39,11 +39,24 @@ struct StandardInput {
 // Where a probe is in its function. Inside it, the calling convention no longer holds.
 enum class Position : uint8_t { Entry, Inside, Return };
 
+// A place in the kernel that the agent finds by name. Offsets from one do not change with KASLR.
+struct Anchor {
+  std::string name = "_stext";  // A symbol in kallsyms, or a section of the module.
+  std::string module;           // Empty for the kernel itself.
+  bool is_section = false;
+
+  bool operator==(const Anchor&) const = default;
+  bool is_text_start() const { return module.empty() && name == "_stext"; }
+  // A symbol as kprobe_events takes it.
+  std::string text() const { return module.empty() ? name : module + ":" + name; }
+};
+inline constexpr uint32_t kTextAnchor = 0;  // The index of _stext in Plan::anchors.
+
 // A kprobe or a kretprobe.
 struct Kprobe {
   Position position = Position::Entry;
-  std::string anchor;       // "MODULE:SYMBOL" or "SYMBOL", as in kallsyms. Empty for _stext.
-  int64_t offset = 0;       // From the anchor, so KASLR does not change it.
+  Anchor anchor;            // Never a section.
+  int64_t offset = 0;       // From the anchor.
   uint32_t max_active = 0;  // A return's .maxactive(N). 0 leaves it to the limits.
   std::string tracepoint;   // If it stands in for one. That must be on for the probed code to run.
 };

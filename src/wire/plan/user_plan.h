@@ -25,35 +25,11 @@ constexpr uint32_t stub_token(uint32_t agent) { return agent * kTokenFactor >> 2
 // A CaptureProbe of 32-bit stubs starts with the kernel's pointer to the registers, and then these.
 inline constexpr uint32_t kCallFetch = 1;
 inline constexpr uint32_t kSelectorFetch = 2;
-inline constexpr uint32_t kWideSelectorFetch = 0;
+inline constexpr uint32_t kUprobeSelectorFetch = 0;  // That of a uprobe stub starts with this.
 
-// At the call, sp points at this. lr holds the address of the site, and the other registers are
-// the program's.
-struct StubFrame {
-  uint32_t cpsr;
-  uint32_t cursor;
-  uint32_t record;
-  uint32_t return_address;  // At a return: without the Thumb bit, and never a thunk.
-  uint32_t r0;
-  uint32_t r7;
-  uint32_t ip;
-  uint32_t lr;
-};
-
-// In a process, a stub is two anonymous mappings. The writable one ends with a StubSlot for each
-// thunk, last first, and a StubState. The executable one follows it, and starts with a StubHeader.
-// With those, any later run can take the stub's patches out.
-struct StubSlot {
-  uint32_t return_address;
-  uint32_t record;
-};
-
-struct Arm64StubSlot {
-  uint64_t return_address;
-  uint64_t caller;  // The same, unless that is a thunk.
-  uint64_t record;
-};
-
+// In a process, a stub is two anonymous mappings. The writable one ends with the CPU's StubSlot for
+// each thunk, last first, and a StubState. The executable one follows it, and starts with a
+// StubHeader. With those, any later run can take the stub's patches out.
 struct StubState {
   uint32_t token;  // 0 turns the stub off.
   uint32_t owner;  // The process that will take its patches out, or 0.
@@ -103,9 +79,6 @@ struct StubHeader {
   uint32_t unwinding[2];
   uint32_t triggers[4];  // The offsets of its system calls, or 0.
 
-  uint32_t slot_size() const {
-    return word_size == sizeof(uint64_t) ? sizeof(Arm64StubSlot) : sizeof(StubSlot);
-  }
   uint32_t semaphore_offset(uint32_t which) const {
     return patches_offset + patches * uint32_t{sizeof(StubPatch)} +
            which * uint32_t{sizeof(StubSemaphore)};

@@ -47,4 +47,11 @@ class FrameReader {
   bool has_met_compression_ = false;
 };
 
+// The labels in a dying agent's line on standard error. link/deploy.sh writes the first too.
+inline constexpr std::string_view kCrashSignal = "boardtap agent: died of signal ";
+inline constexpr std::string_view kCrashAgent = " in agent-";
+inline constexpr std::string_view kCrashPc = " at pc 0x";
+inline constexpr std::string_view kCrashLr = ", lr 0x";
+inline constexpr std::string_view kCrashAddress = ", address 0x";
+
 }  // namespace boardtap::wire

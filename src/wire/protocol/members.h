@@ -35,6 +35,7 @@ auto members_of(T& value) {
   if constexpr (requires { T::fields(value); }) {
     return T::fields(value);
   } else if constexpr (kCount == 0) {
+    static_assert(std::is_empty_v<T>, "the members of this struct cannot be counted");
     return std::tuple();
   }
   BOARDTAP_MEMBERS(1, a)
@@ -54,6 +55,9 @@ auto members_of(T& value) {
   BOARDTAP_MEMBERS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
   BOARDTAP_MEMBERS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
   BOARDTAP_MEMBERS(17, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
+  else {
+    static_assert(kCount < 0, "this struct has too many members: add a row above");
+  }
 }
 
 #undef BOARDTAP_MEMBERS

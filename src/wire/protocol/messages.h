@@ -55,8 +55,8 @@ struct Stop {};
 
 // The answer to AskSymbol.
 struct Symbol {
-  bool found = false;
-  std::string text;  // The name, or why there is none.
+  std::string text;
+  std::string error;  // If not empty, why there is no text.
 };
 
 // The answer to AskInput: more of the user's standard input, or nothing at its end.
@@ -122,12 +122,16 @@ struct Progress {
 // The begin probes have run, and every other probe is on.
 struct Live {};
 
+struct ProgramFile {
+  std::string path;
+  std::string build_id;
+};
+
 struct AskSymbol {
   uint64_t address = 0;       // At run time.
   uint64_t text_address = 0;  // Of _stext at run time, or 0 if the agent cannot tell.
   SymbolTopic topic = SymbolTopic::Name;
-  std::string file;  // If it has one, `address` is a link address in this program's file.
-  std::string build_id;
+  std::optional<ProgramFile> file;  // `address` is a link address in it. None for the kernel.
 };
 
 // Its answer may never come, so it does not count as the open question.

@@ -4,7 +4,7 @@
 
 namespace boardtap::wire {
 
-std::string symbol_text(SymbolTopic topic, uint64_t address, const CodeLocation& location) {
+std::string symbol_text(SymbolTopic topic, uint64_t address, const AddressInfo& location) {
   const auto& [module, symbol, offset, size, file, line, is_in_program] = location;
   if (topic == SymbolTopic::Module) return module;
   if (is_of_line(topic) || topic == SymbolTopic::Name) {

@@ -25,7 +25,7 @@ constexpr bool is_of_line(SymbolTopic topic) {
 }
 
 // What is known of an address. Each string is empty if it is not known.
-struct CodeLocation {
+struct AddressInfo {
   std::string module;  // "kernel", a module's name, or a program's path.
   std::string symbol;
   uint64_t offset = 0;  // Into the symbol.
@@ -37,7 +37,7 @@ struct CodeLocation {
 };
 
 // The address, in hexadecimal, stands for an unknown symbol or line.
-std::string symbol_text(SymbolTopic topic, uint64_t address, const CodeLocation& location);
+std::string symbol_text(SymbolTopic topic, uint64_t address, const AddressInfo& location);
 
 inline constexpr const char* kNoKernelAddresses =
     "cannot name the kernel's addresses, since the board does not show where _stext is: that needs "

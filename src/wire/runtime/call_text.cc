@@ -299,18 +299,17 @@ std::string arguments_text(const CallTable& table, const CallDescription& call,
   return all;
 }
 
+std::string c_escape(char character, bool in_quotes) {
+  const auto code = static_cast<unsigned char>(character);
+  if (in_quotes && (code == '"' || code == '\\')) return {'\\', character};
+  if (code >= ' ' && code <= '~') return {character};
+  if (code >= '\a' && code <= '\r') return {'\\', "abtnvfr"[code - '\a']};
+  return "\\" + in_base(code, 8, 3);
+}
+
 std::string quoted_bytes(std::string_view bytes) {
   std::string text = "\"";
-  for (const char byte : bytes) {
-    if (const size_t at = std::string_view("\a\b\t\n\v\f\r\"\\").find(byte);
-        at != std::string::npos) {
-      text += {'\\', "abtnvfr\"\\"[at]};
-    } else if (byte >= ' ' && byte <= '~') {
-      text += byte;
-    } else {
-      text += "\\" + in_base(static_cast<uint8_t>(byte), 8, 3);
-    }
-  }
+  for (const char byte : bytes) text += c_escape(byte, true);
   return text + "\"";
 }
 

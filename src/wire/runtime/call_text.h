@@ -46,6 +46,8 @@ std::string argument_text(const CallTable& table, const CallDescription& call, s
 std::string arguments_text(const CallTable& table, const CallDescription& call,
                            const CallValues& values);
 
+// The character itself, or a C escape for it. `in_quotes` escapes a quote and a backslash too.
+std::string c_escape(char character, bool in_quotes);
 // `bytes` as a C string, in ASCII.
 std::string quoted_bytes(std::string_view bytes);
 

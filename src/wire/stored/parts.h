@@ -62,11 +62,11 @@ struct ThreadChange {
   Kind kind = Kind::Born;
   int64_t time = 0;
   uint32_t tid = 0;
-  uint32_t maker = 0;  // The thread that was running.
+  uint32_t creator = 0;  // The thread that was running.
   uint32_t clone_flags = 0;
   std::string name;
   static auto fields(auto& s) {
-    return std::tie(s.kind, s.time, s.tid, s.maker, s.clone_flags, s.name);
+    return std::tie(s.kind, s.time, s.tid, s.creator, s.clone_flags, s.name);
   }
 };
 

@@ -4,7 +4,7 @@
 #include "agent/kernel/version.h"
 #include "agent/sources/ftrace/hit.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
 using testing::ElementsAre;
@@ -114,4 +114,4 @@ TEST_F(Reads, Linux50LeavesAnyBytesSoNoValueIsTakenOnTrust) {
 }
 
 }  // namespace
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -4,7 +4,7 @@
 #include "agent/sources/ftrace/calls.h"
 #include "agent/sources/ftrace/layout.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
 using wire::Fetch;
@@ -61,4 +61,4 @@ TEST(CaptureCalls, AMissingRecordDoesNotShiftTheOthers) {
 }
 
 }  // namespace
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

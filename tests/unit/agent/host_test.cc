@@ -97,7 +97,7 @@ TEST(Overload, IsLossThatGoesOnAndNotBurstsOfIt) {
 TEST_F(HostTest, AnswersWhileItWaitsForASymbolAndAsksOnlyOnce) {
   say(wire::Stop{});
   say(wire::AskFile{"/dev/null"});
-  say(wire::Symbol{true, "vfs_read"});
+  say(wire::Symbol{"vfs_read"});
   EXPECT_EQ(*host_.symbol(16, wire::SymbolTopic::Name), "vfs_read");
   EXPECT_EQ(*host_.symbol(16, wire::SymbolTopic::Name), "vfs_read");
   EXPECT_TRUE(host_.stop_requested());

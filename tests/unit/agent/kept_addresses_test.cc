@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 namespace {
 
 using Place = KeptAddresses::Place;
@@ -39,4 +39,4 @@ TEST_F(Keeping, WhenFullStillTellsMeaningsApart) {
 }
 
 }  // namespace
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

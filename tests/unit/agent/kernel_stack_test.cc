@@ -6,7 +6,7 @@
 
 #include "wire/runtime/stack.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 namespace {
 
 using testing::ElementsAre;
@@ -81,4 +81,4 @@ TEST_F(Unwind, EndsOnFrameRecordsThatFormACircle) {
 }
 
 }  // namespace
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

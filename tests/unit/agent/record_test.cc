@@ -62,8 +62,8 @@ class FilteringByThread : public testing::Test {
     page_.add(time, record_of(format, numbers));
   }
   void call(int64_t second, uint32_t tid) { add(second, call_, {{"common_pid", tid}}); }
-  void birth(int64_t second, uint32_t maker, uint32_t tid) {
-    filter_.note({Kind::Born, second * kSecond, tid, maker}, 0);
+  void birth(int64_t second, uint32_t creator, uint32_t tid) {
+    filter_.note({Kind::Born, second * kSecond, tid, creator}, 0);
   }
 
   std::vector<uint64_t> seconds_kept() {
@@ -82,7 +82,7 @@ class FilteringByThread : public testing::Test {
   const EventFormat switch_ = format_of("4.9", "sched_switch");
   const EventFormat wakeup_ = format_of("4.9", "sched_wakeup");
   const EventFormat call_ = format_of("4.9", "sys_enter");
-  record::ThreadFilter filter_;
+  recorder::ThreadFilter filter_;
   linux::PageBuilder page_{4, 4096};
   std::string pages_;
 };
@@ -134,7 +134,7 @@ TEST_F(FilteringByThread, KeepsRecordsAfterTheClockWentBackwards) {
 TEST(Renames, AreOfThePidInTheRecordOnOldKernels) {
   for (const char* kernel : {"4.4", "4.9", "4.19"}) {
     const EventFormat format = format_of(kernel, "task_rename");
-    capture::Renames renames;
+    process::Renames renames;
     ASSERT_TRUE(renames.read_format(format));
     EXPECT_EQ(renames.thread_of({1, record_of(format, {{"common_pid", 5}, {"pid", 6}}, "a")}), 6);
   }
@@ -142,14 +142,14 @@ TEST(Renames, AreOfThePidInTheRecordOnOldKernels) {
 
 TEST(Renames, WithNoPidAreOfTheThreadThatPerfReports) {
   const EventFormat format = format_of("6.14", "task_rename");
-  capture::Renames renames;
+  process::Renames renames;
   ASSERT_TRUE(renames.read_format(format));
   renames.add({5, 7, 99, "worker"});  // Its record was lost.
   renames.add({12, 8, 20, "worker"});
   renames.add({13, 7, 10, "worker"});
   renames.add({15, 7, 11, "worker"});
-  const auto renamed_by = [&](uint32_t maker, uint64_t time) {
-    return renames.thread_of({time, record_of(format, {{"common_pid", maker}}, "worker")});
+  const auto renamed_by = [&](uint32_t creator, uint64_t time) {
+    return renames.thread_of({time, record_of(format, {{"common_pid", creator}}, "worker")});
   };
   EXPECT_EQ(renamed_by(7, 10), 10);
   EXPECT_EQ(renamed_by(8, 11), 20);
@@ -158,7 +158,7 @@ TEST(Renames, WithNoPidAreOfTheThreadThatPerfReports) {
 
 TEST(Renames, WithNoPidAndNoPerfAreOfTheThreadThatHasTheName) {
   const EventFormat format = format_of("6.14", "task_rename");
-  capture::Renames renames;
+  process::Renames renames;
   ASSERT_TRUE(renames.read_format(format));
   std::promise<uint32_t> started;
   std::promise<void> done;
@@ -190,20 +190,20 @@ class ProgramClass : public testing::Test {
 
 TEST_F(ProgramClass, ComesFromTheFileOrItsInterpreter) {
   const std::string narrow = write("narrow", "\177ELF\1");
-  EXPECT_EQ(record::word_size_of_program(pid_, narrow), 4);
-  EXPECT_EQ(record::word_size_of_program(pid_, write("wide", "\177ELF\2")), 8);
-  EXPECT_EQ(record::word_size_of_program(pid_, write("script", "#! " + narrow + " -e\n")), 4);
-  EXPECT_EQ(record::word_size_of_program(pid_, std::filesystem::relative(narrow)), 4);
-  EXPECT_EQ(record::word_size_of_program(pid_, write("loop", "#!" + folder_ + "/loop\n")), 0);
+  EXPECT_EQ(recorder::word_size_of_program(pid_, narrow), 4);
+  EXPECT_EQ(recorder::word_size_of_program(pid_, write("wide", "\177ELF\2")), 8);
+  EXPECT_EQ(recorder::word_size_of_program(pid_, write("script", "#! " + narrow + " -e\n")), 4);
+  EXPECT_EQ(recorder::word_size_of_program(pid_, std::filesystem::relative(narrow)), 4);
+  EXPECT_EQ(recorder::word_size_of_program(pid_, write("loop", "#!" + folder_ + "/loop\n")), 0);
   constexpr uint32_t kEnded = INT32_MAX;
-  EXPECT_EQ(record::word_size_of_program(kEnded, narrow), 4);
-  EXPECT_EQ(record::word_size_of_program(kEnded, std::filesystem::relative(narrow)), 0);
-  EXPECT_EQ(record::word_size_of_program(kEnded, "/proc/self/exe"), 0);
+  EXPECT_EQ(recorder::word_size_of_program(kEnded, narrow), 4);
+  EXPECT_EQ(recorder::word_size_of_program(kEnded, std::filesystem::relative(narrow)), 0);
+  EXPECT_EQ(recorder::word_size_of_program(kEnded, "/proc/self/exe"), 0);
 }
 
 TEST_F(ProgramClass, IsAlways64BitWhereTheKernelHasNoCompatCalls) {
   const auto lacks = [&](const std::string& symbols) {
-    return record::lacks_compat(write("kallsyms", symbols).c_str());
+    return recorder::lacks_compat(write("kallsyms", symbols).c_str());
   };
   EXPECT_TRUE(lacks("0 T __arm64_sys_rt_sigreturn\n"));
   EXPECT_FALSE(lacks("0 T sys_rt_sigreturn\n0 T compat_sys_rt_sigreturn\n"));
@@ -213,7 +213,7 @@ TEST_F(ProgramClass, IsAlways64BitWhereTheKernelHasNoCompatCalls) {
 constexpr uint64_t kMs = kMillisecond;
 
 TEST(Throttle, AddsThePauseToTheSampleBeforeIt) {
-  profile::Throttle throttle(0, kMs, 4 * kMs);
+  sampler::Throttle throttle(0, kMs, 4 * kMs);
   throttle.pause(10 * kMs);
   EXPECT_TRUE(throttle.is_paused());
   EXPECT_EQ(throttle.resume(12 * kMs + kMs / 2, 1000, false), 3500);
@@ -222,7 +222,7 @@ TEST(Throttle, AddsThePauseToTheSampleBeforeIt) {
 }
 
 TEST(Throttle, GivesWhatIsBeyondATickOnlyToAnIdleCpu) {
-  profile::Throttle throttle(0, kMs, 4 * kMs);
+  sampler::Throttle throttle(0, kMs, 4 * kMs);
   throttle.pause(10 * kMs);
   EXPECT_EQ(throttle.resume(110 * kMs, kMs, false), 5 * kMs);
   throttle.pause(200 * kMs);
@@ -230,7 +230,7 @@ TEST(Throttle, GivesWhatIsBeyondATickOnlyToAnIdleCpu) {
 }
 
 TEST(Throttle, MeasuresTheRateOfAnEventThatHasAPeriod) {
-  profile::Throttle throttle(0, 0, 4 * kMs);
+  sampler::Throttle throttle(0, 0, 4 * kMs);
   for (int sample = 0; sample < 4; sample++) throttle.count_sample();
   throttle.pause(2 * kMs);
   EXPECT_EQ(throttle.resume(4 * kMs, 1000, false), 5000);

@@ -55,7 +55,7 @@ class Client final : public Connection, public RunHandler, public Symbolizer {
   void on(const wire::Live& /*live*/) override { handled.emplace_back("live"); }
   void on(const wire::Recorded& /*part*/) override {}
   void on(const wire::AskToSymbolize& /*request*/) override { handled.emplace_back("symbolize"); }
-  wire::Symbol answer(const wire::AskSymbol& /*question*/) override { return {true, "named"}; }
+  wire::Symbol answer(const wire::AskSymbol& /*question*/) override { return {"named"}; }
   wire::KernelFrameInfo answer(const wire::AskKernelFrame& /*question*/) override { return {}; }
   wire::UnwindPage answer(const wire::AskUnwindTable& /*question*/) override { return {}; }
 
@@ -73,7 +73,7 @@ TEST(Connection, PassesOnARunAndAnswersItsQuestions) {
   const std::vector<wire::ToAgent> sent = client.sent();
   ASSERT_EQ(sent.size(), 5);
   EXPECT_EQ(std::get<wire::Symbol>(sent[1]).text, "named");
-  EXPECT_EQ(std::get<wire::Symbol>(sent[2]).text, wire::kNoKernelAddresses);
+  EXPECT_EQ(std::get<wire::Symbol>(sent[2]).error, wire::kNoKernelAddresses);
   EXPECT_TRUE(std::holds_alternative<wire::UnwindPage>(sent[3]));
   EXPECT_TRUE(std::holds_alternative<wire::Symbolized>(sent[4]));
 }

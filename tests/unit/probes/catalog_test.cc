@@ -329,7 +329,7 @@ TEST(WithNoVmlinux, FunctionsAreFoundByName) {
 TEST(WithAVmlinuxFetchedLate, PointsAreOutdatedAndRulesAreNot) {
   Resolver board(
       {.board = wire::Facts{.cpu = arch::Cpu::Arm,
-                            .build_id = symbols::Vmlinux(vmlinux(kArm)).build_id()},
+                            .build_id = symbols::ElfImage(vmlinux(kArm)).build_id()},
        .board_vmlinux =
            [](bool fetch) { return fetch ? std::optional(vmlinux(kArm)) : std::nullopt; },
        .read_board_file = [](auto&) { return "1000 T _stext\n1010 T both\n9000 T _etext\n"; }});

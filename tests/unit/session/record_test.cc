@@ -113,7 +113,7 @@ TEST(RecordState, ASymbolEndsWithItsModule) {
               FieldsAre(0xbf000100, 0xf00, 't', "last", "m"));
 }
 
-TEST(RecordState, ThreadsInheritFromTheirMakers) {
+TEST(RecordState, ThreadsInheritFromTheirCreators) {
   using Kind = wire::ThreadChange::Kind;
   ThreadHistory table(
       {.threads = {{.tid = 5, .pid = 4, .parent = 1, .name = "sh", .word_size = 8}}}, 8);

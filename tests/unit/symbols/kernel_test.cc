@@ -46,7 +46,7 @@ KernelSources running(const std::string& kallsyms, const std::string& cache = ""
           }};
 }
 
-TEST(Vmlinux, NamesWhatWasGivenInstead) {
+TEST(ElfImage, NamesWhatWasGivenInstead) {
   const std::string elf = contents(vmlinux(kArm));
   const std::pair<std::string, const char*> cases[] = {
       {"", "is empty"},
@@ -71,7 +71,7 @@ TEST(Vmlinux, NamesWhatWasGivenInstead) {
   EXPECT_THAT(refusal({.vmlinux = vmlinux(kArm + " -s"s)}), HasSubstr("is stripped"));
 }
 
-TEST(Vmlinux, IsFoundInABuildTreeOrByRelease) {
+TEST(ElfImage, IsFoundInABuildTreeOrByRelease) {
   write("tree/vmlinux", contents(vmlinux(kArm)));
   write("tree/.config", "#\nCONFIG_HZ_250=y\nCONFIG_HZ=250\n");
   Kernel tree({.vmlinux = scratch() + "/tree"});
@@ -86,8 +86,8 @@ TEST(Vmlinux, IsFoundInABuildTreeOrByRelease) {
   EXPECT_FALSE(Kernel({.board = board("abcd"), .sysroot = root}).debug_info_at_hand());
 }
 
-TEST(Vmlinux, MustBeTheBoards) {
-  const std::string id = Vmlinux(vmlinux(kArm)).build_id();
+TEST(ElfImage, MustBeTheBoards) {
+  const std::string id = ElfImage(vmlinux(kArm)).build_id();
   EXPECT_EQ(refusal({.board = board(id), .vmlinux = vmlinux(kArm)}), "no failure");
   EXPECT_THAT(refusal({.board = board("abcd"), .vmlinux = vmlinux(kArm)}),
               testing::AllOf(HasSubstr("is not the kernel that the board is running"),
@@ -98,7 +98,7 @@ TEST(Vmlinux, MustBeTheBoards) {
               HasSubstr("-a asks for arm"));
 }
 
-TEST(Vmlinux, IsCheckedByItsBannerWhereThereIsNoBuildId) {
+TEST(ElfImage, IsCheckedByItsBannerWhereThereIsNoBuildId) {
   std::string version = "Linux version 6.1.0-small (a@b) #1\n";
   std::string warning;
   const KernelSources sources{.board = board(""),
@@ -113,9 +113,9 @@ TEST(Vmlinux, IsCheckedByItsBannerWhereThereIsNoBuildId) {
   }
 }
 
-TEST(Vmlinux, IsFetchedOnlyForTypes) {
+TEST(ElfImage, IsFetchedOnlyForTypes) {
   KernelSources sources = running(kKallsyms);
-  sources.board = board(Vmlinux(vmlinux(kArm)).build_id());
+  sources.board = board(ElfImage(vmlinux(kArm)).build_id());
   int fetches = 0;
   sources.board_vmlinux = [&](bool fetch) {
     fetches += fetch ? 1 : 0;
@@ -128,14 +128,14 @@ TEST(Vmlinux, IsFetchedOnlyForTypes) {
   EXPECT_EQ(fetches, 1);
 }
 
-TEST(Vmlinux, IsAskedForByWhatNeedsIt) {
+TEST(ElfImage, IsAskedForByWhatNeedsIt) {
   EXPECT_THAT(failure_of([] { Kernel(running(kKallsyms)).type("file"); }),
               HasSubstr("the type 'file' needs the kernel's vmlinux: give it with -r"));
   EXPECT_THAT(failure_of([] { Kernel({.vmlinux = vmlinux(kArm + " -g0"s)}).global("head"); }),
               HasSubstr("needs debug information"));
 }
 
-TEST(Vmlinux, HasNoThumbBitInAnAddress) {
+TEST(ElfImage, HasNoThumbBitInAnAddress) {
   Kernel kernel({.vmlinux = vmlinux(kThumb)});
   const Symbol& function = *kernel.symbols().find("widen");
   EXPECT_EQ(function.offset.bytes % 2, 0);
@@ -151,8 +151,8 @@ size_t read_everything(const std::string& path) {
   size_t count = 0;
   failure_of([&] { pretty(kernel.global("head"), true, 500); });
   failure_of([&] { scope(kernel, "by_value").parameters(); });
-  for (const Spot& spot : SourceSearch(info, SourcePattern("*@*.c:*")).statements()) {
-    const Scope here(info, spot);
+  for (const CodeLocation& location : SourceSearch(info, SourcePattern("*@*.c:*")).statements()) {
+    const Scope here(info, location);
     for (const Variable& variable : here.locals()) {
       failure_of(
           [&] { count += pretty(here.variable(variable.name), true, 500).arguments.size(); });
@@ -161,9 +161,9 @@ size_t read_everything(const std::string& path) {
   return count;
 }
 
-TEST(Vmlinux, DamagedDwarfIsAtWorstAFailure) {
+TEST(ElfImage, DamagedDwarfIsAtWorstAFailure) {
   const std::string whole = contents(vmlinux(kArm));
-  const Vmlinux file(vmlinux(kArm));
+  const ElfImage file(vmlinux(kArm));
   const size_t start = whole.find(file.section(".debug_info"));
   const size_t end = whole.find(file.section(".symtab"));
   ASSERT_LT(start, end);

@@ -127,14 +127,14 @@ TEST(Module, AnchorsAreSectionsAndNamesThatAreUnique) {
   const TextOffset errors = symbols.find("widget_errors")->offset;
   EXPECT_EQ(board.kernel->modules().at(errors), &module);
   EXPECT_EQ(board.kernel->modules().at({-0x1000}), nullptr);
-  EXPECT_EQ(module.address_anchor(errors).anchor, "my_widget/.bss");
+  EXPECT_EQ(module.address_anchor(errors).anchor, (wire::Anchor{".bss", "my_widget", true}));
   EXPECT_EQ(module.address_anchor({errors.bytes - 8}).offset, -8);
   EXPECT_THAT(module.kernel().probe_rules().why_unprobeable(symbols.find("widget_init")->offset),
               testing::Optional(HasSubstr("__init")));
 
   Module& by_name = board.open("");
   const Anchored twin = by_name.probe_anchor({by_name.origin().bytes + 0x60});
-  EXPECT_EQ(twin.anchor, "my_widget:first");
+  EXPECT_EQ(twin.anchor, (wire::Anchor{"first", "my_widget"}));
   EXPECT_EQ(twin.offset, 0x20);
   EXPECT_EQ(by_name.kernel().symbols().find("other"), nullptr);
 }

@@ -133,7 +133,7 @@ struct Machine {
     return extract_bits(Expression::constant(value), 0, size * 8, is_signed).number;
   }
 
-  const Vmlinux& file;
+  const ElfImage& file;
   std::array<uint64_t, 32> registers{};
   std::string stack;
   int64_t operand = 0;

@@ -79,14 +79,14 @@ class Comparison {
 
   void check_one(uint64_t address, uint64_t next, const arch::InstructionSet* kind,
                  const UnwindRule& given) {
-    using namespace agent::unwinding;
+    using namespace agent::unwind;
     const auto compare = [&](const char* way, const UnwindRule& read) {
       if (!read.has_frame() || agree(read, given)) return;
       score_.wrong.push_back(fmt::format("{:x} in {}: {} gives {}, and DWARF {}", address,
                                          names_.symbol_at(address).value().name, way, text(read),
                                          text(given)));
     };
-    const UnwindRule ahead = rule_by_reading_ahead(
+    const UnwindRule ahead = rule_from_epilogue(
         code_, address, code_.traits().instruction_set_at(code_, address, false));
     score_.instructions++;
     score_.answered += ahead.has_frame() ? 1 : 0;
@@ -102,7 +102,7 @@ class Comparison {
   UnwindTables tables_;
   CodeNames names_;
   linux::ElfFile file_;
-  agent::unwinding::Code code_{file_};
+  agent::unwind::Code code_{file_};
   Score score_;
 };
 

@@ -44,7 +44,7 @@ TEST(Messages, EachToTheAgentHasASeed) {
   check_seeds<ToAgent>(
       "to-agent",
       {AskFacts{true}, AskFile{"/proc/kallsyms"}, PushChunk{"app", 0755, "abc", true}, start,
-       Stop{}, Symbol{true, "vfs_read"}, Input{"y\n"}, KeepAlive{30}, Clean{},
+       Stop{}, Symbol{"vfs_read"}, Input{"y\n"}, KeepAlive{30}, Clean{},
        UnwindPage{UnwindTable{{arch::UnwindRule{}}, {UnwindTable::Row{4, 0}}}}, Symbolized{},
        AskKernelCode{-16, 32}, AskIdentity{"ls"}, AskOtherCopies{"/bin/ls", 1, true},
        AskDirectory{"/lib"}, AskFeatureProbes{true}, KernelFrameInfo{}},

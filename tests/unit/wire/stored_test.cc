@@ -80,7 +80,7 @@ TEST(Stored, Parts) {
   EXPECT_EQ(part(std::vector<ThreadChange>{{.kind = ThreadChange::Kind::Wide,
                                             .time = 1,
                                             .tid = 3,
-                                            .maker = 5,
+                                            .creator = 5,
                                             .clone_flags = 6,
                                             .name = "a"}}),
             "030104020305060161");

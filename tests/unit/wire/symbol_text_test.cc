@@ -6,7 +6,7 @@ namespace boardtap::wire {
 namespace {
 
 // The name, the offset, the module and the line.
-std::string texts(const CodeLocation& location) {
+std::string texts(const AddressInfo& location) {
   std::string all;
   for (const SymbolTopic topic :
        {SymbolTopic::Name, SymbolTopic::CallOffset, SymbolTopic::Module, SymbolTopic::Line}) {

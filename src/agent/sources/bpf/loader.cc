@@ -35,9 +35,6 @@ class Loader {
 
   Result<std::vector<Fd>> load_all() && {
     BOARDTAP_TRY(check_process_ids(run_));
-    for (const std::string& anchor : plan_.kernel.anchors) {
-      BOARDTAP_TRY(assign(anchors_.emplace_back(), anchor_address(anchor)));
-    }
     own_ = own_processes(run_);
     if (!has_unsound_jit(plan_.kernel.is_stack_only)) BOARDTAP_TRY(load_compiled());
     BOARDTAP_TRY(load_interpreted());
@@ -94,9 +91,10 @@ class Loader {
       BOARDTAP_TRY(guard);
       code->insert(code->begin(), guard->begin(), guard->end());
     }
-    Result<Fd> loaded = load_program(program_type(site(program).trigger()), *code, true);
+    bool by_jit = false;
+    Result<Fd> loaded = load_program(program_type(site(program).trigger()), *code, true, &by_jit);
     if (loaded) loaded_[program] = std::move(*loaded);
-    if (loaded || (jit_may_refuse && is_jit_refusal(loaded.error()))) return ok();
+    if (loaded || (jit_may_refuse && by_jit)) return ok();
     return Error{site(program).point + ": " + loaded.error().message, loaded.error().advice};
   }
 
@@ -126,10 +124,7 @@ class Loader {
   static Error malformed() { return {"a BPF program of the plan is malformed"}; }
 
   Result<uint64_t> value_of(const wire::Relocation& relocation) {
-    if (relocation.kind == Kind::KernelAddress) {
-      if (relocation.which >= anchors_.size()) return malformed();
-      return anchors_[relocation.which];
-    }
+    if (relocation.kind == Kind::KernelAddress) return anchors_.at(relocation.which);
     if (relocation.kind == Kind::OwnProcess) return own_[relocation.which % own_.size()];
     if (relocation.kind == Kind::Startup) {
       const auto which = static_cast<wire::Intrinsic>(relocation.which);
@@ -145,7 +140,7 @@ class Loader {
   const std::vector<Map>& maps_;
   Attachments& attachments_;
   Run& run_;
-  std::vector<uint64_t> anchors_;
+  AnchorAddresses anchors_{plan_.anchors};
   OwnProcesses own_{};
   std::vector<Fd> loaded_ = std::vector<Fd>(plan_.kernel.programs.size());
 };

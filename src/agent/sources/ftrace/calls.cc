@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 void Calls::enter(const Caller& caller, uint64_t frame, uint64_t sign) {
   std::vector<Call>& stack = stacks_[caller];
@@ -25,4 +25,4 @@ uint64_t Calls::leave(const Caller& caller, uint64_t sign) {
   return 0;
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

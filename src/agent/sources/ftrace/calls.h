@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 class Calls {
  public:
@@ -29,4 +29,4 @@ class Calls {
   std::map<Caller, std::vector<Call>> stacks_;
 };
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 using Kind = Layout::Companion::Kind;
 
@@ -43,4 +43,4 @@ void Companions::expect_thread(uint32_t thread) {
 
 void Companions::clear() { verdicts_ = if_missing_; }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -9,7 +9,7 @@
 #include "agent/sources/ftrace/layout.h"
 #include "linux/event_format.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 class Companions {
  public:
@@ -40,4 +40,4 @@ class Companions {
   uint32_t thread_ = 0;
 };
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

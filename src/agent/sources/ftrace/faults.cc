@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "agent/sources/ftrace/layout.h"
+#include "arch/native.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
-// The top byte may be a tag.
-uint64_t untagged(uint64_t address) { return address << 8 >> 8; }
+uint64_t untagged(uint64_t address) { return address & arch::kNative.kernel.untagged_bits; }
 
 }  // namespace
 
@@ -41,4 +41,4 @@ std::optional<FailedReads> Faults::take(uint32_t thread) {
   return entry ? std::optional(std::move(entry.mapped())) : std::nullopt;
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 // See arch::KernelTraits::fault_address.
 inline constexpr const char* kFaultFunction = "__do_kernel_fault";
@@ -39,4 +39,4 @@ class Faults {
   std::map<uint32_t, FailedReads> of_thread_;
 };
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

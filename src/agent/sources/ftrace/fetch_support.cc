@@ -12,7 +12,7 @@
 #include "arch/native.h"
 #include "base/parse.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
 constexpr uint32_t kContents = 0x600dda7a;
@@ -139,4 +139,4 @@ bool try_returns(FetchSupport& support, const wire::Site& site, KprobeEvents& kp
   return seen >= 2;
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -8,12 +8,11 @@
 #include "wire/plan/site.h"
 
 namespace boardtap::agent {
-class KprobeEvents;
-}
-
-namespace boardtap::agent::capture {
-
 class Instance;
+class KprobeEvents;
+}  // namespace boardtap::agent
+
+namespace boardtap::agent::ftrace {
 
 struct FetchSupport {
   // What a fetch of a number gives when the memory is missing. The kernel documents none of these.
@@ -47,4 +46,4 @@ Status try_reads(FetchSupport& support, const wire::Site& site, KprobeEvents& kp
 bool try_returns(FetchSupport& support, const wire::Site& site, KprobeEvents& kprobes,
                  Instance& instance);
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
 using wire::Fetch;
@@ -117,4 +117,4 @@ bool is_target_only(const HitFilter& filter) {
   return filter.kind == Kind::InTarget;
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -8,7 +8,7 @@
 #include "linux/event_format.h"
 #include "wire/plan/capture_plan.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 inline constexpr const char* kEveryHit = "common_pid >= 0";
 inline constexpr const char* kNoHit = "common_pid < 0";
@@ -27,4 +27,4 @@ std::string filter_text(const FilterContext& context);
 // Whether it passes only hits of target().
 bool is_target_only(const wire::HitFilter& filter);
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

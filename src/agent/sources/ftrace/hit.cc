@@ -5,7 +5,7 @@
 #include "agent/vm/errors.h"
 #include "wire/runtime/stack.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
 using wire::Fetch;
@@ -274,4 +274,4 @@ bool Hit::captured(uint32_t slot, int64_t key, Value& value, HandlerError& error
   return false;
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -12,7 +12,7 @@
 #include "linux/event_format.h"
 #include "wire/plan/capture_plan.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 class Hit final : public Event {
  public:
@@ -73,4 +73,4 @@ class Hit final : public Event {
   mutable bool took_zero_on_trust_ = false;
 };
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -8,7 +8,7 @@
 #include "base/parse.h"
 #include "wire/plan/user_plan.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
 using wire::Fetch;
@@ -402,4 +402,4 @@ bool is_valid(const wire::CaptureProbe& probe) {
          is_valid(probe.filter, fetches.size());
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

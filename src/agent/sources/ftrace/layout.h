@@ -27,7 +27,7 @@
 #include "base/result.h"
 #include "wire/plan/capture_plan.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 inline constexpr uint64_t kFirstMark = 0xa5a5a5a5a5a5a5a5;
 inline constexpr uint64_t kSecondMark = 0x5a5a5a5a5a5a5a5a;
@@ -119,4 +119,4 @@ Result<Layout> lay_out(const wire::CaptureProbe& probe, const LayoutOptions& opt
 // Whether every number in `probe` that names a fetch names one that fits.
 bool is_valid(const wire::CaptureProbe& probe);
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

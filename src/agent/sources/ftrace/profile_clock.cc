@@ -12,7 +12,7 @@
 #include "agent/kernel/own_processes.h"
 #include "wire/protocol/remedies.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
 using wire::Fetch;
@@ -209,4 +209,4 @@ Status ProfileClock::report_losses(Run& run) {
   return ok();
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

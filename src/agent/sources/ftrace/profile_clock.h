@@ -13,7 +13,7 @@
 #include "agent/vm/environment.h"
 #include "base/result.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 // What the clock interrupted, as the VM reads it.
 struct Sample final : Event {
@@ -81,4 +81,4 @@ class ProfileClock {
   size_t size_ = 0;
 };
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -19,7 +19,7 @@
 #include "base/clock.h"
 #include "wire/plan/user_plan.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
 using wire::Trigger;
@@ -38,7 +38,7 @@ bool is_valid(const wire::Plan& plan) {
     return wire::in_kernel(trigger) && trigger != Trigger::Tracepoint;
   };
   return std::ranges::all_of(plan.capture.probes, [&](const wire::CaptureProbe& probe) {
-    return capture::is_valid(probe) && std::ranges::all_of(probe.handlers, is_probe);
+    return ftrace::is_valid(probe) && std::ranges::all_of(probe.handlers, is_probe);
   });
 }
 
@@ -77,7 +77,7 @@ class FtraceSource final : public EventSource {
   Status set_up() {
     BOARDTAP_TRY(check_process_ids(run_));
     // Unlike BPF programs, these buffers and their probes would outlive a killed agent.
-    constexpr auto kRemove = record::UndoStep::Action::RemoveFolder;
+    constexpr auto kRemove = UndoStep::Action::RemoveFolder;
     BOARDTAP_TRY(undo_.arm({{kRemove, events_.instance().folder()},
                             {kRemove, events_.tally_folder()},
                             {kRemove, threads_.instance().folder()}}));
@@ -341,7 +341,8 @@ class FtraceSource final : public EventSource {
     }
     hit.setting().frame = hit.frame_word(0);
     // Bit 0 marks Thumb code.
-    if (probe.trampoline == 0 || (hit.frame_word(1) | 1) == (probe.trampoline | 1)) {
+    if (probe.trampoline == 0 ||
+        arch::code_address(hit.frame_word(1)) == arch::code_address(probe.trampoline)) {
       calls_.enter(caller, hit.setting().frame, sign);
     }
   }
@@ -426,10 +427,10 @@ class FtraceSource final : public EventSource {
   Run& run_;
   const uint32_t target_ = run_.target();
   const linux::Tracefs tracefs_;
-  record::Undo undo_;
+  Undo undo_;
   TraceEvents events_;
   ProfileClock clock_;
-  Threads threads_;
+  process::Threads threads_;
   Calls calls_;
   Faults faults_;
   std::map<std::pair<const Probe*, uint32_t>, Companions> companions_;
@@ -467,4 +468,4 @@ OpenedSource open_source(const SourceContext& context) {
   return std::unique_ptr<EventSource>(std::move(source));
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

@@ -3,8 +3,8 @@
 
 #include "agent/core/event_source.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 OpenedSource open_source(const SourceContext& context);
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

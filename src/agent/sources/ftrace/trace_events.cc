@@ -10,14 +10,13 @@
 
 #include "agent/core/liveness.h"
 #include "agent/kernel/held_switch.h"
-#include "agent/kernel/symbols.h"
 #include "agent/kernel/version.h"
 #include "agent/sources/ftrace/faults.h"
 #include "agent/sources/ftrace/filter_text.h"
 #include "agent/unwind/programs.h"
 #include "wire/plan/user_plan.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 namespace {
 
 using wire::Fetch;
@@ -41,7 +40,7 @@ bool needs_user_stack(const Probe& probe, const wire::Plan& plan) {
 // The same for the entry and the return of one function.
 std::pair<std::string, int64_t> function_key(const wire::Site& site) {
   if (const wire::UserProbe* user = site.user()) return {user->path, user->address};
-  if (const wire::Kprobe* kprobe = site.kprobe()) return {kprobe->anchor, kprobe->offset};
+  if (const wire::Kprobe* kprobe = site.kprobe()) return {kprobe->anchor.text(), kprobe->offset};
   return {};
 }
 
@@ -151,9 +150,10 @@ void TraceEvents::try_order_of_returns() {
     return;
   }
   const bool by_name = !tracefs_.documents("(kretprobe)");  // An older kernel takes no offset.
-  make_kprobe(trial_return_site_, wire::kTrialFunction,
-              {wire::Position::Return, by_name ? wire::kTrialFunction : "",
-               by_name ? 0 : plan_.capture.trial_site});
+  make_kprobe(
+      trial_return_site_, wire::kTrialFunction,
+      {wire::Position::Return, by_name ? wire::Anchor{wire::kTrialFunction} : wire::Anchor{},
+       by_name ? 0 : plan_.capture.trial_site});
   const bool is_known = try_returns(support_, trial_return_site_, kprobes_, instance_);
   run_.detail(std::string("return probes ") + (is_known ? "run " : "are taken to run ") +
               (support_.returns_in_order ? "oldest first" : "newest first"));
@@ -164,7 +164,7 @@ Status TraceEvents::watch_faults() {
   if (std::ranges::none_of(probes_, &Layout::opens_with_fault, &Probe::layout)) return ok();
   const arch::Architecture& cpu = arch::traits(facts_.cpu);
   if (cpu.kernel.fault_address == arch::kNoRegister) return ok();
-  make_kprobe(fault_site_, kFaultFunction, {.anchor = kFaultFunction});
+  make_kprobe(fault_site_, kFaultFunction, {.anchor = {kFaultFunction}});
   const Result<size_t> defined = kprobes_.define(
       fault_site_, 0, "address=" + arch::ftrace_register(cpu, cpu.kernel.fault_address) + ":u64");
   if (!defined) return ok();
@@ -191,22 +191,13 @@ Status TraceEvents::copy_user_stack(const Probe& probe, uint32_t event) {
                                      stack_events_[event]);
 }
 
-Result<uint64_t> TraceEvents::anchor(const std::string& name) {
-  if (!anchors_.contains(name)) {
-    const Result<uint64_t> address = anchor_address(name);
-    BOARDTAP_TRY(address);
-    anchors_[name] = *address;
-  }
-  return anchors_[name];
-}
-
 Status TraceEvents::aim_at_trigger(Probe& probe) const {
   const bool by_uprobe = probe.site->is_uprobe();
   const auto trigger = std::ranges::find_if(plan_.handlers, [&](const wire::Handler& each) {
     return each.site.is_stub_trigger && each.site.is_uprobe() == by_uprobe &&
            (!by_uprobe || each.site.user()->path == probe.site->user()->path);
   });
-  probe.selector_fetch = by_uprobe ? wire::kWideSelectorFetch : wire::kSelectorFetch;
+  probe.selector_fetch = by_uprobe ? wire::kUprobeSelectorFetch : wire::kSelectorFetch;
   if (trigger == plan_.handlers.end() || probe.plan->fetches.size() <= probe.selector_fetch) {
     return Error{"the kernel's part of the plan is malformed"};
   }
@@ -251,7 +242,7 @@ Status TraceEvents::prepare(Probe& probe) {
       .has_selector = probe.first_selector != 0,
       .support = support_};
   for (const Fetch& fetch : planned.fetches) {
-    const Result<uint64_t> base = fetch.anchor ? anchor(*fetch.anchor) : Result<uint64_t>(0);
+    const Result<uint64_t> base = fetch.anchor ? anchors_.at(*fetch.anchor) : Result<uint64_t>(0);
     BOARDTAP_TRY(base);
     options.addresses.push_back(*base + fetch.offset);
   }
@@ -264,7 +255,7 @@ Status TraceEvents::prepare(Probe& probe) {
       probe.site->trigger() == Trigger::KernelEntry && plan_.return_trampoline != 0 &&
       !reads_link_register(probe) && !planned.needs_stack) {
     // Where the kernel hides its addresses, the preserved registers alone tell calls apart.
-    const Result<uint64_t> text = anchor("");
+    const Result<uint64_t> text = anchors_.at(wire::kTextAnchor);
     if (text) probe.trampoline = *text + plan_.return_trampoline;
   }
   return ok();
@@ -465,4 +456,4 @@ Result<KprobeCounts> TraceEvents::counts() const {
   return counts;
 }
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

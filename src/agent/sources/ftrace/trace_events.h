@@ -11,12 +11,13 @@
 #include "agent/kernel/cpu_events.h"
 #include "agent/kernel/instance.h"
 #include "agent/kernel/own_processes.h"
+#include "agent/kernel/symbols.h"
 #include "agent/kprobes/kprobe_events.h"
 #include "agent/sources/ftrace/layout.h"
 #include "agent/user/scope.h"
 #include "wire/protocol/facts.h"
 
-namespace boardtap::agent::capture {
+namespace boardtap::agent::ftrace {
 
 struct Probe {
   const wire::CaptureProbe* plan = nullptr;
@@ -72,7 +73,6 @@ class TraceEvents {
   Status aim_at_trigger(Probe& probe) const;
   Status prepare(Probe& probe);
   Status check_reads(const Probe& probe) const;
-  Result<uint64_t> anchor(const std::string& name);
   // These leave errno as the kernel's reason for refusing a site.
   Status attach_kprobe(Probe& probe);
   Status attach_uprobe(Probe& probe);
@@ -101,7 +101,7 @@ class TraceEvents {
   wire::Site trial_site_;
   wire::Site trial_return_site_;
   wire::Site fault_site_;
-  std::map<std::string, uint64_t> anchors_;
+  AnchorAddresses anchors_{plan_.anchors};
   std::vector<Probe> probes_;
   std::map<uint32_t, RecordOrigin> origins_;
   std::map<size_t, size_t> probe_of_kprobe_;
@@ -113,4 +113,4 @@ class TraceEvents {
   bool has_tally_ = false;
 };
 
-}  // namespace boardtap::agent::capture
+}  // namespace boardtap::agent::ftrace

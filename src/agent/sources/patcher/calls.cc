@@ -1,6 +1,6 @@
 #include "agent/sources/patcher/calls.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 using enum Call::Trait;
@@ -78,4 +78,4 @@ bool has_own_mask(const Registers& registers) {
   return call.is(Call::kMasks) && (call.mask_argument == 0 || registers.r[call.mask_argument] != 0);
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -5,7 +5,7 @@
 
 #include "agent/sources/patcher/ptrace.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 struct Call {
   enum Trait : uint16_t {
@@ -51,4 +51,4 @@ inline Call call_in(const Registers& registers) {
 // Whether it is a kMasks call that has been given a mask.
 bool has_own_mask(const Registers& registers);
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -14,10 +14,11 @@
 
 #include "agent/core/liveness.h"
 #include "base/clock.h"
+#include "linux/maps.h"
 #include "linux/proc.h"
 #include "linux/tracefs.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 using Kind = ProcessEvent::Kind;
@@ -149,30 +150,27 @@ std::optional<ProcessEvent> Catchers::event_in(const linux::PerfRecord& record) 
   ProcessEvent seen{.pid = static_cast<pid_t>(record.pid),
                     .tid = static_cast<pid_t>(record.tid),
                     .time = static_cast<int64_t>(record.time)};
-  linux::PerfFields fields(record.body);
   if (record.type == PERF_RECORD_LOST) return seen;
   if (record.type == PERF_RECORD_SAMPLE) {
     seen.kind = Kind::Seccomp;
   } else if (record.type == PERF_RECORD_FORK) {
     seen.kind = Kind::Fork;
-    seen.pid = fields.next<pid_t>();
-    seen.parent = fields.next<pid_t>();
+    const linux::TaskRecord task{linux::PerfFields(record.body)};
+    seen.pid = static_cast<pid_t>(task.pid);
+    seen.parent = static_cast<pid_t>(task.parent);
     if (seen.pid == seen.parent) return std::nullopt;
   } else if (record.type == PERF_RECORD_MMAP2) {
-    fields.next();
-    seen.address = static_cast<Word>(fields.next());
-    const uint64_t size = fields.next();
-    fields.bytes(16);
-    const uint64_t inode = fields.next();
-    fields.next();
-    const auto protection = fields.next<uint32_t>();
-    fields.next<uint32_t>();
+    uint32_t protection = 0;
+    const linux::Mapping mapping = linux::parse_mapping_record(record.body, &protection);
+    seen.address = static_cast<Word>(mapping.start);
+    const uint64_t size = mapping.end - mapping.start;
+    const uint64_t inode = mapping.inode;
     const auto is_its_file = [&](const wire::StubImage& image) {
       return !image.is_guard && job_.file_of(image).inode == inode;
     };
     seen.kind = inode != 0 ? Kind::Mapping : Kind::Drop;
     const bool is_wanted = inode != 0 ? std::ranges::any_of(job_.plan.images, is_its_file) ||
-                                            is_probed(name_in(fields.text()))
+                                            is_probed(name_in(mapping.path))
                                       : size == wire::kDropSignSize && protection == PROT_EXEC;
     if (!is_wanted) return std::nullopt;
   } else {
@@ -350,4 +348,4 @@ void Catchers::release_brake() {
   if (std::exchange(braked_at_, 0) != 0) shared_->brake++;
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

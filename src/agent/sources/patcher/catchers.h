@@ -21,7 +21,7 @@
 #include "agent/sources/patcher/job.h"
 #include "agent/sources/patcher/ptrace.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 // By it, the patcher and the catchers wake each other. It is blocked but for their waits.
 inline constexpr int kPoke = SIGUSR1;
@@ -109,4 +109,4 @@ class Catchers {
   bool is_serving_ = false;
 };
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

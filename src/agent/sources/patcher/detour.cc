@@ -9,11 +9,11 @@
 #include "linux/elf_file.h"
 #include "linux/maps.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 // A goroutine's stack, or a coroutine's, may have no room for the frame. A thread's has a guard.
-bool is_on_whole_stack(const Process& process, Word sp) {
+bool is_on_whole_stack(const PatchedProcess& process, Word sp) {
   constexpr uint64_t kMaxGuardSize = 1 << 20;
   const linux::Mapping* stack = process.mapping_at(sp);
   const linux::Mapping* guard = stack != nullptr ? process.mapping_at(stack->start - 1) : nullptr;
@@ -26,7 +26,7 @@ bool is_on_whole_stack(const Process& process, Word sp) {
 
 // The end of the kernel's page of signal returns, or else what follows a file's code in its last
 // page. The code stays there, since a thread may still be in it.
-Word prepare_detours(const Process& process) {
+Word prepare_detours(const PatchedProcess& process) {
   const std::span<const uint32_t> code = process.tracee().detour_code;
   const auto put = [&](Word at) {
     const linux::Mapping* mapping = process.mapping_at(at);
@@ -53,7 +53,7 @@ Word prepare_detours(const Process& process) {
   return 0;
 }
 
-bool Detour::start(pid_t tid, const Process& memory) const {
+bool Detour::start(pid_t tid, const PatchedProcess& memory) const {
   Registers now = before;
   std::copy_n(call.r, 6, now.r);
   now.number() = call.number();
@@ -76,4 +76,4 @@ bool Detour::start(pid_t tid, const Process& memory) const {
          set_registers(tid, now);
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

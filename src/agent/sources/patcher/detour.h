@@ -5,16 +5,16 @@
 
 #include <sys/types.h>
 
-#include "agent/process/patched_process.h"
+#include "agent/sources/patcher/job.h"
 #include "agent/sources/patcher/ptrace.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 // So many bytes just below the stack pointer are left alone.
 inline constexpr Word kScratchSize = 16;
 
 // Writes the code of detours to executable bytes that nothing uses. 0 if there are none.
-Word prepare_detours(const Process& process);
+Word prepare_detours(const PatchedProcess& process);
 
 struct Detour {
   Word code = 0;                   // From prepare_detours().
@@ -24,7 +24,7 @@ struct Detour {
   const uint64_t* mask = nullptr;  // The signals to block afterwards. Null leaves them.
   Word data_size = 0;              // Bytes below the scratch that the call's arguments use.
 
-  bool start(pid_t tid, const Process& memory) const;
+  bool start(pid_t tid, const PatchedProcess& memory) const;
 };
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

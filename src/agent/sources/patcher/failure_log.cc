@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 constexpr int kMaxWarnings = 5;
@@ -101,4 +101,4 @@ void FailureLog::forget_ended() {
   });
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -10,7 +10,7 @@
 #include "agent/sources/patcher/job.h"
 #include "base/result.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 class FailureLog {
  public:
@@ -53,4 +53,4 @@ class FailureLog {
   int warnings_ = 0;
 };
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

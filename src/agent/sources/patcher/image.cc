@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 using wire::StubImage;
@@ -59,7 +59,7 @@ std::optional<std::string> relocated(const StubImage& image, Word base, Word bia
       const arch::Tracee& tracee = Stub{base, header}.tracee();
       const Word reach = tracee.branch_reach;
       const Word from = base + each.at;
-      const auto from32 = static_cast<uint32_t>(from | (value & 1));
+      const auto from32 = static_cast<uint32_t>(from | Word{arch::has_thumb_bit(value)});
       const auto to32 = static_cast<uint32_t>(arch::code_address(value));
       if (reach != 0 && value - from + reach >= 2 * reach) {
         return std::nullopt;
@@ -71,7 +71,7 @@ std::optional<std::string> relocated(const StubImage& image, Word base, Word bia
   return code;
 }
 
-Stub* find_stub(Process& process, const StubImage& image, Word bias) {
+Stub* find_stub(PatchedProcess& process, const StubImage& image, Word bias) {
   const wire::StubHeader header = header_of(image);
   for (Stub& stub : process.stubs()) {
     if (stub.bias() == bias && std::ranges::equal(stub.header.hash, header.hash)) return &stub;
@@ -79,4 +79,4 @@ Stub* find_stub(Process& process, const StubImage& image, Word bias) {
   return nullptr;
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "agent/process/patched_process.h"
+#include "agent/sources/patcher/job.h"
 #include "wire/plan/user_plan.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 // Whether every offset in the image lies inside it. The rest need that.
 bool is_valid(const wire::StubImage& image);
@@ -20,6 +20,6 @@ wire::StubSemaphore semaphore_of(const wire::StubImage& image, uint32_t which);
 std::optional<std::string> relocated(const wire::StubImage& image, Word base, Word bias);
 
 // The process's stub of that image, if an earlier run or this one has made it.
-Stub* find_stub(Process& process, const wire::StubImage& image, Word bias);
+Stub* find_stub(PatchedProcess& process, const wire::StubImage& image, Word bias);
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -12,7 +12,7 @@
 #include "linux/maps.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 constexpr int64_t kLowestAddress = 0x10000;
@@ -22,7 +22,8 @@ constexpr long kLowestError = -4095;
 
 // The start of `size` free bytes between `low` and `high`, or 0. It is as near below `site` as can
 // be, or else just above it, unless that is where the heap grows.
-Word find_room(const Process& process, int64_t site, int64_t low, int64_t high, int64_t size) {
+Word find_room(const PatchedProcess& process, int64_t site, int64_t low, int64_t high,
+               int64_t size) {
   const int64_t page = ::getpagesize();
   const int64_t heap = static_cast<int64_t>(linux::read_stat(process.live_thread()).heap_start);
   low = (std::max(low, kLowestAddress) + page - 1) / page * page;
@@ -52,13 +53,13 @@ Word whole_pages(size_t size) {
 
 }  // namespace
 
-Status inject(Tracer& tracer, pid_t tid, Process& process, const wire::StubImage& image,
+Status inject(Tracer& tracer, pid_t tid, PatchedProcess& process, const wire::StubImage& image,
               Word bias) {
   const arch::Tracee& tracee = process.tracee();
   Stub stub{0, header_of(image)};
   stub.header.bias = bias;
-  const Word data =
-      whole_pages(sizeof(wire::StubState) + size_t{stub.header.thunks} * stub.header.slot_size());
+  const Word data = whole_pages(sizeof(wire::StubState) +
+                                size_t{stub.header.thunks} * stub.tracee().stub_slot_size);
   const Word size = data + whole_pages(image.code.size());
   const auto first = static_cast<int64_t>(uint64_t{stub.address_of(patch_of(image, 0))});
   const auto last =
@@ -75,7 +76,7 @@ Status inject(Tracer& tracer, pid_t tid, Process& process, const wire::StubImage
     return Error{"it cannot map a stub: " + std::string(std::strerror(static_cast<int>(-*result)))};
   };
 
-  for (int tries = 0; tries < kMaxTries; tries++, process = Process(process.pid())) {
+  for (int tries = 0; tries < kMaxTries; tries++, process = PatchedProcess(process.pid())) {
     const Word start =
         find_room(process, first, last - reach, first + reach, static_cast<int64_t>(size));
     stub.base = start + data;
@@ -96,11 +97,11 @@ Status inject(Tracer& tracer, pid_t tid, Process& process, const wire::StubImage
         !process.write(stub.base, wire::kStubMagic)) {
       return system_error("cannot write its stub");
     }
-    process = Process(process.pid());
+    process = PatchedProcess(process.pid());
     return ok();
   }
   return Error{"it has no free memory within " + std::to_string(((reach - 1) >> 20) + 1) +
                " MB of the probed code"};
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -13,13 +13,13 @@
 #include "linux/maps.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 using wire::StubImage;
 using wire::StubPatch;
 using wire::StubState;
-using Patched = Process::Patched;
+using Patched = PatchedProcess::Patched;
 
 constexpr Word kMaxStackSearched = 256 << 10;
 constexpr int kMaxSweeps = 5;
@@ -28,7 +28,8 @@ constexpr int kSweepPauseMs = 20;
 uint32_t own_id() { return static_cast<uint32_t>(::getpid()); }
 
 // With `only_unused`, it leaves a counter that is above 0.
-void change_semaphores(const Process& process, const Stub& stub, int change, bool only_unused) {
+void change_semaphores(const PatchedProcess& process, const Stub& stub, int change,
+                       bool only_unused) {
   for (uint32_t i = 0; i < stub.header.semaphores; i++) {
     const Word at = stub.address_of(process.word(stub.base + stub.header.semaphore_offset(i)));
     uint16_t count = 0;
@@ -38,7 +39,7 @@ void change_semaphores(const Process& process, const Stub& stub, int change, boo
   }
 }
 
-void set_triggers(const Process& process, const Stub& stub, uint32_t instruction) {
+void set_triggers(const PatchedProcess& process, const Stub& stub, uint32_t instruction) {
   for (const uint32_t at : stub.header.triggers) {
     if (at != 0 && process.word(stub.base + at) != instruction) {
       process.write(stub.base + at, instruction);
@@ -63,7 +64,7 @@ bool leave_middle(const Stub& stub, const std::vector<StubPatch>& middles, Numbe
 
 // So does one that a signal handler will return to: its pc and status are side by side on the
 // stack.
-bool move_threads(Tracer& tracer, const Process& process, const Stub& stub) {
+bool move_threads(Tracer& tracer, const PatchedProcess& process, const Stub& stub) {
   std::vector<StubPatch> middles = process.patches_of(stub);
   std::erase_if(middles, [](const StubPatch& patch) { return patch.middle == 0; });
   if (middles.empty()) return true;
@@ -93,7 +94,7 @@ bool move_threads(Tracer& tracer, const Process& process, const Stub& stub) {
 }
 
 // The list only ever runs upwards, so it is whole after each write.
-void link_stubs(Process& process) {
+void link_stubs(PatchedProcess& process) {
   const std::vector<Stub>& stubs = process.stubs();
   uint64_t next = 0;
   for (size_t i = stubs.size(); i-- > 0;) {
@@ -114,14 +115,14 @@ bool is_wanted(const Stub& stub, bool own) {
 }
 
 // The guard stays while an exception could meet a thunk.
-bool is_guard_wanted(Process& process, bool own) {
+bool is_guard_wanted(PatchedProcess& process, bool own) {
   return std::ranges::any_of(process.stubs(), [&](Stub& stub) {
     process.read(stub.state_at(0), stub.state);
     return stub.state.calls != 0 || stub.state.token != 0 || is_wanted(stub, own);
   });
 }
 
-Status restore(Tracer& tracer, const Process& process, const Stub& stub) {
+Status restore(Tracer& tracer, const PatchedProcess& process, const Stub& stub) {
   if (process.patched(stub) == Patched::None) return ok();
   const std::vector<StubPatch> patches = process.patches_of(stub);
   for (size_t i = patches.size(); i-- > 0;) {
@@ -141,7 +142,7 @@ Error changed(const StubImage& image, const StubPatch& patch) {
 // Gives whether another look may find more to do.
 bool sweep_one(Tracer& tracer, pid_t pid, bool& has_restored) {
   tracer.catch_up();
-  Process process(pid);
+  PatchedProcess process(pid);
   bool has_patches = false;
   bool has_guard = false;
   bool is_in_use = false;
@@ -166,7 +167,7 @@ bool sweep_one(Tracer& tracer, pid_t pid, bool& has_restored) {
 
 }  // namespace
 
-Status switch_on(Process& process, Stub& stub, const StubImage& image, uint32_t token) {
+Status switch_on(PatchedProcess& process, Stub& stub, const StubImage& image, uint32_t token) {
   const bool is_own = stub.state.owner == own_id();
   if (!is_own && is_wanted(stub, false)) return changed(image, patch_of(image, 0));
   link_stubs(process);
@@ -188,7 +189,7 @@ Status switch_on(Process& process, Stub& stub, const StubImage& image, uint32_t 
   return ok();
 }
 
-Status add_branches(Tracer& tracer, const Process& process, const Stub& stub,
+Status add_branches(Tracer& tracer, const PatchedProcess& process, const Stub& stub,
                     const StubImage& image) {
   std::vector<StubPatch> missing;
   for (uint32_t i = 0; i < stub.header.patches; i++) {
@@ -216,12 +217,12 @@ Status add_branches(Tracer& tracer, const Process& process, const Stub& stub,
   return ok();
 }
 
-void switch_off(const Process& process, Stub& stub) {
+void switch_off(const PatchedProcess& process, Stub& stub) {
   stub.state.token = stub.state.owner = 0;
   process.write(stub.state_at(0), &stub.state, offsetof(StubState, calls));
 }
 
-bool silence(Process& process) {
+bool silence(PatchedProcess& process) {
   bool was_on = false;
   for (const Stub& stub : process.stubs()) {
     if (stub.tracee().cpu.has_uprobes || stub.header.is_guard != 0) continue;
@@ -233,7 +234,7 @@ bool silence(Process& process) {
   return was_on;
 }
 
-Status take_out(Tracer& tracer, Process& process, bool own) {
+Status take_out(Tracer& tracer, PatchedProcess& process, bool own) {
   for (Stub& stub : process.stubs()) {
     if (stub.header.is_guard != 0 || is_wanted(stub, own)) continue;
     switch_off(process, stub);
@@ -269,4 +270,4 @@ bool sweep(Tracer& tracer) {
   return has_restored;
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -7,9 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "agent/process/patched_process.h"
 #include "wire/plan/user_plan.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
+
+using arch::Word;
+using process::PatchedProcess;
+using process::Stub;
 
 // A file on the board.
 struct Identity {
@@ -40,4 +45,4 @@ struct Job {
 // The first character of each line that the patcher sends to the agent.
 enum class MessageKind : char { Ready = 'R', Detail = 'D', Warning = 'W', Failure = 'F' };
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -2,12 +2,12 @@
 
 #include <utility>
 
-#include "agent/process/patched_process.h"
 #include "agent/sources/patcher/calls.h"
+#include "agent/sources/patcher/job.h"
 #include "base/clock.h"
 #include "linux/maps.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 // Between two system calls of a loader, when it is sure to load more and when it may have finished.
@@ -36,7 +36,7 @@ void LoaderTrace::add(const ProcessEvent& seen) {
 }
 
 LoaderTrace::Step LoaderTrace::arrive(int stop, const Registers& now) {
-  const Process process(tid_);
+  const PatchedProcess process(tid_);
   if (const linux::Mapping* loader = process.loader()) {
     loader_ = static_cast<Word>(loader->start);
     loader_size_ = static_cast<Word>(loader->end - loader->start);
@@ -84,4 +84,4 @@ bool LoaderTrace::goes_on(bool is_loading, bool lacks_library) {
   return loader_size_ != 0 && (is_loading || may_be_mapping_ || (is_command_ && lacks_library));
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -8,7 +8,7 @@
 #include "agent/sources/patcher/catchers.h"
 #include "agent/sources/patcher/ptrace.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 class LoaderTrace {
  public:
@@ -67,4 +67,4 @@ class LoaderTrace {
   bool is_late_ = false;
 };
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

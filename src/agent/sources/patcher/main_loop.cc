@@ -19,7 +19,7 @@
 #include "linux/maps.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 // Of looks at every process. With catchers they find only what a program has undone in silence.
@@ -38,7 +38,7 @@ constexpr const char* kConfined =
 
 bool has(const std::vector<pid_t>& pids, pid_t pid) { return std::ranges::count(pids, pid) > 0; }
 
-bool is_confined(const Process& process) {
+bool is_confined(const PatchedProcess& process) {
   return std::ranges::any_of(
       process.threads(), [](uint32_t tid) { return linux::status_number(tid, "Seccomp") != 0; });
 }
@@ -127,7 +127,7 @@ class MainLoop {
       if (has(family_, seen.parent)) family_.push_back(seen.pid);
       failures_.forget(seen.pid);
     } else if (seen.kind == Seccomp) {
-      if (Process process(seen.pid); silence(process)) {
+      if (PatchedProcess process(seen.pid); silence(process)) {
         failures_.warn(
             seen.pid,
             "asked for seccomp, whose filter could have killed it, so its probes were disabled");
@@ -154,7 +154,7 @@ class MainLoop {
     }
   }
 
-  Status add_stubs(Process& process, const LoaderTrace* loader_trace, Needs& needs) {
+  Status add_stubs(PatchedProcess& process, const LoaderTrace* loader_trace, Needs& needs) {
     const auto lacks_stub = [&](const Needs::Install& each) {
       return find_stub(process, *each.image, each.bias) == nullptr;
     };
@@ -168,7 +168,7 @@ class MainLoop {
       return Error{kConfined};
     }
     if (loader_trace == nullptr) {  // It may have called execve meanwhile.
-      process = Process(process.pid());
+      process = PatchedProcess(process.pid());
       needs = needs_of(job_, process, is_in_target(process.pid()));
     }
     for (const Needs::Install& each : needs.installs) {
@@ -178,7 +178,7 @@ class MainLoop {
   }
 
   // A failure with `needs.obstacle` is for good.
-  Status patch(Process& process, const LoaderTrace* loader_trace, Needs& needs) {
+  Status patch(PatchedProcess& process, const LoaderTrace* loader_trace, Needs& needs) {
     const auto check = [&]() -> Status {
       if (!process.tracee().cpu.has_uprobes && is_confined(process)) needs.obstacle = kConfined;
       return needs.obstacle.empty() ? ok() : Error{needs.obstacle};
@@ -222,7 +222,8 @@ class MainLoop {
 
   // If the patcher were killed, thunks would be left with no guard. Only the loader runs before
   // that.
-  bool waits_for_guard(const Process& process, LoaderTrace* loader_trace, const Needs& needs) {
+  bool waits_for_guard(const PatchedProcess& process, LoaderTrace* loader_trace,
+                       const Needs& needs) {
     const linux::Mapping* loader = needs.awaits_guard ? process.loader() : nullptr;
     if (loader == nullptr ||
         std::ranges::count(needs.installs, loader->start, &Needs::Install::start) > 0) {
@@ -239,7 +240,7 @@ class MainLoop {
   bool examine(pid_t pid, LoaderTrace* loader_trace, Needs& needs) {
     const bool is_retry = failures_.has(pid);
     if (failures_.is_refused(pid)) return false;
-    Process process(pid);
+    PatchedProcess process(pid);
     needs = needs_of(job_, process, is_in_target(pid));
     // What it has only just mapped is its loader trace's to patch, once that is whole.
     tracer_.catch_up();
@@ -328,7 +329,7 @@ class MainLoop {
     if (loader_trace.is_new_program()) failures_.forget(loader_trace.pid());
     Needs needs;
     if (!examine(loader_trace.pid(), &loader_trace, needs) && loader_trace.is_late()) {
-      const Process process(loader_trace.pid());
+      const PatchedProcess process(loader_trace.pid());
       const linux::Mapping* mapping = process.mapping_at(loader_trace.address());
       if (mapping == nullptr || mapping->inode == 0) failures_.warn(loader_trace.pid(), kLate);
     }
@@ -437,4 +438,4 @@ class MainLoop {
 
 void run_main_loop(const Job& job, int life, int messages) { MainLoop(job, life, messages).run(); }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

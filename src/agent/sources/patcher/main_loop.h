@@ -3,9 +3,9 @@
 
 #include "agent/sources/patcher/job.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 // Keeps processes patched until the pipe `life` closes, and then takes the patches out.
 void run_main_loop(const Job& job, int life, int messages);
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

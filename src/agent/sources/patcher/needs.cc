@@ -10,7 +10,7 @@
 #include "linux/maps.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 using linux::Mapping;
@@ -26,7 +26,7 @@ bool is_for(const StubImage& image, pid_t pid, bool is_in_target) {
 
 class NeedsFinder {
  public:
-  NeedsFinder(const Job& job, Process& process) : job_(job), process_(process) {}
+  NeedsFinder(const Job& job, PatchedProcess& process) : job_(job), process_(process) {}
 
   Needs run(bool is_in_target) && {
     const std::string* served = nullptr;
@@ -65,7 +65,7 @@ class NeedsFinder {
     return std::ranges::any_of(process_.stubs(), [&](const Stub& stub) {
       return stub.state.owner == static_cast<uint32_t>(::getpid()) &&
              std::ranges::equal(stub.header.hash, header_of(image).hash) &&
-             process_.patched(stub) != Process::Patched::All;
+             process_.patched(stub) != PatchedProcess::Patched::All;
     });
   }
 
@@ -111,7 +111,7 @@ class NeedsFinder {
       };
       if (!has_semaphores_mapped(image, bias)) {
         needs_.is_loading = true;
-      } else if ((stub == nullptr || process_.patched(*stub) != Process::Patched::All ||
+      } else if ((stub == nullptr || process_.patched(*stub) != PatchedProcess::Patched::All ||
                   (!image.is_guard && stub->state.owner != static_cast<uint32_t>(::getpid()))) &&
                  std::ranges::none_of(needs_.installs, is_listed)) {
         needs_.installs.insert(image.is_guard ? needs_.installs.begin() : needs_.installs.end(),
@@ -132,7 +132,7 @@ class NeedsFinder {
     }
     if (!image.why_unguarded.empty()) needs_.unguarded = image.why_unguarded;
     if (image.guard == wire::kNoGuard || note_copies(job_.plan.images[image.guard])) return;
-    const auto library = std::ranges::find_if(mappings, is_c_library);
+    const auto library = std::ranges::find_if(mappings, process::is_c_library);
     if (library == mappings.end()) {
       needs_.is_loading = true;
       needs_.awaits_guard |= has_thunks;
@@ -144,7 +144,7 @@ class NeedsFinder {
   }
 
   const Job& job_;
-  Process& process_;
+  PatchedProcess& process_;
   Needs needs_;
   std::vector<const Mapping*> namesakes_;
   std::vector<uint64_t> found_;
@@ -162,8 +162,8 @@ bool is_named(const Job& job, pid_t pid) {
                              [&](const StubImage& image) { return is_named(image, pid); });
 }
 
-Needs needs_of(const Job& job, Process& process, bool is_in_target) {
+Needs needs_of(const Job& job, PatchedProcess& process, bool is_in_target) {
   return process.mappings().empty() ? Needs() : NeedsFinder(job, process).run(is_in_target);
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -4,10 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "agent/process/patched_process.h"
 #include "agent/sources/patcher/job.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 struct Needs {
   struct Install {
@@ -29,6 +28,6 @@ struct Needs {
 // `is_in_target` is true of every process in a run that has no target.
 bool is_in_scope(const Job& job, pid_t pid, bool is_in_target);
 bool is_named(const Job& job, pid_t pid);  // By process(PID).
-Needs needs_of(const Job& job, Process& process, bool is_in_target);
+Needs needs_of(const Job& job, PatchedProcess& process, bool is_in_target);
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

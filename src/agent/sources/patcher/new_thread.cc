@@ -9,7 +9,7 @@
 #include <csignal>
 #include <ctime>
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 constexpr size_t kStackSize = 512 << 10;
@@ -49,4 +49,4 @@ void run_in_new_thread(std::function<void()> work) {
   ::sigprocmask(SIG_SETMASK, &start.mask, nullptr);
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -20,7 +20,7 @@
 #include "linux/proc.h"
 #include "wire/protocol/fingerprint.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 // A link in /proc may lead to a file that has been deleted.
@@ -189,4 +189,4 @@ bool remove_leftovers() {
   return child > 0 && wait_for_child(child, 0, &heartbeat) == 0;
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

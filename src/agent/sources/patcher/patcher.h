@@ -6,7 +6,7 @@
 
 #include "agent/core/event_source.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 // It returns once the processes that are running are patched.
 OpenedSource open_source(const SourceContext& context);
@@ -14,4 +14,4 @@ OpenedSource open_source(const SourceContext& context);
 // Takes out the patches that killed runs have left. Gives whether there were any.
 bool remove_leftovers();
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

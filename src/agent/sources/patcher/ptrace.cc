@@ -11,7 +11,7 @@
 
 #include "linux/proc.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 long trace(int request, pid_t tid, uintptr_t address, uintptr_t data) {
   return ::syscall(SYS_ptrace, request, tid, address, data);
 }
@@ -73,4 +73,4 @@ bool stay_on_cpu(uint32_t cpu) {
   return ::sched_setaffinity(0, sizeof only, &only) == 0;
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -9,7 +9,7 @@
 
 #include "arch/native.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 using arch::Word;
 
@@ -58,4 +58,4 @@ int priority_of(pid_t tid);
 bool set_own_priority(int priority);
 bool stay_on_cpu(uint32_t cpu);
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

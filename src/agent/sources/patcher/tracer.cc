@@ -17,7 +17,7 @@
 #include "base/file.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 // A stop at a system call that is marked this way is no signal, should the tracer die in it.
@@ -132,7 +132,7 @@ void Tracer::forget(pid_t tid) {
 }
 
 // Null if it cannot be traced. With `process`, it first notes the call that the thread is in.
-Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid, const Process* process) {
+Tracer::Thread* Tracer::interrupt(pid_t pid, pid_t tid, const PatchedProcess* process) {
   Thread* known = find(tid);
   if (known != nullptr) known->is_passive = false;
   if (known != nullptr && known->stop != 0) return known;
@@ -299,7 +299,7 @@ bool Tracer::keeps_others_than(pid_t tid) const {
 }
 
 // Null if it has ended. It has no `stop` if time ran out, or if it is blocked and has a `sleep`.
-Tracer::Thread* Tracer::wait_for(pid_t tid, int64_t timeout, const Process* if_blocked) {
+Tracer::Thread* Tracer::wait_for(pid_t tid, int64_t timeout, const PatchedProcess* if_blocked) {
   const sigset_t set = waking_signals();
   for (const int64_t start = monotonic_ns();;) {
     Thread* thread = find(tid);
@@ -330,7 +330,7 @@ Tracer::Thread* Tracer::wait_for(pid_t tid, int64_t timeout, const Process* if_b
 
 // Brings a thread that has been interrupted to where it is about to go back to its program. At
 // other stops, the kernel has yet to settle its registers.
-bool Tracer::halt(pid_t tid, int64_t timeout, const Process* if_blocked) {
+bool Tracer::halt(pid_t tid, int64_t timeout, const PatchedProcess* if_blocked) {
   for (int stops = 0; Thread* thread = wait_for(tid, timeout, if_blocked); stops++) {
     if (event_of(thread->stop) == PTRACE_EVENT_STOP) return true;
     if (thread->stop == 0) return thread->sleep.has_value();
@@ -343,7 +343,7 @@ bool Tracer::halt(pid_t tid, int64_t timeout, const Process* if_blocked) {
   return true;
 }
 
-Status Tracer::hold_threads(const Process& process, const std::vector<uint32_t>& tids,
+Status Tracer::hold_threads(const PatchedProcess& process, const std::vector<uint32_t>& tids,
                             int64_t timeout) {
   bool has_siblings = false;
   for (const uint32_t id : tids) {
@@ -357,13 +357,13 @@ Status Tracer::hold_threads(const Process& process, const std::vector<uint32_t>&
     if (catchers_ != nullptr && catchers_->is_waiting()) catch_up();
   }
   for (const uint32_t id : tids) {
-    const Process* if_blocked = timeout == kShortTimeout ? &process : nullptr;
+    const PatchedProcess* if_blocked = timeout == kShortTimeout ? &process : nullptr;
     if (!halt(static_cast<pid_t>(id), timeout, if_blocked)) return Error{kDoesNotStop};
   }
   return ok();
 }
 
-Result<pid_t> Tracer::hold_one(const Process& process, pid_t wanted, int turn) {
+Result<pid_t> Tracer::hold_one(const PatchedProcess& process, pid_t wanted, int turn) {
   std::vector<std::pair<int64_t, int64_t>> choices;
   for (const uint32_t id : wanted == 0 ? process.threads() : std::vector<uint32_t>()) {
     const auto tid = static_cast<pid_t>(id);
@@ -392,7 +392,7 @@ Result<pid_t> Tracer::hold_one(const Process& process, pid_t wanted, int turn) {
 
 // A stop would disturb some waits, so a thread that is in one is left there, and the brake keeps it
 // from going on. Real-time threads, which no brake holds, are stopped last.
-Status Tracer::hold_all(const Process& process, bool may_brake) {
+Status Tracer::hold_all(const PatchedProcess& process, bool may_brake) {
   const auto own = process.live_thread();
   std::vector<uint32_t> sharers{static_cast<uint32_t>(process.pid())};
   for (const uint32_t pid : knows_sharers_ ? linux::process_ids() : std::vector<uint32_t>()) {
@@ -435,11 +435,11 @@ Status Tracer::hold_all(const Process& process, bool may_brake) {
   return Error{kDoesNotStop};
 }
 
-Status Tracer::hold(const Process& process) {
+Status Tracer::hold(const PatchedProcess& process) {
   return hold_all(process, catchers_ != nullptr && catchers_->is_on() && catchers_->is_real_time());
 }
 
-Status Tracer::keep_still(const Process& process) {
+Status Tracer::keep_still(const PatchedProcess& process) {
   if (catchers_ != nullptr && catchers_->is_waiting()) catch_up();
   if (!wants_brake_ || catchers_->is_braking()) return ok();
   // The work is too long for the rest of the board to wait for.
@@ -505,7 +505,7 @@ bool Tracer::suspend_seccomp(pid_t tid) {
   return trace(PTRACE_SETOPTIONS, tid, 0, kOptions | PTRACE_O_SUSPEND_SECCOMP) == 0;
 }
 
-std::optional<long> Tracer::call(const Process& process, pid_t tid, Word code, Word number,
+std::optional<long> Tracer::call(const PatchedProcess& process, pid_t tid, Word code, Word number,
                                  const std::array<Word, 6>& arguments) {
   Detour detour{code};
   if (!get_registers(tid, detour.before)) return std::nullopt;
@@ -553,4 +553,4 @@ std::optional<long> Tracer::call(const Process& process, pid_t tid, Word code, W
   return halt(tid, kLongTimeout, nullptr) ? result : std::nullopt;
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -14,12 +14,12 @@
 #include <vector>
 
 #include "agent/core/signal_timer.h"
-#include "agent/process/patched_process.h"
+#include "agent/sources/patcher/job.h"
 #include "agent/sources/patcher/ptrace.h"
 #include "agent/sources/patcher/waits.h"
 #include "base/result.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 class Catchers;
 
@@ -74,11 +74,11 @@ class Tracer {
   // These keep threads from running, even if they fail, until release().
   // Gives one that can call(): `wanted`, or with 0 the least disturbed, or at a later `turn`
   // another.
-  Result<pid_t> hold_one(const Process& process, pid_t wanted, int turn);
+  Result<pid_t> hold_one(const PatchedProcess& process, pid_t wanted, int turn);
   // Holds all that run in the process's memory. Call keep_still() before each change to its code.
   // That may have to hold them anew, which holds() counts.
-  Status hold(const Process& process);
-  Status keep_still(const Process& process);
+  Status hold(const PatchedProcess& process);
+  Status keep_still(const PatchedProcess& process);
   uint32_t holds() const { return holds_; }
   void release();
   // Those that are stopped, and the stack pointers of those that are asleep.
@@ -86,7 +86,7 @@ class Tracer {
   std::vector<Word> sleeping_stacks() const;
 
   // Has a held thread make a system call. None if a signal came first.
-  std::optional<long> call(const Process& process, pid_t tid, Word code, Word number,
+  std::optional<long> call(const PatchedProcess& process, pid_t tid, Word code, Word number,
                            const std::array<Word, 6>& arguments);
   // For as long as it is attached. False if the kernel cannot.
   static bool suspend_seccomp(pid_t tid);
@@ -94,12 +94,13 @@ class Tracer {
   const Stop& longest_stop(bool of_real_time) const { return longest_[of_real_time ? 1 : 0]; }
 
  private:
-  Thread* interrupt(pid_t pid, pid_t tid, const Process* process);
-  Status hold_threads(const Process& process, const std::vector<uint32_t>& tids, int64_t timeout);
-  Status hold_all(const Process& process, bool may_brake);
+  Thread* interrupt(pid_t pid, pid_t tid, const PatchedProcess* process);
+  Status hold_threads(const PatchedProcess& process, const std::vector<uint32_t>& tids,
+                      int64_t timeout);
+  Status hold_all(const PatchedProcess& process, bool may_brake);
   Thread* poll_thread(pid_t tid);
-  Thread* wait_for(pid_t tid, int64_t timeout, const Process* if_blocked);
-  bool halt(pid_t tid, int64_t timeout, const Process* if_blocked);
+  Thread* wait_for(pid_t tid, int64_t timeout, const PatchedProcess* if_blocked);
+  bool halt(pid_t tid, int64_t timeout, const PatchedProcess* if_blocked);
   void forget(pid_t tid);
   void settle();
   void poll_passive();
@@ -120,4 +121,4 @@ class Tracer {
   Stop longest_[2];
 };
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

@@ -21,7 +21,7 @@
 #include "linux/maps.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 namespace {
 
 constexpr Word kMaxParts = 1024;  // Of a vector.
@@ -113,12 +113,12 @@ bool is_same_call(const std::optional<Sleep>& sleep, const Registers& after) {
 }
 
 // A C library's function for a call has no more use for its registers. Inline code may have.
-bool may_change_registers(const Process& process, Word pc) {
+bool may_change_registers(const PatchedProcess& process, Word pc) {
   const linux::Mapping* code = process.mapping_at(pc);
   return code != nullptr && code->inode != 0 &&
-         (is_c_library(*code) || code->path.find("/libpthread") != std::string::npos ||
+         (process::is_c_library(*code) || code->path.find("/libpthread") != std::string::npos ||
           code->path.find("/librt") != std::string::npos ||
-          std::ranges::none_of(process.mappings(), is_c_library));
+          std::ranges::none_of(process.mappings(), process::is_c_library));
 }
 
 int64_t last_run(pid_t tid) {
@@ -132,7 +132,8 @@ int64_t last_run(pid_t tid) {
              : 0;
 }
 
-void shorten_timeout(const Process& process, const Call& call, int64_t waited, Registers& again) {
+void shorten_timeout(const PatchedProcess& process, const Call& call, int64_t waited,
+                     Registers& again) {
   Word& timeout = again.r[call.argument];
   if (call.form == Call::kMilliseconds) {
     const auto whole = static_cast<int32_t>(timeout);
@@ -188,7 +189,7 @@ bool waits_for_all(pid_t tid, const Call& call, const Registers& again, bool was
 }
 
 // Puts what is left of a vector, and for sendmsg its header, below the stack pointer.
-bool copy_rest(const Process& process, const Call& call, Word done, Detour& detour) {
+bool copy_rest(const PatchedProcess& process, const Call& call, Word done, Detour& detour) {
   enum { kParts = 2, kCount, kControl, kControlSize, kHeaderWords = 7 };
   Registers& again = detour.call;
   const bool is_message = call.form == Call::kMessage;
@@ -222,7 +223,7 @@ void finish_transfer(pid_t tid, const Call& call, Detour detour, bool was_asleep
   if ((is_flat && done >= detour.call.r[2]) || !waits_for_all(tid, call, detour.call, was_asleep)) {
     return;
   }
-  const Process process(tid);
+  const PatchedProcess process(tid);
   if (is_flat) {
     detour.call.r[1] += done;
     detour.call.r[2] -= done;
@@ -265,7 +266,7 @@ bool shows_call_numbers() {
   return shows;
 }
 
-std::optional<Sleep> sleep_of(pid_t tid, const Process& process) {
+std::optional<Sleep> sleep_of(pid_t tid, const PatchedProcess& process) {
   std::optional<Sleep> sleep = shown_sleep(tid, process.tracee());
   if (!sleep || shows_call_numbers()) return sleep;
   sleep->call.reset();
@@ -319,7 +320,7 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep) {
   }
   set_registers(tid, again);
   if (!was_asleep || sleep->since == 0 || !call.is_timed()) return;
-  if (const Process process(tid); may_change_registers(process, now.pc())) {
+  if (const PatchedProcess process(tid); may_change_registers(process, now.pc())) {
     shorten_timeout(process, call, monotonic_ns() - sleep->since, again);
     set_registers(tid, again);
   }
@@ -337,11 +338,11 @@ bool resume_wait(pid_t tid, const std::optional<Sleep>& sleep) {
     return set_registers(tid, after);
   }
   if (is_same_call(sleep, after) && has_rest_in_kernel(call, now) &&
-      may_change_registers(Process(tid), now.pc())) {
+      may_change_registers(PatchedProcess(tid), now.pc())) {
     now.number() = now.tracee().number_of(arch::Syscall::RestartSyscall);
     set_registers(tid, now);
   }
   return !has_signal || !is_same_call(sleep, after) || has_own_mask(now);
 }
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

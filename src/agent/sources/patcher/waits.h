@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <optional>
 
-#include "agent/process/patched_process.h"
 #include "agent/sources/patcher/calls.h"
+#include "agent/sources/patcher/job.h"
 
-namespace boardtap::agent::patch {
+namespace boardtap::agent::patcher {
 
 // The system call that a thread is asleep in.
 struct Sleep {
@@ -24,7 +24,7 @@ struct Sleep {
 
 // Ask before the run's own probes on system calls change the answer.
 bool shows_call_numbers();
-std::optional<Sleep> sleep_of(pid_t tid, const Process& process);
+std::optional<Sleep> sleep_of(pid_t tid, const PatchedProcess& process);
 // On the monotonic clock. 0 if the kernel does not tell.
 int64_t asleep_since(pid_t tid);
 
@@ -38,4 +38,4 @@ void hide_stop(pid_t tid, int stop, const std::optional<Sleep>& sleep);
 // false if the thread must enter that again before it takes a signal that is due.
 bool resume_wait(pid_t tid, const std::optional<Sleep>& sleep);
 
-}  // namespace boardtap::agent::patch
+}  // namespace boardtap::agent::patcher

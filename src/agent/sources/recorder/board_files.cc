@@ -14,7 +14,7 @@
 #include "linux/kallsyms.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 namespace {
 
 constexpr size_t kBatchSize = 64 << 10;
@@ -71,8 +71,10 @@ void BoardFiles::add_symbols(bool in_part) {
   LineReader lines(open_with_addresses(path), keep_alive);
   std::string kept;
   for (std::string_view line; is_wanted() && lines.next(line);) {
-    const bool is_start = line.ends_with(" _stext");
-    if (is_start || line.ends_with(']')) kept.append(line) += '\n';
+    if (!line.ends_with("_stext") && !line.ends_with(']')) continue;  // Quicker than to parse it.
+    const auto symbol = linux::parse_kallsyms_line(line);
+    const bool is_start = symbol && symbol->module.empty() && symbol->name == "_stext";
+    if (is_start || (symbol && !symbol->module.empty())) kept.append(line) += '\n';
     if (is_start && !has_modules) break;
     if (kept.size() >= kBatchSize) add(path, std::exchange(kept, {}));
   }
@@ -137,4 +139,4 @@ void BoardFiles::add_addresses() {
   }
 }
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

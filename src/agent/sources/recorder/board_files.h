@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "wire/stored/parts.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 
 // The names and addresses in /proc/modules, which change only as modules come and go.
 std::string module_places();
@@ -46,4 +46,4 @@ class BoardFiles {
   size_t batch_size_ = 0;
 };
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -4,7 +4,7 @@
 
 #include "agent/core/assign.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 namespace {
 
 constexpr size_t kBatchSize = 128 << 10;
@@ -90,4 +90,4 @@ Result<wire::RecordedPages> CpuReader::take_unmarked_loss() const {
   return batch;
 }
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -7,11 +7,11 @@
 #include "agent/kernel/instance.h"
 #include "wire/stored/parts.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 
 class CpuReader {
  public:
-  CpuReader(const capture::Instance& instance, capture::Stream& stream, bool is_top_level)
+  CpuReader(const Instance& instance, Stream& stream, bool is_top_level)
       : instance_(&instance), stream_(&stream), is_top_level_(is_top_level) {}
 
   int descriptor() const { return stream_->descriptor(); }
@@ -28,8 +28,8 @@ class CpuReader {
   Result<uint64_t> count_gap(const linux::TracePage& page, const char* bytes);
   wire::RecordedPages blank() const;
 
-  const capture::Instance* instance_;
-  capture::Stream* stream_;
+  const Instance* instance_;
+  Stream* stream_;
   bool is_top_level_;
   bool link_was_behind_ = false;
   std::string held_;  // A page after a gap, which starts the next batch.
@@ -38,4 +38,4 @@ class CpuReader {
   bool may_be_ahead_ = false;  // `counted_` may include records that the next page will claim.
 };
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -6,8 +6,9 @@
 #include "agent/core/liveness.h"
 #include "base/file.h"
 #include "linux/elf_file.h"
+#include "linux/kallsyms.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 namespace {
 
 constexpr size_t kHeadSize = 256;
@@ -47,10 +48,11 @@ bool lacks_compat(const char* kallsyms) {
   bool has_calls = false;
   for (std::string_view line; lines.next(line);) {
     if (line.find("sys_rt_sigreturn") == std::string::npos) continue;
-    if (line.find("compat_sys_rt_sigreturn") != std::string::npos) return false;
-    has_calls = true;
+    const auto symbol = linux::parse_kallsyms_line(line);
+    if (symbol && symbol->name.find("compat_sys_rt_sigreturn") != std::string::npos) return false;
+    has_calls |= symbol.has_value();
   }
   return has_calls && lines.status();
 }
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 
 // The word size of the ELF file at `path`, or of the interpreter of a script there. A relative path
 // starts at the working directory of the process `pid`. 0 if there is no telling.
@@ -13,4 +13,4 @@ uint32_t word_size_of_program(uint32_t pid, const std::string& path);
 // Whether the kernel's symbols show that it was built without CONFIG_COMPAT.
 bool lacks_compat(const char* kallsyms = "/proc/kallsyms");
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -16,10 +16,8 @@
 #include "agent/sources/recorder/trace_setup.h"
 #include "base/clock.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 namespace {
-
-using capture::Instance;
 
 constexpr int64_t kPeriod = 250 * kMillisecond;
 // Before Linux 6.1 a buffer is readable from its first record on, and reading it makes records.
@@ -73,7 +71,7 @@ class Recorder final : public EventSource {
       descriptors.push_back(descriptor);
       watched_.push_back({descriptor, POLLIN, 0});
     };
-    for (const capture::Stream& stream : threads_.instance().streams()) add(stream.descriptor());
+    for (const Stream& stream : threads_.instance().streams()) add(stream.descriptor());
     for (const CpuReader& reader : readers_) add(plan_.flight ? -1 : reader.descriptor());
     return next_period_;
   }
@@ -192,7 +190,7 @@ class Recorder final : public EventSource {
   Status open_readers(Instance& instance, uint64_t size) {
     if (size >= kRoomyBuffer) (void)instance.set("buffer_percent", "50");
     BOARDTAP_TRY(instance.open(host_.facts(false).cpus));
-    for (capture::Stream& stream : instance.streams()) {
+    for (Stream& stream : instance.streams()) {
       readers_.emplace_back(instance, stream, &instance == &top_);
     }
     return ok();
@@ -334,4 +332,4 @@ OpenedSource open_source(const SourceContext& context) {
   return plan && !plan->sampling ? open_recorder(context) : no_source();
 }
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -3,10 +3,10 @@
 
 #include "agent/core/event_source.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 
 OpenedSource open_source(const SourceContext& context);
 // The same, for the sampler, which runs the recorder of a run that has both.
 OpenedSource open_recorder(const SourceContext& context);
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -6,7 +6,7 @@
 #include "linux/page_builder.h"
 #include "linux/trace_page.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 namespace {
 
 // The pages' clock can drift from that of the births. No id is used twice within this time.
@@ -35,7 +35,7 @@ bool ThreadFilter::is_listed(uint32_t tid, int64_t time) const {
 void ThreadFilter::note(const wire::ThreadChange& change, int64_t to_page_clock) {
   if (!keeps_listed_ || change.kind != wire::ThreadChange::Kind::Born) return;
   const int64_t time = change.time + to_page_clock;
-  if (is_listed(change.maker, time) == is_listed(change.tid, time)) return;
+  if (is_listed(change.creator, time) == is_listed(change.tid, time)) return;
   std::vector<int64_t>& turns = listed_[change.tid];
   if (turns.size() == kMaxTurns) turns.erase(turns.begin(), turns.begin() + 2);
   turns.push_back(time - kClockSlack);
@@ -64,4 +64,4 @@ std::string ThreadFilter::filter(std::string_view pages, const linux::PageFormat
   return kept;
 }
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

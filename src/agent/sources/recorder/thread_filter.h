@@ -10,7 +10,7 @@
 #include "linux/event_format.h"
 #include "wire/stored/parts.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 
 class ThreadFilter {
  public:
@@ -41,4 +41,4 @@ class ThreadFilter {
   std::map<uint32_t, linux::Field> events_;
 };
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -4,10 +4,10 @@
 
 #include "agent/sources/recorder/program_class.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 namespace {
 
-using Event = capture::ThreadEvent::Kind;
+using Event = process::ThreadEvent::Kind;
 using Kind = wire::ThreadChange::Kind;
 
 constexpr uint64_t kBufferSize = 256 << 10;
@@ -46,7 +46,7 @@ Status ThreadWatch::watch_compat() {
 }
 
 void ThreadWatch::add(const linux::TraceRecord& record, std::vector<wire::ThreadChange>& changes) {
-  const std::optional<capture::ThreadEvent> event = events_.decode(record);
+  const std::optional<process::ThreadEvent> event = events_.decode(record);
   if (!event) return;
   const Kind kind = event->kind == Event::Born       ? Kind::Born
                     : event->kind == Event::Renamed  ? Kind::Renamed
@@ -69,12 +69,12 @@ void ThreadWatch::add(const linux::TraceRecord& record, std::vector<wire::Thread
 }
 
 Result<std::vector<wire::ThreadChange>> ThreadWatch::take(int64_t until) {
-  for (capture::Stream& stream : events_.streams()) {
+  for (Stream& stream : events_.streams()) {
     if (stream.front() == nullptr) BOARDTAP_TRY(stream.advance());
   }
   std::vector<wire::ThreadChange> changes;
   while (changes.size() < kMaxAtOnce) {
-    capture::Stream* oldest = instance().oldest();
+    Stream* oldest = instance().oldest();
     if (oldest == nullptr || static_cast<int64_t>(oldest->front()->time) > until) break;
     add(*oldest->front(), changes);
     BOARDTAP_TRY(oldest->advance());
@@ -82,4 +82,4 @@ Result<std::vector<wire::ThreadChange>> ThreadWatch::take(int64_t until) {
   return changes;
 }
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -8,7 +8,7 @@
 #include "agent/process/thread_events.h"
 #include "wire/stored/parts.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 
 class ThreadWatch {
  public:
@@ -23,7 +23,7 @@ class ThreadWatch {
   bool sees_compat() const { return sees_compat_; }
   // How many programs ended before their word size could be read.
   uint64_t unsized() const { return unsized_; }
-  capture::Instance& instance() { return events_; }
+  Instance& instance() { return events_; }
 
   // The oldest changes up to the time `until`, in order. None when there are no more.
   Result<std::vector<wire::ThreadChange>> take(int64_t until);
@@ -33,10 +33,10 @@ class ThreadWatch {
   void add(const linux::TraceRecord& record, std::vector<wire::ThreadChange>& changes);
 
   const linux::Tracefs& tracefs_;
-  capture::ThreadEvents events_;
+  process::ThreadEvents events_;
   bool sees_compat_ = false;
   bool reads_programs_ = false;
   uint64_t unsized_ = 0;
 };
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -6,7 +6,7 @@
 
 #include "linux/proc.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 namespace {
 
 // What a recording may change, in the order that it is put back.
@@ -135,4 +135,4 @@ void expand_top_level(const linux::Tracefs& tracefs) {
   (void)tracefs.append("buffer_size_kb", size.substr(start, size.size() - 1 - start));
 }
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

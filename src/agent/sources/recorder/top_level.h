@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "linux/tracefs.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 
 // Fails if anyone is using it. Otherwise adds the steps that put it back, and gives a lock that
 // keeps other agents out.
@@ -19,4 +19,4 @@ Result<Fd> claim_top_level(const linux::Tracefs& tracefs, bool for_graph, Run& r
 // instance before that would leave it small for good.
 void expand_top_level(const linux::Tracefs& tracefs);
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

@@ -8,10 +8,8 @@
 #include "linux/proc.h"
 #include "wire/protocol/remedies.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 namespace {
-
-using capture::Instance;
 
 // As the user writes it.
 std::string shown(std::string event) {
@@ -175,4 +173,4 @@ Status TraceSetup::describe(BoardFiles& files) const {
   return ok();
 }
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

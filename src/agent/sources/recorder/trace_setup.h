@@ -7,7 +7,7 @@
 #include "agent/sources/recorder/thread_filter.h"
 #include "wire/protocol/recording.h"
 
-namespace boardtap::agent::record {
+namespace boardtap::agent::recorder {
 
 // Each instance has been made, is not recording, and has no stream open yet.
 struct TraceSetup {
@@ -17,13 +17,13 @@ struct TraceSetup {
   ThreadFilter& thread_filter;  // Is given the filtering by thread that the kernel cannot do.
 
   // Tracepoints and the function tracer.
-  Status set_up_own(const capture::Instance& own) const;
+  Status set_up_own(const Instance& own) const;
   // Markers and the function-graph tracer.
-  Status set_up_top_level(const capture::Instance& top, const capture::Instance& own) const;
+  Status set_up_top_level(const Instance& top, const Instance& own) const;
   // Once births are being watched, has the filter start from the target's threads.
   Status name_target() const;
   // The files that it takes to decode them all.
   Status describe(BoardFiles& files) const;
 };
 
-}  // namespace boardtap::agent::record
+}  // namespace boardtap::agent::recorder

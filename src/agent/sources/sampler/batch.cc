@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace boardtap::agent::profile {
+namespace boardtap::agent::sampler {
 namespace {
 
 using linux::Word;
@@ -89,4 +89,4 @@ wire::Sampled Batch::take() {
   return taken;
 }
 
-}  // namespace boardtap::agent::profile
+}  // namespace boardtap::agent::sampler

@@ -7,7 +7,7 @@
 #include "agent/process/tracker.h"
 #include "wire/stored/samples.h"
 
-namespace boardtap::agent::profile {
+namespace boardtap::agent::sampler {
 
 class Batch {
  public:
@@ -73,4 +73,4 @@ class Batch {
   uint64_t time_ = 0;  // Of the latest sample, as the host will work it out.
 };
 
-}  // namespace boardtap::agent::profile
+}  // namespace boardtap::agent::sampler

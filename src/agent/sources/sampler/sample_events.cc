@@ -16,7 +16,7 @@
 #include "base/clock.h"
 #include "linux/tracefs.h"
 
-namespace boardtap::agent::profile {
+namespace boardtap::agent::sampler {
 namespace {
 
 using linux::PerfRing;
@@ -158,7 +158,7 @@ Status SampleEvents::open(const wire::Facts& facts, uint32_t target, uint32_t bu
   } else {
     attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
     attr.exclude_callchain_user = 1;
-    unwinding::UserStack::ask_for(attr, plan_.stack_size);
+    unwind::UserStack::ask_for(attr, plan_.stack_size);
     // A function that has made no frame record yet has its caller only in the link register.
     attr.sample_regs_intr =
         arch::kNative.kernel.has_frame_records ? uint64_t{1} << arch::kNative.registers.lr : 0;
@@ -208,4 +208,4 @@ void SampleEvents::turn(bool on) {
   for (CpuEvents& events : switches_) events.turn(on);
 }
 
-}  // namespace boardtap::agent::profile
+}  // namespace boardtap::agent::sampler

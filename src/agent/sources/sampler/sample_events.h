@@ -10,7 +10,7 @@
 #include "wire/protocol/recording.h"
 #include "wire/stored/samples.h"
 
-namespace boardtap::agent::profile {
+namespace boardtap::agent::sampler {
 
 // A sample holds, in turn: its weight, if has_weights(); then either the interrupted pc as a
 // register, or the kernel's callers, a UserStack and on arm64 the link register. One that holds
@@ -52,4 +52,4 @@ class SampleEvents {
   int restores_ = 0;
 };
 
-}  // namespace boardtap::agent::profile
+}  // namespace boardtap::agent::sampler

@@ -20,7 +20,7 @@
 #include "base/file.h"
 #include "linux/proc.h"
 
-namespace boardtap::agent::profile {
+namespace boardtap::agent::sampler {
 namespace {
 
 using linux::PerfFields;
@@ -55,7 +55,7 @@ struct Sample {
   bool is_off_cpu = false;
   std::string_view kernel;  // Addresses of 8 bytes, innermost first.
   Word link = 0;
-  unwinding::UserStack user;
+  unwind::UserStack user;
 };
 
 // A sample that has left its ring, with the code that its process had then.
@@ -183,8 +183,8 @@ class Sampler final : public EventSource {
   }
 
   Status describe() {
-    record::BoardFiles files(host_);
-    if (plan_.copies_kallsyms) modules_ = record::module_places();
+    recorder::BoardFiles files(host_);
+    if (plan_.copies_kallsyms) modules_ = recorder::module_places();
     if (!events_) files.copy("/proc/sys/kernel/hostname");
     for (const char* path : {"/proc/kallsyms", "/proc/modules"}) {
       if (!plan_.copies_kallsyms) break;
@@ -291,7 +291,7 @@ class Sampler final : public EventSource {
     } else {
       sample.kernel = fields.bytes(static_cast<size_t>(fields.next()) * sizeof(uint64_t));
       if (!sample.kernel.empty()) sample.kernel.remove_prefix(sizeof(uint64_t));  // A marker.
-      sample.user = unwinding::UserStack::take(fields);
+      sample.user = unwind::UserStack::take(fields);
       sample.link = fields.next() != 0 && !sample.is_off_cpu ? static_cast<Word>(fields.next()) : 0;
     }
     if (is_off_cpu) return block(record.tid, sample, process.space);
@@ -356,7 +356,7 @@ class Sampler final : public EventSource {
   std::optional<Cut> unwind(const Sample& sample, process::Space& space) {
     frames_.clear();
     recent_.begin();
-    const unwinding::UserStack& user = sample.user;
+    const unwind::UserStack& user = sample.user;
     // Some of the kernel's threads have registers for a program, all zeros.
     if (user.word_size == 0 || (!sample.kernel.empty() && user.start == 0)) return std::nullopt;
     if (plan_.stack_size != 0) return unwinder_.unwind(user, sample.pid, space, frames_, &recent_);
@@ -371,8 +371,7 @@ class Sampler final : public EventSource {
     const process::Region* region = nullptr;
     uint32_t place = SampledFrame::kUnmapped;
     Word bias = 0;
-    for (const unwinding::UserFrame* user = frames_.data() + frames_.size();
-         user != frames_.data();) {
+    for (const unwind::UserFrame* user = frames_.data() + frames_.size(); user != frames_.data();) {
       if (--user; std::exchange(region, user->region) != user->region) {
         place =
             region != nullptr ? batch_.place(*user->region, sample.pid) : SampledFrame::kUnmapped;
@@ -388,7 +387,7 @@ class Sampler final : public EventSource {
       }
       const auto address = static_cast<Word>(PerfFields(sample.kernel.substr(at)).next());
       frame = batch_.frame(frame, SampledFrame::kKernel, at != 0 || sample.is_off_cpu,
-                           (address & ~Word{1}) - text_);
+                           arch::code_address(address) - text_);
     }
     if (frame == Batch::kNoCaller) {
       frame = batch_.frame(frame, SampledFrame::kCut, false, static_cast<Word>(Cut::Kernel));
@@ -399,7 +398,7 @@ class Sampler final : public EventSource {
   }
 
   void report_totals() {
-    if (plan_.copies_kallsyms && record::module_places() != modules_) {
+    if (plan_.copies_kallsyms && recorder::module_places() != modules_) {
       run_.missed(
           "modules were loaded or unloaded during the run, and their samples are named as at its "
           "start, which may be wrong");
@@ -420,11 +419,11 @@ class Sampler final : public EventSource {
   Run& run_;
   SampleEvents perf_{plan_};
   process::Tracker tracker_;
-  unwinding::Unwinder unwinder_{host_, tracker_, true};
-  unwinding::RecentCallers recent_;  // Their labels are the batch's frames.
+  unwind::Unwinder unwinder_{host_, tracker_, true};
+  unwind::RecentCallers recent_;  // Their labels are the batch's frames.
   Batch batch_{tracker_};
   Sample latest_;  // Kept, since clearing a new one for each record would show in a sample's cost.
-  std::vector<unwinding::UserFrame> frames_;  // Of the sample that was last unwound.
+  std::vector<unwind::UserFrame> frames_;  // Of the sample that was last unwound.
   std::vector<std::unique_ptr<Held>> waiting_;
   std::map<uint32_t, std::unique_ptr<Held>> blocked_;  // By thread.
   size_t waiting_size_ = 0;
@@ -448,10 +447,10 @@ class Sampler final : public EventSource {
 OpenedSource open_source(const SourceContext& context) {
   const auto& plan = context.options.recording;
   if (!plan || !plan->sampling) return no_source();
-  OpenedSource events = record::open_recorder(context);
+  OpenedSource events = recorder::open_recorder(context);
   BOARDTAP_TRY(events);
   return std::unique_ptr<EventSource>(
       new Sampler(*plan, std::move(*events), context.host, context.run));
 }
 
-}  // namespace boardtap::agent::profile
+}  // namespace boardtap::agent::sampler

@@ -3,8 +3,8 @@
 
 #include "agent/core/event_source.h"
 
-namespace boardtap::agent::profile {
+namespace boardtap::agent::sampler {
 
 OpenedSource open_source(const SourceContext& context);
 
-}  // namespace boardtap::agent::profile
+}  // namespace boardtap::agent::sampler

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace boardtap::agent::profile {
+namespace boardtap::agent::sampler {
 
 class Throttle {
  public:
@@ -43,4 +43,4 @@ class Throttle {
   bool is_paused_ = false;
 };
 
-}  // namespace boardtap::agent::profile
+}  // namespace boardtap::agent::sampler

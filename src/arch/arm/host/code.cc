@@ -5,6 +5,7 @@
 #include "arch/arm/cpu.h"
 #include "arch/arm/decode.h"
 #include "arch/arm/stub/code_file.h"
+#include "arch/arm/tracee.h"
 #include "wire/plan/user_plan.h"
 
 namespace boardtap::arch::arm {
@@ -60,7 +61,6 @@ std::unique_ptr<stub::CodeFile> open_for_stubs(stub::FileContents file) {
 }
 
 StubRegister find_stub_register(uint32_t number, bool is_return) {
-  using wire::StubFrame;
   const RegisterNumbers& numbers = kCpu.registers;
   const auto saved = [&](uint32_t offset) { return StubRegister{numbers.sp, offset, true}; };
   if (is_return && (number == numbers.lr || number == numbers.pc)) {
@@ -76,6 +76,7 @@ StubRegister find_stub_register(uint32_t number, bool is_return) {
 
 }  // namespace
 
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
 extern const CodeTraits kCodeTraits{.usual_set = kArmCode,
                                     .thumb_set = kThumbCode,
                                     .is_predicated = is_predicated,
@@ -84,6 +85,10 @@ extern const CodeTraits kCodeTraits{.usual_set = kArmCode,
                                     .stub_trigger = "arm_syscall",
                                     .stub_trigger_argument = 1,
                                     .find_stub_register = find_stub_register,
-                                    .depth_below_fp = depth_below_fp};
+                                    .find_late_entry = nullptr,
+                                    .depth_below_fp = depth_below_fp,
+                                    .why_no_uprobe = nullptr,
+                                    .is_table_jump = nullptr,
+                                    .slot_of_plt_entry = nullptr};
 
 }  // namespace boardtap::arch::arm

@@ -6,17 +6,17 @@
 #include <cstddef>
 
 #include "arch/arm/stub/code_file.h"
+#include "arch/arm/tracee.h"
 
 namespace boardtap::arch::arm {
 namespace {
 
 using namespace stub;
 using wire::kThunksOffset;
-using wire::StubFrame;
 using wire::StubHeader;
 using wire::StubState;
 
-constexpr int64_t kFirstSlot = kState - int64_t{sizeof(wire::StubSlot)};
+constexpr int64_t kFirstSlot = kState - int64_t{sizeof(StubSlot)};
 constexpr int64_t kOwnWords = offsetof(StubFrame, r0);  // What a routine adds to kSaved.
 constexpr uint32_t kKernelExchange = 0xffff0fc0;        // A helper that every ARMv5 kernel maps.
 
@@ -215,7 +215,7 @@ class Writer {
     code_.word(0);
     code_.load(R1, R2, kUnwoundPc);
     find_slot(R1, R3);
-    code_.load(R1, R1, offsetof(wire::StubSlot, return_address));
+    code_.load(R1, R1, offsetof(StubSlot, return_address));
     code_.store(R1, R2, kUnwoundPc);
     code_.store(R1, R2, kUnwoundLr);
     code_.push(set_of({R4, Lr}));
@@ -343,19 +343,19 @@ class Writer {
     const uint32_t look = code_.here();
     code_.point(R2, kFirstSlot);
     code_.alu(Alu::Sub, R2, R2, Operand::reg(R5, 3));
-    code_.load(R0, R2, offsetof(wire::StubSlot, return_address));
+    code_.load(R0, R2, offsetof(StubSlot, return_address));
     code_.compare(R0, 0);
     const uint32_t taken = code_.leap(NotEqual);
     code_.move(R1, R4);
     code_.call(exchange_);
     code_.compare(R0, 0);
     code_.jump(look, NotEqual);
-    code_.store(R7, R2, offsetof(wire::StubSlot, record));
+    code_.store(R7, R2, offsetof(StubSlot, record));
     const uint32_t made = code_.leap();
 
     code_.land(taken);
     code_.compare(R0, Operand::reg(R4));
-    code_.load(R0, R2, offsetof(wire::StubSlot, record), Equal);
+    code_.load(R0, R2, offsetof(StubSlot, record), Equal);
     code_.compare(R0, Operand::reg(R7), Equal);
     const uint32_t found = code_.leap(Equal);
     code_.add(R5, R5, 1);
@@ -372,9 +372,9 @@ class Writer {
     open_frame();
     code_.add(Lr, Lr, -4);
     find_slot(Lr, R7);
-    code_.load(R7, Lr, offsetof(wire::StubSlot, record));
+    code_.load(R7, Lr, offsetof(StubSlot, record));
     code_.store(R7, Sp, offsetof(StubFrame, record));
-    code_.load(Lr, Lr, offsetof(wire::StubSlot, return_address));
+    code_.load(Lr, Lr, offsetof(StubSlot, return_address));
     code_.store(Lr, Sp, offsetof(StubFrame, lr));
     // After a tail call, one thunk stands for another.
     const uint32_t again = code_.here();
@@ -383,7 +383,7 @@ class Writer {
     code_.compare(Ip, header_.thunks * 4);
     const uint32_t outside = code_.leap(Lower ^ 1);
     find_slot(Lr, Ip);
-    code_.load(Lr, Lr, offsetof(wire::StubSlot, return_address));
+    code_.load(Lr, Lr, offsetof(StubSlot, return_address));
     code_.jump(again);
     code_.land(outside);
     save_flags(Lr);

@@ -216,6 +216,7 @@ std::unique_ptr<stub::CodeFile> open_for_stubs(stub::FileContents file) {
 
 }  // namespace
 
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
 extern const CodeTraits kCodeTraits{
     .usual_set = kCode,
     .thumb_set = kCode,
@@ -224,7 +225,9 @@ extern const CodeTraits kCodeTraits{
     .open_for_stubs = open_for_stubs,
     .stub_trigger = "compat_arm_syscall",
     .stub_trigger_argument = 0,
+    .find_stub_register = nullptr,
     .find_late_entry = find_late_entry,
+    .depth_below_fp = nullptr,
     .why_no_uprobe = why_no_uprobe,
     .is_table_jump = is_table_jump,
     .slot_of_plt_entry = slot_of_plt_entry};

@@ -5,12 +5,12 @@
 #include "arch/arm64/stub/assembler.h"
 #include "arch/arm64/stub/code_file.h"
 #include "arch/arm64/stub/unwinding.h"
+#include "arch/arm64/tracee.h"
 
 namespace boardtap::arch::arm64 {
 namespace {
 
 using namespace stub;
-using wire::Arm64StubSlot;
 using wire::kThunksOffset;
 using wire::StubHeader;
 using wire::StubState;
@@ -18,7 +18,7 @@ using Code = Assembler;
 
 constexpr int64_t kFirst = in_state(offsetof(StubState, first));
 constexpr int64_t kNext = in_state(offsetof(StubState, next));
-constexpr int64_t kFirstSlot = kState - int64_t{sizeof(Arm64StubSlot)};
+constexpr int64_t kFirstSlot = kState - int64_t{sizeof(StubSlot)};
 constexpr uint32_t kAuthenticate = 0x80;  // From paciasp to autiasp, and likewise for key B.
 constexpr uint32_t kCleanupPhase = 1;     // The number of that bit.
 constexpr uint32_t kContinueUnwind = 8;
@@ -143,8 +143,8 @@ class Writer {
     code_.subtract(data_, kLr, way_);
     code_.extract(data_, data_, 2, 30);
     find_slot();
-    code_.load(kLr, way_, offsetof(Arm64StubSlot, caller));
-    code_.load(way_, way_, offsetof(Arm64StubSlot, record));
+    code_.load(kLr, way_, offsetof(StubSlot, caller));
+    code_.load(way_, way_, offsetof(StubSlot, record));
     code_.jump_by(way_);
     return start;
   }
@@ -153,7 +153,7 @@ class Writer {
     finish_ = code_.here();
     code_.move32(data_, data_);
     find_slot();
-    code_.load(kLr, way_, offsetof(Arm64StubSlot, return_address));
+    code_.load(kLr, way_, offsetof(StubSlot, return_address));
     code_.push(0, 1);
     count(-1, way_, data_, 0);
     code_.pop(0, 1);
@@ -198,7 +198,7 @@ class Writer {
       const uint32_t outside = unless_thunk(kLr, 0, 0, 1, 2);
       code_.add(1, 1, 1, 1);
       code_.subtract(1, 0, 1, 1);
-      code_.load(5, 1, kFirstSlot + int64_t{offsetof(Arm64StubSlot, caller)});
+      code_.load(5, 1, kFirstSlot + int64_t{offsetof(StubSlot, caller)});
       code_.land(outside);
     });
     const auto [made, found] = claim_slot();
@@ -233,12 +233,12 @@ class Writer {
     code_.point(2, kFirstSlot);
     code_.add(1, 3, 3, 1);
     code_.subtract(2, 2, 1, 3);
-    code_.add_number(1, 2, offsetof(Arm64StubSlot, record));
+    code_.add_number(1, 2, offsetof(StubSlot, record));
     code_.word(0xc85f7c40);  // ldxr x0, [x2]
     const uint32_t taken = code_.ahead(Code::unless_zero(0));
     code_.word(0xc8007c5e);  // stxr w0, x30, [x2]
     code_.back(Code::unless_zero(0), look);
-    code_.store(5, 2, offsetof(Arm64StubSlot, caller));
+    code_.store(5, 2, offsetof(StubSlot, caller));
     code_.word(0xc89ffc20 | data_);  // stlr to [x1]
     const uint32_t made = code_.ahead(Code::when(Always));
 

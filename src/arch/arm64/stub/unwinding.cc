@@ -7,6 +7,7 @@
 #include <initializer_list>
 
 #include "arch/arm64/decode.h"
+#include "arch/arm64/tracee.h"
 
 namespace boardtap::arch::arm64 {
 namespace {
@@ -55,14 +56,13 @@ void write_entry(Buffer& code, uint32_t common, uint32_t thunks) {
   put(code, {0, DW_CFA_val_expression, kLr, 0});
   const uint32_t rule = code.here();
   put(code, {DW_OP_addr});
-  own_address(code, kState - int64_t{sizeof(wire::Arm64StubSlot)} +
-                        int64_t{offsetof(wire::Arm64StubSlot, caller)});
+  own_address(code, kState - int64_t{sizeof(StubSlot)} + int64_t{offsetof(StubSlot, caller)});
   put(code, {DW_OP_breg0 + kLr, 0, DW_OP_addr});
   own_address(code, wire::kThunksOffset);
   put(code, {DW_OP_minus, DW_OP_const4u});
   code.word(thunks * 4 - 1);
-  put(code, {DW_OP_and, DW_OP_lit0 + sizeof(wire::Arm64StubSlot) / 4, DW_OP_mul, DW_OP_minus,
-             DW_OP_deref, DW_OP_lit1, DW_OP_minus});
+  put(code, {DW_OP_and, DW_OP_lit0 + sizeof(StubSlot) / 4, DW_OP_mul, DW_OP_minus, DW_OP_deref,
+             DW_OP_lit1, DW_OP_minus});
   code.add_at(rule - 1, static_cast<uint8_t>(code.here() - rule));
   end_entry(code, start);
 }

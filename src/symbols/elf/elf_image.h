@@ -16,22 +16,22 @@
 
 namespace boardtap::symbols {
 
-class Vmlinux {
+class ElfImage {
  public:
   // Maps the file. Throws Failure, saying what it is instead, unless it is an ARM kernel's ELF
   // file.
   // With `file`, `path` only names it. _stext is at the offset `origin`.
-  explicit Vmlinux(std::string path, Fd file = {}, TextOffset origin = {});
+  explicit ElfImage(std::string path, Fd file = {}, TextOffset origin = {});
   // The same view of a program or library, in which a TextOffset is a link address. `debug` may be
   // empty, or `code` itself. `name` is for messages.
-  static std::unique_ptr<Vmlinux> of_program(const std::string& name, const std::string& code,
-                                             const std::string& debug);
+  static std::unique_ptr<ElfImage> of_program(const std::string& name, const std::string& code,
+                                              const std::string& debug);
 
   bool is_program() const { return !program_.empty(); }
   // For messages: the program's name, or else `otherwise`.
   std::string title(const char* otherwise) const { return is_program() ? program_ : otherwise; }
   // The file that runs, where this is only its debug file.
-  const Vmlinux& code() const { return code_ ? *code_ : *this; }
+  const ElfImage& code() const { return code_ ? *code_ : *this; }
   const std::string& path() const { return path_; }
   const arch::Architecture& cpu() const { return *cpu_; }
   bool has_old_abi() const { return traits().has_old_abi(elf_.header.e_flags); }
@@ -70,7 +70,7 @@ class Vmlinux {
   std::vector<TextOffset> absolute_table(const std::string& section) const;
 
  private:
-  Vmlinux(std::string path, Fd file, TextOffset origin, std::string program);
+  ElfImage(std::string path, Fd file, TextOffset origin, std::string program);
 
   const arch::HostTraits& traits() const { return arch::host_traits(*cpu_); }
   void map(Fd file, std::string_view start, uint64_t file_size);
@@ -80,7 +80,7 @@ class Vmlinux {
   std::string path_;
   TextOffset origin_;
   std::string program_;
-  std::unique_ptr<Vmlinux> code_;
+  std::unique_ptr<ElfImage> code_;
   MappedElf elf_;
   const arch::Architecture* cpu_ = nullptr;
   mutable std::optional<SymbolTable> symbols_;

@@ -1,4 +1,4 @@
-#include "link/carrier.h"
+#include "link/transport.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -12,13 +12,13 @@ namespace boardtap::link {
 
 using namespace std::chrono_literals;
 
-Carrier::Carrier(std::string name, const Command& command, Traits traits)
+Transport::Transport(std::string name, const Command& command, Traits traits)
     : name_(std::move(name)), traits_(traits), process_(with_streams(command)) {
   input_.reader.reset();
   output_.writer.reset();
 }
 
-Carrier::~Carrier() {
+Transport::~Transport() {
   take_terminal_back();
   input_.writer.reset();
   output_.reader.reset();
@@ -26,25 +26,27 @@ Carrier::~Carrier() {
   if (!abandoned_) process_.wait_for(5s);
 }
 
-Command Carrier::with_streams(Command command) const {
+Command Transport::with_streams(Command command) const {
   command.input = input_.reader.get();
   command.output = output_.writer.get();
   command.errors = errors_.fd();
   return command;
 }
 
-std::vector<std::string> Carrier::complaints() const { return last_lines(errors_.text(), 6); }
+std::vector<std::string> Transport::complaints() const { return last_lines(errors_.text(), 6); }
 
-std::vector<std::string> Carrier::last_word_lines() {
+std::vector<std::string> Transport::last_word_lines() {
   const bool ended = process_.wait_for(2s);
   std::vector<std::string> lines = complaints();
   if (ended) lines.push_back(name_ + " " + process_.ending());
   return lines;
 }
 
-std::string Carrier::last_words() { return fmt::format("{}", fmt::join(last_word_lines(), "\n")); }
+std::string Transport::last_words() {
+  return fmt::format("{}", fmt::join(last_word_lines(), "\n"));
+}
 
-bool Carrier::lend_terminal() {
+bool Transport::lend_terminal() {
   if (process_.asked_for_terminal()) {
     if (!lent_terminal_) {
       lent_terminal_.reset(::open("/dev/tty", O_RDWR | O_CLOEXEC));
@@ -56,7 +58,7 @@ bool Carrier::lend_terminal() {
   return static_cast<bool>(lent_terminal_);
 }
 
-bool Carrier::take_terminal_back() {
+bool Transport::take_terminal_back() {
   if (!lent_terminal_) return false;
   const auto previous = std::signal(SIGTTOU, SIG_IGN);
   ::tcsetpgrp(lent_terminal_.get(), ::getpgrp());

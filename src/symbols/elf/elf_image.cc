@@ -1,4 +1,4 @@
-#include "symbols/elf/vmlinux.h"
+#include "symbols/elf/elf_image.h"
 
 #include <elfutils/libdwelf.h>
 #include <fmt/core.h>
@@ -42,19 +42,19 @@ bool holds_section_headers(std::string_view start, uint64_t file_size) {
 
 }  // namespace
 
-Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin)
-    : Vmlinux(std::move(path), std::move(file), origin, "") {}
+ElfImage::ElfImage(std::string path, Fd file, TextOffset origin)
+    : ElfImage(std::move(path), std::move(file), origin, "") {}
 
-std::unique_ptr<Vmlinux> Vmlinux::of_program(const std::string& name, const std::string& code,
-                                             const std::string& debug) {
-  std::unique_ptr<Vmlinux> running(new Vmlinux(code, {}, {}, name));
+std::unique_ptr<ElfImage> ElfImage::of_program(const std::string& name, const std::string& code,
+                                               const std::string& debug) {
+  std::unique_ptr<ElfImage> running(new ElfImage(code, {}, {}, name));
   if (debug.empty() || debug == code) return running;
-  std::unique_ptr<Vmlinux> described(new Vmlinux(debug, {}, {}, name));
+  std::unique_ptr<ElfImage> described(new ElfImage(debug, {}, {}, name));
   described->code_ = std::move(running);
   return described;
 }
 
-Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin, std::string program)
+ElfImage::ElfImage(std::string path, Fd file, TextOffset origin, std::string program)
     : path_(std::move(path)), origin_(origin), program_(std::move(program)) {
   if (!file) file = open_regular(path_);
   const std::string start = value_or_throw(read_all(file.get(), kSignatureBytes));
@@ -64,7 +64,7 @@ Vmlinux::Vmlinux(std::string path, Fd file, TextOffset origin, std::string progr
   map(std::move(file), start, static_cast<uint64_t>(status.st_size));
 }
 
-void Vmlinux::map(Fd file, std::string_view start, uint64_t file_size) {
+void ElfImage::map(Fd file, std::string_view start, uint64_t file_size) {
   if (!start.starts_with(ELFMAG)) refuse_image(path_, start);
   if (start.size() < EI_NIDENT) throw truncated(path_, file_size);
   if (start[EI_DATA] == ELFDATA2MSB) {
@@ -109,18 +109,18 @@ void Vmlinux::map(Fd file, std::string_view start, uint64_t file_size) {
   }
 }
 
-std::optional<AddressRange> Vmlinux::section_range(std::string_view name) const {
+std::optional<AddressRange> ElfImage::section_range(std::string_view name) const {
   const ElfSection* found = elf_.named(name);
   if (found == nullptr) return std::nullopt;
   return AddressRange{found->sh_addr, found->sh_addr + found->sh_size};
 }
 
-std::string_view Vmlinux::section(std::string_view name) const {
+std::string_view ElfImage::section(std::string_view name) const {
   const ElfSection* found = elf_.named(name);
   return found != nullptr ? found->bytes() : std::string_view();
 }
 
-std::string_view Vmlinux::bytes_at(LinkAddress address) const {
+std::string_view ElfImage::bytes_at(LinkAddress address) const {
   if (code_) return code_->bytes_at(address);
   for (const ElfSection& candidate : elf_.sections) {
     if ((candidate.sh_flags & SHF_ALLOC) == 0 || address.value < candidate.sh_addr) continue;
@@ -131,7 +131,7 @@ std::string_view Vmlinux::bytes_at(LinkAddress address) const {
   return {};
 }
 
-std::string Vmlinux::banner() const {
+std::string ElfImage::banner() const {
   std::string_view bytes;
   if (!has_symbols()) {
     bytes = section(".rodata");
@@ -144,23 +144,23 @@ std::string Vmlinux::banner() const {
   return {bytes.begin(), std::ranges::find_if(bytes, [](char c) { return c < ' ' || c > '~'; })};
 }
 
-std::string Vmlinux::release() const {
+std::string ElfImage::release() const {
   std::string text = banner();
   text.erase(0, kBannerStart.size());
   return text.substr(0, text.find(' '));
 }
 
-const SymbolTable& Vmlinux::symbols() const {
+const SymbolTable& ElfImage::symbols() const {
   if (!symbols_) read_symbols();
   return *symbols_;  // NOLINT(bugprone-unchecked-optional-access)
 }
 
-const std::vector<Symbol>& Vmlinux::indirect_functions() const {
+const std::vector<Symbol>& ElfImage::indirect_functions() const {
   symbols();
   return indirect_functions_;
 }
 
-const std::map<uint64_t, std::string_view>& Vmlinux::got() const {
+const std::map<uint64_t, std::string_view>& ElfImage::got() const {
   if (code_) return code_->got();
   if (got_) return *got_;
   auto& slots = got_.emplace();
@@ -183,8 +183,8 @@ const std::map<uint64_t, std::string_view>& Vmlinux::got() const {
   return slots;
 }
 
-void Vmlinux::read_symbols() const {
-  const Vmlinux& file = elf_.of_type(SHT_SYMTAB) != nullptr ? *this : code();
+void ElfImage::read_symbols() const {
+  const ElfImage& file = elf_.of_type(SHT_SYMTAB) != nullptr ? *this : code();
   const std::vector<ElfSection>& sections = file.elf_.sections;
   const ElfSection* table = file.elf_.of_type(SHT_SYMTAB);
   std::string_view versions;
@@ -222,7 +222,7 @@ void Vmlinux::read_symbols() const {
     }
     if (type == STT_FUNC || type == STT_GNU_IFUNC) {
       symbol.kind = Symbol::Kind::Function;
-      symbol.is_thumb = (entry.st_value & 1) != 0;
+      symbol.is_thumb = arch::has_thumb_bit(entry.st_value);
       entry.st_value = arch::code_address(entry.st_value);
     } else if (type == STT_NOTYPE && (flags & SHF_EXECINSTR) != 0) {
       symbol.kind = Symbol::Kind::Label;
@@ -242,17 +242,17 @@ void Vmlinux::read_symbols() const {
   symbols_.emplace(std::move(symbols));
 }
 
-TextOffset Vmlinux::offset_of(LinkAddress address) const {
+TextOffset ElfImage::offset_of(LinkAddress address) const {
   symbols();
   return {static_cast<int64_t>(address.value - text_start_.value)};
 }
 
-LinkAddress Vmlinux::address_of(TextOffset offset) const {
+LinkAddress ElfImage::address_of(TextOffset offset) const {
   symbols();
   return {text_start_.value + offset.bytes};
 }
 
-std::vector<uint64_t> Vmlinux::words_at(LinkAddress address, size_t count) const {
+std::vector<uint64_t> ElfImage::words_at(LinkAddress address, size_t count) const {
   const std::string_view bytes = bytes_at(address);
   std::vector<uint64_t> words(std::min<size_t>(count, bytes.size() / cpu_->word_size));
   for (size_t i = 0; i < words.size(); ++i) {
@@ -262,7 +262,7 @@ std::vector<uint64_t> Vmlinux::words_at(LinkAddress address, size_t count) const
   return words;
 }
 
-std::vector<TextOffset> Vmlinux::code_table(std::string_view start, std::string_view stop) const {
+std::vector<TextOffset> ElfImage::code_table(std::string_view start, std::string_view stop) const {
   const Symbol* first = symbols().find(start);
   const Symbol* last = symbols().find(stop);
   if (first == nullptr || last == nullptr || last->offset < first->offset) return {};
@@ -277,13 +277,13 @@ std::vector<TextOffset> Vmlinux::code_table(std::string_view start, std::string_
   return offsets;
 }
 
-std::vector<TextOffset> Vmlinux::absolute_table(const std::string& section) const {
+std::vector<TextOffset> ElfImage::absolute_table(const std::string& section) const {
   if (!cpu_->kernel.has_absolute_tables) return {};
   return code_table("__start_" + section, "__stop_" + section);
 }
 
 // Where relocations have addends, a relocatable file is linked with zeros in place of its pointers.
-void Vmlinux::relocate(LinkAddress table, std::vector<uint64_t>& words) const {
+void ElfImage::relocate(LinkAddress table, std::vector<uint64_t>& words) const {
   const std::string_view relocations = section(".rela.dyn");
   for (size_t i = 0; i < relocations.size() / sizeof(Elf64_Rela); ++i) {
     Elf64_Rela relocation;

@@ -6,7 +6,7 @@
 
 #include "agent/unwind/code.h"
 
-namespace boardtap::agent::unwinding {
+namespace boardtap::agent::unwind {
 namespace {
 
 using arch::Flow;
@@ -251,11 +251,11 @@ class Search {
 
 }  // namespace
 
-UnwindRule rule_by_reading_ahead(Code& code, Word address, const InstructionSet& set) {
+UnwindRule rule_from_epilogue(Code& code, Word address, const InstructionSet& set) {
   return Search(code, Path(address, set)).run();
 }
 
-UnwindRule rule_of_epilogue(Code& code, Word address, const InstructionSet& set) {
+UnwindRule rule_from_short_epilogue(Code& code, Word address, const InstructionSet& set) {
   constexpr int kMaxLength = 6;
   Path path(address, set);
   for (int steps = 0; steps < kMaxLength && !path.fetch(code); steps++) {
@@ -266,4 +266,4 @@ UnwindRule rule_of_epilogue(Code& code, Word address, const InstructionSet& set)
   return {};
 }
 
-}  // namespace boardtap::agent::unwinding
+}  // namespace boardtap::agent::unwind

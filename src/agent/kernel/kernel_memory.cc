@@ -1,4 +1,4 @@
-#include "agent/kernel/peek.h"
+#include "agent/kernel/kernel_memory.h"
 
 #include <algorithm>
 #include <cstring>
@@ -21,7 +21,7 @@ Error fault_at(uint64_t address) {
 
 }  // namespace
 
-Result<Peek> Peek::create() {
+Result<KernelMemory> KernelMemory::create() {
   const Error unable{"outside a kernel probe that needs Linux 5.10"};
   Result<Map> map = Map::create({.value_size = kTaskSize + kPiece}, 1);
   if (!map) return Error{unable.message + " and CONFIG_BPF_SYSCALL"};
@@ -44,31 +44,31 @@ Result<Peek> Peek::create() {
   // NOLINTEND(misc-redundant-expression)
   Result<Fd> program = load_program(BPF_PROG_TYPE_RAW_TRACEPOINT, code, false);
   if (!program) return unable;
-  Peek peek;
-  peek.map_ = std::move(*map);
-  peek.program_ = std::move(*program);
+  KernelMemory memory;
+  memory.map_ = std::move(*map);
+  memory.program_ = std::move(*program);
   // Whether the read fails or not, a program that runs leaves the task.
-  (void)peek.read(0, 0);
-  const Result<std::string> task = peek.map_.get(0);
-  if (task) std::memcpy(&peek.own_task_, task->data(), kTaskSize);
-  if (peek.own_task_ == 0) return unable;
-  return peek;
+  (void)memory.read(0, 0);
+  const Result<std::string> task = memory.map_.get(0);
+  if (task) std::memcpy(&memory.own_task_, task->data(), kTaskSize);
+  if (memory.own_task_ == 0) return unable;
+  return memory;
 }
 
-Result<std::string> Peek::read(uint64_t address, uint32_t size) const {
+Result<std::string> KernelMemory::read(uint64_t address, uint32_t size) const {
   const uint64_t arguments[] = {address, size};
   if (!run_once(program_, arguments)) return fault_at(address);
   return map_.get(0);
 }
 
-Result<int64_t> Peek::number(uint64_t address, uint32_t size, bool is_signed) const {
+Result<int64_t> KernelMemory::number(uint64_t address, uint32_t size, bool is_signed) const {
   size = std::clamp(size, 1U, 8U);
   const Result<std::string> bytes = read(address, size);
   BOARDTAP_TRY(bytes);
   return linux::number_at(*bytes, kTaskSize, size, is_signed);
 }
 
-Result<std::string> Peek::string(uint64_t address, size_t most) const {
+Result<std::string> KernelMemory::string(uint64_t address, size_t most) const {
   std::string text;
   while (text.size() < most) {
     const uint64_t at = address + text.size();
@@ -83,7 +83,7 @@ Result<std::string> Peek::string(uint64_t address, size_t most) const {
   return text;
 }
 
-Result<std::string> Peek::bytes(uint64_t address, size_t size) const {
+Result<std::string> KernelMemory::bytes(uint64_t address, size_t size) const {
   std::string all;
   while (all.size() < size) {
     const uint32_t part = std::min<size_t>(kPiece, size - all.size());

@@ -11,9 +11,9 @@
 
 namespace boardtap::agent {
 
-class Peek {
+class KernelMemory {
  public:
-  static Result<Peek> create();
+  static Result<KernelMemory> create();
 
   uint64_t own_task() const { return own_task_; }
   Result<int64_t> number(uint64_t address, uint32_t size, bool is_signed) const;

@@ -10,11 +10,11 @@
 
 namespace boardtap::link {
 
-class Carrier : public Link {
+class Transport : public Link {
  public:
   // `name` stands for the child in messages.
-  Carrier(std::string name, const Command& command, Traits traits = {});
-  ~Carrier() override;
+  Transport(std::string name, const Command& command, Traits traits = {});
+  ~Transport() override;
 
   int from_agent() const override { return output_.reader.get(); }
   int to_agent() const override { return input_.writer.get(); }

@@ -11,7 +11,7 @@
 namespace boardtap::symbols {
 
 // Good for as long as the Kernel that it came from.
-struct Spot {
+struct CodeLocation {
   std::string_view name;  // Of the function in whose text it is.
   Definition definition;
   uint32_t line = 0;
