@@ -21,7 +21,10 @@ constexpr std::string_view kOperators[] = {
 constexpr const char* kConditionalForm =
     "a conditional is written %( CONDITION %? TOKENS %: TOKENS %)";
 
-bool is_operator(const Token& token) { return std::ranges::binary_search(kOperators, token.text); }
+bool is_operator(const Token& token) {
+  return std::ranges::binary_search(kOperators, token.text) ||
+         (token.text == "@unlocked" && token.location.source->origin == Origin::Shipped);
+}
 
 std::string count_of_arguments(size_t count) {
   return fmt::format("{} argument{}", count, count == 1 ? "" : "s");

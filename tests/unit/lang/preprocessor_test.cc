@@ -134,6 +134,12 @@ TEST(Preprocessor, AsksTheBoardOnlyWhatItMust) {
   EXPECT_THROW(reprinted("probe a { @bits }", options), Failure);
 }
 
+TEST(Preprocessor, LetsOnlyTheLibraryMarkAGlobalUnlocked) {
+  const Options options{.library = {{"l.stp", "global g[4] @unlocked", Origin::Shipped}}};
+  EXPECT_EQ(reprinted("probe a {}", options), "probe a {}");
+  EXPECT_THAT(reprinted("global g[4] @unlocked probe a {}"), HasSubstr("unknown macro"));
+}
+
 TEST(Preprocessor, NeedsAKernelReleaseOnlyForTheUsersConditions) {
   const std::string test = R"(%( kernel_v >= "4.10" %? global recent %))";
   const Options options{.kernel_release = [] { return ""; },
