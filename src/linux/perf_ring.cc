@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/clock.h"
 
 namespace boardtap::linux {
@@ -29,7 +31,8 @@ RawPerfRecord PerfRing::drop_malformed() {
 }
 
 const char* PerfRing::join(size_t at, size_t size) {
-  return joined_.assign(data_ + at, size_ - at).append(data_, size - (size_ - at)).data();
+  const size_t first = std::min(size, size_ - at);
+  return joined_.assign(data_ + at, first).append(data_, size - first).data();
 }
 
 void PerfRing::read_front() {

@@ -16,6 +16,10 @@ namespace boardtap::linux {
 // The kernel's long, such as an address. The agent has its kernel's word size.
 using Word = unsigned long;
 
+// Of a record that is read in place. Most have a multiple of 8 bytes, but the kernel cuts a
+// sample's stack at the top of the address space, which is near if addresses are not randomized.
+inline constexpr size_t kPerfAlignment = 4;
+
 // Takes the fields of a record in turn. Past its end they are zeros.
 class PerfFields {
  public:
@@ -25,8 +29,7 @@ class PerfFields {
   [[gnu::always_inline]] Number next() {
     Number number = 0;
     if (rest_.size() < sizeof number) return 0;
-    // Records are aligned to 8 bytes, and their fields to their size.
-    std::memcpy(&number, __builtin_assume_aligned(rest_.data(), sizeof number), sizeof number);
+    std::memcpy(&number, __builtin_assume_aligned(rest_.data(), kPerfAlignment), sizeof number);
     rest_.remove_prefix(sizeof number);
     return number;
   }
@@ -95,13 +98,13 @@ class PerfRing {
   // A body under `min_size` is malformed. The result is valid until next() or release().
   [[gnu::always_inline]] RawPerfRecord next(size_t min_size = 0) {
     const size_t at = tail_ & (size_ - 1);
-    // Sizes are multiples of 8, so a header is aligned and never wraps around.
-    const auto& header = *reinterpret_cast<const perf_event_header*>(data_ + at);
+    const auto header =
+        *reinterpret_cast<const perf_event_header*>(bytes_at(at, sizeof(perf_event_header)));
     const size_t size = header.size;
-    if (size < sizeof header + min_size || size > mark_ - tail_ || size > size_ || size % 8 != 0)
+    if (size < sizeof header + min_size || size > mark_ - tail_ || size > size_)
       return drop_malformed();
     tail_ += size;
-    const char* start = at + size <= size_ ? data_ + at : join(at, size);
+    const char* start = bytes_at(at, size);
     return {header.type, header.misc, {start + sizeof header, size - sizeof header}};
   }
   // Grows by the size of each record that is read.
@@ -127,6 +130,9 @@ class PerfRing {
   // The kernel's positions are a word wide, whatever the size of their fields.
   Word head() const { return *reinterpret_cast<const volatile Word*>(&page_->data_head); }
   RawPerfRecord drop_malformed();
+  [[gnu::always_inline]] const char* bytes_at(size_t at, size_t size) {
+    return at + size <= size_ && at % kPerfAlignment == 0 ? data_ + at : join(at, size);
+  }
   const char* join(size_t at, size_t size);
   void read_front();
 

@@ -11,11 +11,11 @@ class Ring : public testing::Test {
   static constexpr size_t kSize = 128;
 
   // Writes a timed sample as the kernel would, but with `claimed` for its size.
-  void write(uint64_t time, uint64_t value, uint16_t claimed = 40) {
+  void write(uint64_t time, uint64_t value, uint16_t claimed = 40, size_t written = 40) {
     const uint64_t header = PERF_RECORD_SAMPLE | uint64_t{claimed} << 48;
-    for (const uint64_t word : {header, uint64_t{6} << 32 | 5, time, value, ~value}) {
-      memory_[(::getpagesize() + page_->data_head % kSize) / 8] = word;
-      page_->data_head += 8;
+    const uint64_t words[] = {header, uint64_t{6} << 32 | 5, time, value, ~value};
+    for (const char byte : std::string_view(reinterpret_cast<const char*>(words), written)) {
+      reinterpret_cast<char*>(page_)[::getpagesize() + page_->data_head++ % kSize] = byte;
     }
   }
 
@@ -39,6 +39,18 @@ TEST_F(Ring, JoinsRecordsThatWrapAround) {
   EXPECT_FALSE(ring_.was_malformed());
 }
 
+TEST_F(Ring, ReadsRecordsOfAnySizeWhereverTheyFall) {
+  for (const uint16_t size : {36, 35}) {
+    for (uint64_t time = 1; time <= kSize; time++) {
+      write(time, 3 * time, size, size);
+      ASSERT_EQ(ring_.front().time, time);
+      EXPECT_EQ(PerfFields(ring_.front().body).next(), 3 * time);
+      ring_.pop();
+    }
+  }
+  EXPECT_FALSE(ring_.was_malformed());
+}
+
 TEST_F(Ring, StopsAtTheMarkAndHoldsRecordsUntilRelease) {
   write(1, 0);
   ASSERT_TRUE(ring_.mark());
@@ -52,7 +64,7 @@ TEST_F(Ring, StopsAtTheMarkAndHoldsRecordsUntilRelease) {
 }
 
 TEST_F(Ring, AMalformedHeaderIsALossAndReadingGoesOn) {
-  for (const uint16_t claimed : {0, 4, 16, 36, 88, 65528}) {
+  for (const uint16_t claimed : {0, 4, 16, 88, 65528}) {
     write(7, 0);
     EXPECT_EQ(ring_.front().time, 7);
     ring_.pop();
