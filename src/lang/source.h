@@ -35,7 +35,7 @@ struct Location {
   bool is_shipped() const { return source != nullptr && source->origin == Origin::Shipped; }
   // The outermost macro call that this came from, or itself.
   Location written() const;
-  auto operator<=>(const Location&) const = default;
+  auto operator<=>(const Location&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Expansion {

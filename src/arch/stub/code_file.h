@@ -28,6 +28,7 @@ struct Function {
   std::string name;
   uint32_t address = 0;  // With the Thumb bit.
   uint32_t size = 0;
+  bool is_exported = false;
 };
 
 struct Range {

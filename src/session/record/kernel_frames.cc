@@ -1,6 +1,7 @@
 #include "session/record/kernel_frames.h"
 
 #include <algorithm>
+#include <cstring>
 #include <iterator>
 
 #include "arch/host/cpu.h"

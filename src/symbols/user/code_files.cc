@@ -59,8 +59,8 @@ void add_symbols(const MappedElf& file, std::vector<arch::stub::Function>& funct
       if (type == STT_FUNC && arch::has_thumb_bit(address))
         is_thumb[arch::code_address(address)] = true;
       if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF) continue;
-      functions.push_back(
-          {name != nullptr ? name : "", address, static_cast<uint32_t>(symbol.st_size)});
+      functions.push_back({name != nullptr ? name : "", address,
+                           static_cast<uint32_t>(symbol.st_size), table.sh_type == SHT_DYNSYM});
     }
   }
   std::optional<uint32_t> start;

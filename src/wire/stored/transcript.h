@@ -19,32 +19,32 @@
 
 namespace boardtap::wire {
 
+// A reader uses only `frequency`, `period`, `stack_size`, `off_cpu` and `has_no_events`.
+struct RecipeSampling {
+  uint8_t source = 0;
+  uint32_t type = 0;
+  uint64_t config = 0;
+  uint32_t frequency = 0;
+  uint64_t period = 0;
+  uint32_t stack_size = 0;
+  bool off_cpu = false;
+  bool follows_target = false;
+  bool has_no_events = false;
+  bool unused = false;
+  static auto fields(auto& s) {
+    return std::tie(s.source, s.type, s.config, s.frequency, s.period, s.stack_size, s.off_cpu,
+                    s.follows_target, s.has_no_events, s.unused);
+  }
+};
+
 // The options that the recorder was built with, as far as a reader needs them.
 struct Recipe {
-  // A reader uses only `frequency`, `period`, `stack_size`, `off_cpu` and `has_no_events`.
-  struct Sampling {
-    uint8_t source = 0;
-    uint32_t type = 0;
-    uint64_t config = 0;
-    uint32_t frequency = 0;
-    uint64_t period = 0;
-    uint32_t stack_size = 0;
-    bool off_cpu = false;
-    bool follows_target = false;
-    bool has_no_events = false;
-    bool unused = false;
-    static auto fields(auto& s) {
-      return std::tie(s.source, s.type, s.config, s.frequency, s.period, s.stack_size, s.off_cpu,
-                      s.follows_target, s.has_no_events, s.unused);
-    }
-  };
-
   std::string writer;
   std::string clock;
   bool is_flight = false;
   bool is_followed = false;                                  // TranscriptOpening's overrides it.
   std::vector<std::pair<std::string, std::string>> filters;  // An event, and its filter.
-  std::optional<Sampling> sampling;
+  std::optional<RecipeSampling> sampling;
   std::string sampled_event;
   static auto fields(auto& s) {
     return std::tie(s.writer, s.clock, s.is_flight, s.is_followed, s.filters, s.sampling,

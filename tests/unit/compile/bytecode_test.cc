@@ -90,8 +90,11 @@ class BytecodeTest : public testing::Test {
 
   wire::Plan plan_of(Node body) const {
     const Function handler = function(std::move(body));
-    return {
-        program_.limits, program_.globals, {{site_, 0}}, bytecode::generate(program_, {&handler})};
+    return {program_.limits,
+            program_.globals,
+            program_.anchors,
+            {{site_, 0}},
+            bytecode::generate(program_, {&handler})};
   }
 
   // What the statements print, and then the message of any error.

@@ -176,7 +176,8 @@ TEST_P(Points, SayWhyTheyHaveNoSites) {
       {function("trap_step"), "part of the kprobes machinery"},
       {function("listed_step"), "blacklist"},
       {function("*_step"), "no function that matches"},
-      {function("sys_read"), "use __arm64_sys_read"},
+      {function("sys_read"), GetParam().starts_with("aarch64") ? "use __arm64_sys_read"
+                                                               : "did you mean '__arm64_sys_read'"},
       {function("helper", "return"), "is inlined wherever it is called"},
       {function("steps", "inline"), "no call of 'steps' is inlined"},
       {function("steps@main.c"), at("", "steps").substr(1)},

@@ -30,9 +30,9 @@ TEST(Site, FilesAndInputRunBetweenHitsAsTimersDo) {
 
 TEST(Site, OneProbeServesAnEntryAndAStatementThereButNotTheReturn) {
   const auto key = [](const Kprobe& kprobe) { return Site{kprobe}.probe_key(); };
-  EXPECT_EQ(key({Position::Entry, "", 16}), key({Position::Inside, "", 16, 0, "irq/x"}));
-  EXPECT_NE(key({Position::Entry, "", 16}), key({Position::Return, "", 16}));
-  EXPECT_NE(key({Position::Entry, "", 16}), key({Position::Entry, "mod:f", 16}));
+  EXPECT_EQ(key({Position::Entry, {}, 16}), key({Position::Inside, {}, 16, 0, "irq/x"}));
+  EXPECT_NE(key({Position::Entry, {}, 16}), key({Position::Return, {}, 16}));
+  EXPECT_NE(key({Position::Entry, {}, 16}), key({Position::Entry, {"f", "mod"}, 16}));
 }
 
 TEST(Site, ADecodedOneIsCheckedForValuesThatCannotBe) {

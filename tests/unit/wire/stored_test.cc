@@ -47,14 +47,14 @@ TEST(Stored, TranscriptEntries) {
 }
 
 TEST(Stored, Recipe) {
-  const Recipe::Sampling sampling{.source = 2,
-                                  .type = 3,
-                                  .config = 4,
-                                  .frequency = 5,
-                                  .period = 6,
-                                  .stack_size = 7,
-                                  .off_cpu = true,
-                                  .has_no_events = true};
+  const RecipeSampling sampling{.source = 2,
+                                .type = 3,
+                                .config = 4,
+                                .frequency = 5,
+                                .period = 6,
+                                .stack_size = 7,
+                                .off_cpu = true,
+                                .has_no_events = true};
   EXPECT_EQ(hex(encode(Recipe{.writer = "a",
                               .clock = "b",
                               .is_flight = true,
