@@ -117,19 +117,33 @@ TEST_P(Captured, DeliveredPlusLostIsMade) {
 
 TEST_P(CapturedOnVendor, LossIsCountedInHitsHoweverManyRecordsEachTakes) {
   const std::string slow = "if (++n < 20) for (i = 0; i < 20000; i++) {}";
-  for (
-      const std::string& probe :
+  const std::pair<std::string, Words> cases[] = {
       {on_write("text = user_string(buf); if (text == \"\") print(user_int(buf + 22));" + slow),
-       // The kernel cannot filter this one by process, so it is on a function that no other calls.
-       R"(probe kernel.function("write_null").return { if (pid() != target() || !@entry($count)) next; )" +
-           slow + "}"}) {
-    const Outcome outcome =
-        run("global n; " + probe + "probe end { println(\"delivered \", n) }",
-            command("events", "writes 4 2000"), {"-s", "16K", "-DMAXACTION=10000000"});
+       command("events", "writes 4 2000")},
+      // The kernel cannot filter this one by process, so it is on a function that no other calls.
+      {R"(probe kernel.function("sys_getppid").return { if (pid() != target() || !@entry(tid())) next; )" +
+           slow + "}",
+       workload("threads 2000")}};
+  for (const auto& [probe, load] : cases) {
+    const Outcome outcome = run("global n; " + probe + "probe end { println(\"delivered \", n) }",
+                                load, {"-s", "16K", "-DMAXACTION=10000000"});
     EXPECT_THAT(outcome, FailsWith("raise it with -s"));
     EXPECT_EQ(number_in(outcome.out, "delivered ") + number_in(outcome.err, "lost "), 8000)
         << probe;
   }
+}
+
+// write_null starts with `push {lr}`. Either the CPU runs its emulation, or no probe goes there.
+TEST_P(CapturedOnVendor, AKprobeOnAPushOfOneRegisterNeverCrashesTheKernel) {
+  for (const Words& symbols : {Words(), Words{"--without", "debug-files"}}) {
+    const Outcome outcome =
+        run(R"(global n; probe kprobe.function("write_null") { n += pid() == target() }
+                                   probe end { print(n) })",
+            command("events", "writes 1 3"), symbols);
+    EXPECT_THAT(outcome,
+                testing::AnyOf(Prints("3"), FailsWith("is on a push or pop of one register")));
+  }
+  EXPECT_THAT(shell("dmesg | grep -c Oops; true"), Prints("0\n"));
 }
 
 TEST_P(CapturedOnVendor, TheOrderOfReturnProbesIsTried) {

@@ -25,13 +25,13 @@ utsname true_kernel_name() {
   return name;
 }
 
+}  // namespace
+
 uint32_t possible_cpus() {
   const auto list = read_file("/sys/devices/system/cpu/possible", kMaxFactFile);
   const uint32_t listed = list ? cpus_in_list(*list) : 0;
   return listed != 0 ? listed : static_cast<uint32_t>(std::max(1, ::get_nprocs_conf()));
 }
-
-}  // namespace
 
 uint32_t cpus_in_list(std::string_view list) {
   list.remove_prefix(list.find_last_of(",-") + 1);

@@ -10,6 +10,7 @@
 
 #include "agent/core/liveness.h"
 #include "agent/kernel/instance.h"
+#include "agent/kernel/push_check.h"
 #include "agent/kernel/version.h"
 #include "agent/kprobes/missed_returns.h"
 #include "base/parse.h"
@@ -124,6 +125,7 @@ Status KprobeEvents::watch_for_misses(const wire::Site& site) {
 
 Result<size_t> KprobeEvents::define(const wire::Site& site, uint32_t active_returns,
                                     const std::string& fetch_arguments) {
+  BOARDTAP_TRY(check_lone_push(tracefs_, site));
   std::string kind = "p";
   if (site.trigger() == wire::Trigger::KernelReturn) kind = "r";
   if (active_returns != 0) {

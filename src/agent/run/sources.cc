@@ -66,7 +66,7 @@ class ProcessChanges final : public EventSource {
 OpenedSource check_board(const SourceContext& context) {
   BOARDTAP_TRY(user::check_unmarked_files(context.plan));
   if (const auto& push = context.plan.unchecked_push) {
-    BOARDTAP_TRY(check_push_emulation(*push, context.host.facts(true).cpus));
+    BOARDTAP_TRY(check_push_emulation(*push));
   }
   return no_source();
 }

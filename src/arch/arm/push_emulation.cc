@@ -1,5 +1,7 @@
 #include "arch/push_emulation.h"
 
+#include <bit>
+
 #include "arch/arm/decode.h"
 
 namespace boardtap::arch {
@@ -21,6 +23,12 @@ bool is_sound_emulation(std::string_view code) {
 bool starts_with_short(Op op, std::string_view code) {
   const Instruction it = decode_thumb(word_at(code, 0));
   return it.size == 2 && it.op == op && it.rn == Sp;
+}
+
+bool starts_with_lone_push(std::string_view code) {
+  return (starts_with_short(Op::StoreMultiple, code) ||
+          starts_with_short(Op::LoadMultiple, code)) &&
+         std::has_single_bit(decode_thumb(word_at(code, 0)).registers);
 }
 
 }  // namespace boardtap::arch

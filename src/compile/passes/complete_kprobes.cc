@@ -53,6 +53,16 @@ std::optional<int64_t> unchecked_push(const wire::Plan& plan, symbols::Kernel& k
   return offset ? std::optional(offset->bytes) : std::nullopt;
 }
 
+// None in a module.
+std::optional<symbols::TextOffset> place_in_kernel(const wire::Kprobe& kprobe,
+                                                   symbols::Kernel& kernel) {
+  if (kprobe.anchor.is_text_start()) return symbols::TextOffset{kprobe.offset};
+  const Symbol* anchor =
+      kprobe.anchor.module.empty() ? kernel.symbols().find(kprobe.anchor.name) : nullptr;
+  if (anchor == nullptr) return std::nullopt;
+  return symbols::TextOffset{anchor->offset.bytes + kprobe.offset};
+}
+
 int64_t trial_site(symbols::Kernel& kernel) {
   std::optional<std::string> why = "this kernel lacks";
   if (const Symbol* function = kernel.symbols().find(wire::kTrialFunction)) {
@@ -77,6 +87,12 @@ void complete_kprobes(wire::Plan& plan, const PassContext& context) {
     plan.capture.trial_site = trial_site(kernel);
   }
   plan.unchecked_push = unchecked_push(plan, kernel);
+  for (wire::Handler& handler : plan.handlers) {
+    wire::Kprobe* kprobe = handler.site.kprobe();
+    if (kprobe == nullptr) continue;
+    kprobe->may_be_on_lone_push =
+        kernel.probe_rules().may_be_lone_push(place_in_kernel(*kprobe, kernel));
+  }
   if (std::ranges::none_of(plan.handlers, is_kernel_return, &wire::Handler::site)) return;
   for (const char* name : {kOlderTrampoline, "__kretprobe_trampoline"}) {
     if (const Symbol* found = kernel.symbols().find(name)) {

@@ -143,6 +143,13 @@ std::optional<TextOffset> ProbeRules::unchecked_push(bool probes_modules) const 
   return function->offset;
 }
 
+bool ProbeRules::may_be_lone_push(std::optional<TextOffset> address) const {
+  if (symbols_.find(kPushEmulation) == nullptr) return false;
+  if (file_ == nullptr || !address) return true;
+  const std::string_view code = file_->bytes_at(file_->address_of(*address));
+  return code.empty() || arch::starts_with_lone_push(code);
+}
+
 bool ProbeRules::is_discarded(TextOffset address) const {
   return address.bytes < 0 || address >= text_end_;
 }

@@ -24,6 +24,8 @@ class ProbeRules {
   bool is_discarded(TextOffset address) const;
   // For wire::Plan::unchecked_push. why_unprobeable() cannot see into modules, or with no vmlinux.
   std::optional<TextOffset> unchecked_push(bool probes_modules) const;
+  // For wire::Kprobe::may_be_on_lone_push. `address` is none for a place in a module.
+  bool may_be_lone_push(std::optional<TextOffset> address) const;
 
  private:
   struct Range {

@@ -59,6 +59,7 @@ struct Kprobe {
   int64_t offset = 0;       // From the anchor.
   uint32_t max_active = 0;  // A return's .maxactive(N). 0 leaves it to the limits.
   std::string tracepoint;   // If it stands in for one. That must be on for the probed code to run.
+  bool may_be_on_lone_push = false;  // See arch/push_emulation.h.
 };
 
 struct Tracepoint {
@@ -148,6 +149,7 @@ struct Site {
   bool optional = false;   // A wildcard found it, so the run goes on if the kernel refuses it.
   bool skips_own = false;  // Hits in the agent and the processes of its link are left out.
   bool needs_user_stack = false;
+  bool serves_return = false;  // An entry whose handler only saves values for a return probe.
   // The kprobe or uprobe by which stubs enter the kernel. Its handler has no code of its own.
   bool is_stub_trigger = false;
   ExecutionContext context = ExecutionContext::Any;
