@@ -253,8 +253,12 @@ int export_main(Parser& parser) {
 
   const report::Trace trace(path, session::replay_transcript(path));
   if (!holds_samples && has_only_samples(trace)) {
+    std::vector<report::ExportFormat> others;
+    for (const report::ExportFormat& each : report::export_formats()) {
+      if ((each.holds & report::ExportFormat::kSamples) != 0) others.push_back(each);
+    }
     throw Failure("the recording has only samples, which " + *name + " cannot hold",
-                  {"choose callgrind, pprof, folded or perfetto"});
+                  {"choose from " + names_of(std::span<const report::ExportFormat>(others))});
   }
   const std::string stem = path.ends_with(".btr") ? path.substr(0, path.size() - 4) : path;
   const std::string target = output.value_or(stem + std::string(format.extension));

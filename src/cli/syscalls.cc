@@ -8,6 +8,7 @@
 #include "cli/script_options.h"
 #include "cli/subcommands.h"
 #include "report/live/call_follower.h"
+#include "report/live/call_script.h"
 #include "report/live/call_selection.h"
 
 namespace boardtap::cli {
@@ -60,7 +61,7 @@ int syscalls_main(Parser& parser) {
   shown.process = options.run.pid;
   const report::CallScript script{.calls = shown.calls,
                                   .follows_target = options.run.command || options.run.pid != 0,
-                                  .reads_arguments = !shown.summary,
+                                  .sums = shown.summary,
                                   .ticks = shown.process != 0 || (!shown.summary && !shown.json)};
   options.request.script = {"", script.text(), lang::Origin::Shipped};
   options.request.defines = {"MAXSTRINGLEN=1024", "MAXACTION=10000"};

@@ -50,6 +50,9 @@ class Connection {
     return out_of_turn();
   }
 
+  // From here on, in both directions.
+  void start_compressing() { channel_->start_compressing(); }
+
   Result<wire::Facts> facts(bool features);
   // None if the board cannot read it.
   Result<std::optional<std::string>> read(const wire::AskFile& question);

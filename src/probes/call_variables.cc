@@ -92,8 +92,9 @@ struct Variable {
   std::string code;
   bool yields = false;
   int64_t reads = 0;
+  bool loops = false;  // Such calls get a handler of their own, so that the rest need not be split.
   bool operator<(const Variable& other) const {
-    return std::tie(code, yields) < std::tie(other.code, other.yields);
+    return std::tie(code, yields, loops) < std::tie(other.code, other.yields, other.loops);
   }
 };
 
@@ -118,7 +119,8 @@ class Describer {
     all_["syscall_nr"] = {"__call_own_number()", set_.family != "syscall_any"};
     const int64_t reads = call_ != nullptr ? reads_of(*call_, set_.is_return) | words_of(*call_)
                                            : kWordBits << kWordsAt;
-    all_["__call_reads"] = {std::string(kReads), false, reads};
+    all_["__call_reads"] = {std::string(kReads), false, reads,
+                            (within_reach(reads, set_.features) & kArgumentList) != 0};
     if (set_.is_return) add_result();
     if (set_.family == "syscall_any") return std::move(all_);
     add("argstr", {fmt::format("__call_shown(-1, {})", kReads), false, reads});

@@ -71,6 +71,67 @@ TEST_P(Placed, AnArrayByThreadIsExactWhateverTheThreadsId) {
   shell("cd /proc/sys/kernel; echo 2000 >ns_last_pid; echo '" + most + "' >pid_max");
 }
 
+TEST_P(Placed, RunningExtremesAreKeptInTheKernel) {
+  const std::string script = "global most = 2, high = 500, least = 99, by, low; " + on_write(R"(
+      if (size > most) most = size
+      if (high < size) high = size
+      if (size + 4 <= least) least = size + 4
+      if (size - 2 > by[size % 3]) by[size % 3] = size - 2
+      if (size - 3 < low[size]) low[size] = size - 3)") +
+                             R"(probe end {
+        printf("%d %d %d", most, high, least)
+        foreach (key+ in by) printf(" %d:%d", key, by[key])
+        foreach (key+ in low) printf(" %d:%d", key, low[key]) })";
+  for (const char* engine : {"kernel", "split"}) {
+    EXPECT_THAT(run(script, writes(4, 4, {"--engine", engine})),
+                Prints("4 500 5 0:1 1:2 1:-2 2:-1"))
+        << engine;
+  }
+}
+
+TEST_P(Placed, CallsAreCountedByNameInTheKernel) {
+  const std::string script = R"(global calls, sizes
+      probe syscall_any { if (pid() == target()) calls[execname(), name]++ }
+      probe syscall_any.return { if (pid() == target()) sizes[syscall_name(syscall_nr)] <<< retval }
+      probe end { println(calls["events", "write"], " ", @sum(sizes["write"])) })";
+  EXPECT_THAT(run(script, writes(4, 100, in_kernel)), Prints("400 20200\n"));
+}
+
+TEST_P(Placed, ASplitHandlerSendsNoHitThatPartOfATestRulesOut) {
+  const std::string script = on_write(R"(
+      if (size == 2 && execname() =~ "ev") println("and")
+      if (size != 3 || execname() !~ "ev") next
+      println("or"))");
+  EXPECT_THAT(run(script, writes(1, 20000, {"-s", "4K"})), Prints("and\nor\n"));
+}
+
+TEST_P(Placed, KeysOfEveryLengthStayApartAndInOrder) {
+  const std::string script = "global by, last; " + on_write(R"(
+      text = size % 2 ? "123456789 123456789 123456789 1" : "123456789 123456789 123456789 12"
+      if (size == 3) text = text . " and on, well past the end of any buffer that is kept padded"
+      by[pid(), text] += size; last[text] = size)") +
+                             R"(probe end {
+        foreach (sum = [p, text] in by) printf("%d %d %d,", strlen(text), sum, last[text]) })";
+  EXPECT_THAT(run(script, writes(1, 5, in_kernel)), Prints("31 6 5,32 6 4,91 3 3,"));
+}
+
+TEST_P(Placed, BinaryOutputIsTheSameFromTheKernel) {
+  const std::string script = on_write(R"(
+      print("<"); printf("a%8b%s%2b%c%1b:%4b", 0x3837363534333230 + size, execname(), 0x4241, 67, 68, 0x48474645)
+      printf("%d>", size))");
+  for (const char* engine : {"kernel", "split"}) {
+    EXPECT_THAT(run(script, writes(1, 2, {"--engine", engine})),
+                Prints("<a12345678eventsABCD:EFGH1><a22345678eventsABCD:EFGH2>"))
+        << engine;
+  }
+}
+
+TEST_P(Placed, BinaryOutputHasRoomForTextBetweenManyStrings) {
+  EXPECT_THAT(run(on_write(R"(e = "e"; printf("%1b,%s,%s,%s,%s,%s,%s.", 65, e, e, e, e, e, e))"),
+                  writes(1, 1, in_kernel)),
+              Prints("A,e,e,e,e,e,e."));
+}
+
 TEST_P(Placed, ANameInAKeyIsCutToTheLongestString) {
   EXPECT_THAT(run("global by; " + on_write("by[execname()]++") +
                       "probe end { foreach (name in by) println(name) }",

@@ -52,14 +52,20 @@ ON_ONE_BOARD(CompatSyscalls, "arm64");
 
 TEST_P(CompatSyscalls, ShownPlusLostIsMade) {
   Words options = command("events", "writes 4 3000");
-  options.insert(options.end(), {"-e", "write", "-s", "4K", "--summary", "--json"});
+  options.insert(options.end(), {"-e", "write", "-s", "4K", "--json"});
   const Outcome outcome = trace(options);
-  std::smatch shown;
   std::smatch lost;
-  ASSERT_TRUE(std::regex_search(outcome.out, shown, std::regex(R"("calls":(\d+))"))) << outcome;
   ASSERT_TRUE(std::regex_search(outcome.err, lost, std::regex(R"(lost (\d+) calls)"))) << outcome;
-  EXPECT_EQ(std::stol(shown[1]) + std::stol(lost[1]), 12000);
+  EXPECT_EQ(std::ranges::count(outcome.out, '\n') + std::stol(lost[1]), 12000);
   EXPECT_EQ(outcome.status, 1);
+}
+
+TEST_P(CompatSyscalls, AreSummedInTheKernelWithNoneLost) {
+  Words options = command("events", "writes 4 3000");
+  options.insert(options.end(), {"-s", "4K", "--summary", "--json"});
+  EXPECT_THAT(trace(options),
+              Prints(AllOf(ContainsRegex(R"("write","calls":12000,"errors":0,"total_ns":[1-9])"),
+                           HasSubstr(R"("exit","calls":4,"errors":0,"total_ns":0,)"))));
 }
 
 TEST_P(CompatSyscalls, HaveTheNumbersAndPairsOf32BitArm) {

@@ -33,7 +33,7 @@ constexpr uint64_t kMaxDuration = INT64_MAX / 2;
 Status check_exists(uint32_t pid) {
   if (pid <= INT32_MAX && (::kill(static_cast<pid_t>(pid), 0) == 0 || errno == EPERM)) return ok();
   return Error{"there is no process " + std::to_string(pid) + " on the board",
-               "-x takes the pid of a process that is running on the target"};
+               "give the pid of a process that is running on the target"};
 }
 
 class Runner final : public Reporter {
@@ -99,7 +99,9 @@ class Runner final : public Reporter {
     return is_cut_short_;
   }
   void print(std::string_view text) override {
-    for (const auto& source : sources_) source->note_output(text, *hit_);
+    if (options_.recording) {
+      for (const auto& source : sources_) source->note_output(text, *hit_);
+    }
     host_.print(wire::Stream::Script, text);
   }
   void save_recording() override {

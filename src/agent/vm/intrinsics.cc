@@ -131,11 +131,7 @@ void escape_text(Call& call) {
   call.result.text = escape(text(call, 0), longest, number(call, 2) != 0);
 }
 
-void call_name(Call& call) {
-  const int64_t key = number(call, 0);
-  const wire::CallDescription* found = wire::find_call(call.hit.calls, key);
-  call.result.text = found != nullptr ? found->name : wire::unknown_call_name(key);
-}
+void call_name(Call& call) { call.result.text = wire::call_name(call.hit.calls, number(call, 0)); }
 
 // Of calls that share a name, such as getuid and getuid32, programs make the later one.
 void call_number(Call& call) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <iterator>
 #include <optional>
 #include <string_view>
@@ -150,11 +151,18 @@ std::string render(const wire::Format& format, const Value* arguments) {
     const bool is_short = piece.kind == Kind::Text && piece.text.size() <= kMaxDigits;
     const bool is_bare =
         piece.kind == Kind::Signed && piece.text.size() == 2 && arguments->number > 0;
-    if (end != gathered && (!(is_short || is_bare) || end + kMaxDigits > std::end(gathered))) {
+    const bool is_binary = piece.kind == Kind::Binary && piece.text.size() == 3 &&
+                           piece.width > 0 && piece.width <= 8 &&
+                           (piece.width & (piece.width - 1)) == 0;
+    if (end != gathered &&
+        (!(is_short || is_bare || is_binary) || end + kMaxDigits > std::end(gathered))) {
       out.append(gathered, std::exchange(end, gathered) - gathered);
     }
     if (is_short) {
       for (const char character : piece.text) *end++ = character;
+    } else if (is_binary) {
+      std::memcpy(end, &(arguments++)->number, sizeof(int64_t));
+      end += piece.width;
     } else if (is_bare) {
       char room[kMaxDigits];
       const char* digit = write_digits(Kind::Signed, (arguments++)->number, std::end(room));

@@ -62,8 +62,15 @@ class Machine final : public Vm {
     Table* table = table_for(global, key);
     if (table == nullptr) return misfit("global", global);
     if (samples.count == 0) return ok();
-    // Samples holds no squares, so a statistic with a variance cannot be gathered in the kernel.
     const wire::Global& declared = table->global();
+    if (declared.extreme != wire::Extreme::None) {
+      const bool is_maximum = declared.extreme == wire::Extreme::Maximum;
+      const Entry* old = table->find(key.data());
+      const bool passes = old == nullptr || (is_maximum ? samples.max > old->value.number
+                                                        : samples.min < old->value.number);
+      return passes ? store(global, key, {is_maximum ? samples.max : samples.min}) : ok();
+    }
+    // Samples holds no squares, so a statistic with a variance cannot be gathered in the kernel.
     if (declared.type != Type::Stat || declared.variance || samples.count < 0 ||
         samples.buckets.size() != buckets_before(declared, declared.histograms.size())) {
       return misfit("global", global);

@@ -70,6 +70,9 @@ struct CodeTraits {
   // The address of the GOT's slot that an entry of the PLT jumps through.
   uint64_t (*slot_of_plt_entry)(const WordReader& read, uint64_t address);
 
+  // By uname -m: whether the kernel's BPF JIT compiles only short programs. May be null.
+  bool (*has_short_jit)(std::string_view machine);
+
   const InstructionSet& set(bool is_thumb) const { return is_thumb ? thumb_set : usual_set; }
 };
 

@@ -1,11 +1,13 @@
 // Globals in maps. wire/plan/kernel_plan.h describes their cells.
 #include <algorithm>
 #include <bit>
+#include <span>
 #include <utility>
 
 #include "compile/bpf/arithmetic.h"
 #include "compile/bpf/emitter.h"
 #include "compile/ir/build.h"
+#include "compile/ir/effects.h"
 #include "compile/ir/placed_failure.h"
 
 namespace boardtap::compile::bpf {
@@ -238,9 +240,57 @@ void Emitter::note_idle_thread(const Node& node, const SharedGlobal& shared, Add
 }
 
 void Emitter::write_global(const Node& node) {
-  const SharedGlobal& shared = layout_.of(node.index);
   // The script never sees the arrays of @entry, and a return must find what its entry left there.
   if (program_.globals[node.index].origin == wire::Global::Origin::Script) leave_if_own();
+  if (!write_by_key_length(node)) write_entry(node, layout_.of(node.index));
+}
+
+// Computes the long keys first, and uses the array's map for short ones if they all fit there.
+// False if it has no such map, or the other keys must be computed before those.
+bool Emitter::write_by_key_length(const Node& node) {
+  const SharedGlobal& full = layout_.of(node.index);
+  const SharedGlobal* brief = layout_.with_short_keys(node.index);
+  if (brief == nullptr) return false;
+  const std::vector<uint32_t> assigned = assigned_locals(node, program_);
+  std::vector<size_t> long_keys;
+  for (size_t i = 0; i < full.key_sizes.size(); i++) {
+    const Node& key = node.args[i];
+    if (full.key_sizes[i] != brief->key_sizes[i]) {
+      long_keys.push_back(i);
+    } else if (!is_fixed_for_hit(key) &&
+               (key.op != Op::Local || std::ranges::count(assigned, key.index) > 0)) {
+      return false;
+    }
+  }
+  Node change = node;
+  const size_t first = locals_.size();
+  for (const size_t i : long_keys) {
+    const Buffer text = frame_.buffer(full.key_sizes[i]);
+    clear({text.at, kShortKey}, true);
+    string(node.args[i], text);
+    change.args[i] = ir::local(static_cast<uint32_t>(locals_.size()), Type::String);
+    locals_.push_back(text);
+  }
+  const Label is_long = code_.label();
+  const Label done = code_.label();
+  const std::vector<Buffer> whole = locals_;
+  for (Buffer& text : std::span(locals_).subspan(first)) {
+    code_.load(R0, text.at + (kShortKey - 1), 1);
+    code_.jump_if(BPF_JNE, R0, 0, is_long);
+    text.capacity = kShortKey;
+  }
+  write_entry(change, *brief);
+  code_.jump(done);
+  code_.bind(is_long);
+  locals_ = whole;
+  write_entry(change, full);
+  code_.bind(done);
+  locals_.resize(first);
+  return true;
+}
+
+void Emitter::write_entry(const Node& node, const SharedGlobal& shared) {
+  const auto temporaries = frame_.temporaries();
   const Address key = make_key(node, shared);
   if (node.op == Op::Delete) {
     forget_cells(node.index);

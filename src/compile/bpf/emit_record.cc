@@ -37,6 +37,8 @@ uint32_t Emitter::record_space() const {
     const bool appends = node.op == Op::Print || (node.op == Op::Intrinsic && has_effect(node));
     for (const Node& arg : node.args) total += self(self, arg) + (appends ? item(arg) : 0);
     if (appends) total += bare;
+    if (node.op == Op::Print && binary_format(node))
+      total += (bare + 8) * (node.args.size() + 1) + align8(program_.formats[node.index].size());
     if (node.op == Op::Capture) total += std::max(item(node), bare + kFaultSize);
     if (node.op == Op::Loop) total *= wire::kMaxCapturedIterations;
     return std::min<uint64_t>(total, kMaxRecordSpace);
@@ -132,6 +134,8 @@ void Emitter::print(const Node& node) {
   std::vector<Saved> arguments;
   arguments.reserve(node.args.size());
   for (const Node& arg : node.args) arguments.push_back(save(arg));
+  if (const auto format = binary_format(node); format && sends_records())
+    return print_binary(*format, arguments);
   for (const Saved& argument : arguments) append(ItemKind::Argument, 0, &argument);
   append(ItemKind::Print, node.index, nullptr);
 }

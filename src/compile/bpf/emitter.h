@@ -17,6 +17,7 @@
 #include "compile/bpf/frame.h"
 #include "compile/bpf/generate.h"
 #include "compile/bpf/layout.h"
+#include "wire/runtime/format.h"
 #include "wire/runtime/record.h"
 
 namespace boardtap::compile::bpf {
@@ -165,6 +166,8 @@ class Emitter {
                  const std::function<void()>& missing);
   Address claim_cell(const Node& node, const wire::SharedGlobal& shared, Address key);
   void write_global(const Node& node);
+  void write_entry(const Node& node, const wire::SharedGlobal& shared);
+  bool write_by_key_length(const Node& node);
   void replace_entry(const Node& node, const wire::SharedGlobal& shared, Address key);
   void array_full(const Node& node);
   void increase(const Node& node, const wire::SharedGlobal& shared, Address key);
@@ -187,6 +190,11 @@ class Emitter {
   void send_whole(Label done);
   void keep_unsent();
   void send_record();
+
+  // emit_output.cc
+  std::optional<wire::Format> binary_format(const Node& print) const;
+  void print_binary(const wire::Format& format, const std::vector<Saved>& arguments);
+  void store_unaligned(Address to, uint32_t size);
 
   // emit_dispatch.cc
   void dispatch();

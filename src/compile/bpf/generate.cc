@@ -4,13 +4,14 @@
 #include <iterator>
 
 #include "compile/bpf/emitter.h"
+#include "compile/bpf/join.h"
 #include "compile/bpf/layout.h"
 #include "compile/bytecode/generate.h"
 #include "compile/ir/build.h"
 #include "compile/ir/effects.h"
 #include "compile/ir/placed_failure.h"
 #include "compile/ir/simplify.h"
-#include "compile/placement/placement.h"
+#include "compile/placement/idioms.h"
 
 namespace boardtap::compile::bpf {
 namespace {
@@ -72,9 +73,11 @@ std::set<Intrinsic> context_used(const ir::Function& code, const ir::Program& pr
   return used;
 }
 
-Generated place_and_emit(const ir::Program& program, const Target& target,
+Generated place_and_emit(const ir::Program& written, const Target& target,
                          const std::set<uint32_t>& too_large) {
-  Placed placed = place(program, target, too_large);
+  PlacedWithIdioms found = place_with_idioms(written, target, too_large);
+  const ir::Program& program = found.rewritten ? *found.rewritten : written;
+  Placed& placed = found.placed;
 
   wire::Plan plan{.limits = program.limits, .globals = program.globals, .anchors = program.anchors};
   std::vector<const ir::Function*> vm_code;
@@ -118,6 +121,7 @@ Generated place_and_emit(const ir::Program& program, const Target& target,
     };
     std::reverse(std::ranges::find_if_not(programs, is_kretprobe), programs.end());
   }
+  join_call_programs(programs, program, target.facts);
   return {std::move(plan), std::move(placed.placements)};
 }
 

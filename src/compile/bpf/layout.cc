@@ -20,6 +20,7 @@ constexpr uint32_t kMaxDeltasInScratch = 3584;
 constexpr uint32_t kMaxCpusInPlainScratch = 8;
 constexpr uint32_t kTableSize = wire::kTableThreads * wire::kTableCellSize;
 constexpr uint64_t kTablesShareOfMemory = 128;
+constexpr uint64_t kShortKeysShareOfMemory = 64;
 constexpr uint64_t kMaxTables = 4;
 
 uint32_t size_of(Type type, const wire::Limits& limits) {
@@ -27,6 +28,9 @@ uint32_t size_of(Type type, const wire::Limits& limits) {
 }
 
 bool is_unsigned_word(const Node& key) {
+  if (key.op == Op::BitAnd && key.args[1].op == Op::Number) {
+    return static_cast<uint64_t>(key.args[1].number) <= UINT32_MAX;
+  }
   return key.is(Intrinsic::Pid, Intrinsic::Tid, Intrinsic::Uid, Intrinsic::Gid, Intrinsic::Cpu);
 }
 
@@ -62,10 +66,30 @@ void note_use(Layout& layout, const Node& node, const Handler& handler,
   const auto keys = std::span(node.args).first(global.keys.size());
   const bool is_narrow = fitted && std::ranges::all_of(keys, is_unsigned_word);
   for (size_t i = 0; i < keys.size(); i++) {
-    uint32_t size = is_narrow ? 4 : size_of(global.keys[i], program.limits);
-    if (fitted && global.keys[i] == Type::String) size = align8(capacities.of(keys[i]));
+    uint32_t size = is_narrow ? 4 : size_of(keys[i].type, program.limits);
+    if (fitted && keys[i].type == Type::String) size = align8(capacities.of(keys[i]));
     shared.key_sizes[i] = std::max(shared.key_sizes[i], size);
   }
+}
+
+void add_short_keys(Layout& layout, const ir::Program& program, const wire::Facts& facts) {
+  uint64_t left = layout.plan.is_stack_only ? 0 : facts.memory / kShortKeysShareOfMemory;
+  std::vector<wire::SharedGlobal> all;
+  for (wire::SharedGlobal shared : layout.plan.globals) {
+    layout.shared[shared.global] = all.size();
+    all.push_back(shared);
+    uint64_t bytes = shared.cell_size + kHashEntryOverhead;
+    for (uint32_t& size : shared.key_sizes) {
+      if (size > 2 * kShortKey) size = kShortKey;
+      bytes += size;
+    }
+    bytes *= uint64_t{program.globals[shared.global].capacity} * facts.cpus * 2;
+    if (!accumulates(shared.sharing) || shared.key_sizes == all.back().key_sizes || bytes > left)
+      continue;
+    left -= bytes;
+    all.push_back(std::move(shared));
+  }
+  layout.plan.globals = std::move(all);
 }
 
 // With no timer, nothing empties the deltas while handlers run, so they need no map of their own.
@@ -175,9 +199,14 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
   for (const ir::Handler& handler : program.handlers) {
     if (wire::runs_between_hits(handler.site.trigger())) layout.plan.banks = 2;
   }
+  // A handler is entered during another only from an interrupt, or from a kprobe in a helper.
+  const bool may_nest = std::ranges::any_of(handlers, [&](const Handler& handler) {
+    const wire::Site& site = program.handlers[handler.index].site;
+    return site.as<wire::Tracepoint>() == nullptr || !site.never_in_interrupt();
+  });
   for (const Handler& handler : handlers) {
     const wire::Trigger trigger = program.handlers[handler.index].site.trigger();
-    if (trigger == wire::Trigger::Tracepoint) layout.plan.levels = wire::kMaxLevels;
+    if (trigger == wire::Trigger::Tracepoint && may_nest) layout.plan.levels = wire::kMaxLevels;
     // Since Linux 6.0, whose arm64 JIT has atomics, other programs can preempt that of a uprobe.
     if (program.handlers[handler.index].site.is_uprobe() && facts.features.atomic_bits) {
       layout.plan.levels = wire::kMaxLevels;
@@ -202,6 +231,7 @@ Layout lay_out(const std::vector<Handler>& handlers, const ir::Program& program,
       layout.stoppable |= !handler.split && (may_fail(node) || node.is(Intrinsic::Exit));
     });
   }
+  add_short_keys(layout, program, facts);
   assign_maps(layout, program, facts);
   add_tables(layout, program, facts);
   for (const Handler& handler : handlers) {

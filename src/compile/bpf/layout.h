@@ -22,6 +22,10 @@ inline constexpr uint32_t kMaxScratchSize = 32760;
 inline constexpr uint32_t kMaxValueSize = 16000;
 inline constexpr uint32_t kMaxCellSize = 16000;
 
+// A map hashes and compares all of a key's bytes. So an accumulator with long strings for keys has
+// a second map, for those that fit in this many.
+inline constexpr uint32_t kShortKey = 32;
+
 // The verifier gives up with 8,192 branches still to follow.
 inline constexpr uint64_t kMaxBranches = 8000;
 
@@ -61,6 +65,11 @@ struct Layout {
   }
 
   const wire::SharedGlobal& of(uint32_t global) const { return plan.globals[shared.at(global)]; }
+  const wire::SharedGlobal* with_short_keys(uint32_t global) const {
+    const size_t next = shared.at(global) + 1;
+    return next < plan.globals.size() && plan.globals[next].global == global ? &plan.globals[next]
+                                                                             : nullptr;
+  }
 };
 
 // The loops of the `chained` handlers go through tail calls, as all do where BPF has none.

@@ -107,6 +107,8 @@ struct Handler {
   wire::Site site;
   Function code;
   wire::Place place = wire::kNoPlace;  // Of its probe point.
+  // On a tracepoint of system calls: it acts for no other numbers. Empty if it may act for any.
+  std::vector<int32_t> call_numbers;
 
   // Where to report a fault of one of its nodes.
   wire::Place place_of(const Node& node) const {

@@ -19,6 +19,7 @@ constexpr int kMaxFallibleValues = 63;
 
 probes::Site entry_of(probes::Site site) {
   if (!site.wire) return site;
+  site.wire->serves_return = true;
   if (wire::Kprobe* kprobe = site.wire->kprobe()) {
     kprobe->position = wire::Position::Entry;
     kprobe->max_active = 0;
@@ -39,26 +40,31 @@ bool can_fail(const Node& node) {
 // missed return cannot shift the others. Placement looks for the thread's id as the first key.
 struct Slot {
   uint32_t array;
-  int64_t site_number;
+  std::optional<int64_t> site_number;  // None in an array of the site's own, keyed by thread alone.
   wire::Place place;
 
   template <class... Nodes>
   Node operator()(Op op, Type type, Nodes... rest) const {
-    return ir::with_place(place, ir::indexed(op, type, array, ir::intrinsic(Intrinsic::Tid),
-                                             ir::make(Op::Frame, Type::Long),
-                                             ir::number(site_number), std::move(rest)...));
+    Node access = ir::indexed(op, type, array, ir::intrinsic(Intrinsic::Tid));
+    if (site_number) {
+      access.args.push_back(ir::make(Op::Frame, Type::Long));
+      access.args.push_back(ir::number(*site_number));
+    }
+    (access.args.push_back(std::move(rest)), ...);
+    return ir::with_place(place, std::move(access));
   }
 };
 
 }  // namespace
 
-uint32_t EntryArrays::array(Type type, uint32_t ordinal) {
+uint32_t EntryArrays::array(Type type, uint32_t ordinal, bool is_own) {
   std::vector<wire::Global>& globals = unit_.program().globals;
-  const auto [entry, is_new] = arrays_.emplace(std::pair(type, ordinal), globals.size());
+  const auto [entry, is_new] =
+      arrays_.emplace(std::tuple(type, ordinal, is_own ? owners_ : 0), globals.size());
   if (is_new) {
     globals.push_back({.name = fmt::format("@entry{}", entry->second),
                        .type = type,
-                       .keys = {Type::Long, Type::Long, Type::Long},
+                       .keys = std::vector(is_own ? 1 : 3, Type::Long),
                        .capacity = std::max(kMinCapacity, unit_.program().limits.map_entries),
                        .origin = wire::Global::Origin::Entry});
   }
@@ -139,8 +145,11 @@ EntryValues::Linked EntryValues::link(Node body, EntryArrays& arrays, int64_t si
   std::vector<Node> takings;
   std::optional<Slot> witness;  // If it has no entry, this call began before the probes were set.
   std::map<Type, uint32_t> ordinals;
+  // A thread is in one system call at a time.
+  const bool has_own_arrays = site_.calls && arrays.add_owner();
   const auto carry = [&](const Node& from, uint32_t to) {
-    const Slot slot{arrays.array(from.type, ordinals[from.type]++), site_number, place_};
+    const Slot slot{arrays.array(from.type, ordinals[from.type]++, has_own_arrays),
+                    has_own_arrays ? std::nullopt : std::optional(site_number), place_};
     // The witness is stored last, so that it never vouches for a value that did not fit.
     stores.insert(stores.begin(), slot(Op::Store, Type::Void, from));
     takings.push_back(ir::set_local(to, slot(Op::Load, from.type)));

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "compile/lower/body.h"
@@ -19,15 +19,21 @@ class EntryArrays {
   explicit EntryArrays(Unit& unit) : unit_(unit) {}
 
   // The global that holds a site's value number `ordinal` of that type.
-  uint32_t array(Type type, uint32_t ordinal);
+  uint32_t array(Type type, uint32_t ordinal, bool is_own);
+  // Gives the next site arrays of its own, which are faster. For memory's sake, only a few get
+  // them.
+  bool add_owner() { return ++owners_ <= kMaxOwners; }
   // A statement that counts a return whose entry left no values.
   Node count_miss();
   // Adds the handler that tells of those, if any can be counted. `owner` is the probe point.
   void warn_of_misses(const lang::Location& owner);
 
  private:
+  static constexpr uint32_t kMaxOwners = 3;
+
   Unit& unit_;
-  std::map<std::pair<Type, uint32_t>, uint32_t> arrays_;
+  uint32_t owners_ = 0;
+  std::map<std::tuple<Type, uint32_t, uint32_t>, uint32_t> arrays_;  // By type, ordinal and owner.
   std::optional<Node> count_miss_;
 };
 

@@ -109,6 +109,9 @@ class Finisher {
     code.body = is_return_ ? guarded_return(std::move(code.body), route, number)
                            : guarded_entry(std::move(code.body), route, number);
     route.place(handler().site, is_return_);
+    if (set_.with_unknown || (is_return_ && loses_number())) return;
+    for (const SystemCall* call : set_.calls)
+      handler().call_numbers.push_back(static_cast<int32_t>(call->key % wire::kCompatCall));
   }
 
  private:
@@ -198,6 +201,9 @@ class Finisher {
     }
   }
 
+  bool loses_number() const {
+    return std::ranges::any_of(set_.calls, &SystemCall::replaces_registers);
+  }
   bool has_compat() const { return arch::traits(cpu_).compat != arch::Cpu::Other; }
 
   // Only the last 4095 values of 32 bits are errors. Other large ones are addresses and sizes.
@@ -247,7 +253,7 @@ class Finisher {
   // The body acts only if the entry was seen. This spares other calls the lookup.
   Node guarded_return(Node body, const CallRoute& route, const Node& number) const {
     auto test = first_test(number);
-    if (!test || std::ranges::any_of(set_.calls, &SystemCall::replaces_registers)) return body;
+    if (!test || loses_number()) return body;
     return ir::statements(ir::set_local(number.index, route.number(true)),
                           ir::when(std::move(*test), std::move(body)));
   }

@@ -1,4 +1,4 @@
-// Gives the plan as much of the table of system calls as its bytecode uses.
+// Gives the plan as much of the table of system calls as its bytecode and its keys use.
 #include <algorithm>
 
 #include "arch/host/system_call_table.h"
@@ -17,7 +17,8 @@ void add_system_call_table(wire::Plan& plan, const PassContext& context) {
   const arch::Cpu cpu = context.target.facts.cpu;
   if (uses(Intrinsic::CallText)) {
     plan.calls = arch::call_table(cpu);
-  } else if (uses(Intrinsic::CallName) || uses(Intrinsic::CallNumber)) {
+  } else if (uses(Intrinsic::CallName) || uses(Intrinsic::CallNumber) ||
+             std::ranges::any_of(plan.globals, &wire::Global::call_name_keys)) {
     for (const arch::SystemCall& call : arch::system_calls(cpu)) {
       plan.calls.calls.push_back({call.key, std::string(call.script_name)});
     }

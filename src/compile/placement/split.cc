@@ -30,6 +30,35 @@ Node with_args(const Node& node, std::vector<Node> args) {
           node.text, node.is_signed, node.user,       node.place, node.is_certain};
 }
 
+bool only_jumps(const Node& branch) {
+  return !ir::any_of(branch,
+                     [](const Node& node) { return !node.is(Op::Sequence, Op::Step, Op::Leave); });
+}
+
+// Makes `if (a && b)` two tests, and `if (a || b) next` likewise. The kernel half can then act on
+// `a` even if only the VM has `b`.
+void separate_tests(Node& node) {
+  while (node.op == Op::If && node.type == Type::Void) {
+    Node& test = node.args[0];
+    if (test.is(Op::Equal, Op::NotEqual) && test.args[1].op == Op::Number &&
+        test.args[1].number == 0) {
+      if (test.op == Op::Equal) std::swap(node.args[1], node.args[2]);
+      test = Node(std::move(test.args[0]));
+      continue;
+    }
+    if (test.op != Op::If) break;
+    const size_t settling = test.args[1].op == Op::Number ? 1 : 2;
+    const Node& settled = node.args[test.args[settling].number != 0 ? 1 : 2];
+    if (test.args[settling].op != Op::Number || !only_jumps(settled)) break;
+    Node outer = ir::when(std::move(test.args[0]), ir::nothing());
+    test = Node(std::move(test.args[3 - settling]));
+    outer.args[settling] = settled;
+    outer.args[3 - settling] = std::move(node);
+    node = std::move(outer);
+  }
+  for (Node& arg : node.args) separate_tests(arg);
+}
+
 // Its facts are Halves::demoted.
 class Splitter : dataflow::Forward<Opaque, NodeHalves, std::set<uint32_t>> {
  public:
@@ -229,7 +258,9 @@ class Splitter : dataflow::Forward<Opaque, NodeHalves, std::set<uint32_t>> {
 
 Halves split(const ir::Function& handler, const ir::Program& program,
              const std::vector<Share>& shares, const wire::Features& features) {
-  return Splitter(handler, program, shares, features).run(handler);
+  ir::Function code = handler;
+  separate_tests(code.body);
+  return Splitter(code, program, shares, features).run(code);
 }
 
 }  // namespace boardtap::compile

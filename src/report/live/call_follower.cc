@@ -18,7 +18,7 @@ constexpr uint64_t kTimeout = 200'000'000;
 std::string CallFollower::read(std::string_view bytes) {
   unread_ += bytes;
   std::string_view rest = unread_;
-  while (std::optional<CallRecord> record = take_call_record(rest)) {
+  while (std::optional<CallRecord> record = take_call_record(rest, arch::traits(cpu_).word_size)) {
     switch (record->kind) {
       case CallRecord::Kind::Entry:
         enter(std::move(*record));
@@ -36,6 +36,9 @@ std::string CallFollower::read(std::string_view bytes) {
         process_ended_ |= record->tid == options_.process;
         threads_.erase(record->tid);
         show_pending(record->tid);
+        break;
+      case CallRecord::Kind::Tally:
+        if (is_wanted(record->key)) lines_.count(record->key, record->tally);
         break;
       case CallRecord::Kind::Total:
         made_ = record->time;
@@ -60,13 +63,12 @@ Error CallFollower::describe_loss(uint64_t hits) const {
   const auto calls = [](uint64_t count) {
     return fmt::format("{} {}", count, count == 1 ? "call" : "calls");
   };
-  const uint64_t halves = lone_entries_ + lone_returns_;
-  const uint64_t seen = entries_ + lone_returns_;
   // With no BPF the agent does the counting, and it is the agent that picks out the wanted calls.
-  std::string text = made_ > entries_ ? "lost " + calls(*made_ - std::min(*made_, seen))
-                                      : "lost up to " + calls((hits - std::min(hits, halves)) / 2) +
-                                            " of any process, selected or not";
-  if (halves > 0) text += fmt::format(", and the start or end of {} more", halves);
+  const uint64_t records = hits + lone_returns_ - std::min(hits, lone_entries_);
+  std::string text = made_ > entries_
+                         ? "lost " + calls(*made_ - entries_)
+                         : "lost up to " + calls(records / 2) + " of any process, selected or not";
+  if (lone_entries_ > 0) text += fmt::format(", and the end of {} more", lone_entries_);
   return {text + ": they came faster than the agent could read them",
           "raise each CPU's buffer with -s MB, or choose fewer calls with -e"};
 }
@@ -88,11 +90,9 @@ void CallFollower::leave(const CallRecord& record) {
   if (entry == pending_.end() || entry->second.record.key != record.key) {
     lone_entries_ += pending_.count(record.tid);
     lone_returns_++;
-    show_pending(record.tid);
-    return show({record, true});
+    return show_pending(record.tid);
   }
   SeenCall call = std::move(pending_.extract(entry).mapped());
-  call.has_returned = true;
   call.duration = record.time - std::min(call.record.time, record.time);
   call.record.result = record.result;
   // What was not in memory at the entry has been brought in by the call itself.
@@ -136,16 +136,13 @@ void CallFollower::show_pending(int64_t tid) {
   if (entry && !entry.mapped().was_announced) show(entry.mapped());
 }
 
+// A script's name for a call can stand for newer ones too.
+bool CallFollower::is_wanted(int64_t key) const {
+  return options_.calls.empty() || std::ranges::binary_search(options_.calls, lines_.name_of(key));
+}
+
 void CallFollower::show(const SeenCall& call) {
-  // A script's name for a call can stand for newer ones too.
-  const auto& wanted = options_.calls;
-  if (!wanted.empty() && !std::ranges::binary_search(wanted, lines_.name_of(call.record.key)))
-    return;
-  if (options_.summary) {
-    lines_.count(call);
-  } else {
-    out_ += lines_.line(call, start_.value_or(call.record.time));
-  }
+  if (is_wanted(call.record.key)) out_ += lines_.line(call, start_.value_or(call.record.time));
 }
 
 }  // namespace boardtap::report

@@ -40,6 +40,7 @@ class CallFollower {
   void note_exec(const CallRecord& record);
   void announce(uint64_t now);
   void show_pending(int64_t tid);
+  bool is_wanted(int64_t key) const;
   void show(const SeenCall& call);
 
   arch::Cpu cpu_;
@@ -53,7 +54,7 @@ class CallFollower {
   std::optional<uint64_t> made_;
   uint64_t entries_ = 0;
   uint64_t lone_entries_ = 0;  // Their returns were lost.
-  uint64_t lone_returns_ = 0;
+  uint64_t lone_returns_ = 0;  // Their entries were, so they are not shown.
   bool process_ended_ = false;
   int quiet_ticks_ = 0;
 };

@@ -18,7 +18,7 @@ using Kind = wire::CallArgument::Kind;
 constexpr int64_t kLastError = 4095;
 
 bool has_failed(const SeenCall& call) {
-  return call.has_returned && call.record.result < 0 && call.record.result >= -kLastError;
+  return call.duration && call.record.result < 0 && call.record.result >= -kLastError;
 }
 
 // ARM numbers its errors as every workstation does. A program never sees those that restart a call.
@@ -31,7 +31,7 @@ std::pair<std::string, std::string> error_of(const SeenCall& call) {
 }
 
 std::string result_text(const SeenCall& call, Kind kind) {
-  if (!call.has_returned) return "?";
+  if (!call.duration) return "?";
   if (has_failed(call)) {
     const auto [name, meaning] = error_of(call);
     return fmt::format("{} {} ({})",
@@ -89,7 +89,7 @@ std::string CallLines::line(const SeenCall& call, uint64_t start) const {
     return fmt::format("{}.{:06}", span / 1'000'000'000, span / 1000 % 1'000'000);
   };
   const arch::SystemCall* known = arch::find_system_call(cpu_, record.key);
-  const bool goes_on = !call.has_returned && (known == nullptr || !known->never_returns);
+  const bool goes_on = !call.duration && (known == nullptr || !known->never_returns);
   return fmt::format(
       "{:>10} {}/{} {}{}({}) {}{}\n", in_seconds(record.time - std::min(start, record.time)),
       printable(record.command), record.tid, call.was_announced ? "<resumed> " : "",
@@ -119,29 +119,19 @@ std::string CallLines::json_line(const SeenCall& call) const {
       "\n",
       record.time, record.pid, record.tid, json_string(record.command), name_of(record.key),
       arguments, json_string(wire::arguments_text(table_, description, record.values())),
-      call.has_returned ? std::to_string(record.result) : "null",
+      call.duration ? std::to_string(record.result) : "null",
       has_failed(call) ? json_string(error_of(call).first) : "null",
       call.duration ? std::to_string(*call.duration) : "null");
 }
 
-void CallLines::count(const SeenCall& call) {
-  Tally& tally = tallies_[name_of(call.record.key)];
-  tally.calls++;
-  tally.errors += has_failed(call) ? 1 : 0;
-  if (!call.duration) return;
-  tally.timed++;
-  tally.total += *call.duration;
-  tally.longest = std::max(tally.longest, *call.duration);
-}
-
 std::string CallLines::summary() const {
-  std::vector<std::pair<std::string, Tally>> rows(tallies_.begin(), tallies_.end());
+  std::vector<std::pair<std::string, CallTally>> rows(tallies_.begin(), tallies_.end());
   std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.total; });
   constexpr const char* kRow = "{:<24} {:>9} {:>8} {:>12} {:>12} {:>12}\n";
   std::string out =
       json_ ? "" : fmt::format(kRow, "CALL", "CALLS", "ERRORS", "TOTAL ms", "MEAN us", "MAX us");
-  Tally all;
-  const auto add_row = [&](const std::string& name, const Tally& tally) {
+  CallTally all;
+  const auto add_row = [&](const std::string& name, const CallTally& tally) {
     const auto shown = [&](uint64_t span, double unit) {
       return tally.timed > 0 ? fmt::format("{:.3f}", static_cast<double>(span) / unit) : "-";
     };
@@ -150,8 +140,7 @@ std::string CallLines::summary() const {
                        shown(tally.longest, 1e3));
   };
   for (const auto& [name, tally] : rows) {
-    all = {all.calls + tally.calls, all.errors + tally.errors, all.timed + tally.timed,
-           all.total + tally.total, std::max(all.longest, tally.longest)};
+    all.add(tally);
     if (json_) {
       out += fmt::format(R"({{"call":"{}","calls":{},"errors":{},"total_ns":{},"max_ns":{}}})"
                          "\n",

@@ -13,9 +13,8 @@ namespace boardtap::report {
 
 // A call, with all that was seen at both its ends.
 struct SeenCall {
-  CallRecord record;  // Its time is the entry's.
-  bool has_returned = false;
-  std::optional<uint64_t> duration;  // None unless both ends were seen.
+  CallRecord record;                 // Its time is the entry's.
+  std::optional<uint64_t> duration;  // None unless it has returned.
   bool was_announced = false;        // As unfinished.
 };
 
@@ -28,25 +27,17 @@ class CallLines {
   // `start` is the moment that times in text count from.
   std::string line(const SeenCall& call, uint64_t start) const;
 
-  void count(const SeenCall& call);
+  void count(int64_t key, const CallTally& tally) { tallies_[name_of(key)].add(tally); }
   std::string summary() const;
 
  private:
-  struct Tally {
-    uint64_t calls = 0;
-    uint64_t errors = 0;
-    uint64_t timed = 0;
-    uint64_t total = 0;
-    uint64_t longest = 0;
-  };
-
   wire::CallDescription described(int64_t key) const;
   std::string json_line(const SeenCall& call) const;
 
   arch::Cpu cpu_;
   bool json_;
   wire::CallTable table_;
-  std::map<std::string, Tally> tallies_;
+  std::map<std::string, CallTally> tallies_;
 };
 
 }  // namespace boardtap::report

@@ -64,7 +64,9 @@ Names named_by(const std::string& item) {
   for (const auto& each : kClasses) all.insert(each.first);
   std::vector<std::string> notes = did_you_mean(near_names(item, all));
   notes.emplace_back("-e takes names, wildcards, %file, %memory, %network, %process and %signal");
-  throw Failure(fmt::format("ARM has no system call '{}'", item), notes);
+  throw Failure(item.starts_with('%') ? fmt::format("unknown class '{}'", item)
+                                      : fmt::format("ARM has no system call '{}'", item),
+                notes);
 }
 
 }  // namespace

@@ -65,6 +65,7 @@ class Agent final : public symbols::BoardQueries, private client::Connection {
   // Copies a file into the run's directory under its base name. Throws Failure.
   void push(const std::string& path);
 
+  using Connection::start_compressing;
   void start(const wire::Plan& plan, const wire::RunOptions& options);
   // In place of start().
   void clean();

@@ -205,6 +205,8 @@ class Session {
     std::optional<Sink> file;
     if (options_.output) file = Sink::create(*options_.output);
     const wire::Keyboard keyboard(compiled.plan);
+    // Such output repeats itself, and to compress it costs the board less than ssh's cipher would.
+    if (std::holds_alternative<ScriptReader>(options_.mode)) board.agent().start_compressing();
     board.agent().start(compiled.plan, options_.run);
     started_ = true;
     return stream_run(board, compiled.places, file ? &*file : nullptr,

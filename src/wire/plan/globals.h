@@ -45,6 +45,9 @@ constexpr uint32_t bucket_of(const Histogram& histogram, int64_t value) {
   return static_cast<uint32_t>(steps >= above ? above : steps + 1);
 }
 
+// Of a number that kernel handlers sample, in place of `if (x > most) most = x`.
+enum class Extreme : uint8_t { None, Maximum, Minimum };
+
 struct Global {
   std::string name;
   Type type = Type::Long;
@@ -60,6 +63,8 @@ struct Global {
   // The compiler adds globals of its own, among them the arrays that hold the values of @entry().
   enum class Origin : uint8_t { Script, Compiler, Entry };
   Origin origin = Origin::Script;
+  Extreme extreme = Extreme::None;
+  uint32_t call_name_keys = 0;  // A bit for each key that the kernel has as a system call's number.
 };
 
 }  // namespace boardtap::wire

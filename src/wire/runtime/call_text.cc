@@ -252,6 +252,11 @@ std::string unknown_call_name(int64_t key) {
   return "syscall_" + std::to_string(is_compat ? key - kCompatCall : key);
 }
 
+std::string call_name(const CallTable& table, int64_t key) {
+  const CallDescription* found = find_call(table, key);
+  return found != nullptr ? found->name : unknown_call_name(key);
+}
+
 int64_t argument_value(const CallDescription& call, size_t argument, const CallValues& values) {
   const CallArgument& described = call.arguments[argument];
   const auto word = [&](size_t i) { return i < kCallWords ? values.words[i] : 0; };

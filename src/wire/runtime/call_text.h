@@ -37,6 +37,8 @@ bool is_written_by_call(CallArgument::Kind kind);
 const CallDescription* find_call(const CallTable& table, int64_t key);
 // For a call that the table lacks: "syscall_451".
 std::string unknown_call_name(int64_t key);
+// The one that scripts see.
+std::string call_name(const CallTable& table, int64_t key);
 
 // With the width and the sign of its type.
 int64_t argument_value(const CallDescription& call, size_t argument, const CallValues& values);

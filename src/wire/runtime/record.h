@@ -16,9 +16,10 @@ struct RecordHeader {
 enum class ItemKind : uint8_t {
   // From a handler that ran in the kernel. The values before an action are its arguments.
   Argument,
-  Print,  // `id` is the format.
-  Warn,   // `id` is the place.
-  Error,  // `id` is the place.
+  Print,   // `id` is the format.
+  Output,  // Bytes that the kernel has formatted itself.
+  Warn,    // `id` is the place.
+  Error,   // `id` is the place.
   Exit,
   Fault,  // A Fault that ended the handler.
   // From the kernel half of a split handler.

@@ -1,5 +1,4 @@
 // From the records that the script of `boardtap syscalls` prints to what the user sees.
-#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -23,31 +22,46 @@ using testing::EndsWith;
 using testing::HasSubstr;
 using testing::Not;
 
+std::string little(uint64_t value, size_t size) {
+  return {reinterpret_cast<const char*>(&value), size};
+}
+
+// What every record starts with.
+std::string note(char mark, uint64_t time, uint64_t tid = 0) {
+  return little(mark, 4) + little(tid, 4) + little(time, 8);
+}
+
 struct Made {
   int64_t key = 0;
   std::array<int64_t, 6> words{};
-  std::array<std::string, 5> slots;
+  std::array<std::string, 5> slots;  // Three texts, each after "=" or "+", and then bytes.
   int64_t tid = 7;
 
-  std::string record(char mark, uint64_t time, int64_t result = 0) const {
-    std::string text = fmt::format("{}{:x} 7 {:x} {:x}", mark, time, tid, key);
-    for (const uint64_t word : words) text += fmt::format(" {:x}", word);
-    text += fmt::format(" {:x}", static_cast<uint64_t>(result)) + "\0a\033b\0"s;
-    for (const std::string& slot : slots) text += slot + '\0';
-    return text;
+  std::string record(char mark, uint64_t time, int64_t result = 0, size_t word_size = 4) const {
+    std::string bytes;
+    for (size_t slot = 0; slot < slots.size(); slot++) {
+      const std::string& seen = slots[slot];
+      if (slot < wire::kData && !seen.empty()) {
+        bytes += 't' + little(slot, 1) + little(seen.size() - (seen[0] == '+' ? 1 : 0), 2) +
+                 (seen.c_str() + 1) + '\0';
+      }
+      for (size_t at = 0; slot >= wire::kData && at < seen.size(); at += 32) {
+        const std::string part = seen.substr(at, 32);
+        bytes += 'b' + little(slot, 1) + little((part.size() + 7) / 8, 6) + part +
+                 std::string(32 - part.size(), '\0');
+      }
+    }
+    bytes += note(mark, time, tid);
+    if (mark == 'R') return bytes + little(result, 8) + little(key, 4);
+    bytes += little(key, 4) + little(7, 4);
+    for (const int64_t word : words) bytes += little(word, word_size);
+    return bytes + "a\033b\0"s;
   }
 };
 
-std::string as_words(std::string bytes) {
-  bytes.resize((bytes.size() + 7) / 8 * 8);
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); i++) text += fmt::format("{:02x}", uint8_t(bytes[i ^ 7]));
-  return text;
-}
-
 std::string shown(Cpu cpu, const Made& call, int64_t result = 0) {
-  const std::string line =
-      CallFollower(cpu, {}).read(call.record('E', 0) + call.record('R', 0, result));
+  const std::string line = CallFollower(cpu, {}).read(
+      call.record('E', 0, 0, arch::traits(cpu).word_size) + call.record('R', 0, result));
   const size_t start = line.find("/7 ") + 3;
   return line.substr(start, line.rfind(" <") - start);
 }
@@ -72,14 +86,14 @@ TEST(LiveCalls, NameFlagsAndKeepTheBitsThatHaveNoName) {
 
 TEST(LiveCalls, ShowWhatPointersPointAt) {
   const std::string six = "\x0a\0\0\x50\0\0\0\0\xfe\x80"s + std::string(12, '\0') + "\0\1"s;
-  EXPECT_EQ(shown(Cpu::Arm, {283, {3, 0x1000, 28}, {"", "", "", "", as_words(six)}}),
+  EXPECT_EQ(shown(Cpu::Arm, {283, {3, 0x1000, 28}, {"", "", "", "", six}}),
             "connect(3, {AF_INET6, fe80::1, 80}, 28) = 0");
-  EXPECT_EQ(shown(Cpu::Arm, {282, {3, 0x1000, 5}, {"", "", "", "", as_words("\1\0\0abcd"s)}}),
+  EXPECT_EQ(shown(Cpu::Arm, {282, {3, 0x1000, 5}, {"", "", "", "", "\1\0\0abcd"s}}),
             R"(bind(3, {AF_UNIX, @"ab"}, 5) = 0)");
-  const Made read{3, {0, 0x1000, 99}, {"", "", "", as_words("old and new")}};
+  const Made read{3, {0, 0x1000, 99}, {"", "", "", "old and new"}};
   EXPECT_EQ(shown(Cpu::Arm, read, 3), R"(read(0, "old", 99) = 3)");
   EXPECT_THAT(shown(Cpu::Arm, read, -11), HasSubstr("read(0, 0x1000, 99) = -1 EAGAIN"));
-  EXPECT_EQ(shown(Cpu::Arm, {162, {0x1000}, {"", "", "", as_words("\2\0\0\0\5\0\0\0"s)}}),
+  EXPECT_EQ(shown(Cpu::Arm, {162, {0x1000}, {"", "", "", "\2\0\0\0\5\0\0\0"s}}),
             "nanosleep([2.000000005], NULL) = 0");
 }
 
@@ -89,7 +103,7 @@ TEST(LiveCalls, AnnounceASlowCallAndPairItAcrossOtherThreads) {
   const Made other{.key = 20, .tid = 8};
   std::string out;
   for (const char byte : pause.record('E', 1000) + other.record('E', 2000) +
-                             other.record('R', 5000, 7) + "T20000000\0"s +
+                             other.record('R', 5000, 7) + note('T', 0x20000000) +
                              pause.record('R', 2'000'001'000, -514)) {
     out += follower.read({&byte, 1});
   }
@@ -103,12 +117,12 @@ TEST(LiveCalls, AnnounceASlowCallAndPairItAcrossOtherThreads) {
 TEST(LiveCalls, EndAnExecThatChangesItsThreadsId) {
   CallFollower follower(Cpu::Arm, {.process = 7});
   EXPECT_THAT(follower.read(Made{.key = 11, .words = {0x1000}, .tid = 8}.record('E', 0) +
-                            "X1 7 7\0P3e8 8 7\0/bin/x\0"s),
+                            note('X', 1, 7) + note('P', 1000, 7) + little(8, 4) + "/bin/x\0"s),
               EndsWith("execve(\"/bin/x\", NULL, NULL) = 0 <0.000001>\n"));
-  const std::string ticks = "T3000\0T4000\0"s;
-  follower.read(ticks + "F5000 7 9\0X6000 7 7\0"s + ticks);
+  const std::string ticks = note('T', 3000) + note('T', 4000);
+  follower.read(ticks + note('F', 5000, 9) + note('X', 6000, 7) + ticks);
   EXPECT_FALSE(follower.has_ended());
-  follower.read("X7000 9 9\0"s + ticks);
+  follower.read(note('X', 7000, 9) + ticks);
   EXPECT_TRUE(follower.has_ended());
 }
 
@@ -130,18 +144,29 @@ TEST(LiveCalls, SurviveAnyRecord) {
     Made call{calls[round % calls.size()].key};
     for (int64_t& word : call.words) word = static_cast<int64_t>(random() >> random() % 64);
     for (std::string& slot : call.slots) {
-      slot = as_words(std::string(random() % 60, static_cast<char>(random() % 17))
-                          .replace(0, 2, {"\1\2\12\20"[random() % 4], '\0'}));
+      slot = std::string(random() % 60, static_cast<char>(random() % 17))
+                 .replace(0, 2, {"\1\2\12\20"[random() % 4], '\0'});
       slot.resize(random() % 3 == 0 ? random() % (slot.size() + 1) : slot.size());
     }
     const std::string records =
-        call.record('E', 0) + call.record('R', 1, static_cast<int64_t>(random() % 99) - 9);
+        call.record('E', 0, 0, 8) + call.record('R', 1, static_cast<int64_t>(random() % 99) - 9);
     for (CallFollower* follower : {&text, &json}) {
-      ASSERT_EQ(std::ranges::count(follower->read(records), '\n'),
-                calls[round % calls.size()].never_returns ? 2 : 1);
+      ASSERT_EQ(std::ranges::count(follower->read(records), '\n'), 1);
     }
   }
-  EXPECT_THROW(text.read("?"), Failure);
+  EXPECT_THROW(text.read(note('?', 1, 1)), Failure);
+}
+
+TEST(LiveCalls, AddUpTheTalliesOfOneName) {
+  const auto tally = [](int64_t key, uint64_t longest) {
+    std::string bytes = note('S', 0) + little(key, 4);
+    for (const uint64_t sum : {3, 1, 2, 50}) bytes += little(sum, 8);
+    return bytes + little(longest, 8);
+  };
+  CallFollower follower(Cpu::Arm64, {.calls = {"read"}, .json = true, .summary = true});
+  EXPECT_EQ(follower.read(tally(63, 30) + tally(wire::kCompatCall + 3, 40) + tally(64, 1)), "");
+  EXPECT_EQ(follower.finish(), R"({"call":"read","calls":6,"errors":2,"total_ns":100,"max_ns":40})"
+                               "\n");
 }
 
 TEST(CallSelection, TakesNamesWildcardsAndClasses) {
@@ -178,16 +203,15 @@ TEST(LostCalls, AreCountedAsCallsAndNotAsRecords) {
   const Made read{63};
   const Made write{64};
   // A whole call, an entry with no return, and a return with no entry.
-  const std::string records =
-      read.record('E', 1) + read.record('R', 2) + read.record('E', 3) + write.record('R', 9);
+  const std::string records = read.record('E', 1, 0, 8) + read.record('R', 2) +
+                              read.record('E', 3, 0, 8) + write.record('R', 9);
   CallFollower counted(Cpu::Arm64, {});
-  counted.read(records + "Na\0"s);
-  EXPECT_THAT(counted.describe_loss(16).message,
-              HasSubstr("lost 7 calls, and the start or end of 2 more:"));
+  counted.read(records + note('N', 10));
+  EXPECT_THAT(counted.describe_loss(16).message, HasSubstr("lost 8 calls, and the end of 1 more:"));
   // With no BPF, the script counts only the entries that arrive.
   CallFollower uncounted(Cpu::Arm64, {});
-  uncounted.read(records + "N2\0"s);
-  EXPECT_THAT(uncounted.describe_loss(16).message, HasSubstr("lost up to 7 calls of any process"));
+  uncounted.read(records + note('N', 2));
+  EXPECT_THAT(uncounted.describe_loss(16).message, HasSubstr("lost up to 8 calls of any process"));
 }
 
 }  // namespace

@@ -80,6 +80,11 @@ Status Replay::act(const wire::Handler& handler) {
   Item item;
   for (std::string_view bytes = record_->items; !bytes.empty();) {
     if (!take_item(bytes, item)) return malformed();
+    if (item.kind == ItemKind::Output) {
+      output_ += item.is_text ? item.data.substr(0, item.data.find('\0')) : item.data;
+      continue;
+    }
+    if (!output_.empty()) print_output();
     switch (item.kind) {
       case ItemKind::Argument: {
         Value& value = count < arguments_.size() ? arguments_[count] : arguments_.emplace_back();
@@ -110,7 +115,13 @@ Status Replay::act(const wire::Handler& handler) {
         return Error{"a record from the kernel holds an unknown item"};
     }
   }
+  if (!output_.empty()) print_output();
   return ok();
+}
+
+void Replay::print_output() {
+  run_.print(output_);
+  output_.clear();
 }
 
 Value Replay::context(wire::Intrinsic which) {

@@ -1,6 +1,7 @@
 // Acts on one record: prints what a kernel handler printed, or runs the VM half of a split one.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -33,6 +34,7 @@ class Replay final : private Event {
   static Value value_of(const Item& item);
   HandlerError error_of(const Item& item) const;
   Status act(const wire::Handler& handler);
+  void print_output();
 
   Value context(wire::Intrinsic which) override;
   bool captured(uint32_t slot, int64_t key, Value& value, HandlerError& error) override;
@@ -44,6 +46,7 @@ class Replay final : private Event {
   std::vector<Item> items_;
   size_t next_item_ = 0;  // The VM mostly asks for them in order.
   std::vector<Value> arguments_;
+  std::string output_;  // Neighbouring Output items, which are printed as one.
   uint64_t overlong_loops_ = 0;
   bool is_cut_short_ = false;  // This record has been counted there.
 };

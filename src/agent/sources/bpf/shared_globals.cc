@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "agent/vm/errors.h"
+#include "agent/vm/text.h"
 #include "linux/event_format.h"
+#include "wire/runtime/call_text.h"
 #include "wire/runtime/cells.h"
 
 namespace boardtap::agent {
@@ -99,19 +102,22 @@ Status SharedGlobals::upload(std::string& control) const {
   return status;
 }
 
-Result<std::vector<SharedGlobals::Entry>> SharedGlobals::take_entries(const SharedGlobal& shared,
-                                                                      uint32_t bank) const {
+Status SharedGlobals::take_entries(const SharedGlobal& shared, uint32_t bank,
+                                   std::vector<Entry>& entries) const {
   const wire::Global& global = plan_.globals[shared.global];
-  std::vector<Entry> entries;
-  BOARDTAP_TRY(maps_[shared.map + bank].take_all([&](const std::string& key, std::string cell) {
+  return maps_[shared.map + bank].take_all([&](const std::string& key, std::string cell) {
     Entry& entry = entries.emplace_back(Entry{{}, std::move(cell)});
     size_t at = key_start(shared, plan_.kernel);
     for (size_t i = 0; i < global.keys.size(); i++) {
-      entry.key.push_back(decode(global.keys[i], key.substr(at, shared.key_sizes[i])));
+      const std::string part = key.substr(at, shared.key_sizes[i]);
+      Value& value = entry.key.emplace_back(decode(global.keys[i], part));
+      if (i < 32 && (global.call_name_keys >> i & 1) != 0) {
+        value.text = wire::call_name(plan_.calls, number_at(part, 0));
+        cut(value.text, plan_.limits.string_size - 1);
+      }
       at += shared.key_sizes[i];
     }
-  }));
-  return entries;
+  });
 }
 
 Status SharedGlobals::fold(uint32_t bank) const {
@@ -126,21 +132,21 @@ Status SharedGlobals::fold(uint32_t bank) const {
     if (plan_.kernel.banks > 1) BOARDTAP_TRY(deltas.set(index, std::string(values->size(), '\0')));
     scalars += *values;
   }
-  for (const SharedGlobal& shared : plan_.kernel.globals) {
+  const std::vector<SharedGlobal>& all = plan_.kernel.globals;
+  std::vector<Entry> cells;
+  for (size_t i = 0; i < all.size(); i++) {
+    const SharedGlobal& shared = all[i];
     if (!accumulates(shared.sharing)) continue;
-    if (!shared.key_sizes.empty()) {
-      auto entries = take_entries(shared, bank);
-      BOARDTAP_TRY(entries);
-      apply(shared, std::move(*entries));
-      continue;
-    }
-    std::vector<Entry> cells;
-    for (size_t cpu = 0; cpu + stride <= scalars.size(); cpu += stride) {
+    if (!shared.key_sizes.empty()) BOARDTAP_TRY(take_entries(shared, bank, cells));
+    // The next may be the same array's map for short keys.
+    if (i + 1 < all.size() && all[i + 1].global == shared.global) continue;
+    for (size_t cpu = 0; shared.key_sizes.empty() && cpu + stride <= scalars.size();
+         cpu += stride) {
       std::string cell = scalars.substr(cpu + shared.offset, shared.cell_size);
       // The sum, the count or the time of writing: 0 means that there is nothing to add.
       if (number_at(cell, wire::kCellValue) != 0) cells.push_back({{}, std::move(cell)});
     }
-    apply(shared, std::move(cells));
+    apply(shared, std::exchange(cells, {}));
   }
   return ok();
 }
@@ -148,19 +154,19 @@ Status SharedGlobals::fold(uint32_t bank) const {
 Status SharedGlobals::fetch_thread_arrays() const {
   for (const SharedGlobal& shared : plan_.kernel.globals) {
     if (shared.sharing != Sharing::Thread || shared.key_sizes.empty()) continue;
-    auto entries = take_entries(shared, 0);
-    BOARDTAP_TRY(entries);
+    std::vector<Entry> entries;
+    BOARDTAP_TRY(take_entries(shared, 0, entries));
     if (shared.offset != 0) {
       const Result<std::string> table = maps_[shared.offset].get(0);
       BOARDTAP_TRY(table);
       for (size_t at = 0; at + wire::kTableCellSize <= table->size(); at += wire::kTableCellSize) {
         if ((*table)[at + wire::kCellCreated] == 0) continue;
-        entries->push_back({{{static_cast<int64_t>(at / wire::kTableCellSize)}},
-                            table->substr(at, wire::kTableCellSize)});
+        entries.push_back({{{static_cast<int64_t>(at / wire::kTableCellSize)}},
+                           table->substr(at, wire::kTableCellSize)});
       }
     }
     vm_.clear(shared.global);
-    apply(shared, std::move(*entries));
+    apply(shared, std::move(entries));
   }
   return ok();
 }

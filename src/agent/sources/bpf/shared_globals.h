@@ -33,7 +33,8 @@ class SharedGlobals {
     std::string cell;
   };
 
-  Result<std::vector<Entry>> take_entries(const wire::SharedGlobal& shared, uint32_t bank) const;
+  Status take_entries(const wire::SharedGlobal& shared, uint32_t bank,
+                      std::vector<Entry>& entries) const;
   void apply(const wire::SharedGlobal& shared, std::vector<Entry> entries) const;
   Status apply(const wire::SharedGlobal& shared, const Entry& entry) const;
 

@@ -229,8 +229,7 @@ Status TraceEvents::prepare(Probe& probe) {
                                          &wire::CaptureSlot::kind) > 0;
   probe.is_only_for_return =
       probe.pairs_calls && std::ranges::all_of(planned.handlers, [&](uint32_t handler) {
-        const wire::Site& site = plan_.handlers[handler].site;
-        return site.is_entry() && site.point.find(").return") != std::string::npos;
+        return plan_.handlers[handler].site.serves_return;
       });
   const bool is_kprobe = probe.site->kprobe() || probe.site->is_uprobe();
   LayoutOptions options{

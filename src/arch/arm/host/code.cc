@@ -77,18 +77,20 @@ StubRegister find_stub_register(uint32_t number, bool is_return) {
 }  // namespace
 
 #pragma GCC diagnostic error "-Wmissing-field-initializers"
-extern const CodeTraits kCodeTraits{.usual_set = kArmCode,
-                                    .thumb_set = kThumbCode,
-                                    .is_predicated = is_predicated,
-                                    .is_thumb_nop = is_thumb_nop,
-                                    .open_for_stubs = open_for_stubs,
-                                    .stub_trigger = "arm_syscall",
-                                    .stub_trigger_argument = 1,
-                                    .find_stub_register = find_stub_register,
-                                    .find_late_entry = nullptr,
-                                    .depth_below_fp = depth_below_fp,
-                                    .why_no_uprobe = nullptr,
-                                    .is_table_jump = nullptr,
-                                    .slot_of_plt_entry = nullptr};
+extern const CodeTraits kCodeTraits{
+    .usual_set = kArmCode,
+    .thumb_set = kThumbCode,
+    .is_predicated = is_predicated,
+    .is_thumb_nop = is_thumb_nop,
+    .open_for_stubs = open_for_stubs,
+    .stub_trigger = "arm_syscall",
+    .stub_trigger_argument = 1,
+    .find_stub_register = find_stub_register,
+    .find_late_entry = nullptr,
+    .depth_below_fp = depth_below_fp,
+    .why_no_uprobe = nullptr,
+    .is_table_jump = nullptr,
+    .slot_of_plt_entry = nullptr,
+    .has_short_jit = [](std::string_view machine) { return machine < "armv7"; }};
 
 }  // namespace boardtap::arch::arm

@@ -230,6 +230,7 @@ extern const CodeTraits kCodeTraits{
     .depth_below_fp = nullptr,
     .why_no_uprobe = why_no_uprobe,
     .is_table_jump = is_table_jump,
-    .slot_of_plt_entry = slot_of_plt_entry};
+    .slot_of_plt_entry = slot_of_plt_entry,
+    .has_short_jit = nullptr};
 
 }  // namespace boardtap::arch::arm64
