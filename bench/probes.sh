@@ -94,8 +94,6 @@ measure() {
 
 per_hit() { echo $(((spent - unprobed + hits / 2) / hits)); }
 
-ratio() { awk -v a="$1" -v b="$2" 'BEGIN { if (b == "") print "-"; else printf "%.2f", a / b }'; }
-
 row() { printf '%-10s %9s %14s %14s %6s %8s %8s %9s %7s\n' "$@"; }
 
 # The 32-bit JIT refuses much, and Debian's kernel does not then fall back on the interpreter.

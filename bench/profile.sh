@@ -6,34 +6,13 @@
 # ssh server's. The bytes are those on the link for boardtap, and those of its file for perf.
 # shellcheck source=bench/common/setup.sh
 source "$(dirname "$0")/common/setup.sh"
+source bench/common/perf.sh
 
 shopt -s inherit_errexit
 rate=997
 load='/tmp/meter now; /tmp/hotspots 1500; /tmp/meter now'
 (($# > 0)) || set -- armv7 arm64
 build boardtap "${@/#/agent-}"
-
-# Debian's perf and the libraries that the board lacks, in /tmp/peer there.
-put_perf() {
-  local architecture=${1/armv7/armhf} root=$work/$1/peer wanted=(usr/bin/perf) library i
-  local kept=${XDG_CACHE_HOME:-$HOME/.cache}/boardtap/bench/perf-$architecture.tar
-  if [[ ! -e $kept ]]; then
-    say "fetching perf for $architecture"
-    mmdebstrap --quiet --mode=chrootless --variant=extract --skip=check/qemu \
-      --architectures="$architecture" --include=linux-perf bookworm "$root" >&2 </dev/null
-    mkdir -p "$root.flat" "$(dirname "$kept")"
-    for ((i = 0; i < ${#wanted[@]}; i++)); do
-      [[ ! -e $root.flat/${wanted[i]##*/} ]] || continue
-      cp -L "$root/${wanted[i]}" "$root.flat"
-      for library in $(readelf -d "$root/${wanted[i]}" | grep -Po 'NEEDED.*\[\K(?!libc\.|ld-)[^]]*'); do
-        wanted+=("$(cd "$root" && find lib usr/lib -name "$library" -print -quit)")
-      done
-    done
-    tar -C "$root.flat" -cf "$kept.part" .
-    mv "$kept.part" "$kept"
-  fi
-  on_board "$1" 'mkdir /tmp/peer && tar -C /tmp/peer -xf -' <"$kept"
-}
 
 # The work between the load's two readings of the meter.
 work_done() { awk '/^[0-9]+$/ { at[n++] = $1 } END { printf "%.0f", at[1] - at[0] }' "$work/out"; }

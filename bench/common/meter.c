@@ -7,6 +7,9 @@
 //   meter mark              notes it
 //   meter run COMMAND...    prints "meter SINCE WORK RSS": the work since the mark, the work from the
 //                           command's start until the board has caught up, and its caller's peak KB
+//
+// Built with -DPRELOAD, it is a library for LD_PRELOAD, which prints "meter WORK RSS" as its program
+// exits. That measures a load which must be the very process that a tracer has started.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,6 +72,16 @@ static long long peak_of(long long pid) {
   return peak > present ? peak : present;
 }
 
+#ifdef PRELOAD
+static long long start;
+
+__attribute__((constructor)) static void begin(void) { start = work_when_caught_up(); }
+
+__attribute__((destructor)) static void end(void) {
+  const long long spent = work_when_caught_up() - start;
+  fprintf(stderr, "meter %lld %lld\n", spent, peak_of(getppid()));
+}
+#else
 static int run(char **command) {
   const long long since_mark = work() - number_in(MARK, "%lld");
   const long long start = work_when_caught_up();
@@ -90,3 +103,4 @@ int main(int argc, char **argv) {
   fputs("usage: meter now|mark|run COMMAND...\n", stderr);
   return 2;
 }
+#endif

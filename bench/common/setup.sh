@@ -49,6 +49,9 @@ put_program() {
   on_board "$1" "cat >/tmp/$name && chmod +x /tmp/$name" <"$work/$1/$name"
 }
 
+# usage: ratio A B    B may be empty.
+ratio() { awk -v a="$1" -v b="$2" 'BEGIN { if (b == "") print "-"; else printf "%.2f", a / b }'; }
+
 # usage: timed OUTPUT COMMAND...    Sets `seconds` and `megabytes`, its peak RSS.
 timed() {
   /usr/bin/time -f '%e %M' -o "$work/time" "${@:2}" >"$1"
